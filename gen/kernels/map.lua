@@ -87,7 +87,10 @@ return function(node, target)
   local stretch = math.min(columns, is_strided and STRIDED_STRETCH or STRETCH)
   local stretches = Kernel.ceil_div(columns, stretch)
   kernel.tasks = rows * stretches
-  kernel.cycles = node.output:count() / step * (E.cost(node.expr) / 2 + (is_strided and step or 1))
+  local moves_by_lane = list.find(list.join(E.views(node.expr), { node.output }), function(source)
+    return source.tensor ~= tensor.index and math.abs(source.strides[axis]) > 1 and not turns
+  end)
+  kernel.cycles = node.output:count() / step * (E.cost(node.expr) / 2 + (moves_by_lane and step or 1))
   return kernel:expand("map", {
     formula = formula,
     tasks = is_strided and { stretches, rows } or { rows, stretches },

@@ -33,6 +33,18 @@ local function tile_for(width, filters, target)
   return best, least
 end
 
+---Shorter blocks stage more of their neighbours' lines, but leave less to wait for at the end.
+---@param most integer lines that fit the cache
+---@param time fun(lines: integer): number for two workers
+---@return integer
+local function balanced_lines(most, time)
+  local best = most
+  for lines = most - 1, ceil_div(most, 2), -1 do
+    best = time(lines) < time(best) and lines or best
+  end
+  return best
+end
+
 ---@param node Node a conv
 ---@param target Target
 ---@return Kernel? unless the convolution does not suit it
@@ -55,6 +67,10 @@ return function(node, target)
   if 4 * line * contraction.span(y, lines) > target.l2_bytes then
     return nil
   end
+  lines = balanced_lines(lines, function(count)
+    local blocks = problem.batches * images * ceil_div(y.extent, count) * ceil_div(x.extent, width)
+    return ceil_div(blocks, 2) * (count * problem.depth * step_cycles + line * contraction.span(y, count))
+  end)
 
   local kernel, staged_size = Kernel.new(target), math.tointeger(line) * contraction.span(y, lines)
   local tasks = { problem.batches, images, ceil_div(y.extent, lines), ceil_div(x.extent, width) }
