@@ -6,36 +6,17 @@ local compose = require("ir.compose")
 local graph = require("ir.graph")
 local inline = require("passes.inline")
 local list = require("ir.list")
+local pieces_of = require("passes.pieces")
 local tier = require("ir.tier")
 local view = require("ir.view")
 
 -- Each piece gets a copy of the map's code.
 local MOST_PIECES, MOST_OPERATIONS = 8, 128
 
----@param map Node
----@param subject Tensor
----@param uses Uses
----@return Node[]? the layers that fill the tensor for this map alone, in running order
-local function pieces_of(map, subject, uses)
-  local writers = subject.role == "temporary" and uses.writers[subject]
-  if not writers or writers.count < 2 or writers.count > MOST_PIECES or uses:reader_count(subject) > 1 then
-    return nil
-  end
-  local pieces, count = {}, 0
-  for piece in pairs(writers.nodes) do
-    local fits = piece.input
-      and piece.epilogue
-      and piece.output.tensor == subject
-      and uses:can_move_to(piece, map)
-    if not fits then
-      return nil
-    end
-    pieces[#pieces + 1], count = piece, count + piece.output:count()
-  end
-  table.sort(pieces, function(a, b)
-    return uses.position[a] < uses.position[b]
-  end)
-  return count == subject.size and pieces or nil
+---@param node Node
+---@return boolean
+local function is_layer(node)
+  return node.input ~= nil and node.epilogue ~= nil
 end
 
 ---@param piece Node
@@ -78,7 +59,7 @@ end
 ---@return Node[] replacements
 local function split(map, uses)
   for _, read in ipairs(map.kind == "map" and not map.obstacle and E.views(map.expr) or {}) do
-    local pieces = read:covers_tensor() and pieces_of(map, read.tensor, uses)
+    local pieces = pieces_of(map, read, uses, MOST_PIECES, is_layer)
     if pieces and inline.only_load(map, read.tensor) then
       local replacements = {}
       for _, piece in ipairs(pieces) do

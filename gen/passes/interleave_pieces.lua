@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local graph = require("ir.graph")
 local list = require("ir.list")
+local pieces_of = require("passes.pieces")
 local rewrite = require("ir.rewrite")
 
 -- The map kernel interleaves up to this many vectors in registers.
@@ -33,36 +34,19 @@ end
 
 ---@param copy Node
 ---@param uses Uses
----@return Node[]? the copies that fill its input for it alone, in the order of their places
-local function pieces_of(copy, uses)
-  local read = copied(copy)
-  if not (read and read.tensor.role == "temporary" and uses:reader_count(read.tensor) == 1) then
-    return nil
-  end
-  local pieces = {}
-  for piece in pairs(uses.writers[read.tensor] and uses.writers[read.tensor].nodes or {}) do
-    if not (copied(piece) and uses:can_move_to(piece, copy)) then
-      return nil
-    end
-    pieces[#pieces + 1] = piece
-  end
-  table.sort(pieces, function(a, b)
-    return a.output.offset < b.output.offset
-  end)
-  return pieces
-end
-
----@param copy Node
----@param uses Uses
 ---@param limits FusionLimits
 ---@return Node? replacement
 ---@return Node? ... absorbed
 local function interleaved(copy, uses, limits)
   local shape, axis = copy.output.shape, copy.output:innermost_axis()
-  local pieces = axis and shape[axis] <= MOST_PIECES and pieces_of(copy, uses)
+  local read = copied(copy)
+  local pieces = read and pieces_of(copy, read, uses, MOST_PIECES, copied)
   if not (axis and pieces and #pieces == shape[axis]) then
     return nil
   end
+  table.sort(pieces, function(a, b)
+    return a.output.offset < b.output.offset
+  end)
   local turn, expr = E.cast(E.load(E.coordinate(shape, axis).view:broadcast(shape)), "int32"), nil
   for index, piece in ipairs(pieces) do
     local source = source_of(piece, copy.expr.view:select(axis, index - 1))

@@ -93,6 +93,27 @@ def test_channel_shuffles(tmp_path):
     sweep.check(tmp_path, [r"vf_select[^}]*vf_zip_low", "^(?!.*Scalar tier)"])
 
 
+def test_shuffles_of_awkward_pieces(tmp_path):
+    sweep = Sweep("awkward shuffles")
+    kinds = ("uneven", "twice", "constant", "expanded", "piece is read", "whole is read", "reversed", "part")
+    for kind, form in itertools.product(kinds, (PLAIN, FORMS[2])):
+        widths = (4, 8) if kind == "uneven" else (6, 6)
+        a, b = (sweep.op("Relu", sweep.input(sweep.data((5, width), form.dtype))) for width in widths)
+        if kind in ("twice", "constant"):
+            b = a if kind == "twice" else sweep.constant(sweep.data((5, 6), form.dtype))
+        elif kind == "expanded":
+            b = sweep.op("Expand", sweep.input(sweep.data((5, 1), form.dtype)), sweep.constant((5, 6)))
+        whole = sweep.op("Concat", a, b, axis=1)
+        x = sweep.op("Transpose", sweep.op("Reshape", whole, sweep.constant((5, 2, 6))), perm=[0, 2, 1])
+        if kind in ("reversed", "part"):
+            bounds = (-1, -3, 2, -1) if kind == "reversed" else (1, 4, 1, 1)
+            x = sweep.op("Slice", x, *(sweep.constant((bound,)) for bound in bounds))
+        sweep.finish(sweep.op("Reshape", x, sweep.constant((5, -1))), form, kind)
+        if kind.endswith("is read"):
+            sweep.finish(whole if kind == "whole is read" else a, form, kind)
+    sweep.check(tmp_path, [r"vf_select[^}]*vf_zip_low"])
+
+
 @pytest.mark.parametrize("constant", ["table", "indices", "neither"])
 def test_gathers(tmp_path, constant):
     sweep = Sweep(constant)
