@@ -1,6 +1,7 @@
 """Times ingot ($INGOT, by default build/ingot), ONNX Runtime, OpenVINO, ncnn and emx-onnx-cgen in float32.
 
-It prints Markdown tables. The first run on a model converts it for the last two, which may take minutes.
+It prints Markdown tables, then the targets that are missed; with any, the exit status is 1.
+The first run on a model converts it for the last two, which may take minutes.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import arguments, chart, fma_peak, table
+from bench import arguments, chart, fma_peak, table, targets
 from bench.contest import LONG_ROUNDS, ROUNDS, Contest
 
 DEFAULT_NAMES = [
@@ -69,6 +70,7 @@ def benchmark(options: argparse.Namespace) -> None:
         options.json.write_text(json.dumps(list(map(dataclasses.asdict, models)), indent=1) + "\n")
     if options.chart:
         options.chart.write_text(chart.draw(models))
+    targets.judge(targets.of_models(models))
 
 
 if __name__ == "__main__":

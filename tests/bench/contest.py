@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import random
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -41,8 +42,8 @@ class Contest:
                     peak = fma_peak.measure(peak_program, threads)
                     figures.peak_gflops[threads] = max(peak, figures.peak_gflops.get(threads, 0))
                 order = list(self._players)
-                first = number % len(order)  # No engine always follows the same load.
-                for threads, engine in order[first:] + order[:first]:
+                random.Random(number).shuffle(order)  # No engine always follows the same load.
+                for threads, engine in order:
                     self._take_turn(threads, engine)
         for threads in options.threads:
             self._check_outputs(threads)

@@ -30,6 +30,15 @@ class Figures:
     entries: dict[int, dict[str, Entry]] = field(default_factory=dict)  # by thread count and engine
     peak_gflops: dict[int, float] = field(default_factory=dict)
 
+    @classmethod
+    def from_json(cls, fields: dict) -> "Figures":
+        entries = {
+            int(threads): {engine: Entry(**entry) for engine, entry in engines.items()}
+            for threads, engines in fields["entries"].items()
+        }
+        peaks = {int(threads): peak for threads, peak in fields["peak_gflops"].items()}
+        return cls(**fields | {"entries": entries, "peak_gflops": peaks})
+
     def faster_runtime(self, threads: int) -> list[float]:
         timed = [times for peer in RUNTIMES if (times := self.entries[threads][peer].milliseconds)]
         return min(timed, key=np.median, default=[])

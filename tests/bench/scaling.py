@@ -1,4 +1,7 @@
-"""Times ingot against itself: a fresh process, ten times the batch or the pixels, and too many threads."""
+"""Times ingot against itself: a fresh process, ten times the batch or the pixels, and too many threads.
+
+If a ratio is over its limit, the exit status is 1.
+"""
 
 import argparse
 import json
@@ -14,14 +17,15 @@ import numpy as np
 import onnx
 
 import zoo
-from bench import arguments
+from bench import arguments, targets
 from bench.figures import ratios
 from bench.table import median_and_spread
 from bench.usage import Command, run_measured
 
 Timer = Callable[[], float]  # returns milliseconds
-Comparison = tuple[str, Timer, Timer]  # what changes, the usual time and the changed one
+Comparison = tuple[str, float, Timer, Timer]  # what changes, the limit, the usual and the changed time
 GROWTH = 10
+MOST_FRESH, MOST_GROWN, MOST_CROWDED = 2, 11, 1.5  # times the usual time
 
 
 class Model:
@@ -73,22 +77,27 @@ def comparisons(model: Model, counts: list[int]) -> Iterator[Comparison]:
     }
     for threads in counts:
         steady, on = model.steady(usual, threads), f"{threads} thread{'s' * (threads > 1)}"
-        yield f"A fresh process, from start to exit, {on}", steady, whole_process(usual, threads)
+        yield f"A fresh process, from start to exit, {on}", MOST_FRESH, steady, whole_process(usual, threads)
         for what, command in grown.items():
-            yield f"{GROWTH} times the {what}, {on}", steady, model.steady(command, threads)
+            yield f"{GROWTH} times the {what}, {on}", MOST_GROWN, steady, model.steady(command, threads)
     for threads in crowds:
-        yield f"{threads} threads, against {cores}", model.steady(usual, cores), model.steady(usual, threads)
+        timers = model.steady(usual, cores), model.steady(usual, threads)
+        yield f"{threads} threads, against {cores}", MOST_CROWDED, *timers
 
 
 def benchmark(options: argparse.Namespace) -> None:
     print("| Model | Change | Usual ms | Changed ms | Ratio |\n|---|---|--:|--:|--:|", flush=True)
+    checks = []
     for case in map(arguments.case_folder, options.names):
         with tempfile.TemporaryDirectory() as scratch:
-            for change, *timers in comparisons(Model(case, options, Path(scratch)), options.threads):
+            for change, most, *timers in comparisons(Model(case, options, Path(scratch)), options.threads):
                 rounds = [[timer() for timer in timers] for _ in range(options.rounds)]
                 usual, changed = map(list, zip(*rounds, strict=True))
                 cells = map(median_and_spread, (usual, changed, ratios(changed, usual)))
                 print("|", " | ".join([case.name, change, *cells]), "|", flush=True)
+                ratio = targets.median_ratio(changed, usual)
+                checks.append(targets.Check(f"{case.name}: {change}: the ratio", ratio, most=most))
+    targets.judge(checks)
 
 
 def image_network(text: str) -> str:
