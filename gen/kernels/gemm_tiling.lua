@@ -56,17 +56,21 @@ local function most_block_rows(problem)
   return math.min(MOST_BLOCK_ROWS, contraction.most_block_rows(problem, y.extent, x.extent))
 end
 
+---Threads do better to share the smaller operand, so a tall product is cut between its rows.
+---@param problem Contraction
+---@return boolean
+local function is_tall(problem)
+  return problem.weights.tensor.role == "constant"
+    and problem.rows > problem.columns
+    and problem.rows >= 2 * FEWEST_BLOCK_ROWS
+end
+
 ---@param problem Contraction
 ---@param tile_rows integer
 ---@return RowBlocks[]
 local function blocks_in_place(problem, tile_rows)
   local count = ceil_div(problem.rows, most_block_rows(problem))
-  -- Threads do better to share the smaller operand, so tall products get an even number of blocks.
-  if
-    problem.weights.tensor.role == "constant"
-    and problem.rows > problem.columns
-    and problem.rows >= 2 * FEWEST_BLOCK_ROWS
-  then
+  if is_tall(problem) then
     count = round_up(count, 2)
   end
   local rows = math.min(problem.rows, round_up(ceil_div(problem.rows, count), tile_rows))
@@ -93,7 +97,7 @@ local function staged_blocks(problem, target)
       if bytes <= target.l2_bytes or split == #extents and length <= 8 then
         local blocks = row_blocks(problem, extent * inner, length * inner)
         blocks.split, blocks.box = split, box
-        boxes[#boxes + 1] = blocks
+        boxes[#boxes + 1] = (blocks.count > 1 or not is_tall(problem)) and blocks or nil
       end
     end
   end
