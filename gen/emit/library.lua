@@ -21,20 +21,34 @@ local function without_comments(code)
   return (code:gsub("/%*.-%*/", ""))
 end
 
----Adds C text made of typedefs and functions, each of which starts in the first column. The first definition
----of a name stands, so a target can replace a portable one.
 ---@param text string
-function Library:add(text)
-  local pending = ""
+---@return Definition[]
+local function parse(text)
+  local definitions, pending = {}, ""
   for line in text:gmatch("([^\n]*)\n") do
     pending = (line == "" and not without_comments(pending):find("%S")) and "" or pending .. line .. "\n"
-    local code = without_comments(pending)
-    local is_whole = code:find("^%s*%a") and code:find("[;}]%s*$") and not code:gsub("%b{}", ""):find("{")
-    if is_whole then
-      local name = code:find("^%s*typedef") and code:match("([%w_]+);%s*$") or code:match("([%w_]+)%(")
-      self.definitions[name] = self.definitions[name] or { name = name, text = pending }
+    local code = line:find("^%S") and without_comments(pending) or ""
+    local last = code:match("^%s*%a.*(%S)")
+    if (last == ";" or last == "}") and not code:gsub("%b{}", ""):find("{", 1, true) then
+      local name = code:find("^%s*typedef") and code:match("([%w_]+);%s*$")
+        or code:match("%f[%w_]([%w_]+)%(")
+      definitions[#definitions + 1] = { name = name, text = pending }
       pending = ""
     end
+  end
+  return definitions
+end
+
+---@type table<string, Definition[]>
+local parsed = {}
+
+---Adds C text made of typedefs and functions, whose first and last lines start in the first column. The first
+---definition of a name stands, so a target can replace a portable one.
+---@param text string
+function Library:add(text)
+  parsed[text] = parsed[text] or parse(text)
+  for _, definition in ipairs(parsed[text]) do
+    self.definitions[definition.name] = self.definitions[definition.name] or definition
   end
 end
 

@@ -1,10 +1,18 @@
 # Writes the table that embedded.h declares. The assembler reads the files, which takes milliseconds.
 
-# Adds the file at `source` to the table under the name `path`.
+# Adds the file at `source` to the table under the name `path`. A script goes in as bytecode, because parsing
+# the scripts would take a third of a small model's generation.
 macro(embed_file path source)
   list(LENGTH EMBEDDED_SOURCES index)
+  set(contents ${source})
+  if("${path}" MATCHES "^gen/.*\\.lua$")
+    set(contents ${GENERATED}/script_${index}.luac)
+    list(APPEND EMBEDDED_SCRIPTS ${source})
+    list(APPEND EMBEDDED_BYTECODE ${contents})
+    list(APPEND PRECOMPILE_WORDS ${path} ${source} ${contents})
+  endif()
   list(APPEND EMBEDDED_SOURCES ${source})
-  string(APPEND EMBEDDED_DATA "EMBED(file_${index}, \"${source}\");\n")
+  string(APPEND EMBEDDED_DATA "EMBED(file_${index}, \"${contents}\");\n")
   string(APPEND EMBEDDED_TABLE "    {\"${path}\", file_${index}, file_${index}_end},\n")
 endmacro()
 
@@ -21,5 +29,18 @@ const EmbeddedFile embedded_files[] = {
 @EMBEDDED_TABLE@    {0, 0, 0},
 };
 ]=])
-  set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${EMBEDDED_SOURCES}")
+
+  add_executable(precompile ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed/precompile.c)
+  target_include_directories(precompile SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
+  target_link_libraries(precompile PRIVATE ${LUA_LIBRARIES})
+  set(stamp ${GENERATED}/scripts.stamp)
+  add_custom_command(
+    OUTPUT ${stamp}
+    BYPRODUCTS ${EMBEDDED_BYTECODE}
+    COMMAND precompile ${PRECOMPILE_WORDS}
+    COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
+    DEPENDS precompile ${output} ${EMBEDDED_SCRIPTS}
+    COMMENT "Precompiling the scripts"
+    VERBATIM)
+  set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${stamp};${EMBEDDED_SOURCES}")
 endfunction()

@@ -47,8 +47,7 @@ int embedded_search(lua_State *lua) {
         lua_pushfstring(lua, "no embedded file 'gen/%s.lua'", stem);
         return 1;
     }
-    const char *chunk_name = lua_pushfstring(lua, "@%s", file->path);
-    if (luaL_loadbufferx(lua, file->begin, (size_t)(file->end - file->begin), chunk_name, "t") != LUA_OK)
+    if (luaL_loadbufferx(lua, file->begin, (size_t)(file->end - file->begin), file->path, "b") != LUA_OK)
         return lua_error(lua);
     return 1;
 }

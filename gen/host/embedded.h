@@ -1,4 +1,4 @@
-/* The files compiled into ingot: scripts, templates and the runtime's sources. */
+/* The files compiled into ingot: the scripts' bytecode, templates and the runtime's sources. */
 #ifndef INGOT_EMBEDDED_H
 #define INGOT_EMBEDDED_H
 
