@@ -107,15 +107,53 @@ function errors.report(severity, message)
   io.stderr:write("ingot: ", severity, ": ", errors.printable(message), "\n")
 end
 
+---@alias Remark {severity: "notice"|"warning", message: string}
+
+local was_said = {} ---@type table<string, true>
+local held ---@type Remark[]?
+
+---Says a thing once, however many variants of a model a command builds.
+---@param remark Remark
+function errors.remark(remark)
+  if held then
+    held[#held + 1] = remark
+  elseif not was_said[remark.message] then
+    was_said[remark.message] = true
+    errors.report(remark.severity, remark.message)
+  end
+end
+
 ---@param format string
 function errors.notice(format, ...)
-  errors.report("notice", format:format(...))
+  errors.remark({ severity = "notice", message = format:format(...) })
 end
 
 ---For a setting that was given and has no effect.
 ---@param format string
 function errors.warning(format, ...)
-  errors.report("warning", format:format(...))
+  errors.remark({ severity = "warning", message = format:format(...) })
+end
+
+---Calls `action`, and holds back its notices and warnings.
+---@param action function
+---@return Remark[]
+---@return any ... what `action` returns
+function errors.holding_remarks(action, ...)
+  local outer = held
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      held = outer
+    end,
+  })
+  local remarks = {}
+  held = remarks
+  return remarks, action(...)
+end
+
+---@param action function
+---@return any ... what `action` returns, which prints no notice and no warning
+function errors.quietly(action, ...)
+  return select(2, errors.holding_remarks(action, ...))
 end
 
 ---A message handler for `xpcall` that gives a bug its traceback, once.

@@ -10,6 +10,10 @@ local json = {}
 local function ordered(value)
   if type(value) == "string" then
     return errors.valid_utf8(value)
+  elseif value ~= value then
+    return "NaN"
+  elseif value == math.huge or value == -math.huge then
+    return value > 0 and "Infinity" or "-Infinity"
   elseif type(value) ~= "table" then
     return value
   end
@@ -28,6 +32,7 @@ local function ordered(value)
 end
 
 ---A table with string keys is an object, sorted by key; any other, an empty one too, is a list.
+---A number that JSON lacks is the text "NaN", "Infinity" or "-Infinity".
 ---@param value any
 ---@return string
 function json.encode(value)

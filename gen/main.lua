@@ -21,7 +21,12 @@ end
 ---@return integer status
 local function run(words)
   -- Loaded here, so that a fault in any script is reported like every other bug.
-  local commands = { require("cli.build"), require("cli.inspect"), require("cli.knobs") }
+  local commands = {
+    require("cli.build"),
+    require("cli.inspect"),
+    require("cli.verify"),
+    require("cli.knobs"),
+  }
   local command, model, given = require("cli.arguments").parse(commands, words)
   local settings, record = require("config.settings").resolve(command.name, model, given)
   require("cli.log").settings(settings, record)

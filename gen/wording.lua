@@ -59,6 +59,35 @@ function wording.names(names)
   return #names == 0 and "none" or table.concat(quoted, ", ") .. rest
 end
 
+---@param words string[]
+---@return string line which a shell, and parsers.words, split into those words
+function wording.command(words)
+  local quoted = {}
+  for i, word in ipairs(words) do
+    quoted[i] = word:find("^[%w_./:,=@%%+-]+$") and word or "'" .. word:gsub("'", [['"'"']]) .. "'"
+  end
+  return table.concat(quoted, " ")
+end
+
+---@param rows string[][]
+---@return string lines indented, with the cells of each column aligned
+function wording.columns(rows)
+  local widths, lines = {}, {}
+  for _, row in ipairs(rows) do
+    for column, cell in ipairs(row) do
+      widths[column] = math.max(widths[column] or 0, utf8.len(cell) or #cell)
+    end
+  end
+  for i, row in ipairs(rows) do
+    local line = ""
+    for column, cell in ipairs(row) do
+      line = line .. "  " .. cell .. (" "):rep(column < #row and widths[column] - (utf8.len(cell) or #cell) or 0)
+    end
+    lines[i] = line .. "\n"
+  end
+  return table.concat(lines)
+end
+
 ---The length of what is left of the longer name without the start and the end that the two share.
 ---@param a string
 ---@param b string

@@ -30,6 +30,7 @@ end
 ---@param command Command
 local function add_command(parser, command)
   local grammar = parser:command(command.name, command.summary, examples_text(command.examples))
+  grammar:target("has_command") -- by default its name, which a setting may have too
   local model = command.model_is_optional and "[MODEL]" or "MODEL"
   grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, model))
   grammar:argument("MODEL", "An .onnx file, or a .json model description."):args("?")
@@ -117,7 +118,8 @@ function arguments.parse(commands, words)
     local uses = parsed[declaration.name]
     if uses == true or uses and #uses > 0 then
       if not settings.applies(declaration, command.name) then
-        errors.input("%s concerns only `ingot %s`; drop it", settings.flag(declaration), declaration.only)
+        local takers = table.concat(declaration.only, "`, `"):gsub("(.*), ", "%1 and ")
+        errors.input("%s concerns only `ingot %s`; drop it", settings.flag(declaration), takers)
       end
       given[declaration.name] = uses
     end

@@ -56,9 +56,7 @@ local function run(settings, record)
   folder.check(settings.folder)
   local place, name = errors.plain(settings.model), settings.name
   local model = source.read(settings)
-  if #model.problems > 0 then
-    errors.input("%s: %s", place, table.concat(model.problems, "\n"))
-  end
+  source.refuse_problems(model, settings)
   local tiling_request = tiling.request(model.graph, settings)
   log.step(settings, "optimising")
   local program = errors.within(place, pipeline.run, model.graph, settings)

@@ -23,4 +23,12 @@ function source.read(settings)
   return model
 end
 
+---@param model ImportedModel
+---@param settings Settings
+function source.refuse_problems(model, settings)
+  if #model.problems > 0 then
+    errors.input("%s: %s", errors.plain(settings.model), table.concat(model.problems, "\n"))
+  end
+end
+
 return source

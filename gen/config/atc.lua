@@ -75,7 +75,7 @@ local restating = {
     argument = "DIR/NAME",
     help = "The same as -o DIR --name NAME.",
     parse = parse_output,
-    only = "build",
+    only = { "build" },
     record = false,
   },
   {

@@ -97,7 +97,7 @@ local items = {
     parse = parsers.boolean,
     bare = "true",
     default = false,
-    only = "build",
+    only = { "build", "ab" },
   },
   {
     name = PARTITIONS,
@@ -238,7 +238,7 @@ function autofuse.combine(settings, record, flags, command)
     blacklist = record.autofuse_enhance_precision_blacklist.value,
     recomputation_threshold = record.recomputation_threshold.value,
     max_fusion_size = type(size) == "string" and math.maxinteger or size,
-    pgo = pgo and command == "build",
+    pgo = pgo and (command == "build" or command == "ab"),
     partitions = partitions,
   }
 end

@@ -1,5 +1,6 @@
 -- Every setting, declared once. Its flag, help, validation and row in docs/commands.md follow from this.
 
+local accuracy = require("config.accuracy")
 local atc = require("config.atc")
 local autofuse = require("config.autofuse")
 local compiler = require("description.compiler")
@@ -20,6 +21,8 @@ local slow_path_rules = require("slow_paths.rules")
 local targets = require("targets")
 
 ---@class Settings
+---@field command string
+---@field request {model: string?, given: GivenSettings} what the settings were resolved from
 ---@field model string the path that the user gave
 ---@field description Description? if the model is one
 ---@field config string "default" for a model without configurations
@@ -91,10 +94,12 @@ local targets = require("targets")
 ---@field rival string? a setting that cancels this one when a later source gives it
 ---@field described boolean? whether a description may give it; by default, if it is recorded
 ---@field check_described? fun(value: any) refuses what only the command line may ask for
----@field only string? the one command that takes it
+---@field only string[]? the commands that take it, unless all do
 ---@field resolve? Resolver
 ---@field record? false|fun(value: any): any for the manifest; false if the output does not depend on it
 
+local COMPILING = { "build", "verify", "tune", "ab" }
+local FOLDER_SUFFIXES = { verify = "-layers", tune = "-tuned" }
 local TARGETS = { "native", table.unpack(targets.names) }
 
 ---@param choice "auto"|"on"|"off"
@@ -146,7 +151,7 @@ local general = {
   {
     name = "all",
     help = "Build every configuration, each in a folder of its name; with -o, inside that folder.",
-    only = "build",
+    only = { "build" },
     record = false,
   },
   {
@@ -156,7 +161,7 @@ local general = {
     help = "With --all, how many configurations to build at once. Default: 1.",
     parse = parsers.count(limits.jobs),
     default = 1,
-    only = "build",
+    only = { "build" },
     record = false,
     resolve = function(jobs, _, sources)
       if sources.jobs ~= "default" then
@@ -205,7 +210,7 @@ local general = {
       .. "or from its folder if the file is model.onnx or model.json.",
     parse = model_name.parse,
     rival = "output",
-    only = "build",
+    only = { "build" },
     resolve = function(name, earlier, sources)
       name = own_or_from_output("name", name, earlier)
       return name or model_name.from_path(earlier.model or "model"), earlier.output and sources.output
@@ -226,12 +231,14 @@ local general = {
     name = "folder",
     flag = "-o",
     argument = "DIR",
-    help = "Output folder. Default: build-out/NAME/CONFIG, or build-out/NAME/CONFIG-TARGET with --target.",
+    help = "Output folder. Default: build-out/NAME/CONFIG, or build-out/NAME/CONFIG-TARGET with --target. "
+      .. "For the page of verify --layers and the files of tune, the default ends in -layers and -tuned.",
     parse = parsers.path,
-    only = "build",
+    only = { "build", "verify", "tune" },
     record = false,
     resolve = function(folder, earlier, sources)
       local suffix = sources.target == "command line" and "-" .. earlier.target or ""
+      suffix = suffix .. (FOLDER_SUFFIXES[earlier.command] or "")
       folder = own_or_from_output("folder", folder, earlier)
       return folder or ("build-out/%s/%s%s"):format(earlier.name, earlier.config, suffix)
     end,
@@ -305,7 +312,7 @@ local general = {
     variable = "CC",
     variable_is_default = true,
     check_described = compiler.check_command,
-    only = "build",
+    only = COMPILING,
   },
   {
     name = "cflags",
@@ -314,13 +321,13 @@ local general = {
     parse = parsers.words,
     check_described = compiler.check_flags,
     repeats = true,
-    only = "build",
+    only = COMPILING,
   },
-  { name = "static", help = "Link the binary statically.", only = "build" },
+  { name = "static", help = "Link the binary statically.", only = COMPILING },
   {
     name = "no_compile",
     help = "Stop at the C. The manifest still holds the compile command.",
-    only = "build",
+    only = { "build" },
   },
   {
     name = "dump_after",
@@ -347,7 +354,7 @@ local beside_autofuse = {
     argument = "FILE",
     help = "Take the tilings from the tiling.json of a profile-guided build, and measure nothing.",
     parse = parsers.file,
-    only = "build",
+    only = { "build", "verify", "ab" },
     record = paths.base_name,
   },
   {
@@ -369,5 +376,6 @@ return list.join(
   autofuse.declarations,
   beside_autofuse,
   knobs.declarations,
-  image.declarations
+  image.declarations,
+  accuracy.declarations
 )

@@ -8,6 +8,7 @@ local declarations = require("config.declarations")
 local described = require("description.settings")
 local descriptions = require("description")
 local errors = require("errors")
+local gates = require("description.gates")
 local image = require("image.settings")
 local is_later = require("config.sources").is_later
 local knobs = require("knobs.settings")
@@ -16,7 +17,8 @@ local precision = require("config.precision")
 
 local settings = {}
 
----@alias GivenSettings table<string, string[]|true> by name: the text of each use, or true for a switch
+---@alias GivenSettings table<string, string[]|boolean> by name: the text of each use, or true for a switch;
+---false keeps the default, whatever the other sources say
 ---@alias SettingsRecord table<string, {value: any, source: SettingSource}>
 
 ---@param declaration SettingDeclaration
@@ -29,7 +31,7 @@ end
 ---@param command string
 ---@return boolean
 function settings.applies(declaration, command)
-  return (declaration.only or command) == command
+  return not declaration.only or list.index_of(declaration.only, command) ~= nil
 end
 
 ---ATC's flags are resolved first, because ingot's own depend on them, but people need them last.
@@ -89,15 +91,21 @@ local function parse(declaration, texts)
 end
 
 ---@param given GivenSettings
----@return table<string, Given>
-local function command_line(given)
+---@param layers table<string, Given>[] of the description, which lose what the command line cancels
+---@return table<string, Given>[] layers with the command line's
+local function with_command_line(given, layers)
   local layer = {}
   for _, declaration in ipairs(declarations) do
     local texts = given[declaration.name]
-    layer[declaration.name] = texts
-      and { source = "command line", place = settings.flag(declaration), texts = texts }
+    if texts then
+      layer[declaration.name] = { source = "command line", place = settings.flag(declaration), texts = texts }
+    elseif texts == false then
+      for _, earlier in ipairs(layers) do
+        earlier[declaration.name] = nil
+      end
+    end
   end
-  return layer
+  return list.join(layers, { layer })
 end
 
 ---@param layers table<string, Given>[]
@@ -167,61 +175,64 @@ end
 ---@return Gate[]
 local function choose_gates(description, record)
   local own = description:gates_of(description.configuration)
-  local gates = own or description:gates_of(description.root)
-  if gates then
-    local texts = list.map(gates, function(gate)
+  local chosen = own or description:gates_of(description.root)
+  if chosen then
+    local texts = list.map(chosen, function(gate)
       return gate.text
     end)
     record.gates = { value = texts, source = own and "configuration" or "description" }
   end
-  return gates or {}
+  return chosen or {}
 end
 
----@param texts string[]|true|nil
+---@param texts string[]|boolean|nil
 ---@return string?
 local function last(texts)
   return type(texts) == "table" and texts[#texts] or nil
 end
 
----Resolves no configuration, because each build does that for itself, and may fail alone.
----@param description Description?
+---For --all and --vary. Resolves no configuration, because each build does that for itself.
+---@param values Settings
 ---@param given GivenSettings
 ---@return Settings
-local function resolve_all(description, given)
-  local values, layers = { description = description }, { command_line(given) }
+local function parse_only(values, given)
+  local description, layers = values.description, with_command_line(given, {})
   for _, declaration in ipairs(declarations) do
     values[declaration.name] = choose(declaration, layers, false)
   end
   if description then
     described.layers(description, declarations)
   end
-  values.builds = all.builds(declarations, given, values)
+  values.builds = given.all and all.builds(declarations, given, values)
   return read_only(values)
 end
 
 ---@param command string
 ---@param model string? its path, unless --model gives it
 ---@param given GivenSettings
+---@param is_reference boolean? float32 throughout, and without the description's knobs
 ---@return Settings
 ---@return SettingsRecord record of the settings that the output depends on
-function settings.resolve(command, model, given)
+function settings.resolve(command, model, given, is_reference)
   local path = model or last(given.model) or ""
   local description = descriptions.is_one(path) and descriptions.read(path) or nil
-  if given.all then
-    return resolve_all(description, given), {}
+  local request = { model = model, given = given }
+  local values = { command = command, request = request, model = model, description = description }
+  if given.all or given.vary then
+    return parse_only(values, given), {}
   end
-  local values, sources, own_sources, record = { model = model, description = description }, {}, {}, {}
-  local layers = {}
+  local sources, own_sources, record, layers = {}, {}, {}, {}
   if description then
     local source = description:choose(last(given.config))
     layers = described.layers(description, declarations)
     record.config = { value = description.configuration_name, source = source }
   end
-  layers[#layers + 1] = command_line(given)
+  layers = with_command_line(given, layers)
   for _, declaration in ipairs(declarations) do
     local name = declaration.name
+    local reads_environment = not given.ignore_env and given[name] ~= false
     local value, source, place =
-      choose(declaration, layers, not given.ignore_env and settings.applies(declaration, command))
+      choose(declaration, layers, reads_environment and settings.applies(declaration, command))
     sources[name], own_sources[name] = source, source
     if declaration.resolve then
       place = place or settings.flag(declaration)
@@ -235,9 +246,11 @@ function settings.resolve(command, model, given)
     end
   end
   values.gates = description and choose_gates(description, record) or {}
+  values.gates = values.gate[1] and list.map(values.gate, gates.parse) or values.gates
   values.precision = precision.combine(values)
+  values.precision.mode = is_reference and "float32" or values.precision.mode
   values.autofuse = autofuse.combine(values, record, own_sources, command)
-  values.knobs = knobs.combine(values, record, given, description)
+  values.knobs = knobs.combine(values, record, given, not is_reference and description or nil)
   values.image = image.combine(values, record, given, description)
   return read_only(values), record
 end

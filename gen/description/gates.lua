@@ -54,4 +54,25 @@ function gates.parse(text)
   return { text = (text:gsub("%s", "")), metric = name, relation = relation, bound = bound }
 end
 
+---@param gate Gate
+---@param value number of its metric; for `identical`, 1 or 0
+---@return boolean passes never for a NaN
+function gates.passes(gate, value)
+  local bound = gate.bound or 1
+  if value == bound then
+    return gate.relation ~= "<" and gate.relation ~= ">"
+  end
+  local side = METRICS[gate.metric].side
+  return side == "<" and value < bound or side == ">" and value > bound
+end
+
+-- The cosine alone would let a wrong scale pass.
+gates.DEFAULT = { "cosine>=0.999", "rel_l2<=0.05" }
+
+---@param given Gate[]
+---@return Gate[]
+function gates.or_default(given)
+  return given[1] and given or list.map(gates.DEFAULT, gates.parse)
+end
+
 return gates

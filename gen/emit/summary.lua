@@ -16,7 +16,7 @@ end
 
 ---@param port Port
 ---@return table
-local function describe_port(port)
+function summary.port(port)
   local varying = port.extents
     and list.map(extents.varying(port.extents), function(axis)
       return axis - 1
@@ -52,6 +52,19 @@ local function describe_kernels(program)
 end
 
 ---@param program Program
+---@return table<string, integer>
+function summary.memory(program)
+  local memory = program.memory
+  return {
+    arena_bytes = memory.arena_bytes,
+    live_bytes = memory.live_bytes,
+    scratch_bytes = memory.scratch_bytes,
+    weight_bytes = program.weights.bytes,
+    workspace_bytes = memory.workspace_bytes,
+  }
+end
+
+---@param program Program
 ---@return table
 function summary.of(program)
   local memory, macs, rewrites = program.memory, 0, {}
@@ -62,19 +75,13 @@ function summary.of(program)
     end
   end
   return {
-    inputs = list.map(program.inputs, describe_port),
-    outputs = list.map(program.outputs, describe_port),
+    inputs = list.map(program.inputs, summary.port),
+    outputs = list.map(program.outputs, summary.port),
     partitions = list.map(program.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),
     macs = macs,
-    memory = {
-      arena_bytes = memory.arena_bytes,
-      live_bytes = memory.live_bytes,
-      scratch_bytes = memory.scratch_bytes,
-      weight_bytes = program.weights.bytes,
-      workspace_bytes = memory.workspace_bytes,
-    },
+    memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)
       return {
         name = buffer.tensor.name,

@@ -2,6 +2,7 @@
 #include "buffer.h"
 #include "modules.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <lauxlib.h>
@@ -99,6 +100,19 @@ static int write_bytes(lua_State *lua) {
     return luaL_fileresult(lua, fwrite(bytes, 1, size, stream->f) == size, NULL);
 }
 
+static int list_folder(lua_State *lua) {
+    DIR *folder = opendir(check_path(lua, 1));
+    if (!folder) return push_failure(lua);
+    lua_newtable(lua);
+    lua_Integer count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        lua_pushstring(lua, entry->d_name);
+        lua_rawseti(lua, -2, ++count);
+    }
+    closedir(folder);
+    return 1;
+}
+
 static int make_folder(lua_State *lua) {
     return luaL_fileresult(lua, mkdir(check_path(lua, 1), ACCESSPERMS) == 0, NULL);
 }
@@ -149,7 +163,8 @@ int luaopen_host_files(lua_State *lua) {
                                          {"real_path", real_path},
                                          {"map", map_file},
                                          {"write", write_bytes},
-                                         {"make_folder", make_folder},
+                                         {"list", list_folder},
+{"make_folder", make_folder},
                                          {"make_unique_folder", make_unique_folder},
                                          {"remove_tree", remove_tree},
                                          {"lock_folder", lock_folder},

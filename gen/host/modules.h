@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 int luaopen_host(lua_State *lua);
+int luaopen_host_compare(lua_State *lua);
 int luaopen_host_files(lua_State *lua);
 int luaopen_host_json(lua_State *lua);
 int luaopen_host_noise(lua_State *lua);

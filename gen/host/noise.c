@@ -1,4 +1,4 @@
-/* The module "host.noise": pseudo-random weights that are the same on every machine. */
+/* The module "host.noise": pseudo-random weights and inputs that are the same on every machine. */
 #include "buffer.h"
 #include "modules.h"
 
@@ -28,8 +28,23 @@ static int uniform(lua_State *lua) {
     return 1;
 }
 
+static int integers(lua_State *lua) {
+    uint64_t state = (uint64_t)luaL_checkinteger(lua, 1);
+    lua_Integer count = luaL_checkinteger(lua, 2), width = luaL_checkinteger(lua, 3);
+    lua_Integer bound = luaL_checkinteger(lua, 4);
+    check_argument(lua, count >= 0 && (uint64_t)count <= SIZE_MAX / sizeof state, 2, "not a count");
+    check_argument(lua, width > 0 && (size_t)width <= sizeof state, 3, "not a width");
+    check_argument(lua, bound > 0, 4, "not a bound");
+    const Buffer *buffer = buffer_push(lua, (size_t)count * (size_t)width);
+    for (size_t offset = 0; offset < buffer->size; offset += (size_t)width) {
+        uint64_t value = next_bits(&state) % (uint64_t)bound;
+        memcpy(buffer->data + offset, &value, (size_t)width);
+    }
+    return 1;
+}
+
 int luaopen_host_noise(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"uniform", uniform}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"uniform", uniform}, {"integers", integers}, {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

@@ -26,7 +26,7 @@ settings.declarations = {
   {
     name = "no_codecs",
     help = "Leave PNG and JPEG, and their libraries, out of an image model's binary.",
-    only = "build",
+    only = { "build", "verify", "tune", "ab" },
   },
 }
 

@@ -1,6 +1,10 @@
--- Reads NumPy's .npy files.
+-- Reads and writes NumPy's .npy files.
 
+local dtypes = require("ir.dtypes")
 local errors = require("errors")
+local evaluator = require("evaluator")
+local host = require("host")
+local list = require("ir.list")
 local tensors = require("import.tensors")
 
 local npy = {}
@@ -8,7 +12,8 @@ local npy = {}
 local MAGIC = "\x93NUMPY"
 local LONGEST_HEADER = 1 << 16
 
-local DTYPES = { b1 = "bool", f2 = "float16", f4 = "float32", f8 = "float64" }
+-- V2 is how NumPy saves the bfloat16 of ml_dtypes.
+local DTYPES = { b1 = "bool", V2 = "bfloat16", f2 = "float16", f4 = "float32", f8 = "float64" }
 for _, bytes in ipairs({ 1, 2, 4, 8 }) do
   DTYPES["i" .. bytes] = "int" .. bytes * 8
   DTYPES["u" .. bytes] = "uint" .. bytes * 8
@@ -17,6 +22,30 @@ end
 ---@return any never
 local function refuse_header()
   return errors.input("the file is not a whole .npy file; write it with numpy.save")
+end
+
+---@param data Buffer
+---@param width integer bytes in an element
+---@return Buffer
+local function with_bytes_reversed(data, width)
+  local result = host.buffer(data:size())
+  local to = { buffer = result, strides = { width, 1 }, offset = 0 }
+  local from = { buffer = data, strides = { width, -1 }, offset = width - 1 }
+  evaluator.copy({ data:size() // width, width }, to, from, "uint8")
+  return result
+end
+
+---@param tensor SourceTensor whose first axis is the innermost
+---@return Buffer
+local function in_row_major_order(tensor)
+  local shape, result = tensor.shape, host.buffer(tensor.data:size())
+  local to = { buffer = result, strides = {}, offset = 0 }
+  local from = { buffer = tensor.data, strides = {}, offset = 0 }
+  for axis = 1, #shape do
+    to.strides[axis], from.strides[axis] = list.product(shape, axis + 1), list.product(shape, 1, axis - 1)
+  end
+  evaluator.copy(shape, to, from, tensor.dtype)
+  return result
 end
 
 ---@param contents Buffer
@@ -34,12 +63,28 @@ function npy.read(contents)
   for digits in sizes:gmatch("%d+") do
     shape[#shape + 1] = math.tointeger(tonumber(digits)) or refuse_header()
   end
-  if not DTYPES[code] or byte_order == ">" then
-    errors.input("its elements are not little-endian numbers or booleans; convert them with astype")
-  elseif #shape > 1 and header:find("'fortran_order':%s*True") then
-    errors.input("the array is in Fortran order; save numpy.ascontiguousarray of it")
+  if not DTYPES[code] then
+    errors.input("its elements are not real numbers or booleans; convert them with astype")
   end
-  return tensors.from_bytes(DTYPES[code], shape, contents:slice(data_position - 1))
+  local tensor = tensors.from_bytes(DTYPES[code], shape, contents:slice(data_position - 1))
+  if byte_order == ">" and tensor.data:size() > 0 then
+    tensor.data = with_bytes_reversed(tensor.data, dtypes[tensor.dtype].bytes)
+  end
+  if header:find("'fortran_order':%s*True") and tensor.data:size() > 0 then
+    tensor.data = in_row_major_order(tensor)
+  end
+  return tensor
+end
+
+---@param tensor SourceTensor
+---@return string header what precedes its data in a file
+function npy.header(tensor)
+  local code = list.find(list.sorted_keys(DTYPES), function(candidate)
+    return DTYPES[candidate] == tensor.dtype
+  end)
+  local sizes = table.concat(tensor.shape, ", ") .. (#tensor.shape == 1 and "," or "")
+  local text = ("{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }\n"):format(assert(code), sizes)
+  return string.pack("<c6BBs2", MAGIC, 1, 0, text)
 end
 
 return npy

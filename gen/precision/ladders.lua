@@ -51,6 +51,7 @@ local KEEP, TOWARDS = { any = ladders.KEEP }, ladders.TOWARDS
 ---@type table<string, PrecisionMode>
 ladders.MODES = {
   origin = { all = KEEP },
+  float32 = { all = { any = TOWARDS.float32 } }, -- no flag chooses it: it is the reference's
   fp16 = { all = { any = TOWARDS.float16 } },
   cube_fp16in_fp32out = {
     cube = { any = { vector("float16", "float32"), FLOAT32, FLOAT16, scalar("float32") } },

@@ -1,16 +1,10 @@
 -- A trial build: the whole model with some choice of tilings, compiled with a main that times its kernels.
 -- Timing them in their places gives each the caches that it will really find.
-local binding = require("emit.binding")
-local c_file = require("emit.c_file")
 local errors = require("errors")
 local files = require("host.files")
-local graph = require("ir.graph")
-local header = require("emit.header")
-local host = require("host")
-local list = require("ir.list")
 local template = require("emit.template")
+local throwaway = require("emit.throwaway")
 local toolchain = require("emit.toolchain")
-local weights = require("emit.weights")
 
 local trial = {}
 
@@ -37,18 +31,9 @@ end
 ---@param planned Program
 ---@return Trial
 function trial.build(parent, folder, planned)
-  local stage, program = parent:beside(folder), graph.changed(planned, { weights_mode = "incbin" })
-  local name = program.settings.name
-  local provenance = { model_sha256 = "", source_sha256 = "", weights_sha256 = "", version = host.version }
-  stage:write_runtime()
+  local stage = parent:beside(folder)
   stage:write("runtime/timer.c", template.expand("timer.c", {}))
-  stage:write("runtime/binding.c", binding.render(program, provenance))
-  stage:write(name .. ".weights", weights.chunks(program))
-  stage:write(name .. ".h", header.render(program))
-  stage:write(name .. ".c", c_file.render(program, provenance))
-  local sources = list.without(stage.paths, { "runtime/main.c" }) -- the timer includes it
-  toolchain.compile(stage, toolchain.compile_command(program.settings, program.cflags, sources), name)
-  os.remove(("%s/%s.weights"):format(stage.folder, name))
+  local program = throwaway.compile(stage, planned, { "runtime/main.c" }) -- the timer includes it
   return setmetatable({ stage = stage, program = program }, Trial)
 end
 

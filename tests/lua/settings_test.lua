@@ -43,7 +43,7 @@ function tests.test_the_manual_has_the_table_of_settings()
     rows[i] = ("| `%s%s` | %s | %s%s |\n"):format(
       settings.flag(declaration),
       declaration.argument and " " .. declaration.argument or "",
-      declaration.only or "both",
+      table.concat(declaration.only or { "all" }, ", "),
       declaration.help,
       declaration.repeats and " May be repeated." or ""
     )

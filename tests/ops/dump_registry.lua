@@ -3,7 +3,7 @@
 
 package.path = "gen/?.lua"
 -- Declaring operators calls nothing in the C host.
-for name in ("evaluator host host.files host.json host.process host.product"):gmatch("%S+") do
+for name in ("evaluator host host.compare host.files host.json host.process host.product"):gmatch("%S+") do
   package.loaded[name] = {}
 end
 

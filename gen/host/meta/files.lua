@@ -27,6 +27,11 @@ function files.map(path) end
 function files.write(file, bytes) end
 
 ---@param path string
+---@return string[]? names in no order, the dots among them
+---@return string?
+function files.list(path) end
+
+---@param path string
 ---@return true?, string?
 function files.make_folder(path) end
 

@@ -1,0 +1,181 @@
+-- A model's binary as the accuracy commands use it: built for the occasion or found, and run on samples.
+
+local errors = require("errors")
+local evaluator = require("evaluator")
+local files = require("host.files")
+local json = require("json")
+local list = require("ir.list")
+local pipeline = require("passes.pipeline")
+local process = require("host.process")
+local staging = require("emit.staging")
+local summary = require("emit.summary")
+local tensor_files = require("accuracy.tensor_files")
+local throwaway = require("emit.throwaway")
+local tiling = require("tiling")
+
+local binary = {}
+
+---@alias PortSummary {name: string, dtype: string, shape: integer[], dynamic_axes: integer[]?}
+
+---@class Binary
+---@field program Program? unless it was found
+---@field inputs PortSummary[]
+---@field outputs PortSummary[]
+---@field memory table<string, integer> as in the manifest
+---@field package path string
+---@field package runner string[]
+---@field package folder string its own, for the files of a run
+local Binary = {}
+Binary.__index = Binary
+
+local REFUSED, LONGEST_OUTPUT = 2, 4096
+local RUN_ELSEWHERE = 'for another machine\'s binary, name an emulator, as in --runner "qemu-aarch64"'
+
+local folder_count = 0
+
+---@param stage Stage
+---@return Stage
+local function new_place(stage)
+  folder_count = folder_count + 1
+  local place = stage:beside("binary-" .. folder_count)
+  files.make_folder(place.folder)
+  return place
+end
+
+---@param stage Stage
+---@param program Program
+---@return Binary
+function binary.of_program(stage, program)
+  local place, settings = new_place(stage), program.settings
+  errors.within(errors.plain(settings.model), throwaway.compile, place, program, {})
+  return setmetatable({
+    program = program,
+    inputs = list.map(program.inputs, summary.port),
+    outputs = list.map(program.outputs, summary.port),
+    memory = summary.memory(program),
+    path = place.folder .. "/" .. settings.name,
+    runner = settings.runner or {},
+    folder = place.folder,
+  }, Binary)
+end
+
+---With the default tilings, so that any graph will do.
+---@param stage Stage
+---@param graph SourceGraph
+---@param settings Settings
+---@return Binary
+function binary.build(stage, graph, settings)
+  return binary.of_program(stage, errors.within(errors.plain(settings.model), pipeline.run, graph, settings))
+end
+
+---With the tilings that `ingot build` would give it.
+---@param stage Stage
+---@param graph SourceGraph the model's own
+---@param settings Settings
+---@return Binary
+function binary.build_tiled(stage, graph, settings)
+  local request = tiling.request(graph, settings)
+  local program = errors.within(errors.plain(settings.model), pipeline.run, graph, settings)
+  return binary.of_program(stage, request and tiling.fulfil(request, program, new_place(stage)) or program)
+end
+
+---@param stage Stage
+---@param built BuiltFolder
+---@param runner string[]?
+---@return Binary
+function binary.found(stage, built, runner)
+  return setmetatable({
+    inputs = built.inputs,
+    outputs = built.outputs,
+    memory = built.memory,
+    path = built.binary,
+    runner = runner or {},
+    folder = new_place(stage).folder,
+  }, Binary)
+end
+
+function Binary:remove()
+  files.remove_tree(self.folder)
+end
+
+---@private
+---@param arguments string[]
+---@return boolean accepted false if the binary refuses its input
+---@return string output
+function Binary:call(arguments)
+  local words, log = list.join(self.runner, { self.path }, arguments), self.folder .. "/run.log"
+  local status, reason = process.run(words, ".", log)
+  staging.stop_if_interrupted()
+  if not status and self.runner[1] then
+    errors.system("--runner: cannot run %s (%s); install it, or name another", errors.quote(words[1]), reason)
+  elseif not status then
+    errors.system("cannot run the model's binary (%s); %s", reason, RUN_ELSEWHERE)
+  end
+  local file <close> = assert(io.open(log, "rb"))
+  local output = (file:read(LONGEST_OUTPUT) or ""):gsub("\n$", "")
+  if status ~= 0 and status ~= REFUSED then
+    local subject = self.runner[1] and "--runner " .. errors.quote(words[1]) or "the model's binary"
+    errors.system("%s ended with status %d\n%s", subject, status, output)
+  end
+  return status == 0, output
+end
+
+---@private
+---@param inputs SampleInput[]
+---@return string[] arguments
+function Binary:write_inputs(inputs)
+  local arguments = {}
+  for index, input in ipairs(inputs) do
+    local path, dtype = ("%s/input_%d.npy"):format(self.folder, index - 1), self.inputs[index].dtype
+    if not input.file then
+      local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
+      tensor_files.write(path, { dtype = dtype, shape = input.shape, data = data })
+    end
+    list.extend(arguments, { "-i", self.inputs[index].name .. "=" .. (input.file or path) })
+  end
+  return arguments
+end
+
+---@param sample Sample
+---@param extra_inputs SourceTensor[]? which follow the sample's
+---@return SourceTensor[]? outputs nil if the model refuses the values
+---@return string? complaint
+function Binary:try(sample, extra_inputs)
+  local folder = self.folder .. "/outputs.d"
+  files.remove_tree(folder) -- a runner that runs nothing must not leave the last sample's to be read
+  local inputs = self:write_inputs(list.join(sample.inputs, extra_inputs or {}))
+  local accepted, output = self:call(list.join(inputs, { "-o", folder }))
+  if not accepted then
+    return nil, output
+  end
+  return list.map(self.outputs, function(_, index)
+    local path = ("%s/output_%d.npy"):format(folder, index - 1)
+    if not files.status(path) then
+      errors.system("the model's binary wrote no output; check that --runner runs it on this machine's files")
+    end
+    return tensor_files.read(path)
+  end)
+end
+
+---@param sample Sample
+---@param extra_inputs SourceTensor[]?
+---@return SourceTensor[] outputs
+function Binary:run(sample, extra_inputs)
+  local outputs, complaint = self:try(sample, extra_inputs)
+  return outputs or errors.input("%s: the model refuses this sample\n%s", errors.plain(sample.name), complaint)
+end
+
+---@param seconds number
+---@param threads integer?
+---@param sample Sample?
+---@return {min_ms: number, median_ms: number, runs: number, threads: number}
+function Binary:bench(seconds, threads, sample)
+  local options = { "--bench=" .. seconds, threads and "--threads=" .. threads }
+  local accepted, output = self:call(list.join(self:write_inputs(sample and sample.inputs or {}), options))
+  if not accepted then
+    errors.input("%s", output)
+  end
+  return json.decode(output:match('{"min_ms"[^\n]*') or "") or errors.system("the binary gave no times\n%s", output)
+end
+
+return binary

@@ -1,0 +1,169 @@
+-- The output folder of an earlier build, for `verify --build`: what it holds, and whether MODEL is its model.
+
+local declarations = require("config.declarations")
+local dtypes = require("ir.dtypes")
+local errors = require("errors")
+local files = require("host.files")
+local json = require("json")
+local list = require("ir.list")
+local manifest = require("emit.manifest")
+local model_name = require("config.model_name")
+local paths = require("paths")
+local resolver = require("config.settings")
+local staging = require("emit.staging")
+local variants = require("config.variants")
+
+local built_folder = {}
+
+---@class BuiltFolder
+---@field folder string
+---@field binary string
+---@field inputs PortSummary[]
+---@field outputs PortSummary[]
+---@field memory table<string, integer>
+---@field sources table as in the manifest
+---@field changes GivenSettings the build's settings that decide which graph it runs
+
+-- A manifest has no paths, so the files are named again. The others are not about the binary.
+-- stylua: ignore
+local STILL_USED = {
+  "build", "data", "samples", "gate", "runner", "model", "framework", "config", "graph", "weights_file",
+  "const_input", "cc", "input_format", "json", "log", "ignore_env",
+}
+
+---@param number any
+---@return integer
+local function whole(number)
+  return assert(math.tointeger(number))
+end
+
+---@param port table
+---@return PortSummary
+local function read_port(port)
+  assert(type(port.name) == "string" and rawget(dtypes, port.dtype))
+  local varying = port.dynamic_axes and list.map(port.dynamic_axes, whole)
+  return { name = port.name, dtype = port.dtype, shape = list.map(port.shape, whole), dynamic_axes = varying }
+end
+
+---@param entry {name: string, size: number}
+---@return string
+local function named_size(entry)
+  return entry.name .. "=" .. whole(entry.size)
+end
+
+---@param entry {name: string, shape: number[]}
+---@return string
+local function named_shape(entry)
+  return entry.name .. ":" .. table.concat(list.map(entry.shape, whole), ",")
+end
+
+---@param record SettingsRecord
+---@return GivenSettings
+local function graph_settings(record)
+  local function texts(name, show)
+    local value = record[name] and record[name].value
+    local items = type(value) == "table" and value or { value }
+    return items[1] ~= nil and list.map(items, show or tostring)
+  end
+  return {
+    config = texts("config"),
+    seeded_weights = record.seeded_weights.value == true,
+    input_shape = texts("input_shape", named_shape),
+    dim = texts("dim", named_size),
+    max_extent = texts("max_extent", named_size),
+    out_nodes = texts("out_nodes"),
+    channel_order = texts("channel_order"),
+    input_fp16_nodes = texts("input_fp16_nodes"),
+    experimental_enable_jit_executor_v2 = texts("experimental_enable_jit_executor_v2"),
+  }
+end
+
+---Anyone may have written the file, so the caller takes any error for a flaw in it.
+---@param folder string
+---@param text string
+---@return BuiltFolder
+---@return string? sha256 of the binary, if the build compiled it
+local function parse(folder, text)
+  local recorded = json.decode(text)
+  local name = model_name.parse(recorded.settings.name.value)
+  assert(recorded.format == 1 and recorded.sources.model.sha256)
+  return {
+    folder = folder,
+    binary = folder .. "/" .. name,
+    inputs = list.map(recorded.inputs, read_port),
+    outputs = list.map(recorded.outputs, read_port),
+    memory = recorded.memory,
+    sources = recorded.sources,
+    changes = graph_settings(recorded.settings),
+  },
+    recorded.files[name]
+end
+
+---@param settings Settings
+local function refuse_idle_flags(settings)
+  for _, declaration in ipairs(declarations) do
+    if settings.request.given[declaration.name] and not list.index_of(STILL_USED, declaration.name) then
+      errors.input("%s would not change the binary that --build names; drop one of the two", resolver.flag(declaration))
+    end
+  end
+end
+
+---@param settings Settings
+---@return BuiltFolder
+---@return Settings settings that give the build's graph
+---@return SettingsRecord
+function built_folder.open(settings)
+  refuse_idle_flags(settings)
+  local folder = settings.build:gsub("(.)/+$", "%1")
+  local path = folder .. "/" .. manifest.FILE
+  if not files.status(path) then
+    errors.input("--build: there is no %s; name an output folder of `ingot build`", errors.quote(path))
+  end
+  local text = errors.within(errors.plain(path), paths.map_input, path):bytes()
+  local is_manifest, built, sha256 = pcall(parse, folder, text)
+  if not is_manifest then
+    errors.input("%s: this is not a manifest that ingot wrote; build again", errors.plain(path))
+  end
+  local actual = staging.hash_file(built.binary)
+  if not actual then
+    local missing = "--build: there is no binary %s; build without --no_compile, or run the manifest's command"
+    errors.input(missing, errors.quote(built.binary))
+  elseif sha256 and actual ~= sha256 then
+    errors.notice("%s has changed since it was built", errors.quote(built.binary))
+  end
+  local config = (built.changes.config or {})[1]
+  if settings.request.given.config and config and settings.config ~= config then
+    errors.input("--config: %s is a build of %s; drop the flag", errors.quote(folder), errors.quote(config))
+  end
+  return built, errors.within(errors.plain(path), variants.derive, settings, built.changes)
+end
+
+---@param entries any a manifest's entry for a file, or a list of them
+---@return string hashes
+local function hashes_of(entries)
+  local found = {}
+  for sha256 in json.encode(entries or {}):gmatch('"(' .. ("%x"):rep(64) .. ')"') do
+    found[#found + 1] = sha256
+  end
+  table.sort(found)
+  return table.concat(found)
+end
+
+---@param built BuiltFolder
+---@param model ImportedModel
+function built_folder.check_model(built, model)
+  for _, source in ipairs({
+    { "description", model.description, "description", "name that one as MODEL" },
+    { "model", model.file, "graph", "name that one as MODEL, or with --graph" },
+    { "weights", model.weights, "weights file", "name that one with --weights_file" },
+    { "external_data", model.external:hashes(), "set of external weights", "restore it" },
+    { "const_inputs", model.frozen_files, "set of frozen inputs", "repeat its --const_input" },
+  }) do
+    local key, own, noun, remedy = table.unpack(source, 1, 4)
+    if hashes_of(built.sources[key]) ~= hashes_of(own) then
+      errors.input("--build: %s was built from another %s; %s, or build again", errors.quote(built.folder), noun, remedy)
+    end
+  end
+end
+
+return built_folder

@@ -1,0 +1,89 @@
+-- What verify, tune and ab start from: a model with fixed shapes, and the samples for it.
+
+local errors = require("errors")
+local list = require("ir.list")
+local sample_folder = require("accuracy.sample_folder")
+local samples = require("accuracy.samples")
+local source = require("cli.source")
+local tensor_files = require("accuracy.tensor_files")
+local variants = require("config.variants")
+
+local subject = {}
+
+---@class Subject
+---@field settings Settings with the shapes that the samples gave to open dimensions
+---@field record SettingsRecord
+---@field model ImportedModel
+---@field samples Samples
+
+local PROVES_LITTLE = "without --data the inputs are seeded noise, which proves little: "
+  .. "real inputs have other ranges, and may overflow or lose accuracy where noise does not"
+
+---@param graph SourceGraph
+---@param settings Settings
+---@return string[] shapes as --input_shape takes them, for the inputs where the first sample's is another
+local function other_shapes(graph, settings)
+  local first, shapes = errors.quietly(sample_folder.find, settings.data, graph, settings)[1], {}
+  for index, input in ipairs(graph.inputs) do
+    local path = first.inputs[index]
+    local is_chosen = list.find(settings.input_shape, function(entry)
+      return entry.name == input.name
+    end)
+    if not is_chosen and tensor_files.extension(path) ~= "bin" then
+      local shape = errors.within(errors.plain(path), tensor_files.read, path).shape
+      local is_same = input.shape and list.equal(shape, input.shape)
+      shapes[#shapes + 1] = not is_same and input.name .. ":" .. table.concat(shape, ",") or nil
+    end
+  end
+  return shapes
+end
+
+---@param settings Settings
+---@param record SettingsRecord
+---@return Subject subject without samples
+local function read_model(settings, record)
+  return { settings = settings, record = record, model = source.read(settings) }
+end
+
+---@param settings Settings
+---@param record SettingsRecord
+---@return Subject subject without samples, and with the first sample's shapes where the model leaves them open
+local function read_fitted_model(settings, record)
+  local remarks, opened = errors.holding_remarks(read_model, settings, record)
+  local shapes = other_shapes(opened.model.graph, settings)
+  if shapes[1] then
+    local changes = { input_shape = list.join(settings.request.given.input_shape or {}, shapes) }
+    local fits, fitted = xpcall(read_model, errors.trace, variants.derive(settings, changes))
+    if fits then
+      errors.notice("the samples give the shapes: --input_shape %s", errors.quote(table.concat(shapes, ";")))
+      return fitted
+    elseif not errors.is(fitted) then
+      error(fitted, 0)
+    elseif opened.model.problems[1] then
+      errors.input("%s: the first sample's shapes do not suit the model\n%s", errors.plain(settings.data), fitted.message)
+    end
+    -- The shapes are fixed, and reading the samples will name the file that has another.
+  end
+  for _, remark in ipairs(remarks) do
+    errors.remark(remark)
+  end
+  return opened
+end
+
+---@param settings Settings
+---@param record SettingsRecord
+---@return Subject
+function subject.open(settings, record)
+  local takes_shapes = settings.data and not (settings.image or settings.build)
+  local opened = (takes_shapes and read_fitted_model or read_model)(settings, record)
+  source.refuse_problems(opened.model, settings)
+  if settings.data then
+    opened.samples = samples.read(settings.data, opened.model.graph, opened.settings)
+  else
+    errors.warning("%s", PROVES_LITTLE)
+    opened.samples = samples.seeded(opened.model.graph, opened.settings, 0)
+  end
+  return opened
+end
+
+return subject

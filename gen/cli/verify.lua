@@ -1,0 +1,82 @@
+-- `ingot verify`: builds a model, runs it on samples, and holds its outputs to gates.
+
+local binary = require("accuracy.binary")
+local built_folder = require("accuracy.built_folder")
+local errors = require("errors")
+local gates = require("description.gates")
+local log = require("cli.log")
+local reference = require("accuracy.reference")
+local scorecard = require("accuracy.scorecard")
+local staging = require("emit.staging")
+local subjects = require("accuracy.subject")
+
+---@class VerifiedSubject: Subject
+---@field binary Binary
+---@field reference Reference
+---@field gates Gate[]
+---@field verdict Verdict
+
+---@param settings Settings
+local function check_flags(settings)
+  local given = settings.request.given
+  if settings.layers and settings.build then
+    errors.input("--layers builds the model itself; in place of --build, give the flags of that build")
+  elseif settings.layers and given.tiling then
+    errors.input("--layers takes the default tilings, which give the same bits; drop --tiling")
+  elseif given.folder and not settings.layers then
+    errors.input("-o is where the page of --layers goes; add that flag, or keep a build with `ingot build`")
+  end
+end
+
+---@param settings Settings
+---@param record SettingsRecord
+---@return Verdict result with the nodes under `layers`, if they were asked for
+local function run(settings, record)
+  check_flags(settings)
+  local built
+  if settings.build then
+    built, settings, record = built_folder.open(settings)
+  end
+  local subject = subjects.open(settings, record) --[[@as VerifiedSubject]]
+  local graph = subject.model.graph
+  settings, subject.gates = subject.settings, gates.or_default(settings.gates)
+  if not settings.gates[1] then
+    errors.notice("no gate is given, so they are %s; choose others with --gate", table.concat(gates.DEFAULT, " and "))
+  end
+
+  local stage <close> = staging.open()
+  if built then
+    built_folder.check_model(built, subject.model)
+    if settings.request.given.cc and subject.samples.has_expected then
+      errors.input("--cc: with --build and expected outputs there is nothing to compile; drop the flag")
+    end
+    subject.binary = binary.found(stage, built, settings.runner)
+  else
+    log.step(settings, "building the model")
+    subject.binary = binary.build_tiled(stage, graph, settings)
+  end
+  subject.reference = reference.open(stage, graph, settings)
+  subject.verdict = subject.reference:hold(subject.binary, subject.samples, subject.gates)
+  local result = subject.verdict --[[@as table]]
+  result.layers = settings.layers and require("layers").run(subject, stage) or nil
+  return result
+end
+
+---@type Command
+return {
+  name = "verify",
+  summary = "Build a model, run it on samples, and hold its outputs to accuracy gates.",
+  examples = {
+    'ingot verify net.onnx --data samples --precision_mode_v2 fp16 --gate "cosine>=0.999"',
+    "ingot verify net.onnx --data samples --precision_mode_v2 fp16 --layers -o report",
+    "ingot verify model.json --data photographs --build build-out/net/fast",
+    "ingot verify net.onnx --target generic --cc aarch64-linux-gnu-gcc --static --runner qemu-aarch64",
+  },
+  run = run,
+  describe = function(result)
+    return (result.layers and require("layers").describe(result.layers) .. "\n" or "") .. scorecard.describe(result)
+  end,
+  status = function(result)
+    return result.passed and 0 or 1
+  end,
+}
