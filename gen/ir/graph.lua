@@ -42,6 +42,9 @@ local view = require("ir.view")
 ---@field resizing Resizing of a resize
 ---@field lookup View? of an enlarge: what it writes for each value
 ---@field is_plain boolean? an enlarge goes pixel by pixel
+---@field actual View of a probe, like the next
+---@field reference View
+---@field is_exact boolean? no rewrite may change its bits, whatever the settings
 
 ---How a window slides. Each list has an entry for each spatial axis.
 ---@class Geometry
@@ -108,6 +111,8 @@ graph.kinds = {
   resize = { views = { "input", "sizes" }, exprs = {}, blocks = {} },
   -- output starts with input [H, W] scaled to the width and the height in sizes, row-major
   enlarge = { views = { "input", "lookup", "sizes" }, exprs = {}, blocks = {} },
+  -- output = the figures of kernels/probe.lua: the reference's range, and how far the other is from it
+  probe = { views = { "actual", "reference" }, exprs = {}, blocks = {} },
 }
 
 ---The views that the node itself reads, without those of its blocks.

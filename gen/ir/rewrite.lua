@@ -19,7 +19,7 @@ local rewrite = {}
 ---@param uses Uses
 ---@return Node
 local function exhaust(rule, node, uses)
-  while list.index_of(rule.kinds, node.kind) do
+  while list.index_of(rule.kinds, node.kind) and (rule.exact or not node.is_exact) do
     local results = { rule.rewrite(node, uses) }
     local replacement, absorbed = results[1], list.slice(results, 2)
     if not replacement then

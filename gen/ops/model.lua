@@ -66,11 +66,13 @@ end
 ---@param typing Typing
 ---@param input_types table<integer, string> where they are not the model's
 ---@param output_types table<integer, string>
+---@param lowering Lowering? of that typing, in place of the ordinary one
 ---@return Program without what later passes add
 ---@return string[] problems
 ---@return string[] refusals of shapes that depend on the data, which a rewrite may yet remove
-return function(source, typing, input_types, output_types)
-  local builder, lowering = typing.builder, Lowering.new(typing)
+return function(source, typing, input_types, output_types, lowering)
+  lowering = lowering or Lowering.new(typing)
+  local builder = typing.builder
   local inputs, outputs, known, scope = {}, {}, {}, {}
   for index, input in ipairs(source.inputs) do
     known[index] = false

@@ -27,6 +27,7 @@ local view = require("ir.view")
 ---@field facts NodeFacts[]
 ---@field facts_of table<SourceNode, NodeFacts>
 ---@field rounded table<Tensor, table<string, Tensor>>
+---@field overflows table<Tensor, integer> for each of those, the values that were too large for it
 ---@field split_weights table<string, { parts: View[], stacked: View? }>
 local Typing = {}
 Typing.__index = Typing
@@ -44,6 +45,7 @@ function Typing.new(builder, plans, survey, clips_weights)
     facts = survey and survey.facts or {},
     facts_of = survey and survey.facts_of or {},
     rounded = {},
+    overflows = {},
     split_weights = {},
   }, Typing)
 end
@@ -81,6 +83,7 @@ function Typing:rounded_constant(known, dtype)
   if not forms[dtype] then
     local overflows
     forms[dtype], overflows = constants.rounded(source.tensor, dtype, self.clips_weights)
+    self.overflows[forms[dtype]] = overflows
     if overflows > 0 then
       errors.notice(
         "constant %s has %s too large for %s, which %s",

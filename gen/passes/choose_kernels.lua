@@ -21,6 +21,7 @@ local families = {
   pack = require("kernels.pack"),
   resize = require("kernels.resize"),
   enlarge = require("kernels.enlarge"),
+  probe = require("kernels.probe").kernel,
   window = require("kernels.window"),
   matmul = require("kernels.gemm"),
   conv = require("kernels.conv"),

@@ -83,6 +83,7 @@ local function fuse(program, map, uses)
   for _, producer in ipairs(producers) do
     local fused = joined(program, producer, map)
     if fused then
+      program.enhancement:record(fused.skips)
       return fused, producer
     end
   end

@@ -152,12 +152,14 @@ local function enhance(growth, enhancement, uses)
     local enhanced = member.original.unrounded
       and band.cut(Enhancement.form_of(member.original), growth.space)
     member.node = enhanced and enhanced.node or member.node
+    enhancement:record(member.node.skips)
     local readers = list.filter(originals(members), function(reader)
       return enhancement:may_skip(link, reader) and uses.readers[link].nodes[reader]
     end)
     local is_between = #readers > 0 and #readers == uses:reader_count(link)
     if is_between and limits.edges[link] <= limits.settings.recomputation_threshold then
       wide[link], member.node.rules = true, list.join(member.node.rules or {}, { Enhancement.RULE })
+      enhancement:record({ { link = link, readers = (graph.provenance(readers)) } })
     end
   end
   return wide

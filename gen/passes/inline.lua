@@ -146,6 +146,7 @@ function inline.producers(program, only_inner)
       local result = cost and program.enhancement:join(producer, consumer, inline.merged)
       if result and (inline.is_vector(result) or cost == 0 and is_scalar_anyway(producer, consumer)) then
         result.repeated_cost = cost + (consumer.repeated_cost or 0) + (producer.repeated_cost or 0)
+        program.enhancement:record(result.skips)
         return result, producer
       end
     end

@@ -61,9 +61,10 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
+---@param tracer Tracer? does the second lowering
 ---@return Program program without what later passes add
 ---@return string[] problems
-return function(source, settings)
+return function(source, settings, tracer)
   local rewritten = rewrite(source, settings)
   local lowered = rewritten and rewritten.source or source
   local survey, precision = Typing.new(Builder.new(settings)), settings.precision
@@ -79,8 +80,10 @@ return function(source, settings)
   local is_changed = list.find(survey.facts, function(facts)
     return changes(facts, plans[facts.node])
   end)
-  if is_changed or next(input_types) or next(output_types) then
-    local typing = Typing.new(Builder.new(settings), plans, survey, precision.clips_weights)
+  local typing = Typing.new(Builder.new(settings), plans, survey, precision.clips_weights)
+  if tracer then
+    program, problems = tracer:lower(lowered, typing, input_types, output_types)
+  elseif is_changed or next(input_types) or next(output_types) then
     program, problems = lower_once(lowered, typing, input_types, output_types)
   end
   program.settings, program.plans, program.source_nodes = settings, plans, source_nodes

@@ -62,10 +62,11 @@ pipeline.pass_names = list.unique(PASSES)
 
 ---@param source SourceGraph
 ---@param settings Settings
+---@param tracer Tracer? makes it a program that measures each node
 ---@return Program? program
 ---@return string[] problems everything that stops the build
-function pipeline.try(source, settings)
-  local program, problems = lower(source, settings)
+function pipeline.try(source, settings, tracer)
+  local program, problems = lower(source, settings, tracer)
   if #problems > 0 then
     return nil, problems
   end
@@ -84,9 +85,10 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
+---@param tracer Tracer?
 ---@return Program
-function pipeline.run(source, settings)
-  local program, problems = pipeline.try(source, settings)
+function pipeline.run(source, settings, tracer)
+  local program, problems = pipeline.try(source, settings, tracer)
   if not program then
     local lines = #problems == 1 and problems
       or list.join({ #problems .. " problems stop the build:" }, problems)

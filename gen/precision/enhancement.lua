@@ -10,10 +10,16 @@ local terms = require("precision.terms")
 
 ---@class Node
 ---@field unrounded Node?
+---@field skips Skip[]? the roundings that its expressions leave out
+
+---A tensor that the sources of a group read before it is rounded.
+---@alias Skip { link: Tensor, readers: SourceNode[] }
 
 ---@class Enhancement
 ---@field keepers table<Tensor, SourceNode[]> for a tensor whose rounding may go, the readers that need it
 ---@field asks table<SourceNode, boolean> it computes, and is not on the blacklist
+---@field makers table<Tensor, SourceNode> of those tensors
+---@field skipped table<SourceNode, table<SourceNode, true>> for a node, those that read its result unrounded
 local Enhancement = {}
 Enhancement.__index = Enhancement
 
@@ -105,9 +111,10 @@ end
 ---@param survey FusionSurvey
 ---@return Enhancement
 function Enhancement.new(program, survey)
-  local self = setmetatable({ keepers = {}, asks = {} }, Enhancement)
+  local self = setmetatable({ keepers = {}, asks = {}, makers = {}, skipped = {} }, Enhancement)
+  local is_off = program.settings.exact or program.is_traced or not program.fusion.fuses
   -- TERM_STACK decides which nodes share a group, and must not decide their bits.
-  if program.settings.exact or not program.fusion.fuses or terms.splits_weights(program) then
+  if is_off or terms.splits_weights(program) then
     return self
   end
   program.rules[RULE.name] = RULE --[[@as Rule]]
@@ -122,7 +129,7 @@ function Enhancement.new(program, survey)
     local written = node.output.tensor
     local is_single = #node.sources == 1 and written.role == "temporary" and node.output:covers_tensor()
     if is_single and is_narrow(written.dtype) and not converts_input(node, survey.uses) then
-      self.keepers[written] = find_keepers(node, free, program, survey)
+      self.keepers[written], self.makers[written] = find_keepers(node, free, program, survey), node.sources[1]
     end
   end
   return self
@@ -146,6 +153,18 @@ function Enhancement:may_skip(link, consumer)
     and not list.find(keepers, function(keeper)
       return list.index_of(consumer.sources, keeper)
     end)
+end
+
+---Notes roundings that the program now leaves out for good.
+---@param skips Skip[]?
+function Enhancement:record(skips)
+  for _, skip in ipairs(skips or {}) do
+    local maker = self.makers[skip.link]
+    self.skipped[maker] = self.skipped[maker] or {}
+    for _, reader in ipairs(skip.readers) do
+      self.skipped[maker][reader] = true
+    end
+  end
 end
 
 ---The rounding of a store, for a value that is not stored after all.
@@ -215,8 +234,12 @@ function Enhancement:join(producer, consumer, merge)
   if not (rounded and (skips or producer.unrounded or consumer.unrounded)) then
     return rounded
   end
-  local unrounded =
-    merge(producer.unrounded or producer, consumer.unrounded or consumer, skips and unchanged or round)
+  local first, second = producer.unrounded or producer, consumer.unrounded or consumer
+  local unrounded = merge(first, second, skips and unchanged or round)
+  if unrounded then
+    local skip = skips and { link = producer.output.tensor, readers = consumer.sources } or nil
+    unrounded.skips = list.unique(list.join(first.skips or {}, second.skips or {}, { skip }))
+  end
   if unrounded and self:applies_to({ producer, consumer }) then
     return labelled(rounded, unrounded)
   end

@@ -1,0 +1,54 @@
+-- The kernel that measures a tensor against its reference. It sums in float64, in which no square of a
+-- float32 overflows.
+local Formula = require("kernels.formula")
+local Kernel = require("kernels.kernel")
+local c = require("emit.c")
+local list = require("ir.list")
+local view = require("ir.view")
+
+local probe = {}
+
+---What it writes, in order. A figure named after a type counts the reference's values that overflow it.
+probe.FIGURES = {
+  "lowest",
+  "highest",
+  "reference_squares",
+  "reference_nans",
+  "max_abs",
+  "error_squares",
+  "not_finite",
+  "float16",
+  "bfloat16",
+  "hifloat8",
+}
+
+-- The least magnitude that rounds to infinity.
+local OVERFLOWS = { float16 = 65520.0, bfloat16 = 0x1.ffp127, hifloat8 = 40960.0 }
+
+---@param node Node
+---@param target Target
+---@return Kernel
+function probe.kernel(node, target)
+  local kernel, order = Kernel.new(target), node.reference:memory_order()
+  local actual, reference = node.actual:permute(order), node.reference:permute(order)
+  local shape = view.merged_shape({ actual, reference })
+  local function element(source, role)
+    local terms = list.map(assert(source:try_reshape(shape)).strides, function(stride, axis)
+      return c.times("along_" .. axis - 1, stride)
+    end)
+    return Formula.widened(("%s[%s]"):format(kernel:pointer(source, role), c.sum(terms)), source.dtype)
+  end
+  kernel.tasks, kernel.cycles = 1, actual:count() * 8
+  return kernel:expand("probe", {
+    shape = shape,
+    figures = probe.FIGURES,
+    overflows = list.map(list.sorted_keys(OVERFLOWS), function(dtype)
+      return { dtype = dtype, least = c.literal("float64", OVERFLOWS[dtype]) }
+    end),
+    actual = element(actual, "actual"),
+    reference = element(reference, "reference"),
+    output = kernel:pointer(node.output, "output"),
+  })
+end
+
+return probe

@@ -1,0 +1,121 @@
+-- A report as one HTML page, with a plot of the errors along the graph.
+local errors = require("errors")
+local files = require("host.files")
+local folder = require("emit.folder")
+local host = require("host")
+local html = require("emit.html")
+local list = require("ir.list")
+local paths = require("paths")
+local phrases = require("layers.phrases")
+local rows = require("layers.rows")
+local staging = require("emit.staging")
+local template = require("emit.template")
+
+local page = {}
+
+local MARK = '<meta name="generator" content="ingot verify --layers">'
+
+-- In the plot's own units. Errors that are not finite sit in a lane above it, and zeros on its lower edge.
+local FRAME = { left = 70, right = 1180, top = 50, bottom = 340, lane = 22 }
+local LEAST_DECADE, GREATEST_DECADE, MOST_TICKS = -9, 3, 10
+
+---@param report LayersReport
+---@return integer low
+---@return integer high the powers of ten that hold the errors and the tolerance
+local function decades(report)
+  local least, most = math.huge, 0
+  local function include(value)
+    if value > 0 and value < math.huge then
+      least, most = math.min(least, value), math.max(most, value)
+    end
+  end
+  include(report.tolerance)
+  for _, row in ipairs(report.nodes) do
+    include(rows.severity(row.error))
+    include(rows.severity(row.own_error))
+  end
+  local low = math.floor(math.min(math.max(math.log(least, 10) - 0.3, LEAST_DECADE), 0))
+  return low, math.ceil(math.max(math.min(math.log(most, 10) + 0.1, GREATEST_DECADE), low + 2))
+end
+
+---@param report LayersReport
+---@return table for the template
+local function plot_of(report)
+  local low, high = decades(report)
+  local function height(value)
+    local share = math.min(math.max((math.log(value, 10) - low) / (high - low), 0), 1)
+    return ("%.1f"):format(
+      value == math.huge and FRAME.lane or FRAME.bottom - share * (FRAME.bottom - FRAME.top)
+    )
+  end
+  local places = list.filter(list.range(1, #report.nodes), function(place)
+    return report.nodes[place].own_error or report.nodes[place].overflows[1]
+  end)
+  local step, line = (FRAME.right - FRAME.left) / math.max(#places, 1), {}
+  local points = list.map(places, function(place, order)
+    local row, x = report.nodes[place], ("%.1f"):format(FRAME.left + (order - 0.5) * step)
+    local cells, own = phrases.cells(row), rows.severity(row.own_error)
+    line[#line + 1] = row.error and x .. "," .. height(rows.severity(row.error))
+    return {
+      index = place - 1,
+      x = x,
+      own = own > 0 and height(own),
+      overflow = row.overflows[1] and (row.overflows[1].hidden and "hidden" or "overflow"),
+      is_ticked = (order - 1) % math.ceil(#places / MOST_TICKS) == 0,
+      title = ("%s (%s, %s)\nerror %s, own %s\n%s"):format(
+        cells[1],
+        cells[2],
+        cells[3],
+        cells[6],
+        cells[7],
+        cells[8]
+      ),
+    }
+  end)
+  return {
+    points = points,
+    line = table.concat(line, " "),
+    step = ("%.2f"):format(step),
+    radius = ("%.1f"):format(math.min(math.max(step / 2, 1.5), 4)),
+    tolerance = height(report.tolerance),
+    grid = list.map(list.range(low, high), function(decade)
+      return { label = "1e" .. decade, y = height(10.0 ^ decade) }
+    end),
+  }
+end
+
+---Refuses to replace a file that is not such a page.
+---@param destination string a folder
+---@return string path
+function page.claim(destination)
+  folder.check(destination)
+  local path = destination:gsub("/+$", "") .. "/layers.html"
+  local earlier = files.status(path) and (files.map(path) or host.buffer(""))
+  if earlier and not earlier:bytes():find(MARK, 1, true) then
+    local foreign =
+      "%s is in the way, and --layers did not write it; move it, or choose another folder with -o"
+    errors.input(foreign, errors.quote(path))
+  end
+  return path
+end
+
+---@param report LayersReport
+---@param title string
+function page.write(report, title)
+  local text = template.expand("layers.html", {
+    mark = MARK,
+    escape = html.escape,
+    title = title,
+    report = report,
+    phrases = phrases,
+    culprit = report.culprit and report.culprit.index or false,
+    frame = FRAME,
+    plot = plot_of(report),
+  })
+  local reason = paths.make_folders(paths.parent(report.page), {}) or staging.write_file(report.page, text)
+  if reason then
+    errors.system("cannot write %s (%s); choose another folder with -o", errors.quote(report.page), reason)
+  end
+end
+
+return page
