@@ -25,6 +25,7 @@ local function run(words)
     require("cli.build"),
     require("cli.inspect"),
     require("cli.verify"),
+    require("cli.ab"),
     require("cli.knobs"),
   }
   local command, model, given = require("cli.arguments").parse(commands, words)
