@@ -20,6 +20,7 @@ local sample_folder = {}
 ---@field outputs_are_numbered boolean false where the numbers of a user's files would mean other outputs
 ---@field takes_images boolean
 ---@field skipped string[]
+---@field without_inputs string? a folder that has only outputs
 local Search = {}
 Search.__index = Search
 
@@ -41,6 +42,12 @@ end
 ---@return string
 local function stem_of(path)
   return (paths.base_name(path):gsub("%.%w+$", ""))
+end
+
+---@param folder string
+---@return boolean whether it is one sample, whose numbers count the model's inputs and outputs
+local function is_onnx_set(folder)
+  return folder:find("test_data_set_%d+/*$") ~= nil
 end
 
 ---@param path string
@@ -174,10 +181,11 @@ function Search:among(folder, candidates, depth)
   local others = outputs[1] and list.without(candidates, outputs) or candidates
   if #others == 0 and (#self.inputs > 0 or #outputs == 0) then
     list.extend(self.skipped, outputs)
+    self.without_inputs = self.without_inputs or outputs[1] and folder
     return {}
   end
   local inputs
-  if #self.inputs == 1 then
+  if #self.inputs == 1 and not (is_onnx_set(folder) and numbered(others, "input", 0)) then
     local series = list.filter(others, function(path)
       return number_of(path, "input")
     end)
@@ -241,13 +249,21 @@ function sample_folder.find(path, graph, settings)
     skipped = {},
   }, Search)
   local samples, skipped = search:under(path, 0), search.skipped
-  if not samples[1] then
+  local image = not settings.image and list.find(skipped, function(file)
+    return IMAGES[tensor_files.extension(file)]
+  end)
+  if not samples[1] and image then
+    local tensors = "%s: the model takes tensors; give it a description with an image section, or save .npy files"
+    errors.input(tensors, errors.plain(image))
+  elseif not samples[1] then
     errors.input(
       "%s: the folder holds no sample%s; fill it with %s, or with a folder for each sample (docs/accuracy.md)",
       errors.plain(path),
       skipped[1] and ", only " .. wording.names(skipped) or "",
       settings.image and "PNG or JPEG images" or ".npy files"
     )
+  elseif search.without_inputs and samples[1].expected then
+    require_all(search.without_inputs, "input", search.inputs, {})
   elseif skipped[1] then
     errors.notice("these belong to no sample, and are skipped: %s", wording.names(skipped))
   end

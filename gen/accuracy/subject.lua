@@ -1,5 +1,6 @@
 -- What verify, tune and ab start from: a model with fixed shapes, and the samples for it.
 
+local built_folder = require("accuracy.built_folder")
 local errors = require("errors")
 local list = require("ir.list")
 local sample_folder = require("accuracy.sample_folder")
@@ -72,11 +73,15 @@ end
 
 ---@param settings Settings
 ---@param record SettingsRecord
+---@param built BuiltFolder? which must be of this model
 ---@return Subject
-function subject.open(settings, record)
+function subject.open(settings, record, built)
   local takes_shapes = settings.data and not (settings.image or settings.build)
   local opened = (takes_shapes and read_fitted_model or read_model)(settings, record)
   source.refuse_problems(opened.model, settings)
+  if built then
+    built_folder.check_model(built, opened.model)
+  end
   if settings.data then
     opened.samples = samples.read(settings.data, opened.model.graph, opened.settings)
   else

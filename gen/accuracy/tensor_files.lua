@@ -31,7 +31,6 @@ end
 function tensor_files.read(path, raw)
   local extension = tensor_files.extension(path)
   if extension == "pb" then
-
     return tensors.reader(external.beside(path)):dense((protobuf.read_tensor(path)))
   elseif extension ~= "bin" then
     return npy.read(map(path))

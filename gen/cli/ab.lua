@@ -100,6 +100,10 @@ end
 ---@return Comparison
 local function run(settings)
   local variants = vary.variants(settings)
+  for _, variant in ipairs(variants) do
+    log.step(settings, "resolving " .. variant.name)
+    log.settings(variant.settings, variant.record)
+  end
   local stage <close> = staging.open()
   local built = list.map(variants, function(variant)
     return errors.within(variant.name, build, variant, stage)

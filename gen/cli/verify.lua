@@ -37,7 +37,7 @@ local function run(settings, record)
   if settings.build then
     built, settings, record = built_folder.open(settings)
   end
-  local subject = subjects.open(settings, record) --[[@as VerifiedSubject]]
+  local subject = subjects.open(settings, record, built) --[[@as VerifiedSubject]]
   local graph = subject.model.graph
   settings, subject.gates = subject.settings, gates.or_default(settings.gates)
   if not settings.gates[1] then
@@ -46,7 +46,6 @@ local function run(settings, record)
 
   local stage <close> = staging.open()
   if built then
-    built_folder.check_model(built, subject.model)
     if settings.request.given.cc and subject.samples.has_expected then
       errors.input("--cc: with --build and expected outputs there is nothing to compile; drop the flag")
     end

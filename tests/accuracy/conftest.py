@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from accuracy import verifying
+from accuracy.verifying import X
+
+
+@pytest.fixture(scope="session")
+def single(tmp_path_factory):
+    return verifying.build(verifying.echo({"x": X}), tmp_path_factory.mktemp("single"))
+
+
+@pytest.fixture(scope="session")
+def double(tmp_path_factory):
+    model = verifying.echo({"ids:0": X.astype(np.int64), "a/mask": X})
+    return verifying.build(model, tmp_path_factory.mktemp("double"))
