@@ -162,7 +162,8 @@ end
 ---@return SourceTensor[] outputs
 function Binary:run(sample, extra_inputs)
   local outputs, complaint = self:try(sample, extra_inputs)
-  return outputs or errors.input("%s: the model refuses this sample\n%s", errors.plain(sample.name), complaint)
+  return outputs
+    or errors.input("%s: the model refuses this sample\n%s", errors.plain(sample.name), complaint)
 end
 
 ---@param seconds number
@@ -175,7 +176,8 @@ function Binary:bench(seconds, threads, sample)
   if not accepted then
     errors.input("%s", output)
   end
-  return json.decode(output:match('{"min_ms"[^\n]*') or "") or errors.system("the binary gave no times\n%s", output)
+  return json.decode(output:match('{"min_ms"[^\n]*') or "")
+    or errors.system("the binary gave no times\n%s", output)
 end
 
 return binary

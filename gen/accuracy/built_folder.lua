@@ -103,7 +103,10 @@ end
 local function refuse_idle_flags(settings)
   for _, declaration in ipairs(declarations) do
     if settings.request.given[declaration.name] and not list.index_of(STILL_USED, declaration.name) then
-      errors.input("%s would not change the binary that --build names; drop one of the two", resolver.flag(declaration))
+      errors.input(
+        "%s would not change the binary that --build names; drop one of the two",
+        resolver.flag(declaration)
+      )
     end
   end
 end
@@ -126,7 +129,8 @@ function built_folder.open(settings)
   end
   local actual = staging.hash_file(built.binary)
   if not actual then
-    local missing = "--build: there is no binary %s; build without --no_compile, or run the manifest's command"
+    local missing =
+      "--build: there is no binary %s; build without --no_compile, or run the manifest's command"
     errors.input(missing, errors.quote(built.binary))
   elseif sha256 and actual ~= sha256 then
     errors.notice("%s has changed since it was built", errors.quote(built.binary))
@@ -161,7 +165,12 @@ function built_folder.check_model(built, model)
   }) do
     local key, own, noun, remedy = table.unpack(source, 1, 4)
     if hashes_of(built.sources[key]) ~= hashes_of(own) then
-      errors.input("--build: %s was built from another %s; %s, or build again", errors.quote(built.folder), noun, remedy)
+      errors.input(
+        "--build: %s was built from another %s; %s, or build again",
+        errors.quote(built.folder),
+        noun,
+        remedy
+      )
     end
   end
 end

@@ -28,7 +28,10 @@ local NAN = 0 / 0
 function metrics.reading(output, settings)
   local image = settings.image or {} --[[@as ImageSection]]
   local labels = image.class_map and "all" or image.top_k and output.dtype == "int64" and "first" or nil
-  return { labels = labels, is_channels_last = image.layout == "nhwc" or settings.input_format:find("C$") ~= nil }
+  return {
+    labels = labels,
+    is_channels_last = image.layout == "nhwc" or settings.input_format:find("C$") ~= nil,
+  }
 end
 
 ---@param problem string
@@ -47,7 +50,14 @@ end
 local function of_numbers(found)
   if found.infinities > 0 then
     local problem = wording.count(found.infinities, "unmatched infinite value")
-    return { max_abs = math.huge, max_rel = math.huge, rel_l2 = math.huge, cosine = NAN, problem = problem, nans = 0 }
+    return {
+      max_abs = math.huge,
+      max_rel = math.huge,
+      rel_l2 = math.huge,
+      cosine = NAN,
+      problem = problem,
+      nans = 0,
+    }
   end
   local norms = math.sqrt(found.actual_squares * found.expected_squares)
   local cosine = norms > 0 and found.products / norms or found.unequal == 0 and 1.0 or 0.0

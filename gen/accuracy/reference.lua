@@ -29,7 +29,8 @@ Reference.__index = Reference
 ---@param keeps boolean? whether outputs stay on disk, for samples that are run many times
 ---@return Reference
 function reference.open(stage, graph, settings, keeps)
-  local fields = { stage = stage, graph = graph, users = settings, kept = keeps and {} or nil, kept_count = 0 }
+  local fields =
+    { stage = stage, graph = graph, users = settings, kept = keeps and {} or nil, kept_count = 0 }
   return setmetatable(fields, Reference)
 end
 
@@ -76,7 +77,8 @@ local function check_expected(sample, outputs)
     local fits = #tensor.shape == #output.shape
       and (dtypes[tensor.dtype].kind == "float") == (dtypes[output.dtype].kind == "float")
     for axis, size in ipairs(output.shape) do
-      fits = fits and (size == tensor.shape[axis] or list.index_of(output.dynamic_axes or {}, axis - 1) ~= nil)
+      fits = fits
+        and (size == tensor.shape[axis] or list.index_of(output.dynamic_axes or {}, axis - 1) ~= nil)
     end
     if not fits then
       errors.input(

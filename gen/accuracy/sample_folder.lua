@@ -93,7 +93,10 @@ local function match(candidates, side, names, may_number)
   for index, name in ipairs(names) do
     local own = may_number and numbered(candidates, side, index - 1) or nil
     local by_name = named(candidates, name)
-    matched[index] = by_number and own or by_name or own and not list.index_of(names, stem_of(own)) and own or nil
+    matched[index] = by_number and own
+      or by_name
+      or own and not list.index_of(names, stem_of(own)) and own
+      or nil
   end
   local surplus = by_number and numbered(candidates, side, #names)
   if surplus then
@@ -124,7 +127,11 @@ end
 function Search:entries(folder)
   local names, reason = files.list(folder)
   if not names then
-    errors.input("%s: cannot read the folder (%s); check its path and permissions", errors.plain(folder), reason)
+    errors.input(
+      "%s: cannot read the folder (%s); check its path and permissions",
+      errors.plain(folder),
+      reason
+    )
   end
   local by_key, candidates, folders = {}, {}, {}
   for _, name in ipairs(names or {}) do
@@ -173,9 +180,10 @@ end
 ---@return SampleFiles[]
 function Search:among(folder, candidates, depth)
   local outputs = list.filter(candidates, function(path)
-    local is_output = number_of(path, "output") or list.find(self.outputs, function(name)
-      return named({ path }, name) and not list.index_of(self.inputs, name)
-    end)
+    local is_output = number_of(path, "output")
+      or list.find(self.outputs, function(name)
+        return named({ path }, name) and not list.index_of(self.inputs, name)
+      end)
     return is_output and not IMAGES[tensor_files.extension(path)]
   end)
   local others = outputs[1] and list.without(candidates, outputs) or candidates
@@ -190,8 +198,14 @@ function Search:among(folder, candidates, depth)
       return number_of(path, "input")
     end)
     local own = #others == 1 and others[1] or #series <= 1 and (named(others, self.inputs[1]) or series[1])
-    local is_pair = own and #outputs == 1 and (number_of(own, "input") or 0) == number_of(outputs[1], "output")
-    if not own or not outputs[1] and (depth == 0 or #others == 1) or is_pair and number_of(outputs[1], "output") > 0 then
+    local is_pair = own
+      and #outputs == 1
+      and (number_of(own, "input") or 0) == number_of(outputs[1], "output")
+    if
+      not own
+      or not outputs[1] and (depth == 0 or #others == 1)
+      or is_pair and number_of(outputs[1], "output") > 0
+    then
       return self:one_for_each(others, outputs)
     end
     inputs = { own }
@@ -249,11 +263,13 @@ function sample_folder.find(path, graph, settings)
     skipped = {},
   }, Search)
   local samples, skipped = search:under(path, 0), search.skipped
-  local image = not settings.image and list.find(skipped, function(file)
-    return IMAGES[tensor_files.extension(file)]
-  end)
+  local image = not settings.image
+    and list.find(skipped, function(file)
+      return IMAGES[tensor_files.extension(file)]
+    end)
   if not samples[1] and image then
-    local tensors = "%s: the model takes tensors; give it a description with an image section, or save .npy files"
+    local tensors =
+      "%s: the model takes tensors; give it a description with an image section, or save .npy files"
     errors.input(tensors, errors.plain(image))
   elseif not samples[1] then
     errors.input(

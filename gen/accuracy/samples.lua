@@ -44,7 +44,9 @@ local function read_input(path, input, settings)
     paths.map_input(path)
     return { file = path, dtype = "uint8", shape = {} }
   end
-  local shape, is_narrowed = input.shape --[[@as integer[] ]], list.index_of(settings.input_fp16_nodes, input.name)
+  local shape, is_narrowed =
+    input.shape, --[[@as integer[] ]]
+    list.index_of(settings.input_fp16_nodes, input.name)
   local tensor = tensor_files.read(path, { dtype = is_narrowed and "float16" or input.dtype, shape = shape })
   local mismatch = ("the file holds %s %s, but input %s is %s %s"):format(
     tensor.dtype,
@@ -57,7 +59,11 @@ local function read_input(path, input, settings)
     errors.input("%s; convert it with astype", mismatch)
   elseif not list.equal(tensor.shape, shape) then
     local is_rearranged = list.product(tensor.shape) == list.product(shape)
-    errors.input("%s; %s", mismatch, is_rearranged and "reshape or transpose it" or "give each sample that shape")
+    errors.input(
+      "%s; %s",
+      mismatch,
+      is_rearranged and "reshape or transpose it" or "give each sample that shape"
+    )
   end
   return tensor --[[@as SampleInput]]
 end
@@ -66,7 +72,8 @@ end
 ---@return SourceTensor
 local function read_expected(path)
   local tensor = tensor_files.read(path)
-  return dtypes[tensor.dtype] and tensor or errors.input("ingot has no type %s; convert the file", tensor.dtype)
+  return dtypes[tensor.dtype] and tensor
+    or errors.input("ingot has no type %s; convert the file", tensor.dtype)
 end
 
 ---@param index integer

@@ -81,7 +81,10 @@ local function judge(gate, outputs)
     end
   end
   if not worst then
-    errors.input("the gate %s needs an output with several classes along an axis; use another gate", gate.text)
+    errors.input(
+      "the gate %s needs an output with several classes along an axis; use another gate",
+      gate.text
+    )
   end
   return {
     gate = gate.text,
@@ -133,14 +136,16 @@ function scorecard.describe(verdict)
   local failed = list.filter(verdict.gates, function(judged)
     return not judged.passed
   end)
-  local rows = list.join({ { "output", table.unpack(metrics.NAMES) } }, list.map(verdict.outputs, scorecard.output_row))
+  local rows =
+    list.join({ { "output", table.unpack(metrics.NAMES) } }, list.map(verdict.outputs, scorecard.output_row))
   return ("The worst of %s%s%s:\n%s\n%s\n%s\n"):format(
     wording.count(verdict.samples, "sample"),
     verdict.data and " from " .. verdict.data or "",
     verdict.reference and ", against " .. verdict.reference or "",
     wording.columns(rows),
     wording.columns(list.map(verdict.gates, scorecard.gate_row)),
-    verdict.passed and "Passed." or ("Failed %d of %s."):format(#failed, wording.count(#verdict.gates, "gate"))
+    verdict.passed and "Passed."
+      or ("Failed %d of %s."):format(#failed, wording.count(#verdict.gates, "gate"))
   )
 end
 

@@ -15,9 +15,10 @@ local INDEXING = { "Gather", "GatherElements", "GatherND", "Scatter", "ScatterEl
 ---@param graph SourceGraph
 ---@return integer size that an index must stay below; 1 where only lowering would tell
 local function indexed_size(node, graph)
-  local indexed = graph.constants[node.inputs[1]] or list.find(graph.inputs, function(input)
-    return input.name == node.inputs[1]
-  end)
+  local indexed = graph.constants[node.inputs[1]]
+    or list.find(graph.inputs, function(input)
+      return input.name == node.inputs[1]
+    end)
   if not indexed or node.op:find("ND$") then
     return 1
   end
@@ -49,12 +50,15 @@ end
 ---@return SourceTensor[]
 return function(graph, settings, seed)
   return list.map(graph.inputs, function(input, index)
-    local shape, dtype = input.shape --[[@as integer[] ]], dtypes[input.dtype]
+    local shape, dtype =
+      input.shape, --[[@as integer[] ]]
+      dtypes[input.dtype]
     if settings.image then
       shape = { math.min(shape[1], FRAME_HEIGHT), math.min(shape[2], FRAME_WIDTH), 3 }
     end
     local own_seed, count = seed * #graph.inputs + index, list.product(shape)
-    local data = dtype.kind == "float" and evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
+    local data = dtype.kind == "float"
+        and evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
       or noise.integers(own_seed, count, dtype.bytes, bound_of(input, graph))
     return { dtype = dtype.name, shape = shape, data = data }
   end)

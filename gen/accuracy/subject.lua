@@ -61,7 +61,11 @@ local function read_fitted_model(settings, record)
     elseif not errors.is(fitted) then
       error(fitted, 0)
     elseif opened.model.problems[1] then
-      errors.input("%s: the first sample's shapes do not suit the model\n%s", errors.plain(settings.data), fitted.message)
+      errors.input(
+        "%s: the first sample's shapes do not suit the model\n%s",
+        errors.plain(settings.data),
+        fitted.message
+      )
     end
     -- The shapes are fixed, and reading the samples will name the file that has another.
   end

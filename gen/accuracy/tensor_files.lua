@@ -47,7 +47,10 @@ function tensor_files.write(path, tensor)
     return table.remove(chunks)
   end)
   if reason then
-    errors.system("cannot write in the temporary folder (%s); free some space, or point $TMPDIR elsewhere", reason)
+    errors.system(
+      "cannot write in the temporary folder (%s); free some space, or point $TMPDIR elsewhere",
+      reason
+    )
   end
 end
 

@@ -36,7 +36,8 @@ local function build(variant, stage)
   local built = variant --[[@as BuiltVariant]]
   built.binary = binary.build_tiled(stage, subject.model.graph, subject.settings)
   built.binary.program = nil -- or every variant's weights would stay in memory
-  built.samples, built.sample, built.threads = subject.samples, subject.samples:get(1), subject.settings.threads
+  built.samples, built.sample, built.threads =
+    subject.samples, subject.samples:get(1), subject.settings.threads
   collectgarbage()
   return built
 end
@@ -122,7 +123,13 @@ local function run(settings)
   local passed = not list.find(reports, function(report)
     return report.comparison and not report.comparison.passed or report.incomparable and settings.gate[1]
   end)
-  return { variants = reports, passed = passed, samples = samples.count, data = samples.origin, rounds = race.ROUNDS }
+  return {
+    variants = reports,
+    passed = passed,
+    samples = samples.count,
+    data = samples.origin,
+    rounds = race.ROUNDS,
+  }
 end
 
 ---@param speedup Spread?
@@ -132,7 +139,12 @@ local function show_speedup(speedup)
     return "-"
   end
   local is_noise = speedup.least <= 1 and speedup.most >= 1
-  return ("%.2fx (%.2f to %.2f%s)"):format(speedup.median, speedup.least, speedup.most, is_noise and ", noise" or "")
+  return ("%.2fx (%.2f to %.2f%s)"):format(
+    speedup.median,
+    speedup.least,
+    speedup.most,
+    is_noise and ", noise" or ""
+  )
 end
 
 ---@param variant ComparedVariant
@@ -166,7 +178,12 @@ local function details_of(variant, result)
     rows[#rows + 1] = list.join(scorecard.output_row(output), { output.worst.max_abs.problem })
   end
   local judged = wording.columns(list.map(verdict.gates, scorecard.gate_row))
-  return ("\n%s against %s, on the worst sample:\n%s%s"):format(variant.name, first, wording.columns(rows), judged)
+  return ("\n%s against %s, on the worst sample:\n%s%s"):format(
+    variant.name,
+    first,
+    wording.columns(rows),
+    judged
+  )
 end
 
 ---@param result Comparison

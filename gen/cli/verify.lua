@@ -41,7 +41,10 @@ local function run(settings, record)
   local graph = subject.model.graph
   settings, subject.gates = subject.settings, gates.or_default(settings.gates)
   if not settings.gates[1] then
-    errors.notice("no gate is given, so they are %s; choose others with --gate", table.concat(gates.DEFAULT, " and "))
+    errors.notice(
+      "no gate is given, so they are %s; choose others with --gate",
+      table.concat(gates.DEFAULT, " and ")
+    )
   end
 
   local stage <close> = staging.open()
@@ -73,7 +76,8 @@ return {
   },
   run = run,
   describe = function(result)
-    return (result.layers and require("layers").describe(result.layers) .. "\n" or "") .. scorecard.describe(result)
+    return (result.layers and require("layers").describe(result.layers) .. "\n" or "")
+      .. scorecard.describe(result)
   end,
   status = function(result)
     return result.passed and 0 or 1

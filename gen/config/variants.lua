@@ -73,7 +73,11 @@ function variants.build_words(settings)
   local words = { "ingot", "build", settings.request.model }
   for _, declaration in ipairs(declarations) do
     local uses, flag = settings.request.given[declaration.name], resolver.flag(declaration)
-    if uses and resolver.applies(declaration, "build") and not list.index_of(NOT_PASSED_ON, declaration.name) then
+    if
+      uses
+      and resolver.applies(declaration, "build")
+      and not list.index_of(NOT_PASSED_ON, declaration.name)
+    then
       words[#words + 1] = uses == true and flag or nil
       for _, text in ipairs(type(uses) == "table" and uses or {}) do
         words[#words + 1] = flag .. "=" .. text

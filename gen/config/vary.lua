@@ -37,7 +37,8 @@ local function find_setting(name)
     local names = list.map(declarations, function(declaration)
       return declaration.name
     end)
-    local unknown = "--vary: %s is no setting%s, and knobs are in capitals; see `ingot ab --help` and `ingot knobs`"
+    local unknown =
+      "--vary: %s is no setting%s, and knobs are in capitals; see `ingot ab --help` and `ingot knobs`"
     errors.input(unknown, errors.quote(name), wording.suggestion(key, names))
   end
   return found
@@ -62,7 +63,10 @@ local function read_axes(settings)
   for _, word in ipairs(settings.vary) do
     local name, text = word:match("^([^=]+)=(.*)$")
     if not name then
-      errors.input("--vary: %s is not NAME=VALUE; write for example --vary EPI=0 --vary EPI=1", errors.quote(word))
+      errors.input(
+        "--vary: %s is not NAME=VALUE; write for example --vary EPI=0 --vary EPI=1",
+        errors.quote(word)
+      )
     end
     local declaration = find_setting(name)
     name = declaration and declaration.name or name
@@ -74,7 +78,10 @@ local function read_axes(settings)
   end
   for _, axis in ipairs(axes) do
     if not axis.texts[2] then
-      errors.input("--vary: %s has only one value; give another with a second --vary", errors.quote(axis.name))
+      errors.input(
+        "--vary: %s has only one value; give another with a second --vary",
+        errors.quote(axis.name)
+      )
     elseif is_also_fixed(axis, settings.request.given) then
       errors.input("--vary: %s is also set for all variants; keep one of the two", errors.quote(axis.name))
     end

@@ -147,7 +147,8 @@ static int same_choices(lua_State *lua) {
     lua_Integer same = 0;
     for (size_t block = 0; block < actual.count; block += classes * stride)
         for (size_t first = block; first < block + stride; first++)
-            same += best_class(&actual, first, classes, stride) == best_class(&expected, first, classes, stride);
+            same +=
+                best_class(&actual, first, classes, stride) == best_class(&expected, first, classes, stride);
     lua_pushinteger(lua, same);
     return 1;
 }

@@ -1,3 +1,5 @@
+"""Builds that the tests share: echoes of one input, and of two."""
+
 import numpy as np
 import pytest
 
@@ -6,11 +8,11 @@ from accuracy.verifying import X
 
 
 @pytest.fixture(scope="session")
-def single(tmp_path_factory):
+def single(tmp_path_factory: pytest.TempPathFactory) -> verifying.Built:
     return verifying.build(verifying.echo({"x": X}), tmp_path_factory.mktemp("single"))
 
 
 @pytest.fixture(scope="session")
-def double(tmp_path_factory):
+def double(tmp_path_factory: pytest.TempPathFactory) -> verifying.Built:
     model = verifying.echo({"ids:0": X.astype(np.int64), "a/mask": X})
     return verifying.build(model, tmp_path_factory.mktemp("double"))

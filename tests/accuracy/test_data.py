@@ -11,7 +11,13 @@ from accuracy.verifying import X, worst, write
 from command_support import INGOT, assert_failed
 
 IDS = X.astype(np.int64)
-STRAYS = {".DS_Store": b"\0", "._input_0.npy": b"\0", "__MACOSX/input_0.npy": b"\0", "Thumbs.db": b"", "a.txt": b""}
+STRAYS = {
+    ".DS_Store": b"\0",
+    "._input_0.npy": b"\0",
+    "__MACOSX/input_0.npy": b"\0",
+    "Thumbs.db": b"",
+    "a.txt": b"",
+}
 
 
 def saved(array):
@@ -78,7 +84,10 @@ def test_loose_arrays_are_held_to_the_reference_build(single, tmp_path):
         ({}, ["holds no sample", ".npy files"]),
         (STRAYS, ["holds no sample"]),
         ({"cat.jpg": b""}, ["cat.jpg", "image section"]),
-        ({"a.npy": X, "b.npy": X.astype(np.float64)}, ["b.npy", "float64 [2, 4]", "float32 [2, 4]", "astype"]),
+        (
+            {"a.npy": X, "b.npy": X.astype(np.float64)},
+            ["b.npy", "float64 [2, 4]", "float32 [2, 4]", "astype"],
+        ),
         ({"a.npy": X.T}, ["a.npy", "[4, 2]", "[2, 4]", "transpose"]),
         ({"a.npy": X[:1]}, ["a.npy", "[1, 4]", "[2, 4]"]),
         ({"a.npy": X.astype(str)}, ["a.npy", "not real numbers"]),
@@ -138,7 +147,17 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, extension):
         for number in range(count):
             for side in ("input", "output"):
                 (data / f"{side}_{number}.{extension}").hardlink_to(original)
-        command = ["time", "--format=%M", INGOT, "verify", built.model, "--build", built.folder, "--data", data]
+        command = [
+            "time",
+            "--format=%M",
+            INGOT,
+            "verify",
+            built.model,
+            "--build",
+            built.folder,
+            "--data",
+            data,
+        ]
         return int(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()[-1])
 
     # The 80 further samples hold 160 MiB.

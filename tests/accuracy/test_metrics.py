@@ -25,7 +25,14 @@ PORTS = [
     (np.int64, (50,), None),
     (np.bool_, (50,), None),
 ]
-LOOSEST = ["max_abs<=1e300", "max_rel<=1e300", "rel_l2<=1e300", "cosine>=-1", "argmax_agreement>=0", "identical"]
+LOOSEST = [
+    "max_abs<=1e300",
+    "max_rel<=1e300",
+    "rel_l2<=1e300",
+    "cosine>=-1",
+    "argmax_agreement>=0",
+    "identical",
+]
 
 
 def is_float(dtype):

@@ -70,7 +70,9 @@ def test_seeded_inputs_are_valid_repeatable_and_come_with_a_warning(tmp_path):
 def test_the_flags_gates_replace_the_configurations_and_those_the_descriptions(tmp_path):
     save(verifying.echo({"x": X}), tmp_path)
     configurations = {"plain": {}, "strict": {"gates": ["identical"]}}
-    model = describe(tmp_path, gates=["max_abs<=2"], configurations=configurations, default_configuration="plain")
+    model = describe(
+        tmp_path, gates=["max_abs<=2"], configurations=configurations, default_configuration="plain"
+    )
     data = write_pairs(tmp_path / "data", [(X + 1, X)])
     strict = verifying.build(model, tmp_path, "--config=strict")
 
@@ -119,7 +121,9 @@ def test_images_and_their_class_maps(tmp_path):
 
 def test_a_sample_that_the_model_refuses(tmp_path):
     table = numpy_helper.from_array(X, "table")
-    model = make_model([node("Gather", "table x", "y")], [value("x", (1,), TensorProto.INT64)], initializers=[table])
+    model = make_model(
+        [node("Gather", "table x", "y")], [value("x", (1,), TensorProto.INT64)], initializers=[table]
+    )
     data = write_pairs(tmp_path / "data", [(np.int64([2]), X[:1])])
     assert_failed(ingot("verify", save(model, tmp_path), QUICK, "--data", data), 2, "s0", "out of range")
 
@@ -133,17 +137,22 @@ def test_a_cross_build_has_the_bits_of_this_machines(tmp_path):
     built = verifying.build(DIGITS / "model.onnx", tmp_path, *CROSS)
     machine = (built.folder / "digits").read_bytes()[18]
     assert machine == 183  # EM_AARCH64
-    (expected,) = ReferenceEvaluator(str(built.model)).run(None, {onnx.load(built.model).graph.input[0].name: x})
+    (expected,) = ReferenceEvaluator(str(built.model)).run(
+        None, {onnx.load(built.model).graph.input[0].name: x}
+    )
     data = write_pairs(tmp_path / "pairs", [(x, expected)])
     assert built.verdict(data, "--runner=qemu-aarch64", "--gate=max_abs<=1e-5")["passed"]
 
 
 @pytest.mark.parametrize(
-    ("body", "phrase"), [(None, "cannot run"), ("echo broken; exit 9", "status 9\nbroken"), ("true", "wrote no output")]
+    ("body", "phrase"),
+    [(None, "cannot run"), ("echo broken; exit 9", "status 9\nbroken"), ("true", "wrote no output")],
 )
 def test_a_runner_that_fails(single, tmp_path, body, phrase):
     runner = script(tmp_path / "runner", body) if body else tmp_path / "absent"
-    assert_failed(single.run(write_pairs(tmp_path / "data", [(X, X)]), "--runner", runner), 3, "--runner", phrase)
+    assert_failed(
+        single.run(write_pairs(tmp_path / "data", [(X, X)]), "--runner", runner), 3, "--runner", phrase
+    )
 
 
 def test_a_runner_takes_arguments(single, tmp_path):
