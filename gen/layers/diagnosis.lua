@@ -1,23 +1,31 @@
--- Which node is to blame, and which nodes must be float32 to mend it.
+-- Which node is to blame.
 local list = require("ir.list")
 local rows = require("layers.rows")
 
 local diagnosis = {}
 
----@alias FaultKind "reference_nan"|"overflow"|"hidden_overflow"|"not_finite"|"error"|"largest_error"
+---@alias FaultKind
+---| "reference_nan"
+---| "overflow"
+---| "hidden_overflow"
+---| "not_finite"
+---| "error"
+---| "magnifies"
+---| "largest_error"
 
 ---@class Fault
 ---@field layer Layer
 ---@field kind FaultKind
+---@field is_absorbed boolean? an overflow that does no harm
 
 -- The most that one rounding changes a value, relative to it.
-local ROUNDOFF = { float16 = 2 ^ -11, bfloat16 = 2 ^ -8, hifloat8 = 2 ^ -4 }
+diagnosis.ROUNDOFF = { float16 = 2 ^ -11, bfloat16 = 2 ^ -8, hifloat8 = 2 ^ -4 }
 local FLOAT32_ROUNDOFF = 2 ^ -20 -- with room for the order of sums
 local ROUNDINGS_ALLOWED = 8
 -- A fault has faded once the accumulated error is this much smaller.
 local FADING = 100
--- One operand's rounding may take this share of the tolerance.
-local OPERAND_SHARE = 1 / 4
+-- Sound layers seldom do more than double an error.
+local MAGNIFYING = 8
 
 ---The rel_l2 above which a node fails. Only the gates that ignore scale mean anything inside the graph.
 ---@param gates Gate[]
@@ -33,7 +41,7 @@ function diagnosis.tolerance(gates, layers)
     end
   end
   for _, layer in ipairs(layers) do
-    roundoff = math.max(roundoff, ROUNDOFF[layer.row.dtype] or 0)
+    roundoff = math.max(roundoff, diagnosis.ROUNDOFF[layer.row.dtype] or 0)
   end
   return implied < math.huge and implied or ROUNDINGS_ALLOWED * roundoff
 end
@@ -42,7 +50,7 @@ end
 ---@param of string?
 ---@param hidden boolean?
 ---@return Overflow?
-local function overflow_of(layer, of, hidden)
+function diagnosis.overflow_of(layer, of, hidden)
   return list.find(layer.row.overflows, function(overflow)
     return (of or overflow.of) == overflow.of and (hidden == nil or overflow.hidden == hidden)
   end)
@@ -59,8 +67,18 @@ end
 ---@return boolean
 local function has_sound_operands(layer)
   return not list.find(layer.operands, function(operand)
-    return overflow_of(operand, "result", false)
+    return diagnosis.overflow_of(operand, "result", false)
   end)
+end
+
+---@param layer Layer
+---@return number how many times its error is that of its worst operand; 1 if that is unknown
+function diagnosis.gain(layer)
+  local inherited = 0
+  for _, operand in ipairs(layer.operands) do
+    inherited = math.max(inherited, rows.severity(operand.row.error or operand.row.own_error))
+  end
+  return inherited > 0 and inherited < math.huge and rows.severity(layer.row.error) / inherited or 1
 end
 
 ---@param layer Layer
@@ -68,7 +86,7 @@ end
 ---@return FaultKind?
 local function fault_kind(layer, tolerance)
   local row = layer.row
-  if overflow_of(layer, nil, false) then
+  if diagnosis.overflow_of(layer, nil, false) then
     return "overflow"
   elseif not has_sound_operands(layer) then
     return nil
@@ -78,11 +96,35 @@ local function fault_kind(layer, tolerance)
   end)
   if is_not_finite(row.own_error) or is_not_finite(row.error) and not inherits then
     return "not_finite"
+  elseif rows.severity(row.own_error) > tolerance then
+    return "error"
   end
-  return rows.severity(row.own_error) > tolerance and "error" or nil
+  return rows.severity(row.error) > tolerance and diagnosis.gain(layer) >= MAGNIFYING and "magnifies" or nil
 end
 
----Whether a node's error lasts as far as an output. That of a clipped mask ends at its softmax.
+---Whether every node that gets values which overflowed here makes a sound result of them, as a softmax does
+---of a mask. Own errors tell, so it does not matter what else has gone wrong by then.
+---@param start Layer
+---@param tolerance number
+---@return boolean
+local function is_absorbed(start, tolerance)
+  local queue, is_queued = { start }, {}
+  for _, layer in ipairs(queue) do
+    if diagnosis.overflow_of(layer, "result") then
+      if layer.is_output then
+        return false
+      end
+      for _, consumer in ipairs(layer.consumers) do
+        queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
+      end
+    elseif layer == start or rows.severity(layer.row.own_error) > tolerance then
+      return false
+    end
+  end
+  return true
+end
+
+---Whether a node's error lasts as far as an output.
 ---@param start Layer
 ---@return boolean
 local function reaches_output(start)
@@ -107,84 +149,32 @@ end
 ---@param passed boolean the gates hold, so that only overflows are worth a word
 ---@return Fault[] the culprit first, and then the others that a fix should mend
 function diagnosis.faults(layers, tolerance, passed)
-  local found, hidden = {}, {}
+  local found, hidden, absorbed = {}, {}, {}
   for _, layer in ipairs(layers) do
     local kind = fault_kind(layer, tolerance)
     if not passed and (layer.row.reference_nans or 0) > 0 and reaches_output(layer) then
       return { { layer = layer, kind = "reference_nan" } }
     elseif kind == "overflow" or kind and not passed then
-      found[#found + 1] = { layer = layer, kind = kind }
+      absorbed[layer] = kind == "overflow" and is_absorbed(layer, tolerance)
+      found[#found + 1] = { layer = layer, kind = kind, is_absorbed = absorbed[layer] }
     end
-    hidden[#hidden + 1] = overflow_of(layer, nil, true) and { layer = layer, kind = "hidden_overflow" } or nil
+    hidden[#hidden + 1] = diagnosis.overflow_of(layer, nil, true)
+        and { layer = layer, kind = "hidden_overflow" }
+      or nil
   end
-  local lasting = not passed
-    and list.find(found, function(fault)
-      return reaches_output(fault.layer)
-    end)
-  if passed or lasting then
-    return list.unique(list.join({ lasting or nil }, found, hidden))
+  local culprit = list.find(found, function(fault)
+    return not fault.is_absorbed and (passed or reaches_output(fault.layer))
+  end)
+  if passed or culprit then
+    return list.unique(list.join({ culprit or hidden[1] }, found, hidden))
   end
-  -- What is left are small errors that add up, or that a later node magnifies.
+  -- What is left are small errors that add up.
   local largest
   for _, layer in ipairs(layers) do
     local is_larger = rows.severity(layer.row.own_error) > rows.severity(largest and largest.row.own_error)
-    largest = is_larger and reaches_output(layer) and layer or largest
+    largest = is_larger and not absorbed[layer] and reaches_output(layer) and layer or largest
   end
   return list.join({ largest and { layer = largest, kind = "largest_error" } }, found, hidden)
-end
-
----@param layer Layer
----@return number of the coarsest type that it reads or stores
-local function roundoff_of(layer)
-  local roundoff = ROUNDOFF[layer.row.dtype] or 0
-  for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
-    for _, dtype in pairs(side) do
-      roundoff = math.max(roundoff, ROUNDOFF[dtype] or 0)
-    end
-  end
-  return roundoff
-end
-
----A node that magnifies the rounding of its operands needs their makers wide, and theirs in turn for as long
----as the values are too large beside its result.
----@param failing Layer
----@param tolerance number
----@return Layer[]
-local function with_operands(failing, tolerance)
-  local chain = list.join({ failing }, failing.operands)
-  local allowed, is_member = OPERAND_SHARE * tolerance * (failing.size or 0), list.inverse(chain)
-  for _, layer in ipairs(chain) do
-    for _, operand in ipairs(layer.operands) do
-      local roundoff = math.max(roundoff_of(operand), roundoff_of(layer))
-      if not is_member[operand] and (operand.size or 0) * roundoff > allowed then
-        chain[#chain + 1], is_member[operand] = operand, #chain + 1
-      end
-    end
-  end
-  return chain
-end
-
----@param layers Layer[]
----@param faults Fault[]
----@param tolerance number
----@return Layer[] in the model's order; none unless one of them is narrow
-function diagnosis.to_widen(layers, faults, tolerance)
-  local is_wanted = {}
-  for _, fault in ipairs(faults) do
-    local layer, wanted = fault.layer, {}
-    if fault.kind == "overflow" or fault.kind == "hidden_overflow" then
-      wanted = list.join({ layer }, overflow_of(layer, "result") and layer.consumers or {})
-    elseif fault.kind ~= "reference_nan" then
-      wanted =
-        list.join(with_operands(layer, tolerance), fault.kind == "not_finite" and layer.consumers or {})
-    end
-    for _, each in ipairs(wanted) do
-      is_wanted[each] = true
-    end
-  end
-  return list.filter(layers, function(layer)
-    return (is_wanted[layer] or is_wanted[layer.parent]) and roundoff_of(layer) > 0
-  end)
 end
 
 return diagnosis

@@ -13,8 +13,13 @@ local page = require("layers.page")
 local pipeline = require("passes.pipeline")
 local rows = require("layers.rows")
 local tally = require("layers.tally")
+local widening = require("layers.widening")
 
 local layers = { describe = require("layers.text") }
+
+---@class LayersFix
+---@field customize_dtypes string[]
+---@field passes boolean? absent where the gates held anyway
 
 ---@class LayersReport
 ---@field nodes LayerRow[]
@@ -23,7 +28,7 @@ local layers = { describe = require("layers.text") }
 ---@field follows_build boolean the measured outputs had the build's bits on every sample
 ---@field tolerance number the rel_l2 above which a node fails
 ---@field culprit { node: string, index: integer, kind: FaultKind }?
----@field fix { customize_dtypes: string[], passes: boolean? }? `passes` is absent where the gates held anyway
+---@field fix LayersFix?
 ---@field page string
 
 ---NaNs may differ in their payloads.
@@ -79,6 +84,28 @@ end
 
 ---@param subject VerifiedSubject
 ---@param stage Stage
+---@param choose fun(attempt: Attempt): Layer[]
+---@return LayersFix? the least that passes, or else the least
+local function find_fix(subject, stage, choose)
+  if subject.verdict.passed then
+    local lines = fix.lines(choose({ mends_all = true, reach = 0 }))
+    return lines[1] and { customize_dtypes = lines }
+  end
+  local least, tried = nil, 0
+  for _, attempt in ipairs(widening.ATTEMPTS) do
+    local lines = fix.lines(choose(attempt))
+    if #lines > tried then
+      if try_fix(subject, stage, lines) then
+        return { customize_dtypes = lines, passes = true }
+      end
+      least, tried = least or { customize_dtypes = lines, passes = false }, #lines
+    end
+  end
+  return least
+end
+
+---@param subject VerifiedSubject
+---@param stage Stage
 ---@return LayersReport
 function layers.run(subject, stage)
   local path, passed = page.claim(subject.settings.folder), subject.verdict.passed
@@ -86,7 +113,7 @@ function layers.run(subject, stage)
   local all = rows.make(subject.model.graph, assert(subject.binary.program), measured)
   local tolerance = diagnosis.tolerance(subject.gates, all)
   local faults = diagnosis.faults(all, tolerance, passed)
-  local first, lines = faults[1], fix.lines(diagnosis.to_widen(all, faults, tolerance))
+  local first = faults[1]
   local report = {
     nodes = list.map(all, function(layer)
       return layer.row
@@ -97,12 +124,11 @@ function layers.run(subject, stage)
     tolerance = tolerance,
     culprit = first
       and { node = first.layer.row.name, index = list.index_of(all, first.layer) - 1, kind = first.kind },
-    fix = lines[1] and { customize_dtypes = lines },
+    fix = find_fix(subject, stage, function(attempt)
+      return widening.choose(all, faults, tolerance, attempt)
+    end),
     page = path,
   }
-  if report.fix and not passed then
-    report.fix.passes = try_fix(subject, stage, lines)
-  end
   page.write(report, subject.settings.name)
   return report
 end

@@ -78,9 +78,16 @@ local function finding(report)
     return warning:format(subject, overflows)
   elseif kind == "overflow" then
     local harmless = report.passed and " The gates pass all the same." or ""
-    return ("The first overflow is at node %s: %s.%s"):format(subject, overflows, harmless)
+    local first = list.find(report.nodes, function(each)
+      return each.overflows[1]
+    end)
+    local which = first == row and "overflow" or "overflow that matters"
+    return ("The first %s is at node %s: %s.%s"):format(which, subject, overflows, harmless)
   elseif kind == "not_finite" then
     return ("The first infinity or NaN comes from node %s."):format(subject)
+  elseif kind == "magnifies" then
+    local sentence = "The first node to fail is %s: it magnifies the errors of its inputs to %s, above %.1e."
+    return sentence:format(subject, phrases.error(row.error), report.tolerance)
   elseif kind == "error" then
     return ("The first node to fail is %s: its own error is %s, above %.1e."):format(
       subject,
@@ -104,7 +111,7 @@ end
 function phrases.advice(report)
   local fix, kind = report.fix, report.culprit and report.culprit.kind
   if not fix then
-    local is_rewrite = kind == "error" or kind == "largest_error"
+    local is_rewrite = kind and kind ~= "reference_nan"
     return is_rewrite and "It has no narrow type to widen; try --exact, which turns off the gated rewrites."
       or nil
   end

@@ -23,7 +23,9 @@ return function(report)
     lines[#lines + 1] = "  " .. line
   end
   if #fix > MOST_FIX_LINES then
-    lines[#lines + 1] = ("  # and %d more, which the page and --json have"):format(#fix - MOST_FIX_LINES)
+    lines[#lines + 1] = ("  # and %d more, in the page and --json; `ingot tune` may need fewer"):format(
+      #fix - MOST_FIX_LINES
+    )
   end
   lines[#lines + 1] = "The plot is in " .. errors.plain(report.page)
   return table.concat(lines, "\n") .. "\n"
