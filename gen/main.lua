@@ -25,6 +25,7 @@ local function run(words)
     require("cli.build"),
     require("cli.inspect"),
     require("cli.verify"),
+    require("cli.tune"),
     require("cli.ab"),
     require("cli.knobs"),
   }

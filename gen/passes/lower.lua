@@ -61,7 +61,7 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer Tracer? does the second lowering
+---@param tracer (Tracer|Switches)? does the second lowering
 ---@return Program program without what later passes add
 ---@return string[] problems
 return function(source, settings, tracer)

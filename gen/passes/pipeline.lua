@@ -62,7 +62,7 @@ pipeline.pass_names = list.unique(PASSES)
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer Tracer? makes it a program that measures each node
+---@param tracer (Tracer|Switches)? makes it a program that measures each node, or switches its roundings
 ---@return Program? program
 ---@return string[] problems everything that stops the build
 function pipeline.try(source, settings, tracer)
@@ -85,7 +85,7 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer Tracer?
+---@param tracer (Tracer|Switches)?
 ---@return Program
 function pipeline.run(source, settings, tracer)
   local program, problems = pipeline.try(source, settings, tracer)

@@ -1,0 +1,76 @@
+-- `ingot tune`: finds the narrowest precision plan that passes the gates, and writes it as ATC's files.
+
+local errors = require("errors")
+local folder = require("emit.folder")
+local gates = require("description.gates")
+local list = require("ir.list")
+local plan_files = require("tune.plan_files")
+local read_held_out = require("tune.held_out")
+local report = require("tune.report")
+local subjects = require("accuracy.subject")
+local tune = require("tune")
+local variants = require("config.variants")
+
+---The plan takes the place of the user's mode, lists and rules. Without --to, that mode gives the type.
+---@param settings Settings
+---@return Settings
+---@return SettingsRecord
+local function without_plan(settings)
+  local mode = settings.precision_mode_v2
+  local implied = mode:find("bf") and "bfloat16" or mode:find("hif8") and "hifloat8" or "float16"
+  local dtype = settings.request.given.to and settings.to or implied
+  local replaced = list.join(
+    { mode ~= "origin" and mode ~= plan_files.MODES[dtype] and "the mode " .. mode or nil },
+    { settings.modify_mixlist and "the mixlist" },
+    { settings.customize_dtypes and "the rules of --customize_dtypes" }
+  )
+  if replaced[1] then
+    errors.warning(
+      "the plan replaces %s; to keep nodes wide, use --keep_dtype",
+      table.concat(replaced, " and ")
+    )
+  end
+  return errors.quietly(variants.derive, settings, {
+    to = { dtype },
+    precision_mode = false,
+    precision_mode_v2 = { "origin" },
+    modify_mixlist = false,
+    customize_dtypes = false,
+  })
+end
+
+---@param settings Settings
+---@return TuneResult
+local function run(settings)
+  if settings.data and not settings.held_out then
+    errors.input(
+      "a plan must be confirmed on samples that the search has not seen; name them with --held_out DIR"
+    )
+  end
+  folder.check(settings.folder)
+  plan_files.check(settings.folder)
+  local subject = subjects.open(without_plan(settings))
+  local held_out = read_held_out(subject)
+  if not settings.gates[1] then
+    errors.notice(
+      "no gate is given, so they are %s; choose others with --gate",
+      table.concat(gates.DEFAULT, " and ")
+    )
+  end
+  return tune.run(subject, held_out, gates.or_default(settings.gates))
+end
+
+---@type Command
+return {
+  name = "tune",
+  summary = "Find the narrowest precision plan that passes the accuracy gates.",
+  examples = {
+    'ingot tune net.onnx --data samples --held_out others --gate "cosine>=0.999" -o tuned',
+    'ingot tune net.onnx --data samples --held_out others --to hifloat8 --gate "cosine>=0.99"',
+  },
+  run = run,
+  describe = report.describe,
+  status = function(result)
+    return result.passed and 0 or 1
+  end,
+}

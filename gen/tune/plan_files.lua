@@ -1,0 +1,168 @@
+-- A plan as ATC's two files: the lists say what most nodes of each operator do, and rules name the others.
+
+local errors = require("errors")
+local files = require("host.files")
+local json = require("json")
+local list = require("ir.list")
+local lower = require("passes.lower")
+local paths = require("paths")
+local staging = require("emit.staging")
+local variants = require("config.variants")
+
+local plan_files = {}
+
+plan_files.MIXLIST, plan_files.RULES = "ops_info.json", "customize_dtypes.cfg"
+plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hifloat8 = "mixed_hif8" }
+
+local SIDES = { "inputs", "outputs" }
+local HEADING = "# The nodes whose types are not those of their operator's list in ops_info.json\n"
+
+---@param site TuneSite
+---@param plan TunePlan
+---@param side "inputs"|"outputs"
+---@param place integer
+---@return string dtype or nothing, for a tensor that is omitted
+function plan_files.type_at(site, plan, side, place)
+  local unit = list.index_of(site.role[side], place)
+    and (side == "inputs" and site.inputs[place] or site.unit)
+  local value = site.facts[side][place]
+  return plan[unit] or value and value.dtype or ""
+end
+
+---@param sites TuneSite[]
+---@param plan TunePlan
+---@param dtype string
+---@return string
+local function mixlist_text(sites, plan, dtype)
+  local votes, lists = {}, {}
+  for _, site in ipairs(sites) do
+    local weight = site.is_nameable and 1 or #sites
+    votes[site.operator] = (votes[site.operator] or 0) + (plan[site.unit] == dtype and weight or -weight)
+  end
+  for _, operator in ipairs(list.sorted_keys(votes)) do
+    local name = votes[operator] > 0 and "white-list" or "black-list"
+    lists[name] = lists[name] or { ["to-add"] = {} }
+    table.insert(lists[name]["to-add"], operator)
+  end
+  return json.encode(lists)
+end
+
+---@param site TuneSite
+---@param plan TunePlan
+---@param listed NodePlan what the lists alone give the node
+---@return boolean
+local function needs_rule(site, plan, listed)
+  return list.find(SIDES, function(side)
+    return list.find(site.role[side], function(place)
+      return (listed[side][place] or site.facts[side][place].dtype)
+        ~= plan_files.type_at(site, plan, side, place)
+    end)
+  end) ~= nil
+end
+
+---@param site TuneSite
+---@param plan TunePlan
+---@param side "inputs"|"outputs"
+---@return string types up to the first omitted tensor that no float follows
+local function slots(site, plan, side)
+  local places = site.role[side]
+  local last = places[#places] or 1
+  while site.facts[side][last + 1] do
+    last = last + 1
+  end
+  local types = list.map(list.range(1, last), function(place)
+    return plan_files.type_at(site, plan, side, place)
+  end)
+  return table.concat(types, ",")
+end
+
+---@param settings Settings the user's, without a mode
+---@param folder string with the files
+---@param has_rules boolean
+---@return Settings of the build that follows them
+function plan_files.settings(settings, folder, has_rules)
+  local prefix = folder:gsub("/*$", "/", 1)
+  -- A build remarks on a file without rules, but it must replace one that the description names.
+  local is_needed = has_rules or settings.description ~= nil
+  return (
+    errors.quietly(variants.derive, settings, {
+      precision_mode_v2 = { plan_files.MODES[settings.to] },
+      modify_mixlist = { prefix .. plan_files.MIXLIST },
+      customize_dtypes = is_needed and { prefix .. plan_files.RULES },
+    })
+  )
+end
+
+---@param place Stage which gets the files
+---@param graph SourceGraph
+---@param settings Settings the user's, without a mode
+---@param sites TuneSite[]
+---@param plan TunePlan
+---@return integer rules
+function plan_files.stage(place, graph, settings, sites, plan)
+  place:write(plan_files.MIXLIST, mixlist_text(sites, plan, settings.to))
+  place:write(plan_files.RULES, HEADING)
+  local program, listed, lines =
+    errors.quietly(lower, graph, plan_files.settings(settings, place.folder, false)), {}, {}
+  for _, node in ipairs(program.source_nodes) do
+    listed[node.name] = program.plans[node]
+  end
+  for _, site in ipairs(sites) do
+    if site.is_nameable and needs_rule(site, plan, listed[site.name]) then
+      local inputs, outputs = slots(site, plan, "inputs"), slots(site, plan, "outputs")
+      lines[#lines + 1] = ("%s::InputDtype:%s,OutputDtype:%s\n"):format(site.name, inputs, outputs)
+    end
+  end
+  place:edit(plan_files.RULES, function(heading)
+    return heading .. table.concat(lines)
+  end)
+  return #lines
+end
+
+---@param path string
+---@param reason string? for a failure
+local function check_written(path, reason)
+  if reason then
+    local cannot = "cannot write %s (%s); check permissions and free space, or choose another folder with -o"
+    errors.system(cannot, errors.quote(path), reason)
+  end
+end
+
+---Refuses, before any long work, a place where only one of the files could go.
+---@param folder string
+function plan_files.check(folder)
+  for _, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
+    local status = files.status(folder .. "/" .. name)
+    if status and status.kind ~= "file" then
+      errors.input(
+        "%s is in the way; move it, or choose another folder with -o",
+        errors.quote(folder .. "/" .. name)
+      )
+    end
+  end
+end
+
+---Replaces earlier files only once both new ones are whole.
+---@param place Stage
+---@param folder string
+function plan_files.publish(place, folder)
+  check_written(folder, paths.make_folders(folder, {}))
+  local lock <close>, lock_failure = files.lock_folder(folder)
+  check_written(folder, not lock and lock_failure or nil)
+  local incoming, reason = files.make_unique_folder(folder .. "/.ingot-")
+  check_written(folder, reason)
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      files.remove_tree(incoming --[[@as string]])
+    end,
+  })
+  for _, name in ipairs(place.paths) do
+    local blocks = assert(staging.read_blocks(place.folder .. "/" .. name))
+    check_written(folder, staging.write_file(incoming .. "/" .. name, blocks))
+  end
+  for _, name in ipairs(place.paths) do
+    check_written(folder .. "/" .. name, select(2, os.rename(incoming .. "/" .. name, folder .. "/" .. name)))
+  end
+end
+
+return plan_files
