@@ -81,7 +81,10 @@ function wording.columns(rows)
   for i, row in ipairs(rows) do
     local line = ""
     for column, cell in ipairs(row) do
-      line = line .. "  " .. cell .. (" "):rep(column < #row and widths[column] - (utf8.len(cell) or #cell) or 0)
+      line = line
+        .. "  "
+        .. cell
+        .. (" "):rep(column < #row and widths[column] - (utf8.len(cell) or #cell) or 0)
     end
     lines[i] = line .. "\n"
   end

@@ -26,7 +26,7 @@ local NAN = 0 / 0
 ---@param settings Settings
 ---@return Reading
 function metrics.reading(output, settings)
-  local image = settings.image or {} --[[@as ImageSection]]
+  local image = settings.image or {} ---@type table
   local labels = image.class_map and "all" or image.top_k and output.dtype == "int64" and "first" or nil
   return {
     labels = labels,

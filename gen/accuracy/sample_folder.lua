@@ -213,7 +213,7 @@ function Search:among(folder, candidates, depth)
     inputs = require_all(folder, "input", self.inputs, match(others, "input", self.inputs, true))
   end
   local matched = match(outputs, "output", self.outputs, self.outputs_are_numbered)
-  local expected = next(matched) and require_all(folder, "output", self.outputs, matched)
+  local expected = next(matched) and require_all(folder, "output", self.outputs, matched) or nil
   list.extend(self.skipped, list.without(candidates, list.join(inputs, expected or {})))
   return { { name = folder, inputs = inputs, expected = expected } }
 end
@@ -268,8 +268,7 @@ function sample_folder.find(path, graph, settings)
       return IMAGES[tensor_files.extension(file)]
     end)
   if not samples[1] and image then
-    local tensors =
-      "%s: the model takes tensors; give it a description with an image section, or save .npy files"
+    local tensors = "%s: the model takes tensors; give it an image section, or save .npy files"
     errors.input(tensors, errors.plain(image))
   elseif not samples[1] then
     errors.input(
@@ -284,7 +283,7 @@ function sample_folder.find(path, graph, settings)
     errors.notice("these belong to no sample, and are skipped: %s", wording.names(skipped))
   end
   for _, sample in ipairs(samples) do
-    if not sample.expected ~= not samples[1].expected then
+    if (sample.expected == nil) ~= (samples[1].expected == nil) then
       local with, without = table.unpack(sample.expected and { sample, samples[1] } or { samples[1], sample })
       local mixed = "%s has expected outputs, but %s has none; give them for every sample or for none"
       errors.input(mixed, errors.quote(with.name), errors.quote(without.name))

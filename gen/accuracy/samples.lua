@@ -44,10 +44,10 @@ local function read_input(path, input, settings)
     paths.map_input(path)
     return { file = path, dtype = "uint8", shape = {} }
   end
-  local shape, is_narrowed =
-    input.shape, --[[@as integer[] ]]
-    list.index_of(settings.input_fp16_nodes, input.name)
-  local tensor = tensor_files.read(path, { dtype = is_narrowed and "float16" or input.dtype, shape = shape })
+  local shape = input.shape --[[@as integer[] ]]
+  local is_narrowed = list.index_of(settings.input_fp16_nodes, input.name)
+  local raw_dtype = is_narrowed and "float16" or assert(input.dtype)
+  local tensor = tensor_files.read(path, { dtype = raw_dtype, shape = shape })
   local mismatch = ("the file holds %s %s, but input %s is %s %s"):format(
     tensor.dtype,
     wording.shape(tensor.shape),
@@ -107,7 +107,7 @@ end
 function Samples:hash(index)
   local hasher = host.hasher()
   for _, input in ipairs(self:get(index).inputs) do
-    hasher:update(input.file and staging.hash_file(input.file) or input.data)
+    hasher:update(assert(input.file and staging.hash_file(input.file) or input.data))
   end
   return hasher:hex()
 end

@@ -8,7 +8,9 @@ local noise = require("host.noise")
 local FRAME_HEIGHT, FRAME_WIDTH = 480, 640
 
 -- stylua: ignore
-local MOVING = { "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice" }
+local MOVING = {
+  "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice",
+}
 local INDEXING = { "Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND" }
 
 ---@param node SourceNode whose second input is an index
@@ -50,9 +52,8 @@ end
 ---@return SourceTensor[]
 return function(graph, settings, seed)
   return list.map(graph.inputs, function(input, index)
-    local shape, dtype =
-      input.shape, --[[@as integer[] ]]
-      dtypes[input.dtype]
+    local shape = input.shape --[[@as integer[] ]]
+    local dtype = dtypes[input.dtype]
     if settings.image then
       shape = { math.min(shape[1], FRAME_HEIGHT), math.min(shape[2], FRAME_WIDTH), 3 }
     end

@@ -48,12 +48,12 @@ end
 
 ---@param settings Settings
 ---@param record SettingsRecord
----@return Subject subject without samples, and with the first sample's shapes where the model leaves them open
+---@return Subject subject without samples, whose open dimensions the first sample has fixed
 local function read_fitted_model(settings, record)
   local remarks, opened = errors.holding_remarks(read_model, settings, record)
   local shapes = other_shapes(opened.model.graph, settings)
   if shapes[1] then
-    local changes = { input_shape = list.join(settings.request.given.input_shape or {}, shapes) }
+    local changes = { input_shape = list.join(variants.uses(settings, "input_shape"), shapes) }
     local fits, fitted = xpcall(read_model, errors.trace, variants.derive(settings, changes))
     if fits then
       errors.notice("the samples give the shapes: --input_shape %s", errors.quote(table.concat(shapes, ";")))
@@ -64,7 +64,7 @@ local function read_fitted_model(settings, record)
       errors.input(
         "%s: the first sample's shapes do not suit the model\n%s",
         errors.plain(settings.data),
-        fitted.message
+        tostring(fitted)
       )
     end
     -- The shapes are fixed, and reading the samples will name the file that has another.

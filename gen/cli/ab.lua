@@ -25,7 +25,12 @@ local wording = require("wording")
 ---@field comparison Verdict? with the first variant
 ---@field incomparable string? why there is no comparison
 
----@alias Comparison {variants: ComparedVariant[], passed: boolean, samples: integer, data: string, rounds: integer}
+---@class AbResult
+---@field variants ComparedVariant[]
+---@field passed boolean
+---@field samples integer
+---@field data string
+---@field rounds integer
 
 ---@param variant Variant
 ---@param stage Stage
@@ -98,7 +103,7 @@ local function compare_outputs(built, reports, settings)
 end
 
 ---@param settings Settings
----@return Comparison
+---@return AbResult
 local function run(settings)
   local variants = vary.variants(settings)
   for _, variant in ipairs(variants) do
@@ -106,6 +111,7 @@ local function run(settings)
     log.settings(variant.settings, variant.record)
   end
   local stage <close> = staging.open()
+  ---@type BuiltVariant[]
   local built = list.map(variants, function(variant)
     return errors.within(variant.name, build, variant, stage)
   end)
@@ -164,7 +170,7 @@ local function row_of(variant)
 end
 
 ---@param variant ComparedVariant
----@param result Comparison
+---@param result AbResult
 ---@return string text nothing if the table says it all
 local function details_of(variant, result)
   local verdict, first = variant.comparison, result.variants[1].name
@@ -186,7 +192,7 @@ local function details_of(variant, result)
   )
 end
 
----@param result Comparison
+---@param result AbResult
 ---@return string
 local function describe(result)
   local heads = { "variant", "ms", "speed-up", "threads", "weights", "arena", "scratch", "outputs" }

@@ -203,7 +203,7 @@ local function parse_only(values, given)
   if description then
     described.layers(description, declarations)
   end
-  values.builds = given.all and all.builds(declarations, given, values)
+  values.builds = given.all and all.builds(declarations, given, values) or {}
   return read_only(values)
 end
 

@@ -26,6 +26,14 @@ local function given_with(settings, changes)
 end
 
 ---@param settings Settings
+---@param name string of a setting that takes a value
+---@return string[] texts that the command line gives it
+function variants.uses(settings, name)
+  local uses = settings.request.given[name]
+  return type(uses) == "table" and uses or {}
+end
+
+---@param settings Settings
 ---@param changes GivenSettings each replaces the command line's uses of its flag
 ---@return Settings
 ---@return SettingsRecord

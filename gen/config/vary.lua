@@ -45,13 +45,13 @@ local function find_setting(name)
 end
 
 ---@param axis Axis
----@param given GivenSettings
+---@param settings Settings
 ---@return boolean whether the variants would override a flag
-local function is_also_fixed(axis, given)
+local function is_also_fixed(axis, settings)
   if axis.declaration then
-    return given[axis.name] ~= nil and not axis.declaration.repeats
+    return settings.request.given[axis.name] ~= nil and not axis.declaration.repeats
   end
-  return list.find(given.knob or {}, function(word)
+  return list.find(settings.knob, function(word)
     return word:match("^[^=]*") == axis.name
   end) ~= nil
 end
@@ -82,7 +82,7 @@ local function read_axes(settings)
         "--vary: %s has only one value; give another with a second --vary",
         errors.quote(axis.name)
       )
-    elseif is_also_fixed(axis, settings.request.given) then
+    elseif is_also_fixed(axis, settings) then
       errors.input("--vary: %s is also set for all variants; keep one of the two", errors.quote(axis.name))
     end
   end
@@ -114,9 +114,9 @@ end
 ---@return Settings
 ---@return SettingsRecord
 local function derive(settings, axes, texts)
-  local changes = { vary = false } ---@type GivenSettings
+  local changes = { vary = false } ---@type table<string, any>
   local function append(name, text)
-    changes[name] = list.join(changes[name] or settings.request.given[name] or {}, { text })
+    changes[name] = list.join(changes[name] or variants.uses(settings, name), { text })
   end
   for index, axis in ipairs(axes) do
     local text = texts[index]
