@@ -22,7 +22,7 @@ local binary = {}
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
 ---@field memory table<string, integer> as in the manifest
----@field package path string
+---@field path string
 ---@field package runner string[]
 ---@field package folder string its own, for the files of a run
 local Binary = {}

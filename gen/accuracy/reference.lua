@@ -103,9 +103,10 @@ function Reference:hold(candidate, samples, gates)
   for index = 1, samples.count do
     local sample = samples:get(index)
     check_expected(sample, candidate.outputs)
-    local expected = self:outputs(sample)
     log.step(self.users, ("running sample %d of %d"):format(index, samples.count))
-    card:add(sample.name, candidate:run(sample), expected)
+    -- First, so that a cross build without --runner is told so before its compiler gets the reference.
+    local actual = candidate:run(sample)
+    card:add(sample.name, actual, self:outputs(sample))
   end
   local verdict = card:result()
   verdict.reference = samples.has_expected and "their expected outputs" or "the unfused float32 build"

@@ -272,7 +272,7 @@ function sample_folder.find(path, graph, settings)
     errors.input(tensors, errors.plain(image))
   elseif not samples[1] then
     errors.input(
-      "%s: the folder holds no sample%s; fill it with %s, or with a folder for each sample (docs/accuracy.md)",
+      "%s: the folder holds no sample%s; fill it with %s, or a folder for each sample (docs/accuracy.md)",
       errors.plain(path),
       skipped[1] and ", only " .. wording.names(skipped) or "",
       settings.image and "PNG or JPEG images" or ".npy files"

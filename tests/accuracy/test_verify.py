@@ -155,6 +155,13 @@ def test_a_runner_that_fails(single, tmp_path, body, phrase):
     )
 
 
+def test_a_binary_that_cannot_run_here_asks_for_a_runner(single, tmp_path):
+    compiler = script(
+        tmp_path / "cross", f'mkdir {tmp_path}/once && echo foreign >net && chmod +x net'
+    )
+    assert_failed(ingot("verify", single.model, "--cc", compiler), 3, "name an emulator")
+
+
 def test_a_runner_takes_arguments(single, tmp_path):
     runner = script(tmp_path / "my runner", '[ "$1" = "a b" ] && shift && exec "$@"')
     assert single.verdict(write_pairs(tmp_path / "data", [(X, X)]), "--runner", f"'{runner}' 'a b'")["passed"]
