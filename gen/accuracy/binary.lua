@@ -137,13 +137,12 @@ function Binary:write_inputs(inputs)
 end
 
 ---@param sample Sample
----@param extra_inputs SourceTensor[]? which follow the sample's
 ---@return SourceTensor[]? outputs nil if the model refuses the values
 ---@return string? complaint
-function Binary:try(sample, extra_inputs)
+function Binary:try(sample)
   local folder = self.folder .. "/outputs.d"
   files.remove_tree(folder) -- a runner that runs nothing must not leave the last sample's to be read
-  local inputs = self:write_inputs(list.join(sample.inputs, extra_inputs or {}))
+  local inputs = self:write_inputs(sample.inputs)
   local accepted, output = self:call(list.join(inputs, { "-o", folder }))
   if not accepted then
     return nil, output
@@ -158,10 +157,9 @@ function Binary:try(sample, extra_inputs)
 end
 
 ---@param sample Sample
----@param extra_inputs SourceTensor[]?
 ---@return SourceTensor[] outputs
-function Binary:run(sample, extra_inputs)
-  local outputs, complaint = self:try(sample, extra_inputs)
+function Binary:run(sample)
+  local outputs, complaint = self:try(sample)
   return outputs
     or errors.input("%s: the model refuses this sample\n%s", errors.plain(sample.name), complaint)
 end

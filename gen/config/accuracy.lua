@@ -98,7 +98,7 @@ accuracy.declarations = {
   {
     name = "to",
     argument = "TYPE",
-    help = "The type to narrow to: float16, bfloat16, hifloat8. Default: float16.",
+    help = "The type to narrow to: float16, bfloat16, hifloat8. Default: the precision mode's, else float16.",
     parse = parsers.one_of({ "float16", "bfloat16", "hifloat8" }),
     default = "float16",
     only = { "tune" },

@@ -156,9 +156,7 @@ def test_a_runner_that_fails(single, tmp_path, body, phrase):
 
 
 def test_a_binary_that_cannot_run_here_asks_for_a_runner(single, tmp_path):
-    compiler = script(
-        tmp_path / "cross", f'mkdir {tmp_path}/once && echo foreign >net && chmod +x net'
-    )
+    compiler = script(tmp_path / "cross", f"mkdir {tmp_path}/once && echo foreign >net && chmod +x net")
     assert_failed(ingot("verify", single.model, "--cc", compiler), 3, "name an emulator")
 
 
