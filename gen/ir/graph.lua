@@ -44,6 +44,7 @@ local view = require("ir.view")
 ---@field is_plain boolean? an enlarge goes pixel by pixel
 ---@field actual View of a probe, like the next
 ---@field reference View
+---@field inside View? the elements that count, if not all do
 ---@field is_exact boolean? no rewrite may change its bits, whatever the settings
 
 ---How a window slides. Each list has an entry for each spatial axis.
@@ -112,7 +113,7 @@ graph.kinds = {
   -- output starts with input [H, W] scaled to the width and the height in sizes, row-major
   enlarge = { views = { "input", "lookup", "sizes" }, exprs = {}, blocks = {} },
   -- output = the figures of kernels/probe.lua: the reference's range, and how far the other is from it
-  probe = { views = { "actual", "reference" }, exprs = {}, blocks = {} },
+  probe = { views = { "actual", "reference", "inside" }, exprs = {}, blocks = {} },
 }
 
 ---The views that the node itself reads, without those of its blocks.

@@ -31,7 +31,8 @@ local OVERFLOWS = { float16 = 65520.0, bfloat16 = 0x1.ffp127, hifloat8 = 40960.0
 function probe.kernel(node, target)
   local kernel, order = Kernel.new(target), node.reference:memory_order()
   local actual, reference = node.actual:permute(order), node.reference:permute(order)
-  local shape = view.merged_shape({ actual, reference })
+  local inside = node.inside and node.inside:permute(order)
+  local shape = view.merged_shape({ actual, reference, inside })
   local function element(source, role)
     local terms = list.map(assert(source:try_reshape(shape)).strides, function(stride, axis)
       return c.times("along_" .. axis - 1, stride)
@@ -45,6 +46,7 @@ function probe.kernel(node, target)
     overflows = list.map(list.sorted_keys(OVERFLOWS), function(dtype)
       return { dtype = dtype, least = c.literal("float64", OVERFLOWS[dtype]) }
     end),
+    inside = inside and element(inside, "inside") or false,
     actual = element(actual, "actual"),
     reference = element(reference, "reference"),
     output = kernel:pointer(node.output, "output"),

@@ -1,6 +1,7 @@
 -- The table of `verify --layers`: a row for each node of the model, from the tallies of its tensors.
 local errors = require("errors")
 local list = require("ir.list")
+local roles = require("precision.roles")
 local symbols = require("emit.symbols")
 
 local rows = {}
@@ -110,7 +111,9 @@ local function add_results(layer, source, measured)
     if seen then
       local stays_wide = measured.tracer.unrounded:stays_wide(value.built.tensor)
       local range, dtype = row.range or { seen.lowest, seen.highest }, value.built.dtype
-      range = { math.min(range[1], seen.lowest), math.max(range[2], seen.highest) }
+      if roles.is_float(dtype) or not row.range then -- and not a TopK's indices
+        range = { math.min(range[1], seen.lowest), math.max(range[2], seen.highest) }
+      end
       row.range, row.unrounded = range[1] <= range[2] and range or nil, stays_wide or row.unrounded
       row.error = not merged and worst(row.error, measured.tallies[value.accumulated]) or nil
       row.own_error = worst(row.own_error, measured.tallies[value.own])

@@ -4,6 +4,7 @@
 --   built      as in the build, from the built values, which gives the accumulated error;
 --   alone      as in the build, from the reference's values stored as the build stores them: its own error.
 -- Probes reduce each value to a row of figures, and those rows are one more output.
+local E = require("ir.expr")
 local Lowering = require("ops.lowering")
 local Typing = require("ops.typing")
 local Unrounded = require("layers.unrounded")
@@ -90,10 +91,17 @@ end
 function Tracer:probe(actual, reference)
   local row = view.new(self.figures, { WIDTH }, { 1 }, self.figures.size)
   self.figures.size = self.figures.size + WIDTH
-  table.insert(
-    self.builder.nodes,
-    { kind = "probe", sources = {}, actual = actual, reference = reference, output = row }
-  )
+  local in_actual, in_reference = extents.inside(actual), extents.inside(reference)
+  local inside = in_actual and in_reference and E.band(in_actual, in_reference) or in_actual or in_reference
+  local node = {
+    kind = "probe",
+    sources = {},
+    actual = extents.plain(actual),
+    reference = extents.plain(reference),
+    inside = inside and self.builder:map(inside, { shape = actual.shape }),
+    output = row,
+  }
+  table.insert(self.builder.nodes, node)
   return self.figures.size // WIDTH
 end
 
@@ -206,12 +214,12 @@ end
 ---@param built View
 ---@return string? why no probe can read it
 local function gap_of(built)
-  if built.extents or built.tensor.role == "output" then
-    return "its shape is known only at run time"
+  if built.tensor.role == "output" then
+    return "it has the frame's size"
   elseif built:count() == 0 then
     return "it is empty"
   end
-  return built:is_constant() and "it is folded to a constant" or nil
+  return built:is_constant() and not built.extents and "it is folded to a constant" or nil
 end
 
 ---Adds the other two lowerings of a node of the main graph, and its probes.

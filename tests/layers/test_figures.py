@@ -98,7 +98,7 @@ def test_control_flow_and_shapes_that_the_data_decides(tmp_path):
     assert layers["follows_build"]
     for name, reference in zip(("lstm", "loop"), graph.reference(["lstm", "loop"]), strict=True):
         assert rows[name]["range"] == pytest.approx([reference.min(), reference.max()], rel=1e-4)
-    assert "run time" in rows["found"]["note"]
+    assert rows["found"]["range"] == [0, graph.reference(["found"])[0].max()]
     assert "'loop'" in rows["grow"]["note"]
     assert layers["culprit"]["node"] == "loop"
     assert layers["fix"]["passes"]
