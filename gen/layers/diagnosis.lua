@@ -117,7 +117,7 @@ local function is_absorbed(start, tolerance)
       for _, consumer in ipairs(layer.consumers) do
         queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
       end
-    elseif layer == start or rows.severity(layer.row.own_error) > tolerance then
+    elseif rows.severity((layer.parent or layer).row.own_error) > tolerance then
       return false
     end
   end

@@ -95,9 +95,10 @@ def phase() -> Fault:
 
 
 def masked() -> Fault:
-    """A clipped mask does no harm, though it comes first and is used again after the fault."""
+    """A clipped bound and a clipped mask come first and do no harm. The mask recurs after the fault."""
 
     def plant(graph: Graph, x: str) -> str:
+        x = graph.op("Min", x, _scalar(graph, 1e9))
         mask = graph.op("Mul", graph.op("Relu", graph.op("Sign", x), name="flags"), _scalar(graph, -1e9))
         weights = graph.op("Softmax", graph.op("Add", x, mask))
         raised = graph.op("Abs", graph.op("Add", weights, _scalar(graph, 500)))

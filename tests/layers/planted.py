@@ -1,7 +1,7 @@
 """Small networks with one planted precision fault, between the layers that hold the weights.
 
 fault = planted.FAULTS["square"]()
-onnx.save(fault.graph.model(), path)  # builds with `fault.flags` fail `fault.gate`, because of `fault.culprit`
+onnx.save(fault.graph.model(), path)  # with `fault.flags`, `fault.culprit` fails `fault.gate`
 fault.write_samples(folder, count=4, seed=1)
 """
 
@@ -95,4 +95,8 @@ def cancellation() -> Fault:
     return Fault(between_layers(plant), "cancel", ("raise", "magnitude", "cancel"))
 
 
-FAULTS: dict[str, Callable[[], Fault]] = {"square": square, "constant": constant, "cancellation": cancellation}
+FAULTS: dict[str, Callable[[], Fault]] = {
+    "square": square,
+    "constant": constant,
+    "cancellation": cancellation,
+}

@@ -23,7 +23,9 @@ def segmenter(x):
 
     x = layer("Conv", graph.input(x, "x"), (8, 3, 3, 3), "stem", strides=[2, 2], pads=[1] * 4)
     x = layer("Conv", graph.op("Relu", x), (8, 8, 1, 1), "mix")
-    x = graph.op("BatchNormalization", x, *(graph.constant(abs(normal(8)) + 1) for _ in range(4)), name="norm")
+    x = graph.op(
+        "BatchNormalization", x, *(graph.constant(abs(normal(8)) + 1) for _ in range(4)), name="norm"
+    )
     x = layer("ConvTranspose", x, (8, 8, 2, 2), "up", strides=[2, 2])
     graph.output(layer("Conv", x, (16, 8, 3, 3), "scores", pads=[1] * 4))
     return graph
