@@ -10,6 +10,8 @@ import numpy as np
 from command_support import Word, ingot, save
 from graphs import Graph
 
+QUICK_COMPILES = "--cflags=-O0"
+
 
 def prepare(graph: Graph, folder: Path, samples: Sequence[np.ndarray] = ()) -> list[Word]:
     """The words of `ingot verify`. Without samples, the graph's own inputs are the only one."""
@@ -18,7 +20,7 @@ def prepare(graph: Graph, folder: Path, samples: Sequence[np.ndarray] = ()) -> l
         data_set.mkdir(parents=True, exist_ok=True)
         for name, array in zip(graph.inputs, sample, strict=True):
             np.save(data_set / f"{name}.npy", array)
-    return ["verify", save(graph.model(), folder), "--data", folder / "data"]
+    return ["verify", save(graph.model(), folder), "--data", folder / "data", QUICK_COMPILES]
 
 
 def report(words: Sequence[Word], folder: Path, *flags: Word) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from graphs import Graph
 from images.image_support import NORMALISED, describe, frame, normalised
-from layers.reports import prepare, report
+from layers.reports import QUICK_COMPILES, prepare, report
 
 RANDOM = np.random.default_rng(8)
 
@@ -39,7 +39,7 @@ def test_an_image_deployment(mode, tmp_path):
     (tmp_path / "data").mkdir()
     Image.fromarray(pixels).save(tmp_path / "data" / "frame.png")
     words = ["verify", describe(tmp_path, graph.model(), image), "--data", tmp_path / "data"]
-    layers = report(words, tmp_path, "--precision_mode_v2", mode)
+    layers = report(words, tmp_path, "--precision_mode_v2", mode, QUICK_COMPILES)
     assert layers["follows_build"]
     names = ["stem", "mix", "norm", "up", "scores"]
     for name, reference in zip(names, graph.reference(names), strict=True):
