@@ -9,6 +9,8 @@ local wording = require("wording")
 
 local report = {}
 
+---@alias WiderNode {name: string, op: string, inputs: string[], dtype: string}
+
 ---@class TuneResult
 ---@field passed boolean
 ---@field to string
@@ -17,7 +19,7 @@ local report = {}
 ---@field data Verdict? of the last build on the samples of the search
 ---@field held_out Verdict?
 ---@field weights {before_bytes: integer, after_bytes: integer, narrow_share: number}?
----@field nodes {total: integer, narrow: integer, wider: {name: string, op: string, inputs: string[], dtype: string}[]}?
+---@field nodes {total: integer, narrow: integer, wider: WiderNode[]}?
 ---@field files string[]?
 ---@field command string?
 
@@ -69,7 +71,9 @@ local function describe_plan(result)
     return { errors.plain(node.name), node.op, table.concat(node.inputs, ", ") .. " -> " .. node.dtype }
   end)
   local rest = #nodes.wider - #rows
-  return ("After %s, %s holds %.1f%% of the weights and %d of %s. The build's weights go from %s to %s.\n%s%s"):format(
+  local text = "After %s, %s holds %.1f%% of the weights and %d of %s.\n"
+    .. "The build's weights go from %s to %s.\n%s%s"
+  return text:format(
     wording.count(result.trials, "trial"),
     result.to,
     math.floor(1000 * weights.narrow_share) / 10,

@@ -1,5 +1,5 @@
--- Finds a narrow plan that passes. For each type, first the weights and then the nodes are ranked by the error
--- that they add for each byte, and taken in that order while the plan passes.
+-- Finds a narrow plan that passes. For each type, first the weights and then the nodes are ranked by the
+-- error that they add for each byte, and taken in that order while the plan passes.
 
 local dtypes = require("ir.dtypes")
 local list = require("ir.list")

@@ -44,7 +44,8 @@ end
 ---@return SwitchedBinary with every switch off
 function SwitchedBinary.build(stage, graph, settings, types)
   local switches = Switches.new(types)
-  local knobs = list.join(settings.request.given.knob or {}, BYPASSES)
+  local given = settings.request.given.knob --[[@as string[]?]]
+  local knobs = list.join(given or {}, BYPASSES)
   local own = variants.derive(settings, { knob = knobs, dump_after = false })
   local program = errors.within(errors.plain(settings.model), pipeline.run, graph, own, switches)
 

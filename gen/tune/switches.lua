@@ -123,7 +123,7 @@ function Switches:branch(weights, unit, lower)
   local function arm(form)
     return b:block(function()
       local made = lower(form)
-      for _, place in ipairs(list.sorted_keys(made)) do
+      for _, place in ipairs(list.sorted_keys(made --[[@as table]])) do
         local x = made[place]
         results[place] = results[place] or b:allocate(x.dtype, x.shape, layout.follow({ x }, #x.shape))
         b:assign(results[place], x)
@@ -153,7 +153,7 @@ function Switches:lower_site(site, given, lower)
   end
   local results = not branched and lower(with_views(given, views))
     or self:branch(given[branched].view, site.inputs[branched], function(weights)
-      views[branched] = weights
+      views[assert(branched)] = weights
       return lower(with_views(given, views))
     end)
   for _, place in ipairs(site.role.outputs) do

@@ -125,8 +125,9 @@ local function likely_most(values)
   for _, value in ipairs(values) do
     sum, squares = sum + value, squares + value * value
   end
-  local mean = sum / #values
-  return mean + DEVIATIONS * math.sqrt(math.max(squares / #values - mean * mean, 0))
+  -- A few values tell little of their spread.
+  local mean, deviations = sum / #values, DEVIATIONS * (1 + 2 / #values)
+  return mean + deviations * math.sqrt(math.max(squares / #values - mean * mean, 0))
 end
 
 ---@param plan TunePlan
@@ -153,7 +154,7 @@ function Trials:passes(plan)
 end
 
 ---@param base TunePlan
----@return fun(plan: TunePlan): number how far a plan's outputs are from the base's on the hardest samples, squared
+---@return fun(plan: TunePlan): number the squared distance from the base's outputs, on the hardest samples
 function Trials:distance_from(base)
   local samples = list.map(list.slice(self.order, 1, math.min(PROBED_SAMPLES, #self.order)), function(index)
     return self.subject.samples:get(index)

@@ -56,10 +56,8 @@ end
 local function find_sites(surveyed, plans)
   local sites = {}
   for _, facts in ipairs(surveyed) do
-    local node, role, plan =
-      facts.node, --[[@as StandIn]]
-      roles.of(facts),
-      plans[facts.node]
+    local node = facts.node --[[@as StandIn]]
+    local role, plan = roles.of(facts), plans[node]
     if not (role.exemption or node.is_carrier or plan.is_pinned or plan.reason:find("^keep_groups")) then
       local op = (node.user or node).op
       sites[#sites + 1] = {
