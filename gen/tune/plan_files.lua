@@ -5,6 +5,7 @@ local files = require("host.files")
 local json = require("json")
 local list = require("ir.list")
 local lower = require("passes.lower")
+local names = require("precision.names")
 local paths = require("paths")
 local staging = require("emit.staging")
 local variants = require("config.variants")
@@ -39,7 +40,7 @@ local function mixlist_text(sites, plan, dtype)
     local weight = site.is_nameable and 1 or #sites
     votes[site.operator] = (votes[site.operator] or 0) + (plan[site.unit] == dtype and weight or -weight)
   end
-  for _, operator in ipairs(list.sorted_keys(votes)) do
+  for _, operator in ipairs(list.filter(list.sorted_keys(votes), names.kind)) do
     local name = votes[operator] > 0 and "white-list" or "black-list"
     lists[name] = lists[name] or { ["to-add"] = {} }
     table.insert(lists[name]["to-add"], operator)
@@ -52,6 +53,9 @@ end
 ---@param listed NodePlan what the lists alone give the node
 ---@return boolean
 local function needs_rule(site, plan, listed)
+  if not names.kind(site.operator) then -- no list can name what an image deployment adds
+    return true
+  end
   return list.find(SIDES, function(side)
     return list.find(site.role[side], function(place)
       return (listed[side][place] or site.facts[side][place].dtype)

@@ -67,7 +67,11 @@ end
 ---@return string
 local function describe_plan(result)
   local nodes, weights = assert(result.nodes), assert(result.weights)
-  local rows = list.map(list.slice(nodes.wider, 1, math.min(#nodes.wider, MOST_NODES_SHOWN)), function(node)
+  local widest = list.filter(nodes.wider, function(node)
+    return node.dtype == "float32"
+  end)
+  local shown = list.join(widest, list.without(nodes.wider, widest))
+  local rows = list.map(list.slice(shown, 1, math.min(#shown, MOST_NODES_SHOWN)), function(node)
     return { errors.plain(node.name), node.op, table.concat(node.inputs, ", ") .. " -> " .. node.dtype }
   end)
   local rest = #nodes.wider - #rows

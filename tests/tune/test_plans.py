@@ -134,4 +134,15 @@ def test_an_image_deployment_with_a_mode_of_its_own(tmp_path):
     assert "the plan replaces the mode fp16" in outcome.stderr
     result = json.loads(outcome.stdout)
     assert result["weights"]["narrow_share"] == 1
+    built = ingot(*shlex.split(result["command"])[1:], "--no_compile", cwd=tmp_path)
+    assert (built.returncode, built.stderr) == (0, "")
     assert 1e-5 < result["held_out"]["gates"][0]["value"] <= 0.01
+
+
+def test_a_choice_must_survive_twice_its_error(tmp_path):
+    graph = Graph()
+    x = graph.input(floats(1, 2), "x")
+    graph.output(graph.op("Mul", x, graph.constant(np.ones(2, np.float32)), name="scores"))
+    job = Job.write(graph, tmp_path)
+    job.add_sample("data/close", np.array([[1.0004, 1]], np.float32))  # a tie in float16, which the first wins
+    assert wider(job.tune("--gate=argmax_agreement>=1")) == {"scores"}
