@@ -123,7 +123,9 @@ function Switches:branch(weights, unit, lower)
   local function arm(form)
     return b:block(function()
       local made = lower(form)
-      for _, place in ipairs(list.sorted_keys(made --[[@as table]])) do
+      for _, place in
+        ipairs(list.sorted_keys(made --[[@as table]]))
+      do
         local x = made[place]
         results[place] = results[place] or b:allocate(x.dtype, x.shape, layout.follow({ x }, #x.shape))
         b:assign(results[place], x)

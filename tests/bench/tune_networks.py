@@ -54,13 +54,13 @@ WRITERS = {"hub_resnet18": write_crops, "hub_minilm": write_paragraphs}
 def worst_cosine(model: Path, command: str, samples: Path, scratch: Path) -> float:
     built = scratch / "built"
     subprocess.run(
-        [os.environ["INGOT"], *shlex.split(command)[1:], "-o", built], check=True, capture_output=True
+        [os.environ["INGOT"], *shlex.split(command)[1:], "--name=net", "-o", built], check=True, capture_output=True
     )
     session, cosines = onnxruntime.InferenceSession(model), []
     for sample in samples.iterdir():
         files = {file.stem: file for file in sample.iterdir()}
         inputs = [word for name, file in files.items() for word in ("-i", f"{name}={file}")]
-        subprocess.run([built / "model", *inputs, "-o", scratch / "outputs"], check=True, capture_output=True)
+        subprocess.run([built / "net", *inputs, "-o", scratch / "outputs"], check=True, capture_output=True)
         expected = session.run(None, {name: np.load(file) for name, file in files.items()})
         for ours, theirs in zip(case.load_outputs(scratch / "outputs"), expected, strict=True):
             cosines.append(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs)))

@@ -144,5 +144,7 @@ def test_a_choice_must_survive_twice_its_error(tmp_path):
     x = graph.input(floats(1, 2), "x")
     graph.output(graph.op("Mul", x, graph.constant(np.ones(2, np.float32)), name="scores"))
     job = Job.write(graph, tmp_path)
-    job.add_sample("data/close", np.array([[1.0004, 1]], np.float32))  # a tie in float16, which the first wins
+    job.add_sample(
+        "data/close", np.array([[1.0004, 1]], np.float32)
+    )  # a tie in float16, which the first wins
     assert wider(job.tune("--gate=argmax_agreement>=1")) == {"scores"}
