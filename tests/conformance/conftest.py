@@ -1,20 +1,10 @@
 """Counts the backend tests that really pass: to pytest, one that fails as expected has passed too."""
 
-import os
-import shutil
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from conformance import backend
-
-
-@pytest.fixture(autouse=True)
-def unformatted(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
-    """Nobody reads this C, and starting clang-format would take a quarter of each test's time."""
-    (tmp_path / "clang-format").symlink_to(shutil.which("true") or "true")
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

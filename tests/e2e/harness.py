@@ -4,7 +4,6 @@ result = harness.run(graph.model(), graph.arrays, tmp_path, target="generic", th
 program = harness.build(model, tmp_path, sanitizers="address,undefined")  # to run more than once
 """
 
-import atexit
 import os
 import re
 import shutil
@@ -12,7 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ import numpy as np
 import onnx
 
 import command_support
+import shortcuts
 import zoo
 from command_support import SECONDS, Word
 
@@ -30,6 +30,11 @@ NEEDS = {"avx512": "avx512f avx512bw avx512dq avx512vl", "avx2": "avx2 fma f16c"
 TARGETS = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
 PARTITIONING = "--experimental_enable_jit_executor_v2=true"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
+# With the sanitizers' libraries, gold takes a quarter of ld's time.
+LINKING = ("-pthread", "-fuse-ld=gold")
+# The lines of a model's C that bring in the intrinsics, and those before them that change how they compile.
+CONTRACTION = re.compile(r"(?m)^#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n[\s\S]*?^#endif\n")
+INTRINSICS = re.compile(r"(?m)^#if .*\n#include <immintrin.h>\n[\s\S]*?^#endif\n")
 
 # New heap blocks are all ones, so an output element that nothing writes is NaN.
 ASAN_OPTIONS = "malloc_fill_byte=255:max_malloc_fill_size=1073741824:detect_leaks=0"
@@ -60,8 +65,16 @@ class Program:
         return self.folder / f"{self.name}.c"
 
     @property
+    def is_formatted(self) -> bool:
+        return self.manifest["tools"]["clang_format"] != shortcuts.UNFORMATTED
+
+    @cached_property
     def source(self) -> str:
-        return self.c_file.read_text()
+        """The C, laid out as a user gets it."""
+        if self.is_formatted:
+            return self.c_file.read_text()
+        formatter = shutil.which("clang-format", path=shortcuts.REAL_PATH) or "clang-format"
+        return execute(formatter, f"--style=file:{command_support.ROOT / '.clang-format'}", self.c_file)
 
     def run(self, inputs: Sequence[np.ndarray], threads: int = 1) -> list[np.ndarray]:
         """The runtime gives each input and output a heap block of its exact size, for ASan to guard."""
@@ -127,13 +140,18 @@ def build(
         with (program.folder / "runtime" / "binding.c").open("a") as binding:
             binding.write(SOILING)
     if share_all:
-        program.c_file.write_text(re.sub(r"(?m)^( +)CALL\(", r"\1SHARE(", program.source))
+        text, count = re.subn(r"(?m)^( *)(CALL|SHARE)\(", r"\1SHARE(", program.c_file.read_text())
+        assert count or not program.manifest["kernels"]
+        program.c_file.write_text(text)
     base = (compiler, "-std=c11", *WARNINGS, *sanitizer_flags(sanitizers))
     needed = [word for word in program.manifest["compile_command"] if word.startswith("-mcmodel")]
-    execute(*base, *needed, optimisation, *cflags, "-c", program.c_file, "-o", "model.o", cwd=program.folder)
+    command = (*base, *needed, optimisation, *cflags)
+    if not program.is_formatted:
+        command += ("-Wno-misleading-indentation", *_precompiled_intrinsics(program, command))
+    execute(*command, "-c", program.c_file, "-o", "model.o", cwd=program.folder)
     objects = ["model.o", "runtime/binding.c", *_runtime_objects(base)]
     libraries = [word for word in program.manifest["compile_command"] if word.startswith("-l")]
-    execute(*base, *needed, *objects, *libraries, "-pthread", "-o", program.name, cwd=program.folder)
+    execute(*base, *needed, *objects, *libraries, *LINKING, "-o", program.name, cwd=program.folder)
     return program
 
 
@@ -163,9 +181,22 @@ def assert_same_bits(actual: np.ndarray, expected: np.ndarray, label: str = "") 
     np.testing.assert_array_equal(*bits, err_msg=label)
 
 
-@cache
 def _runtime_objects(command: tuple[str, ...]) -> list[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="ingot-harness-"))
-    atexit.register(shutil.rmtree, folder)
-    execute(*command, "-O1", "-c", *(command_support.ROOT / "runtime").glob("*.c"), cwd=folder)
+    sources = sorted((command_support.ROOT / "runtime").glob("*.c"))
+    folder = shortcuts.once(command, lambda folder: execute(*command, "-O1", "-c", *sources, cwd=folder))
     return sorted(folder.glob("*.o"))
+
+
+def _precompiled_intrinsics(program: Program, command: tuple[str, ...]) -> tuple[Word, ...]:
+    """Reading their headers is half of a small model's compilation. The object is the same either way."""
+    text = program.c_file.read_text()
+    contraction, intrinsics = CONTRACTION.search(text), INTRINSICS.search(text)
+    if not (contraction and intrinsics):
+        return ()
+    header = contraction[0] + intrinsics[0]
+
+    def precompile(folder: Path) -> None:
+        (folder / "intrinsics.h").write_text(header)
+        execute(*command, "-x", "c-header", "intrinsics.h", "-o", "intrinsics.h.gch", cwd=folder)
+
+    return ("-Winvalid-pch", "-include", shortcuts.once((command, header), precompile) / "intrinsics.h")

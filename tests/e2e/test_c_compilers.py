@@ -10,7 +10,7 @@ from graphs import Graph
 from harness import execute
 from sample_network import sample_network
 
-pytestmark = pytest.mark.xdist_group("c_compilers")
+pytestmark = [pytest.mark.xdist_group("c_compilers"), pytest.mark.real_tools]
 
 NETWORK = sample_network()
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])

@@ -65,12 +65,12 @@ def frame(height: int, width: int) -> np.ndarray:
     return (patches + random.integers(-32, 32, patches.shape)).astype(np.uint8)
 
 
-def without_comments_and_names(source: str) -> list[str | int]:
+def without_comments_and_names(program: harness.Program) -> list[str | int]:
     """The tokens of C, with a number for each name. Strings go too, because they hold names."""
     numbers: dict[str, int] = {}
     return [
         numbers.setdefault(token, len(numbers)) if token.isidentifier() else token
-        for token in C_TOKEN.findall(source)
+        for token in C_TOKEN.findall(program.c_file.read_text())
         if not token.startswith(("/*", "//", '"'))
     ]
 
@@ -83,11 +83,6 @@ class Network:
         self.builds: dict[tuple, harness.Program] = {}
         self.results: dict[tuple, list[np.ndarray]] = {}
         self.words: list[Word] = ["--weights=incbin", "--no_codecs"]
-        # Laying the C out takes as long as generating it, and changes no token.
-        formatter = folder / "clang-format"
-        formatter.write_text("#!/bin/sh\necho no formatter\n")
-        formatter.chmod(0o755)
-        self.variables = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
         if IS_FULL:
             self.description, self.frame = DESCRIPTION, frame(720, 1280)
             self.words += ["--weights_file", zoo.fetch("sceneseg") / "weights.safetensors"]
@@ -99,7 +94,7 @@ class Network:
     def build(self, config: str, knobs: Sequence[str], *words: Word, **variables: Word) -> harness.Program:
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         words = ("--config", config, *flags(*knobs), *self.words, *words)
-        manifest = command_support.build(self.description, folder, *words, **self.variables, **variables)
+        manifest = command_support.build(self.description, folder, *words, **variables)
         return harness.Program(folder, manifest)
 
     def generated(self, config: str, *knobs: str) -> harness.Program:

@@ -107,7 +107,7 @@ def test_the_ports_variables_give_the_published_build(network):
 
 @pytest.mark.parametrize("change", sorted(by_knob(EVERY_RUN).values()))
 def test_a_knob_changes_the_code(network, change):
-    before, after = (network.generated("published", *knobs).source for knobs in ([], [change]))
+    before, after = (network.generated("published", *knobs) for knobs in ([], [change]))
     is_same = without_comments_and_names(before) == without_comments_and_names(after)
     assert not is_same
 
@@ -117,7 +117,7 @@ def test_other_names_are_no_change_of_the_code(network):
         network.generated("published"),
         network.build("published", [], "--no_compile", "--name=other"),
     )
-    is_same = without_comments_and_names(before.source) == without_comments_and_names(after.source)
+    is_same = without_comments_and_names(before) == without_comments_and_names(after)
     assert is_same
     assert before.manifest["files"] != after.manifest["files"]
 

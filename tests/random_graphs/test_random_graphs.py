@@ -14,6 +14,7 @@ COUNT = int(os.environ.get("TEST_RANDOM_GRAPHS", "120"))
 GRAPHS_IN_A_BUILD = 10
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("first_seed", range(0, COUNT, GRAPHS_IN_A_BUILD))
 def test_random_graphs_match_the_reference(first_seed, tmp_path):
     graph, expected = Graph(), []
