@@ -37,7 +37,7 @@ def form(argument: str, help_text: str, complaint: str) -> Json:
 def properties(folder: Path) -> Json:
     found = {"knobs": {"$ref": "#/definitions/knob_values"}, "gates": {"$ref": "#/definitions/gates"}}
     rows = re.findall(
-        r"(?m)^\| `--(\w+) ?(\S*)` \| (?:both|build) \| (.*) \|$", (ROOT / "docs" / "commands.md").read_text()
+        r"(?m)^\| `--(\w+) ?(\S*)` \| (?:all|build[^|]*) \| (.*) \|$", (ROOT / "docs" / "commands.md").read_text()
     )
     for name, argument, help_text in rows:
         complaint = ingot("inspect", write(folder, graph="absent.onnx", settings={name: "?"})).stderr

@@ -98,10 +98,11 @@ def npy(array, version=None):
     [
         ("b.npy", npy(WEIGHTS)),
         ("b.npy", npy(WEIGHTS, (2, 0))),
+        ("b.npy", npy(WEIGHTS.astype(">f4"))),
         ("b.pb", numpy_helper.from_array(WEIGHTS).SerializeToString()),
         ("b.bin", WEIGHTS.tobytes()),
     ],
-    ids=["npy1", "npy2", "pb", "bin"],
+    ids=["npy1", "npy2", "big_endian", "pb", "bin"],
 )
 def test_const_input(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
@@ -139,8 +140,6 @@ ELSEWHERE = TensorProto(data_type=1, data_location=TensorProto.EXTERNAL, externa
         ("b.npy", npy(SQUARE)[:40], "not a whole .npy file"),
         ("b.npy", npy(SQUARE)[:-1], "15 bytes of data"),
         ("b.npy", npy(SQUARE.astype(np.float64)), "holds float64, but the input is float32"),
-        ("b.npy", npy(SQUARE.astype(">f4")), "not little-endian"),
-        ("b.npy", npy(np.asfortranarray(SQUARE)), "Fortran order"),
         ("b.npy", npy(WEIGHTS), "[4] does not fit the input's [2, 2]"),
         ("b.pb", b"\xff\xff", "not a whole ONNX tensor"),
         ("b.pb", ELSEWHERE.SerializeToString(), "keeps its data in another file"),

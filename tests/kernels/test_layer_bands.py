@@ -118,7 +118,7 @@ def test_the_class_is_decided_beside_the_last_convolution(tmp_path, classes):
     assert arena(banded) == 0 < arena(whole)
 
 
-@pytest.mark.parametrize("preset", ["h5adb", "w3wdb"])
+@pytest.mark.parametrize("preset", ["h8adb", "w3wdb"])
 def test_presets(tmp_path, preset):
     net = Layers()
     x = net.activated(net.input(net.drawn(1, 3, 29, 31)), (24, 3, 3, 3))

@@ -101,7 +101,9 @@ class Growth:
             Value(
                 name,
                 array,
-                exact=not rounds and all(value.exact for value in inputs) and not np.any(array * GRID % 1.0),
+                exact=not rounds
+                and all(value.exact for value in inputs)
+                and not np.any(array.astype(np.float64) * GRID % 1.0),
                 scale=max(float(np.abs(array.astype(np.float64)).max()), *(value.scale for value in inputs)),
             )
             for name, array in zip(

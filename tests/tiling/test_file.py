@@ -40,7 +40,7 @@ def test_a_choice_changes_the_code_and_not_the_bits(tmp_path):
         flags=["--tiling", tmp_path / "tuned/tiling.json"],
         optimisation="-O0",
     )
-    assert tuned.source == (tmp_path / "tuned/net.c").read_text() != default.source
+    assert tuned.c_file.read_text() == (tmp_path / "tuned/net.c").read_text() != default.c_file.read_text()
     harness.assert_same_bits(tuned.run(graph.arrays)[0], default.run(graph.arrays)[0])
 
 
