@@ -5,6 +5,7 @@ local files = require("host.files")
 local list = require("ir.list")
 local paths = require("paths")
 local tensor_files = require("accuracy.tensor_files")
+local twin_files = require("accuracy.twin_files")
 local wording = require("wording")
 
 local sample_folder = {}
@@ -263,6 +264,11 @@ function sample_folder.find(path, graph, settings)
     skipped = {},
   }, Search)
   local samples, skipped = search:under(path, 0), search.skipped
+  if #graph.inputs == 1 and samples[1] and not samples[1].expected then
+    local twins
+    samples, twins = twin_files.pair(path, samples, search)
+    skipped, search.without_inputs = list.without(skipped, twins), nil
+  end
   local image = not settings.image
     and list.find(skipped, function(file)
       return IMAGES[tensor_files.extension(file)]

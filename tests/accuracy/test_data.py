@@ -33,6 +33,13 @@ def saved(array):
         ("net/test_data_set_{}/input_0.pb", "net/test_data_set_{}/output_0.pb"),
         ("input_{}.npy", "output_{}.npy"),
         ("{}/x.npy", "{}/x_out.npy"),
+        ("inputs/{}.npy", "outputs/{}.npy"),
+        ("in/input_{}.npy", "out/output_{}.pb"),
+        ("input-{}.npy", "output-{}.npy"),
+        ("cat{}.npy", "cat{}_expected.npy"),
+        ("x{}.npy", "Golden{}.npy"),
+        ("{}/in.npy", "{}/out.npy"),
+        ("{}/x.npy", "{}/expected_output.npy"),
         ("{}/input.bin", "{}/output.npy"),
         ("größe {} 猫/a=b $c.NPY", "größe {} 猫/output_0.npy"),
     ],
@@ -162,3 +169,15 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, extension):
 
     # The 80 further samples hold 160 MiB.
     assert peak_kib(100) - peak_kib(20) < 16 * 1024
+
+
+def test_a_word_for_outputs_alone_makes_no_expected_output(single, tmp_path):
+    data = write(tmp_path, {"time_out.npy": X, "golden_retriever.npy": X, "cat.npy": X})
+    verdict = single.verdict(data)
+    assert (verdict["samples"], verdict["reference"]) == (3, "the unfused float32 build")
+
+
+def test_two_outputs_for_one_input_are_refused(single, tmp_path):
+    result = single.run(write(tmp_path, {"a.npy": X, "a_out.npy": X, "a_expected.npy": X}))
+    assert result.returncode == 2
+    assert "a_out.npy: it is unclear which output" in result.stderr
