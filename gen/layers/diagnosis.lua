@@ -27,6 +27,18 @@ local FADING = 100
 -- Sound layers seldom do more than double an error.
 local MAGNIFYING = 8
 
+---@param layer Layer
+---@return number of the coarsest type that it reads or stores
+function diagnosis.roundoff(layer)
+  local roundoff = diagnosis.ROUNDOFF[layer.row.dtype] or 0
+  for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
+    for _, dtype in pairs(side) do
+      roundoff = math.max(roundoff, diagnosis.ROUNDOFF[dtype] or 0)
+    end
+  end
+  return roundoff
+end
+
 ---The rel_l2 above which a node fails. Only the gates that ignore scale mean anything inside the graph.
 ---@param gates Gate[]
 ---@param layers Layer[]
@@ -144,6 +156,17 @@ local function reaches_output(start)
   return false
 end
 
+---Under a tight gate or in HiFloat8 any node may fail so, and must not hide a real fault after it.
+---@param fault Fault
+---@return boolean
+local function is_mere_rounding(fault)
+  local roundoff = diagnosis.roundoff(fault.layer)
+  for _, operand in ipairs(fault.layer.operands) do
+    roundoff = math.max(roundoff, diagnosis.roundoff(operand))
+  end
+  return fault.kind == "error" and rows.severity(fault.layer.row.own_error) <= ROUNDINGS_ALLOWED * roundoff
+end
+
 ---@param layers Layer[]
 ---@param tolerance number
 ---@param passed boolean the gates hold, so that only overflows are worth a word
@@ -162,9 +185,12 @@ function diagnosis.faults(layers, tolerance, passed)
         and { layer = layer, kind = "hidden_overflow" }
       or nil
   end
-  local culprit = list.find(found, function(fault)
+  local function does_harm(fault)
     return not fault.is_absorbed and (passed or reaches_output(fault.layer))
-  end)
+  end
+  local culprit = list.find(found, function(fault)
+    return not is_mere_rounding(fault) and does_harm(fault)
+  end) or list.find(found, does_harm)
   if passed or culprit then
     return list.unique(list.join({ culprit or hidden[1] }, found, hidden))
   end

@@ -6,6 +6,8 @@ local widening = {}
 
 -- One operand's rounding may take this share of the tolerance.
 local OPERAND_SHARE = 1 / 4
+-- A small result of these is no cancellation: they keep their operands' relative errors.
+local SCALES = { Mul = true, Div = true }
 
 ---@class Attempt
 ---@field mends_all boolean or else only the culprit, and the overflows that do harm
@@ -20,18 +22,6 @@ widening.ATTEMPTS = {
   { mends_all = true, reach = math.huge },
 }
 
----@param layer Layer
----@return number of the coarsest type that it reads or stores
-local function roundoff_of(layer)
-  local roundoff = diagnosis.ROUNDOFF[layer.row.dtype] or 0
-  for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
-    for _, dtype in pairs(side) do
-      roundoff = math.max(roundoff, diagnosis.ROUNDOFF[dtype] or 0)
-    end
-  end
-  return roundoff
-end
-
 ---A cancellation needs the makers of its operands wide, and theirs in turn for as long as the values are too
 ---large beside its result.
 ---@param failing Layer
@@ -39,10 +29,13 @@ end
 ---@return Layer[]
 local function with_large_operands(failing, tolerance)
   local chain = list.join({ failing }, failing.operands)
+  if SCALES[failing.row.op] then
+    return chain
+  end
   local allowed, is_member = OPERAND_SHARE * tolerance * (failing.size or 0), list.inverse(chain)
   for _, layer in ipairs(chain) do
     for _, operand in ipairs(layer.operands) do
-      local roundoff = math.max(roundoff_of(operand), roundoff_of(layer))
+      local roundoff = math.max(diagnosis.roundoff(operand), diagnosis.roundoff(layer))
       if not is_member[operand] and (operand.size or 0) * roundoff > allowed then
         chain[#chain + 1], is_member[operand] = operand, #chain + 1
       end
@@ -65,7 +58,7 @@ local function magnified_by(failing, tolerance, reach)
     end
   end
   return list.filter(queue, function(layer)
-    return roundoff_of(layer) * gain > OPERAND_SHARE * tolerance
+    return diagnosis.roundoff(layer) * gain > OPERAND_SHARE * tolerance
   end)
 end
 
@@ -102,7 +95,7 @@ function widening.choose(layers, faults, tolerance, attempt)
     end
   end
   return list.filter(layers, function(layer)
-    return (is_wanted[layer] or is_wanted[layer.parent]) and roundoff_of(layer) > 0
+    return (is_wanted[layer] or is_wanted[layer.parent]) and diagnosis.roundoff(layer) > 0
   end)
 end
 

@@ -1,8 +1,10 @@
 """`verify --layers` names the node with the fault, and a build with the lines that it prints passes."""
 
+import numpy as np
 import pytest
 
 from command_support import ingot
+from graphs import Graph
 from layers import planted
 from layers.other_faults import OTHER_FAULTS
 from layers.reports import prepare, report
@@ -38,3 +40,30 @@ def test_flags_an_overflow_that_only_fusion_hides(tmp_path):
         assert (layers["culprit"]["node"], layers["culprit"]["kind"]) == (fault.culprit, kind)
         assert layers["passed"] == (kind == "hidden_overflow")
         assert layers["follows_build"]
+
+
+@pytest.mark.parametrize("name", planted.FAULTS)
+def test_plain_rounding_above_a_tight_gate_hides_no_fault(name, tmp_path):
+    fault = planted.FAULTS[name]()
+    words = [*prepare(fault.graph, tmp_path, fault.samples(1)), *fault.flags]
+    layers = report(words, tmp_path, "--gate", "rel_l2<=1e-4")
+    assert layers["nodes"][0]["own_error"]["rel_l2"] > layers["tolerance"]
+    assert layers["culprit"]["node"] == fault.culprit
+
+
+@pytest.mark.parametrize(("op", "factor"), [("Div", 1e9), ("Div", 6e4), ("Mul", 2e-5)])
+def test_the_fix_of_an_underflow_leaves_earlier_layers_narrow(op, factor, tmp_path):
+    graph = Graph()
+    random = np.random.default_rng(0)
+    x = graph.input(random.standard_normal((4, 32), np.float32))
+    for name in ("fc1", "fc2", "fc3"):
+        x = graph.op(
+            "MatMul", x, graph.constant(random.standard_normal((32, 32), np.float32) / 32), name=name
+        )
+    x = graph.op(op, x, graph.constant(np.array(factor, np.float32)), name="shrink")
+    graph.output(graph.op("Mul", x, graph.constant(np.array(1e4, np.float32)), name="grow"))
+    flags = ("--precision_mode_v2=fp16", "--exact", "--gate", "rel_l2<=0.01")
+    layers = report(prepare(graph, tmp_path), tmp_path, *flags)
+    assert layers["culprit"]["node"] == "shrink"
+    assert layers["fix"]["passes"]
+    assert not [line for line in layers["fix"]["customize_dtypes"] if line.startswith(("fc1:", "fc2:"))]
