@@ -54,7 +54,9 @@ WRITERS = {"hub_resnet18": write_crops, "hub_minilm": write_paragraphs}
 def worst_cosine(model: Path, command: str, samples: Path, scratch: Path) -> float:
     built = scratch / "built"
     subprocess.run(
-        [os.environ["INGOT"], *shlex.split(command)[1:], "--name=net", "-o", built], check=True, capture_output=True
+        [os.environ["INGOT"], *shlex.split(command)[1:], "--name=net", "-o", built],
+        check=True,
+        capture_output=True,
     )
     session, cosines = onnxruntime.InferenceSession(model), []
     for sample in samples.iterdir():
