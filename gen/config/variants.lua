@@ -64,7 +64,8 @@ function variants.reference(settings)
     changes[name] = false
   end
   changes.enable_autofuse = { "false" }
-  changes.experimental_enable_jit_executor_v2 = { tostring(settings.autofuse.partitions) }
+  -- A rewrite that --exact turns off may be all that keeps the user's build static.
+  changes.experimental_enable_jit_executor_v2 = { "true" }
   -- With a runner the compiler is a cross compiler, unless it was named for a binary that exists.
   local compiles_for_host = not settings.runner or settings.build and settings.request.given.cc
   changes.cc = compiles_for_host and { wording.command(settings.cc) } or false

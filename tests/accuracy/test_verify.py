@@ -98,6 +98,15 @@ def test_an_extent_that_the_data_decides(tmp_path):
     assert built.verdict(loose, "--gate=identical")["passed"]
 
 
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean"])
+def test_a_graph_that_only_a_gated_rewrite_makes_static(tmp_path, op):
+    zero = numpy_helper.from_array(np.float32(0), "zero")
+    nodes = [node("Greater", "x zero", "keep"), node("NonZero", "keep", "at"), node("Transpose", "at", "rows")]
+    nodes += [node("GatherND", "x rows", "kept"), node(op, "kept", "y", keepdims=0)]
+    built = verifying.build(make_model(nodes, initializers=[zero]), tmp_path)
+    assert built.verdict(write(tmp_path / "data", {"0.npy": X[0]}), "--gate=max_rel<=1e-6")["passed"]
+
+
 def test_images_and_their_class_maps(tmp_path):
     network = image_support.convolution((1, 3, 8, 8), 3, 1)
     built = verifying.build(image_support.describe(tmp_path, network, {"class_map": {}}), tmp_path)
