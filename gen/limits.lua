@@ -15,6 +15,9 @@ return {
   -- Of a Loop that is compiled turn by turn, because its shapes change.
   unrolled_turns = 128,
   rank = 16,
+  -- The choices of a --dynamic_* flag, and the greatest size in one.
+  gears = 100,
+  gear_size = (1 << 31) - 1,
   tensor_bytes = 1 << 36,
   -- Of all sparse tensors together, once they are dense.
   sparse_bytes = 1 << 31,

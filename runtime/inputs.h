@@ -25,8 +25,9 @@ static FILE *open_input(const char *path, const ModelTensor *tensor) {
     return stream;
 }
 
-/* Closes the stream. */
-static InputFile load_file(FILE *stream, const char *path, const ModelTensor *tensor) {
+/* The tensor is the largest that the file may hold. */
+static InputFile load_file(const char *path, const ModelTensor *tensor) {
+    FILE *stream = open_input(path, tensor);
     size_t limit = NPY_MAX_HEADER_BYTES + tensor->bytes + 1;
     InputFile file = {.path = path, .bytes = allocate(limit, 1)};
     file.size = file.loaded = fread(file.bytes, 1, limit, stream);
@@ -50,14 +51,17 @@ static void check_dtype(const char *path, const NpyHeader *header, const ModelTe
          wanted->name);
 }
 
-static void check_shape(const char *path, const NpyHeader *header, const ModelTensor *tensor) {
+static bool has_shape(const NpyHeader *header, const ModelTensor *tensor) {
     bool same = header->rank == tensor->rank;
-    size_t bytes = header->element_size;
-    for (size_t axis = 0; axis < header->rank; axis++) {
-        same = same && header->shape[axis] == tensor->shape[axis];
-        bytes *= header->shape[axis]; /* an overflow only changes the advice */
-    }
-    if (same) return;
+    for (size_t axis = 0; same && axis < header->rank; axis++)
+        same = header->shape[axis] == tensor->shape[axis];
+    return same;
+}
+
+static void check_shape(const char *path, const NpyHeader *header, const ModelTensor *tensor) {
+    if (has_shape(header, tensor)) return;
+    size_t bytes = header->element_size; /* an overflow only changes the advice */
+    for (size_t axis = 0; axis < header->rank; axis++) bytes *= header->shape[axis];
     fail(EXIT_BAD_INPUT, "%s: holds %s %s, but input '%s' is %s %s; %s", path, tensor->dtype,
          format_shape(header->rank, header->shape), tensor->name, tensor->dtype,
          format_shape(tensor->rank, tensor->shape),
@@ -72,10 +76,15 @@ static size_t fortran_index(const NpyHeader *header, size_t c_index) {
     return index;
 }
 
-static void decode_npy(const InputFile *file, const ModelTensor *tensor, unsigned char *data) {
+static NpyHeader header_of(const InputFile *file) {
     NpyHeader header;
     const char *problem = parse_npy_header(file->bytes, file->size, &header);
     if (problem) fail(EXIT_BAD_INPUT, "%s: %s", file->path, problem);
+    return header;
+}
+
+static void decode_npy(const InputFile *file, const ModelTensor *tensor, unsigned char *data) {
+    const NpyHeader header = header_of(file);
     check_dtype(file->path, &header, tensor);
     check_shape(file->path, &header, tensor);
     size_t stored = file->size - header.data_offset;
@@ -121,17 +130,19 @@ static void normalise_booleans(const ModelTensor *tensor, unsigned char *bytes) 
         for (size_t index = 0; index < tensor->bytes; index++) bytes[index] = bytes[index] != 0;
 }
 
-/* Exits with a message unless the file holds exactly this tensor. */
-static void read_input(const char *path, const ModelTensor *tensor, void *data) {
-    InputFile file = load_file(open_input(path, tensor), path, tensor);
-    const char *extension = strrchr(path, '.');
-    bool is_raw = extension && strcasecmp(extension, ".bin") == 0;
+static bool is_named_raw(const InputFile *file) {
+    const char *extension = strrchr(file->path, '.');
+    return extension && strcasecmp(extension, ".bin") == 0;
+}
+
+/* Exits with a message unless the file holds exactly this tensor. Frees the file's bytes. */
+static void decode_input(InputFile file, const ModelTensor *tensor, void *data) {
     if (has_npy_magic(file.bytes, file.size))
         decode_npy(&file, tensor, data);
-    else if (is_raw && file.size == tensor->bytes)
+    else if (is_named_raw(&file) && file.size == tensor->bytes)
         memcpy(data, file.bytes, file.size);
     else
-        refuse_file(&file, tensor, is_raw);
+        refuse_file(&file, tensor, is_named_raw(&file));
     free(file.bytes);
     normalise_booleans(tensor, data);
 }

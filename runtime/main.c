@@ -8,6 +8,7 @@
 
 #include "posix.h"
 #include "frames.h"
+#include "gears.h"
 #include "inputs.h"
 #include "options.h"
 #include "outputs.h"
@@ -73,22 +74,37 @@ static void seed_inputs(const Model *model, FrameSize size, void **inputs) {
             seed_input(&model->inputs[index], inputs[index], index);
 }
 
-static void fill_inputs(const Model *model, const Options *options, void **inputs) {
-    const char **paths = options->input_paths;
-    for (size_t index = 0; paths && index < model->input_count && paths[index]; index++) {
-        if (model->image)
-            read_frame(paths[index], options->raw, inputs[index]);
-        else
-            read_input(paths[index], &model->inputs[index], inputs[index]);
-    }
-    if (paths || !model->input_count) return;
+/* For free(), and ending with an empty one. NULL unless files give the tensors. They are loaded first,
+ * because they may decide the gear. */
+static InputFile *load_files(const Model *model, const Options *options) {
+    if (!options->input_paths || options->stream || model->image) return NULL;
+    InputFile *files = allocate(model->input_count + 1, sizeof *files);
+    for (size_t index = 0; index < model->input_count && options->input_paths[index]; index++)
+        files[index] = load_file(options->input_paths[index], largest_input(model, index));
+    return files;
+}
+
+static void fill_inputs(const Model *model, const Options *options, const InputFile *files, void **inputs) {
+    for (size_t index = 0; files && files[index].path; index++)
+        decode_input(files[index], &model->inputs[index], inputs[index]);
+    if (options->input_paths && model->image) read_frame(options->input_paths[0], options->raw, inputs[0]);
+    if (options->input_paths || !model->input_count) return;
     seed_inputs(model, options->raw, inputs);
     const Frame *frame = inputs[0];
     if (model->image)
         fprintf(stderr, "%s: no -i given: using a seeded %zux%zu frame\n", model->name, frame->width,
                 frame->height);
     else
-        fprintf(stderr, "%s: no -i given: using seeded inputs (zeros for integers)\n", model->name);
+        fprintf(stderr, "%s: no -i given: using seeded inputs (zeros for integers)%s%s\n", model->name,
+                model->sizes ? " of --dims " : "", model->sizes ? model->sizes : "");
+}
+
+static void fill_states(const Model *model, const Options *options) {
+    for (size_t index = 0; options->input_paths && index < model->state_count; index++) {
+        const char *path = options->input_paths[model->input_count + index];
+        const ModelTensor *tensor = state_tensor(model, index);
+        if (path) decode_input(load_file(path, tensor), tensor, model->state(index));
+    }
 }
 
 static void run_and_report(const Inference *inference, const Options *options, FILE *tables) {
@@ -110,11 +126,15 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
         fail(EXIT_SYSTEM,
              "this build (target %s) needs a CPU with %s; rebuild it here, or with --target generic",
              model->target, model->cpu_needs);
+    InputFile *files = load_files(model, options);
+    if (files && model->gears) model = gear_for_files(files, model);
     ask_for_huge_pages(model);
     Inference inference = {.model = model, .threads = options->threads};
     inference.inputs = allocate_inputs(model);
     inference.outputs = allocate_tensors(model->outputs, model->output_count);
-    if (!options->stream) fill_inputs(model, options, inference.inputs);
+    if (!options->stream) fill_inputs(model, options, files, inference.inputs);
+    free(files);
+    fill_states(model, options);
     if (options->threads > 1) {
         inference.hooks.parallel_for = share_tasks;
         inference.hooks.pool = start_pool(options->threads);
@@ -136,12 +156,13 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
 int main(int argc, char **argv) {
     const Model *model = &linked_model;
     Options options = parse_options(argc, argv, model);
+    if (options.gear) model = options.gear;
     if (!options.threads) {
         size_t cpus = count_cpus();
         options.threads = cpus < model->max_threads ? cpus : model->max_threads;
     }
     if (options.help) {
-        print_help(model);
+        print_help(&linked_model);
     } else {
         bool bench = options.bench_seconds > 0;
         FILE *tables =

@@ -55,7 +55,7 @@ typedef struct {
     bool (*encode_png)(FILE *file, const Frame *frame);
 } ModelImage;
 
-typedef struct {
+typedef struct Model {
     const char *name;
     const char *target;
     const char *source_sha256;
@@ -64,6 +64,13 @@ typedef struct {
     const ModelImage *image; /* NULL unless the one input is a frame; `run` then takes a Frame for it */
     size_t input_count, output_count, kernel_count;
     const ModelTensor *inputs, *outputs;
+    size_t state_count;           /* their tensors follow the inputs' */
+    void *(*state)(size_t index); /* the elements that the next run will read */
+    /* A build for several shapes has a Model for each, and linked_model repeats the largest. */
+    size_t gear_count;
+    const struct Model *gears;
+    const char *sizes;   /* this gear's, such as "240,320" */
+    size_t first_kernel; /* this gear's place in `kernels` */
     /* Both are NULL unless an output's shape depends on the data, in which case `outputs` has the bounds. */
     const unsigned *varying_axes; /* for each output, a bit for each such axis */
     const ModelTensor *results;   /* the outputs as the last successful run gave them */
@@ -79,6 +86,10 @@ typedef struct {
 
 static inline const ModelTensor *actual_output(const Model *model, size_t index) {
     return &(model->results ? model->results : model->outputs)[index];
+}
+
+static inline const ModelTensor *state_tensor(const Model *model, size_t index) {
+    return &model->inputs[model->input_count + index];
 }
 
 static inline bool has_class_map(const Model *model) { return model->image && model->image->colours; }

@@ -4,6 +4,7 @@
 
 #include "posix.h"
 #include "frames.h"
+#include "gears.h"
 #include "message.h"
 #include "model.h"
 #include <getopt.h>
@@ -11,7 +12,8 @@
 #include <string.h>
 
 typedef struct {
-    const char **input_paths;  /* one per input of the model, for free(); NULL if none is given or needed */
+    const char **input_paths;  /* for each input and state, for free(); NULL if none is given or needed */
+    const Model *gear;         /* NULL without --dims */
     const char *output_folder; /* NULL without -o */
     size_t threads;            /* 0 without --threads */
     double bench_seconds;      /* 0 without --bench */
@@ -20,7 +22,7 @@ typedef struct {
     bool profile, info, stream, help;
 } Options;
 
-enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, HELP };
+enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, HELP };
 enum { MAX_BENCH_SECONDS = 1000000 };
 
 static const struct option long_options[] = {
@@ -31,6 +33,7 @@ static const struct option long_options[] = {
     {"stream", no_argument, NULL, STREAM},
     {"select", required_argument, NULL, SELECT},
     {"raw", required_argument, NULL, RAW},
+    {"dims", required_argument, NULL, DIMS},
     {"help", no_argument, NULL, HELP},
     {NULL, 0, NULL, 0},
 };
@@ -46,15 +49,19 @@ static void print_help(const Model *model) {
            "  --info           print the inputs, outputs, target and hashes\n"
            "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
            "  --select N       with --stream, write only output N\n"
-           "%s"
+           "%s%s"
            "  -h, --help       print this text\n\n"
-           "Without -i, --bench and --profile use seeded inputs.\n",
+           "Without -i, --bench and --profile use seeded inputs.\n%s",
            model->name, model->name, model->image ? " --raw WxH" : "",
            model->image ? frame_formats(model->image)
                         : "a .npy or raw .bin file; unnamed files go in the model's order",
            model->max_threads,
            model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n"
-                        : "");
+                        : "",
+           model->gears ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
+           model->state_count
+               ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
+               : "");
 }
 
 static size_t parse_threads(const char *text, const Model *model) {
@@ -97,10 +104,10 @@ static size_t parse_output(const char *text, const Model *model) {
     return (size_t)output;
 }
 
-/* Names may contain '=', so the longest one that fits wins. Returns input_count if none does. */
+/* Names may contain '=', so the longest one that fits wins. Returns SIZE_MAX if none does. */
 static size_t find_named_input(const char *argument, const Model *model) {
-    size_t found = model->input_count, longest = 0;
-    for (size_t input = 0; input < model->input_count; input++) {
+    size_t found = SIZE_MAX, longest = 0;
+    for (size_t input = 0; input < model->input_count + model->state_count; input++) {
         size_t length = strlen(model->inputs[input].name);
         if (length >= longest && strncmp(argument, model->inputs[input].name, length) == 0 &&
             argument[length] == '=') {
@@ -111,30 +118,34 @@ static size_t find_named_input(const char *argument, const Model *model) {
     return found;
 }
 
-static const char **assign_inputs(const char **arguments, size_t count, const Model *model) {
-    const char **paths = allocate(model->input_count, sizeof *paths);
+/* A state may go without a file, and a stream takes files for its states alone. */
+static const char **assign_inputs(const char **arguments, size_t count, const Model *model, bool streams) {
+    const size_t first = streams ? model->input_count : 0, end = model->input_count + model->state_count;
+    const char **paths = allocate(end, sizeof *paths);
     size_t unnamed_count = 0;
     for (size_t index = 0; index < count; index++) {
         size_t input = find_named_input(arguments[index], model);
-        if (input == model->input_count) {
+        if (input == SIZE_MAX) {
             arguments[unnamed_count++] = arguments[index];
             continue;
         }
         const char *name = model->inputs[input].name;
+        if (input < first)
+            fail(EXIT_BAD_INPUT, "--stream reads input '%s' from standard input; drop its -i", name);
         if (paths[input]) fail(EXIT_BAD_INPUT, "input '%s' is given twice; keep one", name);
         paths[input] = arguments[index] + strlen(name) + 1;
     }
     size_t used = 0;
-    for (size_t input = 0; input < model->input_count; input++) {
+    for (size_t input = first; input < end; input++) {
         const char *name = model->inputs[input].name;
         if (!paths[input] && used < unnamed_count) paths[input] = arguments[used++];
-        if (!paths[input] || !*paths[input])
+        if (paths[input] ? !*paths[input] : input < model->input_count)
             fail(EXIT_BAD_INPUT, "input '%s' has no file; add -i '%s=FILE' (--info lists the inputs)", name,
                  name);
     }
     if (used < unnamed_count)
         fail(EXIT_BAD_INPUT, "-i %s: no input is left for this file; the model takes %zu (see --info)",
-             arguments[used], model->input_count);
+             arguments[used], end - first);
     return paths;
 }
 
@@ -146,8 +157,12 @@ static void check_stream(const Options *options, size_t file_count, const Model 
     if (options->selected && !options->stream)
         fail(EXIT_BAD_INPUT, "--select chooses what --stream writes; add --stream, or drop it");
     if (!options->stream) return;
-    if (file_count || options->output_folder || options->bench_seconds > 0 || options->profile)
+    if ((file_count && !model->state_count) || options->output_folder || options->bench_seconds > 0 ||
+        options->profile)
         fail(EXIT_BAD_INPUT, "--stream uses standard input and output; drop -i, -o, --bench and --profile");
+    if (model->gear_count > 1 && !options->gear)
+        fail(EXIT_BAD_INPUT, "--stream needs the frames' shape; add --dims with one of: %s",
+             list_gears(model));
     if (model->image && !options->raw.width)
         fail(EXIT_BAD_INPUT, "--stream needs the frames' size; add --raw WxH, such as --raw 1280x720");
 }
@@ -197,6 +212,10 @@ static Options parse_options(int argc, char **argv, const Model *model) {
             refuse_repeat(options.raw.width > 0, "--raw");
             options.raw = parse_frame_size(optarg, model);
             break;
+        case DIMS:
+            refuse_repeat(options.gear != NULL, "--dims");
+            options.gear = named_gear(optarg, model);
+            break;
         case 'h':
         case HELP:
             options.help = true;
@@ -213,7 +232,7 @@ static Options parse_options(int argc, char **argv, const Model *model) {
     bool may_omit_inputs = options.stream || options.bench_seconds > 0 || options.profile ||
                            (options.info && !options.output_folder);
     if (!options.help && (file_count || !may_omit_inputs))
-        options.input_paths = assign_inputs(files, file_count, model);
+        options.input_paths = assign_inputs(files, file_count, model, options.stream);
     free(files);
     return options;
 }

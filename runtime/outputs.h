@@ -1,4 +1,4 @@
-/* Writes the model's outputs as .npy files, and a class map also as a picture. */
+/* Writes the model's outputs and states as .npy files, and a class map also as a picture. */
 #ifndef INGOT_OUTPUTS_H
 #define INGOT_OUTPUTS_H
 
@@ -26,16 +26,20 @@ static void create_folder(const char *folder) {
     free(path);
 }
 
-/* File `index` is that output, or after the last one the overlay. Returns 0 or an errno. */
+/* File `index` counts the outputs, then the states, then the overlay. Returns 0 or an errno. */
 static int write_file(const char *path, size_t index, const Inference *inference) {
     const Model *model = inference->model;
     FILE *file = fopen(path, "wb");
     if (!file) return errno;
+    const size_t state = index - model->output_count;
     bool is_whole = true;
     errno = EIO; /* in case libpng fails for a reason of its own */
     if (index < model->output_count) {
         write_npy_header(file, actual_output(model, index));
         fwrite(inference->outputs[index], 1, actual_output(model, index)->bytes, file);
+    } else if (state < model->state_count) {
+        write_npy_header(file, state_tensor(model, state));
+        fwrite(model->state(state), 1, state_tensor(model, state)->bytes, file);
     } else {
         Frame overlay = draw_overlay(model, inference->inputs[0], inference->outputs[0]);
         is_whole = model->image->encode_png(file, &overlay);
@@ -47,8 +51,10 @@ static int write_file(const char *path, size_t index, const Inference *inference
 
 /* For free(). */
 static char *output_path(const char *folder, size_t index, const Model *model) {
-    return index < model->output_count ? format_text("%s/output_%zu.npy", folder, index)
-                                       : format_text("%s/overlay.png", folder);
+    if (index < model->output_count) return format_text("%s/output_%zu.npy", folder, index);
+    const size_t state = index - model->output_count;
+    return state < model->state_count ? format_text("%s/state_%zu.npy", folder, state)
+                                      : format_text("%s/overlay.png", folder);
 }
 
 /* Creates the folder and its parents. Replaces no file until all are written; exits on a failure. */
@@ -56,7 +62,8 @@ static void write_outputs(const char *folder, const Inference *inference) {
     const Model *model = inference->model;
     signal(SIGXFSZ, SIG_IGN); /* a file size limit must fail the write, not end the process halfway */
     create_folder(folder);
-    size_t count = model->output_count + (has_class_map(model) && model->image->encode_png);
+    size_t count =
+        model->output_count + model->state_count + (has_class_map(model) && model->image->encode_png);
     size_t written = 0, culprit = 0;
     char **drafts = allocate(count, sizeof *drafts);
     int error = 0;

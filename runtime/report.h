@@ -24,6 +24,15 @@ static void print_heading(FILE *stream, const char *role, size_t index, const Mo
     free(shape);
 }
 
+static void print_tensors(FILE *stream, const Model *model) {
+    if (model->sizes) fprintf(stream, "with --dims %s:\n", model->sizes);
+    for (size_t index = 0; index < model->input_count; index++)
+        print_heading(stream, "input", index, &model->inputs[index], model->image ? HEIGHT_AND_WIDTH : 0);
+    for (size_t index = 0; index < model->output_count; index++)
+        print_heading(stream, "output", index, &model->outputs[index],
+                      model->varying_axes ? model->varying_axes[index] : 0);
+}
+
 static void print_info(FILE *stream, const Model *model, size_t threads) {
     fprintf(stream,
             "model: %s\ntarget: %s\nthreads: %zu of at most %zu\nworkspace: %zu bytes\nkernels: %zu\n"
@@ -32,11 +41,11 @@ static void print_info(FILE *stream, const Model *model, size_t threads) {
             model->kernel_count, model->source_sha256, model->weights_sha256);
     if (model->has_seeded_weights) fputs("seeded weights: yes, so the outputs mean nothing\n", stream);
     if (model->image) fprintf(stream, "image: %s\n", frame_formats(model->image));
-    for (size_t index = 0; index < model->input_count; index++)
-        print_heading(stream, "input", index, &model->inputs[index], model->image ? HEIGHT_AND_WIDTH : 0);
-    for (size_t index = 0; index < model->output_count; index++)
-        print_heading(stream, "output", index, &model->outputs[index],
-                      model->varying_axes ? model->varying_axes[index] : 0);
+    for (size_t index = 0; index < model->state_count; index++)
+        print_heading(stream, "state", index, state_tensor(model, index), 0);
+    if (!model->gears) print_tensors(stream, model);
+    for (size_t gear = 0; model->gears && gear < model->gear_count; gear++)
+        print_tensors(stream, &model->gears[gear]);
 }
 
 static bool is_less(const Dtype *dtype, const void *data, size_t left, size_t right) {

@@ -108,7 +108,8 @@ static void print_profile(FILE *stream, const Inference *inference, double secon
     int64_t duration_ns = (int64_t)(seconds * 1e9);
     warm_up(inference, duration_ns);
 
-    Profile profile = {0, allocate(model->kernel_count, sizeof *profile.totals)};
+    const size_t end = model->first_kernel + model->kernel_count;
+    Profile profile = {0, allocate(end, sizeof *profile.totals)};
     Inference observed = *inference;
     observed.hooks.after_kernel = record_kernel;
     observed.hooks.observer = &profile;
@@ -123,7 +124,7 @@ static void print_profile(FILE *stream, const Inference *inference, double secon
     double whole_flops = 0;
     fprintf(stream, "%11s %7s %9s %7s  kernel (mean of %zu runs, threads: %zu)\n", "ms", "share", "GFLOP/s",
             "calls", runs, inference->threads);
-    for (size_t kernel = 0; kernel < model->kernel_count; kernel++) {
+    for (size_t kernel = model->first_kernel; kernel < end; kernel++) {
         KernelTotal total = profile.totals[kernel];
         double flops = model->kernels[kernel].flops * (double)total.calls;
         print_row(stream, model->kernels[kernel].name, total, flops, runs, whole.ns);

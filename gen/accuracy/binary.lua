@@ -21,6 +21,9 @@ local binary = {}
 ---@field program Program? unless it was found
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
+---@field states StateSummary[]?
+---@field gears GearSummary[]?
+---@field package last_position integer? of the last sample that ran
 ---@field memory table<string, integer> as in the manifest
 ---@field path string
 ---@field package runner string[]
@@ -48,10 +51,13 @@ end
 function binary.of_program(stage, program)
   local place, settings = new_place(stage), program.settings
   errors.within(errors.plain(settings.model), throwaway.compile, place, program, {})
+  local interface = summary.interface(program)
   return setmetatable({
     program = program,
-    inputs = list.map(program.inputs, summary.port),
-    outputs = list.map(program.outputs, summary.port),
+    inputs = interface.inputs,
+    outputs = interface.outputs,
+    states = interface.states,
+    gears = interface.gears,
     memory = summary.memory(program),
     path = place.folder .. "/" .. settings.name,
     runner = settings.runner or {},
@@ -87,6 +93,8 @@ function binary.found(stage, built, runner)
   return setmetatable({
     inputs = built.inputs,
     outputs = built.outputs,
+    states = built.states,
+    gears = built.gears,
     memory = built.memory,
     path = built.binary,
     runner = runner or {},
@@ -121,18 +129,49 @@ function Binary:call(arguments)
 end
 
 ---@private
+---@param input SampleInput
+---@param dtype string
+---@param file string a name for it
+---@return string path
+function Binary:write_tensor(input, dtype, file)
+  if input.file then
+    return input.file
+  end
+  local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
+  tensor_files.write(self.folder .. "/" .. file, { dtype = dtype, shape = input.shape, data = data })
+  return self.folder .. "/" .. file
+end
+
+---@private
 ---@param inputs SampleInput[]
 ---@return string[] arguments
 function Binary:write_inputs(inputs)
   local arguments = {}
   for index, input in ipairs(inputs) do
-    local path, dtype = ("%s/input_%d.npy"):format(self.folder, index - 1), self.inputs[index].dtype
-    if not input.file then
-      local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
-      tensor_files.write(path, { dtype = dtype, shape = input.shape, data = data })
-    end
-    list.extend(arguments, { "-i", self.inputs[index].name .. "=" .. (input.file or path) })
+    local path = self:write_tensor(input, self.inputs[index].dtype, ("input_%d.npy"):format(index - 1))
+    list.extend(arguments, { "-i", self.inputs[index].name .. "=" .. path })
   end
+  return arguments
+end
+
+---Each sample has a process of its own, so the state goes from one to the next in a file.
+---@private
+---@param sample Sample
+---@param last_outputs string the folder
+---@return string[] arguments
+function Binary:write_state(sample, last_outputs)
+  local arguments = {}
+  for index, state in ipairs((sample.state or sample.position > 1) and self.states or {}) do
+    local file = ("state_%d.npy"):format(index - 1)
+    if sample.state then
+      self:write_tensor(sample.state[index], state.dtype, file)
+    else
+      assert(self.last_position == sample.position - 1, "frames run in order")
+      assert(os.rename(last_outputs .. "/" .. file, self.folder .. "/" .. file))
+    end
+    list.extend(arguments, { "-i", ("%s=%s/%s"):format(state.input, self.folder, file) })
+  end
+  self.last_position = sample.position
   return arguments
 end
 
@@ -141,8 +180,8 @@ end
 ---@return string? complaint
 function Binary:try(sample)
   local folder = self.folder .. "/outputs.d"
+  local inputs = list.join(self:write_inputs(sample.inputs), self:write_state(sample, folder))
   files.remove_tree(folder) -- a runner that runs nothing must not leave the last sample's to be read
-  local inputs = self:write_inputs(sample.inputs)
   local accepted, output = self:call(list.join(inputs, { "-o", folder }))
   if not accepted then
     return nil, output

@@ -20,6 +20,8 @@ local built_folder = {}
 ---@field binary string
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
+---@field states StateSummary[]?
+---@field gears GearSummary[]?
 ---@field memory table<string, integer>
 ---@field sources table as in the manifest
 ---@field changes GivenSettings the build's settings that decide which graph it runs
@@ -71,6 +73,10 @@ local function graph_settings(record)
     input_shape = texts("input_shape", named_shape),
     dim = texts("dim", named_size),
     max_extent = texts("max_extent", named_size),
+    dynamic_dims = texts("dynamic_dims"),
+    dynamic_batch_size = texts("dynamic_batch_size"),
+    dynamic_image_size = texts("dynamic_image_size"),
+    state = texts("state"),
     out_nodes = texts("out_nodes"),
     channel_order = texts("channel_order"),
     input_fp16_nodes = texts("input_fp16_nodes"),
@@ -92,6 +98,13 @@ local function parse(folder, text)
     binary = folder .. "/" .. name,
     inputs = list.map(recorded.inputs, read_port),
     outputs = list.map(recorded.outputs, read_port),
+    states = recorded.states and list.map(recorded.states, function(state)
+      assert(type(state.input) == "string" and rawget(dtypes, state.dtype))
+      return state
+    end),
+    gears = recorded.gears and list.map(recorded.gears, function(gear)
+      return { outputs = list.map(gear.outputs, read_port) }
+    end),
     memory = recorded.memory,
     sources = recorded.sources,
     changes = graph_settings(recorded.settings),
@@ -99,10 +112,18 @@ local function parse(folder, text)
     recorded.files[name]
 end
 
+---A flag about the graph may repeat the build's.
 ---@param settings Settings
-local function refuse_idle_flags(settings)
+---@param record SettingsRecord
+---@param built BuiltFolder
+---@param built_record SettingsRecord
+local function refuse_idle_flags(settings, record, built, built_record)
   for _, declaration in ipairs(declarations) do
-    if settings.request.given[declaration.name] and not list.index_of(STILL_USED, declaration.name) then
+    local name = declaration.name
+    local repeats = built.changes[name]
+      and record[name]
+      and json.encode(record[name].value) == json.encode(built_record[name].value)
+    if settings.request.given[name] and not (repeats or list.index_of(STILL_USED, name)) then
       errors.input(
         "%s would not change the binary that --build names; drop one of the two",
         resolver.flag(declaration)
@@ -112,11 +133,11 @@ local function refuse_idle_flags(settings)
 end
 
 ---@param settings Settings
+---@param record SettingsRecord
 ---@return BuiltFolder
 ---@return Settings settings that give the build's graph
 ---@return SettingsRecord
-function built_folder.open(settings)
-  refuse_idle_flags(settings)
+function built_folder.open(settings, record)
   local folder = settings.build:gsub("(.)/+$", "%1")
   local path = folder .. "/" .. manifest.FILE
   if not files.status(path) then
@@ -139,7 +160,10 @@ function built_folder.open(settings)
   if settings.request.given.config and config and settings.config ~= config then
     errors.input("--config: %s is a build of %s; drop the flag", errors.quote(folder), errors.quote(config))
   end
-  return built, errors.within(errors.plain(path), variants.derive, settings, built.changes)
+  local built_settings, built_record =
+    errors.within(errors.plain(path), variants.derive, settings, built.changes)
+  refuse_idle_flags(settings, record, built, built_record)
+  return built, built_settings, built_record
 end
 
 ---@param entries any a manifest's entry for a file, or a list of them

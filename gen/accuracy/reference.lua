@@ -102,7 +102,7 @@ function Reference:hold(candidate, samples, gates)
   local card = scorecard.new(gates, candidate.outputs, self.users)
   for index = 1, samples.count do
     local sample = samples:get(index)
-    check_expected(sample, candidate.outputs)
+    check_expected(sample, (candidate.gears and candidate.gears[sample.gear] or candidate).outputs)
     log.step(self.users, ("running sample %d of %d"):format(index, samples.count))
     -- First, so that a cross build without --runner is told so before its compiler gets the reference.
     local actual = candidate:run(sample)

@@ -14,6 +14,7 @@ local sample_folder = {}
 ---@field name string the path of its folder, or of its one input
 ---@field inputs string[]
 ---@field expected string[]?
+---@field gear integer?
 
 ---@class SampleSearch
 ---@field inputs string[] the model's

@@ -2,12 +2,14 @@
 
 local dtypes = require("ir.dtypes")
 local errors = require("errors")
+local frame_folder = require("accuracy.frame_folder")
+local gears = require("gears")
 local host = require("host")
 local list = require("ir.list")
 local paths = require("paths")
-local sample_folder = require("accuracy.sample_folder")
 local seeded_inputs = require("accuracy.seeded_inputs")
 local staging = require("emit.staging")
+local states = require("import.states")
 local tensor_files = require("accuracy.tensor_files")
 local wording = require("wording")
 
@@ -20,6 +22,9 @@ local samples = {}
 ---@class Sample
 ---@field name string
 ---@field inputs SampleInput[] in the graph's order
+---@field state SampleInput[]? to start from, in place of what the sample before it left
+---@field position integer from 1
+---@field gear integer?
 ---@field expected SourceTensor[]?
 ---@field expected_files string[]?
 
@@ -27,11 +32,11 @@ local samples = {}
 ---@field count integer
 ---@field has_expected boolean
 ---@field is_seeded boolean
+---@field are_frames boolean each goes on from the state of the one before, so they must run in order
 ---@field origin string for people
 ---@field private graph SourceGraph
 ---@field private settings Settings
----@field private found SampleFiles[]
----@field private first_seed integer
+---@field private found (SampleFiles|{name: string, seed: integer, gear: integer?})[]
 local Samples = {}
 Samples.__index = Samples
 
@@ -40,7 +45,7 @@ Samples.__index = Samples
 ---@param settings Settings
 ---@return SampleInput
 local function read_input(path, input, settings)
-  if settings.image then
+  if settings.image and not input.state then
     paths.map_input(path)
     return { file = path, dtype = "uint8", shape = {} }
   end
@@ -76,37 +81,93 @@ local function read_expected(path)
     or errors.input("ingot has no type %s; convert the file", tensor.dtype)
 end
 
+---@param path string
+---@param input SourceValue
+---@param settings Settings
+---@return integer[] shape of a .bin file, only its count of elements
+local function shape_in(path, input, settings)
+  if tensor_files.extension(path) ~= "bin" then
+    return tensor_files.read(path).shape
+  end
+  local dtype = list.index_of(settings.input_fp16_nodes, input.name) and "float16" or input.dtype
+  return { paths.map_input(path):size() // dtypes[dtype].bytes }
+end
+
+---@param found SampleFiles
+---@param graph SourceGraph with gears
+---@param settings Settings
+---@return integer
+local function find_gear(found, graph, settings)
+  local inputs = states.visible(graph.inputs)
+  local shapes = list.map(found.inputs, function(path, place)
+    return errors.within(errors.plain(path), shape_in, path, inputs[place], settings)
+  end)
+  local fitting = list.filter(graph.gears, function(gear)
+    return not list.find(inputs, function(input, place)
+      local wanted, is_raw = gear.shapes[input.name], tensor_files.extension(found.inputs[place]) == "bin"
+      return not list.equal(shapes[place], is_raw and { list.product(wanted) } or wanted)
+    end)
+  end)
+  if fitting[2] then
+    local unclear = "%s: the sample suits both the sizes %s and %s; save it as .npy, which has a shape"
+    errors.input(unclear, errors.plain(found.name), fitting[1].label, fitting[2].label)
+  end
+  return list.index_of(graph.gears, fitting[1])
+    or errors.input(
+      "%s: the sample has %s, but the build takes only the sizes %s; pad it to one of those",
+      errors.plain(found.name),
+      table.concat(list.map(shapes, wording.shape), " "),
+      table.concat(
+        list.map(graph.gears, function(gear)
+          return gear.label
+        end),
+        "; "
+      )
+    )
+end
+
 ---@param index integer
 ---@return string
 function Samples:name(index)
-  return self.is_seeded and "seed " .. self.first_seed + index or self.found[index].name
+  return self.found[index].name
 end
 
 ---@param index integer
 ---@return Sample
 function Samples:get(index)
-  local name = self:name(index)
-  if self.is_seeded then
-    return { name = name, inputs = seeded_inputs(self.graph, self.settings, self.first_seed + index) }
+  local found, settings = self.found[index], self.settings
+  local sample = { name = found.name, position = index, gear = found.gear, expected_files = found.expected }
+  local graph = found.gear and gears.graph(self.graph, self.graph.gears[found.gear]) or self.graph
+  local function read(files, inputs)
+    return list.map(files, function(path, place)
+      return errors.within(errors.plain(path), read_input, path, inputs[place], settings)
+    end)
   end
-  local found = self.found[index]
-  return {
-    name = name,
-    inputs = list.map(found.inputs, function(path, place)
-      return errors.within(errors.plain(path), read_input, path, self.graph.inputs[place], self.settings)
-    end),
-    expected = found.expected and list.map(found.expected, function(path)
+  sample.inputs = found.seed and seeded_inputs(graph, settings, found.seed)
+    or read(found.inputs, states.visible(graph.inputs))
+  sample.state = found.state and read(found.state, states.carried(graph.inputs))
+  sample.expected = found.expected
+    and list.map(found.expected, function(path)
       return errors.within(errors.plain(path), read_expected, path)
-    end),
-    expected_files = found.expected,
-  }
+    end)
+  return sample
+end
+
+---@param gear integer
+---@return Samples
+function Samples:of_gear(gear)
+  local found = list.filter(self.found, function(each)
+    return each.gear == gear
+  end)
+  return setmetatable({ found = found, count = #found }, { __index = self })
 end
 
 ---@param index integer
 ---@return string sha256 of the inputs' elements, whatever their files' names and formats
 function Samples:hash(index)
   local hasher = host.hasher()
-  for _, input in ipairs(self:get(index).inputs) do
+  local sample = self:get(index)
+  for _, input in ipairs(list.join(sample.inputs, sample.state or {})) do
     hasher:update(assert(input.file and staging.hash_file(input.file) or input.data))
   end
   return hasher:hex()
@@ -118,11 +179,19 @@ end
 ---@param settings Settings
 ---@return Samples
 function samples.read(path, graph, settings)
-  local found = sample_folder.find(path, graph, settings)
+  local found = frame_folder.find(path, graph, settings)
+  for _, each in ipairs(graph.gears and found or {}) do
+    each.gear = find_gear(each, graph, settings)
+  end
+  local is_stateful = states.carried(graph.inputs)[1] ~= nil
+  if is_stateful and found[1].state then
+    errors.notice("the samples have files for the state, so each starts from its own")
+  end
   local read = setmetatable({
     count = #found,
     has_expected = found[1].expected ~= nil,
     is_seeded = false,
+    are_frames = is_stateful and not found[1].state,
     origin = errors.plain(path),
     graph = graph,
     settings = settings,
@@ -139,14 +208,21 @@ end
 ---@param seed integer each gives other samples
 ---@return Samples
 function samples.seeded(graph, settings, seed)
+  local found, gear_count = {}, graph.gears and #graph.gears or 1
+  local count = settings.samples * gear_count
+  for index = 1, count do
+    local own, gear = seed * count + index, graph.gears and (index - 1) % gear_count + 1
+    found[index] = { name = "seed " .. own, seed = own, gear = gear }
+  end
   return setmetatable({
-    count = settings.samples,
+    count = count,
+    are_frames = states.carried(graph.inputs)[1] ~= nil,
     has_expected = false,
     is_seeded = true,
     origin = "seeded random inputs",
     graph = graph,
     settings = settings,
-    first_seed = seed * settings.samples,
+    found = found,
   }, Samples)
 end
 

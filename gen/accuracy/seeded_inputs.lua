@@ -4,6 +4,7 @@ local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local list = require("ir.list")
 local noise = require("host.noise")
+local states = require("import.states")
 
 local FRAME_HEIGHT, FRAME_WIDTH = 480, 640
 
@@ -51,7 +52,7 @@ end
 ---@param seed integer
 ---@return SourceTensor[]
 return function(graph, settings, seed)
-  return list.map(graph.inputs, function(input, index)
+  return list.map(states.visible(graph.inputs), function(input, index)
     local shape = input.shape --[[@as integer[] ]]
     local dtype = dtypes[input.dtype]
     if settings.image then

@@ -2,10 +2,11 @@
 
 local built_folder = require("accuracy.built_folder")
 local errors = require("errors")
+local frame_folder = require("accuracy.frame_folder")
 local list = require("ir.list")
-local sample_folder = require("accuracy.sample_folder")
 local samples = require("accuracy.samples")
 local source = require("cli.source")
+local states = require("import.states")
 local tensor_files = require("accuracy.tensor_files")
 local variants = require("config.variants")
 
@@ -24,8 +25,8 @@ local PROVES_LITTLE = "without --data the inputs are seeded noise, which proves 
 ---@param settings Settings
 ---@return string[] shapes as --input_shape takes them, for the inputs where the first sample's is another
 local function other_shapes(graph, settings)
-  local first, shapes = errors.quietly(sample_folder.find, settings.data, graph, settings)[1], {}
-  for index, input in ipairs(graph.inputs) do
+  local first, shapes = errors.quietly(frame_folder.find, settings.data, graph, settings)[1], {}
+  for index, input in ipairs(states.visible(graph.inputs)) do
     local path = first.inputs[index]
     local is_chosen = list.find(settings.input_shape, function(entry)
       return entry.name == input.name
@@ -80,7 +81,7 @@ end
 ---@param built BuiltFolder? which must be of this model
 ---@return Subject
 function subject.open(settings, record, built)
-  local takes_shapes = settings.data and not (settings.image or settings.build)
+  local takes_shapes = settings.data and not (settings.image or settings.build or settings.gears)
   local opened = (takes_shapes and read_fitted_model or read_model)(settings, record)
   source.refuse_problems(opened.model, settings)
   if built then

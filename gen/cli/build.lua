@@ -135,6 +135,8 @@ return {
     'ingot build detector.onnx --input_shape "images:1,3,640,640" --target avx2',
     "ingot build model.json --all -j 2 --weights_file checkpoint.safetensors",
     "ingot build encoder.onnx --dim sequence=128 --no_compile",
+    'ingot build encoder.onnx --input_shape "tokens:1,-1" --dynamic_dims "32;64;128"',
+    "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin",
     "ingot build resnet50.onnx --precision_mode_v2 mixed_float16 --modify_mixlist lists.json",
   },
   run = function(settings, record)

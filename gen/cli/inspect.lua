@@ -143,6 +143,34 @@ local function cost_rows(result)
   }
 end
 
+---@param state StateSummary
+---@return string[]
+local function state_row(state)
+  local carried = "%s %s, from %s"
+  return {
+    errors.plain(state.input),
+    carried:format(state.dtype, wording.shape(state.shape), errors.plain(state.output)),
+  }
+end
+
+---@param gear table
+---@return string[]
+local function gear_row(gear)
+  local function shapes(ports)
+    return table.concat(
+      list.map(ports, function(port)
+        return wording.shape(port.shape)
+      end),
+      " "
+    )
+  end
+  local cost = ("%s, arena %s"):format(wording.macs(gear.macs), wording.bytes(gear.arena_bytes))
+  return {
+    table.concat(gear.sizes, ","),
+    ("%s -> %s, %s"):format(shapes(gear.inputs), shapes(gear.outputs), cost),
+  }
+end
+
 ---@param kernel table
 ---@return string[]?
 local function slow_path_row(kernel)
@@ -159,6 +187,8 @@ local function describe(result)
   local lines = { errors.plain(result.model) .. ": " .. verdict }
   add_section(lines, "Inputs", rows_of(result.inputs, value_row))
   add_section(lines, "Outputs", rows_of(result.outputs, value_row))
+  add_section(lines, "State", rows_of(result.states or {}, state_row))
+  add_section(lines, "Gears", rows_of(result.gears or {}, gear_row))
   local operator_rows = rows_of(result.operators, function(operator)
     return { errors.plain(operator.op), tostring(operator.count) }
   end)

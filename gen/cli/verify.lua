@@ -5,6 +5,7 @@ local built_folder = require("accuracy.built_folder")
 local errors = require("errors")
 local gates = require("description.gates")
 local log = require("cli.log")
+local one_gear = require("accuracy.one_gear")
 local reference = require("accuracy.reference")
 local scorecard = require("accuracy.scorecard")
 local staging = require("emit.staging")
@@ -35,7 +36,7 @@ local function run(settings, record)
   check_flags(settings)
   local built
   if settings.build then
-    built, settings, record = built_folder.open(settings)
+    built, settings, record = built_folder.open(settings, record)
   end
   local subject = subjects.open(settings, record, built) --[[@as VerifiedSubject]]
   local graph = subject.model.graph
@@ -60,7 +61,9 @@ local function run(settings, record)
   subject.reference = reference.open(stage, graph, settings)
   subject.verdict = subject.reference:hold(subject.binary, subject.samples, subject.gates)
   local result = subject.verdict --[[@as table]]
-  result.layers = settings.layers and require("layers").run(subject, stage) or nil
+  if settings.layers then
+    result.layers = require("layers").run(graph.gears and one_gear(subject, stage) or subject, stage)
+  end
   return result
 end
 

@@ -53,7 +53,7 @@ accuracy.declarations = {
   {
     name = "samples",
     argument = "N",
-    help = "Without --data, how many seeded random samples to take. Default: 4.",
+    help = "Without --data, how many seeded random samples to take of each shape. Default: 4.",
     parse = parsers.count(MOST_SAMPLES),
     default = 4,
     only = RUNNING,

@@ -6,6 +6,7 @@ local autofuse = require("config.autofuse")
 local compiler = require("description.compiler")
 local descriptions = require("description")
 local errors = require("errors")
+local gears = require("config.gears")
 local host = require("host")
 local image = require("image.settings")
 local is_later = require("config.sources").is_later
@@ -49,6 +50,7 @@ local targets = require("targets")
 ---@field dim {name: string, size: integer}[]
 ---@field const_input {name: string, file: string}[]
 ---@field out_nodes string[]
+---@field state string[]
 ---@field exact boolean
 ---@field precision PrecisionSettings what the nine settings below add up to
 ---@field precision_mode string?
@@ -287,6 +289,13 @@ local general = {
     parse = parsers.names,
     repeats = true,
   },
+  {
+    name = "state",
+    argument = "OUTPUT:INPUT",
+    help = "Carry an output into the next call's input, inside the workspace. The caller passes neither.",
+    parse = parsers.state_pairs,
+    repeats = true,
+  },
   { name = "exact", help = "Apply no rewrite that changes rounding." },
   {
     name = "max_threads",
@@ -372,6 +381,7 @@ local beside_autofuse = {
 return list.join(
   atc,
   general,
+  gears.declarations,
   precision.declarations,
   autofuse.declarations,
   beside_autofuse,

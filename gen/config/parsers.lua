@@ -129,12 +129,23 @@ function parsers.shapes(text)
     end
     local shape = {}
     for size in (sizes == "" and "" or sizes .. ","):gmatch("([^,]*),") do
-      local wrong = "%s in %s is not a size; give whole numbers from 0"
-      shape[#shape + 1] = to_size(size) or errors.input(wrong, errors.quote(size), errors.quote(entry))
+      local wrong = "%s in %s is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
+      shape[#shape + 1] = to_size(size)
+        or size:find("^%s*%-1%s*$") and -1
+        or errors.input(wrong, errors.quote(size), errors.quote(entry))
     end
     entries[i] = { name = name, shape = shape }
   end
   return entries
+end
+
+---@param text string "h_out:h;c_out:c"
+---@return string[]
+function parsers.state_pairs(text)
+  return list.map(parsers.names(text), function(pair)
+    local wrong = "%s is not OUTPUT:INPUT; write for example new_state:state"
+    return pair:find(".:.") and pair or errors.input(wrong, errors.quote(pair))
+  end)
 end
 
 ---@param form string as the help writes it

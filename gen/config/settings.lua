@@ -9,6 +9,7 @@ local described = require("description.settings")
 local descriptions = require("description")
 local errors = require("errors")
 local gates = require("description.gates")
+local gears = require("config.gears")
 local image = require("image.settings")
 local is_later = require("config.sources").is_later
 local knobs = require("knobs.settings")
@@ -252,6 +253,7 @@ function settings.resolve(command, model, given, is_reference)
   values.autofuse = autofuse.combine(values, record, own_sources, command)
   values.knobs = knobs.combine(values, record, given, not is_reference and description or nil)
   values.image = image.combine(values, record, given, description)
+  values.gears = gears.combine(values, record)
   return read_only(values), record
 end
 

@@ -3,6 +3,7 @@
 local autofuse = require("config.autofuse")
 local declarations = require("config.declarations")
 local errors = require("errors")
+local gears = require("config.gears")
 local knob_declarations = require("knobs.declarations")
 local knob_values = require("knobs.values")
 local list = require("ir.list")
@@ -52,15 +53,25 @@ local function plain_knobs()
   return assignments
 end
 
----The same graph in float32, unfused and without any rewrite that changes rounding, for this machine.
+---For a graph that is already read: float32, unfused, without a rewrite that changes rounding, and native.
 ---@param settings Settings
 ---@return Settings
 function variants.reference(settings)
   local changes = { ignore_env = true, exact = true, knob = plain_knobs() }
-  for _, declaration in ipairs(list.join(precision.declarations, autofuse.declarations)) do
+  local dropped = list.join(precision.declarations, autofuse.declarations, gears.declarations)
+  for _, declaration in ipairs(dropped) do
     changes[declaration.name] = false
   end
-  for _, name in ipairs({ "target", "fma", "cflags", "static", "runner", "tiling", "dump_after" }) do
+  for _, name in ipairs({
+    "input_shape",
+    "target",
+    "fma",
+    "cflags",
+    "static",
+    "runner",
+    "tiling",
+    "dump_after",
+  }) do
     changes[name] = false
   end
   changes.enable_autofuse = { "false" }

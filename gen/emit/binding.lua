@@ -1,9 +1,11 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
 local c = require("emit.c")
 local dtypes = require("ir.dtypes")
+local gears = require("gears")
 local palette = require("emit.palette")
 local symbols = require("emit.symbols")
 local template = require("emit.template")
+local tensor = require("ir.tensor")
 
 local binding = {}
 
@@ -18,6 +20,10 @@ function binding.render(program, hashes)
     program = program,
     symbols = symbols.of(program),
     label = symbols.label,
+    gears = gears.of(program),
+    main_gear = gears.largest(gears.of(program)),
+    suffix = symbols.suffix,
+    bytes = tensor.bytes,
     features = program.target.features(program.settings.fma),
     hashes = hashes,
     palette = palette,

@@ -1,6 +1,7 @@
 -- NAME.c: provenance, the memory map, the prelude, the weights, the kernels and the entry function.
 local c = require("emit.c")
 local entry = require("emit.entry")
+local gears = require("gears")
 local list = require("ir.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -85,14 +86,21 @@ function c_file.render(program, provenance)
     end),
     "\n"
   )
-  local declarations = symbols.declarations(names.parameters)
-  local arguments = list.map(names.parameters, function(parameter)
+  local parameters = list.slice(names.parameters)
+  for _, state in ipairs(names.states) do
+    list.extend(parameters, { state.input, state.output })
+  end
+  local arguments = list.map(parameters, function(parameter)
     return parameter.name
   end)
-  local sequence = ("\nstatic void run_model(%s) {\n%s\n}\n"):format(
-    table.concat(list.join({ "struct run *run", "unsigned char *arena" }, declarations), ", "),
-    entry.body(program)
-  )
+  local declarations =
+    list.join({ "struct run *run", "unsigned char *arena" }, symbols.declarations(parameters))
+  local sequences = list.map(gears.of(program), function(gear)
+    local sequence = "\nstatic void run_model%s(%s) {\n%s\n}\n"
+    return tidy(
+      sequence:format(symbols.suffix(gear), table.concat(declarations, ", "), entry.body(program, gear))
+    )
+  end)
   return template.expand("model.c", {
     c = c,
     name = program.settings.name,
@@ -106,7 +114,10 @@ function c_file.render(program, provenance)
     most_operands = most_operands,
     api = symbols.api(program),
     arguments = arguments,
-    sequence = tidy(sequence),
+    sequence = table.concat(sequences),
+    gears = gears.of(program),
+    suffix = symbols.suffix,
+    states = names.states,
   })
 end
 

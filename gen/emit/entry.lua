@@ -88,12 +88,20 @@ local function write(writer, nodes)
 end
 
 ---@param program Program
+---@param gear Gear
 ---@return string
-function entry.body(program)
-  local writer =
-    { program = program, symbols = symbols.of(program), counters = {}, depth = 0, calls = 0, lines = {} }
-  write(writer, program.nodes)
-  return table.concat(writer.lines, "\n")
+function entry.body(program, gear)
+  local lines = { gear.first_call > 0 and ("run->call = %d;"):format(gear.first_call) or nil }
+  local writer = {
+    program = program,
+    symbols = symbols.of(program),
+    counters = {},
+    depth = 0,
+    calls = gear.first_call,
+    lines = lines,
+  }
+  write(writer, gear.program.nodes)
+  return table.concat(lines, "\n")
 end
 
 return entry

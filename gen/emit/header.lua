@@ -17,6 +17,8 @@ function header.render(program)
     parameters = parameters,
     declarations = symbols.api(program).declarations,
     bytes = tensor.bytes,
+    symbols = symbols.of(program),
+    suffix = symbols.suffix,
   })
 end
 

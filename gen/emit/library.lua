@@ -30,8 +30,7 @@ local function parse(text)
     local code = line:find("^%S") and without_comments(pending) or ""
     local last = code:match("^%s*%a.*(%S)")
     if (last == ";" or last == "}") and not code:gsub("%b{}", ""):find("{", 1, true) then
-      local name = code:find("^%s*typedef") and code:match("([%w_]+);%s*$")
-        or code:match("%f[%w_]([%w_]+)%(")
+      local name = code:find("^%s*typedef") and code:match("([%w_]+);%s*$") or code:match("%f[%w_]([%w_]+)%(")
       definitions[#definitions + 1] = { name = name, text = pending }
       pending = ""
     end

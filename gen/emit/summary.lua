@@ -1,5 +1,7 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local extents = require("ops.partitioning.extents")
+local gears = require("gears")
+local graph = require("ir.graph")
 local list = require("ir.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -60,27 +62,63 @@ function summary.memory(program)
     live_bytes = memory.live_bytes,
     scratch_bytes = memory.scratch_bytes,
     weight_bytes = program.weights.bytes,
+    state_bytes = program.states[1] and memory.state_bytes or nil,
     workspace_bytes = memory.workspace_bytes,
+  }
+end
+
+---@param program Program one gear's
+---@return integer
+local function count_macs(program)
+  local macs = 0
+  for _, node in ipairs(program.calls) do
+    macs = macs + program.kernels[node].macs * program.repeats[node]
+  end
+  return macs
+end
+
+---@alias StateSummary {input: string, output: string, dtype: string, shape: integer[]}
+---@alias GearSummary {sizes: integer[], inputs: PortSummary[], outputs: PortSummary[]}
+
+---What a caller needs to know.
+---@param program Program
+---@return {inputs: PortSummary[], outputs: PortSummary[], states: StateSummary[]?, gears: GearSummary[]?}
+function summary.interface(program)
+  return {
+    inputs = list.map(program.inputs, summary.port),
+    outputs = list.map(program.outputs, summary.port),
+    states = program.states[1] and list.map(program.states, function(state)
+      local view = state.input.view
+      return { input = state.input.name, output = state.output.name, dtype = view.dtype, shape = view.shape }
+    end),
+    gears = program.gears and list.map(program.gears, function(gear, index)
+      return {
+        sizes = gear.sizes,
+        inputs = list.map(gear.program.inputs, summary.port),
+        outputs = list.map(gear.program.outputs, summary.port),
+        macs = count_macs(gear.program),
+        arena_bytes = program.memory.gears[index].arena_bytes,
+        first_kernel = gear.first_call,
+        kernel_count = #gear.program.calls,
+      }
+    end),
   }
 end
 
 ---@param program Program
 ---@return table
 function summary.of(program)
-  local memory, macs, rewrites = program.memory, 0, {}
+  local memory, rewrites = program.memory, {}
   for _, node in ipairs(program.calls) do
-    macs = macs + program.kernels[node].macs * program.repeats[node]
     for _, rule in ipairs(node.rules or {}) do
       rewrites[#rewrites + 1] = { rule = rule, nodes = source_names(node), exact = program.rules[rule].exact }
     end
   end
-  return {
-    inputs = list.map(program.inputs, summary.port),
-    outputs = list.map(program.outputs, summary.port),
+  return graph.changed(summary.interface(program), {
     partitions = list.map(program.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),
-    macs = macs,
+    macs = count_macs(gears.largest(gears.of(program)).program),
     memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)
       return {
@@ -97,7 +135,7 @@ function summary.of(program)
     end),
     kernels = describe_kernels(program),
     rewrites = rewrites,
-  }
+  })
 end
 
 return summary

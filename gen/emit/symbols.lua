@@ -3,6 +3,7 @@
 local Kernel = require("kernels.kernel")
 local c = require("emit.c")
 local dtypes = require("ir.dtypes")
+local gears = require("gears")
 local graph = require("ir.graph")
 local host = require("host")
 local list = require("ir.list")
@@ -22,6 +23,7 @@ local list = require("ir.list")
 ---@field inputs Parameter[]
 ---@field outputs Parameter[]
 ---@field parameters Parameter[] both, with a frame's sizes between; last the outputs' shapes if they vary
+---@field states { input: Parameter, output: Parameter }[]
 ---@field tensors table<Tensor, string>
 ---@field functions KernelFunction[] each after those that it calls
 ---@field function_of table<Node, KernelFunction>
@@ -47,6 +49,12 @@ function symbols.label(node)
   return source and source.name or (node.output or node.body[#node.body].output).tensor.name
 end
 
+---@param gear Gear
+---@return string what tells its names from the other gears'
+function symbols.suffix(gear)
+  return gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x")
+end
+
 ---@param ports Port[]
 ---@param role "input"|"output"
 ---@param program Program
@@ -64,10 +72,46 @@ local function parameters(ports, role, program, namer)
 end
 
 ---@param program Program
+---@param namer Namer
+---@return { input: Parameter, output: Parameter }[]
+local function state_parameters(program, namer)
+  return list.map(program.states, function(state, index)
+    local macro = ("%s_STATE_%d"):format(program.settings.name, index - 1)
+    local name, pointer = state.input.name, dtypes[state.input.view.dtype].c .. " *"
+    return {
+      input = {
+        port = state.input,
+        name = namer:fresh("old_", name),
+        macro = macro,
+        type = "const " .. pointer,
+      },
+      output = { port = state.output, name = namer:fresh("new_", name), macro = macro, type = pointer },
+    }
+  end)
+end
+
+---Each gear has tensors of its own for the same parameters.
+---@param program Program a gear's
+---@param result Symbols
+local function name_ports(program, result)
+  for _, role in ipairs({ "inputs", "outputs" }) do
+    for index, port in ipairs(program[role]) do
+      result.tensors[port.view.tensor] = result[role][index].name
+    end
+  end
+  for index, state in ipairs(program.states) do
+    for _, side in ipairs({ "input", "output" }) do
+      result.tensors[state[side].view.tensor] = result.states[index][side].name
+    end
+  end
+end
+
+---@param gear Gear
 ---@param result Symbols
 ---@param namer Namer
-local function name_functions(program, result, namer)
-  local by_text = {}
+---@param by_text table<string, KernelFunction>
+local function name_functions(gear, result, namer, by_text)
+  local program = gear.program
   for _, call in ipairs(program.calls) do
     local parts = program.kernels[call].parts or {}
     for _, node in ipairs(list.join(parts, { call })) do
@@ -77,6 +121,7 @@ local function name_functions(program, result, namer)
       end)
       if not by_text[text] then
         local label = symbols.label(node) .. (node ~= call and " " .. (node.combine or node.kind) or "")
+        label = label .. symbols.suffix(gear)
         local name = namer:fresh("kernel_", label)
         while is_helper_ending[name:match("[^_]*$")] do
           name = namer:fresh("kernel_", label)
@@ -114,13 +159,20 @@ function symbols.of(program)
   for _, parameter in ipairs(result.parameters) do
     result.tensors[parameter.port.view.tensor] = parameter.name
   end
-  for _, buffer in ipairs(program.memory.buffers) do
-    result.tensors[buffer.tensor] = namer:fresh("at_", buffer.tensor.name)
+  result.states = state_parameters(program, namer)
+  for index, gear in ipairs(gears.of(program)) do
+    name_ports(gear.program, result)
+    for _, buffer in ipairs(program.memory.gears[index].buffers) do
+      result.tensors[buffer.tensor] = namer:fresh("at_", buffer.tensor.name .. symbols.suffix(gear))
+    end
   end
   for _, entry in ipairs(program.weights.entries) do
     result.tensors[entry.tensor] = namer:fresh("weight_", entry.tensor.name)
   end
-  name_functions(program, result, namer)
+  local by_text = {}
+  for _, gear in ipairs(gears.of(program)) do
+    name_functions(gear, result, namer, by_text)
+  end
   known[program] = result
   return result
 end
@@ -144,6 +196,10 @@ function symbols.api(program)
       table.insert(api.declarations, (is_frame and "size_t " or parameter.type) .. name)
       table.insert(api.arguments, name)
     end
+  end
+  for _, name in ipairs(program.gear_parameters or {}) do
+    table.insert(api.declarations, "size_t " .. name)
+    table.insert(api.arguments, name)
   end
   return api
 end

@@ -164,7 +164,7 @@ int luaopen_host_files(lua_State *lua) {
                                          {"map", map_file},
                                          {"write", write_bytes},
                                          {"list", list_folder},
-{"make_folder", make_folder},
+                                         {"make_folder", make_folder},
                                          {"make_unique_folder", make_unique_folder},
                                          {"remove_tree", remove_tree},
                                          {"lock_folder", lock_folder},

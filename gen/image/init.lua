@@ -5,6 +5,7 @@ local errors = require("errors")
 local list = require("ir.list")
 local names = require("import.names")
 local operators = require("image.operators")
+local states = require("import.states")
 local wording = require("wording")
 
 local image = {}
@@ -182,20 +183,23 @@ function image.wrap(graph, settings)
   local wrapper =
     setmetatable({ graph = wrapped, node_names = names.pool(), tensor_names = names.pool() }, Wrapper)
   wrapper:reserve_names(graph)
-  local layout = input_layout(section, graph.inputs)
-  wrapper:prepare(section, graph.inputs[1], layout)
+  local inputs, scored = states.visible(graph.inputs), states.visible(graph.outputs)
+  local layout = input_layout(section, inputs)
+  wrapper:prepare(section, inputs[1], layout)
+  list.extend(wrapped.inputs, states.carried(graph.inputs))
   list.extend(wrapped.nodes, graph.nodes)
   if section.class_map or section.top_k then
-    if #graph.outputs ~= 1 then
+    if #scored ~= 1 then
       local several = "'%s' needs a network with one output, not %d; export it with the scores alone"
-      errors.input(several, section.top_k and "top_k" or "class_map", #graph.outputs)
+      errors.input(several, section.top_k and "top_k" or "class_map", #scored)
     end
-    local scores = graph.outputs[1].name
+    local scores = scored[1].name
     local outputs = section.top_k and wrapper:rank_classes(section.top_k, scores)
       or wrapper:map_classes(section, scores, layout)
     wrapped.outputs = list.map(outputs, function(name)
       return { name = name }
     end)
+    list.extend(wrapped.outputs, states.carried(graph.outputs))
   end
   return wrapped
 end

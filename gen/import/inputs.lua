@@ -3,7 +3,9 @@
 local dtypes = require("ir.dtypes")
 local errors = require("errors")
 local external = require("import.external")
+local gears = require("gears")
 local host = require("host")
+local list = require("ir.list")
 local npy = require("import.npy")
 local paths = require("paths")
 local protobuf = require("import.protobuf")
@@ -93,11 +95,53 @@ local function freeze(graph, frozen)
     or errors.within(place, tensors.from_bytes, input.dtype, input.shape, frozen.raw)
 end
 
----@param first SourceValue[]
----@param second SourceValue[]
----@return SourceValue[]
-local function joined(first, second)
-  return table.move(second, 1, #second, #first + 1, table.move(first, 1, #first, 1, {}))
+---@param declared SourceValue[] changed in place
+---@param entries {name: string, shape: integer[]}[] of --input_shape, without any -1
+---@param settings Settings
+---@return ShapeFixer
+local function assign_shapes(declared, entries, settings)
+  local fixer = shapes.fixer(declared, settings.dim)
+  for _, entry in ipairs(entries) do
+    local input = find_input("--input_shape", entry.name, declared)
+    errors.within("--input_shape of " .. errors.quote(entry.name), fixer.assign, fixer, input, entry.shape)
+  end
+  return fixer
+end
+
+---@param declared SourceValue[]
+---@return SourceValue[] with shapes of their own
+local function copies_of(declared)
+  return list.map(declared, function(input)
+    return { name = input.name, dtype = input.dtype, shape = input.shape and list.slice(input.shape) }
+  end)
+end
+
+---Goes through the steps of `inputs.apply` again for each gear, since a size may imply those of other inputs.
+---@param graph SourceGraph whose inputs are fixed and frozen
+---@param declared SourceValue[] as the file has them
+---@param all_frozen FrozenInput[]
+---@param settings Settings
+---@return SourceGear[]
+local function find_gears(graph, declared, all_frozen, settings)
+  return list.map(settings.gears.choices, function(choice)
+    local own, found = copies_of(declared), {}
+    local fixer = assign_shapes(own, choice.input_shape, settings)
+    for _, frozen in ipairs(all_frozen) do
+      local input = find_input("--const_input", frozen.input.name, own)
+      errors.within(frozen_place(input, frozen.file), fixer.assign, fixer, input, frozen.input.shape)
+    end
+    local used = list.map(list.filter(graph.inputs, values.is_tensor), function(input)
+      return find_input("--input_shape", input.name, own)
+    end)
+    local problem = fixer:finish(used)[1]
+    if problem then
+      errors.input("%s %s: %s", settings.gears.flag, choice.label, problem)
+    end
+    for _, input in ipairs(used) do
+      found[input.name] = input.shape
+    end
+    return { sizes = list.slice(choice.sizes), label = choice.label, shapes = found }
+  end)
 end
 
 ---@param graph SourceGraph changed in place
@@ -107,11 +151,9 @@ end
 ---@return string[] problems one for each input whose shape stays open
 ---@return {input: string, file: string, sha256: string}[] frozen_files
 function inputs.apply(graph, declared, defaulted, settings)
-  local fixer = shapes.fixer(declared, settings.dim)
-  for _, entry in ipairs(settings.input_shape) do
-    local input = find_input("--input_shape", entry.name, declared)
-    errors.within("--input_shape of " .. errors.quote(entry.name), fixer.assign, fixer, input, entry.shape)
-  end
+  local as_declared = settings.gears and copies_of(list.join(declared, defaulted))
+  local chosen = settings.gears and gears.largest(settings.gears.choices) or settings
+  local fixer = assign_shapes(declared, chosen.input_shape, settings)
 
   local is_used, to_fix = {}, {}
   for _, input in ipairs(graph.inputs) do
@@ -123,7 +165,7 @@ function inputs.apply(graph, declared, defaulted, settings)
   end
   local all_frozen, frozen_files = {}, {}
   for i, entry in ipairs(settings.const_input) do
-    local input = find_input("--const_input", entry.name, joined(declared, defaulted))
+    local input = find_input("--const_input", entry.name, list.join(declared, defaulted))
     if not is_used[input] and not graph.constants[input.name] then
       errors.input("--const_input: --out_nodes leaves the input %s unused; drop it", errors.quote(input.name))
     end
@@ -143,6 +185,10 @@ function inputs.apply(graph, declared, defaulted, settings)
     if values.is_fixed(frozen.input) then
       freeze(graph, frozen)
     end
+  end
+  if as_declared and #problems == 0 then
+    graph.gears = find_gears(graph, as_declared, all_frozen, settings)
+    graph.gear_parameters = list.slice(settings.gears.parameters)
   end
   return problems, frozen_files
 end

@@ -11,6 +11,7 @@ local list = require("ir.list")
 local onnx = require("import.onnx")
 local order = require("import.order")
 local seeded = require("description.seeded")
+local states = require("import.states")
 local syntax = require("description.syntax")
 local weights = require("import.weights")
 
@@ -103,7 +104,9 @@ local function apply_settings(read, reads, settings)
   elseif #source.outputs == 0 then
     errors.input("the model has no outputs; name some with --out_nodes")
   end
-  return inputs.apply(source, declared, read.defaulted, settings)
+  local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
+  states.mark(source, settings.state)
+  return problems, frozen_files
 end
 
 ---Errors have their file's name.

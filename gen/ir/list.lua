@@ -179,8 +179,9 @@ function list.equal(a, b)
   return true
 end
 
----@param map table<string, any>
----@return string[]
+---@generic K
+---@param map table<K, any>
+---@return K[]
 function list.sorted_keys(map)
   local keys = {}
   for key in pairs(map) do

@@ -30,6 +30,7 @@ local view = require("ir.view")
 ---@field weights View [batch axes..., depth, columns]
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
 ---@field preset Preset
+---@field panel_width integer? where it is not free
 ---@field too_wide_to_stage boolean
 
 local contraction = {}
@@ -188,6 +189,7 @@ function contraction.of(node)
     weights = weights,
     is_staged = is_staged,
     preset = node.preset or {},
+    panel_width = node.panel_width,
     too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,
   }
 end

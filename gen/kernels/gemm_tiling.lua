@@ -143,9 +143,12 @@ end
 ---@param problem Contraction
 ---@param target Target
 ---@return Tiling[] each register tile with its best blocks, from the lowest estimate to the highest
-local function ranked(problem, target)
+function tiling.ranked(problem, target)
   local staged = problem.is_staged and staged_blocks(problem, target)
-  local plans = list.map(target.tiles, function(tile)
+  local tiles = list.filter(target.tiles, function(tile)
+    return not problem.panel_width or problem.panel_width == tile.vectors * target.lanes
+  end)
+  local plans = list.map(tiles, function(tile)
     local width, best = tile.vectors * target.lanes, nil
     for _, blocks in ipairs(staged or blocks_in_place(problem, tile.rows)) do
       local plan = { tile = tile, width = width, panels = ceil_div(problem.columns, width), blocks = blocks }
@@ -162,7 +165,7 @@ end
 ---@return Tiling[] the default first
 function tiling.candidates(problem, target)
   local plans = {}
-  for _, plan in ipairs(list.slice(ranked(problem, target), 1, CANDIDATE_TILES)) do
+  for _, plan in ipairs(list.slice(tiling.ranked(problem, target), 1, CANDIDATE_TILES)) do
     plans[#plans + 1] = plan
     if 4 * problem.depth * plan.width > plan.panel_bytes then
       plans[#plans + 1] = graph.changed(plan, { panel_bytes = target.l2_bytes // 4 })

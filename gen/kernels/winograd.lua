@@ -56,7 +56,13 @@ local function add_steps(problem, plan, target, values)
   values.multiply = values.tile .. "_multiply_streaming"
   values.steps = {
     input = ("%s_input_%s%s"):format(stem, problem.input.dtype, lanes and "_ragged" or ""),
-    weights = ("%s_weights_%s_%dx%d"):format(stem, problem.weights.dtype, plan.channels, plan.width),
+    weights = ("%s_weights_%s_%dx%d%s"):format(
+      stem,
+      problem.weights.dtype,
+      plan.channels,
+      plan.width,
+      values.packs_by_tap and "_of_" .. problem.channels or ""
+    ),
     multiply = ("%s_multiply_%dx%dx%d%s"):format(
       stem,
       plan.tile.rows,
@@ -130,14 +136,7 @@ return function(node, target, choice)
   local down, across, images = contraction.as_images(problem)
   local y, x = describe_axis(down, node.winograd[1]), describe_axis(across, node.winograd[2])
   local image_axes, positions = list.range(1, #problem.axes - 2), y.size * x.size
-  local grid = {
-    images = assert(images),
-    height = y.tiles,
-    width = x.tiles,
-    positions = positions,
-    is_banded = node.line_width ~= nil,
-  }
-  local plan = kernel:take_tiling(tiling.candidates(problem, grid, target), choice)
+  local plan = kernel:take_tiling(tiling.candidates(node, problem, target), choice)
 
   local rows, taps = Kernel.round_up(plan.rows, plan.tile.rows), y.taps * x.taps
   local by_channel = problem.weights:split_axis(2, { taps, problem.channels }):move_axis(2, 3)
@@ -159,7 +158,11 @@ return function(node, target, choice)
     next_tile = problem.preset.fetches_inputs ~= false
         and x.outputs * x.axis.stride * dtypes[problem.input.dtype].bytes
       or 0,
-    weights = kernel:pointer(packing.panels(by_channel, 1, plan.width), "weights"),
+    weights = kernel:pointer(
+      packing.panels(node.packs_by_tap and problem.weights or by_channel, 1, plan.width),
+      "weights"
+    ),
+    packs_by_tap = node.packs_by_tap or false,
     weights_type = dtypes[problem.weights.dtype].c,
     parts = Kernel.ceil_div(problem.channels, plan.channels),
     input_plane = rows * plan.channels + SKEW,

@@ -78,20 +78,38 @@ local function plan_for(problem, grid, tile, target)
 end
 
 ---The transformed inputs are evenly spaced, so a tile may be taller than one that needs a pointer a row.
+---@param node Node a conv with `winograd`
 ---@param problem Contraction
----@param grid TileGrid
 ---@param target Target
----@return WinogradTiling[] the promising ones, the best by estimate first
-function tiling.candidates(problem, grid, target)
+---@return WinogradTiling[] from the lowest estimate to the highest
+function tiling.ranked(node, problem, target)
+  local y, x, images = contraction.as_images(problem)
+  local height, width = table.unpack(node.winograd)
+  local grid = {
+    images = assert(images),
+    height = ceil_div(y.extent, height),
+    width = ceil_div(x.extent, width),
+    positions = (height + y.kernel - 1) * (width + x.kernel - 1),
+    is_banded = node.line_width ~= nil,
+  }
   local plans = {}
   for vectors = 1, MOST_TILE_VECTORS do
+    local is_allowed = not problem.panel_width or problem.panel_width == vectors * target.lanes
     for rows = 1, MOST_TILE_ROWS do
-      if rows * vectors + math.min(rows, vectors) < target.registers then
+      if is_allowed and rows * vectors + math.min(rows, vectors) < target.registers then
         plans[#plans + 1] = plan_for(problem, grid, { rows = rows, vectors = vectors }, target)
       end
     end
   end
-  return list.slice(gemm_tiling.by_estimate(plans), 1, CANDIDATES)
+  return gemm_tiling.by_estimate(plans)
+end
+
+---@param node Node
+---@param problem Contraction
+---@param target Target
+---@return WinogradTiling[] the promising ones, the default first
+function tiling.candidates(node, problem, target)
+  return list.slice(tiling.ranked(node, problem, target), 1, CANDIDATES)
 end
 
 return tiling

@@ -79,7 +79,8 @@ return function(source, typing, input_types, output_types, lowering)
     lowering:attempt("input " .. errors.quote(input.name), function()
       inputs[index] =
         new_port("input", input.name, input_types[index] or input.dtype, input.shape --[[@as integer[] ]])
-      inputs[index].is_frame_sized = builder.settings.image and true
+      inputs[index].state, inputs[index].is_frame_sized =
+        input.state, builder.settings.image and not input.state or nil
       known[index] = Typing.known(input.name, inputs[index].view, scope)
       known[index].facts.dtype, known[index].facts.is_graph_input = input.dtype, true
     end)
@@ -98,6 +99,7 @@ return function(source, typing, input_types, output_types, lowering)
         end
         local dtype = output_types[index] or result.facts.dtype
         outputs[index] = new_port("output", output.name, dtype, result.view.shape)
+        outputs[index].state = output.state
         local value = result.view:is_constant() and typing:read(result, dtype, scope) or result.view
         if value.extents then
           partitioned.write(builder, outputs[index], value)

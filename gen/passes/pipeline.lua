@@ -1,5 +1,8 @@
 -- The passes, in order.
+local ConstantPool = require("gears.constant_pool")
+local common_panels = require("gears.common_panels")
 local errors = require("errors")
+local gears = require("gears")
 local list = require("ir.list")
 local lower = require("passes.lower")
 local printer = require("ir.printer")
@@ -29,6 +32,7 @@ local pipeline = {}
 
 local PASSES = {
   "lower",
+  "carry_state",
   "check_terms",
   "read_narrow",
   "prune",
@@ -60,27 +64,77 @@ local PASSES = {
 
 pipeline.pass_names = list.unique(PASSES)
 
+local KERNELS = assert(list.index_of(PASSES, "choose_kernels"))
+
+---@param program Program
+---@param first integer
+---@param last integer
+local function run_passes(program, first, last)
+  for index = first, last do
+    local name = PASSES[index]
+    if name ~= "lower" then
+      require("passes." .. name)(program)
+    end
+    verify(program, name)
+    if program.settings.dump_after == name and not list.index_of(list.slice(PASSES, index + 1), name) then
+      io.stderr:write(printer.nodes(program.nodes))
+    end
+  end
+end
+
+---@param source SourceGraph without gears
+---@param settings Settings
+---@param last integer
+---@param tracer (Tracer|Switches)?
+---@return Program?
+---@return string[] problems
+local function compile(source, settings, last, tracer)
+  local program, problems = lower(source, settings, tracer)
+  if #problems > 0 then
+    return nil, problems
+  end
+  program.target = targets.get(settings.target)
+  run_passes(program, 1, last)
+  return program, problems
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@return Program?
+---@return string[] problems of the first gear that has any
+local function compile_gears(source, settings)
+  local pool, all, programs = ConstantPool.new(), {}, {}
+  for index, gear in ipairs(source.gears) do
+    local place = "for the sizes " .. gear.label
+    local program, problems = errors.within(place, compile, gears.graph(source, gear), settings, KERNELS - 1)
+    if not program then
+      return nil, list.map(problems, function(problem)
+        return place .. ": " .. problem
+      end)
+    end
+    pool:share(program)
+    all[index], programs[index] = { sizes = gear.sizes, label = gear.label, program = program }, program
+  end
+  common_panels(programs)
+  for _, program in ipairs(programs) do
+    run_passes(program, KERNELS, KERNELS)
+  end
+  local joined = gears.join(all, assert(source.gear_parameters))
+  run_passes(joined, KERNELS + 1, #PASSES)
+  return joined, {}
+end
+
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param tracer (Tracer|Switches)? makes it a program that measures each node, or switches its roundings
 ---@return Program? program
 ---@return string[] problems everything that stops the build
 function pipeline.try(source, settings, tracer)
-  local program, problems = lower(source, settings, tracer)
-  if #problems > 0 then
-    return nil, problems
+  if source.gears then
+    assert(not tracer, "a tracer follows one gear")
+    return compile_gears(source, settings)
   end
-  program.target = targets.get(settings.target)
-  for index, name in ipairs(PASSES) do
-    if index > 1 then
-      require("passes." .. name)(program)
-    end
-    verify(program, name)
-    if settings.dump_after == name and not list.index_of(list.slice(PASSES, index + 1), name) then
-      io.stderr:write(printer.nodes(program.nodes))
-    end
-  end
-  return program, problems
+  return compile(source, settings, #PASSES, tracer)
 end
 
 ---@param source SourceGraph

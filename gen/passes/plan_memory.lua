@@ -1,5 +1,7 @@
--- Lays out the workspace: the arena, which holds the tensors between kernels, then each worker's scratch.
+-- Lays out the workspace: the arena, which holds the tensors between kernels, then each worker's scratch,
+-- and last the state. The gears take turns in one arena.
 local Kernel = require("kernels.kernel")
+local gears = require("gears")
 local graph = require("ir.graph")
 local list = require("ir.list")
 local placement = require("ir.placement")
@@ -11,12 +13,16 @@ local tensor = require("ir.tensor")
 ---@field live_bytes integer
 ---@field scratch_start integer
 ---@field scratch_bytes integer for each worker
+---@field state_start integer of two copies of the state, and then the byte that says which is the newer
+---@field state_bytes integer of one copy
+---@field state_offsets integer[] of each pair in a copy
+---@field gears { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
 
----@param program Program
+---@param gear Gear
 ---@return Placed[]
-local function lifetimes(program)
-  local buffers, by_tensor, step = {}, {}, 0
+local function lifetimes(gear)
+  local program, buffers, by_tensor, step = gear.program, {}, {}, gear.first_call
   local function touch(source, touched, at)
     local root = tensor.root(source.tensor)
     if root.role == "temporary" then
@@ -60,18 +66,26 @@ end
 
 ---@param program Program
 return function(program)
-  local buffers, scratch_bytes = lifetimes(program), 0
-  for _, node in ipairs(program.calls) do
-    scratch_bytes = math.max(scratch_bytes, program.kernels[node].scratch_bytes)
+  local memory = { buffers = {}, gears = {}, state_offsets = {} }
+  memory.arena_bytes, memory.live_bytes, memory.scratch_bytes, memory.state_bytes = 0, 0, 0, 0
+  for index, gear in ipairs(gears.of(program)) do
+    local buffers = lifetimes(gear)
+    memory.gears[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
+    memory.arena_bytes = math.max(memory.arena_bytes, memory.gears[index].arena_bytes)
+    memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
+    list.extend(memory.buffers, buffers)
   end
-  local arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT)
-  local scratch_start = Kernel.round_up(arena_bytes, Kernel.ALIGNMENT)
-  program.memory = {
-    buffers = buffers,
-    arena_bytes = arena_bytes,
-    live_bytes = placement.live_bytes(buffers),
-    scratch_start = scratch_start,
-    scratch_bytes = scratch_bytes,
-    workspace_bytes = scratch_start + program.settings.max_threads * scratch_bytes + Kernel.ALIGNMENT,
-  }
+  for _, node in ipairs(program.calls) do
+    memory.scratch_bytes = math.max(memory.scratch_bytes, program.kernels[node].scratch_bytes)
+  end
+  for index, state in ipairs(program.states) do
+    memory.state_offsets[index] = memory.state_bytes
+    memory.state_bytes = memory.state_bytes
+      + Kernel.round_up(tensor.bytes(state.input.view.tensor), Kernel.ALIGNMENT)
+  end
+  memory.scratch_start = Kernel.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
+  memory.state_start = memory.scratch_start + program.settings.max_threads * memory.scratch_bytes
+  local both_states = program.states[1] and 2 * memory.state_bytes + 1 or 0
+  memory.workspace_bytes = memory.state_start + both_states + Kernel.ALIGNMENT
+  program.memory = memory
 end

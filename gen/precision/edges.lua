@@ -67,7 +67,8 @@ function edges.output_types(source, ports, precision)
   for _, entry in ipairs(precision.output_types) do
     local name, matched = entry.node and named_output(source, entry --[[@as table]]), false
     for index, port in ipairs(ports) do
-      if (name or port.name) == port.name and dtypes[port.view.dtype].kind == "float" then
+      -- A state must keep its input's type, so it changes only when it is named.
+      if (name == port.name or not (name or port.state)) and dtypes[port.view.dtype].kind == "float" then
         types[index], matched = entry.dtype, true
       end
     end

@@ -23,7 +23,7 @@ local Trials = {}
 Trials.__index = Trials
 
 local SHARE, DEVIATIONS = 0.8, 4
-local PROBED_SAMPLES = 2
+local PROBED_SAMPLES, PROBED_FRAMES = 2, 16
 
 ---@param gate Gate
 ---@param judged GateVerdict
@@ -135,11 +135,11 @@ end
 function Trials:passes(plan)
   self.count = self.count + 1
   self.switched:set(plan)
-  local used = {}
-  for place, index in ipairs(self.order) do
+  local used, are_frames = {}, self.subject.samples.are_frames
+  for _, index in ipairs(are_frames and list.range(1, #self.order) or self.order) do
     used[index] = self:share_used(index)
     if used[index] > self.limit then
-      table.insert(self.order, 1, table.remove(self.order, place))
+      table.insert(self.order, 1, table.remove(self.order, list.index_of(self.order, index)))
       return false
     end
   end
@@ -156,7 +156,9 @@ end
 ---@param base TunePlan
 ---@return fun(plan: TunePlan): number the squared distance from the base's outputs, on the hardest samples
 function Trials:distance_from(base)
-  local samples = list.map(list.slice(self.order, 1, math.min(PROBED_SAMPLES, #self.order)), function(index)
+  local probed = self.subject.samples.are_frames and list.range(1, math.min(PROBED_FRAMES, #self.order))
+    or list.slice(self.order, 1, math.min(PROBED_SAMPLES, #self.order))
+  local samples = list.map(probed, function(index)
     return self.subject.samples:get(index)
   end)
   local binary = self.switched.binary
@@ -170,8 +172,11 @@ function Trials:distance_from(base)
     local sum = 0
     for index, sample in ipairs(samples) do
       local outputs = binary:try(sample)
+      if not outputs then
+        return math.huge
+      end
       for place, origin in ipairs(origins[index]) do
-        sum = sum + (outputs and metrics.measure(outputs[place], origin).rel_l2 or math.huge) ^ 2
+        sum = sum + metrics.measure(outputs[place], origin).rel_l2 ^ 2
       end
     end
     return sum == sum and sum or math.huge

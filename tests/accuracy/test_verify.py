@@ -101,7 +101,11 @@ def test_an_extent_that_the_data_decides(tmp_path):
 @pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean"])
 def test_a_graph_that_only_a_gated_rewrite_makes_static(tmp_path, op):
     zero = numpy_helper.from_array(np.float32(0), "zero")
-    nodes = [node("Greater", "x zero", "keep"), node("NonZero", "keep", "at"), node("Transpose", "at", "rows")]
+    nodes = [
+        node("Greater", "x zero", "keep"),
+        node("NonZero", "keep", "at"),
+        node("Transpose", "at", "rows"),
+    ]
     nodes += [node("GatherND", "x rows", "kept"), node(op, "kept", "y", keepdims=0)]
     built = verifying.build(make_model(nodes, initializers=[zero]), tmp_path)
     assert built.verdict(write(tmp_path / "data", {"0.npy": X[0]}), "--gate=max_rel<=1e-6")["passed"]

@@ -19,7 +19,7 @@ ALIASES = {
     "customize_dtypes": "ge.customizeDtypes",
 }
 # Their values are more than one choice.
-COMPOUND = ("PASSES", "TYPES", "TYPE", "NAMES")
+COMPOUND = ("PASSES", "TYPES", "TYPE", "NAMES", "SIZES")
 
 
 def form(argument: str, help_text: str, complaint: str) -> Json:
@@ -29,7 +29,7 @@ def form(argument: str, help_text: str, complaint: str) -> Json:
         return {"enum": [True, False, 0, 1]} if argument else {"type": "boolean"}
     if choices and argument not in COMPOUND:
         return {"enum": choices[1].split(", ")}
-    if bounds:
+    if bounds and argument not in COMPOUND:
         return {"type": "integer", "minimum": int(bounds[1]), "maximum": int(bounds[2])}
     return {"$ref": "#/definitions/texts"} if help_text.endswith("May be repeated.") else {"type": "string"}
 
@@ -37,7 +37,8 @@ def form(argument: str, help_text: str, complaint: str) -> Json:
 def properties(folder: Path) -> Json:
     found = {"knobs": {"$ref": "#/definitions/knob_values"}, "gates": {"$ref": "#/definitions/gates"}}
     rows = re.findall(
-        r"(?m)^\| `--(\w+) ?(\S*)` \| (?:all|build[^|]*) \| (.*) \|$", (ROOT / "docs" / "commands.md").read_text()
+        r"(?m)^\| `--(\w+) ?(\S*)` \| (?:all|build[^|]*) \| (.*) \|$",
+        (ROOT / "docs" / "commands.md").read_text(),
     )
     for name, argument, help_text in rows:
         complaint = ingot("inspect", write(folder, graph="absent.onnx", settings={name: "?"})).stderr

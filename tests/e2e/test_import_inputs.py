@@ -71,7 +71,7 @@ def test_every_open_input_is_named_with_its_flags(tmp_path):
         (["--input_shape", "b:2,5"], "[2, 5] does not fit the input's [batch, 4]"),
         (["--input_shape", "b:4"], "[4] does not fit"),
         (["--input_shape", "b:2,4", "--dim", "batch=3"], "'batch' 2, but --dim makes it 3"),
-        (["--input_shape", "b:-1,4"], "'-1' in 'b:-1,4' is not a size"),
+        (["--input_shape", "b:-2,4"], "'-2' in 'b:-2,4' is not a size"),
         (["--input_shape", "b:1,,4"], "is not a size"),
         (["--input_shape", "1,4"], "is not NAME:SIZE"),
         (["--const_input", "b"], "is not NAME=FILE"),
