@@ -87,7 +87,8 @@ static InputFile *load_files(const Model *model, const Options *options) {
 static void fill_inputs(const Model *model, const Options *options, const InputFile *files, void **inputs) {
     for (size_t index = 0; files && files[index].path; index++)
         decode_input(files[index], &model->inputs[index], inputs[index]);
-    if (options->input_paths && model->image) read_frame(options->input_paths[0], options->raw, inputs[0]);
+    const char *first = options->input_paths ? options->input_paths[0] : NULL;
+    if (first && model->image) read_frame(first, options->raw, inputs[0]);
     if (options->input_paths || !model->input_count) return;
     seed_inputs(model, options->raw, inputs);
     const Frame *frame = inputs[0];
