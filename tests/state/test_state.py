@@ -273,3 +273,21 @@ def test_errors_that_only_the_state_shows(tmp_path):
         "tune", path, *flags, "--held_out", tmp_path / "others", "-o", tmp_path / "tuned", "--json", QUICK
     )
     assert [each["name"] for each in json.loads(tuned.stdout)["nodes"]["wider"]] == ["add"]
+
+
+def test_profile_guided_tiling_compares_trials_on_equal_streams(tmp_path):
+    """This state never settles, so each number of runs gives other outputs."""
+    nodes = [node("MatMul", "x w", "turned"), node("Add", "turned total", "next"), node("Neg", "next", "y")]
+    model = make_model(
+        nodes,
+        [value("x", [1, 4]), value("total", [1, 4])],
+        [value("y", [1, 4]), value("next", [1, 4])],
+        [numpy_helper.from_array(drawn(4, 4, seed=1), "w")],
+    )
+    path = tmp_path / "sum.onnx"
+    path.write_bytes(model.SerializeToString())
+    flags = ["--state=next:total", "--autofuse_enable_pgo=true", "--log=info"]
+    result = ingot("build", path, "-o", tmp_path / "out", *flags)
+    assert result.returncode == 0, result.stderr
+    assert "timing tilings" in result.stderr
+    assert "changed the outputs' bits" not in result.stderr
