@@ -12,6 +12,7 @@ local log = require("cli.log")
 local manifest = require("emit.manifest")
 local pipeline = require("passes.pipeline")
 local precision = require("config.precision")
+local report = require("report")
 local source = require("cli.source")
 local staging = require("emit.staging")
 local tiling = require("tiling")
@@ -47,6 +48,15 @@ local function stage_sources(stage, program, name, provenance)
   local hashes = { source_sha256 = stage:sha256(name .. ".c"), weights_sha256 = provenance.weights_sha256 }
   stage:write(BINDING, binding.render(program, hashes))
   toolchain.format(stage, { BINDING })
+end
+
+---@param stage Stage
+---@param program Program
+---@param result table the manifest, which gains the report among its files
+local function stage_report(stage, program, result)
+  local c_text <close> = assert(io.open(("%s/%s.c"):format(stage.folder, program.settings.name), "rb"))
+  stage:write(report.FILE, report.render(program, result, c_text:read("a")))
+  result.files[report.FILE] = stage:sha256(report.FILE)
 end
 
 ---@param settings Settings
@@ -100,6 +110,7 @@ local function run(settings, record)
     tools = tools,
     compile_command = command,
   })
+  stage_report(stage, program, result)
   stage:write(manifest.FILE, json.encode(result))
   folder.publish(stage, settings.folder)
   result.folder = settings.folder

@@ -102,7 +102,8 @@ def test_the_ports_variables_give_the_published_build(network):
     published = network.build("published", ["CONV_L1=3200"], "--no_compile").manifest
     pinned = network.build("published", [], "--no_compile", **variables).manifest
     assert {pinned["settings"][name]["source"] for name in PORT} == {"environment"}
-    assert pinned["files"] == published["files"]
+    with_settings = {"report.html": ""}
+    assert pinned["files"] | with_settings == published["files"] | with_settings
 
 
 @pytest.mark.parametrize("change", sorted(by_knob(EVERY_RUN).values()))

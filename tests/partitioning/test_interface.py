@@ -74,7 +74,8 @@ def test_a_static_model_is_not_changed_by_the_flag(tmp_path):
     plain, flagged = (
         harness.generate(g.model(), tmp_path, flags=flags) for flags in ([], [harness.PARTITIONING])
     )
-    assert plain.manifest["files"] == flagged.manifest["files"]
+    with_settings = {"report.html": ""}
+    assert plain.manifest["files"] | with_settings == flagged.manifest["files"] | with_settings
     assert "EXTENT" not in plain.c_file.with_suffix(".h").read_text()
 
 

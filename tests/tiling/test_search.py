@@ -66,7 +66,8 @@ def test_a_measured_build_replays_to_the_same_bytes(tmp_path):
     tuned = contents(tmp_path / "tuned")
 
     manifest = build(model, tmp_path / "again", "--tiling", tmp_path / "tuned/tiling.json", *flags)
-    assert contents(tmp_path / "again") | {"manifest.json": b""} == tuned | {"manifest.json": b""}
+    with_settings = {"manifest.json": b"", "report.html": b""}
+    assert contents(tmp_path / "again") | with_settings == tuned | with_settings
     assert set(tuned) >= {"net", "net.c", "net.weights", "tiling.json"}
     assert manifest["sources"]["tiling"] == {
         "file": "tiling.json",
