@@ -1,5 +1,11 @@
 # Builds `ingot`: the C host, with the generator's scripts, the templates and the runtime embedded.
 cmake_minimum_required(VERSION 3.18)
+
+if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  include(gen/host/package/subproject.cmake)
+  return()
+endif()
+
 project(ingot VERSION 0.1.0 LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -46,6 +52,8 @@ target_link_libraries(host PUBLIC ${LUA_LIBRARIES} PkgConfig::HOST_LIBRARIES m)
 
 add_executable(ingot gen/host/main.c)
 target_link_libraries(ingot PRIVATE host)
+
+include(gen/host/package/install.cmake)
 
 # `ingot` builds without the test libraries; tests/run installs them.
 enable_testing()

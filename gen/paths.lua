@@ -5,6 +5,9 @@ local files = require("host.files")
 
 local paths = {}
 
+---@type table<string, true> every path that `map_input` has read, as it was named
+paths.mapped_inputs = {}
+
 ---@param path string
 ---@return string
 function paths.parent(path)
@@ -62,6 +65,7 @@ function paths.map_input(path)
   if status then
     contents, reason = files.map(path)
   end
+  paths.mapped_inputs[path] = contents and true or nil
   return contents or errors.input("cannot read the file (%s); check its path and permissions", reason)
 end
 

@@ -3,6 +3,7 @@
 local binding = require("emit.binding")
 local build_all = require("cli.build_all")
 local c_file = require("emit.c_file")
+local depfile = require("emit.depfile")
 local errors = require("errors")
 local folder = require("emit.folder")
 local header = require("emit.header")
@@ -112,6 +113,9 @@ local function run(settings, record)
   })
   stage_report(stage, program, result)
   stage:write(manifest.FILE, json.encode(result))
+  if settings.depfile then -- first, so that a new manifest never stands beside an old rule
+    errors.within("--depfile", depfile.write, settings.depfile, settings.folder, manifest.FILE)
+  end
   folder.publish(stage, settings.folder)
   result.folder = settings.folder
   return result

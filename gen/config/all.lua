@@ -36,6 +36,8 @@ function all.builds(declarations, given, values)
     )
   elseif values.config then
     errors.input("--all: --config chooses one configuration; keep one of the flags")
+  elseif values.depfile then
+    errors.input("--all: --depfile describes one build; make a rule for each --config, or drop --depfile")
   elseif output and (values.folder or values.name) then
     errors.input("--output gives the folder and the name too; keep it, or -o and --name")
   end

@@ -44,6 +44,7 @@ local targets = require("targets")
 ---@field cflags string[]
 ---@field static boolean
 ---@field no_compile boolean
+---@field depfile string?
 ---@field max_threads integer
 ---@field weights "auto"|"inline"|"incbin"
 ---@field input_shape {name: string, shape: integer[]}[]
@@ -337,6 +338,14 @@ local general = {
     name = "no_compile",
     help = "Stop at the C. The manifest still holds the compile command.",
     only = { "build" },
+  },
+  {
+    name = "depfile",
+    argument = "FILE",
+    help = "Write a rule for Make or Ninja, by which manifest.json depends on every file that was read.",
+    parse = parsers.file,
+    only = { "build" },
+    record = false,
   },
   {
     name = "dump_after",

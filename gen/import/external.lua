@@ -42,13 +42,15 @@ local function map(location, model_path)
   if not paths.stays_inside(location) then
     errors.input(outside)
   end
-  local real_path, reason = files.real_path(paths.parent(model_path) .. "/" .. location)
+  local path = paths.parent(model_path) .. "/" .. location
+  local real_path, reason = files.real_path(path)
   if not real_path then
     return errors.input("it is missing (%s); put it in the model's folder under that name", reason)
   elseif not belongs_to_model(real_path, model_path) then
     errors.input("through a symbolic link, %s", outside)
   end
   local contents = paths.map_input(real_path)
+  paths.mapped_inputs[path] = true -- a link may later lead to another file
   if diagnose.head(contents):find(diagnose.LFS_POINTER) then
     errors.input("it is a Git LFS pointer; fetch the real file with `git lfs pull`")
   end

@@ -1,0 +1,74 @@
+-- `--depfile`: the files that a build read, as a rule in the syntax that Make, Ninja and CMake share.
+
+local errors = require("errors")
+local files = require("host.files")
+local paths = require("paths")
+local staging = require("emit.staging")
+
+local depfile = {}
+
+local SELF = "/proc/self/exe"
+
+---@param path string
+---@return string
+local function escaped(path)
+  local character = path:match("[\0-\31;|\\]")
+  if character then
+    local unwritable = "a rule cannot name %s, because of the %s in it; rename it"
+    errors.input(unwritable, errors.quote(path), errors.quote(character))
+  end
+  return (path:gsub("[ #:]", "\\%0"):gsub("%$", "$$"))
+end
+
+---Leaves a link as the last part, so that the rule follows it to wherever it leads later.
+---@param path string of an existing file
+---@return string
+local function absolute(path)
+  return assert(files.real_path(paths.parent(path))):gsub("/$", "") .. "/" .. paths.base_name(path)
+end
+
+---@return string[] sorted
+local function inputs()
+  local found, is_found = {}, {}
+  for path in pairs(paths.mapped_inputs) do
+    is_found[absolute(path)] = true
+  end
+  for path in pairs(is_found) do
+    found[#found + 1] = path
+  end
+  table.sort(found)
+  return found
+end
+
+---@param target string
+---@param sources string[]
+---@return string
+local function render(target, sources)
+  -- ingot itself comes first: Make would take a first name with `=` in it for an assignment.
+  local names, empty_rules = { escaped(target) .. ":", escaped(assert(files.real_path(SELF))) }, {}
+  for _, path in ipairs(sources) do
+    names[#names + 1] = escaped(path)
+    -- An empty rule lets Make go on when the file is gone. With these characters, it would be no plain rule.
+    empty_rules[#empty_rules + 1] = not path:find("[=%%]") and escaped(path) .. ":\n" or nil
+  end
+  return table.concat(names, " \\\n  ") .. "\n" .. table.concat(empty_rules)
+end
+
+---@param path string
+---@param folder string of the output, spelled as the user did, because Make compares targets as text
+---@param target string the file in it that stands for the build
+function depfile.write(path, folder, target)
+  local sources, existing = inputs(), files.real_path(path)
+  for _, source in ipairs(sources) do
+    if files.real_path(source) == existing then
+      errors.input("%s is an input of this build; name another file", errors.quote(path))
+    end
+  end
+  local rule = render(folder:gsub("/+$", "") .. "/" .. target, sources)
+  local reason = paths.make_folders(paths.parent(path), {}) or staging.write_file(path, rule)
+  if reason then
+    errors.system("cannot write %s (%s); check its path and permissions", errors.quote(path), reason)
+  end
+end
+
+return depfile

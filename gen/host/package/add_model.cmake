@@ -1,0 +1,78 @@
+# ingot_add_model: a model as a static library, and as a program if asked. docs/cmake.md has the arguments.
+if(CMAKE_VERSION VERSION_LESS 3.20)
+  message(FATAL_ERROR "ingot_add_model needs CMake 3.20 or later, for its depfile")
+endif()
+cmake_policy(VERSION 3.20)
+
+function(ingot_add_model target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;CONFIG;NAME;TARGET;EXECUTABLE" "OPTIONS;DEPENDS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "ingot_add_model(${target}): unknown arguments ${arg_UNPARSED_ARGUMENTS}; "
+                        "put ingot's own flags after OPTIONS")
+  endif()
+  list(REMOVE_ITEM arg_KEYWORDS_MISSING_VALUES OPTIONS DEPENDS)
+  if(arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR "ingot_add_model(${target}): give a value after ${arg_KEYWORDS_MISSING_VALUES}")
+  elseif(NOT DEFINED arg_MODEL)
+    message(FATAL_ERROR "ingot_add_model(${target}): name an ONNX file or a description after MODEL")
+  elseif(NOT CMAKE_C_COMPILER_LOADED)
+    message(FATAL_ERROR "ingot_add_model(${target}): a model is C; add C to the languages of project()")
+  endif()
+  if(NOT DEFINED arg_NAME)
+    string(MAKE_C_IDENTIFIER ${target} arg_NAME)
+  endif()
+
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.ingot")
+  set(manifest "${folder}/output/manifest.json")
+  # The build system cannot see the environment change, so the model must not depend on it.
+  set(words "[==[--model=${arg_MODEL}]==] --name=${arg_NAME} --no_compile --ignore_env")
+  string(APPEND words " -o [==[${folder}/output]==] --depfile [==[${folder}/inputs.d]==]")
+  if(DEFINED arg_CONFIG)
+    string(APPEND words " [==[--config=${arg_CONFIG}]==]")
+  endif()
+  if(DEFINED arg_TARGET)
+    string(APPEND words " [==[--target=${arg_TARGET}]==]")
+  endif()
+  foreach(option IN LISTS arg_OPTIONS)
+    if(option MATCHES "^(-o|--(output|name|model|depfile))(=|$)")
+      message(FATAL_ERROR "ingot_add_model(${target}): ${option} is set by the function; drop it from OPTIONS")
+    endif()
+    string(APPEND words " [==[${option}]==]")
+  endforeach()
+  set(cross_target "")
+  if(CMAKE_CROSSCOMPILING)
+    set(cross_target generic)
+  endif()
+
+  # The words go through a script, because Make and Ninja would expand a `$(x)` in a command.
+  file(READ "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/generate.cmake.in" script)
+  string(CONFIGURE "${script}" script @ONLY)
+  file(GENERATE OUTPUT "${folder}/generate.cmake" CONTENT "${script}")
+
+  set(model_sources "${folder}/sources/${arg_NAME}.c" "${folder}/sources/${arg_NAME}.h")
+  set(program_sources binding.c main.c pool.c)
+  list(TRANSFORM program_sources PREPEND "${folder}/sources/runtime/")
+  add_custom_command(
+    OUTPUT "${manifest}"
+    BYPRODUCTS ${model_sources} ${program_sources}
+    COMMAND "${CMAKE_COMMAND}" -P "${folder}/generate.cmake"
+    DEPENDS ingot::ingot "$<TARGET_FILE:ingot::ingot>" "${folder}/generate.cmake" ${arg_DEPENDS}
+    DEPFILE "${folder}/links.d"
+    COMMENT "Generating the model ${target}"
+    VERBATIM)
+
+  add_library(${target} STATIC "${manifest}" ${model_sources})
+  # The assembler finds NAME.weights on the include path.
+  target_include_directories(${target} PUBLIC "${folder}/sources" PRIVATE "${folder}/output")
+  target_compile_features(${target} PRIVATE c_std_11)
+  # Without optimisation, the kernels' tiles would not stay in registers.
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=off)
+  target_link_libraries(${target} PRIVATE m)
+
+  if(DEFINED arg_EXECUTABLE)
+    add_executable(${arg_EXECUTABLE} ${program_sources})
+    target_compile_features(${arg_EXECUTABLE} PRIVATE c_std_11)
+    target_compile_options(${arg_EXECUTABLE} PRIVATE -O2 -ffp-contract=off -pthread)
+    target_link_libraries(${arg_EXECUTABLE} PRIVATE ${target} m -pthread)
+  endif()
+endfunction()

@@ -1,0 +1,190 @@
+"""The packages, and projects that use ingot_add_model from the .deb or from a git URL."""
+
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+
+import numpy as np
+import onnxruntime
+import pytest
+from safetensors.numpy import save_file
+
+import command_support
+from command_support import INGOT, ROOT, WEIGHTS, X, add_model, save
+
+pytestmark = [pytest.mark.real_tools, pytest.mark.xdist_group("packages")]
+
+DIGITS = ROOT / "models" / "digits"
+AWKWARD = 'my models #1 $(x) it\'s "so" a=b'
+CROSS = ("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64")
+CROSS += ("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",)
+QEMU = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
+APP = r"""
+#include <stdio.h>
+#include "full.h"
+#include "half.h"
+int main(void) {
+    const float x[4] = {-1, 2, -3, 4};
+    float y[8];
+    if (full_run(x, y) || half_run(x, y + 4)) return 1;
+    for (int i = 0; i < 8; i++) printf("%g\n", y[i]);
+}
+"""
+
+
+def attempt(*command):
+    return subprocess.run(
+        command, env=command_support.environment(), capture_output=True, text=True, timeout=900, check=False
+    )
+
+
+def run(*command):
+    result = attempt(*command)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def write_project(folder, body):
+    folder.mkdir(exist_ok=True)
+    (folder / "CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.20)\nproject(app C)\n{body}")
+    return ("cmake", "-S", folder, "-B", folder / "build")
+
+
+def assert_classifies(command, folder):
+    run(*command, "-i", DIGITS / "sample.npy", "-o", folder)
+    session = onnxruntime.InferenceSession(DIGITS / "model.onnx")
+    (expected,) = session.run(None, {session.get_inputs()[0].name: np.load(DIGITS / "sample.npy")})
+    np.testing.assert_allclose(np.load(folder / "output_0.npy"), expected, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    run("cmake", "--build", INGOT.parent, "--target", "man_page")
+    run("cpack", "--config", INGOT.parent / "CPackConfig.cmake", "-B", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def prefix(packages):
+    (deb,) = packages.glob("*.deb")
+    run("dpkg-deb", "--extract", deb, packages / "un packed")
+    return packages / "un packed" / "usr"
+
+
+def test_the_deb_builds_and_runs_a_model(prefix, tmp_path):
+    run(prefix / "bin" / "ingot", "build", DIGITS / "model.onnx", "-o", tmp_path)
+    assert_classifies([tmp_path / "digits"], tmp_path)
+
+
+def test_the_deb_depends_on_its_libraries_and_tools(packages):
+    (deb,) = packages.glob("*.deb")
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    for name in ("liblua5.4", "libcjson", "libprotobuf-c", "libnettle", "clang-format", "gcc", "libc6-dev"):
+        assert name in depends
+
+
+def test_the_tarball_has_the_files_of_the_deb(packages, prefix):
+    (tarball,) = packages.glob("*.tar.gz")
+    with tarfile.open(tarball) as archive:
+        names = {member.name.split("/", 1)[1] for member in archive if member.isfile()}
+    assert names == set(command_support.contents(prefix))
+
+
+def test_the_man_page_has_every_word_of_the_help(prefix):
+    result = attempt("env", "MANWIDTH=200", "man", "--warnings", "-l", prefix / "share/man/man1/ingot.1")
+    assert (result.returncode, result.stderr) == (0, "")
+    page = "".join(result.stdout.split())
+    commands = re.findall(r"(?m)^   ingot (\w+)", run(INGOT, "--help"))
+    assert "build" in commands
+    for command in commands:
+        help_text = re.sub(r"(?m)^(\w+):$", r"\1", run(INGOT, command, "--help"))
+        assert "".join(help_text.split()) in page
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
+    models = tmp_path / "a project" / AWKWARD
+    save(add_model(), models)
+    save_file({"w": WEIGHTS}, models / "w.safetensors")
+    (models / "lists.json").write_text("{}")
+    half = {"precision_mode_v2": "mixed_float16", "modify_mixlist": "lists.json"}
+    description = {"format": 1, "graph": "net.onnx", "configurations": {"full": {}, "half": half}}
+    (models / "net.json").write_text(json.dumps(description))
+    (models.parent / "app.c").write_text(APP)
+    configure = write_project(
+        models.parent,
+        f"""find_package(ingot 0.1 REQUIRED)
+        ingot_add_model(half MODEL [[{models.name}/net.json]] CONFIG half TARGET generic)
+        ingot_add_model(full MODEL [[{models.name}/net.json]] CONFIG full TARGET generic
+                        OPTIONS --weights incbin --weights_file [[{models.name}/w.safetensors]])
+        add_executable(app app.c)
+        target_link_libraries(app full half)""",
+    )
+    run(*configure, "-G", generator, f"-DCMAKE_PREFIX_PATH={prefix}")
+
+    def steps():
+        log = run("cmake", "--build", configure[-1])
+        return set(re.findall(r"Generating the model (\w+)", log) + re.findall(r"(\w+\.c)\.o", log))
+
+    def outputs():
+        return [float(line) for line in run(configure[-1] / "app").split()]
+
+    assert steps() == {"full", "half", "full.c", "half.c", "app.c"}
+    assert outputs() == [*(X + WEIGHTS), *(X + WEIGHTS)]
+    assert steps() == set()
+    save_file({"w": 2 * WEIGHTS}, models / "w.safetensors")
+    assert steps() == {"full", "full.c"}
+    assert outputs() == [*(X + 2 * WEIGHTS), *(X + WEIGHTS)]
+    (models / "lists.json").write_text('{"white-list": {"to-add": ["Add"]}}')
+    assert {"half", "half.c"} <= steps() <= {"half", "half.c", "app.c"}
+    (models / "lists.json").touch()
+    assert steps() == {"half"}
+    assert steps() == set()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("CONFIG half", "name an ONNX file"),
+        ("MODEL a.json CONFIG", "give a value after CONFIG"),
+        ("MODEL a.onnx --exact", "unknown arguments --exact"),
+        ("MODEL a.onnx OPTIONS -o out", "-o is set by the function"),
+    ],
+)
+def test_wrong_arguments_are_named(prefix, tmp_path, arguments, message):
+    configure = write_project(tmp_path, f"find_package(ingot REQUIRED)\ningot_add_model(net {arguments})")
+    result = attempt(*configure, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert result.returncode != 0
+    assert message in " ".join(result.stderr.split())
+
+
+def test_a_cross_build_fetches_ingot_and_builds_it_for_the_host(tmp_path):
+    repository = tmp_path / "repository"
+    for name in ("gen", "templates", "runtime", "docs", "tests/lua", "tests/runtime"):
+        shutil.copytree(ROOT / name, repository / name)
+    for name in ("CMakeLists.txt", "README.md", ".clang-format"):
+        shutil.copy(ROOT / name, repository)
+    git = ("git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org")
+    run(*git, "init", "--initial-branch=main")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--message=Snapshot")
+    configure = write_project(
+        tmp_path / "project",
+        f"""enable_testing()
+        include(FetchContent)
+        FetchContent_Declare(ingot GIT_REPOSITORY {repository.as_uri()} GIT_TAG main)
+        FetchContent_MakeAvailable(ingot)
+        ingot_add_model(digits MODEL "{DIGITS}/model.onnx" EXECUTABLE classify)""",
+    )
+    build = configure[-1]
+    run(*configure, "-G", "Ninja", *CROSS)
+    run("cmake", "--build", build, "--parallel", "2")
+    assert_classifies([*QEMU, build / "classify"], tmp_path)
+
+    assert "Generating the model" not in run("cmake", "--build", build)
+    assert "Total Tests: 0" in run("ctest", "--test-dir", build, "--show-only")
+    assert "CMAKE_BUILD_TYPE:STRING=\n" in (build / "CMakeCache.txt").read_text()
+    assert "-Wextra" not in (build / "build.ninja").read_text()
