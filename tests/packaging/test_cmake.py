@@ -106,7 +106,7 @@ def test_the_man_page_has_every_word_of_the_help(prefix):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
-    models = tmp_path / "a project" / AWKWARD
+    models = tmp_path / "a project [1]" / AWKWARD
     save(add_model(), models)
     save_file({"w": WEIGHTS}, models / "w.safetensors")
     (models / "lists.json").write_text("{}")
