@@ -4,6 +4,7 @@ local list = require("ir.list")
 
 ---@class Target
 ---@field name string
+---@field machine string? the only architecture that it runs on, where no feature says so
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
 ---@field tiles { rows: integer, vectors: integer }[] the register tiles of products, preferred ones first
@@ -17,7 +18,7 @@ local list = require("ir.list")
 local targets = {}
 
 -- The fastest comes last.
-targets.names = { "generic", "avx2", "avx512" }
+targets.names = { "generic", "neon", "avx2", "avx512" }
 
 ---@param name string
 ---@return Target
@@ -25,12 +26,23 @@ function targets.get(name)
   return (require("targets." .. name))
 end
 
+---@param name string
+---@param fma boolean
+---@return string[] what the target needs and this CPU does not have
+function targets.lacking(name, fma)
+  local target = targets.get(name)
+  if target.machine and target.machine ~= host.machine then
+    return { name }
+  end
+  return list.filter(target.features(fma), function(feature)
+    return not host.cpu_has(feature)
+  end)
+end
+
 ---@return string the fastest target that this CPU runs
 function targets.native()
   local usable = list.filter(targets.names, function(name)
-    return not list.find(targets.get(name).features(false), function(feature)
-      return not host.cpu_has(feature)
-    end)
+    return #targets.lacking(name, false) == 0
   end)
   return usable[#usable]
 end

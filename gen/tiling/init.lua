@@ -2,7 +2,6 @@
 local choices = require("tiling.choices")
 local errors = require("errors")
 local graph = require("ir.graph")
-local host = require("host")
 local identity = require("tiling.identity")
 local list = require("ir.list")
 local search = require("tiling.search")
@@ -19,9 +18,7 @@ local tiling = {}
 
 ---@param settings Settings
 local function check_target_runs(settings)
-  local missing = list.filter(targets.get(settings.target).features(settings.fma), function(feature)
-    return not host.cpu_has(feature)
-  end)
+  local missing = targets.lacking(settings.target, settings.fma)
   if #missing > 0 then
     errors.input(
       "--autofuse_enable_pgo: the target %s cannot be timed here, because this CPU lacks %s; "

@@ -20,21 +20,24 @@ import numpy as np
 import onnx
 
 import command_support
+import emulation
 import shortcuts
 import zoo
 from command_support import SECONDS, Word
 
-CPU_FEATURES = set(Path("/proc/cpuinfo").read_text().split())
-NEEDS = {"avx512": "avx512f avx512bw avx512dq avx512vl", "avx2": "avx2 fma f16c", "generic": ""}
 # Those that run here, the fastest first.
-TARGETS = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
+TARGETS = emulation.NATIVE
+# Those that `build` can run.
+ALL_TARGETS = (*TARGETS, *emulation.EMULATED)
 PARTITIONING = "--experimental_enable_jit_executor_v2=true"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 # With the sanitizers' libraries, gold takes a quarter of ld's time.
 LINKING = ("-pthread", "-fuse-ld=gold")
 # The lines of a model's C that bring in the intrinsics, and those before them that change how they compile.
 CONTRACTION = re.compile(r"(?m)^#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n[\s\S]*?^#endif\n")
-INTRINSICS = re.compile(r"(?m)^#if .*\n#include <immintrin.h>\n[\s\S]*?^#endif\n")
+INTRINSICS = re.compile(
+    r"(?m)^#if .*\n#include <immintrin.h>\n[\s\S]*?^#endif\n|^#include .*(arm_neon|emulated_avx512)\.h.\n"
+)
 
 # New heap blocks are all ones, so an output element that nothing writes is NaN.
 ASAN_OPTIONS = "malloc_fill_byte=255:max_malloc_fill_size=1073741824:detect_leaks=0"
@@ -80,7 +83,8 @@ class Program:
         """The runtime gives each input and output a heap block of its exact size, for ASan to guard."""
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             flags = zoo.save_inputs(inputs, Path(scratch))
-            execute(self.folder / self.name, *flags, "--threads", str(threads), "-o", scratch)
+            runner = emulation.tools(self.manifest["settings"]["target"]["value"], "gcc").runner
+            execute(*runner, self.folder / self.name, *flags, "--threads", str(threads), "-o", scratch)
             outputs = zoo.load_outputs(Path(scratch))
         return [
             array.view(ml_dtypes.bfloat16) if port["dtype"] == "bfloat16" else array
@@ -143,7 +147,10 @@ def build(
         text, count = re.subn(r"(?m)^( *)(CALL|SHARE)\(", r"\1SHARE(", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
-    base = (compiler, "-std=c11", *WARNINGS, *sanitizer_flags(sanitizers))
+    if target == "avx512" and emulation.is_emulated(target):
+        text = emulation.without_avx512(program.c_file.read_text())
+        program.c_file.write_text(INTRINSICS.sub(f'#include "{emulation.AVX512_HEADER}"\\n', text))
+    base = (*emulation.tools(target, compiler).compiler, "-std=c11", *WARNINGS, *sanitizer_flags(sanitizers))
     needed = [word for word in program.manifest["compile_command"] if word.startswith("-mcmodel")]
     command = (*base, *needed, optimisation, *cflags)
     if not program.is_formatted:

@@ -9,7 +9,7 @@ from onnx import helper
 
 import harness
 from graphs import Graph
-from kernels.sweep import COMPILERS, SEED
+from kernels.sweep import COMPILERS, SEED, TARGETS
 
 SHORT = tuple(map(np.dtype, ("i1", "u1", "i2", "u2")))
 INT32, UINT32, INT64 = map(np.dtype, ("i4", "u4", "i8"))
@@ -57,7 +57,7 @@ class Lanes(Graph):
         for name, actual, expected in results:
             harness.assert_same_bits(actual, expected, f"{name} in {program.c_file}")
 
-    def check(self, folder: Path, targets: Sequence[str] = harness.TARGETS) -> harness.Program:
+    def check(self, folder: Path, targets: Sequence[str] = TARGETS) -> harness.Program:
         for target in targets:
             program = harness.build(
                 self.model(),

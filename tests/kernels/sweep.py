@@ -15,6 +15,7 @@ from typing import TypeVar
 import ml_dtypes
 import numpy as np
 
+import emulation
 import harness
 from graphs import NARROW_FLOATS, Graph
 
@@ -22,7 +23,8 @@ FLOAT32, FLOAT16 = np.dtype(np.float32), np.dtype(np.float16)
 SEED = int(os.environ.get("TEST_SEED", "0"))
 THREADS = (1, 2, 3)
 # Two compilers, so that the same bits are not an accident of one.
-COMPILERS = {"avx512": "gcc", "avx2": "clang", "generic": "gcc"}
+COMPILERS = {"avx512": "gcc", "avx2": "clang", "neon": "gcc", "generic": "gcc"}
+TARGETS = harness.ALL_TARGETS if emulation.EVERYWHERE else harness.TARGETS
 # For float32 arithmetic, as a share of a case's largest value.
 TOLERANCE = 4e-6
 EXACT_OPERATORS = {"Abs", "Concat", "Gather", "MaxPool", "Neg", "Relu", "Reshape", "Transpose"}
@@ -69,6 +71,7 @@ class Sweep(Graph):
         self.oracle = self.reference if has_windows else self.reference_in_float64
         self.cases: list[Case] = []
         self.first_node = 0
+        self.more_targets: Sequence[str] = ()  # emulated ones, even in the default run
 
     def pick(self, *choices: Item) -> Item:
         return choices[self.random.integers(len(choices))]
@@ -127,12 +130,12 @@ class Sweep(Graph):
                 optimisation="-O0",
                 share_all=True,
             )
-            for target in harness.TARGETS
+            for target in dict.fromkeys((*TARGETS, *self.more_targets))
         }
         runs = {
             f"{target} on {threads} threads": program.run(self.arrays, threads)
             for target, program in programs.items()
-            for threads in THREADS
+            for threads in (THREADS[-1:] if emulation.is_emulated(target) else THREADS)
         }
         names = [name for case in self.cases for name in (*case.rounded, case.output)]
         expected = dict(zip(names, self.oracle(names), strict=True))

@@ -6,7 +6,7 @@ import scipy.special
 
 import harness
 from graphs import Graph
-from kernels.sweep import SEED
+from kernels.sweep import SEED, TARGETS
 
 pytestmark = pytest.mark.xdist_group("accuracy")
 
@@ -58,7 +58,7 @@ def computed(tmp_path_factory):
     name = graph.input(x)
     graph.output(*(graph.op(op, name) for op in FUNCTIONS))
     folder = tmp_path_factory.mktemp("accuracy")
-    results = [harness.run(graph.model(), [x], folder, target=target).outputs for target in harness.TARGETS]
+    results = [harness.run(graph.model(), [x], folder, target=target).outputs for target in TARGETS]
     return x, {op: [outputs[index] for outputs in results] for index, op in enumerate(FUNCTIONS)}
 
 

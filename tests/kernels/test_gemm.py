@@ -8,7 +8,7 @@ import harness
 from command_support import ROOT
 from kernels.sweep import FUSED, NARROW_FORMS, PLAIN, Sweep, with_forms
 
-LANES = {"avx512": 16, "avx2": 8, "generic": 1}
+LANES = {"avx512": 16, "avx2": 8, "neon": 4, "generic": 1}
 IN_FLOAT32 = (PLAIN, FUSED)
 
 
@@ -42,6 +42,7 @@ def register_tiles(target):
 @pytest.mark.parametrize("edge", ["whole", "ragged"])
 def test_every_register_tile(tmp_path, target, edge):
     sweep = Sweep(edge)
+    sweep.more_targets = [target] if edge == "ragged" and target in harness.ALL_TARGETS else []
     for (height, width), form in with_forms(register_tiles(target)):
         rows, depth, columns = height, sweep.pick(63, 64, 65, 66), width
         if edge == "ragged":

@@ -8,6 +8,7 @@ import pytest
 import harness
 from graphs import BFLOAT16
 from kernels.lanes import INT32, INT64, SHORT, UINT32, Lanes
+from kernels.sweep import TARGETS
 
 
 def divided(a, b):
@@ -119,7 +120,7 @@ def test_gathers(tmp_path):
     cases.check(tmp_path)
 
 
-@pytest.mark.parametrize("target", harness.TARGETS)
+@pytest.mark.parametrize("target", TARGETS)
 def test_an_index_out_of_range_in_any_lane_is_an_error(tmp_path, target):
     cases, table = Lanes("errors"), np.arange(5, dtype=np.float32)
     cases.expect(

@@ -8,7 +8,7 @@ import harness
 from graphs import BFLOAT16, Graph
 from kernels.sweep import SEED
 
-pytestmark = pytest.mark.parametrize("target", harness.TARGETS)
+pytestmark = pytest.mark.parametrize("target", harness.ALL_TARGETS)
 each_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float16"), BFLOAT16], ids=str)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import emulation
 import harness
 from command_support import assert_failed, build, contents, ingot, make_model, node, refusal, save, value
 from graphs import Graph
@@ -101,9 +102,8 @@ def test_the_compilers_output_must_run_here(tmp_path, program, phrase):
     assert not list((tmp_path / "temporary").iterdir())
 
 
-@pytest.mark.skipif(set(harness.NEEDS) == set(harness.TARGETS), reason="this CPU runs every target")
-def test_the_target_must_run_here(tmp_path):
-    target = min(set(harness.NEEDS) - set(harness.TARGETS))
+@pytest.mark.parametrize("target", sorted(set(emulation.NEEDS) - set(harness.TARGETS)))
+def test_the_target_must_run_here(tmp_path, target):
     error = refusal(save(layers("dense").model(), tmp_path), PGO, "--target", target)
     assert f"the target {target} cannot be timed here" in error
 

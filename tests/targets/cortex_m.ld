@@ -1,0 +1,17 @@
+/* The mps2-an386 board, cut down to the memory of a common Cortex-M4F. */
+MEMORY {
+    flash (rx) : ORIGIN = 0x00000000, LENGTH = 512K
+    ram (rw) : ORIGIN = 0x20000000, LENGTH = 128K
+}
+
+SECTIONS {
+    .text : { KEEP(*(.vectors)) *(.text*) } > flash
+    .rodata : { *(.rodata*) } > flash
+    .ARM.exidx : { *(.ARM.exidx*) } > flash
+    /* First, so that an overflow leaves the RAM and faults. */
+    .stack (NOLOAD) : { . += 8K; stack_top = .; } > ram
+    .data : { *(.data*) } > ram
+    .bss : { bss_start = .; *(.bss* COMMON) . = ALIGN(4); bss_end = .; } > ram
+}
+
+ASSERT(SIZEOF(.data) == 0, "nothing copies initialised data to the RAM")

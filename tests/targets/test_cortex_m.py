@@ -1,0 +1,54 @@
+"""The generic target on a Cortex-M4F with no operating system, under QEMU."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import harness
+import zoo
+from graphs import Graph
+from harness import execute
+from zoo.skipping import fetch_or_skip
+
+HERE = Path(__file__).parent
+COMPILER = ("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
+BOARD = ("qemu-system-arm", "-M", "mps2-an386", "-display", "none", "-nic", "none", "-semihosting")
+
+
+def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2"):
+    """Gives the program that ran on the board."""
+    flags = ["--name", "net", "--max_threads", "1", *flags]
+    program = harness.generate(model, folder, target="generic", flags=flags)
+    words = ", ".join(map(hex, x.view(np.uint32).ravel()))
+    (program.folder / "input.h").write_text(f"static const unsigned input_bits[] = {{{words}}};\n")
+    options = (optimisation, "-ffreestanding", *harness.WARNINGS, "-Wno-misleading-indentation", "-I.")
+    sources = ("net.c", "-x", "c", HERE / "cortex_m_main.c.in")
+    linking = ("-nostartfiles", "-T", HERE / "cortex_m.ld", "-lm", "-o", "net.elf")
+    execute(*COMPILER, *options, *sources, *linking, cwd=program.folder)
+    execute(*BOARD, "-kernel", "net.elf", cwd=program.folder)
+    (expected,) = harness.run(model, [x], folder, flags=flags).outputs
+    harness.assert_same_bits(np.fromfile(program.folder / "output.bin", np.float32), expected.ravel())
+    return program
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("--weights", "inline"), ("--weights", "incbin", "--precision_mode_v2", "mixed_float16")],
+    ids=["float32", "mixed_float16"],
+)
+def test_keyword_spotting_with_its_weights_in_flash(tmp_path, flags):
+    case = fetch_or_skip("kws")
+    program = assert_the_hosts_bits(case / "model.onnx", zoo.read_inputs(case)[0], tmp_path, flags)
+    lines = execute("arm-none-eabi-size", "-A", program.folder / "net.elf").splitlines()
+    sizes = {line.split()[0]: int(line.split()[1]) for line in lines if line.startswith(".")}
+    assert sizes[".rodata"] >= program.manifest["memory"]["weight_bytes"] > 0
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-Os"])
+def test_a_multiply_add_rounds_once_and_keeps_denormals(tmp_path, optimisation):
+    """In the first row, the exact sum lies just beside a tie, onto which a sum of doubles would round."""
+    x = np.float32([[1 + 2**-23, 1 + 2**-23], [2**-140, 2**-120]])
+    graph = Graph()
+    graph.output(graph.op("MatMul", graph.input(x), graph.constant(np.float32([[1], [2**-24 - 2**-47]]))))
+    assert_the_hosts_bits(graph.model(), x, tmp_path, optimisation=optimisation)

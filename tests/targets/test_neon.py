@@ -1,0 +1,28 @@
+"""Cross builds for 64-bit Arm, as a user makes them."""
+
+import pytest
+
+import command_support
+import emulation
+import harness
+from sample_network import sample_network
+
+pytestmark = pytest.mark.skipif(not emulation.is_emulated("neon"), reason="this CPU runs neon itself")
+
+NETWORK = sample_network()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_compiler_for_another_machine_is_named(tmp_path, compiler):
+    model = command_support.save(command_support.add_model(), tmp_path)
+    result = command_support.ingot("build", model, "--target=neon", "--cc", compiler, "-o", tmp_path / "out")
+    command_support.assert_failed(result, 3, "compiler for 64-bit Arm, as in --cc aarch64-linux-gnu-gcc")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.real_tools
+def test_a_cross_build_has_the_hosts_bits(tmp_path):
+    model, folder = command_support.save(NETWORK.model(), tmp_path), tmp_path / "out"
+    manifest = command_support.build(model, folder, "--target=neon", "--cc=aarch64-linux-gnu-gcc", "--static")
+    (expected,) = harness.run(model, NETWORK.arrays, tmp_path).outputs
+    harness.assert_same_bits(harness.Program(folder, manifest).run(NETWORK.arrays, threads=2)[0], expected)
