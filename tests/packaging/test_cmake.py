@@ -183,6 +183,8 @@ def test_a_cross_build_fetches_ingot_and_builds_it_for_the_host(tmp_path):
     run(*configure, "-G", "Ninja", *CROSS)
     run("cmake", "--build", build, "--parallel", "2")
     assert_classifies([*QEMU, build / "classify"], tmp_path)
+    manifest = json.loads((build / "digits.ingot" / "output" / "manifest.json").read_text())
+    assert manifest["settings"]["target"]["value"] == "neon"
 
     assert "Generating the model" not in run("cmake", "--build", build)
     assert "Total Tests: 0" in run("ctest", "--test-dir", build, "--show-only")
