@@ -99,18 +99,38 @@ function c.namer(reserved)
   return setmetatable({ owners = {}, repeats = {}, reserved = reserved }, Namer)
 end
 
+---Exporters repeat a scope's name in its children's, as in layer1/layer1.0, which a long name can do without.
+---@param words string joined by underscores
+---@return string shortened
+---@return boolean is_cut whether more than repeats had to go
+local function shorten(words)
+  if #words > LONGEST_NAME then
+    local previous
+    words = (words .. "_"):gsub("(%w+)_", function(word)
+      local is_repeat = word == previous and word:find("^%a")
+      previous = word
+      return is_repeat and "" or nil
+    end)
+    words = words:sub(1, -2)
+  end
+  if #words <= LONGEST_NAME then
+    return words, false
+  end
+  return words:sub(-LONGEST_NAME - 1):match("_(.*)") or words:sub(-LONGEST_NAME), true
+end
+
 ---Different texts that look alike are told apart by a hash, and repeats of one text by a count of their own,
 ---so a change elsewhere in the model renames nothing.
 ---@param prefix string
 ---@param text string
 ---@return string
 function Namer:fresh(prefix, text)
-  local words = text:gsub("[^%w]+", "_"):gsub("^_", ""):gsub("_$", "")
-  local stem = prefix .. words:sub(-LONGEST_NAME):gsub("^_", "")
+  local words, is_cut = shorten((text:gsub("[^%w]+", "_"):gsub("^_", ""):gsub("_$", "")))
+  local stem = prefix .. words
   if self.reserved and stem:sub(1, #self.reserved) == self.reserved then
     stem = "own_" .. stem
   end
-  if words == "" or #words > LONGEST_NAME or (self.owners[stem] or text) ~= text then
+  if words == "" or is_cut or (self.owners[stem] or text) ~= text then
     stem = (words == "" and stem or stem .. "_") .. host.sha256(text):sub(1, 6)
   end
   local identifier = stem

@@ -82,7 +82,7 @@ function bands.kernel(node, target, parts)
     local base = { tensor = moves and owner.base or owner, offset = operand.offset }
     local band = view.new(tensor.index, shape, moves and owner.steps or list.repeated(0, #shape), 0)
     return ("(void *)(%s)"):format(c.sum({
-      kernel:pointer(base, operand.is_written and "output" or nil),
+      kernel:pointer(base, Kernel.role_of(operand)),
       Formula.offset(band, { { variable = "band", axes = list.range(1, #shape) } }),
     }))
   end

@@ -301,6 +301,23 @@ function Formula:vector_store(to, dtype, stride, lanes, value)
   return ("%s_spread%s(%s, %d, %s, %s);"):format(class, suffix, to, stride, lanes or "LANES", value)
 end
 
+---A constant that an epilogue adds straight to the result is known to readers as a bias.
+---@param kernel Kernel
+---@param epilogue Expr
+local function note_biases(kernel, epilogue)
+  for _, expr in ipairs(E.walk(epilogue)) do
+    for place, term in ipairs(expr.op == "add" and expr.args or {}) do
+      if
+        term.op == "load"
+        and term.view.tensor.role == "constant"
+        and expr.args[3 - place].op == "result"
+      then
+        kernel.is_bias[term.view.tensor] = true
+      end
+    end
+  end
+end
+
 ---Adds the statements that compute an expression and store it.
 ---@param output View
 ---@param expr Expr
@@ -308,6 +325,7 @@ end
 ---@return Formula
 function Formula:store(output, expr, address)
   local place, dtype = self.place, output.dtype
+  note_biases(self.kernel, expr)
   local value = self:stored_value(expr, dtype)
   local pointer, offset = self.kernel:pointer(output, "output"), Formula.offset(output, place.counters)
   offset = c.sum({ offset, address and self:value(address, true) })

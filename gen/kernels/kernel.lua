@@ -20,6 +20,7 @@ local tidy = require("emit.tidy")
 ---@field target Target
 ---@field operands KernelOperand[]
 ---@field namer Namer
+---@field is_bias table<Tensor, boolean>
 ---@field scratch_bytes integer
 ---@field definitions string[] helpers that kernels may share
 ---@field text string with Kernel.NAME where its name goes
@@ -70,6 +71,7 @@ end
 function Kernel.new(target)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
+  fields.is_bias = {}
   return setmetatable(fields, Kernel)
 end
 
@@ -82,11 +84,18 @@ function Kernel:pointer(source, role)
     return known.tensor == source.tensor and known.offset == source.offset and known.is_written == is_written
   end)
   if not operand then
-    local name = self.namer:fresh("", role or source.tensor.role == "constant" and "constant" or "input")
+    local usual = source.tensor.role == "constant" and "constant" or "input"
+    local name = self.namer:fresh("", role or self.is_bias[source.tensor] and "bias" or usual)
     operand = { name = name, tensor = source.tensor, offset = source.offset, is_written = is_written }
     self.operands[#self.operands + 1] = operand
   end
   return "p." .. operand.name
+end
+
+---@param operand KernelOperand of a part
+---@return string? role under which the kernel that calls the part hands it on
+function Kernel.role_of(operand)
+  return operand.is_written and "output" or operand.name:match("^weights") or operand.name:match("^bias")
 end
 
 ---@param sizes View a node's run-time extents

@@ -90,7 +90,7 @@ return function(node, target, parts)
   local function address(operand)
     local place = list.index_of(inner, operand.tensor)
     if not place then
-      return "(void *)" .. kernel:pointer(operand, operand.is_written and "output" or nil)
+      return "(void *)" .. kernel:pointer(operand, Kernel.role_of(operand))
     end
     return ("map_at(maps[%d], %d)"):format(place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
   end

@@ -58,6 +58,18 @@ function tests.test_names_are_identifiers_that_never_collide()
   end
 end
 
+function tests.test_long_names_lose_repeated_scopes_first_and_then_whole_words()
+  local namer, scopes = c.namer(), "/backbone/layer3/layer3.0/0/downsample/downsample.0/"
+  luaunit.assertEquals(
+    namer:fresh("at_", scopes .. "Conv_output_0"),
+    "at_backbone_layer3_0_0_downsample_0_Conv_output_0"
+  )
+  luaunit.assertStrMatches(
+    namer:fresh("at_", scopes .. "BatchNormalization_output_0"),
+    "at_layer3_0_0_downsample_0_BatchNormalization_output_0_%x%x%x%x%x%x"
+  )
+end
+
 function tests.test_names_avoid_the_reserved_prefix()
   local namer = c.namer("in_a_")
   luaunit.assertEquals(
