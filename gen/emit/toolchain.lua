@@ -17,6 +17,7 @@ local INSTALL_COMPILER = "install a C compiler, or name one with --cc"
 local CODEC_LIBRARIES = { "-lpng", "-ljpeg", "-lz" }
 local INSTALL_CODECS =
   "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` or add --no_codecs; else "
+local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
 
 ---@param path string
 ---@return string
@@ -113,6 +114,7 @@ function toolchain.compile(stage, command, binary)
   local remedy = "check --cc and --cflags, or keep the C with --no_compile"
   if status ~= 0 then
     remedy = list.index_of(command, CODEC_LIBRARIES[1]) and INSTALL_CODECS .. remedy or remedy
+    remedy = output:find("intrin.h", 1, true) and NAME_TARGET .. remedy or remedy
     local failed = "the C compiler failed with status %d; %s\n%s\n%s"
     errors.system(failed, status, remedy, table.concat(command, " "), output)
   elseif not files.status(stage.folder .. "/" .. binary) then

@@ -20,6 +20,12 @@ def test_a_compiler_for_another_machine_is_named(tmp_path, compiler):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_cross_compiler_with_an_x86_target_is_told_the_target(tmp_path):
+    model = command_support.save(command_support.add_model(), tmp_path)
+    flags = ("--target=avx2", "--cc=aarch64-linux-gnu-gcc", "-o", tmp_path / "out")
+    command_support.assert_failed(command_support.ingot("build", model, *flags), 3, "add --target neon")
+
+
 @pytest.mark.real_tools
 def test_a_cross_build_has_the_hosts_bits(tmp_path):
     model, folder = command_support.save(NETWORK.model(), tmp_path), tmp_path / "out"
