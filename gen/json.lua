@@ -39,6 +39,12 @@ function json.encode(value)
   return cjson.print(ordered(value)) .. "\n"
 end
 
+---@param value any
+---@return string text on one line, for people
+function json.line(value)
+  return (json.encode(value):gsub("\n\t*", ""):gsub("\t", " "))
+end
+
 ---@param value any in the form that host.json parses to
 ---@return any
 local function plain(value)

@@ -28,9 +28,17 @@ local function run(words)
     require("cli.tune"),
     require("cli.ab"),
     require("cli.knobs"),
+    require("cli.reproduce"),
+    require("cli.diff"),
   }
-  local command, model, given = require("cli.arguments").parse(commands, words)
-  local settings, record = require("config.settings").resolve(command.name, model, given)
+  local command, model, given, operands = require("cli.arguments").parse(commands, words)
+  local resolver = require("config.settings")
+  local settings, record
+  if operands then
+    settings, record = resolver.without_model(command.name, operands, given), {}
+  else
+    settings, record = resolver.resolve(command.name, model, given)
+  end
   require("cli.log").settings(settings, record)
   local result = command.run(settings, record)
   print_result(settings.json and json.encode(result) or errors.printable(command.describe(result)))

@@ -7,8 +7,8 @@ local files = require("host.files")
 local json = require("json")
 local list = require("ir.list")
 local manifest = require("emit.manifest")
-local model_name = require("config.model_name")
-local paths = require("paths")
+local recorded_build = require("reproduce.recorded")
+local replay = require("reproduce.replay")
 local resolver = require("config.settings")
 local staging = require("emit.staging")
 local variants = require("config.variants")
@@ -47,32 +47,18 @@ local function read_port(port)
   return { name = port.name, dtype = port.dtype, shape = list.map(port.shape, whole), dynamic_axes = varying }
 end
 
----@param entry {name: string, size: number}
----@return string
-local function named_size(entry)
-  return entry.name .. "=" .. whole(entry.size)
-end
-
----@param entry {name: string, shape: number[]}
----@return string
-local function named_shape(entry)
-  return entry.name .. ":" .. table.concat(list.map(entry.shape, whole), ",")
-end
-
 ---@param record SettingsRecord
 ---@return GivenSettings
 local function graph_settings(record)
-  local function texts(name, show)
-    local value = record[name] and record[name].value
-    local items = type(value) == "table" and value or { value }
-    return items[1] ~= nil and list.map(items, show or tostring)
+  local function texts(name)
+    return replay.texts(record, name)
   end
   return {
     config = texts("config"),
     seeded_weights = record.seeded_weights.value == true,
-    input_shape = texts("input_shape", named_shape),
-    dim = texts("dim", named_size),
-    max_extent = texts("max_extent", named_size),
+    input_shape = texts("input_shape"),
+    dim = texts("dim"),
+    max_extent = texts("max_extent"),
     dynamic_dims = texts("dynamic_dims"),
     dynamic_batch_size = texts("dynamic_batch_size"),
     dynamic_image_size = texts("dynamic_image_size"),
@@ -84,15 +70,11 @@ local function graph_settings(record)
   }
 end
 
----Anyone may have written the file, so the caller takes any error for a flaw in it.
----@param folder string
----@param text string
+---@param build RecordedBuild
 ---@return BuiltFolder
 ---@return string? sha256 of the binary, if the build compiled it
-local function parse(folder, text)
-  local recorded = json.decode(text)
-  local name = model_name.parse(recorded.settings.name.value)
-  assert(recorded.format == 1 and recorded.sources.model.sha256)
+local function parse(build)
+  local folder, name, recorded = build.folder, build.name, build.manifest
   return {
     folder = folder,
     binary = folder .. "/" .. name,
@@ -143,11 +125,7 @@ function built_folder.open(settings, record)
   if not files.status(path) then
     errors.input("--build: there is no %s; name an output folder of `ingot build`", errors.quote(path))
   end
-  local text = errors.within(errors.plain(path), paths.map_input, path):bytes()
-  local is_manifest, built, sha256 = pcall(parse, folder, text)
-  if not is_manifest then
-    errors.input("%s: this is not a manifest that ingot wrote; build again", errors.plain(path))
-  end
+  local built, sha256 = recorded_build.trusting(path, parse, recorded_build.read(path))
   local actual = staging.hash_file(built.binary)
   if not actual then
     local missing =

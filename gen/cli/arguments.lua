@@ -4,6 +4,7 @@ local argparse = require("argparse")
 local declarations = require("config.declarations")
 local errors = require("errors")
 local host = require("host")
+local list = require("ir.list")
 local parsers = require("config.parsers")
 local settings = require("config.settings")
 
@@ -14,11 +15,13 @@ local arguments = {}
 ---@field summary string
 ---@field examples string[]
 ---@field model_is_optional boolean?
+---@field operands string[][]? the name and the help of each, for a command that takes no MODEL
 ---@field run fun(settings: Settings, record: SettingsRecord): table gives the result that `--json` prints
 ---@field describe fun(result: table): string the result for people
 ---@field status? fun(result: table): integer the exit status, where a result can be a failure
 
 local HELP_WIDTH, HELP_MARGIN = 100, 28
+local MODEL = { "MODEL", "An .onnx file, or a .json model description." }
 
 ---@param examples string[]
 ---@return string
@@ -31,9 +34,11 @@ end
 local function add_command(parser, command)
   local grammar = parser:command(command.name, command.summary, examples_text(command.examples))
   grammar:target("has_command") -- by default its name, which a setting may have too
-  local model = command.model_is_optional and "[MODEL]" or "MODEL"
-  grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, model))
-  grammar:argument("MODEL", "An .onnx file, or a .json model description."):args("?")
+  local names = list.map(command.operands or { MODEL }, function(operand)
+    grammar:argument(operand[1], operand[2]):args(command.operands and 1 or "?")
+    return command.model_is_optional and "[" .. operand[1] .. "]" or operand[1]
+  end)
+  grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, table.concat(names, " ")))
   for _, declaration in ipairs(settings.listed()) do
     local flag = settings.flag(declaration)
     local option = declaration.argument and grammar:option(flag):argname(declaration.argument):count("*")
@@ -99,6 +104,7 @@ end
 ---@return Command
 ---@return string? model absent if --model gives it
 ---@return GivenSettings
+---@return string[]? operands of a command that takes no MODEL
 function arguments.parse(commands, words)
   local is_valid, parsed = make_parser(commands):pparse(normalised(words))
   local command
@@ -108,7 +114,7 @@ function arguments.parse(commands, words)
   if not is_valid then
     errors.input("%s\nSee `ingot %s--help`.", parsed, command and command.name .. " " or "")
   end
-  if not parsed.MODEL and #parsed.model == 0 and not command.model_is_optional then
+  if not parsed.MODEL and #parsed.model == 0 and not (command.model_is_optional or command.operands) then
     errors.input("missing argument 'MODEL'\nSee `ingot %s --help`.", command.name)
   elseif parsed.MODEL and #parsed.model > 0 then
     errors.input("%s and --model both name the model; keep one", errors.quote(parsed.MODEL))
@@ -118,13 +124,20 @@ function arguments.parse(commands, words)
     local uses = parsed[declaration.name]
     if uses == true or uses and #uses > 0 then
       if not settings.applies(declaration, command.name) then
+        if not declaration.only then
+          errors.input("%s does not concern `ingot %s`; drop it", settings.flag(declaration), command.name)
+        end
         local takers = table.concat(declaration.only, "`, `"):gsub("(.*), ", "%1 and ")
         errors.input("%s concerns only `ingot %s`; drop it", settings.flag(declaration), takers)
       end
       given[declaration.name] = uses
     end
   end
-  return command, parsed.MODEL, given
+  local operands = command.operands
+    and list.map(command.operands, function(operand)
+      return parsed[operand[1]]
+    end)
+  return command, parsed.MODEL, given, operands
 end
 
 return arguments

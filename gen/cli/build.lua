@@ -60,25 +60,32 @@ local function stage_report(stage, program, result)
   result.files[report.FILE] = stage:sha256(report.FILE)
 end
 
+---@param model ImportedModel
 ---@param settings Settings
----@param record SettingsRecord
----@return table result the manifest, and the folder under `folder`
-local function run(settings, record)
-  folder.check(settings.folder)
-  local place, name = errors.plain(settings.model), settings.name
-  local model = source.read(settings)
+---@return Program
+---@return TilingRequest?
+local function plan(model, settings)
   source.refuse_problems(model, settings)
   local tiling_request = tiling.request(model.graph, settings)
   log.step(settings, "optimising")
-  local program = errors.within(place, pipeline.run, model.graph, settings)
+  return errors.within(errors.plain(settings.model), pipeline.run, model.graph, settings), tiling_request
+end
 
-  local stage <close> = staging.open()
+---@param stage Stage
+---@param model ImportedModel
+---@param record SettingsRecord
+---@param program Program
+---@param tiling_request TilingRequest?
+---@return table manifest
+local function stage_build(stage, model, record, program, tiling_request)
+  local settings = program.settings
+  local place, name = errors.plain(settings.model), settings.name
   stage:write_runtime()
   local tools = toolchain.versions(stage, settings)
   local setting_files = precision.files(settings)
   if tiling_request then
     program = tiling.fulfil(tiling_request, program, stage)
-    if tiling_request.stored then
+    if record.tiling and tiling_request.stored then -- a rebuild reads what the first build measured
       setting_files.tiling = tiling_request.stored.source
     end
   end
@@ -91,10 +98,10 @@ local function run(settings, record)
     version = host.version,
   }
   errors.within(place, stage_sources, stage, program, name, provenance)
-  local command = toolchain.compile_command(settings, program.cflags, stage.paths)
+  local compile_command = toolchain.compile_command(settings, program.cflags, stage.paths)
   if not settings.no_compile then
     log.step(settings, "compiling")
-    local warnings = toolchain.compile(stage, command, name)
+    local warnings = toolchain.compile(stage, compile_command, name)
     if warnings ~= "" then
       errors.notice("the C compiler says:\n%s", warnings)
     end
@@ -109,10 +116,22 @@ local function run(settings, record)
     stage = stage,
     weights_sha256 = weights_sha256,
     tools = tools,
-    compile_command = command,
+    compile_command = compile_command,
   })
   stage_report(stage, program, result)
   stage:write(manifest.FILE, json.encode(result))
+  return result
+end
+
+---@param settings Settings
+---@param record SettingsRecord
+---@return table result the manifest, and the folder under `folder`
+local function run(settings, record)
+  folder.check(settings.folder)
+  local model = source.read(settings)
+  local program, tiling_request = plan(model, settings)
+  local stage <close> = staging.open()
+  local result = stage_build(stage, model, record, program, tiling_request)
   if settings.depfile then -- first, so that a new manifest never stands beside an old rule
     errors.within("--depfile", depfile.write, settings.depfile, settings.folder, manifest.FILE)
   end
@@ -141,8 +160,8 @@ local function describe(result)
   )
 end
 
----@type Command
-return {
+---@class BuildCommand: Command
+local command = {
   name = "build",
   summary = "Generate a model's C and compile it.",
   examples = {
@@ -164,3 +183,15 @@ return {
     return build_all.status(result.configurations or {})
   end,
 }
+
+---Builds without publishing.
+---@param stage Stage
+---@param model ImportedModel
+---@param settings Settings
+---@param record SettingsRecord
+---@return table manifest
+function command.stage(stage, model, settings, record)
+  return stage_build(stage, model, record, plan(model, settings))
+end
+
+return command

@@ -26,7 +26,7 @@ end
 ---@param record SettingsRecord
 function log.settings(settings, record)
   for _, name in ipairs(settings.log == "debug" and list.sorted_keys(record) or {}) do
-    local value = json.encode(record[name].value):gsub("\n\t*", ""):gsub("\t", " ")
+    local value = json.line(record[name].value)
     write("debug", ("%s = %s (%s)"):format(name, value, record[name].source))
   end
 end

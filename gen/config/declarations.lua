@@ -76,6 +76,9 @@ local targets = require("targets")
 ---@field dump_after string?
 ---@field json boolean
 ---@field ignore_env boolean
+---@field operands string[] of a command that takes no MODEL
+---@field from_source boolean
+---@field inputs string[]
 
 ---@alias Sources table<string, SettingSource> by setting
 
@@ -322,7 +325,7 @@ local general = {
     variable = "CC",
     variable_is_default = true,
     check_described = compiler.check_command,
-    only = COMPILING,
+    only = list.join(COMPILING, { "reproduce" }),
   },
   {
     name = "cflags",
@@ -331,7 +334,7 @@ local general = {
     parse = parsers.words,
     check_described = compiler.check_flags,
     repeats = true,
-    only = COMPILING,
+    only = list.join(COMPILING, { "reproduce" }),
   },
   { name = "static", help = "Link the binary statically.", only = COMPILING },
   {
@@ -345,6 +348,23 @@ local general = {
     help = "Write a rule for Make or Ninja, by which manifest.json depends on every file that was read.",
     parse = parsers.file,
     only = { "build" },
+    record = false,
+  },
+  {
+    name = "from_source",
+    help = "Compile the folder's C again and compare the binary, which needs no model.",
+    only = { "reproduce" },
+    record = false,
+  },
+  {
+    name = "inputs",
+    argument = "PATH",
+    help = "A file that the build was made from, or a folder to search for such files.",
+    parse = function(text)
+      return { parsers.path(text) }
+    end,
+    repeats = true,
+    only = { "reproduce" },
     record = false,
   },
   {

@@ -18,8 +18,11 @@ local precision = require("config.precision")
 
 local settings = {}
 
+-- The commands that work on finished builds take only these of the flags that all others take.
+local COMMON_FLAGS = { reproduce = { "model", "json", "log", "ignore_env" }, diff = { "json" } }
+
 ---@alias GivenSettings table<string, string[]|boolean> by name: the text of each use, or true for a switch;
----false keeps the default, whatever the other sources say
+---false keeps the default, whatever the other sources say; `knob_variables` stands in for the environment
 ---@alias SettingsRecord table<string, {value: any, source: SettingSource}>
 
 ---@param declaration SettingDeclaration
@@ -32,6 +35,9 @@ end
 ---@param command string
 ---@return boolean
 function settings.applies(declaration, command)
+  if COMMON_FLAGS[command] and not declaration.only then
+    return list.index_of(COMMON_FLAGS[command], declaration.name) ~= nil
+  end
   return not declaration.only or list.index_of(declaration.only, command) ~= nil
 end
 
@@ -206,6 +212,16 @@ local function parse_only(values, given)
   end
   values.builds = given.all and all.builds(declarations, given, values) or {}
   return read_only(values)
+end
+
+---For a command that works on finished builds.
+---@param command string
+---@param operands string[]
+---@param given GivenSettings
+---@return Settings
+function settings.without_model(command, operands, given)
+  local values = { command = command, operands = operands, request = { given = given } }
+  return parse_only(values, given)
 end
 
 ---@param command string

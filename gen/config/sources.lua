@@ -13,4 +13,10 @@ function sources.is_later(source, other)
   return ORDER[source] > ORDER[other]
 end
 
+---@param value any
+---@return boolean
+function sources.is_one(value)
+  return ORDER[value] ~= nil
+end
+
 return sources

@@ -3,7 +3,6 @@
 local choices = require("tiling.choices")
 local files = require("host.files")
 local json = require("json")
-local paths = require("paths")
 local summary = require("emit.summary")
 
 local manifest = {}
@@ -22,6 +21,20 @@ local FORMAT = 1
 ---@field tools table<string, string>
 ---@field compile_command string[]
 
+---The settings have only the outcome, and a rebuild needs the order too.
+---@param requests KnobRequest[]
+---@return {text: string, source: SettingSource}[]? those that no description holds
+local function knob_requests(requests)
+  local found = {}
+  for _, request in ipairs(requests) do
+    if request.source == "environment" or request.source == "command line" then
+      local key = request.target and request.name .. "@" .. request.target or request.name
+      found[#found + 1] = { text = key .. "=" .. request.text, source = request.source }
+    end
+  end
+  return found[1] and found
+end
+
 ---@param facts BuildFacts
 ---@return table
 function manifest.assemble(facts)
@@ -32,6 +45,7 @@ function manifest.assemble(facts)
   local result = {
     format = FORMAT,
     settings = facts.settings,
+    knob_requests = knob_requests(facts.program.settings.knobs.requests),
     files = hashes,
     sources = {
       model = facts.model.file,
@@ -67,7 +81,13 @@ local function field(value, ...)
   return value
 end
 
----Anyone may have written the file, so only paths that a build could have are believed.
+---Anyone may have written a manifest, so only paths that a build could have are believed.
+---@param path any
+---@return boolean
+function manifest.may_list(path)
+  return type(path) == "string" and path:gsub("^runtime/", ""):find("^%w[%w_.]*$") ~= nil
+end
+
 ---@param folder string
 ---@return table<string, any> hashes of the earlier build's files, by path; `true` where none is recorded
 function manifest.earlier_files(folder)
@@ -81,8 +101,8 @@ function manifest.earlier_files(folder)
   ---@type table<string, any>
   local hashes = { [manifest.FILE] = true, [name] = true }
   for path, sha256 in pairs(listed) do
-    if type(path) == "string" and (path:find("^[%w_.]+$") or path:find("^runtime/[%w_.]+$")) then
-      hashes[path] = paths.stays_inside(path) and tostring(sha256) or nil
+    if manifest.may_list(path) then
+      hashes[path] = tostring(sha256)
     end
   end
   return hashes

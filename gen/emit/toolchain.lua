@@ -57,13 +57,20 @@ local function version_of(stage, program, remedy)
 end
 
 ---@param stage Stage
+---@param cc string[]
+---@return string
+function toolchain.compiler_version(stage, cc)
+  return version_of(stage, cc, INSTALL_COMPILER)
+end
+
+---@param stage Stage
 ---@param settings Settings
 ---@return table<string, string> versions of the tools that the build runs
 function toolchain.versions(stage, settings)
   return {
     ingot = host.version,
     clang_format = version_of(stage, { FORMATTER }, INSTALL_FORMATTER),
-    cc = not settings.no_compile and version_of(stage, settings.cc, INSTALL_COMPILER) or nil,
+    cc = not settings.no_compile and toolchain.compiler_version(stage, settings.cc) or nil,
   }
 end
 

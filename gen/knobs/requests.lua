@@ -154,6 +154,11 @@ function requests.collect(settings, description, names)
     )
   end
   local variables = settings.ignore_env and {} or from_environment(list.unique(prefixes), names)
+  local replayed = settings.request.given.knob_variables
+  for _, word in ipairs(type(replayed) == "table" and replayed or {}) do
+    variables[#variables + 1] = from_command_line(word)
+    variables[#variables].source = "environment"
+  end
   return list.join(found, variables, list.map(settings.knob, from_command_line))
 end
 

@@ -17,6 +17,7 @@ local settings = {}
 
 ---@class KnobSettings
 ---@field assignments KnobAssignment[] the strongest last; each knob has one for the whole model
+---@field requests KnobRequest[] as the sources gave them
 ---@field model_knobs ModelKnob[]
 ---@field groups table<string, string[]>
 ---@field precision_source SettingSource the strongest that had a say in the layers' types
@@ -182,7 +183,8 @@ end
 function settings.combine(resolved, record, _, description)
   local groups, model_knobs = description and description.groups or {}, model_declarations(description)
   local names = list.unique(list.join(names_of(declarations), names_of(model_knobs)))
-  local of_generator, of_model = by_owner(model_knobs, names, requests.collect(resolved, description, names))
+  local asked = requests.collect(resolved, description, names)
+  local of_generator, of_model = by_owner(model_knobs, names, asked)
   local exact_source = resolved.exact and record.exact.source
   local exact_place = exact_source == "command line" and "--exact"
     or ('"exact" in the %s'):format(exact_source)
@@ -212,6 +214,7 @@ function settings.combine(resolved, record, _, description)
   end
   return {
     assignments = assignments,
+    requests = asked,
     model_knobs = model_knobs,
     groups = groups,
     precision_source = precision_source(record),

@@ -1,0 +1,147 @@
+-- `ingot diff`: what differs between two builds, going by their manifests.
+
+local errors = require("errors")
+local json = require("json")
+local list = require("ir.list")
+local recorded = require("reproduce.recorded")
+
+---@alias Facts {names: string[], values: table<string, any>} of one section, in the order to show them
+
+local SECTIONS = { "settings", "sources", "tools", "interface", "dtypes", "kernels", "memory", "files" }
+local KERNEL_FIELDS = { "kind", "nodes", "tier", "tiling", "macs" }
+local HASH_DIGITS = 12
+
+---@param manifest table
+---@param add fun(section: string, name: string, value: any)
+local function list_graph(manifest, add)
+  for _, role in ipairs({ "input", "output" }) do
+    for _, port in ipairs(manifest[role .. "s"]) do
+      add(
+        "interface",
+        role .. " " .. port.name,
+        ("%s [%s]"):format(port.dtype, table.concat(port.shape, ","))
+      )
+    end
+  end
+  for _, node in ipairs(manifest.nodes) do
+    add("dtypes", node.name, node.dtype)
+  end
+  for _, kernel in ipairs(manifest.kernels) do
+    local shown = {}
+    for _, field in ipairs(KERNEL_FIELDS) do
+      shown[field] = kernel[field]
+    end
+    add("kernels", kernel.name, shown)
+  end
+end
+
+---@param manifest table
+---@return table<string, Facts> by section
+local function facts_of(manifest)
+  local facts, uses = {}, {}
+  for _, section in ipairs(SECTIONS) do
+    facts[section] = { names = {}, values = {} }
+  end
+  local function add(section, name, value)
+    local key = section .. " " .. recorded.text(name)
+    uses[key] = (uses[key] or 0) + 1
+    name = uses[key] > 1 and ("%s (%d)"):format(name, uses[key]) or name
+    table.insert(facts[section].names, name)
+    facts[section].values[name] = value
+  end
+  for _, name in ipairs(list.sorted_keys(manifest.settings)) do
+    add("settings", name, manifest.settings[name].value)
+  end
+  for _, role in ipairs(list.sorted_keys(manifest.sources)) do
+    local entries = manifest.sources[role]
+    for _, entry in ipairs(entries.sha256 and { entries } or entries) do
+      add("sources", entries.sha256 and role or role .. " " .. (entry.input or entry.file), entry.sha256)
+    end
+  end
+  for _, section in ipairs({ "tools", "memory", "files" }) do
+    for _, name in ipairs(list.sorted_keys(manifest[section])) do
+      add(section, name, manifest[section][name])
+    end
+  end
+  list_graph(manifest, add)
+  json.encode(facts) -- while a flaw still counts as the file's
+  return facts
+end
+
+---@param a any
+---@param b any
+---@return boolean
+local function differ(a, b)
+  return json.encode({ a }) ~= json.encode({ b })
+end
+
+---@param settings Settings
+---@return table
+local function run(settings)
+  local a, b = table.unpack(list.map(settings.operands, function(path)
+    local build = recorded.read(path)
+    return recorded.trusting(build.path, facts_of, build.manifest)
+  end))
+  ---@type table<string, any>
+  local result = { a = settings.operands[1], b = settings.operands[2], same = true }
+  for _, section in ipairs(SECTIONS) do
+    local changes = {}
+    for _, name in ipairs(list.unique(list.join(a[section].names, b[section].names))) do
+      local change = { name = name, a = a[section].values[name], b = b[section].values[name] }
+      changes[#changes + 1] = differ(change.a, change.b) and change or nil
+    end
+    result[section], result.same = changes, result.same and #changes == 0
+  end
+  return result
+end
+
+---@param value any
+---@return string
+local function shown(value)
+  if type(value) ~= "string" or value == "" then
+    return value == nil and "(none)" or json.line(value)
+  end
+  return errors.plain(#value == 64 and value:find("^%x+$") and value:sub(1, HASH_DIGITS) or value)
+end
+
+---@param change {a: table?, b: table?}
+---@param result table
+---@return string
+local function kernel_change(change, result)
+  local a, b, parts = change.a, change.b, {}
+  if not (a and b) then
+    return "only in " .. errors.plain(a and result.a or result.b)
+  end
+  for _, field in ipairs(KERNEL_FIELDS) do
+    if differ(a[field], b[field]) then
+      parts[#parts + 1] = ("%s %s -> %s"):format(field, shown(a[field]), shown(b[field]))
+    end
+  end
+  return table.concat(parts, "; ")
+end
+
+---@param result table
+---@return string
+local function describe(result)
+  local heading = result.same and "%s and %s do not differ." or "From %s to %s"
+  local lines = { heading:format(errors.plain(result.a), errors.plain(result.b)) }
+  for _, section in ipairs(SECTIONS) do
+    lines[#lines + 1] = result[section][1] and "\n" .. section:gsub("^%l", string.upper)
+    for _, change in ipairs(result[section]) do
+      local text = section == "kernels" and kernel_change(change, result)
+        or shown(change.a) .. " -> " .. shown(change.b)
+      lines[#lines + 1] = ("  %s: %s"):format(errors.plain(change.name), text)
+    end
+  end
+  return table.concat(lines, "\n") .. "\n"
+end
+
+---@type Command
+return {
+  name = "diff",
+  summary = "Show what differs between two builds: settings, dtypes, kernels, memory.",
+  operands = { { "DIR", "The output folder of a build." }, { "OTHER_DIR", "That of another." } },
+  examples = { "ingot diff out-float32 out-float16" },
+  run = run,
+  describe = describe,
+}

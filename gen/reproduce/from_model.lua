@@ -1,0 +1,108 @@
+-- Builds again from the inputs and the settings that a manifest records, and compares the outcome.
+
+local builder = require("cli.build")
+local compiler = require("reproduce.compiler")
+local differences = require("reproduce.differences")
+local errors = require("errors")
+local inputs = require("reproduce.inputs")
+local list = require("ir.list")
+local recorded = require("reproduce.recorded")
+local replay = require("reproduce.replay")
+local resolver = require("config.settings")
+local source = require("cli.source")
+local staging = require("emit.staging")
+local wording = require("wording")
+
+local PGO = "autofuse_enable_pgo"
+local COMPARED_APART = { "settings", "files", "tools", "compile_command" }
+
+---@param record SettingsRecord
+---@return table<string, any> values of the settings that a replay must arrive at
+local function values_of(record)
+  local values = {}
+  for _, name in ipairs(list.without(list.sorted_keys(record), { "cc", "cflags", PGO })) do
+    values[name] = record[name].value
+  end
+  return values
+end
+
+---@param expected any
+---@param actual any
+---@return boolean whether `actual` says the same, if perhaps with more fields
+local function agrees(expected, actual)
+  if type(expected) ~= "table" or type(actual) ~= "table" then
+    return not differences.of("", "", expected, actual)
+  end
+  for key, item in pairs(expected) do
+    if not agrees(item, actual[key]) then
+      return false
+    end
+  end
+  return #expected == #actual
+end
+
+---@param build RecordedBuild
+---@param rebuilt table the new manifest
+---@return Difference[]
+local function compare(build, rebuilt)
+  local manifest = build.manifest
+  local found = differences.by_key("rebuilt file", manifest.files, rebuilt.files)
+  for _, path in ipairs(list.sorted_keys(rebuilt.files)) do
+    local unlisted = not manifest.files[path] and staging.hash_file(build.folder .. "/" .. path)
+    found[#found + 1] = unlisted and differences.of("rebuilt file", path, unlisted, rebuilt.files[path])
+      or nil
+  end
+  for _, key in ipairs(list.without(list.sorted_keys(manifest), COMPARED_APART)) do
+    if not agrees(manifest[key], rebuilt[key]) then
+      found[#found + 1] = { kind = "manifest field", name = key, problem = "differs" }
+    end
+  end
+  return found
+end
+
+---@param build RecordedBuild
+---@param settings Settings of `reproduce`
+---@return GivenSettings given all but the files
+local function command_line(build, settings)
+  local given = recorded.trusting(build.path, replay.given, build.manifest)
+  -- Without a compile step, the compiler is only text in the manifest.
+  local record = build.manifest.settings
+  local is_text = (record.no_compile or {}).value == true
+  local chosen = is_text and { cc = record.cc.value, cflags = record.cflags.value }
+    or compiler.choose(build, settings)
+  if is_text and (settings.request.given.cc or settings.request.given.cflags) then
+    errors.warning("the build had --no_compile, so --cc and --cflags have no effect")
+  end
+  given.no_compile = is_text or nil
+  given.cc, given.cflags = { wording.command(chosen.cc) }, { wording.command(chosen.cflags) }
+  given.log, given[PGO] = { settings.log }, { "false" }
+  return given
+end
+
+---@param build RecordedBuild
+---@param settings Settings of `reproduce`
+---@return Difference[] differences
+---@return Difference[] tools that differ, which is no failure in itself
+return function(build, settings)
+  local manifest, given = build.manifest, command_line(build, settings)
+  local found = differences.of_delivery(build)
+  local stage <close> = staging.open()
+  local model_path, wrong_inputs = inputs.find(build, settings, stage, given)
+  if wrong_inputs[1] then
+    return list.join(found, wrong_inputs), {}
+  end
+  local replayed, record =
+    errors.within(errors.plain(build.path), errors.quietly, resolver.resolve, "build", model_path, given)
+  record.graph = record.graph and manifest.settings.graph -- its file may have been renamed
+  local wrong_settings = differences.by_key("setting", values_of(manifest.settings), values_of(record))
+  if wrong_settings[1] then
+    return list.join(found, wrong_settings), {}
+  end
+  local model = errors.quietly(source.read, replayed)
+  model.file.file = manifest.sources.model.file
+  if model.description then
+    model.description.file = manifest.sources.description.file
+  end
+  local rebuilt = errors.quietly(builder.stage, stage, model, replayed, manifest.settings)
+  return list.join(found, compare(build, rebuilt)), differences.by_key("tool", manifest.tools, rebuilt.tools)
+end

@@ -1,0 +1,89 @@
+-- Reads the manifest of an earlier build. Anyone may have written it, so its form is checked before any use.
+
+local errors = require("errors")
+local files = require("host.files")
+local json = require("json")
+local list = require("ir.list")
+local manifest = require("emit.manifest")
+local model_name = require("config.model_name")
+local paths = require("paths")
+local sources = require("config.sources")
+
+local recorded = {}
+
+---@class RecordedBuild
+---@field path string of the manifest
+---@field folder string
+---@field name string
+---@field manifest table
+
+---@param value any
+---@return any value with integers for its whole numbers
+local function with_integers(value)
+  if type(value) == "table" then
+    for key, item in pairs(value) do
+      value[key] = with_integers(item)
+    end
+  end
+  return type(value) == "number" and math.tointeger(value) or value
+end
+
+---Calls `read`, which takes fields of the manifest on trust: whatever it trips over is a flaw in the file.
+---@param path string
+---@param read function
+---@return any ... what `read` returns
+function recorded.trusting(path, read, ...)
+  local results = table.pack(pcall(read, ...))
+  if not results[1] then
+    errors.input("%s: this is not a manifest that ingot wrote; build again", errors.plain(path))
+  end
+  return table.unpack(results, 2, results.n)
+end
+
+---@param value any
+---@return string
+function recorded.text(value)
+  assert(type(value) == "string" and not value:find("\0", 1, true))
+  return value
+end
+
+---@param text string
+---@return table
+local function parse(text)
+  local contents = with_integers(json.decode(text))
+  assert(contents.format == 1 and contents.sources.model.sha256 and contents.tools.ingot)
+  model_name.parse(contents.settings.name.value)
+  for name, entry in pairs(contents.settings) do
+    assert(recorded.text(name) and entry.value ~= nil and sources.is_one(entry.source))
+  end
+  for path, sha256 in pairs(contents.files) do
+    assert(manifest.may_list(path) and recorded.text(sha256))
+  end
+  for tool, version in pairs(contents.tools) do
+    assert(recorded.text(tool) and recorded.text(version))
+  end
+  for _, words in ipairs({ contents.compile_command, contents.settings.cc.value }) do
+    assert(list.map(words, recorded.text)[1])
+  end
+  list.map(contents.settings.cflags.value, recorded.text)
+  assert(contents.compile_command)
+  return contents
+end
+
+---@param path string of a manifest, or of its folder
+---@return RecordedBuild
+function recorded.read(path)
+  local status = files.status(path)
+  if status and status.kind == "folder" then
+    path = path:gsub("/+$", "") .. "/" .. manifest.FILE
+  end
+  if not files.status(path) then
+    errors.input("there is no %s; name an output folder of `ingot build`", errors.quote(path))
+  end
+  local text = errors.within(errors.plain(path), paths.map_input, path):bytes()
+  local contents = recorded.trusting(path, parse, text)
+  local name = contents.settings.name.value
+  return { path = path, folder = paths.parent(path), name = name, manifest = contents }
+end
+
+return recorded
