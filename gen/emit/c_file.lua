@@ -52,7 +52,7 @@ local function describe_user(node, plans)
   end)
   local text = #names > 0 and table.concat(names, ", ")
     or "the copy to " .. c.comment_text(symbols.label(node))
-  return text .. (node.rules and "; rules: " .. table.concat(node.rules, ", ") or "")
+  return text .. ((node.rules or {})[1] and "; rules: " .. table.concat(node.rules, ", ") or "")
 end
 
 ---@param each KernelFunction
