@@ -55,6 +55,12 @@ function symbols.suffix(gear)
   return gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x")
 end
 
+---@param subject Tensor
+---@return string
+local function described(subject)
+  return subject.name .. (subject.purpose and " " .. subject.purpose or "")
+end
+
 ---@param ports Port[]
 ---@param role "input"|"output"
 ---@param program Program
@@ -121,7 +127,8 @@ local function name_functions(gear, result, namer, by_text)
       end)
       if not by_text[text] then
         local label = symbols.label(node) .. (node ~= call and " " .. (node.combine or node.kind) or "")
-        label = label .. symbols.suffix(gear)
+        local purpose = node.input_term or node.kind == "map" and node.output.tensor.purpose
+        label = label .. (purpose and " " .. purpose or "") .. symbols.suffix(gear)
         local name = namer:fresh("kernel_", label)
         while is_helper_ending[name:match("[^_]*$")] do
           name = namer:fresh("kernel_", label)
@@ -163,11 +170,11 @@ function symbols.of(program)
   for index, gear in ipairs(gears.of(program)) do
     name_ports(gear.program, result)
     for _, buffer in ipairs(program.memory.gears[index].buffers) do
-      result.tensors[buffer.tensor] = namer:fresh("at_", buffer.tensor.name .. symbols.suffix(gear))
+      result.tensors[buffer.tensor] = namer:fresh("at_", described(buffer.tensor) .. symbols.suffix(gear))
     end
   end
   for _, entry in ipairs(program.weights.entries) do
-    result.tensors[entry.tensor] = namer:fresh("weight_", entry.tensor.name)
+    result.tensors[entry.tensor] = namer:fresh("weight_", described(entry.tensor))
   end
   local by_text = {}
   for _, gear in ipairs(gears.of(program)) do

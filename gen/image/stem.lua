@@ -7,6 +7,7 @@ local graph = require("ir.graph")
 local knobs = require("knobs")
 local list = require("ir.list")
 local sliding = require("ops.sliding")
+local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---@class Stem
@@ -141,13 +142,13 @@ function Stem:border_bias(geometry, extents, weights)
   local sums = b:reduce("add", terms, { 4, 5, 6 })
   sums = b:reshape(sums, list.slice(sums.shape, 1, 3))
   local biases = b:copy(b:map(E.cast(self.bias and sums + E.cast(self.bias, "float64") or sums, "float32")))
-  biases.tensor.name = b:name() .. " biases"
+  biases.tensor.purpose = "biases"
   if biases:count() == filters then
     return b:reshape(biases, { filters, 1, 1 })
   end
   return E.element(biases, {
-    b:constant("int64", { #rows, 1 }, rows),
-    b:constant("int64", { #columns }, columns),
+    tensor.for_purpose(b:constant("int64", { #rows, 1 }, rows), "row_kind"),
+    tensor.for_purpose(b:constant("int64", { #columns }, columns), "column_kind"),
     E.coordinate(list.join({ 1, filters }, extents), 2),
   })
 end

@@ -130,7 +130,7 @@ local function private_tensors(members, uses, count, wide)
       and #readers == uses:reader_count(owner)
     then
       private[owner] =
-        tensor.new("private", owner.name, wide[owner] and "float32" or owner.dtype, owner.size // count)
+        tensor.replacing(owner, "private", wide[owner] and "float32" or owner.dtype, owner.size // count)
     end
   end
   return private

@@ -206,7 +206,7 @@ end
 ---@param x View
 ---@return View the same elements in a new row-major tensor
 function Builder:copy(x)
-  local result = self:allocate(x.dtype, x.shape)
+  local result = tensor.for_purpose(self:allocate(x.dtype, x.shape), x.tensor.purpose)
   return self:commit(result, { Builder.assignment(result, x) })
 end
 

@@ -54,7 +54,7 @@ function constants.compact(source)
   if source:count() > 0 then
     constants.copy(copy, source)
   end
-  return copy
+  return tensor.for_purpose(copy, source.tensor.purpose)
 end
 
 ---@param source View
@@ -89,7 +89,7 @@ end
 ---@return Tensor
 ---@return integer overflows how many finite values were too large
 function constants.rounded(constant, dtype, clips)
-  local copy = tensor.new("constant", constant.name, dtype, constant.size)
+  local copy = tensor.replacing(constant, "constant", dtype, constant.size)
   local overflows
   copy.data, overflows =
     evaluator.convert(assert(constant.data), constant.dtype, dtype, clips and dtypes[dtype].highest or nil)

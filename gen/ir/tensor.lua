@@ -17,6 +17,7 @@ local list = require("ir.list")
 ---@field id integer tells tensors apart in keys; never part of the output
 ---@field role Role
 ---@field name string
+---@field purpose string? tells the C's reader apart the tensors that ingot makes for one node
 ---@field dtype string
 ---@field size integer in elements
 ---@field data Buffer?
@@ -64,12 +65,32 @@ function tensor.new(role, name, dtype, size)
   return { id = last_id, role = role, name = name, dtype = dtype, size = size }
 end
 
+---A tensor that takes another's place, and so its name.
+---@param original Tensor
+---@param role Role
+---@param dtype string
+---@param size integer
+---@return Tensor
+function tensor.replacing(original, role, dtype, size)
+  local made = tensor.new(role, original.name, dtype, size)
+  made.purpose = original.purpose
+  return made
+end
+
+---@param made View of a new tensor
+---@param purpose string?
+---@return View made
+function tensor.for_purpose(made, purpose)
+  made.tensor.purpose = purpose
+  return made
+end
+
 ---@param base Tensor
 ---@param loop LoopSpace
 ---@param steps integer[]
 ---@return Tensor
 function tensor.moving(base, loop, steps)
-  local moving = tensor.new("moving", base.name, base.dtype, base.size)
+  local moving = tensor.replacing(base, "moving", base.dtype, base.size)
   moving.base, moving.loop, moving.steps = base, loop, steps
   return moving
 end

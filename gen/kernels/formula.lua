@@ -301,18 +301,22 @@ function Formula:vector_store(to, dtype, stride, lanes, value)
   return ("%s_spread%s(%s, %d, %s, %s);"):format(class, suffix, to, stride, lanes or "LANES", value)
 end
 
----A constant that an epilogue adds straight to the result is known to readers as a bias.
+---Readers know what an epilogue adds as a bias, if it is constant and comes first, or else as a residual.
 ---@param kernel Kernel
 ---@param epilogue Expr
-local function note_biases(kernel, epilogue)
+local function name_addends(kernel, epilogue)
+  local follows_result = {}
   for _, expr in ipairs(E.walk(epilogue)) do
+    follows_result[expr] = expr.op == "result"
+      or list.find(expr.args, function(argument)
+        return follows_result[argument]
+      end) ~= nil
     for place, term in ipairs(expr.op == "add" and expr.args or {}) do
-      if
-        term.op == "load"
-        and term.view.tensor.role == "constant"
-        and expr.args[3 - place].op == "result"
-      then
-        kernel.is_bias[term.view.tensor] = true
+      local subject, other = term.op == "load" and term.view.tensor, expr.args[3 - place]
+      if subject and subject.role == "constant" then
+        kernel.roles[subject] = other.op == "result" and "bias" or kernel.roles[subject]
+      elseif subject and follows_result[other] and not subject.purpose then
+        kernel.roles[subject] = "residual"
       end
     end
   end
@@ -325,7 +329,7 @@ end
 ---@return Formula
 function Formula:store(output, expr, address)
   local place, dtype = self.place, output.dtype
-  note_biases(self.kernel, expr)
+  name_addends(self.kernel, expr)
   local value = self:stored_value(expr, dtype)
   local pointer, offset = self.kernel:pointer(output, "output"), Formula.offset(output, place.counters)
   offset = c.sum({ offset, address and self:value(address, true) })

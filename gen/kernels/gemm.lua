@@ -121,6 +121,7 @@ end
 ---@return string statements that return `result` times the gate
 local function gating(kernel, node)
   local rank = #node.gate.shape
+  kernel.roles[node.gate.tensor] = "gate"
   local place = {
     counters = {
       { variable = "image", axes = { 1 } },

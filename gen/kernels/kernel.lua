@@ -20,7 +20,7 @@ local tidy = require("emit.tidy")
 ---@field target Target
 ---@field operands KernelOperand[]
 ---@field namer Namer
----@field is_bias table<Tensor, boolean>
+---@field roles table<Tensor, string> names for operands that only an expression reads
 ---@field scratch_bytes integer
 ---@field definitions string[] helpers that kernels may share
 ---@field text string with Kernel.NAME where its name goes
@@ -71,7 +71,7 @@ end
 function Kernel.new(target)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
-  fields.is_bias = {}
+  fields.roles = {}
   return setmetatable(fields, Kernel)
 end
 
@@ -85,7 +85,7 @@ function Kernel:pointer(source, role)
   end)
   if not operand then
     local usual = source.tensor.role == "constant" and "constant" or "input"
-    local name = self.namer:fresh("", role or self.is_bias[source.tensor] and "bias" or usual)
+    local name = self.namer:fresh("", role or self.roles[source.tensor] or source.tensor.purpose or usual)
     operand = { name = name, tensor = source.tensor, offset = source.offset, is_written = is_written }
     self.operands[#self.operands + 1] = operand
   end
@@ -95,7 +95,7 @@ end
 ---@param operand KernelOperand of a part
 ---@return string? role under which the kernel that calls the part hands it on
 function Kernel.role_of(operand)
-  return operand.is_written and "output" or operand.name:match("^weights") or operand.name:match("^bias")
+  return (operand.name:gsub("_%d+$", ""))
 end
 
 ---@param sizes View a node's run-time extents

@@ -24,7 +24,7 @@ function packing.panels(weights, batch_rank, width)
   local forms, key = packed_forms[weights.tensor] or {}, ("%s %d %d"):format(weights:key(), batch_rank, width)
   packed_forms[weights.tensor] = forms
   if not forms[key] then
-    forms[key] = tensor.new("constant", weights.tensor.name, weights.dtype, list.product(shape))
+    forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
     forms[key].pack = function()
       local packed = constants.new("packed", weights.dtype, shape)
       local by_column, whole, rest = packed:move_axis(batch_rank + 1, rank), columns // width, columns % width

@@ -7,9 +7,11 @@ local constants = require("ir.constants")
 local evaluate = require("ir.evaluate")
 local layout = require("ir.layout")
 local list = require("ir.list")
+local tensor = require("ir.tensor")
 
 ---@class Node
 ---@field stacked_terms integer? how many terms of its weights a conv has side by side
+---@field input_term string? "lo", for the product of the input's low term
 
 ---@class Builder
 ---@field multiplier Multiplier for the node that is being lowered
@@ -59,7 +61,10 @@ function Multiplier:split(x)
   if not self.inputs[key] then
     local high = E.cast(x, NARROW)
     self.inputs[key] = self.terms.stack == "all" and { b:map(corrected(high, low_term(x, high))) }
-      or { b:cast(x, NARROW), b:map(low_term(x, high)) }
+      or {
+        tensor.for_purpose(b:cast(x, NARROW), "input_hi"),
+        tensor.for_purpose(b:map(low_term(x, high)), "input_lo"),
+      }
   end
   return self.inputs[key]
 end
@@ -90,7 +95,7 @@ local function side_by_side(parts, axis, groups)
     local places = both:split_axis(axis, { groups, 2, length }):select(axis + 1, index - 1)
     constants.copy(places, part:split_axis(axis, { groups, length }))
   end
-  return both
+  return tensor.for_purpose(both, "hi_lo")
 end
 
 ---A product, and how to do it for two terms of weights at once.
@@ -134,7 +139,7 @@ function Multiplier:by_terms(x, weights, how)
   local parts, stacked = self:weight_terms(weights, how)
   local products
   if stacked then
-    local sums = how.multiply(inputs[1], stacked)
+    local sums = tensor.for_purpose(how.multiply(inputs[1], stacked), "products")
     for index = first, #b.nodes do
       b.nodes[index].stacked_terms = b.nodes[index].kind == "conv" and 2 or nil
     end
@@ -144,7 +149,16 @@ function Multiplier:by_terms(x, weights, how)
       return how.multiply(inputs[1], part)
     end)
   end
-  products[#products + 1] = inputs[2] and how.multiply(inputs[2], parts[1])
+  if inputs[2] then
+    local first_low = #b.nodes + 1
+    products[#products + 1] = how.multiply(inputs[2], parts[1])
+    for index = first_low, #b.nodes do
+      b.nodes[index].input_term = "lo"
+    end
+  end
+  for _, product in ipairs(products[2] and products or {}) do
+    tensor.for_purpose(product, "products")
+  end
   local rest = products[3] and products[2] + products[3] or products[2]
   local result = rest and b:map(corrected(products[1], rest)) or products[1]
   local rules = list.join(

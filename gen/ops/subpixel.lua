@@ -5,6 +5,7 @@ local E = require("ir.expr")
 local constants = require("ir.constants")
 local layout = require("ir.layout")
 local list = require("ir.list")
+local tensor = require("ir.tensor")
 
 ---@class UpBlock
 ---@field x View [N, C, H, W], the small map
@@ -103,15 +104,15 @@ function subpixel.compose(name, block)
   local taps, skip = by_tap(block.weights), nil
   if block.skip_weights then
     local right = at(by_tap(block.skip_weights), 0, 0)
-    skip = constants.new(name .. " skip", "float32", { 3, 3, taps.shape[3], right.shape[2] })
+    skip = constants.new(name, "float32", { 3, 3, taps.shape[3], right.shape[2] })
     for tap = 0, 8 do
       constants.add_product(at(skip, tap // 3, tap % 3), at(taps, tap // 3, tap % 3), right)
     end
   end
   return {
-    phases = composed_phases(name .. " phases", block, taps),
-    skip = skip and skip:permute({ 3, 4, 1, 2 }),
-    biases = composed_biases(name .. " biases", block, taps),
+    phases = tensor.for_purpose(composed_phases(name, block, taps), "phases"),
+    skip = skip and tensor.for_purpose(skip, "skip"):permute({ 3, 4, 1, 2 }),
+    biases = tensor.for_purpose(composed_biases(name, block, taps), "biases"),
   }
 end
 
@@ -197,7 +198,7 @@ function subpixel.phases(b, block, phases, form, convolve)
       sums
     )
   end)
-  return b:commit(result, pieces)
+  return tensor.for_purpose(b:commit(result, pieces), "interleaved")
 end
 
 ---@param b Builder
@@ -209,7 +210,7 @@ function subpixel.bias(b, block, biases)
   for axis = 1, 2 do
     local centre = E.coordinate(shape, axis + 2) - (block.pads[axis] - 1)
     local place = E.clamp(centre + 2, 0, 3) + E.clamp(centre - (2 * block.x.shape[axis + 2] - 2), 0, 3)
-    places[axis] = b:map(place)
+    places[axis] = tensor.for_purpose(b:map(place), axis == 1 and "row_kind" or "column_kind")
   end
   return E.element(biases, { places[1], places[2], E.coordinate(shape, 2) })
 end

@@ -131,7 +131,7 @@ local function loop_of(chain)
   local private = {}
   for _, node in ipairs(list.slice(chain, 1, #chain - 1)) do
     local owner = node.output.tensor
-    private[owner] = private[owner] or tensor.new("private", owner.name, owner.dtype, owner.size)
+    private[owner] = private[owner] or tensor.replacing(owner, "private", owner.dtype, owner.size)
   end
   local body = list.map(chain, function(node)
     return graph.map_views(graph.changed(node, { line_width = node.output.shape[3] }), function(source)

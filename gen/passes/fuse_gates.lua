@@ -15,7 +15,7 @@ local rewrite = require("ir.rewrite")
 ---@field reads_low_term boolean? a gated conv takes what rounding to `gated_dtype` leaves of the product
 
 -- The gate of an input that is only split into terms.
-local OPEN = constants.from_values("one", "float32", {}, { 1 })
+local OPEN = constants.from_values("open gate", "float32", {}, { 1 })
 
 ---@param map Node
 ---@return View[]? factors one or two, whose product the map rounds

@@ -9,7 +9,9 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper, save
 
 from command_support import ROOT, build
 from zoo.skipping import fetch_or_skip
@@ -46,6 +48,25 @@ def test_resnet50_can_be_reviewed(tmp_path):
     assert not re.findall(r"\b(?:kernel|at|weight)_\w+_[0-9a-f]{6}\b", text)
     assert "p.bias" in text
     assert "p.constant" not in text
+
+
+def test_what_ingot_makes_for_a_node_is_named_by_its_purpose(tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = {"w": (8, 8, 1, 1), "gain": (8,), "bias": (8,), "mean": (8,), "variance": (8,)}
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["a"], name="conv"),
+        helper.make_node("BatchNormalization", ["a", *list(shapes)[1:]], ["b"], name="norm"),
+        helper.make_node("Add", ["b", "x"], ["y"], name="add"),
+    ]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, 8, 6, 6)) for name in "xy")
+    weights = [numpy_helper.from_array(rng.random(shape, np.float32), name) for name, shape in shapes.items()]
+    save(helper.make_model(helper.make_graph(nodes, "block", [x], [y], weights)), tmp_path / "block.onnx")
+    terms = ("--precision_mode_v2=mixed_bfloat16", "--knob=WEIGHT_TERMS=2", "--knob=ACT_TERMS=2")
+    build(tmp_path / "block.onnx", tmp_path / "out", *FLAGS, *terms)
+    names = set(re.findall(r"\b(?:kernel_|at_|weight_|p\.)\w+", (tmp_path / "out/digits.c").read_text()))
+    assert {"weight_w_hi_lo", "weight_norm_scale", "weight_norm_shift", "kernel_conv_lo"} <= names
+    assert {"p.products", "p.scale", "p.shift", "p.residual"} <= names
+    assert not [name for name in names if re.fullmatch(r"[a-z]+_\w+_\d", name)]
 
 
 if __name__ == "__main__":

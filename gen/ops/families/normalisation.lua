@@ -4,6 +4,7 @@ local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("ir.list")
 local registry = require("ops.registry")
+local tensor = require("ir.tensor")
 local softmax = require("ops.softmax")
 local view = require("ir.view")
 
@@ -162,8 +163,8 @@ define("BatchNormalization", {
     local gain, shift = aligned(scale, "scale"), aligned(bias, "bias")
     local known_mean, known_variance = aligned(mean, "mean"), aligned(variance, "variance")
     if not is_training(node) then
-      local factor = b:map(gain / E.sqrt(known_variance + node.epsilon))
-      return as_input(x * factor + b:map(shift - known_mean * factor))
+      local factor = tensor.for_purpose(b:map(gain / E.sqrt(known_variance + node.epsilon)), "scale")
+      return as_input(x * factor + tensor.for_purpose(b:map(shift - known_mean * factor), "shift"))
     end
     local batch_mean, batch_variance = moments(b, x, list.join({ 1 }, list.range(last_axis + 1, rank)))
     local function as_statistic(value)
