@@ -24,7 +24,7 @@ end
 
 ---@param path string
 ---@param reason string? for a failure
-local function check_written(path, reason)
+function folder.check_written(path, reason)
   if reason then
     local cannot = "cannot write %s (%s); check permissions and free space, or choose another folder with -o"
     errors.system(cannot, errors.quote(path), reason)
@@ -74,7 +74,7 @@ local function remove_stale(destination, earlier, current)
     local target = destination .. "/" .. path
     local sha256 = staging.hash_file(target)
     if sha256 == earlier[path] then
-      check_written(target, select(2, os.remove(target)))
+      folder.check_written(target, select(2, os.remove(target)))
     elseif sha256 then
       errors.notice("%s is not part of this build, but stays because it was changed", errors.quote(target))
     end
@@ -85,9 +85,9 @@ end
 ---@param destination string
 ---@param created string[] takes the folders that this makes
 local function replace_build(stage, destination, created)
-  check_written(destination, paths.make_folders(destination, created))
+  folder.check_written(destination, paths.make_folders(destination, created))
   local lock <close>, lock_failure = files.lock_folder(destination)
-  check_written(destination, not lock and lock_failure or nil)
+  folder.check_written(destination, not lock and lock_failure or nil)
   local earlier = manifest.earlier_files(destination)
   refuse_to_overwrite(stage, destination, earlier)
 
@@ -98,16 +98,16 @@ local function replace_build(stage, destination, created)
       files.remove_tree(incoming)
     end,
   })
-  check_written(destination, paths.make_folders(incoming, {}))
+  folder.check_written(destination, paths.make_folders(incoming, {}))
   for i, path in ipairs(stage.paths) do
     local target = destination .. "/" .. path
-    check_written(target, paths.make_folders(paths.parent(target), created))
-    check_written(target, move(stage.folder .. "/" .. path, incoming .. "/" .. i))
+    folder.check_written(target, paths.make_folders(paths.parent(target), created))
+    folder.check_written(target, move(stage.folder .. "/" .. path, incoming .. "/" .. i))
   end
   staging.stop_if_interrupted()
   for i, path in ipairs(stage.paths) do
     local target = destination .. "/" .. path
-    check_written(target, select(2, os.rename(incoming .. "/" .. i, target)))
+    folder.check_written(target, select(2, os.rename(incoming .. "/" .. i, target)))
   end
   remove_stale(destination, earlier, stage.paths)
 end

@@ -6,6 +6,7 @@ local json = require("json")
 local list = require("ir.list")
 local lower = require("passes.lower")
 local names = require("precision.names")
+local output_folder = require("emit.folder")
 local paths = require("paths")
 local staging = require("emit.staging")
 local variants = require("config.variants")
@@ -123,15 +124,6 @@ function plan_files.stage(place, graph, settings, sites, plan)
   return #lines
 end
 
----@param path string
----@param reason string? for a failure
-local function check_written(path, reason)
-  if reason then
-    local cannot = "cannot write %s (%s); check permissions and free space, or choose another folder with -o"
-    errors.system(cannot, errors.quote(path), reason)
-  end
-end
-
 ---Refuses, before any long work, a place where only one of the files could go.
 ---@param folder string
 function plan_files.check(folder)
@@ -150,11 +142,11 @@ end
 ---@param place Stage
 ---@param folder string
 function plan_files.publish(place, folder)
-  check_written(folder, paths.make_folders(folder, {}))
+  output_folder.check_written(folder, paths.make_folders(folder, {}))
   local lock <close>, lock_failure = files.lock_folder(folder)
-  check_written(folder, not lock and lock_failure or nil)
+  output_folder.check_written(folder, not lock and lock_failure or nil)
   local incoming, reason = files.make_unique_folder(folder .. "/.ingot-")
-  check_written(folder, reason)
+  output_folder.check_written(folder, reason)
   local _ <close> = setmetatable({}, {
     __close = function()
       files.remove_tree(incoming --[[@as string]])
@@ -162,10 +154,13 @@ function plan_files.publish(place, folder)
   })
   for _, name in ipairs(place.paths) do
     local blocks = assert(staging.read_blocks(place.folder .. "/" .. name))
-    check_written(folder, staging.write_file(incoming .. "/" .. name, blocks))
+    output_folder.check_written(folder, staging.write_file(incoming .. "/" .. name, blocks))
   end
   for _, name in ipairs(place.paths) do
-    check_written(folder .. "/" .. name, select(2, os.rename(incoming .. "/" .. name, folder .. "/" .. name)))
+    output_folder.check_written(
+      folder .. "/" .. name,
+      select(2, os.rename(incoming .. "/" .. name, folder .. "/" .. name))
+    )
   end
 end
 
