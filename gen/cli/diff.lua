@@ -12,8 +12,20 @@ local KERNEL_FIELDS = { "kind", "nodes", "tier", "tiling", "macs" }
 local HASH_DIGITS = 12
 
 ---@param manifest table
+---@return table<string, boolean> names with kernels of several kinds, as a product and its cast
+local function ambiguous_names(manifest)
+  local kinds, is_ambiguous = {}, {}
+  for _, kernel in ipairs(manifest.kernels) do
+    kinds[kernel.name] = kinds[kernel.name] or kernel.kind
+    is_ambiguous[kernel.name] = is_ambiguous[kernel.name] or kinds[kernel.name] ~= kernel.kind or nil
+  end
+  return is_ambiguous
+end
+
+---@param manifest table
+---@param needs_kind fun(name: string): boolean
 ---@param add fun(section: string, name: string, value: any)
-local function list_graph(manifest, add)
+local function list_graph(manifest, needs_kind, add)
   for _, role in ipairs({ "input", "output" }) do
     for _, port in ipairs(manifest[role .. "s"]) do
       add(
@@ -31,13 +43,18 @@ local function list_graph(manifest, add)
     for _, field in ipairs(KERNEL_FIELDS) do
       shown[field] = kernel[field]
     end
-    add("kernels", kernel.name, shown)
+    add(
+      "kernels",
+      needs_kind(kernel.name) and ("%s (%s)"):format(kernel.name, kernel.kind) or kernel.name,
+      shown
+    )
   end
 end
 
 ---@param manifest table
+---@param needs_kind fun(name: string): boolean whether a kernel is paired by its kind too
 ---@return table<string, Facts> by section
-local function facts_of(manifest)
+local function facts_of(manifest, needs_kind)
   local facts, uses = {}, {}
   for _, section in ipairs(SECTIONS) do
     facts[section] = { names = {}, values = {} }
@@ -63,7 +80,7 @@ local function facts_of(manifest)
       add(section, name, manifest[section][name])
     end
   end
-  list_graph(manifest, add)
+  list_graph(manifest, needs_kind, add)
   json.encode(facts) -- while a flaw still counts as the file's
   return facts
 end
@@ -78,9 +95,15 @@ end
 ---@param settings Settings
 ---@return table
 local function run(settings)
-  local a, b = table.unpack(list.map(settings.operands, function(path)
-    local build = recorded.read(path)
-    return recorded.trusting(build.path, facts_of, build.manifest)
+  local builds = list.map(settings.operands, recorded.read)
+  local ambiguous = list.map(builds, function(build)
+    return recorded.trusting(build.path, ambiguous_names, build.manifest)
+  end)
+  local function needs_kind(name)
+    return ambiguous[1][name] or ambiguous[2][name]
+  end
+  local a, b = table.unpack(list.map(builds, function(build)
+    return recorded.trusting(build.path, facts_of, build.manifest, needs_kind)
   end))
   ---@type table<string, any>
   local result = { a = settings.operands[1], b = settings.operands[2], same = true }

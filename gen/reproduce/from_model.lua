@@ -4,6 +4,7 @@ local builder = require("cli.build")
 local compiler = require("reproduce.compiler")
 local differences = require("reproduce.differences")
 local errors = require("errors")
+local host = require("host")
 local inputs = require("reproduce.inputs")
 local list = require("ir.list")
 local recorded = require("reproduce.recorded")
@@ -14,7 +15,7 @@ local staging = require("emit.staging")
 local wording = require("wording")
 
 local PGO = "autofuse_enable_pgo"
-local COMPARED_APART = { "settings", "files", "tools", "compile_command" }
+local COMPARED_APART = { "settings", "files", "tools" }
 
 ---@param record SettingsRecord
 ---@return table<string, any> values of the settings that a replay must arrive at
@@ -43,16 +44,22 @@ end
 
 ---@param build RecordedBuild
 ---@param rebuilt table the new manifest
+---@param replayed Settings
 ---@return Difference[]
-local function compare(build, rebuilt)
-  local manifest = build.manifest
+local function compare(build, rebuilt, replayed)
+  local manifest, record = build.manifest, build.manifest.settings
+  -- With another compiler or other flags, the user has asked for another command.
+  local is_replaced = not (
+    agrees(record.cc.value, replayed.cc) and agrees(record.cflags.value, replayed.cflags)
+  )
+  local apart = list.join(COMPARED_APART, { is_replaced and "compile_command" or nil })
   local found = differences.by_key("rebuilt file", manifest.files, rebuilt.files)
   for _, path in ipairs(list.sorted_keys(rebuilt.files)) do
     local unlisted = not manifest.files[path] and staging.hash_file(build.folder .. "/" .. path)
     found[#found + 1] = unlisted and differences.of("rebuilt file", path, unlisted, rebuilt.files[path])
       or nil
   end
-  for _, key in ipairs(list.without(list.sorted_keys(manifest), COMPARED_APART)) do
+  for _, key in ipairs(list.without(list.sorted_keys(manifest), apart)) do
     if not agrees(manifest[key], rebuilt[key]) then
       found[#found + 1] = { kind = "manifest field", name = key, problem = "differs" }
     end
@@ -79,6 +86,17 @@ local function command_line(build, settings)
   return given
 end
 
+---@param expected table<string, string> versions by tool
+---@param actual table<string, string>
+---@return Difference[]
+local function compare_tools(expected, actual)
+  local found = differences.by_key("tool", expected, actual)
+  for _, difference in ipairs(found) do
+    difference.remedy = difference.name == "ingot" and "use that version, or --from_source" or nil
+  end
+  return found
+end
+
 ---@param build RecordedBuild
 ---@param settings Settings of `reproduce`
 ---@return Difference[] differences
@@ -96,7 +114,8 @@ return function(build, settings)
   record.graph = record.graph and manifest.settings.graph -- its file may have been renamed
   local wrong_settings = differences.by_key("setting", values_of(manifest.settings), values_of(record))
   if wrong_settings[1] then
-    return list.join(found, wrong_settings), {}
+    return list.join(found, wrong_settings),
+      compare_tools({ ingot = manifest.tools.ingot }, { ingot = host.version })
   end
   local model = errors.quietly(source.read, replayed)
   model.file.file = manifest.sources.model.file
@@ -104,5 +123,5 @@ return function(build, settings)
     model.description.file = manifest.sources.description.file
   end
   local rebuilt = errors.quietly(builder.stage, stage, model, replayed, manifest.settings)
-  return list.join(found, compare(build, rebuilt)), differences.by_key("tool", manifest.tools, rebuilt.tools)
+  return list.join(found, compare(build, rebuilt, replayed)), compare_tools(manifest.tools, rebuilt.tools)
 end

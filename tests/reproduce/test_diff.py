@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from command_support import build, ingot
+from command_support import ROOT, build, ingot
 
 
 def diff(a, b):
@@ -39,6 +39,16 @@ def test_settings_dtypes_kernels_and_memory(project):
     text = ingot("diff", a, b).stdout
     assert 'first: nodes ["first", "relu"] -> ["first"]' in text
     assert f"relu: only in {b}" in text
+
+
+def test_a_new_kernel_is_not_taken_for_its_namesake(tmp_path):
+    model, a, b = ROOT / "models/digits/model.onnx", tmp_path / "a", tmp_path / "b"
+    build(model, a, "--no_compile")
+    build(model, b, "--no_compile", "--precision_mode_v2", "mixed_float16")
+    for first, second, side in ((a, b, "b"), (b, a, "a")):
+        (cast,) = [each for each in diff(first, second)["kernels"] if "/conv1/Conv" in each["name"]]
+        assert cast.keys() == {"name", side}
+        assert cast[side]["kind"] == "map"
 
 
 def kernel_functions(folder):

@@ -62,6 +62,37 @@ def test_a_forged_hash_does_not_hide_changed_c(project):
     assert reproduce(project) == [("rebuilt file", "net.c"), ("manifest field", "macs")]
 
 
+def test_a_changed_compile_command_is_named(project):
+    out = build_in(project, MODEL, "--no_compile")
+    manifest = read_manifest(out)
+    write_manifest(out, manifest | {"compile_command": [*manifest["compile_command"], "-Ofast"]})
+    assert reproduce(project) == [("manifest field", "compile_command")]
+
+
+def test_other_flags_that_give_the_same_binary(project, tmp_path):
+    compiler = tmp_path / "compiler"
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] || echo > net\n')
+    compiler.chmod(0o755)
+    build_in(project, MODEL, "--cc", compiler)
+    assert reproduce(project, "--cc", compiler, "--cflags", "-pipe") == []
+
+
+def test_another_ingot_is_named_beside_any_difference(project):
+    out = build_in(project, MODEL, "--no_compile")
+    manifest = read_manifest(out)
+    manifest["tools"]["ingot"] = "0.1.0"
+    settings = manifest["settings"] | {"max_threads": {"value": 3, "source": "default"}}
+    for change, kind in (
+        ({"macs": 1}, "manifest field macs"),
+        ({"settings": settings}, "setting max_threads"),
+    ):
+        write_manifest(out, manifest | change)
+        result = ingot("reproduce", out, cwd=project)
+        assert result.returncode == 1
+        assert f"{kind} differs" in result.stdout
+        assert 'tool ingot differs: was "0.1.0"' in result.stdout
+
+
 def test_inputs_that_were_moved_and_renamed(project, tmp_path):
     build_in(project, MODEL, "--precision_mode_v2", "fp16", "--keep_dtype", "plans/keep.cfg", "--no_compile")
     models = (project / "models").rename(tmp_path / "models")
