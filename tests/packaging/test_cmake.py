@@ -9,10 +9,11 @@ import tarfile
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
 
 import command_support
-from command_support import INGOT, ROOT, WEIGHTS, X, add_model, save
+from command_support import INGOT, ROOT, WEIGHTS, X, add_model, make_model, node, save, value
 
 pytestmark = [pytest.mark.real_tools, pytest.mark.xdist_group("packages")]
 
@@ -86,6 +87,12 @@ def test_the_deb_depends_on_its_libraries_and_tools(packages):
         assert name in depends
 
 
+def test_the_deb_has_the_licence_of_what_it_embeds(prefix):
+    notice = (prefix / "share/doc/ingot/copyright").read_text()
+    assert all(part in notice for part in ("argparse", "\nCopyright (c)", "Permission is hereby granted"))
+    assert notice.rstrip().endswith("DEALINGS IN THE SOFTWARE.")
+
+
 def test_the_tarball_has_the_files_of_the_deb(packages, prefix):
     (tarball,) = packages.glob("*.tar.gz")
     with tarfile.open(tarball) as archive:
@@ -116,7 +123,7 @@ def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
     (models.parent / "app.c").write_text(APP)
     configure = write_project(
         models.parent,
-        f"""find_package(ingot 0.1 REQUIRED)
+        f"""find_package(ingot 0.2 REQUIRED)
         ingot_add_model(half MODEL [[{models.name}/net.json]] CONFIG half TARGET generic)
         ingot_add_model(full MODEL [[{models.name}/net.json]] CONFIG full TARGET generic
                         OPTIONS --weights incbin --weights_file [[{models.name}/w.safetensors]])
@@ -145,6 +152,27 @@ def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
     assert steps() == set()
 
 
+def test_a_program_links_the_codecs_only_if_it_reads_images(prefix, tmp_path):
+    project = tmp_path / "a project"
+    save(make_model([node("Neg", "x", "y")], [value("x", (1, 3, 2, 2))], [value("y", None)]), project)
+    (project / "net.json").write_text('{"format": 1, "graph": "net.onnx", "image": {}}')
+    pixels = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
+    Image.fromarray(pixels).save(project / "frame.png")
+    configure = write_project(
+        project,
+        """find_package(ingot REQUIRED)
+        ingot_add_model(net MODEL net.json TARGET generic EXECUTABLE program OPTIONS ${FLAGS})""",
+    )
+    build = configure[-1]
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--no-as-needed")
+    run("cmake", "--build", build)
+    run(build / "program", "-i", project / "frame.png", "-o", tmp_path)
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy")[0], pixels.transpose(2, 0, 1) / -255, 1e-6)
+    run(*configure, "-DFLAGS=--no_codecs")
+    run("cmake", "--build", build)
+    assert "libpng" not in run("readelf", "--dynamic", build / "program")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -152,6 +180,8 @@ def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
         ("MODEL a.json CONFIG", "give a value after CONFIG"),
         ("MODEL a.onnx --exact", "unknown arguments --exact"),
         ("MODEL a.onnx OPTIONS -o out", "-o is set by the function"),
+        ("MODEL a.onnx OPTIONS --static", "--static cannot apply"),
+        ("MODEL a.json OPTIONS --all", "--all cannot apply"),
     ],
 )
 def test_wrong_arguments_are_named(prefix, tmp_path, arguments, message):

@@ -36,6 +36,9 @@ function(ingot_add_model target)
   foreach(option IN LISTS arg_OPTIONS)
     if(option MATCHES "^(-o|--(output|name|model|depfile))(=|$)")
       message(FATAL_ERROR "ingot_add_model(${target}): ${option} is set by the function; drop it from OPTIONS")
+    elseif(option MATCHES "^--(all|static)$")
+      message(FATAL_ERROR "ingot_add_model(${target}): ${option} cannot apply to one library that your project "
+                          "compiles; drop it from OPTIONS")
     endif()
     string(APPEND words " [==[${option}]==]")
   endforeach()
@@ -54,9 +57,10 @@ function(ingot_add_model target)
   set(model_sources "${folder}/sources/${arg_NAME}.c" "${folder}/sources/${arg_NAME}.h")
   set(program_sources binding.c main.c pool.c)
   list(TRANSFORM program_sources PREPEND "${folder}/sources/runtime/")
+  set(program_libraries "${folder}/sources/libraries.ld")
   add_custom_command(
     OUTPUT "${manifest}"
-    BYPRODUCTS ${model_sources} ${program_sources}
+    BYPRODUCTS ${model_sources} ${program_sources} "${program_libraries}"
     COMMAND "${CMAKE_COMMAND}" -P "${folder}/generate.cmake"
     DEPENDS ingot::ingot "$<TARGET_FILE:ingot::ingot>" "${folder}/generate.cmake" ${arg_DEPENDS}
     DEPFILE "${folder}/links.d"
@@ -75,6 +79,6 @@ function(ingot_add_model target)
     add_executable(${arg_EXECUTABLE} ${program_sources})
     target_compile_features(${arg_EXECUTABLE} PRIVATE c_std_11)
     target_compile_options(${arg_EXECUTABLE} PRIVATE -O2 -ffp-contract=off -pthread)
-    target_link_libraries(${arg_EXECUTABLE} PRIVATE ${target} m -pthread)
+    target_link_libraries(${arg_EXECUTABLE} PRIVATE ${target} "${program_libraries}" -pthread)
   endif()
 endfunction()
