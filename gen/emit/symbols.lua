@@ -127,7 +127,7 @@ local function name_functions(gear, result, namer, by_text)
       end)
       if not by_text[text] then
         local label = symbols.label(node) .. (node ~= call and " " .. (node.combine or node.kind) or "")
-        local purpose = node.input_term or node.kind == "map" and node.output.tensor.purpose
+        local purpose = node.purpose or node.kind == "map" and node.output.tensor.purpose
         label = label .. (purpose and " " .. purpose or "") .. symbols.suffix(gear)
         local name = namer:fresh("kernel_", label)
         while is_helper_ending[name:match("[^_]*$")] do

@@ -8,6 +8,7 @@ local view = require("ir.view")
 ---@field kind string
 ---@field sources SourceNode[] the user's nodes that it came from, in the model's order
 ---@field origin SourceNode? the one of those that its main work comes from
+---@field purpose string? tells its kernel from the others of the same origin
 ---@field obstacle Obstacle? why the precision plan put it in the scalar tier
 ---@field rules string[]? the rewrites that made it
 ---@field output View

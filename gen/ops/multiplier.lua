@@ -11,7 +11,6 @@ local tensor = require("ir.tensor")
 
 ---@class Node
 ---@field stacked_terms integer? how many terms of its weights a conv has side by side
----@field input_term string? "lo", for the product of the input's low term
 
 ---@class Builder
 ---@field multiplier Multiplier for the node that is being lowered
@@ -153,7 +152,7 @@ function Multiplier:by_terms(x, weights, how)
     local first_low = #b.nodes + 1
     products[#products + 1] = how.multiply(inputs[2], parts[1])
     for index = first_low, #b.nodes do
-      b.nodes[index].input_term = "lo"
+      b.nodes[index].purpose = "lo"
     end
   end
   for _, product in ipairs(products[2] and products or {}) do

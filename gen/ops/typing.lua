@@ -117,7 +117,12 @@ function Typing:read(known, dtype, scope)
     return (extents.like(self:rounded_constant(known, dtype), known.view))
   end
   -- A cast that a branch or a loop makes may never run, so only the tensor's own graph keeps one.
+  local nodes = self.builder.nodes
+  local count = #nodes
   local cast = known.casts[dtype] or extents.like(self.builder:cast(known.view, dtype), known.view)
+  if #nodes > count then
+    nodes[#nodes].purpose = "cast"
+  end
   known.casts[dtype] = scope == known.scope and cast or known.casts[dtype]
   return cast
 end

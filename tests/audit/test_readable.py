@@ -69,6 +69,15 @@ def test_what_ingot_makes_for_a_node_is_named_by_its_purpose(tmp_path):
     assert not [name for name in names if re.fullmatch(r"[a-z]+_\w+_\d", name)]
 
 
+def test_a_cast_does_not_take_its_layers_name(tmp_path):
+    model = ROOT / "models/digits/model.onnx"
+    plain, narrow = (
+        {kernel["function"]: kernel["kind"] for kernel in build(model, tmp_path, *FLAGS, *mode)["kernels"]}
+        for mode in ((), ("--precision_mode_v2=mixed_float16",))
+    )
+    assert plain.items() < narrow.items()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         GOLDEN.write_text(demo(Path(scratch)))
