@@ -39,7 +39,7 @@ local function run(words)
   else
     settings, record = resolver.resolve(command.name, model, given)
   end
-  require("cli.log").settings(settings, record)
+  require("log").settings(settings, record)
   local result = command.run(settings, record)
   print_result(settings.json and json.encode(result) or errors.printable(command.describe(result)))
   return command.status and command.status(result) or 0

@@ -2,7 +2,7 @@
 
 local errors = require("errors")
 local list = require("ir.list")
-local log = require("cli.log")
+local log = require("log")
 
 local race = {}
 

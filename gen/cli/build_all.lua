@@ -4,7 +4,7 @@ local errors = require("errors")
 local files = require("host.files")
 local json = require("json")
 local list = require("ir.list")
-local log = require("cli.log")
+local log = require("log")
 local process = require("host.process")
 local staging = require("emit.staging")
 

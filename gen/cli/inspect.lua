@@ -2,11 +2,11 @@
 
 local errors = require("errors")
 local list = require("ir.list")
-local log = require("cli.log")
+local log = require("log")
 local node_types = require("cli.node_types")
 local order = require("import.order")
 local pipeline = require("passes.pipeline")
-local source = require("cli.source")
+local source = require("driver.source")
 local summary = require("emit.summary")
 local values = require("import.values")
 local wording = require("wording")

@@ -8,43 +8,50 @@ require("ops.families")
 
 local names = {}
 
+---The usual Ascend name of each ONNX operator that has another name there.
+names.ascend = {
+  AveragePool = "AvgPool",
+  BatchNormalization = "BatchNorm",
+  Clip = "ClipByValue",
+  ConvTranspose = "Conv2DTranspose",
+  Div = "RealDiv",
+  GreaterOrEqual = "GreaterEqual",
+  GRU = "DynamicGRU",
+  InstanceNormalization = "InstanceNorm",
+  LayerNormalization = "LayerNorm",
+  LessOrEqual = "LessEqual",
+  LSTM = "DynamicRNN",
+  Max = "Maximum",
+  Min = "Minimum",
+  RMSNormalization = "RmsNorm",
+  Sum = "AddN",
+  Where = "Select",
+}
+
 local KIND_OF_ASCEND_NAME = {
-  AddN = "Sum",
   Adds = "Adds",
-  AvgPool = "AveragePool",
   BNInfer = "BatchNormalization",
   BatchMatMul = "BatchMatMul",
-  BatchNorm = "BatchNormalization",
   Bias = "Adds",
   BiasAdd = "Adds",
-  ClipByValue = "Clip",
   Conv2D = "Conv2D",
-  Conv2DTranspose = "ConvTranspose",
   Conv3D = "Conv3D",
   Deconvolution = "ConvTranspose",
   DepthwiseConv2D = "DepthwiseConv2D",
-  DynamicGRU = "GRU",
-  DynamicRNN = "LSTM",
-  GreaterEqual = "GreaterOrEqual",
-  InstanceNorm = "InstanceNormalization",
-  LayerNorm = "LayerNormalization",
-  LessEqual = "LessOrEqual",
   LogicalAnd = "And",
   LogicalNot = "Not",
   LogicalOr = "Or",
   MatMulV2 = "MatMulV2",
-  Maximum = "Max",
-  Minimum = "Min",
   Muls = "Muls",
-  RealDiv = "Div",
   Relu6 = "Clip",
   ResizeBilinear = "Resize",
   ResizeNearestNeighbor = "Resize",
-  RmsNorm = "RMSNormalization",
-  Select = "Where",
   Square = "Square",
   StridedSlice = "Slice",
 }
+for operator, spelling in pairs(names.ascend) do
+  KIND_OF_ASCEND_NAME[spelling] = operator
+end
 
 local spellings = list.join(list.sorted_keys(registry.operators), list.sorted_keys(KIND_OF_ASCEND_NAME))
 

@@ -1,6 +1,5 @@
 -- Builds again from the inputs and the settings that a manifest records, and compares the outcome.
 
-local builder = require("cli.build")
 local compiler = require("reproduce.compiler")
 local differences = require("reproduce.differences")
 local errors = require("errors")
@@ -10,7 +9,8 @@ local list = require("ir.list")
 local recorded = require("reproduce.recorded")
 local replay = require("reproduce.replay")
 local resolver = require("config.settings")
-local source = require("cli.source")
+local source = require("driver.source")
+local stages = require("driver.stages")
 local staging = require("emit.staging")
 local wording = require("wording")
 
@@ -122,6 +122,8 @@ return function(build, settings)
   if model.description then
     model.description.file = manifest.sources.description.file
   end
-  local rebuilt = errors.quietly(builder.stage, stage, model, replayed, manifest.settings)
+  local rebuilt = errors.quietly(function()
+    return stages.fill(stage, model, manifest.settings, stages.plan(model, replayed))
+  end)
   return list.join(found, compare(build, rebuilt, replayed)), compare_tools(manifest.tools, rebuilt.tools)
 end

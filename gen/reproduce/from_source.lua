@@ -4,7 +4,7 @@ local compiler = require("reproduce.compiler")
 local differences = require("reproduce.differences")
 local errors = require("errors")
 local list = require("ir.list")
-local log = require("cli.log")
+local log = require("log")
 local staging = require("emit.staging")
 local toolchain = require("emit.toolchain")
 

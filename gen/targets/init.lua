@@ -17,14 +17,22 @@ local list = require("ir.list")
 
 local targets = {}
 
--- The fastest comes last.
-targets.names = { "generic", "neon", "avx2", "avx512" }
-
 ---@param name string
 ---@return Target
 function targets.get(name)
   return (require("targets." .. name))
 end
+
+---@type string[] the widest vectors, and so the fastest, last
+targets.names = {}
+for _, path in ipairs(host.embedded_paths()) do
+  local name = path:match("^gen/targets/(.+)%.lua$")
+  targets.names[#targets.names + 1] = name ~= "init" and name or nil
+end
+table.sort(targets.names, function(one, other)
+  local difference = targets.get(one).lanes - targets.get(other).lanes
+  return difference < 0 or difference == 0 and one < other
+end)
 
 ---@param name string
 ---@param fma boolean

@@ -4,7 +4,7 @@ local choices = require("tiling.choices")
 local comparison = require("tiling.comparison")
 local errors = require("errors")
 local list = require("ir.list")
-local log = require("cli.log")
+local log = require("log")
 local symbols = require("emit.symbols")
 local trial = require("tiling.trial")
 

@@ -1,33 +1,18 @@
 -- How the files that ATC reads name a node and its operator.
 
 local errors = require("errors")
+local names = require("precision.names")
 local node_rules = require("config.readers.node_rules")
 local user_file = require("config.readers.user_file")
 
 local spelling = {}
 
--- The other operators go by their ONNX names.
-local ASCEND_NAMES = {
-  AveragePool = "AvgPool",
-  BatchNormalization = "BatchNorm",
-  Clip = "ClipByValue",
-  ConvTranspose = "Conv2DTranspose",
-  Div = "RealDiv",
+-- ATC knows these by a later version's name.
+local VERSIONED = {
   Gather = "GatherV2",
   Gemm = "MatMulV2",
-  GreaterOrEqual = "GreaterEqual",
-  GRU = "DynamicGRU",
-  InstanceNormalization = "InstanceNorm",
-  LayerNormalization = "LayerNorm",
-  LessOrEqual = "LessEqual",
   LogSoftmax = "LogSoftmaxV2",
-  LSTM = "DynamicRNN",
-  Max = "Maximum",
-  Min = "Minimum",
-  RMSNormalization = "RmsNorm",
   Softmax = "SoftmaxV2",
-  Sum = "AddN",
-  Where = "Select",
 }
 local CONVOLUTIONS = { [4] = "Conv2D", [5] = "Conv3D" }
 
@@ -40,7 +25,7 @@ function spelling.operator(op, facts)
   elseif op == "MatMul" then
     return math.max(#facts.inputs[1].shape, #facts.inputs[2].shape) > 2 and "BatchMatMulV2" or "MatMulV2"
   end
-  return ASCEND_NAMES[op] or op
+  return VERSIONED[op] or names.ascend[op] or op
 end
 
 ---@param name string

@@ -3,9 +3,9 @@
 local errors = require("errors")
 local image = require("image")
 local importer = require("import.model")
-local input_format = require("cli.input_format")
+local input_format = require("driver.input_format")
 local knobs = require("knobs")
-local log = require("cli.log")
+local log = require("log")
 
 local source = {}
 
