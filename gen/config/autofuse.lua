@@ -167,8 +167,8 @@ autofuse.declarations = {
   {
     name = "autofuse_flags",
     argument = "ITEMS",
-    help = "The next eight flags in one string, with semicolons or spaces between. Default: $AUTOFUSE_FLAGS, "
-      .. 'or else "--enable_autofuse=true;--autofuse_enable_pass=reduce,concat".',
+    help = "The flags of automatic fusion in one string, with semicolons or spaces between. "
+      .. 'Default: $AUTOFUSE_FLAGS, or else "--enable_autofuse=true;--autofuse_enable_pass=reduce,concat".',
     parse = parse_string,
     variable = "AUTOFUSE_FLAGS",
     described = true,

@@ -7,10 +7,9 @@ import jsonschema
 import pytest
 
 from command_support import ROOT, ingot, refusal
-from descriptions import schema_settings
 from descriptions.describing import graph, write
 
-SCHEMA = json.loads(schema_settings.PATH.read_text())
+SCHEMA = json.loads((ROOT / "docs" / "description.schema.json").read_text())
 DEFINITIONS = SCHEMA["definitions"]
 ODD = {"zzzz": 1}
 
@@ -19,11 +18,8 @@ def without_comments(text):
     return json.loads(re.sub(r'("(?:\\.|[^"\\])*")|//.*', lambda found: found[1] or "", text))
 
 
-def test_the_settings_are_those_of_the_declarations(tmp_path):
+def test_it_is_a_schema():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
-    assert DEFINITIONS["configuration"]["properties"] == schema_settings.properties(tmp_path), (
-        schema_settings.__doc__
-    )
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("models/*/model.json")), ids=lambda path: path.parent.name)

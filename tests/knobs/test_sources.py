@@ -2,7 +2,7 @@
 
 import pytest
 
-from command_support import ROOT, ingot
+from command_support import ingot
 from knobs.listing import as_text, describe, flags, listed, refused
 
 
@@ -157,19 +157,3 @@ def test_the_listing_for_people():
         in ingot("knobs", *flags("EPI_SPLIT@head.*=1", "EPI_SPLIT=0")).stdout
     )
     assert "cannot read the file" in refused("absent.onnx")
-
-
-def test_the_manual_has_the_table_of_knobs():
-    rows = [
-        "| `{name}` | {takes} | {shown} | {kind} | {wants} | {help} |\n".format(
-            takes=", ".join(map(as_text, entry["choices"]))
-            if "choices" in entry
-            else entry["syntax"].replace("|", "\\|").replace("<", "\\<"),
-            shown=as_text(entry["default"]) or "empty",
-            wants=", ".join(entry["needs"]),
-            **entry | {"help": entry["help"].replace("<", "\\<")},
-        )
-        for entry in listed()[0].values()
-    ]
-    table = "|---|---|---|---|---|---|\n" + "".join(rows) + "\n"
-    assert table in (ROOT / "docs" / "knobs.md").read_text(), f"docs/knobs.md needs:\n{table}"

@@ -1,4 +1,4 @@
--- Settings: their resolution, and that the manual agrees with the declarations and the limits.
+-- Settings: their resolution, and that the manual agrees with the limits.
 
 local limits = require("limits")
 local luaunit = require("luaunit")
@@ -35,21 +35,6 @@ function tests.test_default_names_are_valid_names()
   }) do
     luaunit.assertEquals(model_name.parse(model_name.from_path(path)), name)
   end
-end
-
-function tests.test_the_manual_has_the_table_of_settings()
-  local rows = {}
-  for i, declaration in ipairs(settings.listed()) do
-    rows[i] = ("| `%s%s` | %s | %s%s |\n"):format(
-      settings.flag(declaration),
-      declaration.argument and " " .. declaration.argument or "",
-      table.concat(declaration.only or { "all" }, ", "),
-      declaration.help,
-      declaration.repeats and " May be repeated." or ""
-    )
-  end
-  local expected = "|---|---|---|\n" .. table.concat(rows) .. "\n"
-  luaunit.assertNotNil(manual("commands.md"):find(expected, 1, true), "docs/commands.md needs:\n" .. expected)
 end
 
 function tests.test_the_manual_has_every_limit()

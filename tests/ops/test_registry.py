@@ -1,9 +1,9 @@
-"""The registry against ONNX's schemas, and against the manual."""
+"""The registry against ONNX's schemas."""
 
 import numpy as np
 import onnx
 
-from ops import operator_table
+from docs.declarations import declared
 from ops.expectations import Cases
 
 OLDEST_OPSET = 7
@@ -19,17 +19,17 @@ def schemas_in_use():
 
 
 def test_the_newest_opset_is_known():
-    assert operator_table.registry()["newest_opset"] == onnx.defs.onnx_opset_version()
+    assert declared()["registry"]["newest_opset"] == onnx.defs.onnx_opset_version()
 
 
 def test_every_operator_is_either_implemented_or_refused():
-    implemented, refused = (set(operator_table.registry()[key]) for key in ("operators", "refused"))
+    implemented, refused = (set(declared()["registry"][key]) for key in ("operators", "refused"))
     assert not implemented & refused
     assert implemented | refused == {schema.name for schema in schemas_in_use()}
 
 
 def test_every_attribute_is_declared():
-    operators = operator_table.registry()["operators"]
+    operators = declared()["registry"]["operators"]
     missing = {
         f"{schema.name}-{schema.since_version}: {name}"
         for schema in schemas_in_use()
@@ -42,13 +42,9 @@ def test_every_attribute_is_declared():
 
 def test_operators_are_refused_by_name_with_their_kind(tmp_path):
     g = Cases()
-    refused = operator_table.registry()["refused"]
+    refused = declared()["registry"]["refused"]
     for name in refused:
         g.op(name, g.input(np.zeros(2, np.float32)), name="n" + name)
     g.assert_refused(
         tmp_path, [f"{name} is not supported (node 'n{name}'): {refused[name]}" for name in refused]
     )
-
-
-def test_the_manual_is_up_to_date():
-    assert operator_table.PAGE.read_text() == operator_table.page(), "run tests/ops/operator_table.py"
