@@ -2,12 +2,17 @@
 -- usage, from the repository's root: lua5.4 tests/docs/declarations.lua SCRIPT...   (every one under gen/)
 
 package.path = "gen/?.lua;gen/?/init.lua"
--- Declaring needs nothing of the C host, so the empty functions of its type declarations stand in for it.
+-- Declaring needs only the C host's embedded files, so its empty type declarations stand in for the rest.
 table.insert(package.searchers, 2, function(name)
   return loadfile("gen/host/meta/" .. name:gsub("^host%.", "") .. ".lua")
 end)
-require("host").embedded_paths = function()
+local host = require("host")
+function host.embedded_paths()
   return { table.unpack(arg) }
+end
+function host.embedded(path)
+  local file <close> = io.open(path)
+  return file and file:read("a")
 end
 
 local autofuse = require("config.autofuse")
