@@ -31,7 +31,8 @@ end
 
 ---@param parser table argparse's
 ---@param command Command
-local function add_command(parser, command)
+---@param words string[]
+local function add_command(parser, command, words)
   local grammar = parser:command(command.name, command.summary, examples_text(command.examples))
   grammar:target("has_command") -- by default its name, which a setting may have too
   local names = list.map(command.operands or { MODEL }, function(operand)
@@ -39,7 +40,8 @@ local function add_command(parser, command)
     return command.model_is_optional and "[" .. operand[1] .. "]" or operand[1]
   end)
   grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, table.concat(names, " ")))
-  for _, declaration in ipairs(settings.listed()) do
+  -- Declaring every command's options would take as long as compiling a small model.
+  for _, declaration in ipairs(list.index_of(words, command.name) and settings.listed() or {}) do
     local flag = settings.flag(declaration)
     local option = declaration.argument and grammar:option(flag):argname(declaration.argument):count("*")
       or grammar:flag(flag)
@@ -50,8 +52,9 @@ local function add_command(parser, command)
 end
 
 ---@param commands Command[]
+---@param words string[]
 ---@return table parser argparse's
-local function make_parser(commands)
+local function make_parser(commands, words)
   local examples = {}
   for i, command in ipairs(commands) do
     examples[i] = command.examples[1]
@@ -65,7 +68,7 @@ local function make_parser(commands)
     os.exit(0)
   end)
   for _, command in ipairs(commands) do
-    add_command(parser, command)
+    add_command(parser, command, words)
   end
   return parser
 end
@@ -106,7 +109,7 @@ end
 ---@return GivenSettings
 ---@return string[]? operands of a command that takes no MODEL
 function arguments.parse(commands, words)
-  local is_valid, parsed = make_parser(commands):pparse(normalised(words))
+  local is_valid, parsed = make_parser(commands, words):pparse(normalised(words))
   local command
   for _, candidate in ipairs(commands) do
     command = candidate.name == (is_valid and parsed.command or words[1]) and candidate or command
