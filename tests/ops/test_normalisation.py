@@ -109,3 +109,11 @@ def test_refusals(tmp_path):
     g.op_with_outputs("BatchNormalization", 3, x, six, six, six, six)
     phrases = ["do not make 0 groups", "scale has shape [2] but must have [6]", "[6] does not broadcast"]
     g.assert_refused(tmp_path, [*phrases, "must be a float type", "size is 0", "no output 1"])
+
+
+def test_image_scaler(tmp_path):
+    g = Cases(opset=8)
+    g.output(g.op("ImageScaler", g.random(2, 3, 4, 5), scale=0.25, bias=[1.0, -2.0, 3.0]))
+    g.check(tmp_path)
+    g.output(g.op("ImageScaler", g.random(1, 3, 2, 2), bias=[1.0]))
+    g.assert_refused(tmp_path, ["it has 1 biases for 3 channels"])

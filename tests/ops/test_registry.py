@@ -25,7 +25,12 @@ def test_the_newest_opset_is_known():
 def test_every_operator_is_either_implemented_or_refused():
     implemented, refused = (set(declared()["registry"][key]) for key in ("operators", "refused"))
     assert not implemented & refused
-    assert implemented | refused == {schema.name for schema in schemas_in_use()}
+    standard = {schema.name for schema in schemas_in_use()}
+    assert refused <= standard <= implemented | refused
+    unexplained = [
+        name for name in implemented - standard if "note" not in declared()["registry"]["operators"][name]
+    ]
+    assert not unexplained
 
 
 def test_every_attribute_is_declared():

@@ -4,8 +4,8 @@ local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("ir.list")
 local registry = require("ops.registry")
-local tensor = require("ir.tensor")
 local softmax = require("ops.softmax")
+local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 local define = registry.family("Normalisation")
@@ -175,6 +175,17 @@ define("BatchNormalization", {
       as_statistic(known_variance * node.momentum + batch_variance * (1 - node.momentum)),
       as_statistic(batch_mean),
       as_statistic(batch_variance)
+  end,
+})
+
+define("ImageScaler", {
+  inputs = "F",
+  attributes = { scale = 1.0, bias = registry.required("floats") },
+  note = "ONNX has withdrawn it, but older models have it.",
+  lower = function(b, node, x)
+    common.check_rank(x, "input", 4, 4)
+    common.check(#node.bias == x.shape[2], "it has %d biases for %d channels", #node.bias, x.shape[2])
+    return x * node.scale + b:constant(x.dtype, { #node.bias, 1, 1 }, node.bias)
   end,
 })
 
