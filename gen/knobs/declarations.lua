@@ -94,6 +94,13 @@ return {
     help = "The last layer's store decides the class, so that no logit is stored.",
   },
   {
+    name = "FOLD_BN",
+    default = true,
+    kind = "gated",
+    under_exact = { false },
+    help = "A batch normalisation's scale moves into the weights before it; 0 leaves them as they are.",
+  },
+  {
     name = "DW_KERNEL",
     default = true,
     kind = "gated",

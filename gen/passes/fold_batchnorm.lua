@@ -4,6 +4,7 @@ local Builder = require("ir.builder")
 local E = require("ir.expr")
 local constants = require("ir.constants")
 local graph = require("ir.graph")
+local knobs = require("knobs")
 local list = require("ir.list")
 local rewrite = require("ir.rewrite")
 
@@ -92,7 +93,7 @@ return function(program)
     exact = false,
     kinds = { "conv", "window", "matmul" },
     rewrite = function(node)
-      return fold(node, program.plans)
+      return knobs.of(program.settings, node.origin).FOLD_BN and fold(node, program.plans) or nil
     end,
   })
 end

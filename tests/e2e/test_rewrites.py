@@ -132,6 +132,14 @@ def test_batch_normalisation_folds_into_the_weights_unless_exact(tmp_path, layer
     assert not np.array_equal(folded.outputs[0], exact.outputs[0])
 
 
+def test_a_knob_keeps_a_layers_weights_as_they_are(tmp_path):
+    net = Network()
+    net.output(net.batch_norm(net.conv()))
+    kept = net.check(tmp_path, "--knob", "FOLD_BN=0")
+    assert rewritten(kept, "fold_batchnorm") == []
+    harness.assert_same_bits(kept.outputs[0], net.check(tmp_path, "--exact").outputs[0])
+
+
 def test_what_must_not_fold(tmp_path):
     net = Network()
     net.output(net.batch_norm(net.conv("variable", constant=False), "after_variable"))

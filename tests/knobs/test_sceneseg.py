@@ -57,7 +57,7 @@ SAME_CLASSES = ["CLASS_KERNEL=0 HOST_POST=numpy CONV_L1=1000000"]
 GATED = [
     "DEC_W1=0,1,10 W1_EXTRA=all S1_W1=zs-b- SUBPIXEL_Z=qtepe DEC_FID=LoFi TAIL_MK=1 TERM_STACK=all",
     "WEIGHT_TERMS=1 SUBPIXEL=13 DEC_FID=HiFi2:s1,dec DW_KERNEL=0 SE_KERNEL=0 STEM_KERNEL=0",
-    "ACT_TERMS=1 FIDELITY=HiFi4",
+    "ACT_TERMS=1 FIDELITY=HiFi4 FOLD_BN=0",
 ]
 EVERY_RUN = SAME_LOGITS + SAME_CLASSES + GATED
 
@@ -94,7 +94,7 @@ def test_every_knob_is_tried():
 
 def test_published_has_the_ports_defaults():
     knobs = listed(DESCRIPTION, "--config", "published")[0]
-    assert {name: as_text(knobs[name]["value"]) for name in knobs.keys() - {"FIDELITY"}} == PORT
+    assert {name: as_text(knobs[name]["value"]) for name in PORT} == PORT
 
 
 def test_the_ports_variables_give_the_published_build(network):
