@@ -38,6 +38,17 @@ static const struct option long_options[] = {
     {NULL, 0, NULL, 0},
 };
 
+static void print_examples(const Model *model) {
+    printf("\nExamples:\n  %s", model->name);
+    if (model->image)
+        printf(" -i %s", model->image->decode ? "photograph.jpg" : "frame.npy");
+    else if (model->input_count == 1)
+        printf(" -i input.npy");
+    else
+        for (size_t index = 0; index < model->input_count; index++) printf(" -i input_%zu.npy", index);
+    printf(" -o results\n  %s --bench 2 --threads 1\n", model->name);
+}
+
 static void print_help(const Model *model) {
     printf("usage: %s -i [INPUT=]FILE ... [-o DIR] [--threads N] [--bench SECONDS] [--profile] [--info]\n"
            "       %s --stream%s [--select N] [--threads N]\n\n"
@@ -62,6 +73,7 @@ static void print_help(const Model *model) {
            model->state_count
                ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
                : "");
+    print_examples(model);
 }
 
 static size_t parse_threads(const char *text, const Model *model) {

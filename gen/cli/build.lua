@@ -57,7 +57,7 @@ local command = {
     "ingot build model.json --all -j 2 --weights_file checkpoint.safetensors",
     "ingot build encoder.onnx --dim sequence=128 --no_compile",
     'ingot build encoder.onnx --input_shape "tokens:1,-1" --dynamic_dims "32;64;128"',
-    "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin",
+    "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin > out.bin",
     "ingot build resnet50.onnx --precision_mode_v2 mixed_float16 --modify_mixlist lists.json",
   },
   run = function(settings, record)
