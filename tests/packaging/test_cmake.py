@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 
 import command_support
 from command_support import INGOT, ROOT, WEIGHTS, X, add_model, make_model, node, save, value
+from docs import pages
 
 pytestmark = [pytest.mark.real_tools, pytest.mark.xdist_group("packages")]
 
@@ -91,6 +92,12 @@ def test_the_deb_has_the_licence_of_what_it_embeds(prefix):
     notice = (prefix / "share/doc/ingot/copyright").read_text()
     assert all(part in notice for part in ("argparse", "\nCopyright (c)", "Permission is hereby granted"))
     assert notice.rstrip().endswith("DEALINGS IN THE SOFTWARE.")
+
+
+def test_the_installed_manual_has_no_dead_link(prefix):
+    installed = sorted((prefix / "share/doc/ingot").rglob("*.md"))
+    assert len(installed) == 1 + len(list(ROOT.glob("docs/*.md")))
+    assert [(page.name, link) for page in installed for link in pages.dead_links(page)] == []
 
 
 def test_the_tarball_has_the_files_of_the_deb(packages, prefix):
