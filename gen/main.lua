@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local json = require("json")
+local process = require("host.process")
 
 local SYSTEM_FAILED, BUG = 3, 70
 
@@ -60,6 +61,7 @@ end
 ---@param words string[] the command line, without the program
 ---@return integer status
 return function(words)
+  process.catch_signals()
   local succeeded, outcome = xpcall(run, errors.trace, words)
   if succeeded then
     return outcome

@@ -111,16 +111,15 @@ end
 ---@return boolean accepted false if the binary refuses its input
 ---@return string output
 function Binary:call(arguments)
-  local words, log = list.join(self.runner, { self.path }, arguments), self.folder .. "/run.log"
-  local status, reason = process.run(words, ".", log)
+  local words = list.join(self.runner, { self.path }, arguments)
+  local status, output = process.run(words, ".")
   staging.stop_if_interrupted()
   if not status and self.runner[1] then
-    errors.system("--runner: cannot run %s (%s); install it, or name another", errors.quote(words[1]), reason)
+    errors.system("--runner: cannot run %s (%s); install it, or name another", errors.quote(words[1]), output)
   elseif not status then
-    errors.system("cannot run the model's binary (%s); %s", reason, RUN_ELSEWHERE)
+    errors.system("cannot run the model's binary (%s); %s", output, RUN_ELSEWHERE)
   end
-  local file <close> = assert(io.open(log, "rb"))
-  local output = (file:read(LONGEST_OUTPUT) or ""):gsub("\n$", "")
+  output = output:sub(1, LONGEST_OUTPUT):gsub("\n$", "")
   if status ~= 0 and status ~= REFUSED then
     local subject = self.runner[1] and "--runner " .. errors.quote(words[1]) or "the model's binary"
     errors.system("%s ended with status %d\n%s", subject, status, output)

@@ -65,9 +65,13 @@ function depfile.write(path, folder, target)
     end
   end
   local rule = render(folder:gsub("/+$", "") .. "/" .. target, sources)
-  local reason = paths.make_folders(paths.parent(path), {}) or staging.write_file(path, rule)
+  local reason = staging.replace_file(path, rule)
   if reason then
-    errors.system("cannot write %s (%s); check its path and permissions", errors.quote(path), reason)
+    errors.system(
+      "cannot write %s (%s); check its path, permissions and free space",
+      errors.quote(path),
+      reason
+    )
   end
 end
 

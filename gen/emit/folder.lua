@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local files = require("host.files")
+local list = require("ir.list")
 local manifest = require("emit.manifest")
 local paths = require("paths")
 local staging = require("emit.staging")
@@ -59,26 +60,64 @@ local function move(source, target)
 end
 
 ---@param destination string
----@param earlier table<string, any>
----@param current string[]
-local function remove_stale(destination, earlier, current)
-  local is_current, stale = {}, {}
-  for _, path in ipairs(current) do
-    is_current[path] = true
-  end
-  for path in pairs(earlier) do
-    stale[#stale + 1] = not is_current[path] and earlier[path] ~= true and path or nil
-  end
-  table.sort(stale)
-  for _, path in ipairs(stale) do
-    local target = destination .. "/" .. path
-    local sha256 = staging.hash_file(target)
-    if sha256 == earlier[path] then
-      folder.check_written(target, select(2, os.remove(target)))
-    elseif sha256 then
-      errors.notice("%s is not part of this build, but stays because it was changed", errors.quote(target))
+---@param path string of an output, relative
+---@return string target
+---@return string new where the new file waits
+---@return string old where the earlier file is kept until the new build is whole
+local function places(destination, path)
+  local incoming, flat = destination .. "/" .. INCOMING, path:gsub("/", "-")
+  return destination .. "/" .. path, incoming .. "/" .. flat, incoming .. "/old-" .. flat
+end
+
+---Puts the earlier build back, unless the new manifest has arrived. It may be cut short and repeated.
+---@param destination string
+local function clear_incoming(destination)
+  local incoming = destination .. "/" .. INCOMING
+  local arriving = manifest.earlier_files(incoming)
+  for _, path in ipairs(list.sorted_keys(arriving)) do
+    local target, new = places(destination, path)
+    if not files.status(new) and staging.hash_file(target) == arriving[path] then
+      os.rename(target, new)
     end
   end
+  for _, name in ipairs(next(arriving) and files.list(incoming) or {}) do
+    local path = name:match("^old%-(.*)")
+    path = path and path:gsub("%-", "/")
+    if manifest.may_list(path) and not files.status(destination .. "/" .. path) then
+      os.rename(incoming .. "/" .. name, destination .. "/" .. path)
+    end
+  end
+  os.remove(incoming .. "/" .. manifest.FILE) -- first: beside it, a missing file means one that has arrived
+  files.remove_tree(incoming)
+end
+
+---@param destination string
+---@param earlier table<string, any>
+---@param current string[]
+---@return string[] paths that only the earlier build has, and that nobody has changed
+local function stale_files(destination, earlier, current)
+  return list.filter(list.without(list.sorted_keys(earlier), current), function(path)
+    local target = destination .. "/" .. path
+    local sha256 = earlier[path] ~= true and staging.hash_file(target)
+    if sha256 and sha256 ~= earlier[path] then
+      errors.notice("%s is not part of this build, but stays because it was changed", errors.quote(target))
+    end
+    return sha256 == earlier[path]
+  end)
+end
+
+---@param destination string
+---@param stale string[]
+---@param current string[]
+---@return string[] renames of which the last, the manifest's, is the only one that cannot be undone
+local function renames_for(destination, stale, current)
+  local renames = {}
+  for index, path in ipairs(list.join(stale, current)) do
+    local target, new, old = places(destination, path)
+    list.extend(renames, path ~= manifest.FILE and files.status(target) and { target, old } or {})
+    list.extend(renames, index > #stale and { new, target } or {})
+  end
+  return renames
 end
 
 ---@param stage Stage
@@ -86,30 +125,29 @@ end
 ---@param created string[] takes the folders that this makes
 local function replace_build(stage, destination, created)
   folder.check_written(destination, paths.make_folders(destination, created))
-  local lock <close>, lock_failure = files.lock_folder(destination)
+  local lock <close>, lock_failure = files.lock_folder(destination, function()
+    errors.notice("another build is writing to %s; waiting to replace it", errors.quote(destination))
+  end)
+  staging.stop_if_interrupted()
   folder.check_written(destination, not lock and lock_failure or nil)
+  clear_incoming(destination) -- what a killed build may have left
   local earlier = manifest.earlier_files(destination)
   refuse_to_overwrite(stage, destination, earlier)
 
-  local incoming = destination .. "/" .. INCOMING
-  files.remove_tree(incoming) -- what a killed build may have left
   local _ <close> = setmetatable({}, {
     __close = function()
-      files.remove_tree(incoming)
+      clear_incoming(destination)
     end,
   })
-  folder.check_written(destination, paths.make_folders(incoming, {}))
-  for i, path in ipairs(stage.paths) do
-    local target = destination .. "/" .. path
+  folder.check_written(destination, paths.make_folders(destination .. "/" .. INCOMING, {}))
+  for _, path in ipairs(stage.paths) do
+    local target, new = places(destination, path)
     folder.check_written(target, paths.make_folders(paths.parent(target), created))
-    folder.check_written(target, move(stage.folder .. "/" .. path, incoming .. "/" .. i))
+    folder.check_written(target, move(stage.folder .. "/" .. path, new))
   end
+  local renames = renames_for(destination, stale_files(destination, earlier, stage.paths), stage.paths)
   staging.stop_if_interrupted()
-  for i, path in ipairs(stage.paths) do
-    local target = destination .. "/" .. path
-    folder.check_written(target, select(2, os.rename(incoming .. "/" .. i, target)))
-  end
-  remove_stale(destination, earlier, stage.paths)
+  folder.check_written(destination, select(2, files.rename_all(renames)))
 end
 
 ---The files arrive in the order in which they were staged, so the manifest is the last.

@@ -12,6 +12,7 @@ local staging = {}
 ---@field root string holds `folder`, and beside it the tools' own files
 ---@field folder string becomes the output
 ---@field paths string[] of the outputs so far, relative to `folder`
+---@field private lock any tells other commands that the stage is in use
 local Stage = {}
 Stage.__index = Stage
 
@@ -19,8 +20,26 @@ local BLOCK_BYTES = 1 << 16
 local NO_ROOM = "cannot write %s in the temporary folder (%s); free some space, or point $TMPDIR elsewhere"
 
 function Stage:__close()
+  local _ <close> = self.lock
   files.remove_tree(self.root)
   process.release_signals()
+end
+
+---Ends the name of a stage that was locked. Machines that share a folder do not see each other's locks.
+---@return string
+local function locked_suffix()
+  return ".on-" .. process.host_name():gsub("[^%w.-]", "_")
+end
+
+---Removes the stages of commands that were killed.
+---@param temporary string
+local function sweep(temporary)
+  local suffix = locked_suffix()
+  for _, name in ipairs(files.list(temporary) or {}) do
+    if name:match("^ingot%-%w%w%w%w%w%w(.*)") == suffix and files.is_abandoned(temporary .. "/" .. name) then
+      files.remove_tree(temporary .. "/" .. name)
+    end
+  end
 end
 
 ---Keep the result in a `<close>` variable. Until then, a signal to stop waits for the folder's removal.
@@ -28,6 +47,7 @@ end
 function staging.open()
   local temporary = os.getenv("TMPDIR") or ""
   temporary = temporary ~= "" and temporary or "/tmp"
+  sweep(temporary)
   process.hold_signals()
   -- Absolute, because tools run in another working directory.
   local root, reason = files.make_unique_folder((files.real_path(temporary) or temporary) .. "/ingot-")
@@ -35,7 +55,10 @@ function staging.open()
     process.release_signals()
     errors.system("cannot make a folder in %s (%s); point $TMPDIR elsewhere", errors.quote(temporary), reason)
   end
-  return setmetatable({ root = root, folder = root .. "/output", paths = {} }, Stage)
+  ---@cast root string
+  local lock, locked_root = files.lock_folder(root), root .. locked_suffix()
+  root = lock and os.rename(root, locked_root) and locked_root or root
+  return setmetatable({ root = root, folder = root .. "/output", paths = {}, lock = lock }, Stage)
 end
 
 ---Unwinds to the stage's removal if a signal has asked ingot to stop.
@@ -54,7 +77,7 @@ end
 local function write_chunks(path, chunks)
   local file <close>, open_failure = io.open(path, "wb")
   if not file then
-    return open_failure
+    return assert(open_failure):sub(#path + #": " + 1) -- the caller names the file as the user knows it
   end
   for chunk in chunks do
     staging.stop_if_interrupted()
@@ -63,7 +86,7 @@ local function write_chunks(path, chunks)
       return reason
     end
   end
-  return select(2, file:flush())
+  return (select(2, file:close())) -- a network file system may report a full disk only now
 end
 
 ---@param path string
@@ -77,6 +100,27 @@ function staging.write_file(path, contents)
   return write_chunks(path, function()
     return table.remove(pending)
   end)
+end
+
+---Writes a single file of the user's, and its folders. After a failure, the earlier file is whole.
+---@param path string
+---@param contents string
+---@return string? reason for a failure
+function staging.replace_file(path, contents)
+  local status = files.status(path)
+  if status and status.kind ~= "file" then -- such as /dev/stdout
+    return staging.write_file(path, contents)
+  end
+  path = files.real_path(path) or path
+  local folder = paths.parent(path)
+  local reason, draft = paths.make_folders(folder, {}), folder .. "/.ingot-draft"
+  local _ <close> = files.lock_folder(folder)
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      os.remove(draft)
+    end,
+  })
+  return reason or staging.write_file(draft, contents) or select(2, os.rename(draft, path))
 end
 
 ---Writes a file that is for a tool and not for the output.

@@ -18,15 +18,31 @@ local CODEC_LIBRARIES = { "-lpng", "-ljpeg", "-lz" }
 local INSTALL_CODECS =
   "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` or add --no_codecs; else "
 local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
+local NO_ROOM = "free some space in the temporary folder, or point $TMPDIR elsewhere"
+local KILLED_STATUS = 128 + 9 -- by SIGKILL
 
----@param path string
+---@param output string
 ---@return string
-local function first_lines(path)
+local function first_lines(output)
   local lines = {}
-  for line in io.lines(path) do
+  for line in output:gsub("[^\n]$", "%0\n"):gmatch("([^\n]*)\n") do
     lines[#lines + 1] = #lines < MOST_LINES and line or #lines == MOST_LINES and "..." or nil
   end
   return table.concat(lines, "\n")
+end
+
+---@param status integer of a tool that failed
+---@param output string
+---@return string? remedy if the machine is at fault, and not the tool
+local function machine_remedy(status, output)
+  for _, phrase in ipairs({ "No space left on device", "Disk quota exceeded", "File too large" }) do
+    if output:find(phrase, 1, true) then
+      return NO_ROOM
+    end
+  end
+  if status == KILLED_STATUS or output:find("Killed signal", 1, true) then
+    return "it was killed, probably for lack of memory; free some"
+  end
 end
 
 ---@param stage Stage
@@ -35,14 +51,14 @@ end
 ---@return integer status
 ---@return string output its start
 function toolchain.run(stage, command, remedy)
-  local words, log = table.move(command, 1, #command, 1, {}), stage.root .. "/log"
+  local words = table.move(command, 1, #command, 1, {})
   if words[1]:find("^[^/]+/") then -- relative to where the user is, not to the stage
     words[1] = (files.real_path(".") or ".") .. "/" .. words[1]
   end
-  local status, reason = process.run(words, stage.folder, log)
+  local status, output = process.run(words, stage.folder, true)
   staging.stop_if_interrupted()
-  status = status or errors.system("cannot run %s (%s); %s", errors.quote(command[1]), reason, remedy)
-  return status, first_lines(log)
+  status = status or errors.system("cannot run %s (%s); %s", errors.quote(command[1]), output, remedy)
+  return status, first_lines(output)
 end
 
 ---@param stage Stage
@@ -81,7 +97,8 @@ function toolchain.format(stage, paths)
   local command = { FORMATTER, "--style=file:../.clang-format", "-i", table.unpack(paths) }
   local status, output = toolchain.run(stage, command, INSTALL_FORMATTER)
   if status ~= 0 then
-    errors.system("clang-format failed with status %d; use version 14 or later:\n%s", status, output)
+    local remedy = machine_remedy(status, output) or "use version 14 or later"
+    errors.system("clang-format failed with status %d; %s:\n%s", status, remedy, output)
   end
 end
 
@@ -123,7 +140,13 @@ function toolchain.compile(stage, command, binary)
     remedy = list.index_of(command, CODEC_LIBRARIES[1]) and INSTALL_CODECS .. remedy or remedy
     remedy = output:find("intrin.h", 1, true) and NAME_TARGET .. remedy or remedy
     local failed = "the C compiler failed with status %d; %s\n%s\n%s"
-    errors.system(failed, status, remedy, table.concat(command, " "), output)
+    errors.system(
+      failed,
+      status,
+      machine_remedy(status, output) or remedy,
+      table.concat(command, " "),
+      output
+    )
   elseif not files.status(stage.folder .. "/" .. binary) then
     errors.system("the C compiler %s wrote no binary; %s", errors.quote(command[1]), remedy)
   end

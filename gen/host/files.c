@@ -3,16 +3,20 @@
 #include "modules.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <lauxlib.h>
 #include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char mapping_type[] = "Mapping";
@@ -141,14 +145,64 @@ static int unlock(lua_State *lua) {
     return 0;
 }
 
-static int lock_folder(lua_State *lua) {
+static int *open_folder(lua_State *lua, int flags) {
     const char *path = check_path(lua, 1);
     int *descriptor = lua_newuserdatauv(lua, sizeof *descriptor, 0);
-    *descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    *descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
+    return descriptor;
+}
+
+static int lock_folder(lua_State *lua) {
+    const bool has_callback = lua_isfunction(lua, 2);
+    const int *descriptor = open_folder(lua, 0);
     if (*descriptor < 0) return push_failure(lua);
+    if (has_callback && flock(*descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        lua_pushvalue(lua, 2);
+        lua_call(lua, 0, 0);
+    }
     if (flock(*descriptor, LOCK_EX) != 0) return close_and_push_failure(lua, *descriptor);
     luaL_setmetatable(lua, lock_type);
     return 1;
+}
+
+static int is_abandoned(lua_State *lua) {
+    const int descriptor = *open_folder(lua, O_NOFOLLOW);
+    struct stat status;
+    lua_pushboolean(lua, descriptor >= 0 && fstat(descriptor, &status) == 0 && status.st_uid == geteuid() &&
+                             flock(descriptor, LOCK_EX | LOCK_NB) == 0);
+    if (descriptor >= 0) close(descriptor);
+    return 1;
+}
+
+/* Takes the list of paths at index 1. Gives 0 or an errno. */
+static int rename_pairs(lua_State *lua) {
+    for (lua_Integer i = 1; i < (lua_Integer)lua_rawlen(lua, 1); i += 2) {
+        lua_rawgeti(lua, 1, i);
+        lua_rawgeti(lua, 1, i + 1);
+        if (rename(lua_tostring(lua, -2), lua_tostring(lua, -1)) != 0) return errno;
+        lua_pop(lua, 2);
+    }
+    return 0;
+}
+
+static int rename_all(lua_State *lua) {
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    sigset_t all, earlier;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &earlier);
+    const pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        _exit(rename_pairs(lua));
+    }
+    int error = EINTR, status = 0;
+    if (child < 0)
+        error = rename_pairs(lua);
+    else if (waitpid(child, &status, 0) == child && WIFEXITED(status))
+        error = WEXITSTATUS(status);
+    sigprocmask(SIG_SETMASK, &earlier, NULL);
+    errno = error;
+    return luaL_fileresult(lua, error == 0, NULL);
 }
 
 static void define_type(lua_State *lua, const char *name, const char *event, lua_CFunction release) {
@@ -168,6 +222,8 @@ int luaopen_host_files(lua_State *lua) {
                                          {"make_unique_folder", make_unique_folder},
                                          {"remove_tree", remove_tree},
                                          {"lock_folder", lock_folder},
+                                         {"is_abandoned", is_abandoned},
+                                         {"rename_all", rename_all},
                                          {NULL, NULL}};
     define_type(lua, mapping_type, "__gc", unmap);
     define_type(lua, lock_type, "__close", unlock);

@@ -5,7 +5,6 @@ local folder = require("emit.folder")
 local host = require("host")
 local html = require("emit.html")
 local list = require("ir.list")
-local paths = require("paths")
 local phrases = require("layers.phrases")
 local rows = require("layers.rows")
 local staging = require("emit.staging")
@@ -112,7 +111,7 @@ function page.write(report, title)
     frame = FRAME,
     plot = plot_of(report),
   })
-  local reason = paths.make_folders(paths.parent(report.page), {}) or staging.write_file(report.page, text)
+  local reason = staging.replace_file(report.page, text)
   if reason then
     errors.system("cannot write %s (%s); choose another folder with -o", errors.quote(report.page), reason)
   end

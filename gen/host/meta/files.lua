@@ -46,7 +46,17 @@ function files.remove_tree(path) end
 
 ---Waits for other processes that hold the lock. Keep the result in a `<close>` variable.
 ---@param path string
+---@param before_waiting function?
 ---@return any lock, string?
-function files.lock_folder(path) end
+function files.lock_folder(path, before_waiting) end
+
+---@param path string
+---@return boolean whether it is a folder of this user's, not a link, and nobody holds its lock
+function files.is_abandoned(path) end
+
+---Stops at the first failure. A process of its own does the work, and finishes even if ingot is killed.
+---@param paths string[] a source, its target, the next source, and so on
+---@return true?, string?
+function files.rename_all(paths) end
 
 return files

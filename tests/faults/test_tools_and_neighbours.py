@@ -1,0 +1,142 @@
+"""What a build does to its tools when it is stopped, and to other builds that run beside it."""
+
+import fcntl
+import os
+import resource
+import select
+import signal
+import subprocess
+
+import pytest
+
+from accuracy.verifying import script
+from command_support import (
+    INGOT,
+    SECONDS,
+    add_model,
+    assert_failed,
+    build,
+    contents,
+    environment,
+    ingot,
+    save,
+)
+from faults.faulting import heed_interrupts
+
+
+@pytest.fixture
+def model(tmp_path):
+    return save(add_model(), tmp_path)
+
+
+def start(*words, **variables):
+    return subprocess.Popen(
+        [INGOT, *words],
+        env=environment(**variables),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=heed_interrupts,  # noqa: PLW1509
+    )
+
+
+def tool(path, body):
+    path.parent.mkdir(exist_ok=True)
+    script(path, f'[ "$1" = --version ] && exit\n{body}')
+    return f"{path.parent}:{os.environ['PATH']}"
+
+
+class SlowTool:
+    """Leaves its work to a child, as cc does. Both hold a pipe, which shows when they start and end."""
+
+    def __init__(self, folder, name):
+        os.mkfifo(folder / "alive")
+        self.pipe = os.open(folder / "alive", os.O_RDONLY | os.O_NONBLOCK)
+        # The pause lets ingot reach its wait.
+        body = f"exec 9>'{folder}/alive'; (sleep 0.1; echo >&9; exec sleep {SECONDS}); exit 1"
+        self.path = tool(folder / "tools" / name, body)
+
+    def next_event(self):
+        assert select.select([self.pipe], [], [], SECONDS / 4)[0]
+        return "started" if os.read(self.pipe, 1) else "ended"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("name", "send", "flags"),
+    [("cc", os.kill, []), ("cc", os.killpg, []), ("cc", os.kill, ["--all"]), ("clang-format", os.kill, [])],
+)
+def test_no_tool_outlives_a_stopped_build(model, tmp_path, name, send, flags, number):
+    described, slow = tmp_path / "net.json", SlowTool(tmp_path, name)
+    described.write_text(f'{{"format": 1, "graph": "{model.name}", "configurations": {{"only": {{}}}}}}')
+    with start(
+        "build", described, "-o", tmp_path / "out", *flags, PATH=slow.path, TMPDIR=tmp_path
+    ) as process:
+        assert slow.next_event() == "started"
+        send(process.pid, number)
+        assert process.wait(timeout=SECONDS / 4) == -number
+        assert slow.next_event() == "ended"
+        assert number == signal.SIGKILL or f"interrupted by {number.name}" in process.stderr.read()
+    assert not (tmp_path / "out").exists()
+    assert number == signal.SIGKILL or not list(tmp_path.glob("ingot-*"))
+
+
+def test_only_the_stages_of_killed_builds_are_swept(model, tmp_path):
+    slow = SlowTool(tmp_path, "cc")
+    with start("build", model, "-o", tmp_path / "out", PATH=slow.path, TMPDIR=tmp_path) as process:
+        assert slow.next_event() == "started"
+        (stage,) = tmp_path.glob("ingot-*")
+        others = {tmp_path / "ingot-master", tmp_path / f"{stage.name}-another-machine"}
+        for folder in others:
+            folder.mkdir()
+        build(model, tmp_path / "out", "--no_compile", TMPDIR=tmp_path)
+        assert (stage / "output/net.c").exists()
+        process.kill()
+    build(model, tmp_path / "out", "--no_compile", TMPDIR=tmp_path)
+    assert set(tmp_path.glob("ingot-*")) == others
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_build_says_that_it_waits_for_another(model, tmp_path, is_interrupted):
+    out = tmp_path / "out"
+    build(model, out, "--no_compile")
+    before, lock = contents(out), os.open(out, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with start("build", model, "-o", out, "--no_compile", "--name=other") as process:
+        try:
+            assert f"another build is writing to '{out}'; waiting" in process.stderr.readline()
+            assert contents(out) == before
+            # Repeated, because the first may come just before the wait.
+            while is_interrupted and not select.select([process.stderr], [], [], 0.05)[0]:
+                process.terminate()
+        finally:
+            os.close(lock)
+        assert process.wait(timeout=SECONDS) == (-signal.SIGTERM if is_interrupted else 0)
+    assert (out / "other.c").exists() != is_interrupted
+
+
+@pytest.mark.parametrize("name", ["cc", "clang-format"])
+@pytest.mark.parametrize(
+    ("body", "remedy"),
+    [('LC_ALL=C cat "$0" >/dev/full', "free some space"), ("kill -KILL $$", "lack of memory")],
+)
+def test_a_tool_that_the_machine_fails_is_not_blamed(model, tmp_path, name, body, remedy):
+    out = tmp_path / "out"
+    build(model, out, "--no_compile")
+    before = contents(out)
+    result = ingot("build", model, "-o", out, "--name=other", PATH=tool(tmp_path / "tools" / name, body))
+    assert_failed(result, 3, "failed with status", remedy)
+    assert contents(out) == before
+
+
+def test_a_limit_on_the_size_of_files_is_an_error_and_no_signal(model, tmp_path):
+    result = subprocess.run(
+        [INGOT, "build", model, "-o", tmp_path / "out"],
+        env=environment(TMPDIR=tmp_path),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert_failed(result, 3, "File too large")
+    assert list(tmp_path.iterdir()) == [model]
