@@ -17,6 +17,7 @@
 #include "stream.h"
 #include "timing.h"
 #include <errno.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,6 +157,7 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
 
 int main(int argc, char **argv) {
     const Model *model = &linked_model;
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit must fail the write, not end the process halfway */
     Options options = parse_options(argc, argv, model);
     if (options.gear) model = options.gear;
     if (!options.threads) {

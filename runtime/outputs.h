@@ -8,9 +8,10 @@
 #include "npy.h"
 #include "overlay.h"
 #include <errno.h>
-#include <signal.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,32 +58,65 @@ static char *output_path(const char *folder, size_t index, const Model *model) {
                                       : format_text("%s/overlay.png", folder);
 }
 
-/* Creates the folder and its parents. Replaces no file until all are written; exits on a failure. */
+/* For free(). The names are the same in every run, so a run reuses what a killed one left. */
+static char *hidden_path(const char *folder, size_t index, const char *ending) {
+    return format_text("%s/.output_%zu.%s", folder, index, ending);
+}
+
+typedef struct {
+    char *path, *draft, *backup;
+    bool existed;
+} OutputFile;
+
+/* Returns 0 or an errno. A file system without hard links goes without the backup. */
+static int keep_backup(OutputFile *file) {
+    unlink(file->backup);
+    int error = link(file->path, file->backup) == 0 ? 0 : errno;
+    file->existed = error != ENOENT;
+    return error == ENOSPC || error == EDQUOT ? error : 0;
+}
+
+/* Replaces all the files or none. Returns 0, or an errno and the file that caused it. */
+static int replace_files(OutputFile *files, size_t count, const Inference *inference, size_t *culprit) {
+    for (*culprit = 0; *culprit < count; ++*culprit) {
+        int error = write_file(files[*culprit].draft, *culprit, inference);
+        if (!error) error = keep_backup(&files[*culprit]);
+        if (error) return error;
+    }
+    for (*culprit = 0; *culprit < count; ++*culprit) {
+        if (rename(files[*culprit].draft, files[*culprit].path) == 0) continue;
+        const int error = errno;
+        for (const OutputFile *file = files; file < files + *culprit; file++)
+            file->existed ? rename(file->backup, file->path) : unlink(file->path);
+        return error;
+    }
+    return 0;
+}
+
+/* Creates the folder and its parents. Exits on a failure, which leaves the earlier files as they were. */
 static void write_outputs(const char *folder, const Inference *inference) {
     const Model *model = inference->model;
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit must fail the write, not end the process halfway */
     create_folder(folder);
-    size_t count =
+    const int lock = open(folder, O_RDONLY);
+    if (lock >= 0) flock(lock, LOCK_EX); /* runs into one folder take turns */
+    const size_t count =
         model->output_count + model->state_count + (has_class_map(model) && model->image->encode_png);
-    size_t written = 0, culprit = 0;
-    char **drafts = allocate(count, sizeof *drafts);
-    int error = 0;
-    for (; written < count && !error; written++) {
-        culprit = written;
-        drafts[written] = format_text("%s/.output_%zu.%ld.tmp", folder, written, (long)getpid());
-        error = write_file(drafts[written], written, inference);
+    OutputFile *files = allocate(count, sizeof *files);
+    for (size_t index = 0; index < count; index++)
+        files[index] = (OutputFile){.path = output_path(folder, index, model),
+                                    .draft = hidden_path(folder, index, "new"),
+                                    .backup = hidden_path(folder, index, "old")};
+    size_t culprit = 0;
+    const int error = replace_files(files, count, inference, &culprit);
+    for (OutputFile *file = files; file < files + count; file++) {
+        unlink(file->draft);
+        unlink(file->backup);
+        free(file->path);
+        free(file->draft);
+        free(file->backup);
     }
-    for (size_t index = 0; index < written; index++) {
-        char *path = output_path(folder, index, model);
-        if (!error && rename(drafts[index], path) != 0) {
-            error = errno;
-            culprit = index;
-        }
-        if (error) unlink(drafts[index]);
-        free(path);
-        free(drafts[index]);
-    }
-    free(drafts);
+    free(files);
+    if (lock >= 0) close(lock);
     if (error)
         fail(EXIT_SYSTEM, "%s: cannot write it: %s; give -o a writable folder with free space",
              output_path(folder, culprit, model), strerror(error));
