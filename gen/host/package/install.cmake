@@ -27,6 +27,9 @@ string(REGEX MATCH "^(--[^\n]*\n+)+" notice "${argparse}")
 string(REGEX REPLACE "\n-- ?" "\n" notice "\n${notice}")
 file(WRITE ${GENERATED}/copyright "ingot includes argparse (https://github.com/luarocks/argparse):\n${notice}")
 
+# cpack writes this file too, and could not if `sudo cmake --install` had made it.
+file(TOUCH ${PROJECT_BINARY_DIR}/install_manifest.txt)
+
 install(TARGETS ingot)
 install(FILES ${MAN_PAGE} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES README.md ${GENERATED}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
