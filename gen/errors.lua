@@ -128,7 +128,7 @@ function errors.notice(format, ...)
   errors.remark({ severity = "notice", message = format:format(...) })
 end
 
----For a setting that was given and has no effect.
+---For a setting that has no effect, or a result that may not be what the user meant.
 ---@param format string
 function errors.warning(format, ...)
   errors.remark({ severity = "warning", message = format:format(...) })

@@ -85,7 +85,7 @@ function Typing:rounded_constant(known, dtype)
     forms[dtype], overflows = constants.rounded(source.tensor, dtype, self.clips_weights)
     self.overflows[forms[dtype]] = overflows
     if overflows > 0 then
-      errors.notice(
+      errors.warning(
         "constant %s has %s too large for %s, which %s",
         errors.quote(known.facts.name),
         overflows == 1 and "a value" or overflows .. " values",

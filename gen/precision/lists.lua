@@ -113,7 +113,7 @@ function Mixlist:report_idle_edits()
     else
       local edit, why = idle_edit(edits)
       if edit then
-        errors.notice("operator %s, which changes nothing: %s", describe(edit), why)
+        errors.warning("operator %s, which changes nothing: %s", describe(edit), why)
       end
     end
   end

@@ -125,7 +125,7 @@ end
 
 ---@param name OperatorName
 function names.report_unmatched(name)
-  errors.notice(
+  errors.warning(
     "%s: operator %s matches no node of the model, so it has no effect%s",
     name.place,
     errors.quote(name.text),

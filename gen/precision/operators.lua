@@ -81,7 +81,7 @@ function operators.new(op_info, present)
         return disagree(other, entry)
       end)
       if earlier then
-        errors.notice(
+        errors.warning(
           "%s: %s names the same operator as %s (%s), which decides where they disagree",
           entry.place,
           errors.quote(entry.text),
@@ -98,13 +98,13 @@ function operators.new(op_info, present)
     local texts = list.map(unknown, function(entry)
       return entry.text
     end)
-    errors.notice(
+    errors.warning(
       "%s: entries for unknown operators have no effect: %s",
       unknown[1].place,
       wording.names(texts)
     )
   elseif op_info[1] and not next(entries) then
-    errors.notice(
+    errors.warning(
       "%s: no entry of --op_info matches a node of the model, so it has no effect",
       op_info[1].place
     )

@@ -40,7 +40,7 @@ function rules.new(lines)
       index[key], book.in_order[#book.in_order + 1] = rule, rule
     elseif first.text == rule.text or not say_the_same(first, rule) then
       -- Files for Ascend rightly repeat a rule under two spellings, as BatchMatMul and BatchMatMulV2.
-      errors.notice(
+      errors.warning(
         "%s: %s already has a rule (%s), and the first one wins; remove one of them",
         rule.place,
         errors.quote(rule.text),
@@ -143,7 +143,7 @@ function RuleBook:report_surplus(rule, subject, tensor)
   if not self.has_surplus[rule] then
     self.has_surplus[rule] = true
     local name = errors.quote(subject.facts.node.name)
-    errors.notice("%s: node %s has no %s, so surplus types are ignored there", rule.place, name, tensor)
+    errors.warning("%s: node %s has no %s, so surplus types are ignored there", rule.place, name, tensor)
   end
 end
 
@@ -200,7 +200,7 @@ function RuleBook:report_idle_rules(nodes)
   end)
   for _, rule in ipairs(self.in_order) do
     if self.folded[rule] then
-      errors.notice(
+      errors.warning(
         "%s: the rule has no effect on %s: a node of constants is folded in the model's types, and its "
           .. "consumers choose the type of the result; give them the rule",
         rule.place,
@@ -211,7 +211,7 @@ function RuleBook:report_idle_rules(nodes)
     elseif not self.matched[rule] then
       local hint = names.kind(rule.text) and (" (for the operator, write OpType::%s)"):format(rule.text)
         or wording.suggestion(rule.text, node_names)
-      errors.notice(
+      errors.warning(
         "%s: no node is named %s, so the rule has no effect%s",
         rule.place,
         errors.quote(rule.text),

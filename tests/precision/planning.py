@@ -45,10 +45,10 @@ class Plan:
         tiers = {kernel["tier"] for kernel in self.summary["kernels"] if node in kernel["nodes"]}
         return "scalar" if "scalar" in tiers else tiers.pop()
 
-    def assert_notice(self, *phrases: str) -> None:
+    def assert_warning(self, *phrases: str) -> None:
         """There is exactly one."""
         assert len(self.notices) == 1, self.notices
-        for phrase in phrases:
+        for phrase in ("ingot: warning: ", *phrases):
             assert phrase in self.notices[0]
 
 

@@ -57,7 +57,7 @@ def test_a_weight_that_overflows_is_named_and_clipped(mode, largest, clips, tmp_
     table = graph.constant(np.float32([3.4e38, -3.4e38, np.inf, 1]), "huge")
     graph.output(graph.op("Gather", table, graph.input(np.arange(4))))
     switch = f"--is_weight_clip={clips}"
-    plan(graph, tmp_path, mode, switch).assert_notice("'huge'", "2 values", "clip" if clips else "infinity")
+    plan(graph, tmp_path, mode, switch).assert_warning("'huge'", "2 values", "clip" if clips else "infinity")
     limit = largest if clips else np.inf
     expected = [np.float32([limit, -limit, np.inf, 1])]
     assert_outputs(graph, graph.arrays, tmp_path, [*flags(tmp_path, mode), switch], expected)

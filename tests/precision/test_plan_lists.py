@@ -67,10 +67,10 @@ def test_edits_move_an_operator(op, lines, expected, tmp_path):
         ("add gray Relu", "it is there already"),
     ],
 )
-def test_an_edit_that_changes_nothing_gets_a_notice(line, phrase, tmp_path):
+def test_an_edit_that_changes_nothing_gets_a_warning(line, phrase, tmp_path):
     result = plan(three_colours(), tmp_path, MIXED, mixlist=edits(line))
     assert [list_of(result, op) for op in ("MaxPool", "Log", "Relu")] == ["white", "black", "gray"]
-    result.assert_notice(f"'{line.split()[-1]}'", "mix.json:1", "changes nothing", phrase)
+    result.assert_warning(f"'{line.split()[-1]}'", "mix.json:1", "changes nothing", phrase)
 
 
 @pytest.mark.parametrize(
@@ -116,10 +116,10 @@ def test_op_info_sets_the_lists_and_the_mixlist_edits_the_result(tmp_path):
         (["Relu", "ReluV2"], "'ReluV2' names the same operator as 'Relu'"),
     ],
 )
-def test_idle_entries_of_op_info_get_one_notice(names, phrase, tmp_path):
+def test_idle_entries_of_op_info_get_one_warning(names, phrase, tmp_path):
     op_info = {name: {"precision_reduce": {"flag": str(name == "Relu")}} for name in names}
     result = plan(three_colours(), tmp_path, MIXED, op_info=op_info)
-    result.assert_notice("ops.json:1", phrase)
+    result.assert_warning("ops.json:1", phrase)
     assert list_of(result, "Relu") == ("white" if "Relu" in names else "gray")
 
 
@@ -142,7 +142,7 @@ def test_a_gray_node_follows_its_first_varying_float_input(tmp_path):
     assert result.reasons["embedding"].endswith("an embedding")
     result = plan(graph, tmp_path, MIXED, mixlist=edits("add black GatherV2D", "add white Cast"))
     assert result.dtypes["embedding"] == result.dtypes["cast"] == "float32"
-    result.assert_notice("'Cast' is added to white-list", "keep the model's types")
+    result.assert_warning("'Cast' is added to white-list", "keep the model's types")
 
 
 def test_nodes_in_a_branch_follow_the_mode_and_its_edges_do_not(tmp_path):

@@ -82,9 +82,9 @@ def test_the_narrower_name_decides(tmp_path):
         ("ConfusionTransposeD", "no effect"),
     ],
 )
-def test_a_name_that_matches_nothing_gets_a_notice(name, ending, tmp_path):
+def test_a_name_that_matches_nothing_gets_a_warning(name, ending, tmp_path):
     result = plan(menagerie(), tmp_path, MIXED, mixlist=edits(f"add black {name}"))
-    result.assert_notice(f"mix.json:1: operator '{name}' matches no node")
+    result.assert_warning(f"mix.json:1: operator '{name}' matches no node")
     assert result.notices[0].endswith(ending)
 
 

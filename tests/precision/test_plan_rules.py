@@ -66,10 +66,10 @@ def test_each_slot_rounds_its_own_tensor(tmp_path):
         ("first::OutputDtype:float16,float16", ["rules.cfg:1", "'first' has no output 1", "surplus"]),
     ],
 )
-def test_repeated_rules_and_surplus_slots_get_a_notice(rules, phrases, tmp_path):
+def test_repeated_rules_and_surplus_slots_get_a_warning(rules, phrases, tmp_path):
     result = plan(chain(), tmp_path, "origin", rules=rules)
     assert result.dtypes["first"] == "float16"
-    result.assert_notice(*phrases)
+    result.assert_warning(*phrases)
 
 
 def test_one_rule_under_two_spellings_is_no_repeat(tmp_path):
@@ -87,8 +87,8 @@ def test_one_rule_under_two_spellings_is_no_repeat(tmp_path):
         ({"rules": "OpType::MatMu1V2:OutputDtype:float16"}, "did you mean 'MatMulV2'?"),
     ],
 )
-def test_a_rule_that_matches_nothing_gets_a_notice(files, phrase, tmp_path):
-    plan(chain(), tmp_path, "fp16", **files).assert_notice(phrase)
+def test_a_rule_that_matches_nothing_gets_a_warning(files, phrase, tmp_path):
+    plan(chain(), tmp_path, "fp16", **files).assert_warning(phrase)
 
 
 def oddments():
@@ -102,10 +102,10 @@ def oddments():
     return graph
 
 
-def test_a_rule_on_a_folded_node_gets_a_notice(tmp_path):
+def test_a_rule_on_a_folded_node_gets_a_warning(tmp_path):
     result = plan(oddments(), tmp_path, "origin", rules="folded::OutputDtype:float16")
     assert result.dtypes["folded"] == "float32"
-    result.assert_notice("rules.cfg:1", "no effect on 'folded'", "consumers")
+    result.assert_warning("rules.cfg:1", "no effect on 'folded'", "consumers")
 
 
 def test_a_slot_may_repeat_a_type_that_cannot_change(tmp_path):
