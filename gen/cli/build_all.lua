@@ -37,7 +37,9 @@ local function conclude(name, stem, status)
   io.stderr:write(said:sub(2))
   local result = json.decode(contents_of(stem .. ".json"))
   if not result then
-    local message = ("the build ended with status %d; if memory ran out, lower -j"):format(status)
+    local message = status > SYSTEM_FAILED
+        and ("the build ended with status %d; if memory ran out, lower -j"):format(status)
+      or "its result is lost in the temporary folder; free some space, or point $TMPDIR elsewhere"
     errors.report("error", ("[%s] %s"):format(name, message))
     return { name = name, status = SYSTEM_FAILED, error = message }
   end

@@ -26,7 +26,9 @@ from faults.faulting import heed_interrupts
 
 @pytest.fixture
 def model(tmp_path):
-    return save(add_model(), tmp_path)
+    save(add_model(), tmp_path)
+    (tmp_path / "net.json").write_text('{"format": 1, "graph": "net.onnx", "configurations": {"only": {}}}')
+    return tmp_path / "net.json"
 
 
 def start(*words, **variables):
@@ -67,11 +69,8 @@ class SlowTool:
     [("cc", os.kill, []), ("cc", os.killpg, []), ("cc", os.kill, ["--all"]), ("clang-format", os.kill, [])],
 )
 def test_no_tool_outlives_a_stopped_build(model, tmp_path, name, send, flags, number):
-    described, slow = tmp_path / "net.json", SlowTool(tmp_path, name)
-    described.write_text(f'{{"format": 1, "graph": "{model.name}", "configurations": {{"only": {{}}}}}}')
-    with start(
-        "build", described, "-o", tmp_path / "out", *flags, PATH=slow.path, TMPDIR=tmp_path
-    ) as process:
+    slow = SlowTool(tmp_path, name)
+    with start("build", model, "-o", tmp_path / "out", *flags, PATH=slow.path, TMPDIR=tmp_path) as process:
         assert slow.next_event() == "started"
         send(process.pid, number)
         assert process.wait(timeout=SECONDS / 4) == -number
@@ -129,14 +128,15 @@ def test_a_tool_that_the_machine_fails_is_not_blamed(model, tmp_path, name, body
     assert contents(out) == before
 
 
-def test_a_limit_on_the_size_of_files_is_an_error_and_no_signal(model, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_a_limit_on_the_size_of_files_is_an_error_and_no_signal(model, tmp_path, flags):
     result = subprocess.run(
-        [INGOT, "build", model, "-o", tmp_path / "out"],
+        [INGOT, "build", model, "-o", tmp_path / "out", *flags],
         env=environment(TMPDIR=tmp_path),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
         capture_output=True,
         text=True,
         check=False,
     )
-    assert_failed(result, 3, "File too large")
-    assert list(tmp_path.iterdir()) == [model]
+    assert_failed(result, 3, "free some space, or point $TMPDIR elsewhere")
+    assert not [*tmp_path.glob("ingot-*"), *tmp_path.glob("out")]
