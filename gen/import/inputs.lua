@@ -52,7 +52,7 @@ end
 ---@param fixer ShapeFixer
 ---@return FrozenInput
 local function read_frozen(input, file, fixer)
-  local extension, tensor, sha256 = file:match("%.(%w+)$"), nil, nil
+  local extension, tensor, sha256 = file:lower():match("%.(%w+)$"), nil, nil
   if not dtypes[input.dtype] then
     errors.input("the input is of type %s, which ingot lacks; export the model without it", input.dtype)
   elseif extension == "pb" then

@@ -24,6 +24,25 @@ local function refuse_header()
   return errors.input("the file is not a whole .npy file; write it with numpy.save")
 end
 
+---@param head string the file's start
+---@return string header a Python dictionary, with single quotes
+---@return integer data_offset
+local function find_header(head)
+  if head:find("^PK\3\4") then
+    errors.input("the file is a zip archive (.npz or torch.save); save each array with numpy.save")
+  elseif head:find("^\x80[\2-\5]") then
+    errors.input("the file is a Python pickle; save the array with numpy.save")
+  end
+  local layout = head:byte(#MAGIC + 1) == 1 and "<c6BBs2" or "<c6BBs4"
+  local is_whole, magic, major, minor, header, data_position = pcall(string.unpack, layout, head)
+  if not is_whole or magic ~= MAGIC then
+    refuse_header()
+  elseif major < 1 or major > 3 or minor ~= 0 then
+    errors.input("the .npy version is not 1.0, 2.0 or 3.0; save the array again with numpy.save")
+  end
+  return header:gsub('"', "'"), data_position - 1
+end
+
 ---@param data Buffer
 ---@param width integer bytes in an element
 ---@return Buffer
@@ -51,14 +70,13 @@ end
 ---@param contents Buffer
 ---@return SourceTensor
 function npy.read(contents)
-  local head = contents:bytes(0, math.min(contents:size(), LONGEST_HEADER))
-  local layout = head:byte(#MAGIC + 1) == 1 and "<c6xxs2" or "<c6xxs4"
-  local is_whole, magic, header, data_position = pcall(string.unpack, layout, head)
-  if not is_whole or magic ~= MAGIC then
+  local header, data_offset = find_header(contents:bytes(0, math.min(contents:size(), LONGEST_HEADER)))
+  local byte_order, code = header:match("'descr'%s*:%s*'([<>|=]?)(%w+)'")
+  local is_fortran = header:find("'fortran_order'%s*:%s*True")
+  local sizes = header:match("'shape'%s*:%s*%(([%dL,%s]*)%)") -- L marks Python 2's long integers
+  if not (sizes and (is_fortran or header:find("'fortran_order'%s*:%s*False"))) then
     refuse_header()
   end
-  local byte_order, code = header:match("'descr':%s*'([<>|=])(%w+)'")
-  local sizes = header:match("'shape':%s*%(([%d,%s]*)%)") or refuse_header()
   local shape = {}
   for digits in sizes:gmatch("%d+") do
     shape[#shape + 1] = math.tointeger(tonumber(digits)) or refuse_header()
@@ -66,11 +84,11 @@ function npy.read(contents)
   if not DTYPES[code] then
     errors.input("its elements are not real numbers or booleans; convert them with astype")
   end
-  local tensor = tensors.from_bytes(DTYPES[code], shape, contents:slice(data_position - 1))
+  local tensor = tensors.from_bytes(DTYPES[code], shape, contents:slice(data_offset))
   if byte_order == ">" and tensor.data:size() > 0 then
     tensor.data = with_bytes_reversed(tensor.data, dtypes[tensor.dtype].bytes)
   end
-  if header:find("'fortran_order':%s*True") and tensor.data:size() > 0 then
+  if is_fortran and tensor.data:size() > 0 then
     tensor.data = in_row_major_order(tensor)
   end
   return tensor

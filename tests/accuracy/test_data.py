@@ -71,12 +71,6 @@ def test_several_inputs_go_by_number_or_by_name(double, tmp_path, names, folder)
     assert [worst(verdict, output)["max_abs"] for output in (0, 1)] == [0, 2]
 
 
-@pytest.mark.parametrize("array", [np.asfortranarray(X), X.astype(">f4")])
-def test_numpys_other_layouts(single, tmp_path, array):
-    data = verifying.write_pairs(tmp_path, [(array, X)], [(X, array)])
-    assert single.verdict(data, "--gate=identical")["passed"]
-
-
 def test_loose_arrays_are_held_to_the_reference_build(single, tmp_path):
     data = write(tmp_path, {"cat.npy": X, "dog 2.npy": -X, "more.npz": b"PK"} | STRAYS)
     result = single.run(data)

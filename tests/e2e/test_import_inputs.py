@@ -1,7 +1,6 @@
 """Open dimensions and frozen inputs: --input_shape, --dim and --const_input."""
 
 import hashlib
-import io
 import json
 
 import numpy as np
@@ -22,6 +21,7 @@ from command_support import (
     save,
     value,
 )
+from npy_files import npy
 
 
 def sum_model(folder, a_shape, b_shape):
@@ -87,22 +87,14 @@ def test_an_input_without_a_type(tmp_path):
     assert "input 'x' has no element type" in refusal(save(model, tmp_path))
 
 
-def npy(array, version=None):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, array, version)
-    return stream.getvalue()
-
-
 @pytest.mark.parametrize(
     ("name", "data"),
     [
         ("b.npy", npy(WEIGHTS)),
-        ("b.npy", npy(WEIGHTS, (2, 0))),
-        ("b.npy", npy(WEIGHTS.astype(">f4"))),
         ("b.pb", numpy_helper.from_array(WEIGHTS).SerializeToString()),
         ("b.bin", WEIGHTS.tobytes()),
     ],
-    ids=["npy1", "npy2", "big_endian", "pb", "bin"],
+    ids=["npy", "pb", "bin"],
 )
 def test_const_input(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)

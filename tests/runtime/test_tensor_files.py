@@ -1,6 +1,5 @@
 """The binary's .npy and .bin files, against NumPy."""
 
-import io
 import pickle
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from npy_files import DTYPES, big_endian, npy, npz, random_array
+
 pytestmark = pytest.mark.xdist_group("runtime")
 
-INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-DTYPES = [np.dtype(name) for name in ("bool", *INTEGERS, "float16", "float32", "float64", ml_dtypes.bfloat16)]
 SHAPES = [(), (1,), (7,), (0,), (2, 0, 3), (2, 3, 1, 5), (40, 1000)]
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -35,28 +34,6 @@ def copying_model(arrays):
         const Model linked_model = {{.name = "copy", .input_count = {len(arrays)}, .inputs = tensors,
             .output_count = {len(arrays)}, .outputs = tensors, .max_threads = 1, .cpu_is_enough = yes,
             .run = run}};\n"""
-
-
-def npy(array, version=None):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, array, version)
-    return stream.getvalue()
-
-
-def npz(array):
-    stream = io.BytesIO()
-    np.savez(stream, array)
-    return stream.getvalue()
-
-
-def big_endian(array):
-    plain = array.view(np.uint16) if array.dtype == ml_dtypes.bfloat16 else array
-    return plain.astype(plain.dtype.newbyteorder(">"))
-
-
-def random_array(random, dtype, shape):
-    size = int(np.prod(shape)) * dtype.itemsize
-    return random.integers(0, 2 if dtype.kind == "b" else 256, size, np.uint8).view(dtype).reshape(shape)
 
 
 @pytest.fixture(scope="module")
