@@ -1,4 +1,5 @@
 -- Places buffers with known lifetimes in one block of memory, so that no two overlap while both are alive.
+local Occupancy = require("ir.occupancy")
 local list = require("ir.list")
 
 ---@class Placed
@@ -11,73 +12,60 @@ local list = require("ir.list")
 local placement = {}
 
 ---@param buffers Placed[]
+---@return integer
+local function count_steps(buffers)
+  local steps = 0
+  for _, buffer in ipairs(buffers) do
+    steps = math.max(steps, buffer.last + 1)
+  end
+  return steps
+end
+
+---@param buffers Placed[]
 ---@return integer the most bytes that are alive at once
 function placement.live_bytes(buffers)
-  local change, steps = {}, 0
+  local change = {}
   for _, buffer in ipairs(buffers) do
     change[buffer.first] = (change[buffer.first] or 0) + buffer.bytes
     change[buffer.last + 1] = (change[buffer.last + 1] or 0) - buffer.bytes
-    steps = math.max(steps, buffer.last)
   end
   local live, peak = 0, 0
-  for step = 0, steps do
+  for step = 0, count_steps(buffers) - 1 do
     live = live + (change[step] or 0)
     peak = math.max(peak, live)
   end
   return peak
 end
 
----@param buffers Placed[]
----@return table<Placed, Placed[]> those that each one is alive with
-local function conflicts_of(buffers)
-  local conflicts, alive = {}, {}
-  for _, buffer in ipairs(buffers) do
-    alive = list.filter(alive, function(other)
-      return other.last >= buffer.first
-    end)
-    conflicts[buffer] = list.slice(alive)
-    for _, other in ipairs(alive) do
-      table.insert(conflicts[other], buffer)
-    end
-    alive[#alive + 1] = buffer
-  end
-  return conflicts
-end
+-- A search for a gap may take this many probes, and those that earlier ones have left. Only thousands of
+-- buffers of mixed sizes, alive at once, use them up; a buffer then goes above all that it is alive with.
+local PROBES_PER_BUFFER = 1024
 
 ---Puts each buffer, in turn, in the lowest gap that holds it.
 ---@param order Placed[]
----@param conflicts table<Placed, Placed[]>
+---@param steps integer
 ---@param alignment integer
 ---@return table<Placed, integer> offsets
 ---@return integer size
 ---@return Placed? highest
-local function first_fit(order, conflicts, alignment)
-  local offsets, size, highest = {}, 0, nil
-  for _, buffer in ipairs(order) do
-    local taken = list.filter(conflicts[buffer], function(other)
-      return offsets[other]
-    end)
-    table.sort(taken, function(a, b)
-      return offsets[a] < offsets[b]
-    end)
-    local offset = 0
-    for _, other in ipairs(taken) do
-      if offset + buffer.bytes <= offsets[other] then
-        break
-      end
-      offset = math.max(offset, (offsets[other] + other.bytes + alignment - 1) // alignment * alignment)
-    end
+---@return integer probes
+local function first_fit(order, steps, alignment)
+  local occupancy, offsets, size, highest = Occupancy.new(steps), {}, 0, nil
+  for index, buffer in ipairs(order) do
+    local room = (buffer.bytes + alignment - 1) // alignment * alignment
+    local offset = occupancy:lowest_gap(buffer.first, buffer.last, room, index * PROBES_PER_BUFFER)
+    occupancy:take(buffer.first, buffer.last, offset, offset + room)
     offsets[buffer] = offset
     if offset + buffer.bytes > size then
       size, highest = offset + buffer.bytes, buffer
     end
   end
-  return offsets, size, highest
+  return offsets, size, highest, occupancy.probes
 end
 
 local MOST_ATTEMPTS, CLOSE_ENOUGH = 24, 1.01
--- An attempt visits every pair of buffers that are alive together, so a very wide graph gets fewer.
-local MOST_VISITS = 1 << 21
+-- A very large graph gets fewer attempts.
+local ENOUGH_PROBES = 1 << 19
 
 ---Sets each buffer's offset. The largest go first; while that leaves room to gain, the buffer that ended up
 ---highest moves to the front for another attempt.
@@ -85,22 +73,20 @@ local MOST_VISITS = 1 << 21
 ---@param alignment integer
 ---@return integer size
 function placement.assign(buffers, alignment)
-  local conflicts, floor, rank = conflicts_of(buffers), placement.live_bytes(buffers), list.inverse(buffers)
+  local floor, rank = placement.live_bytes(buffers), list.inverse(buffers)
   local order = list.slice(buffers)
   table.sort(order, function(a, b)
     return a.bytes > b.bytes or a.bytes == b.bytes and rank[a] < rank[b]
   end)
   local best, best_size
-  local visits = 1
-  for _, buffer in ipairs(buffers) do
-    visits = visits + #conflicts[buffer]
-  end
-  for _ = 1, math.max(1, math.min(MOST_ATTEMPTS, MOST_VISITS // visits)) do
-    local offsets, size, highest = first_fit(order, conflicts, alignment)
+  local steps, all_probes = count_steps(buffers), 0
+  for _ = 1, MOST_ATTEMPTS do
+    local offsets, size, highest, probes = first_fit(order, steps, alignment)
+    all_probes = all_probes + #order + probes
     if not best or size < best_size then
       best, best_size = offsets, size
     end
-    if size <= floor * CLOSE_ENOUGH + alignment then
+    if size <= floor * CLOSE_ENOUGH + alignment or all_probes > ENOUGH_PROBES then
       break
     end
     table.insert(order, 1, table.remove(order, list.index_of(order, highest)))

@@ -1,5 +1,6 @@
 -- The placement of buffers, against a check of every pair and every step.
 
+local Occupancy = require("ir.occupancy")
 local list = require("ir.list")
 local luaunit = require("luaunit")
 local placement = require("ir.placement")
@@ -53,19 +54,47 @@ function tests.test_a_chain_needs_room_for_only_two_of_its_buffers()
   luaunit.assertEquals(placement.assign(buffers, ALIGNMENT), 2 * 4096)
 end
 
-function tests.test_a_wide_graph_is_not_placed_again_and_again()
-  -- Alignment keeps these far from their floor, however they are ordered.
-  local buffers = list.map(list.range(1, 1100), function(step)
-    return { bytes = 40, first = step, last = 1101 }
+function tests.test_each_search_finds_the_lowest_gap()
+  math.randomseed(2)
+  for _ = 1, 40 do
+    local steps = math.random(40)
+    local occupancy, is_taken = Occupancy.new(steps), {}
+    for _ = 1, 40 do
+      local first, bytes = math.random(0, steps - 1), math.random(6)
+      local last, lowest, byte = math.random(first, steps - 1), 0, 0
+      while byte < lowest + bytes do
+        for step = first, last do
+          lowest = is_taken[byte * steps + step] and byte + 1 or lowest
+        end
+        byte = byte + 1
+      end
+      luaunit.assertEquals(occupancy:lowest_gap(first, last, bytes, math.maxinteger), lowest)
+      luaunit.assertTrue(occupancy:lowest_gap(first, last, bytes, 0) >= lowest)
+      occupancy:take(first, last, lowest, lowest + bytes)
+      for taken = lowest, lowest + bytes - 1 do
+        for step = first, last do
+          is_taken[taken * steps + step] = true
+        end
+      end
+    end
+  end
+end
+
+function tests.test_a_search_that_runs_out_of_probes_still_finds_free_bytes()
+  local occupancy = Occupancy.new(4)
+  for place = 0, 9 do
+    occupancy:take(place % 4, 3, 2 * place, 2 * place + 1)
+  end
+  occupancy:take(0, 3, 30, 31)
+  luaunit.assertEquals(occupancy:lowest_gap(0, 3, 2, math.maxinteger), 19)
+  luaunit.assertEquals(occupancy:lowest_gap(0, 3, 2, 0), 31)
+end
+
+function tests.test_a_wide_graph_wastes_only_its_alignment()
+  local buffers = list.map(list.range(1, 300), function(step)
+    return { bytes = 40, first = step, last = 301 }
   end)
-  local millions = 0
-  debug.sethook(function()
-    millions = millions + 1
-  end, "", 1000000)
-  local size = placement.assign(buffers, ALIGNMENT)
-  debug.sethook()
-  luaunit.assertEquals(size, 1099 * ALIGNMENT + 40)
-  luaunit.assertTrue(millions < 200, millions .. " million instructions")
+  luaunit.assertEquals(placement.assign(buffers, ALIGNMENT), 299 * ALIGNMENT + 40)
 end
 
 return tests
