@@ -1,6 +1,7 @@
 -- The template expander. A line that starts with % is Lua, and ${...} is replaced by its value.
 -- A name that the caller did not give, or a value that is no string or integer, is a bug and never empty
 -- text.
+local graph = require("ir.graph")
 local host = require("host")
 
 local template = {}
@@ -14,13 +15,19 @@ function basics.close_blocks(count)
   return ("}"):rep(count)
 end
 
+local environment = {
+  __index = function(_, key)
+    return basics[key] or error(("the template has no value called %s"):format(key), 2)
+  end,
+}
+
 ---@param value any
----@return string
+---@return string|integer
 local function as_text(value)
   if type(value) ~= "string" and math.type(value) ~= "integer" then
     error(("a template cannot show the value %s"):format(value), 2)
   end
-  return tostring(value)
+  return value
 end
 
 ---Each line of the template stays one line of Lua, so that errors name the template's own lines.
@@ -46,15 +53,7 @@ function template.compile(text, name)
     assert(load("local _ENV, _lines, _text = ...;" .. table.concat(lines, "\n"), "=" .. name, "t"))
   return function(values)
     local output = {}
-    local environment = setmetatable({}, {
-      __index = function(_, key)
-        if values[key] == nil and basics[key] == nil then
-          error(("the template has no value called %s"):format(key), 2)
-        end
-        return values[key] == nil and basics[key] or values[key]
-      end,
-    })
-    chunk(environment, output, as_text)
+    chunk(setmetatable(graph.changed(values, {}), environment), output, as_text)
     return table.concat(output, "\n") .. "\n"
   end
 end

@@ -19,13 +19,15 @@ local view = require("ir.view")
 ---@field dtype string
 
 ---@class Expr: Operand
----@field id integer
+---@field id string tells expressions apart in keys; never part of the output
 ---@field op string a primitive, or "const", "load", "gather", "result", "cast", "bitcast" or "narrow"
 ---@field args Expr[] a gather's only one is the element offset that it adds to its view's
 ---@field view View? of a load or a gather
 ---@field value number? of a const
 ---@field from string? the stored type whose bits "bitcast" takes
 ---@field to string? the stored type that "narrow" and "bitcast" give
+---@field package walk Expr[]?
+---@field package views View[]?
 local Expr = {}
 
 ---@alias Value Operand|number
@@ -38,25 +40,34 @@ local conversion_costs = { float16 = 2, bfloat16 = 4, hifloat8 = 30 }
 
 local known, last_id = setmetatable({}, { __mode = "v" }), 0
 
+local NOTHING = {}
+
 ---@param op string
 ---@param dtype string
 ---@param args Expr[]
 ---@param fields { view: View?, value: number?, from: string?, to: string? }?
 ---@return Expr
 local function make(op, dtype, args, fields)
-  fields = fields or {}
+  fields = fields or NOTHING
   local detail = fields.view and fields.view:key() or fields.value and ("%q"):format(fields.value)
-  local key = { op, dtype, detail or (fields.from or "") .. (fields.to or "") }
-  for index, arg in ipairs(args) do
-    key[index + 3] = tostring(arg.id)
+  local key = op .. " " .. dtype .. " " .. (detail or (fields.from or "") .. (fields.to or ""))
+  for index = 1, #args do
+    key = key .. args[index].id
   end
-  local text = table.concat(key, " ")
-  local expr = known[text]
+  local expr = known[key]
   if not expr then
     last_id = last_id + 1
-    expr = { id = last_id, op = op, dtype = dtype, args = args }
-    expr.view, expr.value, expr.from, expr.to = fields.view, fields.value, fields.from, fields.to
-    known[text] = setmetatable(expr, Expr)
+    expr = {
+      id = " " .. last_id,
+      op = op,
+      dtype = dtype,
+      args = args,
+      view = fields.view,
+      value = fields.value,
+      from = fields.from,
+      to = fields.to,
+    }
+    known[key] = setmetatable(expr, Expr)
   end
   return expr
 end
@@ -245,43 +256,45 @@ function E.element(source, positions)
       indirect = indirect and indirect + term or term
     end
   end
-  affine.offset = offset
+  affine = view.new(source.tensor, affine.shape, affine.strides, offset)
   return indirect and E.gather(affine, indirect) or E.load(affine)
 end
 
----@type table<Expr, Expr[]>
-local walks = setmetatable({}, { __mode = "k" })
+---@param expr Expr
+---@param order Expr[]
+---@param seen table<Expr, true>
+---@return Expr[] order
+local function visit(expr, order, seen)
+  seen[expr] = true
+  local args = expr.args
+  for index = 1, #args do
+    if not seen[args[index]] then
+      visit(args[index], order, seen)
+    end
+  end
+  order[#order + 1] = expr
+  return order
+end
 
 ---Every distinct subexpression, operands before their users. Callers share the list and must not change it.
 ---@param root Expr
 ---@return Expr[]
 function E.walk(root)
-  if walks[root] then
-    return walks[root]
-  end
-  local order, seen = {}, {}
-  walks[root] = order
-  local function visit(expr)
-    if not seen[expr] then
-      seen[expr] = true
-      for _, arg in ipairs(expr.args) do
-        visit(arg)
-      end
-      order[#order + 1] = expr
-    end
-  end
-  visit(root)
-  return order
+  root.walk = root.walk or visit(root, {}, {})
+  return root.walk
 end
 
+---Callers share this list too.
 ---@param root Expr
 ---@return View[]
 function E.views(root)
-  local views = {}
-  for _, expr in ipairs(E.walk(root)) do
-    views[#views + 1] = expr.view
+  if not root.views then
+    root.views = {}
+    for _, expr in ipairs(E.walk(root)) do
+      root.views[#root.views + 1] = expr.view
+    end
   end
-  return views
+  return root.views
 end
 
 ---@param expr Expr
@@ -291,36 +304,43 @@ function E.with_args(expr, args)
   return make(expr.op, expr.dtype, args, expr --[[@as table]])
 end
 
----@param root Expr
----@param replace fun(expr: Expr): Expr? sees each original subexpression
----@param change_view (fun(source: View, expr: Expr): View)?
----@return Expr
-local function rebuild(root, replace, change_view)
-  local rebuilt = {}
-  for _, expr in ipairs(E.walk(root)) do
-    rebuilt[expr] = replace(expr)
-      or make(expr.op, expr.dtype, list.pick(rebuilt, expr.args), {
-        view = expr.view and change_view and change_view(expr.view, expr) or expr.view,
-        value = expr.value,
-        from = expr.from,
-        to = expr.to,
-      })
+---@param expr Expr
+---@param rebuilt table<Expr, Expr>
+---@return Expr[] the new operands; the expression's own list if none has changed
+local function rebuilt_args(expr, rebuilt)
+  local args = expr.args
+  for index = 1, #args do
+    if rebuilt[args[index]] ~= args[index] then
+      return list.pick(rebuilt, args)
+    end
   end
-  return rebuilt[root]
+  return args
 end
 
 ---@param root Expr
----@param replace fun(expr: Expr): Expr?
+---@param replace fun(expr: Expr): Expr? sees each original subexpression
 ---@return Expr
 function E.substitute(root, replace)
-  return rebuild(root, replace)
+  local rebuilt = {}
+  for _, expr in ipairs(E.walk(root)) do
+    local args = rebuilt_args(expr, rebuilt)
+    rebuilt[expr] = replace(expr) or args == expr.args and expr or E.with_args(expr, args)
+  end
+  return rebuilt[root]
 end
 
 ---@param root Expr
 ---@param change fun(source: View, expr: Expr): View
 ---@return Expr
 function E.map_views(root, change)
-  return rebuild(root, function() end, change)
+  local rebuilt = {}
+  for _, expr in ipairs(E.walk(root)) do
+    local args, source = rebuilt_args(expr, rebuilt), expr.view and change(expr.view, expr) or expr.view
+    rebuilt[expr] = source ~= expr.view and make(expr.op, expr.dtype, args, { view = source })
+      or args == expr.args and expr
+      or E.with_args(expr, args)
+  end
+  return rebuilt[root]
 end
 
 ---@param root Expr

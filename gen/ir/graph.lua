@@ -140,9 +140,8 @@ end
 ---@param node Node
 ---@return Node[][]
 function graph.blocks(node)
-  return list.map(graph.kinds[node.kind].blocks, function(field)
-    return node[field]
-  end)
+  local fields = graph.kinds[node.kind].blocks
+  return fields[1] and list.pick(node, fields) or fields
 end
 
 ---@generic T: table
@@ -151,10 +150,11 @@ end
 ---@return T a copy with those fields
 function graph.changed(node, changes)
   local copy = {}
-  for _, fields in ipairs({ node, changes }) do
-    for key, value in pairs(fields) do
-      copy[key] = value
-    end
+  for key, value in pairs(node) do
+    copy[key] = value
+  end
+  for key, value in pairs(changes) do
+    copy[key] = value
   end
   return copy
 end
@@ -187,12 +187,21 @@ function graph.in_memory_order(node)
   end)
 end
 
+---@param count integer
+---@param stride integer
+---@param kernel integer
+---@param dilation integer
+---@return integer how much of the padded input that many windows cover
+function graph.reach(count, stride, kernel, dilation)
+  return (count - 1) * stride + (kernel - 1) * dilation + 1
+end
+
 ---@param geometry Geometry
 ---@param axis integer
 ---@param count integer
----@return integer how much of the padded input that many windows cover
+---@return integer the same along one axis
 function graph.window_reach(geometry, axis, count)
-  return (count - 1) * geometry.strides[axis] + (geometry.kernel[axis] - 1) * geometry.dilations[axis] + 1
+  return graph.reach(count, geometry.strides[axis], geometry.kernel[axis], geometry.dilations[axis])
 end
 
 ---Every node, each before those of its blocks.
@@ -223,9 +232,46 @@ function graph.rebuild_backwards(nodes, visit)
     end
     reversed[#reversed + 1] = visit(node)
   end
-  return list.map(reversed, function(_, index)
-    return reversed[#reversed + 1 - index]
-  end)
+  return list.reversed(reversed)
+end
+
+---Replaces every list of nodes, the inner ones first.
+---@param nodes Node[]
+---@param rebuild fun(block: Node[], owner: Node?): Node[]
+---@param owner Node? the loop or branch that holds the nodes
+---@return Node[]
+function graph.rebuild_blocks(nodes, rebuild, owner)
+  for _, node in ipairs(nodes) do
+    for _, field in ipairs(graph.kinds[node.kind].blocks) do
+      node[field] = graph.rebuild_blocks(node[field], rebuild, node)
+    end
+  end
+  return rebuild(nodes, owner)
+end
+
+---Most passes leave most graphs alone. Two outlines are equal lists if nothing has changed that decides what
+---is read or written, which is far cheaper to find out than to examine the graph again.
+---@param nodes Node[]
+---@param into any[]?
+---@return any[]
+function graph.outline(nodes, into)
+  into = into or {}
+  into[#into + 1] = #nodes
+  for index = 1, #nodes do
+    local node = nodes[index]
+    local kind, last = graph.kinds[node.kind], #into + 3
+    into[last - 2], into[last - 1], into[last] = node, node.output or false, node.shape or node.space or false
+    for place = 1, #kind.views do
+      into[last + place] = node[kind.views[place]] or false
+    end
+    for place = 1, #kind.exprs do
+      into[last + #kind.views + place] = node[kind.exprs[place]]
+    end
+    for place = 1, #kind.blocks do
+      graph.outline(node[kind.blocks[place]], into)
+    end
+  end
+  return into
 end
 
 ---@param nodes Node[]

@@ -119,9 +119,11 @@ end
 ---@param indices integer[]
 ---@return T[]
 function list.pick(items, indices)
-  return list.map(indices, function(index)
-    return items[index]
-  end)
+  local picked = {}
+  for place = 1, #indices do
+    picked[place] = items[indices[place]]
+  end
+  return picked
 end
 
 ---@generic T
@@ -140,8 +142,18 @@ end
 ---@param unwanted T[]
 ---@return T[]
 function list.without(items, unwanted)
+  local is_unwanted = list.inverse(unwanted)
   return list.filter(items, function(item)
-    return not list.index_of(unwanted, item)
+    return not is_unwanted[item]
+  end)
+end
+
+---@generic T
+---@param items T[]
+---@return T[]
+function list.reversed(items)
+  return list.map(items, function(_, index)
+    return items[#items + 1 - index]
   end)
 end
 
@@ -171,7 +183,10 @@ end
 ---@param b any[]
 ---@return boolean
 function list.equal(a, b)
-  for index = 1, math.max(#a, #b) do
+  if #a ~= #b then
+    return false
+  end
+  for index = 1, #a do
     if a[index] ~= b[index] then
       return false
     end

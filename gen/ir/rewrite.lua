@@ -47,7 +47,7 @@ function rewrite.apply(program, rule)
     return
   end
   program.rules[rule.name] = rule
-  local uses, nodes, latest = Uses.new(program.nodes), graph.flatten(program.nodes), {}
+  local uses, nodes, latest = Uses.of(program), graph.flatten(program.nodes), {}
   for index = 1, #nodes do
     local node = nodes[rule.forwards and index or #nodes + 1 - index]
     latest[node] = uses.block[node] and exhaust(rule, node, uses)

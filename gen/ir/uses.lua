@@ -12,6 +12,7 @@ local tensor = require("ir.tensor")
 ---@field writers table<Tensor, NodeSet>
 ---@field position table<Node, integer> in running order, blocks included
 ---@field block table<Node, Node[]> the list that holds the node
+---@field package outline any[]? of the graph, until a rewrite changes it
 local Uses = {}
 Uses.__index = Uses
 
@@ -58,10 +59,25 @@ function Uses.new(nodes)
   return self
 end
 
+---@class Program
+---@field package uses Uses?
+
+---Those of the last pass, if the graph is still the same.
+---@param program Program
+---@return Uses
+function Uses.of(program)
+  local outline = graph.outline(program.nodes)
+  if not (program.uses and list.equal(outline, program.uses.outline or {})) then
+    program.uses = Uses.new(program.nodes)
+    program.uses.outline = outline
+  end
+  return program.uses
+end
+
 ---@param node Node
 function Uses:remove(node)
   self:mark(node, nil)
-  self.block[node] = nil
+  self.block[node], self.outline = nil, nil
 end
 
 ---@param old Node

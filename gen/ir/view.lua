@@ -1,5 +1,5 @@
 -- Views: a shape laid over a tensor by strides. Transposing, slicing and broadcasting only make new views.
--- Axes count from 1, positions along an axis from 0.
+-- A view never changes. Axes count from 1, positions along an axis from 0.
 local errors = require("errors")
 local list = require("ir.list")
 
@@ -9,6 +9,7 @@ local list = require("ir.list")
 ---@field shape integer[]
 ---@field strides integer[] in elements; 0 on every axis of size 1
 ---@field offset integer
+---@field private known_key string?
 local View = {}
 View.__index = View
 
@@ -20,9 +21,9 @@ local view = { class = View }
 ---@param offset integer
 ---@return View
 function view.new(tensor, shape, strides, offset)
-  local normal = {}
-  for axis, extent in ipairs(shape) do
-    normal[axis] = extent > 1 and strides[axis] or 0
+  local normal = { table.unpack(shape) } -- at its full size at once: growing a table is slow
+  for axis = 1, #shape do
+    normal[axis] = shape[axis] > 1 and strides[axis] or 0
   end
   local fields = { tensor = tensor, dtype = tensor.dtype, shape = shape, strides = normal, offset = offset }
   return setmetatable(fields, View)
@@ -33,7 +34,7 @@ end
 ---@param order integer[]? the axes from the outermost in memory to the innermost; row-major by default
 ---@return View
 function view.dense(tensor, shape, order)
-  local strides, stride = {}, 1
+  local strides, stride = { table.unpack(shape) }, 1
   for position = #shape, 1, -1 do
     local axis = order and order[position] or position
     strides[axis] = stride
@@ -101,14 +102,22 @@ end
 
 ---@return string equal for views that read the same elements in the same places
 function View:key()
-  local shape, strides = table.concat(self.shape, ","), table.concat(self.strides, ",")
-  return ("%d[%s:%s]%d"):format(self.tensor.id, shape, strides, self.offset)
+  if not self.known_key then
+    local shape, strides = table.concat(self.shape, ","), table.concat(self.strides, ",")
+    self.known_key = ("%d[%s:%s]%d"):format(self.tensor.id, shape, strides, self.offset)
+  end
+  return self.known_key
 end
 
 ---@param order integer[] for each new axis, the old one
 ---@return View
 function View:permute(order)
-  return view.new(self.tensor, list.pick(self.shape, order), list.pick(self.strides, order), self.offset)
+  local is_same = #order == #self.shape
+  for axis = 1, #order do
+    is_same = is_same and order[axis] == axis
+  end
+  return is_same and self
+    or view.new(self.tensor, list.pick(self.shape, order), list.pick(self.strides, order), self.offset)
 end
 
 ---@param from integer
@@ -183,6 +192,9 @@ end
 ---@param shape integer[]
 ---@return View
 function View:broadcast(shape)
+  if list.equal(shape, self.shape) then
+    return self
+  end
   local added = #shape - #self.shape
   local strides = list.repeated(0, #shape)
   for axis, extent in ipairs(self.shape) do
@@ -197,16 +209,22 @@ end
 ---Shrinks every axis along which the elements repeat to size 1.
 ---@return View
 function View:unbroadcast()
-  local shape = list.map(self.shape, function(extent, axis)
-    return self.strides[axis] == 0 and math.min(extent, 1) or extent
-  end)
-  return view.new(self.tensor, shape, self.strides, self.offset)
+  local shape = self.shape
+  for axis = 1, #shape do
+    if self.strides[axis] == 0 and shape[axis] > 1 then
+      shape = list.with(shape, axis, 1)
+    end
+  end
+  return shape == self.shape and self or view.new(self.tensor, shape, self.strides, self.offset)
 end
 
 ---The same elements in the same row-major order under another shape, if strides can express that.
 ---@param shape integer[]
 ---@return View?
 function View:try_reshape(shape)
+  if list.equal(shape, self.shape) and self:count() > 0 then
+    return self
+  end
   assert(list.product(shape) == self:count(), "a reshape keeps the element count")
   local strides = list.repeated(0, #shape)
   if self:count() == 0 then
@@ -232,17 +250,17 @@ end
 ---The axes from the outermost in memory to the innermost. Those that have no stride keep their places.
 ---@return integer[]
 function View:memory_order()
-  local order = list.range(1, #self.shape)
-  local places = list.filter(order, function(axis)
-    return self.strides[axis] ~= 0
-  end)
-  local sorted = list.slice(places)
-  table.sort(sorted, function(a, b)
-    local stride_a, stride_b = math.abs(self.strides[a]), math.abs(self.strides[b])
-    return stride_a > stride_b or (stride_a == stride_b and a < b)
-  end)
-  for index, place in ipairs(places) do
-    order[place] = sorted[index]
+  local order, strides = list.range(1, #self.shape), self.strides
+  for axis = 2, #order do -- an insertion sort, since most views are in order already
+    local place, stride = axis, math.abs(strides[axis])
+    for earlier = stride == 0 and 0 or axis - 1, 1, -1 do
+      local other = math.abs(strides[order[earlier]])
+      if other >= stride then
+        break
+      elseif other ~= 0 then
+        order[place], order[earlier], place = order[earlier], axis, earlier
+      end
+    end
   end
   return order
 end

@@ -1,5 +1,6 @@
 -- Convolutions and matrix products as one problem: for each batch, rows x depth times depth x columns, where
 -- a row's depth is gathered from a window that slides over some axes of the input.
+local E = require("ir.expr")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
 local list = require("ir.list")
@@ -41,11 +42,7 @@ local MOST_STAGED_ELEMENTS, FEWEST_ROWS = 1 << 18, 8
 ---@param count integer outputs
 ---@return integer the inputs that they cover, padding included
 function contraction.span(axis, count)
-  return graph.window_reach(
-    { strides = { axis.step }, kernel = { axis.kernel }, dilations = { axis.dilation }, pads = {} },
-    1,
-    count
-  )
+  return graph.reach(count, axis.step, axis.kernel, axis.dilation)
 end
 
 ---@param extent integer
@@ -150,6 +147,13 @@ function contraction.pixel_counters(node)
     { variable = "x", axes = { rank - 2 } },
     { variable = "column", axes = { rank } },
   }
+end
+
+---@param node Node
+---@param target Target
+---@return number
+function contraction.epilogue_cycles(node, target)
+  return node.output:count() / target.lanes * E.cost(node.epilogue) / 2
 end
 
 ---@param node Node a conv or a matmul

@@ -1,5 +1,7 @@
 -- Chooses among the kernels of a convolution.
+local contraction = require("kernels.contraction")
 local gemm = require("kernels.gemm")
+local gemm_tiling = require("kernels.gemm_tiling")
 local planar = require("kernels.planar")
 local winograd = require("kernels.winograd")
 
@@ -10,9 +12,9 @@ local winograd = require("kernels.winograd")
 return function(node, target, choice)
   if node.winograd then
     return winograd(node, target, choice)
+  elseif choice or node.output.shape[#node.output.shape] >= target.lanes then
+    return gemm(node, target, choice)
   end
-  local columns = node.output.shape[#node.output.shape]
-  local across_pixels = not choice and columns < target.lanes and planar(node, target)
-  local across_filters = gemm(node, target, choice)
-  return across_pixels and across_pixels.cycles < across_filters.cycles and across_pixels or across_filters
+  local best = gemm_tiling.ranked(contraction.of(node), target)[1]
+  return planar(node, target, best.cycles + contraction.epilogue_cycles(node, target)) or gemm(node, target)
 end

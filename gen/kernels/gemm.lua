@@ -232,8 +232,7 @@ return function(node, target, choice)
   kernel:expand("gemm", values)
   kernel.definitions = { template.expand("kernels/gemm_tile.c", values) }
   kernel.tasks, kernel.macs = units * values.slices, node.output:count() * problem.depth
-  kernel.cycles = tiling.cycles(problem, plan)
-    + node.output:count() / target.lanes * E.cost(node.epilogue) / 2
+  kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)
   kernel.blocks = {
     count = units,
     tasks = values.slices,

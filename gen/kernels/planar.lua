@@ -47,8 +47,9 @@ end
 
 ---@param node Node a conv
 ---@param target Target
----@return Kernel? unless the convolution does not suit it
-return function(node, target)
+---@param rival_cycles number
+---@return Kernel? unless the convolution does not suit it, or the rival is as fast
+return function(node, target, rival_cycles)
   local problem, rank = contraction.of(node), #node.output.shape
   local y, x, images = contraction.as_images(problem)
   local pieces = ceil_div(x.extent, MOST_BLOCK_WIDTH)
@@ -78,6 +79,9 @@ return function(node, target)
   kernel.cycles = 1.0 * problem.batches * images * y.extent * pieces * problem.depth * step_cycles
     + kernel.tasks * 1.0 * staged_size
     + node.output:count() * (1 + E.cost(node.epilogue) / 2 / target.lanes)
+  if kernel.cycles >= rival_cycles then
+    return nil
+  end
   kernel.method = ("%d pixels of every filter at a time, input staged as planes"):format(
     vectors * target.lanes
   )

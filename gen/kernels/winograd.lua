@@ -6,6 +6,7 @@ local Kernel = require("kernels.kernel")
 local c = require("emit.c")
 local contraction = require("kernels.contraction")
 local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
 local list = require("ir.list")
 local packing = require("kernels.packing")
 local template = require("emit.template")
@@ -21,22 +22,28 @@ local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
 
+---@type table<string, table<string, string[]>>
+local known_transforms = {}
+
 ---@param axis RowAxis
 ---@param outputs integer
 ---@return table what the templates need of one axis
 local function describe_axis(axis, outputs)
-  local size = outputs + axis.kernel - 1
-  return {
-    name = ("winograd_%d_%d"):format(outputs, axis.kernel),
+  local size, name = outputs + axis.kernel - 1, ("winograd_%d_%d"):format(outputs, axis.kernel)
+  known_transforms[name] = known_transforms[name]
+    or {
+      input = transforms.input(size),
+      weights = transforms.weights(size, axis.kernel),
+      output = transforms.output(size, outputs),
+    }
+  return graph.changed(known_transforms[name], {
+    name = name,
     axis = axis,
     outputs = outputs,
     taps = axis.kernel,
     size = size,
     tiles = Kernel.ceil_div(axis.extent, outputs),
-    input = transforms.input(size),
-    weights = transforms.weights(size, axis.kernel),
-    output = transforms.output(size, outputs),
-  }
+  })
 end
 
 ---Names the shared steps by everything that their text depends on.
@@ -198,7 +205,7 @@ return function(node, target, choice)
   }
   kernel.tasks, kernel.macs =
     problem.batches * plan.blocks * values.slices, node.output:count() * problem.depth
-  kernel.cycles = plan.cycles + node.output:count() / target.lanes * E.cost(node.epilogue) / 2
+  kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)
   local function first_line(tile)
     local row = tile // x.tiles
     return row // y.tiles * y.axis.extent + row % y.tiles * y.outputs

@@ -173,14 +173,12 @@ local function chained(chaining, nodes)
     end
     reversed[#reversed + 1] = #chain > 1 and loop_of(chain) or chain[1]
   end
-  return list.map(reversed, function(_, index)
-    return reversed[#reversed + 1 - index]
-  end)
+  return list.reversed(reversed)
 end
 
 ---@param program Program
 return function(program)
   program.rules[RULE.name] = RULE --[[@as Rule]]
   program.nodes =
-    chained({ program = program, uses = Uses.new(program.nodes), is_tail = true }, program.nodes)
+    chained({ program = program, uses = Uses.of(program), is_tail = true }, program.nodes)
 end

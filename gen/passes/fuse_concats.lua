@@ -126,7 +126,7 @@ return function(program)
     return
   end
   program.rules[RULE.name] = RULE --[[@as Rule]]
-  local uses, nodes = Uses.new(program.nodes), graph.flatten(program.nodes)
+  local uses, nodes = Uses.of(program), graph.flatten(program.nodes)
   local latest, original = list.slice(nodes), list.inverse(nodes)
   -- Backwards, so that a result has its own place before its pieces get theirs.
   for index = #nodes, 1, -1 do

@@ -85,9 +85,6 @@ local function fuse(nodes, program, uses)
   local done, index = {}, 1
   while nodes[index] do
     local node = nodes[index]
-    for _, field in ipairs(node.parallel and {} or graph.kinds[node.kind].blocks) do
-      node[field] = fuse(node[field], program, uses)
-    end
     done[#done + 1], index = node, index + 1
     local members = squeezes(node) and excitation(nodes, index, program, uses)
     if members then
@@ -105,5 +102,8 @@ end
 ---@param program Program
 return function(program)
   program.rules[RULE.name] = RULE --[[@as Rule]]
-  program.nodes = fuse(program.nodes, program, Uses.new(program.nodes))
+  local uses = Uses.of(program)
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes, owner)
+    return owner and owner.parallel and nodes or fuse(nodes, program, uses)
+  end)
 end

@@ -79,9 +79,6 @@ end
 local function fuse(nodes, uses)
   local done = {}
   for _, node in ipairs(nodes) do
-    for _, field in ipairs(graph.kinds[node.kind].blocks) do
-      node[field] = fuse(node[field], uses)
-    end
     local pieces, replacements = split(node, uses)
     for index, piece in ipairs(pieces or {}) do
       uses:replace(piece, replacements[index])
@@ -100,5 +97,8 @@ end
 
 ---@param program Program
 return function(program)
-  program.nodes = fuse(program.nodes, Uses.new(program.nodes))
+  local uses = Uses.of(program)
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes)
+    return fuse(nodes, uses)
+  end)
 end

@@ -173,9 +173,6 @@ local function fuse(nodes, program, uses)
   local done, index = {}, 1
   while nodes[index] do
     local node, growth, before = nodes[index], nil, 0
-    for _, field in ipairs(graph.kinds[node.kind].blocks) do
-      node[field] = fuse(node[field], program, uses)
-    end
     for _, takes_products in ipairs(reduces_rows(node) and { true, false } or {}) do
       if not growth then
         growth, before = grow(done, nodes, index, takes_products, program.fusion)
@@ -198,5 +195,8 @@ end
 ---@param program Program
 return function(program)
   program.rules[RULE.name] = RULE --[[@as Rule]]
-  program.nodes = fuse(program.nodes, program, Uses.new(program.nodes))
+  local uses = Uses.of(program)
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes)
+    return fuse(nodes, program, uses)
+  end)
 end

@@ -43,6 +43,24 @@ local function is_final(node, uses)
   return count <= root.size
 end
 
+---@param source SourceNode
+---@param program Program
+---@param survey FusionSurvey
+---@return table<SourceNode, integer> how many of its inputs come from each node
+local function slots_of(source, program, survey)
+  if not survey.slots[source] then
+    local slots = {}
+    for _, value in pairs(program.plans[source].facts.inputs) do
+      local maker = survey.makers[value]
+      if maker then
+        slots[maker] = (slots[maker] or 0) + 1
+      end
+    end
+    survey.slots[source] = slots
+  end
+  return survey.slots[source]
+end
+
 ---@param writer Node
 ---@param program Program
 ---@param survey FusionSurvey
@@ -55,10 +73,7 @@ function FusionLimits:count_edges(writer, program, survey)
     -- A copy to one of the graph's outputs has no source.
     local unit = self.unit_of[source] or reader
     if not seen[unit] then
-      local slots = 0
-      for _, value in pairs(unit == source and program.plans[source].facts.inputs or {}) do
-        slots = slots + (survey.makers[value] == maker and 1 or 0)
-      end
+      local slots = unit == source and slots_of(source, program, survey)[maker] or 0
       -- Two outputs of one node are two tensors, with an edge each.
       edges, seen[unit] = edges + (slots > 1 and #maker.outputs == 1 and slots or 1), true
       leaves_unit = leaves_unit or unit ~= self.unit_of[maker]
@@ -86,12 +101,13 @@ function FusionLimits.new(program, survey)
   for _, source in ipairs(program.source_nodes) do
     self.unit_of[source] = survey.labels[program.plans[source].facts] or source
   end
+  local is_judged = {}
   for _, node in ipairs(survey.nodes) do
     local written, source = node.output.tensor, node.origin
     if source and (node.kind == "reduce" or node.kind == "scan") then
       self.reduces[self.unit_of[source]] = true
-    elseif source and is_concat(source) and node.kind == "map" and not self.is_concat_result[written] then
-      self.is_concat_result[written] = is_final(node, survey.uses) or nil
+    elseif source and is_concat(source) and node.kind == "map" and not is_judged[written] then
+      is_judged[written], self.is_concat_result[written] = true, is_final(node, survey.uses) or nil
     end
     if source and not self.edges[written] then
       local edges = self:count_edges(node, program, survey)

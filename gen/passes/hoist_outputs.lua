@@ -5,7 +5,7 @@ local list = require("ir.list")
 
 ---@param program Program
 return function(program)
-  local uses, followers, is_hoisted = Uses.new(program.nodes), {}, {}
+  local uses, followers, is_hoisted = Uses.of(program), {}, {}
   for _, node in ipairs(program.nodes) do
     local is_copy = node.kind == "map" and #node.sources == 0 and node.expr.op == "load"
     local producer = is_copy

@@ -46,9 +46,6 @@ local function conform(b, nodes)
   return b:block(function()
     for _, node in ipairs(nodes) do
       b.source = node.sources[1]
-      for _, field in ipairs(graph.kinds[node.kind].blocks) do
-        node[field] = conform(b, node[field])
-      end
       if node.kind == "window" or node.winograd then
         local owner = tensor.root(node.input.tensor)
         copies[owner] = copies[owner] or {}
@@ -68,5 +65,8 @@ end
 
 ---@param program Program
 return function(program)
-  program.nodes = conform(Builder.new(), program.nodes)
+  local b = Builder.new()
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes)
+    return conform(b, nodes)
+  end)
 end

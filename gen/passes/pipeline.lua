@@ -3,6 +3,7 @@ local ConstantPool = require("gears.constant_pool")
 local common_panels = require("gears.common_panels")
 local errors = require("errors")
 local gears = require("gears")
+local graph = require("ir.graph")
 local list = require("ir.list")
 local lower = require("passes.lower")
 local printer = require("ir.printer")
@@ -70,12 +71,17 @@ local KERNELS = assert(list.index_of(PASSES, "choose_kernels"))
 ---@param first integer
 ---@param last integer
 local function run_passes(program, first, last)
+  local verified = {}
   for index = first, last do
     local name = PASSES[index]
     if name ~= "lower" then
       require("passes." .. name)(program)
     end
-    verify(program, name)
+    local outline = graph.outline(program.nodes)
+    if not list.equal(outline, verified) then
+      verify(program, name)
+      verified = outline
+    end
     if program.settings.dump_after == name and not list.index_of(list.slice(PASSES, index + 1), name) then
       io.stderr:write(printer.nodes(program.nodes))
     end

@@ -13,6 +13,7 @@ local patterns = require("precision.patterns")
 ---@field labels table<NodeFacts, PatternLabel>
 ---@field is_lowered table<SourceNode, true> it has core nodes, which a Reshape or a Slice seldom has
 ---@field makers table<ValueFacts, SourceNode> the node that fills the tensor of which a value is a view
+---@field slots table<SourceNode, table<SourceNode, integer>> filled as they are needed
 
 ---@param program Program
 return function(program)
@@ -24,10 +25,11 @@ return function(program)
     nodes = list.filter(graph.flatten(program.nodes), function(node)
       return node.output
     end),
-    uses = Uses.new(program.nodes),
+    uses = Uses.of(program),
     labels = patterns.label_all(facts_list),
     is_lowered = {},
     makers = {},
+    slots = {},
   }
   for _, node in ipairs(survey.nodes) do
     for _, source in ipairs(node.sources) do

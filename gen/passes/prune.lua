@@ -27,7 +27,7 @@ end
 return function(program)
   -- A loop's variables are read before they are written, so one sweep from the end may not find everything.
   repeat
-    local uses, removed = Uses.new(program.nodes), false
+    local uses, removed = Uses.of(program), false
     program.nodes = graph.rebuild_backwards(program.nodes, function(node)
       if is_needed(node, uses) then
         return node

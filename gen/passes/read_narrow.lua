@@ -24,7 +24,7 @@ end
 
 ---@param program Program
 return function(program)
-  local uses, narrow = Uses.new(program.nodes), {}
+  local uses, narrow = Uses.of(program), {}
   for _, node in ipairs(graph.flatten(program.nodes)) do
     local source = widened_by(node, uses)
     if source then

@@ -114,23 +114,14 @@ local function split(layer, role, program, uses)
   return { first, second }
 end
 
----@param nodes Node[]
----@param role Role
----@param program Program
----@param uses Uses
----@return Node[]
-local function split_all(nodes, role, program, uses)
-  local done = {}
-  for _, node in ipairs(nodes) do
-    for _, field in ipairs(graph.kinds[node.kind].blocks) do
-      node[field] = split_all(node[field], node.parallel and "private" or role, program, uses)
-    end
-    list.extend(done, node.input and node.epilogue and split(node, role, program, uses) or { node })
-  end
-  return done
-end
-
 ---@param program Program
 return function(program)
-  program.nodes = split_all(program.nodes, "temporary", program, Uses.new(program.nodes))
+  local uses = Uses.of(program)
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes, owner)
+    local done, role = {}, owner and owner.parallel and "private" or "temporary"
+    for _, node in ipairs(nodes) do
+      list.extend(done, node.input and node.epilogue and split(node, role, program, uses) or { node })
+    end
+    return done
+  end)
 end
