@@ -1,38 +1,55 @@
--- The most that ingot accepts of a model, well above what real ones need. docs/limits.md lists them.
+-- The most that ingot accepts of a model, well above what real ones need. The table in docs/limits.md is made
+-- from the comments here.
 
 return {
-  -- Of an .onnx file, without its external data. Protocol Buffers sets this one.
+  -- An `.onnx` file, without its external data. Protocol Buffers sets this one
   file_bytes = (1 << 31) - 1,
-  -- The parser's memory is at most this many times the file's size, plus `parser_extra_bytes`.
+  -- The parser's memory, as a multiple of the file's size
   parser_growth = 10,
+  -- The parser's memory on top of that
   parser_extra_bytes = 1 << 28,
-  -- With those of subgraphs, and with functions inlined.
+  -- Nodes, with those of subgraphs, function calls and inlined functions
   nodes = 500000,
-  -- Those nodes' inputs, outputs and attributes, and the graphs' own inputs, outputs and constants.
+  -- Inputs, outputs and attributes of those nodes, and the graphs' own inputs, outputs and constants
   connections = 5000000,
-  -- Subgraphs and function calls inside one another.
+  -- Subgraphs and function calls, or a description's blocks, inside one another
   nesting = 32,
-  -- Of a Loop that is compiled turn by turn, because its shapes change.
+  -- A Loop that is compiled turn by turn, because its shapes change. Each turn counts towards `nodes`
   unrolled_turns = 128,
+  -- Nodes that such loops inside one another add, after each node's first 384 copies
+  nested_unrolling = 2048,
+  -- Axes of a tensor
   rank = 16,
-  -- The choices of a --dynamic_* flag, and the greatest size in one.
+  -- The choices of a `--dynamic_*` flag
   gears = 100,
+  -- A size in one of those
   gear_size = (1 << 31) - 1,
+  -- One tensor
   tensor_bytes = 1 << 36,
-  -- Of all sparse tensors together, once they are dense.
-  sparse_bytes = 1 << 31,
-  -- Of one folded constant.
+  -- All sparse tensors once they are dense, as a multiple of their values' bytes
+  sparse_growth = 1024,
+  -- Their bytes on top of that
+  sparse_bytes = 1 << 27,
+  -- Elements of one constant that the model computes, and of all seeded weights together
   fold_elements = 1 << 30,
-  -- Element operations of all the constant folding in a build.
+  -- Element operations of all the constant folding in a build
   fold_work = 1 << 34,
-  -- Of a JSON description, and of a safetensors file's header.
+  -- Those that are done at build time, for each byte that the model stores; see [Folding](#folding)
+  fold_growth = 256,
+  -- Those on top of that
+  fold_budget = 1 << 24,
+  -- A description, a file of settings, and the header of a safetensors file
   description_bytes = 1 << 24,
-  -- Of a description's graph, with each use of a block and each turn of a repetition.
-  written_nodes = 100000,
-  -- Bytes of the values and names that writing those out makes.
+  -- JSON's brackets inside one another. cJSON sets this one
+  json_nesting = 1000,
+  -- Nodes of a written-out graph, with each use of a block and each turn of a repetition
+  written_nodes = 50000,
+  -- Bytes of the values and names that writing those out makes
   expansion_work = 1 << 25,
+  -- One expression in braces
   expression_bytes = 256,
-  -- gen/host/process.c has room for as many.
-  jobs = 256,
+  -- `-j`
+  jobs = 256, -- gen/host/process.c has room for as many
+  -- `--max_threads`
   threads = 1024,
 }

@@ -53,13 +53,17 @@ end
 
 ---Maps a file that the user named. The caller puts its name in front of an error.
 ---@param path string
+---@param check_size fun(size: integer)? may refuse it first, because even a mapping takes address space
 ---@return Buffer
-function paths.map_input(path)
+function paths.map_input(path, check_size)
   local status, reason = files.status(path)
   if status and status.kind == "folder" then
     errors.input("this is a folder; name the file inside it")
   elseif status and status.kind ~= "file" then
     errors.input("this is a pipe or a device; save its contents to a file and name that")
+  end
+  if status and check_size then
+    check_size(status.size)
   end
   local contents
   if status then

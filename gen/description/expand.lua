@@ -24,6 +24,7 @@ local wording = require("wording")
 ---@field active string[] the blocks that are being written out
 ---@field exposed {label: string, wire: Wire}[] the "outputs" of the graph's own nodes
 ---@field turns integer
+---@field turns_inside table<table|false, number> the fewest of each block
 local Expander = {}
 Expander.__index = Expander
 
@@ -136,15 +137,19 @@ end
 ---@return Wire[] outputs
 function Expander:call(node, caller, name, inputs)
   local block = assert(node.block)
-  local quoted = errors.quote(block.name)
   if list.index_of(self.active, block.name) then
     local chain = wording.names(list.slice(self.active, list.index_of(self.active, block.name)))
-    caller:fail(node.line, 'the block %s uses itself, through %s; use "repeat" instead', quoted, chain)
+    caller:fail(
+      node.line,
+      'the block %s uses itself, through %s; use "repeat" instead',
+      errors.quote(block.name),
+      chain
+    )
   elseif #self.active >= limits.nesting then
     caller:fail(node.line, "blocks are nested deeper than the limit of %d; flatten some", limits.nesting)
   elseif #inputs ~= #block.inputs and (node.inputs or #block.inputs > 0) then
     local wrong = 'the block %s takes the inputs %s, but gets %d; correct "inputs"'
-    caller:fail(node.line, wrong, quoted, wording.names(block.inputs), #inputs)
+    caller:fail(node.line, wrong, errors.quote(block.name), wording.names(block.inputs), #inputs)
   end
   local scope = enter(node, caller, name)
   for i, label in ipairs(block.inputs) do
@@ -195,6 +200,26 @@ local function truth(value)
   return expression.expect(value, "boolean")
 end
 
+---Blocks that use each other can make a small file into a graph of any size. This sees most of that coming.
+---@param node WrittenNode
+---@param depth integer
+---@return number turns the fewest that one turn of the node takes, with those inside its block
+function Expander:least_turns(node, depth)
+  local block = not node.members["if"] and node.block
+  if block and not self.turns_inside[block] and depth < limits.nesting then
+    self.turns_inside[block] = 0 -- if it uses itself, `call` says so
+    local total = 0.0
+    for _, inner in ipairs(block.nodes) do
+      local count = inner.members["repeat"] or { kind = "number", value = 1 }
+      if count.kind == "number" and count.value >= 1 then
+        total = total + count.value * self:least_turns(inner, depth + 1)
+      end
+    end
+    self.turns_inside[block] = total
+  end
+  return 1.0 + (self.turns_inside[block] or 0)
+end
+
 ---@param nodes WrittenNode[]
 ---@param scope BlockScope
 ---@param previous Wire?
@@ -203,7 +228,7 @@ function Expander:nodes(nodes, scope, previous)
   for _, node in ipairs(nodes) do
     local members = node.members
     local count = members["repeat"] and scope:read(members["repeat"], literals.size) or 1
-    if count > limits.written_nodes - self.turns then
+    if count * self:least_turns(node, #self.active) > limits.written_nodes - self.turns then
       local large = "written out, the graph is over the limit of %d nodes and blocks; repeat less"
       scope:fail(node.line, large, limits.written_nodes)
     end
@@ -248,6 +273,7 @@ return function(file, written)
     active = {},
     exposed = {},
     turns = 0,
+    turns_inside = {},
   }, Expander)
   for i, input in ipairs(written.inputs) do
     local name, shape = input.name.value, scope:read(input.shape, literals.open_shape)

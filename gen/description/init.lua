@@ -5,7 +5,6 @@ local fields = require("description.fields")
 local gates = require("description.gates")
 local host = require("host")
 local json_file = require("config.readers.json_file")
-local limits = require("limits")
 local list = require("ir.list")
 local paths = require("paths")
 local user_file = require("config.readers.user_file")
@@ -131,11 +130,7 @@ end
 ---@param path string
 ---@return Description
 function description.read(path)
-  local contents = errors.within(errors.plain(path), paths.map_input, path)
-  if contents:size() > limits.description_bytes then
-    local large = "%s: the file is over the limit of %s for a description; keep weights in a safetensors file"
-    errors.input(large, errors.plain(path), wording.bytes(limits.description_bytes))
-  end
+  local contents = user_file.map(path, "keep weights in a safetensors file")
   local file = user_file.new(path, contents:bytes())
   local root = json_file.parse(file)
   check_format(file, root)

@@ -147,6 +147,10 @@ end
 ---@param value JsonValue
 ---@return string
 function Scope:text(value)
+  if value.kind == "string" and not value.value:find("[{}]") then -- the next value checks the work
+    self.expansion.work = self.expansion.work + VALUE_WORK + 2 * #value.value
+    return value.value
+  end
   return self:read(value, as_text)
 end
 

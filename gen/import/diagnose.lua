@@ -35,6 +35,13 @@ function diagnose.head(contents)
   return contents:bytes(0, math.min(contents:size(), HEAD_BYTES))
 end
 
+---@param path string of a file that is too large to map
+---@return string head
+function diagnose.head_of_file(path)
+  local file <close> = io.open(path, "rb")
+  return file and file:read(HEAD_BYTES) or ""
+end
+
 ---@param head string
 ---@return string? message if the file is of some other known kind
 function diagnose.other_format(head)

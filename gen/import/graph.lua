@@ -2,7 +2,7 @@
 -- The nodes are still in the file's order.
 
 local errors = require("errors")
-local limits = require("limits")
+local growth = require("import.growth")
 local names = require("import.names")
 local scopes = require("import.scopes")
 local values = require("import.values")
@@ -18,7 +18,6 @@ local NONE = {}
 ---@field tensor_names NamePool
 ---@field converted table<table, SourceAttribute|SourceTensor> by message, so that calls share weights
 ---@field calls table<string, string[]> the outputs of each inlined call
----@field least_nodes table<table, integer> by function: how many nodes a call of it adds, at least
 ---@field nodes integer so far
 ---@field connections integer so far
 local GraphReader = {}
@@ -77,42 +76,10 @@ function GraphReader:name_locals(body, scope)
   end)
 end
 
----@param amount integer
----@param limit integer
----@param things string
-local function check_limit(amount, limit, things)
-  if amount > limit then
-    errors.input("with its functions inlined, the model is over the limit of %d %s; split it", limit, things)
-  end
-end
-
----@param nodes integer
----@param ... table? lists of connections
-function GraphReader:count(nodes, ...)
-  self.nodes = self.nodes + nodes
-  for i = 1, select("#", ...) do
-    self.connections = self.connections + #(select(i, ...) or NONE)
-  end
-  check_limit(self.nodes, limits.nodes, "nodes")
-  check_limit(self.connections, limits.connections, "inputs, outputs and attributes of nodes")
-end
-
----Functions that call each other can make a small file into a graph of any size. This sees it coming.
----@param definition table a Function of onnx.proto
----@param depth integer
----@return integer nodes that a call adds, without those of subgraphs
-function GraphReader:foresee_nodes(definition, depth)
-  if not self.least_nodes[definition] and depth <= limits.nesting then
-    local total = 0
-    self.least_nodes[definition] = 0 -- if it calls itself, the limit on nesting says so
-    for _, node in ipairs(definition.nodes or NONE) do
-      local callee = self.functions[function_key(node.domain, node.op, node.overload)]
-      total = total + 1 + (callee and self:foresee_nodes(callee, depth + 1) or 0)
-      check_limit(total, limits.nodes, "nodes")
-    end
-    self.least_nodes[definition] = total
-  end
-  return self.least_nodes[definition] or 0
+---@param message table a Node of onnx.proto
+---@return table? definition the Function that it calls
+function GraphReader:callee(message)
+  return self.functions[function_key(message.domain, message.op, message.overload)]
 end
 
 ---@param message table a Node of onnx.proto
@@ -169,8 +136,7 @@ end
 ---@param nodes SourceNode[] takes the function's body
 function GraphReader:inline(call, attributes, definition, caller, nodes)
   local inputs, outputs = definition.inputs or NONE, definition.outputs or NONE
-  check_limit(self.nodes + self:foresee_nodes(definition, caller.depth), limits.nodes, "nodes")
-  self:count(0, inputs, outputs, definition.defaults)
+  growth.count(self, 0, inputs, outputs, definition.defaults)
   if #call.inputs > #inputs or #call.outputs > #outputs then
     local mismatch = "node %s has more inputs or outputs than its function %s; export the model again"
     errors.input(mismatch, errors.quote(call.name), errors.quote(call.op))
@@ -214,7 +180,7 @@ end
 ---@param scope Scope
 ---@param nodes SourceNode[] takes the node, or the nodes of the function that it calls
 function GraphReader:read_node(message, scope, nodes)
-  self:count(1, message.inputs, message.outputs, message.attributes)
+  growth.count(self, 1, message.inputs, message.outputs, message.attributes)
   local domain = scopes.domain(message.domain)
   ---@type SourceNode
   local node = {
@@ -227,7 +193,7 @@ function GraphReader:read_node(message, scope, nodes)
     outputs = resolve_all(message.outputs, scope),
     attributes = {},
   }
-  local definition = self.functions[function_key(domain, node.op, message.overload)]
+  local definition = self:callee(message)
   if definition then
     return self:inline(node, message.attributes or NONE, definition, scope, nodes)
   elseif node.op == "" then
@@ -277,7 +243,7 @@ end
 ---@return SourceGraph
 ---@return SourceValue[] defaulted the inputs that an initializer makes constant
 function GraphReader:read_graph(message, scope)
-  self:count(0, message.inputs, message.outputs, message.initializers, message.sparse_initializers)
+  growth.count(self, 0, message.inputs, message.outputs, message.initializers, message.sparse_initializers)
   if scope.call then
     self:name_locals(message, scope)
   end
@@ -309,7 +275,6 @@ function graph.read(model, tensors)
     tensor_names = names.pool(),
     converted = {},
     calls = {},
-    least_nodes = {},
     nodes = 0,
     connections = 0,
   }, GraphReader)
@@ -322,6 +287,11 @@ function graph.read(model, tensors)
       )
     end
     reader.functions[key] = definition
+  end
+  if model.functions then
+    growth.foresee(model.graph, function(message)
+      return reader:callee(message)
+    end)
   end
   reader:reserve_names(model.graph)
   local source, defaulted = reader:read_graph(model.graph, scopes.of_model(model))

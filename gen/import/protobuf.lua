@@ -57,12 +57,14 @@ end
 ---@param path string
 ---@return {contents: Buffer, size: integer, head: string, sha256: string}
 local function open(path)
-  local contents = paths.map_input(path)
+  local contents = paths.map_input(path, function(size)
+    if size > limits.file_bytes then
+      local too_large =
+        "the file is larger than the 2 GiB that ONNX allows; save the weights as external data"
+      errors.input("%s", diagnose.other_format(diagnose.head_of_file(path)) or too_large)
+    end
+  end)
   local size, head = contents:size(), diagnose.head(contents)
-  if size > limits.file_bytes then
-    local too_large = "the file is larger than the 2 GiB that ONNX allows; save the weights as external data"
-    errors.input("%s", diagnose.other_format(head) or too_large)
-  end
   return { contents = contents, size = size, head = head, sha256 = host.sha256(contents) }
 end
 

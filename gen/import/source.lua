@@ -5,6 +5,7 @@
 ---@field dtype string a key of ir.dtypes, or ONNX's lower-case name for a type that ingot lacks
 ---@field shape integer[]
 ---@field data Buffer? dense, row-major, little-endian; absent for a type that ingot lacks
+---@field sparse_bytes integer? of its values in the file, if it was sparse there
 
 ---@class SourceAttribute
 ---@field type "int"|"float"|"string"|"tensor"|"graph"|"ints"|"floats"|"strings"|"other"

@@ -74,14 +74,14 @@ end
 
 ---@class TensorReader
 ---@field private external ExternalData
----@field private sparse_bytes integer
+---@field private dense_room integer the bytes left for sparse tensors, once they are dense
 local TensorReader = {}
 TensorReader.__index = TensorReader
 
 ---@param external ExternalData
 ---@return TensorReader
 function tensors.reader(external)
-  return setmetatable({ external = external, sparse_bytes = 0 }, TensorReader)
+  return setmetatable({ external = external, dense_room = limits.sparse_bytes }, TensorReader)
 end
 
 ---@param message table a Tensor of onnx.proto
@@ -111,10 +111,11 @@ function TensorReader:sparse(message)
   if not values.data then
     return { dtype = values.dtype, shape = shape }
   end
-  self.sparse_bytes = self.sparse_bytes + bytes
-  if self.sparse_bytes > limits.sparse_bytes then
-    local most = wording.bytes(limits.sparse_bytes)
-    errors.input("sparse tensors grow past the limit of %s when made dense; store them as dense ones", most)
+  self.dense_room = self.dense_room + limits.sparse_growth * values.data:size() - bytes
+  if self.dense_room < 0 then
+    local large = "sparse tensors grow past the limit of %s plus %d times their values when made dense; "
+      .. "store them as dense ones"
+    errors.input(large, wording.bytes(limits.sparse_bytes), limits.sparse_growth)
   end
   local data, width = host.buffer(bytes), dtypes[values.dtype].bytes
   if values.data:size() > 0 then
@@ -125,7 +126,7 @@ function TensorReader:sparse(message)
       errors.input("its sparse indices do not fit its values and its shape; export the model again")
     end
   end
-  return { dtype = values.dtype, shape = shape, data = data }
+  return { dtype = values.dtype, shape = shape, data = data, sparse_bytes = values.data:size() }
 end
 
 return tensors

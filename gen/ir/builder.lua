@@ -21,17 +21,21 @@ local view = require("ir.view")
 ---@field rule string? the rewrite that its lowering applies
 ---@field settings Settings?
 ---@field fold_work number
+---@field fold_budget number of that work; past it, large constants are left to kernels
 ---@field cuts Cut[] where a shape has come to depend on the data
 local Builder = {}
 Builder.__index = Builder
 
 -- Longer reductions go in two stages, which bounds their rounding error and lets threads share them.
 local LONGEST_REDUCTION, CHUNK = 1 << 16, 1 << 13
+-- Folding this much costs about as much as lowering a node, and covers the arithmetic on shapes.
+local SMALL_FOLD = 1 << 12
 
 ---@param settings Settings? for lowering a model
 ---@return Builder
 function Builder.new(settings)
-  return setmetatable({ nodes = {}, fold_work = 0, cuts = {}, settings = settings }, Builder)
+  local fields = { nodes = {}, fold_work = 0, fold_budget = math.huge, cuts = {}, settings = settings }
+  return setmetatable(fields, Builder)
 end
 
 ---@return string
@@ -96,6 +100,30 @@ local function folding_work(nodes)
   return total
 end
 
+---@param result View
+---@param work number
+---@return boolean whether there is time to fold it
+function Builder:affords_folding(result, work)
+  local total = self.fold_work + work
+  if result.tensor.size > limits.fold_elements or total > limits.fold_work then
+    errors.input(
+      "folding a constant of shape %s passes the limit of %d elements, or of %d operations in all; "
+        .. "store it in the model or make it an input",
+      list.show(result.shape),
+      limits.fold_elements,
+      limits.fold_work
+    )
+  elseif work > SMALL_FOLD and total > self.fold_budget then
+    errors.notice(
+      "the model computes constants far larger than those that it stores, so some are computed at run time; "
+        .. "store in the model any that are slow or that a shape depends on"
+    )
+    return false
+  end
+  self.fold_work = total
+  return true
+end
+
 ---Adds the nodes that fill a new tensor, or runs them now and makes it a constant.
 ---@param result View
 ---@param nodes table[]
@@ -105,21 +133,11 @@ function Builder:commit(result, nodes)
     return node.output:count() > 0
   end)
   local work, owner = folding_work(nodes), result.tensor
-  if not work then
+  if not (work and self:affords_folding(result, work)) then
     for _, node in ipairs(nodes) do
       self:append(node)
     end
     return result
-  end
-  self.fold_work = self.fold_work + work
-  if owner.size > limits.fold_elements or self.fold_work > limits.fold_work then
-    errors.input(
-      "folding a constant of shape %s passes the limit of %d elements, or of %d operations in all; "
-        .. "store it in the model or make it an input",
-      list.show(result.shape),
-      limits.fold_elements,
-      limits.fold_work
-    )
   end
   owner.role, owner.data = "constant", host.buffer(tensor.bytes(owner))
   for _, node in ipairs(nodes) do

@@ -9,6 +9,7 @@ local limits = require("limits")
 local list = require("ir.list")
 local registry = require("ops.registry")
 local rules = require("ops.partitioning")
+local stored_bytes = require("ops.stored_bytes")
 local up_blocks = require("ops.up_blocks")
 require("ops.families")
 
@@ -21,15 +22,20 @@ require("ops.families")
 ---@field unsupported table<string, { nodes: string[], reason: string }> by operator
 ---@field typing Typing
 ---@field count integer
+---@field repeats table<SourceNode, integer> how often each has been lowered
+---@field excess integer of those, the ones that a single unrolled loop does not explain
 local Lowering = {}
 Lowering.__index = Lowering
 
 local MOST_NODES_SHOWN = 20
+-- A turn may be lowered more than once, in search of a form that works.
+local REPEATS_IN_ONE_LOOP = 3 * limits.unrolled_turns
 
 ---@param typing Typing
 ---@return Lowering
 function Lowering.new(typing)
   local fields = { builder = typing.builder, typing = typing, failures = {}, unsupported = {}, count = 0 }
+  fields.repeats, fields.excess = {}, 0
   return setmetatable(fields, Lowering)
 end
 
@@ -115,12 +121,24 @@ function Lowering:apply(node, operator, given, scope)
       end
       views[index] =
         extents.like(self.typing:output(node, operator, inputs, index, results[index]), results[index])
-      registry.check_rank(views[index])
+      registry.check_result(views[index])
     end
   end
   elements.follow(builder, node, inputs, views, rules.ordinary(builder, operator, call))
   builder.obstacle, builder.rule = nil, nil
   return views
+end
+
+---@param node SourceNode
+function Lowering:count_node(node)
+  self.count, self.repeats[node] = self.count + 1, (self.repeats[node] or 0) + 1
+  self.excess = self.excess + (self.repeats[node] > REPEATS_IN_ONE_LOOP and 1 or 0)
+  local above = "with its %s unrolled, the model is above the limit of %d nodes; shorten the loops"
+  if self.count > limits.nodes then
+    errors.input(above, "loops", limits.nodes)
+  elseif self.excess > limits.nested_unrolling then
+    errors.input(above, "nested loops", limits.nested_unrolling)
+  end
 end
 
 ---@param node SourceNode
@@ -139,13 +157,7 @@ function Lowering:node(node, scope)
   if not operator then
     return
   end
-  self.count = self.count + 1
-  if self.count > limits.nodes then
-    errors.input(
-      "with its loops unrolled, the model is above the limit of %d nodes; shorten the loops",
-      limits.nodes
-    )
-  end
+  self:count_node(node)
   self.builder.source, node.position = node, node.position or self.count
   local outputs = self.typing:note(node, given, self:apply(node, operator, given, scope), scope)
   for index, name in ipairs(node.outputs) do
@@ -166,15 +178,19 @@ end
 ---@return (Known|false)[]
 function Lowering:graph(source, inputs, scope, outer)
   local go_on = not outer
+  if not outer then
+    self.builder.fold_budget = limits.fold_budget + limits.fold_growth * stored_bytes(source)
+  end
   -- Constants become views when they are first read, so one of a type that ingot lacks matters only then.
   setmetatable(scope, {
     __index = function(cache, name)
       local constant = source.constants[name]
       if not constant then
-        if outer and outer[name] == false then
+        local known = outer and outer[name]
+        if known == false then
           errors.input("it needs %s, which has a problem above", errors.quote(name))
         end
-        return outer and outer[name]
+        return known
       end
       cache[name] = Typing.known(name, common.constant(name, constant), scope)
       return cache[name]

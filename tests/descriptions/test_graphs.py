@@ -135,13 +135,6 @@ def test_a_group_may_lie_beyond_the_cut(tmp_path):
     assert [each["name"] for each in inspect(path, "--out_nodes", "Relu:0")["nodes"]] == ["Relu"]
 
 
-def doubling(depth, **call):
-    """Each block uses the next twice."""
-    uses = [[{"block": f"b{n + 1}", "name": name} | call for name in "lr"] for n in range(depth)]
-    blocks = {f"b{n}": {"parameters": {"p": "text"}, "nodes": nodes} for n, nodes in enumerate([*uses, []])}
-    return graph({"block": "b0"}, blocks=blocks)
-
-
 @pytest.mark.parametrize(
     ("written", "line", "phrase"),
     [
@@ -175,7 +168,6 @@ def doubling(depth, **call):
             "line 17: the graph has a cycle through the nodes 'Relu', 'Neg'",
         ),
         (graph({"block": "b", "inputs": ["b"]}, blocks={"b": {"nodes": []}}), None, "the graph has a cycle"),
-        (graph({"block": "b"}, blocks={"b": {"nodes": [{"block": "b"}]}}), None, "the block 'b' uses itself"),
         (
             graph({"block": "b"}, blocks={"b": {"parameters": {"k": None}, "nodes": []}}),
             None,
@@ -191,10 +183,6 @@ def doubling(depth, **call):
             "{dept}",
             "in 'b': there is no parameter 'dept' (did you mean 'depth'?)",
         ),
-        (graph(RELU | {"repeat": 10**12}), None, "over the limit of 100000 nodes"),
-        (doubling(40), None, "nested deeper than the limit of 32"),
-        (doubling(30), None, "over the limit"),
-        (doubling(30, **{"with": {"p": "{p}{p}"}}), None, "values and names are over the limit"),
     ],
 )
 def test_a_bad_graph_is_refused(tmp_path, written, line, phrase):

@@ -1,9 +1,10 @@
 """The manual's reference tables. Each of TABLES fills the place that a page marks with its name."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from docs.declarations import declared
+from docs.declarations import ROOT, declared
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -101,6 +102,18 @@ def operators() -> str:
     return "\n".join([*sections, "## Refused\n", table(("Operators", "Why each is refused"), rows)])
 
 
+def limits() -> str:
+    def shown(value: int) -> str:
+        if value > 1 << 20 and 1 in (value.bit_count(), (value + 1).bit_count()):
+            return f"2^{value.bit_length()} - 1" if value % 2 else f"2^{value.bit_length() - 1}"
+        return str(value)
+
+    meanings = re.findall(r"(?m)^  (?:-- (.*)\n  )?(\w+) = ", (ROOT / "gen" / "limits.lua").read_text())
+    assert all(meaning for meaning, _ in meanings), "each limit needs a comment of one line"
+    rows = [(f"`{name}`", shown(declared()["limits"][name]), meaning) for meaning, name in meanings]
+    return table(("Limit", "Value", "Of what"), rows)
+
+
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (flags, autofuse_controls, knobs, precision_lists, operators)
+    make.__name__: make for make in (flags, autofuse_controls, knobs, precision_lists, operators, limits)
 }

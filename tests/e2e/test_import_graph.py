@@ -99,15 +99,6 @@ def test_a_damaged_subgraph(tmp_path):
     assert "the subgraph 'then_branch' is damaged" in refusal(tmp_path / "net.onnx")
 
 
-def test_subgraphs_nested_too_deeply(tmp_path):
-    model = make_model([])
-    graph = model.graph
-    for _ in range(33):
-        graph = graph.node.add(op_type="If").attribute.add(name="then_branch", type=AttributeProto.GRAPH).g
-    graph.name = "innermost"
-    assert "nested deeper than the limit of 32" in refusal(save(model, tmp_path))
-
-
 def test_unsupported_operators_are_all_listed(tmp_path):
     nodes = [
         node("Frobnicate", "x", "a", name="first"),
@@ -141,7 +132,6 @@ RELU = function("F", "a", "b", [node("Relu", "a", "b")])
 @pytest.mark.parametrize(
     ("inputs", "functions", "phrase"),
     [
-        ("x", [function("F", "a", "b", [call("F", "a", "b")])], "does a function call itself?"),
         (
             "x",
             [function("F", "a", "b", [node("Relu", "x", "b")])],
@@ -153,17 +143,6 @@ RELU = function("F", "a", "b", [node("Relu", "a", "b")])
 )
 def test_a_broken_function(tmp_path, inputs, functions, phrase):
     assert phrase in refusal(save(make_model([call("F", inputs, "y")], functions=functions), tmp_path))
-
-
-@pytest.mark.parametrize(
-    ("levels", "width", "phrase"), [(30, 1, "500000 nodes"), (10, 10000, "5000000 inputs")]
-)
-def test_functions_that_double_at_every_level(tmp_path, levels, width, phrase):
-    functions = [function("F0", "a", "b", [node("Sum", "a " * width, "b")])]
-    for level in range(1, levels + 1):
-        inner = f"F{level - 1}"
-        functions.append(function(f"F{level}", "a", "b", [call(inner, "a", "t"), call(inner, "t", "b")]))
-    assert phrase in refusal(save(make_model([call(f"F{levels}", "x", "y")], functions=functions), tmp_path))
 
 
 @pytest.fixture

@@ -1,17 +1,10 @@
--- Settings: their resolution, and that the manual agrees with the limits.
+-- The resolution of settings.
 
-local limits = require("limits")
 local luaunit = require("luaunit")
 local model_name = require("config.model_name")
 local settings = require("config.settings")
 
 local tests = {}
-
-local function manual(page)
-  local tests_folder = debug.getinfo(1, "S").source:match("^@(.-)[^/]*$")
-  local file <close> = assert(io.open(tests_folder .. "../../docs/" .. page))
-  return file:read("a")
-end
 
 function tests.test_settings_are_read_only_all_the_way_down()
   local resolved = settings.resolve("inspect", "net.onnx", { input_shape = { "a:1,2" } })
@@ -35,14 +28,6 @@ function tests.test_default_names_are_valid_names()
   }) do
     luaunit.assertEquals(model_name.parse(model_name.from_path(path)), name)
   end
-end
-
-function tests.test_the_manual_has_every_limit()
-  local documented = {}
-  for name, base, power, less in manual("limits.md"):gmatch("| `([%l_]+)` | (%d+)%^?(%d*) ?%-? ?(%d*) |") do
-    documented[name] = tonumber(base) ^ (tonumber(power) or 1) - (tonumber(less) or 0)
-  end
-  luaunit.assertEquals(documented, limits)
 end
 
 return tests

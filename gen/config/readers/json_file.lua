@@ -2,6 +2,7 @@
 
 local cjson = require("host.json")
 local errors = require("errors")
+local limits = require("limits")
 local wording = require("wording")
 
 local json_file = {}
@@ -78,6 +79,13 @@ local function scan(file)
   return table.concat(parts) .. text:sub(copied + 1), lines
 end
 
+---@param text string valid JSON so far
+---@return integer how many of its brackets are open
+local function depth_after(text)
+  local bare = text:gsub("\\.", ""):gsub('"[^"]*"', "")
+  return select(2, bare:gsub("[{%[]", "")) - select(2, bare:gsub("[}%]]", ""))
+end
+
 ---@param text string without comments
 ---@param at integer where cJSON stopped
 ---@return integer at
@@ -87,7 +95,10 @@ local function diagnose(text, at)
   at = text:sub(1, at - 1):match('^.*[{,]%s*()[^%s%d"{%[]$') or at
   local previous_at, previous = text:sub(1, at - 1):match("^.*()(%S)")
   local rest = text:sub(at)
-  if not rest:find("%S") then
+  if rest:find("^[{%[]") and depth_after(text:sub(1, at)) > limits.json_nesting then
+    return at,
+      ("the brackets are nested deeper than the limit of %d; flatten them"):format(limits.json_nesting)
+  elseif not rest:find("%S") then
     local cause = previous and "the file ends early; close every { and ["
       or "the file is empty; write at least {}"
     return (previous_at or 0) + 1, cause

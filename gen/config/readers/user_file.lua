@@ -2,7 +2,9 @@
 
 local errors = require("errors")
 local host = require("host")
+local limits = require("limits")
 local paths = require("paths")
+local wording = require("wording")
 
 local user_file = {}
 
@@ -44,6 +46,17 @@ function user_file.new(path, bytes)
   return file
 end
 
+---@param path string
+---@param remedy string for a file that is too large
+---@return Buffer
+function user_file.map(path, remedy)
+  return errors.within(errors.plain(path), paths.map_input, path, function(size)
+    if size > limits.description_bytes then
+      errors.input("the file is over the limit of %s; %s", wording.bytes(limits.description_bytes), remedy)
+    end
+  end)
+end
+
 ---@param path string?
 ---@param parse FileParser
 ---@return ParsedFile?
@@ -51,7 +64,7 @@ function user_file.read(path, parse)
   if not path then
     return nil
   end
-  local contents = errors.within(errors.plain(path), paths.map_input, path)
+  local contents = user_file.map(path, "check that it is the right one")
   return {
     source = { file = paths.base_name(path), sha256 = host.sha256(contents) },
     entries = parse(user_file.new(path, contents:bytes())),
