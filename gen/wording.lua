@@ -106,6 +106,20 @@ local function difference(a, b)
   return math.max(#a, #b) - head - tail
 end
 
+---@param typed string
+---@param names string[]
+---@return string? name that is `typed`, or else the only one that differs from it in letter case alone
+function wording.meant(typed, names)
+  local alike, lowered = {}, typed:lower()
+  for _, name in ipairs(names) do
+    if name == typed then
+      return name
+    end
+    alike[#alike + 1] = name:lower() == lowered and name or nil
+  end
+  return not alike[2] and alike[1] or nil
+end
+
 ---@param wrong string
 ---@param names string[]
 ---@return string question such as " (did you mean 'x'?)", or nothing if no name is near

@@ -16,13 +16,12 @@ local function to_size(text)
 end
 
 ---@param choices string[]
----@return Parser
+---@return Parser parser which takes any letter case, and gives the choice as it is spelled here
 function parsers.one_of(choices)
   return function(text)
-    for _, choice in ipairs(choices) do
-      if text == choice then
-        return text
-      end
+    local choice = wording.meant(text, choices)
+    if choice then
+      return choice
     end
     local hint = wording.suggestion(text, choices)
     errors.input("%s is not a choice%s; use one of %s", errors.quote(text), hint, table.concat(choices, ", "))

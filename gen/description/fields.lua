@@ -12,12 +12,13 @@ local MOST_KEYS_LISTED = 16
 ---@param file UserFile
 ---@param object JsonValue
 ---@param example string
----@param keys string[]? those that it may have; by default any
+---@param keys string[]? those that it may have, in any letter case, which this corrects; by default any
 ---@return table<string, JsonValue> members by key
 function fields.of(file, object, example, keys)
   local members = {}
   for _, member in ipairs(json_file.expect(file, object, "object", example)) do
     local key = errors.quote(member.key)
+    member.key = keys and wording.meant(member.key, keys) or member.key
     if keys and not list.index_of(keys, member.key) then
       local remedy = #keys > MOST_KEYS_LISTED and "docs/descriptions.md has the keys"
         or #keys == 0 and "remove it"

@@ -28,7 +28,7 @@ gates.metrics = list.sorted_keys(METRICS)
 ---@param text string
 ---@return Gate
 function gates.parse(text)
-  local name, relation, number = text:match("^%s*([%w_]*)%s*([<>=]*)%s*(.*)$")
+  local name, relation, number = text:lower():match("^%s*([%w_]*)%s*([<>=]*)%s*(.*)$")
   local metric = METRICS[name]
   if not metric then
     local unknown = "the gate %s names no metric%s; use one of %s"
@@ -51,7 +51,12 @@ function gates.parse(text)
       metric.range
     )
   end
-  return { text = (text:gsub("%s", "")), metric = name, relation = relation, bound = bound }
+  return {
+    text = name .. text:gsub("%s", ""):sub(#name + 1),
+    metric = name,
+    relation = relation,
+    bound = bound,
+  }
 end
 
 ---@param gate Gate

@@ -82,7 +82,10 @@ end
 ---@param file UserFile
 ---@param root JsonValue
 local function check_format(file, root)
-  local format = fields.required(file, root, fields.of(file, root, '{"format": 1}').format, '"format": 1')
+  local written = list.find(json_file.expect(file, root, "object", '{"format": 1}'), function(member)
+    return member.key:lower() == "format"
+  end)
+  local format = fields.required(file, root, written, '"format": 1')
   if json_file.expect(file, format, "number", "1").value ~= FORMAT then
     file:fail(format.line, "this ingot reads format %d, not %g; use a newer ingot", FORMAT, format.value)
   end
@@ -110,7 +113,8 @@ local function read_configuration_names(file, members)
   if section then
     fields.of(file, section, '{"half": {"precision_mode_v2": "fp16"}}')
     for i, member in ipairs(section) do
-      if not member.key:find("^%w[%w_.-]*$") or #member.key > LONGEST_NAME then
+      local in_ascii = errors.printable(member.key):gsub("[\xc2-\xf4][\x80-\xbf]*", "a")
+      if not in_ascii:find("^%w[%w_.-]*$") or #in_ascii > LONGEST_NAME then
         local rule =
           "%s cannot name a folder; use up to %d letters, digits, '_', '-' and '.', a letter or digit first"
         file:fail(member.line, rule, errors.quote(member.key), LONGEST_NAME)

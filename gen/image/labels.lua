@@ -31,7 +31,7 @@ end
 local function from_lines(file)
   local names = {}
   for line in file.text:gsub("[^\n]$", "%0\n"):gmatch("([^\n]*)\n") do
-    names[#names + 1] = line
+    names[#names + 1] = file:require_utf8(#names + 1, line:match("%S.*%S") or line:match("%S") or "")
   end
   while names[#names] == "" do
     names[#names] = nil

@@ -111,7 +111,9 @@ forms.pairs = {
       local part, word = item:match("^(.-)%s*=%s*(.*)$")
       if not part then
         errors.input("%s is not TAG=VALUE; use the tags %s", errors.quote(item), table.concat(parts, ", "))
-      elseif words[parsers.one_of(parts)(part)] then
+      end
+      part = parsers.one_of(parts)(part)
+      if words[part] then
         errors.input("%s is given twice; keep one", errors.quote(part))
       end
       words[part] = word

@@ -93,7 +93,7 @@ function mapping.expand(knob, words, origin, groups)
   for _, part in ipairs(knob.parts) do
     local word = words[part]
     if word and knob.words then
-      parsers.one_of(knob.words)(word)
+      word = parsers.one_of(knob.words)(word)
     end
     for _, template in ipairs(word and list.join(knob.sets, knob.cases[word] or {}) or knob.otherwise) do
       local request = {

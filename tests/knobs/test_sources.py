@@ -62,7 +62,7 @@ def test_an_empty_value_is_a_value(tmp_path):
         ("EPY=1", "--knob EPY: 'EPY' is not a knob (did you mean 'EPI'?)"),
         ("EPI=yes", "--knob EPI: 'yes' is not a choice; use one of 0, 1, false, true"),
         ("WEIGHT_TERMS=3", "'3' is not a choice; use one of 1, 2"),
-        ("FIDELITY=hifi2", "(did you mean 'HiFi2'?)"),
+        ("FIDELITY=hifii2", "(did you mean 'HiFi2'?)"),
         ("CONV_L1=-1", "'-1' is not a whole number"),
         ("CONV_CFG=h0", "'h0' is not a preset"),
         ("INPUT_LAYOUT=columns", "use one of rows, pixels"),

@@ -63,6 +63,7 @@ local function scan(file)
       line = line + 1
     elseif pair:find('^"') then
       lines[#lines + 1], to = line, string_end(file, at)
+      file:require_utf8(line, text:sub(at + 1, to - 1))
     elseif pair == "//" or pair == "/*" then
       to = select(2, text:find(pair == "//" and "[^\n]*" or "%*/", at + 2))
       if not to then
@@ -112,6 +113,8 @@ local function diagnose(text, at)
   local found = errors.quote(rest:match('^"[^"]*"') or rest:match("^[%w_%-\x80-\xff]+") or rest:sub(1, 1))
   if rest:find("^[\x80-\xff]") then
     return at, found .. " is not JSON; use plain ASCII quotes, commas, colons and spaces"
+  elseif rest:lower():find("^true%f[^%w_]") or rest:lower():find("^false%f[^%w_]") then
+    return at, found .. " is not JSON; write true or false in lower case"
   elseif rest:find("^[%a_']") and (previous or ""):find("[{%[,:]") then
     return at, found .. " is not JSON; put names in double quotes"
   elseif cjson.parse(text:sub(1, at - 1)) ~= nil then

@@ -24,7 +24,7 @@ local function parse_lines(file, parse_line)
     -- A '#' inside a word is part of a node's name.
     local text = trimmed((" " .. whole):gsub("%s#.*", ""))
     if text ~= "" then
-      rules[#rules + 1] = parse_line(file, line, text)
+      rules[#rules + 1] = parse_line(file, line, file:require_utf8(line, text))
     end
   end
   if #rules == 0 then

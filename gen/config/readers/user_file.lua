@@ -34,11 +34,24 @@ function UserFile:fail(line, format, ...)
   return errors.input("%s:%s: %s", errors.plain(self.path), line, format:format(...))
 end
 
+---For names and values. Comments may be in any encoding, because nothing reads them.
+---@param line integer
+---@param text string
+---@return string text
+function UserFile:require_utf8(line, text)
+  return utf8.len(text) and text
+    or self:fail(
+      line,
+      "%s is in another encoding, such as GBK or Latin-1; save the file as UTF-8",
+      errors.quote(text)
+    )
+end
+
 ---@param path string
 ---@param bytes string
 ---@return UserFile
 function user_file.new(path, bytes)
-  local text = bytes:gsub("^\u{feff}", ""):gsub("\r\n?", "\n")
+  local text = bytes:gsub("\u{feff}", ""):gsub("\r\n?", "\n") -- files that were joined have a mark each
   local file = setmetatable({ path = path, text = text }, UserFile)
   if text:find("\0", 1, true) then
     file:fail(1, "the file has zero bytes, so it is UTF-16 or not text; save it as UTF-8")
