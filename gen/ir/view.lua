@@ -90,6 +90,14 @@ function view.merged_shape(views, first, last)
   return merged
 end
 
+---The result of a method that has nothing to change. Like every result, it is without run-time extents.
+---@param source View
+---@return View
+local function unchanged(source)
+  local is_plain = not (source.extents or source.elements)
+  return is_plain and source or view.new(source.tensor, source.shape, source.strides, source.offset)
+end
+
 ---@return integer
 function View:count()
   return list.product(self.shape)
@@ -116,7 +124,7 @@ function View:permute(order)
   for axis = 1, #order do
     is_same = is_same and order[axis] == axis
   end
-  return is_same and self
+  return is_same and unchanged(self)
     or view.new(self.tensor, list.pick(self.shape, order), list.pick(self.strides, order), self.offset)
 end
 
@@ -193,7 +201,7 @@ end
 ---@return View
 function View:broadcast(shape)
   if list.equal(shape, self.shape) then
-    return self
+    return unchanged(self)
   end
   local added = #shape - #self.shape
   local strides = list.repeated(0, #shape)
@@ -215,7 +223,7 @@ function View:unbroadcast()
       shape = list.with(shape, axis, 1)
     end
   end
-  return shape == self.shape and self or view.new(self.tensor, shape, self.strides, self.offset)
+  return shape == self.shape and unchanged(self) or view.new(self.tensor, shape, self.strides, self.offset)
 end
 
 ---The same elements in the same row-major order under another shape, if strides can express that.
@@ -223,7 +231,7 @@ end
 ---@return View?
 function View:try_reshape(shape)
   if list.equal(shape, self.shape) and self:count() > 0 then
-    return self
+    return unchanged(self)
   end
   assert(list.product(shape) == self:count(), "a reshape keeps the element count")
   local strides = list.repeated(0, #shape)
