@@ -4,7 +4,9 @@ local html = require("emit.html")
 local listing = {}
 
 local KERNELS, ENTRY = "\n/* ==== Kernels ", "\n/* ==== Entry "
-local KERNEL_COMMENT, SEQUENCE = "\n/*\n * - Work: ", "\nstatic void run_model"
+local KERNEL_COMMENT = "\n/*\n * - Work: "
+-- Patterns, because clang-format puts the type on a line of its own before a long list of parameters.
+local SEQUENCE, API = "\nstatic void%srun_model", "\nint%s[%w_]+%("
 
 ---@class Excerpt
 ---@field first integer a line of the C file, from 1
@@ -59,8 +61,8 @@ function listing.of(text)
     local code = assert(text:sub(start + 1, following or entry):match("^.*}\n"))
     functions[#functions + 1], start = excerpt(code, line_at(start + 1)), following
   end
-  local first = assert(text:find(SEQUENCE, entry, true)) + 1
-  local last = assert(text:find("\nint [%w_]+%(", first))
+  local first = assert(text:find(SEQUENCE, entry)) + 1
+  local last = assert(text:find(API, first))
   local sequence = excerpt(assert(text:sub(first, last):match("^.*}\n")), line_at(first), calls)
   return { functions = functions, sequence = sequence, calls = calls }
 end

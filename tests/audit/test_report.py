@@ -157,6 +157,15 @@ def test_no_kernels(tmp_path):
     assert not manifest["kernels"]
 
 
+@pytest.mark.real_tools
+def test_parameters_that_fill_many_lines(tmp_path):
+    names = [f"relu{3 * index}" for index in range(70)]
+    model = make_model([node("Relu", "x", name) for name in names], outputs=[value(name) for name in names])
+    manifest, _ = checked(save(model, tmp_path), tmp_path / "out")
+    assert len(manifest["kernels"]) == len(names)
+    assert "\nstatic void\nrun_model(" in (tmp_path / "out/net.c").read_text()
+
+
 def test_the_page_grows_in_step_with_the_model(tmp_path):
     sizes = []
     for count in (100, 400):
