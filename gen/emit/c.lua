@@ -154,7 +154,7 @@ end
 function c.sum(terms)
   local kept = {}
   for _, term in ipairs(terms) do
-    kept[#kept + 1] = tostring(term) ~= "0" and tostring(term) or nil
+    kept[#kept + 1] = term ~= 0 and term ~= "0" and term or nil
   end
   return #kept == 0 and "0" or (table.concat(kept, " + "):gsub("%+ %-", "- "))
 end

@@ -6,11 +6,12 @@ local tensor = require("ir.tensor")
 ---@class NodeSet
 ---@field count integer
 ---@field nodes table<Node, true>
+---@field latest number no member runs after this position
 
 ---@class Uses
 ---@field readers table<Tensor, NodeSet> by the tensor that owns the storage
 ---@field writers table<Tensor, NodeSet>
----@field position table<Node, integer> in running order, blocks included
+---@field position table<Node, number> in running order, blocks included
 ---@field block table<Node, Node[]> the list that holds the node
 ---@field package outline any[]? of the graph, until a rewrite changes it
 local Uses = {}
@@ -19,10 +20,12 @@ Uses.__index = Uses
 ---@param sets table<Tensor, NodeSet>
 ---@param source View
 ---@param node Node
+---@param position number
 ---@param present true?
-local function mark(sets, source, node, present)
+local function mark(sets, source, node, position, present)
   local root = tensor.root(source.tensor)
-  local set = sets[root] or { count = 0, nodes = {} }
+  local set = sets[root] or { count = 0, nodes = {}, latest = position }
+  set.latest = position > set.latest and position or set.latest
   if set.nodes[node] ~= present then
     set.count, set.nodes[node] = set.count + (present and 1 or -1), present
   end
@@ -33,10 +36,10 @@ end
 ---@param present true?
 function Uses:mark(node, present)
   for _, source in ipairs(graph.reads(node)) do
-    mark(self.readers, source, node, present)
+    mark(self.readers, source, node, self.position[node], present)
   end
   if node.output then
-    mark(self.writers, node.output, node, present)
+    mark(self.writers, node.output, node, self.position[node], present)
   end
 end
 
@@ -82,8 +85,9 @@ end
 
 ---@param old Node
 ---@param new Node
-function Uses:replace(old, new)
-  self.position[new], self.block[new] = self.position[old], self.block[old]
+---@param position number? if it is not the old one's
+function Uses:replace(old, new, position)
+  self.position[new], self.block[new] = position or self.position[old], self.block[old]
   self:remove(old)
   self:mark(new, true)
 end
@@ -113,7 +117,7 @@ function Uses:can_delay(producer, consumer)
   local first, last = self.position[producer], self.position[consumer]
   return not list.find(graph.reads(producer), function(source)
     local set = self.writers[tensor.root(source.tensor)]
-    for writer in pairs(set and set.nodes or {}) do
+    for writer in pairs(set and set.latest > first and set.nodes or {}) do
       if self.position[writer] > first and self.position[writer] <= last then
         return true
       end

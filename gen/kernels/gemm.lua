@@ -6,9 +6,9 @@ local Kernel = require("kernels.kernel")
 local c = require("emit.c")
 local contraction = require("kernels.contraction")
 local dtypes = require("ir.dtypes")
+local gemm_tile = require("kernels.gemm_tile")
 local list = require("ir.list")
 local packing = require("kernels.packing")
-local template = require("emit.template")
 local tensor = require("ir.tensor")
 local tiling = require("kernels.gemm_tiling")
 local view = require("ir.view")
@@ -205,11 +205,11 @@ return function(node, target, choice)
   -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
   values.long_epilogue = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or node.output.strides[rank] > 1
 
-  local tiles, prefetches = values.tiles, values.prefetch_step
+  local tiles = values.tiles
   -- Small weights stay in the cache anyway, and then finishing whole rows writes the output in order.
   values.rows_outside = values.is_small and values.cut.count == 1 and not values.widen
   -- When few tiles share the fetching, a burst of it before each one would stall the core.
-  values.prefetch_spreads = prefetches and tiles < FEW_TILES
+  local fetching = values.prefetch_step and (tiles < FEW_TILES and "streaming" or "prefetching") or nil
   values.panels_at_once = plan.panels
   if values.cut.count > 1 then
     local panel_bytes = 4 * tiles * tile.rows * plan.width
@@ -219,18 +219,10 @@ return function(node, target, choice)
   local units = problem.batches * blocks.count
   values.slices = (units >= ENOUGH_BLOCKS or values.rows_outside and units > 1) and 1 or plan.panels
 
-  values.tile = ("tile_%dx%d"):format(tile.rows, plan.width)
-  values.multiply = values.tile
-    .. "_multiply"
-    .. (values.weights_dtype == "float32" and "" or "_" .. values.weights_dtype)
-  values.multiply = values.multiply
-    .. (values.prefetch_spreads and "_streaming" or prefetches and "_prefetching" or "")
-  values.weights_type = dtypes[values.weights_dtype].c
-  values.load = function(pointer)
-    return Formula.vector_load(pointer, values.weights_dtype, 1, nil, target)
-  end
+  local shared = gemm_tile(plan, values.weights_dtype, fetching, target)
+  values.tile, values.multiply = shared.type, shared.multiply
   kernel:expand("gemm", values)
-  kernel.definitions = { template.expand("kernels/gemm_tile.c", values) }
+  kernel.definitions = { shared.definition }
   kernel.tasks, kernel.macs = units * values.slices, node.output:count() * problem.depth
   kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)
   kernel.blocks = {

@@ -6,6 +6,7 @@ local Kernel = require("kernels.kernel")
 local c = require("emit.c")
 local contraction = require("kernels.contraction")
 local dtypes = require("ir.dtypes")
+local gemm_tile = require("kernels.gemm_tile")
 local graph = require("ir.graph")
 local list = require("ir.list")
 local packing = require("kernels.packing")
@@ -46,11 +47,15 @@ local function describe_axis(axis, outputs)
   })
 end
 
+---@type table<string, string>
+local known_steps = {}
+
 ---Names the shared steps by everything that their text depends on.
 ---@param problem Contraction
 ---@param plan WinogradTiling
 ---@param target Target
 ---@param values table<string, any>
+---@return string their definitions
 local function add_steps(problem, plan, target, values)
   local stem = ("winograd_%dx%d_%dx%d"):format(
     values.y.outputs,
@@ -59,8 +64,6 @@ local function add_steps(problem, plan, target, values)
     values.x.taps
   )
   local lanes = problem.channels % target.lanes ~= 0 and "end - channel" or nil
-  values.tile = ("tile_%dx%d"):format(plan.tile.rows, plan.width)
-  values.multiply = values.tile .. "_multiply_streaming"
   values.steps = {
     input = ("%s_input_%s%s"):format(stem, problem.input.dtype, lanes and "_ragged" or ""),
     weights = ("%s_weights_%s_%dx%d%s"):format(
@@ -85,6 +88,9 @@ local function add_steps(problem, plan, target, values)
   function values.load_weights(pointer)
     return Formula.vector_load(pointer, problem.weights.dtype, 1, nil, target)
   end
+  local key = table.concat({ target.name, values.steps.input, values.steps.weights, values.steps.multiply })
+  known_steps[key] = known_steps[key] or template.expand("kernels/winograd_steps.c", values)
+  return known_steps[key]
 end
 
 ---The epilogue of one vector. Tiles jump between rows, so large maps are fetched ahead by hand.
@@ -185,24 +191,10 @@ return function(node, target, choice)
   values.transformed = kernel:scratch(4 * positions * values.weights_plane)
   values.sums = kernel:scratch(4 * positions * values.sum_plane)
   values.finish = finishing(kernel, node, x.outputs)
-  add_steps(problem, plan, target, values)
+  local shared = gemm_tile(plan, "float32", "streaming", target)
+  values.tile, values.multiply = shared.type, shared.multiply
+  kernel.definitions = { shared.definition, add_steps(problem, plan, target, values) }
   kernel:expand("winograd", values)
-  kernel.definitions = {
-    template.expand("kernels/gemm_tile.c", {
-      c = c,
-      plan = plan,
-      lanes = target.lanes,
-      tile = values.tile,
-      multiply = values.multiply,
-      weights_type = "float",
-      prefetch_step = true,
-      prefetch_spreads = true,
-      load = function(pointer)
-        return ("vf_load(%s)"):format(pointer)
-      end,
-    }),
-    template.expand("kernels/winograd_steps.c", values),
-  }
   kernel.tasks, kernel.macs =
     problem.batches * plan.blocks * values.slices, node.output:count() * problem.depth
   kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)

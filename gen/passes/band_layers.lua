@@ -179,6 +179,5 @@ end
 ---@param program Program
 return function(program)
   program.rules[RULE.name] = RULE --[[@as Rule]]
-  program.nodes =
-    chained({ program = program, uses = Uses.of(program), is_tail = true }, program.nodes)
+  program.nodes = chained({ program = program, uses = Uses.of(program), is_tail = true }, program.nodes)
 end

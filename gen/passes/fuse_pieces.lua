@@ -81,9 +81,8 @@ local function fuse(nodes, uses)
   for _, node in ipairs(nodes) do
     local pieces, replacements = split(node, uses)
     for index, piece in ipairs(pieces or {}) do
-      uses:replace(piece, replacements[index])
       -- They run where the map did, in their own order.
-      uses.position[replacements[index]] = uses.position[node] - 1 + index / #replacements
+      uses:replace(piece, replacements[index], uses.position[node] - 1 + index / #replacements)
     end
     if pieces then
       uses:remove(node)

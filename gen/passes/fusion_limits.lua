@@ -73,7 +73,7 @@ function FusionLimits:count_edges(writer, program, survey)
     -- A copy to one of the graph's outputs has no source.
     local unit = self.unit_of[source] or reader
     if not seen[unit] then
-      local slots = unit == source and slots_of(source, program, survey)[maker] or 0
+      local slots = source and unit == source and slots_of(source, program, survey)[maker] or 0
       -- Two outputs of one node are two tensors, with an edge each.
       edges, seen[unit] = edges + (slots > 1 and #maker.outputs == 1 and slots or 1), true
       leaves_unit = leaves_unit or unit ~= self.unit_of[maker]

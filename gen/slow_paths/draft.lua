@@ -14,6 +14,7 @@ local stand_ins = require("slow_paths.stand_ins")
 ---@field settings Settings
 ---@field scope Scopes
 ---@field selections MaskSelection[]
+---@field cores table<string, View[]> those of the selections, by signature
 ---@field selected table<string, Selected> by tensor
 ---@field extents table<string, TokenShape> by tensor
 ---@field added table<SourceNode, StandIn[]> what goes before each node
@@ -32,6 +33,7 @@ function Draft.new(walk, scope)
     settings = assert(walk.builder.settings),
     scope = scope,
     selections = {},
+    cores = {},
     selected = {},
     extents = {},
     added = {},

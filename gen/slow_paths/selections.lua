@@ -2,6 +2,7 @@
 -- a mask, and may compute the mask again, or expand it to the rows that it picks.
 local E = require("ir.expr")
 local constants = require("ir.constants")
+local host = require("host")
 local list = require("ir.list")
 
 local selections = {}
@@ -18,6 +19,7 @@ local selections = {}
 local FIRST_TOKEN = 1 << 61
 -- How many nodes back two masks are compared.
 local DEEPEST = 6
+local MOST_SIGNED_ELEMENTS = 64
 
 ---@param mask View
 ---@return View
@@ -72,15 +74,36 @@ local function is_same_value(makers, a, b, depth)
     end)
 end
 
+---Views with the same value have the same signature, so that a mask need not be compared with all the others.
+---@param makers table<Tensor, Maker>
+---@param value View?
+---@return string
+local function signature(makers, value)
+  if not value or value:is_constant() then
+    local is_small = value and value.tensor.data and value:count() <= MOST_SIGNED_ELEMENTS
+    return is_small and constants.compact(assert(value)).tensor.data:bytes() or ""
+  end
+  return makers[value.tensor] and makers[value.tensor].signature .. value.offset or value:key()
+end
+
+---@param makers table<Tensor, Maker>
+---@param node SourceNode
+---@param inputs table<integer, View>
+---@return string the signature of its results
+function selections.sign(makers, node, inputs)
+  return host.sha256(node.op .. table.concat(list.map(node.inputs, function(_, place)
+    return signature(makers, inputs[place])
+  end)))
+end
+
 ---@param draft Draft
 ---@param mask View
 ---@return View the core of an earlier selection with the same mask, or else a new one
 function selections.core(draft, mask)
-  local core = core_of(mask)
-  local earlier = list.find(draft.selections, function(other)
-    return is_same_value(draft.walk.makers, other.core, core, 0)
-  end)
-  return earlier and earlier.core or core
+  local core, makers = core_of(mask), draft.walk.makers
+  return list.find(draft.cores[signature(makers, core)] or {}, function(other)
+    return is_same_value(makers, other, core, 0)
+  end) or core
 end
 
 ---@param draft Draft
@@ -104,6 +127,8 @@ function selections.new(draft, node, mask)
     end,
   })
   local core = selections.core(draft, mask)
+  local key = signature(draft.walk.makers, core)
+  draft.cores[key] = list.unique(list.join(draft.cores[key] or {}, { core }))
   return register(draft, { mask = as_bool[1], grid = mask.shape, core = core, node = node })
 end
 

@@ -17,6 +17,7 @@ local masked_reduce = require("slow_paths.masked_reduce")
 local moves = require("slow_paths.moves")
 local registry = require("ops.registry")
 local selected = require("slow_paths.selected")
+local selections = require("slow_paths.selections")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -26,6 +27,7 @@ local view = require("ir.view")
 ---@field inputs table<integer, View>
 ---@field place integer among the node's outputs
 ---@field result View
+---@field signature string
 
 ---@class DraftWalk: Lowering
 ---@field names table<string, true> of the model's tensors
@@ -100,10 +102,13 @@ function Walk:note_makers(node, scope)
       is_read[inputs[place].tensor] = true
     end
   end
+  local signature
   for place, name in ipairs(node.outputs) do
     local result = name ~= "" and scope[name].view
     if result and not (is_read[result.tensor] or self.makers[result.tensor]) then
-      self.makers[result.tensor] = { node = node, inputs = inputs, place = place, result = result }
+      signature = signature or selections.sign(self.makers, node, inputs)
+      self.makers[result.tensor] =
+        { node = node, inputs = inputs, place = place, result = result, signature = signature }
     end
   end
 end
