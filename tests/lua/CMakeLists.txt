@@ -8,3 +8,7 @@ foreach(test ${LUA_TESTS})
   get_filename_component(name ${test} NAME_WE)
   add_test(NAME lua/${name} COMMAND lua_test ${test})
 endforeach()
+
+# For tests/bench/test_growth.py.
+add_executable(counted_ingot counted_ingot.c)
+target_link_libraries(counted_ingot PRIVATE host)
