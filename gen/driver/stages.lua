@@ -28,6 +28,7 @@ local BINDING = "runtime/binding.c"
 local function stage_weights(stage, program, name)
   if program.weights_mode == "incbin" then
     stage:write(name .. ".weights", weights.chunks(program))
+    collectgarbage() -- or a packed tensor of gigabytes stays, and lets as much other garbage pile up
     return stage:sha256(name .. ".weights")
   end
   return staging.hash_chunks(weights.chunks(program))
