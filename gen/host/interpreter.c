@@ -51,10 +51,15 @@ static int add_traceback(lua_State *lua) {
     return 1;
 }
 
-int interpreter_run(const char *chunk, int argc, char **argv) {
+lua_State *interpreter_open(void) {
     lua_State *lua = luaL_newstate();
+    if (lua) set_up_modules(lua);
+    return lua;
+}
+
+int interpreter_run(const char *chunk, int argc, char **argv) {
+    lua_State *lua = interpreter_open();
     if (!lua) return EX_SOFTWARE;
-    set_up_modules(lua);
     set_arguments(lua, argc, argv);
 
     int status = EX_SOFTWARE;

@@ -1,0 +1,24 @@
+"""What the fuzzer has found, each with its whole kind. All of it ends in a build or in a clear error."""
+
+import numpy as np
+import pytest
+
+import harness
+from command_support import assert_failed, ingot, save
+from graphs import Graph
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "attributes", "phrase"),
+    [
+        ("ReduceMean", bool, {}, "input 0 is bool"),
+        ("ReduceSum", bool, {}, "input 0 is bool"),
+        ("ReduceMax", np.float32, {"axis": 0}, "attribute 'axis' is not implemented"),
+    ],
+)
+def test_a_rewrite_hides_no_fault_of_its_node(op, dtype, attributes, phrase, tmp_path):
+    g = Graph()
+    places = g.op("Transpose", g.op("NonZero", g.input(np.ones(4, bool))))
+    g.output(g.op(op, g.op("GatherND", g.input(np.ones(4, dtype)), places), **attributes))
+    result = ingot("build", save(g.model(), tmp_path), "--no_compile", "-o", tmp_path, harness.PARTITIONING)
+    assert_failed(result, 2, phrase)
