@@ -59,6 +59,21 @@ local function try(action, ...)
   return succeeded
 end
 
+---A stand-in takes any type and attribute, so a faulty node has to stay, for the lowering to report it.
+---@param draft Draft
+---@param node SourceNode
+local function check_declaration(draft, node)
+  local declared = {}
+  for place, name in ipairs(node.inputs) do
+    if name ~= "" then
+      local chosen, shape = draft.selected[name], draft.extents[name]
+      local known = draft.scope[chosen and chosen.full or name]
+      declared[place] = Draft.need(known and known.facts or chosen and chosen.samples or shape and shape.view)
+    end
+  end
+  registry.bind(assert(registry.find(node)), node, declared)
+end
+
 ---@param draft Draft
 ---@param node SourceNode
 local function rewrite(draft, node)
@@ -122,6 +137,8 @@ function Walk:node(node, scope)
   if (node.outputs[1] or "") ~= "" and registry.find(node) then
     if is_lowered and scope[node.outputs[1]] then
       self:note_makers(node, scope)
+    elseif not try(check_declaration, self.by_scope[scope], node) then
+      return
     end
     try(rewrite, self.by_scope[scope], node)
   end

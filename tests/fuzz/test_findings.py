@@ -12,13 +12,19 @@ from graphs import Graph
     ("op", "dtype", "attributes", "phrase"),
     [
         ("ReduceMean", bool, {}, "input 0 is bool"),
-        ("ReduceSum", bool, {}, "input 0 is bool"),
+        ("GatherND", np.float32, {"axis": 0}, "attribute 'axis' is not implemented"),
+        ("Transpose", np.float32, {"axis": 0}, "attribute 'axis' is not implemented"),
         ("ReduceMax", np.float32, {"axis": 0}, "attribute 'axis' is not implemented"),
     ],
 )
 def test_a_rewrite_hides_no_fault_of_its_node(op, dtype, attributes, phrase, tmp_path):
     g = Graph()
-    places = g.op("Transpose", g.op("NonZero", g.input(np.ones(4, bool))))
-    g.output(g.op(op, g.op("GatherND", g.input(np.ones(4, dtype)), places), **attributes))
+
+    def add(name, *inputs):
+        return g.op(name, *inputs, **(attributes if name == op else {}))
+
+    places = add("Transpose", add("NonZero", g.input(np.ones(4, bool))))
+    chosen = add("GatherND", g.input(np.ones(4, dtype)), places)
+    g.output(add("ReduceMax", chosen), add("ReduceMean", chosen))
     result = ingot("build", save(g.model(), tmp_path), "--no_compile", "-o", tmp_path, harness.PARTITIONING)
     assert_failed(result, 2, phrase)
