@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import zoo
@@ -26,6 +26,17 @@ def duration(text: str) -> float:
     if not float(text) > 0:
         raise argparse.ArgumentTypeError("must be above 0")
     return float(text)
+
+
+def one_of(names: Collection[str]) -> Callable[[str], str]:
+    """argparse's `choices` would refuse an empty list of them."""
+
+    def name(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text} is not one of {', '.join(names)}")
+        return text
+
+    return name
 
 
 def model_name(text: str) -> str:

@@ -34,19 +34,13 @@ COLUMNS = (
 COLUMNS += ("Build s", "Error")
 
 
-def case_name(text: str) -> str:
-    if text not in CASES:
-        raise argparse.ArgumentTypeError(f"{text} is not one of {', '.join(CASES)}")
-    return text
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/fusion", description=__doc__)
     parser.add_argument(
         "names",
         metavar="CASE",
         nargs="*",
-        type=case_name,
+        type=arguments.one_of(CASES),
         help=f"{', '.join(CASES)} (default: all, or none with --pgo)",
     )
     parser.add_argument(

@@ -47,16 +47,14 @@ def benchmark(options: argparse.Namespace) -> None:
     targets.judge(growth_weights.checks(options.weights) if options.weights else graph_checks(options))
 
 
-def graph_name(text: str) -> str:
-    if text not in CASES:
-        raise argparse.ArgumentTypeError(f"{text} is not one of {', '.join(CASES)}")
-    return text
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/growth", description=__doc__)
     parser.add_argument(
-        "names", metavar="NAME", nargs="*", type=graph_name, help=f"of {', '.join(CASES)} (default: all)"
+        "names",
+        metavar="NAME",
+        nargs="*",
+        type=arguments.one_of(CASES),
+        help=f"of {', '.join(CASES)} (default: all)",
     )
     size = parser.add_mutually_exclusive_group()
     size.add_argument(

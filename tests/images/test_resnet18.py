@@ -25,7 +25,7 @@ def test_names_what_is_in_photographs(tmp_path: Path) -> None:
         check=False,
     )
     if "cannot fetch" in result.stderr:
-        pytest.skip(f"huggingface.co cannot be reached: {result.stderr.splitlines()[-2]}")
+        pytest.skip(f"cannot download from Hugging Face: {result.stderr.splitlines()[-2]}")
     assert result.returncode == 0, result.stderr
     lines = result.stdout.splitlines()
     assert len(lines) == 2 * (1 + 5)

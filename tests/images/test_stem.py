@@ -9,6 +9,7 @@ import pytest
 
 import harness
 from images.image_support import NORMALISED, SANITIZERS, convolution, describe, frame, normalised, reference
+from kernels.lanes import fired
 
 WIDTH, HEIGHT = 29, 18
 PIXELS = frame(50, 40)
@@ -20,10 +21,6 @@ LAYERS = {
     "dilated": {"filters": 5, "dilations": [2, 3], "strides": [1, 2], "pads": [6, 0, 1, 4]},
     "unstrided": {"filters": 128, "pads": [1, 1, 1, 1]},
 }
-
-
-def rules(program: harness.Program) -> set[str]:
-    return {rewrite["rule"] for rewrite in program.manifest["rewrites"]}
 
 
 def error_of(layer: dict[str, Any], folder: Path, **options: Any) -> tuple[float, harness.Program]:
@@ -46,7 +43,7 @@ def test_reads_the_bytes(tmp_path: Path, target: str) -> None:
 def test_borders(tmp_path: Path, layer: str) -> None:
     error, program = error_of(LAYERS[layer], tmp_path, optimisation="-O0")
     assert error < 5e-5
-    assert "stem" in rules(program)
+    assert "stem" in fired(program)
 
 
 @pytest.mark.parametrize(("knobs", "most"), [([], 1e-2), (["WEIGHT_TERMS=2", "ACT_TERMS=2"], 1e-4)])
@@ -54,11 +51,11 @@ def test_bfloat16(tmp_path: Path, knobs: list[str], most: float) -> None:
     flags = ["--precision_mode_v2", "mixed_bfloat16", *(f"--knob={knob}" for knob in knobs)]
     error, program = error_of(STRIDED, tmp_path, flags=flags, optimisation="-O0")
     assert error < most
-    assert "stem" in rules(program)
+    assert "stem" in fired(program)
 
 
 def test_off(tmp_path: Path) -> None:
     error, program = error_of(STRIDED, tmp_path, flags=["--knob=STEM_KERNEL=0"])
     assert error < 1e-6
-    assert "stem" not in rules(program)
-    assert "stem" not in rules(harness.generate(tmp_path / "net.json", tmp_path, flags=["--exact"]))
+    assert "stem" not in fired(program)
+    assert "stem" not in fired(harness.generate(tmp_path / "net.json", tmp_path, flags=["--exact"]))

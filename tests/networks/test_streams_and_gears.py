@@ -14,7 +14,7 @@ import zoo
 from gears.gear_support import assert_shares_memory, opened, shape_flag
 from networks.builds import FASTEST_TARGET, build_case
 
-SILERO = Path(__file__).resolve().parents[3] / "shared" / "data" / "models" / "silero_vad_16k"
+SILERO = zoo.THIRD_PARTY / "silero_vad_16k"
 SPEECH = Path("/usr/share/pocketsphinx/test/data")  # Debian's pocketsphinx-testdata
 FRAMES, HOP, CONTEXT = 1000, 512, 64
 

@@ -1,7 +1,5 @@
 """Trained models from other projects, which lie beside the repository, give their known outputs."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -9,7 +7,6 @@ import pytest
 import zoo
 from networks.builds import FASTEST_TARGET, build_case
 
-MODELS = Path(__file__).resolve().parents[3] / "shared" / "data" / "models"
 FLOAT_MODELS = (
     "basic_pitch",
     "micro_kws_fp32",
@@ -19,12 +16,12 @@ FLOAT_MODELS = (
     "ultraface_rfb320",
 )
 
-pytestmark = pytest.mark.skipif(not MODELS.is_dir(), reason="the third-party models are not here")
+pytestmark = pytest.mark.skipif(not zoo.THIRD_PARTY.is_dir(), reason="the third-party models are not here")
 
 
 @pytest.mark.parametrize("name", FLOAT_MODELS)
 def test_float_models_match_their_expected_outputs(name, tmp_path):
-    case = MODELS / name
+    case = zoo.THIRD_PARTY / name
     build = build_case(case, FASTEST_TARGET, tmp_path)
     data_sets = range(len(list(case.glob("test_data_set_*"))))
     errors = [
@@ -34,7 +31,7 @@ def test_float_models_match_their_expected_outputs(name, tmp_path):
 
 
 def test_the_quantised_model_is_within_one_step(tmp_path):
-    case = MODELS / "micro_kws_qdq"
+    case = zoo.THIRD_PARTY / "micro_kws_qdq"
     graph = onnx.load(case / "model.onnx").graph
     (last,) = (node for node in graph.node if graph.output[0].name in node.output)
     (step,) = (

@@ -23,10 +23,6 @@ def awkward(dtype: np.dtype | type) -> np.ndarray:
     return np.array([value for value in values if value >= limits.min], dtype)
 
 
-def scalar_kernels(program: harness.Program) -> list[dict]:
-    return [kernel for kernel in program.manifest["kernels"] if kernel["tier"] == "scalar"]
-
-
 class ExactCases(Cases):
     """Outputs have the expected bits, unless they are given an allowance in last places."""
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from kernels.lanes import scalar_kernels
 from ops.expectations import FLOATS
-from ops.per_element import INTEGERS, ExactCases, awkward, scalar_kernels
+from ops.per_element import INTEGERS, ExactCases, awkward
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from kernels.lanes import scalar_kernels
 from ops.expectations import FLOATS
-from ops.per_element import INTEGERS, ExactCases, awkward, scalar_kernels
+from ops.per_element import INTEGERS, ExactCases, awkward
 
 
 def tied(g, dtype, *shape):

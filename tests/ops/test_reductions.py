@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from kernels.lanes import scalar_kernels
 from ops.expectations import FLOATS, Cases
-from ops.per_element import ExactCases, scalar_kernels
+from ops.per_element import ExactCases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

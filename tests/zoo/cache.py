@@ -10,8 +10,9 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ingot" / "zoo"
+# Other projects' trained models, which may lie beside the repository.
+THIRD_PARTY = TESTS.parent.parent / "shared" / "data" / "models"
 
-VARIED = ("unet", "convnext_tiny", "shufflenet_v2", "lstm")
 NAMES = (
     "resnet18",
     "resnet50",
@@ -21,7 +22,10 @@ NAMES = (
     "policy",
     "minilm",
     "sceneseg",
-    *VARIED,
+    "unet",
+    "convnext_tiny",
+    "shufflenet_v2",
+    "lstm",
     "hub_resnet18",
     "hub_resnet50",
     "hub_minilm",
@@ -47,18 +51,12 @@ def fetch(name: str) -> Path:
     """Returns the network's case folder. Several processes may ask at once."""
     if name not in NAMES:
         raise ValueError(f"the zoo has no network {name!r}; it has {', '.join(NAMES)}")
-    if name in VARIED:
-        return _cached(name, ["-m", "zoo.varied", name], _scripts("exporters") + _scripts("varied"))
-    return _cached(name, ["-m", "zoo.exporters", name], _scripts("exporters"))
+    return _cached(name, ["-m", "zoo.exporters", name], sorted(TESTS.glob("zoo/exporters/*.py")))
 
 
 def fetch_from(script: Path) -> Path:
     """Returns the folder that a script fills. It runs with the exporters, and gets the path to make."""
     return _cached(script.stem, [script], [script])
-
-
-def _scripts(package: str) -> list[Path]:
-    return sorted((TESTS / "zoo" / package).glob("*.py"))
 
 
 def _cached(name: str, arguments: list[str | Path], sources: list[Path]) -> Path:

@@ -44,7 +44,7 @@ def download(repository: str, *files: str) -> Path:
     try:
         paths = [huggingface_hub.hf_hub_download(repository, file) for file in files]
     except (huggingface_hub.errors.LocalEntryNotFoundError, httpx.HTTPError) as error:
-        print(f"huggingface.co does not serve {repository} here ({type(error).__name__})", file=sys.stderr)
+        print(f"cannot download {repository} from Hugging Face ({type(error).__name__})", file=sys.stderr)
         sys.exit(os.EX_UNAVAILABLE)
     return Path(paths[0].removesuffix(files[0]))
 

@@ -4,6 +4,7 @@ Timings are those of the trained networks; accuracy figures are not.
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torchvision import models
 
-from zoo.exporters import minilm, sceneseg, tiny
+from zoo.exporters import lstm, minilm, sceneseg, tiny, unet
 from zoo.exporters.reference import write_test_data
 
 Inputs = tuple[Tensor, ...]
@@ -30,6 +31,11 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], Callable[[], Inputs]]] = {
     "policy": (tiny.policy, noise(48)),
     "minilm": (minilm.MiniLM, minilm.padded_tokens),
     "sceneseg": (sceneseg.SceneSeg, noise(3, 320, 640)),
+    "unet": (unet.UNet, noise(3, 256, 256)),
+    # The usual first scale of a block, 1e-6, would hide the block's errors.
+    "convnext_tiny": (partial(models.convnext_tiny, layer_scale=0.3), noise(3, 224, 224)),
+    "shufflenet_v2": (models.shufflenet_v2_x1_0, noise(3, 224, 224)),
+    "lstm": (lstm.StreamingLstm, lstm.frame_and_state),
 }
 
 
