@@ -38,6 +38,12 @@ return {
   fold_growth = 256,
   -- Those on top of that
   fold_budget = 1 << 24,
+  -- Elements of a constant that decides a shape, such as Reshape's sizes or the input of a folded Unique
+  shape_values = 1 << 16,
+  -- Elements that GridSample, Resize or RoiAlign reads for one sample
+  sample_corners = 256,
+  -- Boxes of NonMaxSuppression. Its kernel packs a box's number and its score into 64 bits
+  boxes = (1 << 32) - 1,
   -- A description, a file of settings, and the header of a safetensors file
   description_bytes = 1 << 24,
   -- JSON's brackets inside one another. cJSON sets this one

@@ -243,9 +243,7 @@ end
 ---@param values SourceValue[]
 ---@return string[]
 local function names_of(values)
-  return list.map(values, function(value)
-    return value.name
-  end)
+  return list.names(values)
 end
 
 ---@param path string a folder, or one file for a model with one input

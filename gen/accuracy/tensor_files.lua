@@ -47,10 +47,7 @@ function tensor_files.write(path, tensor)
     return table.remove(chunks)
   end)
   if reason then
-    errors.system(
-      "cannot write in the temporary folder (%s); free some space, or point $TMPDIR elsewhere",
-      reason
-    )
+    errors.system(staging.NO_ROOM, "a tensor", reason)
   end
 end
 

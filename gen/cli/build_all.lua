@@ -39,7 +39,7 @@ local function conclude(name, stem, status)
   if not result then
     local message = status > SYSTEM_FAILED
         and ("the build ended with status %d; if memory ran out, lower -j"):format(status)
-      or "its result is lost in the temporary folder; free some space, or point $TMPDIR elsewhere"
+      or "its result is lost in the temporary folder; " .. staging.MAKE_ROOM
     errors.report("error", ("[%s] %s"):format(name, message))
     return { name = name, status = SYSTEM_FAILED, error = message }
   end

@@ -6,6 +6,7 @@ local forms = require("knobs.forms")
 local list = require("ir.list")
 local mapping = require("knobs.mapping")
 local paths = require("paths")
+local resolver = require("config.settings")
 local values = require("knobs.values")
 
 ---@class KnobEntry
@@ -23,6 +24,7 @@ local values = require("knobs.values")
 ---@field sets {name: string, target: string?, value: KnobValue}[] what a model's knob does to the generator's
 
 local BFLOAT16 = "bfloat16"
+local DECIDING = { "model", "config", "exact", "knob", "ignore_env", "json", "log" }
 
 ---@param knob Knob
 ---@return KnobValue[]?
@@ -83,6 +85,22 @@ local function model_entry(knob)
   }
 end
 
+---A build's whole command line is accepted, but the graph is not read.
+---@param settings Settings
+local function report_unchecked(settings)
+  local idle = list.filter(resolver.listed(), function(declaration)
+    return settings.request.given[declaration.name] and not list.index_of(DECIDING, declaration.name)
+  end)
+  if idle[1] then
+    errors.notice("this listing does not depend on %s", table.concat(list.map(idle, resolver.flag), ", "))
+  end
+  for _, request in ipairs(settings.knobs.requests) do
+    if request.target and not settings.knobs.groups[request.target] then
+      errors.notice("`ingot inspect` checks that %s matches a node", errors.quote(request.target))
+    end
+  end
+end
+
 ---@param settings Settings
 ---@param record SettingsRecord
 ---@return {knobs: KnobEntry[]}
@@ -90,6 +108,7 @@ local function run(settings, record)
   if settings.model then
     errors.within(errors.plain(settings.model), paths.map_input, settings.model)
   end
+  report_unchecked(settings)
   local entries = list.map(settings.knobs.model_knobs, model_entry)
   for _, knob in ipairs(declarations) do
     local is_shadowed = list.find(entries, function(entry)

@@ -2,13 +2,13 @@
 
 local errors = require("errors")
 local list = require("ir.list")
+local plan = require("precision.plan")
 local wording = require("wording")
 
 local node_types = {}
 
 ---@alias NodeSummary {name: string, op: string, dtype: string, reason: string}
 
-local UNCHANGED = "as in the model"
 local MOST_SINGLE_ROWS, MOST_EXAMPLES = 30, 4
 
 ---@param nodes NodeSummary[]
@@ -78,10 +78,11 @@ end
 ---@return string[][] rows a label and perhaps a text each
 function node_types.rows(nodes)
   local changed = list.find(nodes, function(node)
-    return node.reason ~= UNCHANGED
+    return node.reason ~= plan.UNCHANGED
   end)
   if not changed then
-    return { #nodes > 0 and { ("every node is %s: %s"):format(UNCHANGED, tally(nodes, "dtype")) } or nil }
+    local summary = ("every node is %s: %s"):format(plan.UNCHANGED, tally(nodes, "dtype"))
+    return { #nodes > 0 and { summary } or nil }
   end
   return #nodes <= MOST_SINGLE_ROWS and list.map(nodes, single_row) or group_rows(nodes)
 end

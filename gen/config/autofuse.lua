@@ -24,6 +24,7 @@ local autofuse = {}
 local PASSES = { "reduce", "concat" }
 local ENABLE, DISABLE = "autofuse_enable_pass", "autofuse_disable_pass"
 local PGO, PARTITIONS = "autofuse_enable_pgo", "experimental_enable_jit_executor_v2"
+local TIMING_COMMANDS = { "build", "ab" }
 
 -- What stands in for the string when nobody gives one, because a plain build should be fast.
 local BUILT_IN = { enable_autofuse = true, [ENABLE] = PASSES }
@@ -97,7 +98,7 @@ local items = {
     parse = parsers.boolean,
     bare = "true",
     default = false,
-    only = { "build", "ab" },
+    only = TIMING_COMMANDS,
   },
   {
     name = PARTITIONS,
@@ -109,9 +110,7 @@ local items = {
   },
 }
 
-local keys = list.map(items, function(item)
-  return item.name
-end)
+local keys = list.names(items)
 
 ---@param enabled string[]
 ---@param disabled string[]
@@ -230,6 +229,13 @@ function autofuse.combine(settings, record, flags, command)
     errors.input("--tiling gives the tilings that --%s would measure; keep one", PGO)
   elseif settings.max_extent[1] and not partitions then
     errors.input("--max_extent bounds a shape that depends on data; add --%s=true, or drop it", PARTITIONS)
+  elseif pgo and not list.index_of(TIMING_COMMANDS, command) then
+    errors.notice(
+      "`ingot %s` times no tilings, so --%s has no effect; no result depends on them",
+      command,
+      PGO
+    )
+    pgo = false
   end
   return {
     is_on = is_on,
@@ -238,7 +244,7 @@ function autofuse.combine(settings, record, flags, command)
     blacklist = record.autofuse_enhance_precision_blacklist.value,
     recomputation_threshold = record.recomputation_threshold.value,
     max_fusion_size = type(size) == "string" and math.maxinteger or size,
-    pgo = pgo and (command == "build" or command == "ab"),
+    pgo = pgo,
     partitions = partitions,
   }
 end

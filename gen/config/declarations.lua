@@ -1,4 +1,5 @@
--- Every setting, declared once. Its flag, help, validation and row in docs/commands.md follow from this.
+-- Every setting, declared once, here or in a list that this takes in. Its flag, help, validation and row in
+-- docs/commands.md follow from that.
 
 local accuracy = require("config.accuracy")
 local atc = require("config.atc")

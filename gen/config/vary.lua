@@ -34,9 +34,7 @@ local function find_setting(name)
   if found and (list.index_of(SHARED, found.name) or not resolver.applies(found, "ab")) then
     errors.input("--vary: %s is no property of a variant; vary a setting of the build, or a knob", found.name)
   elseif not found and key:find("^[%l%d_]+$") then
-    local names = list.map(declarations, function(declaration)
-      return declaration.name
-    end)
+    local names = list.names(declarations)
     local unknown =
       "--vary: %s is no setting%s, and knobs are in capitals; see `ingot ab --help` and `ingot knobs`"
     errors.input(unknown, errors.quote(name), wording.suggestion(key, names))

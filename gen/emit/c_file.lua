@@ -90,9 +90,7 @@ function c_file.render(program, provenance)
   for _, state in ipairs(names.states) do
     list.extend(parameters, { state.input, state.output })
   end
-  local arguments = list.map(parameters, function(parameter)
-    return parameter.name
-  end)
+  local arguments = list.names(parameters)
   local declarations =
     list.join({ "struct run *run", "unsigned char *arena" }, symbols.declarations(parameters))
   local sequences = list.map(gears.of(program), function(gear)

@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local files = require("host.files")
+local list = require("ir.list")
 local paths = require("paths")
 local staging = require("emit.staging")
 
@@ -29,15 +30,11 @@ end
 
 ---@return string[] sorted
 local function inputs()
-  local found, is_found = {}, {}
+  local is_found = {}
   for path in pairs(paths.mapped_inputs) do
     is_found[absolute(path)] = true
   end
-  for path in pairs(is_found) do
-    found[#found + 1] = path
-  end
-  table.sort(found)
-  return found
+  return list.sorted_keys(is_found)
 end
 
 ---@param target string

@@ -1,5 +1,6 @@
 -- The helper functions of a C file. Of all the definitions that it is given, it writes the ones that are
 -- used.
+local list = require("ir.list")
 
 ---@class Definition
 ---@field name string
@@ -83,12 +84,9 @@ function Library:inexact_calls(code)
     texts[#texts + 1] = definition.text
   end
   for name in table.concat(texts):gmatch("__builtin_([%w_]+)") do
-    if not exact_functions[name] and not calls[name] then
-      calls[#calls + 1], calls[name] = name, true
-    end
+    calls[name] = not exact_functions[name] or nil
   end
-  table.sort(calls)
-  return table.move(calls, 1, #calls, 1, {})
+  return list.sorted_keys(calls)
 end
 
 return Library

@@ -17,7 +17,8 @@ local Stage = {}
 Stage.__index = Stage
 
 local BLOCK_BYTES = 1 << 16
-local NO_ROOM = "cannot write %s in the temporary folder (%s); free some space, or point $TMPDIR elsewhere"
+staging.MAKE_ROOM = "free some space, or point $TMPDIR elsewhere"
+staging.NO_ROOM = "cannot write %s in the temporary folder (%s); " .. staging.MAKE_ROOM
 
 function Stage:__close()
   local _ <close> = self.lock
@@ -129,7 +130,7 @@ end
 function Stage:write_aside(name, contents)
   local reason = staging.write_file(self.root .. "/" .. name, contents)
   if reason then
-    errors.system(NO_ROOM, name, reason)
+    errors.system(staging.NO_ROOM, name, reason)
   end
 end
 
@@ -139,7 +140,7 @@ function Stage:edit(path, change)
   local file <close> = assert(io.open(self.folder .. "/" .. path, "rb"))
   local reason = staging.write_file(self.folder .. "/" .. path, change(file:read("a")))
   if reason then
-    errors.system(NO_ROOM, path, reason)
+    errors.system(staging.NO_ROOM, path, reason)
   end
 end
 
@@ -155,7 +156,7 @@ function Stage:write(path, contents)
   local absolute = self.folder .. "/" .. path
   local reason = paths.make_folders(paths.parent(absolute), {}) or staging.write_file(absolute, contents)
   if reason then
-    errors.system(NO_ROOM, path, reason)
+    errors.system(staging.NO_ROOM, path, reason)
   end
   self:adopt(path)
 end

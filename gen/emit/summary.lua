@@ -11,9 +11,7 @@ local summary = {}
 ---@param node Node
 ---@return string[]
 local function source_names(node)
-  return list.map(node.sources, function(source)
-    return source.name
-  end)
+  return list.names(node.sources)
 end
 
 ---@param port Port

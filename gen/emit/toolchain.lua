@@ -18,7 +18,6 @@ local CODEC_LIBRARIES = { "-lpng", "-ljpeg", "-lz" }
 local INSTALL_CODECS =
   "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` or add --no_codecs; else "
 local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
-local NO_ROOM = "free some space in the temporary folder, or point $TMPDIR elsewhere"
 local KILLED_STATUS = 128 + 9 -- by SIGKILL
 
 ---@param output string
@@ -37,7 +36,7 @@ end
 local function machine_remedy(status, output)
   for _, phrase in ipairs({ "No space left on device", "Disk quota exceeded", "File too large" }) do
     if output:find(phrase, 1, true) then
-      return NO_ROOM
+      return "the temporary folder is full; " .. staging.MAKE_ROOM
     end
   end
   if status == KILLED_STATUS or output:find("Killed signal", 1, true) then
@@ -51,7 +50,7 @@ end
 ---@return integer status
 ---@return string output its start
 function toolchain.run(stage, command, remedy)
-  local words = table.move(command, 1, #command, 1, {})
+  local words = list.slice(command)
   if words[1]:find("^[^/]+/") then -- relative to where the user is, not to the stage
     words[1] = (files.real_path(".") or ".") .. "/" .. words[1]
   end
@@ -66,8 +65,7 @@ end
 ---@param remedy string
 ---@return string
 local function version_of(stage, program, remedy)
-  local command = table.move(program, 1, #program, 1, {})
-  command[#command + 1] = "--version"
+  local command = list.join(program, { "--version" })
   local _, output = toolchain.run(stage, command, remedy)
   return output:match("[^\n]*")
 end
@@ -124,7 +122,7 @@ function toolchain.compile_command(settings, program_flags, outputs)
     settings.image and not settings.no_codecs and CODEC_LIBRARIES or {},
     { "-lm", "-pthread" },
   }) do
-    table.move(words, 1, #words, #command + 1, command)
+    list.extend(command, words)
   end
   return command
 end

@@ -54,17 +54,20 @@ static int hasher_hex(lua_State *lua) {
 }
 
 static int cpu_has(lua_State *lua) {
-    static const char *const features[] = {"avx",      "avx2",     "fma",      "f16c", "avx512f",
+    static const char *const features[] = {"avx2",     "fma",      "f16c",     "avx512f",
                                            "avx512bw", "avx512dq", "avx512vl", NULL};
     int feature = luaL_checkoption(lua, 1, NULL, features);
 #if defined(__x86_64__) || defined(__i386__)
     /* clang's builtin does not know F16C. */
     unsigned eax, ebx, ecx, edx;
     bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C) && __builtin_cpu_supports("avx");
-    const bool present[] = {__builtin_cpu_supports("avx"),      __builtin_cpu_supports("avx2"),
-                            __builtin_cpu_supports("fma"),      f16c,
-                            __builtin_cpu_supports("avx512f"),  __builtin_cpu_supports("avx512bw"),
-                            __builtin_cpu_supports("avx512dq"), __builtin_cpu_supports("avx512vl")};
+    const bool present[] = {__builtin_cpu_supports("avx2"),
+                            __builtin_cpu_supports("fma"),
+                            f16c,
+                            __builtin_cpu_supports("avx512f"),
+                            __builtin_cpu_supports("avx512bw"),
+                            __builtin_cpu_supports("avx512dq"),
+                            __builtin_cpu_supports("avx512vl")};
     lua_pushboolean(lua, present[feature]);
 #else
     (void)feature;

@@ -1,6 +1,7 @@
 -- Gives the main graph's inputs fixed shapes: --input_shape, --dim, and a batch of one by default.
 
 local errors = require("errors")
+local list = require("ir.list")
 local wording = require("wording")
 
 local shapes = {}
@@ -61,7 +62,7 @@ function ShapeFixer:assign(input, shape)
       self.implied[symbol] = (self.implied[symbol] == nil or self.implied[symbol] == size) and size
     end
   end
-  input.shape = table.move(shape, 1, #shape, 1, {})
+  input.shape = list.slice(shape)
 end
 
 ---@param input SourceValue

@@ -23,9 +23,7 @@ end
 ---@param name string
 ---@param values SourceValue[]
 local function refuse_unknown(side, name, values)
-  local names = list.map(values, function(value)
-    return value.name
-  end)
+  local names = list.names(values)
   local unknown = "the model has no %s %s%s; its %ss are: %s"
   errors.input(unknown, side, errors.quote(name), wording.suggestion(name, names), side, wording.names(names))
 end

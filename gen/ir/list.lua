@@ -212,4 +212,12 @@ function list.show(items)
   return "[" .. table.concat(items, ", ") .. "]"
 end
 
+---@param items {name: string}[]
+---@return string[]
+function list.names(items)
+  return list.map(items, function(item)
+    return item.name
+  end)
+end
+
 return list

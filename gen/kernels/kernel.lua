@@ -111,9 +111,7 @@ end
 ---@param choice string?
 ---@return T
 function Kernel:take_tiling(plans, choice)
-  local names = list.map(plans, function(plan)
-    return plan.name
-  end)
+  local names = list.names(plans)
   self.tiling = choice or names[1]
   function self.tilings()
     return names

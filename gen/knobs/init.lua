@@ -122,12 +122,7 @@ end
 ---@param graph SourceGraph
 function knobs.check_groups(settings, graph)
   local nodes, notices = with_nodes_of(graph, {}), {}
-  check_targets(
-    settings.knobs,
-    list.map(nodes, function(node)
-      return node.name
-    end)
-  )
+  check_targets(settings.knobs, list.names(nodes))
   for _, node in ipairs(nodes) do
     for _, need in ipairs(outcome_at(settings, node).unmet) do
       notices[#notices + 1] = (need.asked.target or need.cause.target) and needs.judge(need)

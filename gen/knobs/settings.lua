@@ -38,21 +38,13 @@ settings.declarations = {
   },
 }
 
----@param named {name: string}[]
----@return string[]
-local function names_of(named)
-  return list.map(named, function(item)
-    return item.name
-  end)
-end
-
 ---@param model_knobs ModelKnob[]
 ---@param names string[] of all knobs
 ---@param asked KnobRequest[]
 ---@return KnobRequest[] of_generator
 ---@return KnobRequest[] of_model
 local function by_owner(model_knobs, names, asked)
-  local own_names, of_generator, of_model = names_of(model_knobs), {}, {}
+  local own_names, of_generator, of_model = list.names(model_knobs), {}, {}
   for _, request in ipairs(asked) do
     if not list.index_of(names, request.name) then
       errors.within(request.place, assignment.refuse_name, request.name, names)
@@ -78,7 +70,7 @@ local function check_configurations(model_knobs, names, description)
     errors.within(request.place, assignment.of, request, {})
   end
   for _, request in ipairs(of_model) do
-    local knob = model_knobs[list.index_of(names_of(model_knobs), request.name)]
+    local knob = model_knobs[list.index_of(list.names(model_knobs), request.name)]
     errors.within(request.place, function()
       mapping.expand(knob, forms[knob.form].parse(request.text, knob.parts), request, {})
     end)
@@ -168,7 +160,7 @@ end
 ---@return SettingSource
 local function precision_source(record)
   local strongest = "default"
-  for _, name in ipairs(names_of(precision.declarations)) do
+  for _, name in ipairs(list.names(precision.declarations)) do
     local source = record[name] and record[name].source or "default"
     strongest = is_later(source, strongest) and source or strongest
   end
@@ -182,7 +174,7 @@ end
 ---@return KnobSettings
 function settings.combine(resolved, record, _, description)
   local groups, model_knobs = description and description.groups or {}, model_declarations(description)
-  local names = list.unique(list.join(names_of(declarations), names_of(model_knobs)))
+  local names = list.unique(list.join(list.names(declarations), list.names(model_knobs)))
   local asked = requests.collect(resolved, description, names)
   local of_generator, of_model = by_owner(model_knobs, names, asked)
   local exact_source = resolved.exact and record.exact.source

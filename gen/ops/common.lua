@@ -2,12 +2,10 @@
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("errors")
+local limits = require("limits")
 local list = require("ir.list")
 
 local common = {}
-
--- Shapes, axes and scales are short, so anything longer is a weight, which Lua must not loop over.
-local MOST_VALUES = 1 << 16
 
 ---@param condition any
 ---@param format string
@@ -40,7 +38,7 @@ end
 ---@param x View
 ---@return boolean whether `common.values` can give its elements
 function common.is_readable(x)
-  return x:is_constant() and not x.extents and x:count() <= MOST_VALUES
+  return x:is_constant() and not x.extents and x:count() <= limits.shape_values
 end
 
 ---The elements of an operand that decides a shape.
@@ -55,7 +53,15 @@ function common.values(x, what)
       what
     )
   end
-  common.check(x:count() <= MOST_VALUES, "its %s has %d elements, far too many", what, x:count())
+  -- Shapes, axes and scales are short, so anything longer is a weight, which Lua must not loop over.
+  common.check(
+    x:count() <= limits.shape_values,
+    "its %s has %d elements, above the limit of %d for a value that decides a shape; "
+      .. "compute this node before the export",
+    what,
+    x:count(),
+    limits.shape_values
+  )
   return constants.values(x)
 end
 

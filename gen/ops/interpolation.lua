@@ -4,13 +4,13 @@ local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local layout = require("ir.layout")
+local limits = require("limits")
 local list = require("ir.list")
 
 local interpolation = {}
 
 -- Positions are clamped to this, so that infinite ones lie far outside and still have weights.
 local FARTHEST = 2.0 ^ 40
-local MOST_CORNERS = 256
 
 ---@class Filter
 ---@field mode "linear"|"cubic"
@@ -100,10 +100,10 @@ function interpolation.sample(x, positions, all_taps, combine)
     return taps.index.shape[1]
   end))
   common.check(
-    corners <= MOST_CORNERS,
+    corners <= limits.sample_corners,
     "each sample reads %d elements, above the limit of %d",
     corners,
-    MOST_CORNERS
+    limits.sample_corners
   )
   local function from(depth, chosen)
     local taps, total = all_taps[depth], nil

@@ -48,7 +48,7 @@ end
 
 ---Each element's own position along every axis.
 ---@param shape integer[]
----@return Expr[]
+---@return Value[]
 function positions.own(shape)
   return list.map(shape, function(_, axis)
     return E.coordinate(shape, axis)

@@ -1,6 +1,6 @@
 -- The passes, in order.
 local ConstantPool = require("gears.constant_pool")
-local common_panels = require("gears.common_panels")
+local common_panels = require("passes.common_panels")
 local errors = require("errors")
 local gears = require("gears")
 local graph = require("ir.graph")

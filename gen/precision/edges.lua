@@ -6,19 +6,11 @@ local wording = require("wording")
 
 local edges = {}
 
----@param items { name: string }[]
----@return string[]
-local function names_of(items)
-  return list.map(items, function(item)
-    return item.name
-  end)
-end
-
 ---@param ports Port[] in the model's own types
 ---@param precision PrecisionSettings
 ---@return table<integer, string> the types that change
 function edges.input_types(ports, precision)
-  local types, names = {}, names_of(ports)
+  local types, names = {}, list.names(ports)
   for _, name in ipairs(precision.fp16_inputs) do
     local index = list.index_of(names, name)
       or errors.input(
@@ -43,7 +35,7 @@ local function named_output(source, entry)
   local node = list.find(source.nodes, function(each)
     return each.name == entry.node
   end)
-  local names = names_of(source.outputs)
+  local names = list.names(source.outputs)
   for _, name in
     ipairs(list.join({ node and node.outputs[entry.index + 1] }, { entry.index == 0 and entry.node or nil }))
   do

@@ -30,7 +30,8 @@ local plan = {}
 local Planner = {}
 Planner.__index = Planner
 
-local UNCHANGED = "as in the model"
+---The reason of a node that no setting concerns.
+plan.UNCHANGED = "as in the model"
 
 ---@param value ValueFacts
 ---@return string
@@ -96,7 +97,7 @@ function Planner:exempt_plan(subject)
   if subject.role.reads_as_stored and roles.is_float(first.dtype) then
     inputs[1] = self:stored_type(first)
   end
-  local reason = self.mode == "origin" and UNCHANGED or self.mode .. ": " .. subject.role.exemption
+  local reason = self.mode == "origin" and plan.UNCHANGED or self.mode .. ": " .. subject.role.exemption
   return { dtype = "", reason = reason, inputs = inputs, outputs = {} }
 end
 
@@ -125,7 +126,7 @@ function Planner:ladder_plan(subject, kept, is_customized)
   end
   return {
     dtype = "",
-    reason = fallback and reason .. "; " .. fallback or reason == "origin" and UNCHANGED or reason,
+    reason = fallback and reason .. "; " .. fallback or reason == "origin" and plan.UNCHANGED or reason,
     inputs = inputs,
     outputs = outputs,
     scalar_reason = rung.is_scalar and fallback or nil,
@@ -142,7 +143,7 @@ local function set_dtype(subject, chosen)
   end)
   chosen.dtype = chosen.outputs[place] or (facts.outputs[place] or facts.inputs[1] or {}).dtype or "float32"
   local read = first and (chosen.inputs[first] or facts.inputs[first].dtype)
-  if read and read ~= chosen.dtype and chosen.reason ~= UNCHANGED then
+  if read and read ~= chosen.dtype and chosen.reason ~= plan.UNCHANGED then
     chosen.reason = chosen.reason .. "; reads " .. read
   end
 end
@@ -166,6 +167,7 @@ function Planner:node_plan(subject)
     chosen.reason = table.concat({ ("customize_dtypes (%s)"):format(rule.place), chosen.scalar_reason }, "; ")
   end
   chosen.is_pinned, chosen.facts = (rule or kept) and true, subject.facts
+  chosen.is_kept = why_kept and true
   set_dtype(subject, chosen)
   return chosen
 end

@@ -24,6 +24,7 @@
 ---@field inputs table<integer, string> the type that each float input is read in; by default, the model's
 ---@field outputs table<integer, string> the type that each float output is stored in; by default, the model's
 ---@field is_pinned boolean? a rule for this node or its operator set the types, so no rewrite may cross it
+---@field is_kept boolean? --keep_dtype or --keep_groups names it
 ---@field facts NodeFacts?
 ---@field scalar_reason string? why the node must run in the scalar tier
 

@@ -76,9 +76,7 @@ end
 ---@param record SettingsRecord
 ---@return {text: string, source: SettingSource}[]
 local function knobs_from_outcome(record)
-  local others = list.map(declarations, function(declaration)
-    return declaration.name
-  end)
+  local others = list.names(declarations)
   local keys = list.filter(
     list.without(list.sorted_keys(record), list.join(others, NOT_DECLARED)),
     function(key)

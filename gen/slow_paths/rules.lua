@@ -22,9 +22,7 @@ rules.all = {
 }
 
 ---@type string[]
-rules.names = list.map(rules.all, function(rule)
-  return rule.name
-end)
+rules.names = list.names(rules.all)
 
 ---@param name string
 ---@return SlowPathRule

@@ -77,7 +77,7 @@ function SwitchedBinary:set(plan)
     if
       not (file and file:seek("set", self.offset) and file:write(self.switches:bytes(plan)) and file:flush())
     then
-      errors.system("cannot write in the temporary folder (%s); point $TMPDIR elsewhere", reason or "no room")
+      errors.system(staging.NO_ROOM, "a trial's switches", reason or "no room")
     end
   end
 end

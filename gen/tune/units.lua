@@ -58,7 +58,7 @@ local function find_sites(surveyed, plans)
   for _, facts in ipairs(surveyed) do
     local node = facts.node --[[@as StandIn]]
     local role, plan = roles.of(facts), plans[node]
-    if not (role.exemption or node.is_carrier or plan.is_pinned or plan.reason:find("^keep_groups")) then
+    if not (role.exemption or node.is_carrier or plan.is_pinned or plan.is_kept) then
       local op = (node.user or node).op
       sites[#sites + 1] = {
         name = node.name,

@@ -6,7 +6,7 @@ from command_support import ROOT
 
 GEN = ROOT / "gen"
 STAGES = (
-    ("ir", "targets"),
+    ("ir", "targets", "gears"),
     ("import", "image", "ops", "slow_paths", "precision"),
     ("passes", "kernels", "tiling", "emit", "report"),
     ("driver",),
@@ -15,16 +15,22 @@ STAGES = (
     ("cli",),
 )
 # Every stage reads these. They in turn read the compiler's names for things, such as its passes.
-SETTINGS = ("config", "knobs", "description", "gears")
+SETTINGS = ("config", "knobs", "description")
 PLACES = {folder: place for place, folders in enumerate(STAGES) for folder in folders}
 
 
 def scripts():
-    return {path.relative_to(GEN): path.read_text() for path in GEN.glob("*/**/*.lua")}
+    return {path.relative_to(GEN): path.read_text() for path in GEN.rglob("*.lua")}
+
+
+def place_of(path):
+    if str(path) == "main.lua":
+        return len(STAGES)
+    return PLACES["passes"] if path.parts[0] in SETTINGS else PLACES.get(path.parts[0], 0)
 
 
 def test_every_folder_has_a_place():
-    assert {path.parts[0] for path in scripts()} == {*PLACES, *SETTINGS, "host"}
+    assert {path.parts[0] for path in scripts() if len(path.parts) > 1} == {*PLACES, *SETTINGS, "host"}
 
 
 def test_no_folder_requires_a_later_one():
@@ -32,7 +38,7 @@ def test_no_folder_requires_a_later_one():
         f"{path} requires {folder}"
         for path, text in scripts().items()
         for folder in re.findall(r'require\("(\w+)', text)
-        if PLACES.get(folder, 0) > PLACES.get(path.parts[0], PLACES["passes"])
+        if PLACES.get(folder, 0) > place_of(path)
     ]
     assert not backwards
 

@@ -75,7 +75,7 @@ end
 print(encoded({
   registry = registry,
   settings = list.map(settings.listed(), setting_entry),
-  knobs = knobs.run(settings.resolve("knobs", nil, { ignore_env = true, target = { "avx2" } })).knobs,
+  knobs = knobs.run(settings.resolve("knobs", nil, { ignore_env = true })).knobs,
   precision = precision,
   limits = limits,
 }))

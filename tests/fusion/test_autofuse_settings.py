@@ -129,5 +129,5 @@ def test_bad_flags_are_refused(model, flags, phrase):
 
 
 def test_inspect_takes_profiling_only_from_the_string(model):
-    assert ingot("inspect", model, AUTOFUSE_FLAGS=f"{ON};{PGO}=true").returncode == 0
+    assert_failed(ingot("inspect", model, AUTOFUSE_FLAGS=f"{ON};{PGO}=true"), 0, f"{PGO} has no effect")
     assert_failed(ingot("inspect", model, PGO), 2, "concerns only `ingot build`")

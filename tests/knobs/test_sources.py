@@ -157,3 +157,10 @@ def test_the_listing_for_people():
         in ingot("knobs", *flags("EPI_SPLIT@head.*=1", "EPI_SPLIT=0")).stdout
     )
     assert "cannot read the file" in refused("absent.onnx")
+
+
+def test_what_the_listing_does_not_use_is_named():
+    _, said = listed("--exact", "--weights_file=absent", "--state=a:b", *flags("EPI@absent*=0"))
+    assert "does not depend on --weights_file, --state\n" in said
+    assert "checks that 'absent*' matches a node" in said
+    assert listed("--exact", *flags("EPI_SPLIT=0"))[1] == ""

@@ -263,6 +263,36 @@ CASES = {
         "17179869184 operations",
         computing(lambda g: g.op("MatMul", *[zeros(g, 4096, 4096)] * 2)),
     ),
+    "a long list of sizes": Case(
+        "shape_values",
+        "limit of 65536",
+        computing(lambda g: g.op("Reshape", g.input(WEIGHTS), g.constant([1] * 65537))),
+    ),
+    "many empty slices": Case(
+        "shape_values", "limit of 65536", computing(lambda g: g.op("Unique", zeros(g, 1 << 20, 0), axis=0))
+    ),
+    "samples in nine dimensions": Case(
+        "sample_corners",
+        "limit of 256",
+        computing(
+            lambda g: g.op(
+                "GridSample",
+                g.input(np.ones((1, 1, *[2] * 9), np.float32)),
+                g.input(np.ones((*[1] * 10, 9), np.float32)),
+            )
+        ),
+    ),
+    "2^32 boxes": Case(
+        "boxes",
+        "more than 4294967295 boxes",
+        model(
+            lambda: make_model(
+                [node("NonMaxSuppression", "x s", "y")],
+                [value("x", [1, 1 << 32, 4]), value("s", [1, 1, 1 << 32])],
+            ),
+            "--experimental_enable_jit_executor_v2=true",
+        ),
+    ),
     "huge seeded weights": Case(
         "fold_elements",
         "over the limit of 1073741824",

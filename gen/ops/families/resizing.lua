@@ -4,6 +4,7 @@ local common = require("ops.common")
 local interpolation = require("ops.interpolation")
 local limits = require("limits")
 local list = require("ir.list")
+local positions = require("ops.positions")
 local registry = require("ops.registry")
 
 local define = registry.family("Resizing")
@@ -104,14 +105,6 @@ local function positions_of(method, resizing, rank)
   return transformations[method.coordinate_transformation_mode](E.cast(place, "float64"), resizing)
 end
 
----@param shape integer[]
----@return Value[]
-local function coordinates(shape)
-  return list.map(shape, function(_, axis)
-    return E.coordinate(shape, axis)
-  end)
-end
-
 ---@param b Builder
 ---@param index View
 ---@param resizing Resizing
@@ -131,15 +124,15 @@ end
 ---@param shape integer[]
 ---@return View
 local function nearest(b, x, method, resizings, shape)
-  local positions, factors, repeats = coordinates(shape), list.repeated(1, #shape), true
+  local places, factors, repeats = positions.own(shape), list.repeated(1, #shape), true
   for _, resizing in ipairs(resizings) do
     local rounded = roundings[method.nearest_mode](positions_of(method, resizing, #shape), resizing)
     local index = b:map(E.clamp(E.cast(rounded, "int64"), 0, resizing.from - 1))
-    positions[resizing.axis], factors[resizing.axis] = index, resizing.to // resizing.from
+    places[resizing.axis], factors[resizing.axis] = index, resizing.to // resizing.from
     repeats = repeats and only_repeats(b, index, resizing)
   end
   if not repeats then
-    return b:map(E.element(x, positions), { shape = shape, like = x })
+    return b:map(E.element(x, places), { shape = shape, like = x })
   end
   for axis = #shape, 1, -1 do
     x = factors[axis] > 1 and x:insert_axis(axis + 1, factors[axis]) or x
@@ -167,11 +160,11 @@ local function filter_axis(b, x, method, resizing)
   local shape, count = list.with(x.shape, resizing.axis, resizing.to), taps.index.shape[1]
   if count <= MOST_UNROLLED_TAPS then
     return b:map(
-      E.cast(interpolation.sample(x, coordinates(shape), { taps }), working),
+      E.cast(interpolation.sample(x, positions.own(shape), { taps }), working),
       { shape = shape, like = x }
     )
   end
-  local terms = E.cast(E.element(x, list.with(coordinates(shape), resizing.axis, taps.index)), working)
+  local terms = E.cast(E.element(x, list.with(positions.own(shape), resizing.axis, taps.index)), working)
     * taps.weight
   return b:reduce("add", terms, { 1 }, list.join({ count }, shape)):select(1, 0)
 end

@@ -2,13 +2,13 @@
 -- as where an exporter computes shapes with them. ops/partitioning/rules/selection.lua has the other cases.
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
+local limits = require("limits")
 local list = require("ir.list")
 local positions = require("ops.positions")
 local registry = require("ops.registry")
 
 local define = registry.family("Indexing")
 
-local MOST_SLICES = 1 << 16
 local NOTE = "Needs [partitioning](partitioning.md), unless the %s is a constant of at most 65536 elements."
 
 ---@param values number[]
@@ -99,7 +99,12 @@ end
 ---@return integer[][] the ascending positions of each distinct slice, from the lowest slice to the highest
 local function equal_groups(slices)
   local compare = slice_order(slices)
-  common.check(slices.shape[1] <= MOST_SLICES, "it has %d slices, far too many", slices.shape[1])
+  common.check(
+    slices.shape[1] <= limits.shape_values,
+    "it has %d slices, above the limit of %d; compute this node before the export",
+    slices.shape[1],
+    limits.shape_values
+  )
   local order, groups = list.range(0, slices.shape[1] - 1), {}
   table.sort(order, function(first, second)
     local difference = compare(first, second)

@@ -5,13 +5,11 @@ local cuts = require("ops.partitioning.cuts")
 local dtypes = require("ir.dtypes")
 local elements = require("ops.partitioning.elements")
 local extents = require("ops.partitioning.extents")
+local limits = require("limits")
 local list = require("ir.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Ordering")
-
--- The kernel packs a box's number and its score into 64 bits.
-local MOST_BOXES = (1 << 32) - 1
 
 ---@param b Builder
 ---@param x View?
@@ -35,7 +33,7 @@ define("NonMaxSuppression", {
     local of_boxes, of_scores = extents.of(boxes), extents.of(scores)
     local batches, count =
       extents.agreed(b, of_boxes[1], of_scores[1]), extents.agreed(b, of_boxes[2], of_scores[3])
-    common.check(count.high <= MOST_BOXES, "it has more than %d boxes", MOST_BOXES)
+    common.check(count.high <= limits.boxes, "it has more than %d boxes", limits.boxes)
     local sizes, corners = { batches, of_scores[2], count }, extents.agreed(b, of_boxes[3], extents.fixed(4))
     local most = extents.fixed(0)
     if most_input and most_input:count() > 0 then
