@@ -20,6 +20,9 @@ local INSTALL_CODECS =
 local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
 local KILLED_STATUS = 128 + 9 -- by SIGKILL
 
+-- The binary has a workspace of its own, and would otherwise reserve NAME_run's as well.
+toolchain.DROP_UNUSED = { "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections" }
+
 ---@param output string
 ---@return string
 local function first_lines(output)
@@ -121,6 +124,7 @@ function toolchain.compile_command(settings, program_flags, outputs)
     sources,
     settings.image and not settings.no_codecs and CODEC_LIBRARIES or {},
     { "-lm", "-pthread" },
+    toolchain.DROP_UNUSED,
   }) do
     list.extend(command, words)
   end

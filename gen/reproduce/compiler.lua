@@ -3,11 +3,14 @@
 local allowed = require("description.compiler")
 local errors = require("errors")
 local list = require("ir.list")
+local toolchain = require("emit.toolchain")
 
 local compiler = {}
 
--- stylua: ignore
-local OWN_WORDS = { "-std=c11", "-ffp-contract=off", "-static", "-lm", "-pthread", "-lpng", "-ljpeg", "-lz" }
+local OWN_WORDS = list.join(
+  { "-std=c11", "-ffp-contract=off", "-static", "-lm", "-pthread", "-lpng", "-ljpeg", "-lz" },
+  toolchain.DROP_UNUSED
+)
 
 ---@param build RecordedBuild
 ---@param settings Settings of `reproduce`

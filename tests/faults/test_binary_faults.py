@@ -62,3 +62,13 @@ def test_a_kill_at_each_write_tears_no_file_and_the_next_run_clears_up(rerun, tm
         assert faulting.run(command, at, signal.SIGKILL).returncode == -signal.SIGKILL
         found = contents(tmp_path / "out")
         assert all(found.get(name) in (before.get(name), data) for name, data in after.items())
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_binary_reserves_its_workspace_once(compiler, tmp_path):
+    nodes = [node("Softmax", "x", "s", axis=0), node("Softmax", "s", "y", axis=1)]
+    model = save(make_model(nodes, [value("x", [8192, 8192])]), tmp_path)
+    workspace = build(model, tmp_path / "out", "--cc", compiler, "--cflags=-O0")["memory"]["workspace_bytes"]
+    assert workspace >= 1 << 28
+    cap = f"--as={workspace * 3 // 2}"
+    assert subprocess.call(["prlimit", cap, tmp_path / "out/net", "--info"]) == 0

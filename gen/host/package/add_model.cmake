@@ -72,7 +72,7 @@ function(ingot_add_model target)
   target_include_directories(${target} PUBLIC "${folder}/sources" PRIVATE "${folder}/output")
   target_compile_features(${target} PRIVATE c_std_11)
   # Without optimisation, the kernels' tiles would not stay in registers.
-  target_compile_options(${target} PRIVATE -O2 -ffp-contract=off)
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=off -ffunction-sections -fdata-sections)
   target_link_libraries(${target} PRIVATE m)
 
   if(DEFINED arg_EXECUTABLE)
@@ -80,5 +80,6 @@ function(ingot_add_model target)
     target_compile_features(${arg_EXECUTABLE} PRIVATE c_std_11)
     target_compile_options(${arg_EXECUTABLE} PRIVATE -O2 -ffp-contract=off -pthread)
     target_link_libraries(${arg_EXECUTABLE} PRIVATE ${target} "${program_libraries}" -pthread)
+    target_link_options(${arg_EXECUTABLE} PRIVATE LINKER:--gc-sections) # or it reserves a second workspace
   endif()
 endfunction()
