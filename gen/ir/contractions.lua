@@ -12,11 +12,20 @@ local view = require("ir.view")
 ---@class Builder
 local Builder = require("ir.builder")
 
+local LONGEST_WINDOW = 4096
+
 ---@param self Builder
 ---@param x View
 ---@return boolean
 local function is_tuned(self, x)
   return not self.obstacle and dtypes[x.dtype].compute == "float32"
+end
+
+---Planning a window kernel visits each tap along an axis, so longer windows take the general forms.
+---@param geometry Geometry
+---@return boolean
+local function is_short(geometry)
+  return math.max(table.unpack(geometry.kernel)) <= LONGEST_WINDOW
 end
 
 ---@param self Builder
@@ -92,7 +101,7 @@ end
 function Builder:pool(combine, x, geometry, extents)
   local rank = #x.shape
   local shape = list.join(list.slice(x.shape, 1, 2), extents)
-  if not is_tuned(self, x) or x:count() == 0 then
+  if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
     local windows = self:unfold(x, geometry, extents, graph.identity(combine, dtypes[x.dtype]))
     return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
   end
@@ -157,7 +166,8 @@ function Builder:conv(x, weights, groups, geometry, extents)
   local rank, filters, channels = #x.shape, weights.shape[1] // groups, weights.shape[2]
   local pixels = list.join({ x.shape[1] }, extents)
   local node = { geometry = geometry, input = layout.channels_last(x) }
-  if channels == 1 and filters == 1 and groups > 1 and knobs.of(self.settings, self.source).DW_KERNEL then
+  local is_depthwise = channels == 1 and filters == 1 and groups > 1
+  if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).DW_KERNEL then
     node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)
     return layout.channels_first(add_node(self, node, list.join(pixels, { groups })))
   end

@@ -243,6 +243,13 @@ CASES = {
         "above the limit",
         computing(lambda g: chain(g, g.input(WEIGHTS), 40, lambda x: g.op("Concat", x, x, axis=0))),
     ),
+    "a huge window": Case(
+        "tensor_bytes",
+        "above the limit",
+        computing(
+            lambda g: g.op("MaxPool", zeros(g, 1, 1, 2, 2), kernel_shape=[1 << 22] * 2, pads=[1 << 21] * 4)
+        ),
+    ),
     "17 axes": Case(
         "rank", "limit of 16", model(lambda: make_model([node("Relu", "x", "y")], [value("x", [1] * 17)]))
     ),

@@ -41,6 +41,10 @@ def test_every_limit_has_a_case():
     assert {case.limit for case in CASES.values()} | others == set(declared()["limits"]) | {None}
 
 
+def long_window(slide):
+    return computing(lambda g: slide(g, g.input(np.zeros((1, 2, 8 + (1 << 22)), np.float32))))
+
+
 INSIDE = {
     "32 branches": model(lambda: hostile.nested_subgraphs(32)),
     "32 loops": model(lambda: hostile.nested_subgraphs(32, "Loop")),
@@ -48,6 +52,15 @@ INSIDE = {
     "32 blocks": described(hostile.nested_blocks(32)),
     "128 turns": model(lambda: hostile.growing_loops(1, 128)),
     "unrolled loops in one another": model(lambda: hostile.growing_loops(2, 8)),
+    "a long pool": long_window(lambda g, x: g.op("AveragePool", x, kernel_shape=[1 << 22])),
+    "a long filter": long_window(
+        lambda g, x: g.op(
+            "Conv",
+            x,
+            g.op("Slice", g.op("Transpose", x, perm=[1, 0, 2]), *map(g.constant, ([8], [1 << 23], [2]))),
+            group=2,
+        )
+    ),
     "an input of 64 GiB": model(hostile.open_batch, f"--dim=n={1 << 34}"),
 }
 

@@ -114,3 +114,13 @@ def test_faults(tmp_path):
         "[0, 2]",
     ]
     cases.assert_refused(tmp_path, phrases)
+
+
+def test_windows_too_long_for_the_window_kernel(tmp_path):
+    cases = Cases()
+    x = cases.input(cases.rng.integers(-3, 4, (1, 3, 4200)).astype(np.float32))
+    window = {"kernel_shape": [4100], "strides": [7], "pads": [20, 9]}
+    cases.output(cases.op("MaxPool", x, **window), cases.op("AveragePool", x, **window))
+    filters = cases.constant(cases.rng.integers(-2, 3, (3, 1, 4100)).astype(np.float32))
+    cases.output(cases.op("Conv", x, filters, group=3, **window))
+    cases.check(tmp_path)
