@@ -4,7 +4,6 @@ local build_all = require("cli.build_all")
 local depfile = require("emit.depfile")
 local errors = require("errors")
 local folder = require("emit.folder")
-local manifest = require("emit.manifest")
 local source = require("driver.source")
 local stages = require("driver.stages")
 local staging = require("emit.staging")
@@ -20,7 +19,7 @@ local function run(settings, record)
   local stage <close> = staging.open()
   local result = stages.fill(stage, model, record, program, tiling_request)
   if settings.depfile then -- first, so that a new manifest never stands beside an old rule
-    errors.within("--depfile", depfile.write, settings.depfile, settings.folder, manifest.FILE)
+    errors.within("--depfile", depfile.write, settings.depfile, settings.folder, stage.paths)
   end
   folder.publish(stage, settings.folder)
   result.folder = settings.folder

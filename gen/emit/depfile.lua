@@ -28,6 +28,13 @@ local function absolute(path)
   return assert(files.real_path(paths.parent(path))):gsub("/$", "") .. "/" .. paths.base_name(path)
 end
 
+---@param path string which need not exist yet
+---@return string
+local function place_of(path)
+  local parent = paths.parent(path)
+  return files.real_path(path) or parent == path and path or place_of(parent) .. "/" .. paths.base_name(path)
+end
+
 ---@return string[] sorted
 local function inputs()
   local is_found = {}
@@ -53,15 +60,20 @@ end
 
 ---@param path string
 ---@param folder string of the output, spelled as the user did, because Make compares targets as text
----@param target string the file in it that stands for the build
-function depfile.write(path, folder, target)
+---@param outputs string[] the files in it, of which the last stands for the build
+function depfile.write(path, folder, outputs)
+  for _, output in ipairs(outputs) do
+    if place_of(folder .. "/" .. output) == place_of(path) then
+      errors.input("%s is an output of this build; name another file", errors.quote(path))
+    end
+  end
   local sources, existing = inputs(), files.real_path(path)
   for _, source in ipairs(sources) do
     if files.real_path(source) == existing then
       errors.input("%s is an input of this build; name another file", errors.quote(path))
     end
   end
-  local rule = render(folder:gsub("/+$", "") .. "/" .. target, sources)
+  local rule = render(folder:gsub("/+$", "") .. "/" .. outputs[#outputs], sources)
   local reason = staging.replace_file(path, rule)
   if reason then
     errors.system(

@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local files = require("host.files")
+local host = require("host")
 local json = require("json")
 local list = require("ir.list")
 local lower = require("passes.lower")
@@ -18,6 +19,14 @@ plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hif
 
 local SIDES = { "inputs", "outputs" }
 local HEADING = "# The nodes whose types are not those of their operator's list in ops_info.json\n"
+
+---The last line of the rules, by which a later run knows that nobody has written or changed either file.
+---@param mixlist string
+---@param rules string without that line
+---@return string
+local function seal(mixlist, rules)
+  return ("# Written by ingot tune, checksum %s\n"):format(host.sha256(mixlist .. rules):sub(1, 16))
+end
 
 ---@param site TuneSite
 ---@param plan TunePlan
@@ -105,7 +114,8 @@ end
 ---@param plan TunePlan
 ---@return integer rules
 function plan_files.stage(place, graph, settings, sites, plan)
-  place:write(plan_files.MIXLIST, mixlist_text(sites, plan, settings.to))
+  local mixlist = mixlist_text(sites, plan, settings.to)
+  place:write(plan_files.MIXLIST, mixlist)
   place:write(plan_files.RULES, HEADING)
   local program, listed, lines =
     errors.quietly(lower, graph, plan_files.settings(settings, place.folder, false)), {}, {}
@@ -119,22 +129,25 @@ function plan_files.stage(place, graph, settings, sites, plan)
     end
   end
   place:edit(plan_files.RULES, function(heading)
-    return heading .. table.concat(lines)
+    local rules = heading .. table.concat(lines)
+    return rules .. seal(mixlist, rules)
   end)
   return #lines
 end
 
----Refuses, before any long work, a place where only one of the files could go.
+---Refuses, before any long work, to replace anything but the files of an earlier run.
 ---@param folder string
 function plan_files.check(folder)
-  for _, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
-    local status = files.status(folder .. "/" .. name)
-    if status and status.kind ~= "file" then
-      errors.input(
-        "%s is in the way; move it, or choose another folder with -o",
-        errors.quote(folder .. "/" .. name)
-      )
-    end
+  local texts, found = {}, nil
+  for index, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
+    local path = folder .. "/" .. name
+    local contents = files.status(path) and errors.within(errors.plain(path), paths.map_input, path)
+    texts[index], found = contents and contents:bytes() or "", contents and path or found
+  end
+  local rules, last_line = texts[2]:match("^(.*\n)(.+)$")
+  if found and last_line ~= seal(texts[1], rules or "") then
+    local foreign = "%s and %s in %s are not as tune wrote them; move them, or choose another folder with -o"
+    errors.input(foreign, plan_files.MIXLIST, plan_files.RULES, errors.quote(folder))
   end
 end
 
@@ -145,6 +158,7 @@ function plan_files.publish(place, folder)
   output_folder.check_written(folder, paths.make_folders(folder, {}))
   local lock <close>, lock_failure = files.lock_folder(folder)
   output_folder.check_written(folder, not lock and lock_failure or nil)
+  plan_files.check(folder)
   local incoming, reason = files.make_unique_folder(folder .. "/.ingot-")
   output_folder.check_written(folder, reason)
   local _ <close> = setmetatable({}, {

@@ -118,6 +118,16 @@ def test_it_never_replaces_an_input(tmp_path):
     assert onnx.load(model) == add_model()
 
 
+@pytest.mark.parametrize("name", ["manifest.json", "net.c", "runtime/../runtime/main.c"])
+def test_it_never_replaces_an_output(name, tmp_path):
+    words = ("build", save(add_model(), tmp_path), "--no_compile", "-o", "out")
+    assert_failed(ingot(*words, "--depfile", tmp_path / "out/net.h", cwd=tmp_path), 2, "is an output")
+    assert ingot(*words, cwd=tmp_path).returncode == 0
+    before = command_support.contents(tmp_path / "out")
+    assert_failed(ingot(*words, "--depfile", f"./out/{name}", cwd=tmp_path), 2, "is an output")
+    assert command_support.contents(tmp_path / "out") == before
+
+
 def test_it_describes_one_build(tmp_path):
     (tmp_path / "net.json").write_text('{"format": 1, "graph": "net.onnx"}')
     result = ingot("build", "net.json", "--all", "--depfile", "d", cwd=tmp_path)

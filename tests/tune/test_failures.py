@@ -15,9 +15,6 @@ def job(tmp_path):
     graph = Graph()
     x = graph.input(np.zeros((4, 8), np.float32), "x")
     graph.output(graph.op("Mul", x, graph.constant(np.linspace(0.1, 0.7, 8, dtype=np.float32))))
-    (tmp_path / "tuned").mkdir()
-    for name in ("ops_info.json", "customize_dtypes.cfg"):
-        (tmp_path / "tuned" / name).write_text("earlier")
     return Job.write(graph, tmp_path)
 
 
@@ -31,7 +28,20 @@ def assert_no_plan(job, reason, *flags):
     assert contents(job.folder) == before
 
 
+def test_only_the_files_of_an_earlier_run_are_replaced(job):
+    job.tune()
+    job.tune("--to=bfloat16", "--gate=cosine>=0.9")
+    written = contents(job.folder / "tuned")
+    for name in written:
+        for edited in (b" " + written[name], written[name] + b"\n"):
+            (job.folder / "tuned" / name).write_bytes(edited)
+            assert_failed(job.run(), 2, "not as tune wrote them")
+            assert contents(job.folder / "tuned") == written | {name: edited}
+        (job.folder / "tuned" / name).write_bytes(written[name])
+
+
 def test_nothing_can_be_narrow(job):
+    job.tune()
     assert_no_plan(job, "nothing can be float16", "--gate=identical")
 
 
@@ -63,4 +73,4 @@ def test_data_needs_held_out_samples(job):
 def test_a_place_that_cannot_take_the_files(job):
     assert_failed(job.run("-o", "net.onnx"), 2, "is a file")
     (job.folder / "other/customize_dtypes.cfg").mkdir(parents=True)
-    assert_failed(job.run("-o", "other"), 2, "in the way")
+    assert_failed(job.run("-o", "other"), 2, "other/customize_dtypes.cfg: this is a folder")
