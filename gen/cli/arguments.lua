@@ -39,6 +39,7 @@ local function add_command(parser, command, words)
     grammar:argument(operand[1], operand[2]):args(command.operands and 1 or "?")
     return command.model_is_optional and "[" .. operand[1] .. "]" or operand[1]
   end)
+  grammar:argument("surplus"):args("*"):hidden(true) -- argparse's own error would not name the word
   grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, table.concat(names, " ")))
   -- Declaring every command's options would take as long as compiling a small model.
   for _, declaration in ipairs(list.index_of(words, command.name) and settings.listed() or {}) do
@@ -117,7 +118,10 @@ function arguments.parse(commands, words)
   if not is_valid then
     errors.input("%s\nSee `ingot %s--help`.", parsed, command and command.name .. " " or "")
   end
-  if not parsed.MODEL and #parsed.model == 0 and not (command.model_is_optional or command.operands) then
+  if parsed.surplus[1] then
+    local surplus = "too many arguments: %s is neither a flag nor a flag's value\nSee `ingot %s --help`."
+    errors.input(surplus, errors.quote(parsed.surplus[1]), command.name)
+  elseif not parsed.MODEL and #parsed.model == 0 and not (command.model_is_optional or command.operands) then
     errors.input("missing argument 'MODEL'\nSee `ingot %s --help`.", command.name)
   elseif parsed.MODEL and #parsed.model > 0 then
     errors.input("%s and --model both name the model; keep one", errors.quote(parsed.MODEL))

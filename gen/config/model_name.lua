@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local files = require("host.files")
+local host = require("host")
 local paths = require("paths")
 
 local model_name = {}
@@ -27,7 +28,9 @@ end
 ---@return string name the nearest valid one
 function model_name.from_stem(stem)
   local name = stem:gsub("%W+", "_"):match("^_?(.-)_?$")
-  if name == "" then
+  if stem:find("[\x80-\xff]") and not name:find("%a%a") then -- too little is left to tell models apart
+    return "model_" .. host.sha256(stem):sub(1, 6)
+  elseif name == "" then
     return "model"
   elseif name:find("^%d") or name:lower() == RUNTIME_FOLDER then
     name = "model_" .. name

@@ -1,6 +1,9 @@
--- Globs over node names: `*` is any text, `?` one byte, and `[a-c]` or `[!a-c]` one byte of a set.
+-- Globs over node names: `*` is any text, `?` one character, and `[a-c]` or `[!a-c]` one of a set.
 
 local globs = {}
+
+-- Unlike utf8.charpattern, it also takes the bytes of a name that is not UTF-8.
+local CHARACTER = ".[\x80-\xbf]*"
 
 ---@param glob string
 ---@param at integer
@@ -9,11 +12,11 @@ local globs = {}
 local function take(glob, at, character)
   local negation, set, after = glob:match("^%[(!?)(.[^%]]*)%]()", at)
   if not set then
-    local item = glob:sub(at, at)
-    return (item == "?" or item == character) and at + 1 or nil
+    local item = glob:match(CHARACTER, at)
+    return (item == "?" or item == character) and at + #item or nil
   end
   local is_in_range = false
-  local singles = set:gsub("(.)%-(.)", function(first, last)
+  local singles = set:gsub(("(%s)%%-(%s)"):format(CHARACTER, CHARACTER), function(first, last)
     is_in_range = is_in_range or first <= character and character <= last
     return ""
   end)
@@ -30,11 +33,13 @@ function globs.matches(glob, name)
     if glob:sub(at, at) == "*" then
       at, after_star, star_end = at + 1, at + 1, position
     else
-      local after = take(glob, at, name:sub(position, position))
+      local character = name:match(CHARACTER, position)
+      local after = take(glob, at, character)
       if after then
-        at, position = after, position + 1
+        at, position = after, position + #character
       elseif after_star then
-        at, position, star_end = after_star, star_end + 1, star_end + 1
+        star_end = star_end + #name:match(CHARACTER, star_end)
+        at, position = after_star, star_end
       else
         return false
       end

@@ -46,7 +46,22 @@ end
 ---@param path string as the file has it
 ---@return string path from the working directory
 function Description:locate(path)
+  if path:find("[\\%c]") then -- JSON makes a control character of the \n in models\net.onnx
+    errors.input("%s is a Windows path; write / between folders", errors.quote(path))
+  end
   return (path:find("^/") or self.folder == ".") and path or self.folder .. "/" .. path
+end
+
+---@param member JsonValue
+---@param example string
+---@return string path that it names, from the working directory
+function Description:locate_member(member, example)
+  return errors.within(
+    self.file:place(member.line),
+    self.locate,
+    self,
+    fields.text(self.file, member, example)
+  )
 end
 
 ---@param section JsonValue? the root or a configuration

@@ -4,7 +4,6 @@ local cut = require("import.cut")
 local errors = require("errors")
 local expand = require("description.expand")
 local external = require("import.external")
-local fields = require("description.fields")
 local groups = require("description.groups")
 local inputs = require("import.inputs")
 local list = require("ir.list")
@@ -54,7 +53,7 @@ local function read_graph(settings)
         wanted = wanted,
       }
     end
-    path = description:locate(fields.text(file, value, '"model.onnx"'))
+    path = description:locate_member(value, '"model.onnx"')
   end
   return errors.within(errors.plain(path), onnx.read, path)
 end
@@ -65,7 +64,7 @@ local function weights_path(settings)
   local description = settings.description
   local own = description and description.members.weights
   if description and own and not (settings.weights_file or settings.graph or settings.seeded_weights) then
-    return description:locate(fields.text(description.file, own, '"weights.safetensors"'))
+    return description:locate_member(own, '"weights.safetensors"')
   end
   return settings.weights_file
 end

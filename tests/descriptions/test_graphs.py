@@ -204,3 +204,22 @@ def test_a_group_can_keep_its_types(tmp_path):
     assert [each["dtype"] for each in nodes] == ["float16", "float32"]
     assert "keep_groups (tail)" in nodes[1]["reason"]
     assert "no group 'tale' (did you mean 'tail'?)" in ingot("inspect", path, "--keep_groups=tale").stderr
+
+
+@pytest.mark.parametrize(
+    "glob", ["激??", "激?", "???????", "*[活é]", "[!激]*", "?[一-龥]?", "*[à-ç]", "*活?"]
+)
+def test_globs_take_whole_characters(tmp_path, glob):
+    path = write(tmp_path, graph=graph(RELU | {"name": "激活é"}), groups={"g": glob})
+    assert (ingot("inspect", path).returncode == 0) == fnmatch.fnmatchcase("激活é", glob)
+
+
+@pytest.mark.parametrize(
+    ("glob", "is_near"),
+    [("Poolé", True), ("poole\u0301", True), ("POOL*", True), ("/other/Relu", False), ("x*", False)],
+)
+def test_a_glob_that_nearly_matches_is_named(tmp_path, glob, is_near):
+    result = ingot(
+        "inspect", write(tmp_path, graph=graph(RELU | {"name": "poolé"}), groups={"g": ["p*", glob]})
+    )
+    assert (result.returncode, f"'{glob}' matches no node" in result.stderr) == (0, is_near)

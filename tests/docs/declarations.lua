@@ -17,6 +17,7 @@ end
 
 local autofuse = require("config.autofuse")
 local described = require("description.settings")
+local errors = require("errors")
 local knobs = require("cli.knobs")
 local limits = require("limits")
 local list = require("ir.list")
@@ -75,7 +76,10 @@ end
 print(encoded({
   registry = registry,
   settings = list.map(settings.listed(), setting_entry),
-  knobs = knobs.run(settings.resolve("knobs", nil, { ignore_env = true })).knobs,
+  knobs = errors.quietly(
+    knobs.run,
+    settings.resolve("knobs", nil, { ignore_env = true, target = { "avx2" } })
+  ).knobs,
   precision = precision,
   limits = limits,
 }))

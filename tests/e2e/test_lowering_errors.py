@@ -55,7 +55,7 @@ BAD_NODES = [
         "its shape must be known at build time but depends on the model's inputs",
     ),
     ("ReduceSum", [X, np.array([0])], {}, "freeze the input that it comes from with --const_input NAME=FILE"),
-    ("Reshape", [X, known(*[1] * 65537)], {}, "its shape has 65537 elements, far too many"),
+    ("Reshape", [X, known(*[1] * 65537)], {}, "its shape has 65537 elements, above the limit of 65536"),
     ("ReduceMax", [X, known(0)], {"axes": [0]}, "axes is given both as an attribute and as an input"),
     ("Clip", [X, X], {}, "its min has shape [2, 3] but must have one element"),
     ("MaxPool", [X], {"kernel_shape": [1]}, "its input has shape [2, 3] but must have rank 3 or more"),

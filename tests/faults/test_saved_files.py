@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from command_support import assert_failed, build, contents, ingot
+from command_support import add_model, assert_failed, build, contents, ingot, save
 
 # A word between < and > is one of ingot's, and may be in any letter case.
 FILES = {
@@ -149,3 +149,27 @@ def test_another_encoding_is_refused_with_its_line(tmp_path, name, encoding, lin
 def test_what_cannot_be_taken_is_named(tmp_path, old, new, cause):
     model = write(tmp_path, files=FILES | {"net.json": FILES["net.json"].replace(old, new)})
     assert_failed(ingot("inspect", model, "--seeded_weights"), 2, cause)
+
+
+@pytest.mark.parametrize(
+    ("key", "is_named"),
+    [
+        ("precision_reduse", True),
+        ("precision-reduce", True),
+        ("ouput0", True),
+        ("input1", False),
+        ("opFile", False),
+    ],
+)
+def test_a_misspelt_key_of_op_info_is_named(key, is_named, tmp_path):
+    (tmp_path / "ops.json").write_text(json.dumps({"Add": {key: {}}}))
+    result = ingot("inspect", save(add_model(), tmp_path), "--op_info", tmp_path / "ops.json")
+    assert (result.returncode, f"'{key}' is skipped (did you mean" in result.stderr) == (0, is_named)
+
+
+@pytest.mark.parametrize(
+    "path", [r"models\cat.onnx", r"models\net.onnx", r"models\\net.onnx", r"C:\\net.onnx"]
+)
+def test_a_windows_path_is_named_as_the_cause(path, tmp_path):
+    (tmp_path / "net.json").write_text(f'{{"format": 1,\n"graph": "{path}"}}')
+    assert_failed(ingot("inspect", tmp_path / "net.json"), 2, "net.json:2", "write / between folders")

@@ -23,7 +23,8 @@ function tests.test_default_names_are_valid_names()
     ["3d.onnx"] = "model_3d",
     ["_private_.onnx"] = "private",
     ["runtime.onnx"] = "model_runtime",
-    ["模型.onnx"] = "model",
+    ["模型.onnx"] = "model_c98e11",
+    ["猫_v2.onnx"] = "model_767af7",
     [("a"):rep(100)] = ("a"):rep(64),
   }) do
     luaunit.assertEquals(model_name.parse(model_name.from_path(path)), name)

@@ -107,6 +107,8 @@ local function diagnose(text, at)
     return previous_at, "JSON allows no comma after the last item; remove it"
   elseif rest:find("^```") then
     return at, "this is a Markdown fence, not JSON; remove the lines with ```"
+  elseif rest:find("^\\") then
+    return at, "JSON knows no such escape; write / between folders, and \\\\ for a backslash"
   elseif rest:find("^#") then
     return at, "'#' starts no comment in JSON; write //"
   end

@@ -3,10 +3,13 @@
 local dtype_names = require("config.readers.dtype_names")
 local errors = require("errors")
 local json_file = require("config.readers.json_file")
+local list = require("ir.list")
+local wording = require("wording")
 
 local op_info = {}
 
 local LIST_OF_FLAG = { ["true"] = "white", ["false"] = "black" }
+local KEYS = { "precision_reduce", "input0", "output0", "scalar" }
 local ENTRY = '{"input0": {"dtype": "float16,float"}}'
 
 ---@param file UserFile
@@ -71,12 +74,25 @@ end
 
 ---@param file UserFile
 ---@param entry JsonValue
+local function report_misspelt_keys(file, entry)
+  for _, item in ipairs(entry) do
+    local key = item.key:lower():gsub("^(%a+put)%d+$", "%10") -- other inputs and outputs are skipped
+    local hint = not list.index_of(KEYS, key) and wording.suggestion(key, KEYS) or ""
+    if hint ~= "" then
+      errors.warning("%s: %s is skipped%s", file:place(item.line), errors.quote(item.key), hint)
+    end
+  end
+end
+
+---@param file UserFile
+---@param entry JsonValue
 ---@return OpInfo
 local function read_entry(file, entry)
   json_file.expect(file, entry, "object", ENTRY)
   if member(file, entry, "to-add") or member(file, entry, "to-remove") then
     file:fail(entry.line, "this looks like a mixlist; pass the file to --modify_mixlist")
   end
+  report_misspelt_keys(file, entry)
   local inputs = read_dtypes(file, entry, "input0")
   local outputs, line = read_dtypes(file, entry, "output0")
   if inputs and outputs and #inputs ~= #outputs then
