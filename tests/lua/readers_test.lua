@@ -82,7 +82,7 @@ function tests.test_malformed_json_gets_its_line_and_column()
     { "```json\n{}\n```", "1:1: this is a Markdown fence" },
     { "{}\n}", "2:1: '}' comes after the end" },
     { '{"a": ["b"}}', "1:11: '}' is not valid JSON here" },
-    { ("["):rep(100000), "1:1001: '[' is not valid JSON here" },
+    { ("["):rep(100000), "1:1001: the brackets are nested deeper than the limit" },
   })
 end
 
