@@ -200,8 +200,8 @@ def test_wrong_arguments_are_named(prefix, tmp_path, arguments, message):
 
 def test_a_cross_build_fetches_ingot_and_builds_it_for_the_host(tmp_path):
     repository = tmp_path / "repository"
-    for name in ("gen", "templates", "runtime", "docs", "tests/lua", "tests/runtime"):
-        shutil.copytree(ROOT / name, repository / name)
+    for name in ("gen", "templates", "runtime", "docs", "tests"):
+        shutil.copytree(ROOT / name, repository / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("CMakeLists.txt", "README.md", ".clang-format"):
         shutil.copy(ROOT / name, repository)
     git = ("git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org")
