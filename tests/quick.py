@@ -40,8 +40,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         return
     sample = []
     for file, tests in groupby(items, lambda item: item.path):
-        for path, stride in STRIDES.items():
-            if file.is_relative_to(TESTS / path):
-                sample += list(tests)[::stride]
+        stride = next((STRIDES[path] for path in STRIDES if file.is_relative_to(TESTS / path)), None)
+        if stride:
+            sample += list(tests)[::stride]
     config.hook.pytest_deselected(items=[item for item in items if item not in sample])
     items[:] = sample
