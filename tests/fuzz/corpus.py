@@ -82,7 +82,7 @@ def gather(target: str, records: Path) -> list[bytes]:
     paths = [path for folder in folders for name in SOURCES[target][1] for path in folder.rglob(name)]
     seeds = built_in(target) + [path.read_bytes() for path in paths]
     if target == "onnx":
-        seeds += (model.SerializeToString() for model in (*_backend_models(), *_random_models()))
+        seeds += (model.SerializeToString() for model in (*backend_models(), *_random_models()))
     elif target == "flags":
         seeds += map(_with_fixtures, records.glob("*/words"))
     elif target == "npy":
@@ -138,7 +138,7 @@ def _with_fixtures(recorded: Path) -> bytes:
     return _lines(re.sub(r"/\S*/", "", word) for word in recorded.read_text(errors="replace").splitlines())
 
 
-def _backend_models() -> Iterator[onnx.ModelProto]:
+def backend_models() -> Iterator[onnx.ModelProto]:
     """With the inputs that decide shapes as constants."""
     refused = {name for name, failure in backend.expected_failures().items() if failure.kind == "refused"}
     for name in set(backend.names()) - refused:

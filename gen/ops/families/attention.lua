@@ -112,8 +112,10 @@ define("Attention", {
     common.check_shape(v, "V, split into heads,", list.with(k.shape, 4, v.shape[4]))
     common.check(not past_key == not past_value, "it needs both past_key and past_value, or neither")
     if past_key then
-      k, v = b:concat({ past_key, k }, 3), b:concat({ past_value, v }, 3)
+      common.check_rank(past_key, "past_key", 4, 4)
+      common.check_shape(past_key, "past_key", list.with(k.shape, 3, past_key.shape[3]))
       common.check_shape(past_value, "past_value", list.with(past_key.shape, 4, v.shape[4]))
+      k, v = b:concat({ past_key, k }, 3), b:concat({ past_value, v }, 3)
     end
 
     local shape = { batch, heads, queries, k.shape[3] }
