@@ -141,7 +141,7 @@ def _with_fixtures(recorded: Path) -> bytes:
 def backend_models() -> Iterator[onnx.ModelProto]:
     """With the inputs that decide shapes as constants."""
     refused = {name for name, failure in backend.expected_failures().items() if failure.kind == "refused"}
-    for name in set(backend.names()) - refused:
+    for name in sorted(set(backend.names()) - refused):
         model = onnx.load(backend.DATA / name / "model.onnx")
         if len(model.graph.node) > MOST_NODES:
             continue

@@ -1,4 +1,4 @@
-"""Each operand of each operator in shapes and types that may not fit: the node is built, or refused by its name."""
+"""Each operator with operands of shapes and types that may not fit: it is built, or refused by name."""
 
 import re
 
@@ -16,7 +16,7 @@ DTYPES = tuple(map(np.dtype, ("bool", "uint8", "int32", "int64", "float16", "flo
 def single_nodes() -> dict[str, onnx.ModelProto]:
     """One of ONNX's node tests for each operator and choice of optional inputs."""
     chosen = {}
-    for model in sorted(backend_models(), key=lambda model: model.graph.name):
+    for model in backend_models():
         node, *others = model.graph.node
         if node.input and not others and not any(each.HasField("g") for each in node.attribute):
             given = "".join("x" if name else "_" for name in node.input)
