@@ -25,6 +25,7 @@ local tiling = {}
 -- Wider windows loop over their taps, as their weights would not fit the registers.
 local MOST_UNROLLED_TAPS = 7
 local WIDEST_TILE, HIGHEST_TILE, STRIP_LINES, ALIASING_BYTES = 8, 3, 7, 1024
+local CACHE_LINE_BYTES, LOW_WINDOW_TAPS = 64, 3
 -- A small map is cut across its channels too, so that threads can share it.
 local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
 
@@ -69,11 +70,13 @@ function tiling.choose(node, y, x, target)
   local height =
     tile_height(y, math.min(target.window_accumulators // width, lines_in_registers, HIGHEST_TILE))
   -- A chain of layers wants low bands, and a map beyond the second-level cache comes fastest line by line.
-  -- Pixels a large power of two apart share a few sets of the first.
+  -- Pixels a large power of two apart share a few sets of the first. A low window gains less from a strip
+  -- than it loses when the next vector of channels must fetch the same cache lines again.
   local bytes = dtypes[node.input.dtype].bytes
   local is_low = node.line_width
     or node.input:count() * bytes > target.l2_bytes
     or x.stride * bytes % ALIASING_BYTES == 0
+    or y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
   local strips = Kernel.ceil_div(y.extent, is_low and height or STRIP_LINES)
   local strip = Kernel.round_up(Kernel.ceil_div(y.extent, strips), height)
   local channels, places = node.output.shape[#node.output.shape], strips * Kernel.ceil_div(x.extent, width)
