@@ -58,7 +58,10 @@ local function plan_for(problem, grid, tile, target)
   local panels = ceil_div(problem.columns, width)
   blocks = ceil_div(tiles, rows)
   local step = gemm_tiling.step_cycles(tile) + tile.rows * tile.vectors / channels
-  local products = panels
+  -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
+  -- single thread loses nothing.
+  local waited_panels = problem.batches * blocks == 1 and panels > 1 and panels % 2 / 2 or 0
+  local products = (panels + waited_panels)
     * problem.channels
     * (
       (tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)) * step
