@@ -7,6 +7,7 @@ local errors = {}
 ---@class UserError
 ---@field status integer the exit status
 ---@field message string
+---@field is_misfit boolean? see `errors.misfit`
 local UserError = {}
 
 function UserError:__tostring()
@@ -20,6 +21,14 @@ local LONGEST_QUOTE = 200
 ---@return any never so that `value or errors.input(...)` has the type of the value
 function errors.input(format, ...)
   error(setmetatable({ status = 2, message = format:format(...) }, UserError))
+end
+
+---An input error of a node that no runtime could run on these shapes and constants. Unlike what ingot merely
+---lacks, it is harmless in a branch that is never taken.
+---@param format string
+---@return any never
+function errors.misfit(format, ...)
+  error(setmetatable({ status = 2, message = format:format(...), is_misfit = true }, UserError))
 end
 
 ---Raises an error that the toolchain or the system caused.

@@ -233,7 +233,7 @@ end
 ---@return View
 function Builder:reshape(x, shape)
   if tensor.checked_size(x.dtype, shape) ~= x:count() then
-    errors.input("cannot reshape %s to %s: the element counts differ", list.show(x.shape), list.show(shape))
+    errors.misfit("cannot reshape %s to %s: the element counts differ", list.show(x.shape), list.show(shape))
   end
   return x:try_reshape(shape) or assert(self:copy(x):try_reshape(shape))
 end
@@ -247,7 +247,7 @@ function Builder:concat(parts, axis)
     local fits = #part.shape == #first.shape
       and list.equal(list.with(part.shape, axis, first.shape[axis]), first.shape)
     if not fits or dtypes[part.dtype].compute ~= dtypes[dtype].compute then
-      errors.input(
+      errors.misfit(
         "cannot join %s %s and %s %s along axis %d",
         first.dtype,
         list.show(first.shape),

@@ -44,7 +44,7 @@ end
 function Builder:matmul(a, b)
   local rows, depth, columns = a.shape[#a.shape - 1], a.shape[#a.shape], b.shape[#b.shape]
   if depth ~= b.shape[#b.shape - 1] then
-    errors.input("cannot multiply %s by %s: the inner sizes differ", list.show(a.shape), list.show(b.shape))
+    errors.misfit("cannot multiply %s by %s: the inner sizes differ", list.show(a.shape), list.show(b.shape))
   end
   local batch =
     view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })

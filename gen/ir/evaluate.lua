@@ -51,7 +51,7 @@ local function store(output, value, address)
   last.kind, last.dtype, last[1], last[2] = "store", output.dtype, numbers[address] or 0, numbers[value]
   steps[#steps + 1] = last
   if not evaluator.run(output.shape, steps) then
-    errors.input("a constant index is out of range; correct the indices in the model")
+    errors.misfit("a constant index is out of range; correct the indices in the model")
   end
 end
 

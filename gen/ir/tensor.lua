@@ -40,7 +40,7 @@ function tensor.checked_size(dtype, shape)
   local bytes = dtypes[dtype].bytes + 0.0
   for _, extent in ipairs(shape) do
     if extent < 0 then
-      errors.input("the shape %s has a negative size", list.show(shape))
+      errors.misfit("the shape %s has a negative size", list.show(shape))
     end
     bytes = bytes * math.max(extent, 1)
   end

@@ -59,7 +59,7 @@ function view.common_shape(shapes)
         common[place] = extent
       elseif extent ~= 1 and extent ~= common[place] then
         local shown = list.unique(list.map(shapes, list.show))
-        errors.input("the shapes %s do not broadcast together", table.concat(shown, " and "))
+        errors.misfit("the shapes %s do not broadcast together", table.concat(shown, " and "))
       end
     end
   end
@@ -207,7 +207,7 @@ function View:broadcast(shape)
   local strides = list.repeated(0, #shape)
   for axis, extent in ipairs(self.shape) do
     if added < 0 or (extent ~= 1 and extent ~= shape[axis + added]) then
-      errors.input("the shape %s does not broadcast to %s", list.show(self.shape), list.show(shape))
+      errors.misfit("the shape %s does not broadcast to %s", list.show(self.shape), list.show(shape))
     end
     strides[axis + added] = self.strides[axis]
   end

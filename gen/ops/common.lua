@@ -7,9 +7,19 @@ local list = require("ir.list")
 
 local common = {}
 
+---For what ONNX demands of a node.
 ---@param condition any
 ---@param format string
 function common.check(condition, format, ...)
+  if not condition then
+    errors.misfit(format .. "; correct the model", ...)
+  end
+end
+
+---For what stops the build even in a branch that no run may take, such as a limit of ingot's own.
+---@param condition any
+---@param format string
+function common.demand(condition, format, ...)
   if not condition then
     errors.input(format .. "; correct the model", ...)
   end
@@ -54,7 +64,7 @@ function common.values(x, what)
     )
   end
   -- Shapes, axes and scales are short, so anything longer is a weight, which Lua must not loop over.
-  common.check(
+  common.demand(
     x:count() <= limits.shape_values,
     "its %s has %d elements, above the limit of %d for a value that decides a shape; "
       .. "compute this node before the export",
@@ -86,7 +96,7 @@ end
 ---@param what string
 ---@return View of rank 0
 function common.scalar(x, what)
-  common.check(not x.extents, "the shape of its %s depends on the data, but it must have one element", what)
+  common.demand(not x.extents, "the shape of its %s depends on the data, but it must have one element", what)
   common.check(x:count() == 1, "its %s has shape %s but must have one element", what, list.show(x.shape))
   return (assert(x:try_reshape({})))
 end

@@ -99,7 +99,7 @@ function interpolation.sample(x, positions, all_taps, combine)
   local corners = list.product(list.map(all_taps, function(taps)
     return taps.index.shape[1]
   end))
-  common.check(
+  common.demand(
     corners <= limits.sample_corners,
     "each sample reads %d elements, above the limit of %d",
     corners,

@@ -159,7 +159,7 @@ function sliding.transposed_geometry(node, x, kernel)
   local extents = {}
   for axis, stride in ipairs(geometry.strides) do
     local size = x.shape[axis + 2]
-    common.check(size <= LARGEST, "an input axis of %d is longer than %d", size, LARGEST)
+    common.demand(size <= LARGEST, "an input axis of %d is longer than %d", size, LARGEST)
     local full = (size - 1) * stride + sliding.span(geometry, axis) + extra[axis]
     local extent = wanted and wanted[axis] or node.auto_pad:find("SAME") and size * stride
     if extent then

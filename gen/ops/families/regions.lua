@@ -124,7 +124,7 @@ define("RoiAlign", {
   note = ("sampling_ratio is at most %d."):format(MOST_SAMPLING_RATIO),
   lower = function(b, node, x, rois, batch_indices)
     local ratio, transformation = node.sampling_ratio, node.coordinate_transformation_mode or "half_pixel"
-    common.check(
+    common.demand(
       ratio >= 0 and ratio <= MOST_SAMPLING_RATIO,
       "sampling_ratio is %d but must be 0 to %d",
       ratio,

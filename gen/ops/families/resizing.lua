@@ -239,7 +239,7 @@ end
 ---@param size number
 ---@return integer rounded down
 local function checked_size(size)
-  common.check(size <= limits.tensor_bytes, "an output axis of %g elements is far too long", size)
+  common.demand(size <= limits.tensor_bytes, "an output axis of %g elements is far too long", size)
   return math.floor(size)
 end
 

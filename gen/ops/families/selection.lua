@@ -99,7 +99,7 @@ end
 ---@return integer[][] the ascending positions of each distinct slice, from the lowest slice to the highest
 local function equal_groups(slices)
   local compare = slice_order(slices)
-  common.check(
+  common.demand(
     slices.shape[1] <= limits.shape_values,
     "it has %d slices, above the limit of %d; compute this node before the export",
     slices.shape[1],

@@ -26,14 +26,14 @@ define("NonMaxSuppression", {
   lower = function(b, node, boxes, scores, most_input, iou_threshold, score_threshold)
     common.check_rank(boxes, "boxes", 3, 3)
     common.check_rank(scores, "scores", 3, 3)
-    common.check(
+    common.demand(
       dtypes[boxes.dtype].compute == "float32" and dtypes[scores.dtype].compute == "float32",
       "its boxes and scores must not be float64"
     )
     local of_boxes, of_scores = extents.of(boxes), extents.of(scores)
     local batches, count =
       extents.agreed(b, of_boxes[1], of_scores[1]), extents.agreed(b, of_boxes[2], of_scores[3])
-    common.check(count.high <= limits.boxes, "it has more than %d boxes", limits.boxes)
+    common.demand(count.high <= limits.boxes, "it has more than %d boxes", limits.boxes)
     local sizes, corners = { batches, of_scores[2], count }, extents.agreed(b, of_boxes[3], extents.fixed(4))
     local most = extents.fixed(0)
     if most_input and most_input:count() > 0 then
