@@ -22,22 +22,73 @@ static const char *describe_damage(const char *format, const char *cause, FILE *
     return text;
 }
 
-static const char *decode_png(FILE *file, const char *path, FrameAllocator allocator, Frame *frame) {
-    png_image png = {.version = PNG_IMAGE_VERSION};
-    if (!png_image_begin_read_from_stdio(&png, file)) return describe_damage("PNG", png.message, file);
-    *frame = (Frame){.width = png.width, .height = png.height};
+static Frame upright_size(size_t width, size_t height, Orientation turn) {
+    return (Frame){.width = turn.transposes ? height : width, .height = turn.transposes ? width : height};
+}
+
+static _Noreturn void stop_at_png_error(png_structp png, const char *cause) {
+    snprintf(png_get_error_ptr(png), JMSG_LENGTH_MAX, "%s", cause);
+    png_longjmp(png, 1);
+}
+
+static void ignore_png_warning(png_structp png, const char *cause) { (void)png, (void)cause; }
+
+static Orientation png_orientation(png_structp png, png_infop info) {
+    png_uint_32 size = 0;
+    png_bytep exif = NULL;
+    png_get_eXIf_1(png, info, &size, &exif);
+    return read_orientation(exif, size);
+}
+
+/* The stored samples, as OpenCV and Pillow give them: no gamma, no blending, and the high byte of two. */
+static void read_png_rows(png_structp png, png_infop info, uint8_t *pixels) {
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    png_set_gray_to_rgb(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    for (int pass = 0; pass < passes; pass++)
+        for (size_t row = 0; row < png_get_image_height(png, info); row++)
+            png_read_row(png, pixels + row * png_get_rowbytes(png, info), NULL);
+}
+
+static void read_png(png_structp png, png_infop info, const char *path, FrameAllocator allocator,
+                     Frame *frame) {
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1); /* profiles and texts too */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+    png_read_info(png, info);
+    const size_t width = png_get_image_width(png, info), height = png_get_image_height(png, info);
+    /* The orientation may follow the pixels, so until then the image only has to fit one way round. */
+    const ModelImage *image = linked_model.image;
+    const bool fits_sideways = height <= image->max_width && width <= image->max_height;
+    *frame = upright_size(width, height, (Orientation){.transposes = fits_sideways});
     allocator(frame, path);
-    png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB; /* otherwise 16 bits are taken for linear light */
-    /* Asked for RGB, libpng would blend with a background. Other readers just drop the alpha. */
-    const bool has_alpha = png.format & PNG_FORMAT_FLAG_ALPHA;
-    png.format = has_alpha ? PNG_FORMAT_RGBA : PNG_FORMAT_RGB;
-    const size_t count = frame->width * frame->height;
-    uint8_t *pixels = has_alpha ? realloc(frame->pixels, 4 * count) : frame->pixels;
-    if (!pixels) return "out of memory for this PNG; free some, or scale it down";
-    frame->pixels = pixels;
-    if (!png_image_finish_read(&png, NULL, pixels, 0, NULL)) return describe_damage("PNG", png.message, file);
-    for (size_t index = 0; has_alpha && index < count; index++)
-        memmove(pixels + 3 * index, pixels + 4 * index, 3);
+    read_png_rows(png, info, frame->pixels);
+    png_read_end(png, info);
+
+    const Orientation turn = png_orientation(png, info);
+    Frame upright = upright_size(width, height, turn);
+    allocator(&upright, path);
+    for (size_t row = 0; row < height; row++)
+        place_row(frame->pixels + 3 * width * row, row, turn, upright.pixels, upright.width, upright.height);
+    free(frame->pixels);
+    *frame = upright;
+}
+
+static const char *decode_png(FILE *file, const char *path, FrameAllocator allocator, Frame *frame) {
+    static char cause[JMSG_LENGTH_MAX];
+    png_structp png =
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, cause, stop_at_png_error, ignore_png_warning);
+    png_infop info = png_create_info_struct(png);
+    if (!info) return "out of memory for this PNG; free some";
+    if (setjmp(png_jmpbuf(png))) {
+        png_destroy_read_struct(&png, &info, NULL);
+        return describe_damage("PNG", cause, file);
+    }
+    png_init_io(png, file);
+    read_png(png, info, path, allocator, frame);
+    png_destroy_read_struct(&png, &info, NULL);
     return NULL;
 }
 
@@ -68,40 +119,44 @@ static void limit_scans(j_common_ptr jpeg) {
     longjmp(reader->escape, 1);
 }
 
-static void read_upright_rows(j_decompress_ptr jpeg, Orientation turn, Frame *frame) {
-    const size_t width = jpeg->output_width, height = jpeg->output_height;
-    JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 3 * jpeg->output_width, 1);
-    for (size_t stored = 0; stored < height; stored++) {
-        jpeg_read_scanlines(jpeg, row, 1);
-        const size_t y = turn.mirrors_rows ? height - 1 - stored : stored;
-        for (size_t column = 0; column < width; column++) {
-            const size_t x = turn.mirrors_columns ? width - 1 - column : column;
-            memcpy(frame->pixels + 3 * (turn.transposes ? x * height + y : y * width + x),
-                   row[0] + 3 * column, 3);
-        }
+static Orientation jpeg_orientation(j_decompress_ptr jpeg) {
+    static const char signature[] = "Exif\0";
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
+        if (marker->data_length >= sizeof signature && memcmp(marker->data, signature, sizeof signature) == 0)
+            return read_orientation(marker->data + sizeof signature, marker->data_length - sizeof signature);
+    return (Orientation){0};
+}
+
+/* In place, and rounded as in OpenCV. A JPEG stores each ink inverted, so 255 is none. */
+static void cmyk_to_rgb(uint8_t *row, size_t width) {
+    for (size_t column = 0; column < width; column++) {
+        const int light = row[4 * column + 3];
+        for (size_t channel = 0; channel < 3; channel++)
+            row[3 * column + channel] = (uint8_t)(light - (255 - row[4 * column + channel]) * light / 256);
     }
 }
 
-static const char *read_jpeg(JpegReader *reader, FILE *file, const char *path, FrameAllocator allocator,
-                             Frame *frame) {
+static void read_jpeg(JpegReader *reader, FILE *file, const char *path, FrameAllocator allocator,
+                      Frame *frame) {
     j_decompress_ptr jpeg = &reader->jpeg;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &reader->progress;
     jpeg_stdio_src(jpeg, file);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(jpeg, TRUE);
-    if (jpeg->out_color_space == JCS_CMYK) return "this JPEG is CMYK; convert it to RGB";
-    Orientation turn = {0};
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        read_orientation(marker->data, marker->data_length, &turn);
-    frame->width = turn.transposes ? jpeg->image_height : jpeg->image_width;
-    frame->height = turn.transposes ? jpeg->image_width : jpeg->image_height;
+    const Orientation turn = jpeg_orientation(jpeg);
+    *frame = upright_size(jpeg->image_width, jpeg->image_height, turn);
     allocator(frame, path);
-    jpeg->out_color_space = JCS_RGB;
+    const bool is_cmyk = jpeg->out_color_space == JCS_CMYK;
+    if (!is_cmyk) jpeg->out_color_space = JCS_RGB;
     jpeg_start_decompress(jpeg);
-    read_upright_rows(jpeg, turn, frame);
+    JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
+    for (size_t index = 0; index < jpeg->output_height; index++) {
+        jpeg_read_scanlines(jpeg, row, 1);
+        if (is_cmyk) cmyk_to_rgb(row[0], jpeg->output_width);
+        place_row(row[0], index, turn, frame->pixels, frame->width, frame->height);
+    }
     jpeg_finish_decompress(jpeg);
-    return NULL;
 }
 
 static const char *decode_jpeg(FILE *file, const char *path, FrameAllocator allocator, Frame *frame) {
@@ -114,9 +169,9 @@ static const char *decode_jpeg(FILE *file, const char *path, FrameAllocator allo
         jpeg_destroy_decompress(&reader.jpeg);
         return describe_damage("JPEG", reader.cause, file);
     }
-    const char *problem = read_jpeg(&reader, file, path, allocator, frame);
+    read_jpeg(&reader, file, path, allocator, frame);
     jpeg_destroy_decompress(&reader.jpeg);
-    return problem;
+    return NULL;
 }
 
 static const char *decode_image(FILE *file, const char *path, FrameAllocator allocator, Frame *frame) {

@@ -1,4 +1,4 @@
-/* The orientation that a camera notes in a JPEG's EXIF data. */
+/* The orientation that a camera notes in an image's EXIF data. */
 #ifndef INGOT_EXIF_H
 #define INGOT_EXIF_H
 
@@ -19,22 +19,32 @@ static size_t tiff_number(const uint8_t *tiff, size_t at, size_t bytes) {
     return number;
 }
 
-/* Leaves the orientation as it is unless this APP1 segment has a valid one. */
-static void read_orientation(const uint8_t *segment, size_t size, Orientation *orientation) {
-    enum { SIGNATURE_BYTES = 6, HEADER_BYTES = 8, ENTRY_BYTES = 12, VALUE_AT = 8, ORIENTATION_TAG = 0x112 };
+/* The pixels stay as they are stored unless the data has a valid orientation. */
+static Orientation read_orientation(const uint8_t *tiff, size_t size) {
+    enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, VALUE_AT = 8, ORIENTATION_TAG = 0x112 };
     static const Orientation by_value[] = {{0, 0, 0}, {1, 0, 0}, {1, 1, 0}, {0, 1, 0},
                                            {0, 0, 1}, {0, 1, 1}, {1, 1, 1}, {1, 0, 1}};
-    if (size < SIGNATURE_BYTES + HEADER_BYTES || memcmp(segment, "Exif\0", SIGNATURE_BYTES) != 0) return;
-    const uint8_t *tiff = segment + SIGNATURE_BYTES;
-    size -= SIGNATURE_BYTES;
+    if (size < HEADER_BYTES) return by_value[0];
     const size_t directory = tiff_number(tiff, 4, 4);
-    if (directory > size - 2) return;
+    if (directory > size - 2) return by_value[0];
     size_t at = directory + 2;
     for (size_t left = tiff_number(tiff, directory, 2); left && at + ENTRY_BYTES <= size;
          left--, at += ENTRY_BYTES) {
         const size_t value = tiff_number(tiff, at + VALUE_AT, 2);
         if (tiff_number(tiff, at, 2) == ORIENTATION_TAG && value >= 1 && value <= 8)
-            *orientation = by_value[value - 1];
+            return by_value[value - 1];
+    }
+    return by_value[0];
+}
+
+/* Copies one of the stored rows of RGB pixels to its place in the upright image, which is width by height. */
+static void place_row(const uint8_t *row, size_t index, Orientation turn, uint8_t *upright, size_t width,
+                      size_t height) {
+    const size_t columns = turn.transposes ? height : width, rows = turn.transposes ? width : height;
+    const size_t y = turn.mirrors_rows ? rows - 1 - index : index;
+    for (size_t column = 0; column < columns; column++) {
+        const size_t x = turn.mirrors_columns ? columns - 1 - column : column;
+        memcpy(upright + 3 * (turn.transposes ? x * width + y : y * width + x), row + 3 * column, 3);
     }
 }
 

@@ -1,8 +1,8 @@
 """The binary's image files and streams. Its network is the identity, so its output is the decoded frame."""
 
 import io
+import re
 import struct
-import zlib
 from pathlib import Path
 
 import cv2
@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 import command_support
 import harness
+from images import png_writer
 from images.image_support import SANITIZERS, describe, frame, identity, invoke, run_file
 
 WIDTH, HEIGHT = 40, 24
@@ -51,45 +52,83 @@ def with_alpha(mode: str) -> Image.Image:
     return image
 
 
-def sixteen_bits(mode: str) -> bytes:
-    pixels = np.asarray(with_alpha(mode) if mode == "RGBA" else PHOTOGRAPH.convert(mode))
-    return cv2.imencode(".png", pixels.astype(np.uint16) * 257)[1].tobytes()
+def subsampled(sampling: int) -> bytes:
+    factor = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}")
+    return cv2.imencode(".jpg", frame(WIDTH, HEIGHT), [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, factor])[1].tobytes()
 
 
+def exif_of(orientation: int) -> bytes:
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif[0x10F], exif[0x112] = "a camera", orientation
+    return exif.tobytes().removeprefix(b"Exif\0\0")
+
+
+def exif_segment(exif: bytes) -> bytes:
+    return b"\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif
+
+
+def opencv_pixels(contents: bytes) -> np.ndarray:
+    return cv2.imdecode(np.frombuffer(contents, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+
+
+CMYK = encoded(Image.frombytes("CMYK", (WIDTH, HEIGHT), with_alpha("RGB").tobytes()), "JPEG")
 PNG, JPEG = encoded(PHOTOGRAPH, "PNG"), encoded(PHOTOGRAPH, "JPEG")
 PROGRESSIVE = encoded(PHOTOGRAPH, "JPEG", progressive=True)
 FILES = {
     **{f"PNG {mode}": encoded(PHOTOGRAPH.convert(mode), "PNG") for mode in ("RGB", "L", "P", "1")},
     **{f"PNG {mode}": encoded(with_alpha(mode), "PNG") for mode in ("RGBA", "LA")},
-    **{f"PNG {mode} 16": sixteen_bits(mode) for mode in ("RGB", "L", "RGBA")},
     "PNG transparent palette": encoded(PHOTOGRAPH.quantize(16), "PNG", transparency=3),
     "JPEG": JPEG,
     "JPEG grey": encoded(PHOTOGRAPH.convert("L"), "JPEG"),
     "JPEG progressive": PROGRESSIVE,
-    "JPEG 4:4:4": encoded(PHOTOGRAPH, "JPEG", subsampling=0),
+    "JPEG RGB": encoded(PHOTOGRAPH, "JPEG", keep_rgb=True),
+    "JPEG CMYK": CMYK,
+    "JPEG YCCK": re.sub(rb"(?s)(Adobe.{6})\0", b"\\1\2", CMYK, count=1),
+    **{f"JPEG {sampling}": subsampled(sampling) for sampling in (411, 420, 422, 440, 444)},
+    "JPEG with two EXIF segments": JPEG[:2] + exif_segment(exif_of(3)) + exif_segment(exif_of(2)) + JPEG[2:],
+    "PNG animated": encoded(PHOTOGRAPH, "PNG", save_all=True, append_images=[ImageOps.flip(PHOTOGRAPH)]),
 }
 
 
 @pytest.mark.parametrize("kind", FILES)
 def test_decodes_as_opencv_does(program: harness.Program, tmp_path: Path, kind: str) -> None:
-    expected = cv2.imdecode(np.frombuffer(FILES[kind], np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
-    np.testing.assert_array_equal(decoded(program, tmp_path, FILES[kind]), expected)
+    np.testing.assert_array_equal(decoded(program, tmp_path, FILES[kind]), opencv_pixels(FILES[kind]))
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize(("colour", "depth"), png_writer.KINDS)
+def test_every_kind_of_png_gives_its_stored_samples(
+    program: harness.Program, tmp_path: Path, colour: int, depth: int, *, interlaced: bool
+) -> None:
+    for chunks in (b"", png_writer.colour_chunks(colour, depth)):
+        contents = png_writer.noise(WIDTH, HEIGHT, colour, depth, chunks, interlaced=interlaced)
+        actual = decoded(program, tmp_path, contents)
+        np.testing.assert_array_equal(actual, opencv_pixels(contents))
+        if (colour, depth) != (png_writer.GREY, 16):  # which Pillow clips to 255
+            pillow = Image.open(io.BytesIO(contents)).convert("RGBA")
+            np.testing.assert_array_equal(actual, np.asarray(pillow)[..., :3])
 
 
 @pytest.mark.parametrize("orientation", range(1, 10))
 def test_exif_orientation(program: harness.Program, tmp_path: Path, orientation: int) -> None:
-    exif = Image.Exif()
-    exif.endian = "<>"[orientation % 2]
-    exif[0x10F], exif[0x112] = "a camera", orientation
-    contents = encoded(PHOTOGRAPH, "JPEG", exif=exif)
-    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(contents))))
-    np.testing.assert_array_equal(decoded(program, tmp_path, contents), cv2.resize(upright, (WIDTH, HEIGHT)))
+    """Each image fits the build's maximum only when it is upright."""
+    stored = Image.fromarray(frame(30, 150) if 5 <= orientation <= 8 else frame(150, 30))
+    jpeg, png, exif = encoded(stored, "JPEG"), encoded(stored, "PNG"), exif_of(orientation)
+    before_and_after = [png[:at] + png_writer.chunk(b"eXIf", exif) + png[at:] for at in (33, -12)]
+    for contents in (jpeg[:2] + exif_segment(exif) + jpeg[2:], *before_and_after):
+        upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(contents))))
+        np.testing.assert_array_equal(upright, opencv_pixels(contents))
+        actual = decoded(program, tmp_path, contents)
+        np.testing.assert_array_equal(actual, cv2.resize(upright, (WIDTH, HEIGHT)))
 
 
 @pytest.mark.parametrize("exif", [b"", b"II*\0\xff\xff\xff\xff", b"MM\0*\0\0\0\x08\xff\xff\x01\x12"])
 def test_damaged_exif_is_ignored(program: harness.Program, tmp_path: Path, exif: bytes) -> None:
-    contents = JPEG[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif + JPEG[2:]
-    np.testing.assert_array_equal(decoded(program, tmp_path, contents), decoded(program, tmp_path, JPEG))
+    jpeg = JPEG[:2] + exif_segment(exif) + JPEG[2:]
+    np.testing.assert_array_equal(decoded(program, tmp_path, jpeg), opencv_pixels(JPEG))
+    png = PNG[:33] + png_writer.chunk(b"eXIf", exif) + PNG[33:]
+    np.testing.assert_array_equal(decoded(program, tmp_path, png), PHOTOGRAPH)
 
 
 def test_npy_in_fortran_order(program: harness.Program, tmp_path: Path) -> None:
@@ -99,8 +138,7 @@ def test_npy_in_fortran_order(program: harness.Program, tmp_path: Path) -> None:
 
 
 def png_of_size(width: int, height: int) -> bytes:
-    header = b"IHDR" + struct.pack(">II", width, height) + PNG[24:29]
-    return PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]
+    return PNG[:8] + png_writer.chunk(b"IHDR", struct.pack(">II", width, height) + PNG[24:29]) + PNG[33:]
 
 
 def jpeg_of_size(width: int, height: int) -> bytes:
@@ -115,12 +153,13 @@ BAD_FILES = {
     "PNG signature": (PNG[:5], "cannot read this PNG"),
     "corrupt PNG": (PNG[:200] + bytes(20) + PNG[220:], "cannot read this PNG"),
     "enormous PNG": (png_of_size(900000, 900000), "is 900000x900000, but this build takes at most 200x100"),
-    "high PNG": (png_of_size(1, 101), "raise max_width and max_height"),
+    "high PNG": (encoded(Image.new("L", (1, 101)), "PNG"), "is 1x101, but this build takes at most 200x100"),
+    "higher PNG": (png_of_size(1, 201), "raise max_width and max_height"),
+    "PNG without its end": (PNG[:-12], "the file is truncated"),
     "truncated JPEG": (JPEG[:-100], "cannot read this JPEG (Premature end of JPEG file)"),
     "truncated progressive JPEG": (PROGRESSIVE[:-100], "cannot read this JPEG"),
     "corrupt JPEG": (JPEG[:-100] + b"\xff\xd3" + JPEG[-98:], "Corrupt JPEG data"),
     "enormous JPEG": (jpeg_of_size(65000, 65000), "is 65000x65000, but this build takes at most 200x100"),
-    "CMYK": (encoded(PHOTOGRAPH.convert("CMYK"), "JPEG"), "convert it to RGB"),
     "floats": (saved(np.zeros((4, 4, 3), np.float32)), "a frame is uint8 (height, width, 3)"),
     "no pixels": (saved(np.zeros((0, 4, 3), np.uint8)), "give one that has pixels"),
     "wide npy": (saved(frame(201, 1)), "is 201x1"),
