@@ -1,13 +1,15 @@
 -- The arithmetic in a description's braces, as in "{in * expand // 4}". It can only compute a value.
 
 local errors = require("errors")
+local json = require("json")
 local limits = require("limits")
 local list = require("ir.list")
 local wording = require("wording")
 
 local expression = {}
 
----Numbers are floats, so that nothing wraps round.
+---A number is a float, so that nothing wraps round, unless it is an int64 too large for one. One that only uint64
+---holds is its JsonValue.
 ---@alias BlockValue number|string|boolean|table
 ---@alias BlockValues table<string, BlockValue>
 ---@alias Computation fun(parameters: BlockValues): BlockValue
@@ -15,21 +17,49 @@ local expression = {}
 local KINDS = { number = "a number", string = "text", boolean = "true or false", table = "a list" }
 
 ---@param value BlockValue
+---@return integer? bits if it is a number that only uint64 holds
+function expression.unsigned(value)
+  return type(value) == "table" and value.unsigned or nil
+end
+
+---@param value BlockValue
 ---@param kind string
 ---@return any value
 function expression.expect(value, kind)
-  if type(value) ~= kind then
-    errors.input("%s is needed here, not %s; correct the value", KINDS[kind], KINDS[type(value)])
+  local found = expression.unsigned(value) and "number" or type(value)
+  if found ~= kind then
+    errors.input("%s is needed here, not %s; correct the value", KINDS[kind], KINDS[found])
+  elseif expression.unsigned(value) then
+    errors.input("%u is beyond int64; use it only as an element of a uint64 or float constant", value.unsigned)
   end
   return value
+end
+
+---@param number number
+---@return boolean whether it may stand for several whole numbers
+local function is_rounded(number)
+  return math.type(number) == "float" and math.abs(number) >= json.FIRST_INEXACT
 end
 
 ---@param value BlockValue
 ---@return integer
 function expression.whole(value)
-  return math.tointeger(expression.expect(value, "number"))
+  if is_rounded(expression.expect(value, "number")) then
+    errors.input("%.17g is rounded or beyond int64; write a whole number that fits, in plain digits", value)
+  end
+  return math.tointeger(value)
     or errors.input("%g is not a whole number; correct it, or divide with //", value)
 end
+
+-- stylua: ignore
+local ARITHMETIC = {
+  ["+"] = function(a, b) return a + b end,
+  ["-"] = function(a, b) return a - b end,
+  ["*"] = function(a, b) return a * b end,
+  ["/"] = function(a, b) return math.type(a) == "integer" and a % b == 0 and a // b or a / b end,
+  ["//"] = function(a, b) return a // b end,
+  ["%"] = function(a, b) return a % b end,
+}
 
 ---@param operator string
 ---@param a number
@@ -41,11 +71,19 @@ local function calculate(operator, a, b)
       or operator:find("<") ~= nil and a < b
       or operator:find(">") ~= nil and a > b
   end
-  local results =
-    { ["+"] = a + b, ["-"] = a - b, ["*"] = a * b, ["/"] = a / b, ["//"] = a // b, ["%"] = a % b }
-  local result = results[operator]
+  local result = ARITHMETIC[operator](a * 1.0, b * 1.0)
   if result - result ~= 0 then
     errors.input("%g %s %g has no finite value; correct the parameters", a, operator, b)
+  elseif is_rounded(a) or is_rounded(b) then
+    if not (is_rounded(result) or operator == "*" or operator == "/") then
+      errors.input("%g %s %g loses digits; keep whole numbers within int64", a, operator, b)
+    end
+  elseif math.tointeger(a) and math.tointeger(b) then
+    local exact = ARITHMETIC[operator](math.tointeger(a), math.tointeger(b))
+    local has_wrapped = operator ~= "%" and math.abs(exact - result) >= 2.0 ^ 63
+    if exact ~= result or is_rounded(result) then
+      return has_wrapped and result or is_rounded(exact * 1.0) and exact or exact * 1.0
+    end
   end
   return result
 end
@@ -62,6 +100,7 @@ local function binary(operator, left, right)
       return is_decided and a or not is_decided and expression.expect(right(parameters), "boolean")
     elseif operator == "==" or operator == "!=" then
       if type(a) == "table" then
+        expression.expect(a, "table")
         errors.input("lists cannot be compared; compare their items")
       end
       return (a == expression.expect(right(parameters), type(a))) == (operator == "==")
@@ -191,7 +230,7 @@ function Parser:operand()
   elseif token == "not" then
     return binary("==", literal(false), self:formula(NOT))
   elseif number or token:find("^'") then
-    return literal(number and number + 0.0 or token:sub(2, -2))
+    return literal(number and json.number(token) or token:sub(2, -2))
   elseif TRUTH[token] ~= nil then
     return literal(TRUTH[token])
   end

@@ -49,14 +49,19 @@ local function int(value)
   if type(value) == "boolean" then
     return value and 1 or 0
   end
-  -- JSON's numbers are doubles, in which the largest int64, ONNX's "to the end", rounds up.
-  return value == 2.0 ^ 63 and math.maxinteger or expression.whole(value)
+  return expression.whole(value)
+end
+
+---@param value BlockValue
+---@return number
+local function real(value)
+  return expression.expect(expression.unsigned(value) and value.value or value, "number")
 end
 
 ---@param value BlockValue
 ---@return number
 local function float(value)
-  return (string.unpack("f", string.pack("f", expression.expect(value, "number"))))
+  return (string.unpack("f", string.pack("f", real(value))))
 end
 
 ---@param value BlockValue
@@ -81,7 +86,9 @@ literals.attributes = {
 ---@return number
 local function element(value, dtype)
   if dtype.kind == "float" then
-    return expression.expect(value, "number")
+    return real(value)
+  elseif dtype.name == "uint64" and expression.unsigned(value) then
+    return value.unsigned
   end
   local whole = int(value)
   if whole < dtype.lowest or whole > dtype.highest and dtype.name ~= "uint64" then
@@ -90,13 +97,19 @@ local function element(value, dtype)
   return whole
 end
 
+---@param value BlockValue?
+---@return integer? length if it is a list
+local function length_of(value)
+  return type(value) == "table" and not expression.unsigned(value) and #value or nil
+end
+
 ---@param scope BlockScope
 ---@param value BlockValue a number, or lists of them inside one another
 ---@param dtype string
 ---@return SourceTensor
 local function tensor_of(scope, value, dtype)
   local shape, elements, first = {}, {}, value
-  while type(first) == "table" and #shape <= limits.rank do
+  while length_of(first) and #shape <= limits.rank do
     shape[#shape + 1], first = #first, first[1]
   end
   scope:spend(tensors.checked_bytes(
@@ -106,7 +119,7 @@ local function tensor_of(scope, value, dtype)
     end)
   ))
   local function flatten(item, axis)
-    if (type(item) == "table" and #item or nil) ~= shape[axis] then
+    if length_of(item) ~= shape[axis] then
       errors.input("the lists of this constant differ in length or depth; make it rectangular")
     elseif not shape[axis] then
       elements[#elements + 1] = element(item, dtypes[dtype])

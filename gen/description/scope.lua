@@ -95,7 +95,8 @@ end
 ---@param value BlockValue
 ---@return string
 local function as_text(value)
-  return type(value) == "number" and tostring(expression.whole(value)) or expression.expect(value, "string")
+  local is_number = type(value) == "number" or expression.unsigned(value)
+  return is_number and tostring(expression.whole(value)) or expression.expect(value, "string")
 end
 
 -- What a value costs besides its text, so that the limit on work bounds the time too.
@@ -113,6 +114,8 @@ function Scope:evaluate(value)
     return items
   elseif value.value == nil then
     errors.input("%s has no meaning here; write a number, a text, true, false or a list", value.kind)
+  elseif value.unsigned then
+    return value
   elseif value.kind ~= "string" or not value.value:find("[{}]") then
     return value.value
   elseif value.value:find("^{[^{}]*}$") then

@@ -38,6 +38,10 @@ end
 
 function tests.test_json_decoding()
   luaunit.assertEquals(json.decode('{"a": [1, "b", true]}'), { a = { 1, "b", true } })
+  local exact = json.decode([[{"1\"2\u0000": [-0.5, null, 9007199254740993]}]])
+  luaunit.assertEquals(exact, { ['1"2\0'] = { -0.5, nil, (1 << 53) + 1 } })
+  luaunit.assertNil((json.decode([["a\user"]])))
+  luaunit.assertNil((json.decode('"a\0b"')))
   luaunit.assertNil((json.decode("{")))
   luaunit.assertNil((json.decode(("["):rep(100000))))
 end

@@ -2,6 +2,7 @@
 
 local cjson = require("host.json")
 local errors = require("errors")
+local json = require("json")
 local limits = require("limits")
 local wording = require("wording")
 
@@ -12,10 +13,13 @@ local json_file = {}
 ---@field line integer where its key is, or else where it starts
 ---@field key string? in an object
 ---@field value any of a string, a number or a boolean
+---@field unsigned integer? the bits of a number that only uint64 holds; `value` is then rounded
 ---@field [integer] JsonValue the members in the file's order, repeated keys included
 
 -- The start of a key, a value, a comment or a line.
 local NOTABLE = '[%w"{%[/\n-]'
+
+local NO_SUCH_ESCAPE = "JSON knows no such escape; write / between folders, and \\\\ for a backslash"
 
 local KIND_NAMES = {
   object = "an object in { }",
@@ -54,8 +58,9 @@ end
 ---@param file UserFile
 ---@return string json
 ---@return integer[] lines on which the keys and values start, in order
+---@return table<integer, string> words the text of those without quotes, such as numbers
 local function scan(file)
-  local text, parts, lines, line, copied = file.text, {}, {}, 1, 0
+  local text, parts, lines, words, line, copied = file.text, {}, {}, {}, 1, 0
   local at = text:find(NOTABLE)
   while at do
     local pair, to = text:sub(at, at + 1), at
@@ -74,10 +79,11 @@ local function scan(file)
       line, copied = line + #blank - blanked, to
     else
       lines[#lines + 1], to = line, math.max(at, text:match("^[%w.+-]*()", at) - 1)
+      words[#lines] = text:sub(at, to)
     end
     at = text:find(NOTABLE, to + 1)
   end
-  return table.concat(parts) .. text:sub(copied + 1), lines
+  return table.concat(parts) .. text:sub(copied + 1), lines, words
 end
 
 ---@param text string valid JSON so far
@@ -108,7 +114,7 @@ local function diagnose(text, at)
   elseif rest:find("^```") then
     return at, "this is a Markdown fence, not JSON; remove the lines with ```"
   elseif rest:find("^\\") then
-    return at, "JSON knows no such escape; write / between folders, and \\\\ for a backslash"
+    return at, NO_SUCH_ESCAPE
   elseif rest:find("^#") then
     return at, "'#' starts no comment in JSON; write //"
   end
@@ -117,6 +123,8 @@ local function diagnose(text, at)
     return at, found .. " is not JSON; use plain ASCII quotes, commas, colons and spaces"
   elseif rest:lower():find("^true%f[^%w_]") or rest:lower():find("^false%f[^%w_]") then
     return at, found .. " is not JSON; write true or false in lower case"
+  elseif rest:find("^%-?Infinity") or rest:find("^NaN") then
+    return at, found .. " is not JSON; write a number, such as 1e999 for infinity"
   elseif rest:find("^[%a_']") and (previous or ""):find("[{%[,:]") then
     return at, found .. " is not JSON; put names in double quotes"
   elseif cjson.parse(text:sub(1, at - 1)) ~= nil then
@@ -129,8 +137,9 @@ end
 
 ---@param parsed any from host.json
 ---@param lines integer[]
+---@param words table<integer, string>
 ---@return JsonValue
-local function locate(parsed, lines)
+local function locate(parsed, lines, words)
   local seen = 0
   local function visit(value, key)
     local kind = type(value)
@@ -143,6 +152,8 @@ local function locate(parsed, lines)
       end
     elseif kind == "userdata" then
       located.kind = "null"
+    elseif kind == "number" then
+      located.kind, located.value, located.unsigned = kind, json.number(words[seen])
     else
       located.kind, located.value = kind, value
     end
@@ -154,12 +165,17 @@ end
 ---@param file UserFile
 ---@return JsonValue
 function json_file.parse(file)
-  local text, lines = scan(file)
+  local text, lines, words = scan(file)
   local parsed, stopped_at = cjson.parse(text)
   if stopped_at then
     fail_at(file, diagnose(text, stopped_at))
   end
-  return locate(parsed, lines)
+  local zero_at = json.find_zero_escape(text)
+  if zero_at then
+    local is_zero = text:find("^\\u0000", zero_at)
+    fail_at(file, zero_at, is_zero and "no name or path can hold \\u0000; remove it" or NO_SUCH_ESCAPE)
+  end
+  return locate(parsed, lines, words)
 end
 
 ---@param file UserFile
