@@ -1,6 +1,7 @@
 -- Image deployments: puts the nodes that a description's `image` section asks for around a source graph.
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
+local ending = require("image.ending")
 local errors = require("errors")
 local list = require("ir.list")
 local names = require("import.names")
@@ -158,13 +159,21 @@ end
 ---@param scores string
 ---@return string[] outputs
 function Wrapper:rank_classes(top_k, scores)
-  scores = self:add("flatten", "ImageScores", { scores }, { operator = operators.scores(top_k) })
+  local kind = ending.kinds(self.graph)[scores]
+  local adds_softmax = top_k.softmax ~= false
+    and kind ~= "probabilities"
+    and (kind ~= "scaled" or top_k.softmax == true)
+  scores = self:add("flatten", "ImageScores", { scores }, { operator = operators.scores(top_k, adds_softmax) })
   scores = self:add("cast", "Cast", { scores }, { attributes = { to = ONNX_FLOAT } })
-  scores = top_k.softmax and self:add("softmax", "Softmax", { scores }) or scores
   local count, best, classes = self:tensor("count"), self:tensor("scores"), self:tensor("classes")
   local data = constants.from_values(count, "int64", { 1 }, { top_k.count }).tensor.data
   self.graph.constants[count] = { dtype = "int64", shape = { 1 }, data = data }
-  self:add("top_k", "TopK", { scores, count }, { outputs = { best, classes } })
+  -- The logits give the order, because the probabilities of unlikely classes all round to 0.
+  local ranked = adds_softmax and self:tensor("best_logits") or best
+  self:add("top_k", "TopK", { scores, count }, { outputs = { ranked, classes } })
+  if adds_softmax then
+    self:add("pick", "Gather", { self:add("softmax", "Softmax", { scores }), classes }, { outputs = { best } })
+  end
   return { classes, best }
 end
 

@@ -140,8 +140,9 @@ end
 
 ---From a classifier's output to a vector.
 ---@param top_k TopKSection
+---@param adds_softmax boolean
 ---@return Operator
-function operators.scores(top_k)
+function operators.scores(top_k, adds_softmax)
   return {
     inputs = "F",
     lower = function(b, _, scores)
@@ -156,6 +157,10 @@ function operators.scores(top_k)
         "'count' is %d; lower it to the network's %d classes",
         top_k.count,
         count
+      )
+      common.check(
+        count > 1 or not adds_softmax,
+        'the network gives one score, whose Softmax is always 1; write "softmax": false, or end it in a Sigmoid'
       )
       local wrong = "there are %d labels, but the network has %d classes; give one for each"
       common.check(not labels or #labels == count, wrong, #(labels or {}), count)

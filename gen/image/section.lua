@@ -24,7 +24,7 @@ local list = require("ir.list")
 
 ---@class TopKSection
 ---@field count integer
----@field softmax boolean
+---@field softmax boolean?
 ---@field labels (string[]|string)? the names; until the settings are resolved, perhaps a file's path
 
 ---@alias ValueReader fun(file: UserFile, value: JsonValue): any
@@ -172,7 +172,7 @@ local read_image = object({
   }, {}),
   top_k = object(
     { count = whole_number(1, 1 << 20), softmax = switch, labels = labels },
-    { count = 5, softmax = true }
+    { count = 5 }
   ),
 }, {
   max_width = USUAL_SIDE,
