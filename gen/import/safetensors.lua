@@ -14,6 +14,7 @@ local safetensors = {}
 ---@class Safetensors
 ---@field contents Buffer
 ---@field names string[] sorted
+---@field ties table<string, any> the metadata, where save_model names the tensor that stands for a tied one
 ---@field private header table<string, any>
 ---@field private data Buffer
 local Safetensors = {}
@@ -59,10 +60,11 @@ function safetensors.open(path)
   end
   local header = json.decode(contents:bytes(LENGTH_BYTES, length))
     or errors.input("the header is not JSON; %s", DAMAGED)
+  local ties = type(header.__metadata__) == "table" and header.__metadata__ or {}
   header.__metadata__ = nil
   local data = contents:slice(LENGTH_BYTES + length)
   return setmetatable(
-    { contents = contents, names = list.sorted_keys(header), header = header, data = data },
+    { contents = contents, names = list.sorted_keys(header), ties = ties, header = header, data = data },
     Safetensors
   )
 end
@@ -97,6 +99,12 @@ end
 ---@return boolean
 function Safetensors:has(name)
   return type(self.header[name]) == "table"
+end
+
+---@param name string that the file has
+---@return boolean whether ingot has its type
+function Safetensors:can_read(name)
+  return DTYPES[self.header[name].dtype] ~= nil
 end
 
 ---@param name string

@@ -4,37 +4,16 @@ local dtypes = require("ir.dtypes")
 local errors = require("errors")
 local evaluator = require("evaluator")
 local host = require("host")
+local leftovers = require("import.leftovers")
 local list = require("ir.list")
 local paths = require("paths")
 local safetensors = require("import.safetensors")
+local slots = require("import.slots")
 local wording = require("wording")
 
 local weights = {}
 
 local MOST_PROBLEMS = 10
-
----The initializers of an ONNX graph that a checkpoint should have: not its shapes, scalars and scales.
----@param graph SourceGraph
----@param file Safetensors
----@return WantedWeight[]
-local function initializers(graph, file)
-  local is_scale, wanted = {}, {}
-  for _, node in ipairs(graph.nodes) do
-    for _, input in
-      ipairs((node.op == "Resize" or node.op == "Upsample") and list.slice(node.inputs, 2) or {})
-    do
-      is_scale[input] = true
-    end
-  end
-  for _, name in ipairs(list.sorted_keys(graph.constants)) do
-    local tensor = graph.constants[name]
-    local is_learnt = tensor.dtype:find("float") and list.product(tensor.shape) > 1 and not is_scale[name]
-    if tensor.data and (is_learnt or file:has(name)) then
-      wanted[#wanted + 1] = { name = name, tensor = tensor }
-    end
-  end
-  return wanted
-end
 
 ---@param name string
 ---@param file Safetensors
@@ -81,28 +60,80 @@ local function fill(wanted, file)
   end
 end
 
+---An Identity that the file has no tensor for follows its source. That is right for a second name of one weight, and
+---wrong for a second weight that was equal at the export.
+---@param slot Slot
+---@param new SourceTensor its source's
+---@param file Safetensors
+---@return boolean
+local function may_follow(slot, new, file)
+  local source = assert(slot.source)
+  return source.uses == 1
+    or slot.is_output
+    or file.ties[slot.name] == source.name
+    or leftovers.same_values(new, slot.exported)
+end
+
+---@param graph SourceGraph from an ONNX file
+---@param file Safetensors
+---@param report fun(problem: string?)
+---@return boolean has_weights
+local function replace(graph, file, report)
+  local found, taken = slots.of(graph), {}
+  for _, slot in ipairs(found) do
+    if slot.source and file:has(slot.name) then
+      slot.source.uses = slot.source.uses - 1
+    end
+  end
+  local has_weights, is_whole = false, true
+  for _, slot in ipairs(found) do
+    local tensor, new = { dtype = slot.exported.dtype, shape = slot.exported.shape }, taken[slot.source]
+    local is_learnt = tensor.dtype:find("float") and list.product(tensor.shape) > 1 and not slot.is_scale
+    if file:has(slot.name) or slot.is_initializer and is_learnt then
+      local problem = fill({ name = slot.name, tensor = tensor }, file)
+      report(problem)
+      slot.put(tensor)
+      taken[slot], has_weights, is_whole = not problem and tensor or nil, true, is_whole and not problem
+    elseif new and may_follow(slot, new, file) then
+      taken[slot] = new
+    elseif new then
+      local merged = "the weight %s is missing, and the export merged it with %s; if the two are tied, "
+        .. "store the tensor under both names"
+      report(merged:format(errors.quote(slot.name), errors.quote(slot.source.name)))
+    end
+  end
+  if has_weights and is_whole then
+    leftovers.check(file, found, taken, report)
+  end
+  return has_weights
+end
+
 ---The caller puts the file's name in front of an error.
 ---@param path string
----@param graph SourceGraph
----@param wanted WantedWeight[]? by default, the graph's initializers
+---@param graph SourceGraph sorted
+---@param wanted WantedWeight[]? of a written-out graph
 ---@return {file: string, sha256: string}
 function weights.load(path, graph, wanted)
   local file, problems = safetensors.open(path), {}
-  local remedy = wanted and "give this network's own checkpoint, or correct the description"
-    or "an export renames the weights that it folds, so export the network again with this checkpoint"
-  wanted = wanted or initializers(graph, file)
-  if #wanted == 0 then
-    errors.input("the graph has no weights to take from this file; drop it")
-  end
-  for _, weight in ipairs(wanted) do
-    if #problems == MOST_PROBLEMS then
-      problems[#problems + 1] = "the rest were not checked"
-      break
-    end
-    problems[#problems + 1] = fill(weight, file)
-  end
-  if #problems > 0 then
+  local function refuse()
+    local remedy = wanted and "give this network's own checkpoint, or correct the description"
+      or "an export merges, folds and renames weights, so export the network again with this checkpoint"
     errors.input("the weights do not fit the graph; %s:\n  %s", remedy, table.concat(problems, "\n  "))
+  end
+  local function report(problem)
+    if problem and #problems == MOST_PROBLEMS then
+      problems[#problems + 1] = "the rest were not checked"
+      refuse()
+    end
+    problems[#problems + 1] = problem
+  end
+  for _, weight in ipairs(wanted or {}) do
+    report(fill(weight, file))
+  end
+  if wanted and #wanted == 0 or not wanted and not replace(graph, file, report) then
+    errors.input("the graph has no weights to take from this file; drop it")
+  elseif #problems > 0 then
+    refuse()
   end
   return { file = paths.base_name(path), sha256 = host.sha256(file.contents) }
 end
