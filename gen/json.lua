@@ -74,11 +74,9 @@ end
 ---@param text string
 ---@return integer? at the first such escape
 function json.find_zero_escape(text)
-  return (
-    text:gsub("\\\\", "  "):gsub("\\u(%x%x%x%x)", function(code)
-      return code ~= "0000" and "      " or nil
-    end)
-  ):find("\\u") or nil
+  return (text:gsub("\\\\", "  "):gsub("\\u(%x%x%x%x)", function(code)
+    return code ~= "0000" and "      " or nil
+  end)):find("\\u") or nil
 end
 
 -- Stands for U+0000 inside cJSON. It is not UTF-8, so no JSON has it.

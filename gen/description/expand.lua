@@ -13,7 +13,7 @@ local wording = require("wording")
 ---@class WantedWeight
 ---@field name string
 ---@field tensor SourceTensor
----@field line integer
+---@field line integer? in a description
 
 ---@class Expander
 ---@field graph SourceGraph with wires in place of its nodes' tensor names, until the end

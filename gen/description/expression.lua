@@ -8,8 +8,8 @@ local wording = require("wording")
 
 local expression = {}
 
----A number is a float, so that nothing wraps round, unless it is an int64 too large for one. One that only uint64
----holds is its JsonValue.
+---A number is a float, so that nothing wraps round, unless it is an int64 too large for one. One that only
+---uint64 holds is its JsonValue.
 ---@alias BlockValue number|string|boolean|table
 ---@alias BlockValues table<string, BlockValue>
 ---@alias Computation fun(parameters: BlockValues): BlockValue
@@ -30,7 +30,10 @@ function expression.expect(value, kind)
   if found ~= kind then
     errors.input("%s is needed here, not %s; correct the value", KINDS[kind], KINDS[found])
   elseif expression.unsigned(value) then
-    errors.input("%u is beyond int64; use it only as an element of a uint64 or float constant", value.unsigned)
+    errors.input(
+      "%u is beyond int64; use it only as an element of a uint64 or float constant",
+      value.unsigned
+    )
   end
   return value
 end

@@ -21,9 +21,10 @@ end
 -- With Exp, arithmetic finds every way to write out a softmax or a sigmoid.
 local SQUASHES = set_of("Softmax Sigmoid HardSigmoid Hardmax Exp")
 local KEEPS_FIRST_INPUT = set_of([[
-  Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Pad Slice Split Gather GatherElements
-  GatherND Cast CastLike QuantizeLinear DequantizeLinear Clip Relu Abs Sqrt Pow Reciprocal ReduceMean ReduceSum
-  ReduceMax ReduceMin ReduceProd ReduceL1 GlobalAveragePool GlobalMaxPool AveragePool MaxPool LpNormalization
+  Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Pad Slice Split Gather
+  GatherElements GatherND Cast CastLike QuantizeLinear DequantizeLinear Clip Relu Abs Sqrt Pow
+  ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd ReduceL1 LpNormalization
+  GlobalAveragePool GlobalMaxPool AveragePool MaxPool
 ]])
 local ARITHMETIC = set_of("Add Sub Mul Div Sum")
 local CHOOSES = set_of("Concat Mean Max Min Where")

@@ -163,7 +163,12 @@ function Wrapper:rank_classes(top_k, scores)
   local adds_softmax = top_k.softmax ~= false
     and kind ~= "probabilities"
     and (kind ~= "scaled" or top_k.softmax == true)
-  scores = self:add("flatten", "ImageScores", { scores }, { operator = operators.scores(top_k, adds_softmax) })
+  scores = self:add(
+    "flatten",
+    "ImageScores",
+    { scores },
+    { operator = operators.scores(top_k, adds_softmax) }
+  )
   scores = self:add("cast", "Cast", { scores }, { attributes = { to = ONNX_FLOAT } })
   local count, best, classes = self:tensor("count"), self:tensor("scores"), self:tensor("classes")
   local data = constants.from_values(count, "int64", { 1 }, { top_k.count }).tensor.data
@@ -172,7 +177,12 @@ function Wrapper:rank_classes(top_k, scores)
   local ranked = adds_softmax and self:tensor("best_logits") or best
   self:add("top_k", "TopK", { scores, count }, { outputs = { ranked, classes } })
   if adds_softmax then
-    self:add("pick", "Gather", { self:add("softmax", "Softmax", { scores }), classes }, { outputs = { best } })
+    self:add(
+      "pick",
+      "Gather",
+      { self:add("softmax", "Softmax", { scores }), classes },
+      { outputs = { best } }
+    )
   end
   return { classes, best }
 end

@@ -160,7 +160,7 @@ function operators.scores(top_k, adds_softmax)
       )
       common.check(
         count > 1 or not adds_softmax,
-        'the network gives one score, whose Softmax is always 1; write "softmax": false, or end it in a Sigmoid'
+        'there is one score, whose Softmax is always 1; write "softmax": false, or end in a Sigmoid'
       )
       local wrong = "there are %d labels, but the network has %d classes; give one for each"
       common.check(not labels or #labels == count, wrong, #(labels or {}), count)

@@ -170,10 +170,7 @@ local read_image = object({
     mask = list_of(whole_number(0, section.MOST_CLASSES - 1), "[1]"),
     colours = list_of(colour, "[null, [255, 128, 0]]"),
   }, {}),
-  top_k = object(
-    { count = whole_number(1, 1 << 20), softmax = switch, labels = labels },
-    { count = 5 }
-  ),
+  top_k = object({ count = whole_number(1, 1 << 20), softmax = switch, labels = labels }, { count = 5 }),
 }, {
   max_width = USUAL_SIDE,
   max_height = USUAL_SIDE,

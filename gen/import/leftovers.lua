@@ -1,5 +1,5 @@
--- Looks for the traces of a checkpoint's tensors that an ONNX model has no name for. An exporter may have merged,
--- folded or dropped them, and the model would then mix old weights with new ones.
+-- Looks for the traces of a checkpoint's tensors that an ONNX model has no name for. An exporter may have
+-- merged, folded or dropped them, and the model would then mix old weights with new ones.
 
 local errors = require("errors")
 local evaluator = require("evaluator")
@@ -39,7 +39,7 @@ local function layer_of(name)
 end
 
 ---@param tensor SourceTensor
----@return string[] keys one of which it shares with what a reshape, a transposition, a slice or a join makes of it
+---@return string[] keys one of which outlasts a reshape, a transposition, a slice or a join
 local function likenesses(tensor)
   local count, axes = list.product(tensor.shape), long_axes(tensor)
   if not is_float(tensor) then
@@ -65,7 +65,10 @@ local function gather(slots, taken)
   local traces = { holders = {}, layers = {}, channels = {} }
   local function hold(key, slot, cause)
     traces.holders[key] = traces.holders[key] or {}
-    table.insert(traces.holders[key], { name = slot.name, tensor = taken[slot] or slot.exported, cause = cause })
+    table.insert(
+      traces.holders[key],
+      { name = slot.name, tensor = taken[slot] or slot.exported, cause = cause }
+    )
   end
   for _, slot in ipairs(slots) do
     if taken[slot] then
@@ -75,7 +78,11 @@ local function gather(slots, taken)
         traces.channels[size] = slot.name
       end
       if slot.uses > 1 then
-        hold(wording.shape(slot.exported.shape), slot, "merged it with a weight that several nodes read, such as %s")
+        hold(
+          wording.shape(slot.exported.shape),
+          slot,
+          "merged it with a weight that several nodes read, such as %s"
+        )
       end
     elseif not (slot.source or slot.is_scale) then
       for _, key in ipairs(likenesses(slot.exported)) do

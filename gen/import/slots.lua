@@ -1,5 +1,5 @@
--- Finds the places in an ONNX model that hold a tensor: initializers, Constant nodes, and the Identity nodes that
--- an exporter writes in place of an initializer that equals another.
+-- Finds the places in an ONNX model that hold a tensor: initializers, Constant nodes, and the Identity nodes
+-- that an exporter writes in place of an initializer that equals another.
 
 local constants = require("ir.constants")
 local list = require("ir.list")
@@ -20,18 +20,18 @@ local slots = {}
 ---@param node SourceNode a Constant
 ---@return SourceTensor?
 local function value_of(node)
-  for name, attribute in pairs(node.attributes) do
-    local kind, is_list = attribute.type:match("^(%a-)(s?)$")
-    local dtype = ({ float = "float32", int = "int64" })[kind]
-    if next(node.attributes, name) then
-      return nil -- lowering refuses it
-    elseif dtype then
-      local values = is_list == "s" and attribute.value or { attribute.value }
-      local shape = { is_list == "s" and #values or nil }
-      return { dtype = dtype, shape = shape, data = constants.from_values("", dtype, shape, values).tensor.data }
-    end
+  local name, attribute = next(node.attributes)
+  if not attribute or next(node.attributes, name) then
+    return nil -- lowering refuses it
+  end
+  local kind, plural = attribute.type:match("^(%a-)(s?)$")
+  local dtype = ({ float = "float32", int = "int64" })[kind]
+  if not dtype then
     return kind == "tensor" and attribute.value or nil
   end
+  local values = plural == "s" and attribute.value or { attribute.value }
+  local shape = { plural == "s" and #values or nil }
+  return { dtype = dtype, shape = shape, data = constants.from_values("", dtype, shape, values).tensor.data }
 end
 
 ---@param graph SourceGraph sorted

@@ -60,8 +60,8 @@ local function fill(wanted, file)
   end
 end
 
----An Identity that the file has no tensor for follows its source. That is right for a second name of one weight, and
----wrong for a second weight that was equal at the export.
+---An Identity that the file has no tensor for follows its source. That is right for a second name of one
+---weight, and wrong for a second weight that was equal at the export.
 ---@param slot Slot
 ---@param new SourceTensor its source's
 ---@param file Safetensors

@@ -32,7 +32,7 @@ def test_whole_numbers_keep_every_digit(tmp_path):
     blocks = {"pass": {"parameters": {"values": None}, "nodes": [constant("{values}", "uint64")]}}
     path = write(tmp_path, graph=graph(*nodes, outputs=[each["name"] for each in nodes], blocks=blocks))
     path.write_text(path.read_text().replace('"SPELT"', "9.0071992547409930e15"))
-    computed = [eval(formula) for formula in FORMULAS]  # noqa: S307
+    computed = [eval(formula) for formula in FORMULAS]
     expected = [SIGNED, computed, [ODD, 1, 10**18, ODD], SIGNED, UNSIGNED, [2.0**64, 1e20]]
     assert [output.tolist() for output in compute(path, [X])] == expected
 
@@ -78,4 +78,6 @@ def test_a_checkpoints_names_are_whole(tmp_path):
     path = write(tmp_path, graph=written, weights="w.safetensors")
     arrays = {"w\\u0000": WEIGHTS, "w\\u0000\0old": np.zeros(4, np.float32)}
     save_file(arrays, tmp_path / "w.safetensors", {"note": "\0"})
-    assert generate(path)["weights_sha256"] == generate(save(add_model(), tmp_path / "onnx"))["weights_sha256"]
+    assert (
+        generate(path)["weights_sha256"] == generate(save(add_model(), tmp_path / "onnx"))["weights_sha256"]
+    )

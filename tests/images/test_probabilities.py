@@ -61,7 +61,9 @@ LOGITS = {
 
 def network(nodes: list[onnx.NodeProto]) -> onnx.ModelProto:
     constants = [numpy_helper.from_array(np.asarray(array), name) for name, array in CONSTANTS.items()]
-    model = make_model([node("Flatten", "x", "z"), *nodes], [value("x", (1, 1, 2, 3))], initializers=constants)
+    model = make_model(
+        [node("Flatten", "x", "z"), *nodes], [value("x", (1, 1, 2, 3))], initializers=constants
+    )
     if any(each.op_type == "Cast" for each in nodes):
         model.graph.output[0].type.tensor_type.elem_type = TensorProto.DOUBLE
     return model
