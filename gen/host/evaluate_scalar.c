@@ -18,7 +18,7 @@ const char *const scalar_type_names[] = {"bool",     "int8",     "int16",   "int
     X(add) X(sub) X(mul) X(div) X(rem) X(pow) X(fma) X(neg) X(abs) X(max) X(min) X(sqrt) X(floor) X(ceil) \
     X(round) X(exp) X(log) X(tanh) X(erf) X(sigmoid) X(eq) X(lt) X(le) X(band) X(bor) X(bxor) X(bnot) X(shl) \
     X(shr) X(where) X(keep) X(checked) X(saturate) X(short_exp) X(short_tanh) X(short_erf) \
-    X(short_sigmoid) LIBM_FUNCTIONS(X)
+    X(short_sigmoid) X(sticky) LIBM_FUNCTIONS(X)
 /* clang-format on */
 #define AS_CONSTANT(name) OP_##name,
 #define AS_TEXT(name) #name,
@@ -67,9 +67,9 @@ Scalar scalar_load(ScalarType type, const unsigned char *from) {
 
 void scalar_store(ScalarType type, unsigned char *to, Scalar value) {
     uint64_t bits = value.natural;
-    if (type == TYPE_FLOAT16) bits = float16_narrow((float)value.real);
-    if (type == TYPE_BFLOAT16) bits = bfloat16_narrow((float)value.real);
-    if (type == TYPE_HIFLOAT8) bits = hifloat8_narrow((float)value.real);
+    if (type == TYPE_FLOAT16) bits = float16_narrow((float)f64_sticky(value.real));
+    if (type == TYPE_BFLOAT16) bits = bfloat16_narrow((float)f64_sticky(value.real));
+    if (type == TYPE_HIFLOAT8) bits = hifloat8_narrow((float)f64_sticky(value.real));
     if (type == TYPE_FLOAT32) bits = f32_bits((float)value.real);
     memcpy(to, &bits, scalar_bytes(type));
 }
@@ -84,6 +84,7 @@ Scalar scalar_cast(ScalarType from, ScalarType to, Scalar value) {
         if (is_float(from)) return value;
         return (Scalar){.real = is_signed(from) ? (double)value.integer : (double)value.natural};
     }
+    if (is_float(from) && to != TYPE_FLOAT32) value.real = f64_sticky(value.real);
     float single = is_float(from)    ? (float)value.real
                    : is_signed(from) ? (float)value.integer
                                      : (float)value.natural;
@@ -131,6 +132,8 @@ static double apply_real(int primitive, bool single, double a, double b, double 
         return __builtin_ceil(a);
     case OP_round:
         return __builtin_rint(a);
+    case OP_sticky:
+        return f64_sticky(a);
     case OP_exp:
         return single ? vf_exp((float)a) : __builtin_exp(a);
     case OP_log:
@@ -176,6 +179,8 @@ static uint64_t apply_integer(int primitive, bool has_sign, Scalar a, Scalar b, 
         return has_sign ? (uint64_t)int_min(a.integer, b.integer) : uint_min(a.natural, b.natural);
     case OP_saturate:
         return (uint64_t)int_saturate(a.integer);
+    case OP_sticky:
+        return has_sign ? (uint64_t)int_sticky(a.integer) : uint_sticky(a.natural);
     case OP_band:
         return a.natural & b.natural;
     case OP_bor:

@@ -75,7 +75,8 @@ end
 ---@param values number[] row-major; 0 and 1 for bool
 ---@return View
 function constants.from_values(name, dtype, shape, values)
-  local wide = dtypes[dtypes[dtype].compute]
+  -- By way of float32, a narrow float would be rounded twice.
+  local wide = dtypes[dtypes[dtype].compute == dtype and dtype or "float64"]
   local packed = list.map(values, function(value)
     return string.pack(wide.format, value)
   end)
@@ -94,6 +95,17 @@ function constants.rounded(constant, dtype, clips)
   copy.data, overflows =
     evaluator.convert(assert(constant.data), constant.dtype, dtype, clips and dtypes[dtype].highest or nil)
   return copy, overflows
+end
+
+---As evaluator.magnitudes.
+---@param source View of float32
+---@return number smallest
+---@return number largest
+---@return number grain
+function constants.magnitudes(source)
+  local whole = source:count() > 0 and source:covers_tensor() and source
+    or constants.compact(source:unbroadcast())
+  return evaluator.magnitudes(assert(whole.tensor.data))
 end
 
 ---The elements of a small constant, such as a shape.

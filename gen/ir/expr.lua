@@ -202,7 +202,15 @@ function E.cast(x, dtype)
   if E.stored_dtype(expr) == dtype then
     return expr
   elseif compute ~= dtype then
-    return make("narrow", compute, { E.cast(expr, compute) }, { to = dtype })
+    -- The integers that float32 rounds are infinite in the other narrow types.
+    local rounds_twice = expr.dtype == "float64"
+      or dtype == "bfloat16" and expr.dtype ~= "float32" and dtypes[expr.dtype].bytes >= 4
+    return make(
+      "narrow",
+      compute,
+      { E.cast(rounds_twice and E.sticky(expr) or expr, compute) },
+      { to = dtype }
+    )
   elseif expr.dtype == dtype then
     return expr
   elseif dtype == "bool" then

@@ -188,4 +188,13 @@ declare("checked", { int = "($T)checked_index($1, $2, p.status)", ints = "vi_che
 -- The nearest value that int32 has, in the operand's own type.
 declare("saturate", { int = "($T)int_saturate($1)" })
 
+-- A value that float32 holds, and that every narrow float rounds as it would round the operand.
+declare("sticky", {
+  float64 = "f64_sticky($1)",
+  int = "($T)int_sticky($1)",
+  uint = "($T)uint_sticky($1)",
+  ints = "vi_sticky($1)",
+  cost = 6,
+})
+
 return primitives

@@ -159,6 +159,10 @@ local on_integers = {
   end,
   bor = same_width,
   bxor = same_width,
+  sticky = function(a)
+    local lowest, highest = dtypes.int32.lowest + 0.0, dtypes.int32.highest + 0.0
+    return a[1] >= lowest and a[2] <= highest and { lowest, highest } or UNBOUNDED
+  end,
   checked = function(_, size)
     return { 0, math.max(size[2] - 1, 0) }
   end,

@@ -119,7 +119,7 @@ Translation.low = remembered(function(self, expr)
     return self:apply(expr, self.low)
   elseif (op == "max" or op == "min") and self:fits(expr) or op == "checked" and self:fits(last, 1) then
     return self:apply(expr, self.saturated)
-  elseif (op == "abs" or op == "div" or op == "rem") and self:fits(first) and self:fits(last) then
+  elseif list.index_of({ "abs", "div", "rem", "sticky" }, op) and self:fits(first) and self:fits(last) then
     return self:apply(expr, self.low)
   elseif op == "cast" and (dtypes[first.dtype].kind ~= "float" or self:fits(expr)) then
     return E.cast(self:same(first), "int32")

@@ -58,6 +58,28 @@ static inline uint16_t bfloat16_narrow(float x) {
     return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+/* Clears the bits of the mask, and sets the one above them if any was set: a rounding to odd. What is left
+   lies on the same side of every tie of a coarser rounding, and float32 holds it, so a narrow float is
+   rounded once. */
+static inline uint64_t sticky_bits(uint64_t bits, uint64_t mask) {
+    return (bits | ((bits & mask) + mask)) & ~mask;
+}
+
+/* The bits below the highest three bytes. */
+static inline uint64_t beyond_float32(uint64_t magnitude) {
+    uint64_t mask = 0;
+    for (; magnitude >> 24 != 0; magnitude >>= 8) mask = mask << 8 | 0xff;
+    return mask;
+}
+
+/* Keeps 13 bits: two more than float16, and few enough for float32's denormals to hold bfloat16's. */
+static inline double f64_sticky(double x) { return f64_from_bits(sticky_bits(f64_bits(x), 0xffffffffff)); }
+static inline uint64_t uint_sticky(uint64_t a) { return sticky_bits(a, beyond_float32(a)); }
+
+static inline int64_t int_sticky(int64_t a) {
+    return (int64_t)sticky_bits((uint64_t)a, beyond_float32((uint64_t)(a < 0 ? ~a : a)));
+}
+
 /* A NaN in either operand wins; between zeros, the second operand does. */
 static inline float f32_max(float a, float b) { return a > b || a != a ? a : b; }
 static inline float f32_min(float a, float b) { return a < b || a != a ? a : b; }

@@ -21,7 +21,7 @@ def converted(values, dtype):
             for value in map(float, values)
         ]
         return np.array(exact, dtype)
-    return (values.astype(np.float32) if dtype in FLOATS and dtype.itemsize == 2 else values).astype(dtype)
+    return values.astype(dtype)
 
 
 @pytest.mark.parametrize("source", ["input", "constant"])

@@ -13,8 +13,7 @@ define("Cast", {
   inputs = "A",
   attributes = { to = registry.required("int"), saturate = SATURATE, round_mode = ROUND_MODE },
   sets_types = true,
-  note = "Floats saturate into integers, with NaN as 0; integers wrap. "
-    .. "float16 and bfloat16 are reached through float32.",
+  note = "Floats saturate into integers, with NaN as 0; integers wrap.",
   lower = function(b, node, x)
     return b:cast(x, common.dtype(node.to))
   end,
