@@ -1,6 +1,6 @@
--- Enhanced precision: a fused group of narrow nodes leaves out the roundings between them, unless all its
--- computing nodes are on the blacklist. A group grows node by node, so while it is wholly on the list it
--- carries its enhanced form along, in `unrounded`.
+-- Enhanced precision: in a precision mode, a fused group of narrow nodes leaves out the roundings between
+-- them, unless all its computing nodes are on the blacklist. A group grows node by node, so while it is
+-- wholly on the list it carries its enhanced form along, in `unrounded`.
 local E = require("ir.expr")
 local blacklist = require("precision.blacklist")
 local dtypes = require("ir.dtypes")
@@ -112,7 +112,11 @@ end
 ---@return Enhancement
 function Enhancement.new(program, survey)
   local self = setmetatable({ keepers = {}, asks = {}, makers = {}, skipped = {} }, Enhancement)
-  local is_off = program.settings.exact or program.is_traced or not program.fusion.fuses
+  -- Without a mode, every narrow type is the model's own or a rule's, and the graph says where it rounds.
+  local is_off = program.settings.precision.mode == "origin"
+    or program.settings.exact
+    or program.is_traced
+    or not program.fusion.fuses
   -- TERM_STACK decides which nodes share a group, and must not decide their bits.
   if is_off or terms.splits_weights(program) then
     return self

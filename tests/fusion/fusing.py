@@ -11,6 +11,7 @@ from command_support import Word
 from graphs import Graph
 
 OFF = "--enable_autofuse=false"
+FP16 = "--precision_mode_v2=fp16"
 BLACKLIST = "--autofuse_enhance_precision_blacklist"
 
 

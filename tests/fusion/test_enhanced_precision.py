@@ -1,11 +1,13 @@
 """Where a narrow group rounds, bit for bit against NumPy."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto
+from onnx.reference import ReferenceEvaluator
 
 import harness
-from fusion.fusing import BLACKLIST, OFF, Net
+from fusion.fusing import BLACKLIST, FP16, OFF, Net
 from graphs import BFLOAT16
 
 SHAPE = (4, 50)
@@ -46,9 +48,41 @@ def test_a_group_rounds_once_unless_all_of_it_is_listed(tmp_path, dtype, flag, r
         return array.astype(dtype).astype(np.float32) if rounds_each else array
 
     expected = between(between(wide(net, a) * wide(net, b)) + wide(net, c)) / wide(net, b)
-    result = net.run(tmp_path, flag)
+    result = net.run(tmp_path, FP16 if dtype == np.float16 else "--precision_mode_v2=mixed_bfloat16", flag)
     harness.assert_same_bits(result.outputs[0], expected.astype(dtype))
     assert enhanced(result.manifest) == (set() if rounds_each else {"mul add div"})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float16, 15), (BFLOAT16, 100)])
+def test_a_model_that_is_stored_narrow_keeps_every_rounding(tmp_path, dtype, reach):
+    net = Net(dtype)
+
+    def spanning():
+        return net.input((net.drawn(*SHAPE) * 2 ** net.random.uniform(-reach, reach, SHAPE)).astype(dtype))
+
+    def on_square(op, *more, **attributes):
+        x = spanning()
+        return net.op(op, net.op("Mul", x, x), *(each or x for each in more), **attributes)
+
+    def on_sum(op):
+        x = spanning()
+        return net.op(op, net.op("Add", x, spanning()), x)
+
+    net.output(on_square("IsInf"), on_square("Div", None), on_square("Equal", net.number(0)))
+    net.output(on_square("Floor"), on_square("Sqrt"), on_square("Sign"), on_sum("Sub"), on_sum("Greater"))
+    net.output(net.op("IsNaN", on_square("Mul", net.number(0))))
+    net.output(net.op("Cast", on_square("Neg"), to=TensorProto.FLOAT))
+    net.output(net.op("IsInf", net.op("Transpose", on_square("Relu"))))
+    pairs = net.input(np.full((50, 2), ml_dtypes.finfo(dtype).max, dtype))
+    net.output(net.op("IsInf", net.op("ReduceSum", pairs, net.constant([1]))))
+    rows = on_square("Abs")
+    net.output(net.op("Div", rows, net.op("ReduceMax", rows, net.constant([1]))))
+    result = net.run(tmp_path)
+    expected = ReferenceEvaluator(net.model()).run(None, net.inputs)
+    for name, actual, wanted in zip(net.outputs, result.outputs, expected, strict=True):
+        harness.assert_same_bits(actual, wanted, name)
+    assert len(result.manifest["kernels"]) <= len(net.outputs) + 2
 
 
 def test_ascir_names_mean_onnx_operators(tmp_path):
@@ -63,10 +97,10 @@ def test_ascir_names_mean_onnx_operators(tmp_path):
     net.output(net.op("Reciprocal", net.op("Sqrt", start())), net.op("Pow", start(), net.number(2)))
     net.output(net.op("ReduceMax", start()), net.op("ReduceMin", start()))
     names = "Add,Eq,Ne,Lt,Le,Gt,Ge,TrueDiv,Ln,Rsqrt,Square,Maximum,Minimum"
-    assert len(enhanced(net.inspect(tmp_path, f"{BLACKLIST}=Add"))) == len(net.outputs)
-    left = enhanced(net.inspect(tmp_path, f"{BLACKLIST}={names}"))
+    assert len(enhanced(net.inspect(tmp_path, FP16, f"{BLACKLIST}=Add"))) == len(net.outputs)
+    left = enhanced(net.inspect(tmp_path, FP16, f"{BLACKLIST}={names}"))
     assert {group.split()[1] for group in left} == set(net.outputs[-2:])
-    assert enhanced(net.inspect(tmp_path, f"{BLACKLIST}={names},Max,Min")) == set()
+    assert enhanced(net.inspect(tmp_path, FP16, f"{BLACKLIST}={names},Max,Min")) == set()
 
 
 def test_sums_are_enhanced_under_all(tmp_path):
@@ -84,7 +118,7 @@ def test_sums_are_enhanced_under_all(tmp_path):
         x * y / x.sum(1, keepdims=True),
         half(x * x).max(1, keepdims=True) - 3,
     ]
-    for actual, wanted in zip(net.run(tmp_path, f"{BLACKLIST}=all").outputs, expected, strict=True):
+    for actual, wanted in zip(net.run(tmp_path, FP16, f"{BLACKLIST}=all").outputs, expected, strict=True):
         harness.assert_same_bits(actual, wanted.astype(np.float16))
 
 

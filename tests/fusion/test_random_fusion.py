@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import zoo
-from fusion.fusing import BLACKLIST, OFF, Net, assert_same_outputs
+from fusion.fusing import BLACKLIST, FP16, OFF, Net, assert_same_outputs
 
 SEEDS = range(int(os.environ.get("TEST_RANDOM_FUSIONS", "2")))
 PARTS, STEPS = 5, 10
@@ -106,14 +106,16 @@ def test_float32_has_the_bits_of_the_unfused_build(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_float16_is_unfused_under_all_and_closer_to_float32_by_default(seed, tmp_path):
+def test_float16_is_unfused_by_default_and_under_all_and_closer_to_float32_in_a_mode(seed, tmp_path):
     net = random_net(seed, np.float16, EXTREMES)
     unfused = net.run(tmp_path, OFF)
-    assert_same_outputs(net, net.run(tmp_path, random_flags(net.random)[0], f"{BLACKLIST}=all"), unfused)
+    assert_same_outputs(net, net.run(tmp_path), unfused)
+    listed = net.run(tmp_path, FP16, random_flags(net.random)[0], f"{BLACKLIST}=all")
+    assert_same_outputs(net, listed, unfused)
     # One rounding can undo another by luck, which a broadcast repeats, so each distinct value has one vote.
     columns = [
         np.concatenate([array.ravel().astype(np.float32) for array in outputs])
-        for outputs in (net.reference(), net.run(tmp_path).outputs, unfused.outputs)
+        for outputs in (net.reference(), net.run(tmp_path, FP16).outputs, unfused.outputs)
     ]
     wanted, enhanced, rounded = np.unique(np.stack(columns), axis=1)
     gain = np.abs(rounded - wanted) - np.abs(enhanced - wanted)
