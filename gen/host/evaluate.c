@@ -226,6 +226,28 @@ static int convert(lua_State *lua) {
     return 2;
 }
 
+static int magnitudes(lua_State *lua) {
+    const Buffer *source = buffer_check(lua, 1);
+    float smallest = INFINITY, largest = 0, grain = INFINITY;
+    for (size_t i = 0; i < source->size / sizeof(float); i++) {
+        uint32_t bits;
+        float value, shorter;
+        memcpy(&bits, source->data + i * sizeof bits, sizeof bits);
+        bits &= 0x7fffffff;
+        if (bits == 0) continue;
+        memcpy(&value, &bits, sizeof value);
+        bits = bits & 0x7fffff ? bits & (bits - 1) : 0; /* without the significand's lowest bit */
+        memcpy(&shorter, &bits, sizeof shorter);
+        if (value < smallest) smallest = value;
+        if (!(value <= largest)) largest = isnan(value) ? INFINITY : value;
+        if (value - shorter < grain) grain = value - shorter;
+    }
+    lua_pushnumber(lua, smallest);
+    lua_pushnumber(lua, largest);
+    lua_pushnumber(lua, grain);
+    return 3;
+}
+
 static void format_literal(char *text, size_t size, ScalarType type, Scalar value) {
     const char *suffix = type == TYPE_FLOAT32 ? "f" : "";
     if (type < TYPE_FLOAT16) {
@@ -263,8 +285,9 @@ static int literals(lua_State *lua) {
 }
 
 int luaopen_evaluator(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"run", run}, {"copy", copy}, {"convert", convert}, {"literals", literals}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"run", run},           {"copy", copy},
+                                         {"convert", convert},   {"magnitudes", magnitudes},
+                                         {"literals", literals}, {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

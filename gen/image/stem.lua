@@ -6,6 +6,7 @@ local Typing = require("ops.typing")
 local graph = require("ir.graph")
 local knobs = require("knobs")
 local list = require("ir.list")
+local scaling = require("ir.scaling")
 local sliding = require("ops.sliding")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -53,7 +54,8 @@ end
 local function is_foldable(typing, node, given)
   local weights, bias, plan = given[2].view, given[3] and given[3].view, typing.plans and typing.plans[node]
   for place = 1, 2 do
-    if not HOLDS_BYTES[plan and plan.inputs[place] or given[place].facts.dtype] then
+    -- A model that is stored narrow says where it rounds.
+    if given[place].facts.dtype ~= "float32" or not HOLDS_BYTES[plan and plan.inputs[place] or "float32"] then
       return false
     end
   end
@@ -85,7 +87,12 @@ function Stem.match(typing, scope, node, given)
   local scales = list.map(image.std, function(std)
     return 1 / (image.divisor * std)
   end)
-  local weights = b:map(E.cast(given[2].view, "float32") * b:constant("float32", { 3, 1, 1 }, scales))
+  local factors, whole = b:constant("float32", { 3, 1, 1 }, scales), b:cast(given[2].view, "float32")
+  local plan = typing.plans and typing.plans[node]
+  if not (whole:is_constant() and scaling.is_harmless(whole, factors, plan and plan.inputs[2])) then
+    return nil
+  end
+  local weights = b:map(whole * factors)
   weights.tensor.name = given[2].facts.name
   local operands = list.map({ b:cast(pixels, "float32"), weights }, function(value, place)
     local known = Typing.known(given[place].facts.name, value, scope)

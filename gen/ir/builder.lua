@@ -364,6 +364,16 @@ function Builder:reduce(combine, value, axes, shape)
   return self:commit(result, { node })
 end
 
+---@param condition Operand
+---@return boolean whether it is known at build time to hold everywhere
+function Builder:always(condition)
+  local is_known = not list.find(E.views(E.of(condition)), function(source)
+    return not source:is_constant()
+  end)
+  local all = is_known and self:reduce("min", condition, list.range(1, #Builder.shape_of(condition)))
+  return all and all:is_constant() and constants.values(all)[1] == 1
+end
+
 ---The combination so far along an axis, each element included.
 ---@param combine "add"|"mul"|"max"|"min"
 ---@param x View

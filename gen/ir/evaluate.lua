@@ -101,7 +101,7 @@ end
 function evaluators.reduce(node)
   local kept, last = node.output.shape, #node.output.shape + 1
   local reduced = list.slice(node.shape, last)
-  local count = graph.partial_count(list.product(reduced))
+  local count = graph.partial_count(node)
   local partials = start_values(node, list.join(kept, { count }))
   local term = E.load(view.dense(tensor.index, reduced):broadcast(node.shape))
   local first = partials:select(last, 0):align(1, #node.shape):broadcast(node.shape)

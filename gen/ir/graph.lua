@@ -292,10 +292,12 @@ end
 
 ---Sums of 16 terms or more go round 16 partial sums, which then fold in halves. That fixes the order of
 ---rounding for every target, and lets the widest vectors run along the sum.
----@param terms integer
+---A product of floats goes in order: partial results of 10, 0.1, 10, 0.1 and so on would be infinity and 0.
+---@param node Node a reduce
 ---@return integer
-function graph.partial_count(terms)
-  return terms >= 16 and 16 or 1
+function graph.partial_count(node)
+  local is_ordered = node.combine == "mul" and node.expr.dtype:find("^float")
+  return not is_ordered and list.product(node.shape, #node.output.shape + 1) >= 16 and 16 or 1
 end
 
 ---The value that a combination starts from.

@@ -63,7 +63,7 @@ return function(node, target)
   local kernel, dtype = Kernel.new(target), node.expr.dtype
   local rank, last = #node.output.shape, #node.shape
   local terms = list.product(node.shape, rank + 1)
-  local partials = graph.partial_count(terms)
+  local partials = graph.partial_count(node)
   local always_scalar = tier.reduction_obstacle(node)
   local across_obstacle = always_scalar
     or tier.obstacle(node.expr, rank)

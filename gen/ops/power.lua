@@ -40,8 +40,14 @@ local function with_constant(x, exponent)
     return nil
   elseif whole == 0 then
     return E.const(x.dtype, 1)
+  elseif whole == -1 then
+    return 1 / x
+  elseif whole and whole < 0 then
+    -- The reciprocal of a power that overflows may still be a denormal.
+    local product = by_squaring(x, -whole)
+    return E.where(E.eq(E.abs(product), math.huge), by_squaring(1 / x, -whole), 1 / product)
   elseif whole then
-    return whole > 0 and by_squaring(x, whole) or 1 / by_squaring(x, -whole)
+    return by_squaring(x, whole)
   end
   -- IEEE 754 gives a fractional power of -0 or -infinity no sign, unlike a square root.
   local base = E.where(E.eq(x, -math.huge), math.huge, x)

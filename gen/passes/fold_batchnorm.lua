@@ -1,12 +1,16 @@
 -- Folds a scale for each output channel, which is what a batch normalisation becomes, into the weights before
--- it. The shifts around the scale become one bias. This changes rounding.
+-- it. The shifts around the scale become one bias. This changes rounding, and is left out where more
+-- than that would change.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
-local constants = require("ir.constants")
 local graph = require("ir.graph")
 local knobs = require("knobs")
 local list = require("ir.list")
 local rewrite = require("ir.rewrite")
+local scaling = require("ir.scaling")
+
+-- Beyond these, a step may overflow or underflow, or round on purpose, as (x + 2^23) - 2^23 does.
+local LARGEST_SCALE, LARGEST_SHIFT = 0x1p24, 0x1p10
 
 ---@param expr Expr
 ---@param channel_axes integer how many of the last axes count channels
@@ -60,20 +64,25 @@ local function fold(node, plans)
   end
   local chain, b = affine_chain(node), Builder.new()
   local scale, shift
+  local is_moderate = E.const("bool", 1)
   for _, link in ipairs(chain) do
     if link.expr.op == "mul" then
       scale, shift = scale and scale * link.constant or E.load(link.constant), shift and shift * link.constant
     else
       shift = shift and shift + link.constant or E.load(link.constant)
     end
+    local size = E.abs(scale or 1.0)
+    is_moderate = E.band(is_moderate, E.band(E.le(1 / LARGEST_SCALE, size), E.le(size, LARGEST_SCALE)))
+    is_moderate = E.band(is_moderate, E.le(E.abs(shift or 0.0), LARGEST_SHIFT))
   end
   if not scale then
     return nil
   end
   b.source = node.sources[1]
   local factors = b:map(scale)
-  -- An infinite scale would meet weights of zero and make NaN.
-  if constants.values(b:reduce("add", factors - factors, list.range(1, #factors.shape)))[1] ~= 0 then
+  -- A sum of zeros is +0 whatever its weights are, but a negative scale after it gives -0.
+  local keeps_zeros = E.bor(E.lt(0, scale), E.bnot(E.eq(shift or 0.0, 0.0)))
+  if not (b:always(E.band(is_moderate, keeps_zeros)) and scaling.is_harmless(node.weights, factors)) then
     return nil
   end
   local weights = b:map(node.weights * (node.kind == "conv" and factors:insert_axis(2) or factors))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import harness
+from graphs import Graph
 from images.image_support import NORMALISED, SANITIZERS, convolution, describe, frame, normalised, reference
 from kernels.lanes import fired
 
@@ -52,6 +53,27 @@ def test_bfloat16(tmp_path: Path, knobs: list[str], most: float) -> None:
     error, program = error_of(STRIDED, tmp_path, flags=flags, optimisation="-O0")
     assert error < most
     assert "stem" in fired(program)
+
+
+@pytest.mark.parametrize("kind", ["huge", "tiny", "differences", "stored in float16"])
+def test_weights_that_the_scale_would_spoil(tmp_path: Path, kind: str) -> None:
+    pixels = np.random.default_rng(0).integers(100, 102, (HEIGHT, WIDTH, 3), np.uint8)
+    learned = np.random.default_rng(1).normal(size=(4, 3, 1, 2))
+    weights, image = {
+        "huge": (np.float32(learned * 1e33), {"divisor": 1, "mean": [100.5] * 3, "std": [1e-4] * 3}),
+        "tiny": (np.float32(learned * 1e-36), {"divisor": 1e6, "mean": [0] * 3, "std": [1] * 3}),
+        "differences": (np.float32(np.eye(3)[:, :, None, None] * [1, -1]), NORMALISED),
+        "stored in float16": (np.float16(learned * 1e-4), {"mean": [0] * 3, "std": [1] * 3}),
+    }[kind]
+    x = np.float32(pixels) / np.float32(image.get("divisor", 255)) - np.float32(image["mean"])
+    graph = Graph()
+    x = (x / np.float32(image["std"])).transpose(2, 0, 1)[None].astype(weights.dtype)
+    graph.output(graph.op("Conv", graph.input(x), graph.constant(weights)))
+    program = harness.build(describe(tmp_path, graph.model(), image), tmp_path, optimisation="-O0")
+    actual, expected = np.float64(program.run([pixels])[0]), np.float64(graph.reference()[0])
+    most = 1e-3 if weights.dtype == np.float16 else 1e-4
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=most * np.abs(expected).max())
+    assert np.array_equal(actual == 0, expected == 0)
 
 
 def test_off(tmp_path: Path) -> None:

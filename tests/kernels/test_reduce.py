@@ -37,11 +37,14 @@ def test_terms_around_the_partial_results(tmp_path, op):
     sizes = [(2, 1), (15, 7), (16, 8), (17, 9), (15, 17), (33, 33), (16, 63), (17, 129), (3, 200)]
     for shape, form in with_forms(sizes):
         add_reduction(sweep, op, shape, [0], form)
+    in_partials = [
+        *(f"{terms} terms in 16 partial results, {way}" for terms in (16, 17) for way in (ALONG, ACROSS)),
+        r"vf_select\(vm_first",
+    ]
     variants = [
         rf"reduce \({COMBINES[op]}\)",
         f"15 terms in 1 partial results, {ACROSS}",
-        *(f"{terms} terms in 16 partial results, {way}" for terms in (16, 17) for way in (ALONG, ACROSS)),
-        r"vf_select\(vm_first",
+        *([f"257 terms in 1 partial results, {ACROSS}"] if op == "ReduceProd" else in_partials),
         "count = least",
     ]
     sweep.check(tmp_path, variants, fuses_into=["reduce"])

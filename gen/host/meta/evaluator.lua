@@ -38,6 +38,13 @@ function evaluator.copy(shape, to, from, dtype) end
 ---@return integer overflows
 function evaluator.convert(buffer, from, to, highest) end
 
+---Zeros are left out, and NaN counts as infinity.
+---@param buffer Buffer of float32
+---@return number smallest
+---@return number largest
+---@return number grain the largest power of two of which all are multiples
+function evaluator.magnitudes(buffer) end
+
 ---@param buffer Buffer
 ---@param dtype string
 ---@return string the elements as the lines of a C initialiser

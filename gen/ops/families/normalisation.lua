@@ -11,6 +11,10 @@ local view = require("ir.view")
 local define = registry.family("Normalisation")
 
 local STASH_NOTE = "Statistics are computed in the widest of `stash_type`, the input's type and float32."
+-- A gain within this factor of 1, divided by the root of any float32, neither overflows nor underflows.
+local MODERATE_GAIN = 0x1p40
+-- Subtracting a mean of this many standard deviations after the scaling cancels six bits.
+local MODERATE_MEAN = 64
 
 for name, formula in pairs({ Softmax = softmax.probabilities, LogSoftmax = softmax.logarithms }) do
   define(name, {
@@ -41,6 +45,27 @@ end
 local function moments(b, x, axes)
   local mean = b:map(average(b, x, axes))
   return mean, average(b, (x - mean) * (x - mean), axes)
+end
+
+---@param gain Operand
+---@return Expr
+local function is_moderate(gain)
+  local size = E.abs(gain)
+  return E.bor(E.eq(size, 0), E.band(E.le(1 / MODERATE_GAIN, size), E.le(size, MODERATE_GAIN)))
+end
+
+---deviation / spread * gain. Each channel chooses its form, so constants give the bits that inputs would.
+---@param b Builder
+---@param deviation Operand
+---@param spread Operand a square root
+---@param gain Operand
+---@return Expr
+local function rescaled(b, deviation, spread, gain)
+  local merges = is_moderate(gain)
+  if b:always(merges) then
+    return deviation * tensor.for_purpose(b:map(gain / spread), "scale")
+  end
+  return deviation * b:map(E.where(merges, gain, 1) / spread) * b:map(E.where(merges, 1, gain))
 end
 
 ---@param node Call
@@ -85,8 +110,8 @@ define("InstanceNormalization", {
   lower = function(b, node, x, scale, bias)
     common.check_rank(x, "input", 2)
     local mean, variance = moments(b, x, list.range(3, #x.shape))
-    local factor = b:map(common.per_channel(scale, "scale", x) / E.sqrt(variance + node.epsilon))
-    return (x - mean) * factor + common.per_channel(bias, "bias", x)
+    local gain = common.per_channel(scale, "scale", x)
+    return rescaled(b, x - mean, E.sqrt(variance + node.epsilon), gain) + common.per_channel(bias, "bias", x)
   end,
 })
 
@@ -119,9 +144,9 @@ define("GroupNormalization", {
       )
     end
     local deviation = wide - group_average(wide)
-    local factor =
-      b:map(parameter(scale, "scale") / E.sqrt(group_average(deviation * deviation) + node.epsilon))
-    return E.cast(deviation * factor + parameter(bias, "bias"), x.dtype)
+    local gain = parameter(scale, "scale")
+    local spread = E.sqrt(group_average(deviation * deviation) + node.epsilon)
+    return E.cast(rescaled(b, deviation, spread, gain) + parameter(bias, "bias"), x.dtype)
   end,
 })
 
@@ -163,14 +188,18 @@ define("BatchNormalization", {
     local gain, shift = aligned(scale, "scale"), aligned(bias, "bias")
     local known_mean, known_variance = aligned(mean, "mean"), aligned(variance, "variance")
     if not is_training(node) then
-      local factor = tensor.for_purpose(b:map(gain / E.sqrt(known_variance + node.epsilon)), "scale")
-      return as_input(x * factor + tensor.for_purpose(b:map(shift - known_mean * factor), "shift"))
+      local spread = E.sqrt(known_variance + node.epsilon)
+      local joins_shift = E.band(is_moderate(gain), E.lt(E.abs(known_mean), spread * MODERATE_MEAN))
+      local deviation = b:always(joins_shift) and x or x - b:map(E.where(joins_shift, 0, known_mean))
+      local scaled = rescaled(b, deviation, spread, gain)
+      local offset = b:map(E.where(joins_shift, shift - known_mean * (gain / spread), shift))
+      return as_input(scaled + tensor.for_purpose(offset, "shift"))
     end
     local batch_mean, batch_variance = moments(b, x, list.join({ 1 }, list.range(last_axis + 1, rank)))
     local function as_statistic(value)
       return b:reshape(b:map(E.cast(value, mean.dtype)), mean.shape)
     end
-    return as_input((x - batch_mean) * b:map(gain / E.sqrt(batch_variance + node.epsilon)) + shift),
+    return as_input(rescaled(b, x - batch_mean, E.sqrt(batch_variance + node.epsilon), gain) + shift),
       as_statistic(known_mean * node.momentum + batch_mean * (1 - node.momentum)),
       as_statistic(known_variance * node.momentum + batch_variance * (1 - node.momentum)),
       as_statistic(batch_mean),
