@@ -15,7 +15,9 @@ typedef struct {
 static void infer(const Inference *inference) {
     const char *problem =
         inference->model->run((const void *const *)inference->inputs, inference->outputs, &inference->hooks);
-    if (problem) fail(EXIT_BAD_INPUT, "%s; check the inputs' values", problem);
+    if (!problem) return;
+    if (problem == inference->model->wrong_weights) fail(EXIT_SYSTEM, "%s; build it again", problem);
+    fail(EXIT_BAD_INPUT, "%s; check the inputs' values", problem);
 }
 
 #endif

@@ -25,14 +25,30 @@
 
 enum { TENSOR_ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20, DEFAULT_PROFILE_SECONDS = 1 };
 
-static void ask_for_huge_pages(const Model *model) {
+/* Not static, or the loader would end the program without a word where it does not fit. */
+static void allocate_workspace(const Model *model) {
+    if (!model->workspace_bytes) return;
+    char *workspace = *model->workspace = calloc(1, model->workspace_bytes);
+    if (!workspace)
+        fail(EXIT_SYSTEM,
+             "out of memory for the workspace of %zu bytes (%.1f GiB); use a machine with more, raise the "
+             "process's limit, or rebuild with smaller inputs",
+             model->workspace_bytes, (double)model->workspace_bytes / (1 << 30));
 #ifdef __linux__
-    size_t lead = -(uintptr_t)model->workspace % HUGE_PAGE_BYTES;
+    size_t lead = -(uintptr_t)workspace % HUGE_PAGE_BYTES;
     if (model->workspace_bytes < lead + HUGE_PAGE_BYTES) return;
     size_t bytes = (model->workspace_bytes - lead) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    madvise((char *)model->workspace + lead, bytes, MADV_HUGEPAGE); /* only advice: a refusal costs speed */
+    madvise(workspace + lead, bytes, MADV_HUGEPAGE); /* only advice: a refusal costs speed */
+#endif
+}
+
+/* The fastest build for this CPU, as a model needs more than it has. The defaults follow the building CPU. */
+static const char *flags_for_this_cpu(void) {
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("fma")) return "--target generic --fma off";
+    return __builtin_cpu_supports("avx2") ? "--target avx2" : "--target generic --fma on";
 #else
-    (void)model;
+    return "--target generic";
 #endif
 }
 
@@ -125,12 +141,11 @@ static void run_and_report(const Inference *inference, const Options *options, F
 
 static void run_model(const Model *model, const Options *options, FILE *tables) {
     if (!model->cpu_is_enough())
-        fail(EXIT_SYSTEM,
-             "this build (target %s) needs a CPU with %s; rebuild it here, or with --target generic",
-             model->target, model->cpu_needs);
+        fail(EXIT_SYSTEM, "this build (target %s) needs a CPU with %s; for this CPU, rebuild with %s",
+             model->target, model->cpu_needs, flags_for_this_cpu());
     InputFile *files = load_files(model, options);
     if (files && model->gears) model = gear_for_files(files, model);
-    ask_for_huge_pages(model);
+    allocate_workspace(model);
     Inference inference = {.model = model, .threads = options->threads};
     inference.inputs = allocate_inputs(model);
     inference.outputs = allocate_tensors(model->outputs, model->output_count);

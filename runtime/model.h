@@ -76,10 +76,11 @@ typedef struct Model {
     const ModelTensor *results;   /* the outputs as the last successful run gave them */
     const ModelKernel *kernels;
     size_t max_threads; /* worker numbers stay below this */
-    void *workspace;
+    void **workspace;   /* where the runtime puts it, before the first `run` or `state` */
     size_t workspace_bytes;
     const char *cpu_needs; /* for people, such as "AVX2, FMA and F16C" */
     bool (*cpu_is_enough)(void);
+    const char *wrong_weights; /* the one result of `run` for which the inputs are not to blame */
     /* Returns NULL, or what went wrong. */
     const char *(*run)(const void *const *inputs, void *const *outputs, const ModelHooks *hooks);
 } Model;

@@ -50,7 +50,8 @@ struct Pool {
     atomic_bool stopping;
     _Alignas(CACHE_LINE) atomic_size_t delegated_done; /* tasks that workers 1 and up have ever finished */
     _Alignas(CACHE_LINE) atomic_size_t sleepers;
-    size_t delegated; /* the caller's own count of the same */
+    size_t delegated;   /* the caller's own count of the same */
+    atomic_bool in_use; /* by a caller */
     Worker workers[];
 };
 
@@ -217,11 +218,11 @@ static void wait_for_workers(Pool *pool) {
 }
 
 void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count) {
-    if (count <= 1) {
-        if (count) task(context, 0, 1, 0);
+    Pool *pool = opaque_pool;
+    if (count <= 1 || atomic_exchange_explicit(&pool->in_use, true, memory_order_acquire)) {
+        if (count) task(context, 0, count, 0);
         return;
     }
-    Pool *pool = opaque_pool;
     size_t sharers = count < pool->threads ? count : pool->threads;
     int cpu = current_cpu();
     for (size_t number = 0; number < sharers; number++) {
@@ -244,9 +245,11 @@ void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count)
     for (size_t number = 0; number < sharers; number++)
         pool->delegated -= drain_share(&pool->workers[number], &pool->workers[0]);
     wait_for_workers(pool);
+    atomic_store_explicit(&pool->in_use, false, memory_order_release);
 }
 
 Pool *start_pool(size_t threads) {
+    if (threads == 0) threads = 1;
     size_t bytes = sizeof(Pool) + threads * sizeof(Worker);
     Pool *pool = aligned_alloc(CACHE_LINE, bytes);
     if (!pool) return NULL;

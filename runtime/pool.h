@@ -14,7 +14,7 @@ Pool *start_pool(size_t threads);
 
 void stop_pool(Pool *pool);
 
-/* A ModelHooks.parallel_for. One thread calls it at a time, and never from inside a task. */
+/* A ModelHooks.parallel_for. A call that finds the pool in use runs its tasks itself, as worker 0. */
 void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count);
 
 #endif

@@ -107,6 +107,7 @@ function c_file.render(program, provenance)
     features = program.target.features(program.settings.fma),
     names = names.tensors,
     arrays_mark = ARRAYS_MARK,
+    stamp = program.weights_mode == "incbin" and program.weights.stamp or false,
     prelude = prelude.text(program, kernels),
     kernels = kernels,
     most_operands = most_operands,

@@ -89,9 +89,37 @@ end
 
 ---@param program Program
 ---@param gear Gear
+---@return string the statements that refuse missing and overlapping arguments
+local function check_arguments(program, gear)
+  local names, own = symbols.of(program).tensors, gear.program
+  local spans = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }
+  local function add(ports, frame_bytes)
+    for _, port in ipairs(ports) do
+      local subject = port.view.tensor
+      local bytes = frame_bytes(port) or tensor.bytes(subject)
+      spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names[subject], bytes) or nil
+    end
+  end
+  add(list.join(own.outputs, { own.shapes }), function(port)
+    return port.is_frame_sized and "(size_t)(frame[0] * frame[1])"
+  end)
+  local written = #spans
+  add(own.inputs, function()
+    return own.frame and "(size_t)((frame[1] - 1) * frame[2] + 3 * frame[0])"
+  end)
+  local check = "const struct span arguments[] = {%s};\n"
+    .. "if (!are_apart(arguments, %d, %d)) {\nrun->status = %s_BAD_ARGUMENT;\nreturn;\n}"
+  return check:format(table.concat(spans, ", "), #spans, written, program.settings.name)
+end
+
+---@param program Program
+---@param gear Gear
 ---@return string
 function entry.body(program, gear)
-  local lines = { gear.first_call > 0 and ("run->call = %d;"):format(gear.first_call) or nil }
+  local lines = {
+    check_arguments(program, gear),
+    gear.first_call > 0 and ("run->call = %d;"):format(gear.first_call) or nil,
+  }
   local writer = {
     program = program,
     symbols = symbols.of(program),

@@ -1,9 +1,22 @@
 -- The weights as bytes, for the side file and the hash, and as C.
 local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
+local host = require("host")
 local tensor = require("ir.tensor")
 
 local weights = {}
+
+---What follows the weights in their file, and ties it to one C file. An assembler can check only a length.
+---@alias WeightsStamp { digest: string, text: string }
+
+local DIGEST_DIGITS, LENGTH_DIGITS = 32, 3
+
+---@param sha256 string
+---@return WeightsStamp
+local function stamp_of(sha256)
+  local digest, padding = sha256:sub(1, DIGEST_DIGITS), tonumber(sha256:sub(-LENGTH_DIGITS), 16)
+  return { digest = digest, text = digest .. (" "):rep(padding) }
+end
 
 ---@param constant Tensor
 ---@return Buffer
@@ -12,15 +25,22 @@ local function data_of(constant)
 end
 
 ---Only one packed tensor exists at a time, which keeps the generator's memory near the model's size.
+---The last chunk is the stamp, which this notes in the program's plan.
 ---@param program Program
 ---@return fun(): string|Buffer|nil
 function weights.chunks(program)
   return coroutine.wrap(function()
-    local written = 0
+    local written, hasher = 0, host.hasher()
     for _, entry in ipairs(program.weights.entries) do
-      coroutine.yield(("\0"):rep(entry.offset - written))
-      coroutine.yield(data_of(entry.tensor))
+      for _, chunk in ipairs({ ("\0"):rep(entry.offset - written), data_of(entry.tensor) }) do
+        hasher:update(chunk)
+        coroutine.yield(chunk)
+      end
       written = entry.offset + tensor.bytes(entry.tensor)
+    end
+    if written > 0 then
+      program.weights.stamp = stamp_of(hasher:hex())
+      coroutine.yield(program.weights.stamp.text)
     end
   end)
 end

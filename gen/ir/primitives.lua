@@ -38,7 +38,8 @@ end
 
 for name, sign in pairs({ add = "+", sub = "-", mul = "*" }) do
   declare(name, {
-    float = "($1 " .. sign .. " $2)",
+    float = (name == "mul" and "f32_unfused" or "") .. "($1 " .. sign .. " $2)",
+    float64 = name == "mul" and "f64_unfused($1 * $2)" or nil,
     integer = "($T)(($U)$1 " .. sign .. " ($U)$2)",
     vector = "vf_" .. name .. "($1, $2)",
     ints = "vi_" .. name .. "($1, $2)",
@@ -46,7 +47,8 @@ for name, sign in pairs({ add = "+", sub = "-", mul = "*" }) do
   })
 end
 declare("div", {
-  float = "($1 / $2)",
+  float = "f32_unfused($1 / $2)", -- a division by a power of two becomes a product
+  float64 = "f64_unfused($1 / $2)",
   int = "($T)int_div($1, $2)",
   uint = "($T)uint_div($1, $2)",
   vector = "vf_div($1, $2)",
@@ -67,7 +69,7 @@ declare("pow", {
   cost = 80,
 })
 declare("fma", {
-  float32 = "__builtin_fmaf($1, $2, $3)",
+  float32 = "f32_fma($1, $2, $3)",
   float64 = "__builtin_fma($1, $2, $3)",
   vector = "vf_fma($1, $2, $3)",
 })

@@ -33,7 +33,7 @@ static inline bool detections_overlap(const detection *a, const detection *b, fl
     const float height = (a->bottom < b->bottom ? a->bottom : b->bottom) - top;
     const float width = (a->right < b->right ? a->right : b->right) - left;
     if (!((height > 0) & (width > 0))) return false;
-    const float shared = height * width, either = a->area + b->area - shared;
+    const float shared = f32_unfused(height * width), either = a->area + b->area - shared;
     return either > 0 && shared / either > threshold;
 }
 ]]

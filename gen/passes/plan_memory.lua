@@ -1,5 +1,5 @@
--- Lays out the workspace: the arena, which holds the tensors between kernels, then each worker's scratch,
--- and last the state. The gears take turns in one arena.
+-- Lays out the workspace: the locks, the arena, which holds the tensors between kernels, each worker's
+-- scratch, and last the state. The gears take turns in one arena.
 local Kernel = require("kernels.kernel")
 local gears = require("gears")
 local graph = require("ir.graph")
@@ -9,15 +9,21 @@ local tensor = require("ir.tensor")
 
 ---@class MemoryPlan
 ---@field buffers Placed[] whose steps count the entry function's kernel calls from 0
+---@field lock_bytes integer for the run, and for each worker
+---@field arena_start integer from which the other places count
 ---@field arena_bytes integer
 ---@field live_bytes integer
 ---@field scratch_start integer
 ---@field scratch_bytes integer for each worker
----@field state_start integer of two copies of the state, and then the byte that says which is the newer
+---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
 ---@field state_offsets integer[] of each pair in a copy
 ---@field gears { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
+---@field is_mapped boolean NAME_run's workspace is too large for a static array
+
+local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
+local STATE_NOTE_BYTES, MOST_STATIC_BYTES = 16, 1 << 30
 
 ---@param gear Gear
 ---@return Placed[]
@@ -85,7 +91,9 @@ return function(program)
   end
   memory.scratch_start = Kernel.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
   memory.state_start = memory.scratch_start + program.settings.max_threads * memory.scratch_bytes
-  local both_states = program.states[1] and 2 * memory.state_bytes + 1 or 0
-  memory.workspace_bytes = memory.state_start + both_states + Kernel.ALIGNMENT
+  local both_states = program.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
+  memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + program.settings.max_threads) * LOCK_BYTES
+  memory.workspace_bytes = memory.arena_start + memory.state_start + both_states + Kernel.ALIGNMENT
+  memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
   program.memory = memory
 end

@@ -6,6 +6,7 @@ local tensor = require("ir.tensor")
 ---@class WeightsPlan
 ---@field entries { tensor: Tensor, offset: integer }[]
 ---@field bytes integer
+---@field stamp WeightsStamp? once they have been written
 ---@field is_large boolean static data may lie beyond the reach of x86-64's usual 32-bit offsets
 
 local MOST_INLINE_BYTES, LARGE_DATA_BYTES = 1 << 20, 1 << 30
@@ -24,8 +25,8 @@ return function(program)
       end
     end
   end
-  -- The binary has two workspaces: that of NAME_run, which it never touches, and its own.
-  local is_large = bytes + 2 * program.memory.workspace_bytes > LARGE_DATA_BYTES
+  local static_bytes = program.memory.is_mapped and 0 or program.memory.workspace_bytes
+  local is_large = bytes + static_bytes > LARGE_DATA_BYTES
   program.weights = { entries = entries, bytes = bytes, is_large = is_large }
   local mode = program.settings.weights
   program.weights_mode = (mode == "incbin" or mode == "auto" and bytes > MOST_INLINE_BYTES) and "incbin"

@@ -105,8 +105,17 @@ static inline void vf_store_bfloat16(uint16_t *to, vf x) {
 
 static inline vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
 static inline vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
-static inline vf vf_mul(vf a, vf b) { return _mm256_mul_ps(a, b); }
-static inline vf vf_div(vf a, vf b) { return _mm256_div_ps(a, b); }
+
+/* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
+static inline vf vf_unfused(vf x) {
+#ifdef __clang__
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
+static inline vf vf_mul(vf a, vf b) { return vf_unfused(_mm256_mul_ps(a, b)); }
+static inline vf vf_div(vf a, vf b) { return vf_unfused(_mm256_div_ps(a, b)); }
 static inline vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 static inline vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
 static inline vf vf_floor(vf x) { return _mm256_floor_ps(x); }

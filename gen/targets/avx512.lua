@@ -94,8 +94,17 @@ static inline void vf_store_bfloat16(uint16_t *to, vf x) {
 
 static inline vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
 static inline vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
-static inline vf vf_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
-static inline vf vf_div(vf a, vf b) { return _mm512_div_ps(a, b); }
+
+/* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
+static inline vf vf_unfused(vf x) {
+#ifdef __clang__
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
+static inline vf vf_mul(vf a, vf b) { return vf_unfused(_mm512_mul_ps(a, b)); }
+static inline vf vf_div(vf a, vf b) { return vf_unfused(_mm512_div_ps(a, b)); }
 static inline vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 static inline vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
 static inline vf vf_floor(vf x) { return _mm512_floor_ps(x); }

@@ -89,8 +89,17 @@ static inline void vf_store_bfloat16(uint16_t *to, vf x) { vst1_u16(to, vshrn_n_
 
 static inline vf vf_add(vf a, vf b) { return vaddq_f32(a, b); }
 static inline vf vf_sub(vf a, vf b) { return vsubq_f32(a, b); }
-static inline vf vf_mul(vf a, vf b) { return vmulq_f32(a, b); }
-static inline vf vf_div(vf a, vf b) { return vdivq_f32(a, b); }
+
+/* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
+static inline vf vf_unfused(vf x) {
+#ifdef __clang__
+    __asm__("" : "+w"(x));
+#endif
+    return x;
+}
+
+static inline vf vf_mul(vf a, vf b) { return vf_unfused(vmulq_f32(a, b)); }
+static inline vf vf_div(vf a, vf b) { return vf_unfused(vdivq_f32(a, b)); }
 static inline vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 static inline vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
 static inline vf vf_floor(vf x) { return vrndmq_f32(x); }

@@ -6,7 +6,8 @@ typedef struct {
 /* Each rounding is that of OpenCV's 8-bit INTER_LINEAR. Beyond the edge it takes one column whole, but mixes
    a row with itself, which rounds differently. */
 static inline linear_taps taps_at(ptrdiff_t place, ptrdiff_t resized, ptrdiff_t size, bool is_column) {
-    const float centre = (float)(((double)place + 0.5) * (1 / ((double)resized / (double)size)) - 0.5);
+    const float centre =
+        (float)(f64_unfused(((double)place + 0.5) * (1 / ((double)resized / (double)size))) - 0.5);
     const ptrdiff_t before = (ptrdiff_t)__builtin_floorf(centre);
     const float share = is_column && (before < 0 || before >= size - 1) ? 0 : centre - (float)before;
     return (linear_taps){(int32_t)least(most(before, 0), size - 1), (int32_t)least(before + 1, size - 1),

@@ -20,9 +20,9 @@ static inline vf vf_round_bfloat16(vf x) { return bfloat16_widen(bfloat16_narrow
 
 static inline vf vf_add(vf a, vf b) { return a + b; }
 static inline vf vf_sub(vf a, vf b) { return a - b; }
-static inline vf vf_mul(vf a, vf b) { return a * b; }
-static inline vf vf_div(vf a, vf b) { return a / b; }
-static inline vf vf_fma(vf a, vf b, vf c) { return __builtin_fmaf(a, b, c); }
+static inline vf vf_mul(vf a, vf b) { return f32_unfused(a * b); }
+static inline vf vf_div(vf a, vf b) { return f32_unfused(a / b); }
+static inline vf vf_fma(vf a, vf b, vf c) { return f32_fma(a, b, c); }
 static inline vf vf_sqrt(vf x) { return __builtin_sqrtf(x); }
 static inline vf vf_floor(vf x) { return __builtin_floorf(x); }
 static inline vf vf_ceil(vf x) { return __builtin_ceilf(x); }

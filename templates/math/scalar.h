@@ -33,6 +33,40 @@ static inline double f64_from_bits(uint64_t bits) {
     return both.value;
 }
 
+/* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
+static inline float f32_unfused(float x) {
+    uint32_t zero = 0;
+#ifdef __clang__
+    __asm__("" : "+r"(zero));
+#endif
+    return f32_from_bits(f32_bits(x) ^ zero);
+}
+
+static inline double f64_unfused(double x) {
+    uint32_t zero = 0;
+#ifdef __clang__
+    __asm__("" : "+r"(zero));
+#endif
+    return f64_from_bits(f64_bits(x) ^ zero);
+}
+
+/* Without the instruction, newlib's fmaf rounds twice. An inexact sum is made odd here, so that it is no tie.
+ */
+static inline float f32_fma(float a, float b, float c) {
+#if defined(__arm__) && !defined(__ARM_FEATURE_FMA)
+    const double product = (double)a * b, sum = product + c, part = sum - product;
+    const double lost = (product - (sum - part)) + (c - part);
+    union {
+        double value;
+        uint64_t bits;
+    } odd = {sum};
+    if (lost < 0 || lost > 0) odd.bits = (odd.bits - ((lost < 0) != (sum < 0))) | 1;
+    return (float)odd.value;
+#else
+    return __builtin_fmaf(a, b, c);
+#endif
+}
+
 static inline float float16_widen(uint16_t half) {
     const uint32_t sign = (uint32_t)(half & 0x8000) << 16, rest = half & 0x7fff;
     if (rest >= 0x7c00) return f32_from_bits(sign | 0x7f800000 | rest << 13);

@@ -34,7 +34,7 @@ WARNINGS = ("-Wall", "-Wextra", "-Werror")
 # With the sanitizers' libraries, gold takes a quarter of ld's time.
 LINKING = ("-pthread", "-fuse-ld=gold")
 # The lines of a model's C that bring in the intrinsics, and those before them that change how they compile.
-CONTRACTION = re.compile(r"(?m)^#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n[\s\S]*?^#endif\n")
+CONTRACTION = re.compile(r"(?m)^#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n[\s\S]*?^#endif\n(?=\n)")
 INTRINSICS = re.compile(
     r"(?m)^#if .*\n#include <immintrin.h>\n[\s\S]*?^#endif\n|^#include .*(arm_neon|emulated_avx512)\.h.\n"
 )
@@ -43,12 +43,15 @@ INTRINSICS = re.compile(
 ASAN_OPTIONS = "malloc_fill_byte=255:max_malloc_fill_size=1073741824:detect_leaks=0"
 
 SOILING = """
+#include "../NAME.h"
 #include <stdlib.h>
 #include <string.h>
-__attribute__((constructor)) static void soil(void) {
+static void *soiled(void *workspace) {
+    static int runs;
     const char *byte = getenv("WORKSPACE_BYTE");
-    memset(workspace, byte ? atoi(byte) : 255, sizeof workspace);
+    return runs++ ? workspace : memset(workspace, byte ? atoi(byte) : 255, NAME_WORKSPACE_BYTES);
 }
+#define NAME_run_in(workspace, ...) NAME_run_in(soiled(workspace), __VA_ARGS__)
 """
 
 
@@ -141,8 +144,8 @@ def build(
     """
     program = generate(model, folder, target=target, flags=flags)
     if dirty:
-        with (program.folder / "runtime" / "binding.c").open("a") as binding:
-            binding.write(SOILING)
+        binding = program.folder / "runtime" / "binding.c"
+        binding.write_text(SOILING.replace("NAME", program.name) + binding.read_text())
     if share_all:
         text, count = re.subn(r"(?m)^( *)(CALL|SHARE)\(", r"\1SHARE(", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
@@ -156,7 +159,7 @@ def build(
     if not program.is_formatted:
         command += ("-Wno-misleading-indentation", *_precompiled_intrinsics(program, command))
     execute(*command, "-c", program.c_file, "-o", "model.o", cwd=program.folder)
-    objects = ["model.o", "runtime/binding.c", *_runtime_objects(base)]
+    objects = ["model.o", "runtime/binding.c", *_runtime_objects(program, base)]
     libraries = [word for word in program.manifest["compile_command"] if word.startswith("-l")]
     execute(*base, *needed, *objects, *libraries, *LINKING, "-o", program.name, cwd=program.folder)
     return program
@@ -188,8 +191,8 @@ def assert_same_bits(actual: np.ndarray, expected: np.ndarray, label: str = "") 
     np.testing.assert_array_equal(*bits, err_msg=label)
 
 
-def _runtime_objects(command: tuple[str, ...]) -> list[Path]:
-    sources = sorted((command_support.ROOT / "runtime").glob("*.c"))
+def _runtime_objects(program: Program, command: tuple[str, ...]) -> list[Path]:
+    sources = sorted(path for path in program.folder.glob("runtime/*.c") if path.name != "binding.c")
     folder = shortcuts.once(command, lambda folder: execute(*command, "-O1", "-c", *sources, cwd=folder))
     return sorted(folder.glob("*.o"))
 

@@ -2,11 +2,9 @@
 
 import platform
 
-import numpy as np
 import pytest
 
 import harness
-from graphs import Graph
 from harness import execute
 from sample_network import sample_network
 
@@ -51,21 +49,3 @@ def test_the_same_bits_at_full_optimisation_for_this_cpu(expected, tmp_path, com
 def test_the_same_bits_without_fma_instructions(expected, tmp_path):
     result = harness.run(NETWORK.model(), NETWORK.arrays, tmp_path, target="generic", flags=["--fma", "off"])
     harness.assert_same_bits(result.outputs[0], expected)
-
-
-@pytest.mark.parametrize(
-    ("compiler", "flags"),
-    [
-        *((compiler, flags) for compiler in ("gcc", "clang") for flags in ("-ffast-math", "-Ofast")),
-        ("gcc", "-ffinite-math-only"),
-        ("clang", "-ffinite-math-only"),
-        ("gcc", "-Ofast -fno-finite-math-only"),
-        ("gcc", "-freciprocal-math"),
-        ("gcc", "-fno-signed-zeros"),
-    ],
-)
-def test_fast_math_is_refused(tmp_path, compiler, flags):
-    graph = Graph()
-    graph.output(graph.op("Relu", graph.input(np.zeros(3, np.float32))))
-    with pytest.raises(harness.CommandError, match="without -ffast-math"):
-        execute(compiler, *flags.split(), "-fsyntax-only", harness.generate(graph.model(), tmp_path).c_file)

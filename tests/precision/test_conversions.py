@@ -78,5 +78,5 @@ def test_weights_are_stored_as_the_oracle_s_bit_patterns(name, tmp_path):
     flags = ["--customize_dtypes", tmp_path / "rules.cfg", "--is_weight_clip=0", "--weights=incbin"]
     program = harness.generate(graph.model(), tmp_path, flags=flags)
     bits = f"u{TYPES[name].itemsize}"
-    stored = np.fromfile(program.folder / f"{program.name}.weights", bits)
+    stored = np.fromfile(program.folder / f"{program.name}.weights", bits, x.size)
     np.testing.assert_array_equal(stored, x.astype(TYPES[name]).view(bits))

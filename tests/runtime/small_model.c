@@ -43,7 +43,7 @@ static const ModelTensor outputs[] = {{"doubled", "float32", 2, matrix, 24},
                                       {"größe %s\x1b[2J\xc2\x9b\n", "float32", 0, NULL, 4},
                                       {"has_pool", "bool", 0, NULL, 1}};
 static const ModelKernel kernels[] = {{"double", ELEMENTS}, {"pick", 0}, {"never_reached", 1}};
-static char workspace[5 << 20];
+static void *workspace;
 
 const Model linked_model = {
     .name = "small",
@@ -57,8 +57,8 @@ const Model linked_model = {
     .outputs = outputs,
     .kernels = kernels,
     .max_threads = 4,
-    .workspace = workspace,
-    .workspace_bytes = sizeof workspace,
+    .workspace = &workspace,
+    .workspace_bytes = 5 << 20,
     .cpu_needs = "AVX2, FMA and F16C",
     .cpu_is_enough = cpu_is_enough,
     .run = run,

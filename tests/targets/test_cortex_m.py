@@ -1,4 +1,4 @@
-"""The generic target on a Cortex-M4F with no operating system, under QEMU."""
+"""The generic target on Cortex-M cores with no operating system, under QEMU."""
 
 from pathlib import Path
 
@@ -12,11 +12,16 @@ from harness import execute
 from zoo.skipping import fetch_or_skip
 
 HERE = Path(__file__).parent
-COMPILER = ("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
-BOARD = ("qemu-system-arm", "-M", "mps2-an386", "-display", "none", "-nic", "none", "-semihosting")
+# Each core's flags, and its board. The M3 runs the M0's code.
+CORES = {
+    "cortex-m0": (("-mfloat-abi=soft",), "mps2-an385"),
+    "cortex-m4": (("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"), "mps2-an386"),
+    "cortex-m55": (("-mfloat-abi=hard",), "mps3-an547"),
+}
+QEMU = ("qemu-system-arm", "-display", "none", "-nic", "none", "-semihosting")
 
 
-def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2"):
+def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2", core="cortex-m4"):
     """Gives the program that ran on the board."""
     flags = ["--name", "net", "--max_threads", "1", *flags]
     program = harness.generate(model, folder, target="generic", flags=flags)
@@ -25,8 +30,10 @@ def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2"):
     options = (optimisation, "-ffreestanding", *harness.WARNINGS, "-Wno-misleading-indentation", "-I.")
     sources = ("net.c", "-x", "c", HERE / "cortex_m_main.c.in")
     linking = ("-nostartfiles", "-T", HERE / "cortex_m.ld", "-lm", "-o", "net.elf")
-    execute(*COMPILER, *options, *sources, *linking, cwd=program.folder)
-    execute(*BOARD, "-kernel", "net.elf", cwd=program.folder)
+    floats, board = CORES[core]
+    compiler = ("arm-none-eabi-gcc", f"-mcpu={core}", "-mthumb", *floats)
+    execute(*compiler, *options, *sources, *linking, cwd=program.folder)
+    execute(*QEMU, "-M", board, "-kernel", "net.elf", cwd=program.folder)
     (expected,) = harness.run(model, [x], folder, flags=flags).outputs
     harness.assert_same_bits(np.fromfile(program.folder / "output.bin", np.float32), expected.ravel())
     return program
@@ -45,10 +52,21 @@ def test_keyword_spotting_with_its_weights_in_flash(tmp_path, flags):
     assert sizes[".rodata"] >= program.manifest["memory"]["weight_bytes"] > 0
 
 
-@pytest.mark.parametrize("optimisation", ["-O0", "-Os"])
-def test_a_multiply_add_rounds_once_and_keeps_denormals(tmp_path, optimisation):
+@pytest.mark.parametrize(
+    ("core", "optimisation"), [("cortex-m4", "-O0"), ("cortex-m4", "-Os"), ("cortex-m0", "-Os")]
+)
+def test_a_multiply_add_rounds_once_and_keeps_denormals(tmp_path, core, optimisation):
     """In the first row, the exact sum lies just beside a tie, onto which a sum of doubles would round."""
     x = np.float32([[1 + 2**-23, 1 + 2**-23], [2**-140, 2**-120]])
     graph = Graph()
     graph.output(graph.op("MatMul", graph.input(x), graph.constant(np.float32([[1], [2**-24 - 2**-47]]))))
-    assert_the_hosts_bits(graph.model(), x, tmp_path, optimisation=optimisation)
+    assert_the_hosts_bits(graph.model(), x, tmp_path, optimisation=optimisation, core=core)
+
+
+@pytest.mark.parametrize("optimisation", ["-O2", "-O3"])
+def test_hardware_loops_and_vectors_that_would_flush_denormals(tmp_path, optimisation):
+    x = (np.random.default_rng(0).normal(size=(40, 32)) * 2.0**-130).astype(np.float32)
+    graph = Graph()
+    tripled = graph.op("Mul", graph.input(x), graph.constant(np.float32(3)))
+    graph.output(graph.op("CumSum", tripled, graph.constant(0)))
+    assert_the_hosts_bits(graph.model(), x, tmp_path, optimisation=optimisation, core="cortex-m55")
