@@ -209,6 +209,19 @@ function Builder:map(value, options)
   return self:commit(result, { Builder.assignment(result, expr) }):broadcast(shape)
 end
 
+-- For each block, because another may not have run.
+---@type table<Node[], table<Operand, View>>
+local mapped_in = setmetatable({}, { __mode = "k" })
+
+---Like `map`, but gives the earlier result if this block has computed the same. No operand may have changed.
+---@param value Operand
+---@return View
+function Builder:map_once(value)
+  local mapped = mapped_in[self.nodes] or {}
+  mapped_in[self.nodes], mapped[value] = mapped, mapped[value] or self:map(value)
+  return mapped[value]
+end
+
 ---@param x View
 ---@param dtype string
 ---@return View
@@ -240,8 +253,9 @@ end
 
 ---@param parts View[]
 ---@param axis integer
+---@param pieces View[]? the same elements in fewer views, to copy in place of the parts
 ---@return View
-function Builder:concat(parts, axis)
+function Builder:concat(parts, axis, pieces)
   local first, length, dtype = parts[1], 0, parts[1].dtype
   for _, part in ipairs(parts) do
     local fits = #part.shape == #first.shape
@@ -263,12 +277,12 @@ function Builder:concat(parts, axis)
   end
   local result =
     self:allocate(dtype, list.with(first.shape, axis, length), layout.follow(parts, #first.shape))
-  local pieces, start = {}, 0
-  for index, part in ipairs(parts) do
-    pieces[index] = Builder.assignment(result:slice(axis, start, part.shape[axis]), part)
-    start = start + part.shape[axis]
+  local copies, start = {}, 0
+  for index, piece in ipairs(pieces or parts) do
+    copies[index] = Builder.assignment(result:slice(axis, start, piece.shape[axis]), piece)
+    start = start + piece.shape[axis]
   end
-  return self:commit(result, pieces)
+  return self:commit(result, copies)
 end
 
 ---Surrounds x with a value.

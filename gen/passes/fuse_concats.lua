@@ -12,6 +12,9 @@ local view = require("ir.view")
 
 local RULE = { name = "fuse_concat", exact = true }
 
+-- In a chain of Concats each piece ends up in all the later results. Its writer names only the nearest.
+local MOST_CONCATS_NAMED = 4
+
 local STRIDED_KINDS = { "map", "reduce", "scan", "sort", "scatter", "window", "matmul", "conv" }
 
 ---@param node Node
@@ -82,10 +85,11 @@ local function copied(node, limits)
 end
 
 ---@param copy Node
+---@param original Node that copy before this pass
 ---@param uses Uses
 ---@param limits FusionLimits
 ---@return table<Node, Node>? replacements that make the copy needless
-local function without(copy, uses, limits)
+local function without(copy, original, uses, limits)
   local old, new = copied(copy, limits)
   -- Readers were laid out for neighbours that lie side by side.
   if not (old and new) or uses:reader_count(old.tensor) > 1 and (new.strides[#new.shape] or 1) ~= 1 then
@@ -102,8 +106,9 @@ local function without(copy, uses, limits)
       end
     end
   end
+  local named = #copy.sources - #original.sources < MOST_CONCATS_NAMED and copy or original
   for writer in pairs(writers) do
-    local sources, rules = graph.provenance({ writer, copy })
+    local sources, rules = graph.provenance({ writer, named })
     local is_too_large = #sources > #writer.sources
       and not writer.weights
       and #sources > limits.settings.max_fusion_size
@@ -130,7 +135,7 @@ return function(program)
   local latest, original = list.slice(nodes), list.inverse(nodes)
   -- Backwards, so that a result has its own place before its pieces get theirs.
   for index = #nodes, 1, -1 do
-    local replacements = without(latest[index], uses, program.fusion)
+    local replacements = without(latest[index], nodes[index], uses, program.fusion)
     if replacements then
       uses:remove(latest[index])
       for old, new in pairs(replacements) do

@@ -34,6 +34,7 @@ define("Mod", {
 })
 
 -- One expression over thousands of inputs would take quadratic time to fuse, and too much stack to call.
+-- Sums that start alike, as those of densely connected layers do, share their first partial results.
 local MOST_OPERANDS = 32
 
 ---@param b Builder
@@ -43,7 +44,7 @@ local MOST_OPERANDS = 32
 local function combined(b, combine, operands)
   local result = operands[1] --[[@as Operand]]
   for index, operand in ipairs(list.slice(operands, 2)) do
-    result = combine(index % MOST_OPERANDS == 0 and b:map(result) or result, operand)
+    result = combine(index % MOST_OPERANDS == 0 and b:map_once(result) or result, operand)
   end
   return result
 end

@@ -1,6 +1,7 @@
 -- Operators that give shapes or change them. Most only make a new view.
 local common = require("ops.common")
 local layout = require("ir.layout")
+local joined = require("ops.joined")
 local list = require("ir.list")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
@@ -149,7 +150,7 @@ define("Concat", {
   attributes = { axis = registry.required("int") },
   lower = function(b, node, ...)
     local parts = { ... }
-    return b:concat(parts, common.axis(node.axis, #parts[1].shape))
+    return joined(b, parts, common.axis(node.axis, #parts[1].shape))
   end,
 })
 
