@@ -15,8 +15,8 @@ return {
   -- Subgraphs and function calls, or a description's blocks, inside one another
   nesting = 32,
   -- A Loop that is compiled turn by turn, because its shapes change. Each turn counts towards `nodes`
-  unrolled_turns = 128,
-  -- Nodes that such loops inside one another add, after each node's first 384 copies
+  unrolled_turns = 4096,
+  -- Nodes that such loops inside one another add, after each node's first 384 copies, or 3 for each turn
   nested_unrolling = 2048,
   -- Axes of a tensor
   rank = 16,

@@ -1,4 +1,5 @@
 -- The builder's loops and branches, and the variables that carry values through them.
+local E = require("ir.expr")
 local constants = require("ir.constants")
 local list = require("ir.list")
 local tensor = require("ir.tensor")
@@ -94,5 +95,14 @@ end
 function Builder:check(condition, status)
   if not condition:is_constant() or constants.values(condition)[1] == 0 then
     self:append({ kind = "check", condition = condition, status = status })
+  end
+end
+
+---Ends the run with a status of its own if a condition holds.
+---@param condition View one bool
+---@param misfit string what cannot run then, and why
+function Builder:forbid(condition, misfit)
+  if not condition:is_constant() or constants.values(condition)[1] ~= 0 then
+    self:append({ kind = "check", condition = self:map(E.bnot(condition)), misfit = misfit })
   end
 end

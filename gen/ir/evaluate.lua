@@ -32,15 +32,13 @@ local function step_of(expr, numbers)
   return step
 end
 
----Elements are done one after another, so an expression may read what earlier ones stored.
+---@param steps EvaluatorStep[] to extend with those that store a value
 ---@param output View
 ---@param value Expr
 ---@param address Expr?
-local function store(output, value, address)
-  if value.op == "load" and value.view.dtype == output.dtype and value.view.tensor.data and not address then
-    return constants.copy(output, value.view)
-  end
-  local steps, numbers = {}, {}
+---@return EvaluatorStep[] steps
+function evaluate.add_steps(steps, output, value, address)
+  local numbers = {}
   for _, expr in ipairs(list.join(E.walk(value), address and E.walk(address) or {})) do
     if not numbers[expr] then
       steps[#steps + 1] = step_of(expr, numbers)
@@ -50,7 +48,17 @@ local function store(output, value, address)
   local last = constants.place(output)
   last.kind, last.dtype, last[1], last[2] = "store", output.dtype, numbers[address] or 0, numbers[value]
   steps[#steps + 1] = last
-  if not evaluator.run(output.shape, steps) then
+  return steps
+end
+
+---Elements are done one after another, so an expression may read what earlier ones stored.
+---@param output View
+---@param value Expr
+---@param address Expr?
+local function store(output, value, address)
+  if value.op == "load" and value.view.dtype == output.dtype and value.view.tensor.data and not address then
+    return constants.copy(output, value.view)
+  elseif not evaluator.run(output.shape, evaluate.add_steps({}, output, value, address)) then
     errors.misfit("a constant index is out of range; correct the indices in the model")
   end
 end

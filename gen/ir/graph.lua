@@ -32,6 +32,7 @@ local view = require("ir.view")
 ---@field body Node[]
 ---@field otherwise Node[]
 ---@field status "EXTENT_EXCEEDED"|"SHAPE_MISMATCH"|"INDEX_OUT_OF_RANGE" of a check
+---@field misfit string? of a check that has no `status`: the subgraph that cannot run, and why
 ---@field sizes View int64: the run-time extents that a kernel follows, each within its bound
 ---@field axes integer[] of a pack
 ---@field sorted boolean of a group
@@ -217,6 +218,16 @@ function graph.flatten(nodes, into)
     end
   end
   return into
+end
+
+---@param nodes Node[]
+---@return string[] the `misfit` of each check, once each
+function graph.misfits(nodes)
+  local misfits = {}
+  for _, node in ipairs(graph.flatten(nodes)) do
+    misfits[#misfits + 1] = node.misfit
+  end
+  return list.unique(misfits)
 end
 
 ---Visits every node from the last to the first, each after those of its blocks, and keeps what comes back.

@@ -29,7 +29,7 @@ Lowering.__index = Lowering
 
 local MOST_NODES_SHOWN = 20
 -- A turn may be lowered more than once, in search of a form that works.
-local REPEATS_IN_ONE_LOOP = 3 * limits.unrolled_turns
+local REPEATS_OF_A_TURN, FEWEST_FREE_REPEATS = 3, 384
 
 ---@param typing Typing
 ---@return Lowering
@@ -132,7 +132,8 @@ end
 ---@param node SourceNode
 function Lowering:count_node(node)
   self.count, self.repeats[node] = self.count + 1, (self.repeats[node] or 0) + 1
-  self.excess = self.excess + (self.repeats[node] > REPEATS_IN_ONE_LOOP and 1 or 0)
+  local free = math.max(FEWEST_FREE_REPEATS, REPEATS_OF_A_TURN * (self.builder.longest_unrolling or 0))
+  self.excess = self.excess + (self.repeats[node] > free and 1 or 0)
   local above = "with its %s unrolled, the model is above the limit of %d nodes; shorten the loops"
   if self.count > limits.nodes then
     errors.input(above, "loops", limits.nodes)

@@ -19,6 +19,7 @@ local verify = require("ir.verify")
 ---@field source_nodes SourceNode[]
 ---@field plans table<SourceNode, NodePlan>
 ---@field rules table<string, Rule> those that were tried
+---@field misfits string[] the subgraphs that cannot run, and why; each has a status
 ---@field fusion FusionLimits
 ---@field enhancement Enhancement
 ---@field kernels table<Node, Kernel>
@@ -99,6 +100,10 @@ local function compile(source, settings, last, tracer)
   if #problems > 0 then
     return nil, problems
   end
+  program.misfits = graph.misfits(program.nodes)
+  for _, misfit in ipairs(program.misfits) do
+    errors.notice("%s; a run that gets there ends with an error", misfit)
+  end
   program.target = targets.get(settings.target)
   run_passes(program, 1, last)
   return program, problems
@@ -126,6 +131,7 @@ local function compile_gears(source, settings)
     run_passes(program, KERNELS, KERNELS)
   end
   local joined = gears.join(all, assert(source.gear_parameters))
+  joined.misfits = graph.misfits(joined.nodes)
   run_passes(joined, KERNELS + 1, #PASSES)
   return joined, {}
 end

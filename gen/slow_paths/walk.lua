@@ -34,6 +34,7 @@ local view = require("ir.view")
 ---@field makers table<Tensor, Maker>
 ---@field by_scope table<Scopes, Draft>
 ---@field drafts table<SourceGraph, Draft|false>
+---@field misfits table<Scopes, UserError> the first of each graph
 ---@field visited integer
 local Walk = setmetatable({}, Lowering)
 Walk.__index = Walk
@@ -51,12 +52,13 @@ Walk.STARTS = {
 ---A problem in the model is left for the real lowering to report.
 ---@param action function
 ---@return boolean succeeded
+---@return UserError? failure
 local function try(action, ...)
   local succeeded, failure = xpcall(action, errors.trace, ...)
   if not (succeeded or errors.is(failure)) then
     error(failure, 0)
   end
-  return succeeded
+  return succeeded, not succeeded and failure or nil
 end
 
 ---A stand-in takes any type and attribute, so a faulty node has to stay, for the lowering to report it.
@@ -133,7 +135,8 @@ end
 function Walk:node(node, scope)
   self.visited = self.visited + 1
   node.position = node.position or self.visited
-  local is_lowered = try(Lowering.node, self, node, scope)
+  local is_lowered, failure = try(Lowering.node, self, node, scope)
+  self.misfits[scope] = self.misfits[scope] or failure and failure.is_misfit and failure or nil
   if (node.outputs[1] or "") ~= "" and registry.find(node) then
     if is_lowered and scope[node.outputs[1]] then
       self:note_makers(node, scope)
@@ -154,6 +157,9 @@ function Walk:graph(source, inputs, scope, outer)
   -- The shapes and constants of an unrolled loop may differ from turn to turn, so its body stays as it is.
   self.drafts[source] = self.drafts[source] == nil and self.by_scope[scope]
   local results = Lowering.graph(self, source, inputs, scope, outer)
+  if outer and self.misfits[scope] then
+    error(self.misfits[scope], 0) -- its If or Loop may do without it
+  end
   Draft.need(not outer or not list.index_of(results, false))
   return results
 end
@@ -165,6 +171,7 @@ end
 function Walk.drafts_of(source, settings, names)
   local walk = setmetatable(Lowering.new(Typing.new(Builder.new(settings))), Walk) --[[@as DraftWalk]]
   walk.names, walk.makers, walk.by_scope, walk.drafts, walk.visited = names, {}, {}, {}, 0
+  walk.misfits = {}
   local inputs, scope = {}, {}
   for index, input in ipairs(source.inputs) do
     inputs[index] = false

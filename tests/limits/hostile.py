@@ -318,7 +318,7 @@ CASES = {
     ),
     "a subgraph that doubles as an argument": Case("nodes", "500000 nodes", model(passed_down_twice)),
     "wide functions that double": Case("connections", "5000000 inputs", doubling_functions(10, 10000)),
-    "a long unrolled loop": Case("unrolled_turns", "shape", model(lambda: growing_loops(1, 129))),
+    "a long unrolled loop": Case("unrolled_turns", "shape", model(lambda: growing_loops(1, 4097))),
     "nested unrolled loops": Case("nested_unrolling", "unrolled", model(lambda: growing_loops(4, 128))),
     "deeply nested unrolled loops": Case("nested_unrolling", "unrolled", model(lambda: growing_loops(30, 2))),
     "external data elsewhere": Case(None, "outside the model's folder", outside_its_folder),

@@ -246,6 +246,167 @@ def test_a_loop_in_a_function_that_is_called_twice(tmp_path):
     g.compare(harness.build(model, tmp_path))
 
 
+def assert_stops(program, g, message):
+    with pytest.raises(harness.CommandError, match=f"(?s)status 2.*{message}"):
+        program.run(g.arrays)
+
+
+def test_a_branch_that_cannot_run_is_an_error_only_when_taken(tmp_path):
+    g = Cases(18)
+    x, choice = g.random(2, 6), g.input(np.array(-1), "choice")
+
+    def chosen(b, number):
+        return b.op("Equal", choice, b.constant(number))
+
+    def fitting(b):
+        return [b.op("Tanh", x)]
+
+    misfits = [
+        ("Reshape", lambda b: b.op("Reshape", b.op("Exp", x), b.constant([5, 2]))),
+        ("MatMul", lambda b: b.op("MatMul", x, x)),
+        ("Add", lambda b: b.op("Add", x, b.constant(g.normal(5)))),
+        ("Concat", lambda b: b.op("Concat", x, b.op("Transpose", x), axis=0)),
+        ("Squeeze", lambda b: b.op("Squeeze", x, b.constant([0]))),
+        ("Gather", lambda b: b.op("Gather", x, b.constant(2))),
+        ("Gather", lambda b: b.op("Gather", x, b.constant([0, -3]))),
+        ("GatherND", lambda b: b.op("GatherND", x, b.constant([[0], [7]]))),
+    ]
+    # ONNX Runtime finds some of these faults when it loads a model, so NumPy gives the values.
+    tanh, messages = np.tanh(g.inputs[x]), []
+    for number, (op, misfit) in enumerate(misfits):
+        if number % 2:
+            (y,) = branch(g, chosen(g, number), lambda b, misfit=misfit: [misfit(b)], fitting)
+        else:
+            (y,) = branch(g, g.op("Not", chosen(g, number)), fitting, lambda b, misfit=misfit: [misfit(b)])
+        g.expect(y, tanh)
+        messages.append(rf"the {'then' if number % 2 else 'else'}_branch of node '{y}'.*\({op}\)")
+
+    def bad(b):
+        return [misfits[0][1](b)]
+
+    def doomed(b):
+        return branch(b, chosen(b, 0), bad, bad)
+
+    def nested(b):
+        return branch(b, chosen(b, 9), bad, lambda b: [b.op("Neg", x)])
+
+    g.expect(*branch(g, chosen(g, 8), doomed, nested), -g.inputs[x])
+    messages += ["neither branch can run", "then_branch.*cannot reshape"]
+    # The rewrites of masks go on after such an If.
+    mask = g.op("Greater", y, g.constant(np.float32(0)))
+    positive = g.op("GatherND", y, g.op("Transpose", g.op("NonZero", mask)))
+    g.expect(g.op("ReduceSum", positive, keepdims=0), tanh[tanh > 0].sum())
+    program = g.check(tmp_path, optimisation="-O0")
+    for number, message in enumerate(messages):
+        g.inputs[choice] = np.array(number)
+        assert_stops(program, g, message)
+
+
+def test_a_body_that_cannot_run_is_an_error_only_when_entered(tmp_path):
+    g = Cases(18)
+    x, count, first = g.random(6), g.input(np.array(0), "count"), g.input(NO, "first")
+
+    def misfit(b, _, going, v):
+        return [going, b.op("Reshape", v, b.constant([4])), v]
+
+    for limit, condition in [(count, ""), (g.constant(5), first), (g.constant(0), "")]:
+        last, rows = loop(g, limit, condition, [x], misfit)
+        row = g.nodes[-1].attribute[0].g.output[2]
+        row.CopyFrom(helper.make_tensor_value_info(row.name, TensorProto.FLOAT, [6]))
+        g.expect(last, g.inputs[x])
+        g.expect(rows, np.zeros((0, 6), np.float32))
+    program = g.check(tmp_path, optimisation="-O0")
+    for turns, condition in [(1, NO), (0, YES)]:
+        g.inputs.update(count=np.array(turns), first=condition)
+        assert_stops(program, g, r"the body of node 'loop\d+'.*cannot reshape")
+
+
+def counted_loops(steps):
+    """Each has `steps` turns or about that many, and a scan output."""
+    g = Cases(18)
+    x, start, yes = g.random(steps, 2), g.random(2), g.constant(YES)
+
+    def add_loop(count, first, advance, goes_on, place=lambda b, i, n: i):
+        def turn(b, i, _, n, state):
+            state = b.op("Tanh", b.op("Add", state, b.op("Gather", x, place(b, i, n))))
+            n = advance(b, n)
+            return [goes_on(b, i, n), n, state, state]
+
+        final, _, rows = loop(g, count, yes, [g.constant(first), start], turn)
+        g.output(final, rows)
+        return final
+
+    def by(stride):
+        return lambda b, n: b.op("Add", n, b.constant(stride))
+
+    def while_(op, bound):
+        return lambda b, i, n: b.op(op, n, b.constant(bound))
+
+    def as_keras(b, i, n):
+        return b.op("And", b.op("Less", n, b.constant(np.int32(steps))), b.op("Less", i, b.constant(FOREVER)))
+
+    def by_choice(b, n):
+        return branch(b, b.op("Less", n, b.constant(9)), lambda b: [by(1)(b, n)], lambda b: [by(500)(b, n)])[0]
+
+    def all_below(b, i, n):
+        return b.op("Less", b.op("ReduceMax", n, keepdims=0), b.constant(150))
+
+    forever, tenth = g.constant(FOREVER), np.float32(0.1)
+    final = add_loop(forever, np.int32(0), by(np.int32(1)), as_keras, lambda b, i, n: n)
+    g.output(g.op("Range", g.constant(np.int32(0)), final, g.constant(np.int32(1000))))
+    add_loop("", steps - 1, by(-1), while_("GreaterOrEqual", 0), lambda b, i, n: n)
+    add_loop(g.constant(steps), 5, by(3), while_("Less", steps))
+    add_loop(g.constant(steps - 7), 0, by(1), while_("Less", steps))
+    add_loop("", np.float32(0), by(tenth), while_("Less", np.float32(steps / 11)))
+    add_loop(forever, 0, by(1), lambda b, i, n: b.op("Less", i, b.constant(steps - 1)))
+    add_loop("", 0, by_choice, while_("Less", steps))
+    add_loop("", [0, 3], by([1, 0]), all_below)
+
+    def windows(b, i, going):
+        begin = b.op("Unsqueeze", i, b.constant([0]))
+        return [going, b.op("Slice", x, begin, b.op("Add", begin, b.constant([2])), b.constant([0]))]
+
+    g.output(*loop(g, g.constant(steps - 1), yes, [], windows))
+    return g
+
+
+def test_a_counter_ends_a_loop_of_any_length(tmp_path):
+    short = counted_loops(200).check(tmp_path, optimisation="-O0")
+    long = counted_loops(100_000).check(tmp_path, optimisation="-O0")
+    assert len(long.manifest["kernels"]) <= len(short.manifest["kernels"]) < 150
+
+
+def test_long_loops_whose_shapes_change(tmp_path):
+    g = Cases(18)
+    x = g.random(130)
+
+    def growing(b, i, _, grown):
+        grown = b.op("Concat", grown, b.op("Gather", x, b.op("Reshape", i, b.constant([1]))), axis=0)
+        return [b.op("Less", b.op("Size", grown), b.constant(131)), grown]
+
+    def clipped_at_the_end(b, i, going, total):
+        begin = b.op("Unsqueeze", i, b.constant([0]))
+        window = b.op("Slice", x, begin, b.op("Add", begin, b.constant([2])))
+        return [going, b.op("Add", total, b.op("ReduceSum", window))]
+
+    g.output(*loop(g, "", g.constant(YES), [g.random(1)], growing))
+    g.output(*loop(g, g.constant(130), g.constant(YES), [g.random(1)], clipped_at_the_end))
+    g.check(tmp_path, optimisation="-O0", target="generic")
+
+
+def test_a_branch_excuses_only_what_no_runtime_could_run(tmp_path):
+    g = Cases(18)
+    x, unknown = g.random(2), g.input(YES)
+
+    def bad(b):
+        return [b.op("Reshape", x, b.constant([3]))]
+
+    branch(g, unknown, bad, lambda b: [b.op("Gather", x, b.constant(9))])
+    branch(g, unknown, lambda b: [x], lambda b: [b.op("Unheard", *bad(b))])
+    branch(g, unknown, lambda b: [x], lambda b: [b.op("Range", *map(b.constant, (0, 1 << 31, 1)))])
+    g.assert_refused(tmp_path, ["neither branch can run", "index 9 is out", "Unheard", "up to 1073741824"])
+
+
 def test_refusals(tmp_path):
     g = Cases(18)
     x, unknown = g.random(2), g.input(np.array(3))

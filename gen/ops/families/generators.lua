@@ -76,7 +76,11 @@ define("Range", {
     start, limit, delta =
       common.scalar(start, "start"), common.scalar(limit, "limit"), common.scalar(delta, "delta")
     local length = range_length(b, start, limit, delta)
-    common.demand(length <= limits.fold_elements, "its length must be a number up to %d", limits.fold_elements)
+    common.demand(
+      length <= limits.fold_elements,
+      "its length must be a number up to %d",
+      limits.fold_elements
+    )
     local shape = { math.tointeger(length) }
     return start + E.cast(E.coordinate(shape, 1), dtypes[start.dtype].compute) * delta
   end,

@@ -69,6 +69,16 @@ function cuts.within(b, count, bound, natural)
   return extents.computed(b, E.min(count, bound), bound)
 end
 
+---Spares a cut where a loop's counters give a size that may be the same at each turn, as in x[i : i + 2].
+---@param b Builder
+---@param count Expr an int64
+---@return Size? its size in the first turn; the loop finds out whether that holds, or takes another form
+function cuts.steady(b, count)
+  local size = b.forbids_cuts and b.rehearsal and b.rehearsal:guess(count)
+  b.wanted_cut = b.wanted_cut or size and true
+  return size and extents.fixed(size) or nil
+end
+
 ---`bound` and `within` together.
 ---@param b Builder
 ---@param count Value

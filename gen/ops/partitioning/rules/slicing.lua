@@ -103,7 +103,8 @@ local function sliced(b, x, axis, span)
   local start, stop = clamped(span.start, 0), clamped(span.stop, -backwards)
   local count = extents.is(span.step, 1) and E.max(stop - start, 0) or step_count(start, stop, step)
   local bound, is_cut = longest(span, size.high), span.start.value or span.stop.value or span.step.value
-  local taken = is_cut and cuts.extent(b, count, bound) or extents.computed(b, count, bound)
+  local taken = is_cut and (cuts.steady(b, count) or cuts.extent(b, count, bound))
+    or extents.computed(b, count, bound)
   -- Where a fixed start lies beyond the extent, nothing is taken, so it needs no clamp.
   local is_fixed = not span.start.value and span.start.low >= 0 and span.step.low > 0
   return strided(b, x, axis, is_fixed and extents.value(span.start) or start, span.step, taken)

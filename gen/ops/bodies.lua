@@ -1,0 +1,152 @@
+-- What If, Loop and Scan share: checking a subgraph, trying to lower it, and carrying values through turns.
+local common = require("ops.common")
+local errors = require("errors")
+local list = require("ir.list")
+local rules = require("ops.partitioning.rules")
+
+local bodies = {}
+
+---@param x View
+---@return string
+function bodies.describe(x)
+  return x.dtype .. " " .. list.show(x.shape)
+end
+
+---@param x View?
+---@param what string
+---@return number? its only element, if that is known at build time
+function bodies.known(x, what)
+  return x and x:is_constant() and common.value(x, what) or nil
+end
+
+---@param source SourceGraph
+---@param what string
+---@param inputs integer
+---@param outputs integer
+function bodies.check_signature(source, what, inputs, outputs)
+  common.demand(
+    #source.inputs == inputs,
+    "its %s has %d inputs but must have %d",
+    what,
+    #source.inputs,
+    inputs
+  )
+  common.demand(
+    #source.outputs == outputs,
+    "its %s has %d outputs but must have %d",
+    what,
+    #source.outputs,
+    outputs
+  )
+end
+
+---@param ... View?
+---@return View[]
+function bodies.all_given(...)
+  local values = table.pack(...)
+  return list.map(list.range(1, values.n), function(index)
+    common.demand(values[index], "one of the inputs for its body is missing")
+    return values[index]
+  end)
+end
+
+---@param variables View[]
+---@param values View[] for the next turn
+function bodies.check_carried(variables, values)
+  for index, variable in ipairs(variables) do
+    rules.need_static(values[index], "carried value " .. index - 1)
+    if bodies.describe(variable) ~= bodies.describe(values[index]) then
+      errors.input(
+        "carried value %d is %s before a turn and %s after it; give it one type and one shape",
+        index - 1,
+        bodies.describe(variable),
+        bodies.describe(values[index])
+      )
+    end
+  end
+end
+
+---Stores one turn's rows in new tensors that have a row for every turn.
+---@param b Builder
+---@param rows View[]
+---@param count integer
+---@param at fun(x: View, axis: integer): View
+---@return View[]
+function bodies.stack(b, rows, count, at)
+  return list.map(rows, function(row, index)
+    rules.need_static(row, "scan output " .. index - 1)
+    local stacked = b:allocate(row.dtype, list.join({ count }, row.shape))
+    b:assign(at(stacked, 1), row)
+    return stacked
+  end)
+end
+
+---A variable for each carried value, except those that the body only hands on: they may stay constants.
+---@param b Builder
+---@param body SourceGraph
+---@param initial View[]
+---@param inputs_before integer those of the body's that come before the carried values
+---@param outputs_before integer
+---@return View[]
+function bodies.carriers(b, body, initial, inputs_before, outputs_before)
+  local original = {}
+  for _, node in ipairs(body.nodes) do
+    if node.op == "Identity" and node.inputs[1] and node.outputs[1] then
+      original[node.outputs[1]] = original[node.inputs[1]] or node.inputs[1]
+    end
+  end
+  return list.map(initial, function(value, index)
+    local output = body.outputs[outputs_before + index].name
+    return (original[output] or output) == body.inputs[inputs_before + index].name and value
+      or b:variable(value)
+  end)
+end
+
+---A precision mode may round what the body only hands on, but that has no variable to take the result.
+---@param variables View[] from `carriers`
+---@param initial View[]
+---@param results View[] of a turn, starting with the carried values
+---@return View[]
+function bodies.next_values(variables, initial, results)
+  return list.map(results, function(result, index)
+    return variables[index] == initial[index] and initial[index] or result
+  end)
+end
+
+---Lowers into a block of its own, and leaves nothing behind if that fails or gives no results.
+---@param b Builder
+---@param lower fun(): View[]?
+---@return View[]? results
+---@return Node[] nodes
+---@return UserError? failure
+function bodies.attempt(b, lower)
+  local source, cut_count, results = b.source, #b.cuts, nil
+  local succeeded, outcome = xpcall(b.block, errors.trace, b, function()
+    results = lower()
+  end)
+  b.source, b.cuts = source, results and b.cuts or list.slice(b.cuts, 1, cut_count)
+  if not succeeded then
+    b.obstacle, b.rule = nil, nil
+    return nil, {}, errors.is(outcome) and outcome or error(outcome, 0)
+  end
+  return results, results and outcome or {}
+end
+
+---@param misfit UserError
+---@return string its message without the remedy, since a model may well have such a subgraph on purpose
+function bodies.reason(misfit)
+  return (misfit.message:gsub("; correct the [%l ]+$", ""))
+end
+
+---Ends a run that would enter a subgraph which cannot run.
+---@param b Builder
+---@param enters View one bool
+---@param what string the subgraph's attribute
+---@param misfit UserError
+function bodies.forbid(b, enters, what, misfit)
+  local node = assert(b.source)
+  local place = ("the %s of node %s (%s)"):format(what, errors.quote(node.name), errors.plain(node.op))
+  b:forbid(enters, ("%s cannot run: %s"):format(place, bodies.reason(misfit)))
+end
+
+return bodies

@@ -1,0 +1,337 @@
+-- Loop. It stays a loop if its shapes are the same at each turn, and is unrolled or partitioned otherwise.
+local E = require("ir.expr")
+local Rehearsal = require("ir.rehearsal")
+local bodies = require("ops.bodies")
+local common = require("ops.common")
+local cuts = require("ops.partitioning.cuts")
+local dtypes = require("ir.dtypes")
+local elements = require("ops.partitioning.elements")
+local errors = require("errors")
+local extents = require("ops.partitioning.extents")
+local limits = require("limits")
+local list = require("ir.list")
+local registry = require("ops.registry")
+local rules = require("ops.partitioning.rules")
+
+local define = registry.family("Control flow")
+
+-- A longer trip count is treated as a run-time one, so that estimates of the work cannot overflow.
+local MOST_COUNTED_TURNS = 1 << 24
+-- Up to here, unrolling costs so little that it is preferred wherever it tells more at build time.
+local FEW_TURNS = 128
+
+---@class Builder
+---@field longest_unrolling integer? the most turns of one loop so far
+
+---@class LoopCall
+---@field node Call
+---@field count View? the most turns, of rank 0
+---@field condition View? for the first turn, of rank 0; without it, the body's is ignored too
+---@field first View that condition, or true
+---@field initial View[]
+---@field needs_room boolean? the length of its scan outputs depends on the data
+---@field most_turns integer? a bound on the count
+---@field most_unrolled integer
+---@field prefers_unrolling boolean?
+
+---A loop's body, lowered once for all turns.
+---@class Turn
+---@field rehearsal Rehearsal has its nodes
+---@field iteration View
+---@field going View whether there is another turn
+---@field variables View[] for the carried values
+---@field rows View[] of the scan outputs
+---@field never_stops boolean by its condition
+
+---@param b Builder
+---@param loop LoopCall
+---@param iteration View
+---@param carried View[]
+---@return View condition for the next turn
+---@return View[] carried
+---@return View[] rows of the scan outputs
+local function lower_turn(b, loop, iteration, carried)
+  local body, yes = loop.node.body, b:fill("bool", {}, 1)
+  -- Some exporters declare these two as vectors of one element.
+  local counters = list.map({ iteration, yes }, function(value, index)
+    return #(body.inputs[index].shape or {}) == 1 and value:insert_axis(1) or value
+  end)
+  local results = loop.node.subgraph(body, list.join(counters, carried))
+  common.demand(results[1].dtype == "bool", "its body's condition is %s but must be bool", results[1].dtype)
+  local condition = loop.condition and common.scalar(results[1], "body's condition") or yes
+  return condition, list.slice(results, 2, #carried + 1), list.slice(results, #carried + 2)
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@param watches_count boolean nothing else ends the loop at its trip count
+---@return Turn
+local function rolled_turn(b, loop, watches_count)
+  ---@param condition View
+  ---@param iteration Value
+  local function goes_on(condition, iteration)
+    return loop.count and watches_count and b:map(E.band(condition, E.lt(iteration, loop.count))) or condition
+  end
+  local starts = { b:fill("int64", {}, 0), goes_on(loop.first, 0) }
+  local iteration, going = b:variable(starts[1]), b:variable(starts[2])
+  local variables = bodies.carriers(b, loop.node.body, loop.initial, 2, 1)
+  local rehearsal =
+    Rehearsal.new(b, list.join({ iteration, going }, variables), list.join(starts, loop.initial))
+  local condition, carried, rows
+  rehearsal:record(function()
+    condition, carried, rows = lower_turn(b, loop, iteration, variables)
+  end)
+  local never_stops = bodies.known(condition, "condition") == 1
+  carried = bodies.next_values(variables, loop.initial, carried)
+  bodies.check_carried(variables, carried)
+  rehearsal.updates = b:block(function()
+    b:update(list.join(variables, { going }), list.join(carried, { goes_on(condition, iteration + 1) }))
+    b:assign(iteration, iteration + 1)
+  end)
+  return {
+    rehearsal = rehearsal,
+    iteration = iteration,
+    going = going,
+    variables = variables,
+    rows = rows,
+    never_stops = never_stops,
+  }
+end
+
+---Runs the loop's counters at build time.
+---@param turn Turn
+---@param count integer? the trip count
+---@return integer? turns if those counters end the loop
+---@return View[] finals the carried values after it, as constants where they are counters too
+local function count_turns(turn, count)
+  local rehearsal, most = turn.rehearsal, count or MOST_COUNTED_TURNS
+  local going = rehearsal:can_follow(turn.going) and turn.going or nil
+  local counters = list.filter(going and turn.variables or {}, function(variable)
+    return rehearsal:is_counter(variable)
+  end)
+  local after = (going or count and rehearsal.has_guessed)
+    and rehearsal:run(most, going, list.join({ turn.iteration }, counters))
+  local has_ended = after and (count or going and common.value(after(going), "condition") == 0)
+  if rehearsal.has_guessed and not has_ended then
+    errors.input("its shapes are not the same at each turn")
+  elseif not (after and going and has_ended) then
+    return nil, turn.variables
+  end
+  local finals = list.map(turn.variables, function(variable)
+    return list.index_of(counters, variable) and after(variable) or variable
+  end)
+  return common.value(after(turn.iteration), "count") --[[@as integer]],
+    finals
+end
+
+---@param turn Turn
+---@param finals View[]
+---@return boolean whether unrolling would turn gathers into views, or results into constants
+local function gains_by_unrolling(turn, finals)
+  return turn.rehearsal.has_guessed
+    or list.find(list.join(finals, turn.rows), function(result, index)
+        return not (index <= #finals and result:is_constant()) and turn.rehearsal:is_free_of_data(result)
+      end)
+      ~= nil
+end
+
+---@param b Builder
+---@param turn Turn
+---@param count integer?
+---@param is_counted boolean it runs exactly that often
+---@return View[] stacks
+local function repeat_turn(b, turn, count, is_counted)
+  local stacks = {}
+  b:loop(count, function(at)
+    list.extend(b.nodes, turn.rehearsal.nodes)
+    stacks = bodies.stack(b, turn.rows, count or 0, at)
+    list.extend(b.nodes, turn.rehearsal.updates)
+    return not is_counted and turn.going or nil
+  end)
+  return stacks
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@return View[]? nil if it is better unrolled
+local function rolled(b, loop)
+  local limit = bodies.known(loop.count, "trip count")
+  local count = limit and limit <= MOST_COUNTED_TURNS and math.max(limit, 0) or nil
+  count = bodies.known(loop.first, "condition") == 0 and 0 or count
+  local turn = rolled_turn(b, loop, not count)
+  common.demand(
+    loop.count or count or not turn.never_stops,
+    "it has no trip count and its condition stays true, so it never ends"
+  )
+  local is_counted = count == 0 or count ~= nil and turn.never_stops and loop.first:is_constant()
+  local finals = turn.variables
+  if #turn.rows > 0 and not is_counted or turn.rehearsal.has_guessed then
+    local turns
+    turns, finals = count_turns(turn, count)
+    local is_short = turns and turns > 0 and turns <= FEW_TURNS
+    if is_short and not loop.prefers_unrolling and gains_by_unrolling(turn, finals) then
+      loop.prefers_unrolling = true
+      return nil
+    end
+    count, is_counted = turns or count, is_counted or turns ~= nil
+  end
+  if #turn.rows > 0 and not is_counted then
+    loop.needs_room = true
+    errors.input(
+      "the length of its scan outputs must be known at build time; have a constant trip count or a counter "
+        .. "end it within %d turns, freezing inputs with --const_input NAME=FILE if need be, or build with %s",
+      MOST_COUNTED_TURNS,
+      cuts.FLAG
+    )
+  end
+  return list.join(finals, repeat_turn(b, turn, count, is_counted))
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@return View[]? nil unless its scan outputs need a run-time extent, and may have one
+local function partitioned(b, loop)
+  if not (loop.needs_room and cuts.are_allowed(b)) then
+    return nil
+  end
+  local room = cuts.bound(b, loop.most_turns)
+  local turn = rolled_turn(b, loop, true)
+  local stacks = repeat_turn(b, turn, room, false)
+  b:check(b:map(E.bnot(turn.going)), "EXTENT_EXCEEDED")
+  local turns = extents.computed(b, E.min(turn.iteration, room), room)
+  stacks = list.map(stacks, function(stacked)
+    return extents.attach(b, stacked, list.with(extents.of(stacked), 1, turns))
+  end)
+  return list.join(turn.variables, stacks)
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@return View[]? nil unless it is known to end within `most_unrolled` turns
+local function unrolled(b, loop)
+  local count = not loop.count and math.huge or bodies.known(loop.count, "trip count")
+  if not count or not loop.condition and count > loop.most_unrolled then
+    return nil
+  end
+  local condition, carried, turns = loop.first, loop.initial, {}
+  while #turns < count and bodies.known(condition, "condition") ~= 0 do
+    if not condition:is_constant() or #turns == loop.most_unrolled then
+      return nil
+    end
+    local rows
+    condition, carried, rows = lower_turn(b, loop, b:fill("int64", {}, #turns), carried)
+    turns[#turns + 1] = rows
+    b.longest_unrolling = math.max(b.longest_unrolling or 0, #turns)
+  end
+  if #turns == 0 and loop.node.output_count > #carried then
+    return nil
+  end
+  local stacks = list.map(turns[1] or {}, function(_, index)
+    local pieces = list.map(turns, function(rows)
+      rules.need_static(rows[index], "scan output " .. index - 1)
+      return rows[index]:insert_axis(1)
+    end)
+    return b:concat(pieces, 1)
+  end)
+  return list.join(carried, stacks)
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@return View[]?
+local function rolled_after_all(b, loop)
+  return loop.prefers_unrolling and rolled(b, loop) or nil
+end
+
+local FORMS = { rolled, unrolled, rolled_after_all, partitioned }
+
+---@param b Builder
+---@param loop LoopCall
+---@param forms (fun(b: Builder, loop: LoopCall): View[]?)[]
+---@return View[]? results of the first form that works
+---@return UserError? failure
+local function in_any_form(b, loop, forms)
+  local failure
+  for _, form in ipairs(forms) do
+    local results, nodes, new_failure = bodies.attempt(b, function()
+      return form(b, loop)
+    end)
+    if results then
+      list.extend(b.nodes, nodes)
+      return results
+    end
+    failure = new_failure or failure
+  end
+  return nil, failure
+end
+
+---A loop whose first turn cannot run is sound as long as it has none.
+---@param b Builder
+---@param loop LoopCall
+---@param misfit UserError
+---@return View[]? nil if it always has a turn, or if nothing tells the type of a scan output
+local function without_turns(b, loop, misfit)
+  local enters = loop.count and b:map(E.band(loop.first, E.lt(0, loop.count))) or loop.first
+  if bodies.known(enters, "condition") == 1 then
+    return nil
+  end
+  local results = list.slice(loop.initial)
+  for _, row in ipairs(list.slice(loop.node.body.outputs, #loop.initial + 2)) do
+    if not rawget(dtypes, row.dtype or "") then
+      return nil
+    end
+    local shape = list.map(row.shape or {}, function(size)
+      return math.type(size) == "integer" and math.max(size --[[@as integer]], 0) or 0
+    end)
+    results[#results + 1] = b:fill(row.dtype, list.join({ 0 }, shape), 0)
+  end
+  bodies.forbid(b, enters, "body", misfit)
+  return results
+end
+
+---Static shapes come first, unless that means unrolling many turns where partitioning is allowed.
+---@param b Builder
+---@param loop LoopCall
+---@return View[]
+local function in_best_form(b, loop)
+  local forbids_cuts, wanted_cut = b.forbids_cuts, b.wanted_cut
+  b.forbids_cuts, b.wanted_cut = true, false
+  local results, failure = in_any_form(b, loop, FORMS)
+  b.forbids_cuts = forbids_cuts
+  if not results and b.wanted_cut and not forbids_cuts then
+    results, failure = in_any_form(b, loop, FORMS)
+  end
+  if not results and loop.most_unrolled < limits.unrolled_turns then
+    loop.most_unrolled = limits.unrolled_turns
+    results = in_any_form(b, loop, { unrolled })
+  end
+  b.wanted_cut = wanted_cut or b.wanted_cut
+  return results or failure and failure.is_misfit and without_turns(b, loop, failure) or error(failure)
+end
+
+define("Loop", {
+  inputs = "iba+",
+  attributes = { body = registry.required("graph") },
+  sets_types = true,
+  note = (
+    "Scan outputs need a number of turns that follows from constants, at most %d: a trip count, or a counter "
+    .. "in the condition. With [partitioning](partitioning.md), it may depend on the data. A loop whose shapes "
+    .. "change from turn to turn is unrolled, and must be known to end within %d turns. If the body does not "
+    .. "fit its shapes but may have no turn, a run that enters it ends with an [error status](embedding.md)."
+  ):format(MOST_COUNTED_TURNS, limits.unrolled_turns),
+  lower = function(b, node, count, condition, ...)
+    condition = condition and common.scalar(condition, "condition")
+    local loop = {
+      node = node,
+      count = count and b:cast(common.scalar(count, "trip count"), "int64"),
+      condition = condition,
+      first = condition or b:fill("bool", {}, 1),
+      initial = bodies.all_given(...),
+      most_turns = count and elements.bound(elements.of(count)[1]),
+      most_unrolled = cuts.are_allowed(b) and FEW_TURNS or limits.unrolled_turns,
+    }
+    local outputs = math.max(node.output_count, #loop.initial) + 1
+    bodies.check_signature(node.body, "body", #loop.initial + 2, outputs)
+    return table.unpack(in_best_form(b, loop))
+  end,
+})
