@@ -8,6 +8,8 @@ local errors = {}
 ---@field status integer the exit status
 ---@field message string
 ---@field is_misfit boolean? see `errors.misfit`
+---@field kind BlockerKind? see `errors.blocker`
+---@field subject string?
 local UserError = {}
 
 function UserError:__tostring()
@@ -29,6 +31,15 @@ end
 ---@return any never
 function errors.misfit(format, ...)
   error(setmetatable({ status = 2, message = format:format(...), is_misfit = true }, UserError))
+end
+
+---An input error whose remedy depends on the whole model, and is found later.
+---@param kind BlockerKind
+---@param subject string?
+---@param format string
+---@return any never
+function errors.blocker(kind, subject, format, ...)
+  error(setmetatable({ status = 2, message = format:format(...), kind = kind, subject = subject }, UserError))
 end
 
 ---Raises an error that the toolchain or the system caused.

@@ -69,6 +69,34 @@ function wording.command(words)
   return table.concat(quoted, " ")
 end
 
+---@param name string of a flag
+---@param value string
+---@return string[] words
+function wording.flag(name, value)
+  return value:find("^[-=]") and { name .. "=" .. value } or { name, value }
+end
+
+---A name of the model's as a flag can carry it: what a terminal or the flag's syntax would act on is \xNN.
+---@param name string
+---@param separator string? a character that ends a name in this flag
+---@return string
+function wording.spelled(name, separator)
+  local is_plain = errors.plain(name) == name
+    and not (separator and name:find(separator, 1, true))
+    and not (separator == ";" and (name:find("^ ") or name:find(" $")))
+  return is_plain and name or (name:gsub("[^%w_./:-]", function(byte)
+    return ("\\x%02x"):format(byte:byte())
+  end))
+end
+
+---@param typed string in a flag
+---@return string name that `wording.spelled` spells so
+function wording.unspelled(typed)
+  return (typed:gsub("\\x(%x%x)", function(digits)
+    return string.char(tonumber(digits, 16))
+  end))
+end
+
 ---@param rows string[][]
 ---@return string lines indented, with the cells of each column aligned
 function wording.columns(rows)

@@ -8,12 +8,7 @@ local order = require("import.order")
 local pipeline = require("passes.pipeline")
 local source = require("driver.source")
 local summary = require("emit.summary")
-local values = require("import.values")
 local wording = require("wording")
-
--- Stands in for sizes that the user has yet to choose, to find the model's other problems in the same run.
--- Networks that halve an image five times accept it.
-local TRIAL_SIZE = 64
 
 ---@param graph SourceGraph
 ---@param counts table<string, integer> by operator
@@ -42,45 +37,13 @@ local function count_operators(graph)
   return operators
 end
 
----@param graph SourceGraph with open dimensions
----@return SourceGraph? trial nil if not even an input's rank is known
-local function with_trial_sizes(graph)
-  local inputs = {}
-  for i, input in ipairs(graph.inputs) do
-    if values.is_tensor(input) and not input.shape then
-      return nil
-    end
-    inputs[i] = { name = input.name, dtype = input.dtype, shape = input.shape and {} }
-    for axis, size in ipairs(input.shape or {}) do
-      inputs[i].shape[axis] = type(size) == "string" and TRIAL_SIZE or size
-    end
-  end
-  return { nodes = graph.nodes, inputs = inputs, outputs = graph.outputs, constants = graph.constants }
-end
-
----@param model ImportedModel
----@param settings Settings
----@return Program?
----@return string[] problems
-local function try_to_compile(model, settings)
-  if #model.problems == 0 then
-    local program, problems = pipeline.try(model.graph, settings)
-    return program, problems or {}
-  end
-  local problems, trial = model.problems, with_trial_sizes(model.graph)
-  for _, problem in ipairs(trial and select(2, pipeline.try(trial, settings)) or {}) do
-    problems[#problems + 1] = ("%s (found with %d for each open size)"):format(problem, TRIAL_SIZE)
-  end
-  return nil, problems
-end
-
 ---@param model ImportedModel
 ---@param settings Settings
 ---@return table result the program's summary, or without one what the model declares
 local function inspect(model, settings)
   local operators = count_operators(model.graph)
   log.step(settings, "optimising")
-  local program, problems = try_to_compile(model, settings)
+  local program, problems = pipeline.try(model.graph, settings)
   local declared = { inputs = model.graph.inputs, outputs = model.graph.outputs }
   ---@type table
   local result = program and summary.of(program) or declared

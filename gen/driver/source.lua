@@ -6,6 +6,7 @@ local importer = require("import.model")
 local input_format = require("driver.input_format")
 local knobs = require("knobs")
 local log = require("log")
+local pipeline = require("passes.pipeline")
 
 local source = {}
 
@@ -23,11 +24,12 @@ function source.read(settings)
   return model
 end
 
+---Refuses a model whose shapes are open, and says what else would stop its build.
 ---@param model ImportedModel
 ---@param settings Settings
 function source.refuse_problems(model, settings)
   if #model.problems > 0 then
-    errors.input("%s: %s", errors.plain(settings.model), table.concat(model.problems, "\n"))
+    errors.within(errors.plain(settings.model), pipeline.run, model.graph, settings)
   end
 end
 

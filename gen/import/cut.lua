@@ -1,9 +1,13 @@
 -- --out_nodes: gives a graph other outputs, and drops what they do not need.
 
 local errors = require("errors")
+local list = require("ir.list")
 local wording = require("wording")
 
 local cut = {}
+
+---@class SourceGraph
+---@field dropped string[]? the nodes that --out_nodes took away
 
 ---@param graph SourceGraph
 ---@return string[] names of the inputs and the nodes' outputs
@@ -33,7 +37,8 @@ local function find_tensors(graph, calls, wanted)
     outputs_of[node.name] = node.outputs
   end
   local tensors = {}
-  for i, name in ipairs(wanted) do
+  for i, typed in ipairs(wanted) do
+    local name = is_tensor[wording.unspelled(typed)] and not is_tensor[typed] and wording.unspelled(typed) or typed
     local node, index = name:match("^(.*):(%d+)$")
     if is_tensor[name] or graph.constants[name] then -- first, because TensorFlow's tensors end in ":0"
       tensors[i] = name
@@ -69,9 +74,9 @@ local function drop_unused(graph, reads)
       is_needed[read.tensor] = true
     end
   end
-  local nodes, inputs, constants = {}, {}, {}
+  local nodes, dropped, inputs, constants = {}, {}, {}, {}
   for _, node in ipairs(graph.nodes) do
-    nodes[#nodes + 1] = is_live[node] and node or nil
+    table.insert(is_live[node] and nodes or dropped, node)
   end
   for _, input in ipairs(graph.inputs) do
     inputs[#inputs + 1] = is_needed[input.name] and input or nil
@@ -79,7 +84,7 @@ local function drop_unused(graph, reads)
   for name in pairs(is_needed) do
     constants[name] = graph.constants[name]
   end
-  graph.nodes, graph.inputs, graph.constants = nodes, inputs, constants
+  graph.nodes, graph.inputs, graph.constants, graph.dropped = nodes, inputs, constants, list.names(dropped)
 end
 
 ---@param graph SourceGraph sorted; changed in place
@@ -91,7 +96,7 @@ function cut.at(graph, reads, calls, wanted)
   for _, output in ipairs(graph.outputs) do
     declared[output.name] = output
   end
-  for i, tensor in ipairs(find_tensors(graph, calls, wanted)) do
+  for i, tensor in ipairs(find_tensors(graph, calls, list.unique(wanted))) do
     if is_output[tensor] then
       errors.input("--out_nodes names the tensor %s twice; name it once", errors.quote(tensor))
     end

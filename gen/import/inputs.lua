@@ -35,6 +35,10 @@ local function find_input(flag, name, declared)
     end
     names[i] = input.name
   end
+  local spelled = list.index_of(names, wording.unspelled(name))
+  if spelled then
+    return declared[spelled]
+  end
   local unknown = "%s: the model has no input %s%s; its inputs are: %s"
   local hint = wording.suggestion(name, names)
   return errors.input(unknown, flag, errors.quote(name), hint, wording.names(names))
@@ -133,9 +137,10 @@ local function find_gears(graph, declared, all_frozen, settings)
     local used = list.map(list.filter(graph.inputs, values.is_tensor), function(input)
       return find_input("--input_shape", input.name, own)
     end)
-    local problem = fixer:finish(used)[1]
-    if problem then
-      errors.input("%s %s: %s", settings.gears.flag, choice.label, problem)
+    local open = fixer:finish(used)
+    if open[1] then
+      local unsized = "%s %s: the shapes of %s stay open; give them in --input_shape"
+      errors.input(unsized, settings.gears.flag, choice.label, wording.names(open))
     end
     for _, input in ipairs(used) do
       found[input.name] = input.shape
@@ -148,11 +153,14 @@ end
 ---@param declared SourceValue[] its inputs before --out_nodes dropped any
 ---@param defaulted SourceValue[] the inputs that have an initializer, which --const_input may replace
 ---@param settings Settings
----@return string[] problems one for each input whose shape stays open
+---@return string[] problems the inputs whose shapes stay open
 ---@return {input: string, file: string, sha256: string}[] frozen_files
 function inputs.apply(graph, declared, defaulted, settings)
   local as_declared = settings.gears and copies_of(list.join(declared, defaulted))
   local chosen = settings.gears and gears.largest(settings.gears.choices) or settings
+  local flexible = list.filter(declared, function(input)
+    return not values.is_fixed(input)
+  end)
   local fixer = assign_shapes(declared, chosen.input_shape, settings)
 
   local is_used, to_fix = {}, {}
@@ -175,7 +183,8 @@ function inputs.apply(graph, declared, defaulted, settings)
     to_fix[#to_fix + 1] = not is_used[input] and input or nil
   end
 
-  local problems = fixer:finish(to_fix)
+  local problems, sizing = fixer:finish(to_fix)
+  graph.sizing, sizing.flexible = sizing, list.names(flexible)
   for _, input in ipairs(to_fix) do
     if values.is_fixed(input) then
       errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, input.shape)

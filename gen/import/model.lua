@@ -28,7 +28,7 @@ local model = {}
 ---@class ImportedModel
 ---@field graph SourceGraph fit to compile only if there are no problems
 ---@field uncut SourceGraph with the nodes that --out_nodes dropped
----@field problems string[] one for each input whose shape is still open
+---@field problems string[] the inputs whose shapes are still open
 ---@field file {file: string, sha256: string} that holds the graph
 ---@field description {file: string, sha256: string}?
 ---@field weights {file: string, sha256: string}?

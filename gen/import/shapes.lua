@@ -6,9 +6,26 @@ local wording = require("wording")
 
 local shapes = {}
 
+---@class UnsizedInput one with a size that the user has not chosen
+---@field name string
+---@field shape (integer|string)[]?
+---@field is_open boolean
+---@field symbols string[] for each axis, the name by which --dim can size it, or ""
+---@field is_default table<integer, true> the axes that are taken as 1
+
+---@class Sizing how the inputs came by their shapes
+---@field is_open boolean some have none yet
+---@field unsized UnsizedInput[]
+---@field known table<string, integer> the named sizes that are settled
+---@field flexible string[] the inputs that the model declares with open sizes
+
+---@class SourceGraph
+---@field sizing Sizing? of a main graph
+
 ---@class ShapeFixer
 ---@field private chosen table<string, integer> by --dim
 ---@field private implied table<string, integer|false> by whole shapes; false where they disagree
+---@field private is_default table<string, true> the names of the first dimensions that are taken as 1
 local ShapeFixer = {}
 ShapeFixer.__index = ShapeFixer
 
@@ -25,7 +42,8 @@ function shapes.fixer(inputs, dims)
     end
   end
   for _, dim in ipairs(dims) do
-    if not is_symbol[dim.name] then
+    local name = is_symbol[dim.name] and dim.name or wording.unspelled(dim.name)
+    if not is_symbol[name] then
       local unknown = "--dim: no input has a dimension %s%s; the model's named dimensions are: %s"
       errors.input(
         unknown,
@@ -34,9 +52,9 @@ function shapes.fixer(inputs, dims)
         wording.names(symbols)
       )
     end
-    chosen[dim.name] = dim.size
+    chosen[name] = dim.size
   end
-  return setmetatable({ chosen = chosen, implied = {} }, ShapeFixer)
+  return setmetatable({ chosen = chosen, implied = {}, is_default = {} }, ShapeFixer)
 end
 
 ---Gives an input a whole shape, which also sizes its named dimensions in other inputs.
@@ -65,33 +83,6 @@ function ShapeFixer:assign(input, shape)
   input.shape = list.slice(shape)
 end
 
----@param input SourceValue
----@return string? problem if its shape is still open
-local function explain_open(input)
-  local name = errors.quote(input.name)
-  if not input.shape then
-    return ('input %s has no declared shape; give it one with --input_shape "%s:SIZE,..."'):format(
-      name,
-      errors.plain(input.name)
-    )
-  end
-  local sizes, dims, open_count = {}, {}, 0
-  for axis, size in ipairs(input.shape) do
-    local is_open = type(size) == "string"
-    sizes[axis], open_count = is_open and "SIZE" or size, open_count + (is_open and 1 or 0)
-    dims[#dims + 1] = is_open and size ~= "" and ("--dim %s=SIZE"):format(errors.plain(tostring(size))) or nil
-  end
-  if open_count > 0 then
-    return ('input %s has the open shape %s; fix it with --input_shape "%s:%s"%s'):format(
-      name,
-      wording.shape(input.shape),
-      errors.plain(input.name),
-      table.concat(sizes, ","),
-      #dims == open_count and " or " .. table.concat(dims, " ") or ""
-    )
-  end
-end
-
 ---@private
 ---@param input SourceValue
 function ShapeFixer:default_leading(input)
@@ -99,28 +90,49 @@ function ShapeFixer:default_leading(input)
   if symbol == "" then
     local unnamed = "the first dimension of input %s is taken as 1; choose another size with --input_shape"
     errors.notice(unnamed, errors.quote(input.name))
-    input.shape[1] = 1
   elseif type(symbol) == "string" and not self.chosen[symbol] and self.implied[symbol] == nil then
-    local named = "the dimension %s of input %s is taken as 1; choose another size with --dim %s=SIZE"
-    errors.notice(named, errors.quote(symbol), errors.quote(input.name), errors.plain(symbol))
-    self.implied[symbol] = 1
+    local named = "the dimension %s of input %s is taken as 1; choose another size with %s"
+    local flag = wording.command(wording.flag("--dim", wording.spelled(symbol) .. "=SIZE"))
+    errors.notice(named, errors.quote(symbol), errors.quote(input.name), flag)
+    self.implied[symbol], self.is_default[symbol] = 1, true
   end
 end
 
+---@private
+---@param input SourceValue changed in place
+---@return UnsizedInput?
+function ShapeFixer:settle(input)
+  local is_open, symbols, is_default = not input.shape, {}, {}
+  for axis, declared in ipairs(input.shape or {}) do
+    local is_unnamed_first = axis == 1 and declared == ""
+    local size = is_unnamed_first and 1 or self.chosen[declared] or self.implied[declared] or declared
+    symbols[axis] = type(declared) == "string" and self.implied[declared] ~= false and declared or ""
+    input.shape[axis], is_default[axis] = size, is_unnamed_first or self.is_default[declared]
+    is_open = is_open or type(size) == "string"
+  end
+  local unsized =
+    { name = input.name, shape = input.shape, is_open = is_open, symbols = symbols, is_default = is_default }
+  return (is_open or next(is_default)) and unsized or nil
+end
+
 ---@param inputs SourceValue[] tensors; changed in place
----@return string[] problems one for each input whose shape stays open
+---@return string[] open the inputs whose shapes stay so
+---@return Sizing without `flexible`
 function ShapeFixer:finish(inputs)
   for _, input in ipairs(inputs) do
     self:default_leading(input)
   end
-  local problems = {}
+  local open, unsized, known = {}, {}, {}
   for _, input in ipairs(inputs) do
-    for axis, size in ipairs(input.shape or {}) do
-      input.shape[axis] = self.chosen[size] or self.implied[size] or size
-    end
-    problems[#problems + 1] = explain_open(input)
+    local rest = self:settle(input)
+    unsized[#unsized + 1], open[#open + 1] = rest, rest and rest.is_open and input.name or nil
   end
-  return problems
+  for _, sizes in ipairs({ self.implied, self.chosen }) do
+    for symbol, size in pairs(sizes) do
+      known[symbol] = size or nil
+    end
+  end
+  return open, { is_open = #open > 0, unsized = unsized, known = known, flexible = {} }
 end
 
 return shapes

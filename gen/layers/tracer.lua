@@ -257,7 +257,7 @@ end
 ---@param input_types table<integer, string>
 ---@param output_types table<integer, string>
 ---@return Program whose last output has the figures
----@return string[] problems
+---@return Finding[] problems
 function Tracer:lower(source, typing, input_types, output_types)
   local builder = typing.builder
   self.builder = builder

@@ -57,7 +57,9 @@ end
 ---@return number[]
 function common.values(x, what)
   if not x:is_constant() or x.extents then
-    errors.input(
+    errors.blocker(
+      "value",
+      x.tensor.name,
       "its %s must be known at build time but depends on the model's inputs; "
         .. "freeze the input that it comes from with --const_input NAME=FILE",
       what

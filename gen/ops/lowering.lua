@@ -1,12 +1,15 @@
 -- Walks a source graph and calls each operator's lowering, collecting problems in the user's names.
 local Stem = require("image.stem")
 local Typing = require("ops.typing")
+local blockers = require("blockers")
 local common = require("ops.common")
+local cuts = require("ops.partitioning.cuts")
 local elements = require("ops.partitioning.elements")
 local errors = require("errors")
 local extents = require("ops.partitioning.extents")
 local limits = require("limits")
 local list = require("ir.list")
+local placeholders = require("ops.placeholders")
 local registry = require("ops.registry")
 local rules = require("ops.partitioning")
 local stored_bytes = require("ops.stored_bytes")
@@ -18,8 +21,8 @@ require("ops.families")
 
 ---@class Lowering
 ---@field builder Builder
----@field failures string[]
----@field unsupported table<string, { nodes: string[], reason: string }> by operator
+---@field failures Finding[]
+---@field unsupported table<string, { nodes: string[], holders: string[], reason: string }> by what ingot lacks
 ---@field typing Typing
 ---@field count integer
 ---@field repeats table<SourceNode, integer> how often each has been lowered
@@ -27,7 +30,7 @@ require("ops.families")
 local Lowering = {}
 Lowering.__index = Lowering
 
-local MOST_NODES_SHOWN = 20
+local MOST_NODES_SHOWN = 4
 -- A turn may be lowered more than once, in search of a form that works.
 local REPEATS_OF_A_TURN, FEWEST_FREE_REPEATS = 3, 384
 
@@ -42,44 +45,65 @@ end
 ---Runs an action and records a user error instead of raising it.
 ---@param place string
 ---@param action fun()
-function Lowering:attempt(place, action)
+---@param node SourceNode? at that place
+function Lowering:attempt(place, action, node)
   local succeeded, failure = xpcall(action, errors.trace)
   if succeeded then
     return
   elseif not errors.is(failure) then
     error(("at %s: %s"):format(place, failure), 0)
   end
-  self.failures[#self.failures + 1] = place .. ": " .. failure.message
+  local asks_for_flag = not cuts.are_allowed(self.builder) and failure.message:find(cuts.FLAG, 1, true)
+  self.failures[#self.failures + 1] = {
+    place = place,
+    message = failure.message,
+    node = node,
+    kind = failure.kind or asks_for_flag and "partitioning" or nil,
+    subject = failure.subject,
+    is_misfit = failure.is_misfit,
+  }
 end
 
----@return string[]
+---@return Finding[]
 function Lowering:problems()
-  local problems = list.map(list.sorted_keys(self.unsupported), function(op)
-    local nodes = self.unsupported[op].nodes
-    local more = #nodes - MOST_NODES_SHOWN
-    return ("operator %s is not supported (%s %s%s): %s"):format(
-      errors.plain(op),
+  local problems = list.map(list.sorted_keys(self.unsupported), function(lack)
+    local found = self.unsupported[lack]
+    local nodes, more = found.nodes, #found.nodes - MOST_NODES_SHOWN
+    local place = ("%s is not supported (%s %s%s)"):format(
+      lack,
       #nodes == 1 and "node" or "nodes",
       table.concat(list.map(list.slice(nodes, 1, math.min(#nodes, MOST_NODES_SHOWN)), errors.quote), ", "),
-      more > 0 and (" and %d more"):format(more) or "",
-      self.unsupported[op].reason
+      more > 0 and (" and %d more"):format(more) or ""
     )
+    local reason, advice = blockers.split(found.reason)
+    return {
+      place = place,
+      message = reason,
+      text = not advice and place or nil,
+      kind = "operator",
+      holders = found.holders,
+      remedy = { advice = advice or reason },
+    }
   end)
   return list.extend(problems, self.failures)
 end
 
 ---@param source SourceGraph
-function Lowering:find_unsupported(source)
+---@param holder SourceNode? the node of the main graph that it lies in
+function Lowering:find_unsupported(source, holder)
   for _, node in ipairs(source.nodes) do
     local _, reason = registry.find(node)
     if reason then
       local op = node.domain == "" and node.op or node.domain .. "." .. node.op
-      self.unsupported[op] = self.unsupported[op] or { nodes = {}, reason = reason }
-      table.insert(self.unsupported[op].nodes, node.name)
+      local is_too_new = node.domain == "" and node.opset > registry.newest_opset
+      local lack = is_too_new and "opset " .. node.opset or "operator " .. errors.plain(op)
+      self.unsupported[lack] = self.unsupported[lack] or { nodes = {}, holders = {}, reason = reason }
+      table.insert(self.unsupported[lack].nodes, node.name)
+      table.insert(self.unsupported[lack].holders, (holder or node).name)
     end
     for _, name in ipairs(list.sorted_keys(node.attributes)) do
       if node.attributes[name].type == "graph" then
-        self:find_unsupported(node.attributes[name].value)
+        self:find_unsupported(node.attributes[name].value, holder or node)
       end
     end
   end
@@ -142,6 +166,17 @@ function Lowering:count_node(node)
   end
 end
 
+---@param node SourceNode of an operator that ingot lacks
+---@param scope Scopes
+function Lowering:hold_place(node, scope)
+  local name, input = node.outputs[1] or "", (node.inputs[1] or "") ~= "" and scope[node.inputs[1]]
+  self.builder.source = node
+  local result = name ~= "" and placeholders.of(self.builder, node, input and input.view or nil)
+  if result then
+    result.tensor.name, scope[name] = name, Typing.known(name, result, scope)
+  end
+end
+
 ---@param node SourceNode
 ---@param scope Scopes
 function Lowering:node(node, scope)
@@ -149,6 +184,9 @@ function Lowering:node(node, scope)
     scope[name] = false
   end
   local operator, given = registry.find(node), {}
+  if not operator then
+    return self:hold_place(node, scope)
+  end
   for index, name in ipairs(node.inputs) do
     if name ~= "" then
       given[index] = scope[name]
@@ -189,7 +227,7 @@ function Lowering:graph(source, inputs, scope, outer)
       if not constant then
         local known = outer and outer[name]
         if known == false then
-          errors.input("it needs %s, which has a problem above", errors.quote(name))
+          errors.blocker("consequence", nil, "it needs %s, which has a problem above", errors.quote(name))
         end
         return known
       end
@@ -200,20 +238,20 @@ function Lowering:graph(source, inputs, scope, outer)
   for index, input in ipairs(source.inputs) do
     scope[input.name] = inputs[index]
   end
-  local function within(place, action)
+  local function within(place, action, node)
     if go_on then
-      self:attempt(place, action)
+      self:attempt(place, action, node)
     else
       errors.within(place, action)
     end
   end
   for _, node in ipairs(source.nodes) do
     within(("node %s (%s)"):format(errors.quote(node.name), errors.plain(node.op)), function()
-      if not go_on and not registry.find(node) then
-        errors.input("the operator is not supported")
-      end
       self:node(node, scope)
-    end)
+      if not (go_on or registry.find(node) or rawget(scope, node.outputs[1] or "")) then
+        errors.blocker("consequence", nil, "the operator is not supported")
+      end
+    end, node)
   end
   local results = list.repeated(false, #source.outputs) --[[@as (Known|false)[] ]]
   for index, output in ipairs(source.outputs) do

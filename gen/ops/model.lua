@@ -68,8 +68,8 @@ end
 ---@param output_types table<integer, string>
 ---@param lowering Lowering? of that typing, in place of the ordinary one
 ---@return Program without what later passes add
----@return string[] problems
----@return string[] refusals of shapes that depend on the data, which a rewrite may yet remove
+---@return Finding[] problems
+---@return Finding[] refusals of shapes that depend on the data, which a rewrite may yet remove
 return function(source, typing, input_types, output_types, lowering)
   lowering = lowering or Lowering.new(typing)
   local builder = typing.builder
@@ -118,5 +118,5 @@ return function(source, typing, input_types, output_types, lowering)
   program.shapes, program.cuts = partitioned.write_shapes(builder, outputs), cuts.list(builder)
   program.frame = builder.frame and { name = "frame", view = builder.frame }
   local problems = lowering:problems()
-  return program, problems, cuts.refusals(builder, #problems == 0)
+  return program, problems, cuts.refusals(builder, #problems == 0, source.dropped or {})
 end

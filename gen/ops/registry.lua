@@ -77,7 +77,7 @@ end
 ---@return Operator? operator
 ---@return string? reason why there is none, with the remedy
 function registry.find(node)
-  local remedy = "export the model without it, or cut the graph before it with --out_nodes"
+  local remedy = "export the model without it"
   if node.operator then
     return node.operator
   elseif node.domain ~= "" then

@@ -63,7 +63,7 @@ end
 ---@param settings Settings
 ---@param tracer (Tracer|Switches)? does the second lowering
 ---@return Program program without what later passes add
----@return string[] problems
+---@return Finding[] problems
 return function(source, settings, tracer)
   local rewritten = rewrite(source, settings)
   local lowered = rewritten and rewritten.source or source

@@ -1,6 +1,8 @@
 -- The passes, in order.
 local ConstantPool = require("gears.constant_pool")
+local blockers = require("blockers")
 local common_panels = require("passes.common_panels")
+local diagnose = require("passes.diagnose")
 local errors = require("errors")
 local gears = require("gears")
 local graph = require("ir.graph")
@@ -94,11 +96,11 @@ end
 ---@param last integer
 ---@param tracer (Tracer|Switches)?
 ---@return Program?
----@return string[] problems
+---@return Finding[]
 local function compile(source, settings, last, tracer)
   local program, problems = lower(source, settings, tracer)
   if #problems > 0 then
-    return nil, problems
+    return nil, diagnose(source, settings, problems)
   end
   program.misfits = graph.misfits(program.nodes)
   for _, misfit in ipairs(program.misfits) do
@@ -112,19 +114,26 @@ end
 ---@param source SourceGraph
 ---@param settings Settings
 ---@return Program?
----@return string[] problems of the first gear that has any
+---@return Finding[] each from the first gear that has it
 local function compile_gears(source, settings)
-  local pool, all, programs = ConstantPool.new(), {}, {}
+  local pool, all, programs, findings, is_found = ConstantPool.new(), {}, {}, {}, {}
   for index, gear in ipairs(source.gears) do
     local place = "for the sizes " .. gear.label
-    local program, problems = errors.within(place, compile, gears.graph(source, gear), settings, KERNELS - 1)
-    if not program then
-      return nil, list.map(problems, function(problem)
-        return place .. ": " .. problem
-      end)
+    local own = gears.graph(source, gear)
+    own.sizing = source.sizing and graph.changed(source.sizing, { unsized = {} })
+    local program, problems = errors.within(place, compile, own, settings, KERNELS - 1)
+    for _, finding in ipairs(problems) do
+      local placed = { place = place .. ": " .. finding.place, text = place .. ": " .. blockers.text(finding) }
+      findings[#findings + 1] = not is_found[finding.place] and graph.changed(finding, placed) or nil
+      is_found[finding.place] = true
     end
-    pool:share(program)
-    all[index], programs[index] = { sizes = gear.sizes, label = gear.label, program = program }, program
+    if program and not findings[1] then
+      pool:share(program)
+      all[index], programs[index] = { sizes = gear.sizes, label = gear.label, program = program }, program
+    end
+  end
+  if findings[1] then
+    return nil, findings
   end
   common_panels(programs)
   for _, program in ipairs(programs) do
@@ -140,13 +149,18 @@ end
 ---@param settings Settings
 ---@param tracer (Tracer|Switches)? makes it a program that measures each node, or switches its roundings
 ---@return Program? program
----@return string[] problems everything that stops the build
+---@return string[] problems everything that stops the build, by cause
 function pipeline.try(source, settings, tracer)
-  if source.gears then
+  local program, findings
+  if source.sizing and source.sizing.is_open then
+    findings = diagnose(source, settings)
+  elseif source.gears then
     assert(not tracer, "a tracer follows one gear")
-    return compile_gears(source, settings)
+    program, findings = compile_gears(source, settings)
+  else
+    program, findings = compile(source, settings, #PASSES, tracer)
   end
-  return compile(source, settings, #PASSES, tracer)
+  return program, blockers.grouped(findings)
 end
 
 ---@param source SourceGraph
@@ -155,12 +169,7 @@ end
 ---@return Program
 function pipeline.run(source, settings, tracer)
   local program, problems = pipeline.try(source, settings, tracer)
-  if not program then
-    local lines = #problems == 1 and problems
-      or list.join({ #problems .. " problems stop the build:" }, problems)
-    errors.input("%s", table.concat(lines, "\n  "))
-  end
-  return assert(program)
+  return program or blockers.refuse(problems)
 end
 
 return pipeline

@@ -182,7 +182,7 @@ end
 ---@param input_types table<integer, string>
 ---@param output_types table<integer, string>
 ---@return Program
----@return string[] problems
+---@return Finding[] problems
 function Switches:lower(source, typing, input_types, output_types)
   local op_info, site_of = typing.builder.settings.precision.op_info, {}
   self.typing, self.sites, self.units = typing, units.find(typing.facts, typing.plans, self.types, op_info)

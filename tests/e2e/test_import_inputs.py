@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 import numpy as np
 import pytest
@@ -55,8 +56,9 @@ def test_a_leading_dimension_becomes_one_with_a_notice(tmp_path):
 
 def test_every_open_input_is_named_with_its_flags(tmp_path):
     message = refusal(sum_model(tmp_path, [2, "h", "w"], [2, None]))
-    assert '--input_shape "a:0:2,SIZE,SIZE" or --dim h=SIZE --dim w=SIZE\n' in message
-    assert "input 'b' has the open shape [2, ?]; fix it with --input_shape \"b:2,SIZE\"\n" in message
+    assert "input 'a:0' has the open shape [2, h, w]" in message
+    assert "input 'b' has the open shape [2, ?]" in message
+    assert re.search(r" --dim h=\d+ --dim w=\d+ --input_shape b:2,\d+\n", message)
     assert "input 'b' has no declared shape" in refusal(sum_model(tmp_path, [2], None))
 
 

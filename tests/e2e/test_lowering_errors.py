@@ -1,5 +1,7 @@
 """What ingot says about nodes that it cannot lower. tests/lua/lowering_test.lua has the rest."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -54,7 +56,7 @@ BAD_NODES = [
         {},
         "its shape must be known at build time but depends on the model's inputs",
     ),
-    ("ReduceSum", [X, np.array([0])], {}, "freeze the input that it comes from with --const_input NAME=FILE"),
+    ("ReduceSum", [X, np.array([0])], {}, "freeze it with:\n      --const_input "),
     ("Reshape", [X, known(*[1] * 65537)], {}, "its shape has 65537 elements, above the limit of 65536"),
     ("ReduceMax", [X, known(0)], {"axes": [0]}, "axes is given both as an attribute and as an input"),
     ("Clip", [X, X], {}, "its min has shape [2, 3] but must have one element"),
@@ -68,6 +70,11 @@ BAD_NODES = [
 ]
 
 
+def entries_of(message):
+    """The heading, and then each problem."""
+    return re.split(r"\n  (?! )", message.rstrip())
+
+
 @pytest.fixture(scope="module")
 def problems(tmp_path_factory):
     graph = Graph()
@@ -77,7 +84,7 @@ def problems(tmp_path_factory):
             for each in operands
         ]
         graph.output(graph.op("Identity", graph.op(op, *names, name=f"bad{index}", **attributes)))
-    return refusal(save(graph.model(), tmp_path_factory.mktemp("bad"))).splitlines()
+    return entries_of(refusal(save(graph.model(), tmp_path_factory.mktemp("bad"))))
 
 
 @pytest.mark.parametrize(
@@ -86,14 +93,15 @@ def problems(tmp_path_factory):
 @pytest.mark.xdist_group("bad_nodes")
 def test_a_bad_node(problems, index):
     op, *_, phrase = BAD_NODES[index]
-    assert problems[index + 1].startswith(f"  node 'bad{index}' ({op}): ")
-    assert phrase in problems[index + 1]
+    (entry,) = [entry for entry in problems if f"node 'bad{index}' ({op})" in entry]
+    assert phrase in entry
 
 
 @pytest.mark.xdist_group("bad_nodes")
 def test_each_problem_is_told_once_and_its_consumers_stay_quiet(problems):
-    assert problems[0].endswith(f"net.onnx: {len(BAD_NODES)} problems stop the build:")
-    assert len(problems) == len(BAD_NODES) + 1
+    heading, *entries = problems
+    assert heading.endswith(f"net.onnx: {len(entries)} problems stop the build:")
+    assert sum(entry.count("node '") for entry in entries) == len(BAD_NODES)
 
 
 def test_unsupported_operators_come_together_with_their_nodes_and_other_problems(tmp_path):
@@ -112,23 +120,23 @@ def test_unsupported_operators_come_together_with_their_nodes_and_other_problems
     heading, mystery, custom, noise, words, soft = sorted_problems(refusal(save(model, tmp_path)))
     assert heading.endswith("5 problems stop the build:")
     assert "operator com.example.Mystery is not supported (nodes 'm0', 'm1', " in mystery
-    assert "'m19' and 3 more): only ONNX's default domain is; " in mystery
+    assert "'m3' and 19 more): only ONNX's default domain is" in mystery
     assert "operator com.example.Relu is not supported (node 'custom')" in custom
     assert "operator RandomNormal is not supported (nodes 'noise', 'inner')" in noise
     assert "operator StringNormalizer is not supported (node 'words')" in words
-    assert all(line.endswith("cut the graph before it with --out_nodes") for line in (mystery, noise, words))
+    assert all("export the model without it" in entry for entry in (mystery, noise, words))
     assert "node 'soft' (Softmax): axis 5" in soft
 
 
 def sorted_problems(text):
-    heading, *operators, last = text.splitlines()
+    heading, *operators, last = entries_of(text)
     return [heading, *sorted(operators, key=str.lower), last]
 
 
 def test_an_opset_from_the_future(tmp_path):
-    model = make_model([node("Relu", "x", "y")])
+    model = make_model([node("Relu", "x", "a"), node("Abs", "a", "y")])
     model.opset_import[0].version = 999
-    assert "opset 999 is newer than " in refusal(save(model, tmp_path))
+    assert refusal(save(model, tmp_path)).count("opset 999 is newer than ") == 1
 
 
 STRINGS = helper.make_tensor("w", TensorProto.STRING, [1], [b"text"])

@@ -1,6 +1,7 @@
 -- The diagnostics of lowering that are simplest to reach with operators declared for the purpose.
 -- tests/e2e/test_lowering_errors.py has the others.
 
+local blockers = require("blockers")
 local common = require("ops.common")
 local errors = require("errors")
 local lower = require("passes.lower")
@@ -52,13 +53,14 @@ local function graph_of(nodes, inputs)
 end
 
 local function problems_of(...)
-  return select(2, lower(graph_of({ ... }, { { name = "x", dtype = "float32", shape = { 4 } } }), {}))
+  local source = graph_of({ ... }, { { name = "x", dtype = "float32", shape = { 4 } } })
+  local _, findings = lower(source, { autofuse = {} })
+  return blockers.grouped(findings)
 end
 
 function tests.test_a_refused_operator_gives_its_reason()
   luaunit.assertEquals(problems_of(node("Refused", "x", "y")), {
-    "operator Refused is not supported (node 'y'): it has no fixed result; "
-      .. "export the model without it, or cut the graph before it with --out_nodes",
+    "operator Refused is not supported (node 'y'): it has no fixed result\n  export the model without it",
   })
 end
 

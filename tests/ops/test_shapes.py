@@ -125,7 +125,7 @@ def test_refusals(tmp_path):
             "negative size",
             "delta is 0",
             "'long' (Range): its length",
-            "'nan' (Range): its length",
+            "also node 'nan' (Range)",
             "6 channels do not divide",
             "blocksize is 0",
             "must be square",

@@ -115,14 +115,12 @@ def test_sizes_that_do_not_fit_give_a_status(tmp_path):
 def test_refusals(tmp_path):
     model = command_support.save(open_ended().model(), tmp_path)
     message = command_support.refusal(model)
-    assert (
-        f"node 'found' (NonZero): its result's shape depends on the data; build with {harness.PARTITIONING}"
-        in message
-    )
-    assert f"give one with {harness.PARTITIONING} --max_extent steps=N" in message
-    assert "no bound follows from the graph; give one with --max_extent steps=N" in command_support.refusal(
-        model, harness.PARTITIONING
-    )
+    assert "node 'found' (NonZero): its result's shape depends on the data" in message
+    assert f"  {harness.PARTITIONING}\n" in message
+    assert f"  {harness.PARTITIONING} --max_extent steps=1024\n" in message
+    message = command_support.refusal(model, harness.PARTITIONING)
+    assert "node 'steps' (Range): no bound on its result's shape follows from the graph" in message
+    assert message.endswith("  --max_extent steps=1024\n")
     message = command_support.refusal(
         model, harness.PARTITIONING, "--max_extent=steps=4", "--max_extent=neg1=4"
     )
@@ -143,7 +141,7 @@ def test_operators_that_cannot_take_an_extent(tmp_path):
         "'conv' (Conv): axis 2 of its input has a size that depends on the data",
         "'einsum' (Einsum): axis 2 of its input 0 has a size",
         "'squeeze' (Squeeze): without axes, its result's rank would depend on the data",
-        "'split' (Split): axis 2 of its input has a size",
+        "also node 'split' (Split)",
         "'sum' (ReduceSum): axis 0 of its input 1 has a size",
     ):
         assert phrase in message

@@ -3,6 +3,7 @@ local E = require("ir.expr")
 local errors = require("errors")
 local extents = require("ops.partitioning.extents")
 local list = require("ir.list")
+local wording = require("wording")
 
 ---@class Cut
 ---@field node SourceNode
@@ -29,6 +30,13 @@ local function given_bounds(b)
   return b.settings and b.settings.max_extent or {}
 end
 
+---@param given { name: string }
+---@param name string of a node
+---@return boolean
+local function is_named(given, name)
+  return given.name == name or wording.unspelled(given.name) == name
+end
+
 ---Notes that the node being lowered makes an extent.
 ---@param b Builder
 ---@param natural integer? the bound that follows from the graph
@@ -40,16 +48,10 @@ function cuts.bound(b, natural)
     errors.input(CAUSE)
   end
   for _, each in ipairs(given_bounds(b)) do
-    given = each.name == node.name and each.size or given
+    given = is_named(each, node.name) and each.size or given
   end
   if not (natural or given) then
-    errors.input(
-      "%s, and no bound follows from the graph; give one with %s--max_extent %s=N, "
-        .. "or freeze the input that it comes from with --const_input NAME=FILE",
-      CAUSE,
-      cuts.are_allowed(b) and "" or cuts.FLAG .. " ",
-      errors.plain(node.name)
-    )
+    errors.blocker("bound", node.name, "no bound on its result's shape follows from the graph")
   end
   local bound = math.min(natural or math.maxinteger, given or math.maxinteger)
   b.cuts[#b.cuts + 1] = { node = node, bound = bound }
@@ -102,30 +104,36 @@ function cuts.list(b)
   return merged
 end
 
+---@param cut Cut
+---@return Finding for a build without partitioning
+function cuts.finding(cut)
+  local place = ("node %s (%s)"):format(errors.quote(cut.node.name), errors.plain(cut.node.op))
+  return { place = place, message = CAUSE, node = cut.node, kind = "partitioning" }
+end
+
 ---What the settings have against the cuts of a whole model.
 ---@param b Builder
 ---@param is_complete boolean every node was lowered
----@return string[]
-function cuts.refusals(b, is_complete)
-  local refusals, names = {}, {}
-  for _, cut in ipairs(cuts.list(b)) do
-    names[#names + 1] = errors.quote(cut.node.name)
-    if not cuts.are_allowed(b) then
-      refusals[#refusals + 1] = ("node %s (%s): %s; build with %s, %s"):format(
-        names[#names],
-        errors.plain(cut.node.op),
-        CAUSE,
-        cuts.FLAG,
-        "or freeze the input that decides it with --const_input NAME=FILE"
-      )
-    end
-  end
+---@param dropped string[] the nodes that --out_nodes took away
+---@return Finding[]
+function cuts.refusals(b, is_complete, dropped)
+  local all = cuts.list(b)
+  local refusals = cuts.are_allowed(b) and {} or list.map(all, cuts.finding)
+  local names = list.map(all, function(cut)
+    return cut.node.name
+  end)
   for _, given in ipairs(is_complete and given_bounds(b) or {}) do
-    if not list.index_of(names, errors.quote(given.name)) then
-      refusals[#refusals + 1] = ("--max_extent: no node %s has a shape that depends on the data; %s"):format(
+    local function is_meant(name)
+      return is_named(given, name)
+    end
+    if list.find(dropped, is_meant) then
+      errors.notice("--max_extent: --out_nodes drops node %s, so it needs no bound", errors.quote(given.name))
+    elseif not list.find(names, is_meant) then
+      local message = ("no node %s has a shape that depends on the data; %s"):format(
         errors.quote(given.name),
-        #names == 0 and "none has, so leave the flag out" or "name one of " .. table.concat(names, ", ")
+        #names == 0 and "none has, so leave the flag out" or "name one of " .. wording.names(names)
       )
+      refusals[#refusals + 1] = { place = "--max_extent", message = message }
     end
   end
   return refusals

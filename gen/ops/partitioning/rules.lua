@@ -30,9 +30,10 @@ end
 ---@param what string such as "input 0"
 ---@param axis integer
 function rules.refuse(what, axis)
-  errors.input(
-    "axis %d of its %s has a size that depends on the data, which it cannot take there; "
-      .. "apply it before the selection, or cut the graph before it with --out_nodes",
+  errors.blocker(
+    "extent",
+    nil,
+    "axis %d of its %s has a size that depends on the data, which it cannot take there",
     axis - 1,
     what
   )
