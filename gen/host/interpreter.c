@@ -12,6 +12,7 @@
 
 static void set_up_modules(lua_State *lua) {
     static const luaL_Reg modules[] = {{"host.files", luaopen_host_files},
+                                       {"host.filters", luaopen_host_filters},
                                        {"host.json", luaopen_host_json},
                                        {"host.noise", luaopen_host_noise},
                                        {"host.onnx", luaopen_host_onnx},

@@ -60,7 +60,7 @@ end
 ---@param source View
 ---@param dtype string
 ---@return View
-local function converted(source, dtype)
+function constants.converted(source, dtype)
   local copy = constants.new(source.tensor.name, dtype, source.shape)
   local load, store = constants.place(source), constants.place(copy)
   load.kind, load.dtype = "load", source.dtype
@@ -81,7 +81,7 @@ function constants.from_values(name, dtype, shape, values)
     return string.pack(wide.format, value)
   end)
   local constant = constants.new(name, wide.name, shape, host.buffer(table.concat(packed)))
-  return wide.name == dtype and constant or converted(constant, dtype)
+  return wide.name == dtype and constant or constants.converted(constant, dtype)
 end
 
 ---@param constant Tensor of a float type
@@ -116,7 +116,7 @@ function constants.values(source)
     return {}
   end
   local wide = dtypes[dtypes[source.dtype].compute]
-  local data, values = assert(converted(source, wide.name).tensor.data), {}
+  local data, values = assert(constants.converted(source, wide.name).tensor.data), {}
   local bytes = data:bytes(0, data:size())
   for index = 1, source:count() do
     values[index] = string.unpack(wide.format, bytes, 1 + (index - 1) * wide.bytes)

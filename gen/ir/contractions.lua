@@ -13,6 +13,17 @@ local view = require("ir.view")
 local Builder = require("ir.builder")
 
 local LONGEST_WINDOW = 4096
+-- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
+local LONGEST_CHAIN = 1 << 13
+
+---@param depth integer
+---@param unit integer terms that stay together
+---@return integer the units in a piece. Many pieces cost memory, so only the deepest sums get short ones
+local function piece_length(depth, unit)
+  local units, most = depth // unit, math.max((depth > 4 * LONGEST_CHAIN and 512 or 4096) // unit, 1)
+  local pieces = (units + most - 1) // most
+  return (units + pieces - 1) // pieces
+end
 
 ---@param self Builder
 ---@param x View
@@ -26,6 +37,7 @@ end
 ---@return boolean
 local function is_short(geometry)
   return math.max(table.unpack(geometry.kernel)) <= LONGEST_WINDOW
+    and list.product(geometry.kernel) <= LONGEST_CHAIN
 end
 
 ---@param self Builder
@@ -34,7 +46,20 @@ end
 ---@return View
 local function add_node(self, node, shape)
   node.output, node.epilogue = self:allocate("float32", shape), E.result("float32")
+  node.is_exact = self.source and self.source.has_exact_sums
   return self:commit(node.output, { node })
+end
+
+---@param self Builder
+---@param total integer
+---@param length integer of a piece
+---@param axis integer along which `sums_of` gives the pieces
+---@param sums_of fun(first: integer, count: integer, length: integer): View
+---@return View without that axis
+local function sum_of_pieces(self, total, length, axis, sums_of)
+  local whole, rest = total // length, total % length
+  local sum = self:reduce("add", sums_of(0, whole, length), { axis })
+  return (rest > 0 and self:map(sum + sums_of(whole * length, 1, rest)) or sum):select(axis, 0)
 end
 
 ---[..., M, K] times [..., K, N], with the leading axes broadcast. Narrow floats give float32.
@@ -52,6 +77,12 @@ function Builder:matmul(a, b)
   a, b = a:broadcast(list.join(batch, { rows, depth })), b:broadcast(list.join(batch, { depth, columns }))
   if not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
+  elseif depth > LONGEST_CHAIN then
+    return sum_of_pieces(self, depth, piece_length(depth, 1), rank - 1, function(first, count, length)
+      local left = a:slice(rank, first, count * length):split_axis(rank, { count, length })
+      local right = b:slice(rank - 1, first, count * length):split_axis(rank - 1, { count, length })
+      return self:matmul(left:move_axis(rank, rank - 1), right)
+    end)
   end
   -- Vectors run along the columns and only the right side is packed ahead, so the transposed product, which
   -- has the same bits, can be the faster one.
@@ -129,6 +160,46 @@ local function conv_by_reduction(self, x, weights, groups, geometry, extents)
   return self:reshape(sums, list.join({ x.shape[1], weights.shape[1] }, extents))
 end
 
+---Each piece of the channels becomes a group.
+---@param self Builder
+---@param x View
+---@param weights View
+---@param groups integer
+---@param geometry Geometry
+---@param extents integer[]
+---@return View
+local function conv_in_pieces(self, x, weights, groups, geometry, extents)
+  local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
+  local taps = list.product(geometry.kernel)
+  local sums = sum_of_pieces(self, channels, piece_length(channels * taps, taps), 3, function(first, count, length)
+    local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
+    local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
+    part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
+    return self
+      :conv(
+        self:reshape(inputs, list.with(x.shape, 2, groups * count * length)),
+        self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
+        groups * count,
+        geometry,
+        extents
+      )
+      :split_axis(2, { groups, count, filters })
+  end)
+  return self:reshape(sums, list.join({ images, groups * filters }, extents))
+end
+
+---A long filter over one channel of a signal, as a product whose rows overlap.
+---@param self Builder
+---@param x View
+---@param weights View
+---@param geometry Geometry
+---@param extents integer[]
+---@return View
+local function conv_by_product(self, x, weights, geometry, extents)
+  local windows = self:unfold(x, geometry, extents, 0):select(2, 0)
+  return self:matmul(windows, weights:select(2, 0):move_axis(1, 2)):move_axis(3, 2)
+end
+
 ---Drops the outer taps that meet nothing but padding, as a wide dilation on a small map has.
 ---@param x View
 ---@param weights View
@@ -164,14 +235,21 @@ function Builder:conv(x, weights, groups, geometry, extents)
   end
   weights, geometry = without_idle_taps(x, weights, geometry, extents)
   local rank, filters, channels = #x.shape, weights.shape[1] // groups, weights.shape[2]
-  local pixels = list.join({ x.shape[1] }, extents)
+  local pixels, taps = list.join({ x.shape[1] }, extents), list.product(geometry.kernel)
+  if taps > LONGEST_CHAIN and rank == 3 and x.shape[2] == 1 and filters > 1 then
+    return conv_by_product(self, x, weights, geometry, extents)
+  elseif taps > LONGEST_CHAIN then
+    return conv_by_reduction(self, x, weights, groups, geometry, extents)
+  elseif channels * taps > LONGEST_CHAIN then
+    return conv_in_pieces(self, x, weights, groups, geometry, extents)
+  end
   local node = { geometry = geometry, input = layout.channels_last(x) }
   local is_depthwise = channels == 1 and filters == 1 and groups > 1
   if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).DW_KERNEL then
     node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)
     return layout.channels_first(add_node(self, node, list.join(pixels, { groups })))
   end
-  local depth = channels * list.product(geometry.kernel)
+  local depth = channels * taps
   node.kind, node.input = "conv", node.input:split_axis(rank, { groups, channels })
   node.weights = self:reshape(layout.channels_last(weights), { groups, filters, depth }):move_axis(2, 3)
   local result = add_node(self, node, list.join(pixels, { groups, filters }))

@@ -22,6 +22,8 @@ local SKEW = 16
 local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
+-- How much larger than anything in an output's own window a value in its tile may be.
+local MOST_CONTRAST = 64
 
 ---@type table<string, table<string, string[]>>
 local known_transforms = {}
@@ -64,8 +66,12 @@ local function add_steps(problem, plan, target, values)
     values.x.taps
   )
   local lanes = problem.channels % target.lanes ~= 0 and "end - channel" or nil
+  local input = problem.input.dtype .. (lanes and "_ragged" or "")
   values.steps = {
-    input = ("%s_input_%s%s"):format(stem, problem.input.dtype, lanes and "_ragged" or ""),
+    input = ("%s_input_%s"):format(stem, input),
+    exceeds = "exceeds_" .. input,
+    is_even = ("%s_is_even_%s"):format(stem, input),
+    direct = ("%s_direct_%s_by_%s"):format(stem, input, problem.weights.dtype),
     weights = ("%s_weights_%s_%dx%d%s"):format(
       stem,
       problem.weights.dtype,
@@ -88,8 +94,16 @@ local function add_steps(problem, plan, target, values)
   function values.load_weights(pointer)
     return Formula.vector_load(pointer, problem.weights.dtype, 1, nil, target)
   end
+  function values.widened_input(element)
+    return Formula.widened(element, problem.input.dtype)
+  end
+  values.most_contrast, values.window_bits = MOST_CONTRAST, 0
+  for row = 0, values.y.taps - 1 do
+    values.window_bits = values.window_bits | ((1 << values.x.taps) - 1) << row * values.x.size
+  end
   local key = table.concat({ target.name, values.steps.input, values.steps.weights, values.steps.multiply })
-  known_steps[key] = known_steps[key] or template.expand("kernels/winograd_steps.c", values)
+  known_steps[key] = known_steps[key]
+    or template.expand("kernels/winograd_guard.c", values) .. "\n" .. template.expand("kernels/winograd_steps.c", values)
   return known_steps[key]
 end
 
@@ -190,6 +204,7 @@ return function(node, target, choice)
   values.inputs = kernel:scratch(4 * values.parts * positions * values.input_plane)
   values.transformed = kernel:scratch(4 * positions * values.weights_plane)
   values.sums = kernel:scratch(4 * positions * values.sum_plane)
+  values.verdicts = kernel:scratch(rows)
   values.finish = finishing(kernel, node, x.outputs)
   local shared = gemm_tile(plan, "float32", "streaming", target)
   values.tile, values.multiply = shared.type, shared.multiply

@@ -49,6 +49,14 @@ local function is_worthwhile(match)
     and 1.0 * small * doubled * filters <= MOST_CHANNEL_TRIPLES
 end
 
+---@param match UpBlockMatch
+---@return boolean
+local function may_compose(match)
+  return not list.find(match.nodes, function(node)
+    return node.has_exact_sums
+  end)
+end
+
 ---@param typing Typing
 ---@param layer Layer
 ---@param place integer
@@ -168,7 +176,7 @@ end
 function up_blocks.better_result(typing, scope, node, ordinary)
   local b = typing.builder
   local match = node.op == "Conv" and knobs.of(b.settings, node).SUBPIXEL and match_up_block(scope, node)
-  if not (match and is_worthwhile(match) and suits_precision(typing, match)) then
+  if not (match and may_compose(match) and is_worthwhile(match) and suits_precision(typing, match)) then
     return ordinary
   end
   local extents, first = list.slice(b.shape_of(ordinary), 3), #b.nodes + 1

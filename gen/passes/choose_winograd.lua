@@ -1,5 +1,5 @@
 -- Chooses Winograd's algorithm, and its tile, for the convolutions that it speeds up. This changes rounding,
--- so the choice looks at shapes alone and is the same for every target.
+-- so the choice looks at the shapes of one sample alone, and is the same for every target.
 local Kernel = require("kernels.kernel")
 local contraction = require("kernels.contraction")
 local dtypes = require("ir.dtypes")
@@ -65,7 +65,9 @@ local function with_winograd(node, program)
   if node.winograd or not is_float or node.weights.tensor.role ~= "constant" then
     return nil
   end
-  local problem = contraction.of(node)
+  -- A sample's bits must not depend on its batch.
+  local sample = { input = node.input:slice(1, 0, 1), output = node.output:slice(1, 0, 1) }
+  local problem = contraction.of(graph.changed(node, sample))
   -- Stacked terms must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_terms or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(program.settings, node.origin).FIDELITY]

@@ -6,6 +6,7 @@ local Multiplier = require("ops.multiplier")
 local Typing = require("ops.typing")
 local accounts = require("slow_paths.accounts")
 local edges = require("precision.edges")
+local exact_sums = require("ops.exact_sums")
 local graph = require("ir.graph")
 local list = require("ir.list")
 local lower_once = require("ops.model")
@@ -65,6 +66,7 @@ end
 ---@return Program program without what later passes add
 ---@return Finding[] problems
 return function(source, settings, tracer)
+  exact_sums.mark_by_readers(source)
   local rewritten = rewrite(source, settings)
   local lowered = rewritten and rewritten.source or source
   local survey, precision = Typing.new(Builder.new(settings)), settings.precision

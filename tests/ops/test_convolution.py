@@ -63,14 +63,15 @@ def test_drawn_geometries(tmp_path):
     cases.check(tmp_path, target="generic", sanitizers="address", optimisation="-O0")
 
 
-def test_all_phases_in_one_convolution(tmp_path):
+def test_phases_with_equally_many_taps_share_a_convolution(tmp_path):
+    """Only the last case has phases of two lengths."""
     cases = Cases()
     add_case(cases, [3, 4], [2, 2], [5, 9], strides=[2, 2])
     add_case(cases, [3, 4], [2, 3], [2, 3], strides=[2, 3], group=2, pads=[3, 1, 0, 2], output_padding=[1, 2])
     add_case(cases, [2, 3, 2], [2, 1, 2], [3, 2], np.float16, strides=[2, 1, 2])
-    add_case(cases, [3, 2], [20, 13], [2, 2], strides=[10, 9], dilations=[1, 2], pads=[5, 11, 5, 0])
+    add_case(cases, [3, 2], [20, 13], [2, 2], strides=[10, 9], pads=[5, 11, 5, 0])
     kernels = cases.check(tmp_path).manifest["kernels"]
-    assert [kernel["kind"] for kernel in kernels].count("conv") == len(cases.outputs)
+    assert [kernel["kind"] for kernel in kernels].count("conv") == len(cases.outputs) + 1
 
 
 def test_each_phase_stores_its_own_sums_with_the_bias(tmp_path):

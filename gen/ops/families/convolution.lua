@@ -1,21 +1,25 @@
 -- Convolutions. A transposed one becomes ordinary ones, so that it runs on the same tuned kernels.
 local Builder = require("ir.builder")
 local common = require("ops.common")
+local exact_sums = require("ops.exact_sums")
 local layout = require("ir.layout")
 local list = require("ir.list")
 local registry = require("ops.registry")
 local sliding = require("ops.sliding")
+local view = require("ir.view")
 
 local define = registry.family("Convolution")
 
--- Each phase is a kernel of its own, so this bounds the size of the C file.
+-- Each phase is a kernel of its own, so more than this share kernels.
 local MOST_PHASES = 64
 
 define("Conv", {
   inputs = "FTt",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, weights, bias)
-    local sums = b.multiplier:conv(x, weights, node.group, sliding.conv_geometry(node, x, weights))
+    local geometry, extents = sliding.conv_geometry(node, x, weights)
+    exact_sums.mark_by_weights(b, weights)
+    local sums = b.multiplier:conv(x, weights, node.group, geometry, extents)
     return bias and sums + common.per_channel(bias, "bias", sums) or sums
   end,
 })
@@ -125,60 +129,75 @@ local function phase_by_phase(b, conv)
   return b:commit(result, pieces)
 end
 
----@param b Builder
----@param conv TransposedConv
----@param taps integer[] of each phase
----@return View [groups * phases * M, C / groups, taps...], with zeros where a phase lacks a tap
-local function weights_of_all_phases(b, conv, taps)
-  local geometry, weights, count = conv.geometry, conv.weights, #taps
-  local shape = list.slice(weights.shape)
-  for axis, length in ipairs(taps) do
-    shape[axis + 2] = length * geometry.strides[axis]
-  end
-  if not list.equal(shape, weights.shape) then
-    local spaced = b:allocate(weights.dtype, shape)
-    local places = spaced
-    for axis, length in ipairs(geometry.kernel) do
-      places = places:slice(axis + 2, 0, length, geometry.dilations[axis])
-    end
-    weights = b:commit(spaced, { Builder.assignment(spaced, 0), Builder.assignment(places, weights) })
-  end
-  weights = weights:split_axis(1, { conv.groups, shape[1] // conv.groups })
-  for axis = 1, count do
-    local place = 2 * axis + 2
-    weights = weights
-      :split_axis(place, { taps[axis], geometry.strides[axis] })
-      :reverse(place)
-      :move_axis(place + 1, axis + 1)
-  end
-  return b:reshape(weights, list.join({ shape[1] * list.product(geometry.strides), shape[2] }, taps))
+---Neighbouring phases along one axis that have equally many taps.
+---@class PhaseRun
+---@field first integer
+---@field count integer
+---@field taps integer
+
+---@param geometry Geometry without dilations
+---@return PhaseRun[][] for each axis
+local function runs_of_phases(geometry)
+  return list.map(geometry.strides, function(stride, axis)
+    local taps, longer = geometry.kernel[axis] // stride, geometry.kernel[axis] % stride
+    local runs =
+      { { first = 0, count = longer, taps = taps + 1 }, { first = longer, count = stride - longer, taps = taps } }
+    return list.slice(runs, longer == 0 and 2 or 1)
+  end)
 end
 
----One convolution whose channels hold every phase, which are then interleaved. When the kernel equals the
----stride, that convolution is a plain matrix product.
+---One convolution whose channels hold some phases. A phase has only its own taps, since a zero would pass NaN on.
 ---@param b Builder
 ---@param conv TransposedConv
+---@param runs PhaseRun[] one for each axis
+---@param extents integer[] in whole strides
+---@return View [N, extents..., groups, phases..., M / groups]
+local function some_phases(b, conv, runs, extents)
+  local geometry, ones, filters = conv.geometry, list.repeated(1, #runs), conv.weights.shape[1] // conv.groups
+  local inner, counts = { kernel = {}, strides = ones, dilations = ones, pads = {} }, {}
+  local weights = conv.weights:split_axis(1, { conv.groups, filters })
+  for axis, run in ipairs(runs) do
+    local place, stride = 2 * axis + 2, geometry.strides[axis]
+    inner.kernel[axis], counts[axis] = run.taps, run.count
+    inner.pads[axis] = run.taps - 1 - geometry.pads[axis] // stride
+    local last_taps = weights:slice(place, (run.taps - 1) * stride + run.first, run.count):insert_axis(place + 1, run.taps)
+    local strides = list.with(last_taps.strides, place + 1, -stride * weights.strides[place])
+    weights = view.new(weights.tensor, last_taps.shape, strides, last_taps.offset):move_axis(place, axis + 1)
+  end
+  local channels = list.join({ conv.groups }, counts, { filters })
+  if list.product(inner.kernel) == 0 then
+    return b:fill(conv.x.dtype, list.join({ conv.x.shape[1] }, extents, channels), 0)
+  end
+  weights = b:reshape(weights, list.join({ list.product(channels), conv.weights.shape[2] }, inner.kernel))
+  return layout.channels_last(b.multiplier:conv(conv.x, weights, conv.groups, inner, extents)):split_axis(#runs + 2, channels)
+end
+
+---Convolutions whose channels hold many phases, which are then interleaved. When the kernel equals the stride,
+---there is one, and it is a plain matrix product.
+---@param b Builder
+---@param conv TransposedConv without dilations
 ---@return Operand
 local function all_phases_at_once(b, conv)
-  local x, geometry, count = conv.x, conv.geometry, #conv.extents
-  local ones = list.repeated(1, count)
-  local inner, extents, sizes = { kernel = {}, strides = ones, dilations = ones, pads = {} }, {}, {}
+  local geometry, count, extents, sizes = conv.geometry, #conv.extents, {}, {}
   for axis, stride in ipairs(geometry.strides) do
-    local taps = (sliding.span(geometry, axis) + stride - 1) // stride
-    local first, last =
-      geometry.pads[axis] // stride, (geometry.pads[axis] + conv.extents[axis] - 1) // stride
-    inner.kernel[axis], inner.pads[axis], extents[axis] = taps, taps - 1 - first, last - first + 1
+    extents[axis] = (geometry.pads[axis] + conv.extents[axis] - 1) // stride - geometry.pads[axis] // stride + 1
     sizes[axis] = extents[axis] * stride
   end
-  local filters = conv.weights.shape[1]
-  local sums = layout.channels_last(
-    b.multiplier:conv(x, weights_of_all_phases(b, conv, inner.kernel), conv.groups, inner, extents)
-  )
-  sums = sums:split_axis(count + 2, list.join({ conv.groups }, geometry.strides, { filters // conv.groups }))
+  local runs = runs_of_phases(geometry)
+  local function joined(chosen)
+    if #chosen == count then
+      return some_phases(b, conv, chosen, extents)
+    end
+    local parts = list.map(runs[#chosen + 1], function(run)
+      return joined(list.join(chosen, { run }))
+    end)
+    return b:concat(parts, count + 3 + #chosen)
+  end
+  local sums = joined({})
   for axis = 1, count do
     sums = sums:move_axis(count + 2 + axis, 2 * axis + 1)
   end
-  sums = layout.channels_first(b:reshape(sums, list.join({ x.shape[1] }, sizes, { filters })))
+  sums = layout.channels_first(b:reshape(sums, list.join({ conv.x.shape[1] }, sizes, { conv.weights.shape[1] })))
   for axis, stride in ipairs(geometry.strides) do
     sums = sums:slice(axis + 2, geometry.pads[axis] % stride, conv.extents[axis])
   end
@@ -211,15 +230,17 @@ define("ConvTranspose", {
       weights:split_axis(1, { groups, channels }):move_axis(3, 2),
       list.join({ filters, channels }, kernel)
     )
+    exact_sums.mark_by_weights(b, weights)
     local conv =
       { x = x, weights = weights, bias = bias, groups = groups, geometry = geometry, extents = extents }
-    local phases, tiles = 1, true
+    local phases, tiles, is_dilated = 1, true, false
     for axis, length in ipairs(kernel) do
       phases = phases * math.min(length, tap_step(geometry, axis))
       tiles = tiles and length == geometry.strides[axis] and geometry.dilations[axis] == 1
+      is_dilated = is_dilated or length > 1 and geometry.dilations[axis] > 1
     end
     -- Single-channel groups are faster phase by phase, where each is a window with its lanes across groups.
-    if tiles and channels > 1 or phases > MOST_PHASES then
+    if tiles and channels > 1 or phases > MOST_PHASES and not is_dilated then
       return all_phases_at_once(b, conv)
     end
     return phase_by_phase(b, conv)

@@ -1,0 +1,83 @@
+/* What a convolution's weights look like. gen/host/meta/filters.lua describes the call. */
+#include "buffer.h"
+#include "modules.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+static float weight_at(const unsigned char *weights, lua_Integer place) {
+    float weight;
+    memcpy(&weight, weights + place * (lua_Integer)sizeof weight, sizeof weight);
+    return weight;
+}
+
+/* Compares bits, so that NaN is the largest. */
+static float largest_size(const unsigned char *weights, lua_Integer count) {
+    int32_t largest = 0;
+    for (lua_Integer place = 0; place < count; place++) {
+        int32_t bits;
+        memcpy(&bits, weights + place * (lua_Integer)sizeof bits, sizeof bits);
+        bits &= INT32_MAX;
+        largest = bits > largest ? bits : largest;
+    }
+    return weight_at((const unsigned char *)&largest, 0);
+}
+
+static bool has_one_sign(const unsigned char *weights, lua_Integer count) {
+    bool has_positive = false, has_negative = false;
+    for (lua_Integer place = 0; place < count && !(has_positive && has_negative); place++) {
+        has_positive |= weight_at(weights, place) > 0;
+        has_negative |= weight_at(weights, place) < 0;
+    }
+    return !(has_positive && has_negative);
+}
+
+static bool is_whole_numbers(const unsigned char *weights, lua_Integer count, float largest, int bits) {
+    int exponent = 0;
+    frexpf(largest, &exponent);
+    const double scale = ldexp(1, bits - exponent);
+    for (lua_Integer place = 0; place < count; place++) {
+        const double steps = weight_at(weights, place) * scale;
+        if (steps != floor(steps)) return false;
+    }
+    return true;
+}
+
+static bool has_idle_tap(const unsigned char *weights, lua_Integer count, lua_Integer taps) {
+    for (lua_Integer tap = 0; tap < taps; tap++) {
+        lua_Integer place = tap;
+        while (place < count && weight_at(weights, place) == 0) place += taps;
+        if (place >= count) return true;
+    }
+    return false;
+}
+
+static int survey(lua_State *lua) {
+    const Buffer *buffer = buffer_check(lua, 1);
+    const lua_Integer filters = luaL_checkinteger(lua, 2), taps = luaL_checkinteger(lua, 3);
+    const int bits = (int)luaL_checkinteger(lua, 4);
+    const lua_Integer count = (lua_Integer)(buffer->size / sizeof(float));
+    check_argument(lua, filters > 0 && count % filters == 0, 2, "does not divide the weights");
+    check_argument(lua, taps > 0, 3, "not a count");
+    const lua_Integer depth = count / filters;
+    lua_createtable(lua, 0, 0);
+    for (lua_Integer filter = 0; filter < filters; filter++) {
+        const unsigned char *weights = buffer->data + filter * depth * (lua_Integer)sizeof(float);
+        const float largest = largest_size(weights, depth);
+        lua_createtable(lua, 0, 2);
+        lua_pushnumber(lua, largest);
+        lua_setfield(lua, -2, "largest");
+        lua_pushboolean(lua, has_one_sign(weights, depth) || is_whole_numbers(weights, depth, largest, bits));
+        lua_setfield(lua, -2, "is_regular");
+        lua_seti(lua, -2, filter + 1);
+    }
+    lua_pushboolean(lua, has_idle_tap(buffer->data, count, taps));
+    return 2;
+}
+
+int luaopen_host_filters(lua_State *lua) {
+    static const luaL_Reg functions[] = {{"survey", survey}, {NULL, NULL}};
+    luaL_newlib(lua, functions);
+    return 1;
+}

@@ -1,0 +1,17 @@
+---@meta host.filters
+-- What a convolution's weights look like.
+local filters = {}
+
+---@class FilterFigures
+---@field largest number the size of its largest weight; NaN if it has one
+---@field is_regular boolean its weights have one sign, or are small whole numbers times a power of two
+
+---@param weights Buffer float32 [filters, channels, taps]
+---@param count integer of filters
+---@param taps integer
+---@param bits integer of a small whole number
+---@return FilterFigures[]
+---@return boolean has_idle_tap one that is zero in every filter and channel
+function filters.survey(weights, count, taps, bits) end
+
+return filters
