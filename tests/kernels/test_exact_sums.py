@@ -137,7 +137,7 @@ def with_odd_values(x, random):
 
 @pytest.mark.parametrize(("fidelity", "tolerance", "targets"), [("HiFi3", 1e-5, TARGETS), ("HiFi2", 5e-5, TARGETS[:1])])
 def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, tolerance, targets):
-    """Each output is held to the sizes of its own terms, which the same layers give for absolute values."""
+    """Each output is held to the sizes of its own inputs, which the same layers give with even weights."""
     graph, sizes = Layers(), Layers()
     shapes = [(1, 33, 17, 18), (1, 32, 120), (1, 48, 12, 16), (1, 32, 10, 10)]
     for each in (graph, sizes):
@@ -149,7 +149,7 @@ def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, toler
             each.conv(x[3], each.drawn(64, 32, 5, 5) / 28, pads=(2, 2, 2, 2)),
         )
     sizes.inputs = {name: np.abs(array) for name, array in sizes.inputs.items()}
-    sizes.constants = {name: np.abs(array) for name, array in sizes.constants.items()}
+    sizes.constants = {name: 0 * array + np.abs(array).mean() for name, array in sizes.constants.items()}
     flags = ["--knob", f"FIDELITY={fidelity}"]
     first, *others = (
         harness.run(graph.model(), graph.arrays, tmp_path, target=target, flags=flags, threads=2)
