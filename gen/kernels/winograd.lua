@@ -69,6 +69,8 @@ local function add_steps(problem, plan, target, values)
   local input = problem.input.dtype .. (lanes and "_ragged" or "")
   values.steps = {
     input = ("%s_input_%s"):format(stem, input),
+    pixels = ("%s_pixels_%s"):format(stem, problem.input.dtype),
+    find = ("%s_find_%s"):format(stem, input),
     exceeds = "exceeds_" .. input,
     is_even = ("%s_is_even_%s"):format(stem, input),
     direct = ("%s_direct_%s_by_%s"):format(stem, input, problem.weights.dtype),
