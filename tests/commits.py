@@ -16,6 +16,9 @@ def ingot_at(revision: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         archive = subprocess.check_output([*git, "archive", commit.strip()])
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        for words in (["-S", folder, "-B", program.parent], ["--build", program.parent, "-t", "ingot", "-j2"]):
+        for words in (
+            ["-S", folder, "-B", program.parent],
+            ["--build", program.parent, "-t", "ingot", "-j2"],
+        ):
             subprocess.run(["cmake", *words], stdout=subprocess.DEVNULL, check=True)
     return program

@@ -171,20 +171,26 @@ end
 local function conv_in_pieces(self, x, weights, groups, geometry, extents)
   local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
   local taps = list.product(geometry.kernel)
-  local sums = sum_of_pieces(self, channels, piece_length(channels * taps, taps), 3, function(first, count, length)
-    local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
-    local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
-    part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
-    return self
-      :conv(
-        self:reshape(inputs, list.with(x.shape, 2, groups * count * length)),
-        self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
-        groups * count,
-        geometry,
-        extents
-      )
-      :split_axis(2, { groups, count, filters })
-  end)
+  local sums = sum_of_pieces(
+    self,
+    channels,
+    piece_length(channels * taps, taps),
+    3,
+    function(first, count, length)
+      local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
+      local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
+      part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
+      return self
+        :conv(
+          self:reshape(inputs, list.with(x.shape, 2, groups * count * length)),
+          self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
+          groups * count,
+          geometry,
+          extents
+        )
+        :split_axis(2, { groups, count, filters })
+    end
+  )
   return self:reshape(sums, list.join({ images, groups * filters }, extents))
 end
 

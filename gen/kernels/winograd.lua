@@ -105,7 +105,9 @@ local function add_steps(problem, plan, target, values)
   end
   local key = table.concat({ target.name, values.steps.input, values.steps.weights, values.steps.multiply })
   known_steps[key] = known_steps[key]
-    or template.expand("kernels/winograd_guard.c", values) .. "\n" .. template.expand("kernels/winograd_steps.c", values)
+    or template.expand("kernels/winograd_guard.c", values)
+      .. "\n"
+      .. template.expand("kernels/winograd_steps.c", values)
   return known_steps[key]
 end
 

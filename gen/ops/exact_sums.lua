@@ -1,5 +1,5 @@
--- Finds the layers whose sums must be computed as the model writes them. Winograd's algorithm, sub-pixel blocks
--- and folded scales are as accurate as that on learned weights, but lose exact zeros, signs and ties. Those
+-- Finds the layers whose sums must be computed as the model writes them. Winograd's algorithm, sub-pixel
+-- blocks and folded scales are as accurate on learned weights, but lose exact zeros, signs and ties. Those
 -- matter where the weights were made by hand, and where the next operator magnifies a last bit.
 local common = require("ops.common")
 local constants = require("ir.constants")

@@ -49,12 +49,14 @@ local function is_worthwhile(match)
     and 1.0 * small * doubled * filters <= MOST_CHANNEL_TRIPLES
 end
 
+---A model that is stored narrow rounds the doubled map, which may overflow there.
 ---@param match UpBlockMatch
 ---@return boolean
 local function may_compose(match)
-  return not list.find(match.nodes, function(node)
+  local is_exact = list.find(match.nodes, function(node)
     return node.has_exact_sums
   end)
+  return not is_exact and match.conv.x.facts.dtype == "float32"
 end
 
 ---@param typing Typing

@@ -1,4 +1,4 @@
-"""Times this ingot's binaries and builds against another commit's, in interleaved rounds, as a Markdown table."""
+"""Times this ingot's binaries and builds against another commit's, in interleaved rounds."""
 
 import argparse
 import json
@@ -44,8 +44,14 @@ def compare(case: Path, programs: dict[str, Path], options: argparse.Namespace, 
 
     building = median_ratio(build_seconds, options.builds)
     running = [median_ratio(partial(run_milliseconds, threads=n), options.rounds) for n in options.threads]
-    this, other = ([array.tobytes() for array in zoo.load_outputs(folder / f"{side}_outputs")] for side in SIDES)
-    cells = [case.name, *(f"{ratio:.3f}" for ratio in (*running, building)), "same" if this == other else "other"]
+    this, other = (
+        [array.tobytes() for array in zoo.load_outputs(folder / f"{side}_outputs")] for side in SIDES
+    )
+    cells = [
+        case.name,
+        *(f"{ratio:.3f}" for ratio in (*running, building)),
+        "same" if this == other else "other",
+    ]
     print("|", " | ".join(cells), "|", flush=True)
     return running
 

@@ -1,4 +1,4 @@
-"""What the fast forms of a convolution may not change: zeros, signs, ties, and outputs that do not read a value."""
+"""What fast convolutions may not change: zeros, signs, ties, and the outputs that do not read a value."""
 
 import numpy as np
 import pytest
@@ -55,7 +55,9 @@ def test_weights_made_by_hand_give_exact_sums(tmp_path):
     )
     next(node for node in graph.nodes if node.name == "first").output.append("rest")
     ones = graph.constant(np.ones((32, 32, 2, 2), np.float32))
-    graph.output(graph.conv(graph.op("ConvTranspose", counts, ones, strides=(2, 2)), graph.whole(-2, 2, TAPS)))
+    graph.output(
+        graph.conv(graph.op("ConvTranspose", counts, ones, strides=(2, 2)), graph.whole(-2, 2, TAPS))
+    )
     result = harness.run(graph.model(), graph.arrays, tmp_path)
     for name, actual, expected in zip(graph.outputs, result.outputs, graph.reference(), strict=True):
         np.testing.assert_array_equal(actual, expected, name)
@@ -86,7 +88,10 @@ def test_readers_that_magnify_a_last_bit_get_the_direct_sums(tmp_path):
 
     def through_branch(y):
         body = helper.make_graph(
-            [helper.make_node("Neg", [y], ["inner"])], "body", [], [helper.make_empty_tensor_value_info("inner")]
+            [helper.make_node("Neg", [y], ["inner"])],
+            "body",
+            [],
+            [helper.make_empty_tensor_value_info("inner")],
         )
         choice = graph.input(np.array(True))
         return graph.op("Sqrt", graph.op("If", choice, then_branch=body, else_branch=body))
@@ -135,7 +140,9 @@ def with_odd_values(x, random):
     return batch
 
 
-@pytest.mark.parametrize(("fidelity", "tolerance", "targets"), [("HiFi3", 1e-5, TARGETS), ("HiFi2", 5e-5, TARGETS[:1])])
+@pytest.mark.parametrize(
+    ("fidelity", "tolerance", "targets"), [("HiFi3", 1e-5, TARGETS), ("HiFi2", 5e-5, TARGETS[:1])]
+)
 def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, tolerance, targets):
     """Each output is held to the sizes of its own inputs, which the same layers give with even weights."""
     graph, sizes = Layers(), Layers()
@@ -195,3 +202,15 @@ def test_a_sample_has_the_same_bits_in_every_batch(tmp_path):
     for alone, few, many in zip(outputs[::3], outputs[1::3], outputs[2::3], strict=True):
         harness.assert_same_bits(few[:1], alone)
         harness.assert_same_bits(many[:3], few)
+
+
+def test_an_up_block_that_is_stored_narrow_keeps_its_overflow(tmp_path):
+    graph = Layers()
+    x = graph.input(graph.drawn(1, 32, 4, 4) * 1e4)
+    graph.output(graph.up_block(x, graph.drawn(*TAPS) / 1000))
+    graph.constants["c0"] *= 30
+    for arrays in (graph.inputs, graph.constants):
+        arrays.update({name: array.astype(np.float16) for name, array in arrays.items()})
+    doubled, result = graph.reference([graph.nodes[0].name, *graph.outputs])
+    assert (np.abs(doubled) > 65520).any(axis=1).all() and np.abs(result).max() < 65504
+    assert not np.isfinite(harness.run(graph.model(), graph.arrays, tmp_path).outputs[0]).any()

@@ -27,7 +27,9 @@ def test_deep_sums_stay_accurate_and_the_same_everywhere(tmp_path):
         expected.append(left.astype(np.float64) @ right)
 
     product("MatMul", drawn(1, 1 << 22), drawn(1 << 22, 1), graph.input)
-    product("MatMul", np.ones((2, 1 << 18), np.float32), np.full((1 << 18, 2), 0.1, np.float32), graph.constant)
+    product(
+        "MatMul", np.ones((2, 1 << 18), np.float32), np.full((1 << 18, 2), 0.1, np.float32), graph.constant
+    )
     product("Gemm", drawn(3, 100_003), drawn(100_003, 17), graph.constant)
     product("Einsum", drawn(2, 2, 70_001), drawn(2, 70_001, 3), graph.input, equation="bik,bkj->bij")
     product("MatMul", drawn(2, 5, 8193), drawn(8193, 9), graph.constant)
@@ -45,7 +47,9 @@ def test_deep_sums_stay_accurate_and_the_same_everywhere(tmp_path):
     expected.append(x[:, :, :1, :2])
 
     first, *others = (
-        harness.run(graph.model(), graph.arrays, tmp_path, target=target, threads=1 + place % 2, optimisation="-O0").outputs
+        harness.run(
+            graph.model(), graph.arrays, tmp_path, target=target, threads=1 + place % 2, optimisation="-O0"
+        ).outputs
         for place, target in enumerate(TARGETS)
     )
     for index, name in enumerate(graph.outputs):

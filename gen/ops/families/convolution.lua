@@ -140,13 +140,15 @@ end
 local function runs_of_phases(geometry)
   return list.map(geometry.strides, function(stride, axis)
     local taps, longer = geometry.kernel[axis] // stride, geometry.kernel[axis] % stride
-    local runs =
-      { { first = 0, count = longer, taps = taps + 1 }, { first = longer, count = stride - longer, taps = taps } }
+    local runs = {
+      { first = 0, count = longer, taps = taps + 1 },
+      { first = longer, count = stride - longer, taps = taps },
+    }
     return list.slice(runs, longer == 0 and 2 or 1)
   end)
 end
 
----One convolution whose channels hold some phases. A phase has only its own taps, since a zero would pass NaN on.
+---One convolution whose channels hold some phases. Each has only its own taps: a zero would pass NaN on.
 ---@param b Builder
 ---@param conv TransposedConv
 ---@param runs PhaseRun[] one for each axis
@@ -160,7 +162,8 @@ local function some_phases(b, conv, runs, extents)
     local place, stride = 2 * axis + 2, geometry.strides[axis]
     inner.kernel[axis], counts[axis] = run.taps, run.count
     inner.pads[axis] = run.taps - 1 - geometry.pads[axis] // stride
-    local last_taps = weights:slice(place, (run.taps - 1) * stride + run.first, run.count):insert_axis(place + 1, run.taps)
+    local last_taps =
+      weights:slice(place, (run.taps - 1) * stride + run.first, run.count):insert_axis(place + 1, run.taps)
     local strides = list.with(last_taps.strides, place + 1, -stride * weights.strides[place])
     weights = view.new(weights.tensor, last_taps.shape, strides, last_taps.offset):move_axis(place, axis + 1)
   end
@@ -169,18 +172,22 @@ local function some_phases(b, conv, runs, extents)
     return b:fill(conv.x.dtype, list.join({ conv.x.shape[1] }, extents, channels), 0)
   end
   weights = b:reshape(weights, list.join({ list.product(channels), conv.weights.shape[2] }, inner.kernel))
-  return layout.channels_last(b.multiplier:conv(conv.x, weights, conv.groups, inner, extents)):split_axis(#runs + 2, channels)
+  return layout
+    .channels_last(b.multiplier:conv(conv.x, weights, conv.groups, inner, extents))
+    :split_axis(#runs + 2, channels)
 end
 
----Convolutions whose channels hold many phases, which are then interleaved. When the kernel equals the stride,
----there is one, and it is a plain matrix product.
+---Convolutions whose channels hold many phases, which are then interleaved. When the kernel equals the
+---stride, there is one, and it is a plain matrix product.
 ---@param b Builder
 ---@param conv TransposedConv without dilations
 ---@return Operand
 local function all_phases_at_once(b, conv)
   local geometry, count, extents, sizes = conv.geometry, #conv.extents, {}, {}
   for axis, stride in ipairs(geometry.strides) do
-    extents[axis] = (geometry.pads[axis] + conv.extents[axis] - 1) // stride - geometry.pads[axis] // stride + 1
+    extents[axis] = (geometry.pads[axis] + conv.extents[axis] - 1)
+      // stride - geometry.pads[axis]
+      // stride + 1
     sizes[axis] = extents[axis] * stride
   end
   local runs = runs_of_phases(geometry)
@@ -197,7 +204,8 @@ local function all_phases_at_once(b, conv)
   for axis = 1, count do
     sums = sums:move_axis(count + 2 + axis, 2 * axis + 1)
   end
-  sums = layout.channels_first(b:reshape(sums, list.join({ conv.x.shape[1] }, sizes, { conv.weights.shape[1] })))
+  sums =
+    layout.channels_first(b:reshape(sums, list.join({ conv.x.shape[1] }, sizes, { conv.weights.shape[1] })))
   for axis, stride in ipairs(geometry.strides) do
     sums = sums:slice(axis + 2, geometry.pads[axis] % stride, conv.extents[axis])
   end
