@@ -37,22 +37,12 @@ function Reach.new(graph)
   return setmetatable({ graph = graph, reads = reads }, Reach)
 end
 
----@param names string[]
----@return table<string, true>
-local function set_of(names)
-  local set = {}
-  for _, name in ipairs(names) do
-    set[name] = true
-  end
-  return set
-end
-
 ---@param from {nodes: string[]?, tensors: string[]?}
 ---@param by_value boolean? whether to stop where only a shape is read
----@return table<string, true> nodes those, and all that depend on them or on the tensors
----@return table<string, true> tensors
+---@return table<string, any> nodes those, and all that depend on them or on the tensors
+---@return table<string, any> tensors
 function Reach:after(from, by_value)
-  local nodes, tensors = set_of(from.nodes or {}), set_of(from.tensors or {})
+  local nodes, tensors = list.inverse(from.nodes or {}), list.inverse(from.tensors or {})
   for _, node in ipairs(self.graph.nodes) do
     for _, name in ipairs(by_value and READS_NO_VALUE[node.op] and {} or self.reads[node]) do
       nodes[node.name] = nodes[node.name] or tensors[name]
@@ -72,7 +62,7 @@ end
 ---@param names string[] of tensors
 ---@return string[] the inputs whose values they are computed from
 function Reach:inputs_of(names)
-  local is_needed = set_of(names)
+  local is_needed = list.inverse(names)
   for _, node in ipairs(list.reversed(self.graph.nodes)) do
     local is_live = list.find(node.outputs, function(name)
       return is_needed[name]
@@ -90,9 +80,9 @@ end
 ---@param names string[] of those nodes
 ---@return string[] tensors the outputs that they do not reach, and what the first of them read
 function Reach:before(names)
-  local is_named, inputs = set_of(names), self:inputs()
+  local is_named, inputs = list.inverse(names), self:inputs()
   local is_dropped, is_lost = self:after({ nodes = names })
-  local is_input, _, varies = set_of(inputs), self:after({ tensors = inputs }, true)
+  local is_input, _, varies = list.inverse(inputs), self:after({ tensors = inputs }, true)
   local nearest, others = list.names(self.graph.outputs), {}
   for _, node in ipairs(self.graph.nodes) do
     list.extend(is_named[node.name] and nearest or others, is_dropped[node.name] and self.reads[node] or {})

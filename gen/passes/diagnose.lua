@@ -71,7 +71,10 @@ local function try_guesses(source, settings, reach, first)
   for index = 2, (open[1] or guesses_a_bound(all[1])) and #SIZES or 0 do
     guesses[#guesses + 1] = { size = SIZES[index], leading = 1 }
   end
-  for index = 1, defaulted[1] and #SIZES - 1 or 0 do
+  local has_misfit = list.find(all[1].doubts, function(doubt)
+    return doubt.is_misfit
+  end)
+  for index = 1, defaulted[1] and has_misfit and #SIZES - 1 or 0 do
     guesses[#guesses + 1] = { size = SIZES[index], leading = SIZES[index] }
   end
   for _, guess in ipairs(guesses) do

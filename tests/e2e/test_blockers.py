@@ -154,6 +154,16 @@ def test_one_cut_serves_every_unsupported_operator(tmp_path):
     assert problems(path, " ".join(map(flags_of, found))) == []
 
 
+def test_a_condition_that_must_be_frozen_and_an_input_without_a_shape(tmp_path):
+    whole = helper.make_graph([node("Relu", "x", "t")], "g", [], outputs("t"))
+    reduced = helper.make_graph([node("ReduceMax", "x", "e", keepdims=0)], "g", [], outputs("e"))
+    nodes = [node("Not", "c", "d"), node("If", "d", "y", then_branch=whole, else_branch=reduced)]
+    path = save(make_model(nodes, [value("x", None), value("c", [], TensorProto.BOOL)]), tmp_path)
+    np.save(tmp_path / "c.npy", np.array(True))
+    found = assert_each_remedy_works(path, ["no declared shape", "in one branch"])
+    assert problems(path, " ".join(map(flags_of, found))) == []
+
+
 def test_one_fault_in_many_nodes_and_gears(tmp_path):
     nodes = [node("Add", f"x w{size}", f"y{size}") for size in range(5, 25)]
     weights = [constant(f"w{size}", np.ones(size), np.float32) for size in range(5, 25)]

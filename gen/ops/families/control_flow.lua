@@ -95,13 +95,13 @@ define("If", {
       local may_differ = first.extents or second.extents or cuts.are_allowed(b)
       local is_alike = #first.shape == #second.shape and first.dtype == second.dtype
       if bodies.describe(first) ~= bodies.describe(second) and not (may_differ and is_alike) then
-        errors.input(
-          "output %d is %s in one branch and %s in the other; make them alike, %s"
-            .. "or freeze the input that the condition comes from with --const_input NAME=FILE",
+        errors.blocker(
+          is_alike and "partitioning" or "value",
+          condition.tensor.name,
+          "output %d is %s in one branch and %s in the other; make them alike",
           index - 1,
           bodies.describe(first),
-          bodies.describe(second),
-          is_alike and ("build with %s, "):format(cuts.FLAG) or ""
+          bodies.describe(second)
         )
       end
       return merged(b, blocks, { first, second })
