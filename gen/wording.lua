@@ -84,9 +84,10 @@ function wording.spelled(name, separator)
   local is_plain = errors.plain(name) == name
     and not (separator and name:find(separator, 1, true))
     and not (separator == ";" and (name:find("^ ") or name:find(" $")))
-  return is_plain and name or (name:gsub("[^%w_./:-]", function(byte)
-    return ("\\x%02x"):format(byte:byte())
-  end))
+  return is_plain and name
+    or (name:gsub("[^%w_./:-]", function(byte)
+      return ("\\x%02x"):format(byte:byte())
+    end))
 end
 
 ---@param typed string in a flag

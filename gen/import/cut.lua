@@ -38,7 +38,8 @@ local function find_tensors(graph, calls, wanted)
   end
   local tensors = {}
   for i, typed in ipairs(wanted) do
-    local name = is_tensor[wording.unspelled(typed)] and not is_tensor[typed] and wording.unspelled(typed) or typed
+    local name = is_tensor[wording.unspelled(typed)] and not is_tensor[typed] and wording.unspelled(typed)
+      or typed
     local node, index = name:match("^(.*):(%d+)$")
     if is_tensor[name] or graph.constants[name] then -- first, because TensorFlow's tensors end in ":0"
       tensors[i] = name

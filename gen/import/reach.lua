@@ -42,6 +42,7 @@ end
 ---@return table<string, any> nodes those, and all that depend on them or on the tensors
 ---@return table<string, any> tensors
 function Reach:after(from, by_value)
+  ---@type table<string, any>, table<string, any>
   local nodes, tensors = list.inverse(from.nodes or {}), list.inverse(from.tensors or {})
   for _, node in ipairs(self.graph.nodes) do
     for _, name in ipairs(by_value and READS_NO_VALUE[node.op] and {} or self.reads[node]) do
@@ -62,7 +63,7 @@ end
 ---@param names string[] of tensors
 ---@return string[] the inputs whose values they are computed from
 function Reach:inputs_of(names)
-  local is_needed = list.inverse(names)
+  local is_needed = list.inverse(names) ---@type table<string, any>
   for _, node in ipairs(list.reversed(self.graph.nodes)) do
     local is_live = list.find(node.outputs, function(name)
       return is_needed[name]

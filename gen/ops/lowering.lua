@@ -22,7 +22,7 @@ require("ops.families")
 ---@class Lowering
 ---@field builder Builder
 ---@field failures Finding[]
----@field unsupported table<string, { nodes: string[], holders: string[], reason: string }> by what ingot lacks
+---@field unsupported table<string, { nodes: string[], holders: string[], reason: string }> by operator
 ---@field typing Typing
 ---@field count integer
 ---@field repeats table<SourceNode, integer> how often each has been lowered

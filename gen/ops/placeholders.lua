@@ -51,10 +51,10 @@ function placeholders.of(b, node, x)
     return nil
   end
   local sizes, dtype = outline(node, x)
-  local is_invalid = not sizes or list.find(sizes, function(size)
+  local is_negative = list.find(sizes or {}, function(size)
     return size.high < 0
   end)
-  if is_invalid then
+  if not sizes or is_negative then
     return nil
   end
   local code = attribute(node, "dtype", "int")

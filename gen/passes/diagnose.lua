@@ -110,7 +110,8 @@ local function best_of(all, reach)
     for _, doubt in ipairs(trial.doubts) do
       stopped.nodes[#stopped.nodes + 1] = doubt.node and doubt.node.name
     end
-    local lost = #stopped.nodes < #trial.doubts and math.maxinteger or #list.sorted_keys((reach:after(stopped)))
+    local lost = #stopped.nodes < #trial.doubts and math.maxinteger
+      or #list.sorted_keys((reach:after(stopped)))
     if lost < least then
       best, least = trial, lost
     end
@@ -132,7 +133,8 @@ local function size_findings(source, all, best)
   local open, defaulted = unsized_inputs(source)
   local remedy = { advice = "choose the sizes that you need, for example", flags = best.flags }
   local findings = list.map(open, function(input)
-    local state = input.shape and "has the open shape " .. wording.shape(input.shape) or "has no declared shape"
+    local state = input.shape and "has the open shape " .. wording.shape(input.shape)
+      or "has no declared shape"
     return { place = "input " .. errors.quote(input.name), message = state }
   end)
   for _, input in ipairs(best.guess.leading ~= 1 and defaulted or {}) do
@@ -140,11 +142,15 @@ local function size_findings(source, all, best)
       wording.shape(input.shape),
       reason_of(all[1].doubts[1])
     )
-    findings[#findings + 1] = not input.is_open and { place = "input " .. errors.quote(input.name), message = misfit }
+    findings[#findings + 1] = not input.is_open
+        and { place = "input " .. errors.quote(input.name), message = misfit }
       or nil
   end
   return list.map(findings, function(finding)
-    return graph.changed(finding, { kind = "size", text = finding.place .. " " .. finding.message, remedy = remedy })
+    return graph.changed(
+      finding,
+      { kind = "size", text = finding.place .. " " .. finding.message, remedy = remedy }
+    )
   end)
 end
 
@@ -153,8 +159,10 @@ end
 local function warn_of_guess(finding, doubts)
   local others = #doubts > 1 and (" (and %d more)"):format(#doubts - 1) or ""
   local warning = "ingot had to guess, and the numbers below do not suit %s%s\n  %s"
-  finding.remedy =
-    graph.changed(finding.remedy, { advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice) })
+  finding.remedy = graph.changed(
+    finding.remedy,
+    { advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice) }
+  )
 end
 
 ---A node that does not fit may be the fault of a size that was chosen, by the user or by default.
@@ -166,7 +174,7 @@ local function point_to_sizes(source, reach, findings)
   for _, finding in ipairs(findings) do
     if finding.is_misfit and finding.node and follows_choice[finding.node.name] then
       finding.message = blockers.split(finding.message)
-        .. "; check that the inputs have sizes that the model was made for, and set them with --dim or --input_shape"
+        .. "; check that the inputs have sizes that the model was made for (--dim, --input_shape)"
     end
   end
 end
@@ -181,7 +189,12 @@ return function(source, settings, first)
   settle_doubts(all)
   local best = best_of(all, reach)
   local findings = list.join(size_findings(source, all, best), best.findings)
-  remedies.add({ reach = reach, settings = settings, findings = findings, bound = BOUND_PER_SIZE * best.guess.size })
+  remedies.add({
+    reach = reach,
+    settings = settings,
+    findings = findings,
+    bound = BOUND_PER_SIZE * best.guess.size,
+  })
   local guessing = list.find(findings, function(finding)
     return finding.kind == "size" or finding.kind == "bound"
   end)

@@ -123,7 +123,8 @@ local function compile_gears(source, settings)
     own.sizing = source.sizing and graph.changed(source.sizing, { unsized = {} })
     local program, problems = errors.within(place, compile, own, settings, KERNELS - 1)
     for _, finding in ipairs(problems) do
-      local placed = { place = place .. ": " .. finding.place, text = place .. ": " .. blockers.text(finding) }
+      local placed =
+        { place = place .. ": " .. finding.place, text = place .. ": " .. blockers.text(finding) }
       findings[#findings + 1] = not is_found[finding.place] and graph.changed(finding, placed) or nil
       is_found[finding.place] = true
     end

@@ -47,7 +47,8 @@ local function advise_cut(diagnosis)
   local names = list.map(needs_its_outputs and {} or diagnosis.reach:before(holders(stopped)), function(name)
     return wording.spelled(name, ";")
   end)
-  local cut = "; ingot can build the part before it " .. (settings.out_nodes[1] and "if --out_nodes becomes" or "with")
+  local cut = "; ingot can build the part before it "
+    .. (settings.out_nodes[1] and "if --out_nodes becomes" or "with")
   local flags = names[1] and wording.flag("--out_nodes", table.concat(names, ";"))
   for _, finding in ipairs(stopped) do
     local advice = finding.remedy and finding.remedy.advice or "apply it before the selection"
@@ -60,14 +61,20 @@ local function advise_partitioning(diagnosis)
   local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
   local rival = settings.gears and settings.gears.flag or settings.autofuse.pgo and "--autofuse_enable_pgo"
   local start = rival and ("drop %s, and "):format(rival) or ""
-  give(of_kinds(diagnosis, "partitioning"), { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } })
+  give(
+    of_kinds(diagnosis, "partitioning"),
+    { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } }
+  )
   local flags, is_given = { not settings.autofuse.partitions and cuts.FLAG or nil }, {}
   for _, finding in ipairs(unbounded) do
     local bound = ("%s=%d"):format(wording.spelled(finding.subject), diagnosis.bound)
     list.extend(flags, is_given[bound] and {} or wording.flag("--max_extent", bound))
     is_given[bound] = true
   end
-  give(unbounded, { advice = start .. "give the largest extent that a run may need, for example", flags = flags })
+  give(
+    unbounded,
+    { advice = start .. "give the largest extent that a run may need, for example", flags = flags }
+  )
 end
 
 ---@param inputs string[]

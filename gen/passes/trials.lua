@@ -73,7 +73,9 @@ function trials.run(source, settings, bound, first)
     list.extend(unbounded, more)
     findings, all_cuts = errors.quietly(survey, source, with_partitioning(settings, unbounded, bound))
   end
-  local needing = findings ~= first and not settings.autofuse.partitions and needing_partitioning(first, all_cuts)
+  local needing = findings ~= first
+    and not settings.autofuse.partitions
+    and needing_partitioning(first, all_cuts)
   return list.join(needing or {}, unbounded, findings)
 end
 

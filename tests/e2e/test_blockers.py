@@ -1,4 +1,4 @@
-"""All that stops a build comes at once, one entry for each cause, and its flags work when pasted into a shell."""
+"""All that stops a build comes at once, by cause, with flags that work when pasted into a shell."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from command_support import INGOT, SECONDS, environment, ingot, make_model, node, refusal, save, value
 
 INT64 = TensorProto.INT64
-ODD_NAMES = ["a b", "it's $(x) `y` \"z\" !*", " a;b=c:1 ", "--json", "new\nline\x1b[0m\\x41", "größe"]
+ODD_NAMES = ["a b", 'it\'s $(x) `y` "z" !*', " a;b=c:1 ", "--json", "new\nline\x1b[0m\\x41", "größe"]
 
 
 def constant(name, values, dtype=np.int64):
@@ -96,7 +96,7 @@ def test_many_nodes_that_need_one_flag(tmp_path):
 
 
 def chain(name):
-    """As in speech synthesis, each blocker lies behind the one before. `name` is in all that flags must name."""
+    """As in speech synthesis, each blocker lies behind the one before. Every flag must carry `name`."""
     nodes = [
         helper.make_node("Relu", ["x"], [name + "r"]),
         helper.make_node("RandomNormalLike", [name + "r"], ["noise"]),
@@ -174,7 +174,9 @@ def test_one_fault_in_many_nodes_and_gears(tmp_path):
 
 
 def gathering(shape, axis, index):
-    return make_model([node("Gather", "x i", "y", axis=axis)], [value("x", shape)], initializers=[constant("i", index)])
+    return make_model(
+        [node("Gather", "x i", "y", axis=axis)], [value("x", shape)], initializers=[constant("i", index)]
+    )
 
 
 def with_positions(rows):
@@ -189,7 +191,9 @@ def with_positions(rows):
 
 
 def reshaping(size):
-    return make_model([node("Reshape", "x to", "y")], [value("x", [1, "n"])], initializers=[constant("to", [size])])
+    return make_model(
+        [node("Reshape", "x to", "y")], [value("x", [1, "n"])], initializers=[constant("to", [size])]
+    )
 
 
 @pytest.mark.parametrize(
