@@ -129,7 +129,7 @@ static void run_and_report(const Inference *inference, const Options *options, F
     const Model *model = inference->model;
     const bool bench = options->bench_seconds > 0, is_timed = bench || options->profile;
     infer(inference);
-    if (options->output_folder) write_outputs(options->output_folder, inference);
+    if (options->output_folder) write_outputs(options->output_folder, inference, options->input_paths);
     if (!is_timed && model->image && model->image->ranks_classes)
         print_classes(model, inference->outputs);
     else if (!is_timed && !options->output_folder)
@@ -189,8 +189,7 @@ int main(int argc, char **argv) {
         if (options.input_paths || bench || options.profile || options.stream)
             run_model(model, &options, tables);
     }
-    free(options.input_paths);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        fail(EXIT_SYSTEM, "cannot write to standard output: %s; check where it leads", strerror(errno));
+    free_options(&options);
+    flush_standard_output();
     return EXIT_SUCCESS;
 }

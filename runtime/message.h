@@ -4,9 +4,11 @@
 
 #include "posix.h"
 #include "model.h"
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { EXIT_BAD_INPUT = 2, EXIT_SYSTEM = 3 };
 
@@ -62,6 +64,16 @@ __attribute__((format(printf, 2, 3))) static _Noreturn void fail(int status, con
     print_list(stderr, format, arguments);
     va_end(arguments);
     exit(status);
+}
+
+static inline const char *write_remedy(int error, const char *otherwise) {
+    return error == EFBIG ? "lift the limit on file size with `ulimit -f unlimited`" : otherwise;
+}
+
+static inline void flush_standard_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail(EXIT_SYSTEM, "cannot write to standard output: %s; %s", strerror(errno),
+             write_remedy(errno, "check where it leads"));
 }
 
 #endif

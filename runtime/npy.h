@@ -118,12 +118,15 @@ static const char *parse_npy_header(const unsigned char *file, size_t size, NpyH
     return problem;
 }
 
+/* NumPy has one space here, so the second tells which files a run wrote. */
+#define NPY_MARKED_END ",  }"
+
 /* A failure shows in ferror(file). */
 static void write_npy_header(FILE *file, const ModelTensor *tensor) {
     enum { TEXT_AT = 10, DATA_ALIGNMENT = 64 };
     const Dtype *dtype = dtype_of(tensor);
     char *shape = format_shape(tensor->rank, tensor->shape);
-    char *text = format_text("{'descr': '%c%c%zu', 'fortran_order': False, 'shape': %s, }",
+    char *text = format_text("{'descr': '%c%c%zu', 'fortran_order': False, 'shape': %s" NPY_MARKED_END,
                              dtype->size == 1 ? '|' : '<', dtype->kind, dtype->size, shape);
     int length = ((TEXT_AT + (int)strlen(text)) / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT - TEXT_AT;
     fprintf(file, "%s%c%c%c%c%-*s\n", npy_magic, 1, 0, length & 0xff, length >> 8, length - 1, text);

@@ -10,9 +10,10 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
-    const char **input_paths;  /* for each input and state, for free(); NULL if none is given or needed */
+    const char **input_paths;  /* for each input and state; NULL if none is given or needed */
     const Model *gear;         /* NULL without --dims */
     const char *output_folder; /* NULL without -o */
     size_t threads;            /* 0 without --threads */
@@ -20,6 +21,7 @@ typedef struct {
     FrameSize raw;             /* 0 by 0 without --raw */
     size_t selected;           /* the output of --select, plus 1; 0 without it */
     bool profile, info, stream, help;
+    char **expanded; /* owns the paths that started with ~, and ends with NULL */
 } Options;
 
 enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, HELP };
@@ -161,6 +163,37 @@ static const char **assign_inputs(const char **arguments, size_t count, const Mo
     return paths;
 }
 
+/* A shell leaves `~` alone after `=` and in quotes. */
+static const char *with_home(const char *path, Options *options) {
+    if (!path || *path != '~') return path;
+    const int length = (int)strcspn(path, "/");
+    const char *home = getenv("HOME");
+    if (length == 1 && !(home && *home))
+        fail(EXIT_BAD_INPUT, "%s starts with ~, but $HOME is not set; write the path in full", path);
+    char **slot = options->expanded;
+    while (*slot) slot++;
+    if (length == 1) return *slot = format_text("%s%s", home, path + 1);
+    *slot = format_text("%.*s", length, path);
+    if (access(*slot, F_OK) != 0)
+        fail(EXIT_BAD_INPUT,
+             "%s seems to be in a user's home folder; write the path in full, or put ./ before it", path);
+    return path;
+}
+
+static void expand_paths(Options *options, const Model *model) {
+    const size_t count = model->input_count + model->state_count;
+    options->expanded = allocate(count + 2, sizeof *options->expanded);
+    options->output_folder = with_home(options->output_folder, options);
+    for (size_t input = 0; options->input_paths && input < count; input++)
+        options->input_paths[input] = with_home(options->input_paths[input], options);
+}
+
+static void free_options(Options *options) {
+    for (char **path = options->expanded; *path; path++) free(*path);
+    free(options->expanded);
+    free(options->input_paths);
+}
+
 static void refuse_repeat(bool already_given, const char *flag) {
     if (already_given) fail(EXIT_BAD_INPUT, "%s is given twice; keep one", flag);
 }
@@ -246,6 +279,7 @@ static Options parse_options(int argc, char **argv, const Model *model) {
     if (!options.help && (file_count || !may_omit_inputs))
         options.input_paths = assign_inputs(files, file_count, model, options.stream);
     free(files);
+    expand_paths(&options, model);
     return options;
 }
 

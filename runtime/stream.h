@@ -58,8 +58,7 @@ static void run_stream(const Inference *inference, const Options *options) {
             fail(EXIT_BAD_INPUT, "standard input: frame %zu: %s; check its values", done + 1, problem);
         for (size_t index = 0; index < model->output_count; index++)
             if (!options->selected || options->selected == index + 1) write_streamed(inference, index);
-        if (fflush(stdout) != 0 || ferror(stdout)) /* the next frame may wait for this result */
-            fail(EXIT_SYSTEM, "cannot write to standard output: %s; check where it leads", strerror(errno));
+        flush_standard_output(); /* the next frame may wait for this result */
     }
     if (ferror(stdin))
         fail(EXIT_SYSTEM, "cannot read standard input: %s; check where it comes from", strerror(errno));

@@ -87,7 +87,9 @@ int mkdir(const char *path, mode_t mode) {
 
 char *mkdtemp(char *pattern) { return is_full("mkdtemp", pattern) ? NULL : REAL(mkdtemp)(pattern); }
 
-int link(const char *from, const char *to) { return is_full("link", to) ? -1 : REAL(link)(from, to); }
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+    return is_full("link", to) ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);
+}
 
 static bool is_apart(const char *path) {
     const char *apart = getenv("FAULT_APART");

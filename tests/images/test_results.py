@@ -73,6 +73,12 @@ def test_overlay_and_timing(tmp_path: Path) -> None:
     np.testing.assert_array_equal(
         Image.open(tmp_path / "overlay.png"), np.where(scaled[..., None], blended, pixels)
     )
+    rerun = ["-i", tmp_path / "frame.npy", "-o", tmp_path]
+    assert invoke(program, *rerun).returncode == 0
+    Image.open(tmp_path / "overlay.png").verify()
+    Image.fromarray(pixels).save(tmp_path / "overlay.png")
+    assert b"overlay.png is in the way" in invoke(program, *rerun).stderr
+    np.testing.assert_array_equal(Image.open(tmp_path / "overlay.png"), pixels)
     assert (
         f"2: {100 * (classes == 2).mean():.2f}%".encode()
         in invoke(program, "-i", tmp_path / "frame.npy").stdout

@@ -158,7 +158,7 @@ def test_a_failed_write_keeps_earlier_outputs(small):
 def test_blocked_output_paths(small):
     assert "x.npy/out: cannot create this folder" in small(*INPUTS, "-o", "x.npy/out", status=3).stderr
     Path("out/output_1.npy").mkdir(parents=True)
-    assert "out/output_1.npy: cannot write it" in small(*INPUTS, "-o", "out", status=3).stderr
+    assert "out/output_1.npy is in the way" in small(*INPUTS, "-o", "out", status=2).stderr
     assert not list(Path("out").glob(".*"))
 
 
