@@ -6,18 +6,6 @@ local process = require("host.process")
 
 local SYSTEM_FAILED, BUG = 3, 70
 
----@param text string
-local function print_result(text)
-  errors.progress(nil)
-  local is_written, reason = io.stdout:write(text)
-  if is_written then
-    is_written, reason = io.stdout:flush()
-  end
-  if not is_written then
-    errors.system("cannot write to standard output (%s)", reason)
-  end
-end
-
 ---@param words string[]
 ---@return integer status
 local function run(words)
@@ -42,6 +30,7 @@ local function run(words)
   end
   require("log").settings(settings, record)
   local result = command.run(settings, record)
+  local print_result = require("cli.print_result")
   print_result(settings.json and json.encode(result) or errors.printable(command.describe(result)))
   return command.status and command.status(result) or 0
 end

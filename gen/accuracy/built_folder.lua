@@ -3,10 +3,8 @@
 local declarations = require("config.declarations")
 local dtypes = require("ir.dtypes")
 local errors = require("errors")
-local files = require("host.files")
 local json = require("json")
 local list = require("ir.list")
-local manifest = require("emit.manifest")
 local recorded_build = require("reproduce.recorded")
 local replay = require("reproduce.replay")
 local resolver = require("config.settings")
@@ -114,6 +112,17 @@ local function refuse_idle_flags(settings, record, built, built_record)
   end
 end
 
+---@param entries any a manifest's entry for a file, or a list of them
+---@return string hashes
+local function hashes_of(entries)
+  local found = {}
+  for sha256 in json.encode(entries or {}):gmatch('"(' .. ("%x"):rep(64) .. ')"') do
+    found[#found + 1] = sha256
+  end
+  table.sort(found)
+  return table.concat(found)
+end
+
 ---@param settings Settings
 ---@param record SettingsRecord
 ---@return BuiltFolder
@@ -121,11 +130,12 @@ end
 ---@return SettingsRecord
 function built_folder.open(settings, record)
   local folder = settings.build:gsub("(.)/+$", "%1")
-  local path = folder .. "/" .. manifest.FILE
-  if not files.status(path) then
-    errors.input("--build: there is no %s; name an output folder of `ingot build`", errors.quote(path))
-  end
-  local built, sha256 = recorded_build.trusting(path, parse, recorded_build.read(path))
+  local build = errors.within("--build", recorded_build.read, folder, function(candidate)
+    local sources = candidate.manifest.sources
+    return hashes_of(sources.description or sources.model) == staging.hash_file(settings.model)
+  end)
+  local path = build.path
+  local built, sha256 = recorded_build.trusting(path, parse, build)
   local actual = staging.hash_file(built.binary)
   if not actual then
     local missing =
@@ -142,17 +152,6 @@ function built_folder.open(settings, record)
     errors.within(errors.plain(path), variants.derive, settings, built.changes)
   refuse_idle_flags(settings, record, built, built_record)
   return built, built_settings, built_record
-end
-
----@param entries any a manifest's entry for a file, or a list of them
----@return string hashes
-local function hashes_of(entries)
-  local found = {}
-  for sha256 in json.encode(entries or {}):gmatch('"(' .. ("%x"):rep(64) .. ')"') do
-    found[#found + 1] = sha256
-  end
-  table.sort(found)
-  return table.concat(found)
 end
 
 ---@param built BuiltFolder

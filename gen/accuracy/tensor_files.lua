@@ -46,9 +46,7 @@ function tensor_files.write(path, tensor)
   local reason = staging.write_file(path, function()
     return table.remove(chunks)
   end)
-  if reason then
-    errors.system(staging.NO_ROOM, "a tensor", reason)
-  end
+  staging.check_written("a tensor", reason)
 end
 
 return tensor_files

@@ -3,9 +3,11 @@
 local argparse = require("argparse")
 local declarations = require("config.declarations")
 local errors = require("errors")
+local home = require("config.home")
 local host = require("host")
 local list = require("ir.list")
 local parsers = require("config.parsers")
+local print_result = require("cli.print_result")
 local settings = require("config.settings")
 
 local arguments = {}
@@ -29,9 +31,21 @@ local function examples_text(examples)
   return "Examples:\n   " .. table.concat(examples, "\n   ")
 end
 
+---argparse's own would print the text, and not notice that it was lost.
+---@param grammar table argparse's parser, or one of its commands
+---@param answers string[] takes the text
+local function add_help(grammar, answers)
+  grammar:add_help({
+    action = function()
+      table.insert(answers, grammar:get_help())
+    end,
+  })
+end
+
 ---@param parser table argparse's
 ---@param command Command
 ---@param words string[]
+---@return table grammar
 local function add_command(parser, command, words)
   local grammar = parser:command(command.name, command.summary, examples_text(command.examples))
   grammar:target("has_command") -- by default its name, which a setting may have too
@@ -50,26 +64,28 @@ local function add_command(parser, command, words)
     -- Known to every command, so that the error can say which one takes it.
     option:hidden(not settings.applies(declaration, command.name))
   end
+  return grammar
 end
 
 ---@param commands Command[]
 ---@param words string[]
+---@param answers string[] takes the help or the version
 ---@return table parser argparse's
-local function make_parser(commands, words)
+local function make_parser(commands, words, answers)
   local examples = {}
   for i, command in ipairs(commands) do
     examples[i] = command.examples[1]
   end
   local parser = argparse("ingot", "Compiles an ONNX model into one C file and a standalone binary.")
+  add_help(parser, answers)
   parser:usage("Usage: ingot COMMAND MODEL [options]"):command_target("command")
   parser:epilog(examples_text(examples) .. "\n\n`ingot COMMAND --help` lists a command's options.")
   parser:help_max_width(HELP_WIDTH):help_description_margin(HELP_MARGIN)
   parser:flag("--version", "Show ingot's version and exit."):action(function()
-    print("ingot " .. host.version)
-    os.exit(0)
+    table.insert(answers, "ingot " .. host.version)
   end)
   for _, command in ipairs(commands) do
-    add_command(parser, command, words)
+    add_help(add_command(parser, command, words), answers)
   end
   return parser
 end
@@ -102,6 +118,22 @@ local function normalised(words)
   return table.move(words, i, #words, #result + 1, result)
 end
 
+---@param declaration SettingDeclaration
+---@param text string
+---@return string
+local function with_home(declaration, text)
+  local name, rest = text:match("^([^=]+)=(.*)$")
+  if declaration.takes_path or declaration.parse == parsers.path or declaration.parse == parsers.file then
+    return home.expand(text)
+  elseif name and declaration.parse == parsers.named_file then
+    return name .. "=" .. home.expand(rest)
+  elseif name and declaration.name == "vary" then
+    local varied = settings.named(name)
+    return varied and name .. "=" .. with_home(varied, rest) or text
+  end
+  return text
+end
+
 ---Prints the help or the version and exits, if the words ask for one.
 ---@param commands Command[]
 ---@param words string[]
@@ -110,7 +142,12 @@ end
 ---@return GivenSettings
 ---@return string[]? operands of a command that takes no MODEL
 function arguments.parse(commands, words)
-  local is_valid, parsed = make_parser(commands, words):pparse(normalised(words))
+  local answers = {}
+  local is_valid, parsed = make_parser(commands, words, answers):pparse(normalised(words))
+  if answers[1] then
+    print_result(answers[1] .. "\n")
+    os.exit(0)
+  end
   local command
   for _, candidate in ipairs(commands) do
     command = candidate.name == (is_valid and parsed.command or words[1]) and candidate or command
@@ -137,14 +174,17 @@ function arguments.parse(commands, words)
         local takers = table.concat(declaration.only, "`, `"):gsub("(.*), ", "%1 and ")
         errors.input("%s concerns only `ingot %s`; drop it", settings.flag(declaration), takers)
       end
-      given[declaration.name] = uses
+      given[declaration.name] = uses == true
+        or list.map(uses --[[@as string[] ]], function(text)
+          return errors.within(settings.flag(declaration), with_home, declaration, text)
+        end)
     end
   end
   local operands = command.operands
     and list.map(command.operands, function(operand)
-      return parsed[operand[1]]
+      return home.expand(parsed[operand[1]])
     end)
-  return command, parsed.MODEL, given, operands
+  return command, parsed.MODEL and home.expand(parsed.MODEL), given, operands
 end
 
 return arguments

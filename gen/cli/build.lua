@@ -4,6 +4,7 @@ local build_all = require("cli.build_all")
 local depfile = require("emit.depfile")
 local errors = require("errors")
 local folder = require("emit.folder")
+local layout = require("emit.layout")
 local source = require("driver.source")
 local stages = require("driver.stages")
 local staging = require("emit.staging")
@@ -18,11 +19,14 @@ local function run(settings, record)
   local program, tiling_request = stages.plan(model, settings)
   local stage <close> = staging.open()
   local result = stages.fill(stage, model, record, program, tiling_request)
-  if settings.depfile then -- first, so that a new manifest never stands beside an old rule
-    errors.within("--depfile", depfile.write, settings.depfile, settings.folder, stage.paths)
+  local function write_depfile(outputs) -- first, so that a new manifest never stands beside an old rule
+    if settings.depfile then
+      errors.within("--depfile", depfile.write, settings.depfile, settings.folder, outputs)
+    end
   end
-  folder.publish(stage, settings.folder)
-  result.folder = settings.folder
+  local file =
+    folder.publish({ stage = stage, manifest = result, before_moving = write_depfile }, settings.folder)
+  result.folder, result.manifest = settings.folder, file ~= layout.MANIFEST and file or nil
   return result
 end
 
@@ -33,7 +37,7 @@ local function describe(result)
   for _, kernel in ipairs(result.kernels) do
     scalar_count = scalar_count + (kernel.tier == "scalar" and 1 or 0)
   end
-  return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n"):format(
+  return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n%s"):format(
     result.files[name] and "Built" or "Wrote",
     result.folder:gsub("/+$", ""),
     result.files[name] and name or name .. ".c",
@@ -42,7 +46,8 @@ local function describe(result)
     scalar_count > 0 and (" (%d scalar, see `ingot inspect`)"):format(scalar_count) or "",
     wording.macs(result.macs),
     wording.bytes(result.memory.weight_bytes),
-    wording.bytes(result.memory.workspace_bytes)
+    wording.bytes(result.memory.workspace_bytes),
+    result.manifest and ("It shares the folder, so its manifest is %s.\n"):format(result.manifest) or ""
   )
 end
 

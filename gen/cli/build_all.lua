@@ -37,9 +37,11 @@ local function conclude(name, stem, status)
   io.stderr:write(said:sub(2))
   local result = json.decode(contents_of(stem .. ".json"))
   if not result then
+    local is_cut = #contents_of(stem .. ".json") == process.file_size_limit()
+    local reason = is_cut and staging.TOO_LARGE or ""
     local message = status > SYSTEM_FAILED
         and ("the build ended with status %d; if memory ran out, lower -j"):format(status)
-      or "its result is lost in the temporary folder; " .. staging.MAKE_ROOM
+      or "its result is lost in the temporary folder; " .. staging.remedy(reason, staging.MAKE_ROOM)
     errors.report("error", ("[%s] %s"):format(name, message))
     return { name = name, status = SYSTEM_FAILED, error = message }
   end

@@ -95,7 +95,9 @@ end
 ---@param settings Settings
 ---@return table
 local function run(settings)
-  local builds = list.map(settings.operands, recorded.read)
+  local builds = list.map(settings.operands, function(operand)
+    return recorded.read(operand)
+  end)
   local ambiguous = list.map(builds, function(build)
     return recorded.trusting(build.path, ambiguous_names, build.manifest)
   end)
@@ -163,7 +165,10 @@ end
 return {
   name = "diff",
   summary = "Show what differs between two builds: settings, dtypes, kernels, memory.",
-  operands = { { "DIR", "The output folder of a build." }, { "OTHER_DIR", "That of another." } },
+  operands = {
+    { "DIR", "The output folder of a build, or DIR/NAME if it holds several." },
+    { "OTHER_DIR", "That of another." },
+  },
   examples = { "ingot diff out-float32 out-float16" },
   run = run,
   describe = describe,

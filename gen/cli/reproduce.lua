@@ -4,6 +4,7 @@ local errors = require("errors")
 local from_model = require("reproduce.from_model")
 local from_source = require("reproduce.from_source")
 local json = require("json")
+local layout = require("emit.layout")
 local list = require("ir.list")
 local recorded = require("reproduce.recorded")
 local wording = require("wording")
@@ -20,7 +21,9 @@ local function run(settings)
     folder = build.folder,
     from_source = settings.from_source,
     reproduced = #found == 0,
-    files = list.sorted_keys(build.manifest.files),
+    files = list.map(list.sorted_keys(build.manifest.files), function(file)
+      return layout.placed(build.prefix, file)
+    end),
     differences = found,
     tools = tools,
   }
@@ -53,7 +56,7 @@ end
 return {
   name = "reproduce",
   summary = "Check a build's files, build it again, and compare every hash.",
-  operands = { { "MANIFEST", "The manifest.json of a build, or its folder." } },
+  operands = { { "MANIFEST", "The manifest.json of a build, its folder, or DIR/NAME." } },
   examples = {
     "ingot reproduce out/manifest.json",
     "ingot reproduce out/manifest.json --model ~/models/resnet18.onnx --inputs plans",

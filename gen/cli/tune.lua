@@ -53,7 +53,7 @@ local function run(settings)
     errors.input(one, settings.gears.flag)
   end
   folder.check(settings.folder)
-  plan_files.check(settings.folder)
+  plan_files.check(settings.folder, settings.name)
   local subject = subjects.open(without_plan(settings))
   local held_out = read_held_out(subject)
   if not settings.gates[1] then

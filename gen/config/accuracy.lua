@@ -86,7 +86,7 @@ accuracy.declarations = {
   {
     name = "build",
     argument = "DIR",
-    help = "Take the binary from this output folder of `ingot build`.",
+    help = "Take the binary from this output folder of `ingot build`; DIR/NAME is one of several in it.",
     parse = parsers.path,
     only = { "verify" },
   },

@@ -75,6 +75,7 @@ local restating = {
     argument = "DIR/NAME",
     help = "The same as -o DIR --name NAME.",
     parse = parse_output,
+    takes_path = true,
     only = { "build" },
     record = false,
   },

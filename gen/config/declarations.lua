@@ -19,6 +19,7 @@ local parsers = require("config.parsers")
 local paths = require("paths")
 local pipeline = require("passes.pipeline")
 local precision = require("config.precision")
+local public_words = require("config.public_words")
 local slow_path_rules = require("slow_paths.rules")
 local targets = require("targets")
 
@@ -93,6 +94,7 @@ local targets = require("targets")
 ---@field argument string? what help calls its value; a switch has none
 ---@field help string
 ---@field parse Parser? for all but switches
+---@field takes_path boolean? its text is a path, although `parse` is not one of the parsers of paths
 ---@field bare string? the value that its flag has when none follows
 ---@field default any
 ---@field repeats boolean? each use parses to a list, and the lists are joined
@@ -326,6 +328,7 @@ local general = {
     variable = "CC",
     variable_is_default = true,
     check_described = compiler.check_command,
+    record = public_words.command,
     only = list.join(COMPILING, { "reproduce" }),
   },
   {
@@ -334,6 +337,7 @@ local general = {
     help = "More flags for the C compiler, after ingot's own.",
     parse = parsers.words,
     check_described = compiler.check_flags,
+    record = public_words.flags,
     repeats = true,
     only = list.join(COMPILING, { "reproduce" }),
   },
@@ -346,7 +350,7 @@ local general = {
   {
     name = "depfile",
     argument = "FILE",
-    help = "Write a rule for Make or Ninja, by which manifest.json depends on every file that was read.",
+    help = "Write a rule for Make or Ninja, by which the manifest depends on every file that was read.",
     parse = parsers.file,
     only = { "build" },
     record = false,
@@ -364,6 +368,7 @@ local general = {
     parse = function(text)
       return { parsers.path(text) }
     end,
+    takes_path = true,
     repeats = true,
     only = { "reproduce" },
     record = false,

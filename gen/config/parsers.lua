@@ -1,6 +1,7 @@
 -- Turns the text of a setting into its value. The caller puts the flag in front of an error.
 
 local errors = require("errors")
+local home = require("config.home")
 local list = require("ir.list")
 local wording = require("wording")
 
@@ -104,7 +105,10 @@ end
 ---@return string[]
 function parsers.command(text)
   local words = parsers.words(text)
-  return (words[1] or "") ~= "" and words or errors.input("no program is named; name one, such as gcc")
+  if (words[1] or "") == "" then
+    errors.input("no program is named; name one, such as gcc")
+  end
+  return list.map(words, home.expand)
 end
 
 ---@param text string "a;b"

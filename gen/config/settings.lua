@@ -31,6 +31,15 @@ function settings.flag(declaration)
   return declaration.flag or ("--" .. declaration.name)
 end
 
+---@param name string as a flag, with or without its dashes, or as an environment variable
+---@return SettingDeclaration?
+function settings.named(name)
+  local key = name:gsub("^%-+", ""):gsub("%-", "_")
+  return list.find(declarations, function(declaration)
+    return key == declaration.name or key == declaration.alias or key == declaration.variable
+  end)
+end
+
 ---@param declaration SettingDeclaration
 ---@param command string
 ---@return boolean

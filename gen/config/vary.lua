@@ -28,9 +28,7 @@ local SHARED = { "model", "data", "samples", "gate", "vary", "seconds", "json", 
 ---@return SettingDeclaration? declaration nil for what can only be a knob
 local function find_setting(name)
   local key = name:gsub("^%-+", ""):gsub("%-", "_")
-  local found = list.find(declarations, function(declaration)
-    return key == declaration.name or key == declaration.alias or key == declaration.variable
-  end)
+  local found = resolver.named(name)
   if found and (list.index_of(SHARED, found.name) or not resolver.applies(found, "ab")) then
     errors.input("--vary: %s is no property of a variant; vary a setting of the build, or a knob", found.name)
   elseif not found and key:find("^[%l%d_]+$") then

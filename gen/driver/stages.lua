@@ -5,11 +5,12 @@ local c_file = require("emit.c_file")
 local errors = require("errors")
 local header = require("emit.header")
 local host = require("host")
-local json = require("json")
+local layout = require("emit.layout")
 local log = require("log")
 local manifest = require("emit.manifest")
 local pipeline = require("passes.pipeline")
 local precision = require("config.precision")
+local public_words = require("config.public_words")
 local report = require("report")
 local source = require("driver.source")
 local staging = require("emit.staging")
@@ -55,8 +56,8 @@ end
 ---@param result table the manifest, which gains the report among its files
 local function stage_report(stage, program, result)
   local c_text <close> = assert(io.open(("%s/%s.c"):format(stage.folder, program.settings.name), "rb"))
-  stage:write(report.FILE, report.render(program, result, c_text:read("a")))
-  result.files[report.FILE] = stage:sha256(report.FILE)
+  stage:write(layout.REPORT, report.render(program, result, c_text:read("a")))
+  result.files[layout.REPORT] = stage:sha256(layout.REPORT)
 end
 
 ---@param model ImportedModel
@@ -75,7 +76,7 @@ end
 ---@param record SettingsRecord
 ---@param program Program
 ---@param tiling_request TilingRequest?
----@return table manifest
+---@return table manifest which is not yet a file
 function stages.fill(stage, model, record, program, tiling_request)
   local settings = program.settings
   local place, name = errors.plain(settings.model), settings.name
@@ -115,10 +116,9 @@ function stages.fill(stage, model, record, program, tiling_request)
     stage = stage,
     weights_sha256 = weights_sha256,
     tools = tools,
-    compile_command = compile_command,
+    compile_command = public_words.command(compile_command),
   })
   stage_report(stage, program, result)
-  stage:write(manifest.FILE, json.encode(result))
   return result
 end
 

@@ -2,6 +2,7 @@
 
 local errors = require("errors")
 local files = require("host.files")
+local layout = require("emit.layout")
 local list = require("ir.list")
 local paths = require("paths")
 local staging = require("emit.staging")
@@ -45,17 +46,41 @@ local function inputs()
 end
 
 ---@param target string
+---@param program string
 ---@param sources string[]
 ---@return string
-local function render(target, sources)
+local function render(target, program, sources)
   -- ingot itself comes first: Make would take a first name with `=` in it for an assignment.
-  local names, empty_rules = { escaped(target) .. ":", escaped(assert(files.real_path(SELF))) }, {}
+  local names, empty_rules = { escaped(target) .. ":", escaped(program) }, {}
   for _, path in ipairs(sources) do
     names[#names + 1] = escaped(path)
     -- An empty rule lets Make go on when the file is gone. With these characters, it would be no plain rule.
     empty_rules[#empty_rules + 1] = not path:find("[=%%]") and escaped(path) .. ":\n" or nil
   end
   return table.concat(names, " \\\n  ") .. "\n" .. table.concat(empty_rules)
+end
+
+---A rule has no place for a checksum, because Ninja takes no comments. So its form must tell.
+---@param text string
+---@return boolean whether `render` could have written it
+local function is_rendered(text)
+  local names = {}
+  for name in text:gsub(" \\\n  ", "\0"):match("[^\n]*"):gsub(":%f[\0]", "", 1):gmatch("[^\0]+") do
+    names[#names + 1] = name:gsub("\\(.)", "%1"):gsub("%$%$", "$")
+  end
+  local is_valid, again = pcall(render, names[1], names[2], list.slice(names, 3))
+  return is_valid and again == text and layout.plain(paths.base_name(names[1])) == layout.MANIFEST
+end
+
+---@param path string
+local function refuse_to_overwrite(path)
+  local status = files.status(path)
+  local contents = status and status.kind == "file" and status.size > 0 and files.map(path)
+  if contents and not is_rendered(contents:bytes()) then
+    local foreign =
+      "%s is in the way: it is not a rule as ingot wrote it; move or delete it, or name another file"
+    errors.input(foreign, errors.quote(path))
+  end
 end
 
 ---@param path string
@@ -73,14 +98,12 @@ function depfile.write(path, folder, outputs)
       errors.input("%s is an input of this build; name another file", errors.quote(path))
     end
   end
-  local rule = render(folder:gsub("/+$", "") .. "/" .. outputs[#outputs], sources)
-  local reason = staging.replace_file(path, rule)
+  refuse_to_overwrite(path)
+  local target = folder:gsub("/+$", "") .. "/" .. outputs[#outputs]
+  local reason = staging.replace_file(path, render(target, assert(files.real_path(SELF)), sources))
   if reason then
-    errors.system(
-      "cannot write %s (%s); check its path, permissions and free space",
-      errors.quote(path),
-      reason
-    )
+    local remedy = staging.remedy(reason, "check its path, permissions and free space")
+    errors.system("cannot write %s (%s); %s", errors.quote(path), reason, remedy)
   end
 end
 

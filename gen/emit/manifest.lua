@@ -2,14 +2,17 @@
 
 local choices = require("tiling.choices")
 local files = require("host.files")
+local host = require("host")
 local json = require("json")
+local layout = require("emit.layout")
+local list = require("ir.list")
+local seal = require("emit.seal")
 local summary = require("emit.summary")
 
 local manifest = {}
 
-manifest.FILE = "manifest.json"
-
 local FORMAT = 1
+local BEFORE_CHECKSUM = '"checksum":%s*"'
 
 ---@class BuildFacts
 ---@field model ImportedModel
@@ -71,6 +74,15 @@ function manifest.assemble(facts)
   return result
 end
 
+---@param contents table which gains its checksum
+---@return string text
+function manifest.sealed(contents)
+  contents.checksum = seal.BLANK
+  local text = seal.close(json.encode(contents), BEFORE_CHECKSUM)
+  contents.checksum = text:match(BEFORE_CHECKSUM .. "(%x+)")
+  return text
+end
+
 ---@param value any
 ---@param ... string
 ---@return any
@@ -85,27 +97,40 @@ end
 ---@param path any
 ---@return boolean
 function manifest.may_list(path)
-  return type(path) == "string" and path:gsub("^runtime/", ""):find("^%w[%w_.]*$") ~= nil
+  return type(path) == "string" and layout.plain(path):gsub("^runtime/", ""):find("^%w[%w_.]*$") ~= nil
 end
 
 ---@param folder string
----@return table<string, any> hashes of the earlier build's files, by path; `true` where none is recorded
-function manifest.earlier_files(folder)
-  local contents = files.map(folder .. "/" .. manifest.FILE)
-  local earlier = contents and json.decode(contents:bytes())
+---@return string[] names of the files that are called as manifests are, sorted
+function manifest.names_in(folder)
+  local names = list.filter(files.list(folder) or {}, function(name)
+    return layout.plain(name) == layout.MANIFEST
+  end)
+  table.sort(names)
+  return names
+end
+
+---@param folder string
+---@param file string the name of a manifest
+---@return table<string, string> hashes by path of what its build wrote, with its own; none if it was edited
+---@return string? name of its model
+function manifest.earlier_files(folder, file)
+  local contents = files.map(folder .. "/" .. file)
+  local text = contents and contents:bytes() or ""
+  local earlier = json.decode(text)
   local listed, name = field(earlier, "files"), field(earlier, "settings", "name", "value")
   if not field(earlier, "tools", "ingot") or type(listed) ~= "table" or type(name) ~= "string" then
     return {}
+  elseif seal.is_broken(text, BEFORE_CHECKSUM) then
+    return {}, name
   end
-  -- After --no_compile, the user may have made the binary with the manifest's command.
-  ---@type table<string, any>
-  local hashes = { [manifest.FILE] = true, [name] = true }
+  local hashes = { [file] = host.sha256(text) }
   for path, sha256 in pairs(listed) do
-    if manifest.may_list(path) then
+    if manifest.may_list(path) and path ~= earlier.users_file then
       hashes[path] = tostring(sha256)
     end
   end
-  return hashes
+  return hashes, name
 end
 
 return manifest

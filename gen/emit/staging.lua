@@ -18,7 +18,28 @@ Stage.__index = Stage
 
 local BLOCK_BYTES = 1 << 16
 staging.MAKE_ROOM = "free some space, or point $TMPDIR elsewhere"
-staging.NO_ROOM = "cannot write %s in the temporary folder (%s); " .. staging.MAKE_ROOM
+staging.TOO_LARGE = "File too large"
+
+---@param reason string the system's, for a write that failed
+---@param otherwise string
+---@return string
+function staging.remedy(reason, otherwise)
+  if reason ~= staging.TOO_LARGE then
+    return otherwise
+  end
+  local limit = process.file_size_limit()
+  return limit and ("the limit on file size is %d bytes; lift it with `ulimit -f unlimited`"):format(limit)
+    or "this file system has a limit on file size; use another"
+end
+
+---@param name string of a file in a stage
+---@param reason string? for a failure
+function staging.check_written(name, reason)
+  if reason then
+    local remedy = staging.remedy(reason, staging.MAKE_ROOM)
+    errors.system("cannot write %s in the temporary folder (%s); %s", name, reason, remedy)
+  end
+end
 
 function Stage:__close()
   local _ <close> = self.lock
@@ -104,6 +125,7 @@ function staging.write_file(path, contents)
 end
 
 ---Writes a single file of the user's, and its folders. After a failure, the earlier file is whole.
+---Those who write one path must take turns.
 ---@param path string
 ---@param contents string
 ---@return string? reason for a failure
@@ -114,24 +136,24 @@ function staging.replace_file(path, contents)
   end
   path = files.real_path(path) or path
   local folder = paths.parent(path)
-  local reason, draft = paths.make_folders(folder, {}), folder .. "/.ingot-draft"
-  local _ <close> = files.lock_folder(folder)
+  local reason = paths.make_folders(folder, {})
+  local draft = folder .. "/.ingot-draft-" .. host.sha256(paths.base_name(path)):sub(1, 8)
   local _ <close> = setmetatable({}, {
     __close = function()
       os.remove(draft)
     end,
   })
-  return reason or staging.write_file(draft, contents) or select(2, os.rename(draft, path))
+  return reason
+    or staging.write_file(draft, contents)
+    or status and select(2, files.flush(draft))
+    or select(2, os.rename(draft, path))
 end
 
 ---Writes a file that is for a tool and not for the output.
 ---@param name string
 ---@param contents string
 function Stage:write_aside(name, contents)
-  local reason = staging.write_file(self.root .. "/" .. name, contents)
-  if reason then
-    errors.system(staging.NO_ROOM, name, reason)
-  end
+  staging.check_written(name, staging.write_file(self.root .. "/" .. name, contents))
 end
 
 ---@param path string relative, of a text file that is already staged
@@ -139,9 +161,7 @@ end
 function Stage:edit(path, change)
   local file <close> = assert(io.open(self.folder .. "/" .. path, "rb"))
   local reason = staging.write_file(self.folder .. "/" .. path, change(file:read("a")))
-  if reason then
-    errors.system(staging.NO_ROOM, path, reason)
-  end
+  staging.check_written(path, reason)
 end
 
 ---Counts a file that a tool wrote among the outputs.
@@ -155,9 +175,7 @@ end
 function Stage:write(path, contents)
   local absolute = self.folder .. "/" .. path
   local reason = paths.make_folders(paths.parent(absolute), {}) or staging.write_file(absolute, contents)
-  if reason then
-    errors.system(staging.NO_ROOM, path, reason)
-  end
+  staging.check_written(path, reason)
   self:adopt(path)
 end
 

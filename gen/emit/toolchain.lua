@@ -5,6 +5,7 @@ local files = require("host.files")
 local host = require("host")
 local list = require("ir.list")
 local process = require("host.process")
+local public_words = require("config.public_words")
 local staging = require("emit.staging")
 
 local toolchain = {}
@@ -19,6 +20,7 @@ local INSTALL_CODECS =
   "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` or add --no_codecs; else "
 local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
 local KILLED_STATUS = 128 + 9 -- by SIGKILL
+local TOO_LARGE_STATUS = 128 + 25 -- by SIGXFSZ
 
 -- The binary has a workspace of its own, and would otherwise reserve NAME_run's as well.
 toolchain.DROP_UNUSED = { "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections" }
@@ -37,7 +39,7 @@ end
 ---@param output string
 ---@return string? remedy if the machine is at fault, and not the tool
 local function machine_remedy(status, output)
-  for _, phrase in ipairs({ "No space left on device", "Disk quota exceeded", "File too large" }) do
+  for _, phrase in ipairs({ "No space left on device", "Disk quota exceeded" }) do
     if output:find(phrase, 1, true) then
       return "the temporary folder is full; " .. staging.MAKE_ROOM
     end
@@ -45,6 +47,18 @@ local function machine_remedy(status, output)
   if status == KILLED_STATUS or output:find("Killed signal", 1, true) then
     return "it was killed, probably for lack of memory; free some"
   end
+end
+
+---LLVM's tools take the limit for a crash of their own, and may name it only after a backtrace, or never.
+---@param status integer of a tool that failed
+---@param output string
+---@return boolean
+local function hit_size_limit(status, output)
+  if status == TOO_LARGE_STATUS or output:find(staging.TOO_LARGE, 1, true) then
+    return true
+  end
+  local is_likely = output:find("File size limit exceeded", 1, true) or output:find("Stack dump:", 1, true)
+  return is_likely ~= nil and process.file_size_limit() ~= nil
 end
 
 ---@param stage Stage
@@ -60,6 +74,9 @@ function toolchain.run(stage, command, remedy)
   local status, output = process.run(words, stage.folder, true)
   staging.stop_if_interrupted()
   status = status or errors.system("cannot run %s (%s); %s", errors.quote(command[1]), output, remedy)
+  if status ~= 0 and hit_size_limit(status, output) then
+    staging.check_written("the output of " .. errors.quote(command[1]), staging.TOO_LARGE)
+  end
   return status, first_lines(output)
 end
 
@@ -70,7 +87,7 @@ end
 local function version_of(stage, program, remedy)
   local command = list.join(program, { "--version" })
   local _, output = toolchain.run(stage, command, remedy)
-  return output:match("[^\n]*")
+  return (output:match("[^\n]*"):gsub("%S+", public_words.flag))
 end
 
 ---@param stage Stage

@@ -104,6 +104,13 @@ static int write_bytes(lua_State *lua) {
     return luaL_fileresult(lua, fwrite(bytes, 1, size, stream->f) == size, NULL);
 }
 
+static int flush_file(lua_State *lua) {
+    const int descriptor = open(check_path(lua, 1), O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return push_failure(lua);
+    if (fsync(descriptor) != 0) return close_and_push_failure(lua, descriptor);
+    return luaL_fileresult(lua, close(descriptor) == 0, NULL);
+}
+
 static int list_folder(lua_State *lua) {
     DIR *folder = opendir(check_path(lua, 1));
     if (!folder) return push_failure(lua);
@@ -217,6 +224,7 @@ int luaopen_host_files(lua_State *lua) {
                                          {"real_path", real_path},
                                          {"map", map_file},
                                          {"write", write_bytes},
+                                         {"flush", flush_file},
                                          {"list", list_folder},
                                          {"make_folder", make_folder},
                                          {"make_unique_folder", make_unique_folder},

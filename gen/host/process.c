@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -211,6 +212,15 @@ static int stderr_is_terminal(lua_State *lua) {
     return 1;
 }
 
+static int file_size_limit(lua_State *lua) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        lua_pushnil(lua);
+    else
+        lua_pushinteger(lua, (lua_Integer)limit.rlim_cur);
+    return 1;
+}
+
 static int host_name(lua_State *lua) {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, HOST_NAME_MAX);
@@ -232,6 +242,7 @@ int luaopen_host_process(lua_State *lua) {
                                          {"start", start},
                                          {"wait_any", wait_any},
                                          {"host_name", host_name},
+                                         {"file_size_limit", file_size_limit},
                                          {"catch_signals", catch_signals},
                                          {"hold_signals", hold_signals},
                                          {"release_signals", release_signals},

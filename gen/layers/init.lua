@@ -108,7 +108,7 @@ end
 ---@param stage Stage
 ---@return LayersReport
 function layers.run(subject, stage)
-  local path, passed = page.claim(subject.settings.folder), subject.verdict.passed
+  local path, passed = page.claim(subject.settings.folder, subject.settings.name), subject.verdict.passed
   local measured, follows_build = measure(subject, stage)
   local all = rows.make(subject.model.graph, assert(subject.binary.program), measured)
   local tolerance = diagnosis.tolerance(subject.gates, all)

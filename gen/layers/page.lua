@@ -5,14 +5,17 @@ local folder = require("emit.folder")
 local host = require("host")
 local html = require("emit.html")
 local list = require("ir.list")
+local paths = require("paths")
 local phrases = require("layers.phrases")
 local rows = require("layers.rows")
+local seal = require("emit.seal")
 local staging = require("emit.staging")
 local template = require("emit.template")
 
 local page = {}
 
 local MARK = '<meta name="generator" content="ingot verify --layers">'
+local MODEL, CHECKSUM = '<meta name="model" content="', '<meta name="checksum" content="'
 
 -- In the plot's own units. Errors that are not finite sit in a lane above it, and zeros on its lower edge.
 local FRAME = { left = 70, right = 1180, top = 50, bottom = 340, lane = 22 }
@@ -83,16 +86,26 @@ local function plot_of(report)
   }
 end
 
----Refuses to replace a file that is not such a page.
+---@param path string
+---@return string? text unless there is no such file
+local function text_of(path)
+  return files.status(path) and (files.map(path) or host.buffer("")):bytes()
+end
+
+---Leaves another model's page alone, and refuses to replace a file that is not as it was written.
 ---@param destination string a folder
+---@param name string of the model
 ---@return string path
-function page.claim(destination)
+function page.claim(destination, name)
   folder.check(destination)
-  local path = destination:gsub("/+$", "") .. "/layers.html"
-  local earlier = files.status(path) and (files.map(path) or host.buffer(""))
-  if earlier and not earlier:bytes():find(MARK, 1, true) then
+  local stem = destination:gsub("/+$", "") .. "/"
+  local path, own = stem .. "layers.html", stem .. name .. ".layers.html"
+  local first = (text_of(path) or ""):match(MODEL .. "([%w_]+)")
+  path = (files.status(own) or first and first ~= name) and own or path
+  local earlier = text_of(path)
+  if earlier and (not earlier:find(MARK, 1, true) or seal.is_broken(earlier, CHECKSUM)) then
     local foreign =
-      "%s is in the way, and --layers did not write it; move it, or choose another folder with -o"
+      "%s is in the way: it is not as --layers wrote it; move it, or choose another folder with -o"
     errors.input(foreign, errors.quote(path))
   end
   return path
@@ -102,7 +115,7 @@ end
 ---@param title string
 function page.write(report, title)
   local text = template.expand("layers.html", {
-    mark = MARK,
+    mark = ('%s\n%s%s">\n%s%s">'):format(MARK, MODEL, title, CHECKSUM, seal.BLANK),
     escape = html.escape,
     title = title,
     report = report,
@@ -111,10 +124,11 @@ function page.write(report, title)
     frame = FRAME,
     plot = plot_of(report),
   })
-  local reason = staging.replace_file(report.page, text)
-  if reason then
-    errors.system("cannot write %s (%s); choose another folder with -o", errors.quote(report.page), reason)
-  end
+  local destination = paths.parent(report.page)
+  folder.check_written(destination, paths.make_folders(destination, {}))
+  local _ <close> = files.lock_folder(destination)
+  report.page = page.claim(destination, title) -- the folder may have changed during the long work
+  folder.check_written(report.page, staging.replace_file(report.page, seal.close(text, CHECKSUM)))
 end
 
 return page

@@ -12,8 +12,6 @@ local wording = require("wording")
 
 local report = {}
 
-report.FILE = "report.html"
-
 local COLOURS = { float32 = "#cfe2fb", float16 = "#ffd9a0", bfloat16 = "#c5ecc9", float64 = "#ddd0f7" }
 local OTHER_FLOAT_COLOUR, INTEGER_COLOUR = "#f9c9d9", "#e0e3e8"
 

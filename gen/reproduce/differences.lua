@@ -2,6 +2,7 @@
 
 local list = require("ir.list")
 local json = require("json")
+local recorded = require("reproduce.recorded")
 local staging = require("emit.staging")
 
 local differences = {}
@@ -52,7 +53,7 @@ end
 function differences.of_delivery(build)
   local found, hashes = {}, build.manifest.files
   for _, path in ipairs(list.sorted_keys(hashes)) do
-    found[#found + 1] = differences.of_file("delivered file", build.folder .. "/" .. path, hashes[path])
+    found[#found + 1] = differences.of_file("delivered file", recorded.place(build, path), hashes[path])
   end
   return found
 end

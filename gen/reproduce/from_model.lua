@@ -6,6 +6,7 @@ local errors = require("errors")
 local host = require("host")
 local inputs = require("reproduce.inputs")
 local list = require("ir.list")
+local public_words = require("config.public_words")
 local recorded = require("reproduce.recorded")
 local replay = require("reproduce.replay")
 local resolver = require("config.settings")
@@ -50,12 +51,13 @@ local function compare(build, rebuilt, replayed)
   local manifest, record = build.manifest, build.manifest.settings
   -- With another compiler or other flags, the user has asked for another command.
   local is_replaced = not (
-    agrees(record.cc.value, replayed.cc) and agrees(record.cflags.value, replayed.cflags)
+    agrees(record.cc.value, public_words.command(replayed.cc))
+    and agrees(record.cflags.value, public_words.flags(replayed.cflags))
   )
   local apart = list.join(COMPARED_APART, { is_replaced and "compile_command" or nil })
   local found = differences.by_key("rebuilt file", manifest.files, rebuilt.files)
   for _, path in ipairs(list.sorted_keys(rebuilt.files)) do
-    local unlisted = not manifest.files[path] and staging.hash_file(build.folder .. "/" .. path)
+    local unlisted = not manifest.files[path] and staging.hash_file(recorded.place(build, path))
     found[#found + 1] = unlisted and differences.of("rebuilt file", path, unlisted, rebuilt.files[path])
       or nil
   end

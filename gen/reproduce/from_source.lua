@@ -5,6 +5,7 @@ local differences = require("reproduce.differences")
 local errors = require("errors")
 local list = require("ir.list")
 local log = require("log")
+local recorded = require("reproduce.recorded")
 local staging = require("emit.staging")
 local toolchain = require("emit.toolchain")
 
@@ -29,7 +30,7 @@ return function(build, settings)
     )
   local stage <close> = staging.open()
   for _, path in ipairs(list.without(list.sorted_keys(hashes), { build.name })) do
-    stage:write(path, assert(staging.read_blocks(build.folder .. "/" .. path)))
+    stage:write(path, assert(staging.read_blocks(recorded.place(build, path))))
   end
   local version = toolchain.compiler_version(stage, chosen.cc)
   log.step(settings, "compiling")

@@ -84,7 +84,7 @@ end
 ---@return string[] files that the user named
 ---@return string[] roots
 local function places(settings, build)
-  local named, roots = { build.folder .. "/" .. tiling_file.NAME }, {}
+  local named, roots = { recorded.place(build, tiling_file.NAME) }, {}
   for _, path in ipairs(settings.inputs) do
     local status = files.status(path)
       or errors.input("--inputs: there is no %s; check the path", errors.quote(path))

@@ -136,7 +136,7 @@ function tune.run(subject, held_out, gates)
     )
   end
 
-  plan_files.publish(build.place, settings.folder)
+  plan_files.publish(build.place, settings.folder, settings.name)
   local tuned = plan_files.settings(settings, settings.folder, build.rules > 0)
   result.passed, result.command = true, wording.command(variants.build_words(tuned))
   result.files = list.map(build.place.paths, function(name)

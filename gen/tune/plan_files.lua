@@ -18,6 +18,8 @@ plan_files.MIXLIST, plan_files.RULES = "ops_info.json", "customize_dtypes.cfg"
 plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hifloat8 = "mixed_hif8" }
 
 local SIDES = { "inputs", "outputs" }
+local FOR_MODEL = "# For the model "
+local INCOMING = ".ingot-incoming-plan"
 local HEADING = "# The nodes whose types are not those of their operator's list in ops_info.json\n"
 
 ---The last line of the rules, by which a later run knows that nobody has written or changed either file.
@@ -129,15 +131,16 @@ function plan_files.stage(place, graph, settings, sites, plan)
     end
   end
   place:edit(plan_files.RULES, function(heading)
-    local rules = heading .. table.concat(lines)
+    local rules = heading .. FOR_MODEL .. settings.name .. "\n" .. table.concat(lines)
     return rules .. seal(mixlist, rules)
   end)
   return #lines
 end
 
----Refuses, before any long work, to replace anything but the files of an earlier run.
+---Refuses, before any long work, to replace anything but the files of an earlier run for this model.
 ---@param folder string
-function plan_files.check(folder)
+---@param model string its name
+function plan_files.check(folder, model)
   local texts, found = {}, nil
   for index, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
     local path = folder .. "/" .. name
@@ -149,33 +152,36 @@ function plan_files.check(folder)
     local foreign = "%s and %s in %s are not as tune wrote them; move them, or choose another folder with -o"
     errors.input(foreign, plan_files.MIXLIST, plan_files.RULES, errors.quote(folder))
   end
+  local owner = texts[2]:match("\n" .. FOR_MODEL .. "([%w_]+)\n")
+  if owner and owner ~= model then
+    local taken = "%s holds the plan of the model %s; move it, or choose another folder with -o"
+    errors.input(taken, errors.quote(folder), errors.quote(owner))
+  end
 end
 
 ---Replaces earlier files only once both new ones are whole.
 ---@param place Stage
 ---@param folder string
-function plan_files.publish(place, folder)
+---@param model string its name
+function plan_files.publish(place, folder, model)
   output_folder.check_written(folder, paths.make_folders(folder, {}))
   local lock <close>, lock_failure = files.lock_folder(folder)
   output_folder.check_written(folder, not lock and lock_failure or nil)
-  plan_files.check(folder)
-  local incoming, reason = files.make_unique_folder(folder .. "/.ingot-")
-  output_folder.check_written(folder, reason)
+  plan_files.check(folder, model)
+  local incoming, renames = folder .. "/" .. INCOMING, {}
+  output_folder.check_written(folder, paths.make_folders(incoming, {}))
   local _ <close> = setmetatable({}, {
     __close = function()
-      files.remove_tree(incoming --[[@as string]])
+      files.remove_tree(incoming)
     end,
   })
   for _, name in ipairs(place.paths) do
     local blocks = assert(staging.read_blocks(place.folder .. "/" .. name))
-    output_folder.check_written(folder, staging.write_file(incoming .. "/" .. name, blocks))
+    local new = incoming .. "/" .. name
+    output_folder.check_written(folder, staging.write_file(new, blocks) or select(2, files.flush(new)))
+    list.extend(renames, { new, folder .. "/" .. name })
   end
-  for _, name in ipairs(place.paths) do
-    output_folder.check_written(
-      folder .. "/" .. name,
-      select(2, os.rename(incoming .. "/" .. name, folder .. "/" .. name))
-    )
-  end
+  output_folder.check_written(folder, select(2, files.rename_all(renames)))
 end
 
 return plan_files

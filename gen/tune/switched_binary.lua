@@ -77,7 +77,7 @@ function SwitchedBinary:set(plan)
     if
       not (file and file:seek("set", self.offset) and file:write(self.switches:bytes(plan)) and file:flush())
     then
-      errors.system(staging.NO_ROOM, "a trial's switches", reason or "no room")
+      staging.check_written("a trial's switches", reason or "no room")
     end
   end
 end

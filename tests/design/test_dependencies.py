@@ -45,4 +45,4 @@ def test_no_folder_requires_a_later_one():
 
 def test_only_the_settings_and_the_staging_folder_read_the_environment():
     readers = {str(path) for path, text in scripts().items() if "os.getenv" in text}
-    assert readers == {"config/settings.lua", "knobs/requests.lua", "emit/staging.lua"}
+    assert readers == {"config/settings.lua", "config/home.lua", "knobs/requests.lua", "emit/staging.lua"}

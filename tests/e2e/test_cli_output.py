@@ -44,15 +44,17 @@ def script(path, body):
     return path
 
 
-def assert_one_whole_build(folder):
+def assert_whole_builds(folder, count=1):
     files = contents(folder)
-    manifest = json.loads(files.pop("manifest.json"))
-    assert {path: hashlib.sha256(data).hexdigest() for path, data in files.items()} == manifest["files"]
+    manifests = [json.loads(files.pop(path.name)) for path in folder.glob("*manifest.json")]
+    assert len(manifests) == count
+    listed = sorted(entry for manifest in manifests for entry in manifest["files"].items())
+    assert sorted((path, hashlib.sha256(data).hexdigest()) for path, data in files.items()) == listed
 
 
 def test_the_manifest_describes_the_folder_and_rebuilds_it(model, out):
     manifest = build(model, out, "--weights=incbin")
-    assert_one_whole_build(out)
+    assert_whole_builds(out)
     assert {"net", "net.c", "net.h", "net.weights", "runtime/binding.c"} <= set(manifest["files"])
     assert manifest["format"] == 1
     assert manifest["sources"]["model"]["sha256"] == hashlib.sha256(model.read_bytes()).hexdigest()
@@ -61,7 +63,7 @@ def test_the_manifest_describes_the_folder_and_rebuilds_it(model, out):
     assert list(manifest) == sorted(manifest)
     (out / "net").unlink()
     subprocess.run(manifest["compile_command"], cwd=out, check=True)
-    assert_one_whole_build(out)
+    assert_whole_builds(out)
 
 
 def test_the_same_bytes_in_any_folder_even_with_debug_information(tmp_path):
@@ -95,18 +97,18 @@ def test_a_rebuild_removes_only_its_own_stale_files(model, out):
 
 
 def test_a_stale_file_that_was_edited_stays(model, out):
-    build(model, out, "--no_compile")
-    (out / "net.c").write_text("edited")
-    result = ingot("build", model, "-o", out, "--no_compile", "--name=other")
-    assert "net.c' is not part of this build, but stays" in result.stderr
-    assert (out / "net.c").read_text() == "edited"
-    assert not (out / "net.h").exists()
+    build(model, out, "--no_compile", "--weights=incbin")
+    (out / "net.weights").write_text("edited")
+    result = ingot("build", model, "-o", out, "--no_compile")
+    assert "net.weights' is not part of this build, but stays" in result.stderr
+    assert (out / "net.weights").read_text() == "edited"
 
 
 def test_a_forged_manifest_removes_nothing_outside(model, out):
     manifest = build(model, out, "--no_compile")
     sha256 = hashlib.sha256(model.read_bytes()).hexdigest()
     manifest["files"] |= {"../net.onnx": sha256, "runtime/../../net.onnx": sha256, str(model): sha256}
+    del manifest["checksum"]
     (out / "manifest.json").write_text(json.dumps(manifest))
     build(model, out, "--no_compile")
     assert model.exists()
@@ -118,13 +120,6 @@ def test_a_users_file_is_never_overwritten(model, out, name):
     (out / name).write_text("mine")
     assert_failed(ingot("build", model, "-o", out, "--no_compile"), 2, name.split("/")[0], "with -o")
     assert contents(out) == {name: b"mine"}
-
-
-def test_a_binary_compiled_by_hand_is_replaced(model, out):
-    build(model, out, "--no_compile")
-    (out / "net").write_text("compiled by hand")
-    build(model, out)
-    assert_one_whole_build(out)
 
 
 def test_an_output_path_through_a_file(model):
@@ -213,12 +208,12 @@ def test_builds_into_one_folder_do_not_mix(model, out):
     command = [INGOT, "build", model, "-o", out, "--no_compile"]
     processes = [subprocess.Popen([*command, f"--name=net{index}"], env=environment()) for index in range(4)]
     assert [process.wait(timeout=SECONDS) for process in processes] == [0] * 4
-    assert_one_whole_build(out)
+    assert_whole_builds(out, 4)
 
 
 def test_a_temporary_folder_on_another_file_system(model, out):
     if not os.access("/dev/shm", os.W_OK) or Path("/dev/shm").stat().st_dev == model.stat().st_dev:
         pytest.skip("/dev/shm is not a second, writable file system")
     build(model, out, TMPDIR="/dev/shm")
-    assert_one_whole_build(out)
+    assert_whole_builds(out)
     assert os.access(out / "net", os.X_OK)

@@ -18,9 +18,9 @@ DEPFILE = "net.d"
 
 
 class Rebuild:
-    """A build that replaces some files of an earlier one, adds some and removes some, beside a user's own."""
+    """A build that replaces and removes files of an earlier one, or adds a model, beside a user's own."""
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, name: str = "net"):
         self.temporary, self.place, self.saved = folder / "tmp", folder / "place", folder / "saved"
         self.out = self.place / "out"
         self.temporary.mkdir()
@@ -32,13 +32,15 @@ class Rebuild:
         self.before = contents(self.place)
         shutil.copytree(self.place, self.saved)
         model = save(add_model(), folder)
-        self.command = [INGOT, "build", model, "-o", self.out, "--weights=incbin", *self.flags]
+        self.command = [INGOT, "build", model, "-o", self.out, f"--name={name}", *self.flags]
         calls = faulting.calls(self.command, folder / "trace", **self.variables)
         self.calls = {at: call for at, call in calls.items() if EVERY_FAULT or not ALIKE.search(call)}
         self.after = contents(self.place)
 
     def build_earlier(self):
-        build(self.earlier_model, self.out, *self.flags, TMPDIR=self.temporary)
+        build(
+            self.earlier_model, self.out, "--name=net", "--weights=incbin", *self.flags, TMPDIR=self.temporary
+        )
 
     def reset(self):
         shutil.rmtree(self.place)
@@ -113,7 +115,9 @@ def test_a_kill_at_each_write_and_the_next_build_clears_up(rebuild):
     assert outcomes == {"earlier", "new"}
 
 
-def test_the_next_build_undoes_a_move_that_a_crash_cut_short(rebuild):
+@pytest.mark.parametrize("name", ["net", "second"])
+def test_the_next_build_undoes_a_move_that_a_crash_cut_short(tmp_path, name):
+    rebuild = Rebuild(tmp_path, name)
     moves = [at for at, call in rebuild.calls.items() if call.startswith(f"rename {rebuild.out}")]
     for at in moves[:: 1 if EVERY_FAULT else -3]:
         rebuild.reset()

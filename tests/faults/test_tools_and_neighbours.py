@@ -4,8 +4,10 @@ import fcntl
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -138,5 +140,36 @@ def test_a_limit_on_the_size_of_files_is_an_error_and_no_signal(model, tmp_path,
         text=True,
         check=False,
     )
-    assert_failed(result, 3, "free some space, or point $TMPDIR elsewhere")
+    assert_failed(result, 3, "the limit on file size is 100 bytes")
+    assert "free some space" not in result.stderr
     assert not [*tmp_path.glob("ingot-*"), *tmp_path.glob("out")]
+
+
+@pytest.mark.real_tools
+@pytest.mark.parametrize(
+    ("name", "flags"), [("clang-format", []), ("gcc", ["--cc=gcc"]), ("clang", ["--cc=clang"])]
+)
+def test_a_tool_that_meets_the_limit_on_file_size_is_not_blamed(model, tmp_path, name, flags):
+    """ingot's own files fit, and the tool's do not."""
+    path = tool(tmp_path / "tools" / name, f'exec prlimit --fsize=2048 {shutil.which(name)} "$@"')
+    command = [
+        "prlimit",
+        "--fsize=10000000",
+        INGOT,
+        "build",
+        model,
+        "-o",
+        tmp_path / "out",
+        "--cflags=-O0",
+        *flags,
+    ]
+    result = subprocess.run(command, env=environment(PATH=path), capture_output=True, text=True, check=False)
+    assert_failed(result, 3, name, "the limit on file size", "ulimit -f")
+    assert len(result.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("words", [["--help"], ["build", "-h"], ["--version"]])
+def test_help_that_is_lost_is_a_failure(words):
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([INGOT, *words], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert_failed(result, 3, "cannot write to standard output")

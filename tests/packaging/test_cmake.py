@@ -159,6 +159,34 @@ def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
     assert steps() == set()
 
 
+def test_rebuilds_outlast_cleaning_renaming_and_a_stop_but_keep_edits(prefix, tmp_path):
+    save(add_model(), tmp_path)
+    body = "find_package(ingot REQUIRED)\ningot_add_model(net MODEL net.onnx NAME ${STEM} TARGET generic)"
+    configure = write_project(tmp_path, body)
+    build, folder = ("cmake", "--build", configure[-1]), configure[-1] / "net.ingot"
+
+    def assert_builds(name, op):
+        save(make_model([node(op, "x", "y", name=f"the_{op}")]), tmp_path)
+        run(*build)
+        assert f"the_{op}" in (folder / f"sources/{name}.c").read_text()
+
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}", "-DSTEM=first")
+    run(*build)
+    run(*build, "--target", "clean")
+    assert_builds("first", "Neg")
+    run(*configure, "-DSTEM=second")
+    assert_builds("second", "Abs")
+    # As if the build had been stopped between ingot and the copying.
+    run(INGOT, "build", save(add_model(), tmp_path), "-o", folder / "output", "--name=second", "--no_compile")
+    assert_builds("second", "Relu")
+    (folder / "sources/second.c").write_text("mine")
+    save(add_model(), tmp_path)
+    assert "sources/second.c" in attempt(*build).stderr
+    assert (folder / "sources/second.c").read_text() == "mine"
+    (folder / "sources/second.c").unlink()
+    assert_builds("second", "Neg")
+
+
 def test_a_program_links_the_codecs_only_if_it_reads_images(prefix, tmp_path):
     project = tmp_path / "a project"
     save(make_model([node("Neg", "x", "y")], [value("x", (1, 3, 2, 2))], [value("y", None)]), project)

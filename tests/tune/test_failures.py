@@ -38,6 +38,10 @@ def test_only_the_files_of_an_earlier_run_are_replaced(job):
             assert_failed(job.run(), 2, "not as tune wrote them")
             assert contents(job.folder / "tuned") == written | {name: edited}
         (job.folder / "tuned" / name).write_bytes(written[name])
+    other = job.folder / "other.onnx"
+    shutil.copy(job.folder / "net.onnx", other)
+    assert_failed(ingot("tune", other, "-o", job.folder / "tuned"), 2, "holds the plan of the model")
+    assert contents(job.folder / "tuned") == written
 
 
 def test_nothing_can_be_narrow(job):

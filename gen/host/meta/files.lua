@@ -26,6 +26,11 @@ function files.map(path) end
 ---@return true?, string?
 function files.write(file, bytes) end
 
+---Waits until the file's contents are on the disk.
+---@param path string
+---@return true?, string?
+function files.flush(path) end
+
 ---@param path string
 ---@return string[]? names in no order, the dots among them
 ---@return string?

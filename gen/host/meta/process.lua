@@ -45,4 +45,7 @@ function process.host_name() end
 ---@return string[] names of the environment's variables
 function process.variable_names() end
 
+---@return integer? bytes of `ulimit -f`, unless there is no limit
+function process.file_size_limit() end
+
 return process

@@ -23,7 +23,8 @@ function(ingot_add_model target)
   endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.ingot")
-  set(manifest "${folder}/output/manifest.json")
+  # Not the manifest: cleaning would remove it, and with it the record of which files are ingot's to replace.
+  set(stamp "${folder}/generated")
   # The build system cannot see the environment change, so the model must not depend on it.
   set(words "[==[--model=${arg_MODEL}]==] --name=${arg_NAME} --no_compile --ignore_env")
   string(APPEND words " -o [==[${folder}/output]==] --depfile [==[${folder}/inputs.d]==]")
@@ -59,7 +60,7 @@ function(ingot_add_model target)
   list(TRANSFORM program_sources PREPEND "${folder}/sources/runtime/")
   set(program_libraries "${folder}/sources/libraries.ld")
   add_custom_command(
-    OUTPUT "${manifest}"
+    OUTPUT "${stamp}"
     BYPRODUCTS ${model_sources} ${program_sources} "${program_libraries}"
     COMMAND "${CMAKE_COMMAND}" -P "${folder}/generate.cmake"
     DEPENDS ingot::ingot "$<TARGET_FILE:ingot::ingot>" "${folder}/generate.cmake" ${arg_DEPENDS}
@@ -67,7 +68,7 @@ function(ingot_add_model target)
     COMMENT "Generating the model ${target}"
     VERBATIM)
 
-  add_library(${target} STATIC "${manifest}" ${model_sources})
+  add_library(${target} STATIC "${stamp}" ${model_sources})
   # The assembler finds NAME.weights on the include path.
   target_include_directories(${target} PUBLIC "${folder}/sources" PRIVATE "${folder}/output")
   target_compile_features(${target} PRIVATE c_std_11)
