@@ -71,4 +71,30 @@ function elementwise.on_reals(x, formula)
   return common.is_float(x) and formula(x) or E.cast(formula(E.cast(x, "float64")), x.dtype)
 end
 
+---e^x - 1 without the cancellation near 0.
+---@param x Operand not positive
+---@return Expr
+function elementwise.negative_exp_minus_one(x)
+  local tangent = E.tanh(x * 0.5)
+  return (tangent + tangent) / (1 - tangent)
+end
+
+---The same for either sign.
+---@param x Operand
+---@return Expr
+function elementwise.exp_minus_one(x)
+  local mirrored = elementwise.negative_exp_minus_one(E.neg(E.abs(x)))
+  -- This near 0 the result is x even in float64, and halving x could lose it.
+  return E.where(E.lt(E.abs(x), 0x1p-60), x, E.where(E.lt(x, 0), mirrored, -mirrored * E.exp(x)))
+end
+
+---log(1 + x), also where that sum would round x away.
+---@param x Operand
+---@return Expr
+function elementwise.log_one_plus(x)
+  local sum = 1 + x
+  -- The ratio makes up for the sum's rounding.
+  return E.where(E.bor(E.eq(sum, 1), E.eq(x, math.huge)), x, E.log(sum) * (x / (sum - 1)))
+end
+
 return elementwise
