@@ -8,6 +8,8 @@ local softmax = require("ops.softmax")
 
 local define = registry.family("Attention")
 
+local UNBOUNDED = -1
+
 ---@param x View [batch, heads, sequence, size] or [batch, sequence, heads x size]
 ---@param what string
 ---@param heads integer?
@@ -65,20 +67,38 @@ local function with_mask(b, node, scores, shape, mask)
     mask = b:pad(mask, none, list.with(none, rank, shape[4] - mask.shape[rank]), is_bool and 0 or -math.huge)
   end
   mask = mask:broadcast(shape)
-  return is_bool and E.where(mask, scores, -math.huge) or scores + mask
+  -- Adding minus infinity would not hide a score that is NaN or infinite.
+  return is_bool and E.where(mask, scores, -math.huge)
+    or E.where(E.eq(mask, -math.huge), -math.huge, scores + mask)
 end
 
----Hides the keys from position `first_hidden` on.
+---Hides the keys that are padding, lie in a query's future or lie outside its window.
 ---@param b Builder
+---@param node Call
 ---@param scores Expr
 ---@param shape integer[] [batch, heads, queries, keys]
----@param first_hidden View int64, the same for every key
+---@param past integer? how many of the keys are from past_key
+---@param key_counts View? nonpad_kv_seqlen
 ---@return Expr
-local function with_horizon(b, scores, shape, first_hidden)
+local function within_reach(b, node, scores, shape, past, key_counts)
+  local left, right = node.left_window_size, node.right_window_size
+  common.check(math.min(left, right) >= UNBOUNDED, "a window size is %d", math.min(left, right))
+  right = node.is_causal ~= 0 and 0 or right
+  if not key_counts and left == UNBOUNDED and right == UNBOUNDED then
+    return scores
+  end
   -- Float32 counts exactly this far, and has a vector form.
-  local dtype = shape[4] < 1 << 24 and "float32" or "float64"
-  local positions = b:map(E.cast(E.coordinate(shape, 4), dtype))
-  return E.where(E.lt(positions, E.cast(first_hidden, dtype)), scores, -math.huge)
+  local dtype = shape[3] + shape[4] < 1 << 24 and "float32" or "float64"
+  local function positions(axis, first)
+    return b:map(E.cast(E.coordinate(shape, axis) + first, dtype))
+  end
+  local count = key_counts and E.cast(key_counts:align(1, 4), dtype)
+  -- The queries follow the past, or else are the last of the keys that count.
+  local key, query =
+    positions(4, 0), count and not past and positions(3, -shape[3]) + count or positions(3, past or 0)
+  scores = count and E.where(E.lt(key, count), scores, -math.huge) or scores
+  scores = left ~= UNBOUNDED and E.where(E.le(query - left, key), scores, -math.huge) or scores
+  return right ~= UNBOUNDED and E.where(E.le(key, query + right), scores, -math.huge) or scores
 end
 
 define("Attention", {
@@ -86,15 +106,17 @@ define("Attention", {
   attributes = {
     is_causal = 0,
     kv_num_heads = registry.optional("int"),
+    left_window_size = UNBOUNDED,
     q_num_heads = registry.optional("int"),
     qk_matmul_output_mode = registry.choice(0, 1, 2, 3),
+    right_window_size = UNBOUNDED,
     scale = registry.optional("float"),
     softcap = 0.0,
     softmax_precision = registry.optional("int"),
   },
   sets_types = true,
   note = "The softmax is computed in the widest of `softmax_precision`, Q's type and float32. "
-    .. "As ONNX 1.21 specifies, `softcap` follows the masks, and a query with every key masked gives NaN.",
+    .. "`softcap` comes before the masks, and a query with every key masked gives 0.",
   lower = function(b, node, query, key, value, mask, past_key, past_value, key_counts)
     local q, k =
       by_head(query, "Q", node.q_num_heads, "q_num_heads"),
@@ -120,27 +142,24 @@ define("Attention", {
 
     local shape = { batch, heads, queries, k.shape[3] }
     local scaled = grouped_product(b, q, k:move_axis(3, 4)) * (node.scale or (1 / math.sqrt(size)))
-    local masked = mask and with_mask(b, node, scaled, shape, mask) or scaled
-    if node.is_causal ~= 0 then
-      masked = with_horizon(b, masked, shape, b:map(E.coordinate(shape, 3) + (shape[4] - new_keys + 1)))
-    end
+    local capped = node.softcap ~= 0 and E.tanh(scaled / node.softcap) * node.softcap or scaled
     if key_counts then
       common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
-      masked = with_horizon(b, masked, shape, key_counts:align(1, 4))
     end
-    local capped = node.softcap ~= 0 and E.tanh(masked / node.softcap) * node.softcap or masked
+    local masked = mask and with_mask(b, node, capped, shape, mask) or capped
+    masked = within_reach(b, node, masked, shape, past_key and past_key.shape[3], key_counts)
     local precision = node.softmax_precision and common.dtype(node.softmax_precision) or q.dtype
     common.check(
       dtypes[precision].kind == "float",
       "its softmax_precision is %s but must be a float type",
       precision
     )
-    local scores = b:map(precision == "float64" and E.cast(capped, precision) or capped)
-    local weights = b:map(E.cast(softmax.probabilities(b, scores, { 4 }), dtypes[v.dtype].compute))
+    local scores = b:map(precision == "float64" and E.cast(masked, precision) or masked)
+    local weights = b:map(E.cast(softmax.masked_probabilities(b, scores, { 4 }), dtypes[v.dtype].compute))
 
     local y = b:cast(grouped_product(b, weights, v), q.dtype)
     y = #query.shape == 3 and b:reshape(y:move_axis(2, 3), { batch, queries, heads * v.shape[4] }) or y
-    return y, k, v, E.cast(({ scaled, masked, scores, weights })[node.qk_matmul_output_mode + 1], q.dtype)
+    return y, k, v, E.cast(({ scaled, capped, scores, weights })[node.qk_matmul_output_mode + 1], q.dtype)
   end,
 })
 
