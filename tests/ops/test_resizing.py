@@ -55,6 +55,24 @@ def test_where_a_float32_scale_stands_for_a_fraction(tmp_path):
     cases.check(tmp_path)
 
 
+def test_fractional_sizes_as_in_onnx_runtime(tmp_path):
+    cases = Cases(19)
+    x = cases.random(1, 2, 9, 7)
+    for mode, transformation in itertools.product(("nearest", "linear", "cubic"), TRANSFORMATIONS):
+        attributes = {"mode": mode, "coordinate_transformation_mode": transformation}
+        cases.output(scaled(cases, x, [1, 1, 0.703125, 1.78125], **attributes))
+        if mode != "cubic":
+            cases.output(scaled(cases, x, [1, 1, 1.1, 1.1], **attributes))  # No size changes.
+    fitted = {"mode": "linear", "axes": [2, 3], "keep_aspect_ratio_policy": "not_larger"}
+    cases.output(sized(cases, x, [13, 20], coordinate_transformation_mode="align_corners", **fitted))
+    roi, scales = (
+        cases.constant(np.float32(values)) for values in ([0, 0, 0.1, 0, 1, 1, 0.8, 1], [1, 1, 0.6, 1.5])
+    )
+    cropping = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    cases.expect_reference(np.float32, cases.op("Resize", x, roi, scales, **cropping))
+    cases.check(tmp_path, optimisation="-O0")
+
+
 @pytest.mark.parametrize(("op", "opset"), [("Upsample", 7), ("Upsample", 9), ("Resize", 10), ("Resize", 11)])
 def test_older_opsets(op, opset, tmp_path):
     cases = Cases(opset)

@@ -51,6 +51,15 @@ def test_affine_grids(tmp_path):
     cases.check(tmp_path)
 
 
+def test_an_axis_of_one_point_lies_at_the_centre_as_in_pytorch(tmp_path):
+    cases = Cases(20)
+    identity = cases.input(np.eye(2, 3, dtype=np.float32)[None])
+    for size, grid in (([1, 3], [[[-1, 0], [0, 0], [1, 0]]]), ([2, 1], [[[0, -1]], [[0, 1]]])):
+        name = cases.op("AffineGrid", identity, cases.constant([1, 1, *size]), align_corners=1)
+        cases.expect(name, np.float32([grid]))
+    cases.check(tmp_path)
+
+
 def test_deformed_windows(tmp_path):
     cases = Cases(19)
     for group, offset_group, dtype in ((1, 1, np.float32), (2, 3, np.float32), (6, 2, np.float16)):

@@ -66,7 +66,7 @@ function transformations.pytorch_half_pixel(place, resizing)
 end
 
 function transformations.align_corners(place, resizing)
-  return resizing.to > 1 and place * (resizing.from - 1) / (exact_size(resizing) - 1) or place
+  return resizing.to > 1 and place * (resizing.from - 1) / (resizing.to - 1) or place
 end
 
 function transformations.tf_crop_and_resize(place, resizing)
@@ -74,7 +74,7 @@ function transformations.tf_crop_and_resize(place, resizing)
   if resizing.to == 1 then
     return place + (start + length / 2) * (resizing.from - 1)
   end
-  return start * (resizing.from - 1) + place * length * (resizing.from - 1) / (exact_size(resizing) - 1)
+  return start * (resizing.from - 1) + place * length * (resizing.from - 1) / (resizing.to - 1)
 end
 
 ---@type table<string, fun(position: Expr, resizing: Resizing): Expr>
@@ -194,8 +194,13 @@ end
 local function resize(b, x, method, resizings)
   local order = x:memory_order()
   local restored, shape = list.inverse(order), list.pick(x.shape, order)
+  -- Scales too near 1 to change any size copy the input in PyTorch and ONNX Runtime. On cubic they disagree.
+  local is_copy = method.mode ~= "cubic"
+    and not list.find(resizings, function(resizing)
+      return resizing.to ~= resizing.from
+    end)
   resizings = list.filter(resizings, function(resizing)
-    return resizing.start or resizing.numerator ~= resizing.denominator
+    return resizing.start or not is_copy and resizing.numerator ~= resizing.denominator
   end)
   for _, resizing in ipairs(resizings) do
     resizing.axis = restored[resizing.axis]
@@ -341,9 +346,8 @@ local resize_attributes = {
 define("Resize", {
   inputs = "Affi",
   attributes = resize_attributes,
-  note = "Interpolated integers are rounded to the nearest. Where a scale gives a fractional size, "
-    .. "align_corners uses it unrounded, as ONNX's tests do and ONNX Runtime does not; "
-    .. "give sizes to avoid this.",
+  note = "Interpolated integers are rounded to the nearest. Unless the mode is cubic, "
+    .. "scales that change no size copy the input, as in PyTorch and ONNX Runtime.",
   lower = function(b, node, x, roi, scales, sizes)
     if node.opset < 11 then
       local newer = list.find(list.sorted_keys(resize_attributes), function(name)

@@ -91,6 +91,7 @@ define("GridSample", {
 define("AffineGrid", {
   inputs = "FI",
   attributes = { align_corners = registry.choice(0, 1) },
+  note = "An axis of one point lies at 0, as in PyTorch.",
   lower = function(b, node, theta, size)
     local sizes = common.values(size, "size")
     local count = #sizes - 2
@@ -104,7 +105,7 @@ define("AffineGrid", {
     local point = E.of(theta:select(count + 3, count))
     for axis = 2, count + 1 do
       local place, length = E.cast(E.coordinate(shape, axis), "float64"), shape[axis]
-      local normalised = node.align_corners == 1 and 2 * place / math.max(length - 1, 1) - 1
+      local normalised = node.align_corners == 1 and length > 1 and 2 * place / (length - 1) - 1
         or (2 * place + 1) / length - 1
       point = point + theta:select(count + 3, count + 1 - axis) * b:map(E.cast(normalised, point.dtype))
     end
