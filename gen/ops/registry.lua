@@ -32,7 +32,7 @@ local list = require("ir.list")
 
 local registry = {}
 
-registry.newest_opset = 26
+registry.newest_opset = 29
 
 ---@type table<string, Operator>
 registry.operators = {}

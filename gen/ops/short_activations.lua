@@ -10,7 +10,7 @@ short_activations.RULE = { name = "short_activations", exact = false }
 
 -- Erf is here for the GELU that exporters decompose.
 local ACTIVATIONS = {}
-for op in ("Celu Elu Erf Gelu Mish Selu Sigmoid Softplus Swish Tanh"):gmatch("%S+") do
+for op in ("Celu Elu Erf GeGLU Gelu Mish Selu Sigmoid Softplus SwiGLU Swish Tanh"):gmatch("%S+") do
   ACTIVATIONS[op] = true
 end
 

@@ -52,7 +52,8 @@ class ExactCases(Cases):
             (places, scale), limits = self.allowances[name], ml_dtypes.finfo(expected.dtype)
             got, wanted = actual.astype(np.float64), expected.astype(np.float64)
             bound = places * float(limits.eps) * np.maximum(abs(wanted), scale) + float(limits.tiny)
-            right = np.where(np.isfinite(wanted), abs(got - wanted) <= bound, got == wanted)
+            with np.errstate(invalid="ignore"):
+                right = np.where(np.isfinite(wanted), abs(got - wanted) <= bound, got == wanted)
             wrong = ~(right | np.isnan(got) & np.isnan(wanted))
             assert not wrong.any(), (
                 f"{label} at {np.argwhere(wrong).tolist()}: {got[wrong]}, not {wanted[wrong]}"

@@ -47,8 +47,7 @@ def test_bits(tmp_path):
 def test_errors(tmp_path):
     g = ExactCases()
     signed, unsigned = g.input(np.int32([1])), g.input(np.uint8([1]))
-    g.op("BitShift", signed, signed, direction="LEFT")
     g.op("BitShift", unsigned, unsigned, direction="UP")
     g.op("Where", signed, signed, signed)
     g.op("Equal", signed, unsigned)
-    g.assert_refused(tmp_path, ["not defined on int32", "LEFT, RIGHT", "must be bool", "must be int32"])
+    g.assert_refused(tmp_path, ["LEFT, RIGHT", "must be bool", "must be int32"])

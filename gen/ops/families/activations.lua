@@ -21,29 +21,22 @@ local function activation(name, attributes, formula)
   })
 end
 
----e^x - 1 without the cancellation near 0.
----@param x Operand not positive
----@return Expr
-local function exp_minus_one(x)
-  local tangent = E.tanh(x * 0.5)
-  return (tangent + tangent) / (1 - tangent)
-end
-
 define("Sigmoid", elementwise.operator("F", E.sigmoid))
 define("Tanh", elementwise.operator("F", E.tanh))
 
 activation("Elu", { alpha = 1.0 }, function(x, node)
-  return E.where(E.lt(x, 0), exp_minus_one(x) * node.alpha, x)
+  return E.where(E.lt(x, 0), elementwise.negative_exp_minus_one(x) * node.alpha, x)
 end)
 
 activation("Selu", { alpha = 1.67326319, gamma = 1.05070102 }, function(x, node)
-  return E.where(E.lt(x, 0), exp_minus_one(x) * node.alpha, x) * node.gamma
+  return E.where(E.lt(x, 0), elementwise.negative_exp_minus_one(x) * node.alpha, x) * node.gamma
 end)
 
 activation("Celu", { alpha = 1.0 }, function(x, node)
   common.check(node.alpha ~= 0, "alpha is 0, and the operator divides by it")
-  local scaled = x / node.alpha
-  local curve = node.alpha > 0 and exp_minus_one(scaled) or -exp_minus_one(E.neg(scaled)) * E.exp(scaled)
+  local curve = (node.alpha > 0 and elementwise.negative_exp_minus_one or elementwise.exp_minus_one)(
+    x / node.alpha
+  )
   return E.where(E.lt(x, 0), curve * node.alpha, x)
 end)
 
@@ -63,11 +56,27 @@ activation("HardSwish", {}, function(x)
   return x * E.clamp(x * (1 / 6) + 0.5, 0, 1)
 end)
 
-activation("Swish", { alpha = 1.0 }, function(x, node)
+---An activation, and the operator that multiplies it by a second input.
+---@param name string
+---@param gated_name string
+---@param attributes table<string, any>
+---@param formula fun(x: View, node: Call): Operand
+local function gate(name, gated_name, attributes, formula)
+  activation(name, attributes, formula)
+  define(gated_name, {
+    inputs = "FT",
+    attributes = attributes,
+    lower = function(_, node, x, value)
+      return formula(x, node) * value
+    end,
+  })
+end
+
+gate("Swish", "SwiGLU", { alpha = 1.0 }, function(x, node)
   return x * E.sigmoid(node.alpha == 1 and x or x * node.alpha)
 end)
 
-activation("Gelu", { approximate = registry.choice("none", "tanh") }, function(x, node)
+gate("Gelu", "GeGLU", { approximate = registry.choice("none", "tanh") }, function(x, node)
   if node.approximate == "none" then
     return x * E.fma(E.erf(x * math.sqrt(0.5)), 0.5, 0.5)
   end

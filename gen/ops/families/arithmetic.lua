@@ -23,12 +23,17 @@ define("Mod", {
   attributes = { fmod = registry.choice(0, 1) },
   note = "Scalar on floats. Integers give 0 when divided by 0.",
   lower = function(_, node, x, y)
-    common.check(node.fmod == 1 or not common.is_float(x), "on floats it needs fmod=1")
+    local is_floored_float = node.fmod == 0 and common.is_float(x)
+    common.check(node.opset >= 28 or not is_floored_float, "on floats it needs fmod=1 before opset 28")
     local remainder = E.rem(x, y)
     if node.fmod == 1 or dtypes[x.dtype].kind == "uint" then
       return remainder
     end
     local opposes_divisor = E.where(E.lt(y, 0), E.lt(0, remainder), E.lt(remainder, 0))
+    if is_floored_float then -- A zero takes the divisor's sign too.
+      local zero = E.abs(remainder)
+      remainder = E.where(E.eq(remainder, 0), E.where(E.lt(y, 0), -zero, zero), remainder)
+    end
     return E.where(opposes_divisor, remainder + y, remainder)
   end,
 })
@@ -83,6 +88,9 @@ define("Erf", {
     return elementwise.on_reals(x, E.erf)
   end,
 })
+
+define("Expm1", elementwise.operator("F", elementwise.exp_minus_one))
+define("Log1p", elementwise.operator("F", elementwise.log_one_plus))
 
 define("Reciprocal", {
   inputs = "F",

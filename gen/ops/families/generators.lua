@@ -9,6 +9,8 @@ local tensor = require("ir.tensor")
 
 local define = registry.family("Generators")
 
+local FLOAT32_CODE = 1
+
 define("Constant", {
   inputs = "",
   attributes = {
@@ -71,6 +73,7 @@ end
 
 define("Range", {
   inputs = "NTT",
+  attributes = { stash_type = registry.choice(FLOAT32_CODE) },
   lower = function(b, _, start, limit, delta)
     common.check(dtypes[start.dtype].kind ~= "uint", "its inputs are %s but must be signed", start.dtype)
     start, limit, delta =

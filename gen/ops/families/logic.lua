@@ -1,5 +1,6 @@
 -- Comparisons, logic, bitwise operations and choice.
 local E = require("ir.expr")
+local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
 local registry = require("ops.registry")
 
@@ -29,9 +30,18 @@ define("BitwiseNot", elementwise.operator("I", E.bnot))
 define("BitShift", {
   inputs = "IT",
   attributes = { direction = { type = "string", required = true, choices = { "LEFT", "RIGHT" } } },
-  note = "A shift by the type's width or more gives 0.",
+  note = "A shift by a negative amount, or by the type's width or more, shifts every bit out.",
   lower = function(_, node, x, places)
-    return (node.direction == "LEFT" and E.shl or E.shr)(x, places)
+    local shift = node.direction == "LEFT" and E.shl or E.shr
+    if dtypes[x.dtype].kind == "uint" then
+      return shift(x, places)
+    end
+    local function unsigned_shift(bits)
+      return E.cast(shift(E.cast(bits, "u" .. x.dtype), E.cast(places, "u" .. x.dtype)), x.dtype)
+    end
+    -- Zeros shifted into the complement are copies of the sign bit.
+    return shift == E.shr and E.where(E.lt(x, 0), E.bnot(unsigned_shift(E.bnot(x))), unsigned_shift(x))
+      or unsigned_shift(x)
   end,
 })
 

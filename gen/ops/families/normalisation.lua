@@ -220,12 +220,12 @@ define("ImageScaler", {
 
 define("MeanVarianceNormalization", {
   inputs = "F",
-  attributes = { axes = registry.optional("ints", { 0, 2, 3 }) },
+  attributes = { axes = registry.optional("ints", { 0, 2, 3 }), epsilon = 1e-9 },
   lower = function(b, node, x)
     local rank = #x.shape
     local mean, variance =
       moments(b, x, #node.axes > 0 and common.axes(node.axes, rank) or list.range(1, rank))
-    return (x - mean) / b:map(E.sqrt(variance) + 1e-9)
+    return (x - mean) / b:map(E.sqrt(variance) + node.epsilon)
   end,
 })
 

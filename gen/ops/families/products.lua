@@ -5,16 +5,24 @@ local registry = require("ops.registry")
 
 local define = registry.family("Matrix products")
 
+---@param b Builder
+---@param left View
+---@param right View
+---@return View
+local function multiply(b, left, right)
+  local is_row, is_column = #left.shape == 1, #right.shape == 1
+  local product =
+    b.multiplier:matmul(is_row and left:insert_axis(1) or left, is_column and right:insert_axis(2) or right)
+  product = is_row and product:select(#product.shape - 1, 0) or product
+  return is_column and product:select(#product.shape, 0) or product
+end
+
 define("MatMul", {
   inputs = "NT",
   lower = function(b, _, left, right)
     common.check_rank(left, "first input", 1)
     common.check_rank(right, "second input", 1)
-    local is_row, is_column = #left.shape == 1, #right.shape == 1
-    local product =
-      b.multiplier:matmul(is_row and left:insert_axis(1) or left, is_column and right:insert_axis(2) or right)
-    product = is_row and product:select(#product.shape - 1, 0) or product
-    return is_column and product:select(#product.shape, 0) or product
+    return multiply(b, left, right)
   end,
 })
 
@@ -31,11 +39,14 @@ end
 define("Gemm", {
   inputs = "NTt",
   attributes = { alpha = 1.0, beta = 1.0, transA = 0, transB = 0, broadcast = registry.optional("int") },
+  note = "Where [extents vary](partitioning.md), A must be a matrix.",
   lower = function(b, node, left, right, bias)
-    common.check_rank(left, "A", 2, 2)
+    local rank, takes_any_rank = #left.shape, node.opset >= 29
+    common.check_rank(left, "A", takes_any_rank and 1 or 2, not takes_any_rank and 2 or nil)
     common.check_rank(right, "B", 2, 2)
-    local product = b.multiplier:matmul(
-      node.transA ~= 0 and left:move_axis(1, 2) or left,
+    local product = multiply(
+      b,
+      node.transA ~= 0 and rank > 1 and left:move_axis(rank - 1, rank) or left,
       node.transB ~= 0 and right:move_axis(1, 2) or right
     )
     common.check(node.opset < 7 or not node.broadcast, "the attribute broadcast was removed in opset 7")

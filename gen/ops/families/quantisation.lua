@@ -99,7 +99,7 @@ local function spread_over(b, node, values, what, x)
     :slice(axis, 0, size)
 end
 
-local NARROW_TYPES_NOTE = "The float8, 4-bit and 2-bit types are refused."
+local NARROW_TYPES_NOTE = "The float8, 6-bit, 4-bit and 2-bit types are refused."
 
 define("QuantizeLinear", {
   inputs = "NNi",

@@ -22,3 +22,8 @@ refuse(
   "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 )
 refuse("its result's shape depends on the data", "ImageDecoder")
+refuse("it works on packed bits", "DequantizePacked Pack Unpack")
+refuse(
+  "it is a fused form that ingot lacks",
+  "CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp"
+)

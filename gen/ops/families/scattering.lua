@@ -10,9 +10,34 @@ local tensor = require("ir.tensor")
 
 local define = registry.family("Scattering")
 
-local REDUCTION = registry.choice("none", "add", "mul", "max", "min")
+local REDUCTION = registry.choice("none", "add", "mul", "max", "min", "mean")
 local LOGICAL_REDUCTIONS = { add = "max", mul = "min" }
 local ORDER_NOTE = "Updates to one element apply in row-major order."
+
+---The mean of each element and its updates. Integers round down.
+---@param b Builder
+---@param x View
+---@param places Expr[]
+---@param updates View
+---@return View
+local function scatter_mean(b, x, places, updates)
+  common.check(x.dtype ~= "bool", "a mean needs numbers, but its data is bool")
+  local function sums(dtype, own, others)
+    return b:scatter(b:map(E.cast(own, dtype)), places, b:map(E.cast(others, dtype)), "add")
+  end
+  local counts = sums("int64", b:fill("int64", x.shape, 1), b:fill("int64", updates.shape, 1))
+  if common.is_float(x) then
+    return b:map(E.cast(sums("float64", x, updates) / E.cast(counts, "float64"), x.dtype))
+  end
+  -- The mean fits the type even where the sum does not, so the halves of 64 bits are summed apart.
+  -- With the type's lowest value as 0, no term is negative and division rounds down.
+  local lowest, half = dtypes[x.dtype].lowest, 1 << 32
+  local own, others = E.cast(x, "uint64") - lowest, E.cast(updates, "uint64") - lowest
+  local upper = sums("uint64", own / half, others / half)
+  local lower = sums("uint64", E.rem(own, half), E.rem(others, half))
+  local count = E.cast(counts, "uint64")
+  return b:map(E.cast(upper / count * half + (E.rem(upper, count) * half + lower) / count + lowest, x.dtype))
+end
 
 ---@param b Builder
 ---@param x View
@@ -21,6 +46,9 @@ local ORDER_NOTE = "Updates to one element apply in row-major order."
 ---@param reduction string
 ---@return View
 local function scatter(b, x, places, updates, reduction)
+  if reduction == "mean" then
+    return scatter_mean(b, x, places, updates)
+  end
   local combine = x.dtype == "bool" and LOGICAL_REDUCTIONS[reduction] or reduction
   -- Several updates may meet in one element, which is to be rounded only once.
   local dtype = (combine == "add" or combine == "mul") and dtypes[x.dtype].compute or x.dtype

@@ -234,7 +234,7 @@ define("DepthToSpace", {
 
 define("SpaceToDepth", {
   inputs = "A",
-  attributes = { blocksize = registry.required("int") },
+  attributes = { blocksize = registry.required("int"), mode = registry.choice("DCR", "CRD") },
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)
@@ -246,8 +246,8 @@ define("SpaceToDepth", {
       block
     )
     local rows, columns = height // block, width // block
-    local blocks =
-      x:split_axis(4, { columns, block }):split_axis(3, { rows, block }):permute({ 1, 4, 6, 2, 3, 5 })
+    local order = node.mode == "DCR" and { 1, 4, 6, 2, 3, 5 } or { 1, 2, 4, 6, 3, 5 }
+    local blocks = x:split_axis(4, { columns, block }):split_axis(3, { rows, block }):permute(order)
     tensor.checked_size(x.dtype, blocks.shape)
     return merge_blocks(b, x, blocks, 3, { batch, channels * block * block, rows, columns })
   end,

@@ -130,21 +130,19 @@ define("STFT", {
   end,
 })
 
--- The weights of cos(0 x), cos(1 x) and so on.
-local COSINE_WINDOWS = {
-  HannWindow = { 0.5, -0.5 },
-  HammingWindow = { 25 / 46, -21 / 46 },
-  BlackmanWindow = { 0.42, -0.5, 0.08 },
-}
-
-for name, weights in pairs(COSINE_WINDOWS) do
+---@param name string
+---@param weights_of fun(node: Call): number[] the weights of cos(0 x), cos(1 x) and so on
+---@param attributes table<string, any>? beside those that every window has
+local function cosine_window(name, weights_of, attributes)
+  attributes = attributes or {}
+  attributes.output_datatype, attributes.periodic = FLOAT32_CODE, registry.choice(1, 0)
   define(name, {
     inputs = "I",
-    attributes = { output_datatype = FLOAT32_CODE, periodic = registry.choice(1, 0) },
+    attributes = attributes,
     note = "A symmetric window of one point is 1, as in NumPy.",
     lower = function(b, node, size_input)
       local shape, dtype = { length_input(size_input, "size", 0) }, common.dtype(node.output_datatype)
-      local period = shape[1] - 1 + node.periodic
+      local period, weights = shape[1] - 1 + node.periodic, weights_of(node)
       if period <= 0 then
         return b:fill(dtype, shape, 1)
       end
@@ -156,6 +154,19 @@ for name, weights in pairs(COSINE_WINDOWS) do
     end,
   })
 end
+
+cosine_window("HannWindow", function()
+  return { 0.5, -0.5 }
+end)
+
+cosine_window("BlackmanWindow", function()
+  return { 0.42, -0.5, 0.08 }
+end)
+
+cosine_window("HammingWindow", function(node)
+  local is_older = node.opset < 29
+  return { node.alpha or is_older and 25 / 46 or 0.54, -(node.beta or is_older and 21 / 46 or 0.46) }
+end, { alpha = registry.optional("float"), beta = registry.optional("float") })
 
 ---@param hertz View
 ---@return Expr

@@ -257,7 +257,7 @@ local function range_length(start, limit, delta)
   if not common.is_float(start) then
     return step_count(E.cast(start, "int64"), E.cast(limit, "int64"), E.cast(delta, "int64"))
   end
-  local distance = E.cast(E.cast(limit - start, start.dtype), "float64")
+  local distance = E.cast(limit - start, "float64")
   return E.max(E.cast(E.ceil(distance / E.cast(delta, "float64")), "int64"), 0)
 end
 
