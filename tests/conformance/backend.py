@@ -1,13 +1,22 @@
 """Reads the onnx package's backend tests, and the list of those that are expected to fail."""
 
+import fcntl
+import functools
+import hashlib
+import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+from zoo.cache import CACHE, TESTS
+
+PACKAGED = Path("backend", "test", "data")
 SUITES = ("node", "pytorch-converted", "pytorch-operator", "simple")
+GENERATOR = Path(__file__).with_name("generation.py")
 EXPECTED_FAILURES = Path(__file__).with_name("expected_failures.txt")
 
 
@@ -19,12 +28,42 @@ class Failure:
     text: str
 
 
+def _node_tests() -> Path:
+    """Generates them unless the cache has them. Several processes may ask at once."""
+    recipe = hashlib.sha256(GENERATOR.read_bytes()).hexdigest()[:16]
+    cached = CACHE.with_name("node_tests") / f"{onnx.__version__}-{np.__version__}-{recipe}"
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with (cached.parent / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not cached.exists():
+            with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
+                fresh = Path(scratch) / "node"
+                subprocess.run([sys.executable, GENERATOR, fresh], check=True)
+                fresh.rename(cached)
+    return cached
+
+
+@functools.cache
+def _suite_folder(suite: str) -> Path:
+    if suite == "node":
+        return _node_tests()
+    if suite == "simple":
+        return Path(onnx.__file__).parent / PACKAGED / suite
+    older = subprocess.check_output([TESTS / "setup" / "environment", "pytorch_cases"], text=True)
+    return next(Path(older.strip()).glob("lib/python3*/site-packages/onnx")) / PACKAGED / suite
+
+
 def names() -> list[str]:
-    return [f"{suite}/{folder.name}" for suite in SUITES for folder in sorted((DATA / suite).iterdir())]
+    return [f"{suite}/{test.name}" for suite in SUITES for test in sorted(_suite_folder(suite).iterdir())]
+
+
+def folder(name: str) -> Path:
+    suite, _, test = name.partition("/")
+    return _suite_folder(suite) / test
 
 
 def data_sets(name: str) -> list[Path]:
-    return sorted((DATA / name).glob("test_data_set_*"))
+    return sorted(folder(name).glob("test_data_set_*"))
 
 
 def read_tensor(file: Path) -> np.ndarray:

@@ -12,9 +12,9 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     counts = Counter(
         tuple(value) for report in reports for key, value in report.user_properties if key == "backend"
     )
-    totals = Counter(name.partition("/")[0] for name in backend.names())
     for suite in sorted({suite for suite, _ in counts}):
+        total = sum(name.startswith(f"{suite}/") for name in backend.names())
         terminalreporter.write_line(
-            f"ONNX {suite} tests: {counts[suite, 'passed']} of {totals[suite]} pass; "
+            f"ONNX {suite} tests: {counts[suite, 'passed']} of {total} pass; "
             f"{counts[suite, 'refused']} are refused and {counts[suite, 'differs']} differ, as listed"
         )

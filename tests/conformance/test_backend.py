@@ -13,21 +13,25 @@ import pytest
 import command_support
 import harness
 from conformance import backend, freezing, partitioning
+from graphs import BFLOAT16
 
 NAMES = backend.names()
 FAILURES = backend.expected_failures()
 
 
-def tolerances(name):
+def tolerances(name, dtype):
     """As ONNX's own runner takes them."""
-    file = backend.DATA / name / "data.json"
+    file = backend.folder(name) / "data.json"
     given = json.loads(file.read_text()) if file.exists() else {}
-    return {"rtol": given.get("rtol", 1e-3), "atol": given.get("atol", 1e-7)}
+    nodes = onnx.load(backend.folder(name) / "model.onnx").graph.node if dtype == BFLOAT16 else []
+    # The runner allows bfloat16 two last places. Only a softmax needs them, since NumPy rounds its steps.
+    least = 2**-6 if any(node.op_type in ("Attention", "Softmax") for node in nodes) else 0
+    return {"rtol": max(given.get("rtol", 1e-3), least), "atol": given.get("atol", 1e-7)}
 
 
 def feeds(name, data_set):
     """Gives ingot's flags, and the files of the inputs that are left for run time."""
-    graph = onnx.load(backend.DATA / name / "model.onnx").graph
+    graph = onnx.load(backend.folder(name) / "model.onnx").graph
     constants = {initializer.name for initializer in graph.initializer}
     flags, files, shapes = partitioning.flags(graph), [], []
     frozen = set() if flags else freezing.parameter_inputs(graph)
@@ -48,7 +52,7 @@ def differences(name, data_set, folder):
     inputs = [backend.read_tensor(file) for file in files]
     target = harness.TARGETS[NAMES.index(name) % len(harness.TARGETS)]  # They take turns.
     outputs = harness.run(
-        backend.DATA / name / "model.onnx", inputs, folder, target=target, flags=flags
+        backend.folder(name) / "model.onnx", inputs, folder, target=target, flags=flags
     ).outputs
     assert len(outputs) == len(list(data_set.glob("output_*.pb")))
     for index, actual in enumerate(outputs):
@@ -58,13 +62,15 @@ def differences(name, data_set, folder):
             if expected.dtype.kind in "biu":
                 np.testing.assert_array_equal(actual, expected)
             else:
-                np.testing.assert_allclose(np.float64(actual), np.float64(expected), **tolerances(name))
+                np.testing.assert_allclose(
+                    np.float64(actual), np.float64(expected), **tolerances(name, expected.dtype)
+                )
         except AssertionError as error:
             yield f"{data_set.name}, output {index}: {error}"
 
 
 def check_refusal(name, pattern, folder):
-    model = backend.DATA / name / "model.onnx"
+    model = backend.folder(name) / "model.onnx"
     flags, _ = feeds(name, backend.data_sets(name)[0])
     result = command_support.ingot("build", model, "-o", folder, "--no_compile", *flags)
     assert result.returncode != 0, "it is accepted now: take it out of expected_failures.txt"

@@ -142,7 +142,7 @@ def backend_models() -> Iterator[onnx.ModelProto]:
     """With the inputs that decide shapes as constants."""
     refused = {name for name, failure in backend.expected_failures().items() if failure.kind == "refused"}
     for name in sorted(set(backend.names()) - refused):
-        model = onnx.load(backend.DATA / name / "model.onnx")
+        model = onnx.load(backend.folder(name) / "model.onnx")
         if len(model.graph.node) > MOST_NODES:
             continue
         constants = {initializer.name for initializer in model.graph.initializer}
