@@ -63,8 +63,8 @@ local function write(writer, nodes)
       )
       writer.calls = writer.calls + 1
     elseif node.kind == "check" then
-      local status = node.status or "MISFIT_" .. list.index_of(writer.program.misfits, node.misfit) - 1
-      add("REQUIRE(run, %s, %s_%s);", condition, writer.program.settings.name, status)
+      local status = node.misfit and "MISFIT_" .. list.index_of(writer.program.misfits, node.misfit) - 1
+      add("REQUIRE(run, %s, %s_%s);", condition, writer.program.settings.name, status or node.status)
     elseif node.kind == "loop" then
       writer.depth = writer.depth + 1
       local turn = writer.depth == 1 and "turn" or "turn_" .. writer.depth

@@ -25,8 +25,8 @@ local view = require("ir.view")
 local Rehearsal = {}
 Rehearsal.__index = Rehearsal
 
--- Work is in the evaluator's steps, and MOST_WORK is some seconds. Maps of up to FEW_ELEMENTS need one call of
--- the evaluator for all turns; any other node needs calls from Lua in each.
+-- Work is in the evaluator's steps, and MOST_WORK is some seconds. Maps of up to FEW_ELEMENTS need one call
+-- of the evaluator for all turns; any other node needs calls from Lua in each.
 local MOST_WORK, WORK_OF_A_CALL, FEW_ELEMENTS = 1 << 30, 1 << 10, 16
 
 ---@param b Builder

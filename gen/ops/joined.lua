@@ -1,19 +1,19 @@
--- Concat's result. Parts that an earlier Concat has already put side by side are taken from there in one piece,
--- or N layers that each join all earlier results would make N * N / 2 copies.
+-- Concat's result. Parts that an earlier Concat has already put side by side are taken from there in one
+-- piece, or N layers that each join all earlier results would make N * N / 2 copies.
 local list = require("ir.list")
 
----@alias Stretch { whole: View, start: integer, length: integer } along the axis
+---@alias JoinedPart { whole: View, start: integer, length: integer } along the axis
 
 -- For each block, because another may not have run: where each part was last put, by its view and the axis.
----@type table<Node[], table<string, Stretch>>
+---@type table<Node[], table<string, JoinedPart>>
 local places_in = setmetatable({}, { __mode = "k" })
 
 ---@param parts View[]
 ---@param axis integer
----@param places table<string, Stretch>
+---@param places table<string, JoinedPart>
 ---@return View[]
 local function fewest_pieces(parts, axis, places)
-  local pieces, run = {}, nil ---@type View[], Stretch?
+  local pieces, run = {}, nil ---@type View[], JoinedPart?
   for _, part in ipairs(parts) do
     local place = places[axis .. " " .. part:key()]
     if run and place and place.whole == run.whole and place.start == run.start + run.length then

@@ -346,7 +346,9 @@ def counted_loops(steps):
         return b.op("And", b.op("Less", n, b.constant(np.int32(steps))), b.op("Less", i, b.constant(FOREVER)))
 
     def by_choice(b, n):
-        return branch(b, b.op("Less", n, b.constant(9)), lambda b: [by(1)(b, n)], lambda b: [by(500)(b, n)])[0]
+        return branch(b, b.op("Less", n, b.constant(9)), lambda b: [by(1)(b, n)], lambda b: [by(500)(b, n)])[
+            0
+        ]
 
     def all_below(b, i, n):
         return b.op("Less", b.op("ReduceMax", n, keepdims=0), b.constant(150))

@@ -110,18 +110,20 @@ local function count_turns(turn, count)
     return rehearsal:is_counter(variable)
   end)
   local after = (going or count and rehearsal.has_guessed)
-    and rehearsal:run(most, going, list.join({ turn.iteration }, counters))
+      and rehearsal:run(most, going, list.join({ turn.iteration }, counters))
+    or nil
   local has_ended = after and (count or going and common.value(after(going), "condition") == 0)
   if rehearsal.has_guessed and not has_ended then
     errors.input("its shapes are not the same at each turn")
-  elseif not (after and going and has_ended) then
+  end
+  if not after or not going or not has_ended then
     return nil, turn.variables
   end
   local finals = list.map(turn.variables, function(variable)
     return list.index_of(counters, variable) and after(variable) or variable
   end)
-  return common.value(after(turn.iteration), "count") --[[@as integer]],
-    finals
+  local turns = common.value(after(turn.iteration), "count") --[[@as integer]]
+  return turns, finals
 end
 
 ---@param turn Turn
@@ -179,7 +181,8 @@ local function rolled(b, loop)
     loop.needs_room = true
     errors.input(
       "the length of its scan outputs must be known at build time; have a constant trip count or a counter "
-        .. "end it within %d turns, freezing inputs with --const_input NAME=FILE if need be, or build with %s",
+        .. "end it within %d turns, freezing inputs with --const_input NAME=FILE if need be, "
+        .. "or build with %s",
       MOST_COUNTED_TURNS,
       cuts.FLAG
     )
@@ -315,9 +318,10 @@ define("Loop", {
   sets_types = true,
   note = (
     "Scan outputs need a number of turns that follows from constants, at most %d: a trip count, or a counter "
-    .. "in the condition. With [partitioning](partitioning.md), it may depend on the data. A loop whose shapes "
-    .. "change from turn to turn is unrolled, and must be known to end within %d turns. If the body does not "
-    .. "fit its shapes but may have no turn, a run that enters it ends with an [error status](embedding.md)."
+    .. "in the condition. With [partitioning](partitioning.md), it may depend on the data. "
+    .. "A loop whose shapes change from turn to turn is unrolled, and must be known to end within %d turns. "
+    .. "If the body does not fit its shapes but may have no turn, a run that enters it ends with an "
+    .. "[error status](embedding.md)."
   ):format(MOST_COUNTED_TURNS, limits.unrolled_turns),
   lower = function(b, node, count, condition, ...)
     condition = condition and common.scalar(condition, "condition")
