@@ -118,5 +118,5 @@ return function(source, typing, input_types, output_types, lowering)
   program.shapes, program.cuts = partitioned.write_shapes(builder, outputs), cuts.list(builder)
   program.frame = builder.frame and { name = "frame", view = builder.frame }
   local problems = lowering:problems()
-  return program, problems, cuts.refusals(builder, #problems == 0, source.dropped or {})
+  return program, problems, cuts.refusals(builder, #problems == 0, source.dropped or {}, typing.facts)
 end

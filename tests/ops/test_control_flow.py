@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import command_support
 import harness
 from ops.expectations import Cases
 
@@ -376,6 +377,15 @@ def test_a_counter_ends_a_loop_of_any_length(tmp_path):
     short = counted_loops(200).check(tmp_path, optimisation="-O0")
     long = counted_loops(100_000).check(tmp_path, optimisation="-O0")
     assert len(long.manifest["kernels"]) <= len(short.manifest["kernels"]) < 150
+
+
+def test_a_counted_loop_needs_no_bound_but_takes_one(tmp_path):
+    g = counted_loops(200)
+    name = next(node.name for node in g.nodes if node.op_type == "Loop")
+    model = command_support.save(g.model(), tmp_path)
+    result = command_support.ingot("inspect", model, harness.PARTITIONING, f"--max_extent={name}=300")
+    assert result.returncode == 0
+    assert f"node '{name}' has a fixed shape" in result.stderr
 
 
 def test_long_loops_whose_shapes_change(tmp_path):

@@ -15,6 +15,9 @@ local wording = require("wording")
 
 local cuts = {}
 
+-- A user cannot tell whether ingot will work out their shapes from a loop's counter.
+local MAY_FOLLOW_A_COUNTER = { Loop = true, Slice = true }
+
 cuts.FLAG = "--experimental_enable_jit_executor_v2=true"
 local CAUSE = "its result's shape depends on the data"
 
@@ -115,8 +118,9 @@ end
 ---@param b Builder
 ---@param is_complete boolean every node was lowered
 ---@param dropped string[] the nodes that --out_nodes took away
+---@param lowered NodeFacts[]
 ---@return Finding[]
-function cuts.refusals(b, is_complete, dropped)
+function cuts.refusals(b, is_complete, dropped, lowered)
   local all = cuts.list(b)
   local refusals = cuts.are_allowed(b) and {} or list.map(all, cuts.finding)
   local names = list.map(all, function(cut)
@@ -126,7 +130,12 @@ function cuts.refusals(b, is_complete, dropped)
     local function is_meant(name)
       return is_named(given, name)
     end
-    if list.find(dropped, is_meant) then
+    local is_counted = not list.find(names, is_meant) and list.find(lowered, function(facts)
+      return MAY_FOLLOW_A_COUNTER[facts.node.op] and is_meant(facts.node.name)
+    end)
+    if is_counted then
+      errors.notice("--max_extent: node %s has a fixed shape, so it needs no bound", errors.quote(given.name))
+    elseif list.find(dropped, is_meant) then
       errors.notice("--max_extent: --out_nodes drops node %s, so it needs no bound", errors.quote(given.name))
     elseif not list.find(names, is_meant) then
       local message = ("no node %s has a shape that depends on the data; %s"):format(
