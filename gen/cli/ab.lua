@@ -1,17 +1,17 @@
 -- `ingot ab`: builds a model with each value of a setting or a knob, and compares speed, memory and outputs.
 
-local binary = require("accuracy.binary")
-local errors = require("errors")
-local gates = require("description.gates")
-local list = require("ir.list")
-local log = require("log")
-local metrics = require("accuracy.metrics")
-local race = require("accuracy.race")
-local scorecard = require("accuracy.scorecard")
-local staging = require("emit.staging")
-local subjects = require("accuracy.subject")
-local vary = require("config.vary")
-local wording = require("wording")
+local binary = require("tools.verify.binary")
+local errors = require("base.errors")
+local gates = require("options.gates")
+local list = require("base.list")
+local log = require("base.log")
+local metrics = require("tools.verify.metrics")
+local race = require("tools.verify.race")
+local scorecard = require("tools.verify.scorecard")
+local staging = require("build.staging")
+local subjects = require("tools.verify.subject")
+local vary = require("options.vary")
+local wording = require("base.wording")
 
 ---@class BuiltVariant: Variant, Racer
 ---@field samples Samples

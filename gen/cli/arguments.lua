@@ -1,14 +1,14 @@
 -- The command line's grammar and help, made from the commands and the settings' declarations.
 
 local argparse = require("argparse")
-local declarations = require("config.declarations")
-local errors = require("errors")
-local home = require("config.home")
+local declarations = require("options.declarations")
+local errors = require("base.errors")
+local home = require("options.home")
 local host = require("host")
-local list = require("ir.list")
-local parsers = require("config.parsers")
+local list = require("base.list")
+local parsers = require("options.parsers")
 local print_result = require("cli.print_result")
-local settings = require("config.settings")
+local settings = require("options.settings")
 
 local arguments = {}
 

@@ -1,14 +1,14 @@
 -- `ingot build`: from a model to a folder with its C, its binary and its manifest.
 
 local build_all = require("cli.build_all")
-local depfile = require("emit.depfile")
-local errors = require("errors")
-local folder = require("emit.folder")
+local depfile = require("build.depfile")
+local errors = require("base.errors")
+local folder = require("build.folder")
 local layout = require("emit.layout")
-local source = require("driver.source")
-local stages = require("driver.stages")
-local staging = require("emit.staging")
-local wording = require("wording")
+local source = require("build.source")
+local stages = require("build.stages")
+local staging = require("build.staging")
+local wording = require("base.wording")
 
 ---@param settings Settings
 ---@param record SettingsRecord

@@ -1,12 +1,12 @@
 -- `ingot build --all`: builds each configuration in a process of its own, so that none affects another.
 
-local errors = require("errors")
+local errors = require("base.errors")
 local files = require("host.files")
-local json = require("json")
-local list = require("ir.list")
-local log = require("log")
+local json = require("base.json")
+local list = require("base.list")
+local log = require("base.log")
 local process = require("host.process")
-local staging = require("emit.staging")
+local staging = require("build.staging")
 
 local build_all = {}
 

@@ -1,9 +1,9 @@
 -- `ingot diff`: what differs between two builds, going by their manifests.
 
-local errors = require("errors")
-local json = require("json")
-local list = require("ir.list")
-local recorded = require("reproduce.recorded")
+local errors = require("base.errors")
+local json = require("base.json")
+local list = require("base.list")
+local recorded = require("tools.reproduce.recorded")
 
 ---@alias Facts {names: string[], values: table<string, any>} of one section, in the order to show them
 

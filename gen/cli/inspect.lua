@@ -1,14 +1,14 @@
 -- `ingot inspect`: what a model is, what it will cost, and what would stop or slow a build.
 
-local errors = require("errors")
-local list = require("ir.list")
-local log = require("log")
+local errors = require("base.errors")
+local list = require("base.list")
+local log = require("base.log")
 local node_types = require("cli.node_types")
-local order = require("import.order")
-local pipeline = require("passes.pipeline")
-local source = require("driver.source")
+local order = require("read.order")
+local pipeline = require("build.pipeline")
+local source = require("build.source")
 local summary = require("emit.summary")
-local wording = require("wording")
+local wording = require("base.wording")
 
 ---@param graph SourceGraph
 ---@param counts table<string, integer> by operator

@@ -1,13 +1,13 @@
 -- `ingot knobs`: every knob, with the value that a build with the same options would give it.
 
-local declarations = require("knobs.declarations")
-local errors = require("errors")
-local forms = require("knobs.forms")
-local list = require("ir.list")
-local mapping = require("knobs.mapping")
-local paths = require("paths")
-local resolver = require("config.settings")
-local values = require("knobs.values")
+local declarations = require("options.knobs.declarations")
+local errors = require("base.errors")
+local forms = require("options.knobs.forms")
+local list = require("base.list")
+local mapping = require("options.knobs.mapping")
+local paths = require("base.paths")
+local resolver = require("options.settings")
+local values = require("options.knobs.values")
 
 ---@class KnobEntry
 ---@field name string

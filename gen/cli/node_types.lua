@@ -1,9 +1,9 @@
 -- The rows in which `ingot inspect` shows the dtype of each node and the reason for it.
 
-local errors = require("errors")
-local list = require("ir.list")
-local plan = require("precision.plan")
-local wording = require("wording")
+local errors = require("base.errors")
+local list = require("base.list")
+local plan = require("source.precision.plan")
+local wording = require("base.wording")
 
 local node_types = {}
 

@@ -1,7 +1,7 @@
 -- Writes a command's result to standard output, and fails if it is lost there.
 
-local errors = require("errors")
-local staging = require("emit.staging")
+local errors = require("base.errors")
+local staging = require("build.staging")
 
 ---@param text string
 return function(text)

@@ -1,13 +1,13 @@
 -- `ingot reproduce`: whether a delivered folder is what its manifest says, and comes out the same again.
 
-local errors = require("errors")
-local from_model = require("reproduce.from_model")
-local from_source = require("reproduce.from_source")
-local json = require("json")
+local errors = require("base.errors")
+local from_model = require("tools.reproduce.from_model")
+local from_source = require("tools.reproduce.from_source")
+local json = require("base.json")
 local layout = require("emit.layout")
-local list = require("ir.list")
-local recorded = require("reproduce.recorded")
-local wording = require("wording")
+local list = require("base.list")
+local recorded = require("tools.reproduce.recorded")
+local wording = require("base.wording")
 
 ---@param settings Settings
 ---@return table

@@ -1,15 +1,15 @@
 -- `ingot tune`: finds the narrowest precision plan that passes the gates, and writes it as ATC's files.
 
-local errors = require("errors")
-local folder = require("emit.folder")
-local gates = require("description.gates")
-local list = require("ir.list")
-local plan_files = require("tune.plan_files")
-local read_held_out = require("tune.held_out")
-local report = require("tune.report")
-local subjects = require("accuracy.subject")
-local tune = require("tune")
-local variants = require("config.variants")
+local errors = require("base.errors")
+local folder = require("build.folder")
+local gates = require("options.gates")
+local list = require("base.list")
+local plan_files = require("tools.tune.plan_files")
+local read_held_out = require("tools.tune.held_out")
+local report = require("tools.tune.report")
+local subjects = require("tools.verify.subject")
+local tune = require("tools.tune")
+local variants = require("options.variants")
 
 ---The plan takes the place of the user's mode, lists and rules. Without --to, that mode gives the type.
 ---@param settings Settings

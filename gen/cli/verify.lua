@@ -1,15 +1,15 @@
 -- `ingot verify`: builds a model, runs it on samples, and holds its outputs to gates.
 
-local binary = require("accuracy.binary")
-local built_folder = require("accuracy.built_folder")
-local errors = require("errors")
-local gates = require("description.gates")
-local log = require("log")
-local one_gear = require("accuracy.one_gear")
-local reference = require("accuracy.reference")
-local scorecard = require("accuracy.scorecard")
-local staging = require("emit.staging")
-local subjects = require("accuracy.subject")
+local binary = require("tools.verify.binary")
+local built_folder = require("tools.verify.built_folder")
+local errors = require("base.errors")
+local gates = require("options.gates")
+local log = require("base.log")
+local one_gear = require("tools.verify.one_gear")
+local reference = require("tools.verify.reference")
+local scorecard = require("tools.verify.scorecard")
+local staging = require("build.staging")
+local subjects = require("tools.verify.subject")
 
 ---@class VerifiedSubject: Subject
 ---@field binary Binary
@@ -62,7 +62,7 @@ local function run(settings, record)
   subject.verdict = subject.reference:hold(subject.binary, subject.samples, subject.gates)
   local result = subject.verdict --[[@as table]]
   if settings.layers then
-    result.layers = require("layers").run(graph.gears and one_gear(subject, stage) or subject, stage)
+    result.layers = require("tools.layers").run(graph.gears and one_gear(subject, stage) or subject, stage)
   end
   return result
 end
@@ -79,7 +79,7 @@ return {
   },
   run = run,
   describe = function(result)
-    return (result.layers and require("layers").describe(result.layers) .. "\n" or "")
+    return (result.layers and require("tools.layers").describe(result.layers) .. "\n" or "")
       .. scorecard.describe(result)
   end,
   status = function(result)

@@ -1,10 +1,10 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local gears = require("gears")
+local gears = require("plan.gears")
 local palette = require("emit.palette")
 local symbols = require("emit.symbols")
-local template = require("emit.template")
+local template = require("kernels.text.template")
 local tensor = require("ir.tensor")
 
 local binding = {}
@@ -13,7 +13,7 @@ local binding = {}
 ---@param hashes { source_sha256: string, weights_sha256: string }
 ---@return string
 function binding.render(program, hashes)
-  return template.expand("binding.c", {
+  return template.expand("unit/binding.c", {
     c = c,
     dtypes = dtypes,
     name = program.settings.name,

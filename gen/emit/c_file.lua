@@ -1,12 +1,12 @@
 -- NAME.c: provenance, the memory map, the prelude, the weights, the kernels and the entry function.
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local entry = require("emit.entry")
-local gears = require("gears")
-local list = require("ir.list")
+local gears = require("plan.gears")
+local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
-local template = require("emit.template")
-local tidy = require("emit.tidy")
+local template = require("kernels.text.template")
+local tidy = require("kernels.text.tidy")
 local weights = require("emit.weights")
 
 local c_file = {}
@@ -99,7 +99,7 @@ function c_file.render(program, provenance)
       sequence:format(symbols.suffix(gear), table.concat(declarations, ", "), entry.body(program, gear))
     )
   end)
-  return template.expand("model.c", {
+  return template.expand("unit/model.c", {
     c = c,
     name = program.settings.name,
     program = program,

@@ -1,7 +1,7 @@
 -- The body of the entry function: one line for each kernel call, and the model's loops and branches.
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local list = require("ir.list")
+local list = require("base.list")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
 

@@ -1,7 +1,7 @@
 -- NAME.h: the C API.
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local symbols = require("emit.symbols")
-local template = require("emit.template")
+local template = require("kernels.text.template")
 local tensor = require("ir.tensor")
 
 local header = {}
@@ -10,7 +10,7 @@ local header = {}
 ---@return string
 function header.render(program)
   local parameters = symbols.of(program).parameters
-  return template.expand("model.h", {
+  return template.expand("unit/model.h", {
     c = c,
     name = program.settings.name,
     program = program,

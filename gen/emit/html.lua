@@ -1,5 +1,5 @@
 -- Text for HTML and SVG, in which a user's names stay text.
-local errors = require("errors")
+local errors = require("base.errors")
 
 local html = {}
 

@@ -1,7 +1,7 @@
 -- The names of a build's files where models share a folder. The first has the plain names, and each later one
 -- puts "NAME." before those that do not hold its name. A build is always made under the plain names.
 
-local list = require("ir.list")
+local list = require("base.list")
 
 local layout = {}
 

@@ -1,11 +1,11 @@
 -- manifest.json: what a build was made from, how, and what it holds.
 
-local choices = require("tiling.choices")
+local choices = require("tools.tiling.choices")
 local files = require("host.files")
 local host = require("host")
-local json = require("json")
+local json = require("base.json")
 local layout = require("emit.layout")
-local list = require("ir.list")
+local list = require("base.list")
 local seal = require("emit.seal")
 local summary = require("emit.summary")
 

@@ -1,6 +1,6 @@
 -- The colours in which the binary draws a class map over its frame.
-local list = require("ir.list")
-local section = require("image.section")
+local list = require("base.list")
+local section = require("options.image_section")
 
 -- Turning the hue by this much keeps any number of consecutive classes far apart.
 local GOLDEN_TURN = (math.sqrt(5) - 1) / 2

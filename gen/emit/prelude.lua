@@ -1,13 +1,13 @@
 -- The helpers that a program's kernels may call: the target's primitives, the mathematics, the register
 -- tiles.
-local Formula = require("kernels.formula")
-local Library = require("emit.library")
+local Formula = require("kernels.text.formula")
+local Library = require("kernels.text.library")
 local dtypes = require("ir.dtypes")
 local host = require("host")
-local list = require("ir.list")
+local list = require("base.list")
 local symbols = require("emit.symbols")
-local template = require("emit.template")
-local tier = require("ir.tier")
+local template = require("kernels.text.template")
+local tier = require("ir.expr.tier")
 
 local prelude = {}
 

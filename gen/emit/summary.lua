@@ -1,8 +1,8 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local extents = require("ops.partitioning.extents")
-local gears = require("gears")
+local gears = require("plan.gears")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
 

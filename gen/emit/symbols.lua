@@ -1,12 +1,12 @@
 -- The C names of a program's inputs, outputs, buffers, weights and kernels. Kernels with the same text get
 -- one function, named after its first user.
 local Kernel = require("kernels.kernel")
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local gears = require("gears")
+local gears = require("plan.gears")
 local graph = require("ir.graph")
 local host = require("host")
-local list = require("ir.list")
+local list = require("base.list")
 
 ---@class Parameter
 ---@field port Port

@@ -1,4 +1,4 @@
-/* The module "host.json": cJSON's printer and parser. Scripts use it through gen/json.lua. */
+/* The module "host.json": cJSON's printer and parser. Scripts use it through gen/base/json.lua. */
 #include "modules.h"
 
 #include <cJSON.h>

@@ -1,7 +1,7 @@
 -- The core graph: a list of nodes in running order that read and write views. Nodes are declared as data.
 -- A tensor may have several writers: the pieces of a Concat, or the turns of a loop.
 local E = require("ir.expr")
-local list = require("ir.list")
+local list = require("base.list")
 local view = require("ir.view")
 
 ---@class Node

@@ -1,8 +1,8 @@
 -- The core graph as text, for --dump_after and for reports of bugs.
 local E = require("ir.expr")
-local errors = require("errors")
+local errors = require("base.errors")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 
 local printer = {}
 

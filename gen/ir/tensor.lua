@@ -1,8 +1,8 @@
 -- Tensors: flat runs of elements. Shapes belong to the views that look at them.
 local dtypes = require("ir.dtypes")
-local errors = require("errors")
-local limits = require("limits")
-local list = require("ir.list")
+local errors = require("base.errors")
+local limits = require("base.limits")
+local list = require("base.list")
 
 ---@alias Role
 ---| "input"

@@ -2,7 +2,7 @@
 local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 local printer = require("ir.printer")
 local tensor = require("ir.tensor")
 

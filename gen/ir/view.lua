@@ -1,7 +1,7 @@
 -- Views: a shape laid over a tensor by strides. Transposing, slicing and broadcasting only make new views.
 -- A view never changes. Axes count from 1, positions along an axis from 0.
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 
 ---@class View: Operand
 ---@field tensor Tensor

@@ -4,11 +4,11 @@
 -- independent and write disjoint elements. Tensors are reached only through job->operand, and job->scratch
 -- holds nothing between kernels. The text names no tensor, so kernels that do the same work are the same
 -- text.
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local list = require("ir.list")
-local template = require("emit.template")
-local tidy = require("emit.tidy")
+local list = require("base.list")
+local template = require("kernels.text.template")
+local tidy = require("kernels.text.tidy")
 
 ---@class KernelOperand
 ---@field name string

@@ -1,11 +1,11 @@
 -- The elementwise kernel. A task is one stretch of one row.
 local E = require("ir.expr")
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 local tensor = require("ir.tensor")
-local tier = require("ir.tier")
+local tier = require("ir.expr.tier")
 
 -- A stretch of a transposed operand touches one cache line for each element, which the next rows reuse.
 local STRETCH, STRIDED_STRETCH = 4096, 128
@@ -91,7 +91,7 @@ return function(node, target)
     return source.tensor ~= tensor.index and math.abs(source.strides[axis]) > 1 and not turns
   end)
   kernel.cycles = node.output:count() / step * (E.cost(node.expr) / 2 + (moves_by_lane and step or 1))
-  return kernel:expand("map", {
+  return kernel:expand("maps/map", {
     formula = formula,
     tasks = is_strided and { stretches, rows } or { rows, stretches },
     row_place = is_strided and 2 or 1,

@@ -1,9 +1,9 @@
 -- The kernel that measures a tensor against its reference. It sums in float64, in which no square of a
 -- float32 overflows.
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
-local c = require("emit.c")
-local list = require("ir.list")
+local c = require("kernels.text.c")
+local list = require("base.list")
 local view = require("ir.view")
 
 local probe = {}
@@ -40,7 +40,7 @@ function probe.kernel(node, target)
     return Formula.widened(("%s[%s]"):format(kernel:pointer(source, role), c.sum(terms)), source.dtype)
   end
   kernel.tasks, kernel.cycles = 1, actual:count() * 8
-  return kernel:expand("probe", {
+  return kernel:expand("reductions/probe", {
     shape = shape,
     figures = probe.FIGURES,
     overflows = list.map(list.sorted_keys(OVERFLOWS), function(dtype)

@@ -1,16 +1,16 @@
 -- The reduction kernel. Vectors run along the terms where those are side by side in memory, and across the
 -- outputs otherwise. Both ways give every term the same partial result, so the bits are the same.
 local E = require("ir.expr")
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 local search = require("kernels.search")
-local searches = require("ir.searches")
+local searches = require("ir.expr.searches")
 local tensor = require("ir.tensor")
-local tier = require("ir.tier")
+local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 -- The partial results of this many outputs take 4 KiB of stack.
@@ -124,5 +124,5 @@ return function(node, target)
   function values.combine(a, b)
     return Formula.primitive(node.combine, dtype, { a, b }, vector)
   end
-  return kernel:expand(along and "reduce_along" or "reduce_across", values)
+  return kernel:expand(along and "reductions/reduce_along" or "reductions/reduce_across", values)
 end

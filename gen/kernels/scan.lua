@@ -1,13 +1,13 @@
 -- The kernel of running sums and products. Vectors run across the rows where those are side by side in
 -- memory.
 local E = require("ir.expr")
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
-local c = require("emit.c")
+local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
-local list = require("ir.list")
-local tier = require("ir.tier")
+local list = require("base.list")
+local tier = require("ir.expr.tier")
 
 ---@param node Node
 ---@param target Target
@@ -40,7 +40,7 @@ return function(node, target)
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
   local tasks = { output:count() // columns // output.shape[last], Kernel.ceil_div(columns, step) }
   kernel.tasks, kernel.cycles = list.product(tasks), output:count() / step * 4
-  return kernel:expand("scan", {
+  return kernel:expand("reductions/scan", {
     statements = formula:store(output, E.result(dtype)):statements(),
     type = vector and "vf" or c.value_type(dtype),
     identity = vector and ("vf_set(%s)"):format(identity) or identity,

@@ -1,10 +1,10 @@
 -- The scatter kernel: a map that stores at computed places. Places may repeat, so it is one task.
 local E = require("ir.expr")
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
-local list = require("ir.list")
-local tier = require("ir.tier")
+local list = require("base.list")
+local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 ---@param node Node
@@ -38,7 +38,7 @@ return function(node, target)
     formula.outer, formula.inner = {}, list.join(formula.outer, formula.inner)
   end
   kernel.tasks, kernel.cycles = 1, output:count() / step * E.cost(value)
-  return kernel:expand("scatter", {
+  return kernel:expand("maps/scatter", {
     formula = formula,
     rows = output:count() // shape[axis],
     columns = shape[axis],

@@ -1,11 +1,11 @@
 -- The loops of a reduce that searches for a position. In one pass, each lane keeps its best term and where
 -- that was. kernels/reduce.lua chooses the direction of the vectors, and writes the terms and the epilogue.
 local E = require("ir.expr")
-local Formula = require("kernels.formula")
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local dtypes = require("ir.dtypes")
-local list = require("ir.list")
-local searches = require("ir.searches")
+local list = require("base.list")
+local searches = require("ir.expr.searches")
 
 local search = {}
 
@@ -63,7 +63,7 @@ function search.expand(kernel, node, along, values)
   if along then
     kernel.tasks, values.chains = node.output:count(), math.min(CHAINS, terms // values.step)
     kernel.blocks = width and Kernel.blocks_of_lines(kernel.tasks // width, width)
-    return kernel:expand("search_along", values)
+    return kernel:expand("reductions/search_along", values)
   end
   local is_side_by_side = list.find(E.views(node.expr), function(source)
     return math.abs(source.strides[rank]) == 1
@@ -83,7 +83,7 @@ function search.expand(kernel, node, along, values)
           (row * columns + math.min(first + values.block, columns) - 1) // width
       end,
     }
-  return kernel:expand("search_across", values)
+  return kernel:expand("reductions/search_across", values)
 end
 
 return search

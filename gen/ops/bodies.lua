@@ -1,7 +1,7 @@
 -- What If, Loop and Scan share: checking a subgraph, trying to lower it, and carrying values through turns.
 local common = require("ops.common")
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 
 local bodies = {}

@@ -1,9 +1,9 @@
 -- What many operators need: ONNX's axes, operands that must be constants, and checks of shapes.
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
-local errors = require("errors")
-local limits = require("limits")
-local list = require("ir.list")
+local errors = require("base.errors")
+local limits = require("base.limits")
+local list = require("base.list")
 
 local common = {}
 

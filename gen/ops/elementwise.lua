@@ -1,7 +1,7 @@
 -- What the elementwise families share: the forms of their declarations, and real functions of integers.
 local E = require("ir.expr")
 local common = require("ops.common")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
 

@@ -2,8 +2,8 @@
 -- Complex numbers have their real and imaginary parts on a last axis, whose size is 1 for real ones.
 local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 local tensor = require("ir.tensor")
 
 local fourier = {}

@@ -3,9 +3,9 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local layout = require("ir.layout")
-local limits = require("limits")
-local list = require("ir.list")
+local layout = require("ir.builder.layout")
+local limits = require("base.limits")
+local list = require("base.list")
 
 local interpolation = {}
 

@@ -1,6 +1,6 @@
 -- Concat's result. Parts that an earlier Concat has already put side by side are taken from there in one
 -- piece, or N layers that each join all earlier results would make N * N / 2 copies.
-local list = require("ir.list")
+local list = require("base.list")
 
 ---@alias JoinedPart { whole: View, start: integer, length: integer } along the axis
 

@@ -2,7 +2,7 @@
 -- become strides where they are evenly spaced.
 local E = require("ir.expr")
 local common = require("ops.common")
-local list = require("ir.list")
+local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 

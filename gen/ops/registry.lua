@@ -1,7 +1,7 @@
 -- The table of operators. Each is declared once, with its inputs, its attributes and its lowering.
-local errors = require("errors")
-local limits = require("limits")
-local list = require("ir.list")
+local errors = require("base.errors")
+local limits = require("base.limits")
+local list = require("base.list")
 
 ---@class AttributeSpec
 ---@field type string as in SourceAttribute

@@ -1,6 +1,6 @@
 -- The geometry that convolutions and pools share: strides, dilations, padding and the output's size.
 local common = require("ops.common")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local sliding = {}

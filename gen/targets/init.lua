@@ -1,6 +1,6 @@
 -- The instruction sets. Each is one file in this folder.
 local host = require("host")
-local list = require("ir.list")
+local list = require("base.list")
 
 ---@class Target
 ---@field name string

@@ -1,6 +1,6 @@
 """Trains the digit classifier, and writes model.onnx, sample.npy and sample_label.txt beside this file.
 
-usage: "$(tests/setup/environment exporters)/bin/python" models/digits/train.py
+usage: "$(tests/support/setup/environment exporters)/bin/python" models/digits/train.py
 """
 
 from collections import OrderedDict

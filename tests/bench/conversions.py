@@ -15,7 +15,7 @@ import onnx
 
 import zoo
 from bench.usage import Command
-from zoo.cache import CACHE, TESTS
+from zoo.cache import CACHE, SUPPORT
 
 CONVERSIONS = CACHE.parent / "conversions"
 C_FLAGS = ("-O3", "-march=native")
@@ -30,12 +30,12 @@ class Absent(Exception):
 
 @functools.cache
 def environment() -> Path | None:
-    setup = subprocess.run([TESTS / "setup" / "environment", "peers"], stdout=subprocess.PIPE, check=False)
+    setup = subprocess.run([SUPPORT / "setup" / "environment", "peers"], stdout=subprocess.PIPE, check=False)
     return Path(setup.stdout.decode().strip()) if setup.returncode == 0 else None
 
 
 def pinned_version(package: str) -> str:
-    lines = (TESTS / "setup" / "peers.txt").read_text().splitlines()
+    lines = (SUPPORT / "setup" / "peers.txt").read_text().splitlines()
     return next(line.split("==")[1] for line in lines if line.startswith(f"{package}=="))
 
 
@@ -78,7 +78,7 @@ def _recipe_hash(case: Path) -> str:
     """The compiler's macros stand for its version and for the CPU that -march=native found."""
     digest = hashlib.sha256(subprocess.check_output(["cc", *C_FLAGS, "-dM", "-E", "-xc", "/dev/null"]))
     digest.update(repr((LONGEST_STEP, LONGEST_CALL, [each.shape for each in zoo.read_inputs(case)])).encode())
-    for file in (TESTS / "setup" / "peers.txt", case / "model.onnx"):
+    for file in (SUPPORT / "setup" / "peers.txt", case / "model.onnx"):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

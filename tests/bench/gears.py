@@ -18,7 +18,7 @@ from bench import arguments, targets
 from bench.figures import ratios
 from bench.table import median_and_spread
 from bench.usage import Command, run_measured
-from gears.gear_support import opened, shape_flag
+from compiler.plan.gears.gear_support import opened, shape_flag
 
 # For each network: the flag, the axes that vary, and their sizes.
 CASES = {

@@ -7,7 +7,7 @@ import harness
 from bench.growth_graphs import CASES
 from command_support import INGOT
 
-COUNTED_INGOT = INGOT.parent / "tests/lua/counted_ingot"
+COUNTED_INGOT = INGOT.parent / "tests/unit/lua/counted_ingot"
 
 
 @pytest.mark.parametrize("name", ["convolutions", "wide_concat", "wide_sum", "skips", "masks"])

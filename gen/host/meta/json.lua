@@ -1,5 +1,5 @@
 ---@meta host.json
--- cJSON's printer and parser: json.c. Scripts use them through gen/json.lua.
+-- cJSON's printer and parser: json.c. Scripts use them through gen/base/json.lua.
 
 local json = {}
 

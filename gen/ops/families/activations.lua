@@ -3,7 +3,7 @@ local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
-local errors = require("errors")
+local errors = require("base.errors")
 local registry = require("ops.registry")
 
 local define = registry.family("Activations")

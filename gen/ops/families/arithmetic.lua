@@ -3,7 +3,7 @@ local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
-local list = require("ir.list")
+local list = require("base.list")
 local power = require("ops.power")
 local registry = require("ops.registry")
 

@@ -2,7 +2,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 local softmax = require("ops.softmax")
 

@@ -1,9 +1,9 @@
 -- Convolutions. A transposed one becomes ordinary ones, so that it runs on the same tuned kernels.
 local Builder = require("ir.builder")
 local common = require("ops.common")
-local exact_sums = require("ops.exact_sums")
-local layout = require("ir.layout")
-local list = require("ir.list")
+local exact_sums = require("source.exact_sums")
+local layout = require("ir.builder.layout")
+local list = require("base.list")
 local registry = require("ops.registry")
 local sliding = require("ops.sliding")
 local view = require("ir.view")

@@ -1,7 +1,7 @@
 -- Einsum: diagonals are views, and each contraction is a matrix product.
 local common = require("ops.common")
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
 

@@ -2,8 +2,8 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local errors = require("errors")
-local limits = require("limits")
+local errors = require("base.errors")
+local limits = require("base.limits")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
 

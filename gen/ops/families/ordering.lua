@@ -2,8 +2,8 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local layout = require("ir.layout")
-local list = require("ir.list")
+local layout = require("ir.builder.layout")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Ordering")

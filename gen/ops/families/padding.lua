@@ -1,8 +1,8 @@
 -- Operators that add a border to a tensor. Borders are copies of slices, which vectorise.
 local common = require("ops.common")
-local layout = require("ir.layout")
-local limits = require("limits")
-local list = require("ir.list")
+local layout = require("ir.builder.layout")
+local limits = require("base.limits")
+local list = require("base.list")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
 

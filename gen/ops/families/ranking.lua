@@ -1,7 +1,7 @@
 -- The largest or smallest elements, in order.
 local E = require("ir.expr")
 local common = require("ops.common")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Ordering")

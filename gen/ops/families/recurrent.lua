@@ -2,8 +2,8 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Recurrent layers")

@@ -2,8 +2,8 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local interpolation = require("ops.interpolation")
-local limits = require("limits")
-local list = require("ir.list")
+local limits = require("base.limits")
+local list = require("base.list")
 local positions = require("ops.positions")
 local registry = require("ops.registry")
 

@@ -1,8 +1,8 @@
 -- Scan. A shape is the same at each turn.
 local bodies = require("ops.bodies")
 local common = require("ops.common")
-local errors = require("errors")
-local list = require("ir.list")
+local errors = require("base.errors")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Control flow")

@@ -2,8 +2,8 @@
 -- as where an exporter computes shapes with them. ops/partitioning/rules/selection.lua has the other cases.
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local limits = require("limits")
-local list = require("ir.list")
+local limits = require("base.limits")
+local list = require("base.list")
 local positions = require("ops.positions")
 local registry = require("ops.registry")
 

@@ -1,8 +1,8 @@
 -- Operators that give shapes or change them. Most only make a new view.
 local common = require("ops.common")
-local layout = require("ir.layout")
 local joined = require("ops.joined")
-local list = require("ir.list")
+local layout = require("ir.builder.layout")
+local list = require("base.list")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
 local view = require("ir.view")

@@ -2,7 +2,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local fourier = require("ops.fourier")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
 

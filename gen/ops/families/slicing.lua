@@ -1,6 +1,6 @@
 -- Operators that take part of a tensor. All are views.
 local common = require("ops.common")
-local list = require("ir.list")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Slicing and padding")

@@ -2,7 +2,7 @@
 -- such a loop, so small bounds are done whole.
 local E = require("ir.expr")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local view = require("ir.view")
 
 local bands = {}

@@ -1,9 +1,9 @@
 -- The nodes at which a shape comes to depend on the data: their bounds, and what the user is told of them.
 local E = require("ir.expr")
-local errors = require("errors")
+local errors = require("base.errors")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
-local wording = require("wording")
+local list = require("base.list")
+local wording = require("base.wording")
 
 ---@class Cut
 ---@field node SourceNode

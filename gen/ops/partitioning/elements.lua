@@ -5,8 +5,8 @@ local constants = require("ir.constants")
 local cuts = require("ops.partitioning.cuts")
 local dtypes = require("ir.dtypes")
 local extents = require("ops.partitioning.extents")
-local limits = require("limits")
-local list = require("ir.list")
+local limits = require("base.limits")
+local list = require("base.list")
 local view = require("ir.view")
 
 local elements = {}

@@ -3,7 +3,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local constants = require("ir.constants")
-local list = require("ir.list")
+local list = require("base.list")
 local view = require("ir.view")
 
 ---An integer that is known to lie in a range. That of an axis is never negative, and `high` is its bound.

@@ -1,6 +1,6 @@
 -- Explains the scalar kernels that only keep track of run-time extents. Their int64 is ingot's own, so the
 -- usual advice, to cast it, could not be followed.
-local list = require("ir.list")
+local list = require("base.list")
 
 local obstacles = {}
 

@@ -1,6 +1,6 @@
 -- Hands results with run-time extents to the caller: their elements side by side, and their actual shapes.
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local reshape = require("ops.partitioning.reshape")
 local tensor = require("ir.tensor")
 local view = require("ir.view")

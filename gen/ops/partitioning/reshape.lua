@@ -3,7 +3,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local positions = require("ops.positions")
 local tensor = require("ir.tensor")
 

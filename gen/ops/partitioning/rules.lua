@@ -1,8 +1,8 @@
 -- The table of rules that take run-time extents through operators, so that ordinary lowerings need not know
 -- of them. A rule masks what lies beyond an extent wherever that could reach a result.
-local errors = require("errors")
+local errors = require("base.errors")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local view = require("ir.view")
 
 ---The operator's ordinary lowering, which sees the whole bounds.

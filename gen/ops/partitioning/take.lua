@@ -2,7 +2,7 @@
 local E = require("ir.expr")
 local bands = require("ops.partitioning.bands")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local positions = require("ops.positions")
 
 local take = {}

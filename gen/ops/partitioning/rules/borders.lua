@@ -2,9 +2,9 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local elements = require("ops.partitioning.elements")
-local errors = require("errors")
+local errors = require("base.errors")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 
 ---@param b Builder

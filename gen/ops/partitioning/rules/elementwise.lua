@@ -1,7 +1,7 @@
 -- Operators that work element by element need no mask: what is beyond an extent stays there.
 local bands = require("ops.partitioning.bands")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 
 rules.define("Activations, Arithmetic, Logic and comparison", {

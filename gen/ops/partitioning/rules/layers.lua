@@ -2,7 +2,7 @@
 local bands = require("ops.partitioning.bands")
 local common = require("ops.common")
 local extents = require("ops.partitioning.extents")
-local list = require("ir.list")
+local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 local take = require("ops.partitioning.take")
 

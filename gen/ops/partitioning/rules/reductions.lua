@@ -5,7 +5,7 @@ local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local extents = require("ops.partitioning.extents")
 local graph = require("ir.graph")
-local list = require("ir.list")
+local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 
 ---@param b Builder

@@ -1,0 +1,209 @@
+-- Finds all that stops a model's build. It guesses the sizes and bounds that the user has yet to give, and
+-- keeps what may be the fault of a guess apart from the faults of the model.
+local Reach = require("read.reach")
+local blockers = require("base.blockers")
+local errors = require("base.errors")
+local graph = require("ir.graph")
+local list = require("base.list")
+local remedies = require("build.blockers.remedies")
+local trial_sizes = require("read.trial_sizes")
+local trials = require("build.blockers.trials")
+local wording = require("base.wording")
+
+-- Networks that halve an image five times accept the first two.
+local SIZES = { 64, 224, 8, 1 }
+local BOUND_PER_SIZE = 16
+
+---@class Trial
+---@field guess Guess
+---@field flags string[] that choose its sizes
+---@field findings Finding[]
+---@field doubts Finding[] those that other sizes or bounds might not have
+
+---@param source SourceGraph
+---@return UnsizedInput[] open
+---@return UnsizedInput[] defaulted
+local function unsized_inputs(source)
+  local open, defaulted = {}, {}
+  for _, input in ipairs(source.sizing and source.sizing.unsized or {}) do
+    open[#open + 1] = input.is_open and input or nil
+    defaulted[#defaulted + 1] = next(input.is_default) and input or nil
+  end
+  return open, defaulted
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param reach Reach
+---@param guess Guess
+---@param first Finding[]?
+---@return Trial
+local function try(source, settings, reach, guess, first)
+  local sized, flags = trial_sizes.apply(source, guess)
+  local findings = trials.run(sized, settings, BOUND_PER_SIZE * guess.size, first)
+  local guessed = { tensors = list.names(source.sizing and source.sizing.unsized or {}), nodes = {} }
+  for _, finding in ipairs(findings) do
+    guessed.nodes[#guessed.nodes + 1] = finding.kind == "bound" and finding.node.name or nil
+  end
+  local follows_guess = reach:after(guessed)
+  local doubts = list.filter((guessed.tensors[1] or guessed.nodes[1]) and findings or {}, function(finding)
+    return not finding.kind and (not finding.node or follows_guess[finding.node.name])
+  end)
+  return { guess = guess, flags = flags, findings = findings, doubts = doubts }
+end
+
+---@param trial Trial
+---@return boolean
+local function guesses_a_bound(trial)
+  return list.find(trial.findings, function(finding)
+    return finding.kind == "bound"
+  end) ~= nil
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param reach Reach
+---@param first Finding[]?
+---@return Trial[] up to the first that leaves no doubt
+local function try_guesses(source, settings, reach, first)
+  local open, defaulted = unsized_inputs(source)
+  local all, guesses = { try(source, settings, reach, { size = SIZES[1], leading = 1 }, first) }, {}
+  for index = 2, (open[1] or guesses_a_bound(all[1])) and #SIZES or 0 do
+    guesses[#guesses + 1] = { size = SIZES[index], leading = 1 }
+  end
+  local has_misfit = list.find(all[1].doubts, function(doubt)
+    return doubt.is_misfit
+  end)
+  for index = 1, defaulted[1] and has_misfit and #SIZES - 1 or 0 do
+    guesses[#guesses + 1] = { size = SIZES[index], leading = SIZES[index] }
+  end
+  for _, guess in ipairs(guesses) do
+    all[#all + 1] = all[#all].doubts[1] and try(source, settings, reach, guess) or nil
+  end
+  return all
+end
+
+---A fault that reads the same under every guess is the model's, unless it is one of shapes or indices, which
+---all the guesses may have caused.
+---@param all Trial[] whose doubts shrink
+local function settle_doubts(all)
+  local times = {}
+  for _, trial in ipairs(all) do
+    for _, doubt in ipairs(trial.doubts) do
+      times[blockers.text(doubt)] = (times[blockers.text(doubt)] or 0) + 1
+    end
+  end
+  for _, trial in ipairs(all) do
+    trial.doubts = list.filter(trial.doubts, function(doubt)
+      return doubt.is_misfit or times[blockers.text(doubt)] < #all
+    end)
+  end
+end
+
+---@param all Trial[]
+---@param reach Reach
+---@return Trial the first of those that get furthest
+local function best_of(all, reach)
+  local best, least = all[1], math.huge
+  for _, trial in ipairs(all) do
+    local stopped = { nodes = {} }
+    for _, doubt in ipairs(trial.doubts) do
+      stopped.nodes[#stopped.nodes + 1] = doubt.node and doubt.node.name
+    end
+    local lost = #stopped.nodes < #trial.doubts and math.maxinteger
+      or #list.sorted_keys((reach:after(stopped)))
+    if lost < least then
+      best, least = trial, lost
+    end
+  end
+  return best
+end
+
+---@param doubt Finding
+---@return string
+local function reason_of(doubt)
+  return doubt.place .. ": " .. blockers.split(doubt.message)
+end
+
+---@param source SourceGraph
+---@param all Trial[]
+---@param best Trial
+---@return Finding[] one for each input whose sizes the user must choose
+local function size_findings(source, all, best)
+  local open, defaulted = unsized_inputs(source)
+  local remedy = { advice = "choose the sizes that you need, for example", flags = best.flags }
+  local findings = list.map(open, function(input)
+    local state = input.shape and "has the open shape " .. wording.shape(input.shape)
+      or "has no declared shape"
+    return { place = "input " .. errors.quote(input.name), message = state }
+  end)
+  for _, input in ipairs(best.guess.leading ~= 1 and defaulted or {}) do
+    local misfit = ("is taken as %s by default, which does not suit %s"):format(
+      wording.shape(input.shape),
+      reason_of(all[1].doubts[1])
+    )
+    findings[#findings + 1] = not input.is_open
+        and { place = "input " .. errors.quote(input.name), message = misfit }
+      or nil
+  end
+  return list.map(findings, function(finding)
+    return graph.changed(
+      finding,
+      { kind = "size", text = finding.place .. " " .. finding.message, remedy = remedy }
+    )
+  end)
+end
+
+---@param finding Finding that has a remedy with guessed numbers
+---@param doubts Finding[]
+local function warn_of_guess(finding, doubts)
+  local others = #doubts > 1 and (" (and %d more)"):format(#doubts - 1) or ""
+  local warning = "ingot had to guess, and the numbers below do not suit %s%s\n  %s"
+  finding.remedy = graph.changed(
+    finding.remedy,
+    { advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice) }
+  )
+end
+
+---A node that does not fit may be the fault of a size that was chosen, by the user or by default.
+---@param source SourceGraph
+---@param reach Reach
+---@param findings Finding[]
+local function point_to_sizes(source, reach, findings)
+  local follows_choice = reach:after({ tensors = source.sizing and source.sizing.flexible })
+  for _, finding in ipairs(findings) do
+    if finding.is_misfit and finding.node and follows_choice[finding.node.name] then
+      finding.message = blockers.split(finding.message)
+        .. "; check that the inputs have sizes that the model was made for (--dim, --input_shape)"
+    end
+  end
+end
+
+---@param source SourceGraph without gears; its inputs' shapes may be open
+---@param settings Settings
+---@param first Finding[]? what its lowering has found, if the shapes are fixed
+---@return Finding[] with their remedies
+return function(source, settings, first)
+  local reach = Reach.new(source)
+  local all = try_guesses(source, settings, reach, first)
+  settle_doubts(all)
+  local best = best_of(all, reach)
+  local findings = list.join(size_findings(source, all, best), best.findings)
+  remedies.add({
+    reach = reach,
+    settings = settings,
+    findings = findings,
+    bound = BOUND_PER_SIZE * best.guess.size,
+  })
+  local guessing = list.find(findings, function(finding)
+    return finding.kind == "size" or finding.kind == "bound"
+  end)
+  if guessing and best.doubts[1] then
+    warn_of_guess(guessing, best.doubts)
+    findings = list.without(findings, best.doubts)
+  end
+  point_to_sizes(source, reach, findings)
+  return list.filter(findings, function(finding)
+    return finding.kind ~= "consequence"
+  end)
+end

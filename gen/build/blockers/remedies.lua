@@ -1,0 +1,124 @@
+-- Gives each kind of blocker its remedy, with flags that work as they are when added to the user's command.
+local cuts = require("ops.partitioning.cuts")
+local list = require("base.list")
+local wording = require("base.wording")
+
+local remedies = {}
+
+---@class Diagnosis
+---@field reach Reach
+---@field settings Settings
+---@field findings Finding[]
+---@field bound integer that was tried for each extent without one
+
+---@param diagnosis Diagnosis
+---@param ... BlockerKind
+---@return Finding[]
+local function of_kinds(diagnosis, ...)
+  local kinds = { ... }
+  return list.filter(diagnosis.findings, function(finding)
+    return list.index_of(kinds, finding.kind)
+  end)
+end
+
+---@param findings Finding[]
+---@return string[] the nodes of the main graph that hold them
+local function holders(findings)
+  local names = {}
+  for _, finding in ipairs(findings) do
+    list.extend(names, finding.holders or { finding.node and finding.node.name })
+  end
+  return names
+end
+
+---@param findings Finding[]
+---@param remedy Remedy
+local function give(findings, remedy)
+  for _, finding in ipairs(findings) do
+    finding.remedy = remedy
+  end
+end
+
+---One cut serves them all, since a second --out_nodes would bring back what the first dropped.
+---@param diagnosis Diagnosis
+local function advise_cut(diagnosis)
+  local settings, stopped = diagnosis.settings, of_kinds(diagnosis, "operator", "extent")
+  local needs_its_outputs = settings.image or settings.state[1]
+  local names = list.map(needs_its_outputs and {} or diagnosis.reach:before(holders(stopped)), function(name)
+    return wording.spelled(name, ";")
+  end)
+  local cut = "; ingot can build the part before it "
+    .. (settings.out_nodes[1] and "if --out_nodes becomes" or "with")
+  local flags = names[1] and wording.flag("--out_nodes", table.concat(names, ";"))
+  for _, finding in ipairs(stopped) do
+    local advice = finding.remedy and finding.remedy.advice or "apply it before the selection"
+    finding.remedy = { advice = advice .. (flags and cut or ""), flags = flags }
+  end
+end
+
+---@param diagnosis Diagnosis
+local function advise_partitioning(diagnosis)
+  local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
+  local rival = settings.gears and settings.gears.flag or settings.autofuse.pgo and "--autofuse_enable_pgo"
+  local start = rival and ("drop %s, and "):format(rival) or ""
+  give(
+    of_kinds(diagnosis, "partitioning"),
+    { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } }
+  )
+  local flags, is_given = { not settings.autofuse.partitions and cuts.FLAG or nil }, {}
+  for _, finding in ipairs(unbounded) do
+    local bound = ("%s=%d"):format(wording.spelled(finding.subject), diagnosis.bound)
+    list.extend(flags, is_given[bound] and {} or wording.flag("--max_extent", bound))
+    is_given[bound] = true
+  end
+  give(
+    unbounded,
+    { advice = start .. "give the largest extent that a run may need, for example", flags = flags }
+  )
+end
+
+---@param inputs string[]
+---@return string[] flags that freeze each from a file of its own
+local function freezing(inputs)
+  local flags, is_taken = {}, {}
+  for _, name in ipairs(inputs) do
+    local stem = name:gsub("[^%w_]", "_"):sub(1, 100)
+    while is_taken[stem] do
+      stem = stem .. "_"
+    end
+    is_taken[stem] = true
+    list.extend(flags, wording.flag("--const_input", ("%s=%s.npy"):format(wording.spelled(name, "="), stem)))
+  end
+  return flags
+end
+
+---@param diagnosis Diagnosis
+local function advise_freezing(diagnosis)
+  local reach = diagnosis.reach
+  local _, is_unknowable = reach:after({ nodes = holders(of_kinds(diagnosis, "operator")) }, true)
+  -- An input that takes a raw file stays one until its shape is fixed.
+  local unfrozen = list.without(reach:inputs(), list.names(diagnosis.settings.const_input))
+  local frozen = list.without(reach:inputs(), unfrozen)
+  local _, varies = reach:after({ tensors = unfrozen }, true)
+  local _, will_be_known = reach:after({ tensors = frozen }, true)
+  local traced, subjects = {}, {}
+  for _, finding in ipairs(of_kinds(diagnosis, "value")) do
+    local subject = finding.subject
+    if is_unknowable[subject] or will_be_known[subject] and not varies[subject] then
+      finding.kind = "consequence"
+    elseif varies[subject] then
+      traced[#traced + 1], subjects[#subjects + 1] = finding, subject
+    end
+  end
+  local flags = freezing(list.without(reach:inputs_of(subjects), frozen))
+  give(traced, { advice = "save the value of each input that decides it, and freeze it with", flags = flags })
+end
+
+---@param diagnosis Diagnosis whose findings gain their remedies
+function remedies.add(diagnosis)
+  advise_cut(diagnosis)
+  advise_partitioning(diagnosis)
+  advise_freezing(diagnosis)
+end
+
+return remedies

@@ -1,0 +1,82 @@
+-- Looks behind a model's first blockers: lowers it again as if the user had lifted those that a flag lifts.
+local Builder = require("ir.builder")
+local Typing = require("ops.lowering.typing")
+local cuts = require("ops.partitioning.cuts")
+local errors = require("base.errors")
+local graph = require("ir.graph")
+local list = require("base.list")
+local lower_once = require("ops.lowering.model")
+local rewrite = require("source.masks.rewrite")
+
+local trials = {}
+
+-- Each round finds the bounds that those of the last were hiding.
+local MOST_ROUNDS = 12
+
+---@param source SourceGraph
+---@param settings Settings
+---@return Finding[]
+---@return Cut[]
+local function survey(source, settings)
+  local rewritten, typing = rewrite(source, settings), Typing.new(Builder.new(settings))
+  local program, findings, refusals = lower_once(rewritten and rewritten.source or source, typing, {}, {})
+  return list.extend(findings, refusals), program.cuts
+end
+
+---@param settings Settings
+---@param unbounded Finding[]
+---@param bound integer
+---@return Settings
+local function with_partitioning(settings, unbounded, bound)
+  local bounds = list.map(unbounded, function(finding)
+    return { name = finding.subject, size = bound }
+  end)
+  return setmetatable({
+    autofuse = graph.changed(settings.autofuse, { partitions = true }),
+    max_extent = list.join(settings.max_extent, bounds),
+  }, { __index = settings })
+end
+
+---@param findings Finding[]
+---@param kind BlockerKind
+---@return Finding[]
+local function of_kind(findings, kind)
+  return list.filter(findings, function(finding)
+    return finding.kind == kind
+  end)
+end
+
+---@param first Finding[] from a lowering without partitioning
+---@param all_cuts Cut[] from one with it
+---@return Finding[] one for each node that needs it
+local function needing_partitioning(first, all_cuts)
+  local findings, is_listed = {}, {}
+  for _, finding in ipairs(list.join(of_kind(first, "partitioning"), list.map(all_cuts, cuts.finding))) do
+    findings[#findings + 1], is_listed[finding.place] = not is_listed[finding.place] and finding or nil, true
+  end
+  return findings
+end
+
+---@param source SourceGraph with fixed shapes
+---@param settings Settings
+---@param bound integer for each extent that has none
+---@param first Finding[]? what a lowering with these settings has found already
+---@return Finding[]
+function trials.run(source, settings, bound, first)
+  first = first or errors.quietly(survey, source, settings)
+  local findings, unbounded, all_cuts = first, {}, {}
+  for _ = 1, MOST_ROUNDS do
+    local more = of_kind(findings, "bound")
+    if not (more[1] or of_kind(findings, "partitioning")[1]) then
+      break
+    end
+    list.extend(unbounded, more)
+    findings, all_cuts = errors.quietly(survey, source, with_partitioning(settings, unbounded, bound))
+  end
+  local needing = findings ~= first
+    and not settings.autofuse.partitions
+    and needing_partitioning(first, all_cuts)
+  return list.join(needing or {}, unbounded, findings)
+end
+
+return trials

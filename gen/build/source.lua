@@ -1,0 +1,36 @@
+-- The first steps of a command that compiles: from the settings to the graph that the passes get.
+
+local errors = require("base.errors")
+local image = require("source.image")
+local importer = require("read.model")
+local input_format = require("read.input_format")
+local knobs = require("options.knobs")
+local log = require("base.log")
+local pipeline = require("build.pipeline")
+
+local source = {}
+
+---Errors have their file's name.
+---@param settings Settings
+---@return ImportedModel
+function source.read(settings)
+  log.step(settings, "reading the model")
+  local model, place = importer.load(settings), errors.plain(settings.model)
+  errors.within(place, input_format.check, model.graph, settings.input_format)
+  knobs.check_groups(settings, model.uncut)
+  if #model.problems == 0 then -- an image's size comes from the input's
+    model.graph = errors.within(place, image.wrap, model.graph, settings)
+  end
+  return model
+end
+
+---Refuses a model whose shapes are open, and says what else would stop its build.
+---@param model ImportedModel
+---@param settings Settings
+function source.refuse_problems(model, settings)
+  if #model.problems > 0 then
+    errors.within(errors.plain(settings.model), pipeline.run, model.graph, settings)
+  end
+end
+
+return source

@@ -1,0 +1,263 @@
+-- The builder's matrix products, convolutions and sliding windows. The tuned nodes compute in float32; other
+-- types become reductions over overlapping views.
+local E = require("ir.expr")
+local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
+local graph = require("ir.graph")
+local knobs = require("options.knobs")
+local layout = require("ir.builder.layout")
+local list = require("base.list")
+local view = require("ir.view")
+
+---@class Builder
+local Builder = require("ir.builder")
+
+local LONGEST_WINDOW = 4096
+-- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
+local LONGEST_CHAIN = 1 << 13
+
+---@param depth integer
+---@param unit integer terms that stay together
+---@return integer the units in a piece. Many pieces cost memory, so only the deepest sums get short ones
+local function piece_length(depth, unit)
+  local units, most = depth // unit, math.max((depth > 4 * LONGEST_CHAIN and 512 or 4096) // unit, 1)
+  local pieces = (units + most - 1) // most
+  return (units + pieces - 1) // pieces
+end
+
+---@param self Builder
+---@param x View
+---@return boolean
+local function is_tuned(self, x)
+  return not self.obstacle and dtypes[x.dtype].compute == "float32"
+end
+
+---Planning a window kernel visits each tap along an axis, so longer windows take the general forms.
+---@param geometry Geometry
+---@return boolean
+local function is_short(geometry)
+  return math.max(table.unpack(geometry.kernel)) <= LONGEST_WINDOW
+    and list.product(geometry.kernel) <= LONGEST_CHAIN
+end
+
+---@param self Builder
+---@param node table
+---@param shape integer[]
+---@return View
+local function add_node(self, node, shape)
+  node.output, node.epilogue = self:allocate("float32", shape), E.result("float32")
+  node.is_exact = self.source and self.source.has_exact_sums
+  return self:commit(node.output, { node })
+end
+
+---@param self Builder
+---@param total integer
+---@param length integer of a piece
+---@param axis integer along which `sums_of` gives the pieces
+---@param sums_of fun(first: integer, count: integer, length: integer): View
+---@return View without that axis
+local function sum_of_pieces(self, total, length, axis, sums_of)
+  local whole, rest = total // length, total % length
+  local sum = self:reduce("add", sums_of(0, whole, length), { axis })
+  return (rest > 0 and self:map(sum + sums_of(whole * length, 1, rest)) or sum):select(axis, 0)
+end
+
+---[..., M, K] times [..., K, N], with the leading axes broadcast. Narrow floats give float32.
+---@param a View
+---@param b View
+---@return View
+function Builder:matmul(a, b)
+  local rows, depth, columns = a.shape[#a.shape - 1], a.shape[#a.shape], b.shape[#b.shape]
+  if depth ~= b.shape[#b.shape - 1] then
+    errors.misfit("cannot multiply %s by %s: the inner sizes differ", list.show(a.shape), list.show(b.shape))
+  end
+  local batch =
+    view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })
+  local rank = #batch + 2
+  a, b = a:broadcast(list.join(batch, { rows, depth })), b:broadcast(list.join(batch, { depth, columns }))
+  if not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
+    return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
+  elseif depth > LONGEST_CHAIN then
+    return sum_of_pieces(self, depth, piece_length(depth, 1), rank - 1, function(first, count, length)
+      local left = a:slice(rank, first, count * length):split_axis(rank, { count, length })
+      local right = b:slice(rank - 1, first, count * length):split_axis(rank - 1, { count, length })
+      return self:matmul(left:move_axis(rank, rank - 1), right)
+    end)
+  end
+  -- Vectors run along the columns and only the right side is packed ahead, so the transposed product, which
+  -- has the same bits, can be the faster one.
+  if columns < 4 and rows > 2 * columns and a:is_constant() and not b:is_constant() then
+    return self:matmul(b:move_axis(rank, rank - 1), a:move_axis(rank, rank - 1)):move_axis(rank, rank - 1)
+  end
+  return add_node(self, { kind = "matmul", input = a, weights = b }, list.join(batch, { rows, columns }))
+end
+
+---Every window of x as a view, after padding it.
+---@param x View [N, C, spatial...]
+---@param geometry Geometry
+---@param extents integer[] the count of windows along each spatial axis
+---@param padding number
+---@return View [N, C, extents..., kernel...]
+function Builder:unfold(x, geometry, extents, padding)
+  local before, after = { 0, 0 }, { 0, 0 }
+  for axis, extent in ipairs(extents) do
+    local reach = graph.window_reach(geometry, axis, extent)
+    local pad = geometry.pads[axis]
+    if pad < 0 then
+      local skipped = math.min(-pad, x.shape[axis + 2])
+      x, pad = x:slice(axis + 2, skipped, x.shape[axis + 2] - skipped), 0
+    end
+    before[axis + 2], after[axis + 2] = pad, math.max(0, reach - pad - x.shape[axis + 2])
+  end
+  local padded = self:pad(x, before, after, padding)
+  local function scaled(factors)
+    return list.map(factors, function(factor, axis)
+      return factor * padded.strides[axis + 2]
+    end)
+  end
+  return view.new(
+    padded.tensor,
+    list.join(list.slice(x.shape, 1, 2), extents, geometry.kernel),
+    list.join(list.slice(padded.strides, 1, 2), scaled(geometry.strides), scaled(geometry.dilations)),
+    padded.offset
+  )
+end
+
+---Combines each window of each channel, leaving the padding out.
+---@param combine "add"|"max"
+---@param x View [N, C, spatial...]
+---@param geometry Geometry
+---@param extents integer[] the output's spatial sizes
+---@return View [N, C, extents...]; narrow floats give float32
+function Builder:pool(combine, x, geometry, extents)
+  local rank = #x.shape
+  local shape = list.join(list.slice(x.shape, 1, 2), extents)
+  if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
+    local windows = self:unfold(x, geometry, extents, graph.identity(combine, dtypes[x.dtype]))
+    return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
+  end
+  local node = { kind = "window", combine = combine, geometry = geometry, input = layout.channels_last(x) }
+  return layout.channels_first(add_node(self, node, list.join({ shape[1] }, extents, { shape[2] })))
+end
+
+---@param self Builder
+---@param x View
+---@param weights View
+---@param groups integer
+---@param geometry Geometry
+---@param extents integer[]
+---@return View
+local function conv_by_reduction(self, x, weights, groups, geometry, extents)
+  local count, filters, channels = #extents, weights.shape[1] // groups, weights.shape[2]
+  -- Both factors are [N, G, M, extents..., C, kernel...].
+  local windows = self:unfold(x, geometry, extents, 0):split_axis(2, { groups, channels })
+  windows = windows:move_axis(3, 3 + count):insert_axis(3)
+  local taps = weights:split_axis(1, { groups, filters })
+  for _ = 1, count do
+    taps = taps:insert_axis(3)
+  end
+  local sums = self:reduce("add", windows * taps, list.range(4 + count, 4 + 2 * count))
+  return self:reshape(sums, list.join({ x.shape[1], weights.shape[1] }, extents))
+end
+
+---Each piece of the channels becomes a group.
+---@param self Builder
+---@param x View
+---@param weights View
+---@param groups integer
+---@param geometry Geometry
+---@param extents integer[]
+---@return View
+local function conv_in_pieces(self, x, weights, groups, geometry, extents)
+  local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
+  local taps = list.product(geometry.kernel)
+  local sums = sum_of_pieces(
+    self,
+    channels,
+    piece_length(channels * taps, taps),
+    3,
+    function(first, count, length)
+      local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
+      local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
+      part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
+      return self
+        :conv(
+          self:reshape(inputs, list.with(x.shape, 2, groups * count * length)),
+          self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
+          groups * count,
+          geometry,
+          extents
+        )
+        :split_axis(2, { groups, count, filters })
+    end
+  )
+  return self:reshape(sums, list.join({ images, groups * filters }, extents))
+end
+
+---A long filter over one channel of a signal, as a product whose rows overlap.
+---@param self Builder
+---@param x View
+---@param weights View
+---@param geometry Geometry
+---@param extents integer[]
+---@return View
+local function conv_by_product(self, x, weights, geometry, extents)
+  local windows = self:unfold(x, geometry, extents, 0):select(2, 0)
+  return self:matmul(windows, weights:select(2, 0):move_axis(1, 2)):move_axis(3, 2)
+end
+
+---Drops the outer taps that meet nothing but padding, as a wide dilation on a small map has.
+---@param x View
+---@param weights View
+---@param geometry Geometry
+---@param extents integer[]
+---@return View weights
+---@return Geometry
+local function without_idle_taps(x, weights, geometry, extents)
+  geometry =
+    graph.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
+  for axis, extent in ipairs(extents) do
+    local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
+    local first = math.max(0, (pad - (extent - 1) * geometry.strides[axis] + dilation - 1) // dilation)
+    local count = math.min(geometry.kernel[axis] - 1, (x.shape[axis + 2] - 1 + pad) // dilation) - first + 1
+    if count > 0 then
+      weights = weights:slice(axis + 2, first, count)
+      geometry.kernel[axis], geometry.pads[axis] = count, pad - first * dilation
+    end
+  end
+  return weights, geometry
+end
+
+---A convolution without a bias.
+---@param x View [N, C, spatial...]
+---@param weights View [M, C / groups, kernel...]
+---@param groups integer
+---@param geometry Geometry whose pads may be negative
+---@param extents integer[] the output's spatial sizes
+---@return View [N, M, extents...]; narrow floats give float32
+function Builder:conv(x, weights, groups, geometry, extents)
+  if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then
+    return conv_by_reduction(self, x, weights, groups, geometry, extents)
+  end
+  weights, geometry = without_idle_taps(x, weights, geometry, extents)
+  local rank, filters, channels = #x.shape, weights.shape[1] // groups, weights.shape[2]
+  local pixels, taps = list.join({ x.shape[1] }, extents), list.product(geometry.kernel)
+  if taps > LONGEST_CHAIN and rank == 3 and x.shape[2] == 1 and filters > 1 then
+    return conv_by_product(self, x, weights, geometry, extents)
+  elseif taps > LONGEST_CHAIN then
+    return conv_by_reduction(self, x, weights, groups, geometry, extents)
+  elseif channels * taps > LONGEST_CHAIN then
+    return conv_in_pieces(self, x, weights, groups, geometry, extents)
+  end
+  local node = { geometry = geometry, input = layout.channels_last(x) }
+  local is_depthwise = channels == 1 and filters == 1 and groups > 1
+  if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).DW_KERNEL then
+    node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)
+    return layout.channels_first(add_node(self, node, list.join(pixels, { groups })))
+  end
+  local depth = channels * taps
+  node.kind, node.input = "conv", node.input:split_axis(rank, { groups, channels })
+  node.weights = self:reshape(layout.channels_last(weights), { groups, filters, depth }):move_axis(2, 3)
+  local result = add_node(self, node, list.join(pixels, { groups, filters }))
+  return layout.channels_first(self:reshape(result, list.join(pixels, { groups * filters })))
+end

@@ -1,0 +1,108 @@
+-- The builder's loops and branches, and the variables that carry values through them.
+local E = require("ir.expr")
+local constants = require("ir.constants")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+---@class Builder
+local Builder = require("ir.builder")
+
+---Writes into part or all of a tensor from `allocate` or `variable`. The value must not read other elements
+---of that tensor than the one that it writes.
+---@param output View
+---@param value Value
+function Builder:assign(output, value)
+  self:append(Builder.assignment(output, value))
+end
+
+---A tensor that starts as x and may be assigned to. Views of it always see its latest contents.
+---@param x View
+---@return View
+function Builder:variable(x)
+  local variable = self:allocate(x.dtype, x.shape)
+  self:assign(variable, x)
+  return variable
+end
+
+---Gives several variables their next values at once: any value may be a view of any of them.
+---@param variables View[]
+---@param values View[]
+function Builder:update(variables, values)
+  local changing, changes = {}, {}
+  for index, variable in ipairs(variables) do
+    if values[index]:key() ~= variable:key() then
+      changing[variable.tensor], changes[#changes + 1] = true, index
+    end
+  end
+  local saved = list.map(list.pick(values, changes), function(value)
+    return changing[tensor.root(value.tensor)] and self:copy(value) or value
+  end)
+  for place, index in ipairs(changes) do
+    self:assign(variables[index], saved[place])
+  end
+end
+
+---@param build fun()
+---@return Node[] the nodes that it added, which are kept out of the current list
+function Builder:block(build)
+  local outer, inner = self.nodes, {}
+  self.nodes = inner
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      self.nodes = outer
+    end,
+  })
+  build()
+  return inner
+end
+
+---Runs a body `count` times. Inside it, `at(x, axis)` is x without that axis, at the iteration's position.
+---`build` may give a bool variable; the loop then ends early when that is false before an iteration.
+---@param count integer? without one, only the variable ends the loop
+---@param build fun(at: fun(x: View, axis: integer): View): View?
+function Builder:loop(count, build)
+  local space, condition = { shape = { count } }, nil
+  local function at(x, axis)
+    assert(x.shape[axis] == count, "a loop walks a whole axis")
+    local rest = x:permute(list.without(list.range(1, #x.shape), { axis }))
+    return view.new(
+      tensor.moving(x.tensor, space, { x.strides[axis] }),
+      rest.shape,
+      rest.strides,
+      rest.offset
+    )
+  end
+  local body = self:block(function()
+    condition = build(at)
+  end)
+  assert(count or condition, "a loop has an end")
+  if count ~= 0 then
+    self:append({ kind = "loop", space = space, condition = condition, body = body })
+  end
+end
+
+---@param condition View one bool
+---@param body Node[] from `block`
+---@param otherwise Node[]
+function Builder:branch(condition, body, otherwise)
+  self:append({ kind = "branch", condition = condition, body = body, otherwise = otherwise })
+end
+
+---Ends the run with an error status unless a condition holds.
+---@param condition View one bool
+---@param status string
+function Builder:check(condition, status)
+  if not condition:is_constant() or constants.values(condition)[1] == 0 then
+    self:append({ kind = "check", condition = condition, status = status })
+  end
+end
+
+---Ends the run with a status of its own if a condition holds.
+---@param condition View one bool
+---@param misfit string what cannot run then, and why
+function Builder:forbid(condition, misfit)
+  if not condition:is_constant() or constants.values(condition)[1] ~= 0 then
+    self:append({ kind = "check", condition = self:map(E.bnot(condition)), misfit = misfit })
+  end
+end

@@ -1,0 +1,444 @@
+-- Builds the core graph. Its methods read like NumPy's and give views. Work on constants is done at once, so
+-- shapes that a model computes are known by the time that they are needed.
+-- Axes count from 1. ir/builder/contractions.lua and ir/builder/control.lua add the products, windows, loops and branches.
+local E = require("ir.expr")
+local constants = require("ir.constants")
+local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
+local evaluate = require("ir.builder.evaluate")
+local graph = require("ir.graph")
+local host = require("host")
+local layout = require("ir.builder.layout")
+local limits = require("base.limits")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+---@class Builder
+---@field nodes Node[] the list that new nodes go to
+---@field source SourceNode? the node that is being lowered
+---@field obstacle Obstacle? keeps that node in the scalar tier
+---@field rule string? the rewrite that its lowering applies
+---@field settings Settings?
+---@field fold_work number
+---@field fold_budget number of that work; past it, large constants are left to kernels
+---@field cuts Cut[] where a shape has come to depend on the data
+local Builder = {}
+Builder.__index = Builder
+
+-- Longer reductions go in two stages, which bounds their rounding error and lets threads share them.
+local LONGEST_REDUCTION, CHUNK = 1 << 16, 1 << 13
+-- Folding this much costs about as much as lowering a node, and covers the arithmetic on shapes.
+local SMALL_FOLD = 1 << 12
+
+---@param settings Settings? for lowering a model
+---@return Builder
+function Builder.new(settings)
+  local fields = { nodes = {}, fold_work = 0, fold_budget = math.huge, cuts = {}, settings = settings }
+  return setmetatable(fields, Builder)
+end
+
+---@return string
+function Builder:name()
+  return self.source and self.source.name or "constant"
+end
+
+---@param dtype string
+---@param shape integer[]
+---@param values number[] row-major
+---@return View
+function Builder:constant(dtype, shape, values)
+  return constants.from_values(self:name(), dtype, shape, values)
+end
+
+---One value, repeated without taking room.
+---@param dtype string
+---@param shape integer[]
+---@param value number
+---@return View
+function Builder:fill(dtype, shape, value)
+  tensor.checked_size(dtype, shape)
+  return self:constant(dtype, {}, { value }):broadcast(shape)
+end
+
+---A new tensor, which nodes that go through `commit` or `append` must fill.
+---@param dtype string
+---@param shape integer[]
+---@param order integer[]? memory order
+---@return View
+function Builder:allocate(dtype, shape, order)
+  return view.dense(
+    tensor.new("temporary", self:name(), dtype, tensor.checked_size(dtype, shape)),
+    shape,
+    order
+  )
+end
+
+---@param node table a Node without its sources
+function Builder:append(node)
+  if not node.output or node.output:count() > 0 then
+    node.sources, node.origin, node.obstacle = { self.source }, self.source, self.obstacle
+    node.rules = self.rule and { self.rule }
+    self.nodes[#self.nodes + 1] = node
+  end
+end
+
+---@param nodes Node[]
+---@return number? the work of folding them; nil unless they can be
+local function folding_work(nodes)
+  local total = 0
+  for _, node in ipairs(nodes) do
+    local work = evaluate.work(node)
+    local variable = list.find(graph.reads(node), function(source)
+      return not source:is_constant()
+    end)
+    if variable or not work then
+      return nil
+    end
+    total = total + work
+  end
+  return total
+end
+
+---@param result View
+---@param work number
+---@return boolean whether there is time to fold it
+function Builder:affords_folding(result, work)
+  local total = self.fold_work + work
+  if result.tensor.size > limits.fold_elements or total > limits.fold_work then
+    errors.input(
+      "folding a constant of shape %s passes the limit of %d elements, or of %d operations in all; "
+        .. "store it in the model or make it an input",
+      list.show(result.shape),
+      limits.fold_elements,
+      limits.fold_work
+    )
+  elseif work > SMALL_FOLD and total > self.fold_budget then
+    errors.notice(
+      "the model computes constants far larger than those that it stores, so some are computed at run time; "
+        .. "store in the model any that are slow or that a shape depends on"
+    )
+    return false
+  end
+  self.fold_work = total
+  return true
+end
+
+---Adds the nodes that fill a new tensor, or runs them now and makes it a constant.
+---@param result View
+---@param nodes table[]
+---@return View result
+function Builder:commit(result, nodes)
+  nodes = list.filter(nodes, function(node)
+    return node.output:count() > 0
+  end)
+  local work, owner = folding_work(nodes), result.tensor
+  if not (work and self:affords_folding(result, work)) then
+    for _, node in ipairs(nodes) do
+      self:append(node)
+    end
+    return result
+  end
+  owner.role, owner.data = "constant", host.buffer(tensor.bytes(owner))
+  for _, node in ipairs(nodes) do
+    evaluate.node(node)
+  end
+  return result
+end
+
+---The shape that an expression's operands broadcast to.
+---@param value Value
+---@return integer[]
+function Builder.shape_of(value)
+  return view.common_shape(list.map(E.views(E.of(value)), function(source)
+    return source.shape
+  end))
+end
+
+---Broadcasts every operand to the shape, and writes single constants as literals.
+---@param value Value
+---@param shape integer[]
+---@return Expr
+function Builder.spread(value, shape)
+  local expr = E.substitute(E.of(value), function(leaf)
+    local single = leaf.op == "load" and leaf.view.tensor.role == "constant" and leaf.view:unbroadcast()
+    return single and single:count() == 1 and E.const(leaf.dtype, constants.values(single)[1]) or nil
+  end)
+  return E.map_views(expr, function(source)
+    return source:broadcast(shape)
+  end)
+end
+
+---A map node. Its store does the rounding to a narrow type.
+---@param output View
+---@param value Value
+---@return Node
+function Builder.assignment(output, value)
+  local expr = E.cast(E.of(value, output.dtype), output.dtype)
+  expr = expr.op == "narrow" and expr.args[1] or expr
+  return { kind = "map", sources = {}, output = output, expr = Builder.spread(expr, output.shape) }
+end
+
+---Computes an expression for every element of its operands' common shape.
+---@param value Value
+---@param options { shape: integer[]?, like: View? }? a larger shape; a view whose memory order to follow
+---@return View
+function Builder:map(value, options)
+  options = options or {}
+  local expr = E.of(value)
+  local shape = options.shape or Builder.shape_of(expr)
+  tensor.checked_size(expr.dtype, shape)
+  if expr.op == "load" and expr.view.tensor ~= tensor.index then
+    return expr.view:broadcast(shape)
+  end
+  -- Axes along which nothing changes stay a broadcast of the result.
+  local operands = list.map(E.views(expr), function(source)
+    return source:broadcast(shape)
+  end)
+  local varying = list.map(shape, function(extent, axis)
+    local changes = list.find(operands, function(source)
+      return source.strides[axis] ~= 0
+    end)
+    return changes and extent or math.min(extent, 1)
+  end)
+  local order = layout.follow(options.like and { options.like } or operands, #shape)
+  local result = self:allocate(E.stored_dtype(expr), varying, order)
+  expr = E.map_views(expr, function(source)
+    return view.new(source.tensor, varying, source:broadcast(shape).strides, source.offset)
+  end)
+  return self:commit(result, { Builder.assignment(result, expr) }):broadcast(shape)
+end
+
+-- For each block, because another may not have run.
+---@type table<Node[], table<Operand, View>>
+local mapped_in = setmetatable({}, { __mode = "k" })
+
+---Like `map`, but gives the earlier result if this block has computed the same. No operand may have changed.
+---@param value Operand
+---@return View
+function Builder:map_once(value)
+  local mapped = mapped_in[self.nodes] or {}
+  mapped_in[self.nodes], mapped[value] = mapped, mapped[value] or self:map(value)
+  return mapped[value]
+end
+
+---@param x View
+---@param dtype string
+---@return View
+function Builder:cast(x, dtype)
+  if x.dtype == dtype then
+    return x
+  end
+  local source = x:unbroadcast()
+  local result = self:allocate(dtype, source.shape, layout.follow({ source }, #x.shape))
+  return self:commit(result, { Builder.assignment(result, source) }):broadcast(x.shape)
+end
+
+---@param x View
+---@return View the same elements in a new row-major tensor
+function Builder:copy(x)
+  local result = tensor.for_purpose(self:allocate(x.dtype, x.shape), x.tensor.purpose)
+  return self:commit(result, { Builder.assignment(result, x) })
+end
+
+---@param x View
+---@param shape integer[]
+---@return View
+function Builder:reshape(x, shape)
+  if tensor.checked_size(x.dtype, shape) ~= x:count() then
+    errors.misfit("cannot reshape %s to %s: the element counts differ", list.show(x.shape), list.show(shape))
+  end
+  return x:try_reshape(shape) or assert(self:copy(x):try_reshape(shape))
+end
+
+---@param parts View[]
+---@param axis integer
+---@param pieces View[]? the same elements in fewer views, to copy in place of the parts
+---@return View
+function Builder:concat(parts, axis, pieces)
+  local first, length, dtype = parts[1], 0, parts[1].dtype
+  for _, part in ipairs(parts) do
+    local fits = #part.shape == #first.shape
+      and list.equal(list.with(part.shape, axis, first.shape[axis]), first.shape)
+    if not fits or dtypes[part.dtype].compute ~= dtypes[dtype].compute then
+      errors.misfit(
+        "cannot join %s %s and %s %s along axis %d",
+        first.dtype,
+        list.show(first.shape),
+        part.dtype,
+        list.show(part.shape),
+        axis - 1
+      )
+    end
+    length, dtype = length + part.shape[axis], part.dtype == dtype and dtype or dtypes[dtype].compute
+  end
+  if #parts == 1 then
+    return first
+  end
+  local result =
+    self:allocate(dtype, list.with(first.shape, axis, length), layout.follow(parts, #first.shape))
+  local copies, start = {}, 0
+  for index, piece in ipairs(pieces or parts) do
+    copies[index] = Builder.assignment(result:slice(axis, start, piece.shape[axis]), piece)
+    start = start + piece.shape[axis]
+  end
+  return self:commit(result, copies)
+end
+
+---Surrounds x with a value.
+---@param x View
+---@param before integer[] for each axis, none negative
+---@param after integer[]
+---@param value Value a number, or an operand with one element
+---@return View
+function Builder:pad(x, before, after, value)
+  local shape = list.map(x.shape, function(extent, axis)
+    return before[axis] + extent + after[axis]
+  end)
+  if list.equal(shape, x.shape) then
+    return x
+  end
+  local result = self:allocate(x.dtype, shape, layout.follow({ x }, #shape))
+  local inside, pieces = result, {}
+  for _, axis in ipairs(result:memory_order()) do
+    pieces[#pieces + 1] = Builder.assignment(inside:slice(axis, 0, before[axis]), value)
+    pieces[#pieces + 1] =
+      Builder.assignment(inside:slice(axis, shape[axis] - after[axis], after[axis]), value)
+    inside = inside:slice(axis, before[axis], x.shape[axis])
+  end
+  pieces[#pieces + 1] = Builder.assignment(inside, x)
+  return self:commit(result, pieces)
+end
+
+---@param self Builder
+---@param combine string
+---@param expr Expr spread over the shape
+---@param shape integer[]
+---@param axes integer[] ascending
+---@return View
+local function reduce_long(self, combine, expr, shape, axes)
+  if #axes > 1 then
+    local first = #axes
+    while list.product(list.pick(shape, list.slice(axes, first - 1))) <= LONGEST_REDUCTION do
+      first = first - 1
+    end
+    local inner = self:reduce(combine, expr, list.slice(axes, first), shape)
+    return self:reduce(combine, inner, list.slice(axes, 1, first - 1))
+  end
+  local axis = axes[1]
+  local function chunks(start, count, length)
+    local split = list.with(shape, axis, count)
+    table.insert(split, axis + 1, length)
+    local part = E.map_views(expr, function(source)
+      return source:slice(axis, start, count * length):split_axis(axis, { count, length })
+    end)
+    return self:reduce(combine, part, { axis + 1 }, split):select(axis + 1, 0)
+  end
+  local whole, rest = shape[axis] // CHUNK, shape[axis] % CHUNK
+  local partials = { chunks(0, whole, CHUNK), rest > 0 and chunks(whole * CHUNK, 1, rest) or nil }
+  return self:reduce(combine, self:concat(partials, axis), axes)
+end
+
+---Combines an expression's values along axes, which stay in the result with size 1.
+---@param combine "add"|"mul"|"max"|"min"
+---@param value Value
+---@param axes integer[]
+---@param shape integer[]? by default, the operands' common shape
+---@return View in the type that the expression computes in
+function Builder:reduce(combine, value, axes, shape)
+  shape = shape or Builder.shape_of(value)
+  local expr = Builder.spread(value, shape)
+  local kept = list.without(list.range(1, #shape), axes)
+  axes = list.without(list.range(1, #shape), kept)
+  local result_shape = list.map(shape, function(extent, axis)
+    return list.index_of(axes, axis) and 1 or extent
+  end)
+  local terms = list.product(list.pick(shape, axes))
+  E[combine](expr, expr) -- refuses a type that cannot be combined so
+  if terms == 0 then
+    return self:fill(expr.dtype, result_shape, graph.identity(combine, dtypes[expr.dtype]))
+  elseif terms == 1 then
+    return self:cast(self:map(expr, { shape = shape }), expr.dtype)
+  elseif terms > LONGEST_REDUCTION then
+    return reduce_long(self, combine, expr, shape, axes)
+  end
+  local memory_order = layout.follow(E.views(expr), #shape)
+  local result = self:allocate(expr.dtype, result_shape, memory_order)
+  local order = list.join(list.without(memory_order, axes), axes)
+  local node = {
+    kind = "reduce",
+    combine = combine,
+    shape = list.pick(shape, order),
+    output = result:permute(list.slice(order, 1, #kept)),
+    epilogue = E.result(expr.dtype),
+    expr = E.map_views(expr, function(source)
+      return source:permute(order)
+    end),
+  }
+  return self:commit(result, { node })
+end
+
+---@param condition Operand
+---@return boolean whether it is known at build time to hold everywhere
+function Builder:always(condition)
+  local is_known = not list.find(E.views(E.of(condition)), function(source)
+    return not source:is_constant()
+  end)
+  local all = is_known and self:reduce("min", condition, list.range(1, #Builder.shape_of(condition)))
+  return all and all:is_constant() and constants.values(all)[1] == 1
+end
+
+---The combination so far along an axis, each element included.
+---@param combine "add"|"mul"|"max"|"min"
+---@param x View
+---@param axis integer
+---@return View
+function Builder:scan(combine, x, axis)
+  local result, last = self:allocate(dtypes[x.dtype].compute, x.shape), #x.shape
+  local expr = E.load(x:move_axis(axis, last))
+  E[combine](expr, expr) -- refuses a type that cannot be combined so
+  return self:commit(
+    result,
+    { { kind = "scan", combine = combine, output = result:move_axis(axis, last), expr = expr } }
+  )
+end
+
+---The first `count` positions of a stable sort along an axis. NaN is larger than every number.
+---@param x View
+---@param axis integer
+---@param count integer
+---@param descending boolean
+---@return View int64
+function Builder:argsort(x, axis, count, descending)
+  local result, last = self:allocate("int64", list.with(x.shape, axis, count)), #x.shape
+  local node = {
+    kind = "sort",
+    descending = descending,
+    input = x:move_axis(axis, last),
+    output = result:move_axis(axis, last),
+  }
+  return self:commit(result, { node })
+end
+
+---A copy of x in which the elements at the positions take the updates, one after another in row-major order.
+---@param x View
+---@param positions Value[] one for each axis, as for E.element
+---@param updates Value
+---@param combine ("add"|"mul"|"max"|"min")? with what is there; by default it is replaced
+---@return View
+function Builder:scatter(x, positions, updates, combine)
+  local result = self:allocate(x.dtype, x.shape)
+  local place = E.element(result, positions)
+  local shape = view.common_shape({ Builder.shape_of(place), Builder.shape_of(updates) })
+  E[combine or "eq"](place, updates) -- refuses types that differ or cannot be combined so
+  local node = {
+    kind = "scatter",
+    combine = combine,
+    output = place.view:broadcast(shape),
+    address = Builder.spread(place.args[1] or 0, shape),
+    expr = Builder.spread(E.of(updates, x.dtype), shape),
+  }
+  return self:commit(result, { Builder.assignment(result, x), node })
+end
+
+return Builder

@@ -1,0 +1,201 @@
+-- Convolutions and matrix products as one problem: for each batch, rows x depth times depth x columns, where
+-- a row's depth is gathered from a window that slides over some axes of the input.
+local E = require("ir.expr")
+local Kernel = require("kernels.kernel")
+local graph = require("ir.graph")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+---One of the axes that the rows count over.
+---@class RowAxis
+---@field extent integer outputs
+---@field size integer inputs
+---@field stride integer in memory
+---@field step integer
+---@field kernel integer
+---@field dilation integer
+---@field pad integer
+
+---@class Contraction
+---@field batch_axes integer[] of the output
+---@field row_axes integer[] of the output
+---@field axes RowAxis[] at least one
+---@field batches integer
+---@field rows integer
+---@field columns integer
+---@field channels integer the depth of one tap
+---@field depth integer
+---@field channel_stride integer
+---@field input View its batch axes alone
+---@field weights View [batch axes..., depth, columns]
+---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
+---@field preset Preset
+---@field panel_width integer? where it is not free
+---@field too_wide_to_stage boolean
+
+local contraction = {}
+
+local MOST_STAGED_ELEMENTS, FEWEST_ROWS = 1 << 18, 8
+
+---@param axis RowAxis
+---@param count integer outputs
+---@return integer the inputs that they cover, padding included
+function contraction.span(axis, count)
+  return graph.reach(count, axis.step, axis.kernel, axis.dilation)
+end
+
+---@param extent integer
+---@param stride integer
+---@return RowAxis
+local function plain_axis(extent, stride)
+  return { extent = extent, size = extent, stride = stride, step = 1, kernel = 1, dilation = 1, pad = 0 }
+end
+
+---@param node Node
+---@return integer[] batch_axes
+---@return integer[] row_axes
+---@return RowAxis[]
+local function conv_axes(node)
+  local input, geometry = node.input, node.geometry
+  local axes = { plain_axis(input.shape[1], input.strides[1]) }
+  for place, kernel in ipairs(geometry.kernel) do
+    axes[place + 1] = {
+      extent = node.output.shape[place + 1],
+      size = input.shape[place + 1],
+      stride = input.strides[place + 1],
+      step = geometry.strides[place],
+      kernel = kernel,
+      dilation = kernel > 1 and geometry.dilations[place] or 1,
+      pad = geometry.pads[place],
+    }
+    -- Without a window, the step is only a stride, and the inputs that it skips need no staging.
+    local axis = axes[place + 1]
+    if kernel == 1 and axis.pad == 0 and not contraction.is_padded(axis) then
+      axes[place + 1] = plain_axis(axis.extent, axis.stride * axis.step)
+    end
+  end
+  return { #axes + 1 }, list.range(1, #axes), axes
+end
+
+---Leading axes along which the weights repeat are just more rows.
+---@param node Node
+---@return integer[] batch_axes
+---@return integer[] row_axes
+---@return RowAxis[]
+local function matmul_axes(node)
+  local rank = #node.output.shape
+  local batch_axes = list.filter(list.range(1, rank - 2), function(axis)
+    return node.weights.strides[axis] ~= 0
+  end)
+  local row_axes = list.without(list.range(1, rank - 1), batch_axes)
+  local axes = list.map(row_axes, function(axis)
+    return plain_axis(node.input.shape[axis], node.input.strides[axis])
+  end)
+  return batch_axes, row_axes, axes
+end
+
+---@param axis RowAxis
+---@return boolean
+function contraction.is_padded(axis)
+  return axis.pad > 0 or contraction.span(axis, axis.extent) - axis.pad > axis.size
+end
+
+---@param problem Contraction
+---@param height integer of the map, in rows of the product
+---@param width integer
+---@return integer the most rows that the preset allows in a block
+function contraction.most_block_rows(problem, height, width)
+  local preset = problem.preset
+  return preset.column_slices and Kernel.ceil_div(width, preset.column_slices)
+    or preset.row_slices and Kernel.ceil_div(height, preset.row_slices) * width
+    or math.maxinteger
+end
+
+---A convolution as one of images: its last two row axes, of which the first may be the batch.
+---@param problem Contraction
+---@return RowAxis y
+---@return RowAxis x
+---@return integer? images nil if its window slides along other axes too
+function contraction.as_images(problem)
+  local count = #problem.axes
+  local y, x = problem.axes[count - 1], problem.axes[count]
+  local slides = list.find(list.slice(problem.axes, 1, count - 2), function(axis)
+    return axis.kernel > 1 or axis.step > 1 or axis.pad ~= 0 or contraction.is_padded(axis)
+  end)
+  return y, x, not slides and problem.rows // (y.extent * x.extent) or nil
+end
+
+---@param problem Contraction
+---@return View whose offsets are those of the input's images
+function contraction.image_walk(problem)
+  local shape, strides = {}, {}
+  for place, axis in ipairs(list.slice(problem.axes, 1, #problem.axes - 2)) do
+    shape[place], strides[place] = axis.extent, axis.stride
+  end
+  return view.new(tensor.index, shape, strides, 0)
+end
+
+---@param node Node a conv
+---@return Counter[] over its output, as images
+function contraction.pixel_counters(node)
+  local rank = #node.output.shape
+  return {
+    { variable = "batch", axes = { rank - 1 } },
+    { variable = "image", axes = list.range(1, rank - 4) },
+    { variable = "y", axes = { rank - 3 } },
+    { variable = "x", axes = { rank - 2 } },
+    { variable = "column", axes = { rank } },
+  }
+end
+
+---@param node Node
+---@param target Target
+---@return number
+function contraction.epilogue_cycles(node, target)
+  return node.output:count() / target.lanes * E.cost(node.epilogue) / 2
+end
+
+---@param node Node a conv or a matmul
+---@return Contraction
+function contraction.of(node)
+  local input, output = node.input, node.output
+  local batch_axes, row_axes, axes = (node.kind == "conv" and conv_axes or matmul_axes)(node)
+  local rank = #output.shape
+  local channels, channel_stride = input.shape[rank], input.shape[rank] == 1 and 1 or input.strides[rank]
+  local weights = node.kind == "conv" and node.weights
+    or node.weights:permute(list.join(batch_axes, { rank - 1, rank }))
+  local is_staged = input.dtype ~= "float32"
+    or node.gate ~= nil
+    or channel_stride ~= 1
+    or list.find(axes, contraction.is_padded) ~= nil
+  local least_staged = channels * 1.0
+  for place, axis in ipairs(axes) do
+    least_staged = least_staged
+      * contraction.span(axis, place == #axes and math.min(axis.extent, FEWEST_ROWS) or 1)
+  end
+  return {
+    batch_axes = batch_axes,
+    row_axes = row_axes,
+    axes = axes,
+    batches = list.product(list.pick(output.shape, batch_axes)),
+    rows = list.product(list.pick(output.shape, row_axes)),
+    columns = output.shape[rank],
+    channels = channels,
+    depth = weights.shape[#weights.shape - 1],
+    channel_stride = channel_stride,
+    input = view.new(
+      input.tensor,
+      list.pick(input.shape, batch_axes),
+      list.pick(input.strides, batch_axes),
+      input.offset
+    ),
+    weights = weights,
+    is_staged = is_staged,
+    preset = node.preset or {},
+    panel_width = node.panel_width,
+    too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,
+  }
+end
+
+return contraction

@@ -1,0 +1,109 @@
+-- The kernel of a chain of layers. A task is one band, and the maps between the layers exist only as windows
+-- in scratch. A worker that goes on to the next band keeps the rows that both need.
+local Kernel = require("kernels.kernel")
+local bands = require("kernels.bands")
+local c = require("kernels.text.c")
+local dtypes = require("ir.dtypes")
+local host = require("host")
+local list = require("base.list")
+local schedule = require("kernels.bands.layer_schedule")
+local tensor = require("ir.tensor")
+
+local FEWEST_BANDS, MOST_BANDS = 8, 128
+
+---@param plan Band[]
+---@param parts Kernel[]
+---@return number the cycles that a worker repeats, on average, when it starts somewhere in the middle
+local function repeated_cycles(plan, parts)
+  local cycles = 0
+  for index = 2, #plan do
+    for place, part in ipairs(parts) do
+      local blocks = plan[index - 1].blocks[place].high + 1 - plan[index].blocks[place].low
+      cycles = cycles + math.max(blocks, 0) * part.cycles / part.blocks.count
+    end
+  end
+  return cycles / math.max(#plan - 1, 1)
+end
+
+---Bands whose share of the inner maps fits the cache, cut where the layers' blocks line up best.
+---@param node Node
+---@param target Target
+---@param parts Kernel[]
+---@param inner Tensor[]
+---@return Band[]
+local function best_plan(node, target, parts, inner)
+  local bytes, best, least = 0, nil, math.huge
+  for _, owner in ipairs(inner) do
+    bytes = bytes + tensor.bytes(owner)
+  end
+  local planner = schedule.planner(
+    node.body,
+    list.map(parts, function(part)
+      return part.blocks
+    end)
+  )
+  local most = math.min(parts[#parts].blocks.count, MOST_BANDS)
+  local wanted = math.min(most, math.max(FEWEST_BANDS, Kernel.ceil_div(bytes, target.l2_bytes // 2)))
+  for count = math.min(most, wanted * 5 // 4), math.max(1, wanted * 3 // 5), -1 do
+    local plan = planner(count)
+    local cycles = repeated_cycles(plan, parts)
+    if cycles < least then
+      best, least = plan, cycles
+    end
+  end
+  return assert(best)
+end
+
+---@param node Node a loop over bands of layers
+---@param target Target
+---@param parts Kernel[] those of its body
+---@return Kernel
+return function(node, target, parts)
+  local kernel = bands.around(node, target, parts, 1)
+  local inner = list.unique(list.map(list.slice(node.body, 1, #parts - 1), function(layer)
+    return layer.output.tensor
+  end))
+  local plan, starts = best_plan(node, target, parts, inner), {}
+  for index, owner in ipairs(inner) do
+    local longest = 0
+    for _, band in ipairs(plan) do
+      longest = math.max(longest, band.windows[owner].high + 1 - band.windows[owner].low)
+    end
+    starts[index] = kernel.scratch_bytes
+    kernel:scratch(longest * dtypes[owner.dtype].bytes)
+  end
+  local function row_of(band)
+    local tasks = list.map(band.blocks, function(blocks, place)
+      local size = parts[place].blocks.tasks
+      return ("{%d, %d}"):format((blocks.low - 1) * size, blocks.high * size)
+    end)
+    local windows = list.map(inner, function(owner)
+      local bytes, carried = dtypes[owner.dtype].bytes, band.carried[owner]
+      return ("{%d, %d, %d}"):format(
+        band.windows[owner].low * bytes,
+        carried.low * bytes,
+        (carried.high + 1) * bytes
+      )
+    end)
+    return ("{{%s}, {%s}}"):format(table.concat(tasks, ", "), table.concat(windows, ", "))
+  end
+  local function address(operand)
+    local place = list.index_of(inner, operand.tensor)
+    if not place then
+      return "(void *)" .. kernel:pointer(operand, Kernel.role_of(operand))
+    end
+    return ("map_at(maps[%d], %d)"):format(place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
+  end
+  kernel.tasks = #plan
+  kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
+  kernel.definitions[#kernel.definitions + 1] = assert(host.embedded("templates/kernels/bands/layer_bands.h"))
+  return kernel:expand("bands/layer_bands", {
+    rows = list.map(plan, row_of),
+    windows = list.map(starts, function(start)
+      return c.sum({ "job->scratch", start })
+    end),
+    parts = list.map(parts, function(part)
+      return table.concat(list.map(part.operands, address), ", ")
+    end),
+  })
+end

@@ -1,0 +1,118 @@
+-- Chooses a Winograd convolution's register tile and cache blocks. None of them changes a bit of the result.
+local Kernel = require("kernels.kernel")
+local contraction = require("ir.contraction")
+local gemm_tiling = require("kernels.products.gemm_tiling")
+local list = require("base.list")
+
+local ceil_div, round_up = Kernel.ceil_div, Kernel.round_up
+
+---@class WinogradTiling
+---@field name string
+---@field tile { rows: integer, vectors: integer }
+---@field width integer the columns of a panel of weights
+---@field panels integer
+---@field rows integer Winograd tiles in a block
+---@field blocks integer
+---@field channels integer whose weights are transformed at a time
+---@field cycles number
+
+---@class TileGrid
+---@field images integer
+---@field height integer in tiles
+---@field width integer
+---@field positions integer in a tile's transform
+---@field is_banded boolean? blocks should then end where a row of tiles does
+
+local tiling = {}
+
+local MOST_BLOCK_ROWS, MOST_INPUT_BYTES, CANDIDATES = 60, 6 << 20, 5
+local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4, 64, 16
+-- Cycles for each vector that a transform writes or reads.
+local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
+
+---@param problem Contraction
+---@param grid TileGrid
+---@param tile { rows: integer, vectors: integer }
+---@param target Target
+---@return WinogradTiling
+local function plan_for(problem, grid, tile, target)
+  local tiles, positions = grid.images * grid.height * grid.width, grid.positions
+  local most_rows = math.min(
+    MOST_BLOCK_ROWS,
+    contraction.most_block_rows(problem, grid.height, grid.width),
+    MOST_INPUT_BYTES // (4 * positions * problem.channels)
+  )
+  local blocks = ceil_div(tiles, math.max(most_rows, tile.rows))
+  local rows = round_up(ceil_div(tiles, blocks > 1 and round_up(blocks, 2) or 1), tile.rows)
+  if grid.is_banded and grid.width > rows // 2 then
+    rows = ceil_div(grid.width, ceil_div(grid.width, math.max(most_rows, tile.rows)))
+  end
+  local width, channels = tile.vectors * target.lanes, MOST_CHANNELS
+  -- The transformed weights and the sums stay in the second-level cache, while the inputs stream through it.
+  while
+    channels > FEWEST_CHANNELS and 4 * positions * width * (channels + rows) > target.l2_bytes * 9 // 16
+  do
+    channels = channels // 2
+  end
+  channels = round_up(ceil_div(problem.channels, ceil_div(problem.channels, channels)), FEWEST_CHANNELS)
+  local panels = ceil_div(problem.columns, width)
+  blocks = ceil_div(tiles, rows)
+  local step = gemm_tiling.step_cycles(tile) + tile.rows * tile.vectors / channels
+  -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
+  -- single thread loses nothing.
+  local waited_panels = problem.batches * blocks == 1 and panels > 1 and panels % 2 / 2 or 0
+  local products = (panels + waited_panels)
+    * problem.channels
+    * (
+      (tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)) * step
+      + blocks * tile.vectors * WEIGHTS_CYCLES
+    )
+  local edges = tiles / target.lanes * (problem.channels * INPUT_CYCLES + problem.columns * OUTPUT_CYCLES)
+  return {
+    name = ("tile=%dx%d rows=%d channels=%d"):format(tile.rows, width, rows, channels),
+    tile = tile,
+    width = width,
+    panels = panels,
+    rows = math.min(rows, tiles),
+    blocks = blocks,
+    channels = channels,
+    cycles = problem.batches * positions * (products + edges),
+  }
+end
+
+---The transformed inputs are evenly spaced, so a tile may be taller than one that needs a pointer a row.
+---@param node Node a conv with `winograd`
+---@param problem Contraction
+---@param target Target
+---@return WinogradTiling[] from the lowest estimate to the highest
+function tiling.ranked(node, problem, target)
+  local y, x, images = contraction.as_images(problem)
+  local height, width = table.unpack(node.winograd)
+  local grid = {
+    images = assert(images),
+    height = ceil_div(y.extent, height),
+    width = ceil_div(x.extent, width),
+    positions = (height + y.kernel - 1) * (width + x.kernel - 1),
+    is_banded = node.line_width ~= nil,
+  }
+  local plans = {}
+  for vectors = 1, MOST_TILE_VECTORS do
+    local is_allowed = not problem.panel_width or problem.panel_width == vectors * target.lanes
+    for rows = 1, MOST_TILE_ROWS do
+      if is_allowed and rows * vectors + math.min(rows, vectors) < target.registers then
+        plans[#plans + 1] = plan_for(problem, grid, { rows = rows, vectors = vectors }, target)
+      end
+    end
+  end
+  return gemm_tiling.by_estimate(plans)
+end
+
+---@param node Node
+---@param problem Contraction
+---@param target Target
+---@return WinogradTiling[] the promising ones, the default first
+function tiling.candidates(node, problem, target)
+  return list.slice(tiling.ranked(node, problem, target), 1, CANDIDATES)
+end
+
+return tiling

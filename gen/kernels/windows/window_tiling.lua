@@ -1,0 +1,138 @@
+-- How a window kernel cuts its output. A tile of outputs stays in registers, and a task is a strip of tiles,
+-- one below the other, whose inputs stay in the first-level cache for one vector of channels at a time.
+local Kernel = require("kernels.kernel")
+local dtypes = require("ir.dtypes")
+local list = require("base.list")
+
+---One spatial axis of a window.
+---@class WindowAxis
+---@field extent integer of the output
+---@field size integer of the input, as far as any window reaches
+---@field taps integer
+---@field step integer
+---@field dilation integer
+---@field pad integer
+
+---@class WindowTiling
+---@field width integer outputs along a line of a tile
+---@field height integer lines in a tile
+---@field strip integer lines in a task
+---@field channels integer in a task
+---@field unrolled integer taps along a line whose weights are in registers together
+
+local tiling = {}
+
+-- Wider windows loop over their taps, as their weights would not fit the registers.
+local MOST_UNROLLED_TAPS = 7
+local WIDEST_TILE, HIGHEST_TILE, STRIP_LINES, ALIASING_BYTES = 8, 3, 7, 1024
+local CACHE_LINE_BYTES, LOW_WINDOW_TAPS = 64, 3
+-- A small map is cut across its channels too, so that threads can share it.
+local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
+
+---@param width integer
+---@param most integer
+---@return integer the tile that needs the least time; short ones wait for their own results
+local function tile_width(width, most)
+  local best, best_cost
+  for outputs = math.min(width, most), 1, -1 do
+    local cost = Kernel.ceil_div(width, outputs) * (math.max(outputs, 5) + 1)
+    if not best or cost < best_cost then
+      best, best_cost = outputs, cost
+    end
+  end
+  return best
+end
+
+---@param y WindowAxis
+---@param most integer
+---@return integer the tile that wastes the fewest lines; low ones load their inputs more often
+local function tile_height(y, most)
+  local best, best_cost = 1, math.huge
+  -- Lines that share no inputs gain nothing from each other.
+  for lines = (y.dilation == 1 and y.step < y.taps) and math.min(y.extent, most) or 1, 1, -1 do
+    local cost = Kernel.ceil_div(y.extent, lines) * (lines + 0.5)
+    if cost < best_cost then
+      best, best_cost = lines, cost
+    end
+  end
+  return best
+end
+
+---@param node Node
+---@param y WindowAxis
+---@param x WindowAxis
+---@param target Target
+---@return WindowTiling
+function tiling.choose(node, y, x, target)
+  local unrolled = x.taps <= MOST_UNROLLED_TAPS and x.taps or 1
+  local width = tile_width(x.extent, math.min(target.window_accumulators, WIDEST_TILE))
+  local lines_in_registers = (target.registers - 1) // (width + (node.weights and unrolled or 0))
+  local height =
+    tile_height(y, math.min(target.window_accumulators // width, lines_in_registers, HIGHEST_TILE))
+  -- A chain of layers wants low bands, and a map beyond the second-level cache comes fastest line by line.
+  -- Pixels a large power of two apart share a few sets of the first. A low window gains less from a strip
+  -- than it loses when the next vector of channels must fetch the same cache lines again.
+  local bytes = dtypes[node.input.dtype].bytes
+  local is_low = node.line_width
+    or node.input:count() * bytes > target.l2_bytes
+    or x.stride * bytes % ALIASING_BYTES == 0
+    or y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
+  local strips = Kernel.ceil_div(y.extent, is_low and height or STRIP_LINES)
+  local strip = Kernel.round_up(Kernel.ceil_div(y.extent, strips), height)
+  local channels, places = node.output.shape[#node.output.shape], strips * Kernel.ceil_div(x.extent, width)
+  local groups = math.min(Kernel.ceil_div(FEWEST_TASKS, places), Kernel.ceil_div(channels, FEWEST_CHANNELS))
+  return {
+    width = width,
+    height = height,
+    strip = strip,
+    channels = Kernel.round_up(Kernel.ceil_div(channels, groups), 16),
+    unrolled = unrolled,
+  }
+end
+
+---The inputs along an axis that neighbouring outputs read, each with the outputs and taps that it meets.
+---@param axis WindowAxis
+---@param outputs integer
+---@param taps integer
+---@return { place: integer, uses: { output: integer, tap: integer }[] }[]
+function tiling.inputs(axis, outputs, taps)
+  local inputs, by_place = {}, {}
+  for output = 0, outputs - 1 do
+    for tap = 0, taps - 1 do
+      local place = output * axis.step + tap * axis.dilation
+      if not by_place[place] then
+        by_place[place] = { place = place, uses = {} }
+        inputs[#inputs + 1] = by_place[place]
+      end
+      table.insert(by_place[place].uses, { output = output, tap = tap })
+    end
+  end
+  table.sort(inputs, function(a, b)
+    return a.place < b.place
+  end)
+  return inputs
+end
+
+---The same, where inputs that meet the same outputs through one tap after another are one loop.
+---@param axis WindowAxis
+---@param outputs integer
+---@return { place: integer, count: integer, uses: { output: integer, tap: integer }[] }[]
+function tiling.runs(axis, outputs)
+  local runs = {}
+  for _, input in ipairs(tiling.inputs(axis, outputs, axis.taps)) do
+    local run = runs[#runs]
+    local goes_on = run
+      and #run.uses == #input.uses
+      and not list.find(input.uses, function(use, index)
+        return use.output ~= run.uses[index].output or use.tap ~= run.uses[index].tap + run.count
+      end)
+    if goes_on then
+      run.count = run.count + 1
+    else
+      runs[#runs + 1] = { place = input.place, count = 1, uses = input.uses }
+    end
+  end
+  return runs
+end
+
+return tiling

@@ -1,0 +1,185 @@
+-- Which nodes the autofuse settings let share a loop. They speak of the model's nodes, and do not reach
+-- inside a unit: one operator, or the nodes of one recognised pattern.
+local graph = require("ir.graph")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+
+---@alias FusionUnit SourceNode|PatternLabel
+
+---@class FusionLimits
+---@field settings AutofuseSettings
+---@field fuses boolean whether any two units may be joined
+---@field most_operations integer in one expression
+---@field unit_of table<SourceNode, FusionUnit>
+---@field reduces table<FusionUnit, true>
+---@field edges table<Tensor, integer> the consuming edges; 0 for a tensor inside a unit
+---@field is_recomputed table<Tensor, boolean>
+---@field is_concat_result table<Tensor, true>
+local FusionLimits = {}
+FusionLimits.__index = FusionLimits
+
+-- These bound a kernel's compile time, and the time to fuse it, which grows with the square of its size.
+local USUAL_OPERATIONS, OPERATIONS_PER_NODE, MOST_OPERATIONS = 512, 8, 2048
+
+local ATTENDING = { Attention = true, Softmax = true }
+
+---@param source SourceNode
+---@return boolean
+local function is_concat(source)
+  return source.op == "Concat"
+end
+
+---@param node Node
+---@param uses Uses
+---@return boolean whether its tensor is filled once, unlike a variable that some lowering needs
+local function is_final(node, uses)
+  local root, count = tensor.root(node.output.tensor), 0
+  for writer in pairs(uses.writers[root].nodes) do
+    if writer.kind ~= "map" or uses.block[writer] ~= uses.block[node] then
+      return false
+    end
+    count = count + writer.output:count()
+  end
+  return count <= root.size
+end
+
+---@param source SourceNode
+---@param program Program
+---@param survey FusionSurvey
+---@return table<SourceNode, integer> how many of its inputs come from each node
+local function slots_of(source, program, survey)
+  if not survey.slots[source] then
+    local slots = {}
+    for _, value in pairs(program.plans[source].facts.inputs) do
+      local maker = survey.makers[value]
+      if maker then
+        slots[maker] = (slots[maker] or 0) + 1
+      end
+    end
+    survey.slots[source] = slots
+  end
+  return survey.slots[source]
+end
+
+---@param writer Node
+---@param program Program
+---@param survey FusionSurvey
+---@return integer
+function FusionLimits:count_edges(writer, program, survey)
+  local readers, maker = survey.uses.readers[writer.output.tensor], assert(writer.origin)
+  local edges, seen, leaves_unit = 0, {}, false
+  for reader in pairs(readers and readers.nodes or {}) do
+    local source = reader.origin
+    -- A copy to one of the graph's outputs has no source.
+    local unit = self.unit_of[source] or reader
+    if not seen[unit] then
+      local slots = source and unit == source and slots_of(source, program, survey)[maker] or 0
+      -- Two outputs of one node are two tensors, with an edge each.
+      edges, seen[unit] = edges + (slots > 1 and #maker.outputs == 1 and slots or 1), true
+      leaves_unit = leaves_unit or unit ~= self.unit_of[maker]
+    end
+  end
+  return leaves_unit and edges or 0
+end
+
+---@param program Program
+---@param survey FusionSurvey
+---@return FusionLimits
+function FusionLimits.new(program, survey)
+  local settings = program.settings.autofuse
+  local size = math.min(settings.max_fusion_size, MOST_OPERATIONS // OPERATIONS_PER_NODE)
+  local self = setmetatable({
+    settings = settings,
+    fuses = settings.is_on and settings.max_fusion_size > 1 and settings.recomputation_threshold > 0,
+    most_operations = math.max(USUAL_OPERATIONS, settings.is_on and size * OPERATIONS_PER_NODE or 0),
+    unit_of = {},
+    reduces = {},
+    edges = {},
+    is_recomputed = {},
+    is_concat_result = {},
+  }, FusionLimits)
+  for _, source in ipairs(program.source_nodes) do
+    self.unit_of[source] = survey.labels[program.plans[source].facts] or source
+  end
+  local is_judged = {}
+  for _, node in ipairs(survey.nodes) do
+    local written, source = node.output.tensor, node.origin
+    if source and (node.kind == "reduce" or node.kind == "scan") then
+      self.reduces[self.unit_of[source]] = true
+    elseif source and is_concat(source) and node.kind == "map" and not is_judged[written] then
+      is_judged[written], self.is_concat_result[written] = true, is_final(node, survey.uses) or nil
+    end
+    if source and not self.edges[written] then
+      local edges = self:count_edges(node, program, survey)
+      self.edges[written] = edges
+      -- One consumer that reads a tensor in several loops, as a softmax does, is no reason to repeat work.
+      self.is_recomputed[written] = self.fuses
+        and edges <= settings.recomputation_threshold
+        and survey.uses:reader_count(written) <= edges
+    end
+  end
+  return self
+end
+
+---@param sources SourceNode[]
+---@param unit FusionUnit?
+---@return boolean
+function FusionLimits:are_in(sources, unit)
+  return not list.find(sources, function(source)
+    return self.unit_of[source] ~= unit
+  end)
+end
+
+---@param subject Tensor
+---@return boolean whether only the unit that writes it reads it
+function FusionLimits:is_inner(subject)
+  return self.edges[subject] == 0
+end
+
+---@param node Node
+---@return boolean whether it may write into the result of a Concat, if it does
+function FusionLimits:allows_destination(node)
+  return self.fuses and self.settings.concat or not list.find(node.sources, is_concat)
+end
+
+---Whether the consumer may take over the work of a map or a reduction.
+---@param producer Node
+---@param consumer Node
+---@return boolean
+function FusionLimits:allows(producer, consumer)
+  local sources, link = graph.provenance({ producer, consumer }), producer.output.tensor
+  -- The steps of a slow-path rule all have the same several sources.
+  local is_one_rule = self:is_inner(link) and #sources == math.min(#producer.sources, #consumer.sources)
+  if #consumer.sources == 0 or is_one_rule or self:are_in(sources, self.unit_of[sources[1]]) then
+    return true
+  elseif not self.fuses or #sources > self.settings.max_fusion_size then
+    return false
+  end
+  local reduces = list.find(sources, function(source)
+    return self.reduces[self.unit_of[source]]
+  end)
+  return self:is_inner(link)
+    or (self.edges[link] or 1) <= self.settings.recomputation_threshold
+      and (self.settings.reduce or not reduces)
+      and self:allows_destination(consumer)
+end
+
+---Whether a node may run band by band with a reduction.
+---@param anchor Node the reduction
+---@param members Node[] those that do so already
+---@param node Node
+---@return boolean
+function FusionLimits:allows_band(anchor, members, node)
+  local unit = self.unit_of[anchor.origin]
+  if
+    self:are_in(node.sources, unit) or node.kind == "matmul" and unit and ATTENDING[unit.op or unit.kind]
+  then
+    return true
+  end
+  return self.fuses
+    and self.settings.reduce
+    and self:allows_destination(node)
+    and #graph.provenance(list.join(members, { node })) <= self.settings.max_fusion_size
+end
+
+return FusionLimits

@@ -1,0 +1,47 @@
+-- Notes what the autofuse settings allow, while the core nodes still tell the model's nodes apart.
+local Enhancement = require("source.precision.enhancement")
+local FusionLimits = require("optimise.fusion.limits")
+local Uses = require("optimise.uses")
+local graph = require("ir.graph")
+local list = require("base.list")
+local patterns = require("source.precision.patterns")
+
+---The source graph as the core sees it.
+---@class FusionSurvey
+---@field nodes Node[] those with an output, blocks included
+---@field uses Uses
+---@field labels table<NodeFacts, PatternLabel>
+---@field is_lowered table<SourceNode, true> it has core nodes, which a Reshape or a Slice seldom has
+---@field makers table<ValueFacts, SourceNode> the node that fills the tensor of which a value is a view
+---@field slots table<SourceNode, table<SourceNode, integer>> filled as they are needed
+
+---@param program Program
+return function(program)
+  local facts_list = list.map(program.source_nodes, function(source)
+    return program.plans[source].facts
+  end)
+  ---@type FusionSurvey
+  local survey = {
+    nodes = list.filter(graph.flatten(program.nodes), function(node)
+      return node.output
+    end),
+    uses = Uses.of(program),
+    labels = patterns.label_all(facts_list),
+    is_lowered = {},
+    makers = {},
+    slots = {},
+  }
+  for _, node in ipairs(survey.nodes) do
+    for _, source in ipairs(node.sources) do
+      survey.is_lowered[source] = true
+    end
+  end
+  for index, source in ipairs(program.source_nodes) do
+    local facts = facts_list[index]
+    for _, value in pairs(facts.outputs) do
+      survey.makers[value] = survey.is_lowered[source] and source or survey.makers[facts.inputs[1]]
+    end
+  end
+  program.fusion = FusionLimits.new(program, survey)
+  program.enhancement = Enhancement.new(program, survey)
+end

@@ -1,0 +1,127 @@
+-- Moves out of a layer's store, into a map of its own, what the knobs EPI and EPI_SPLIT do not allow there.
+-- This follows every pass that decides a rounding, and the map takes over the epilogue as it stands, so no
+-- bit changes.
+local E = require("ir.expr")
+local Uses = require("optimise.uses")
+local graph = require("ir.graph")
+local knobs = require("options.knobs")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+local RESULT = E.result("float32")
+
+---@param root Expr
+---@param part Expr
+---@param value Expr
+---@return Expr
+local function replaced(root, part, value)
+  return E.substitute(root, function(expr)
+    return expr == part and value or nil
+  end)
+end
+
+---@param source View an operand of the layer's epilogue
+---@param layer Node
+---@param uses Uses
+---@return boolean whether it is a whole map from elsewhere, and neither a bias nor one of the layer's terms
+local function is_residual(source, layer, uses)
+  if source:is_constant() or source:unbroadcast():count() < source:count() then
+    return false
+  end
+  local writers = uses.writers[tensor.root(source.tensor)]
+  for writer in pairs(writers and writers.nodes or {}) do
+    if (writer.up_block or writer.origin) == (layer.up_block or layer.origin) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param layer Node
+---@param uses Uses
+---@return Expr the most of its epilogue that reads no residual, and is all that the rest needs of the result
+local function before_residual(layer, uses)
+  local is_late, kept = {}, RESULT
+  for _, expr in ipairs(E.walk(layer.epilogue)) do
+    is_late[expr] = expr.view and is_residual(expr.view, layer, uses)
+      or #list.filter(expr.args, function(arg)
+        return is_late[arg]
+      end) > 0
+  end
+  if not is_late[layer.epilogue] then
+    return layer.epilogue
+  end
+  for _, expr in ipairs(E.walk(layer.epilogue)) do
+    local is_cut = not is_late[expr]
+      and expr.dtype == "float32"
+      and not list.index_of(E.walk(replaced(layer.epilogue, expr, E.const("float32", 0))), RESULT)
+    kept = is_cut and expr or kept
+  end
+  return kept
+end
+
+---@param layer Node
+---@param keeps_activation boolean
+---@param plans table<SourceNode, NodePlan>
+---@return SourceNode[] those of its sources whose work the map takes
+local function moved_sources(layer, keeps_activation, plans)
+  local moved, is_inside = {}, {}
+  for _, source in ipairs(layer.sources) do
+    local facts = assert(plans[source].facts)
+    local follows, is_moved = source.position > layer.origin.position, #moved > 0 or not keeps_activation
+    for _, value in pairs(facts.inputs) do
+      is_moved = is_moved or not (value.is_constant or is_inside[value.producer])
+    end
+    moved[#moved + 1], is_inside[facts] = follows and is_moved and source or nil, true
+  end
+  return moved
+end
+
+---@param layer Node
+---@param role Role of the tensor between the two
+---@param program Program
+---@param uses Uses
+---@return Node[]
+local function split(layer, role, program, uses)
+  local values, output = knobs.of(program.settings, layer.origin), layer.output
+  if layer.up_block and knobs.of(program.settings, layer.up_block).S1_SHARDED == "off" then
+    values = { EPI = false }
+  end
+  if values.EPI and values.EPI_SPLIT then
+    return { layer }
+  end
+  local kept = values.EPI and before_residual(layer, uses) or RESULT
+  if kept == layer.epilogue and (values.EPI or output.dtype == "float32") then
+    return { layer }
+  end
+  local between =
+    view.dense(tensor.new(role, layer.origin.name, E.stored_dtype(kept), output:count()), output.shape)
+  local moved = moved_sources(layer, values.EPI, program.plans)
+  local first = graph.changed(layer, {
+    epilogue = kept,
+    output = between,
+    sources = list.without(layer.sources, moved),
+    rules = list.without(layer.rules or {}, { kept == RESULT and "fuse_epilogue" or nil }),
+  })
+  local second = {
+    kind = "map",
+    expr = replaced(layer.epilogue, kept, E.load(between)),
+    output = output,
+    origin = moved[1] or layer.origin,
+    sources = #moved > 0 and moved or { layer.origin },
+  }
+  return { first, second }
+end
+
+---@param program Program
+return function(program)
+  local uses = Uses.of(program)
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes, owner)
+    local done, role = {}, owner and owner.parallel and "private" or "temporary"
+    for _, node in ipairs(nodes) do
+      list.extend(done, node.input and node.epilogue and split(node, role, program, uses) or { node })
+    end
+    return done
+  end)
+end

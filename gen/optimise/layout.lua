@@ -1,0 +1,72 @@
+-- Inserts a copy wherever a kernel cannot read its input well in the order that ir/builder/layout.lua gave it.
+-- Fusion then folds most of these copies into the store of their producer.
+local Builder = require("ir.builder")
+local contraction = require("ir.contraction")
+local graph = require("ir.graph")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+
+---@param b Builder
+---@param node Node
+---@param copies table<string, View> of tensors that have not changed since, by the view that was copied
+---@return Node
+local function with_channels_last(b, node, copies)
+  local rank = #node.input.shape
+  if node.input.shape[rank] == 1 or node.input.strides[rank] == 1 then
+    return node
+  end
+  local key = node.input:key()
+  copies[key] = copies[key] or b:copy(node.input)
+  return graph.changed(node, { input = copies[key] })
+end
+
+---Pads, widens and orders the whole input, for windows too wide to stage block by block.
+---@param b Builder
+---@param node Node
+---@return Node
+local function with_prepared_input(b, node)
+  local input = node.input
+  local before, after = list.repeated(0, #input.shape), list.repeated(0, #input.shape)
+  local geometry = node.geometry and graph.changed(node.geometry, { pads = {} })
+  for axis, pad in ipairs(node.geometry and node.geometry.pads or {}) do
+    local reach = graph.window_reach(node.geometry, axis, node.output.shape[axis + 1])
+    before[axis + 1], after[axis + 1] = math.max(pad, 0), math.max(reach - pad - input.shape[axis + 1], 0)
+    geometry.pads[axis] = math.min(pad, 0)
+  end
+  local wide = b:allocate("float32", input.shape)
+  b:assign(wide, input)
+  return graph.changed(node, { input = b:pad(wide, before, after, 0), geometry = geometry })
+end
+
+---@param b Builder
+---@param nodes Node[]
+---@return Node[]
+local function conform(b, nodes)
+  local copies = {}
+  return b:block(function()
+    for _, node in ipairs(nodes) do
+      b.source = node.sources[1]
+      if node.kind == "window" or node.winograd then
+        local owner = tensor.root(node.input.tensor)
+        copies[owner] = copies[owner] or {}
+        node = with_channels_last(b, node, copies[owner])
+      elseif (node.kind == "conv" or node.kind == "matmul") and contraction.of(node).too_wide_to_stage then
+        node = with_prepared_input(b, node)
+      end
+      b.nodes[#b.nodes + 1] = node
+      if node.output then
+        copies[tensor.root(node.output.tensor)] = nil
+      else
+        copies = {}
+      end
+    end
+  end)
+end
+
+---@param program Program
+return function(program)
+  local b = Builder.new()
+  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes)
+    return conform(b, nodes)
+  end)
+end

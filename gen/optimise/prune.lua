@@ -1,0 +1,40 @@
+-- Removes the nodes whose results nothing reads.
+local Uses = require("optimise.uses")
+local graph = require("ir.graph")
+local list = require("base.list")
+local tensor = require("ir.tensor")
+
+---@param node Node
+---@param uses Uses
+---@return boolean
+local function is_needed(node, uses)
+  if node.kind == "check" then
+    return true
+  elseif not node.output then
+    return list.find(graph.blocks(node), function(block)
+      return #block > 0
+    end) ~= nil
+  end
+  -- A loop's counter reads itself, which is no reason to keep it.
+  local written = tensor.root(node.output.tensor)
+  local reads_itself = list.find(graph.reads(node), function(source)
+    return tensor.root(source.tensor) == written
+  end)
+  return written.role == "output" or uses:reader_count(written) > (reads_itself and 1 or 0)
+end
+
+---@param program Program
+return function(program)
+  -- A loop's variables are read before they are written, so one sweep from the end may not find everything.
+  repeat
+    local uses, removed = Uses.of(program), false
+    program.nodes = graph.rebuild_backwards(program.nodes, function(node)
+      if is_needed(node, uses) then
+        return node
+      end
+      uses:remove(node)
+      removed = true
+      return nil
+    end)
+  until not removed
+end

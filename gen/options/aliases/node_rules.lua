@@ -1,0 +1,140 @@
+-- Reads the files of --customize_dtypes and --keep_dtype, which have one rule a line.
+
+local dtype_names = require("options.aliases.dtype_names")
+local errors = require("base.errors")
+local wording = require("base.wording")
+
+local node_rules = {}
+
+local FORM = "write NODE::InputDtype:float16,OutputDtype:float16, or OpType::TYPE: in place of NODE::"
+
+---@param text string
+---@return string
+local function trimmed(text)
+  return text:match("%S.*%S") or text:match("%S") or ""
+end
+
+---@param file UserFile
+---@param parse_line fun(file: UserFile, line: integer, text: string): NodeRule
+---@return NodeRule[]
+local function parse_lines(file, parse_line)
+  local rules, line = {}, 0
+  for whole in (file.text .. "\n"):gmatch("([^\n]*)\n") do
+    line = line + 1
+    -- A '#' inside a word is part of a node's name.
+    local text = trimmed((" " .. whole):gsub("%s#.*", ""))
+    if text ~= "" then
+      rules[#rules + 1] = parse_line(file, line, file:require_utf8(line, text))
+    end
+  end
+  if #rules == 0 then
+    errors.notice("%s has no rules, so it changes nothing", errors.plain(file.path))
+  end
+  return rules
+end
+
+---@param file UserFile
+---@param line integer
+---@param text string "NODE" or "OpType::TYPE"
+---@return NodeRule
+local function parse_subject(file, line, text)
+  local after_prefix = text:lower():match("^optype%s*::?%s*()")
+  local name = text:sub(after_prefix or 1)
+  if name == "" then
+    file:fail(
+      line,
+      "the rule names no %s",
+      after_prefix and "operator; write OpType::TYPE" or "node; " .. FORM
+    )
+  end
+  return { text = name, place = file:place(line), is_type = after_prefix ~= nil }
+end
+
+---@param file UserFile
+---@param line integer
+---@param text string "float16,,float32"
+---@return (string|false)[]
+local function parse_slots(file, line, text)
+  local slots = {}
+  for i, name in ipairs(dtype_names.split(text)) do
+    slots[i] = name ~= "" and dtype_names.find(name)
+    if name:find(":") then
+      file:fail(line, "%s is neither a type nor InputDtype: or OutputDtype:; %s", errors.quote(name), FORM)
+    elseif name ~= "" and not slots[i] then
+      local hint, known = wording.suggestion(name, dtype_names.known), table.concat(dtype_names.known, ", ")
+      file:fail(line, "%s is not a type%s; use one of %s", errors.quote(name), hint, known)
+    end
+  end
+  -- A comma at the end only leads on to the other half.
+  while slots[#slots] == false do
+    slots[#slots] = nil
+  end
+  return slots
+end
+
+---@param text string
+---@return {side: "inputs"|"outputs", label: string, from: integer, to: integer}[] halves where each label is
+local function find_halves(text)
+  local halves = {}
+  for side, label in pairs({ inputs = "InputDtype", outputs = "OutputDtype" }) do
+    for from, to in text:lower():gmatch("()" .. label:lower() .. "%s*::?()") do
+      halves[#halves + 1] = { side = side, label = label, from = from, to = to }
+    end
+  end
+  table.sort(halves, function(a, b)
+    return a.from < b.from
+  end)
+  return halves
+end
+
+---@param file UserFile
+---@param line integer
+---@param text string
+---@return NodeRule
+local function parse_customized_line(file, line, text)
+  local halves = find_halves(text)
+  if #halves == 0 then
+    file:fail(line, "%s has no InputDtype: or OutputDtype:; %s", errors.quote(text), FORM)
+  end
+  local head = trimmed(text:sub(1, halves[1].from - 1))
+  local subject, colons = head:gsub("::?$", "")
+  if colons == 0 and head ~= "" then
+    file:fail(line, "%s is not a name and '::' before %s; %s", errors.quote(head), halves[1].label, FORM)
+  end
+  local rule = parse_subject(file, line, subject:lower() == "optype" and head or trimmed(subject))
+  for i, half in ipairs(halves) do
+    if rule[half.side] then
+      file:fail(line, "%s is given twice; write one rule a line", half.label)
+    end
+    rule[half.side] = parse_slots(file, line, text:sub(half.to, halves[i + 1] and halves[i + 1].from - 1))
+  end
+  if #(rule.inputs or {}) + #(rule.outputs or {}) == 0 then
+    file:fail(line, "the rule gives no type; %s", FORM)
+  end
+  return rule
+end
+
+---@param file UserFile
+---@param line integer
+---@param text string
+---@return NodeRule
+local function parse_kept_line(file, line, text)
+  if #find_halves(text) > 0 then
+    file:fail(line, "this line gives types; leave only the name, or pass the file to --customize_dtypes")
+  end
+  return parse_subject(file, line, text)
+end
+
+---@param file UserFile
+---@return NodeRule[]
+function node_rules.parse_customized(file)
+  return parse_lines(file, parse_customized_line)
+end
+
+---@param file UserFile
+---@return NodeRule[]
+function node_rules.parse_kept(file)
+  return parse_lines(file, parse_kept_line)
+end
+
+return node_rules

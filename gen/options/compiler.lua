@@ -1,0 +1,63 @@
+-- What a file from elsewhere may ask of the toolchain: a bare compiler name, and code-generation flags.
+
+local errors = require("base.errors")
+local list = require("base.list")
+
+local compiler = {}
+
+local PROGRAMS = { "cc", "gcc", "clang" }
+
+-- stylua: ignore
+local PATTERNS = {
+  "^%-O[0-3sgz]?$", "^%-g[0-3]?$", "^%-m%w[%w.-]*$", "^%-march=[%w_.+-]+$", "^%-mtune=[%w_.+-]+$",
+  "^%-mcpu=[%w_.+-]+$", "^%-mfpu=[%w_.+-]+$", "^%-mfloat%-abi=%l+$", "^%-mabi=%w+$", "^%-mcmodel=%l+$",
+  "^%-mprefer%-vector%-width=%w+$", "^%-%-target=[%w_.-]+$", "^%-falign%-%l+=%d+$", "^%-fvisibility=%l+$",
+  "^%-fsanitize=[%l,-]+$",
+}
+
+-- Listed one by one, because other -f flags load plugins or write files. Each has a -fno- form too.
+-- stylua: ignore
+local FEATURES = {
+  "PIC", "PIE", "pic", "pie", "plt", "lto", "asynchronous-unwind-tables", "unwind-tables", "data-sections",
+  "function-sections", "inline", "inline-functions", "math-errno", "omit-frame-pointer", "peel-loops",
+  "schedule-insns", "schedule-insns2", "slp-vectorize", "stack-clash-protection", "stack-protector",
+  "stack-protector-all", "stack-protector-strong", "strict-aliasing", "tree-vectorize", "unroll-loops",
+  "vectorize", "wrapv",
+}
+
+---@param flag string
+---@return boolean
+local function generates_code(flag)
+  if flag:find("^%-mllvm") or flag:find("^%-mmlir") or flag:find("^%-module") then -- not machine options
+    return false
+  end
+  local pattern = list.find(PATTERNS, function(candidate)
+    return flag:find(candidate) ~= nil
+  end)
+  return pattern ~= nil
+    or list.index_of(FEATURES, flag:match("^%-fno%-(.*)") or flag:match("^%-f(.*)")) ~= nil
+end
+
+---@param flags string[]
+function compiler.check_flags(flags)
+  for _, flag in ipairs(flags) do
+    if not generates_code(flag) then
+      local refused = "%s is not a code-generation flag that a file may give; pass it with --cflags"
+      errors.input(refused, errors.quote(flag))
+    end
+  end
+end
+
+---@param words string[] a program and its flags
+function compiler.check_command(words)
+  local program = words[1]:find("^%w[%w_.-]*$") and words[1]:gsub("%-[%d.]+$", ""):match("[^-]*$")
+  if not list.index_of(PROGRAMS, program) then
+    errors.input(
+      "%s is not the bare name of a compiler, such as cc, clang or aarch64-linux-gnu-gcc; pass it with --cc",
+      errors.quote(words[1])
+    )
+  end
+  compiler.check_flags(list.slice(words, 2))
+end
+
+return compiler

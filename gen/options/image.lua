@@ -1,0 +1,86 @@
+-- The settings of an image deployment: a description's `image` section, and the flags that adjust it.
+local errors = require("base.errors")
+local list = require("base.list")
+local parse_labels = require("options.labels")
+local parsers = require("options.parsers")
+local paths = require("base.paths")
+local section = require("options.image_section")
+local user_file = require("base.text.user_file")
+
+---@class Settings
+---@field image ImageSection? with --out_nodes, it has no class_map and no top_k
+---@field channel_order string?
+---@field no_codecs boolean
+
+local settings = {}
+
+---@type SettingDeclaration[]
+settings.declarations = {
+  {
+    name = "channel_order",
+    argument = "ORDER",
+    help = "The order in which an image model's network sees the channels: rgb or bgr. "
+      .. "Default: the description's, else rgb.",
+    parse = parsers.one_of(section.CHANNEL_ORDERS),
+  },
+  {
+    name = "no_codecs",
+    help = "Leave PNG and JPEG, and their libraries, out of an image model's binary.",
+    only = { "build", "verify", "tune", "ab" },
+  },
+}
+
+---@param file UserFile the description
+---@param image ImageSection
+---@param folder string
+---@param record SettingsRecord
+local function load_labels(file, image, folder, record)
+  local path = image.top_k.labels --[[@as string]]
+  -- The file's text goes into the build, so a description from elsewhere must not pick just any.
+  if not paths.stays_inside(path) then
+    file:fail(
+      image.line,
+      "the labels %s lie outside the description's folder; copy them there",
+      errors.quote(path)
+    )
+  end
+  local place = ("%s:%d: labels"):format(errors.plain(file.path), image.line)
+  local parsed = errors.within(place, user_file.read, folder .. "/" .. path, parse_labels)
+  image.top_k.labels, record.labels = parsed.entries, { value = parsed.source, source = "description" }
+end
+
+---@param values Settings
+---@param record SettingsRecord
+---@param _ GivenSettings
+---@param description { path: string, folder: string, root: JsonValue }?
+---@return ImageSection?
+function settings.combine(values, record, _, description)
+  local written = description
+    and list.find(description.root, function(member)
+      return member.key:lower() == "image"
+    end)
+  if not (description and written) then
+    if values.channel_order then
+      errors.input(
+        "--channel_order: the model takes no images; drop it, or describe the model with an 'image' section "
+          .. "(docs/images.md)"
+      )
+    elseif values.no_codecs then
+      errors.notice("--no_codecs changes nothing: the model takes no images, so its binary has no codecs")
+    end
+    return nil
+  end
+  local file = user_file.new(description.path, "")
+  local image = section.read(file, written)
+  record.channel_order = record.channel_order
+    or { value = image.channel_order or "rgb", source = image.channel_order and "description" or "default" }
+  image.channel_order = record.channel_order.value
+  if #values.out_nodes > 0 then
+    image.class_map, image.top_k = nil, nil
+  elseif image.top_k and type(image.top_k.labels) == "string" then
+    load_labels(file, image, description.folder, record)
+  end
+  return image
+end
+
+return settings

@@ -1,0 +1,177 @@
+-- Turns the text of a setting into its value. The caller puts the flag in front of an error.
+
+local errors = require("base.errors")
+local home = require("options.home")
+local list = require("base.list")
+local wording = require("base.wording")
+
+local parsers = {}
+
+---@alias Parser fun(text: string): any
+
+---@param text string
+---@return integer?
+local function to_size(text)
+  local digits = text:match("^%s*(%d+)%s*$")
+  return digits and math.tointeger(tonumber(digits))
+end
+
+---@param choices string[]
+---@return Parser parser which takes any letter case, and gives the choice as it is spelled here
+function parsers.one_of(choices)
+  return function(text)
+    local choice = wording.meant(text, choices)
+    if choice then
+      return choice
+    end
+    local hint = wording.suggestion(text, choices)
+    errors.input("%s is not a choice%s; use one of %s", errors.quote(text), hint, table.concat(choices, ", "))
+  end
+end
+
+---@param most integer
+---@param least integer? 1 by default
+---@return Parser
+function parsers.count(most, least)
+  least = least or 1
+  return function(text)
+    local count = to_size(text)
+    if not count or count < least or count > most then
+      errors.input("%s is not a whole number from %d to %d", errors.quote(text), least, most)
+    end
+    return count
+  end
+end
+
+---@param parse_item Parser
+---@return Parser parser of "a,b", which may be empty; an item that is repeated counts once
+function parsers.list_of(parse_item)
+  return function(text)
+    local items = {}
+    for word in text:gmatch("[^,%s]+") do
+      items[#items + 1] = parse_item(word)
+    end
+    return list.unique(items)
+  end
+end
+
+---@param text string
+---@return string
+function parsers.path(text)
+  return text ~= "" and text or errors.input("the path is empty; name a folder")
+end
+
+---@param text string
+---@return string
+function parsers.file(text)
+  return text ~= "" and text or errors.input("the path is empty; name a file")
+end
+
+local TRUTH = { ["0"] = false, ["1"] = true, ["false"] = false, ["true"] = true }
+
+---@param text string
+---@return boolean
+function parsers.boolean(text)
+  local truth = TRUTH[text:lower()]
+  if truth == nil then
+    errors.input("%s is not a choice; use one of 0, 1, false, true", errors.quote(text))
+  end
+  return truth == true
+end
+
+---Splits at white space outside quotes. Nothing else that a shell does happens.
+---@param text string
+---@return string[]
+function parsers.words(text)
+  local words, word, open_quote = {}, nil, nil
+  for character in (text .. " "):gmatch(".") do
+    if character == open_quote then
+      open_quote = nil
+    elseif not open_quote and character:find("['\"]") then
+      open_quote, word = character, word or ""
+    elseif not open_quote and character:find("%s") then
+      words[#words + 1], word = word, nil
+    else
+      word = (word or "") .. character
+    end
+  end
+  if open_quote then
+    errors.input("%s has an unclosed quote; close it", errors.quote(text))
+  end
+  return words
+end
+
+---@param text string
+---@return string[]
+function parsers.command(text)
+  local words = parsers.words(text)
+  if (words[1] or "") == "" then
+    errors.input("no program is named; name one, such as gcc")
+  end
+  return list.map(words, home.expand)
+end
+
+---@param text string "a;b"
+---@return string[]
+function parsers.names(text)
+  local names = {}
+  for part in text:gmatch("[^;]+") do
+    names[#names + 1] = part:match("^%s*(.*%S)")
+  end
+  return #names > 0 and names or errors.input("the list is empty; give names with ';' between them")
+end
+
+---@param text string "a:1,3;b:8", where a name may hold colons
+---@return {name: string, shape: integer[]}[]
+function parsers.shapes(text)
+  local entries = {}
+  for i, entry in ipairs(parsers.names(text)) do
+    local name, sizes = entry:match("^(.+):([^:]*)$")
+    if not name then
+      errors.input("%s is not NAME:SIZE,SIZE,...; write for example image:1,3,224,224", errors.quote(entry))
+    end
+    local shape = {}
+    for size in (sizes == "" and "" or sizes .. ","):gmatch("([^,]*),") do
+      local wrong = "%s in %s is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
+      shape[#shape + 1] = to_size(size)
+        or size:find("^%s*%-1%s*$") and -1
+        or errors.input(wrong, errors.quote(size), errors.quote(entry))
+    end
+    entries[i] = { name = name, shape = shape }
+  end
+  return entries
+end
+
+---@param text string "h_out:h;c_out:c"
+---@return string[]
+function parsers.state_pairs(text)
+  return list.map(parsers.names(text), function(pair)
+    local wrong = "%s is not OUTPUT:INPUT; write for example new_state:state"
+    return pair:find(".:.") and pair or errors.input(wrong, errors.quote(pair))
+  end)
+end
+
+---@param form string as the help writes it
+---@param example string
+---@return fun(text: string): {name: string, size: integer}[] parser of "batch=1", where a name may hold "="
+function parsers.named_size(form, example)
+  return function(text)
+    local name, size = text:match("^(.+)=(.*)$")
+    if not (name and to_size(size)) then
+      errors.input("%s is not %s; write for example %s", errors.quote(text), form, example)
+    end
+    return { { name = name, size = to_size(size) } }
+  end
+end
+
+---@param text string "mask=mask.npy"
+---@return {name: string, file: string}[]
+function parsers.named_file(text)
+  local name, file = text:match("^([^=]+)=(.+)$")
+  if not name then
+    errors.input("%s is not NAME=FILE; write for example mask=mask.npy", errors.quote(text))
+  end
+  return { { name = name, file = file } }
+end
+
+return parsers

@@ -1,0 +1,183 @@
+-- Runs neighbouring convolutions and pools of a large map band by band, so that the maps between them stay
+-- in the cache and take no room in the arena. No bit changes.
+local E = require("ir.expr")
+local Uses = require("optimise.uses")
+local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
+local knobs = require("options.knobs")
+local list = require("base.list")
+local searches = require("ir.expr.searches")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+local RULE = { name = "band_layers", exact = true }
+
+-- A window is some lines high, and must fit in a worker's scratch.
+local MOST_LAYERS, MOST_LINE_BYTES = 8, 768 << 10
+-- The blocks of a sub-pixel layer are large, so it takes a larger map to give the threads enough of them.
+local SUBPIXEL_MARGIN = 2
+-- On a smaller map, bands would leave threads idle.
+local FEWEST_CLASS_PIXELS = 1024
+local TAIL_LAYERS = 3
+
+---@param node Node?
+---@return boolean whether its kernel goes through its output line by line
+local function is_layer(node)
+  return node ~= nil
+    and node.geometry ~= nil
+    and #node.geometry.kernel == 2
+    and (node.kind == "window" or node.output.shape[4] == 1)
+    and not node.obstacle
+end
+
+---@param node Node
+---@return boolean whether it chooses a class for each pixel of a map
+local function decides_classes(node)
+  return node.kind == "reduce"
+    and searches[node.combine] ~= nil
+    and #node.output.shape == 3
+    and #node.shape == 4
+end
+
+---@param source View [N, H, ...]
+---@return boolean whether each line lies after the one before it
+local function goes_line_by_line(source)
+  local lowest, highest = source:select(1, 0):select(1, 0):reach()
+  local height, line = source.shape[2], source.strides[2]
+  return source.tensor.role == "temporary"
+    and line > highest - lowest
+    and line * dtypes[source.dtype].bytes <= MOST_LINE_BYTES
+    and (source.shape[1] == 1 or source.strides[1] > (height - 1) * line + highest - lowest)
+end
+
+---@param node Node
+---@param subject Tensor
+---@return boolean whether it reaches the tensor, if at all, only through lines near its own
+local function streams(node, subject)
+  local gathers = list.find(
+    list.join(E.walk(node.epilogue), node.expr and E.walk(node.expr) or {}),
+    function(expr)
+      return expr.op == "gather" and tensor.root(expr.view.tensor) == subject
+    end
+  )
+  return not gathers
+    and not (node.weights and tensor.root(node.weights.tensor) == subject)
+    and not list.find(graph.views(node), function(source)
+      return tensor.root(source.tensor) == subject and not goes_line_by_line(source)
+    end)
+end
+
+---@class Chaining
+---@field program Program
+---@field uses Uses
+---@field is_tail boolean the chain ends in the model's last convolution
+
+---@param chaining Chaining
+---@param writers Node[]
+---@param reader Node the first
+---@return boolean
+local function is_wanted(chaining, writers, reader)
+  local writer = writers[1]
+  local values = knobs.of(chaining.program.settings, reader.origin)
+  local pixels = writer.output.shape[2] * writer.output.shape[3]
+  if decides_classes(reader) then
+    return writer.kind == "conv"
+      and pixels >= FEWEST_CLASS_PIXELS
+      and knobs.of(chaining.program.settings, writer.origin).CLASS_KERNEL
+  elseif chaining.is_tail and values.TAIL_MK then
+    return true
+  elseif writer.up_block and writer.up_block == reader.up_block then
+    values = knobs.of(chaining.program.settings, writer.up_block)
+    return values.S1_SHARDED == "all" and pixels > SUBPIXEL_MARGIN * values.CONV_L1
+  end
+  -- A window does little work for each element, so its speed is that of the memory.
+  return pixels > values.CONV_L1 and (writer.kind == "window" or reader.kind == "window")
+end
+
+---The layers just before a chain that fill a map which only the chain reads.
+---@param chaining Chaining
+---@param done Node[]
+---@param chain Node[]
+---@return Node[]?
+local function writers_before(chaining, done, chain)
+  local uses, last = chaining.uses, done[#done]
+  if not is_layer(last) or last.output.tensor.role ~= "temporary" then
+    return nil
+  end
+  local subject = last.output.tensor
+  local count = uses.writers[subject].count
+  if count > #done or #chain + count > MOST_LAYERS then
+    return nil
+  end
+  local writers = list.slice(done, #done - count + 1)
+  local readers = list.filter(chain, function(node)
+    return uses.readers[subject].nodes[node]
+  end)
+  local sink = tensor.root(chain[#chain].output.tensor)
+  local fits = #readers == uses:reader_count(subject)
+    and not list.find(writers, function(node)
+      return not (is_layer(node) and node.output.tensor == subject)
+        or uses.readers[sink] and uses.readers[sink].nodes[node]
+    end)
+    and not list.find(list.join(writers, readers), function(node)
+      return not streams(node, subject)
+    end)
+  return fits and is_wanted(chaining, writers, readers[1]) and writers or nil
+end
+
+---@param chain Node[]
+---@return Node
+local function loop_of(chain)
+  local private = {}
+  for _, node in ipairs(list.slice(chain, 1, #chain - 1)) do
+    local owner = node.output.tensor
+    private[owner] = private[owner] or tensor.replacing(owner, "private", owner.dtype, owner.size)
+  end
+  local body = list.map(chain, function(node)
+    return graph.map_views(graph.changed(node, { line_width = node.output.shape[3] }), function(source)
+      local owner = private[source.tensor]
+      return owner and view.new(owner, source.shape, source.strides, source.offset) or source
+    end)
+  end)
+  local sources, rules = graph.provenance(body)
+  return {
+    kind = "loop",
+    parallel = true,
+    space = { shape = {} },
+    body = body,
+    origin = chain[1].origin,
+    sources = sources,
+    rules = list.join(rules, { RULE.name }),
+  }
+end
+
+---@param chaining Chaining
+---@param nodes Node[]
+---@return Node[]
+local function chained(chaining, nodes)
+  local pending, reversed = list.slice(nodes), {}
+  while #pending > 0 do
+    local chain = { table.remove(pending) }
+    local writers = (is_layer(chain[1]) or decides_classes(chain[1]))
+      and writers_before(chaining, pending, chain)
+    while writers do
+      for _ = 1, #writers do
+        table.insert(chain, 1, table.remove(pending))
+      end
+      chaining.is_tail = chaining.is_tail and #list.filter(chain, is_layer) < TAIL_LAYERS
+      writers = writers_before(chaining, pending, chain)
+    end
+    chaining.is_tail = chaining.is_tail and chain[1].kind ~= "conv" and #chain == 1
+    for _, field in ipairs(chain[1].parallel and {} or graph.kinds[chain[1].kind].blocks) do
+      chain[1][field] = chained(chaining, chain[1][field])
+    end
+    reversed[#reversed + 1] = #chain > 1 and loop_of(chain) or chain[1]
+  end
+  return list.reversed(reversed)
+end
+
+---@param program Program
+return function(program)
+  program.rules[RULE.name] = RULE --[[@as Rule]]
+  program.nodes = chained({ program = program, uses = Uses.of(program), is_tail = true }, program.nodes)
+end

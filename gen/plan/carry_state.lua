@@ -1,0 +1,47 @@
+-- Takes the pairs of --state out of the program's inputs and outputs. They live in the workspace instead.
+local errors = require("base.errors")
+local list = require("base.list")
+local states = require("read.states")
+
+---@class Port
+---@field state integer?
+
+---@class Program
+---@field states { input: Port, output: Port }[]
+
+---@param input Port
+---@param output Port
+local function check_pair(input, output)
+  local from, to = output.view, input.view
+  local cause, remedy
+  if output.extents then
+    cause, remedy = "the output's shape depends on the data", "pad it to the input's"
+  elseif from.dtype ~= to.dtype then
+    cause, remedy = "their types differ", "pair others, or give both one type"
+  elseif not list.equal(from.shape, to.shape) then
+    cause, remedy = "their shapes differ", "pair others, or make the model keep a state of one size"
+  end
+  if cause then
+    errors.input(
+      "--state: output %s, %s %s, cannot become input %s, %s %s, because %s; %s",
+      errors.quote(output.name),
+      from.dtype,
+      list.show(from.shape),
+      errors.quote(input.name),
+      to.dtype,
+      list.show(to.shape),
+      cause,
+      remedy
+    )
+  end
+end
+
+---@param program Program
+return function(program)
+  local outputs = states.carried(program.outputs)
+  program.states = list.map(states.carried(program.inputs), function(input, number)
+    check_pair(input, outputs[number])
+    return { input = input, output = outputs[number] }
+  end)
+  program.inputs, program.outputs = states.visible(program.inputs), states.visible(program.outputs)
+end

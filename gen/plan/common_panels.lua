@@ -1,0 +1,70 @@
+-- Makes the gears pack each product's weights in one way, so that those are stored once. Left alone, each
+-- would take the width of panel that suits its own shape. No bit depends on the choice.
+local contraction = require("ir.contraction")
+local gemm_tiling = require("kernels.products.gemm_tiling")
+local graph = require("ir.graph")
+local list = require("base.list")
+local winograd_tiling = require("kernels.products.winograd_tiling")
+
+---@class Node
+---@field panel_width integer? that its packed weights must have
+---@field packs_by_tap boolean? a Winograd convolution reads weights that are packed for a direct one
+
+---@class PanelReader
+---@field node Node
+---@field cycles table<integer, number> by width
+---@field gear { cycles: number }
+
+---@param node Node
+---@param problem Contraction
+---@param target Target
+---@return table<integer, number> cycles by width
+---@return number least
+local function estimates(node, problem, target)
+  local plans = node.winograd and winograd_tiling.ranked(node, problem, target)
+    or gemm_tiling.ranked(problem, target)
+  local cycles = {}
+  for _, plan in ipairs(plans) do
+    cycles[plan.width] = cycles[plan.width] or plan.cycles
+  end
+  return cycles, plans[1].cycles
+end
+
+---@param readers PanelReader[]
+---@return integer width that costs the gears the least, each in proportion to its own time
+local function best_width(readers)
+  local best, least = nil, math.huge
+  for _, width in ipairs(list.sorted_keys(readers[1].cycles)) do
+    local cost = 0
+    for _, reader in ipairs(readers) do
+      cost = cost + (reader.cycles[width] or math.huge) / reader.gear.cycles
+    end
+    best, least = cost < least and width or best, math.min(cost, least)
+  end
+  return assert(best, "every kind of tile has a width of one vector")
+end
+
+---@param programs Program[] which share their constants
+return function(programs)
+  local readers_of = {}
+  for _, program in ipairs(programs) do
+    local gear = { cycles = 1 }
+    for _, node in ipairs(graph.flatten(program.nodes)) do
+      if (node.kind == "conv" or node.kind == "matmul") and node.weights.tensor.role == "constant" then
+        local problem = contraction.of(node)
+        local key, cycles, least = problem.weights:key(), estimates(node, problem, program.target)
+        gear.cycles, readers_of[key] = gear.cycles + least, readers_of[key] or {}
+        table.insert(readers_of[key], { node = node, cycles = cycles, gear = gear })
+      end
+    end
+  end
+  for _, readers in pairs(readers_of) do
+    local width = best_width(readers)
+    local direct = list.find(readers, function(reader)
+      return not reader.node.winograd
+    end)
+    for _, reader in ipairs(readers) do
+      reader.node.panel_width, reader.node.packs_by_tap = width, direct ~= nil
+    end
+  end
+end

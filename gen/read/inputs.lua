@@ -1,0 +1,205 @@
+-- Applies the settings that concern a model's inputs: their shapes, and which of them are frozen.
+
+local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
+local external = require("read.onnx.external")
+local gears = require("plan.gears")
+local host = require("host")
+local list = require("base.list")
+local npy = require("read.npy")
+local paths = require("base.paths")
+local protobuf = require("read.onnx.protobuf")
+local shapes = require("read.shapes")
+local tensors = require("read.onnx.tensors")
+local values = require("read.onnx.values")
+local wording = require("base.wording")
+
+local inputs = {}
+
+---@class FrozenInput
+---@field input SourceValue
+---@field file string
+---@field sha256 string
+---@field tensor SourceTensor?
+---@field raw Buffer? a .bin file, which has to wait for the input's shape
+
+---@param flag string
+---@param name string
+---@param declared SourceValue[]
+---@return SourceValue
+local function find_input(flag, name, declared)
+  local names = {}
+  for i, input in ipairs(declared) do
+    if input.name == name then
+      return input
+    end
+    names[i] = input.name
+  end
+  local spelled = list.index_of(names, wording.unspelled(name))
+  if spelled then
+    return declared[spelled]
+  end
+  local unknown = "%s: the model has no input %s%s; its inputs are: %s"
+  local hint = wording.suggestion(name, names)
+  return errors.input(unknown, flag, errors.quote(name), hint, wording.names(names))
+end
+
+---@param input SourceValue
+---@param file string
+---@return string
+local function frozen_place(input, file)
+  return ("--const_input %s=%s"):format(errors.plain(input.name), errors.plain(file))
+end
+
+---@param input SourceValue
+---@param file string
+---@param fixer ShapeFixer
+---@return FrozenInput
+local function read_frozen(input, file, fixer)
+  local extension, tensor, sha256 = file:lower():match("%.(%w+)$"), nil, nil
+  if not dtypes[input.dtype] then
+    errors.input("the input is of type %s, which ingot lacks; export the model without it", input.dtype)
+  elseif extension == "pb" then
+    local message
+    message, sha256 = protobuf.read_tensor(file)
+    if message.external then
+      errors.input("the tensor keeps its data in another file; save it whole, or as a .npy file")
+    end
+    tensor = tensors.reader(external.beside(file)):dense(message)
+  elseif extension == "npy" or extension == "bin" then
+    local contents = paths.map_input(file)
+    sha256 = host.sha256(contents)
+    if extension == "bin" then
+      return { input = input, file = file, sha256 = sha256, raw = contents }
+    end
+    tensor = npy.read(contents)
+  else
+    errors.input("the file's name must end in .npy, .pb or .bin, which tells its format")
+  end
+  ---@cast tensor SourceTensor
+  if tensor.dtype ~= input.dtype then
+    errors.input("the file holds %s, but the input is %s; convert it", tensor.dtype, input.dtype)
+  end
+  fixer:assign(input, tensor.shape)
+  return { input = input, file = file, sha256 = sha256, tensor = tensor }
+end
+
+---@param graph SourceGraph
+---@param frozen FrozenInput
+local function freeze(graph, frozen)
+  local input = frozen.input
+  for i, candidate in ipairs(graph.inputs) do
+    if candidate == input then
+      table.remove(graph.inputs, i)
+      break
+    end
+  end
+  local place = frozen_place(input, frozen.file)
+  graph.constants[input.name] = frozen.tensor
+    or errors.within(place, tensors.from_bytes, input.dtype, input.shape, frozen.raw)
+end
+
+---@param declared SourceValue[] changed in place
+---@param entries {name: string, shape: integer[]}[] of --input_shape, without any -1
+---@param settings Settings
+---@return ShapeFixer
+local function assign_shapes(declared, entries, settings)
+  local fixer = shapes.fixer(declared, settings.dim)
+  for _, entry in ipairs(entries) do
+    local input = find_input("--input_shape", entry.name, declared)
+    errors.within("--input_shape of " .. errors.quote(entry.name), fixer.assign, fixer, input, entry.shape)
+  end
+  return fixer
+end
+
+---@param declared SourceValue[]
+---@return SourceValue[] with shapes of their own
+local function copies_of(declared)
+  return list.map(declared, function(input)
+    return { name = input.name, dtype = input.dtype, shape = input.shape and list.slice(input.shape) }
+  end)
+end
+
+---Goes through the steps of `inputs.apply` again for each gear, since a size may imply those of other inputs.
+---@param graph SourceGraph whose inputs are fixed and frozen
+---@param declared SourceValue[] as the file has them
+---@param all_frozen FrozenInput[]
+---@param settings Settings
+---@return SourceGear[]
+local function find_gears(graph, declared, all_frozen, settings)
+  return list.map(settings.gears.choices, function(choice)
+    local own, found = copies_of(declared), {}
+    local fixer = assign_shapes(own, choice.input_shape, settings)
+    for _, frozen in ipairs(all_frozen) do
+      local input = find_input("--const_input", frozen.input.name, own)
+      errors.within(frozen_place(input, frozen.file), fixer.assign, fixer, input, frozen.input.shape)
+    end
+    local used = list.map(list.filter(graph.inputs, values.is_tensor), function(input)
+      return find_input("--input_shape", input.name, own)
+    end)
+    local open = fixer:finish(used)
+    if open[1] then
+      local unsized = "%s %s: the shapes of %s stay open; give them in --input_shape"
+      errors.input(unsized, settings.gears.flag, choice.label, wording.names(open))
+    end
+    for _, input in ipairs(used) do
+      found[input.name] = input.shape
+    end
+    return { sizes = list.slice(choice.sizes), label = choice.label, shapes = found }
+  end)
+end
+
+---@param graph SourceGraph changed in place
+---@param declared SourceValue[] its inputs before --out_nodes dropped any
+---@param defaulted SourceValue[] the inputs that have an initializer, which --const_input may replace
+---@param settings Settings
+---@return string[] problems the inputs whose shapes stay open
+---@return {input: string, file: string, sha256: string}[] frozen_files
+function inputs.apply(graph, declared, defaulted, settings)
+  local as_declared = settings.gears and copies_of(list.join(declared, defaulted))
+  local chosen = settings.gears and gears.largest(settings.gears.choices) or settings
+  local flexible = list.filter(declared, function(input)
+    return not values.is_fixed(input)
+  end)
+  local fixer = assign_shapes(declared, chosen.input_shape, settings)
+
+  local is_used, to_fix = {}, {}
+  for _, input in ipairs(graph.inputs) do
+    if not input.dtype then
+      errors.input("input %s has no element type; export the model again", errors.quote(input.name))
+    end
+    is_used[input] = true
+    to_fix[#to_fix + 1] = values.is_tensor(input) and input or nil
+  end
+  local all_frozen, frozen_files = {}, {}
+  for i, entry in ipairs(settings.const_input) do
+    local input = find_input("--const_input", entry.name, list.join(declared, defaulted))
+    if not is_used[input] and not graph.constants[input.name] then
+      errors.input("--const_input: --out_nodes leaves the input %s unused; drop it", errors.quote(input.name))
+    end
+    local frozen = errors.within(frozen_place(input, entry.file), read_frozen, input, entry.file, fixer)
+    all_frozen[i] = frozen
+    frozen_files[i] = { input = input.name, file = paths.base_name(entry.file), sha256 = frozen.sha256 }
+    to_fix[#to_fix + 1] = not is_used[input] and input or nil
+  end
+
+  local problems, sizing = fixer:finish(to_fix)
+  graph.sizing, sizing.flexible = sizing, list.names(flexible)
+  for _, input in ipairs(to_fix) do
+    if values.is_fixed(input) then
+      errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, input.shape)
+    end
+  end
+  for _, frozen in ipairs(all_frozen) do
+    if values.is_fixed(frozen.input) then
+      freeze(graph, frozen)
+    end
+  end
+  if as_declared and #problems == 0 then
+    graph.gears = find_gears(graph, as_declared, all_frozen, settings)
+    graph.gear_parameters = list.slice(settings.gears.parameters)
+  end
+  return problems, frozen_files
+end
+
+return inputs

@@ -1,0 +1,138 @@
+-- Loads the model that the settings name: an ONNX file, or the graph and the weights of a description.
+
+local cut = require("read.cut")
+local errors = require("base.errors")
+local expand = require("read.description.expand")
+local external = require("read.onnx.external")
+local groups = require("options.description.groups")
+local inputs = require("read.inputs")
+local list = require("base.list")
+local onnx = require("read.onnx")
+local order = require("read.order")
+local seeded = require("read.description.seeded")
+local states = require("read.states")
+local syntax = require("read.description.syntax")
+local weights = require("read.weights")
+
+local model = {}
+
+---@class ReadGraph a graph as its file has it
+---@field path string
+---@field graph SourceGraph
+---@field defaulted SourceValue[] the inputs that an initializer makes constant
+---@field calls table<string, string[]> the outputs of each function call or use of a block
+---@field file {file: string, sha256: string}
+---@field external ExternalData
+---@field wanted WantedWeight[]? of a written-out graph
+
+---@class ImportedModel
+---@field graph SourceGraph fit to compile only if there are no problems
+---@field uncut SourceGraph with the nodes that --out_nodes dropped
+---@field problems string[] the inputs whose shapes are still open
+---@field file {file: string, sha256: string} that holds the graph
+---@field description {file: string, sha256: string}?
+---@field weights {file: string, sha256: string}?
+---@field external ExternalData
+---@field frozen_files {input: string, file: string, sha256: string}[]
+
+---@param settings Settings
+---@return ReadGraph
+local function read_graph(settings)
+  local description, path = settings.description, settings.graph or settings.model
+  if description and not settings.graph then
+    local file, value = description.file, description.members.graph
+    if value.kind ~= "string" then
+      local graph, wanted, calls = expand(file, syntax.read(file, value))
+      return {
+        path = path,
+        graph = graph,
+        defaulted = {},
+        calls = calls,
+        file = description.source,
+        external = external.beside(path),
+        wanted = wanted,
+      }
+    end
+    path = description:locate_member(value, '"model.onnx"')
+  end
+  return errors.within(errors.plain(path), onnx.read, path)
+end
+
+---@param settings Settings
+---@return string? path of the safetensors file
+local function weights_path(settings)
+  local description = settings.description
+  local own = description and description.members.weights
+  if description and own and not (settings.weights_file or settings.graph or settings.seeded_weights) then
+    return description:locate_member(own, '"weights.safetensors"')
+  end
+  return settings.weights_file
+end
+
+---@param read ReadGraph sorted
+---@param settings Settings
+---@return {file: string, sha256: string}? file
+local function load_weights(read, settings)
+  local path, place = weights_path(settings), errors.plain(read.path)
+  if path then
+    return errors.within(errors.plain(path), weights.load, path, read.graph, read.wanted)
+  elseif settings.seeded_weights and not (read.wanted and read.wanted[1]) then
+    local cause = read.wanted and "the graph has no weights" or "an ONNX file has weights of its own"
+    errors.input("%s: %s; drop --seeded_weights", place, cause)
+  elseif settings.seeded_weights then
+    errors.within(place, seeded.fill, read.graph, read.wanted)
+  elseif read.wanted and read.wanted[1] then
+    errors.input(
+      "%s: the description has no weights; give a checkpoint with --weights_file FILE.safetensors, "
+        .. "an export with --graph FILE.onnx, or --seeded_weights for stand-ins that only show the speed",
+      place
+    )
+  end
+end
+
+---@param read ReadGraph
+---@param reads table<SourceNode, Read[]>
+---@param settings Settings
+---@return string[] problems
+---@return table[] frozen_files
+local function apply_settings(read, reads, settings)
+  local source = read.graph
+  local declared = source.inputs
+  if #settings.out_nodes > 0 then
+    cut.at(source, reads, read.calls, settings.out_nodes)
+  elseif #source.outputs == 0 then
+    errors.input("the model has no outputs; name some with --out_nodes")
+  end
+  local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
+  states.mark(source, settings.state)
+  return problems, frozen_files
+end
+
+---Errors have their file's name.
+---@param settings Settings
+---@return ImportedModel
+function model.load(settings)
+  local read, description = read_graph(settings), settings.description
+  local place = errors.plain(read.path)
+  local reads = errors.within(place, order.sort, read.graph)
+  if description then
+    groups.check(description, read.graph)
+  end
+  local weights_file = load_weights(read, settings)
+  local graph = read.graph
+  local uncut =
+    { nodes = list.slice(graph.nodes), inputs = graph.inputs, outputs = graph.outputs, constants = {} }
+  local problems, frozen_files = errors.within(place, apply_settings, read, reads, settings)
+  return {
+    graph = graph,
+    uncut = uncut,
+    problems = problems,
+    file = read.file,
+    description = description and description.source,
+    weights = weights_file,
+    external = read.external,
+    frozen_files = frozen_files,
+  }
+end
+
+return model

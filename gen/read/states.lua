@@ -1,0 +1,97 @@
+-- --state: marks the outputs that become inputs of the next call.
+
+local errors = require("base.errors")
+local graph = require("ir.graph")
+local list = require("base.list")
+local wording = require("base.wording")
+
+local states = {}
+
+---@class SourceValue
+---@field state integer? the number of the pair that this input or output of the main graph belongs to
+
+---@param values SourceValue[]
+---@param name string
+---@return SourceValue?
+local function named(values, name)
+  return list.find(values, function(value)
+    return value.name == name
+  end)
+end
+
+---@param side "input"|"output"
+---@param name string
+---@param values SourceValue[]
+local function refuse_unknown(side, name, values)
+  local names = list.names(values)
+  local unknown = "the model has no %s %s%s; its %ss are: %s"
+  errors.input(unknown, side, errors.quote(name), wording.suggestion(name, names), side, wording.names(names))
+end
+
+---Names may hold colons, so each colon is tried.
+---@param text string OUTPUT:INPUT
+---@param source SourceGraph
+---@return SourceValue output
+---@return SourceValue input
+local function find_pair(text, source)
+  local wrong_output, wrong_input
+  for colon in text:gmatch("():") do
+    local left, right = text:sub(1, colon - 1), text:sub(colon + 1)
+    local output, input = named(source.outputs, left), named(source.inputs, right)
+    if output and input then
+      return output, input
+    elseif named(source.inputs, left) and named(source.outputs, right) then
+      errors.input("the output comes first; write %s", errors.quote(right .. ":" .. left))
+    end
+    wrong_input, wrong_output = output and right or wrong_input, input and left or wrong_output
+  end
+  if wrong_input then
+    refuse_unknown("input", wrong_input, source.inputs)
+  end
+  return refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs) --[[@as any]]
+end
+
+---@generic T: SourceValue|Port
+---@param values T[]
+---@return T[] those that the caller of the model sees
+function states.visible(values)
+  return list.filter(values, function(value)
+    return not value.state
+  end)
+end
+
+---@generic T: SourceValue|Port
+---@param values T[]
+---@return T[] the others, in the order of their pairs
+function states.carried(values)
+  local carried = {}
+  for _, value in ipairs(values) do
+    if value.state then
+      carried[value.state] = value
+    end
+  end
+  return carried
+end
+
+---@param source SourceGraph changed in place
+---@param pairs_given string[]
+function states.mark(source, pairs_given)
+  for number, text in ipairs(pairs_given) do
+    local place = "--state " .. errors.plain(text)
+    local output, input = errors.within(place, find_pair, text, source)
+    local taken = output.state and output or input.state and input
+    if taken then
+      errors.input("%s: %s is in another pair too; keep one", place, errors.quote(taken.name))
+    end
+    output.state, input.state = number, number
+  end
+  -- A recurrent cell may have nothing but its state to show.
+  if #states.visible(source.outputs) == 0 then
+    local shown = list.map(source.outputs, function(output)
+      return graph.changed(output, { state = false })
+    end)
+    source.outputs = list.join(shown, source.outputs)
+  end
+end
+
+return states

@@ -1,0 +1,144 @@
+-- Finds the layers whose sums must be computed as the model writes them. Winograd's algorithm, sub-pixel
+-- blocks and folded scales are as accurate on learned weights, but lose exact zeros, signs and ties. Those
+-- matter where the weights were made by hand, and where the next operator magnifies a last bit.
+local common = require("ops.common")
+local constants = require("ir.constants")
+local filters = require("host.filters")
+local list = require("base.list")
+
+---@class SourceNode
+---@field has_exact_sums boolean?
+
+local exact_sums = {}
+
+local WHOLE_NUMBER_BITS = 11
+-- Training leaves some filters with one sign, mostly ones that have all but died.
+local LIVE_SHARE, REGULAR_SHARE = 2 ^ -6, 1 / 16
+-- Within this range, neither transforming nor composing the weights can overflow or underflow.
+local LARGEST_WEIGHT = 2 ^ 30
+
+---@param names string
+---@return table<string, integer>
+local function set_of(names)
+  local words = {}
+  for word in names:gmatch("%S+") do
+    words[#words + 1] = word
+  end
+  return list.inverse(words)
+end
+
+-- They jump, or have no value, just beside an input that is common.
+local MAGNIFIES = set_of([[
+  Sqrt Log ReduceLogSum Reciprocal Acos Acosh Asin Atanh Mod Sign Floor Ceil Round Shrink ThresholdedRelu
+  Equal Less LessOrEqual Greater GreaterOrEqual NonZero Unique ArgMax ArgMin Hardmax TopK NonMaxSuppression
+  BitCast QuantizeLinear DynamicQuantizeLinear
+]])
+-- Their results keep no zero, sign or tie of their inputs.
+local BLURS = set_of([[
+  Conv ConvTranspose DeformConv MatMul Gemm Einsum Attention GRU LSTM RNN Shape Size Exp Softplus
+  GlobalAveragePool GlobalLpPool ReduceL1 ReduceL2 ReduceLogSumExp ReduceMean ReduceSum ReduceSumSquare
+]])
+-- ONNX's numbers for float32, float16, float64 and bfloat16.
+local FLOAT_TYPES = list.inverse({ 1, 10, 11, 16 })
+
+---@param name string
+---@param exponent SourceTensor?
+---@return boolean
+local function is_natural_number(name, exponent)
+  local is_single = exponent and exponent.data and list.product(exponent.shape) == 1
+  local value = is_single and constants.values(common.constant(name, exponent --[[@as SourceTensor]]))[1]
+  return value and value >= 0 and value % 1 == 0 or false
+end
+
+---@param node SourceNode
+---@param stored table<string, SourceTensor>
+---@return string[] the inputs whose last bits can decide its result
+local function magnified_inputs(node, stored)
+  local first, second, to = node.inputs[1], node.inputs[2], node.attributes.to
+  if node.op == "Div" then
+    return { second }
+  elseif node.op == "Pow" then
+    return is_natural_number(second, stored[second]) and {} or { first }
+  elseif node.op == "Cast" or node.op == "CastLike" then
+    return to and FLOAT_TYPES[to.value] and {} or { first }
+  end
+  return MAGNIFIES[node.op] and node.inputs or {}
+end
+
+---@param source SourceGraph
+---@param found { nodes: SourceNode[], stored: table<string, SourceTensor>, feeders: table<string, string[]> }
+local function collect(source, found)
+  for name, constant in pairs(source.constants) do
+    found.stored[name] = constant
+  end
+  for _, node in ipairs(source.nodes) do
+    local feeders = BLURS[node.op] and {} or list.slice(node.inputs, 1, node.op == "CastLike" and 1 or nil)
+    local fed = list.slice(node.outputs)
+    for _, attribute in pairs(node.attributes) do
+      if attribute.type == "graph" then
+        collect(attribute.value, found)
+        list.extend(feeders, list.names(attribute.value.outputs))
+        list.extend(fed, list.names(attribute.value.inputs))
+      elseif attribute.type == "tensor" and node.op == "Constant" then
+        found.stored[node.outputs[1] or ""] = attribute.value
+      end
+    end
+    for _, name in ipairs(fed) do
+      found.feeders[name] = name ~= "" and list.join(found.feeders[name] or {}, feeders) or nil
+    end
+    found.nodes[#found.nodes + 1] = node
+  end
+end
+
+---Marks each node whose result reaches an operator that magnifies it.
+---@param source SourceGraph
+function exact_sums.mark_by_readers(source)
+  local found, pending, is_magnified = { nodes = {}, stored = {}, feeders = {} }, {}, {}
+  collect(source, found)
+  for _, node in ipairs(found.nodes) do
+    list.extend(pending, magnified_inputs(node, found.stored))
+  end
+  while #pending > 0 do
+    local name = table.remove(pending)
+    list.extend(pending, not is_magnified[name] and found.feeders[name] or {})
+    is_magnified[name] = true
+  end
+  for _, node in ipairs(found.nodes) do
+    node.has_exact_sums = node.has_exact_sums or is_magnified[node.outputs[1]]
+  end
+end
+
+---@param weights View [filters, channels, kernel...], a constant
+---@return boolean
+local function look_learned(weights)
+  local is_plain = weights.dtype == "float32" and weights:is_contiguous() and weights:covers_tensor()
+  local data = assert((is_plain and weights or constants.converted(weights, "float32")).tensor.data)
+  local figures, has_idle_tap =
+    filters.survey(data, weights.shape[1], list.product(weights.shape, 3), WHOLE_NUMBER_BITS)
+  local largest, live, regular = 0, 0, 0
+  for _, filter in ipairs(figures) do
+    largest = filter.largest <= LARGEST_WEIGHT and math.max(largest, filter.largest) or math.huge
+  end
+  for _, filter in ipairs(figures) do
+    if filter.largest >= largest * LIVE_SHARE then
+      live, regular = live + 1, regular + (filter.is_regular and 1 or 0)
+    end
+  end
+  return not has_idle_tap
+    and largest <= LARGEST_WEIGHT
+    and largest >= 1 / LARGEST_WEIGHT
+    and regular < live * REGULAR_SHARE
+end
+
+---Marks the convolution that is being lowered, unless its weights look learned.
+---@param b Builder
+---@param weights View [filters, channels, kernel...]
+function exact_sums.mark_by_weights(b, weights)
+  local has_fast_form = weights:count() > 0 and weights.shape[2] > 1 and list.product(weights.shape, 3) > 1
+  -- Only the first lowering sees the weights before they are rounded.
+  if has_fast_form and weights.tensor.role == "constant" and not b.multiplier.typing.plans then
+    b.source.has_exact_sums = b.source.has_exact_sums or not look_learned(weights)
+  end
+end
+
+return exact_sums

@@ -1,0 +1,226 @@
+-- Image deployments: puts the nodes that a description's `image` section asks for around a source graph.
+local constants = require("ir.constants")
+local dtypes = require("ir.dtypes")
+local ending = require("source.image.ending")
+local errors = require("base.errors")
+local list = require("base.list")
+local names = require("read.names")
+local operators = require("source.image.operators")
+local states = require("read.states")
+local wording = require("base.wording")
+
+local image = {}
+
+local OPSET, ONNX_FLOAT, ONNX_UINT8 = 17, 1, 2
+
+---@class Wrapper
+---@field graph SourceGraph
+---@field node_names NamePool
+---@field tensor_names NamePool
+local Wrapper = {}
+Wrapper.__index = Wrapper
+
+---@param graph SourceGraph whose names the new ones must avoid
+function Wrapper:reserve_names(graph)
+  for _, name in ipairs(list.sorted_keys(graph.constants)) do
+    self.tensor_names:reserve(name)
+  end
+  for _, input in ipairs(graph.inputs) do
+    self.tensor_names:reserve(input.name)
+  end
+  for _, node in ipairs(graph.nodes) do
+    self.node_names:reserve(node.name)
+    for _, name in ipairs(node.outputs) do
+      self.tensor_names:reserve(name)
+    end
+    for _, attribute in pairs(node.attributes) do
+      if attribute.type == "graph" then
+        self:reserve_names(attribute.value)
+      end
+    end
+  end
+end
+
+---@param wanted string
+---@return string a name that no other tensor has
+function Wrapper:tensor(wanted)
+  return self.tensor_names:invent({ wanted, "image/" .. wanted })
+end
+
+---@class NewNode
+---@field operator Operator? for one that is not ONNX's
+---@field attributes table<string, integer>?
+---@field outputs string[]? by default one, named as the node is
+
+---@param name string
+---@param op string
+---@param inputs string[]
+---@param details NewNode?
+---@return string its first output
+function Wrapper:add(name, op, inputs, details)
+  details = details or {}
+  local attributes = {}
+  for key, value in pairs(details.attributes or {}) do
+    attributes[key] = { type = "int", value = value }
+  end
+  local outputs = details.outputs or { self:tensor(name) }
+  table.insert(self.graph.nodes, {
+    name = self.node_names:invent({ "image/" .. name }),
+    op = op,
+    domain = "",
+    opset = OPSET,
+    operator = details.operator,
+    inputs = inputs,
+    outputs = outputs,
+    attributes = attributes,
+  })
+  return outputs[1]
+end
+
+---@param section ImageSection
+---@param inputs SourceValue[]
+---@return string layout
+local function input_layout(section, inputs)
+  if #inputs ~= 1 then
+    errors.input(
+      "'image' needs a network with one input, not %d; freeze the others with --const_input",
+      #inputs
+    )
+  end
+  local input = inputs[1]
+  local shape, dtype = input.shape or {}, rawget(dtypes, input.dtype)
+  local layout = section.layout or (shape[2] ~= 3 and shape[4] == 3 and "nhwc" or "nchw")
+  local fits = #shape == 4 and shape[1] == 1 and shape[layout == "nchw" and 2 or 4] == 3
+  if not (fits and list.product(shape) > 0 and dtype and dtype.kind == "float") then
+    errors.input(
+      "input %s is %s %s, but 'image' needs floats of shape %s; check 'layout' and --input_shape",
+      errors.quote(input.name),
+      input.dtype,
+      wording.shape(shape),
+      layout == "nchw" and "[1, 3, height, width]" or "[1, height, width, 3]"
+    )
+  end
+  return layout
+end
+
+---@param section ImageSection
+---@param input SourceValue the network's
+---@param layout string
+function Wrapper:prepare(section, input, layout)
+  local height, width = table.unpack(input.shape, layout == "nchw" and 3 or 2)
+  ---@cast height integer
+  ---@cast width integer
+  if section.short_side and section.short_side < math.max(height, width) then
+    local small = "'short_side' is %d, too small to crop the network's %dx%d from; raise it to %d or more"
+    errors.input(small, section.short_side, width, height, math.max(height, width))
+  end
+  local pixels = self:tensor("pixels")
+  self.graph.inputs =
+    { { name = pixels, dtype = "uint8", shape = { section.max_height, section.max_width, 3 } } }
+  local resized = self:add(
+    "resize",
+    "ImageResize",
+    { pixels },
+    { operator = operators.resize(section, height, width) }
+  )
+  self:add("normalise", "ImageNormalise", { resized }, {
+    operator = operators.normalise(section, layout, input.dtype),
+    outputs = { input.name },
+  })
+end
+
+---@param section ImageSection
+---@param scores string
+---@param layout string the input's
+---@return string[] outputs
+function Wrapper:map_classes(section, scores, layout)
+  local wanted = assert(section.class_map)
+  local is_last = (wanted.layout or layout) == "nhwc"
+  local shape = self:add("shape", "Shape", { scores })
+  local best = self:add(
+    "argmax",
+    "ArgMax",
+    { scores },
+    { attributes = { axis = is_last and -1 or 1, keepdims = 0 } }
+  )
+  local bytes = self:add("cast", "Cast", { best }, { attributes = { to = ONNX_UINT8 } })
+  local map = self:add("class_map", "ImageClassMap", { bytes, shape }, {
+    operator = operators.class_map(wanted, is_last and 4 or 2),
+  })
+  local function enlarged(name, mask)
+    return self:add(name, "ImageEnlarge", { map }, { operator = operators.enlarge(section, mask) })
+  end
+  local outputs = { map, wanted.frame_size and enlarged("frame_class_map") or nil }
+  outputs[#outputs + 1] = wanted.mask and enlarged("mask", wanted.mask)
+  return outputs
+end
+
+---@param top_k TopKSection
+---@param scores string
+---@return string[] outputs
+function Wrapper:rank_classes(top_k, scores)
+  local kind = ending.kinds(self.graph)[scores]
+  local adds_softmax = top_k.softmax ~= false
+    and kind ~= "probabilities"
+    and (kind ~= "scaled" or top_k.softmax == true)
+  scores = self:add(
+    "flatten",
+    "ImageScores",
+    { scores },
+    { operator = operators.scores(top_k, adds_softmax) }
+  )
+  scores = self:add("cast", "Cast", { scores }, { attributes = { to = ONNX_FLOAT } })
+  local count, best, classes = self:tensor("count"), self:tensor("scores"), self:tensor("classes")
+  local data = constants.from_values(count, "int64", { 1 }, { top_k.count }).tensor.data
+  self.graph.constants[count] = { dtype = "int64", shape = { 1 }, data = data }
+  -- The logits give the order, because the probabilities of unlikely classes all round to 0.
+  local ranked = adds_softmax and self:tensor("best_logits") or best
+  self:add("top_k", "TopK", { scores, count }, { outputs = { ranked, classes } })
+  if adds_softmax then
+    self:add(
+      "pick",
+      "Gather",
+      { self:add("softmax", "Softmax", { scores }), classes },
+      { outputs = { best } }
+    )
+  end
+  return { classes, best }
+end
+
+---@param graph SourceGraph with fixed inputs
+---@param settings Settings
+---@return SourceGraph the same one, unless the model takes images
+function image.wrap(graph, settings)
+  local section = settings.image
+  if not section then
+    return graph
+  end
+  local wrapped = { nodes = {}, outputs = graph.outputs, constants = {} }
+  for name, constant in pairs(graph.constants) do
+    wrapped.constants[name] = constant
+  end
+  local wrapper =
+    setmetatable({ graph = wrapped, node_names = names.pool(), tensor_names = names.pool() }, Wrapper)
+  wrapper:reserve_names(graph)
+  local inputs, scored = states.visible(graph.inputs), states.visible(graph.outputs)
+  local layout = input_layout(section, inputs)
+  wrapper:prepare(section, inputs[1], layout)
+  list.extend(wrapped.inputs, states.carried(graph.inputs))
+  list.extend(wrapped.nodes, graph.nodes)
+  if section.class_map or section.top_k then
+    if #scored ~= 1 then
+      local several = "'%s' needs a network with one output, not %d; export it with the scores alone"
+      errors.input(several, section.top_k and "top_k" or "class_map", #scored)
+    end
+    local scores = scored[1].name
+    local outputs = section.top_k and wrapper:rank_classes(section.top_k, scores)
+      or wrapper:map_classes(section, scores, layout)
+    wrapped.outputs = list.map(outputs, function(name)
+      return { name = name }
+    end)
+    list.extend(wrapped.outputs, states.carried(graph.outputs))
+  end
+  return wrapped
+end
+
+return image

@@ -1,0 +1,110 @@
+-- defer_extract: work on each element or row of x[mask] is done on all of x. Where no other rule takes the
+-- result from there, it is extracted afterwards.
+local Draft = require("source.masks.draft")
+local list = require("base.list")
+local registry = require("ops.registry")
+local selected = require("source.masks.selected")
+local selections = require("source.masks.selections")
+local stand_ins = require("source.masks.stand_ins")
+
+local need = Draft.need
+
+local defer_extract = {}
+
+-- None of their operators can fail at run time, whatever the unselected places hold.
+local ELEMENTWISE = { Activations = true, Arithmetic = true, Casts = true, ["Logic and comparison"] = true }
+local FIRST_BROADCASTING_OPSET = 7
+
+---@param node SourceNode
+---@return boolean
+function defer_extract.is_elementwise(node)
+  return ELEMENTWISE[assert(registry.find(node)).family] and node.opset >= FIRST_BROADCASTING_OPSET
+end
+
+---Takes the selected slots from a result's full form, with the coordinates that the model finds anyway.
+---@param draft Draft
+---@param node SourceNode
+---@param result Selected
+---@return StandIn[]
+local function extraction(draft, node, result)
+  local grid, axis, name = result.selection.grid, result.axis, node.outputs[1]
+  -- The kernels are those of the gather that was put off.
+  local user = result.gather or node
+  local nodes = {}
+  local function add(output, changes)
+    changes.outputs, changes.attributes, changes.is_carrier = { output }, changes.attributes or {}, true
+    changes.rule, changes.is_spare = "defer_extract", true
+    nodes[#nodes + 1] = stand_ins.new(user, changes)
+    return output
+  end
+  local places = add(draft:new_name(name .. "_places"), {
+    inputs = { result.full },
+    recipe = function(_, full)
+      return full:move_axis(axis, 1):split_axis(1, grid)
+    end,
+  })
+  local tuples = add(
+    draft:new_name(name .. "_indices"),
+    { op = "Transpose", inputs = { result.selection.node.outputs[1] } }
+  )
+  local rows = add(
+    axis == 1 and name or draft:new_name(name .. "_rows"),
+    { op = "GatherND", inputs = { places, tuples } }
+  )
+  if axis > 1 then
+    local order = list.join(list.range(1, axis - 1), { 0 }, list.range(axis, #result.shape - 1))
+    add(
+      name,
+      { op = "Transpose", inputs = { rows }, attributes = { perm = { type = "ints", value = order } } }
+    )
+  end
+  return nodes
+end
+
+---@param draft Draft
+---@param node SourceNode that keeps the slots apart
+---@param step SlotStep
+function defer_extract.follow(draft, node, step)
+  step.computes = true
+  selected.follow(draft, node, step)
+  local result = draft.selected[node.outputs[1]]
+  if result and result.full and result.selection.node and #node.outputs == 1 then
+    draft.replaced[node] = extraction(draft, node, result)
+  end
+end
+
+---@param draft Draft
+---@param node SourceNode an elementwise one, with a selected input
+function defer_extract.elementwise(draft, node)
+  local given = list.filter(node.inputs, function(name)
+    return name ~= ""
+  end)
+  local slotted = list.filter(given, function(name)
+    return draft.selected[name]
+  end)
+  local first = draft.selected[slotted[1]]
+  -- Broadcasting lines axes up from the last.
+  local after, rank = #first.shape - first.axis, 0
+  for _, name in ipairs(given) do
+    local value = draft.selected[name]
+    local shape = (value or draft:static(name)).shape
+    if value then
+      need(#shape - value.axis == after and selections.are_equal(value.selection, first.selection))
+    else
+      need((shape[#shape - after] or 1) == 1)
+    end
+    rank = math.max(rank, #shape)
+  end
+  local op = node.op
+  defer_extract.follow(draft, node, {
+    selection = first.selection,
+    axis = rank - after,
+    is_affine = op == "Add"
+      or op == "Sub"
+      or op == "Cast"
+      or op == "Mul" and #slotted == 1
+      or op == "Max" and #list.unique(given) == 1,
+  })
+end
+
+return defer_extract

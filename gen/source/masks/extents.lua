@@ -1,0 +1,101 @@
+-- Follows the arithmetic that exporters do on the shape of x[mask]. Such a shape is a constant in which a
+-- token stands for the run-time extent, so the operators that only move its entries can be folded as ever.
+local Draft = require("source.masks.draft")
+local common = require("ops.common")
+local list = require("base.list")
+local selected = require("source.masks.selected")
+local selections = require("source.masks.selections")
+
+local need = Draft.need
+
+local extents = {}
+
+---@class TokenShape
+---@field view View
+---@field absorbed SourceNode[]
+
+-- The inputs whose entries each operator moves.
+local MOVED = {
+  Cast = { 1 },
+  Gather = { 1 },
+  Identity = { 1 },
+  Reshape = { 1 },
+  Shape = { 1 },
+  Size = { 1 },
+  Slice = { 1 },
+  Squeeze = { 1 },
+  Unsqueeze = { 1 },
+  Where = { 2, 3 },
+}
+
+---The entries of an operand that gives a shape, tokens included.
+---@param draft Draft
+---@param name string?
+---@return integer[]
+function extents.values(draft, name)
+  local given = draft.extents[name] and draft.extents[name].view or draft:static(name)
+  need(given.dtype == "int64")
+  return common.values(given, "shape")
+end
+
+---@param draft Draft
+---@param node SourceNode
+---@param result View
+local function record(draft, node, result)
+  local values = common.values(result, "shape")
+  local has_token = list.find(values, function(extent)
+    return selections.of_token(draft, extent)
+  end)
+  if has_token then
+    local absorbed = list.join(selected.behind(draft, node), { node })
+    draft.extents[node.outputs[1]], draft.removable[node] = { view = result, absorbed = absorbed }, "int64"
+  else
+    draft:replace(node, {
+      inputs = {},
+      recipe = function(b)
+        return b:constant(result.dtype, result.shape, values)
+      end,
+    })
+  end
+end
+
+---@param draft Draft
+---@param node SourceNode a Shape of a selected tensor
+function extents.start(draft, node)
+  local b, value = draft.builder, draft.selected[node.inputs[1]]
+  local shape = list.with(value.shape, value.axis, value.selection.token)
+  local rank = #shape
+  -- The operator itself tells which axes its attributes ask for.
+  local axes = draft:evaluate(node, { b:fill("bool", list.range(1, rank), 0) })[1]
+  record(draft, node, b:constant("int64", axes.shape, list.pick(shape, common.values(axes, "shape"))))
+end
+
+---@param draft Draft
+---@param node SourceNode
+---@param place integer of an input that holds a token
+---@return boolean whether the result is right whatever the token stands for
+local function is_indifferent(draft, node, place)
+  if node.op == "Equal" then
+    -- Before an Expand, PyTorch looks for -1 in the shape.
+    return not list.find(extents.values(draft, node.inputs[3 - place]), function(extent)
+      return extent >= 0
+    end)
+  end
+  return node.op == "Concat" or list.index_of(MOVED[node.op] or {}, place) ~= nil
+end
+
+---@param draft Draft
+---@param node SourceNode that reads a shape with a token
+function extents.follow(draft, node)
+  local operands = {}
+  for place, name in ipairs(node.inputs) do
+    local shape = draft.extents[name]
+    need(not shape or is_indifferent(draft, node, place))
+    operands[place] = shape and shape.view or name ~= "" and draft:static(name) or nil
+  end
+  local result = draft:evaluate(node, operands)[1]
+  need(result.dtype == "int64" or node.op == "Equal")
+  record(draft, node, result)
+end
+
+return extents

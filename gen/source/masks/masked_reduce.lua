@@ -1,0 +1,85 @@
+-- masked_reduce: a reduction of x[mask] runs over all of x, with its identity at the unselected places.
+-- Those are selected away and not multiplied, which would let their infinities and NaNs through.
+local Draft = require("source.masks.draft")
+local E = require("ir.expr")
+local common = require("ops.common")
+local defer_extract = require("source.masks.defer_extract")
+local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
+local list = require("base.list")
+local rules = require("source.masks.rules")
+local selected = require("source.masks.selected")
+local selections = require("source.masks.selections")
+
+local need = Draft.need
+
+local masked_reduce = {}
+
+---@type table<string, "add"|"mul"|"max"|"min">
+masked_reduce.COMBINE =
+  { ReduceMax = "max", ReduceMean = "add", ReduceMin = "min", ReduceProd = "mul", ReduceSum = "add" }
+
+---@param b Builder
+---@param op string
+---@param x View
+---@param mask View ready to broadcast
+---@param axes integer[] which include the mask's
+---@return Operand
+local function reduce(b, op, x, mask, axes)
+  local combine, is_float = masked_reduce.COMBINE[op], common.is_float(x)
+  -- An integer mean fits its type even where the sum does not.
+  local value = op == "ReduceMean" and not is_float and E.cast(x, dtypes[x.dtype].kind .. "64") or E.of(x)
+  local terms = combine == "add" and E.keep(mask, value)
+    or E.where(mask, value, graph.identity(combine, dtypes[value.dtype]))
+  local total = b:reduce(combine, terms, axes, x.shape)
+  if op ~= "ReduceMean" then
+    return total
+  end
+  local places = mask:unbroadcast()
+  local repeats = list.product(list.pick(x.shape, axes)) // places:count()
+  local count = b:reduce("add", E.cast(places, value.dtype), axes)
+  local mean = total / (repeats == 1 and count or count * repeats)
+  return is_float and mean or E.cast(mean, x.dtype)
+end
+
+---@param draft Draft
+---@param node SourceNode a reduction of a selected tensor
+function masked_reduce.rewrite(draft, node)
+  local x = need(draft.selected[node.inputs[1]])
+  local all = list.range(1, #x.shape)
+  local axes = common.axes(draft:list(node, "axes", 2) or {}, #all)
+  if #axes == 0 then
+    need(Draft.attribute(node, "noop_with_empty_axes", 0) == 0)
+    axes = all
+  end
+  local keeps = Draft.attribute(node, "keepdims", 1) ~= 0
+  local selection, axis = x.selection, x.axis
+  if not list.index_of(axes, axis) then
+    local place = keeps and axis or list.index_of(list.without(all, axes), axis)
+    return defer_extract.follow(draft, node, { selection = selection, axis = need(place) })
+  end
+  local combine, full = masked_reduce.COMBINE[node.op], draft:static(x.full)
+  local rounds = common.is_float(full) and (combine == "add" or combine == "mul")
+  need(rules.is_on(draft.settings, "masked_reduce", not rounds))
+  local rank, spread = #all + #selection.grid - 1, {}
+  for _, each in ipairs(axes) do
+    local last = each < axis and each or each + rank - #all
+    list.extend(spread, list.range(each == axis and axis or last, last))
+  end
+  local kept = list.map(x.shape, function(extent, each)
+    return list.index_of(axes, each) and 1 or extent
+  end)
+  draft:replace(node, {
+    inputs = { x.full, selection.mask },
+    rule = "masked_reduce",
+    rounds = rounds,
+    absorbed = list.join({ selection.node }, selected.behind(draft, node)),
+    recipe = function(b, data, mask)
+      local chosen = selections.aligned(selection, mask, axis, rank)
+      local result = reduce(b, node.op, data:split_axis(axis, selection.grid), chosen, spread)
+      return b:reshape(b:map(result), keeps and kept or list.pick(kept, list.without(all, axes)))
+    end,
+  })
+end
+
+return masked_reduce

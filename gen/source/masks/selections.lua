@@ -1,0 +1,174 @@
+-- What a NonZero selects, and whether two of them select the same. Exporters write a NonZero for each use of
+-- a mask, and may compute the mask again, or expand it to the rows that it picks.
+local E = require("ir.expr")
+local constants = require("ir.constants")
+local host = require("host")
+local list = require("base.list")
+
+local selections = {}
+
+---@class MaskSelection
+---@field mask string the tensor, as bool
+---@field grid integer[] the shape whose places it chooses among
+---@field core View the mask without the last axes along which it repeats; shared by those that are equal
+---@field repeats integer how many places of the grid there are for each element of the core
+---@field token integer stands for the number of selected places in a shape
+---@field node SourceNode? its NonZero, unless it was regrouped
+
+-- Above any extent that a tensor can have.
+local FIRST_TOKEN = 1 << 61
+-- How many nodes back two masks are compared.
+local DEEPEST = 6
+local MOST_SIGNED_ELEMENTS = 64
+
+---@param mask View
+---@return View
+local function core_of(mask)
+  while mask.strides[#mask.shape] == 0 do
+    mask = mask:select(#mask.shape, 0)
+  end
+  return mask
+end
+
+---@param a SourceNode
+---@param b SourceNode
+---@return boolean
+local function is_same_operation(a, b)
+  local names = list.sorted_keys(a.attributes)
+  return a.op == b.op
+    and #a.inputs == #b.inputs
+    and list.equal(names, list.sorted_keys(b.attributes))
+    and not list.find(names, function(name)
+      local left, right = a.attributes[name], b.attributes[name]
+      local are_lists = left.type == "ints" and right.type == "ints"
+      return not (left.value == right.value or are_lists and list.equal(left.value, right.value))
+    end)
+end
+
+---@param makers table<Tensor, Maker>
+---@param a View?
+---@param b View?
+---@param depth integer
+---@return boolean whether they are sure to hold the same values
+local function is_same_value(makers, a, b, depth)
+  if not (a and b) then
+    return a == b
+  elseif a.dtype ~= b.dtype or not list.equal(a.shape, b.shape) then
+    return false
+  elseif a:key() == b:key() then
+    return true
+  elseif a:is_constant() and b:is_constant() then
+    return constants.compact(a).tensor.data:bytes() == constants.compact(b).tensor.data:bytes()
+  end
+  local left, right = makers[a.tensor], makers[b.tensor]
+  return depth < DEEPEST
+    and left ~= nil
+    and right ~= nil
+    and a.offset == b.offset
+    and list.equal(a.strides, b.strides)
+    and left.place == right.place
+    and list.equal(left.result.strides, right.result.strides)
+    and is_same_operation(left.node, right.node)
+    and not list.find(left.node.inputs, function(_, place)
+      return not is_same_value(makers, left.inputs[place], right.inputs[place], depth + 1)
+    end)
+end
+
+---Views with the same value have the same signature, so that a mask need not be compared with all the others.
+---@param makers table<Tensor, Maker>
+---@param value View?
+---@return string
+local function signature(makers, value)
+  if not value or value:is_constant() then
+    local is_small = value and value.tensor.data and value:count() <= MOST_SIGNED_ELEMENTS
+    return is_small and constants.compact(assert(value)).tensor.data:bytes() or ""
+  end
+  return makers[value.tensor] and makers[value.tensor].signature .. value.offset or value:key()
+end
+
+---@param makers table<Tensor, Maker>
+---@param node SourceNode
+---@param inputs table<integer, View>
+---@return string the signature of its results
+function selections.sign(makers, node, inputs)
+  return host.sha256(node.op .. table.concat(list.map(node.inputs, function(_, place)
+    return signature(makers, inputs[place])
+  end)))
+end
+
+---@param draft Draft
+---@param mask View
+---@return View the core of an earlier selection with the same mask, or else a new one
+function selections.core(draft, mask)
+  local core, makers = core_of(mask), draft.walk.makers
+  return list.find(draft.cores[signature(makers, core)] or {}, function(other)
+    return is_same_value(makers, other, core, 0)
+  end) or core
+end
+
+---@param draft Draft
+---@param selection table without its repeats and its token
+---@return MaskSelection
+local function register(draft, selection)
+  selection.repeats = list.product(selection.grid) // selection.core:count()
+  selection.token = FIRST_TOKEN + #draft.selections + 1
+  table.insert(draft.selections, selection)
+  return selection
+end
+
+---@param draft Draft
+---@param node SourceNode a NonZero
+---@param mask View its input
+---@return MaskSelection
+function selections.new(draft, node, mask)
+  local as_bool = draft:add(node, {
+    recipe = function(b, x)
+      return b:map(E.cast(x, "bool"))
+    end,
+  })
+  local core = selections.core(draft, mask)
+  local key = signature(draft.walk.makers, core)
+  draft.cores[key] = list.unique(list.join(draft.cores[key] or {}, { core }))
+  return register(draft, { mask = as_bool[1], grid = mask.shape, core = core, node = node })
+end
+
+---The selection that is left when the selected rows are cut into more or fewer pieces.
+---@param draft Draft
+---@param selection MaskSelection
+---@param repeats integer
+---@return MaskSelection
+function selections.regrouped(draft, selection, repeats)
+  if repeats == selection.repeats then
+    return selection
+  end
+  local core = selection.core
+  return register(draft, { mask = selection.mask, grid = list.join(core.shape, { repeats }), core = core })
+end
+
+---@param draft Draft
+---@param extent integer an entry of a shape
+---@return MaskSelection? the one whose token it is
+function selections.of_token(draft, extent)
+  return extent > FIRST_TOKEN and draft.selections[extent - FIRST_TOKEN] or nil
+end
+
+---@param a MaskSelection
+---@param b MaskSelection
+---@return boolean
+function selections.are_equal(a, b)
+  return a.core == b.core and a.repeats == b.repeats
+end
+
+---@param selection MaskSelection
+---@param mask View of the tensor `selection.mask`
+---@param axis integer where the grid's axes are to start
+---@param rank integer
+---@return View ready to broadcast
+function selections.aligned(selection, mask, axis, rank)
+  while #mask.shape > #selection.core.shape do
+    mask = mask:select(#mask.shape, 0)
+  end
+  return mask:align(1, #selection.grid):broadcast(selection.grid):align(axis, rank)
+end
+
+return selections

@@ -1,0 +1,136 @@
+-- What the operator names in users' files mean. Every ONNX or Ascend IR spelling stands for one kind of node,
+-- and a node is of several kinds: a Gemm is a MatMul, a MatMulV2 and a Gemm.
+local errors = require("base.errors")
+local list = require("base.list")
+local registry = require("ops.registry")
+local wording = require("base.wording")
+require("ops.families")
+
+local names = {}
+
+---The usual Ascend name of each ONNX operator that has another name there.
+names.ascend = {
+  AveragePool = "AvgPool",
+  BatchNormalization = "BatchNorm",
+  Clip = "ClipByValue",
+  ConvTranspose = "Conv2DTranspose",
+  Div = "RealDiv",
+  GreaterOrEqual = "GreaterEqual",
+  GRU = "DynamicGRU",
+  InstanceNormalization = "InstanceNorm",
+  LayerNormalization = "LayerNorm",
+  LessOrEqual = "LessEqual",
+  LSTM = "DynamicRNN",
+  Max = "Maximum",
+  Min = "Minimum",
+  RMSNormalization = "RmsNorm",
+  Sum = "AddN",
+  Where = "Select",
+}
+
+local KIND_OF_ASCEND_NAME = {
+  Adds = "Adds",
+  BNInfer = "BatchNormalization",
+  BatchMatMul = "BatchMatMul",
+  Bias = "Adds",
+  BiasAdd = "Adds",
+  Conv2D = "Conv2D",
+  Conv3D = "Conv3D",
+  Deconvolution = "ConvTranspose",
+  DepthwiseConv2D = "DepthwiseConv2D",
+  LogicalAnd = "And",
+  LogicalNot = "Not",
+  LogicalOr = "Or",
+  MatMulV2 = "MatMulV2",
+  Muls = "Muls",
+  Relu6 = "Clip",
+  ResizeBilinear = "Resize",
+  ResizeNearestNeighbor = "Resize",
+  Square = "Square",
+  StridedSlice = "Slice",
+}
+for operator, spelling in pairs(names.ascend) do
+  KIND_OF_ASCEND_NAME[spelling] = operator
+end
+
+local spellings = list.join(list.sorted_keys(registry.operators), list.sorted_keys(KIND_OF_ASCEND_NAME))
+
+---@type table<string, string> by the spelling in lower case
+local kind_of = {}
+for _, spelling in ipairs(spellings) do
+  kind_of[spelling:lower()] = KIND_OF_ASCEND_NAME[spelling] or spelling
+end
+
+---@param text string
+---@return string? kind nil if no operator has that name
+function names.kind(text)
+  local whole = text:lower()
+  local without_d = whole:gsub("d$", "")
+  return kind_of[whole] or kind_of[without_d] or kind_of[without_d:gsub("v[23]$", "")]
+end
+
+---@param facts NodeFacts
+---@return boolean
+local function has_constant_operand(facts)
+  return facts.inputs[1].is_constant or facts.inputs[2].is_constant
+end
+
+---@type table<string, fun(facts: NodeFacts): string[]> for the operators whose nodes are of several kinds
+local kinds_by_operator = {
+  Add = function(facts)
+    return { "Add", has_constant_operand(facts) and "Adds" or nil }
+  end,
+  Conv = function(facts)
+    local shape, group = facts.inputs[1].shape, facts.node.attributes.group
+    if #shape ~= 4 then
+      return { "Conv", #shape == 5 and "Conv3D" or nil }
+    end
+    local is_depthwise = group and group.value > 1 and group.value == shape[2]
+    return { "Conv", "Conv2D", is_depthwise and "DepthwiseConv2D" or nil }
+  end,
+  Gemm = function()
+    return { "MatMul", "MatMulV2", "Gemm" }
+  end,
+  MatMul = function(facts)
+    local rank = math.max(#facts.inputs[1].shape, #facts.inputs[2].shape)
+    return { "MatMul", rank > 2 and "BatchMatMul" or "MatMulV2" }
+  end,
+  Mul = function(facts)
+    return { "Mul", has_constant_operand(facts) and "Muls" or nil }
+  end,
+  Pow = function(facts)
+    return { "Pow", facts.inputs[2].value == 2 and "Square" or nil }
+  end,
+}
+
+---@param facts NodeFacts
+---@param pattern PatternLabel? that the node is part of
+---@return string[] kinds the broadest first; where two disagree, the later one decides
+function names.kinds_of(facts, pattern)
+  local op = facts.node.op
+  local kinds = kinds_by_operator[op] and kinds_by_operator[op](facts) or { op }
+  kinds[#kinds + 1] = pattern and pattern.kind
+  return kinds
+end
+
+---@param text string
+---@return string question as from wording.suggestion; nothing for a name that is spelt well
+function names.suggestion(text)
+  if names.kind(text) then
+    return ""
+  end
+  local question = wording.suggestion(text, spellings)
+  return question ~= "" and question or wording.suggestion((text:gsub("[Vv][23][Dd]?$", "")), spellings)
+end
+
+---@param name OperatorName
+function names.report_unmatched(name)
+  errors.warning(
+    "%s: operator %s matches no node of the model, so it has no effect%s",
+    name.place,
+    errors.quote(name.text),
+    names.suggestion(name.text)
+  )
+end
+
+return names

@@ -1,0 +1,112 @@
+-- Which of a node's tensors a mode may retype, and which nodes it must leave alone.
+local list = require("base.list")
+
+local roles = {}
+
+---@class NodeRole
+---@field inputs integer[] the places of the float inputs that carry data
+---@field outputs integer[] those of the float outputs
+---@field coordinates integer? the place of an input that a per-node rule may narrow, though no mode does
+---@field own string? the node's float type in the model
+---@field exemption string? why the node keeps the model's types; it then has no places
+---@field is_folded boolean?
+---@field reads_as_stored boolean? its first input
+
+---The types that a plan chooses among.
+roles.FLOATS = { "float32", "float16", "bfloat16", "hifloat8" }
+
+---@type table<string, string>
+local EXEMPTIONS = {}
+for _, group in ipairs({
+  { "a cast in the model is honoured", "BitCast Cast CastLike" },
+  { "reads only a shape", "EyeLike Shape Size" },
+  { "control flow keeps the model's types", "If Loop Scan" },
+  { "its values decide a shape", "NonMaxSuppression NonZero Unique" },
+  { "coordinates keep the model's types", "AffineGrid Range" },
+  {
+    "quantisation keeps the model's types",
+    "DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul QuantizeLinear",
+  },
+}) do
+  for op in group[2]:gmatch("%S+") do
+    EXEMPTIONS[op] = group[1]
+  end
+end
+
+local READS_AS_STORED = { Cast = true, CastLike = true, EyeLike = true, Shape = true, Size = true }
+
+-- Their subgraphs may read any tensor, so constant inputs do not make them constant.
+local CONTROL_FLOW = { If = true, Loop = true, Scan = true }
+
+-- Inputs that steer: rounding one would change a shape, or which elements are read.
+local PARAMETERS = { Dropout = { 2 }, OneHot = { 1, 2 }, Resize = { 2, 3 }, Upsample = { 2 } }
+local COORDINATES = { DeformConv = 3, GridSample = 2, MaxRoiPool = 2, RoiAlign = 2 }
+
+---@param dtype string?
+---@return boolean
+function roles.is_float(dtype)
+  return list.index_of(roles.FLOATS, dtype) ~= nil
+end
+
+---@type table<NodeFacts, boolean> the nodes that would be folded if every extent were known at build time
+local reads_only_shapes = setmetatable({}, { __mode = "k" })
+
+---@param facts NodeFacts
+---@param producers table<NodeFacts, boolean> whose results count as constants too
+---@return boolean
+local function reads_constants(facts, producers)
+  for place = 1, #facts.node.inputs do
+    local input = facts.inputs[place]
+    if input and not (input.is_constant or producers[input.producer]) then
+      return false
+    end
+  end
+  return not CONTROL_FLOW[facts.node.op]
+end
+
+---@param values table<integer, ValueFacts>
+---@param count integer
+---@return integer[]
+local function float_places(values, count)
+  return list.filter(list.range(1, count), function(place)
+    return values[place] and roles.is_float(values[place].dtype)
+  end)
+end
+
+---@param exemption string
+---@return NodeRole
+local function exempt(exemption)
+  return { inputs = {}, outputs = {}, exemption = exemption }
+end
+
+---@param facts NodeFacts after those of its producers
+---@return NodeRole
+function roles.of(facts)
+  local node = facts.node
+  reads_only_shapes[facts] = node.op == "Shape"
+    or node.op == "Size"
+    or reads_constants(facts, reads_only_shapes)
+  if reads_constants(facts, {}) then
+    local role = exempt("constant, folded in the model's types")
+    role.is_folded = true
+    return role
+  elseif EXEMPTIONS[node.op] then
+    local role = exempt(EXEMPTIONS[node.op])
+    role.reads_as_stored = READS_AS_STORED[node.op]
+    return role
+  elseif reads_only_shapes[facts] then
+    return exempt("shape arithmetic keeps the model's types")
+  elseif (facts.outputs[1] or {}).dtype == "float64" or (facts.inputs[1] or {}).dtype == "float64" then
+    return exempt("float64 is untouched")
+  end
+  local steering = PARAMETERS[node.op] or { COORDINATES[node.op] }
+  local inputs = list.without(float_places(facts.inputs, #node.inputs), steering)
+  local outputs = float_places(facts.outputs, #node.outputs)
+  local first = facts.inputs[inputs[1]] or facts.outputs[outputs[1]]
+  if not first then
+    return exempt("no float data")
+  end
+  return { inputs = inputs, outputs = outputs, coordinates = COORDINATES[node.op], own = first.dtype }
+end
+
+return roles

@@ -1,0 +1,62 @@
+---@meta
+-- What the precision plan is made from, and what it says.
+
+---A tensor as a first lowering, in the model's own types, found it.
+---@class ValueFacts
+---@field name string
+---@field dtype string
+---@field shape integer[]
+---@field is_constant boolean
+---@field value number? of a constant with one element
+---@field producer NodeFacts? absent for initializers, and for the inputs of the graph and of subgraphs
+---@field place integer? among the producer's outputs
+---@field is_graph_input boolean? of the main graph
+---@field consumers NodeFacts[]
+
+---@class NodeFacts
+---@field node SourceNode
+---@field inputs table<integer, ValueFacts> with gaps for omitted ones
+---@field outputs table<integer, ValueFacts> with gaps for unused ones
+
+---@class NodePlan
+---@field dtype string the node's type, for reports
+---@field reason string
+---@field inputs table<integer, string> the type that each float input is read in; by default, the model's
+---@field outputs table<integer, string> the type that each float output is stored in; by default, the model's
+---@field is_pinned boolean? a rule for this node or its operator set the types, so no rewrite may cross it
+---@field is_kept boolean? --keep_dtype or --keep_groups names it
+---@field facts NodeFacts?
+---@field scalar_reason string? why the node must run in the scalar tier
+
+---The operator names in users' files keep their spelling; source/precision/names.lua decides what they match.
+---@class OperatorName
+---@field text string
+---@field place string such as "ops_info.json:12"
+
+---@class MixlistEdit: OperatorName
+---@field list "black"|"white"|"gray"
+---@field action "add"|"remove"
+
+---A line of --customize_dtypes or --keep_dtype.
+---@class NodeRule: OperatorName
+---@field is_type boolean `text` names an operator and not a node
+---@field inputs (string|false)[]? dtypes, with false for an empty slot
+---@field outputs (string|false)[]?
+
+---An operator's entry in --op_info. Position i of each list of dtypes is one form that the operator has.
+---@class OpInfo: OperatorName
+---@field list ("black"|"white"|"gray")? absent when the entry says nothing about the lists
+---@field inputs string[]? the dtypes of input0 in the vector tier
+---@field outputs string[]? those of output0, in step with them
+---@field scalar string[]? the dtypes of the scalar tier
+
+---@class PrecisionSettings
+---@field mode string a value of --precision_mode_v2, or allow_fp32_to_fp16 or allow_fp32_to_bf16
+---@field mixlist MixlistEdit[]
+---@field customized NodeRule[]
+---@field kept NodeRule[]
+---@field kept_groups { name: string, globs: string[] }[]
+---@field op_info OpInfo[]
+---@field fp16_inputs string[] names of graph inputs
+---@field output_types { node: string?, index: integer?, dtype: string }[] no node: every float output
+---@field clips_weights boolean

@@ -1,0 +1,206 @@
+-- Which node is to blame.
+local list = require("base.list")
+local rows = require("tools.layers.rows")
+
+local diagnosis = {}
+
+---@alias FaultKind
+---| "reference_nan"
+---| "overflow"
+---| "hidden_overflow"
+---| "not_finite"
+---| "error"
+---| "magnifies"
+---| "largest_error"
+
+---@class Fault
+---@field layer Layer
+---@field kind FaultKind
+---@field is_absorbed boolean? an overflow that does no harm
+
+-- The most that one rounding changes a value, relative to it.
+diagnosis.ROUNDOFF = { float16 = 2 ^ -11, bfloat16 = 2 ^ -8, hifloat8 = 2 ^ -4 }
+local FLOAT32_ROUNDOFF = 2 ^ -20 -- with room for the order of sums
+local ROUNDINGS_ALLOWED = 8
+-- A fault has faded once the accumulated error is this much smaller.
+local FADING = 100
+-- Sound layers seldom do more than double an error.
+local MAGNIFYING = 8
+
+---@param layer Layer
+---@return number of the coarsest type that it reads or stores
+function diagnosis.roundoff(layer)
+  local roundoff = diagnosis.ROUNDOFF[layer.row.dtype] or 0
+  for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
+    for _, dtype in pairs(side) do
+      roundoff = math.max(roundoff, diagnosis.ROUNDOFF[dtype] or 0)
+    end
+  end
+  return roundoff
+end
+
+---The rel_l2 above which a node fails. Only the gates that ignore scale mean anything inside the graph.
+---@param gates Gate[]
+---@param layers Layer[]
+---@return number
+function diagnosis.tolerance(gates, layers)
+  local implied, roundoff = math.huge, FLOAT32_ROUNDOFF
+  for _, gate in ipairs(gates) do
+    if gate.metric == "rel_l2" then
+      implied = math.min(implied, gate.bound)
+    elseif gate.metric == "cosine" then
+      implied = math.min(implied, math.sqrt(2 * math.max(1 - gate.bound, 0)))
+    end
+  end
+  for _, layer in ipairs(layers) do
+    roundoff = math.max(roundoff, diagnosis.ROUNDOFF[layer.row.dtype] or 0)
+  end
+  return implied < math.huge and implied or ROUNDINGS_ALLOWED * roundoff
+end
+
+---@param layer Layer
+---@param of string?
+---@param hidden boolean?
+---@return Overflow?
+function diagnosis.overflow_of(layer, of, hidden)
+  return list.find(layer.row.overflows, function(overflow)
+    return (of or overflow.of) == overflow.of and (hidden == nil or overflow.hidden == hidden)
+  end)
+end
+
+---@param figures LayerError?
+---@return boolean
+local function is_not_finite(figures)
+  return figures ~= nil and figures.not_finite > 0
+end
+
+---Whether the values that it gets are whole, so that its errors are its own.
+---@param layer Layer
+---@return boolean
+local function has_sound_operands(layer)
+  return not list.find(layer.operands, function(operand)
+    return diagnosis.overflow_of(operand, "result", false)
+  end)
+end
+
+---@param layer Layer
+---@return number how many times its error is that of its worst operand; 1 if that is unknown
+function diagnosis.gain(layer)
+  local inherited = 0
+  for _, operand in ipairs(layer.operands) do
+    inherited = math.max(inherited, rows.severity(operand.row.error or operand.row.own_error))
+  end
+  return inherited > 0 and inherited < math.huge and rows.severity(layer.row.error) / inherited or 1
+end
+
+---@param layer Layer
+---@param tolerance number
+---@return FaultKind?
+local function fault_kind(layer, tolerance)
+  local row = layer.row
+  if diagnosis.overflow_of(layer, nil, false) then
+    return "overflow"
+  elseif not has_sound_operands(layer) then
+    return nil
+  end
+  local inherits = list.find(layer.operands, function(operand)
+    return is_not_finite(operand.row.error)
+  end)
+  if is_not_finite(row.own_error) or is_not_finite(row.error) and not inherits then
+    return "not_finite"
+  elseif rows.severity(row.own_error) > tolerance then
+    return "error"
+  end
+  return rows.severity(row.error) > tolerance and diagnosis.gain(layer) >= MAGNIFYING and "magnifies" or nil
+end
+
+---Whether every node that gets values which overflowed here makes a sound result of them, as a softmax does
+---of a mask. Own errors tell, so it does not matter what else has gone wrong by then.
+---@param start Layer
+---@param tolerance number
+---@return boolean
+local function is_absorbed(start, tolerance)
+  local queue, is_queued = { start }, {}
+  for _, layer in ipairs(queue) do
+    if diagnosis.overflow_of(layer, "result") then
+      if layer.is_output then
+        return false
+      end
+      for _, consumer in ipairs(layer.consumers) do
+        queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
+      end
+    elseif rows.severity((layer.parent or layer).row.own_error) > tolerance then
+      return false
+    end
+  end
+  return true
+end
+
+---Whether a node's error lasts as far as an output.
+---@param start Layer
+---@return boolean
+local function reaches_output(start)
+  start = start.parent or start
+  local least = math.min(rows.severity(start.row.error or start.row.own_error), 1) / FADING
+  local queue, is_queued = { start }, {}
+  for _, layer in ipairs(queue) do
+    if not layer.row.error or rows.severity(layer.row.error) > least then
+      if layer.is_output then
+        return true
+      end
+      for _, consumer in ipairs(layer.consumers) do
+        queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
+      end
+    end
+  end
+  return false
+end
+
+---Under a tight gate or in HiFloat8 any node may fail so, and must not hide a real fault after it.
+---@param fault Fault
+---@return boolean
+local function is_mere_rounding(fault)
+  local roundoff = diagnosis.roundoff(fault.layer)
+  for _, operand in ipairs(fault.layer.operands) do
+    roundoff = math.max(roundoff, diagnosis.roundoff(operand))
+  end
+  return fault.kind == "error" and rows.severity(fault.layer.row.own_error) <= ROUNDINGS_ALLOWED * roundoff
+end
+
+---@param layers Layer[]
+---@param tolerance number
+---@param passed boolean the gates hold, so that only overflows are worth a word
+---@return Fault[] the culprit first, and then the others that a fix should mend
+function diagnosis.faults(layers, tolerance, passed)
+  local found, hidden, absorbed = {}, {}, {}
+  for _, layer in ipairs(layers) do
+    local kind = fault_kind(layer, tolerance)
+    if not passed and (layer.row.reference_nans or 0) > 0 and reaches_output(layer) then
+      return { { layer = layer, kind = "reference_nan" } }
+    elseif kind == "overflow" or kind and not passed then
+      absorbed[layer] = kind == "overflow" and is_absorbed(layer, tolerance)
+      found[#found + 1] = { layer = layer, kind = kind, is_absorbed = absorbed[layer] }
+    end
+    hidden[#hidden + 1] = diagnosis.overflow_of(layer, nil, true)
+        and { layer = layer, kind = "hidden_overflow" }
+      or nil
+  end
+  local function does_harm(fault)
+    return not fault.is_absorbed and (passed or reaches_output(fault.layer))
+  end
+  local culprit = list.find(found, function(fault)
+    return not is_mere_rounding(fault) and does_harm(fault)
+  end) or list.find(found, does_harm)
+  if passed or culprit then
+    return list.unique(list.join({ culprit or hidden[1] }, found, hidden))
+  end
+  -- What is left are small errors that add up.
+  local largest
+  for _, layer in ipairs(layers) do
+    local is_larger = rows.severity(layer.row.own_error) > rows.severity(largest and largest.row.own_error)
+    largest = is_larger and not absorbed[layer] and reaches_output(layer) and layer or largest
+  end
+  return list.join({ largest and { layer = largest, kind = "largest_error" } }, found, hidden)
+end
+
+return diagnosis

@@ -1,0 +1,136 @@
+-- `ingot verify --layers`: measures every node, names the one to blame, and tries a fix.
+local Tracer = require("tools.layers.tracer")
+local binary = require("tools.verify.binary")
+local diagnosis = require("tools.layers.diagnosis")
+local errors = require("base.errors")
+local fix = require("tools.layers.fix")
+local graph = require("ir.graph")
+local host = require("host")
+local list = require("base.list")
+local log = require("base.log")
+local metrics = require("tools.verify.metrics")
+local page = require("tools.layers.page")
+local pipeline = require("build.pipeline")
+local rows = require("tools.layers.rows")
+local tally = require("tools.layers.tally")
+local widening = require("tools.layers.widening")
+
+local layers = { describe = require("tools.layers.text") }
+
+---@class LayersFix
+---@field customize_dtypes string[]
+---@field passes boolean? absent where the gates held anyway
+
+---@class LayersReport
+---@field nodes LayerRow[]
+---@field samples integer
+---@field passed boolean the gates hold
+---@field follows_build boolean the measured outputs had the build's bits on every sample
+---@field tolerance number the rel_l2 above which a node fails
+---@field culprit { node: string, index: integer, kind: FaultKind }?
+---@field fix LayersFix?
+---@field page string
+
+---NaNs may differ in their payloads.
+---@param a SourceTensor
+---@param b SourceTensor
+---@return boolean
+local function are_alike(a, b)
+  local nans = metrics.range(a).nans
+  return nans == metrics.range(b).nans and (nans > 0 or host.sha256(a.data) == host.sha256(b.data))
+end
+
+---@param subject VerifiedSubject
+---@param stage Stage
+---@return Measurements
+---@return boolean follows_build
+local function measure(subject, stage)
+  local settings, samples = subject.settings, subject.samples
+  local tracer, tallies, follows =
+    Tracer.new(assert(subject.binary.program), subject.reference:settings()), {}, true
+  log.step(settings, "building the model with probes")
+  local traced = binary.of_program(stage, errors.quietly(pipeline.run, subject.model.graph, settings, tracer))
+  for index = 1, samples.count do
+    log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
+    local sample = samples:get(index)
+    local outputs = traced:run(sample)
+    tally.add(tallies, assert(outputs[#outputs].data):bytes())
+    for place, built in ipairs(subject.binary:run(sample)) do
+      follows = follows and are_alike(built, outputs[place])
+    end
+    collectgarbage() -- the collector does not see the size of the mapped files
+  end
+  traced:remove()
+  return { tracer = tracer, tallies = tallies }, follows
+end
+
+---@param subject VerifiedSubject
+---@param stage Stage
+---@param lines string[]
+---@return boolean whether a real build with those rules passes the gates
+local function try_fix(subject, stage, lines)
+  local precision = subject.settings.precision
+  precision = graph.changed(precision, { customized = list.join(fix.rules(lines), precision.customized) })
+  local settings = setmetatable({ precision = precision }, { __index = subject.settings })
+  log.step(settings, "building the model with the fix")
+  -- With --op_info, an operator may have no float32 form.
+  local is_built, fixed =
+    xpcall(errors.quietly, errors.trace, binary.build, stage, subject.model.graph, settings)
+  if not is_built and not (errors.is(fixed) and fixed.status == 2) then
+    error(fixed, 0)
+  end
+  return is_built and subject.reference:hold(fixed, subject.samples, subject.gates).passed
+end
+
+---@param subject VerifiedSubject
+---@param stage Stage
+---@param choose fun(attempt: Attempt): Layer[]
+---@return LayersFix? the least that passes, or else the least
+local function find_fix(subject, stage, choose)
+  if subject.verdict.passed then
+    local lines = fix.lines(choose({ mends_all = true, reach = 0 }))
+    return lines[1] and { customize_dtypes = lines }
+  end
+  local least, tried = nil, 0
+  for _, attempt in ipairs(widening.ATTEMPTS) do
+    local lines = fix.lines(choose(attempt))
+    if #lines > tried then
+      if try_fix(subject, stage, lines) then
+        return { customize_dtypes = lines, passes = true }
+      end
+      least, tried = least or { customize_dtypes = lines, passes = false }, #lines
+    end
+  end
+  return least
+end
+
+---@param subject VerifiedSubject
+---@param stage Stage
+---@return LayersReport
+function layers.run(subject, stage)
+  local path, passed = page.claim(subject.settings.folder, subject.settings.name), subject.verdict.passed
+  local measured, follows_build = measure(subject, stage)
+  local all = rows.make(subject.model.graph, assert(subject.binary.program), measured)
+  local tolerance = diagnosis.tolerance(subject.gates, all)
+  local faults = diagnosis.faults(all, tolerance, passed)
+  local first = faults[1]
+  local report = {
+    nodes = list.map(all, function(layer)
+      return layer.row
+    end),
+    samples = subject.samples.count,
+    passed = passed,
+    follows_build = follows_build,
+    tolerance = tolerance,
+    culprit = first
+      and { node = first.layer.row.name, index = list.index_of(all, first.layer) - 1, kind = first.kind },
+    fix = find_fix(subject, stage, function(attempt)
+      return widening.choose(all, faults, tolerance, attempt)
+    end),
+    page = path,
+  }
+  page.write(report, subject.settings.name)
+  return report
+end
+
+return layers

@@ -1,0 +1,61 @@
+-- The ways in which files, settings and tools can depart from a manifest.
+
+local json = require("base.json")
+local list = require("base.list")
+local recorded = require("tools.reproduce.recorded")
+local staging = require("build.staging")
+
+local differences = {}
+
+---@class Difference
+---@field kind "delivered file"|"input"|"setting"|"rebuilt file"|"manifest field"|"tool"
+---@field name string
+---@field problem string
+---@field expected any
+---@field actual any
+---@field remedy string?
+
+---@param kind string
+---@param name string
+---@param expected any
+---@param actual any
+---@return Difference?
+function differences.of(kind, name, expected, actual)
+  if json.encode({ expected }) ~= json.encode({ actual }) then
+    local problem = actual == nil and "is missing" or "differs"
+    return { kind = kind, name = name, problem = problem, expected = expected, actual = actual }
+  end
+end
+
+---@param kind string
+---@param path string
+---@param sha256 string
+---@return Difference?
+function differences.of_file(kind, path, sha256)
+  return differences.of(kind, path, sha256, staging.hash_file(path))
+end
+
+---What only `actual` has does not count: a later ingot may write more.
+---@param kind string
+---@param expected table<string, any>
+---@param actual table<string, any>
+---@return Difference[]
+function differences.by_key(kind, expected, actual)
+  local found = {}
+  for _, key in ipairs(list.sorted_keys(expected)) do
+    found[#found + 1] = differences.of(kind, key, expected[key], actual[key])
+  end
+  return found
+end
+
+---@param build RecordedBuild
+---@return Difference[]
+function differences.of_delivery(build)
+  local found, hashes = {}, build.manifest.files
+  for _, path in ipairs(list.sorted_keys(hashes)) do
+    found[#found + 1] = differences.of_file("delivered file", recorded.place(build, path), hashes[path])
+  end
+  return found
+end
+
+return differences

@@ -1,0 +1,188 @@
+-- tiling.json: what it was made for, and each layer's tiling.
+local choices = require("tools.tiling.choices")
+local errors = require("base.errors")
+local host = require("host")
+local identity = require("tools.tiling.identity")
+local json = require("base.json")
+local json_file = require("base.text.json_file")
+local list = require("base.list")
+local paths = require("base.paths")
+local user_file = require("base.text.user_file")
+local wording = require("base.wording")
+
+local tiling_file = {}
+
+tiling_file.NAME = "tiling.json"
+
+local FORMAT = 1
+local KEYS = list.join({ "format" }, identity.KEYS, { "layers" })
+local REMAKE = "make a new file with --autofuse_enable_pgo=true"
+local DIFFERENCES = {
+  target = { what = "another target", remedy = "build with that --target" },
+  graph = { what = "another graph", remedy = "give the model, --out_nodes and --const_input that it had" },
+  shapes = { what = "other input shapes", remedy = "build with that --input_shape" },
+  precision = { what = "another precision", remedy = "give the precision flags and files that it had" },
+}
+
+---@class TilingFile
+---@field file UserFile
+---@field bytes string
+---@field source {file: string, sha256: string}
+---@field members table<string, JsonValue> by key
+
+---@param text string
+---@return string
+local function quoted(text)
+  return json.encode(text):sub(1, -2)
+end
+
+---One line for each layer, in running order, so that two files compare well.
+---@param program Program
+---@param made_for Identity
+---@return string
+function tiling_file.render(program, made_for)
+  local lines = { "{", ('  "format": %d,'):format(FORMAT) }
+  for _, key in ipairs(identity.KEYS) do
+    lines[#lines + 1] = ('  "%s": %s,'):format(key, quoted(made_for[key]))
+  end
+  lines[#lines + 1] = '  "layers": {'
+  local by_layer, layers = choices.layers(program)
+  for index, layer in ipairs(layers) do
+    local names = list.map(by_layer[layer], function(tiled)
+      return quoted(tiled.kernel.tiling)
+    end)
+    local value = #names == 1 and names[1] or list.show(names)
+    lines[#lines + 1] = ("    %s: %s%s"):format(quoted(layer), value, index < #layers and "," or "")
+  end
+  return table.concat(lines, "\n") .. "\n  }\n}\n"
+end
+
+---@param file UserFile
+---@param seen table<string, JsonValue>
+---@param key string
+---@param member JsonValue
+local function add_once(file, seen, key, member)
+  if seen[key] then
+    file:fail(member.line, "%s is on line %d too; keep one", errors.quote(key), seen[key].line)
+  end
+  seen[key] = member
+end
+
+---@param entry JsonValue
+---@return JsonValue[] one for each of the layer's kernels
+local function tilings_of(entry)
+  return entry.kind == "list" and entry or { entry }
+end
+
+---@param file UserFile
+---@param layers JsonValue
+local function check_layers(file, layers)
+  local seen = {}
+  for _, entry in ipairs(json_file.expect(file, layers, "object", '{"conv1": "its tiling"}')) do
+    add_once(file, seen, entry.key, entry)
+    local is_empty = #tilings_of(entry) == 0
+    for _, name in ipairs(tilings_of(entry)) do
+      local text = json_file.expect(file, name, "string", "a kernel's tiling from manifest.json").value
+      is_empty = is_empty or not text:find("%S")
+    end
+    if is_empty then
+      file:fail(
+        entry.line,
+        "a tiling of %s is empty; remove the entry to get the default",
+        errors.quote(entry.key)
+      )
+    end
+  end
+end
+
+---Checks all that can be checked without the model.
+---@param path string
+---@return TilingFile
+function tiling_file.read(path)
+  local bytes = errors.within(errors.plain(path), paths.map_input, path):bytes()
+  local file, members = user_file.new(path, bytes), {}
+  local root = json_file.expect(file, json_file.parse(file), "object", '{"format": 1, ...}')
+  -- First, because another format may have other keys.
+  for _, member in ipairs(root) do
+    if member.key:lower() == "format" and json_file.expect(file, member, "number", "1").value ~= FORMAT then
+      local unknown = "the file has format %g, and this ingot reads format %d; use a later ingot, or %s"
+      file:fail(member.line, unknown, member.value, FORMAT, REMAKE)
+    end
+  end
+  for _, member in ipairs(root) do
+    add_once(file, members, json_file.known_key(file, member, KEYS), member)
+  end
+  for _, key in ipairs(KEYS) do
+    if not members[key] then
+      file:fail(root.line, "the key '%s' is missing; give a build's %s, or %s", key, tiling_file.NAME, REMAKE)
+    end
+  end
+  for _, key in ipairs(identity.KEYS) do
+    json_file.expect(file, members[key], "string", "the text that ingot wrote there")
+  end
+  check_layers(file, members.layers)
+  local source = { file = paths.base_name(path), sha256 = host.sha256(bytes) }
+  return { file = file, bytes = bytes, source = source, members = members }
+end
+
+---@param stored TilingFile
+---@param built Identity
+function tiling_file.check_identity(stored, built)
+  for _, key in ipairs(identity.KEYS) do
+    local member, difference = stored.members[key], DIFFERENCES[key]
+    if member.value ~= built[key] then
+      local other = "the file was made for %s: %s, and this build has %s; %s, or %s"
+      local theirs, ours = errors.quote(member.value), errors.quote(built[key])
+      stored.file:fail(member.line, other, difference.what, theirs, ours, difference.remedy, REMAKE)
+    end
+  end
+end
+
+---@param file UserFile
+---@param entry JsonValue
+---@param kernels TiledKernel[] of its layer
+---@param chosen Choices takes those that are still offered
+local function choose(file, entry, kernels, chosen)
+  local names, layer = tilings_of(entry), errors.quote(entry.key)
+  local function fall_back(line, cause)
+    errors.notice(
+      "%s:%d: %s; using the default. To tune it, %s",
+      errors.plain(file.path),
+      line,
+      cause,
+      REMAKE
+    )
+  end
+  if #names ~= #kernels then
+    local counts = "%s has %s with a choice of tiling in this build, not %d"
+    return fall_back(entry.line, counts:format(layer, wording.count(#kernels, "kernel"), #names))
+  end
+  for index, name in ipairs(names) do
+    local offered = kernels[index].kernel.tilings()
+    if list.index_of(offered, name.value) then
+      chosen[kernels[index].node] = name.value
+    else
+      local missing = "the tiling %s is not offered for %s, only %s"
+      fall_back(name.line, missing:format(errors.quote(name.value), layer, wording.names(offered)))
+    end
+  end
+end
+
+---@param stored TilingFile
+---@param program Program
+---@param node_names string[] of the model as it was imported
+---@return Choices
+function tiling_file.choices(stored, program, node_names)
+  local by_layer, layers = choices.layers(program)
+  local is_node, chosen = list.inverse(list.map(node_names, errors.valid_utf8)), {}
+  for _, entry in ipairs(stored.members.layers) do
+    if not by_layer[entry.key] and not is_node[entry.key] then
+      local unknown = "the model has no layer %s%s; correct the name, or remove the entry"
+      stored.file:fail(entry.line, unknown, errors.quote(entry.key), wording.suggestion(entry.key, layers))
+    end
+    choose(stored.file, entry, by_layer[entry.key] or {}, chosen)
+  end
+  return chosen
+end
+
+return tiling_file

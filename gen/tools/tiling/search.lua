@@ -1,0 +1,167 @@
+-- Finds the fastest tilings by measurement. Each round tries one candidate of every kernel at once. The best
+-- of many noisy times flatters itself, so the winners must then win again, together, in a fresh measurement.
+local choices = require("tools.tiling.choices")
+local comparison = require("tools.tiling.comparison")
+local errors = require("base.errors")
+local list = require("base.list")
+local log = require("base.log")
+local symbols = require("emit.symbols")
+local trial = require("tools.tiling.trial")
+
+---Layers that share a function, and so a choice.
+---@class TilingGroup
+---@field nodes Node[]
+---@field calls integer[]
+---@field candidates string[] without the default
+
+---@alias Proposal { group: TilingGroup, tiling: string }
+
+local ROUND_TURNS, FINAL_TURNS, SHARED_TURNS = 5, 9, 5
+-- Times that differ by a smaller share count as equal.
+local NOISE = 0.015
+local FEWEST_WINS = 0.75
+
+---@param program Program
+---@return TilingGroup[]
+local function find_groups(program)
+  local function_of, groups, by_key = symbols.of(program).function_of, {}, {}
+  for _, tiled in ipairs(choices.kernels(program)) do
+    local tilings = tiled.kernel.tilings()
+    local key = function_of[tiled.node].name .. "\n" .. table.concat(tilings, "\n")
+    if not by_key[key] then
+      by_key[key] = { nodes = {}, calls = {}, candidates = list.slice(tilings, 2) }
+      groups[#groups + 1] = by_key[key]
+    end
+    local group = by_key[key]
+    table.insert(group.nodes, tiled.node)
+    group.calls = list.unique(list.join(group.calls, { tiled.call }))
+  end
+  return groups
+end
+
+---Only whole calls are timed, so kernels in the same bands take their turns in different rounds.
+---@param groups TilingGroup[]
+---@return Proposal[][]
+local function plan_rounds(groups)
+  local rounds, taken = {}, {}
+  for _, group in ipairs(groups) do
+    local round = 0
+    local function is_taken(call)
+      return taken[round] and taken[round][call]
+    end
+    for _, tiling in ipairs(group.candidates) do
+      repeat
+        round = round + 1
+      until not list.find(group.calls, is_taken)
+      rounds[round], taken[round] = rounds[round] or {}, taken[round] or {}
+      table.insert(rounds[round], { group = group, tiling = tiling })
+      for _, call in ipairs(group.calls) do
+        taken[round][call] = true
+      end
+    end
+  end
+  return rounds
+end
+
+---@param proposals Proposal[]
+---@return Choices
+local function as_choices(proposals)
+  local chosen = {}
+  for _, proposal in ipairs(proposals) do
+    for _, node in ipairs(proposal.group.nodes) do
+      chosen[node] = proposal.tiling
+    end
+  end
+  return chosen
+end
+
+---@param default Trial
+---@param proposals Proposal[]
+---@return Trial
+local function build(default, proposals)
+  return trial.build(default.stage, "candidate", choices.apply(default.program, as_choices(proposals)))
+end
+
+---@param measured Comparison
+---@return boolean
+local function may_compete(measured)
+  if not measured.has_same_bits then
+    errors.notice(
+      "some tilings changed the outputs' bits, so they are left out; check --cflags, or report a bug"
+    )
+  end
+  return measured.has_same_bits
+end
+
+---@param default Trial
+---@param groups TilingGroup[]
+---@param rounds Proposal[][]
+---@return Proposal[] the best of each group, where it beat the default
+local function play_rounds(default, groups, rounds)
+  local best, best_ratio = {}, {}
+  for number, proposals in ipairs(rounds) do
+    log.step(default.program.settings, ("timing tilings, round %d of %d"):format(number, #rounds))
+    local other <close> = build(default, proposals)
+    local measured = comparison.run(default, other, ROUND_TURNS, false)
+    for _, proposal in ipairs(may_compete(measured) and proposals or {}) do
+      local group = proposal.group
+      local ratio = measured:verdict(group.calls).ratio
+      if ratio < (best_ratio[group] or (1 - NOISE)) then
+        best[group], best_ratio[group] = proposal, ratio
+      end
+    end
+  end
+  local winners = {}
+  for _, group in ipairs(groups) do
+    winners[#winners + 1] = best[group]
+  end
+  return winners
+end
+
+---@param default Trial
+---@param winners Proposal[]
+---@return Proposal[] those that win again on one thread, and do not lose on several
+local function confirm(default, winners)
+  local program = default.program
+  log.step(program.settings, "checking the best tilings against the default")
+  local other <close> = build(default, winners)
+  local alone = comparison.run(default, other, FINAL_TURNS, false)
+  local shared = program.settings.max_threads > 1 and comparison.run(default, other, SHARED_TURNS, true)
+    or alone
+  if not (may_compete(alone) and may_compete(shared)) then
+    return {}
+  end
+  local kept, remaining_calls = {}, list.range(1, #program.calls)
+  for _, winner in ipairs(winners) do
+    local calls = winner.group.calls
+    local verdict = alone:verdict(calls)
+    if
+      verdict.ratio < 1 - NOISE
+      and verdict.wins >= FEWEST_WINS
+      and shared:verdict(calls).median < 1 + NOISE
+    then
+      kept[#kept + 1] = winner
+    else
+      remaining_calls = list.without(remaining_calls, calls)
+    end
+  end
+  -- A kernel can gain at its neighbours' cost, through what it leaves in the caches.
+  return alone:verdict(remaining_calls).median < 1 + NOISE and kept or {}
+end
+
+---@param program Program with the default tilings
+---@param stage Stage
+---@return Choices
+return function(program, stage)
+  local groups = find_groups(program)
+  local rounds = plan_rounds(groups)
+  if #rounds == 0 then
+    errors.notice("no kernel of this model has a choice of tiling, so nothing was measured")
+    return {}
+  end
+  log.step(program.settings, "compiling the default tilings")
+  local default <close> = trial.build(stage, "default", program)
+  default:time(false) -- a compiler whose output cannot run should fail before more is compiled
+  local winners = play_rounds(default, groups, rounds)
+  return as_choices(#winners > 0 and confirm(default, winners) or {})
+end

@@ -1,0 +1,154 @@
+-- Tunes a model's precision: a search on one build with switches, and then a real build of what it found.
+
+local SwitchedBinary = require("tools.tune.switched_binary")
+local Trials = require("tools.tune.trials")
+local binary = require("tools.verify.binary")
+local errors = require("base.errors")
+local list = require("base.list")
+local log = require("base.log")
+local pipeline = require("build.pipeline")
+local plan_files = require("tools.tune.plan_files")
+local reference = require("tools.verify.reference")
+local report = require("tools.tune.report")
+local search = require("tools.tune.search")
+local staging = require("build.staging")
+local summary = require("emit.summary")
+local variants = require("options.variants")
+local wording = require("base.wording")
+
+local tune = {}
+
+---@class Tuning
+---@field subject Subject whose settings have no mode
+---@field gates Gate[]
+---@field stage Stage
+---@field reference Reference
+---@field switches Switches
+---@field trials Trials
+---@field macs number
+
+---@class TunedBuild
+---@field plan TunePlan
+---@field place Stage with its files
+---@field rules integer
+---@field binary Binary
+---@field verdict Verdict on the samples of the search
+
+-- What HiFloat8 cannot hold may still be halved.
+local TYPES = { float16 = { "float16" }, bfloat16 = { "bfloat16" }, hifloat8 = { "float16", "hifloat8" } }
+local MOST_SEARCHES = 3
+
+---@param tuning Tuning
+---@param attempt integer
+---@return TunedBuild? nil if nothing takes the type
+local function search_and_build(tuning, attempt)
+  local settings, graph = tuning.subject.settings, tuning.subject.model.graph
+  local plan = search.run(tuning.trials, tuning.switches, tuning.macs, function(activity)
+    log.step(settings, activity)
+  end)
+  if not list.find(tuning.switches.units, function(unit)
+    return plan[unit] == settings.to
+  end) then
+    return nil
+  end
+  log.step(settings, "building the plan")
+  local place = tuning.stage:beside("plan-" .. attempt)
+  local rules = plan_files.stage(place, graph, settings, tuning.switches.sites, plan)
+  local built = errors.quietly(
+    binary.build_tiled,
+    tuning.stage,
+    graph,
+    plan_files.settings(settings, place.folder, rules > 0)
+  )
+  local verdict = tuning.reference:hold(built, tuning.subject.samples, tuning.gates)
+  return { plan = plan, place = place, rules = rules, binary = built, verdict = verdict }
+end
+
+---A real build rounds a little differently from the switches. If that fails it, the margin grows.
+---@param tuning Tuning
+---@return TunedBuild?
+local function best_build(tuning)
+  local build
+  for attempt = 1, MOST_SEARCHES do
+    build = search_and_build(tuning, attempt)
+    if not build or build.verdict.passed then
+      break
+    end
+    tuning.trials.share = tuning.trials.share / 2
+  end
+  return build
+end
+
+---@param subject Subject whose settings have no mode
+---@param held_out Samples
+---@param gates Gate[]
+---@return TuneResult
+function tune.run(subject, held_out, gates)
+  local settings, graph = subject.settings, subject.model.graph
+  local result = { passed = false, to = settings.to, trials = 0 }
+  local function failure(format, ...)
+    result.problem = format:format(...)
+    return result
+  end
+
+  log.step(settings, "optimising")
+  local wide = summary.of(errors.within(errors.plain(settings.model), pipeline.run, graph, settings))
+  local stage <close> = staging.open()
+  log.step(settings, "building the model with switches")
+  local switched = errors.quietly(SwitchedBinary.build, stage, graph, settings, TYPES[settings.to])
+  local switches, expected = switched.switches, reference.open(stage, graph, settings, true)
+  if not list.find(switches.units, function(unit)
+    return unit.allows[settings.to]
+  end) then
+    return failure("the model has no node that is wider than %s and may take it", settings.to)
+  end
+  local verdict = expected:hold(switched.binary, subject.samples, gates)
+  if not verdict.passed then
+    result.data = verdict
+    return failure(
+      "the model fails in its own types; check the gates and any expected outputs, or add --exact"
+    )
+  end
+
+  local trials = Trials.new(switched, subject, expected, gates, verdict)
+  local build = best_build({
+    subject = subject,
+    gates = gates,
+    stage = stage,
+    reference = expected,
+    switches = switches,
+    trials = trials,
+    macs = wide.macs,
+  })
+  result.trials, result.data = trials.count, build and build.verdict
+  if not build then
+    return failure(
+      "nothing can be %s within the gates; loosen them, or choose another type with --to",
+      settings.to
+    )
+  elseif not build.verdict.passed then
+    return failure("real builds fail where the search passed; add --exact, which keeps their roundings alike")
+  end
+  result.held_out = expected:hold(build.binary, held_out, gates)
+  if not result.held_out.passed then
+    return failure(
+      "the plan for --data fails on --held_out; add such samples to --data, and hold out new ones"
+    )
+  end
+
+  plan_files.publish(build.place, settings.folder, settings.name)
+  local tuned = plan_files.settings(settings, settings.folder, build.rules > 0)
+  result.passed, result.command = true, wording.command(variants.build_words(tuned))
+  result.files = list.map(build.place.paths, function(name)
+    return (settings.folder:gsub("/*$", "/", 1)) .. name
+  end)
+  result.nodes = report.nodes(switches.sites, build.plan, settings.to)
+  result.weights = {
+    before_bytes = wide.memory.weight_bytes,
+    after_bytes = build.binary.memory.weight_bytes,
+    narrow_share = report.narrow_share(switches.sites, build.plan, settings.to),
+  }
+  return result
+end
+
+return tune

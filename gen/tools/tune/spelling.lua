@@ -1,0 +1,45 @@
+-- How the files that ATC reads name a node and its operator.
+
+local errors = require("base.errors")
+local names = require("source.precision.names")
+local node_rules = require("options.aliases.node_rules")
+local user_file = require("base.text.user_file")
+
+local spelling = {}
+
+-- ATC knows these by a later version's name.
+local VERSIONED = {
+  Gather = "GatherV2",
+  Gemm = "MatMulV2",
+  LogSoftmax = "LogSoftmaxV2",
+  Softmax = "SoftmaxV2",
+}
+local CONVOLUTIONS = { [4] = "Conv2D", [5] = "Conv3D" }
+
+---@param op string
+---@param facts NodeFacts
+---@return string name for a mixlist
+function spelling.operator(op, facts)
+  if op == "Conv" then
+    return CONVOLUTIONS[#facts.inputs[1].shape] or op
+  elseif op == "MatMul" then
+    return math.max(#facts.inputs[1].shape, #facts.inputs[2].shape) > 2 and "BatchMatMulV2" or "MatMulV2"
+  end
+  return VERSIONED[op] or names.ascend[op] or op
+end
+
+---@param name string
+---@return boolean whether a rule for that node would be read back as one
+function spelling.fits_a_rule(name)
+  local is_read, rules = pcall(function()
+    local file = user_file.new("", name .. "::InputDtype:float32,OutputDtype:float32")
+    return errors.quietly(node_rules.parse_customized, file)
+  end)
+  return is_read
+    and #rules == 1
+    and rules[1].text == name
+    and not rules[1].is_type
+    and errors.plain(name) == name
+end
+
+return spelling

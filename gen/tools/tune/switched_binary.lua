@@ -1,0 +1,85 @@
+-- The binary of a model with switches. They lie among its weights and are set in the file, because the
+-- binary of an image deployment takes no second input.
+
+local Switches = require("tools.tune.switches")
+local binary = require("tools.verify.binary")
+local errors = require("base.errors")
+local host = require("host")
+local list = require("base.list")
+local pipeline = require("build.pipeline")
+local plan_weights = require("plan.plan_weights")
+local staging = require("build.staging")
+local variants = require("options.variants")
+
+---@class SwitchedBinary
+---@field binary Binary
+---@field switches Switches
+---@field private offset integer? of the switches in the file, unless no kernel reads one
+local SwitchedBinary = {}
+SwitchedBinary.__index = SwitchedBinary
+
+-- These rewrites read a layer's weights past its switches.
+local BYPASSES = { "SUBPIXEL=0", "STEM_KERNEL=0" }
+
+---@param path string
+---@param marker string
+---@return integer? offset
+local function find_in_file(path, marker)
+  local passed, tail = 0, ""
+  for block in assert(staging.read_blocks(path)) do
+    local text = tail .. block
+    local found = text:find(marker, 1, true)
+    if found then
+      return passed - #tail + found - 1
+    end
+    passed, tail = passed + #block, text:sub(-#marker)
+  end
+  return nil
+end
+
+---@param stage Stage
+---@param graph SourceGraph
+---@param settings Settings without a precision mode
+---@param types string[] the narrowest last
+---@return SwitchedBinary with every switch off
+function SwitchedBinary.build(stage, graph, settings, types)
+  local switches = Switches.new(types)
+  local given = settings.request.given.knob --[[@as string[]?]]
+  local knobs = list.join(given or {}, BYPASSES)
+  local own = variants.derive(settings, { knob = knobs, dump_after = false })
+  local program = errors.within(errors.plain(settings.model), pipeline.run, graph, own, switches)
+
+  -- Only now a constant, so that no pass has folded it. The marker follows the switches.
+  local subject, off, marker = switches.tensor, switches:bytes({}), host.sha256(stage.root)
+  subject.role, subject.data, subject.size = "constant", host.buffer(off .. marker), #off + #marker
+  plan_weights(program)
+  local built = binary.of_program(stage, program)
+  local is_read = list.find(program.weights.entries, function(entry)
+    return entry.tensor == subject
+  end)
+  local found = is_read
+    and (
+      find_in_file(built.path, marker)
+      or errors.system(
+        "the binary does not hold its weights as they were given; try without --cc and --cflags"
+      )
+    )
+  return setmetatable(
+    { binary = built, switches = switches, offset = found and found - #off },
+    SwitchedBinary
+  )
+end
+
+---@param plan TunePlan which the binary follows from now on
+function SwitchedBinary:set(plan)
+  if self.offset then
+    local file <close>, reason = io.open(self.binary.path, "r+b")
+    if
+      not (file and file:seek("set", self.offset) and file:write(self.switches:bytes(plan)) and file:flush())
+    then
+      staging.check_written("a trial's switches", reason or "no room")
+    end
+  end
+end
+
+return SwitchedBinary

@@ -1,0 +1,205 @@
+-- Lowers a model with every rounding that tune may choose, each behind a switch that is read at run time.
+-- Values stay in the model's types, so that one compilation serves every plan.
+
+local E = require("ir.expr")
+local Lowering = require("ops.lowering")
+local constants = require("ir.constants")
+local extents = require("ops.partitioning.extents")
+local layout = require("ir.builder.layout")
+local list = require("base.list")
+local lower_once = require("ops.lowering.model")
+local tensor = require("ir.tensor")
+local units = require("tools.tune.units")
+local view = require("ir.view")
+
+---@class Switches
+---@field types string[] the narrowest last
+---@field sites TuneSite[]
+---@field units TuneUnit[]
+---@field tensor Tensor a bool for each unit and type
+---@field private typing Typing
+---@field private rounded table<Tensor, table<string, Tensor>>
+local Switches = {}
+Switches.__index = Switches
+
+-- From this size, weights are rounded and packed beforehand, and a branch chooses among the copies.
+local LEAST_BRANCHED = 1 << 14
+
+---@param types string[]
+---@return Switches
+function Switches.new(types)
+  return setmetatable({ types = types, rounded = {} }, Switches)
+end
+
+---@param plan TunePlan
+---@return string the elements of the tensor
+function Switches:bytes(plan)
+  local bytes = {}
+  for _, unit in ipairs(self.units) do
+    for _, dtype in ipairs(self.types) do
+      bytes[#bytes + 1] = plan[unit] == dtype and "\1" or "\0"
+    end
+  end
+  return table.concat(bytes)
+end
+
+---@private
+---@param unit TuneUnit
+---@return { dtype: string, is_on: View }[]
+function Switches:choices(unit)
+  local choices = {}
+  for place, dtype in ipairs(self.types) do
+    local is_on = view.new(self.tensor, {}, {}, (unit.index - 1) * #self.types + place - 1)
+    choices[#choices + 1] = unit.allows[dtype] and { dtype = dtype, is_on = is_on } or nil
+  end
+  return choices
+end
+
+---@private
+---@param x View a constant
+---@param dtype string
+---@return View in x's own type, so that each branch has the same kernel
+function Switches:rounded_constant(x, dtype)
+  local forms = self.rounded[x.tensor] or {}
+  self.rounded[x.tensor] = forms
+  forms[dtype] = forms[dtype]
+    or constants.rounded(constants.rounded(x.tensor, dtype, self.typing.clips_weights), x.dtype, false)
+  return view.new(forms[dtype], x.shape, x.strides, x.offset)
+end
+
+---@private
+---@param x View
+---@param unit TuneUnit
+---@return View
+function Switches:switched(x, unit)
+  if x:count() == 0 then
+    return x
+  end
+  local b, value, is_constant = self.typing.builder, E.load(x), x.tensor.role == "constant"
+  for _, choice in ipairs(self:choices(unit)) do
+    local rounded = is_constant and self:rounded_constant(x, choice.dtype)
+    -- An exponent of 2, say, must stay a constant for its operator to see.
+    local is_exact = rounded and x:count() == 1 and list.equal(constants.values(rounded), constants.values(x))
+    value = is_exact and value or E.where(choice.is_on, rounded or E.cast(x, choice.dtype), value)
+  end
+  return extents.like(b:cast(b:map(value), x.dtype), x)
+end
+
+---@param given table<integer, Known>
+---@param views table<integer, View> in place of some of theirs
+---@return table<integer, Known> without their casts, which another branch may have made
+local function with_views(given, views)
+  local changed = {}
+  for place, known in pairs(given) do
+    changed[place] =
+      { view = views[place] or known.view, facts = known.facts, casts = {}, scope = known.scope }
+  end
+  return changed
+end
+
+---@param site TuneSite
+---@param given table<integer, Known>
+---@return integer? the place of the largest weights, if they are worth a branch
+local function branched_place(site, given)
+  local best
+  for place = 1, #site.facts.node.inputs do
+    local x = given[place] and given[place].view
+    if x and x.extents then
+      return nil
+    elseif x and site.inputs[place] and x.tensor.role == "constant" and x.tensor.size >= LEAST_BRANCHED then
+      best = best and given[best].view.tensor.size >= x.tensor.size and best or place
+    end
+  end
+  return best
+end
+
+---@private
+---@param weights View
+---@param unit TuneUnit
+---@param lower fun(weights: View): table<integer, View>
+---@return table<integer, View>
+function Switches:branch(weights, unit, lower)
+  local b, results = self.typing.builder, {}
+  local function arm(form)
+    return b:block(function()
+      local made = lower(form)
+      for _, place in
+        ipairs(list.sorted_keys(made --[[@as table]]))
+      do
+        local x = made[place]
+        results[place] = results[place] or b:allocate(x.dtype, x.shape, layout.follow({ x }, #x.shape))
+        b:assign(results[place], x)
+      end
+    end)
+  end
+  local nodes = arm(weights)
+  for _, choice in ipairs(self:choices(unit)) do
+    local narrow, otherwise = arm(self:rounded_constant(weights, choice.dtype)), nodes
+    nodes = b:block(function()
+      b:branch(choice.is_on, narrow, otherwise)
+    end)
+  end
+  list.extend(b.nodes, nodes)
+  return results
+end
+
+---@private
+---@param site TuneSite
+---@param given table<integer, Known>
+---@param lower fun(given: table<integer, Known>): table<integer, View>
+---@return table<integer, View>
+function Switches:lower_site(site, given, lower)
+  local branched, views = branched_place(site, given), {}
+  for _, place in ipairs(list.without(site.role.inputs, { branched })) do
+    views[place] = self:switched(given[place].view, site.inputs[place])
+  end
+  local results = not branched and lower(with_views(given, views))
+    or self:branch(given[branched].view, site.inputs[branched], function(weights)
+      views[assert(branched)] = weights
+      return lower(with_views(given, views))
+    end)
+  for _, place in ipairs(site.role.outputs) do
+    local is_rounded = views[1] and site.inputs[1] == site.unit and results[place].tensor == views[1].tensor
+    results[place] = is_rounded and results[place] or self:switched(results[place], site.unit)
+  end
+  return results
+end
+
+---@param given table<integer, Known>
+---@return boolean whether the node folds, as it may in the first turn of an unrolled loop
+local function are_constants(given)
+  for _, known in pairs(given) do
+    if not known.view:is_constant() then
+      return false
+    end
+  end
+  return true
+end
+
+---Stands in for ops/lowering/model.lua.
+---@param source SourceGraph
+---@param typing Typing
+---@param input_types table<integer, string>
+---@param output_types table<integer, string>
+---@return Program
+---@return Finding[] problems
+function Switches:lower(source, typing, input_types, output_types)
+  local op_info, site_of = typing.builder.settings.precision.op_info, {}
+  self.typing, self.sites, self.units = typing, units.find(typing.facts, typing.plans, self.types, op_info)
+  self.tensor = tensor.new("input", "switches", "bool", #self.units * #self.types)
+  for _, site in ipairs(self.sites) do
+    site_of[site.facts.node] = site
+  end
+  local lowering = Lowering.new(typing)
+  function lowering.apply(_, node, operator, given, scope)
+    local function lower(inputs)
+      return Lowering.apply(lowering, node, operator, inputs, scope)
+    end
+    return site_of[node] and not are_constants(given) and self:lower_site(site_of[node], given, lower)
+      or lower(given)
+  end
+  local program, problems = lower_once(source, typing, input_types, output_types, lowering)
+  return program, problems
+end
+
+return Switches

@@ -1,0 +1,219 @@
+-- A model's binary as the accuracy commands use it: built for the occasion or found, and run on samples.
+
+local errors = require("base.errors")
+local evaluator = require("evaluator")
+local files = require("host.files")
+local json = require("base.json")
+local list = require("base.list")
+local pipeline = require("build.pipeline")
+local process = require("host.process")
+local staging = require("build.staging")
+local summary = require("emit.summary")
+local tensor_files = require("tools.verify.tensor_files")
+local throwaway = require("build.throwaway")
+local tiling = require("tools.tiling")
+
+local binary = {}
+
+---@alias PortSummary {name: string, dtype: string, shape: integer[], dynamic_axes: integer[]?}
+
+---@class Binary
+---@field program Program? unless it was found
+---@field inputs PortSummary[]
+---@field outputs PortSummary[]
+---@field states StateSummary[]?
+---@field gears GearSummary[]?
+---@field package last_position integer? of the last sample that ran
+---@field memory table<string, integer> as in the manifest
+---@field path string
+---@field package runner string[]
+---@field package folder string its own, for the files of a run
+local Binary = {}
+Binary.__index = Binary
+
+local REFUSED, LONGEST_OUTPUT = 2, 4096
+local RUN_ELSEWHERE = 'for another machine\'s binary, name an emulator, as in --runner "qemu-aarch64"'
+
+local folder_count = 0
+
+---@param stage Stage
+---@return Stage
+local function new_place(stage)
+  folder_count = folder_count + 1
+  local place = stage:beside("binary-" .. folder_count)
+  files.make_folder(place.folder)
+  return place
+end
+
+---@param stage Stage
+---@param program Program
+---@return Binary
+function binary.of_program(stage, program)
+  local place, settings = new_place(stage), program.settings
+  errors.within(errors.plain(settings.model), throwaway.compile, place, program, {})
+  local interface = summary.interface(program)
+  return setmetatable({
+    program = program,
+    inputs = interface.inputs,
+    outputs = interface.outputs,
+    states = interface.states,
+    gears = interface.gears,
+    memory = summary.memory(program),
+    path = place.folder .. "/" .. settings.name,
+    runner = settings.runner or {},
+    folder = place.folder,
+  }, Binary)
+end
+
+---With the default tilings, so that any graph will do.
+---@param stage Stage
+---@param graph SourceGraph
+---@param settings Settings
+---@return Binary
+function binary.build(stage, graph, settings)
+  return binary.of_program(stage, errors.within(errors.plain(settings.model), pipeline.run, graph, settings))
+end
+
+---With the tilings that `ingot build` would give it.
+---@param stage Stage
+---@param graph SourceGraph the model's own
+---@param settings Settings
+---@return Binary
+function binary.build_tiled(stage, graph, settings)
+  local request = tiling.request(graph, settings)
+  local program = errors.within(errors.plain(settings.model), pipeline.run, graph, settings)
+  return binary.of_program(stage, request and tiling.fulfil(request, program, new_place(stage)) or program)
+end
+
+---@param stage Stage
+---@param built BuiltFolder
+---@param runner string[]?
+---@return Binary
+function binary.found(stage, built, runner)
+  return setmetatable({
+    inputs = built.inputs,
+    outputs = built.outputs,
+    states = built.states,
+    gears = built.gears,
+    memory = built.memory,
+    path = built.binary,
+    runner = runner or {},
+    folder = new_place(stage).folder,
+  }, Binary)
+end
+
+function Binary:remove()
+  files.remove_tree(self.folder)
+end
+
+---@private
+---@param arguments string[]
+---@return boolean accepted false if the binary refuses its input
+---@return string output
+function Binary:call(arguments)
+  local words = list.join(self.runner, { self.path }, arguments)
+  local status, output = process.run(words, ".")
+  staging.stop_if_interrupted()
+  if not status and self.runner[1] then
+    errors.system("--runner: cannot run %s (%s); install it, or name another", errors.quote(words[1]), output)
+  elseif not status then
+    errors.system("cannot run the model's binary (%s); %s", output, RUN_ELSEWHERE)
+  end
+  output = output:sub(1, LONGEST_OUTPUT):gsub("\n$", "")
+  if status ~= 0 and status ~= REFUSED then
+    local subject = self.runner[1] and "--runner " .. errors.quote(words[1]) or "the model's binary"
+    errors.system("%s ended with status %d\n%s", subject, status, output)
+  end
+  return status == 0, output
+end
+
+---@private
+---@param input SampleInput
+---@param dtype string
+---@param file string a name for it
+---@return string path
+function Binary:write_tensor(input, dtype, file)
+  if input.file then
+    return input.file
+  end
+  local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
+  tensor_files.write(self.folder .. "/" .. file, { dtype = dtype, shape = input.shape, data = data })
+  return self.folder .. "/" .. file
+end
+
+---@private
+---@param inputs SampleInput[]
+---@return string[] arguments
+function Binary:write_inputs(inputs)
+  local arguments = {}
+  for index, input in ipairs(inputs) do
+    local path = self:write_tensor(input, self.inputs[index].dtype, ("input_%d.npy"):format(index - 1))
+    list.extend(arguments, { "-i", self.inputs[index].name .. "=" .. path })
+  end
+  return arguments
+end
+
+---Each sample has a process of its own, so the state goes from one to the next in a file.
+---@private
+---@param sample Sample
+---@param last_outputs string the folder
+---@return string[] arguments
+function Binary:write_state(sample, last_outputs)
+  local arguments = {}
+  for index, state in ipairs((sample.state or sample.position > 1) and self.states or {}) do
+    local file = ("state_%d.npy"):format(index - 1)
+    if sample.state then
+      self:write_tensor(sample.state[index], state.dtype, file)
+    else
+      assert(self.last_position == sample.position - 1, "frames run in order")
+      assert(os.rename(last_outputs .. "/" .. file, self.folder .. "/" .. file))
+    end
+    list.extend(arguments, { "-i", ("%s=%s/%s"):format(state.input, self.folder, file) })
+  end
+  self.last_position = sample.position
+  return arguments
+end
+
+---@param sample Sample
+---@return SourceTensor[]? outputs nil if the model refuses the values
+---@return string? complaint
+function Binary:try(sample)
+  local folder = self.folder .. "/outputs.d"
+  local inputs = list.join(self:write_inputs(sample.inputs), self:write_state(sample, folder))
+  files.remove_tree(folder) -- a runner that runs nothing must not leave the last sample's to be read
+  local accepted, output = self:call(list.join(inputs, { "-o", folder }))
+  if not accepted then
+    return nil, output
+  end
+  return list.map(self.outputs, function(_, index)
+    local path = ("%s/output_%d.npy"):format(folder, index - 1)
+    if not files.status(path) then
+      errors.system("the model's binary wrote no output; check that --runner runs it on this machine's files")
+    end
+    return tensor_files.read(path)
+  end)
+end
+
+---@param sample Sample
+---@return SourceTensor[] outputs
+function Binary:run(sample)
+  local outputs, complaint = self:try(sample)
+  return outputs
+    or errors.input("%s: the model refuses this sample\n%s", errors.plain(sample.name), complaint)
+end
+
+---@param seconds number
+---@param threads integer?
+---@param sample Sample?
+---@return {min_ms: number, median_ms: number, runs: number, threads: number}
+function Binary:bench(seconds, threads, sample)
+  local options = { "--bench=" .. seconds, threads and "--threads=" .. threads }
+  local accepted, output = self:call(list.join(self:write_inputs(sample and sample.inputs or {}), options))
+  if not accepted then
+    errors.input("%s", output)
+  end
+  return json.decode(output:match('{"min_ms"[^\n]*') or "")
+    or errors.system("the binary gave no times\n%s", output)
+end
+
+return binary

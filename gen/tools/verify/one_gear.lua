@@ -1,0 +1,32 @@
+-- `verify --layers` measures one shape: of a model with gears, that of the worst sample.
+
+local binary = require("tools.verify.binary")
+local errors = require("base.errors")
+local gears = require("plan.gears")
+local graph = require("ir.graph")
+local list = require("base.list")
+
+---@param subject VerifiedSubject
+---@param stage Stage
+---@return VerifiedSubject subject with that gear's graph, samples and verdict
+return function(subject, stage)
+  local source, all, verdicts = subject.model.graph, subject.samples, subject.verdict.gates
+  local worst = list.find(verdicts, function(verdict)
+    return not verdict.passed
+  end) or verdicts[1]
+  local gear = all:get(list.find(list.range(1, all.count), function(index)
+    return all:name(index) == worst.sample
+  end) or 1).gear
+  errors.notice(
+    "--layers measures the samples of the sizes %s, which has the worst",
+    source.gears[gear].label
+  )
+  local own, samples = gears.graph(source, source.gears[gear]), all:of_gear(assert(gear))
+  local built = binary.build(stage, own, subject.settings)
+  return graph.changed(subject, {
+    model = graph.changed(subject.model, { graph = own }),
+    samples = samples,
+    binary = built,
+    verdict = subject.reference:hold(built, samples, subject.gates),
+  })
+end

@@ -1,0 +1,117 @@
+-- What a build's outputs are held to: a sample's expected outputs, or else those of the reference build.
+
+local binary = require("tools.verify.binary")
+local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
+local list = require("base.list")
+local log = require("base.log")
+local scorecard = require("tools.verify.scorecard")
+local tensor_files = require("tools.verify.tensor_files")
+local variants = require("options.variants")
+local wording = require("base.wording")
+
+local reference = {}
+
+---@class Reference
+---@field private stage Stage
+---@field private graph SourceGraph
+---@field private users Settings
+---@field private binary Binary?
+---@field private kept table<string, string[]>? the files of each sample's outputs
+---@field private kept_count integer
+local Reference = {}
+Reference.__index = Reference
+
+---Compiles nothing until a sample lacks expected outputs.
+---@param stage Stage
+---@param graph SourceGraph
+---@param settings Settings the user's
+---@param keeps boolean? whether outputs stay on disk, for samples that are run many times
+---@return Reference
+function reference.open(stage, graph, settings, keeps)
+  local fields =
+    { stage = stage, graph = graph, users = settings, kept = keeps and {} or nil, kept_count = 0 }
+  return setmetatable(fields, Reference)
+end
+
+---@return Settings
+function Reference:settings()
+  return variants.reference(self.users)
+end
+
+---@private
+---@param sample Sample
+---@return SourceTensor[]
+function Reference:run(sample)
+  if not self.binary then
+    log.step(self.users, "building the reference")
+    self.binary = errors.quietly(binary.build, self.stage, self.graph, self:settings())
+  end
+  return self.binary:run(sample)
+end
+
+---@param sample Sample
+---@return SourceTensor[]
+function Reference:outputs(sample)
+  if sample.expected or not self.kept then
+    return sample.expected or self:run(sample)
+  end
+  self.kept[sample.name] = self.kept[sample.name]
+    or list.map(self:run(sample), function(tensor)
+      self.kept_count = self.kept_count + 1
+      local path = ("%s/reference-%d.npy"):format(self.stage.root, self.kept_count)
+      tensor_files.write(path, tensor)
+      return path
+    end)
+  return list.map(self.kept[sample.name], function(path)
+    return tensor_files.read(path)
+  end)
+end
+
+---A shape that the data decides is for the gates to judge. Any other mismatch means the wrong file.
+---@param sample Sample
+---@param outputs PortSummary[]
+local function check_expected(sample, outputs)
+  for index, tensor in ipairs(sample.expected or {}) do
+    local output = outputs[index]
+    local fits = #tensor.shape == #output.shape
+      and (dtypes[tensor.dtype].kind == "float") == (dtypes[output.dtype].kind == "float")
+    for axis, size in ipairs(output.shape) do
+      fits = fits
+        and (size == tensor.shape[axis] or list.index_of(output.dynamic_axes or {}, axis - 1) ~= nil)
+    end
+    if not fits then
+      errors.input(
+        "%s: the file holds %s %s, but output %s is %s %s; save that output, or remove the expected outputs",
+        errors.plain(sample.expected_files[index]),
+        tensor.dtype,
+        wording.shape(tensor.shape),
+        errors.quote(output.name),
+        output.dtype,
+        wording.shape(output.shape)
+      )
+    end
+  end
+end
+
+---@param candidate Binary
+---@param samples Samples
+---@param gates Gate[]
+---@return Verdict
+function Reference:hold(candidate, samples, gates)
+  local card = scorecard.new(gates, candidate.outputs, self.users)
+  for index = 1, samples.count do
+    local sample = samples:get(index)
+    check_expected(sample, (candidate.gears and candidate.gears[sample.gear] or candidate).outputs)
+    log.step(self.users, ("running sample %d of %d"):format(index, samples.count))
+    -- First, so that a cross build without --runner is told so before its compiler gets the reference.
+    local actual = candidate:run(sample)
+    card:add(sample.name, actual, self:outputs(sample))
+  end
+  local verdict = card:result()
+  verdict.reference = samples.has_expected and "their expected outputs" or "the unfused float32 build"
+  verdict.data = samples.origin
+  return verdict
+end
+
+return reference

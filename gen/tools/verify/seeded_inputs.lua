@@ -1,0 +1,67 @@
+-- Random inputs that are the same on every machine, and that are valid where they are indices.
+
+local dtypes = require("ir.dtypes")
+local evaluator = require("evaluator")
+local list = require("base.list")
+local noise = require("host.noise")
+local states = require("read.states")
+
+local FRAME_HEIGHT, FRAME_WIDTH = 480, 640
+
+-- stylua: ignore
+local MOVING = {
+  "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice",
+}
+local INDEXING = { "Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND" }
+
+---@param node SourceNode whose second input is an index
+---@param graph SourceGraph
+---@return integer size that an index must stay below; 1 where only lowering would tell
+local function indexed_size(node, graph)
+  local indexed = graph.constants[node.inputs[1]]
+    or list.find(graph.inputs, function(input)
+      return input.name == node.inputs[1]
+    end)
+  if not indexed or node.op:find("ND$") then
+    return 1
+  end
+  local axis = node.attributes.axis and node.attributes.axis.value or 0
+  return math.max(indexed.shape[axis < 0 and #indexed.shape + axis + 1 or axis + 1] or 1, 1)
+end
+
+---@param input SourceValue of integers
+---@param graph SourceGraph
+---@return integer bound above its values
+local function bound_of(input, graph)
+  local dtype, is_copy, bound = dtypes[input.dtype], { [input.name] = true }, nil
+  for _, node in ipairs(graph.nodes) do
+    if list.index_of(MOVING, node.op) and is_copy[node.inputs[1]] and node.outputs[1] then
+      is_copy[node.outputs[1]] = true
+    elseif list.index_of(INDEXING, node.op) and is_copy[node.inputs[2]] then
+      bound = math.min(bound or math.maxinteger, indexed_size(node, graph))
+    end
+  end
+  if not bound then -- bytes are pixels or quantised values, and wider integers mostly masks
+    return dtype.bytes == 1 and dtype.kind ~= "bool" and 256 or 2
+  end
+  return dtype.bytes < 8 and math.min(bound, dtype.highest + 1) or bound --[[@as integer]]
+end
+
+---@param graph SourceGraph
+---@param settings Settings
+---@param seed integer
+---@return SourceTensor[]
+return function(graph, settings, seed)
+  return list.map(states.visible(graph.inputs), function(input, index)
+    local shape = input.shape --[[@as integer[] ]]
+    local dtype = dtypes[input.dtype]
+    if settings.image then
+      shape = { math.min(shape[1], FRAME_HEIGHT), math.min(shape[2], FRAME_WIDTH), 3 }
+    end
+    local own_seed, count = seed * #graph.inputs + index, list.product(shape)
+    local data = dtype.kind == "float"
+        and evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
+      or noise.integers(own_seed, count, dtype.bytes, bound_of(input, graph))
+    return { dtype = dtype.name, shape = shape, data = data }
+  end)
+end

@@ -1,0 +1,53 @@
+"""Builds and runs the targets that this CPU lacks: neon under QEMU, and avx512 through SIMDe."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+CPU_FEATURES = set(Path("/proc/cpuinfo").read_text().split())
+NEEDS = {
+    "avx512": "avx512f avx512bw avx512dq avx512vl",
+    "avx2": "avx2 fma f16c",
+    "neon": "asimd",
+    "generic": "",
+}
+# Those that run here, the fastest first.
+NATIVE = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
+# Emulation is slow, so by default only a slice of the tests takes it.
+EVERYWHERE = os.environ.get("TEST_ALL_TARGETS") == "1"
+AVX512_HEADER = Path(__file__).with_name("emulated_avx512.h")
+
+
+@dataclass(frozen=True)
+class Tools:
+    compiler: tuple[str, ...]
+    runner: tuple[str, ...] = ()
+
+
+def is_emulated(target: str) -> bool:
+    if target == "avx512":
+        return target not in NATIVE and "avx2" in NATIVE
+    return target == "neon" and platform.machine() != "aarch64"
+
+
+EMULATED = tuple(filter(is_emulated, NEEDS))
+
+
+def tools(target: str, compiler: str) -> Tools:
+    """`compiler` is gcc or clang."""
+    if not is_emulated(target):
+        return Tools((compiler,))
+    if target == "avx512":
+        # SIMDe counts on signed lanes to wrap.
+        return Tools((compiler, "-mavx2", "-mfma", "-mf16c", "-fwrapv", "-Wno-psabi"))
+    cross = {"gcc": ("aarch64-linux-gnu-gcc",), "clang": ("clang", "--target=aarch64-linux-gnu")}
+    return Tools(cross[compiler], ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"))
+
+
+def without_avx512(source: str) -> str:
+    """A model's C, which neither lets the compiler use AVX-512 nor asks the CPU for it."""
+    return re.sub(
+        r',avx512\w+|__asm__\("" : "\+v"\(x\)\);|&&\s+__builtin_cpu_supports\("avx512\w+"\)', "", source
+    )

@@ -1,0 +1,102 @@
+"""Keeps exported networks in the user's cache, and exports those that are missing or outdated."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+SUPPORT = Path(__file__).resolve().parents[1]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ingot" / "zoo"
+# Other projects' trained models, which may lie beside the repository.
+THIRD_PARTY = SUPPORT.parents[2] / "shared" / "data" / "models"
+
+NAMES = (
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "kws",
+    "policy",
+    "minilm",
+    "sceneseg",
+    "unet",
+    "convnext_tiny",
+    "shufflenet_v2",
+    "lstm",
+    "hub_resnet18",
+    "hub_resnet50",
+    "hub_minilm",
+    "hub_vit",
+    "hub_distilgpt2",
+    "hub_whisper_encoder",
+)
+
+
+class Unavailable(Exception):
+    """This machine cannot export the network. A fault in an exporter is a RuntimeError instead."""
+
+
+class ExporterUnavailable(Unavailable):
+    """The exporters' environment cannot be made."""
+
+
+class HubUnavailable(Unavailable):
+    """The network's weights cannot be downloaded."""
+
+
+def fetch(name: str) -> Path:
+    """Returns the network's case folder. Several processes may ask at once."""
+    if name not in NAMES:
+        raise ValueError(f"the zoo has no network {name!r}; it has {', '.join(NAMES)}")
+    return _cached(name, ["-m", "zoo.exporters", name], sorted(SUPPORT.glob("zoo/exporters/*.py")))
+
+
+def fetch_from(script: Path) -> Path:
+    """Returns the folder that a script fills. It runs with the exporters, and gets the path to make."""
+    return _cached(script.stem, [script], [script])
+
+
+def _cached(name: str, arguments: list[str | Path], sources: list[Path]) -> Path:
+    case, recipe = CACHE / name, _recipe_hash(sources)
+    stamp = case / "recipe.sha256"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f".{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists() or stamp.read_text() != recipe:
+            with tempfile.TemporaryDirectory(dir=CACHE, prefix=f".{name}.") as scratch:
+                fresh = Path(scratch) / name
+                _export(name, arguments, fresh)
+                (fresh / stamp.name).write_text(recipe)
+                if case.exists():
+                    shutil.move(case, Path(scratch) / "outdated")
+                fresh.rename(case)
+    return case
+
+
+def _recipe_hash(scripts: list[Path]) -> str:
+    sources = [SUPPORT / "setup" / "exporters.txt", *scripts]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+def _export(name: str, arguments: list[str | Path], case: Path) -> None:
+    setup = subprocess.run(
+        [SUPPORT / "setup" / "environment", "exporters"], capture_output=True, text=True, check=False
+    )
+    if setup.returncode != 0:
+        raise ExporterUnavailable(f"cannot export {name}: {setup.stderr.strip()}")
+
+    export = subprocess.run(
+        [Path(setup.stdout.strip()) / "bin" / "python", *arguments, case],
+        cwd=SUPPORT,
+        env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if export.returncode == os.EX_UNAVAILABLE:
+        raise HubUnavailable(f"cannot export {name}: {export.stderr.splitlines()[-1]}")
+    if export.returncode != 0:
+        raise RuntimeError(f"exporting {name} failed:\n{export.stderr}")

@@ -1,0 +1,30 @@
+"""The part of docs/description.schema.json that follows from the settings' declarations."""
+
+import json
+import re
+from typing import Any
+
+from system.docs.declarations import declared
+from system.docs.tables import help_of
+
+
+def form(setting: dict[str, Any]) -> dict[str, Any]:
+    if "argument" not in setting:
+        return {"type": "boolean"}
+    complaint = setting.get("complaint", "")
+    if choices := re.search(r"use one of (.*)", complaint):
+        return {"enum": [True, False, 0, 1] if choices[1] == "0, 1, false, true" else choices[1].split(", ")}
+    if bounds := re.search(r"whole number from (\d+) to (\d+)", complaint):
+        return {"type": "integer", "minimum": int(bounds[1]), "maximum": int(bounds[2])}
+    return {"$ref": "#/definitions/texts"} if setting.get("repeats") else {"type": "string"}
+
+
+def renewed(text: str) -> str:
+    found = {"knobs": {"$ref": "#/definitions/knob_values"}, "gates": {"$ref": "#/definitions/gates"}}
+    for key in ("name", "alias"):
+        for setting in declared()["settings"]:
+            if setting["is_described"] and key in setting:
+                found[setting[key]] = {"description": help_of(setting)} | form(setting)
+    schema = json.loads(text)
+    schema["definitions"]["configuration"]["properties"] = found
+    return json.dumps(schema, indent=2) + "\n"

@@ -1,0 +1,10 @@
+"""The benchmark networks give ONNX Runtime's outputs."""
+
+import zoo
+from system.networks.builds import BENCHMARK_NETWORKS, TOLERANCE, for_networks
+
+
+@for_networks(*BENCHMARK_NETWORKS, "shufflenet_v2", "lstm")
+def test_outputs_match_onnx_runtime(built, name):
+    build = built(name)
+    assert zoo.relative_error(build.run(), zoo.read_outputs(build.case)) <= TOLERANCE
