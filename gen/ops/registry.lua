@@ -1,4 +1,4 @@
--- The table of operators. Each is declared once, with its inputs, its attributes and its lowering.
+-- The table of operators, by domain and name. Each is declared once, with its inputs, its attributes and its lowering.
 local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -32,20 +32,29 @@ local list = require("base.list")
 
 local registry = {}
 
-registry.newest_opset = 29
+---@class Domain
+---@field newest_opset integer
+---@field operators table<string, Operator>
+---@field refused table<string, string> why an operator is left out
 
----@type table<string, Operator>
-registry.operators = {}
+---The domain of the operators that passes put into a graph. No model can name it.
+registry.INTERNAL = "ingot.internal"
 
----@type table<string, string> why an operator is left out
-registry.refused = {}
+---@type table<string, Domain> "" is ONNX's default domain
+registry.domains = {}
+for name, newest_opset in pairs({ [""] = 29, [registry.INTERNAL] = math.maxinteger }) do
+  registry.domains[name] = { newest_opset = newest_opset, operators = {}, refused = {} }
+end
+registry.onnx = registry.domains[""]
 
 ---@param family string
+---@param domain string? by default ONNX's
 ---@return fun(name: string, operator: Operator)
-function registry.family(family)
+function registry.family(family, domain)
+  local operators = registry.domains[domain or ""].operators
   return function(name, operator)
-    assert(not registry.operators[name], name .. " is declared twice")
-    operator.family, registry.operators[name] = family, operator
+    assert(not operators[name], name .. " is declared twice")
+    operator.family, operators[name] = family, operator
   end
 end
 
@@ -77,18 +86,18 @@ end
 ---@return Operator? operator
 ---@return string? reason why there is none, with the remedy
 function registry.find(node)
-  local remedy = "export the model without it"
+  local remedy, domain = "export the model without it", registry.domains[node.domain]
   if node.operator then
     return node.operator
-  elseif node.domain ~= "" then
+  elseif not domain then
     return nil, "only ONNX's default domain is; " .. remedy
-  elseif node.opset > registry.newest_opset then
+  elseif node.opset > domain.newest_opset then
     local reason = "opset %d is newer than %d, the newest that ingot knows; export the model for that one"
-    return nil, reason:format(node.opset, registry.newest_opset)
-  elseif registry.refused[node.op] then
-    return nil, registry.refused[node.op] .. "; " .. remedy
+    return nil, reason:format(node.opset, domain.newest_opset)
+  elseif domain.refused[node.op] then
+    return nil, domain.refused[node.op] .. "; " .. remedy
   end
-  local operator = registry.operators[node.op]
+  local operator = domain.operators[node.op]
   return operator, not operator and remedy or nil
 end
 

@@ -48,7 +48,7 @@ local function read_activations(b, node, names)
       errors.quote(given),
       table.concat(activation_names, ", ")
     )
-    local operator, call = own_activations[name] or registry.operators[name], { opset = node.opset }
+    local operator, call = own_activations[name] or registry.onnx.operators[name], { opset = node.opset }
     for _, parameter in ipairs({ "alpha", "beta" }) do
       local default = (operator.attributes or {})[parameter]
       if default ~= nil then

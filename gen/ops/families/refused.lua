@@ -5,7 +5,7 @@ local registry = require("ops.registry")
 ---@param names string
 local function refuse(reason, names)
   for name in names:gmatch("%S+") do
-    registry.refused[name] = reason
+    registry.onnx.refused[name] = reason
   end
 end
 

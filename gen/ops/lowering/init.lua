@@ -95,7 +95,7 @@ function Lowering:find_unsupported(source, holder)
     local _, reason = registry.find(node)
     if reason then
       local op = node.domain == "" and node.op or node.domain .. "." .. node.op
-      local is_too_new = node.domain == "" and node.opset > registry.newest_opset
+      local is_too_new = node.domain == "" and node.opset > registry.onnx.newest_opset
       local lack = is_too_new and "opset " .. node.opset or "operator " .. errors.plain(op)
       self.unsupported[lack] = self.unsupported[lack] or { nodes = {}, holders = {}, reason = reason }
       table.insert(self.unsupported[lack].nodes, node.name)

@@ -86,7 +86,7 @@ local function look_up(file, value, things, known)
   if not known[name] then
     local names = list.sorted_keys(known)
     local remedy = things == "block" and "the graph has " .. wording.names(names)
-      or registry.refused[name]
+      or registry.onnx.refused[name]
       or "docs/operators.md lists them"
     local hint = wording.suggestion(name, names)
     file:fail(value.line, "there is no %s %s%s; %s", things, errors.quote(name), hint, remedy)
@@ -140,7 +140,7 @@ local function read_node(file, value, blocks)
     node.block = look_up(file, kind, "block", blocks)
     check_arguments(file, value, node.block, members.with)
   else
-    local specs = look_up(file, kind, "operator", registry.operators).attributes or {}
+    local specs = look_up(file, kind, "operator", registry.onnx.operators).attributes or {}
     node.attributes = members.attributes and read_attributes(file, members.attributes, specs) or {}
   end
   if members.index then
@@ -207,12 +207,12 @@ function syntax.read(file, value)
   local opset =
     json_file.expect(file, fields.required(file, value, members.opset, '"opset": 20'), "number", "20")
   local version = math.tointeger(opset.value)
-  if not version or version < 1 or version > registry.newest_opset then
+  if not version or version < 1 or version > registry.onnx.newest_opset then
     file:fail(
       opset.line,
       "%g is not an opset that ingot knows; use 1 to %d",
       opset.value,
-      registry.newest_opset
+      registry.onnx.newest_opset
     )
   end
   local example = '{"name": "x", "shape": [1, 8]}'

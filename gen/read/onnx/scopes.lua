@@ -3,6 +3,7 @@
 
 local errors = require("base.errors")
 local limits = require("base.limits")
+local registry = require("ops.registry")
 
 local scopes = {}
 
@@ -22,6 +23,9 @@ local scopes = {}
 ---@param domain string?
 ---@return string
 function scopes.domain(domain)
+  if domain == registry.INTERNAL then
+    return "the model's " .. domain
+  end
   return domain ~= "ai.onnx" and domain or ""
 end
 

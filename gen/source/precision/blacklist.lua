@@ -33,7 +33,7 @@ local ALWAYS_ENHANCED = { "Sum", "Mean", "Prod", "ReduceSum", "ReduceMean", "Red
 ---@return string name as the manual spells it
 function blacklist.parse_name(text)
   local spellings =
-    list.join({ "all" }, list.sorted_keys(OPERATORS_OF_ASCIR_NAME), list.sorted_keys(registry.operators))
+    list.join({ "all" }, list.sorted_keys(OPERATORS_OF_ASCIR_NAME), list.sorted_keys(registry.onnx.operators))
   local name = list.find(spellings, function(spelling)
     return spelling:lower() == text:lower()
   end)

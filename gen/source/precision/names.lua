@@ -53,7 +53,7 @@ for operator, spelling in pairs(names.ascend) do
   KIND_OF_ASCEND_NAME[spelling] = operator
 end
 
-local spellings = list.join(list.sorted_keys(registry.operators), list.sorted_keys(KIND_OF_ASCEND_NAME))
+local spellings = list.join(list.sorted_keys(registry.onnx.operators), list.sorted_keys(KIND_OF_ASCEND_NAME))
 
 ---@type table<string, string> by the spelling in lower case
 local kind_of = {}

@@ -46,7 +46,7 @@ local function call_of(scope, node)
   for index, name in ipairs(node.inputs) do
     declared[index] = name ~= "" and scope[name].facts or nil
   end
-  return registry.bind(registry.operators[node.op], node, declared)
+  return registry.bind(registry.onnx.operators[node.op], node, declared)
 end
 
 ---@param scope Scopes

@@ -68,13 +68,13 @@ local function setting_entry(declaration)
 end
 
 local built_in, precision = operators.new({}, {}), {}
-for name in pairs(registry.operators) do
+for name in pairs(registry.onnx.operators) do
   local abilities = built_in:abilities(name, {})
   precision[name] = { list = abilities.list, is_cube = abilities.is_cube }
 end
 
 print(encoded({
-  registry = registry,
+  registry = registry.onnx,
   settings = list.map(settings.listed(), setting_entry),
   knobs = errors.quietly(
     knobs.run,

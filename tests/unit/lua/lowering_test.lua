@@ -11,7 +11,7 @@ local registry = require("ops.registry")
 local tests = {}
 
 local define = registry.family("Tests")
-registry.refused.Refused = "it has no fixed result"
+registry.onnx.refused.Refused = "it has no fixed result"
 
 local function define_unary(name, inputs, action)
   define(name, {

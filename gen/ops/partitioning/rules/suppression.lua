@@ -5,6 +5,6 @@ local rules = require("ops.partitioning.rules")
 rules.define("NonMaxSuppression", {
   takes = { 1, 2 },
   lower = function(b, node, _, ...)
-    return registry.operators.NonMaxSuppression.lower(b, node, ...) --[[@as View]]
+    return registry.onnx.operators.NonMaxSuppression.lower(b, node, ...) --[[@as View]]
   end,
 })

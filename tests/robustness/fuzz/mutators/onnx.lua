@@ -5,7 +5,7 @@ local pool = require("mutators.pool")
 local registry = require("ops.registry")
 local wire = require("mutators.protobuf")
 
-local OPERATORS = list.sorted_keys(registry.operators)
+local OPERATORS = list.sorted_keys(registry.onnx.operators)
 local NAME_FIELDS = { Value = { "name" }, Tensor = { "name" }, Node = { "name", "inputs", "outputs" } }
 local FLOAT, INT64 = 1, 7
 local ELEMENT_BYTES = { 4, 1, 1, 2, 2, 4, 8, false, 1, 2, 8, 4, 8, false, false, 2 }
@@ -177,7 +177,7 @@ function changes.freeze_input(_, graph)
 end
 
 function changes.attribute(_, _, node)
-  local specs = (registry.operators[field(node, "op")] or {}).attributes or {}
+  local specs = (registry.onnx.operators[field(node, "op")] or {}).attributes or {}
   local name = pool.one_of(list.sorted_keys(specs))
   local attributes = list.filter(wire.all(node, "attributes"), function(attribute)
     return field(attribute, "name") ~= name
@@ -198,16 +198,16 @@ function changes.attribute_numbers(model)
 end
 
 function changes.operator(_, _, node)
-  local old = registry.operators[field(node, "op")]
+  local old = registry.onnx.operators[field(node, "op")]
   local name = pool.one_of(list.filter(OPERATORS, function(name)
-    return not old or registry.operators[name].family == old.family or math.random(30) == 1
+    return not old or registry.onnx.operators[name].family == old.family or math.random(30) == 1
   end))
   wire.set(node, "op", { name })
   wire.set(
     node,
     "attributes",
     list.filter(wire.all(node, "attributes"), function(attribute)
-      return (registry.operators[name].attributes or {})[field(attribute, "name")]
+      return (registry.onnx.operators[name].attributes or {})[field(attribute, "name")]
     end)
   )
 end
@@ -245,7 +245,7 @@ function changes.extra_output(_, graph)
 end
 
 function changes.opset(model)
-  wire.set(any(model, "Opset") or wire.new("Opset", {}), "version", { math.random(registry.newest_opset) })
+  wire.set(any(model, "Opset") or wire.new("Opset", {}), "version", { math.random(registry.onnx.newest_opset) })
 end
 
 ---Puts another model's graph behind this one, and feeds its first input from here.
