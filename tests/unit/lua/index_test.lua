@@ -1,0 +1,87 @@
+-- Index expressions: what they fold, and that their C and their ranges agree with plain arithmetic.
+
+local index = require("kernels.text.index")
+local luaunit = require("luaunit")
+
+local tests = {}
+
+local function assert_text(expression, text)
+  luaunit.assertEquals(tostring(expression), text)
+end
+
+function tests.test_sums_gather_their_terms()
+  local x, y = index.counter("x", 10), index.counter("y", 4)
+  assert_text((x + 1) * 3 + y - x * 2 - 5, "x + y - 2")
+  assert_text(16 - y * 4, "16 - y * 4")
+  assert_text(0 - y - 1, "-y - 1")
+  assert_text((x + 1) * y, "(x + 1) * y")
+  luaunit.assertEquals((x - x + index.counter("only", 1) * 7).value, 0)
+  luaunit.assertEquals({ index.at("p", x * 0), index.at("p", 0 - x + y) }, { "p", "p - x + y" })
+end
+
+function tests.test_ranges_decide_what_they_can()
+  local x, y = index.counter("x", 10), index.counter("y", 4)
+  assert_text(index.least(index.most(index.of(1), 0), 12), "1")
+  assert_text(index.least(16, 64 - y * 16), "16")
+  assert_text(index.least(16, 60 - y * 16), "least(16, 60 - y * 16)")
+  assert_text((y * 10 + x) // 10, "y")
+  assert_text((y * 10 + x) % 10, "x")
+  luaunit.assertEquals({ index.less(x, 10), index.less(x, 0), index.less(x, 9) }, { true, false, "x < 9" })
+  luaunit.assertEquals({ index.at_least(x, 0), index.at_least(x, 10) }, { true, false })
+end
+
+function tests.test_offsets_merge_axes()
+  local at = index.counter("at", 30)
+  assert_text(index.offset(at, { 2, 1, 3, 5 }, { 72, 9, 24, 2 }), "at / 5 * 24 + at % 5 * 2")
+  assert_text(index.offset(at, { 6, 5 }, { 10, 2 }), "at * 2")
+end
+
+function tests.test_a_scope_declares_only_what_is_used()
+  local scope, task = index.scope(), index.counter("task", 12)
+  local line = scope:let("line", task // 4)
+  scope:let("unused", task % 4)
+  assert_text(scope:let("top", line * 2) + scope:let("batch", task // 12), "top")
+  assert_text(scope, "const ptrdiff_t line = task / 4;\nconst ptrdiff_t top = line * 2;")
+end
+
+function tests.test_a_loop_of_one_turn_is_no_loop()
+  local only, header = index.loop("row", 0, 6, 6)
+  luaunit.assertEquals({ only.value, header }, { 0, false })
+  local row, repeating = index.loop("row", 0, 14, 6)
+  luaunit.assertEquals({ row.high, repeating }, { 12, "for (ptrdiff_t row = 0; row < 14; row += 6)" })
+end
+
+function tests.test_random_expressions_keep_their_value_and_range()
+  math.randomseed(1)
+  for _ = 1, 2000 do
+    local values = { least = math.min, most = math.max }
+    local function grow(depth)
+      if depth == 0 then
+        local name = "v" .. math.random(3)
+        values[name] = values[name] or math.random(0, 5)
+        return index.counter(name, 6), values[name]
+      end
+      local a, x = grow(depth - 1)
+      local b, y = grow(math.random(0, depth - 1))
+      local n = math.random(1, 7)
+      local choices = {
+        { a + b, x + y },
+        { n - a, n - x },
+        { a * n - b, x * n - y },
+        { index.least(a, b + n), math.min(x, y + n) },
+        { index.most(a, b - n), math.max(x, y - n) },
+        a.low >= 0 and { a // n, x // n } or { a, x },
+        a.low >= 0 and { a % n, x % n } or { a, x },
+        a.low >= 0 and b.low >= 0 and { a * b, x * y } or { a, x },
+      }
+      return table.unpack(choices[math.random(#choices)])
+    end
+    local expression, value = grow(3)
+    -- C's division truncates, so a leading minus may as well apply last.
+    local text = tostring(expression):gsub("/", "//"):gsub("^%-", "0 - "):gsub("([(,] ?)%-", "%10 - ")
+    luaunit.assertEquals(load("return " .. text, text, "t", values)(), value, text)
+    luaunit.assertTrue(expression.low <= value and value <= expression.high, text)
+  end
+end
+
+return tests
