@@ -32,9 +32,16 @@ function prelude.library(program)
   end)
   kinds[#kinds + 1] = { class = "vi", suffix = "_saturated", c = "int64_t" }
   library:add(template.expand("math/lanes.h", { kinds = kinds }))
+  for _, path in ipairs(host.embedded_paths()) do
+    if path:find("^templates/kernels/.*%.h$") then
+      library:add(assert(host.embedded(path)))
+    end
+  end
   local definitions = {}
   for _, each in ipairs(symbols.of(program).functions) do
-    list.extend(definitions, each.kernel.definitions)
+    for _, definition in ipairs(each.kernel.definitions) do
+      definitions[#definitions + 1] = definition.text or definition
+    end
   end
   for _, text in ipairs(list.unique(definitions)) do
     library:add(text)

@@ -1,9 +1,12 @@
 -- What every kernel has: its operands, its share of scratch, and a C function that computes a range of tasks.
 --
 -- The contract: `static void NAME(struct job *job)` computes tasks job->begin to job->end - 1. Tasks are
--- independent and write disjoint elements. Tensors are reached only through job->operand, and job->scratch
--- holds nothing between kernels. The text names no tensor, so kernels that do the same work are the same
--- text.
+-- independent and write disjoint elements. Tensors are reached only through `p`, a struct of typed pointers
+-- that the caller fills in, and job->scratch holds nothing between kernels. The text names no tensor, so
+-- kernels that do the same work are the same text.
+--
+-- Nothing reads the text again. What the file must know of it is recorded here while it is written: its
+-- operands, its regions of scratch, and the helpers that it calls.
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -15,6 +18,19 @@ local tidy = require("kernels.text.tidy")
 ---@field tensor Tensor
 ---@field offset integer in elements
 ---@field is_written boolean
+---@field layout string? the order of its elements, if the kernel chose it
+
+---@class ScratchRegion
+---@field name string as the kernel's text calls it
+---@field contents string?
+---@field offset integer
+---@field bytes integer
+
+---A helper that is made to measure, and that kernels may share.
+---@class KernelDefinition
+---@field name string
+---@field text string
+---@field words table<string, true>
 
 ---@class Kernel
 ---@field target Target
@@ -22,7 +38,10 @@ local tidy = require("kernels.text.tidy")
 ---@field namer Namer
 ---@field roles table<Tensor, string> names for operands that only an expression reads
 ---@field scratch_bytes integer
----@field definitions string[] helpers that kernels may share
+---@field regions ScratchRegion[]
+---@field definitions KernelDefinition[] each after those that it calls
+---@field words table<string, true> of the templates and forms that its text was made from
+---@field can_fail boolean? whether it may set the run's status
 ---@field text string with Kernel.NAME where its name goes
 ---@field tasks integer
 ---@field cycles number a rough estimate, to decide whether threads are worth waking
@@ -71,14 +90,15 @@ end
 function Kernel.new(target)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
-  fields.roles = {}
+  fields.roles, fields.regions, fields.words = {}, {}, {}
   return setmetatable(fields, Kernel)
 end
 
 ---@param source View|{ tensor: Tensor, offset: integer }
 ---@param role string? a name for it
+---@param layout string? of what the kernel has packed, such as "[4 panels][64 input channels][16 filters]"
 ---@return string the C pointer to its first element
-function Kernel:pointer(source, role)
+function Kernel:pointer(source, role, layout)
   local is_written = role == "output"
   local operand = list.find(self.operands, function(known)
     return known.tensor == source.tensor and known.offset == source.offset and known.is_written == is_written
@@ -89,7 +109,44 @@ function Kernel:pointer(source, role)
     operand = { name = name, tensor = source.tensor, offset = source.offset, is_written = is_written }
     self.operands[#self.operands + 1] = operand
   end
+  operand.layout = layout or operand.layout
   return "p." .. operand.name
+end
+
+---@return string the C pointer to the status, which the kernel sets when it fails
+function Kernel:status()
+  self.can_fail = true
+  return "p.status"
+end
+
+---Notes that the text calls helpers of the prelude or of libm. A template's own lines need no such note.
+---@param form string a helper's name, or fixed C around such names, as in "vf_load_part(%s, %s)"
+---@return string form
+function Kernel:use(form)
+  for _, word in ipairs(template.words(form)) do
+    self.words[word] = true
+  end
+  return form
+end
+
+---@type table<Target, table<string, KernelDefinition>>
+local defined = {}
+
+---Gives the kernel a helper that is made to measure. A helper comes after those that it calls.
+---@param name string which, with the target, decides its whole text
+---@param path string of its template, such as "products/gemm_tile"
+---@param values table<string, any>
+---@return string name
+function Kernel:define(name, path, values)
+  local known = defined[self.target] or {}
+  defined[self.target] = known
+  if not known[name] then
+    local words = {}
+    known[name] =
+      { name = name, words = words, text = template.expand("kernels/" .. path .. ".c", values, words) }
+  end
+  self.definitions[#self.definitions + 1] = known[name]
+  return name
 end
 
 ---@param operand KernelOperand of a part
@@ -119,29 +176,42 @@ function Kernel:take_tiling(plans, choice)
   return plans[assert(list.index_of(names, self.tiling))]
 end
 
+---Takes a region of scratch, which the comment above the kernel lists.
 ---@param bytes integer
----@return string a C pointer to that much scratch
-function Kernel:scratch(bytes)
+---@param name string of the variable that points to it
+---@param contents string? such as "float32 [12 rows][24 columns], the padded input"
+---@return string a C pointer to it
+function Kernel:scratch(bytes, name, contents)
   local offset = self.scratch_bytes
+  self.regions[#self.regions + 1] = { name = name, contents = contents, offset = offset, bytes = bytes }
   self.scratch_bytes = offset + Kernel.round_up(bytes, Kernel.ALIGNMENT)
   return offset == 0 and "(void *)job->scratch" or ("(void *)(job->scratch + %d)"):format(offset)
 end
 
----Writes the kernel's text from a template, which gets `name`, `operands` and `open` besides its own values.
----@param name string
+---A piece of the kernel's text. The template gets `name` and `operands` besides its own values, and the
+---kernel's own function starts with `open`, which declares `p`.
+---@param path string of the template, such as "maps/map"
 ---@param values table<string, any>
----@return Kernel
-function Kernel:expand(name, values)
+---@return string
+function Kernel:piece(path, values)
   values.name, values.operands = Kernel.NAME, "struct " .. Kernel.NAME .. "_operands"
   values.open, values.c = "OPERANDS@", c
-  local text = template.expand("kernels/" .. name .. ".c", values)
+  return template.expand("kernels/" .. path .. ".c", values, self.words)
+end
+
+---Writes the kernel's whole text, from a template as for `piece`.
+---@param path string
+---@param values table<string, any>
+---@return Kernel
+function Kernel:expand(path, values)
+  local text = self:piece(path, values)
   local fields, initial = {}, {}
   for index, operand in ipairs(self.operands) do
     local qualifier = operand.is_written and "" or "const "
     fields[index] = ("%s%s *%s;"):format(qualifier, dtypes[operand.tensor.dtype].c, operand.name)
     initial[index] = ("job->operand[%d]"):format(index - 1)
   end
-  if text:find("p.status", 1, true) then
+  if self.can_fail then
     fields[#fields + 1], initial[#initial + 1] = "int *status;", "&job->status"
   end
   local open = ("const %s p = {%s};"):format(values.operands, table.concat(initial, ", "))

@@ -3,7 +3,7 @@
 --
 -- usage: lua5.4 tests/support/format_lua.lua check|fix FILE...   (with stylua on PATH)
 
-local CONFIG = arg[0]:gsub("[^/]*$", "../.stylua.toml", 1)
+local CONFIG = arg[0]:gsub("[^/]*$", "../../.stylua.toml", 1)
 
 ---StyLua keeps the parentheses around binary operations, so a stand-in's precedence only affects line breaks.
 local BINARY_STAND_INS =

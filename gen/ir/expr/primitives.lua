@@ -185,7 +185,7 @@ declare("keep", {
 
 -- An index from the model's data and its axis's size: negative ones count from the end, and one out of range
 -- sets the run's status and reads element 0.
-declare("checked", { int = "($T)checked_index($1, $2, p.status)", ints = "vi_checked($1, $2, $L, p.status)" })
+declare("checked", { int = "($T)checked_index($1, $2, $3)", ints = "vi_checked($1, $2, $L, $3)" })
 
 -- The nearest value that int32 has, in the operand's own type.
 declare("saturate", { int = "($T)int_saturate($1)" })

@@ -67,7 +67,7 @@ function bands.kernel(node, target, parts)
   kernel.tasks = list.product(shape)
   local buffers, by_tensor = private_buffers(parts)
   local start = kernel.scratch_bytes
-  kernel:scratch(placement.assign(buffers, Kernel.ALIGNMENT))
+  kernel:scratch(placement.assign(buffers, Kernel.ALIGNMENT), "between")
 
   ---@param operand KernelOperand
   local function address(operand)

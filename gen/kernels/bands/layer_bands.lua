@@ -4,7 +4,6 @@ local Kernel = require("kernels.kernel")
 local bands = require("kernels.bands")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local host = require("host")
 local list = require("base.list")
 local schedule = require("kernels.bands.layer_schedule")
 local tensor = require("ir.tensor")
@@ -70,7 +69,7 @@ return function(node, target, parts)
       longest = math.max(longest, band.windows[owner].high + 1 - band.windows[owner].low)
     end
     starts[index] = kernel.scratch_bytes
-    kernel:scratch(longest * dtypes[owner.dtype].bytes)
+    kernel:scratch(longest * dtypes[owner.dtype].bytes, "window_" .. index)
   end
   local function row_of(band)
     local tasks = list.map(band.blocks, function(blocks, place)
@@ -96,7 +95,6 @@ return function(node, target, parts)
   end
   kernel.tasks = #plan
   kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
-  kernel.definitions[#kernel.definitions + 1] = assert(host.embedded("templates/kernels/bands/layer_bands.h"))
   return kernel:expand("bands/layer_bands", {
     rows = list.map(plan, row_of),
     windows = list.map(starts, function(start)

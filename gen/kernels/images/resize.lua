@@ -1,6 +1,5 @@
 -- The kernels that resize a frame whose size is known only at run time, as OpenCV's 8-bit INTER_LINEAR does.
 local Kernel = require("kernels.kernel")
-local host = require("host")
 
 ---@class Resizing
 ---@field form "fused"|"plain"|"horizontal"|"vertical" the last two are the passes of one resize
@@ -29,7 +28,6 @@ return function(node, target)
         advice = "none is needed: the work follows the network's input, not the frame",
       }
     or nil
-  kernel.definitions = { assert(host.embedded("templates/kernels/images/resize.h")) }
   kernel.tasks = resizing.form == "fused" and math.min(resizing.threads, resizing.height) or 1
   kernel.cycles = node.output:count() * 4
   return kernel:expand("images/resize", {

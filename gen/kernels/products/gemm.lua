@@ -108,7 +108,7 @@ local function add_input(kernel, problem, plan, values)
   values.stage = problem.is_staged and staging(problem, plan.blocks)
   if values.stage then
     local staged_shape = list.join(values.stage.shape, { problem.channels })
-    values.staged = kernel:scratch(4 * list.product(staged_shape))
+    values.staged = kernel:scratch(4 * list.product(staged_shape), "staged")
     extents, strides = assert(plan.blocks.box), view.dense(tensor.index, staged_shape).strides
   end
   values.fetches_rows = problem.preset.fetches_inputs and not values.stage or false
@@ -158,7 +158,7 @@ local function add_weights(kernel, problem, plan, values)
     and "stage_" .. weights.dtype
   local is_copied = values.widen or not values.is_packed
   values.cut = tiling.depth_blocks(values.read.segments, values.read.run, plan, is_copied)
-  values.panel = is_copied and kernel:scratch(4 * values.cut.runs * values.cut.length * plan.width)
+  values.panel = is_copied and kernel:scratch(4 * values.cut.runs * values.cut.length * plan.width, "weights")
   values.weights_dtype, values.packed_type = is_copied and "float32" or weights.dtype, dtypes[weights.dtype].c
   local fetches = problem.preset.fetches_weights
   values.prefetch_step = values.is_packed
@@ -214,7 +214,7 @@ return function(node, target, choice)
   if values.cut.count > 1 then
     local panel_bytes = 4 * tiles * tile.rows * plan.width
     values.panels_at_once = math.max(1, math.min(plan.panels, target.l2_bytes // 4 // panel_bytes))
-    values.partials = kernel:scratch(values.panels_at_once * panel_bytes)
+    values.partials = kernel:scratch(values.panels_at_once * panel_bytes, "partials")
   end
   local units = problem.batches * blocks.count
   values.slices = (units >= ENOUGH_BLOCKS or values.rows_outside and units > 1) and 1 or plan.panels

@@ -119,7 +119,7 @@ return function(node, target, rival_cycles)
     input = input,
     input_type = dtypes[problem.input.dtype].c,
     copy = "stage_" .. problem.input.dtype,
-    staged = kernel:scratch(4 * staged_size),
+    staged = kernel:scratch(4 * staged_size, "staged"),
     weights = kernel:pointer(packing.widened(problem.weights), "weights"),
     finish = finish:store(node.output, node.epilogue):statements(),
   })

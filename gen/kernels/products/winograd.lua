@@ -205,10 +205,10 @@ return function(node, target, choice)
     slices = problem.batches * plan.blocks >= ENOUGH_BLOCKS and 1 or plan.panels,
   }
   values.early_step, values.ahead_step = fetching_steps(problem, plan, taps, positions, target)
-  values.inputs = kernel:scratch(4 * values.parts * positions * values.input_plane)
-  values.transformed = kernel:scratch(4 * positions * values.weights_plane)
-  values.sums = kernel:scratch(4 * positions * values.sum_plane)
-  values.verdicts = kernel:scratch(rows)
+  values.inputs = kernel:scratch(4 * values.parts * positions * values.input_plane, "inputs")
+  values.transformed = kernel:scratch(4 * positions * values.weights_plane, "weights")
+  values.sums = kernel:scratch(4 * positions * values.sum_plane, "sums")
+  values.verdicts = kernel:scratch(rows, "is_even")
   values.finish = finishing(kernel, node, x.outputs)
   local shared = gemm_tile(plan, "float32", "streaming", target)
   values.tile, values.multiply = shared.type, shared.multiply

@@ -198,6 +198,9 @@ end
 ---@return string
 function Formula:operation(expr, operands, varying)
   local vector = self.place.vector and varying[expr]
+  if expr.op == "checked" then
+    operands[#operands + 1] = self.kernel:status()
+  end
   if vector and expr.op == "gather" and varying[expr.args[1]] then
     return self:gather(expr.view, operands[1])
   elseif vector and tier.is_saturating_load(expr) then

@@ -30,12 +30,27 @@ local function as_text(value)
   return value
 end
 
+---@type table<string, string[]>
+local words_of = {}
+
+---@param fixed string C that the project wrote, as opposed to C that it generated
+---@return string[] its identifiers, outside comments
+function template.words(fixed)
+  if not words_of[fixed] then
+    words_of[fixed] = {}
+    for word in fixed:gsub("/%*.-%*/", " "):gmatch("[%a_][%w_]*") do
+      table.insert(words_of[fixed], word)
+    end
+  end
+  return words_of[fixed]
+end
+
 ---Each line of the template stays one line of Lua, so that errors name the template's own lines.
 ---@param text string
 ---@param name string
----@return fun(values: table<string, any>): string
+---@return fun(values: table<string, any>, words: table<string, true>?): string
 function template.compile(text, name)
-  local lines = {}
+  local lines, fixed = {}, {}
   for line in text:gmatch("([^\n]*)\n") do
     local statement = line:match("^%s*%%(.*)")
     if not statement then
@@ -45,29 +60,36 @@ function template.compile(text, name)
         from = after
       end
       parts[#parts + 1] = ("%q"):format(line:sub(from))
-      statement = ("_lines[#_lines + 1] = %s;"):format(table.concat(parts, " .. "))
+      fixed[#fixed + 1] = template.words((line:gsub("%$%b{}", " ")))
+      statement = ("_lines[#_lines + 1], _used[%d] = %s, true;"):format(#fixed, table.concat(parts, " .. "))
     end
     lines[#lines + 1] = statement
   end
   local chunk =
-    assert(load("local _ENV, _lines, _text = ...;" .. table.concat(lines, "\n"), "=" .. name, "t"))
-  return function(values)
-    local output = {}
-    chunk(setmetatable(graph.changed(values, {}), environment), output, as_text)
+    assert(load("local _ENV, _lines, _used, _text = ...;" .. table.concat(lines, "\n"), "=" .. name, "t"))
+  return function(values, words)
+    local output, used = {}, {}
+    chunk(setmetatable(graph.changed(values, {}), environment), output, used, as_text)
+    for index in pairs(words and used or {}) do
+      for _, word in ipairs(fixed[index]) do
+        words[word] = true
+      end
+    end
     return table.concat(output, "\n") .. "\n"
   end
 end
 
----@type table<string, fun(values: table<string, any>): string>
+---@type table<string, fun(values: table<string, any>, words: table<string, true>?): string>
 local compiled = {}
 
 ---@param name string such as "kernels/map.c"
 ---@param values table<string, any>
+---@param words table<string, true>? takes the identifiers in the template's own lines that were written
 ---@return string
-function template.expand(name, values)
+function template.expand(name, values, words)
   local path = "templates/" .. name .. ".in"
   compiled[name] = compiled[name] or template.compile(assert(host.embedded(path), path), path)
-  return compiled[name](values)
+  return compiled[name](values, words)
 end
 
 return template

@@ -110,7 +110,7 @@ local function band_for(kernel, outer, rows, columns)
     return nil
   end
   return {
-    scratch = kernel:scratch(4 * lanes * vectors),
+    scratch = kernel:scratch(4 * lanes * vectors, "band"),
     plane = c.sum(list.join({ "band" }, offsets)),
     rows = rows,
     columns = columns,
