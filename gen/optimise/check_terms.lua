@@ -20,7 +20,7 @@ local function is_served(program, items)
   local narrow = list.find(layers, function(node)
     return (program.plans[node].planned_dtype or program.plans[node].dtype) == "bfloat16"
   end)
-  local were_cut_off = #layers == 0 and #program.settings.out_nodes > 0
+  local were_cut_off = #layers == 0 and #program.settings.cut_at > 0
   return narrow ~= nil or were_cut_off
 end
 

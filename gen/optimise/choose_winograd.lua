@@ -15,7 +15,7 @@ local LANES, INPUT_COST, WEIGHTS_COST, OUTPUT_COST = 16, 10, 4, 6
 local TILES_IN_BLOCK, LEAST_GAIN = 48, 1.15
 -- One register tile of transformed inputs must fit in scratch.
 local MOST_CHANNELS = 4096
-local MOST_OUTPUTS = { HiFi3 = 4, HiFi2 = 6, LoFi = 6 }
+local MOST_OUTPUTS = { winograd4 = 4, winograd6 = 6, approximate = 6 }
 
 ---@param axis RowAxis
 ---@param most_outputs integer
@@ -70,7 +70,7 @@ local function with_winograd(node, program)
   local problem = contraction.of(graph.changed(node, sample))
   -- Stacked terms must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_terms or 1)
-  local most_outputs = MOST_OUTPUTS[knobs.of(program.settings, node.origin).FIDELITY]
+  local most_outputs = MOST_OUTPUTS[knobs.of(program.settings, node.origin).arithmetic]
   local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
   return tile and graph.changed(node, { winograd = tile }) or nil
 end

@@ -102,7 +102,7 @@ return function(program)
     exact = false,
     kinds = { "conv", "window", "matmul" },
     rewrite = function(node)
-      return knobs.of(program.settings, node.origin).FOLD_BN and fold(node, program.plans) or nil
+      return knobs.of(program.settings, node.origin).fold_batchnorm and fold(node, program.plans) or nil
     end,
   })
 end

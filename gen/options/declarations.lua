@@ -66,7 +66,7 @@ local targets = require("targets")
 ---@field input_fp16_nodes string[]
 ---@field output_type {node: string?, index: integer?, dtype: string}[]?
 ---@field is_weight_clip boolean
----@field autofuse AutofuseSettings what the string below and the flags of its items add up to
+---@field fusion FusionSettings what the string below and the flags of its items add up to
 ---@field autofuse_flags table<string, any>? the items of the string, if one was given
 ---@field max_extent {name: string, size: integer}[]
 ---@field disable_rewrite string[]

@@ -150,8 +150,8 @@ end
 ---@param flag string
 ---@param settings Settings
 local function refuse_rivals(flag, settings)
-  local rival = settings.autofuse.partitions and "--experimental_enable_jit_executor_v2"
-    or settings.autofuse.pgo and "--autofuse_enable_pgo"
+  local rival = settings.runtime_extents and "--experimental_enable_jit_executor_v2"
+    or settings.measure_tilings and "--autofuse_enable_pgo"
     or settings.tiling and "--tiling"
   if rival then
     errors.input("%s cannot be combined with %s; drop one, or build each shape by itself", flag, rival)

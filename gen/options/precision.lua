@@ -35,6 +35,16 @@ for i, pair in ipairs(OLDER_MODES) do
   older_names[i], mode_of[pair[1]] = pair[1], pair[2]
 end
 
+local PLAIN_MODES = {
+  origin = "original",
+  fp16 = "float16",
+  cube_fp16in_fp32out = "float16_product_inputs",
+  mixed_hif8 = "mixed_hifloat8",
+  cube_hif8 = "hifloat8_products",
+  allow_fp32_to_fp16 = "float16_products",
+  allow_fp32_to_bf16 = "bfloat16_fallback",
+}
+
 local OUTPUT_TYPES = { FP32 = "float32", FP16 = "float16", BF16 = "bfloat16" }
 
 ---The two mode flags are easily confused, so the error for a value of the other one says so.
@@ -250,15 +260,15 @@ end
 ---@return PrecisionSettings
 function precision.combine(settings)
   return {
-    mode = settings.precision_mode_v2,
-    mixlist = entries_of(settings.modify_mixlist),
-    customized = entries_of(settings.customize_dtypes),
+    mode = PLAIN_MODES[settings.precision_mode_v2] or settings.precision_mode_v2,
+    list_edits = entries_of(settings.modify_mixlist),
+    node_dtypes = entries_of(settings.customize_dtypes),
     kept = entries_of(settings.keep_dtype),
     kept_groups = list.map(settings.keep_groups, function(name)
       return { name = name, globs = settings.description.groups[name] }
     end),
-    op_info = entries_of(settings.op_info),
-    fp16_inputs = settings.input_fp16_nodes,
+    operator_dtypes = entries_of(settings.op_info),
+    float16_inputs = settings.input_fp16_nodes,
     output_types = settings.output_type or {},
     clips_weights = settings.is_weight_clip,
   }

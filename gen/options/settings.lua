@@ -275,7 +275,9 @@ function settings.resolve(command, model, given, is_reference)
   values.gates = values.gate[1] and list.map(values.gate, gates.parse) or values.gates
   values.precision = precision.combine(values)
   values.precision.mode = is_reference and "float32" or values.precision.mode
-  values.autofuse = autofuse.combine(values, record, own_sources, command)
+  values.fusion = autofuse.combine(values, record, own_sources, command)
+  values.runtime_extents, values.measure_tilings = values.fusion.partitions, values.fusion.pgo
+  values.cut_at = values.out_nodes
   values.knobs = knobs.combine(values, record, given, not is_reference and description or nil)
   values.image = image.combine(values, record, given, description)
   values.gears = gears.combine(values, record)

@@ -83,15 +83,15 @@ local function is_wanted(chaining, writers, reader)
   if decides_classes(reader) then
     return writer.kind == "conv"
       and pixels >= FEWEST_CLASS_PIXELS
-      and knobs.of(chaining.program.settings, writer.origin).CLASS_KERNEL
-  elseif chaining.is_tail and values.TAIL_MK then
+      and knobs.of(chaining.program.settings, writer.origin).class_epilogue
+  elseif chaining.is_tail and values.banded_tail then
     return true
   elseif writer.up_block and writer.up_block == reader.up_block then
     values = knobs.of(chaining.program.settings, writer.up_block)
-    return values.S1_SHARDED == "all" and pixels > SUBPIXEL_MARGIN * values.CONV_L1
+    return values.subpixel_in_cache == "all" and pixels > SUBPIXEL_MARGIN * values.whole_map_pixels
   end
   -- A window does little work for each element, so its speed is that of the memory.
-  return pixels > values.CONV_L1 and (writer.kind == "window" or reader.kind == "window")
+  return pixels > values.whole_map_pixels and (writer.kind == "window" or reader.kind == "window")
 end
 
 ---The layers just before a chain that fill a map which only the chain reads.

@@ -1,4 +1,4 @@
--- Tells each depthwise convolution's kernel what DW_STAGE and DW_WPACK ask of it. No bit changes.
+-- Tells each depthwise convolution's kernel what its knobs ask of it. No bit changes.
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -12,8 +12,8 @@ return function(program)
   for _, node in ipairs(graph.flatten(program.nodes)) do
     if node.kind == "window" and node.weights then
       local values = knobs.of(program.settings, node.origin)
-      node.stages_input = values.DW_STAGE and list.product(node.geometry.strides) > 1
-      node.packs_taps = values.DW_WPACK
+      node.stages_input = values.stage_depthwise and list.product(node.geometry.strides) > 1
+      node.packs_taps = values.pack_depthwise
     end
   end
 end

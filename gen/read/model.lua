@@ -98,8 +98,8 @@ end
 local function apply_settings(read, reads, settings)
   local source = read.graph
   local declared = source.inputs
-  if #settings.out_nodes > 0 then
-    cut.at(source, reads, read.calls, settings.out_nodes)
+  if #settings.cut_at > 0 then
+    cut.at(source, reads, read.calls, settings.cut_at)
   elseif #source.outputs == 0 then
     errors.input("the model has no outputs; name some with --out_nodes")
   end

@@ -48,7 +48,7 @@ local function advise_cut(diagnosis)
     return wording.spelled(name, ";")
   end)
   local cut = "; ingot can build the part before it "
-    .. (settings.out_nodes[1] and "if --out_nodes becomes" or "with")
+    .. (settings.cut_at[1] and "if --out_nodes becomes" or "with")
   local flags = names[1] and wording.flag("--out_nodes", table.concat(names, ";"))
   for _, finding in ipairs(stopped) do
     local advice = finding.remedy and finding.remedy.advice or "apply it before the selection"
@@ -59,13 +59,13 @@ end
 ---@param diagnosis Diagnosis
 local function advise_partitioning(diagnosis)
   local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
-  local rival = settings.gears and settings.gears.flag or settings.autofuse.pgo and "--autofuse_enable_pgo"
+  local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--autofuse_enable_pgo"
   local start = rival and ("drop %s, and "):format(rival) or ""
   give(
     of_kinds(diagnosis, "partitioning"),
     { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } }
   )
-  local flags, is_given = { not settings.autofuse.partitions and cuts.FLAG or nil }, {}
+  local flags, is_given = { not settings.runtime_extents and cuts.FLAG or nil }, {}
   for _, finding in ipairs(unbounded) do
     local bound = ("%s=%d"):format(wording.spelled(finding.subject), diagnosis.bound)
     list.extend(flags, is_given[bound] and {} or wording.flag("--max_extent", bound))

@@ -3,7 +3,6 @@ local Builder = require("ir.builder")
 local Typing = require("ops.lowering.typing")
 local cuts = require("ops.partitioning.cuts")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 local lower_once = require("ops.lowering.model")
 local rewrite = require("source.masks.rewrite")
@@ -32,7 +31,7 @@ local function with_partitioning(settings, unbounded, bound)
     return { name = finding.subject, size = bound }
   end)
   return setmetatable({
-    autofuse = graph.changed(settings.autofuse, { partitions = true }),
+    runtime_extents = true,
     max_extent = list.join(settings.max_extent, bounds),
   }, { __index = settings })
 end
@@ -73,9 +72,7 @@ function trials.run(source, settings, bound, first)
     list.extend(unbounded, more)
     findings, all_cuts = errors.quietly(survey, source, with_partitioning(settings, unbounded, bound))
   end
-  local needing = findings ~= first
-    and not settings.autofuse.partitions
-    and needing_partitioning(first, all_cuts)
+  local needing = findings ~= first and not settings.runtime_extents and needing_partitioning(first, all_cuts)
   return list.join(needing or {}, unbounded, findings)
 end
 

@@ -251,7 +251,7 @@ function Builder:conv(x, weights, groups, geometry, extents)
   end
   local node = { geometry = geometry, input = layout.channels_last(x) }
   local is_depthwise = channels == 1 and filters == 1 and groups > 1
-  if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).DW_KERNEL then
+  if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).depthwise_kernel then
     node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)
     return layout.channels_first(add_node(self, node, list.join(pixels, { groups })))
   end

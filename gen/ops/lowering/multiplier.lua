@@ -59,7 +59,7 @@ function Multiplier:split(x)
   local b, key = self.typing.builder, x:key()
   if not self.inputs[key] then
     local high = E.cast(x, NARROW)
-    self.inputs[key] = self.terms.stack == "all" and { b:map(corrected(high, low_term(x, high))) }
+    self.inputs[key] = self.terms.stack == "merged" and { b:map(corrected(high, low_term(x, high))) }
       or {
         tensor.for_purpose(b:cast(x, NARROW), "input_hi"),
         tensor.for_purpose(b:map(low_term(x, high)), "input_lo"),
@@ -71,7 +71,7 @@ end
 ---@param weights View a constant
 ---@return View[] its two terms, or their sum
 function Multiplier:split_constant(weights)
-  local name, is_merged = weights.tensor.name, self.terms.stack == "all"
+  local name, is_merged = weights.tensor.name, self.terms.stack == "merged"
   local high = self.typing:rounded_weights(weights, NARROW)
   local made =
     constants.new(name .. (is_merged and "" or " lo"), is_merged and "float32" or NARROW, weights.shape)
@@ -115,7 +115,7 @@ function Multiplier:weight_terms(weights, how)
   elseif weights.tensor.role ~= "constant" or weights:count() == 0 then
     return self:split(weights)
   end
-  local axis, made = self.terms.stack == "exact" and how.axis, self.typing.split_weights
+  local axis, made = self.terms.stack == "stacked" and how.axis, self.typing.split_weights
   local key = ("%s %s %s %d"):format(weights:key(), self.terms.stack, axis, how.groups)
   if not made[key] then
     local parts = self:split_constant(weights)
@@ -163,7 +163,7 @@ function Multiplier:by_terms(x, weights, how)
   local rules = list.join(
     { terms.weights == 2 and "weight_terms" or nil },
     { terms.activations == 2 and "act_terms" or nil },
-    { stacked and "stack_terms" or terms.stack == "all" and "merge_terms" or nil }
+    { stacked and "stack_terms" or terms.stack == "merged" and "merge_terms" or nil }
   )
   for index = first, #b.nodes do
     b.nodes[index].rules = list.join(b.nodes[index].rules or {}, rules)

@@ -1,4 +1,4 @@
--- FIDELITY=LoFi: activations take polynomials that are only as accurate as bfloat16.
+-- arithmetic=approximate: activations take polynomials that are only as accurate as bfloat16.
 local E = require("ir.expr")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -31,7 +31,7 @@ end
 ---@param result Operand what the node's lowering gave
 ---@return Operand
 function short_activations.result(b, node, result)
-  if not (ACTIVATIONS[node.op] and b.settings and knobs.of(b.settings, node).FIDELITY == "LoFi") then
+  if not (ACTIVATIONS[node.op] and b.settings and knobs.of(b.settings, node).arithmetic == "approximate") then
     return result
   end
   local short = shortened(E.of(result))

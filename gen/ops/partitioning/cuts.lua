@@ -24,7 +24,7 @@ local CAUSE = "its result's shape depends on the data"
 ---@param b Builder
 ---@return boolean
 function cuts.are_allowed(b)
-  return b.settings ~= nil and b.settings.autofuse.partitions
+  return b.settings ~= nil and b.settings.runtime_extents
 end
 
 ---@param b Builder
@@ -130,9 +130,10 @@ function cuts.refusals(b, is_complete, dropped, lowered)
     local function is_meant(name)
       return is_named(given, name)
     end
-    local is_counted = not list.find(names, is_meant) and list.find(lowered, function(facts)
-      return MAY_FOLLOW_A_COUNTER[facts.node.op] and is_meant(facts.node.name)
-    end)
+    local is_counted = not list.find(names, is_meant)
+      and list.find(lowered, function(facts)
+        return MAY_FOLLOW_A_COUNTER[facts.node.op] and is_meant(facts.node.name)
+      end)
     if is_counted then
       errors.notice("--max_extent: node %s has a fixed shape, so it needs no bound", errors.quote(given.name))
     elseif list.find(dropped, is_meant) then

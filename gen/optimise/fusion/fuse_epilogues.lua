@@ -1,6 +1,6 @@
 -- Moves a map into the store of the product, convolution, window or reduction that feeds it. This runs before
 -- maps are joined, so that a bias stays with its own convolution, and again after, for the maps that
--- those have become. Only a reduction's epilogue is a matter for the autofuse settings.
+-- those have become. Only a reduction's epilogue is a matter for the fusion settings.
 local E = require("ir.expr")
 local graph = require("ir.graph")
 local inline = require("optimise.fusion.inline")
@@ -45,7 +45,7 @@ local function with_epilogue(producer, map, round)
 end
 
 ---@param node Node
----@return boolean whether it takes an epilogue whatever the autofuse settings are
+---@return boolean whether it takes an epilogue whatever the fusion settings are
 local function is_heavy(node)
   return node.epilogue ~= nil and node.kind ~= "reduce"
 end

@@ -65,7 +65,7 @@ local function excitation(nodes, first, program, uses)
       and list.find(graph.reads(node), function(source)
         return is_derived[tensor.root(source.tensor)]
       end)
-    if not follows or node.weights and not knobs.of(program.settings, node.origin).SE_KERNEL then
+    if not follows or node.weights and not knobs.of(program.settings, node.origin).excitation_kernel then
       return nil
     end
     is_derived[tensor.root(node.output.tensor)] = true

@@ -102,7 +102,9 @@ return function(program)
     shares = true,
     rewrite = function(conv, uses)
       local is_free = not conv.gate or conv.gate.tensor == OPEN.tensor
-      local map = is_free and knobs.of(program.settings, conv.origin).EPI_SPLIT and feeding_map(conv, uses)
+      local map = is_free
+        and knobs.of(program.settings, conv.origin).long_epilogue
+        and feeding_map(conv, uses)
       if map then
         return with_gate(conv, map), map
       end

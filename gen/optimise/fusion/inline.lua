@@ -124,7 +124,7 @@ local function is_scalar_anyway(producer, consumer)
 end
 
 ---@param program Program
----@param only_inner boolean leave out what autofuse decides
+---@param only_inner boolean leave out what the fusion settings decide
 ---@return fun(consumer: Node, uses: Uses): Node?, Node? rewrite that takes one producer into the consumer
 function inline.producers(program, only_inner)
   local limits = program.fusion

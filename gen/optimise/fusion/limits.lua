@@ -1,4 +1,4 @@
--- Which nodes the autofuse settings let share a loop. They speak of the model's nodes, and do not reach
+-- Which nodes the fusion settings let share a loop. They speak of the model's nodes, and do not reach
 -- inside a unit: one operator, or the nodes of one recognised pattern.
 local graph = require("ir.graph")
 local list = require("base.list")
@@ -7,7 +7,7 @@ local tensor = require("ir.tensor")
 ---@alias FusionUnit SourceNode|PatternLabel
 
 ---@class FusionLimits
----@field settings AutofuseSettings
+---@field settings FusionSettings
 ---@field fuses boolean whether any two units may be joined
 ---@field most_operations integer in one expression
 ---@field unit_of table<SourceNode, FusionUnit>
@@ -86,7 +86,7 @@ end
 ---@param survey FusionSurvey
 ---@return FusionLimits
 function FusionLimits.new(program, survey)
-  local settings = program.settings.autofuse
+  local settings = program.settings.fusion
   local size = math.min(settings.max_fusion_size, MOST_OPERATIONS // OPERATIONS_PER_NODE)
   local self = setmetatable({
     settings = settings,

@@ -1,4 +1,4 @@
--- Notes what the autofuse settings allow, while the core nodes still tell the model's nodes apart.
+-- Notes what the fusion settings allow, while the core nodes still tell the model's nodes apart.
 local Enhancement = require("source.precision.enhancement")
 local FusionLimits = require("optimise.fusion.limits")
 local Uses = require("optimise.uses")

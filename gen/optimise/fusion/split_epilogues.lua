@@ -1,4 +1,4 @@
--- Moves out of a layer's store, into a map of its own, what the knobs EPI and EPI_SPLIT do not allow there.
+-- Moves out of a layer's store, into a map of its own, what the two epilogue knobs do not allow there.
 -- This follows every pass that decides a rounding, and the map takes over the epilogue as it stands, so no
 -- bit changes.
 local E = require("ir.expr")
@@ -85,19 +85,19 @@ end
 ---@return Node[]
 local function split(layer, role, program, uses)
   local values, output = knobs.of(program.settings, layer.origin), layer.output
-  if layer.up_block and knobs.of(program.settings, layer.up_block).S1_SHARDED == "off" then
-    values = { EPI = false }
+  if layer.up_block and knobs.of(program.settings, layer.up_block).subpixel_in_cache == "off" then
+    values = { epilogue = false }
   end
-  if values.EPI and values.EPI_SPLIT then
+  if values.epilogue and values.long_epilogue then
     return { layer }
   end
-  local kept = values.EPI and before_residual(layer, uses) or RESULT
-  if kept == layer.epilogue and (values.EPI or output.dtype == "float32") then
+  local kept = values.epilogue and before_residual(layer, uses) or RESULT
+  if kept == layer.epilogue and (values.epilogue or output.dtype == "float32") then
     return { layer }
   end
   local between =
     view.dense(tensor.new(role, layer.origin.name, E.stored_dtype(kept), output:count()), output.shape)
-  local moved = moved_sources(layer, values.EPI, program.plans)
+  local moved = moved_sources(layer, values.epilogue, program.plans)
   local first = graph.changed(layer, {
     epilogue = kept,
     output = between,

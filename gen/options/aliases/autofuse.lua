@@ -1,5 +1,5 @@
 -- The eight controls of automatic fusion: the string that holds them, the flag of each, and the
--- AutofuseSettings that they add up to.
+-- FusionSettings that they add up to.
 
 local blacklist = require("source.precision.blacklist")
 local errors = require("base.errors")
@@ -11,11 +11,11 @@ local wording = require("base.wording")
 local autofuse = {}
 
 ---With automatic fusion off, only `partitions` can be true.
----@class AutofuseSettings
+---@class FusionSettings
 ---@field is_on boolean
 ---@field reduce boolean
 ---@field concat boolean
----@field blacklist string[]
+---@field always_round string[]
 ---@field recomputation_threshold integer
 ---@field max_fusion_size integer
 ---@field pgo boolean
@@ -215,7 +215,7 @@ end
 ---@param record SettingsRecord whose two lists of passes this brings to agree
 ---@param flags Sources of the items' own flags
 ---@param command string
----@return AutofuseSettings
+---@return FusionSettings
 function autofuse.combine(settings, record, flags, command)
   settle_passes(record, flags)
   local is_on, size = record.enable_autofuse.value, record.max_fusion_size.value
@@ -241,7 +241,7 @@ function autofuse.combine(settings, record, flags, command)
     is_on = is_on,
     reduce = is_on and list.index_of(record[ENABLE].value, "reduce") ~= nil,
     concat = is_on and list.index_of(record[ENABLE].value, "concat") ~= nil,
-    blacklist = record.autofuse_enhance_precision_blacklist.value,
+    always_round = record.autofuse_enhance_precision_blacklist.value,
     recomputation_threshold = record.recomputation_threshold.value,
     max_fusion_size = type(size) == "string" and math.maxinteger or size,
     pgo = pgo,

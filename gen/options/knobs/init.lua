@@ -5,6 +5,7 @@ local list = require("base.list")
 local mapping = require("options.knobs.mapping")
 local needs = require("options.knobs.needs")
 local order = require("read.order")
+local tenstorrent = require("options.aliases.tenstorrent")
 local wording = require("base.wording")
 
 local knobs = {}
@@ -42,7 +43,8 @@ end
 local function add_up(assignments)
   local values, winners, unmet = {}, needs.settle(assignments)
   for name, winner in pairs(winners) do
-    values[name] = winner.value
+    local plain = tenstorrent[name] or { name }
+    values[plain[1]] = plain[2] and plain[2][winner.value] or winner.value
   end
   return { values = values, unmet = unmet }
 end

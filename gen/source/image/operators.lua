@@ -17,8 +17,6 @@ local view = require("ir.view")
 
 local operators = {}
 
-local IS_PLAIN = { reference = true, numpy = true }
-
 ---@param b Builder
 ---@return View
 local function frame_of(b)
@@ -43,16 +41,16 @@ function operators.resize(image, height, width)
           width = width,
           short_side = image.short_side,
           is_bgr = image.channel_order == "bgr",
-          threads = chosen.HOST_SQUASH_THREADS,
+          threads = chosen.resize_threads,
         }
         local sizes = frame_of(b)
         b:append({ kind = "resize", resizing = resizing, input = input, sizes = sizes, output = output })
         return output
       end
       local resized = b:allocate("uint8", { 1, height, width, 3 })
-      if IS_PLAIN[chosen.HOST_SQUASH] then
+      if chosen.image_resize == "plain" then
         return add("plain", pixels, resized)
-      elseif chosen.HOST_SQUASH_THREADS > 0 then
+      elseif chosen.resize_threads > 0 then
         return add("fused", pixels, resized)
       end
       local lines = b:allocate("int16", { height, 2, width, 3 })
@@ -127,7 +125,7 @@ function operators.enlarge(image, mask)
         end)
       b:append({
         kind = "enlarge",
-        is_plain = IS_PLAIN[knobs.of(b.settings, b.source).HOST_POST],
+        is_plain = knobs.of(b.settings, b.source).class_map_resize == "plain",
         input = classes,
         lookup = flags and b:constant("uint8", { #flags }, flags),
         sizes = frame_of(b),

@@ -78,7 +78,7 @@ function Stem.match(typing, scope, node, given)
   local image = b.settings and b.settings.image
   local pixels = image
     and node.op == "Conv"
-    and knobs.of(b.settings, node).STEM_KERNEL
+    and knobs.of(b.settings, node).stem_kernel
     and is_foldable(typing, node, given)
     and pixels_behind(given[1], scope)
   if not (image and pixels) then

@@ -11,7 +11,7 @@ local edges = {}
 ---@return table<integer, string> the types that change
 function edges.input_types(ports, precision)
   local types, names = {}, list.names(ports)
-  for _, name in ipairs(precision.fp16_inputs) do
+  for _, name in ipairs(precision.float16_inputs) do
     local index = list.index_of(names, name)
       or errors.input(
         "--input_fp16_nodes: the model has no input %s%s; its inputs are %s",

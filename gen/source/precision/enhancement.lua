@@ -113,16 +113,16 @@ end
 function Enhancement.new(program, survey)
   local self = setmetatable({ keepers = {}, asks = {}, makers = {}, skipped = {} }, Enhancement)
   -- Without a mode, every narrow type is the model's own or a rule's, and the graph says where it rounds.
-  local is_off = program.settings.precision.mode == "origin"
+  local is_off = program.settings.precision.mode == "original"
     or program.settings.exact
     or program.is_traced
     or not program.fusion.fuses
-  -- TERM_STACK decides which nodes share a group, and must not decide their bits.
+  -- halves decides which nodes share a group, and must not decide their bits.
   if is_off or terms.splits_weights(program) then
     return self
   end
   program.rules[RULE.name] = RULE --[[@as Rule]]
-  local is_listed, free = blacklist.test(program.settings.autofuse.blacklist), free_values(program, survey)
+  local is_listed, free = blacklist.test(program.settings.fusion.always_round), free_values(program, survey)
   for _, node in ipairs(survey.nodes) do
     local moves = node.kind == "map" and node.expr.view
     for _, source in ipairs(moves and {} or node.sources) do

@@ -50,23 +50,23 @@ local KEEP, TOWARDS = { any = ladders.KEEP }, ladders.TOWARDS
 
 ---@type table<string, PrecisionMode>
 ladders.MODES = {
-  origin = { all = KEEP },
+  original = { all = KEEP },
   float32 = { all = { any = TOWARDS.float32 } }, -- no flag chooses it: it is the reference's
-  fp16 = { all = { any = TOWARDS.float16 } },
-  cube_fp16in_fp32out = {
+  float16 = { all = { any = TOWARDS.float16 } },
+  float16_product_inputs = {
     cube = { any = { vector("float16", "float32"), FLOAT32, FLOAT16, scalar("float32") } },
     black_vector = { any = { FLOAT32, scalar("float32") } },
     all = { any = { FLOAT32, OWN, FLOAT16, scalar("float32") } },
   },
   mixed_float16 = { white = { any = TOWARDS.float16 }, all = KEEP },
   mixed_bfloat16 = { white = { float32 = TOWARDS.bfloat16, any = ladders.KEEP }, all = KEEP },
-  mixed_hif8 = { white = { any = TOWARDS.hifloat8 }, all = KEEP },
-  cube_hif8 = { cube = { any = TOWARDS.hifloat8 }, all = KEEP },
-  allow_fp32_to_fp16 = {
+  mixed_hifloat8 = { white = { any = TOWARDS.hifloat8 }, all = KEEP },
+  hifloat8_products = { cube = { any = TOWARDS.hifloat8 }, all = KEEP },
+  float16_products = {
     cube = { float32 = { FLOAT16, OWN, SCALAR_OWN }, any = { OWN, FLOAT32, FLOAT16, SCALAR_OWN } },
     all = { any = { OWN, FLOAT32, FLOAT16, SCALAR_OWN } },
   },
-  allow_fp32_to_bf16 = { all = { float32 = { OWN, BFLOAT16, SCALAR_OWN }, any = ladders.KEEP } },
+  bfloat16_fallback = { all = { float32 = { OWN, BFLOAT16, SCALAR_OWN }, any = ladders.KEEP } },
 }
 
 ---@param rung LadderRung

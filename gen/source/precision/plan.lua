@@ -22,7 +22,7 @@ local plan = {}
 
 ---@class PrecisionPlanner
 ---@field mode string
----@field fp16_inputs table<string, true>
+---@field float16_inputs table<string, true>
 ---@field customized RuleBook
 ---@field kept RuleBook
 ---@field kept_groups { name: string, globs: string[] }[]
@@ -41,7 +41,7 @@ function Planner:stored_type(value)
   if produced then
     return produced.outputs[value.place] or value.dtype
   end
-  return value.is_graph_input and self.fp16_inputs[value.name] and "float16" or value.dtype
+  return value.is_graph_input and self.float16_inputs[value.name] and "float16" or value.dtype
 end
 
 ---@param choice LadderChoice
@@ -97,7 +97,7 @@ function Planner:exempt_plan(subject)
   if subject.role.reads_as_stored and roles.is_float(first.dtype) then
     inputs[1] = self:stored_type(first)
   end
-  local reason = self.mode == "origin" and plan.UNCHANGED or self.mode .. ": " .. subject.role.exemption
+  local reason = self.mode == "original" and plan.UNCHANGED or self.mode .. ": " .. subject.role.exemption
   return { dtype = "", reason = reason, inputs = inputs, outputs = {} }
 end
 
@@ -126,7 +126,7 @@ function Planner:ladder_plan(subject, kept, is_customized)
   end
   return {
     dtype = "",
-    reason = fallback and reason .. "; " .. fallback or reason == "origin" and plan.UNCHANGED or reason,
+    reason = fallback and reason .. "; " .. fallback or reason == "original" and plan.UNCHANGED or reason,
     inputs = inputs,
     outputs = outputs,
     scalar_reason = rung.is_scalar and fallback or nil,
@@ -176,9 +176,9 @@ end
 ---@param precision PrecisionSettings
 ---@return PlanSubject[]
 local function subjects_of(nodes, precision)
-  local names_operators = precision.mixlist[1]
-    or precision.op_info[1]
-    or precision.customized[1]
+  local names_operators = precision.list_edits[1]
+    or precision.operator_dtypes[1]
+    or precision.node_dtypes[1]
     or precision.kept[1]
   local labels = names_operators and patterns.label(nodes) or {}
   local kinds, present = {}, {}
@@ -188,7 +188,7 @@ local function subjects_of(nodes, precision)
       present[kind] = true
     end
   end
-  local operator_table = operators.new(precision.op_info, present)
+  local operator_table = operators.new(precision.operator_dtypes, present)
   return list.map(nodes, function(facts, index)
     return {
       facts = facts,
@@ -204,17 +204,17 @@ end
 ---@param precision PrecisionSettings
 ---@return table<SourceNode, NodePlan>
 function plan.make(nodes, precision)
-  local mixlist = lists.new(precision.mixlist)
+  local mixlist = lists.new(precision.list_edits)
   local planner = setmetatable({
     mode = precision.mode,
-    fp16_inputs = {},
-    customized = rules.new(precision.customized),
+    float16_inputs = {},
+    customized = rules.new(precision.node_dtypes),
     kept = rules.new(precision.kept),
     kept_groups = precision.kept_groups,
     plans = {},
   }, Planner)
-  for _, name in ipairs(precision.fp16_inputs) do
-    planner.fp16_inputs[name] = true
+  for _, name in ipairs(precision.float16_inputs) do
+    planner.float16_inputs[name] = true
   end
   for _, subject in ipairs(subjects_of(nodes, precision)) do
     mixlist:apply(subject)

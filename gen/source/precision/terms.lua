@@ -1,4 +1,4 @@
--- What WEIGHT_TERMS and ACT_TERMS make of a finished precision plan. It comes last, so that the nodes after a
+-- What the knobs of halves make of a finished precision plan. It comes last, so that the nodes after a
 -- two-term group are bfloat16 just as they would be without it.
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -9,12 +9,12 @@ local terms = {}
 ---@class TermPlan
 ---@field weights 1|2
 ---@field activations 1|2
----@field stack "off"|"exact"|"all"
+---@field stack "separate"|"stacked"|"merged"
 ---@field weights_place integer among the node's inputs
 
 ---@class NodePlan
 ---@field terms TermPlan? of a layer that splits either operand
----@field planned_dtype string? what `dtype` was before ACT_TERMS widened it
+---@field planned_dtype string? what `dtype` was before activation_halves widened it
 
 local NARROW, WIDE = "bfloat16", "float32"
 local BIAS_PLACE = 3
@@ -86,31 +86,31 @@ end
 ---@param values KnobValues
 local function plan_layer(facts, place, plans, values)
   local plan, activations = plans[facts.node], 1
-  if values.ACT_TERMS == 2 and values.DW_KERNEL and is_depthwise(facts) then
+  if values.activation_halves == 2 and values.depthwise_kernel and is_depthwise(facts) then
     widen(facts, plan, { "inputs", "outputs" })
-    return explain(plan, "ACT_TERMS=2 and DW_KERNEL: float32, without terms")
+    return explain(plan, "activation_halves=2 and depthwise_kernel: float32, without halves")
   end
-  if values.WEIGHT_TERMS == 2 then
-    explain(plan, "WEIGHT_TERMS=2: weights as two bfloat16 terms")
+  if values.weight_halves == 2 then
+    explain(plan, "weight_halves=2: weights as two bfloat16 halves")
   end
-  if values.ACT_TERMS == 2 then
+  if values.activation_halves == 2 then
     widen(facts, plan, { "outputs" })
     if stored_type(facts.inputs[3 - place], plans) == NARROW then
-      explain(plan, "ACT_TERMS=2: its input is bfloat16 already")
+      explain(plan, "activation_halves=2: its input is bfloat16 already")
     else
       plan.inputs[3 - place], activations = WIDE, 2
-      explain(plan, "ACT_TERMS=2: input as two bfloat16 terms")
+      explain(plan, "activation_halves=2: input as two bfloat16 halves")
     end
   end
   if plan.inputs[BIAS_PLACE] == NARROW then
     plan.inputs[BIAS_PLACE] = WIDE
     explain(plan, "float32 bias")
   end
-  if values.WEIGHT_TERMS == 2 or activations == 2 then
+  if values.weight_halves == 2 or activations == 2 then
     plan.terms = {
-      weights = values.WEIGHT_TERMS,
+      weights = values.weight_halves,
       activations = activations,
-      stack = values.TERM_STACK,
+      stack = values.halves,
       weights_place = place,
     }
   end
@@ -125,7 +125,7 @@ function terms.plan(nodes, plans, settings)
   end
   local is_in_play = list.find(nodes, function(facts)
     local values = weights_place(facts, plans[facts.node]) and values_of(facts)
-    return values and (values.WEIGHT_TERMS == 2 or values.ACT_TERMS == 2)
+    return values and (values.weight_halves == 2 or values.activation_halves == 2)
   end)
   for _, facts in ipairs(is_in_play and nodes or {}) do
     local op, plan = facts.node.op, plans[facts.node]
@@ -134,9 +134,9 @@ function terms.plan(nodes, plans, settings)
       plan_layer(facts, place, plans, values_of(facts))
     elseif CASTS[op] and plan.inputs[1] == NARROW and not plan.is_pinned then
       plan.inputs[1] = stored_type(facts.inputs[1], plans)
-    elseif not (WEIGHT_PLACES[op] or OTHER_PRODUCTS[op]) and values_of(facts).ACT_TERMS == 2 then
+    elseif not (WEIGHT_PLACES[op] or OTHER_PRODUCTS[op]) and values_of(facts).activation_halves == 2 then
       if widen(facts, plan, { "inputs", "outputs" }) then
-        explain(plan, "ACT_TERMS=2: stays float32")
+        explain(plan, "activation_halves=2: stays float32")
       end
     end
   end

@@ -51,12 +51,12 @@
 ---@field scalar string[]? the dtypes of the scalar tier
 
 ---@class PrecisionSettings
----@field mode string a value of --precision_mode_v2, or allow_fp32_to_fp16 or allow_fp32_to_bf16
----@field mixlist MixlistEdit[]
----@field customized NodeRule[]
+---@field mode string a value of --precision
+---@field list_edits MixlistEdit[]
+---@field node_dtypes NodeRule[]
 ---@field kept NodeRule[]
 ---@field kept_groups { name: string, globs: string[] }[]
----@field op_info OpInfo[]
----@field fp16_inputs string[] names of graph inputs
+---@field operator_dtypes OpInfo[]
+---@field float16_inputs string[] names of graph inputs
 ---@field output_types { node: string?, index: integer?, dtype: string }[] no node: every float output
 ---@field clips_weights boolean

@@ -26,12 +26,12 @@ local MOST_CHANNEL_TRIPLES = 1 << 33
 
 ---@type table<string, PhaseForm>
 local FORMS = {
-  s = { is_stacked = true, stacks_terms = true, kernel = 2 },
-  e = { is_stacked = true, stacks_terms = false, kernel = 2 },
-  p = { is_stacked = false, stacks_terms = true, kernel = 2 },
-  t = { is_stacked = true, stacks_terms = true, kernel = 3 },
-  r = { is_stacked = true, stacks_terms = false, kernel = 3 },
-  q = { is_stacked = false, stacks_terms = true, kernel = 3 },
+  joined = { is_stacked = true, stacks_terms = true, kernel = 2 },
+  by_half = { is_stacked = true, stacks_terms = false, kernel = 2 },
+  by_phase = { is_stacked = false, stacks_terms = true, kernel = 2 },
+  joined_3x3 = { is_stacked = true, stacks_terms = true, kernel = 3 },
+  by_half_3x3 = { is_stacked = true, stacks_terms = false, kernel = 3 },
+  by_phase_3x3 = { is_stacked = false, stacks_terms = true, kernel = 3 },
 }
 
 ---A model is lowered more than once, but its initializers stay the same. The turns of an unrolled loop may
@@ -127,8 +127,8 @@ end
 ---@return Convolve
 local function part_of(typing, layer, weights, form)
   local b, terms = typing.builder, typing.plans and typing.plans[layer.node].terms
-  if terms and form and terms.stack ~= "all" then
-    terms = graph.changed(terms, { stack = form.stacks_terms and "exact" or "off" })
+  if terms and form and terms.stack ~= "merged" then
+    terms = graph.changed(terms, { stack = form.stacks_terms and "stacked" or "separate" })
   end
   local multiplier = Multiplier.new(typing, terms)
   local function convolve(x, taps, geometry, counts)
@@ -157,7 +157,7 @@ local function lower(typing, scope, match, extents)
     return convolve(x, weights, subpixel.geometry(3, pads), extents)
   end
   block.x = typing:read(match.up.x, read_type(typing, match.up, 1), scope)
-  local form = FORMS[knobs.of(b.settings, conv.node).SUBPIXEL_Z]
+  local form = FORMS[knobs.of(b.settings, conv.node).subpixel_form]
   local phases, convolve = part_of(typing, match.up, composed.phases, form)
   local sum = subpixel.phases(b, block, phases, form, convolve) --[[@as Operand]]
   if match.skip then
@@ -177,7 +177,7 @@ end
 ---@return Operand
 function up_blocks.better_result(typing, scope, node, ordinary)
   local b = typing.builder
-  local match = node.op == "Conv" and knobs.of(b.settings, node).SUBPIXEL and match_up_block(scope, node)
+  local match = node.op == "Conv" and knobs.of(b.settings, node).subpixel and match_up_block(scope, node)
   if not (match and may_compose(match) and is_worthwhile(match) and suits_precision(typing, match)) then
     return ordinary
   end

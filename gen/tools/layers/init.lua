@@ -70,7 +70,7 @@ end
 ---@return boolean whether a real build with those rules passes the gates
 local function try_fix(subject, stage, lines)
   local precision = subject.settings.precision
-  precision = graph.changed(precision, { customized = list.join(fix.rules(lines), precision.customized) })
+  precision = graph.changed(precision, { node_dtypes = list.join(fix.rules(lines), precision.node_dtypes) })
   local settings = setmetatable({ precision = precision }, { __index = subject.settings })
   log.step(settings, "building the model with the fix")
   -- With --op_info, an operator may have no float32 form.

@@ -63,7 +63,7 @@ end
 ---@param settings Settings
 ---@return TilingRequest? request nil for a build with the default tilings
 function tiling.request(source, settings)
-  if not settings.tiling and not settings.autofuse.pgo then
+  if not settings.tiling and not settings.measure_tilings then
     return nil
   end
   local request = { identity = identity.of(source, settings), node_names = add_node_names(source, {}) }

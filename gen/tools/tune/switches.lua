@@ -184,7 +184,7 @@ end
 ---@return Program
 ---@return Finding[] problems
 function Switches:lower(source, typing, input_types, output_types)
-  local op_info, site_of = typing.builder.settings.precision.op_info, {}
+  local op_info, site_of = typing.builder.settings.precision.operator_dtypes, {}
   self.typing, self.sites, self.units = typing, units.find(typing.facts, typing.plans, self.types, op_info)
   self.tensor = tensor.new("input", "switches", "bool", #self.units * #self.types)
   for _, site in ipairs(self.sites) do

@@ -54,7 +54,7 @@ end
 
 local function problems_of(...)
   local source = graph_of({ ... }, { { name = "x", dtype = "float32", shape = { 4 } } })
-  local _, findings = lower(source, { autofuse = {} })
+  local _, findings = lower(source, {})
   return blockers.grouped(findings)
 end
 

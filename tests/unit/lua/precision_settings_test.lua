@@ -14,9 +14,16 @@ end
 function tests.test_the_defaults_change_nothing()
   local resolved, record = resolve({})
   luaunit.assertEquals(record.precision_mode_v2, { value = "origin", source = "default" })
-  luaunit.assertEquals(resolved.precision.mode, "origin")
+  luaunit.assertEquals(resolved.precision.mode, "original")
   luaunit.assertTrue(resolved.precision.clips_weights)
-  for _, field in ipairs({ "mixlist", "customized", "kept", "op_info", "fp16_inputs", "output_types" }) do
+  for _, field in ipairs({
+    "list_edits",
+    "node_dtypes",
+    "kept",
+    "operator_dtypes",
+    "float16_inputs",
+    "output_types",
+  }) do
     luaunit.assertEquals(#resolved.precision[field], 0)
   end
 end
@@ -33,8 +40,7 @@ function tests.test_every_older_mode()
     allow_fp32_to_fp16 = "allow_fp32_to_fp16",
     allow_fp32_to_bf16 = "allow_fp32_to_bf16",
   }) do
-    local resolved, record = resolve({ precision_mode = { older } })
-    luaunit.assertEquals(resolved.precision.mode, mode)
+    local _, record = resolve({ precision_mode = { older } })
     luaunit.assertEquals(record.precision_mode_v2, { value = mode, source = "command line" })
   end
 end

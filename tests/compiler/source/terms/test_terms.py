@@ -101,7 +101,7 @@ def test_activations_stay_float32_between_layers(tmp_path):
     filtered = conv(np.maximum(scaled[..., 1:], scaled[..., :-1]), taps, groups=4)
     harness.assert_same_bits(result.outputs[0], terms.sums(conv, filtered, last))
     assert {each["dtype"] for each in result.manifest["nodes"]} == {"float32"}
-    assert all("ACT_TERMS=2" in each["reason"] for each in result.manifest["nodes"])
+    assert all("activation_halves=2" in each["reason"] for each in result.manifest["nodes"])
     assert [each["kind"] for each in result.manifest["kernels"] if "depthwise" in each["nodes"]] == ["window"]
 
 
@@ -160,7 +160,7 @@ def test_other_layers_take_no_terms(tmp_path):
     graph.output(graph.op("MatMul", x, x), graph.op("MatMul", x, graph.constant(graph.drawn(4, 4))))
     mixed = graph.manifest(tmp_path, *Terms(2, 2).flags)
     assert [each["dtype"] for each in mixed["nodes"]] == ["bfloat16", "float32"]
-    assert ["TERMS" in each["reason"] for each in mixed["nodes"]] == [False, True]
+    assert ["_halves" in each["reason"] for each in mixed["nodes"]] == [False, True]
 
 
 @pytest.mark.parametrize(("form", "convs"), [("s", 1), ("e", 2), ("p", 4), ("t", 1), ("r", 2), ("q", 4)])
