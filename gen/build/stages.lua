@@ -27,7 +27,7 @@ local BINDING = "runtime/binding.c"
 ---@param name string
 ---@return string sha256 of the weights, wherever they go
 local function stage_weights(stage, program, name)
-  if program.weights_mode == "incbin" then
+  if program.weights.mode == "incbin" then
     stage:write(name .. ".weights", weights.chunks(program))
     collectgarbage() -- or a packed tensor of gigabytes stays, and lets as much other garbage pile up
     return stage:sha256(name .. ".weights")
@@ -98,7 +98,7 @@ function stages.fill(stage, model, record, program, tiling_request)
     version = host.version,
   }
   errors.within(place, stage_sources, stage, program, name, provenance)
-  local compile_command = toolchain.compile_command(settings, program.cflags, stage.paths)
+  local compile_command = toolchain.compile_command(settings, program.weights.cflags, stage.paths)
   if not settings.no_compile then
     log.step(settings, "compiling")
     local warnings = toolchain.compile(stage, compile_command, name)

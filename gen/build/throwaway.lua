@@ -15,7 +15,7 @@ local throwaway = {}
 ---@param left_out string[] sources that are not to be compiled
 ---@return Program program as it was compiled
 function throwaway.compile(stage, planned, left_out)
-  local program = graph.changed(planned, { weights_mode = "incbin" })
+  local program = graph.changed(planned, { weights = graph.changed(planned.weights, { mode = "incbin" }) })
   local name = program.settings.name
   local provenance = { model_sha256 = "", source_sha256 = "", weights_sha256 = "", version = host.version }
   stage:write_runtime()
@@ -24,7 +24,7 @@ function throwaway.compile(stage, planned, left_out)
   stage:write(name .. ".h", header.render(program))
   stage:write(name .. ".c", c_file.render(program, provenance))
   local sources = list.without(stage.paths, left_out)
-  toolchain.compile(stage, toolchain.compile_command(program.settings, program.cflags, sources), name)
+  toolchain.compile(stage, toolchain.compile_command(program.settings, program.weights.cflags, sources), name)
   os.remove(("%s/%s.weights"):format(stage.folder, name))
   return program
 end

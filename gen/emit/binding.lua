@@ -1,7 +1,6 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local gears = require("plan.gears")
 local palette = require("emit.palette")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
@@ -20,11 +19,11 @@ function binding.render(program, hashes)
     program = program,
     symbols = symbols.of(program),
     label = symbols.label,
-    gears = gears.of(program),
-    main_gear = gears.largest(gears.of(program)),
+    gears = program.module.entries,
+    main_gear = program.module.main,
     suffix = symbols.suffix,
     bytes = tensor.bytes,
-    features = program.target.features(program.settings.fma),
+    features = program.schedule.target.features(program.settings.fma),
     hashes = hashes,
     palette = palette,
   })

@@ -1,7 +1,6 @@
 -- NAME.c: provenance, the memory map, the prelude, the weights, the kernels and the entry function.
 local c = require("kernels.text.c")
 local entry = require("emit.entry")
-local gears = require("plan.gears")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -82,7 +81,7 @@ function c_file.render(program, provenance)
   end
   local kernels = table.concat(
     list.map(names.functions, function(each)
-      return commented(each, program.plans)
+      return commented(each, program.module.plans)
     end),
     "\n"
   )
@@ -93,7 +92,7 @@ function c_file.render(program, provenance)
   local arguments = list.names(parameters)
   local declarations =
     list.join({ "struct run *run", "unsigned char *arena" }, symbols.declarations(parameters))
-  local sequences = list.map(gears.of(program), function(gear)
+  local sequences = list.map(program.module.entries, function(gear)
     local sequence = "\nstatic void run_model%s(%s) {\n%s\n}\n"
     return tidy(
       sequence:format(symbols.suffix(gear), table.concat(declarations, ", "), entry.body(program, gear))
@@ -104,17 +103,17 @@ function c_file.render(program, provenance)
     name = program.settings.name,
     program = program,
     provenance = provenance,
-    features = program.target.features(program.settings.fma),
+    features = program.schedule.target.features(program.settings.fma),
     names = names.tensors,
     arrays_mark = ARRAYS_MARK,
-    stamp = program.weights_mode == "incbin" and program.weights.stamp or false,
+    stamp = program.weights.mode == "incbin" and program.weights.stamp or false,
     prelude = prelude.text(program, kernels),
     kernels = kernels,
     most_operands = most_operands,
     api = symbols.api(program),
     arguments = arguments,
     sequence = table.concat(sequences),
-    gears = gears.of(program),
+    gears = program.module.entries,
     suffix = symbols.suffix,
     states = names.states,
   })

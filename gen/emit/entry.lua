@@ -46,7 +46,7 @@ local function write(writer, nodes)
     write(writer, inner)
   end
   for _, node in ipairs(nodes) do
-    local kernel = writer.program.kernels[node]
+    local kernel = writer.program.schedule.kernels[node]
     local condition = node.condition and ("*(%s)"):format(address(writer, node.condition))
     if kernel then
       local operands = list.map(kernel.operands, function(operand)
@@ -63,7 +63,8 @@ local function write(writer, nodes)
       )
       writer.calls = writer.calls + 1
     elseif node.kind == "check" then
-      local status = node.misfit and "MISFIT_" .. list.index_of(writer.program.misfits, node.misfit) - 1
+      local status = node.misfit
+        and "MISFIT_" .. list.index_of(writer.program.module.misfits, node.misfit) - 1
       add("REQUIRE(run, %s, %s_%s);", condition, writer.program.settings.name, status or node.status)
     elseif node.kind == "loop" then
       writer.depth = writer.depth + 1
@@ -89,10 +90,10 @@ local function write(writer, nodes)
 end
 
 ---@param program Program
----@param gear Gear
+---@param gear Entry
 ---@return string the statements that refuse missing and overlapping arguments
 local function check_arguments(program, gear)
-  local names, own = symbols.of(program).tensors, gear.program
+  local names = symbols.of(program).tensors
   local spans = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }
   local function add(ports, frame_bytes)
     for _, port in ipairs(ports) do
@@ -101,12 +102,12 @@ local function check_arguments(program, gear)
       spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names[subject], bytes) or nil
     end
   end
-  add(list.join(own.outputs, { own.shapes }), function(port)
+  add(list.join(gear.outputs, { gear.shapes }), function(port)
     return port.is_frame_sized and "(size_t)(frame[0] * frame[1])"
   end)
   local written = #spans
-  add(own.inputs, function()
-    return own.frame and "(size_t)((frame[1] - 1) * frame[2] + 3 * frame[0])"
+  add(gear.inputs, function()
+    return gear.frame and "(size_t)((frame[1] - 1) * frame[2] + 3 * frame[0])"
   end)
   local check = "const struct span arguments[] = {%s};\n"
     .. "if (!are_apart(arguments, %d, %d)) {\nrun->status = %s_BAD_ARGUMENT;\nreturn;\n}"
@@ -114,22 +115,23 @@ local function check_arguments(program, gear)
 end
 
 ---@param program Program
----@param gear Gear
+---@param gear Entry
 ---@return string
 function entry.body(program, gear)
+  local first_call = program.schedule.sequences[gear].first_call
   local lines = {
     check_arguments(program, gear),
-    gear.first_call > 0 and ("run->call = %d;"):format(gear.first_call) or nil,
+    first_call > 0 and ("run->call = %d;"):format(first_call) or nil,
   }
   local writer = {
     program = program,
     symbols = symbols.of(program),
     counters = {},
     depth = 0,
-    calls = gear.first_call,
+    calls = first_call,
     lines = lines,
   }
-  write(writer, gear.program.nodes)
+  write(writer, gear.nodes)
   return table.concat(lines, "\n")
 end
 

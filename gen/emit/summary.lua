@@ -1,6 +1,5 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local extents = require("ops.partitioning.extents")
-local gears = require("plan.gears")
 local graph = require("ir.graph")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -29,11 +28,11 @@ end
 ---@return table[]
 local function describe_kernels(program)
   local function_of, library, libm_calls = symbols.of(program).function_of, prelude.library(program), {}
-  return list.map(program.calls, function(node)
-    local kernel, own = program.kernels[node], function_of[node]
+  return list.map(program.schedule.calls, function(node)
+    local kernel, own = program.schedule.kernels[node], function_of[node]
     if not libm_calls[own] then
       local texts = list.map(kernel.parts or { node }, function(part)
-        return program.kernels[part].text
+        return program.schedule.kernels[part].text
       end)
       libm_calls[own] = library:inexact_calls(table.concat(texts))
     end
@@ -60,17 +59,18 @@ function summary.memory(program)
     live_bytes = memory.live_bytes,
     scratch_bytes = memory.scratch_bytes,
     weight_bytes = program.weights.bytes,
-    state_bytes = program.states[1] and memory.state_bytes or nil,
+    state_bytes = program.module.states[1] and memory.state_bytes or nil,
     workspace_bytes = memory.workspace_bytes,
   }
 end
 
----@param program Program one gear's
+---@param schedule Schedule
+---@param entry Entry
 ---@return integer
-local function count_macs(program)
+local function count_macs(schedule, entry)
   local macs = 0
-  for _, node in ipairs(program.calls) do
-    macs = macs + program.kernels[node].macs * program.repeats[node]
+  for _, node in ipairs(schedule.sequences[entry].calls) do
+    macs = macs + schedule.kernels[node].macs * schedule.repeats[node]
   end
   return macs
 end
@@ -83,21 +83,21 @@ end
 ---@return {inputs: PortSummary[], outputs: PortSummary[], states: StateSummary[]?, gears: GearSummary[]?}
 function summary.interface(program)
   return {
-    inputs = list.map(program.inputs, summary.port),
-    outputs = list.map(program.outputs, summary.port),
-    states = program.states[1] and list.map(program.states, function(state)
+    inputs = list.map(program.module.inputs, summary.port),
+    outputs = list.map(program.module.outputs, summary.port),
+    states = program.module.states[1] and list.map(program.module.states, function(state)
       local view = state.input.view
       return { input = state.input.name, output = state.output.name, dtype = view.dtype, shape = view.shape }
     end),
-    gears = program.gears and list.map(program.gears, function(gear, index)
+    gears = program.module.gear_parameters and list.map(program.module.entries, function(gear, index)
       return {
         sizes = gear.sizes,
-        inputs = list.map(gear.program.inputs, summary.port),
-        outputs = list.map(gear.program.outputs, summary.port),
-        macs = count_macs(gear.program),
-        arena_bytes = program.memory.gears[index].arena_bytes,
-        first_kernel = gear.first_call,
-        kernel_count = #gear.program.calls,
+        inputs = list.map(gear.inputs, summary.port),
+        outputs = list.map(gear.outputs, summary.port),
+        macs = count_macs(program.schedule, gear),
+        arena_bytes = program.memory.entries[index].arena_bytes,
+        first_kernel = program.schedule.sequences[gear].first_call,
+        kernel_count = #program.schedule.sequences[gear].calls,
       }
     end),
   }
@@ -107,16 +107,17 @@ end
 ---@return table
 function summary.of(program)
   local memory, rewrites = program.memory, {}
-  for _, node in ipairs(program.calls) do
+  for _, node in ipairs(program.schedule.calls) do
     for _, rule in ipairs(node.rules or {}) do
-      rewrites[#rewrites + 1] = { rule = rule, nodes = source_names(node), exact = program.rules[rule].exact }
+      rewrites[#rewrites + 1] =
+        { rule = rule, nodes = source_names(node), exact = program.module.rules[rule].exact }
     end
   end
   return graph.changed(summary.interface(program), {
-    partitions = list.map(program.cuts, function(cut)
+    partitions = list.map(program.module.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),
-    macs = count_macs(gears.largest(gears.of(program)).program),
+    macs = count_macs(program.schedule, program.module.main),
     memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)
       return {
@@ -127,8 +128,8 @@ function summary.of(program)
         last = buffer.last,
       }
     end),
-    nodes = list.map(program.source_nodes, function(node)
-      local plan = program.plans[node]
+    nodes = list.map(program.module.source_nodes, function(node)
+      local plan = program.module.plans[node]
       return { name = node.name, op = node.op, dtype = plan.dtype, reason = plan.reason }
     end),
     kernels = describe_kernels(program),

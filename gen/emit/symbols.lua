@@ -3,7 +3,6 @@
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local gears = require("plan.gears")
 local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")
@@ -49,7 +48,7 @@ function symbols.label(node)
   return source and source.name or (node.output or node.body[#node.body].output).tensor.name
 end
 
----@param gear Gear
+---@param gear Entry
 ---@return string what tells its names from the other gears'
 function symbols.suffix(gear)
   return gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x")
@@ -81,7 +80,7 @@ end
 ---@param namer Namer
 ---@return { input: Parameter, output: Parameter }[]
 local function state_parameters(program, namer)
-  return list.map(program.states, function(state, index)
+  return list.map(program.module.states, function(state, index)
     local macro = ("%s_STATE_%d"):format(program.settings.name, index - 1)
     local name, pointer = state.input.name, dtypes[state.input.view.dtype].c .. " *"
     return {
@@ -97,31 +96,31 @@ local function state_parameters(program, namer)
 end
 
 ---Each gear has tensors of its own for the same parameters.
----@param program Program a gear's
+---@param entry Entry
 ---@param result Symbols
-local function name_ports(program, result)
+local function name_ports(entry, result)
   for _, role in ipairs({ "inputs", "outputs" }) do
-    for index, port in ipairs(program[role]) do
+    for index, port in ipairs(entry[role]) do
       result.tensors[port.view.tensor] = result[role][index].name
     end
   end
-  for index, state in ipairs(program.states) do
+  for index, state in ipairs(entry.states) do
     for _, side in ipairs({ "input", "output" }) do
       result.tensors[state[side].view.tensor] = result.states[index][side].name
     end
   end
 end
 
----@param gear Gear
+---@param schedule Schedule
+---@param gear Entry
 ---@param result Symbols
 ---@param namer Namer
 ---@param by_text table<string, KernelFunction>
-local function name_functions(gear, result, namer, by_text)
-  local program = gear.program
-  for _, call in ipairs(program.calls) do
-    local parts = program.kernels[call].parts or {}
+local function name_functions(schedule, gear, result, namer, by_text)
+  for _, call in ipairs(schedule.sequences[gear].calls) do
+    local parts = schedule.kernels[call].parts or {}
     for _, node in ipairs(list.join(parts, { call })) do
-      local kernel = program.kernels[node]
+      local kernel = schedule.kernels[node]
       local text = kernel.text:gsub("PART@(%d+)", function(index)
         return result.function_of[parts[tonumber(index)]].name
       end)
@@ -152,24 +151,25 @@ function symbols.of(program)
   local namer = c.namer(program.settings.name .. "_") -- the header's names start so
   local result = { tensors = {}, functions = {}, function_of = {} }
   result.inputs, result.outputs =
-    parameters(program.inputs, "input", program, namer), parameters(program.outputs, "output", program, namer)
-  local frame = program.frame
-    and { port = program.frame, name = "frame", macro = "", type = "const int64_t *" }
+    parameters(program.module.inputs, "input", program, namer),
+    parameters(program.module.outputs, "output", program, namer)
+  local frame = program.module.main.frame
+    and { port = program.module.main.frame, name = "frame", macro = "", type = "const int64_t *" }
   result.parameters = list.join(result.inputs, { frame }, result.outputs)
-  if program.shapes then
+  if program.module.main.shapes then
     local macro = program.settings.name .. "_SHAPES"
     table.insert(
       result.parameters,
-      { port = program.shapes, name = "shapes", macro = macro, type = "int64_t *" }
+      { port = program.module.main.shapes, name = "shapes", macro = macro, type = "int64_t *" }
     )
   end
   for _, parameter in ipairs(result.parameters) do
     result.tensors[parameter.port.view.tensor] = parameter.name
   end
   result.states = state_parameters(program, namer)
-  for index, gear in ipairs(gears.of(program)) do
-    name_ports(gear.program, result)
-    for _, buffer in ipairs(program.memory.gears[index].buffers) do
+  for index, gear in ipairs(program.module.entries) do
+    name_ports(gear, result)
+    for _, buffer in ipairs(program.memory.entries[index].buffers) do
       result.tensors[buffer.tensor] = namer:fresh("at_", described(buffer.tensor) .. symbols.suffix(gear))
     end
   end
@@ -177,8 +177,8 @@ function symbols.of(program)
     result.tensors[entry.tensor] = namer:fresh("weight_", described(entry.tensor))
   end
   local by_text = {}
-  for _, gear in ipairs(gears.of(program)) do
-    name_functions(gear, result, namer, by_text)
+  for _, gear in ipairs(program.module.entries) do
+    name_functions(program.schedule, gear, result, namer, by_text)
   end
   known[program] = result
   return result
@@ -198,13 +198,13 @@ end
 function symbols.api(program)
   local api = { declarations = {}, arguments = {} }
   for _, parameter in ipairs(symbols.of(program).parameters) do
-    local is_frame = parameter.port == program.frame
+    local is_frame = parameter.port == program.module.main.frame
     for _, name in ipairs(is_frame and { "width", "height", "stride" } or { parameter.name }) do
       table.insert(api.declarations, (is_frame and "size_t " or parameter.type) .. name)
       table.insert(api.arguments, name)
     end
   end
-  for _, name in ipairs(program.gear_parameters or {}) do
+  for _, name in ipairs(program.module.gear_parameters or {}) do
     table.insert(api.declarations, "size_t " .. name)
     table.insert(api.arguments, name)
   end

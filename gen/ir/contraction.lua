@@ -1,8 +1,9 @@
 -- Convolutions and matrix products as one problem: for each batch, rows x depth times depth x columns, where
 -- a row's depth is gathered from a window that slides over some axes of the input.
+local Choices = require("ir.choices")
 local E = require("ir.expr")
-local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -30,8 +31,7 @@ local view = require("ir.view")
 ---@field input View its batch axes alone
 ---@field weights View [batch axes..., depth, columns]
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
----@field preset Preset
----@field panel_width integer? where it is not free
+---@field choices Choices
 ---@field too_wide_to_stage boolean
 
 local contraction = {}
@@ -106,9 +106,9 @@ end
 ---@param width integer
 ---@return integer the most rows that the preset allows in a block
 function contraction.most_block_rows(problem, height, width)
-  local preset = problem.preset
-  return preset.column_slices and Kernel.ceil_div(width, preset.column_slices)
-    or preset.row_slices and Kernel.ceil_div(height, preset.row_slices) * width
+  local preset = problem.choices.preset
+  return preset.column_slices and integers.ceil_div(width, preset.column_slices)
+    or preset.row_slices and integers.ceil_div(height, preset.row_slices) * width
     or math.maxinteger
 end
 
@@ -157,8 +157,9 @@ function contraction.epilogue_cycles(node, target)
 end
 
 ---@param node Node a conv or a matmul
+---@param choices Choices?
 ---@return Contraction
-function contraction.of(node)
+function contraction.of(node, choices)
   local input, output = node.input, node.output
   local batch_axes, row_axes, axes = (node.kind == "conv" and conv_axes or matmul_axes)(node)
   local rank = #output.shape
@@ -192,8 +193,7 @@ function contraction.of(node)
     ),
     weights = weights,
     is_staged = is_staged,
-    preset = node.preset or {},
-    panel_width = node.panel_width,
+    choices = choices or Choices.free(),
     too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,
   }
 end

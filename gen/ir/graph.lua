@@ -24,10 +24,9 @@ local view = require("ir.view")
 ---@field winograd integer[]? a conv's tile of outputs along its last two row axes, if it uses that algorithm
 ---@field gate View? multiplies the input of a direct conv; it has that shape, and is the same for every pixel
 ---@field gated_dtype string? which the product is rounded to
----@field preset Preset? of a conv
----@field line_width integer? the pixels in a row, if the layer runs in a loop whose kernel chooses the bands
 ---@field space LoopSpace
 ---@field parallel boolean? the iterations of this loop are independent
+---@field by_lines boolean? its body is a chain of layers, and its kernel chooses the bands
 ---@field condition View a bool: a branch's choice, or whether a loop goes on
 ---@field body Node[]
 ---@field otherwise Node[]
@@ -43,7 +42,6 @@ local view = require("ir.view")
 ---@field has_centres boolean
 ---@field resizing Resizing of a resize
 ---@field lookup View? of an enlarge: what it writes for each value
----@field is_plain boolean? an enlarge goes pixel by pixel
 ---@field actual View of a probe, like the next
 ---@field reference View
 ---@field inside View? the elements that count, if not all do
@@ -58,10 +56,6 @@ local view = require("ir.view")
 
 ---@class SourceNode
 ---@field position integer? in the order of lowering
-
----@class Port
----@field name string
----@field view View
 
 ---@class NodeKind
 ---@field views string[] the fields that hold views which it reads

@@ -26,7 +26,14 @@
 ---@field dtype string? as in SourceTensor, or "sequence", "map", "optional"; absent when undeclared
 ---@field shape (integer|string)[]? only integers on the main graph's inputs; "" is an unnamed unknown
 
+---@class SourceGear
+---@field sizes integer[]
+---@field label string the sizes as people type them
+---@field shapes table<string, integer[]> by input
+
 ---@class SourceGraph
+---@field gear_parameters string[]? what the C API calls the sizes of a gear
+---@field gears SourceGear[]? the inputs then have the shapes of the last of the largest
 ---@field nodes SourceNode[] producers before consumers
 ---@field inputs SourceValue[] without those that have a constant
 ---@field outputs SourceValue[]

@@ -9,6 +9,7 @@
 -- operands, its regions of scratch, and the helpers that it calls.
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local integers = require("base.integers")
 local list = require("base.list")
 local template = require("kernels.text.template")
 local tidy = require("kernels.text.tidy")
@@ -57,20 +58,6 @@ local Kernel = {}
 Kernel.__index = Kernel
 
 Kernel.NAME, Kernel.ALIGNMENT = "KERNEL@", 64
-
----@param amount integer
----@param unit integer
----@return integer
-function Kernel.ceil_div(amount, unit)
-  return (amount + unit - 1) // unit
-end
-
----@param amount integer
----@param unit integer
----@return integer
-function Kernel.round_up(amount, unit)
-  return Kernel.ceil_div(amount, unit) * unit
-end
 
 ---@param count integer of lines
 ---@param tasks integer in each
@@ -184,7 +171,7 @@ end
 function Kernel:scratch(bytes, name, contents)
   local offset = self.scratch_bytes
   self.regions[#self.regions + 1] = { name = name, contents = contents, offset = offset, bytes = bytes }
-  self.scratch_bytes = offset + Kernel.round_up(bytes, Kernel.ALIGNMENT)
+  self.scratch_bytes = offset + integers.round_up(bytes, Kernel.ALIGNMENT)
   return offset == 0 and "(void *)job->scratch" or ("(void *)(job->scratch + %d)"):format(offset)
 end
 

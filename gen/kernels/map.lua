@@ -3,6 +3,7 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
@@ -57,9 +58,10 @@ local function along_last_axis(node)
 end
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   node = graph.in_memory_order(node)
   if #node.output.shape == 0 then
     node = graph.map_views(node, function(source)
@@ -85,7 +87,7 @@ return function(node, target)
     return math.abs(source.strides[axis]) >= 16
   end)
   local stretch = math.min(columns, is_strided and STRIDED_STRETCH or STRETCH)
-  local stretches = Kernel.ceil_div(columns, stretch)
+  local stretches = integers.ceil_div(columns, stretch)
   kernel.tasks = rows * stretches
   local moves_by_lane = list.find(list.join(E.views(node.expr), { node.output }), function(source)
     return source.tensor ~= tensor.index and math.abs(source.strides[axis]) > 1 and not turns

@@ -26,9 +26,10 @@ probe.FIGURES = {
 local OVERFLOWS = { float16 = 65520.0, bfloat16 = 0x1.ffp127, hifloat8 = 40960.0 }
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-function probe.kernel(node, target)
+function probe.kernel(node, _, target)
   local kernel, order = Kernel.new(target), node.reference:memory_order()
   local actual, reference = node.actual:permute(order), node.reference:permute(order)
   local inside = node.inside and node.inside:permute(order)

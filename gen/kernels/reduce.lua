@@ -6,6 +6,7 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local search = require("kernels.search")
 local searches = require("ir.expr.searches")
@@ -52,13 +53,14 @@ local function cost_along(node, axis, lanes)
       and (math.abs(expr.view.strides[axis]) > 1 or varying[expr.args[1]])
     cost = cost + (is_scattered and 2 * lanes or 0)
   end
-  return cost * Kernel.round_up(node.shape[axis], lanes) / node.shape[axis]
+  return cost * integers.round_up(node.shape[axis], lanes) / node.shape[axis]
 end
 
 ---@param node Node
+---@param choices Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, choices, target)
   node = merged(node)
   local kernel, dtype = Kernel.new(target), node.expr.dtype
   local rank, last = #node.output.shape, #node.shape
@@ -104,14 +106,14 @@ return function(node, target)
     step = step,
   }
   if is_search then
-    return search.expand(kernel, node, along, values)
+    return search.expand(kernel, node, choices.line_width, along, values)
   end
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
   -- Two blocks at least, where a cache line each allows it, so that two threads can share one row.
-  local block = vector and math.min(WIDEST_BLOCK, Kernel.round_up(Kernel.ceil_div(columns, 2), 16)) or 1
-  block = math.min(block, Kernel.round_up(columns, step))
+  local block = vector and math.min(WIDEST_BLOCK, integers.round_up(integers.ceil_div(columns, 2), 16)) or 1
+  block = math.min(block, integers.round_up(columns, step))
   local tasks = along and { node.output:count() }
-    or { node.output:count() // columns, Kernel.ceil_div(columns, block) }
+    or { node.output:count() // columns, integers.ceil_div(columns, block) }
   kernel.tasks = list.product(tasks)
   kernel.method = ("%d terms in %d partial results, %s"):format(
     terms,

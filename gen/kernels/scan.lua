@@ -6,13 +6,15 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local tier = require("ir.expr.tier")
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, output, dtype = Kernel.new(target), node.output, node.expr.dtype
   local last, axis = #output.shape, output:innermost_axis()
   if axis and axis ~= last and dtype == "float32" then
@@ -38,7 +40,7 @@ return function(node, target)
   local combined = Formula.primitive(node.combine, dtype, { "result", formula:value(node.expr) }, vector)
   formula.inner[#formula.inner + 1] = ("result = %s;"):format(combined)
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
-  local tasks = { output:count() // columns // output.shape[last], Kernel.ceil_div(columns, step) }
+  local tasks = { output:count() // columns // output.shape[last], integers.ceil_div(columns, step) }
   kernel.tasks, kernel.cycles = list.product(tasks), output:count() / step * 4
   return kernel:expand("reductions/scan", {
     statements = formula:store(output, E.result(dtype)):statements(),

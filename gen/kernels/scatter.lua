@@ -8,9 +8,10 @@ local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local shape = view.merged_shape(graph.views(node))
   shape = #shape > 0 and shape or { 1 }
   node = graph.map_views(node, function(source)

@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local dtypes = require("ir.dtypes")
+local integers = require("base.integers")
 local list = require("base.list")
 local searches = require("ir.expr.searches")
 
@@ -48,10 +49,11 @@ end
 
 ---@param kernel Kernel
 ---@param node Node
+---@param width integer? of a line, in a chain of layers
 ---@param along boolean whether vectors run along the terms
 ---@param values table<string, any> what every reduction's template gets
 ---@return Kernel
-function search.expand(kernel, node, along, values)
+function search.expand(kernel, node, width, along, values)
   local rule, dtype, vector = searches[node.combine], node.expr.dtype, not kernel.obstacle
   local terms, columns, rank = values.terms, values.columns, #node.output.shape
   values.wins, values.vector, values.rule = wins(rule, dtype, vector), vector, rule
@@ -59,7 +61,6 @@ function search.expand(kernel, node, along, values)
     terms,
     along and "vectors along the terms" or "across the outputs"
   )
-  local width = node.line_width
   if along then
     kernel.tasks, values.chains = node.output:count(), math.min(CHAINS, terms // values.step)
     kernel.blocks = width and Kernel.blocks_of_lines(kernel.tasks // width, width)
@@ -70,8 +71,8 @@ function search.expand(kernel, node, along, values)
   end)
   values.round = is_side_by_side and terms > MOST_STREAMS and ROUND or false
   -- Two blocks at least, so that two threads can share one row.
-  values.block = math.min(WIDEST_BLOCK, Kernel.round_up(Kernel.ceil_div(columns, 2), vector and 16 or 1))
-  values.tasks = { node.output:count() // columns, Kernel.ceil_div(columns, values.block) }
+  values.block = math.min(WIDEST_BLOCK, integers.round_up(integers.ceil_div(columns, 2), vector and 16 or 1))
+  values.tasks = { node.output:count() // columns, integers.ceil_div(columns, values.block) }
   kernel.tasks = list.product(values.tasks)
   kernel.blocks = width
     and {

@@ -1,14 +1,14 @@
 -- Chooses Winograd's algorithm, and its tile, for the convolutions that it speeds up. This changes rounding,
 -- so the choice looks at the shapes of one sample alone, and is the same for every target.
-local Kernel = require("kernels.kernel")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
 
-local ceil_div = Kernel.ceil_div
+local ceil_div = integers.ceil_div
 
 -- The estimates are in multiply-adds of this many lanes. A transform costs, for each position of a tile:
 local LANES, INPUT_COST, WEIGHTS_COST, OUTPUT_COST = 16, 10, 4, 6

@@ -210,4 +210,19 @@ function gears.combine(settings, record)
   }
 end
 
+---@generic T: { sizes: integer[] }
+---@param choices T[]
+---@return T the last of those with the most elements
+function gears.largest(choices)
+  local best, most = nil, 0
+  for _, choice in ipairs(choices) do
+    local volume = 1.0
+    for _, size in ipairs(choice.sizes) do
+      volume = volume * size
+    end
+    best, most = volume >= most and choice or best, math.max(volume, most)
+  end
+  return best
+end
+
 return gears

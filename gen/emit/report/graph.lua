@@ -18,8 +18,8 @@ local MOST_REPEATED_EDGES = 8
 ---@return { from: integer, to: integer, path: string? }[] edges between calls, counted from 1
 local function data_flow(program)
   local edges, writers, drawn = {}, {}, {}
-  for to, call in ipairs(program.calls) do
-    local operands, is_joined = program.kernels[call].operands, {}
+  for to, call in ipairs(program.schedule.calls) do
+    local operands, is_joined = program.schedule.kernels[call].operands, {}
     for _, operand in ipairs(operands) do
       local root = tensor.root(operand.tensor)
       local earlier = not operand.is_written and writers[root]
@@ -74,7 +74,7 @@ end
 ---@return table drawing
 return function(program)
   local boxes, top = {}, 1
-  for index, call in ipairs(program.calls) do
+  for index, call in ipairs(program.schedule.calls) do
     boxes[index] = box_of(call, top)
     top = top + boxes[index].height + GAP
   end

@@ -1,7 +1,6 @@
 -- report.html: the manifest for people, with the lines of C that each node became.
 local draw_graph = require("emit.report.graph")
 local draw_memory = require("emit.report.memory")
-local gears = require("plan.gears")
 local html = require("emit.html")
 local json = require("base.json")
 local list = require("base.list")
@@ -60,9 +59,9 @@ end
 ---@return table[] calls the manifest's kernels, with what only the program knows
 local function call_rows(program, manifest)
   local rows = {}
-  for _, gear in ipairs(gears.of(program)) do
-    for _, node in ipairs(gear.program.calls) do
-      local kernel, repeats = manifest.kernels[#rows + 1], program.repeats[node]
+  for _, gear in ipairs(program.module.entries) do
+    for _, node in ipairs(program.schedule.sequences[gear].calls) do
+      local kernel, repeats = manifest.kernels[#rows + 1], program.schedule.repeats[node]
       local label = kernel.name .. (gear.label == "" and "" or " for " .. gear.label)
       rows[#rows + 1] = { node = node, kernel = kernel, label = html.escape(label), repeats = repeats }
     end
@@ -74,14 +73,14 @@ end
 ---@return { name: string, exact: boolean, calls: integer[] }[]
 local function rewrite_rows(program)
   local calls_of = {}
-  for index, call in ipairs(program.calls) do
+  for index, call in ipairs(program.schedule.calls) do
     for _, rule in ipairs(call.rules or {}) do
       calls_of[rule] = calls_of[rule] or {}
       table.insert(calls_of[rule], index - 1)
     end
   end
   return list.map(list.sorted_keys(calls_of), function(rule)
-    return { name = rule, exact = program.rules[rule].exact, calls = calls_of[rule] }
+    return { name = rule, exact = program.module.rules[rule].exact, calls = calls_of[rule] }
   end)
 end
 
@@ -89,8 +88,8 @@ end
 ---@return string[]
 local function dtypes_shown(program)
   local is_shown = {}
-  for _, node in ipairs(program.source_nodes) do
-    is_shown[program.plans[node].dtype] = true
+  for _, node in ipairs(program.module.source_nodes) do
+    is_shown[program.module.plans[node].dtype] = true
   end
   for _, buffer in ipairs(program.memory.buffers) do
     is_shown[buffer.tensor.dtype] = true
@@ -105,7 +104,7 @@ end
 ---@return string
 function report.render(program, manifest, c_text)
   local code = listing.of(c_text)
-  assert(#code.functions == #symbols.of(program).functions and #code.calls == #program.calls)
+  assert(#code.functions == #symbols.of(program).functions and #code.calls == #program.schedule.calls)
   local of_kernel, of_source = locate(program, code)
   return template.expand("html/report.html", {
     escape = html.escape,

@@ -14,7 +14,7 @@ end
 ---@param program Program
 ---@return table drawing
 return function(program)
-  local calls, arena_bytes = math.max(#program.calls, 1), program.memory.arena_bytes
+  local calls, arena_bytes = math.max(#program.schedule.calls, 1), program.memory.arena_bytes
   local per_call = (FRAME.right - FRAME.left) / calls
   local per_byte = (FRAME.bottom - FRAME.top) / math.max(arena_bytes, 1)
   local rectangles = list.map(program.memory.buffers, function(buffer)

@@ -11,21 +11,22 @@ static inline ptrdiff_t nearest_at(ptrdiff_t place, ptrdiff_t resized, ptrdiff_t
 ]]
 
 ---@param node Node
+---@param choices Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, choices, target)
   local kernel = Kernel.new(target)
   kernel.method = "OpenCV's INTER_NEAREST, "
-    .. (node.is_plain and "pixel by pixel" or "with repeated rows copied")
+    .. (choices.by_pixel and "pixel by pixel" or "with repeated rows copied")
   kernel.obstacle = {
     reason = "where each pixel lies depends on the frame's size",
     advice = "drop 'frame_size' and 'mask' if the class map at the network's size will do",
   }
   kernel.definitions = { NEAREST_AT }
-  kernel.tasks, kernel.cycles = node.is_plain and 1 or BANDS, node.input:count()
+  kernel.tasks, kernel.cycles = choices.by_pixel and 1 or BANDS, node.input:count()
   return kernel:expand("images/enlarge", {
     kernel = kernel,
-    is_plain = node.is_plain or false,
+    is_plain = choices.by_pixel or false,
     shape = node.input.shape,
     strides = node.input.strides,
     most_columns = node.output.shape[2],

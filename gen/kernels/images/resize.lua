@@ -17,9 +17,10 @@ local METHODS = {
 }
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, resizing = Kernel.new(target), node.resizing
   kernel.method = METHODS[resizing.form]
   kernel.obstacle = resizing.form ~= "vertical"

@@ -6,15 +6,16 @@ local planar = require("kernels.products.planar")
 local winograd = require("kernels.products.winograd")
 
 ---@param node Node
+---@param choices Choices
 ---@param target Target
----@param choice string? one of the kernel's tilings
 ---@return Kernel
-return function(node, target, choice)
+return function(node, choices, target)
   if node.winograd then
-    return winograd(node, target, choice)
-  elseif choice or node.output.shape[#node.output.shape] >= target.lanes then
-    return gemm(node, target, choice)
+    return winograd(node, choices, target)
+  elseif choices.tiling or node.output.shape[#node.output.shape] >= target.lanes then
+    return gemm(node, choices, target)
   end
-  local best = gemm_tiling.ranked(contraction.of(node), target)[1]
-  return planar(node, target, best.cycles + contraction.epilogue_cycles(node, target)) or gemm(node, target)
+  local best = gemm_tiling.ranked(contraction.of(node, choices), target)[1]
+  return planar(node, choices, target, best.cycles + contraction.epilogue_cycles(node, target))
+    or gemm(node, choices, target)
 end

@@ -7,6 +7,7 @@ local c = require("kernels.text.c")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
 local gemm_tile = require("kernels.products.gemm_tile")
+local integers = require("base.integers")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
 local tensor = require("ir.tensor")
@@ -111,8 +112,8 @@ local function add_input(kernel, problem, plan, values)
     values.staged = kernel:scratch(4 * list.product(staged_shape), "staged")
     extents, strides = assert(plan.blocks.box), view.dense(tensor.index, staged_shape).strides
   end
-  values.fetches_rows = problem.preset.fetches_inputs and not values.stage or false
-  values.fetches_lines = problem.preset.fetches_inputs and values.stage or false
+  values.fetches_rows = problem.choices.preset.fetches_inputs and not values.stage or false
+  values.fetches_lines = problem.choices.preset.fetches_inputs and values.stage or false
   values.read = reading(problem, extents, strides)
 end
 
@@ -146,7 +147,7 @@ end
 local function add_weights(kernel, problem, plan, values)
   local weights, rank = problem.weights, #problem.batch_axes
   local bytes = problem.depth * plan.panels * plan.width * dtypes[weights.dtype].bytes
-  local tiles = Kernel.ceil_div(plan.blocks.rows, plan.tile.rows)
+  local tiles = integers.ceil_div(plan.blocks.rows, plan.tile.rows)
   values.is_packed, values.tiles = weights.tensor.role == "constant", tiles
   values.is_small = values.is_packed and bytes <= kernel.target.l1_bytes
   -- Narrow weights are widened once for all the tiles, unless they are few and the conversion is cheap.
@@ -160,10 +161,10 @@ local function add_weights(kernel, problem, plan, values)
   values.cut = tiling.depth_blocks(values.read.segments, values.read.run, plan, is_copied)
   values.panel = is_copied and kernel:scratch(4 * values.cut.runs * values.cut.length * plan.width, "weights")
   values.weights_dtype, values.packed_type = is_copied and "float32" or weights.dtype, dtypes[weights.dtype].c
-  local fetches = problem.preset.fetches_weights
+  local fetches = problem.choices.preset.fetches_weights
   values.prefetch_step = values.is_packed
     and (fetches or fetches == nil and tiles > 1 and not values.is_small)
-    and Kernel.ceil_div(dtypes[weights.dtype].bytes * plan.width, tiles)
+    and integers.ceil_div(dtypes[weights.dtype].bytes * plan.width, tiles)
   if values.is_packed then
     values.weights = kernel:pointer(packing.panels(weights, rank, plan.width), "weights")
     return
@@ -178,12 +179,12 @@ local function add_weights(kernel, problem, plan, values)
 end
 
 ---@param node Node
+---@param choices Choices
 ---@param target Target
----@param choice string? one of the kernel's tilings
 ---@return Kernel
-return function(node, target, choice)
-  local kernel, problem = Kernel.new(target), contraction.of(node)
-  local plan = kernel:take_tiling(tiling.candidates(problem, target), choice)
+return function(node, choices, target)
+  local kernel, problem = Kernel.new(target), contraction.of(node, choices)
+  local plan = kernel:take_tiling(tiling.candidates(problem, target), choices.tiling)
   local tile, blocks, rank = plan.tile, plan.blocks, #node.output.shape
   local values = { problem = problem, plan = plan, blocks = blocks, lanes = target.lanes }
   add_input(kernel, problem, plan, values)

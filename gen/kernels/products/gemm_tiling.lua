@@ -1,11 +1,11 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
 -- every output is one chain of fused multiply-adds in the order of its depth.
-local Kernel = require("kernels.kernel")
 local contraction = require("ir.contraction")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 
-local ceil_div, round_up = Kernel.ceil_div, Kernel.round_up
+local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 ---@class RowBlocks
 ---@field span integer the rows form runs of this many, and no block crosses from one run into the next
@@ -146,7 +146,7 @@ end
 function tiling.ranked(problem, target)
   local staged = problem.is_staged and staged_blocks(problem, target)
   local tiles = list.filter(target.tiles, function(tile)
-    return not problem.panel_width or problem.panel_width == tile.vectors * target.lanes
+    return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
   end)
   local plans = list.map(tiles, function(tile)
     local width, best = tile.vectors * target.lanes, nil

@@ -1,7 +1,7 @@
 -- Packs constant weights into panels: for each batch and each `width` columns, the rows of those columns one
 -- after another. The last panel is filled with zeros. Packing waits until the weights are written out.
-local Kernel = require("kernels.kernel")
 local constants = require("ir.constants")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -20,7 +20,7 @@ function packing.panels(weights, batch_rank, width)
   local rank = #weights.shape
   local columns = weights.shape[rank]
   local shape = list.with(weights.shape, rank, width)
-  table.insert(shape, batch_rank + 1, Kernel.ceil_div(columns, width))
+  table.insert(shape, batch_rank + 1, integers.ceil_div(columns, width))
   local forms, key = packed_forms[weights.tensor] or {}, ("%s %d %d"):format(weights:key(), batch_rank, width)
   packed_forms[weights.tensor] = forms
   if not forms[key] then

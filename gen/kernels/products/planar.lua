@@ -7,11 +7,12 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
+local integers = require("base.integers")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
 local tier = require("ir.expr.tier")
 
-local ceil_div, round_up = Kernel.ceil_div, Kernel.round_up
+local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 local MOST_VECTORS, MOST_BLOCK_WIDTH, MOST_BLOCK_LINES, FEWEST_BLOCKS = 8, 512, 16, 8
 
@@ -46,15 +47,18 @@ local function balanced_lines(most, time)
 end
 
 ---@param node Node a conv
+---@param choices Choices
 ---@param target Target
 ---@param rival_cycles number
 ---@return Kernel? unless the convolution does not suit it, or the rival is as fast
-return function(node, target, rival_cycles)
-  local problem, rank = contraction.of(node), #node.output.shape
+return function(node, choices, target, rival_cycles)
+  local problem, rank = contraction.of(node, choices), #node.output.shape
   local y, x, images = contraction.as_images(problem)
   local pieces = ceil_div(x.extent, MOST_BLOCK_WIDTH)
   local vectors, step_cycles = tile_for(ceil_div(x.extent, pieces), problem.columns, target)
-  local is_plain = node.weights.tensor.role == "constant" and not node.gate and not next(problem.preset)
+  local is_plain = node.weights.tensor.role == "constant"
+    and not node.gate
+    and not next(problem.choices.preset)
   if not (images and is_plain and vectors > 0) or tier.obstacle(node.epilogue, rank - 2) then
     return nil
   end

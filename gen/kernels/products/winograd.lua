@@ -8,6 +8,7 @@ local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
 local gemm_tile = require("kernels.products.gemm_tile")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
 local template = require("kernels.text.template")
@@ -45,7 +46,7 @@ local function describe_axis(axis, outputs)
     outputs = outputs,
     taps = axis.kernel,
     size = size,
-    tiles = Kernel.ceil_div(axis.extent, outputs),
+    tiles = integers.ceil_div(axis.extent, outputs),
   })
 end
 
@@ -149,27 +150,27 @@ end
 ---@return integer early_step bytes, for each vector of columns that is transformed
 ---@return integer ahead_step bytes, for each step of a register tile
 local function fetching_steps(problem, plan, taps, positions, target)
-  if problem.preset.fetches_weights == false then
+  if problem.choices.preset.fetches_weights == false then
     return 0, 0
   end
   local bytes = taps * target.lanes * dtypes[problem.weights.dtype].bytes
   local early = bytes * TRANSFORM_IN_TILES // (TRANSFORM_IN_TILES + plan.rows) // CACHE_LINE * CACHE_LINE
-  local steps = positions * Kernel.ceil_div(plan.rows, plan.tile.rows)
-  return early, Kernel.ceil_div((bytes - early) * plan.tile.vectors, steps)
+  local steps = positions * integers.ceil_div(plan.rows, plan.tile.rows)
+  return early, integers.ceil_div((bytes - early) * plan.tile.vectors, steps)
 end
 
 ---@param node Node a conv with `winograd`
+---@param choices Choices
 ---@param target Target
----@param choice string? one of the kernel's tilings
 ---@return Kernel
-return function(node, target, choice)
-  local kernel, problem = Kernel.new(target), contraction.of(node)
+return function(node, choices, target)
+  local kernel, problem = Kernel.new(target), contraction.of(node, choices)
   local down, across, images = contraction.as_images(problem)
   local y, x = describe_axis(down, node.winograd[1]), describe_axis(across, node.winograd[2])
   local image_axes, positions = list.range(1, #problem.axes - 2), y.size * x.size
-  local plan = kernel:take_tiling(tiling.candidates(node, problem, target), choice)
+  local plan = kernel:take_tiling(tiling.candidates(node, problem, target), choices.tiling)
 
-  local rows, taps = Kernel.round_up(plan.rows, plan.tile.rows), y.taps * x.taps
+  local rows, taps = integers.round_up(plan.rows, plan.tile.rows), y.taps * x.taps
   local by_channel = problem.weights:split_axis(2, { taps, problem.channels }):move_axis(2, 3)
   local values = {
     problem = problem,
@@ -186,16 +187,16 @@ return function(node, target, choice)
       Formula.offset(problem.input, { { variable = "batch", axes = { 1 } } }),
     }),
     input_type = dtypes[problem.input.dtype].c,
-    next_tile = problem.preset.fetches_inputs ~= false
+    next_tile = problem.choices.preset.fetches_inputs ~= false
         and x.outputs * x.axis.stride * dtypes[problem.input.dtype].bytes
       or 0,
     weights = kernel:pointer(
-      packing.panels(node.packs_by_tap and problem.weights or by_channel, 1, plan.width),
+      packing.panels(problem.choices.packs_by_tap and problem.weights or by_channel, 1, plan.width),
       "weights"
     ),
-    packs_by_tap = node.packs_by_tap or false,
+    packs_by_tap = problem.choices.packs_by_tap or false,
     weights_type = dtypes[problem.weights.dtype].c,
-    parts = Kernel.ceil_div(problem.channels, plan.channels),
+    parts = integers.ceil_div(problem.channels, plan.channels),
     input_plane = rows * plan.channels + SKEW,
     weights_plane = plan.channels * plan.width + SKEW,
     sum_plane = rows * plan.width + SKEW,

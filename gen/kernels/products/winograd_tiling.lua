@@ -1,10 +1,10 @@
 -- Chooses a Winograd convolution's register tile and cache blocks. None of them changes a bit of the result.
-local Kernel = require("kernels.kernel")
 local contraction = require("ir.contraction")
 local gemm_tiling = require("kernels.products.gemm_tiling")
+local integers = require("base.integers")
 local list = require("base.list")
 
-local ceil_div, round_up = Kernel.ceil_div, Kernel.round_up
+local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 ---@class WinogradTiling
 ---@field name string
@@ -93,11 +93,12 @@ function tiling.ranked(node, problem, target)
     height = ceil_div(y.extent, height),
     width = ceil_div(x.extent, width),
     positions = (height + y.kernel - 1) * (width + x.kernel - 1),
-    is_banded = node.line_width ~= nil,
+    is_banded = problem.choices.line_width ~= nil,
   }
   local plans = {}
   for vectors = 1, MOST_TILE_VECTORS do
-    local is_allowed = not problem.panel_width or problem.panel_width == vectors * target.lanes
+    local is_allowed = not problem.choices.panel_width
+      or problem.choices.panel_width == vectors * target.lanes
     for rows = 1, MOST_TILE_ROWS do
       if is_allowed and rows * vectors + math.min(rows, vectors) < target.registers then
         plans[#plans + 1] = plan_for(problem, grid, { rows = rows, vectors = vectors }, target)

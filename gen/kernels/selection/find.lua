@@ -12,9 +12,10 @@ static inline bool are_all_false(const uint8_t *flags) {
 ]]
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, shape = Kernel.new(target), node.input.shape
   kernel.obstacle = {
     reason = "each element's place depends on how many were found before it",

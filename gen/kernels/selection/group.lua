@@ -5,9 +5,10 @@ local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, input = Kernel.new(target), node.input
   kernel.obstacle =
     { reason = "sorting has no vector form", advice = "count with OneHot where values are few" }

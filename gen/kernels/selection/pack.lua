@@ -5,9 +5,10 @@ local c = require("kernels.text.c")
 local list = require("base.list")
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, input, output = Kernel.new(target), node.input, node.output
   local loops, terms = {}, {}
   for axis, bound in ipairs(input.shape) do

@@ -6,9 +6,10 @@ local dtypes = require("ir.dtypes")
 local list = require("base.list")
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, input, output = Kernel.new(target), node.input, node.output
   local last = #output.shape
   local rows = { { variable = "row", axes = list.range(1, last - 1) } }

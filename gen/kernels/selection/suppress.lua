@@ -39,9 +39,10 @@ static inline bool detections_overlap(const detection *a, const detection *b, fl
 ]]
 
 ---@param node Node
+---@param _ Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, _, target)
   local kernel, scores = Kernel.new(target), node.input
   local function element(source, role, ...)
     local terms = list.map({ ... }, function(position, axis)

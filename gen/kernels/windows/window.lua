@@ -6,6 +6,7 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
 local tiling = require("kernels.windows.window_tiling")
@@ -73,14 +74,15 @@ end
 
 ---@param kernel Kernel
 ---@param node Node
+---@param choices Choices
 ---@param outer WindowAxis[]
 ---@param lanes string?
 ---@return fun(row: integer, column: integer, counters: string[]): string a vector of weights; the counters,
 ---where there are any, are added to the tap's row and column
-local function weight_reader(kernel, node, outer, lanes)
+local function weight_reader(kernel, node, choices, outer, lanes)
   local target, weights, last = kernel.target, node.weights, #node.weights.shape
   local channel_step, lane_stride = weights.strides[last], weights.strides[last]
-  if node.packs_taps and weights.tensor.role == "constant" then
+  if choices.packs_taps and weights.tensor.role == "constant" then
     local packed = packing.panels(weights, 0, target.lanes)
     channel_step, lane_stride, lanes = packed.strides[1] // target.lanes, 1, nil
     weights = view.new(packed.tensor, list.slice(packed.shape, 2), list.slice(packed.strides, 2), 0)
@@ -144,18 +146,19 @@ local function fetching(kernel, output, plan)
 end
 
 ---@param node Node
+---@param choices Choices
 ---@param target Target
 ---@return Kernel
-return function(node, target)
+return function(node, choices, target)
   node = with_lines(node)
   local kernel, input, output, axes = Kernel.new(target), node.input, node.output, axes_of(node)
   local rank, outer, y, x = #output.shape, list.slice(axes, 1, #axes - 2), axes[#axes - 1], axes[#axes]
-  local channels, plan = output.shape[rank], tiling.choose(node, y, x, target)
+  local channels, plan = output.shape[rank], tiling.choose(node, choices, y, x, target)
   local planes = list.slice(output.shape, 1, rank - 3)
-  local strips, tiles = Kernel.ceil_div(y.extent, plan.strip), Kernel.ceil_div(x.extent, plan.width)
-  local groups = Kernel.ceil_div(channels, plan.channels)
+  local strips, tiles = integers.ceil_div(y.extent, plan.strip), integers.ceil_div(x.extent, plan.width)
+  local groups = integers.ceil_div(channels, plan.channels)
   local lanes = channels % target.lanes ~= 0 and "lanes" or nil
-  local band = node.stages_input and band_for(kernel, outer, y.reach(plan.strip), x.reach(plan.width))
+  local band = choices.stages_input and band_for(kernel, outer, y.reach(plan.strip), x.reach(plan.width))
 
   local plane = {
     kernel:pointer(input, "input"),
@@ -166,7 +169,7 @@ return function(node, target)
     plane[#plane + 1] = c.times(axis.name, axis.stride)
   end
   -- The tiles from first_inner up to end_inner touch no padding and have all their outputs.
-  local first_inner = math.min(tiles, Kernel.ceil_div(math.max(x.pad, 0), plan.width * x.step))
+  local first_inner = math.min(tiles, integers.ceil_div(math.max(x.pad, 0), plan.width * x.step))
   local end_inner = (x.size + x.pad - x.reach(plan.width)) // (plan.width * x.step) + 1
   end_inner = math.max(first_inner, math.min(end_inner, x.extent // plan.width))
 
@@ -194,7 +197,7 @@ return function(node, target)
       local pointer, stride = c.sum({ "inputs", c.times(place, x.stride) }), input.strides[rank]
       return Formula.vector_load(pointer, input.dtype, channels == 1 and 1 or stride, lanes, target)
     end,
-    weight = node.weights and weight_reader(kernel, node, outer, lanes) or false,
+    weight = node.weights and weight_reader(kernel, node, choices, outer, lanes) or false,
     combine = node.combine,
     identity = c.literal("float32", graph.identity(node.combine, dtypes.float32)),
     finish = Formula.new(kernel, {

@@ -1,7 +1,7 @@
 -- How a window kernel cuts its output. A tile of outputs stays in registers, and a task is a strip of tiles,
 -- one below the other, whose inputs stay in the first-level cache for one vector of channels at a time.
-local Kernel = require("kernels.kernel")
 local dtypes = require("ir.dtypes")
+local integers = require("base.integers")
 local list = require("base.list")
 
 ---One spatial axis of a window.
@@ -35,7 +35,7 @@ local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
 local function tile_width(width, most)
   local best, best_cost
   for outputs = math.min(width, most), 1, -1 do
-    local cost = Kernel.ceil_div(width, outputs) * (math.max(outputs, 5) + 1)
+    local cost = integers.ceil_div(width, outputs) * (math.max(outputs, 5) + 1)
     if not best or cost < best_cost then
       best, best_cost = outputs, cost
     end
@@ -50,7 +50,7 @@ local function tile_height(y, most)
   local best, best_cost = 1, math.huge
   -- Lines that share no inputs gain nothing from each other.
   for lines = (y.dilation == 1 and y.step < y.taps) and math.min(y.extent, most) or 1, 1, -1 do
-    local cost = Kernel.ceil_div(y.extent, lines) * (lines + 0.5)
+    local cost = integers.ceil_div(y.extent, lines) * (lines + 0.5)
     if cost < best_cost then
       best, best_cost = lines, cost
     end
@@ -59,11 +59,12 @@ local function tile_height(y, most)
 end
 
 ---@param node Node
+---@param choices Choices
 ---@param y WindowAxis
 ---@param x WindowAxis
 ---@param target Target
 ---@return WindowTiling
-function tiling.choose(node, y, x, target)
+function tiling.choose(node, choices, y, x, target)
   local unrolled = x.taps <= MOST_UNROLLED_TAPS and x.taps or 1
   local width = tile_width(x.extent, math.min(target.window_accumulators, WIDEST_TILE))
   local lines_in_registers = (target.registers - 1) // (width + (node.weights and unrolled or 0))
@@ -73,19 +74,20 @@ function tiling.choose(node, y, x, target)
   -- Pixels a large power of two apart share a few sets of the first. A low window gains less from a strip
   -- than it loses when the next vector of channels must fetch the same cache lines again.
   local bytes = dtypes[node.input.dtype].bytes
-  local is_low = node.line_width
+  local is_low = choices.line_width
     or node.input:count() * bytes > target.l2_bytes
     or x.stride * bytes % ALIASING_BYTES == 0
     or y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
-  local strips = Kernel.ceil_div(y.extent, is_low and height or STRIP_LINES)
-  local strip = Kernel.round_up(Kernel.ceil_div(y.extent, strips), height)
-  local channels, places = node.output.shape[#node.output.shape], strips * Kernel.ceil_div(x.extent, width)
-  local groups = math.min(Kernel.ceil_div(FEWEST_TASKS, places), Kernel.ceil_div(channels, FEWEST_CHANNELS))
+  local strips = integers.ceil_div(y.extent, is_low and height or STRIP_LINES)
+  local strip = integers.round_up(integers.ceil_div(y.extent, strips), height)
+  local channels, places = node.output.shape[#node.output.shape], strips * integers.ceil_div(x.extent, width)
+  local groups =
+    math.min(integers.ceil_div(FEWEST_TASKS, places), integers.ceil_div(channels, FEWEST_CHANNELS))
   return {
     width = width,
     height = height,
     strip = strip,
-    channels = Kernel.round_up(Kernel.ceil_div(channels, groups), 16),
+    channels = integers.round_up(integers.ceil_div(channels, groups), 16),
     unrolled = unrolled,
   }
 end

@@ -13,12 +13,6 @@ local view = require("ir.view")
 require("ir.builder.contractions")
 require("ir.builder.control")
 
----@class Port
----@field is_frame_sized boolean? its view is the bound; as an output, its kernel writes it in place
-
----@class Program
----@field frame Port? the width, the height and the stride of an image model's input
-
 ---@param role Role
 ---@param name string
 ---@param dtype string?

@@ -5,14 +5,6 @@ local reshape = require("ops.partitioning.reshape")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
----@class Port
----@field extents Size[]? of an output with a run-time extent, whose view is the bound
----@field shape_start integer? the place of its first size in the program's `shapes`
-
----@class Program
----@field cuts Cut[]
----@field shapes Port? the extra argument of a model that has such outputs
-
 local outputs = {}
 
 ---@param b Builder

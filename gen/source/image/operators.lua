@@ -125,7 +125,6 @@ function operators.enlarge(image, mask)
         end)
       b:append({
         kind = "enlarge",
-        is_plain = knobs.of(b.settings, b.source).class_map_resize == "plain",
         input = classes,
         lookup = flags and b:constant("uint8", { #flags }, flags),
         sizes = frame_of(b),

@@ -47,7 +47,7 @@ end
 local function measure(subject, stage)
   local settings, samples = subject.settings, subject.samples
   local tracer, tallies, follows =
-    Tracer.new(assert(subject.binary.program), subject.reference:settings()), {}, true
+    Tracer.new(assert(subject.binary.program).module.main, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
   local traced = binary.of_program(stage, errors.quietly(pipeline.run, subject.model.graph, settings, tracer))
   for index = 1, samples.count do

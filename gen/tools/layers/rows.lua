@@ -181,18 +181,18 @@ end
 ---@return Layer[] in the model's order
 function rows.make(source, build, measured)
   local parents, kernels, layer_of = find_parents(source.nodes, nil, {}), {}, {}
-  for index, call in ipairs(build.calls) do
+  for index, call in ipairs(build.schedule.calls) do
     for _, node in ipairs(call.sources) do
       kernels[node] = { name = symbols.label(call), index = index - 1, nodes = #call.sources }
     end
   end
-  local layers = list.map(build.source_nodes, function(node)
-    local plan = build.plans[node]
+  local layers = list.map(build.module.source_nodes, function(node)
+    local plan = build.module.plans[node]
     local row = { name = node.name, op = node.op, dtype = plan.dtype, kernel = kernels[node], overflows = {} }
     layer_of[node] = { row = row, plan = plan, operands = {}, consumers = {}, inner = {} }
     return layer_of[node]
   end)
-  for _, node in ipairs(build.source_nodes) do
+  for _, node in ipairs(build.module.source_nodes) do
     local layer, parent = layer_of[node], parents[node]
     layer.parent = layer_of[parent]
     add_input_overflows(layer, node, measured)
@@ -206,7 +206,7 @@ function rows.make(source, build, measured)
       add_results(layer, node, measured)
     end
   end
-  link(source, build.source_nodes, layer_of)
+  link(source, build.module.source_nodes, layer_of)
   return layers
 end
 

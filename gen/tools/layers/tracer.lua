@@ -52,7 +52,7 @@ local function user_of(node)
 end
 
 ---A probe between a layer and the scale that the build folds into its weights would prevent that fold.
----@param build Program
+---@param build Entry
 ---@return table<SourceNode, string>
 local function folded_into_weights(build)
   local merged = {}
@@ -71,7 +71,7 @@ local function folded_into_weights(build)
   return merged
 end
 
----@param build Program the one to follow
+---@param build Entry the one to follow
 ---@param reference_settings Settings
 ---@return Tracer
 function Tracer.new(build, reference_settings)

@@ -1,27 +1,22 @@
 -- Finds the kernels of a program that have a choice of tiling, and makes the program with other choices.
 local errors = require("base.errors")
-local graph = require("ir.graph")
-local list = require("base.list")
-local pipeline = require("build.pipeline")
+local plan = require("plan")
 local symbols = require("emit.symbols")
 
 local choices = {}
-
----A node that is absent has its default.
----@alias Choices table<Node, string>
 
 ---@class TiledKernel
 ---@field node Node
 ---@field kernel Kernel
 ---@field layer string the user's name for it, as JSON can hold it
----@field call integer the place in `program.calls` of itself, or of the bands that it is part of
+---@field call integer the place in `program.schedule.calls` of itself, or of the bands that it is part of
 
 ---@param program Program
 ---@return TiledKernel[] in running order
 function choices.kernels(program)
   local found = {}
   local function visit(node, call)
-    local kernel = program.kernels[node]
+    local kernel = program.schedule.kernels[node]
     if kernel.tiling then
       local layer = errors.valid_utf8(symbols.label(node))
       found[#found + 1] = { node = node, kernel = kernel, layer = layer, call = call }
@@ -30,7 +25,7 @@ function choices.kernels(program)
       visit(part, call)
     end
   end
-  for call, node in ipairs(program.calls) do
+  for call, node in ipairs(program.schedule.calls) do
     visit(node, call)
   end
   return found
@@ -51,14 +46,10 @@ function choices.layers(program)
 end
 
 ---@param program Program it stays as it is
----@param chosen Choices
+---@param chosen Tilings
 ---@return Program
 function choices.apply(program, chosen)
-  local changed, names = graph.changed(program, { tilings = chosen }), pipeline.modules
-  for _, name in ipairs(list.slice(names, list.index_of(names, "plan.choose_kernels"))) do
-    require(name)(changed)
-  end
-  return changed
+  return plan(program.module, program.settings, chosen)
 end
 
 return choices

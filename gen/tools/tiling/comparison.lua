@@ -47,7 +47,7 @@ local function best_time(turns, calls)
   return math.max(sum, 1)
 end
 
----@param calls integer[] places in `program.calls`
+---@param calls integer[] places in `program.schedule.calls`
 ---@return Verdict
 function Comparison:verdict(calls)
   local wins, ratios = 0, {}

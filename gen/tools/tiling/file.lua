@@ -141,7 +141,7 @@ end
 ---@param file UserFile
 ---@param entry JsonValue
 ---@param kernels TiledKernel[] of its layer
----@param chosen Choices takes those that are still offered
+---@param chosen Tilings takes those that are still offered
 local function choose(file, entry, kernels, chosen)
   local names, layer = tilings_of(entry), errors.quote(entry.key)
   local function fall_back(line, cause)
@@ -171,7 +171,7 @@ end
 ---@param stored TilingFile
 ---@param program Program
 ---@param node_names string[] of the model as it was imported
----@return Choices
+---@return Tilings
 function tiling_file.choices(stored, program, node_names)
   local by_layer, layers = choices.layers(program)
   local is_node, chosen = list.inverse(list.map(node_names, errors.valid_utf8)), {}

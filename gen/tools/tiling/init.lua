@@ -1,7 +1,6 @@
 -- Profile-guided tiling as a build sees it: the choices come from a measurement, or from the file of one.
 local choices = require("tools.tiling.choices")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local identity = require("tools.tiling.identity")
 local list = require("base.list")
 local search = require("tools.tiling.search")
@@ -31,7 +30,7 @@ end
 
 ---@param program Program
 local function check_static(program)
-  for _, node in ipairs(graph.flatten(program.nodes)) do
+  for _, node in ipairs(program.module:nodes()) do
     if node.kind == "loop" and not (node.parallel or node.space.shape[1]) then
       errors.input(
         "%s: node %s: profile-guided tiling needs a static graph, and only the data ends this loop; "

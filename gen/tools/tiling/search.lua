@@ -64,7 +64,7 @@ local function plan_rounds(groups)
 end
 
 ---@param proposals Proposal[]
----@return Choices
+---@return Tilings
 local function as_choices(proposals)
   local chosen = {}
   for _, proposal in ipairs(proposals) do
@@ -131,7 +131,7 @@ local function confirm(default, winners)
   if not (may_compete(alone) and may_compete(shared)) then
     return {}
   end
-  local kept, remaining_calls = {}, list.range(1, #program.calls)
+  local kept, remaining_calls = {}, list.range(1, #program.schedule.calls)
   for _, winner in ipairs(winners) do
     local calls = winner.group.calls
     local verdict = alone:verdict(calls)
@@ -151,7 +151,7 @@ end
 
 ---@param program Program with the default tilings
 ---@param stage Stage
----@return Choices
+---@return Tilings
 return function(program, stage)
   local groups = find_groups(program)
   local rounds = plan_rounds(groups)

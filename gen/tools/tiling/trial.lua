@@ -16,7 +16,7 @@ Trial.__index = Trial
 
 ---@class Turn
 ---@field outputs string a hash of their bits
----@field [integer] integer the fewest nanoseconds of each of `program.calls`
+---@field [integer] integer the fewest nanoseconds of each of `program.schedule.calls`
 
 local MUST_RUN = "profile-guided tiling needs a compiler whose output runs here: check --cc and --cflags and "
   .. "that programs may run in $TMPDIR, or tune on the machine that the build is for and pass --tiling"
@@ -47,7 +47,7 @@ function Trial:time(is_shared)
   for nanoseconds in (times or ""):gmatch("%d+") do
     turn[#turn + 1] = tonumber(nanoseconds)
   end
-  if status ~= 0 or #turn ~= #self.program.calls then
+  if status ~= 0 or #turn ~= #self.program.schedule.calls then
     errors.system("a trial build gave status %d and no times; %s\n%s", status, MUST_RUN, output)
   end
   return turn

@@ -2,7 +2,7 @@
 
 local binary = require("tools.verify.binary")
 local errors = require("base.errors")
-local gears = require("plan.gears")
+local gears = require("read.gears")
 local graph = require("ir.graph")
 local list = require("base.list")
 

@@ -1,35 +1,44 @@
 -- Lays out the constants that kernels read, in the order of their first use, and decides where they are kept.
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local tensor = require("ir.tensor")
 
 ---@class WeightsPlan
 ---@field entries { tensor: Tensor, offset: integer }[]
 ---@field bytes integer
+---@field mode "inline"|"incbin"
+---@field cflags string[]
 ---@field stamp WeightsStamp? once they have been written
 ---@field is_large boolean static data may lie beyond the reach of x86-64's usual 32-bit offsets
 
 local MOST_INLINE_BYTES, LARGE_DATA_BYTES = 1 << 20, 1 << 30
 
----@param program Program
-return function(program)
+---@param module Module
+---@param schedule Schedule
+---@param memory MemoryPlan
+---@param mode "auto"|"inline"|"incbin"
+---@return WeightsPlan
+return function(module, schedule, memory, mode)
   local entries, seen, bytes = {}, {}, 0
-  for _, node in ipairs(graph.flatten(program.nodes)) do
-    local kernel = program.kernels[node]
+  for _, node in ipairs(module:nodes()) do
+    local kernel = schedule.kernels[node]
     for _, operand in ipairs(kernel and kernel.operands or graph.reads(node)) do
       local root = tensor.root(operand.tensor)
       if root.role == "constant" and not seen[root] then
         seen[root] = true
-        entries[#entries + 1] = { tensor = root, offset = Kernel.round_up(bytes, Kernel.ALIGNMENT) }
+        entries[#entries + 1] = { tensor = root, offset = integers.round_up(bytes, Kernel.ALIGNMENT) }
         bytes = entries[#entries].offset + tensor.bytes(root)
       end
     end
   end
-  local static_bytes = program.memory.is_mapped and 0 or program.memory.workspace_bytes
+  local static_bytes = memory.is_mapped and 0 or memory.workspace_bytes
   local is_large = bytes + static_bytes > LARGE_DATA_BYTES
-  program.weights = { entries = entries, bytes = bytes, is_large = is_large }
-  local mode = program.settings.weights
-  program.weights_mode = (mode == "incbin" or mode == "auto" and bytes > MOST_INLINE_BYTES) and "incbin"
-    or "inline"
-  program.cflags = is_large and { "-mcmodel=medium" } or {}
+  return {
+    entries = entries,
+    bytes = bytes,
+    is_large = is_large,
+    mode = mode ~= "auto" and mode or bytes > MOST_INLINE_BYTES and "incbin" or "inline",
+    cflags = is_large and { "-mcmodel=medium" } or {},
+  }
 end

@@ -1,4 +1,4 @@
--- Makes the gears pack each product's weights in one way, so that those are stored once. Left alone, each
+-- Makes the entries pack each product's weights in one way, so that those are stored once. Left alone, each
 -- would take the width of panel that suits its own shape. No bit depends on the choice.
 local contraction = require("ir.contraction")
 local gemm_tiling = require("kernels.products.gemm_tiling")
@@ -6,14 +6,10 @@ local graph = require("ir.graph")
 local list = require("base.list")
 local winograd_tiling = require("kernels.products.winograd_tiling")
 
----@class Node
----@field panel_width integer? that its packed weights must have
----@field packs_by_tap boolean? a Winograd convolution reads weights that are packed for a direct one
-
 ---@class PanelReader
 ---@field node Node
 ---@field cycles table<integer, number> by width
----@field gear { cycles: number }
+---@field entry { cycles: number }
 
 ---@param node Node
 ---@param problem Contraction
@@ -31,30 +27,32 @@ local function estimates(node, problem, target)
 end
 
 ---@param readers PanelReader[]
----@return integer width that costs the gears the least, each in proportion to its own time
+---@return integer width that costs the entries the least, each in proportion to its own time
 local function best_width(readers)
   local best, least = nil, math.huge
   for _, width in ipairs(list.sorted_keys(readers[1].cycles)) do
     local cost = 0
     for _, reader in ipairs(readers) do
-      cost = cost + (reader.cycles[width] or math.huge) / reader.gear.cycles
+      cost = cost + (reader.cycles[width] or math.huge) / reader.entry.cycles
     end
     best, least = cost < least and width or best, math.min(cost, least)
   end
   return assert(best, "every kind of tile has a width of one vector")
 end
 
----@param programs Program[] which share their constants
-return function(programs)
+---@param module Module
+---@param choices table<Node, Choices> which gain the widths
+---@param target Target
+return function(module, choices, target)
   local readers_of = {}
-  for _, program in ipairs(programs) do
-    local gear = { cycles = 1 }
-    for _, node in ipairs(graph.flatten(program.nodes)) do
+  for _, entry in ipairs(module.entries) do
+    local total = { cycles = 1 }
+    for _, node in ipairs(graph.flatten(entry.nodes)) do
       if (node.kind == "conv" or node.kind == "matmul") and node.weights.tensor.role == "constant" then
-        local problem = contraction.of(node)
-        local key, cycles, least = problem.weights:key(), estimates(node, problem, program.target)
-        gear.cycles, readers_of[key] = gear.cycles + least, readers_of[key] or {}
-        table.insert(readers_of[key], { node = node, cycles = cycles, gear = gear })
+        local problem = contraction.of(node, choices[node])
+        local key, cycles, least = problem.weights:key(), estimates(node, problem, target)
+        total.cycles, readers_of[key] = total.cycles + least, readers_of[key] or {}
+        table.insert(readers_of[key], { node = node, cycles = cycles, entry = total })
       end
     end
   end
@@ -64,7 +62,7 @@ return function(programs)
       return not reader.node.winograd
     end)
     for _, reader in ipairs(readers) do
-      reader.node.panel_width, reader.node.packs_by_tap = width, direct ~= nil
+      choices[reader.node].panel_width, choices[reader.node].packs_by_tap = width, direct ~= nil
     end
   end
 end

@@ -1,13 +1,7 @@
--- Takes the pairs of --state out of the program's inputs and outputs. They live in the workspace instead.
+-- Takes the pairs of --state out of the entry's inputs and outputs. They live in the workspace instead.
 local errors = require("base.errors")
 local list = require("base.list")
 local states = require("read.states")
-
----@class Port
----@field state integer?
-
----@class Program
----@field states { input: Port, output: Port }[]
 
 ---@param input Port
 ---@param output Port
@@ -36,12 +30,12 @@ local function check_pair(input, output)
   end
 end
 
----@param program Program
-return function(program)
-  local outputs = states.carried(program.outputs)
-  program.states = list.map(states.carried(program.inputs), function(input, number)
+---@param entry Entry
+return function(entry)
+  local outputs = states.carried(entry.outputs)
+  entry.states = list.map(states.carried(entry.inputs), function(input, number)
     check_pair(input, outputs[number])
     return { input = input, output = outputs[number] }
   end)
-  program.inputs, program.outputs = states.visible(program.inputs), states.visible(program.outputs)
+  entry.inputs, entry.outputs = states.visible(entry.inputs), states.visible(entry.outputs)
 end

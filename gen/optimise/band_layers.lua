@@ -134,7 +134,7 @@ local function loop_of(chain)
     private[owner] = private[owner] or tensor.replacing(owner, "private", owner.dtype, owner.size)
   end
   local body = list.map(chain, function(node)
-    return graph.map_views(graph.changed(node, { line_width = node.output.shape[3] }), function(source)
+    return graph.map_views(node, function(source)
       local owner = private[source.tensor]
       return owner and view.new(owner, source.shape, source.strides, source.offset) or source
     end)
@@ -143,6 +143,7 @@ local function loop_of(chain)
   return {
     kind = "loop",
     parallel = true,
+    by_lines = true,
     space = { shape = {} },
     body = body,
     origin = chain[1].origin,

@@ -1,8 +1,8 @@
 -- Lays out the workspace: the locks, the arena, which holds the tensors between kernels, each worker's
--- scratch, and last the state. The gears take turns in one arena.
+-- scratch, and last the state. The entries take turns in one arena.
 local Kernel = require("kernels.kernel")
-local gears = require("plan.gears")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local placement = require("ir.memory.placement")
 local tensor = require("ir.tensor")
@@ -18,17 +18,18 @@ local tensor = require("ir.tensor")
 ---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
 ---@field state_offsets integer[] of each pair in a copy
----@field gears { buffers: Placed[], arena_bytes: integer }[]
+---@field entries { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
 local STATE_NOTE_BYTES, MOST_STATIC_BYTES = 16, 1 << 30
 
----@param gear Gear
+---@param entry Entry
+---@param schedule Schedule
 ---@return Placed[]
-local function lifetimes(gear)
-  local program, buffers, by_tensor, step = gear.program, {}, {}, gear.first_call
+local function lifetimes(entry, schedule)
+  local buffers, by_tensor, step = {}, {}, schedule.sequences[entry].first_call
   local function touch(source, touched, at)
     local root = tensor.root(source.tensor)
     if root.role == "temporary" then
@@ -43,7 +44,7 @@ local function lifetimes(gear)
   local function visit(nodes)
     local touched = {}
     for _, node in ipairs(nodes) do
-      local kernel, start, inside = program.kernels[node], step, {}
+      local kernel, start, inside = schedule.kernels[node], step, {}
       for _, source in ipairs(kernel and kernel.operands or graph.reads(node)) do
         touch(source, inside, step)
       end
@@ -62,7 +63,7 @@ local function lifetimes(gear)
     end
     return touched
   end
-  visit(program.nodes)
+  visit(entry.nodes)
   local rank = list.inverse(buffers)
   table.sort(buffers, function(a, b)
     return a.first < b.first or a.first == b.first and rank[a] < rank[b]
@@ -70,30 +71,33 @@ local function lifetimes(gear)
   return buffers
 end
 
----@param program Program
-return function(program)
-  local memory = { buffers = {}, gears = {}, state_offsets = {} }
+---@param module Module
+---@param schedule Schedule
+---@param threads integer the most
+---@return MemoryPlan
+return function(module, schedule, threads)
+  local memory = { buffers = {}, entries = {}, state_offsets = {} }
   memory.arena_bytes, memory.live_bytes, memory.scratch_bytes, memory.state_bytes = 0, 0, 0, 0
-  for index, gear in ipairs(gears.of(program)) do
-    local buffers = lifetimes(gear)
-    memory.gears[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
-    memory.arena_bytes = math.max(memory.arena_bytes, memory.gears[index].arena_bytes)
+  for index, entry in ipairs(module.entries) do
+    local buffers = lifetimes(entry, schedule)
+    memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
+    memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
     memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
     list.extend(memory.buffers, buffers)
   end
-  for _, node in ipairs(program.calls) do
-    memory.scratch_bytes = math.max(memory.scratch_bytes, program.kernels[node].scratch_bytes)
+  for _, node in ipairs(schedule.calls) do
+    memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
   end
-  for index, state in ipairs(program.states) do
+  for index, state in ipairs(module.states) do
     memory.state_offsets[index] = memory.state_bytes
     memory.state_bytes = memory.state_bytes
-      + Kernel.round_up(tensor.bytes(state.input.view.tensor), Kernel.ALIGNMENT)
+      + integers.round_up(tensor.bytes(state.input.view.tensor), Kernel.ALIGNMENT)
   end
-  memory.scratch_start = Kernel.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
-  memory.state_start = memory.scratch_start + program.settings.max_threads * memory.scratch_bytes
-  local both_states = program.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
-  memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + program.settings.max_threads) * LOCK_BYTES
+  memory.scratch_start = integers.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
+  memory.state_start = memory.scratch_start + threads * memory.scratch_bytes
+  local both_states = module.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
+  memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + threads) * LOCK_BYTES
   memory.workspace_bytes = memory.arena_start + memory.state_start + both_states + Kernel.ALIGNMENT
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
-  program.memory = memory
+  return memory
 end

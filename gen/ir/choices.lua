@@ -1,0 +1,20 @@
+-- How a node is to be computed, where that changes no bit. A schedule holds one of these for each node.
+
+---@class Choices
+---@field tiling string? one of those that its kernel offers, in place of the default
+---@field preset Preset of a conv; empty for the others
+---@field line_width integer? the pixels in a row, if the layer runs in a loop whose kernel chooses the bands
+---@field panel_width integer? that its packed weights must have
+---@field packs_by_tap boolean? a Winograd convolution reads weights that are packed for a direct one
+---@field stages_input boolean? a window copies its input into scratch
+---@field packs_taps boolean? a window's constant weights are packed for each vector of channels
+---@field by_pixel boolean? an enlarge copies no rows
+
+local choices = {}
+
+---@return Choices that leave everything to the kernel
+function choices.free()
+  return { preset = {} }
+end
+
+return choices

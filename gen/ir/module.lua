@@ -1,0 +1,151 @@
+-- A module: the entries that a caller can run, over one set of constants and one state. It suits any target.
+-- Each gear is an entry, which goes through the passes as if it were alone and so keeps its bits.
+local errors = require("base.errors")
+local gears = require("options.gears")
+local graph = require("ir.graph")
+local host = require("host")
+local list = require("base.list")
+local view = require("ir.view")
+
+---@class Port
+---@field name string
+---@field view View
+---@field state integer? the number of its pair under --state
+---@field is_frame_sized boolean? its view is the bound; as an output, its kernel writes it in place
+---@field extents Size[]? of an output with a run-time extent, whose view is the bound
+---@field shape_start integer? the place of its first size in the entry's `shapes`
+
+---@alias State { input: Port, output: Port }
+
+---A core graph with its ports and its provenance. This is what a pass works on.
+---@class Entry
+---@field settings Settings
+---@field sizes integer[] of its gear
+---@field label string the sizes as people type them; empty without gears
+---@field nodes Node[]
+---@field inputs Port[]
+---@field outputs Port[]
+---@field states State[]
+---@field frame Port? the width, the height and the stride of an image model's input
+---@field shapes Port? the extra argument of a model whose outputs have extents
+---@field cuts Cut[]
+---@field source_nodes SourceNode[]
+---@field plans table<SourceNode, NodePlan>
+---@field rules table<string, Rule> those that were tried
+---@field fusion FusionLimits
+---@field enhancement Enhancement
+
+---@class Module
+---@field entries Entry[]
+---@field main Entry the largest
+---@field gear_parameters string[]? what the C API calls the sizes that choose an entry
+---@field private constants table<string, Tensor> by their contents, where several entries share them
+---@field private hashes table<Buffer, string> the model's own weights reach every entry in the same buffers
+---@field states State[]
+---@field inputs Port[] each the largest of any entry
+---@field outputs Port[]
+---@field cuts Cut[] of all the entries, like the rest
+---@field misfits string[] the subgraphs that cannot run, and why; each has a status
+---@field source_nodes SourceNode[]
+---@field plans table<SourceNode, NodePlan> the main entry's, where they differ
+---@field rules table<string, Rule>
+local Module = {}
+Module.__index = Module
+
+---@param gear_parameters string[]?
+---@return Module to be closed when it has its entries
+function Module.new(gear_parameters)
+  local hashes = setmetatable({}, { __mode = "k" })
+  local fields = { entries = {}, gear_parameters = gear_parameters, constants = {}, hashes = hashes }
+  return setmetatable(fields, Module)
+end
+
+---Each entry folds and rounds its own constants, so they match by content.
+---@private
+---@param owner Tensor
+---@return Tensor
+function Module:shared(owner)
+  owner.base = owner.base and self:shared(owner.base)
+  if owner.role ~= "constant" then
+    return owner
+  end
+  self.hashes[owner.data] = self.hashes[owner.data] or host.sha256(assert(owner.data))
+  local key = owner.dtype .. self.hashes[owner.data]
+  self.constants[key] = self.constants[key] or owner
+  owner.data = self.constants[key].data -- frees this entry's copy, whatever still refers to the tensor
+  return self.constants[key]
+end
+
+---@param entry Entry that no pass will change any more
+function Module:add(entry)
+  self.entries[#self.entries + 1] = entry
+  if self.gear_parameters then
+    entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
+      return graph.map_views(node, function(source)
+        local owner = self:shared(source.tensor)
+        return owner == source.tensor and source
+          or view.new(owner, source.shape, source.strides, source.offset)
+      end)
+    end)
+  end
+end
+
+---@return Node[] those of each entry in turn, each before those of its blocks
+function Module:nodes()
+  local nodes = {}
+  for _, entry in ipairs(self.entries) do
+    graph.flatten(entry.nodes, nodes)
+  end
+  return nodes
+end
+
+---@param entry Entry
+---@param main Entry
+local function check_states(entry, main)
+  for index, state in ipairs(entry.states) do
+    local own, other = state.input.view.shape, main.states[index].input.view.shape
+    if not list.equal(own, other) then
+      errors.input(
+        "--state: input %s is %s for the sizes %s, but %s for %s; "
+          .. "a state needs one shape, so build each by itself",
+        errors.quote(state.input.name),
+        list.show(own),
+        entry.label,
+        list.show(other),
+        main.label
+      )
+    end
+  end
+end
+
+---@param entries Entry[]
+---@param role "inputs"|"outputs"
+---@return Port[]
+local function largest_ports(entries, role)
+  return list.map(entries[1][role], function(port, index)
+    for _, entry in ipairs(entries) do
+      local other = entry[role][index]
+      port = other.view:count() > port.view:count() and other or port
+    end
+    return port
+  end)
+end
+
+---Sums up the entries.
+---@return Module
+function Module:close()
+  local main = gears.largest(self.entries)
+  self.main, self.states, self.cuts, self.misfits = main, main.states, {}, {}
+  self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
+  self.source_nodes, self.plans, self.rules = main.source_nodes, main.plans, main.rules
+  for _, entry in ipairs(self.entries) do
+    check_states(entry, main)
+    list.extend(self.cuts, entry.cuts)
+    self.misfits = list.unique(list.join(self.misfits, graph.misfits(entry.nodes)))
+    self.source_nodes = list.unique(list.join(self.source_nodes, entry.source_nodes))
+    self.plans, self.rules = graph.changed(entry.plans, self.plans), graph.changed(entry.rules, self.rules)
+  end
+  return self
+end
+
+return Module

@@ -1,0 +1,85 @@
+-- Gives each node its kernel for a target, and puts the calls in order.
+local bands = require("kernels.bands")
+local graph = require("ir.graph")
+local layer_bands = require("kernels.bands.layer_bands")
+local list = require("base.list")
+local obstacles = require("ops.partitioning.obstacles")
+
+---How a module runs on one target. Nothing in it changes a bit of the results.
+---@class Schedule
+---@field target Target
+---@field choices table<Node, Choices>
+---@field kernels table<Node, Kernel>
+---@field calls Node[] the nodes that the entries call a kernel for, entry after entry, in running order
+---@field repeats table<Node, integer> the most times that each of those runs
+---@field sequences table<Entry, { calls: Node[], first_call: integer }> each entry's share, counted from 0
+
+---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
+local families = {
+  map = require("kernels.map"),
+  reduce = require("kernels.reduce"),
+  scan = require("kernels.scan"),
+  sort = require("kernels.selection.sort"),
+  scatter = require("kernels.scatter"),
+  find = require("kernels.selection.find"),
+  suppress = require("kernels.selection.suppress"),
+  group = require("kernels.selection.group"),
+  pack = require("kernels.selection.pack"),
+  resize = require("kernels.images.resize"),
+  enlarge = require("kernels.images.enlarge"),
+  probe = require("kernels.probe").kernel,
+  window = require("kernels.windows.window"),
+  matmul = require("kernels.products.gemm"),
+  conv = require("kernels.products.conv"),
+}
+
+---@param schedule Schedule
+---@param entry Entry
+---@param node Node
+---@return Kernel
+local function add_kernel(schedule, entry, node)
+  local kernel
+  if node.parallel then
+    local parts = list.map(node.body, function(part)
+      return add_kernel(schedule, entry, part)
+    end)
+    kernel = (node.by_lines and layer_bands or bands.kernel)(node, schedule.target, parts)
+  else
+    kernel = families[node.kind](node, schedule.choices[node], schedule.target)
+  end
+  schedule.kernels[node], kernel.obstacle = kernel, obstacles.explained(entry, node, kernel.obstacle)
+  return kernel
+end
+
+---@param schedule Schedule
+---@param entry Entry
+---@param nodes Node[]
+---@param repeats integer
+local function add_calls(schedule, entry, nodes, repeats)
+  for _, node in ipairs(nodes) do
+    local is_call = node.output or node.parallel
+    if is_call then
+      schedule.calls[#schedule.calls + 1], schedule.repeats[node] = node, repeats
+      add_kernel(schedule, entry, node)
+    end
+    for _, block in ipairs(is_call and {} or graph.blocks(node)) do
+      add_calls(schedule, entry, block, repeats * (node.space and node.space.shape[1] or 1))
+    end
+  end
+end
+
+---@param module Module
+---@param choices table<Node, Choices>
+---@param target Target
+---@return Schedule
+return function(module, choices, target)
+  local schedule =
+    { target = target, choices = choices, kernels = {}, calls = {}, repeats = {}, sequences = {} }
+  for _, entry in ipairs(module.entries) do
+    local first_call = #schedule.calls
+    add_calls(schedule, entry, entry.nodes, 1)
+    schedule.sequences[entry] =
+      { calls = list.slice(schedule.calls, first_call + 1), first_call = first_call }
+  end
+  return schedule
+end
