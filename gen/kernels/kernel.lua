@@ -8,11 +8,11 @@
 -- Nothing reads the text again. What the file must know of it is recorded here while it is written: its
 -- operands, its regions of scratch, and the helpers that it calls.
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
 local list = require("base.list")
 local template = require("kernels.text.template")
-local tidy = require("kernels.text.tidy")
 
 ---@class KernelOperand
 ---@field name string
@@ -110,9 +110,7 @@ end
 ---@param form string a helper's name, or fixed C around such names, as in "vf_load_part(%s, %s)"
 ---@return string form
 function Kernel:use(form)
-  for _, word in ipairs(template.words(form)) do
-    self.words[word] = true
-  end
+  code.fill((form:gsub("%$", "")), {}):ask(self.words)
   return form
 end
 
@@ -129,8 +127,7 @@ function Kernel:define(name, path, values)
   defined[self.target] = known
   if not known[name] then
     local words = {}
-    known[name] =
-      { name = name, words = words, text = template.expand("kernels/" .. path .. ".c", values, words) }
+    known[name] = { name = name, words = words, text = template.kernel(path, values, words) }
   end
   self.definitions[#self.definitions + 1] = known[name]
   return name
@@ -183,7 +180,7 @@ end
 function Kernel:piece(path, values)
   values.name, values.operands = Kernel.NAME, "struct " .. Kernel.NAME .. "_operands"
   values.open, values.c = "OPERANDS@", c
-  return template.expand("kernels/" .. path .. ".c", values, self.words)
+  return template.kernel(path, values, self.words)
 end
 
 ---Writes the kernel's whole text, from a template as for `piece`.
@@ -202,8 +199,10 @@ function Kernel:expand(path, values)
     fields[#fields + 1], initial[#initial + 1] = "int *status;", "&job->status"
   end
   local open = ("const %s p = {%s};"):format(values.operands, table.concat(initial, ", "))
-  self.text = tidy(
-    ("%s {\n%s\n};\n\n%s"):format(values.operands, table.concat(fields, "\n"), text:gsub("OPERANDS@", open))
+  self.text = ("%s {\n%s\n};\n\n%s"):format(
+    values.operands,
+    table.concat(fields, "\n"),
+    text:gsub("OPERANDS@", open)
   )
   return self
 end

@@ -1,6 +1,7 @@
 -- Index expressions: integers of the generated C that know their range, and so fold what is constant.
 -- They take + - * // % with each other and with integers, and `tostring` or `..` gives their C.
 -- Writing one as C marks its variables as used, which is how a scope knows what to declare.
+local code = require("kernels.text.code")
 local list = require("base.list")
 
 ---What a sum cannot look into: a variable, or an operation on other expressions.
@@ -29,6 +30,7 @@ local list = require("base.list")
 ---@operator mod(integer): Index
 ---@operator concat(any): string
 local Index = {}
+Index.__index = Index
 
 local index = {}
 
@@ -136,6 +138,14 @@ end
 
 function Index.__tostring(sum)
   return spell(sum, text_of)
+end
+
+---@param sum Index
+---@param names Names takes its variables and helpers
+function Index.ask(sum, names)
+  for _, term in ipairs(sum.terms) do
+    code.ask({ (term.atom.form:gsub("%%s", "")), term.atom.operands }, names)
+  end
 end
 
 function Index.__concat(a, b)

@@ -1,10 +1,28 @@
 -- The template expander. A line that starts with % is Lua, and ${...} is replaced by its value.
--- A name that the caller did not give, or a value that is no string or integer, is a bug and never empty
--- text.
-local graph = require("ir.graph")
+-- A name that the caller did not give, or a value that cannot be shown, is a bug and never empty text.
+-- A kernel's template may only repeat, choose and substitute: KERNEL_STATEMENTS is all the Lua that it has.
+local Writer = require("kernels.text.writer")
+local code = require("kernels.text.code")
 local host = require("host")
+local list = require("base.list")
+local tidy = require("kernels.text.tidy")
 
 local template = {}
+
+-- In these, @ is a field such as `tile.rows` or `sizes[2]`, or a number, and ? a condition on fields.
+local KERNEL_STATEMENTS = {
+  "%-%-.*",
+  "for [%w_]+, [%w_]+ in ipairs%(@%) do",
+  "for [%w_]+ = @, @ %- 1 do",
+  "for [%w_]+ = @, @ do",
+  "if ? then",
+  "elseif ? then",
+  "else",
+  "end",
+  'include%("[%w_/]+"%)',
+  'include%("[%w_/]+", @%)',
+}
+local PARTS = { ["@"] = "[%w_][%w_.%[%]]*", ["?"] = '[%w_.%[%]" =~]+' }
 
 local basics = { ipairs = ipairs, math = math, table = table }
 
@@ -15,81 +33,156 @@ function basics.close_blocks(count)
   return ("}"):rep(count)
 end
 
-local environment = {
-  __index = function(_, key)
-    return basics[key] or error(("the template has no value called %s"):format(key), 2)
-  end,
-}
-
----@param value any
----@return string|integer
-local function as_text(value)
-  if type(value) ~= "string" and math.type(value) ~= "integer" then
-    error(("a template cannot show the value %s"):format(value), 2)
-  end
-  return value
-end
-
----@type table<string, string[]>
-local words_of = {}
-
----@param fixed string C that the project wrote, as opposed to C that it generated
----@return string[] its identifiers, outside comments
-function template.words(fixed)
-  if not words_of[fixed] then
-    words_of[fixed] = {}
-    for word in fixed:gsub("/%*.-%*/", " "):gmatch("[%a_][%w_]*") do
-      table.insert(words_of[fixed], word)
-    end
-  end
-  return words_of[fixed]
+---@param values table<string, any>
+---@param outer table<string, any>
+---@return table<string, any> the values, and behind them the outer ones
+local function environment(values, outer)
+  return setmetatable({}, {
+    __index = function(_, key)
+      local value = values[key]
+      if value == nil then
+        value = outer[key]
+      end
+      return value == nil and error(("the template has no value called %s"):format(key), 2) or value
+    end,
+  })
 end
 
 ---Each line of the template stays one line of Lua, so that errors name the template's own lines.
 ---@param text string
 ---@param name string
----@return fun(values: table<string, any>, words: table<string, true>?): string
-function template.compile(text, name)
-  local lines, fixed = {}, {}
+---@param translate fun(line: string): string Lua for a line of text, which may use _out and _with
+---@return fun(environment: table, _out: any, _with: any)
+local function load_template(text, name, translate)
+  local lines = {}
   for line in text:gmatch("([^\n]*)\n") do
-    local statement = line:match("^%s*%%(.*)")
-    if not statement then
-      local parts, from = {}, 1
-      for start, code, after in line:gmatch("()%$(%b{})()") do
-        parts[#parts + 1] = ("%q .. _text(%s)"):format(line:sub(from, start - 1), code:sub(2, -2))
-        from = after
-      end
-      parts[#parts + 1] = ("%q"):format(line:sub(from))
-      fixed[#fixed + 1] = template.words((line:gsub("%$%b{}", " ")))
-      statement = ("_lines[#_lines + 1], _used[%d] = %s, true;"):format(#fixed, table.concat(parts, " .. "))
-    end
-    lines[#lines + 1] = statement
+    lines[#lines + 1] = line:match("^%s*%%(.*)") or translate(line)
   end
-  local chunk =
-    assert(load("local _ENV, _lines, _used, _text = ...;" .. table.concat(lines, "\n"), "=" .. name, "t"))
-  return function(values, words)
-    local output, used = {}, {}
-    chunk(setmetatable(graph.changed(values, {}), environment), output, used, as_text)
-    for index in pairs(words and used or {}) do
-      for _, word in ipairs(fixed[index]) do
-        words[word] = true
-      end
+  return assert(load("local _ENV, _out, _with = ...;" .. table.concat(lines, "\n"), "=" .. name, "t"))
+end
+
+---@param text string
+---@param name string
+---@return fun(values: table<string, any>): string
+function template.compile(text, name)
+  local chunk = load_template(text, name, function(line)
+    local parts, from = {}, 1
+    for start, value, after in line:gmatch("()%$(%b{})()") do
+      parts[#parts + 1] = ("%q .. _with(%s)"):format(line:sub(from, start - 1), value:sub(2, -2))
+      from = after
     end
+    parts[#parts + 1] = ("%q"):format(line:sub(from))
+    return ("_out[#_out + 1] = %s;"):format(table.concat(parts, " .. "))
+  end)
+  return function(values)
+    local output = {}
+    chunk(environment(values, basics), output, code.text)
     return table.concat(output, "\n") .. "\n"
   end
 end
 
----@type table<string, fun(values: table<string, any>, words: table<string, true>?): string>
+---@param text string
+---@param name string
+local function check_kernel(text, name)
+  local number = 0
+  for line in text:gmatch("([^\n]*)\n") do
+    local statement = line:match("^%s*%%%s*(.*)")
+    local is_plain = not statement and not line:gsub("%${" .. PARTS["@"] .. "}", ""):find("$", 1, true)
+      or statement
+        and list.find(KERNEL_STATEMENTS, function(pattern)
+          return statement:find("^" .. pattern:gsub("[@?]", PARTS) .. "$") ~= nil
+        end)
+    number = number + 1
+    if not is_plain or statement and line:gsub("%-%-.*", ""):find("%.%.") or line:find("%${[^}]*%.%.") then
+      error(("%s:%d: a kernel's template may only repeat, choose and substitute"):format(name, number), 0)
+    end
+  end
+end
+
+---@param text string
+---@param name string
+---@return fun(environment: table, writer: Writer)
+local function compile_kernel(text, name)
+  check_kernel(text, name)
+  local lines = {}
+  local chunk = load_template(text, name, function(line)
+    local fields = {}
+    local form = line:gsub("%${name}", Writer.NAME):gsub("%$(%b{})", function(field)
+      fields[#fields + 1] = field:sub(2, -2)
+      return "$" .. #fields
+    end)
+    lines[#lines + 1] = Writer.line(form)
+    local own = form:find(Writer.NAME, 1, true) and "[0] = name, " or ""
+    return ("_out:add(_with[%d], { %s%s });"):format(#lines, own, table.concat(fields, ", "))
+  end)
+  return function(values, writer)
+    chunk(values, writer, lines)
+  end
+end
+
+---@type table<string, function>
 local compiled = {}
 
----@param name string such as "kernels/map.c"
----@param values table<string, any>
----@param words table<string, true>? takes the identifiers in the template's own lines that were written
----@return string
-function template.expand(name, values, words)
+---@param name string
+---@param compile fun(text: string, name: string): function
+---@return function
+local function embedded(name, compile)
   local path = "templates/" .. name .. ".in"
-  compiled[name] = compiled[name] or template.compile(assert(host.embedded(path), path), path)
-  return compiled[name](values, words)
+  compiled[name] = compiled[name] or compile(assert(host.embedded(path), path), path)
+  return compiled[name]
+end
+
+---@param name string such as "unit/model.c"
+---@param values table<string, any>
+---@return string
+function template.expand(name, values)
+  return embedded(name, template.compile)(values)
+end
+
+---@param run fun(environment: table, writer: Writer)
+---@param values table<string, any>
+---@param names Names
+---@return string
+local function write(run, values, names)
+  local writer, outer = Writer.new(names), { ipairs = ipairs }
+  local own = environment(values, outer)
+  function outer.include(name, record)
+    embedded("kernels/" .. name .. ".c", compile_kernel)(record and environment(record, own) or own, writer)
+  end
+  run(own, writer)
+  writer:flush()
+  return table.concat(writer.texts, "\n") .. "\n"
+end
+
+---@param text string a kernel's template
+---@param name string
+---@return fun(values: table<string, any>, names: Names): string
+function template.compile_kernel(text, name)
+  local run = compile_kernel(text, name)
+  return function(values, names)
+    return write(run, values, names)
+  end
+end
+
+---@type table<string, boolean>
+local is_plain = {}
+
+---Writes C functions with only the constants and parameters that they need: see writer.lua.
+---@param name string such as "maps/map"
+---@param values table<string, any> a plan
+---@param names Names takes those that the C asks for, among them the prelude's helpers
+---@return string
+function template.kernel(name, values, names)
+  local path = "kernels/" .. name .. ".c"
+  if is_plain[name] == nil then
+    is_plain[name] = pcall(check_kernel, assert(host.embedded("templates/" .. path .. ".in"), path), path)
+  end
+  if not is_plain[name] then
+    local text = tidy("\n" .. template.expand(path, values)):sub(2)
+    code.ask((text:gsub("/%*.-%*/", "")), names)
+    return text
+  end
+  return write(embedded(path, compile_kernel), values, names)
 end
 
 return template
