@@ -40,7 +40,7 @@ local CALL, VALUE = "(%$0_[%w_]+)(%b())", { form = "$1" }
 function Writer.line(form)
   local text = code.without_comments(form):match("^%s*(.-)%s*$")
   local test = text:match("^if %(%$1%) (.*)")
-  local rest = test or (text .. " "):match("^%$1 (.*)")
+  local rest = test or text:match("^%$1 (.*)") or text == "$1" and "" or nil
   return {
     form = form:match("^%s*(.*)"),
     indent = form:match("^%s*"),
