@@ -1,21 +1,13 @@
 -- Index expressions: integers of the generated C that know their range, and so fold what is constant.
--- They take + - * // % with each other and with integers, and `tostring` or `..` gives their C.
--- Writing one as C marks its variables as used, which is how a scope knows what to declare.
+-- They take + - * // % with each other and with integers, and are pieces of C as in code.lua.
 local code = require("kernels.text.code")
 local list = require("base.list")
 
 ---What a sum cannot look into: a variable, or an operation on other expressions.
----@class IndexAtom
----@field form string its C, with a %s for each operand
----@field operands Index[]
----@field key string equal for equal atoms
----@field low number
----@field high number
----@field is_used boolean?
-
+---@alias IndexAtom { code: Code, low: number, high: number, is_name: boolean? }
 ---@alias IndexTerm { atom: IndexAtom, factor: integer }
 ---@alias IndexLike Index|integer
----@alias Condition string|boolean C, unless the ranges decide it
+---@alias Condition Code|boolean C, unless the ranges decide it
 
 ---@class Index
 ---@field terms IndexTerm[]
@@ -28,7 +20,6 @@ local list = require("base.list")
 ---@operator mul(IndexLike): Index
 ---@operator idiv(integer): Index
 ---@operator mod(integer): Index
----@operator concat(any): string
 local Index = {}
 Index.__index = Index
 
@@ -53,53 +44,11 @@ function index.of(value)
   return type(value) == "table" and value or sum_of({}, assert(math.tointeger(value)))
 end
 
----@param sum Index
----@param atom_text fun(atom: IndexAtom): string
----@return string
-local function spell(sum, atom_text)
-  local text = ""
-  local leads = sum.constant > 0 and sum.terms[1] and sum.terms[1].factor < 0
-  for _, term in ipairs(sum.terms) do
-    local size = math.abs(term.factor)
-    text = text .. (term.factor < 0 and " - " or " + ") .. atom_text(term.atom)
-    text = size == 1 and text or text .. " * " .. size
-  end
-  if leads then
-    return sum.constant .. text
-  elseif sum.constant ~= 0 or text == "" then
-    text = text .. (sum.constant < 0 and " - " or " + ") .. math.abs(sum.constant)
-  end
-  return (text:sub(2, 2) == "-" and "-" or "") .. text:sub(4)
-end
-
----@param atom IndexAtom
----@return string
-local function key_of(atom)
-  return atom.key
-end
-
----@param atom IndexAtom
----@return string
-local function text_of(atom)
-  atom.is_used = true
-  return atom.operands[1] and atom.form:format(table.unpack(atom.operands)) or atom.form
-end
-
----@param form string
----@param operands Index[]
----@param low number
----@param high number
+---@param made IndexAtom
 ---@return Index
-local function atom(form, operands, low, high)
-  if low == high then
-    return index.of(low --[[@as integer]])
-  end
-  local key = form
-  for _, operand in ipairs(operands) do
-    key = ("%s(%s)"):format(key, spell(operand, key_of))
-  end
-  local made = { form = form, operands = operands, key = key, low = low, high = high }
-  return sum_of({ { atom = made, factor = 1 } }, 0)
+local function atom(made)
+  return made.low == made.high and index.of(made.low --[[@as integer]])
+    or sum_of({ { atom = made, factor = 1 } }, 0)
 end
 
 ---@param sum Index
@@ -109,10 +58,9 @@ local function factor_form(sum)
 end
 
 ---@param sum Index
----@return boolean
-local function is_variable(sum)
-  local term = sum.terms[1]
-  return factor_form(sum) == "%s" and term.factor == 1 and not term.atom.operands[1]
+---@return boolean?
+local function is_name(sum)
+  return factor_form(sum) == "%s" and sum.terms[1].factor == 1 and sum.terms[1].atom.is_name
 end
 
 ---@param name string a C variable, or any C that binds as tightly
@@ -120,7 +68,7 @@ end
 ---@param high number? unbounded unless given
 ---@return Index
 function index.variable(name, low, high)
-  return atom(name, {}, low or 0, high or math.huge)
+  return atom({ code = code.fill(name, {}), low = low or 0, high = high or math.huge, is_name = true })
 end
 
 ---@param name string
@@ -130,26 +78,49 @@ function index.counter(name, count)
   return index.variable(name, 0, count - 1)
 end
 
----@param variable Index
----@return boolean whether any C written so far names it
-function index.is_used(variable)
-  return not variable.value and variable.terms[1].atom.is_used == true
+---For a template's `const ptrdiff_t NAME = ${NAME};`, which is written only if the result is.
+---@param plan table takes the value, as its field NAME
+---@param name string
+---@param value IndexLike
+---@return Index the variable, or the value itself if that is a constant or another variable
+function index.let(plan, name, value)
+  value = index.of(value)
+  plan[name] = value
+  return (value.value or is_name(value)) and value or index.variable(name, value.low, value.high)
+end
+
+---As `let`, for a constant that is clearer by its name.
+---@param plan table
+---@param name string
+---@param value integer
+---@return Index
+function index.stride(plan, name, value)
+  local named = { code = code.fill(name, {}), low = value, high = value, is_name = true }
+  plan[name] = value
+  return (value == 0 or value == 1) and index.of(value) or sum_of({ { atom = named, factor = 1 } }, 0)
 end
 
 function Index.__tostring(sum)
-  return spell(sum, text_of)
+  local text = ""
+  for _, term in ipairs(sum.terms) do
+    local size = math.abs(term.factor)
+    text = text .. (term.factor < 0 and " - " or " + ") .. term.atom.code.text
+    text = size == 1 and text or text .. " * " .. size
+  end
+  if sum.constant > 0 and text:find("^ %-") then
+    return sum.constant .. text
+  elseif sum.constant ~= 0 or text == "" then
+    text = text .. (sum.constant < 0 and " - " or " + ") .. math.abs(sum.constant)
+  end
+  return (text:find("^ %-") and "-" or "") .. text:sub(4)
 end
 
 ---@param sum Index
 ---@param names Names takes its variables and helpers
 function Index.ask(sum, names)
   for _, term in ipairs(sum.terms) do
-    code.ask({ (term.atom.form:gsub("%%s", "")), term.atom.operands }, names)
+    term.atom.code:ask(names)
   end
-end
-
-function Index.__concat(a, b)
-  return tostring(a) .. tostring(b)
 end
 
 function Index.__add(a, b)
@@ -157,7 +128,7 @@ function Index.__add(a, b)
   local terms = list.slice(a.terms)
   for _, term in ipairs(b.terms) do
     local place = 1
-    while terms[place] and terms[place].atom.key ~= term.atom.key do
+    while terms[place] and terms[place].atom.code.text ~= term.atom.code.text do
       place = place + 1
     end
     local factor = term.factor + (terms[place] and terms[place].factor or 0)
@@ -180,9 +151,12 @@ function Index.__mul(a, b)
     a, b = b, a
   end
   if not b.value then
-    assert(a.low >= 0 and b.low >= 0, "only counts are multiplied by each other")
-    local form = factor_form(a) .. (is_variable(b) and " * %s" or " * (%s)")
-    return atom(form, { a, b }, a.low * b.low, a.high * b.high)
+    local ends = list.map({ a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high }, function(bound)
+      return bound == bound and bound or 0
+    end)
+    local product = code.format(factor_form(a) .. (is_name(b) and " * %s" or " * (%s)"), a, b)
+    local low, high = math.min(table.unpack(ends)), math.max(table.unpack(ends))
+    return sum_of({ { atom = { code = product, low = low, high = high }, factor = 1 } }, 0)
   end
   local terms = list.map(b.value == 0 and {} or a.terms, function(term)
     return { atom = term.atom, factor = term.factor * b.value }
@@ -208,8 +182,9 @@ local function divide(sum, divisor)
     return sum_of(whole, times --[[@as integer]]), left - times * divisor
   end
   local high = sum.high < math.huge and sum.high // divisor or math.huge
-  return atom(factor_form(sum) .. " / " .. divisor, { sum }, sum.low // divisor, high),
-    atom(factor_form(sum) .. " %% " .. divisor, { sum }, 0, divisor - 1)
+  local form = factor_form(sum)
+  return atom({ code = code.format(form .. " / %d", sum, divisor), low = sum.low // divisor, high = high }),
+    atom({ code = code.format(form .. " %% %d", sum, divisor), low = 0, high = divisor - 1 })
 end
 
 function Index.__idiv(sum, divisor)
@@ -220,34 +195,27 @@ function Index.__mod(sum, divisor)
   return (select(2, divide(sum, divisor)))
 end
 
----@param a IndexLike
----@param b IndexLike
----@return Index
-function index.least(a, b)
-  a, b = index.of(a), index.of(b)
-  local excess = a - b
-  return excess.high <= 0 and a
-    or excess.low >= 0 and b
-    or atom("least(%s, %s)", { a, b }, math.min(a.low, b.low), math.min(a.high, b.high))
+---@param form string
+---@param pick fun(a: number, b: number): number
+---@return fun(a: IndexLike, b: IndexLike): Index
+local function extreme(form, pick)
+  return function(a, b)
+    a, b = index.of(a), index.of(b)
+    local excess = a - b
+    return pick(excess.low, 0) == excess.low and pick(excess.high, 0) == excess.high and a
+      or pick(excess.low, 0) == 0 and pick(excess.high, 0) == 0 and b
+      or atom({ code = code.format(form, a, b), low = pick(a.low, b.low), high = pick(a.high, b.high) })
+  end
 end
 
----@param a IndexLike
----@param b IndexLike
----@return Index
-function index.most(a, b)
-  a, b = index.of(a), index.of(b)
-  local excess = a - b
-  return excess.low >= 0 and a
-    or excess.high <= 0 and b
-    or atom("most(%s, %s)", { a, b }, math.max(a.low, b.low), math.max(a.high, b.high))
-end
+index.least, index.most = extreme("least(%s, %s)", math.min), extreme("most(%s, %s)", math.max)
 
 ---@param a IndexLike
 ---@param b IndexLike
 ---@return Condition a < b
 function index.less(a, b)
   local excess = index.of(a) - b
-  return excess.high < 0 or excess.low < 0 and ("%s < %s"):format(a, b)
+  return excess.high < 0 or excess.low < 0 and code.format("%s < %s", a, b)
 end
 
 ---@param a IndexLike
@@ -255,7 +223,27 @@ end
 ---@return Condition a >= b
 function index.at_least(a, b)
   local excess = index.of(a) - b
-  return excess.low >= 0 or excess.high >= 0 and ("%s >= %s"):format(a, b)
+  return excess.low >= 0 or excess.high >= 0 and code.format("%s >= %s", a, b)
+end
+
+---@param conditions Condition[]
+---@return Condition
+function index.all(conditions)
+  local open = list.without(conditions, { true })
+  return #open == 0 or not list.index_of(open, false) and code.join(open, " && ")
+end
+
+---@param condition Condition
+---@param a IndexLike
+---@param b IndexLike
+---@return Index
+function index.choose(condition, a, b)
+  a, b = index.of(a), index.of(b)
+  if type(condition) == "boolean" or (a - b).value == 0 then
+    return condition and a or b
+  end
+  local choice = code.format("(%s ? %s : %s)", condition, a, b)
+  return atom({ code = choice, low = math.min(a.low, b.low), high = math.max(a.high, b.high) })
 end
 
 ---@param count Index in row-major order
@@ -288,48 +276,11 @@ function index.offset(count, shape, strides)
   return offset
 end
 
----@param pointer string
+---@param pointer string|Index
 ---@param offset IndexLike
----@return string the pointer, that many elements further
+---@return Index the pointer, that many elements further
 function index.at(pointer, offset)
-  local text = tostring(offset)
-  return text == "0" and pointer or pointer .. (text:find("^%-") and " - " .. text:sub(2) or " + " .. text)
-end
-
----The named indices at the top of a C block. Its text declares those that have been used, so take it last.
----@class IndexScope
----@field names { variable: Index, value: Index }[]
-local Scope = {}
-Scope.__index = Scope
-
----@return IndexScope
-function index.scope()
-  return setmetatable({ names = {} }, Scope)
-end
-
----@param name string
----@param value IndexLike
----@return Index a variable with the value's range, or the value itself if it is a constant or a variable
-function Scope:let(name, value)
-  value = index.of(value)
-  if value.value or is_variable(value) then
-    return value
-  end
-  local variable = index.variable(name, value.low, value.high)
-  self.names[#self.names + 1] = { variable = variable, value = value }
-  return variable
-end
-
----@return string
-function Scope:__tostring()
-  local lines = {}
-  -- From the last, because a declaration may be the only use of an earlier one.
-  for _, name in ipairs(list.reversed(self.names)) do
-    if index.is_used(name.variable) then
-      lines[#lines + 1] = ("const ptrdiff_t %s = %s;"):format(name.variable, name.value)
-    end
-  end
-  return table.concat(list.reversed(lines), "\n")
+  return (type(pointer) == "string" and index.variable(pointer) or pointer) + offset
 end
 
 ---@param name string
@@ -337,7 +288,7 @@ end
 ---@param limit IndexLike above `first`: the loop has a turn
 ---@param step integer? 1 unless given
 ---@return Index counter `first` itself, if there is never a second turn
----@return string|false header such as "for (ptrdiff_t row = 0; row < 12; row += 6)", if there may be one
+---@return Code|false header such as "for (ptrdiff_t row = 0; row < 12; row += 6)", if there may be one
 function index.loop(name, first, limit, step)
   first, limit, step = index.of(first), index.of(limit), step or 1
   if (limit - first).high <= step then
@@ -347,9 +298,9 @@ function index.loop(name, first, limit, step)
   if first.value and high < math.huge then
     high = high - (high - first.value) % step
   end
-  local advance = step == 1 and "++" or " += " .. step
+  local advance = step == 1 and code.format("%s++", name) or code.format("%s += %d", name, step)
   return index.variable(name, first.low, high),
-    ("for (ptrdiff_t %s = %s; %s < %s; %s%s)"):format(name, first, name, limit, name, advance)
+    code.format("for (ptrdiff_t %s = %s; %s < %s; %s)", name, first, name, limit, advance)
 end
 
 return index

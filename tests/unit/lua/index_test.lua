@@ -16,7 +16,8 @@ function tests.test_sums_gather_their_terms()
   assert_text(0 - y - 1, "-y - 1")
   assert_text((x + 1) * y, "(x + 1) * y")
   luaunit.assertEquals((x - x + index.counter("only", 1) * 7).value, 0)
-  luaunit.assertEquals({ index.at("p", x * 0), index.at("p", 0 - x + y) }, { "p", "p - x + y" })
+  assert_text(index.at("p", x * 0), "p")
+  assert_text(index.at("p", 0 - x + y), "p - x + y")
 end
 
 function tests.test_ranges_decide_what_they_can()
@@ -26,7 +27,10 @@ function tests.test_ranges_decide_what_they_can()
   assert_text(index.least(16, 60 - y * 16), "least(16, 60 - y * 16)")
   assert_text((y * 10 + x) // 10, "y")
   assert_text((y * 10 + x) % 10, "x")
-  luaunit.assertEquals({ index.less(x, 10), index.less(x, 0), index.less(x, 9) }, { true, false, "x < 9" })
+  luaunit.assertEquals({ index.less(x, 10), index.less(x, 0) }, { true, false })
+  assert_text(index.all({ true, index.less(x, 9), index.at_least(y, 1) }), "x < 9 && y >= 1")
+  luaunit.assertEquals({ index.all({ true }), index.all({ index.less(x, 9), false }) }, { true, false })
+  assert_text(index.choose(index.less(x, 10), index.choose(index.less(x, 9), y, 0), 7), "(x < 9 ? y : 0)")
   luaunit.assertEquals({ index.at_least(x, 0), index.at_least(x, 10) }, { true, false })
 end
 
@@ -36,19 +40,22 @@ function tests.test_offsets_merge_axes()
   assert_text(index.offset(at, { 6, 5 }, { 10, 2 }), "at * 2")
 end
 
-function tests.test_a_scope_declares_only_what_is_used()
-  local scope, task = index.scope(), index.counter("task", 12)
-  local line = scope:let("line", task // 4)
-  scope:let("unused", task % 4)
-  assert_text(scope:let("top", line * 2) + scope:let("batch", task // 12), "top")
-  assert_text(scope, "const ptrdiff_t line = task / 4;\nconst ptrdiff_t top = line * 2;")
+function tests.test_only_what_varies_and_strides_get_names()
+  local plan, task = {}, index.counter("task", 12)
+  local line, batch = index.let(plan, "line", task // 4), index.let(plan, "batch", task // 12)
+  local offset = line * index.stride(plan, "line_size", 24) + task * index.stride(plan, "unit", 1) + batch
+  assert_text(offset, "line * line_size + task")
+  luaunit.assertEquals({ tostring(plan.line), plan.line_size, offset.high }, { "task / 4", 24, 59 })
 end
 
 function tests.test_a_loop_of_one_turn_is_no_loop()
   local only, header = index.loop("row", 0, 6, 6)
   luaunit.assertEquals({ only.value, header }, { 0, false })
   local row, repeating = index.loop("row", 0, 14, 6)
-  luaunit.assertEquals({ row.high, repeating }, { 12, "for (ptrdiff_t row = 0; row < 14; row += 6)" })
+  luaunit.assertEquals(
+    { row.high, tostring(repeating) },
+    { 12, "for (ptrdiff_t row = 0; row < 14; row += 6)" }
+  )
 end
 
 function tests.test_random_expressions_keep_their_value_and_range()
@@ -72,7 +79,7 @@ function tests.test_random_expressions_keep_their_value_and_range()
         { index.most(a, b - n), math.max(x, y - n) },
         a.low >= 0 and { a // n, x // n } or { a, x },
         a.low >= 0 and { a % n, x % n } or { a, x },
-        a.low >= 0 and b.low >= 0 and { a * b, x * y } or { a, x },
+        { a * b, x * y },
       }
       return table.unpack(choices[math.random(#choices)])
     end
