@@ -15,7 +15,7 @@ local prelude = {}
 ---@return Library
 function prelude.library(program)
   local library = Library.new()
-  library:add(program.schedule.target.prelude)
+  library:add(assert(host.embedded("templates/targets/" .. program.schedule.target.name .. ".h")))
   library:add(assert(host.embedded("templates/math/scalar.h")))
   library:add(assert(host.embedded("templates/math/vector.h")))
   library:add(assert(host.embedded("templates/math/hifloat8.h")))

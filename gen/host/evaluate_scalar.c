@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "templates/math/scalar.h"
-#include "templates/math/one_lane.h"
+#include "templates/targets/generic.h"
 #include "templates/math/vector.h"
 #include "templates/math/hifloat8.h"
 

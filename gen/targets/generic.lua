@@ -1,5 +1,4 @@
 -- Any CPU: plain C with one lane. The tiles suit 32 floating-point registers, or a compiler that vectorises.
-local host = require("host")
 
 ---@type Target
 return {
@@ -18,5 +17,4 @@ return {
   features = function(fma)
     return fma and { "fma" } or {}
   end,
-  prelude = assert(host.embedded("templates/math/one_lane.h")),
 }

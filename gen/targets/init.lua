@@ -1,4 +1,4 @@
--- The instruction sets. Each is one file in this folder.
+-- The instruction sets. Each is a record in this folder, with a prelude of its name in templates/targets/.
 local host = require("host")
 local list = require("base.list")
 
@@ -13,7 +13,6 @@ local list = require("base.list")
 ---@field l2_bytes integer
 ---@field includes string? the preprocessor lines that bring in its intrinsics
 ---@field features fun(fma: boolean): string[] the x86 extensions that the code uses, given --fma
----@field prelude string the vector vocabulary; templates/math/one_lane.h gives each primitive's meaning
 
 local targets = {}
 
