@@ -23,7 +23,7 @@ function passes.run(entry, maker, all)
   local verified = {}
   local function examine(name, later)
     local outline = graph.outline(entry.nodes)
-    if not list.equal(outline, verified) then
+    if not (later[1] and list.equal(outline, verified)) then -- an outline does not show every field
       verify(entry, name)
       verified = outline
     end

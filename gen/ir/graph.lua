@@ -1,122 +1,17 @@
--- The core graph: a list of nodes in running order that read and write views. Nodes are declared as data.
+-- The core graph: a list of nodes in running order that read and write views.
 -- A tensor may have several writers: the pieces of a Concat, or the turns of a loop.
 local E = require("ir.expr")
+local kinds = require("ir.nodes")
 local list = require("base.list")
 local view = require("ir.view")
 
----@class Node
----@field kind string
----@field sources SourceNode[] the user's nodes that it came from, in the model's order
----@field origin SourceNode? the one of those that its main work comes from
----@field purpose string? tells its kernel from the others of the same origin
----@field obstacle Obstacle? why the precision plan put it in the scalar tier
----@field rules string[]? the rewrites that made it
----@field output View
----@field expr Expr
----@field epilogue Expr turns the node's result into its output, over the output's shape
----@field combine "add"|"mul"|"max"|"min"|"fma"? how terms meet
----@field shape integer[] of a reduce: the output's axes, then the reduced ones
----@field address Expr of a scatter: the element offset that it adds to its output's
----@field descending boolean of a sort
----@field input View
----@field weights View
----@field geometry Geometry
----@field winograd integer[]? a conv's tile of outputs along its last two row axes, if it uses that algorithm
----@field gate View? multiplies the input of a direct conv; it has that shape, and is the same for every pixel
----@field gated_dtype string? which the product is rounded to
----@field space LoopSpace
----@field parallel boolean? the iterations of this loop are independent
----@field by_lines boolean? its body is a chain of layers, and its kernel chooses the bands
----@field condition View a bool: a branch's choice, or whether a loop goes on
----@field body Node[]
----@field otherwise Node[]
----@field status "EXTENT_EXCEEDED"|"SHAPE_MISMATCH"|"INDEX_OUT_OF_RANGE" of a check
----@field misfit string? of a check that has no `status`: the subgraph that cannot run, and why
----@field sizes View int64: the run-time extents that a kernel follows, each within its bound
----@field axes integer[] of a pack
----@field sorted boolean of a group
----@field boxes View of a suppress, like the next four
----@field most_overlap View
----@field least_score View?
----@field room integer for this many boxes
----@field has_centres boolean
----@field resizing Resizing of a resize
----@field lookup View? of an enlarge: what it writes for each value
----@field actual View of a probe, like the next
----@field reference View
----@field inside View? the elements that count, if not all do
----@field is_exact boolean? no rewrite may change its bits, whatever the settings
-
----How a window slides. Each list has an entry for each spatial axis.
----@class Geometry
----@field kernel integer[]
----@field strides integer[]
----@field dilations integer[]
----@field pads integer[] before the first element; the output's shape implies those after the last
-
----@class SourceNode
----@field position integer? in the order of lowering
-
----@class NodeKind
----@field views string[] the fields that hold views which it reads
----@field exprs string[]
----@field blocks string[] the fields that hold lists of nodes
-
-local graph = {}
-
----@type table<string, NodeKind>
-graph.kinds = {
-  -- output = expr
-  map = { views = {}, exprs = { "expr" }, blocks = {} },
-  -- output = epilogue(expr combined over the trailing axes of `shape`)
-  reduce = { views = {}, exprs = { "expr", "epilogue" }, blocks = {} },
-  -- output = expr combined so far along the last axis
-  scan = { views = {}, exprs = { "expr" }, blocks = {} },
-  -- output = the first positions of a stable sort of input along the last axis, with NaN as the largest;
-  -- sizes, if there are any, are the actual lengths of that axis in the input and the output
-  sort = { views = { "input", "sizes" }, exprs = {}, blocks = {} },
-  -- output[address] = expr, or its combination with what is there, in row-major order
-  scatter = { views = {}, exprs = { "expr", "address" }, blocks = {} },
-  -- input [N, spatial..., C] combined over each window, channel by channel; "fma" takes weights [kernel...,
-  -- C]
-  window = { views = { "input", "weights" }, exprs = { "epilogue" }, blocks = {} },
-  -- input [..., M, K] times weights [..., K, N]
-  matmul = { views = { "input", "weights" }, exprs = { "epilogue" }, blocks = {} },
-  -- input [N, spatial..., G, C] with weights [G, taps x C, M] gives [N, spatial..., G, M]
-  conv = { views = { "input", "weights", "gate" }, exprs = { "epilogue" }, blocks = {} },
-  -- body once for each point of `space`, stopping early when there is a condition and it is false
-  loop = { views = { "condition" }, exprs = {}, blocks = { "body" } },
-  branch = { views = { "condition" }, exprs = {}, blocks = { "body", "otherwise" } },
-  -- ends the run with `status` unless the condition holds
-  check = { views = { "condition" }, exprs = {}, blocks = {} },
-  -- output [room + 1, rank] = the coordinates of input's true elements; the last row starts with their count
-  find = { views = { "input" }, exprs = {}, blocks = {} },
-  -- output = [room + 1, 3] with the batch, class and box of what non-maximum suppression keeps, counted
-  -- likewise; then space to work in: an element for each box, and three for each that a class may keep.
-  -- input is the scores; sizes are their extents, then the most boxes to keep for each class
-  suppress = {
-    views = { "input", "boxes", "sizes", "most_overlap", "least_score" },
-    exprs = {},
-    blocks = {},
-  },
-  -- output [5, N], for the distinct ones among the first sizes[0] rows of input [N, width] = the first row of
-  -- each, the one that each row is, how often each occurs, their count, and room to work in
-  group = { views = { "input", "sizes" }, exprs = {}, blocks = {} },
-  -- output starts with input's elements in row-major order, but only those within `sizes` along `axes`
-  pack = { views = { "input", "sizes" }, exprs = {}, blocks = {} },
-  -- output = the RGB frame in input, resized; sizes are its width, its height and its stride in bytes
-  resize = { views = { "input", "sizes" }, exprs = {}, blocks = {} },
-  -- output starts with input [H, W] scaled to the width and the height in sizes, row-major
-  enlarge = { views = { "input", "lookup", "sizes" }, exprs = {}, blocks = {} },
-  -- output = the figures of kernels/probe.lua: the reference's range, and how far the other is from it
-  probe = { views = { "actual", "reference", "inside" }, exprs = {}, blocks = {} },
-}
+local graph = { kinds = kinds }
 
 ---The views that the node itself reads, without those of its blocks.
 ---@param node Node
 ---@return View[]
 function graph.reads(node)
-  local kind, views = graph.kinds[node.kind], {}
+  local kind, views = kinds[node.kind], {}
   for _, field in ipairs(kind.views) do
     views[#views + 1] = node[field]
   end
@@ -135,7 +30,7 @@ end
 ---@param node Node
 ---@return Node[][]
 function graph.blocks(node)
-  local fields = graph.kinds[node.kind].blocks
+  local fields = kinds[node.kind].blocks
   return fields[1] and list.pick(node, fields) or fields
 end
 
@@ -158,7 +53,7 @@ end
 ---@param change fun(source: View, field: string): View
 ---@return Node a copy with every view of its own changed
 function graph.map_views(node, change)
-  local kind, changes = graph.kinds[node.kind], {}
+  local kind, changes = kinds[node.kind], {}
   for _, field in ipairs(list.join(kind.views, { "output" })) do
     changes[field] = node[field] and change(node[field], field)
   end
@@ -232,7 +127,7 @@ function graph.rebuild_backwards(nodes, visit)
   local reversed = {}
   for index = #nodes, 1, -1 do
     local node = nodes[index]
-    for _, field in ipairs(graph.kinds[node.kind].blocks) do
+    for _, field in ipairs(kinds[node.kind].blocks) do
       node[field] = graph.rebuild_backwards(node[field], visit)
     end
     reversed[#reversed + 1] = visit(node)
@@ -247,7 +142,7 @@ end
 ---@return Node[]
 function graph.rebuild_blocks(nodes, rebuild, owner)
   for _, node in ipairs(nodes) do
-    for _, field in ipairs(graph.kinds[node.kind].blocks) do
+    for _, field in ipairs(kinds[node.kind].blocks) do
       node[field] = graph.rebuild_blocks(node[field], rebuild, node)
     end
   end
@@ -264,7 +159,7 @@ function graph.outline(nodes, into)
   into[#into + 1] = #nodes
   for index = 1, #nodes do
     local node = nodes[index]
-    local kind, last = graph.kinds[node.kind], #into + 3
+    local kind, last = kinds[node.kind], #into + 3
     into[last - 2], into[last - 1], into[last] = node, node.output or false, node.shape or node.space or false
     for place = 1, #kind.views do
       into[last + place] = node[kind.views[place]] or false

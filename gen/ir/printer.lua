@@ -1,78 +1,118 @@
--- The core graph as text, for --dump_after and for reports of bugs.
+-- The core graph as text, for --dump_after, for tests and for reports of bugs.
+-- A view reads name<role dtype[shape]>, with its strides unless it is row-major. A temporary has no role.
 local E = require("ir.expr")
 local errors = require("base.errors")
-local graph = require("ir.graph")
+local kinds = require("ir.nodes")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 
 local printer = {}
 
+local LONGEST_NESTED = 100
+
+---@class Listing
+---@field lines string[]
+---@field names table<Tensor, string>
+---@field counts table<string, integer> of the tensors that have each name
+
+---@param listing Listing
 ---@param source View
 ---@return string
-local function show_view(source)
-  local owner = source.tensor
-  return ("%s<%s %s%s strides %s%s%s>"):format(
-    errors.plain(owner.name),
-    owner.role,
+local function show_view(listing, source)
+  local owner, root = source.tensor, tensor.root(source.tensor)
+  if not listing.names[root] then
+    local count = (listing.counts[root.name] or 0) + 1
+    listing.counts[root.name] = count
+    listing.names[root] = errors.plain(root.name) .. (count > 1 and "#" .. count or "")
+  end
+  return ("%s<%s%s%s%s%s%s>"):format(
+    listing.names[root],
+    root.role == "temporary" and "" or root.role .. " ",
     source.dtype,
     list.show(source.shape),
-    list.show(source.strides),
+    source:is_contiguous() and "" or " strides " .. list.show(source.strides),
     source.offset ~= 0 and " from " .. source.offset or "",
     owner.steps and " by " .. list.show(owner.steps) or ""
   )
 end
 
----Each operation gets a line of its own, so that shared ones are printed once.
+---An operation that is shared or long gets a line of its own.
+---@param listing Listing
 ---@param root Expr
----@param label string
----@param add fun(line: string)
-local function show_expr(root, label, add)
-  local texts, count = {}, 0
+---@param indent string
+---@return string
+local function show_expr(listing, root, indent)
+  local texts, users, count = {}, {}, 0
   for _, expr in ipairs(E.walk(root)) do
-    local operands = list.extend({ expr.view and show_view(expr.view) }, list.pick(texts, expr.args))
-    if expr.op == "const" or expr.op == "result" then
-      texts[expr] = tostring(expr.value or expr.op)
-    else
-      count = count + 1
-      texts[expr] = "%" .. count
-      add(
-        ("%s = %s.%s(%s)"):format(texts[expr], expr.op, expr.to or expr.dtype, table.concat(operands, ", "))
-      )
+    for _, arg in ipairs(expr.args) do
+      users[arg] = (users[arg] or 0) + 1
     end
   end
-  add(label .. " " .. texts[root])
+  for _, expr in ipairs(E.walk(root)) do
+    local operands = list.extend({ expr.view and show_view(listing, expr.view) }, list.pick(texts, expr.args))
+    local converts = expr.op == "cast" or expr.op == "bitcast" or expr.op == "narrow"
+    local name = converts and expr.op .. "." .. (expr.to or expr.dtype) or expr.op
+    texts[expr] = expr.op == "load" and operands[1]
+      or operands[1] and ("%s(%s)"):format(name, table.concat(operands, ", "))
+      or tostring(expr.value or expr.op)
+    if operands[1] and expr ~= root and (users[expr] > 1 or #texts[expr] > LONGEST_NESTED) then
+      count = count + 1
+      table.insert(listing.lines, ("%s%%%d = %s"):format(indent, count, texts[expr]))
+      texts[expr] = "%" .. count
+    end
+  end
+  return texts[root]
 end
 
+---@param value any a number, a word, a list of them or a record of those
+---@return string
+local function show_plain(value)
+  if type(value) ~= "table" then
+    return errors.plain(tostring(value))
+  elseif value[1] or not next(value) then
+    return list.show(value)
+  end
+  local parts = list.map(list.sorted_keys(value), function(key)
+    return key .. " " .. show_plain(value[key])
+  end)
+  return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+---@param node Node
+---@return string its kind, its plain fields and its provenance
+local function heading(node)
+  local words = { node.kind }
+  for _, field in ipairs(kinds[node.kind].own) do
+    local value = node[field.name]
+    if value and field.type ~= "view" and field.type ~= "expr" and field.type ~= "block" then
+      words[#words + 1] = value == true and field.name
+        or field.words and value
+        or field.name .. " " .. show_plain(value)
+    end
+  end
+  local notes = table.concat(list.map(list.names(node.sources), errors.plain), ", ")
+    .. (node.rules and node.rules[1] and "; rules: " .. table.concat(node.rules, ", ") or "")
+    .. (node.obstacle and "; scalar" or "")
+  return table.concat(words, " ") .. (notes ~= "" and "  # " .. notes or "")
+end
+
+---@param listing Listing
 ---@param nodes Node[]
 ---@param indent string
----@param lines string[]
-local function show_nodes(nodes, indent, lines)
-  local function add(line)
-    lines[#lines + 1] = indent .. "  " .. line
-  end
+local function show_nodes(listing, nodes, indent)
+  local inner = indent .. "  "
   for _, node in ipairs(nodes) do
-    local kind = graph.kinds[node.kind]
-    local names = list.map(node.sources, function(source)
-      return errors.plain(source.name)
-    end)
-    local head = list.extend(
-      { node.kind },
-      { node.combine or node.status or node.space and list.show(node.space.shape) }
-    )
-    lines[#lines + 1] = ("%s%s  # %s"):format(indent, table.concat(head, " "), table.concat(names, ", "))
-    for _, field in ipairs(list.join(kind.views, { "output" })) do
-      if node[field] then
-        add(field .. " " .. show_view(node[field]))
+    table.insert(listing.lines, indent .. heading(node))
+    for _, field in ipairs(kinds[node.kind].own) do
+      local value = node[field.name]
+      local text = value and field.type == "view" and show_view(listing, value)
+        or field.type == "expr" and show_expr(listing, value, inner)
+      if field.type == "block" then
+        table.insert(listing.lines, inner .. field.name)
+        show_nodes(listing, value, inner .. "  ")
+      elseif text then
+        table.insert(listing.lines, ("%s%s %s"):format(inner, field.name, text))
       end
-    end
-    for _, field in ipairs(list.sorted_keys(node.geometry or {})) do
-      add(field .. " " .. list.show(node.geometry[field]))
-    end
-    for _, field in ipairs(kind.exprs) do
-      show_expr(node[field], field, add)
-    end
-    for _, field in ipairs(kind.blocks) do
-      add(field)
-      show_nodes(node[field], indent .. "    ", lines)
     end
   end
 end
@@ -80,9 +120,9 @@ end
 ---@param nodes Node[]
 ---@return string
 function printer.nodes(nodes)
-  local lines = {}
-  show_nodes(nodes, "", lines)
-  return table.concat(lines, "\n") .. "\n"
+  local listing = { lines = {}, names = {}, counts = {} }
+  show_nodes(listing, nodes, "")
+  return table.concat(listing.lines, "\n") .. "\n"
 end
 
 return printer

@@ -20,6 +20,7 @@
 ---@field outputs string[] "" stands for an unused output
 ---@field attributes table<string, SourceAttribute>
 ---@field line integer? in a description
+---@field position integer? in the order of lowering
 
 ---@class SourceValue
 ---@field name string

@@ -2,9 +2,94 @@
 local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local kinds = require("ir.nodes")
 local list = require("base.list")
 local printer = require("ir.printer")
 local tensor = require("ir.tensor")
+local view = require("ir.view")
+
+---@param value any
+---@param is_element fun(element: any): boolean
+---@return boolean
+local function is_list(value, is_element)
+  return type(value) == "table"
+    and (value[1] ~= nil or not next(value))
+    and #list.filter(value, is_element) == #value
+end
+
+---For each type that a field may be declared with.
+---@type table<string, fun(value: any): boolean>
+local is = {}
+
+for _, name in ipairs({ "boolean", "number", "string" }) do
+  is[name] = function(value)
+    return type(value) == name
+  end
+end
+
+local LISTS = { integers = "integer", strings = "string", sources = "source", block = "record" }
+for plural, name in pairs(LISTS) do
+  is[plural] = function(value)
+    return is_list(value, is[name])
+  end
+end
+
+function is.integer(value)
+  return math.type(value) == "integer"
+end
+
+function is.record(value)
+  return type(value) == "table"
+end
+
+function is.source(value)
+  return is.record(value) and is.string(value.name)
+end
+
+function is.view(value)
+  return getmetatable(value) == view.class
+end
+
+function is.expr(value)
+  return is.record(value) and is.string(value.op) and is.record(value.args)
+end
+
+function is.space(value)
+  return is.record(value) and is.integers(value.shape)
+end
+
+function is.geometry(value)
+  return is.record(value)
+    and is.integers(value.kernel)
+    and is.integers(value.strides)
+    and is.integers(value.dilations)
+    and is.integers(value.pads)
+end
+
+---@param node Node
+---@return string? what is wrong
+local function check_record(node)
+  local kind = kinds[node.kind]
+  if not kind then
+    return "its kind is unknown"
+  end
+  for name, value in pairs(node) do
+    local field = kind.fields[name]
+    if not field then
+      return ("the field %s is not among those of its kind"):format(name)
+    end
+    local fits = field.words and field.words[value] or not field.words and is[field.type](value)
+    if not (fits or value == false and field.is_optional) then
+      return ("the field %s is not %s"):format(name, field.type)
+    end
+  end
+  for _, name in ipairs(kind.required) do
+    if node[name] == nil then
+      return ("the field %s is missing"):format(name)
+    end
+  end
+  return nil
+end
 
 ---@param source View
 ---@return boolean
@@ -24,7 +109,7 @@ end
 ---@param node Node
 ---@return string? what is wrong
 local function check_expressions(node)
-  for _, field in ipairs(graph.kinds[node.kind].exprs) do
+  for _, field in ipairs(kinds[node.kind].exprs) do
     local domain = field == "expr" and node.shape or node.output.shape
     for _, expr in ipairs(E.walk(node[field])) do
       if expr.view and not list.equal(expr.view.shape, domain) then
@@ -71,15 +156,19 @@ local function check_node(node, written, open)
   return check_expressions(node)
 end
 
----@param program Program
----@param stage string
-return function(program, stage)
+---@param entry Entry
+---@param pass string the last that ran
+return function(entry, pass)
   local written, open = {}, {}
   local function visit(nodes)
     for _, node in ipairs(nodes) do
-      local fault = check_node(node, written, open)
+      local fault = check_record(node)
+      if fault then -- the printer relies on the record
+        error(("after %s, in a node of the kind %s, %s"):format(pass, node.kind, fault))
+      end
+      fault = check_node(node, written, open)
       if fault then
-        error(("after %s, %s:\n%s"):format(stage, fault, printer.nodes({ node })))
+        error(("after %s, %s:\n%s"):format(pass, fault, printer.nodes({ node })))
       end
       if node.output then
         written[tensor.root(node.output.tensor)] = true
@@ -91,8 +180,8 @@ return function(program, stage)
       end
     end
   end
-  visit(program.nodes)
-  for _, port in ipairs(program.outputs) do
-    assert(written[port.view.tensor] or port.view:count() == 0, "nothing writes an output after " .. stage)
+  visit(entry.nodes)
+  for _, port in ipairs(entry.outputs) do
+    assert(written[port.view.tensor] or port.view:count() == 0, "nothing writes an output after " .. pass)
   end
 end

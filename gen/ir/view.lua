@@ -10,6 +10,8 @@ local list = require("base.list")
 ---@field strides integer[] in elements; 0 on every axis of size 1
 ---@field offset integer
 ---@field private known_key string?
+---@field extents Size[]? one for each axis, unless all are known at build time
+---@field elements Size[]? of a small tensor that was computed from such extents, in row-major order
 local View = {}
 View.__index = View
 

@@ -9,8 +9,7 @@ local layout = require("ir.builder.layout")
 local list = require("base.list")
 local view = require("ir.view")
 
----@class Builder
-local Builder = require("ir.builder")
+local contractions = {}
 
 local LONGEST_WINDOW = 4096
 -- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
@@ -63,10 +62,11 @@ local function sum_of_pieces(self, total, length, axis, sums_of)
 end
 
 ---[..., M, K] times [..., K, N], with the leading axes broadcast. Narrow floats give float32.
+---@param self Builder
 ---@param a View
 ---@param b View
 ---@return View
-function Builder:matmul(a, b)
+function contractions.matmul(self, a, b)
   local rows, depth, columns = a.shape[#a.shape - 1], a.shape[#a.shape], b.shape[#b.shape]
   if depth ~= b.shape[#b.shape - 1] then
     errors.misfit("cannot multiply %s by %s: the inner sizes differ", list.show(a.shape), list.show(b.shape))
@@ -93,12 +93,13 @@ function Builder:matmul(a, b)
 end
 
 ---Every window of x as a view, after padding it.
+---@param self Builder
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
 ---@param extents integer[] the count of windows along each spatial axis
 ---@param padding number
 ---@return View [N, C, extents..., kernel...]
-function Builder:unfold(x, geometry, extents, padding)
+function contractions.unfold(self, x, geometry, extents, padding)
   local before, after = { 0, 0 }, { 0, 0 }
   for axis, extent in ipairs(extents) do
     local reach = graph.window_reach(geometry, axis, extent)
@@ -124,12 +125,13 @@ function Builder:unfold(x, geometry, extents, padding)
 end
 
 ---Combines each window of each channel, leaving the padding out.
+---@param self Builder
 ---@param combine "add"|"max"
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
 ---@param extents integer[] the output's spatial sizes
 ---@return View [N, C, extents...]; narrow floats give float32
-function Builder:pool(combine, x, geometry, extents)
+function contractions.pool(self, combine, x, geometry, extents)
   local rank = #x.shape
   local shape = list.join(list.slice(x.shape, 1, 2), extents)
   if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
@@ -229,13 +231,14 @@ local function without_idle_taps(x, weights, geometry, extents)
 end
 
 ---A convolution without a bias.
+---@param self Builder
 ---@param x View [N, C, spatial...]
 ---@param weights View [M, C / groups, kernel...]
 ---@param groups integer
 ---@param geometry Geometry whose pads may be negative
 ---@param extents integer[] the output's spatial sizes
 ---@return View [N, M, extents...]; narrow floats give float32
-function Builder:conv(x, weights, groups, geometry, extents)
+function contractions.conv(self, x, weights, groups, geometry, extents)
   if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then
     return conv_by_reduction(self, x, weights, groups, geometry, extents)
   end
@@ -261,3 +264,5 @@ function Builder:conv(x, weights, groups, geometry, extents)
   local result = add_node(self, node, list.join(pixels, { groups, filters }))
   return layout.channels_first(self:reshape(result, list.join(pixels, { groups * filters })))
 end
+
+return contractions

@@ -5,30 +5,32 @@ local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
----@class Builder
-local Builder = require("ir.builder")
+local control = {}
 
 ---Writes into part or all of a tensor from `allocate` or `variable`. The value must not read other elements
 ---of that tensor than the one that it writes.
+---@param self Builder
 ---@param output View
 ---@param value Value
-function Builder:assign(output, value)
-  self:append(Builder.assignment(output, value))
+function control.assign(self, output, value)
+  self:append(self.assignment(output, value))
 end
 
 ---A tensor that starts as x and may be assigned to. Views of it always see its latest contents.
+---@param self Builder
 ---@param x View
 ---@return View
-function Builder:variable(x)
+function control.variable(self, x)
   local variable = self:allocate(x.dtype, x.shape)
   self:assign(variable, x)
   return variable
 end
 
 ---Gives several variables their next values at once: any value may be a view of any of them.
+---@param self Builder
 ---@param variables View[]
 ---@param values View[]
-function Builder:update(variables, values)
+function control.update(self, variables, values)
   local changing, changes = {}, {}
   for index, variable in ipairs(variables) do
     if values[index]:key() ~= variable:key() then
@@ -43,9 +45,10 @@ function Builder:update(variables, values)
   end
 end
 
+---@param self Builder
 ---@param build fun()
 ---@return Node[] the nodes that it added, which are kept out of the current list
-function Builder:block(build)
+function control.block(self, build)
   local outer, inner = self.nodes, {}
   self.nodes = inner
   local _ <close> = setmetatable({}, {
@@ -59,9 +62,10 @@ end
 
 ---Runs a body `count` times. Inside it, `at(x, axis)` is x without that axis, at the iteration's position.
 ---`build` may give a bool variable; the loop then ends early when that is false before an iteration.
+---@param self Builder
 ---@param count integer? without one, only the variable ends the loop
 ---@param build fun(at: fun(x: View, axis: integer): View): View?
-function Builder:loop(count, build)
+function control.loop(self, count, build)
   local space, condition = { shape = { count } }, nil
   local function at(x, axis)
     assert(x.shape[axis] == count, "a loop walks a whole axis")
@@ -82,27 +86,32 @@ function Builder:loop(count, build)
   end
 end
 
+---@param self Builder
 ---@param condition View one bool
 ---@param body Node[] from `block`
 ---@param otherwise Node[]
-function Builder:branch(condition, body, otherwise)
+function control.branch(self, condition, body, otherwise)
   self:append({ kind = "branch", condition = condition, body = body, otherwise = otherwise })
 end
 
 ---Ends the run with an error status unless a condition holds.
+---@param self Builder
 ---@param condition View one bool
 ---@param status string
-function Builder:check(condition, status)
+function control.check(self, condition, status)
   if not condition:is_constant() or constants.values(condition)[1] == 0 then
     self:append({ kind = "check", condition = condition, status = status })
   end
 end
 
 ---Ends the run with a status of its own if a condition holds.
+---@param self Builder
 ---@param condition View one bool
 ---@param misfit string what cannot run then, and why
-function Builder:forbid(condition, misfit)
+function control.forbid(self, condition, misfit)
   if not condition:is_constant() or constants.values(condition)[1] ~= 0 then
     self:append({ kind = "check", condition = self:map(E.bnot(condition)), misfit = misfit })
   end
 end
+
+return control

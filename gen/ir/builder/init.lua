@@ -1,8 +1,10 @@
 -- Builds the core graph. Its methods read like NumPy's and give views. Work on constants is done at once, so
 -- shapes that a model computes are known by the time that they are needed.
--- Axes count from 1. ir/builder/contractions.lua and ir/builder/control.lua add the products, windows, loops and branches.
+-- Axes count from 1.
 local E = require("ir.expr")
 local constants = require("ir.constants")
+local contractions = require("ir.builder.contractions")
+local control = require("ir.builder.control")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local evaluate = require("ir.builder.evaluate")
@@ -23,8 +25,21 @@ local view = require("ir.view")
 ---@field fold_work number
 ---@field fold_budget number of that work; past it, large constants are left to kernels
 ---@field cuts Cut[] where a shape has come to depend on the data
+---@field rehearsal Rehearsal? of the innermost loop whose body is being lowered
+---@field rehearsal_work number? of all loops so far
+---@field longest_unrolling integer? the most turns of one loop so far
+---@field multiplier Multiplier for the node that is being lowered
+---@field forbids_cuts boolean? while a loop looks for a form that has static shapes
+---@field wanted_cut boolean? that was in the way
+---@field frame View? int64: the width, the height and the stride in bytes of the frame that a run is given
 local Builder = {}
 Builder.__index = Builder
+
+Builder.matmul, Builder.conv = contractions.matmul, contractions.conv
+Builder.pool, Builder.unfold = contractions.pool, contractions.unfold
+Builder.variable, Builder.assign, Builder.update = control.variable, control.assign, control.update
+Builder.block, Builder.loop, Builder.branch = control.block, control.loop, control.branch
+Builder.check, Builder.forbid = control.check, control.forbid
 
 -- Longer reductions go in two stages, which bounds their rounding error and lets threads share them.
 local LONGEST_REDUCTION, CHUNK = 1 << 16, 1 << 13

@@ -11,10 +11,6 @@ local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
----@class Builder
----@field rehearsal Rehearsal? of the innermost loop whose body is being lowered
----@field rehearsal_work number? of all loops so far
-
 ---@class Rehearsal
 ---@field builder Builder
 ---@field starts table<Tensor, { variable: View, value: View }>

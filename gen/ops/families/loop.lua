@@ -20,9 +20,6 @@ local MOST_COUNTED_TURNS = 1 << 24
 -- Up to here, unrolling costs so little that it is preferred wherever it tells more at build time.
 local FEW_TURNS = 128
 
----@class Builder
----@field longest_unrolling integer? the most turns of one loop so far
-
 ---@class LoopCall
 ---@field node Call
 ---@field count View? the most turns, of rank 0

@@ -10,8 +10,6 @@ local partitioned = require("ops.partitioning.outputs")
 local tensor = require("ir.tensor")
 local up_blocks = require("source.subpixel")
 local view = require("ir.view")
-require("ir.builder.contractions")
-require("ir.builder.control")
 
 ---@param role Role
 ---@param name string

@@ -9,12 +9,6 @@ local layout = require("ir.builder.layout")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 
----@class Node
----@field stacked_terms integer? how many terms of its weights a conv has side by side
-
----@class Builder
----@field multiplier Multiplier for the node that is being lowered
-
 ---@class Multiplier
 ---@field typing Typing
 ---@field terms TermPlan? without it, operands are taken as they are

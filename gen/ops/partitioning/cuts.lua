@@ -9,10 +9,6 @@ local wording = require("base.wording")
 ---@field node SourceNode
 ---@field bound integer
 
----@class Builder
----@field forbids_cuts boolean? while a loop looks for a form that has static shapes
----@field wanted_cut boolean? that was in the way
-
 local cuts = {}
 
 -- A user cannot tell whether ingot will work out their shapes from a loop's counter.

@@ -12,10 +12,6 @@ local view = require("ir.view")
 ---@field high integer
 ---@field value View? of rank 0; absent when the size is known at build time
 
----@class View
----@field extents Size[]? one for each axis, unless all are known at build time
----@field elements Size[]? of a small tensor that was computed from such extents, in row-major order
-
 local extents = {}
 
 ---@param count integer

@@ -9,9 +9,6 @@ local section = require("options.image_section")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
----@class Builder
----@field frame View? int64: the width, the height and the stride in bytes of the frame that a run is given
-
 ---@class Operator
 ---@field is_channels_first boolean? of the normalisation's result
 

@@ -8,10 +8,6 @@ local graph = require("ir.graph")
 local list = require("base.list")
 local terms = require("source.precision.terms")
 
----@class Node
----@field unrounded Node?
----@field skips Skip[]? the roundings that its expressions leave out
-
 ---A tensor that the sources of a group read before it is rounded.
 ---@alias Skip { link: Tensor, readers: SourceNode[] }
 

@@ -9,9 +9,6 @@ local list = require("base.list")
 local match_up_block = require("source.subpixel.pattern")
 local subpixel = require("source.subpixel.compose")
 
----@class Node
----@field up_block SourceNode? the 3x3 convolution of the sub-pixel block that it is a part of
-
 local up_blocks = {}
 
 up_blocks.RULE = { name = "subpixel", exact = false }

@@ -1,6 +1,7 @@
 -- The verifier passes a sound core graph and names each way of breaking it.
 
 local E = require("ir.expr")
+local graph = require("ir.graph")
 local luaunit = require("luaunit")
 local tensor = require("ir.tensor")
 local verify = require("ir.verify")
@@ -55,6 +56,25 @@ function tests.test_a_view_is_refused_exactly_when_an_element_lies_outside()
     end
   end
   assert_fault("a view is empty or leaves its tensor", { map(Y:slice(1, 0, 0), X:slice(1, 0, 0)) })
+end
+
+function tests.test_a_record_is_closed()
+  local function assert_refused(fault, changes, node)
+    node = graph.changed(node or map(Y, X), changes)
+    local message = ("after some_pass, in a node of the kind %s, %s"):format(node.kind, fault)
+    luaunit.assertErrorMsgContains(message, check, { node })
+  end
+  assert_refused("its kind is unknown", { kind = "fold" })
+  assert_refused("the field tiling is not among those of its kind", { tiling = "4x3" })
+  assert_refused("the field combine is not among those of its kind", { combine = "add" })
+  assert_refused("the field combine is missing", { kind = "scan" })
+  assert_refused("the field combine is not add|mul|max|min", { kind = "scan", combine = "fma" })
+  assert_refused("the field expr is not expr", { expr = X })
+  assert_refused("the field output is not view", { output = Y.tensor })
+  assert_refused("the field sources is not sources", { sources = { name = "culprit" } })
+  assert_refused("the field rules is not strings", { rules = { "winograd", 1 } })
+  assert_refused("the field space is not space", { space = { shape = { 2.0 } } }, row_loop(2))
+  assert_refused("the field parallel is not boolean", { parallel = 1 }, row_loop(2))
 end
 
 function tests.test_moving_views()

@@ -1,0 +1,200 @@
+-- The kinds of node of the core graph. Each is a closed record: the verifier refuses a field that is not
+-- declared here, is missing or has another type, and the printer and the walks over views follow the order.
+-- A field says what a node computes, to the bit. How it does so is among its Choices.
+local list = require("base.list")
+
+---LuaLS gets the types of the fields that many kinds share.
+---@class Node
+---@field kind string
+---@field sources SourceNode[]
+---@field origin SourceNode?
+---@field output View
+---@field input View
+---@field weights View
+---@field expr Expr
+---@field epilogue Expr
+---@field geometry Geometry
+---@field body Node[]
+---@field [string] any
+
+---How a window slides. Each list has an entry for each spatial axis.
+---@class Geometry
+---@field kernel integer[]
+---@field strides integer[]
+---@field dilations integer[]
+---@field pads integer[] before the first element; the output's shape implies those after the last
+
+---@class Field
+---@field name string
+---@field type string one that the verifier knows, or the words that it may be, with bars between them
+---@field words table<string, true>? those
+---@field is_optional boolean
+
+---@class NodeKind
+---@field own Field[] without those that every kind has
+---@field fields table<string, Field> all, by name
+---@field required string[]
+---@field views string[] the fields that hold views which it reads
+---@field exprs string[]
+---@field blocks string[] the fields that hold lists of nodes
+
+local COMMON = {
+  "kind: string",
+  "sources: sources", -- the user's nodes that it came from, in the model's order
+  "origin: source?", -- the one of those that its main work comes from
+  "up_block: source?", -- the 3x3 convolution of the sub-pixel block that it is a part of
+  "purpose: string?", -- tells its kernel from the others of the same origin
+  "rules: strings?", -- the rewrites that made it
+  "obstacle: record?", -- the Obstacle that keeps it in the scalar tier
+  "is_exact: boolean?", -- no rewrite may change its bits, whatever the settings
+  "repeated_cost: number?",
+  "unrounded: record?",
+  "skips: record?",
+}
+
+---@param declaration string "name: type", and a question mark if it may be absent
+---@return Field
+local function parse(declaration)
+  local name, type, mark = declaration:match("^([%w_]+): ([%w_|]+)(%??)$")
+  local words = {}
+  for word in type:gmatch("[^|]+") do
+    words[word] = true
+  end
+  return { name = name, type = type, words = type:find("|") and words, is_optional = mark == "?" }
+end
+
+---@param declarations string[]
+---@return NodeKind
+local function record(declarations)
+  local own = list.map(declarations, parse)
+  local kind = { own = own, fields = {}, required = {}, views = {}, exprs = {}, blocks = {} }
+  local by_type = { view = kind.views, expr = kind.exprs, block = kind.blocks }
+  for _, field in ipairs(list.join(list.map(COMMON, parse), own)) do
+    kind.fields[field.name] = field
+    list.extend(kind.required, { not field.is_optional and field.name or nil })
+    list.extend(field.name ~= "output" and by_type[field.type] or {}, { field.name })
+  end
+  return kind
+end
+
+---@type table<string, NodeKind>
+return {
+  -- output = expr
+  map = record({ "output: view", "expr: expr" }),
+
+  -- output = epilogue(expr combined over the trailing axes of `shape`). An epilogue turns a node's result
+  -- into its output, over the output's shape
+  reduce = record({
+    "combine: add|mul|max|min|first_max|first_min|last_max|last_min", -- the last four give a position
+    "shape: integers", -- the output's axes, then the reduced ones
+    "output: view",
+    "expr: expr",
+    "epilogue: expr",
+  }),
+
+  -- output = expr combined so far along the last axis
+  scan = record({ "combine: add|mul|max|min", "output: view", "expr: expr" }),
+
+  -- output = the first positions of a stable sort of input along the last axis, with NaN as the largest
+  sort = record({
+    "descending: boolean",
+    "output: view",
+    "input: view",
+    "sizes: view?", -- int64: the extents of that axis in the input and the output
+  }),
+
+  -- output[address] = expr, or its combination with what is there, in row-major order
+  scatter = record({
+    "combine: add|mul|max|min?",
+    "output: view",
+    "expr: expr",
+    "address: expr", -- the element offset that it adds to its output's
+  }),
+
+  -- input [N, spatial..., C] combined over each window, channel by channel
+  window = record({
+    "combine: add|max|fma",
+    "geometry: geometry",
+    "output: view",
+    "input: view",
+    "weights: view?", -- [kernel..., C], for "fma"
+    "epilogue: expr",
+  }),
+
+  -- input [..., M, K] times weights [..., K, N]
+  matmul = record({ "output: view", "input: view", "weights: view", "epilogue: expr" }),
+
+  -- input [N, spatial..., G, C] with weights [G, taps x C, M] gives [N, spatial..., G, M]
+  conv = record({
+    "geometry: geometry",
+    "winograd: integers?", -- the tile of outputs along its last two row axes, if it uses that algorithm
+    "stacked_terms: integer?", -- how many terms of its weights it has side by side
+    "gated_dtype: string?", -- which the product of the input and the gate is rounded to
+    "reads_low_term: boolean?", -- it takes what that rounding leaves of the product
+    "output: view",
+    "input: view",
+    "weights: view",
+    "gate: view?", -- multiplies the input of a direct conv; of that shape, and the same for every pixel
+    "epilogue: expr",
+  }),
+
+  -- body once for each point of `space`
+  loop = record({
+    "space: space",
+    "parallel: boolean?", -- the iterations are independent
+    "by_lines: boolean?", -- the body is a chain of layers, and the kernel chooses the bands
+    "condition: view?", -- a bool: it stops early once this is false
+    "body: block",
+  }),
+
+  branch = record({ "condition: view", "body: block", "otherwise: block" }),
+
+  -- ends the run with an error unless the condition holds
+  check = record({
+    "status: EXTENT_EXCEEDED|SHAPE_MISMATCH|INDEX_OUT_OF_RANGE?",
+    "misfit: string?", -- without a status: the subgraph that cannot run, and why
+    "condition: view",
+  }),
+
+  -- output [room + 1, rank] = the coordinates of input's true elements; the last row starts with their count
+  find = record({ "output: view", "input: view" }),
+
+  -- output = [room + 1, 3] with the batch, class and box of what non-maximum suppression keeps, counted
+  -- likewise; then space to work in: an element for each box, and three for each that a class may keep
+  suppress = record({
+    "room: integer",
+    "has_centres: boolean",
+    "output: view",
+    "input: view", -- the scores
+    "boxes: view",
+    "sizes: view", -- the extents of the scores, then the most boxes to keep for each class
+    "most_overlap: view",
+    "least_score: view?",
+  }),
+
+  -- output [5, N], for the distinct ones among the first sizes[0] rows of input [N, width] = the first row of
+  -- each, the one that each row is, how often each occurs, their count, and room to work in
+  group = record({ "sorted: boolean", "output: view", "input: view", "sizes: view" }),
+
+  -- output starts with input's elements in row-major order, but only those within `sizes` along `axes`
+  pack = record({ "axes: integers", "output: view", "input: view", "sizes: view" }),
+
+  -- output = the RGB frame in input, resized; sizes are its width, its height and its stride in bytes
+  resize = record({ "resizing: record", "output: view", "input: view", "sizes: view" }),
+
+  -- output starts with input [H, W] scaled to the width and the height in sizes, row-major
+  enlarge = record({
+    "output: view",
+    "input: view",
+    "lookup: view?", -- what it writes for each value
+    "sizes: view",
+  }),
+
+  -- output = the figures of kernels/probe.lua: the reference's range, and how far the other is from it
+  probe = record({
+    "output: view",
+    "actual: view",
+    "reference: view",
+    "inside: view?", -- the elements that count, if not all do
+  }),
+}
