@@ -94,6 +94,15 @@ function common.attribute_or_input(attribute, input, what)
   return attribute or input and common.values(input, what)
 end
 
+---@param node Call of a reduction
+---@param x View
+---@param axes_input View?
+---@return integer[]
+function common.reduced_axes(node, x, axes_input)
+  local axes = common.axes(common.attribute_or_input(node.axes, axes_input, "axes") or {}, #x.shape)
+  return #axes == 0 and node.noop_with_empty_axes == 0 and list.range(1, #x.shape) or axes
+end
+
 ---@param x View
 ---@param what string
 ---@return View of rank 0

@@ -9,16 +9,15 @@ local elementwise = {}
 
 ---@param inputs string as in Operator
 ---@param formula fun(...: View): Operand
----@param note string?
+---@param more table<string, any>? its note and its own traits
 ---@return Operator with no attributes
-function elementwise.operator(inputs, formula, note)
-  return {
-    inputs = inputs,
-    note = note,
-    lower = function(_, _, ...)
-      return formula(...)
-    end,
-  }
+function elementwise.operator(inputs, formula, more)
+  local operator = more or {}
+  operator.inputs = inputs
+  function operator.lower(_, _, ...)
+    return formula(...)
+  end
+  return operator
 end
 
 ---Before opset 7 only the second operand broadcasts, on request, and from an axis of the model's choice.
@@ -45,22 +44,20 @@ end
 ---An operator of two operands that is older than NumPy's broadcasting in ONNX.
 ---@param inputs string
 ---@param formula fun(x: View, y: View): Operand
----@param note string?
+---@param more table<string, any>? its note and its own traits
 ---@return Operator
-function elementwise.binary(inputs, formula, note)
-  return {
-    inputs = inputs,
-    note = note,
-    attributes = { broadcast = registry.optional("int"), axis = registry.optional("int") },
-    lower = function(b, node, x, y)
-      y = aligned(node, x, y)
-      local result = formula(x, y)
-      -- A formula may have no need of an operand, whose shape still counts.
-      return b:map(E.cast(result, result.dtype == "bool" and "bool" or E.of(x).dtype), {
-        shape = view.common_shape({ x.shape, y.shape }),
-      })
-    end,
-  }
+function elementwise.binary(inputs, formula, more)
+  local operator = elementwise.operator(inputs, formula, more)
+  operator.attributes = { broadcast = registry.optional("int"), axis = registry.optional("int") }
+  function operator.lower(b, node, x, y)
+    y = aligned(node, x, y)
+    local result = formula(x, y)
+    -- A formula may have no need of an operand, whose shape still counts.
+    return b:map(E.cast(result, result.dtype == "bool" and "bool" or E.of(x).dtype), {
+      shape = view.common_shape({ x.shape, y.shape }),
+    })
+  end
+  return operator
 end
 
 ---Integers go through float64, and the result is rounded towards zero.

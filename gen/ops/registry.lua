@@ -1,4 +1,5 @@
--- The table of operators, by domain and name. Each is declared once, with its inputs, its attributes and its lowering.
+-- The table of operators, by domain and name. Each has its inputs, attributes, traits and lowering.
+local classes = require("ops.classes")
 local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -9,14 +10,21 @@ local list = require("base.list")
 ---@field required boolean?
 ---@field choices any[]?
 
----@class Operator
+---@class Operator: Traits
 ---@field inputs string one letter each, upper case if required, and "+" for any number more of the last:
 ---  f float, i integer, b bool, n float or integer, a any. The letter t is the type of the input before it.
 ---@field attributes table<string, AttributeSpec|number|string>? a plain value is a default of its type
 ---@field lower fun(b: Builder, node: Call, ...: View): Operand, ...
----@field sets_types boolean? float32 results stay so, even when the inputs are narrow floats
 ---@field note string? a limit that users should know of
----@field family string?
+---@field class string? of ops/classes.lua
+---@field family string? its section of the manual
+
+---@class RefusedOperator
+---@field reason string
+---@field outline Outline? of its result, so that what lies behind it can be checked
+
+---The sizes, and the type by default.
+---@alias Outline fun(x: View?, attribute: fun(name: string, type: string): any): Size[]?, string?
 
 ---A node as its lowering sees it. Attributes are fields, with their defaults filled in.
 ---@class Call
@@ -35,7 +43,7 @@ local registry = {}
 ---@class Domain
 ---@field newest_opset integer
 ---@field operators table<string, Operator>
----@field refused table<string, string> why an operator is left out
+---@field refused table<string, RefusedOperator>
 
 ---The domain of the operators that passes put into a graph. No model can name it.
 registry.INTERNAL = "ingot.internal"
@@ -47,13 +55,16 @@ for name, newest_opset in pairs({ [""] = 29, [registry.INTERNAL] = math.maxinteg
 end
 registry.onnx = registry.domains[""]
 
+local FIELDS = { inputs = true, attributes = true, lower = true, note = true }
+
 ---@param family string
 ---@param domain string? by default ONNX's
----@return fun(name: string, operator: Operator)
+---@return fun(name: string, class: string, operator: Operator)
 function registry.family(family, domain)
   local operators = registry.domains[domain or ""].operators
-  return function(name, operator)
+  return function(name, class, operator)
     assert(not operators[name], name .. " is declared twice")
+    classes.complete(name, class, operator, FIELDS)
     operator.family, operators[name] = family, operator
   end
 end
@@ -95,13 +106,25 @@ function registry.find(node)
     local reason = "opset %d is newer than %d, the newest that ingot knows; export the model for that one"
     return nil, reason:format(node.opset, domain.newest_opset)
   elseif domain.refused[node.op] then
-    return nil, domain.refused[node.op] .. "; " .. remedy
+    return nil, domain.refused[node.op].reason .. "; " .. remedy
   end
   local operator = domain.operators[node.op]
   return operator, not operator and remedy or nil
 end
 
-local classes = {
+local UNKNOWN = {}
+classes.complete("an unknown operator", "mixing", UNKNOWN, FIELDS)
+
+---For a pass to read a node's traits. One that ingot lacks claims nothing, and the lowering reports it.
+---@param node SourceNode
+---@return Operator
+function registry.of(node)
+  assert(next(registry.onnx.operators), "ops.families is not loaded")
+  local domain = registry.domains[node.domain]
+  return domain and domain.operators[node.op] or UNKNOWN
+end
+
+local LETTERS = {
   f = { name = "a float type", pattern = "float" },
   i = { name = "an integer type", pattern = "int" },
   b = { name = "bool", pattern = "bool" },
@@ -126,7 +149,7 @@ local function check_inputs(operator, count, inputs)
         errors.input("input %d is missing; correct the model", index - 1)
       end
     else
-      local class = classes[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$" }
+      local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$" }
       if not input.dtype:find(class.pattern) then
         errors.input(
           "input %d is %s but must be %s; add a Cast to the model",

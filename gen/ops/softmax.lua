@@ -1,9 +1,20 @@
 -- Softmax and its logarithm, which the losses and attention use too.
 local E = require("ir.expr")
+local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
+local list = require("base.list")
 
 local softmax = {}
+
+---The axes of a row. Before opset 13 those are all from the node's axis on.
+---@param node Call
+---@param rank integer
+---@return integer[]
+function softmax.axes(node, rank)
+  local axis = common.axis(node.axis or (node.opset < 13 and 1 or -1), rank)
+  return list.range(axis, node.opset < 13 and rank or axis)
+end
 
 ---@param b Builder
 ---@param x View

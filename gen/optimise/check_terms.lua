@@ -3,16 +3,15 @@ local errors = require("base.errors")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local needs = require("options.knobs.needs")
+local registry = require("ops.registry")
 local values = require("options.knobs.values")
-
-local LAYERS = { Conv = true, ConvTranspose = true, Gemm = true, MatMul = true }
 
 ---@param program Program
 ---@param items KnobAssignment[] those that one value led to
 ---@return boolean
 local function is_served(program, items)
   local layers = list.filter(program.source_nodes, function(node)
-    return LAYERS[node.op]
+    return registry.of(node).weights
       and list.find(items, function(item)
         return knobs.concerns(item, node.name)
       end)

@@ -2,15 +2,10 @@
 
 local errors = require("base.errors")
 local list = require("base.list")
+local registry = require("ops.registry")
 local wording = require("base.wording")
 
 local input_format = {}
-
--- The operators that ONNX defines with channels on the second axis.
-local CHANNELS_FIRST = { "Conv", "ConvTranspose", "MaxPool", "AveragePool", "BatchNormalization" }
--- What exporters put between an image and its first layer, and which leaves the axes in place.
-local KEEP_AXES =
-  { "Add", "Sub", "Mul", "Div", "Cast", "Clip", "Identity", "Pad", "Resize", "Slice", "Concat" }
 
 local COLOURS = 3
 
@@ -22,9 +17,9 @@ local function channels_by_use(graph, input)
   local axes_of = { [input.name] = list.range(1, #input.shape) }
   for _, node in ipairs(graph.nodes) do
     local axes, perm = axes_of[node.inputs[1]], node.attributes.perm
-    if axes and list.index_of(CHANNELS_FIRST, node.op) then
+    if axes and registry.of(node).axes == "channels first" then
       return axes[2], ("as %s %s reads it"):format(node.op, errors.quote(node.name))
-    elseif node.outputs[1] and list.index_of(KEEP_AXES, node.op) then
+    elseif node.outputs[1] and registry.of(node).axes == "kept" then
       axes_of[node.outputs[1]] = axes or axes_of[node.inputs[2]]
     elseif node.outputs[1] and axes and node.op == "Transpose" and perm and perm.type == "ints" then
       axes_of[node.outputs[1]] = list.map(perm.value, function(axis)

@@ -2,14 +2,13 @@
 
 local list = require("base.list")
 local order = require("read.order")
+local registry = require("ops.registry")
 
 ---@class Reach
 ---@field private graph SourceGraph sorted
 ---@field private reads table<SourceNode, string[]> itself or in its subgraphs
 local Reach = {}
 Reach.__index = Reach
-
-local READS_NO_VALUE = { Shape = true, Size = true }
 
 ---@param node SourceNode
 ---@param names string[] to extend
@@ -45,7 +44,7 @@ function Reach:after(from, by_value)
   ---@type table<string, any>, table<string, any>
   local nodes, tensors = list.inverse(from.nodes or {}), list.inverse(from.tensors or {})
   for _, node in ipairs(self.graph.nodes) do
-    for _, name in ipairs(by_value and READS_NO_VALUE[node.op] and {} or self.reads[node]) do
+    for _, name in ipairs(by_value and registry.of(node).class == "measure" and {} or self.reads[node]) do
       nodes[node.name] = nodes[node.name] or tensors[name]
     end
     for _, name in ipairs(nodes[node.name] and node.outputs or {}) do
@@ -68,7 +67,7 @@ function Reach:inputs_of(names)
     local is_live = list.find(node.outputs, function(name)
       return is_needed[name]
     end)
-    for _, name in ipairs(is_live and not READS_NO_VALUE[node.op] and self.reads[node] or {}) do
+    for _, name in ipairs(is_live and registry.of(node).class ~= "measure" and self.reads[node] or {}) do
       is_needed[name] = true
     end
   end

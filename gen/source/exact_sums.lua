@@ -5,6 +5,7 @@ local common = require("ops.common")
 local constants = require("ir.constants")
 local filters = require("host.filters")
 local list = require("base.list")
+local registry = require("ops.registry")
 
 ---@class SourceNode
 ---@field has_exact_sums boolean?
@@ -17,52 +18,20 @@ local LIVE_SHARE, REGULAR_SHARE = 2 ^ -6, 1 / 16
 -- Within this range, neither transforming nor composing the weights can overflow or underflow.
 local LARGEST_WEIGHT = 2 ^ 30
 
----@param names string
----@return table<string, integer>
-local function set_of(names)
-  local words = {}
-  for word in names:gmatch("%S+") do
-    words[#words + 1] = word
-  end
-  return list.inverse(words)
-end
-
--- They jump, or have no value, just beside an input that is common.
-local MAGNIFIES = set_of([[
-  Sqrt Log ReduceLogSum Reciprocal Acos Acosh Asin Atanh Mod Sign Floor Ceil Round Shrink ThresholdedRelu
-  Equal Less LessOrEqual Greater GreaterOrEqual NonZero Unique ArgMax ArgMin Hardmax TopK NonMaxSuppression
-  BitCast QuantizeLinear DynamicQuantizeLinear
-]])
--- Their results keep no zero, sign or tie of their inputs.
-local BLURS = set_of([[
-  Conv ConvTranspose DeformConv MatMul Gemm Einsum Attention GRU LSTM RNN Shape Size Exp Softplus
-  GlobalAveragePool GlobalLpPool ReduceL1 ReduceL2 ReduceLogSumExp ReduceMean ReduceSum ReduceSumSquare
-]])
--- ONNX's numbers for float32, float16, float64 and bfloat16.
-local FLOAT_TYPES = list.inverse({ 1, 10, 11, 16 })
-
----@param name string
----@param exponent SourceTensor?
----@return boolean
-local function is_natural_number(name, exponent)
-  local is_single = exponent and exponent.data and list.product(exponent.shape) == 1
-  local value = is_single and constants.values(common.constant(name, exponent --[[@as SourceTensor]]))[1]
-  return value and value >= 0 and value % 1 == 0 or false
-end
-
 ---@param node SourceNode
 ---@param stored table<string, SourceTensor>
 ---@return string[] the inputs whose last bits can decide its result
 local function magnified_inputs(node, stored)
-  local first, second, to = node.inputs[1], node.inputs[2], node.attributes.to
-  if node.op == "Div" then
-    return { second }
-  elseif node.op == "Pow" then
-    return is_natural_number(second, stored[second]) and {} or { first }
-  elseif node.op == "Cast" or node.op == "CastLike" then
-    return to and FLOAT_TYPES[to.value] and {} or { first }
+  local last_bits = registry.of(node).last_bits
+  if type(last_bits) ~= "function" then
+    return last_bits == "magnified" and node.inputs or {}
   end
-  return MAGNIFIES[node.op] and node.inputs or {}
+  local place = last_bits(node, function(name)
+    local constant = stored[name]
+    local is_single = constant and constant.data and list.product(constant.shape) == 1
+    return is_single and constants.values(common.constant(name, constant))[1] or nil
+  end)
+  return { node.inputs[place] }
 end
 
 ---@param source SourceGraph
@@ -72,7 +41,9 @@ local function collect(source, found)
     found.stored[name] = constant
   end
   for _, node in ipairs(source.nodes) do
-    local feeders = BLURS[node.op] and {} or list.slice(node.inputs, 1, node.op == "CastLike" and 1 or nil)
+    local operator = registry.of(node)
+    local feeders = operator.last_bits == "blurred" and {}
+      or list.slice(node.inputs, 1, operator.class == "cast" and 1 or nil)
     local fed = list.slice(node.outputs)
     for _, attribute in pairs(node.attributes) do
       if attribute.type == "graph" then

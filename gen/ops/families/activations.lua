@@ -9,30 +9,28 @@ local registry = require("ops.registry")
 local define = registry.family("Activations")
 
 ---@param name string
----@param attributes table<string, any>
+---@param operator table<string, any> its attributes and its own traits
 ---@param formula fun(x: View, node: Call): Operand
-local function activation(name, attributes, formula)
-  define(name, {
-    inputs = "F",
-    attributes = attributes,
-    lower = function(_, node, x)
-      return formula(x, node)
-    end,
-  })
+local function activation(name, operator, formula)
+  operator.inputs = "F"
+  function operator.lower(_, node, x)
+    return formula(x, node)
+  end
+  define(name, "activation", operator)
 end
 
-define("Sigmoid", elementwise.operator("F", E.sigmoid))
-define("Tanh", elementwise.operator("F", E.tanh))
+define("Sigmoid", "activation", elementwise.operator("F", E.sigmoid, { curve = "gate", scores = "made" }))
+define("Tanh", "activation", elementwise.operator("F", E.tanh))
 
-activation("Elu", { alpha = 1.0 }, function(x, node)
+activation("Elu", { attributes = { alpha = 1.0 } }, function(x, node)
   return E.where(E.lt(x, 0), elementwise.negative_exp_minus_one(x) * node.alpha, x)
 end)
 
-activation("Selu", { alpha = 1.67326319, gamma = 1.05070102 }, function(x, node)
+activation("Selu", { attributes = { alpha = 1.67326319, gamma = 1.05070102 } }, function(x, node)
   return E.where(E.lt(x, 0), elementwise.negative_exp_minus_one(x) * node.alpha, x) * node.gamma
 end)
 
-activation("Celu", { alpha = 1.0 }, function(x, node)
+activation("Celu", { attributes = { alpha = 1.0 } }, function(x, node)
   common.check(node.alpha ~= 0, "alpha is 0, and the operator divides by it")
   local curve = (node.alpha > 0 and elementwise.negative_exp_minus_one or elementwise.exp_minus_one)(
     x / node.alpha
@@ -40,19 +38,23 @@ activation("Celu", { alpha = 1.0 }, function(x, node)
   return E.where(E.lt(x, 0), curve * node.alpha, x)
 end)
 
-activation("LeakyRelu", { alpha = 0.01 }, function(x, node)
+activation("LeakyRelu", { attributes = { alpha = 0.01 }, curve = "rectifier" }, function(x, node)
   return E.where(E.lt(x, 0), x * node.alpha, x)
 end)
 
-activation("ThresholdedRelu", { alpha = 1.0 }, function(x, node)
+activation("ThresholdedRelu", { attributes = { alpha = 1.0 }, last_bits = "magnified" }, function(x, node)
   return E.where(E.lt(node.alpha, x), x, 0)
 end)
 
-activation("HardSigmoid", { alpha = 0.2, beta = 0.5 }, function(x, node)
-  return E.clamp(x * node.alpha + node.beta, 0, 1)
-end)
+activation(
+  "HardSigmoid",
+  { attributes = { alpha = 0.2, beta = 0.5 }, curve = "gate", scores = "made" },
+  function(x, node)
+    return E.clamp(x * node.alpha + node.beta, 0, 1)
+  end
+)
 
-activation("HardSwish", {}, function(x)
+activation("HardSwish", { curve = "rectifier" }, function(x)
   return x * E.clamp(x * (1 / 6) + 0.5, 0, 1)
 end)
 
@@ -62,8 +64,8 @@ end)
 ---@param attributes table<string, any>
 ---@param formula fun(x: View, node: Call): Operand
 local function gate(name, gated_name, attributes, formula)
-  activation(name, attributes, formula)
-  define(gated_name, {
+  activation(name, { attributes = attributes, curve = "rectifier" }, formula)
+  define(gated_name, "activation", {
     inputs = "FT",
     attributes = attributes,
     lower = function(_, node, x, value)
@@ -89,29 +91,32 @@ activation("Softsign", {}, function(x)
   return x / (1 + E.abs(x))
 end)
 
-activation("Softplus", {}, function(x)
+activation("Softplus", { last_bits = "blurred" }, function(x)
   local small = E.exp(-E.abs(x))
   local sum = 1 + small
   -- The last term is what the sum rounded away, which far below 0 is the whole result.
   return E.max(x, 0) + (E.log(sum) + (small - (sum - 1)))
 end)
 
-activation("Mish", {}, function(x)
+activation("Mish", { curve = "rectifier" }, function(x)
   -- tanh(log(1 + g)) is n / (n + 2) for n = g (g + 2). From x = 20 on it is 1, even in float64.
   local growth = E.exp(E.min(x, 20))
   local numerator = growth * (growth + 2)
   return x * (numerator / (numerator + 2))
 end)
 
-define("Relu", {
+define("Relu", "activation", {
   inputs = "N",
+  scores = "kept",
+  curve = "rectifier",
   lower = function(_, _, x)
     return E.max(x, 0)
   end,
 })
 
-define("PRelu", {
+define("PRelu", "activation", {
   inputs = "NT",
+  curve = "rectifier",
   lower = function(_, node, x, slope)
     if node.opset < 7 and #slope.shape == 1 and #x.shape > 1 then
       slope = slope:align(2, #x.shape) -- one for each channel
@@ -120,9 +125,10 @@ define("PRelu", {
   end,
 })
 
-define("Shrink", {
+define("Shrink", "activation", {
   inputs = "N",
   attributes = { bias = 0.0, lambd = 0.5 },
+  last_bits = "magnified",
   lower = function(_, node, x)
     return elementwise.on_reals(x, function(real)
       local not_below = E.where(E.lt(node.lambd, real), real - node.bias, 0)
@@ -141,9 +147,12 @@ local function clip_bound(attribute, input, what)
   return attribute or bound and bound:is_constant() and common.value(bound, what) or bound
 end
 
-define("Clip", {
+define("Clip", "activation", {
   inputs = "Ntt",
   attributes = { min = registry.optional("float"), max = registry.optional("float") },
+  scores = "kept",
+  curve = "rectifier",
+  axes = "kept",
   lower = function(_, node, x, min, max)
     local lowest, highest = clip_bound(node.min, min, "min"), clip_bound(node.max, max, "max")
     if node.opset < 11 and common.is_float(x) then
@@ -168,10 +177,12 @@ local function drops_elements(node, ratio, training_mode)
   return training_mode ~= nil and common.value(training_mode, "training_mode") ~= 0
 end
 
-define("Dropout", {
+define("Dropout", "activation", {
   inputs = "Ffb",
   attributes = { is_test = registry.optional("int"), ratio = 0.5, seed = registry.optional("int") },
   note = "Inference only: it passes its input on, and the mask is all ones.",
+  scores = "kept",
+  steering = { 2 },
   lower = function(b, node, x, ratio, training_mode)
     if drops_elements(node, ratio, training_mode) then
       errors.input("in training mode its result is random; export the model for inference")

@@ -9,16 +9,39 @@ local registry = require("ops.registry")
 
 local define = registry.family("Arithmetic")
 
-define("Add", elementwise.binary("NT", E.add))
-define("Sub", elementwise.binary("NT", E.sub))
-define("Mul", elementwise.binary("NT", E.mul))
-define("Div", elementwise.binary("NT", E.div, "Integers round towards zero, and give 0 when divided by 0."))
+for name, kind in pairs({ Add = "sum", Mul = "product" }) do
+  local traits = { arithmetic = kind, commutes = true, is_affine = true }
+  define(name, "arithmetic", elementwise.binary("NT", E[name:lower()], traits))
+end
+define("Sub", "arithmetic", elementwise.binary("NT", E.sub, { arithmetic = "sum" }))
+
 define(
-  "Pow",
-  elementwise.binary("NN", power.raise, "Scalar, unless the exponent is one constant from -16 to 16.")
+  "Div",
+  "arithmetic",
+  elementwise.binary("NT", E.div, {
+    note = "Integers round towards zero, and give 0 when divided by 0.",
+    arithmetic = "quotient",
+    last_bits = function()
+      return 2
+    end,
+  })
 )
 
-define("Mod", {
+define(
+  "Pow",
+  "abrupt",
+  elementwise.binary("NN", power.raise, {
+    note = "Scalar, unless the exponent is one constant from -16 to 16.",
+    precision = "black",
+    scores = "kept",
+    last_bits = function(node, value_of)
+      local exponent = value_of(node.inputs[2])
+      return not (exponent and exponent >= 0 and exponent % 1 == 0) and 1 or nil
+    end,
+  })
+)
+
+define("Mod", "abrupt", {
   inputs = "NT",
   attributes = { fmod = registry.choice(0, 1) },
   note = "Scalar on floats. Integers give 0 when divided by 0.",
@@ -55,51 +78,59 @@ local function combined(b, combine, operands)
 end
 
 for name, combine in pairs({ Sum = E.add, Max = E.max, Min = E.min }) do
-  define(name, {
+  define(name, "smooth", {
     inputs = "Nt+",
+    scores = combine == E.add and "mixed" or "chosen",
     lower = function(b, _, ...)
       return combined(b, combine, { ... })
     end,
   })
 end
 
-define("Mean", {
+define("Mean", "smooth", {
   inputs = "Ft+",
+  scores = "chosen",
   lower = function(b, _, ...)
     return combined(b, E.add, { ... }) / select("#", ...)
   end,
 })
 
-for name in ("Abs Neg"):gmatch("%S+") do
-  define(name, elementwise.operator("N", E[name:lower()]))
+define("Abs", "smooth", elementwise.operator("N", E.abs, { scores = "kept" }))
+define("Neg", "smooth", elementwise.operator("N", E.neg))
+define("Sqrt", "abrupt", elementwise.operator("F", E.sqrt, { scores = "kept" }))
+define("Log", "abrupt", elementwise.operator("F", E.log, { precision = "black" }))
+define("Log1p", "smooth", elementwise.operator("F", elementwise.log_one_plus))
+-- With it, arithmetic finds every way to write out a softmax or a sigmoid.
+define("Exp", "smooth", elementwise.operator("F", E.exp, { last_bits = "blurred", scores = "made" }))
+define("Expm1", "smooth", elementwise.operator("F", elementwise.exp_minus_one))
+
+for name in ("Ceil Floor Round"):gmatch("%S+") do
+  define(name, "abrupt", elementwise.operator("F", E[name:lower()]))
 end
 
-for name in ("Ceil Exp Floor Log Round Sqrt"):gmatch("%S+") do
-  define(name, elementwise.operator("F", E[name:lower()]))
+local FROM_LIBRARY = { abrupt = "Acos Acosh Asin Atanh", smooth = "Asinh Atan Cos Cosh Sin Sinh Tan" }
+for class, names in pairs(FROM_LIBRARY) do
+  for name in names:gmatch("%S+") do
+    define(name, class, elementwise.operator("F", E[name:lower()], { note = "Scalar, from the C library." }))
+  end
 end
 
-for name in ("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan"):gmatch("%S+") do
-  define(name, elementwise.operator("F", E[name:lower()], "Scalar, from the C library."))
-end
-
-define("Erf", {
+-- An activation, because exporters write a GELU with it.
+define("Erf", "activation", {
   inputs = "N",
   lower = function(_, _, x)
     return elementwise.on_reals(x, E.erf)
   end,
 })
 
-define("Expm1", elementwise.operator("F", elementwise.exp_minus_one))
-define("Log1p", elementwise.operator("F", elementwise.log_one_plus))
-
-define("Reciprocal", {
+define("Reciprocal", "abrupt", {
   inputs = "F",
   lower = function(_, _, x)
     return 1 / x
   end,
 })
 
-define("Sign", {
+define("Sign", "abrupt", {
   inputs = "N",
   lower = function(_, _, x)
     local not_positive = dtypes[x.dtype].kind == "uint" and x or E.where(E.lt(x, 0), E.const(x.dtype, -1), x)

@@ -101,7 +101,7 @@ local function within_reach(b, node, scores, shape, past, key_counts)
   return right ~= UNBOUNDED and E.where(E.le(key, query + right), scores, -math.huge) or scores
 end
 
-define("Attention", {
+define("Attention", "attention", {
   inputs = "FTFaffi",
   attributes = {
     is_causal = 0,
@@ -182,7 +182,7 @@ local function angles(b, cache, what, positions, shape)
   return cache:broadcast(shape):insert_axis(2)
 end
 
-define("RotaryEmbedding", {
+define("RotaryEmbedding", "mixing", {
   inputs = "FTTi",
   attributes = { interleaved = 0, num_heads = 0, rotary_embedding_dim = 0 },
   lower = function(b, node, input, cos_cache, sin_cache, positions)

@@ -2,38 +2,49 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Casts")
 
 -- ONNX gives these two a meaning only for conversions to float8, which are refused.
 local SATURATE, ROUND_MODE = 1, registry.choice("up", "down", "nearest")
+-- ONNX's numbers for float32, float16, float64 and bfloat16.
+local FLOAT_CODES = list.inverse({ 1, 10, 11, 16 })
 
-define("Cast", {
+define("Cast", "cast", {
   inputs = "A",
   attributes = { to = registry.required("int"), saturate = SATURATE, round_mode = ROUND_MODE },
-  sets_types = true,
   note = "Floats saturate into integers, with NaN as 0; integers wrap.",
+  last_bits = function(node)
+    return not FLOAT_CODES[(node.attributes.to or {}).value] and 1 or nil
+  end,
+  axes = "kept",
+  keeps_indices = true,
+  passes_sizes = { 1 },
   lower = function(b, node, x)
     return b:cast(x, common.dtype(node.to))
   end,
 })
 
-define("CastLike", {
+define("CastLike", "cast", {
   inputs = "AA",
   attributes = { saturate = SATURATE, round_mode = ROUND_MODE },
-  sets_types = true,
   note = "As Cast.",
+  last_bits = function()
+    return 1
+  end,
   lower = function(b, _, x, like)
     return b:cast(x, like.dtype)
   end,
 })
 
-define("BitCast", {
+define("BitCast", "cast", {
   inputs = "A",
   attributes = { to = registry.required("int") },
-  sets_types = true,
   note = "A signalling NaN may become quiet, and a bool is always 0 or 1.",
+  scores = "unknown",
+  reads_as_stored = false,
   lower = function(_, node, x)
     local to = common.dtype(node.to)
     common.check(dtypes[to].bytes == dtypes[x.dtype].bytes, "%s and %s differ in width", x.dtype, to)

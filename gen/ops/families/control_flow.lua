@@ -66,7 +66,7 @@ local function lower_branches(b, node)
   return blocks, values, misfits
 end
 
-define("If", {
+define("If", "control", {
   inputs = "B",
   attributes = { then_branch = registry.required("graph"), else_branch = registry.required("graph") },
   sets_types = true,

@@ -13,9 +13,14 @@ local define = registry.family("Convolution")
 -- Each phase is a kernel of its own, so more than this share kernels.
 local MOST_PHASES = 64
 
-define("Conv", {
+define("Conv", "product", {
   inputs = "FTt",
   attributes = sliding.attributes({ group = 1 }),
+  axes = "channels first",
+  weights = { 2 },
+  fan_in = function(shape, place)
+    return place == 2 and list.product(shape, 2) or nil
+  end,
   lower = function(b, node, x, weights, bias)
     local geometry, extents = sliding.conv_geometry(node, x, weights)
     exact_sums.mark_by_weights(b, weights)
@@ -212,13 +217,19 @@ local function all_phases_at_once(b, conv)
   return conv.bias and sums + conv.bias or sums
 end
 
-define("ConvTranspose", {
+define("ConvTranspose", "product", {
   inputs = "FTt",
   attributes = sliding.attributes({
     group = 1,
     output_padding = registry.optional("ints"),
     output_shape = registry.optional("ints"),
   }),
+  axes = "channels first",
+  weights = { 2 },
+  fan_in = function(shape, place, attribute)
+    local sharing = list.product(attribute("strides", {})) * attribute("group", 1)
+    return place == 2 and (shape[1] or 1) * list.product(shape, 3) / math.max(sharing, 1) or nil
+  end,
   lower = function(b, node, x, weights, bias)
     local groups, kernel = node.group, sliding.kernel_of(node, x, weights)
     local fits = groups > 0

@@ -131,10 +131,11 @@ local function implicit_output(terms)
     end))
 end
 
-define("Einsum", {
+define("Einsum", "product", {
   inputs = "Nt+",
   attributes = { equation = registry.required("string") },
   note = "Three or more operands are contracted from left to right.",
+  weights_first = true,
   lower = function(b, node, ...)
     local inputs, equation = { ... }, node.equation:gsub(" ", "")
     local terms, output_term = equation:match("^(.-)%->(.*)$")

@@ -11,7 +11,7 @@ local define = registry.family("Generators")
 
 local FLOAT32_CODE = 1
 
-define("Constant", {
+define("Constant", "generator", {
   inputs = "",
   attributes = {
     value = registry.optional("tensor"),
@@ -41,7 +41,7 @@ define("Constant", {
   end,
 })
 
-define("ConstantOfShape", {
+define("ConstantOfShape", "generator", {
   inputs = "I",
   attributes = { value = registry.optional("tensor") },
   lower = function(b, node, shape_input)
@@ -71,9 +71,10 @@ local function range_length(b, start, limit, delta)
   return common.value(b:map(E.cast((distance - 1) / math.abs(step) + 1, "float64")), "limit")
 end
 
-define("Range", {
+define("Range", "generator", {
   inputs = "NTT",
   attributes = { stash_type = registry.choice(FLOAT32_CODE) },
+  keeps_types = "coordinates keep the model's types",
   lower = function(b, _, start, limit, delta)
     common.check(dtypes[start.dtype].kind ~= "uint", "its inputs are %s but must be signed", start.dtype)
     start, limit, delta =

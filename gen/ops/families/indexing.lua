@@ -11,9 +11,11 @@ local define = registry.family("Indexing")
 
 local LARGEST_EXACT_FLOAT32 = 1 << 24
 
-define("Gather", {
+define("Gather", "gather", {
   inputs = "AI",
   attributes = { axis = 0 },
+  weights_first = true,
+  passes_sizes = { 1 },
   lower = function(b, node, x, indices)
     local axis = common.axis(node.axis, #x.shape)
     local size = x.shape[axis]
@@ -26,7 +28,7 @@ define("Gather", {
   end,
 })
 
-define("GatherElements", {
+define("GatherElements", "gather", {
   inputs = "AI",
   attributes = { axis = 0 },
   lower = function(b, node, x, indices)
@@ -40,7 +42,7 @@ define("GatherElements", {
   end,
 })
 
-define("GatherND", {
+define("GatherND", "gather", {
   inputs = "AI",
   attributes = { batch_dims = 0 },
   lower = function(b, node, x, indices)
@@ -52,9 +54,10 @@ define("GatherND", {
   end,
 })
 
-define("ReverseSequence", {
+define("ReverseSequence", "movement", {
   inputs = "AI",
   attributes = { batch_axis = registry.choice(1, 0), time_axis = registry.choice(0, 1) },
+  scores = "unknown",
   lower = function(b, node, x, lengths)
     common.check_rank(x, "input", 2)
     common.check(node.batch_axis ~= node.time_axis, "batch_axis and time_axis are both %d", node.time_axis)
@@ -76,10 +79,11 @@ define("ReverseSequence", {
   end,
 })
 
-define("OneHot", {
+define("OneHot", "generator", {
   inputs = "NNA",
   attributes = { axis = -1 },
   sets_types = true,
+  steering = { 1, 2 },
   lower = function(b, node, indices, depth_input, values)
     local depth = common.value(b:cast(depth_input, "int64"), "depth")
     common.check(depth > 0, "its depth is %d but must be positive", depth)

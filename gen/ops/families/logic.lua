@@ -14,20 +14,20 @@ local function swapped(compare)
   end
 end
 
-define("Equal", elementwise.binary("AT", E.eq))
-define("Less", elementwise.binary("NT", E.lt))
-define("Greater", elementwise.binary("NT", swapped(E.lt)))
-define("LessOrEqual", elementwise.operator("NT", E.le))
-define("GreaterOrEqual", elementwise.operator("NT", swapped(E.le)))
+define("Equal", "abrupt", elementwise.binary("AT", E.eq))
+define("Less", "abrupt", elementwise.binary("NT", E.lt))
+define("Greater", "abrupt", elementwise.binary("NT", swapped(E.lt)))
+define("LessOrEqual", "abrupt", elementwise.operator("NT", E.le))
+define("GreaterOrEqual", "abrupt", elementwise.operator("NT", swapped(E.le)))
 
 for name, op in pairs({ And = E.band, Or = E.bor, Xor = E.bxor }) do
-  define(name, elementwise.binary("BT", op))
-  define("Bitwise" .. name, elementwise.operator("IT", op))
+  define(name, "logic", elementwise.binary("BT", op))
+  define("Bitwise" .. name, "logic", elementwise.operator("IT", op))
 end
-define("Not", elementwise.operator("B", E.bnot))
-define("BitwiseNot", elementwise.operator("I", E.bnot))
+define("Not", "logic", elementwise.operator("B", E.bnot))
+define("BitwiseNot", "logic", elementwise.operator("I", E.bnot))
 
-define("BitShift", {
+define("BitShift", "logic", {
   inputs = "IT",
   attributes = { direction = { type = "string", required = true, choices = { "LEFT", "RIGHT" } } },
   note = "A shift by a negative amount, or by the type's width or more, shifts every bit out.",
@@ -45,10 +45,10 @@ define("BitShift", {
   end,
 })
 
-define("Where", elementwise.operator("BAT", E.where))
-define("IsNaN", elementwise.operator("F", E.is_nan))
+define("Where", "logic", elementwise.operator("BAT", E.where, { scores = "chosen", passes_sizes = { 2, 3 } }))
+define("IsNaN", "logic", elementwise.operator("F", E.is_nan))
 
-define("IsInf", {
+define("IsInf", "logic", {
   inputs = "F",
   attributes = { detect_negative = 1, detect_positive = 1 },
   lower = function(b, node, x)

@@ -309,7 +309,7 @@ local function in_best_form(b, loop)
   return results or failure and failure.is_misfit and without_turns(b, loop, failure) or error(failure)
 end
 
-define("Loop", {
+define("Loop", "control", {
   inputs = "iba+",
   attributes = { body = registry.required("graph") },
   sets_types = true,

@@ -46,9 +46,13 @@ local function likelihood_loss(b, node, logarithms, labels, class_weights)
   return node.reduction == "sum" and total(losses) or total(losses) / total(unless_ignored(weight))
 end
 
-define("NegativeLogLikelihoodLoss", { inputs = "FIf", attributes = attributes, lower = likelihood_loss })
+define(
+  "NegativeLogLikelihoodLoss",
+  "loss",
+  { inputs = "FIf", attributes = attributes, lower = likelihood_loss }
+)
 
-define("SoftmaxCrossEntropyLoss", {
+define("SoftmaxCrossEntropyLoss", "loss", {
   inputs = "FIf",
   attributes = attributes,
   lower = function(b, node, scores, labels, class_weights)

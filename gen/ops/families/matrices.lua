@@ -24,10 +24,12 @@ local function by_diagonal(b, rows, columns, value_of)
   return view.new(values.tensor, { rows, columns }, { -stride, stride }, values.offset + rows * stride)
 end
 
-define("EyeLike", {
+define("EyeLike", "generator", {
   inputs = "A",
   attributes = { dtype = registry.optional("int"), k = 0 },
   sets_types = true,
+  keeps_types = "reads only a shape",
+  reads_as_stored = true,
   lower = function(b, node, x)
     common.check_rank(x, "input", 2, 2)
     local dtype = node.dtype and common.dtype(node.dtype) or x.dtype
@@ -40,9 +42,10 @@ define("EyeLike", {
   end,
 })
 
-define("Trilu", {
+define("Trilu", "movement", {
   inputs = "Ai",
   attributes = { upper = 1 },
+  scores = "unknown",
   lower = function(b, node, x, k_input)
     common.check_rank(x, "input", 2)
     local k = E.cast(k_input and common.scalar(k_input, "k") or 0, "int64")
@@ -98,7 +101,7 @@ local function eliminated(b, x)
   return product
 end
 
-define("Det", {
+define("Det", "mixing", {
   inputs = "F",
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)

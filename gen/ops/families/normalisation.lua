@@ -16,18 +16,19 @@ local MODERATE_GAIN = 0x1p40
 -- Subtracting a mean of this many standard deviations after the scaling cancels six bits.
 local MODERATE_MEAN = 64
 
-for name, formula in pairs({ Softmax = softmax.probabilities, LogSoftmax = softmax.logarithms }) do
-  define(name, {
-    inputs = "F",
-    attributes = { axis = registry.optional("int") },
-    lower = function(b, node, x)
-      local rank = #x.shape
-      -- Before opset 13, everything from the axis on is one row.
-      local axis = common.axis(node.axis or (node.opset < 13 and 1 or -1), rank)
-      return formula(b, x, list.range(axis, node.opset < 13 and rank or axis))
-    end,
-  })
+---@param formula fun(b: Builder, x: View, axes: integer[]): Operand
+---@param operator table<string, any> its traits
+---@return Operator
+local function along_rows(formula, operator)
+  operator.inputs, operator.attributes = "F", { axis = registry.optional("int") }
+  function operator.lower(b, node, x)
+    return formula(b, x, softmax.axes(node, #x.shape))
+  end
+  return operator
 end
+
+define("Softmax", "mixing", along_rows(softmax.probabilities, { scores = "made" }))
+define("LogSoftmax", "mixing", along_rows(softmax.logarithms, { precision = "black" }))
 
 ---@param b Builder
 ---@param value Operand
@@ -77,7 +78,7 @@ local function stashed(node, x)
   return stash == "float64" and E.cast(x, stash) or E.load(x)
 end
 
-define("LayerNormalization", {
+define("LayerNormalization", "normalisation", {
   inputs = "FTt",
   attributes = { axis = -1, epsilon = 1e-5, stash_type = 1 },
   sets_types = true,
@@ -92,11 +93,13 @@ define("LayerNormalization", {
   end,
 })
 
-define("RMSNormalization", {
+define("RMSNormalization", "normalisation", {
   inputs = "FF",
   attributes = { axis = -1, epsilon = 1e-5, stash_type = 1 },
   sets_types = true,
   note = STASH_NOTE,
+  precision = "white",
+  also_typed_by = { 2 },
   lower = function(b, node, x, scale)
     local wide, axes = stashed(node, x), list.range(common.axis(node.axis, #x.shape), #x.shape)
     local inverse = b:map(1 / E.sqrt(average(b, wide * wide, axes) + node.epsilon))
@@ -104,7 +107,7 @@ define("RMSNormalization", {
   end,
 })
 
-define("InstanceNormalization", {
+define("InstanceNormalization", "normalisation", {
   inputs = "FTT",
   attributes = { epsilon = 1e-5 },
   lower = function(b, node, x, scale, bias)
@@ -115,7 +118,7 @@ define("InstanceNormalization", {
   end,
 })
 
-define("GroupNormalization", {
+define("GroupNormalization", "normalisation", {
   inputs = "FTT",
   attributes = { epsilon = 1e-5, num_groups = registry.required("int"), stash_type = 1 },
   note = STASH_NOTE,
@@ -163,7 +166,7 @@ local function is_training(node)
   return (node.training_mode or 0) ~= 0
 end
 
-define("BatchNormalization", {
+define("BatchNormalization", "normalisation", {
   inputs = "FFTFT",
   attributes = {
     epsilon = 1e-5,
@@ -173,6 +176,9 @@ define("BatchNormalization", {
     training_mode = registry.optional("int"),
   },
   sets_types = true,
+  also_typed_by = { 4, 5 },
+  is_affine = true,
+  axes = "channels first",
   lower = function(b, node, input, scale, bias, mean, variance)
     common.check_rank(input, "input", 1)
     local x = #input.shape == 1 and input:insert_axis(2) or input
@@ -207,7 +213,7 @@ define("BatchNormalization", {
   end,
 })
 
-define("ImageScaler", {
+define("ImageScaler", "mixing", {
   inputs = "F",
   attributes = { scale = 1.0, bias = registry.required("floats") },
   note = "ONNX has withdrawn it, but older models have it.",
@@ -218,7 +224,7 @@ define("ImageScaler", {
   end,
 })
 
-define("MeanVarianceNormalization", {
+define("MeanVarianceNormalization", "normalisation", {
   inputs = "F",
   attributes = { axes = registry.optional("ints", { 0, 2, 3 }), epsilon = 1e-9 },
   lower = function(b, node, x)
@@ -229,9 +235,10 @@ define("MeanVarianceNormalization", {
   end,
 })
 
-define("LpNormalization", {
+define("LpNormalization", "normalisation", {
   inputs = "F",
   attributes = { axis = -1, p = registry.choice(2, 1) },
+  scores = "kept",
   lower = function(b, node, x)
     local sum = b:reduce("add", node.p == 1 and E.abs(x) or x * x, { common.axis(node.axis, #x.shape) })
     local norm = node.p == 1 and sum or b:map(E.sqrt(sum))
@@ -239,7 +246,7 @@ define("LpNormalization", {
   end,
 })
 
-define("LRN", {
+define("LRN", "mixing", {
   inputs = "F",
   attributes = { alpha = 1e-4, beta = 0.75, bias = 1.0, size = registry.required("int") },
   lower = function(b, node, x)

@@ -50,7 +50,7 @@ local function place_of(b, x, axis, extreme, prefers_last)
 end
 
 for name, extreme in pairs({ ArgMax = "max", ArgMin = "min" }) do
-  define(name, {
+  define(name, "search", {
     inputs = "N",
     attributes = { axis = 0, keepdims = 1, select_last_index = 0 },
     note = "A NaN wins, as in NumPy.",
@@ -63,9 +63,10 @@ for name, extreme in pairs({ ArgMax = "max", ArgMin = "min" }) do
   })
 end
 
-define("Hardmax", {
+define("Hardmax", "search", {
   inputs = "F",
   attributes = { axis = registry.optional("int") },
+  scores = "made",
   lower = function(b, node, x)
     local flattens = node.opset < 13
     local axis = common.axis(node.axis or flattens and 1 or -1, #x.shape)

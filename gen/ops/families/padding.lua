@@ -134,7 +134,7 @@ local function crop_and_pad(b, x, before, after, mode, value)
   return pad_from_itself(b, x, added_before, added_after, mode --[[@as PadMode]])
 end
 
-define("Pad", {
+define("Pad", "movement", {
   inputs = "Aiai",
   attributes = {
     mode = registry.choice("constant", "edge", "reflect", "wrap"),
@@ -142,6 +142,7 @@ define("Pad", {
     value = registry.optional("float"),
   },
   note = "Negative pads crop first, so the other modes take their borders from what is left.",
+  axes = "kept",
   lower = function(b, node, x, pads_input, value_input, axes_input)
     local rank = #x.shape
     local pads = common.attribute_or_input(node.pads, pads_input, "pads") or {}
@@ -161,9 +162,10 @@ define("Pad", {
   end,
 })
 
-define("CenterCropPad", {
+define("CenterCropPad", "movement", {
   inputs = "AI",
   attributes = { axes = registry.optional("ints") },
+  scores = "unknown",
   lower = function(b, node, x, shape_input)
     local rank, sizes = #x.shape, common.values(shape_input, "shape")
     local axes = node.axes and common.axes(node.axes, rank) or list.range(1, rank)

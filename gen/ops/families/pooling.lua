@@ -45,9 +45,11 @@ local function places_of_largest(b, x, largest, geometry, column_major)
   return E.where(E.lt(first, plane), planes_before * plane + index, -1)
 end
 
-define("MaxPool", {
+define("MaxPool", "pool", {
   inputs = "N",
   attributes = pool_attributes({ storage_order = registry.choice(0, 1) }),
+  precision = "white",
+  axes = "channels first",
   lower = function(b, node, x)
     local geometry, extents = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     local largest = b:pool("max", x, geometry, extents)
@@ -56,7 +58,7 @@ define("MaxPool", {
   end,
 })
 
-define("MaxUnpool", {
+define("MaxUnpool", "mixing", {
   inputs = "FIi",
   attributes = {
     kernel_shape = registry.required("ints"),
@@ -81,9 +83,10 @@ define("MaxUnpool", {
   end,
 })
 
-define("AveragePool", {
+define("AveragePool", "pool", {
   inputs = "F",
   attributes = pool_attributes({ count_include_pad = registry.choice(0, 1) }),
+  axes = "channels first",
   lower = function(b, node, x)
     local geometry, extents, pads_after = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     local sums, divisor = b:pool("add", x, geometry, extents), E.of(1)
@@ -122,9 +125,10 @@ local function lp_norm(x, p, sum)
   return E.pow(sum(E.pow(E.abs(x), p)), 1 / p)
 end
 
-define("LpPool", {
+define("LpPool", "pool", {
   inputs = "F",
   attributes = pool_attributes({ p = 2 }),
+  scores = "unknown",
   lower = function(b, node, x)
     local geometry, extents = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     return lp_norm(x, node.p, function(powers)
@@ -133,9 +137,11 @@ define("LpPool", {
   end,
 })
 
-define("GlobalLpPool", {
+define("GlobalLpPool", "pool", {
   inputs = "F",
   attributes = { p = 2 },
+  last_bits = "blurred",
+  scores = "unknown",
   lower = function(b, node, x)
     common.check_rank(x, "input", 2)
     return lp_norm(x, node.p, function(powers)
@@ -144,15 +150,16 @@ define("GlobalLpPool", {
   end,
 })
 
-define("GlobalAveragePool", {
+define("GlobalAveragePool", "pool", {
   inputs = "F",
+  last_bits = "blurred",
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)
     return b:reduce("add", x, list.range(3, #x.shape)) / list.product(x.shape, 3)
   end,
 })
 
-define("GlobalMaxPool", {
+define("GlobalMaxPool", "pool", {
   inputs = "F",
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)

@@ -17,8 +17,13 @@ local function multiply(b, left, right)
   return is_column and product:select(#product.shape, 0) or product
 end
 
-define("MatMul", {
+define("MatMul", "product", {
   inputs = "NT",
+  weights_first = true,
+  weights = { 2, 1 },
+  fan_in = function(shape, place)
+    return shape[place == 1 and #shape or math.max(#shape - 1, 1)]
+  end,
   lower = function(b, _, left, right)
     common.check_rank(left, "first input", 1)
     common.check_rank(right, "second input", 1)
@@ -36,10 +41,16 @@ local function scaled(x, factor)
   return common.is_float(x) and x * factor or E.cast(E.cast(x, "float64") * factor, x.dtype)
 end
 
-define("Gemm", {
+define("Gemm", "product", {
   inputs = "NTt",
   attributes = { alpha = 1.0, beta = 1.0, transA = 0, transB = 0, broadcast = registry.optional("int") },
   note = "Where [extents vary](partitioning.md), A must be a matrix.",
+  weights_first = true,
+  weights = { 2, 1 },
+  fan_in = function(shape, place, attribute)
+    local is_transposed = attribute(place == 1 and "transA" or "transB", 0) ~= 0
+    return place <= 2 and shape[is_transposed == (place == 2) and 2 or 1] or nil
+  end,
   lower = function(b, node, left, right, bias)
     local rank, takes_any_rank = #left.shape, node.opset >= 29
     common.check_rank(left, "A", takes_any_rank and 1 or 2, not takes_any_rank and 2 or nil)

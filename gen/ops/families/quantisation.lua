@@ -101,7 +101,7 @@ end
 
 local NARROW_TYPES_NOTE = "The float8, 6-bit, 4-bit and 2-bit types are refused."
 
-define("QuantizeLinear", {
+define("QuantizeLinear", "quantisation", {
   inputs = "NNi",
   attributes = {
     axis = 1,
@@ -111,6 +111,8 @@ define("QuantizeLinear", {
     saturate = registry.choice(1, 0), -- concerns only float8
   },
   note = NARROW_TYPES_NOTE .. " NaN becomes the zero point.",
+  last_bits = "magnified",
+  scores = "kept",
   lower = function(b, node, x, scale, zero_point)
     local dtype = node.output_dtype ~= 0 and common.dtype(node.output_dtype)
       or zero_point and zero_point.dtype
@@ -128,11 +130,12 @@ define("QuantizeLinear", {
   end,
 })
 
-define("DequantizeLinear", {
+define("DequantizeLinear", "quantisation", {
   inputs = "IFi",
   attributes = { axis = 1, block_size = 0, output_dtype = 0 },
   sets_types = true,
   note = NARROW_TYPES_NOTE,
+  scores = "kept",
   lower = function(b, node, x, scale, zero_point)
     local dtype = node.output_dtype ~= 0 and common.dtype(node.output_dtype) or scale.dtype
     check_type(x.dtype, "input", LEVELS)
@@ -143,9 +146,10 @@ define("DequantizeLinear", {
   end,
 })
 
-define("DynamicQuantizeLinear", {
+define("DynamicQuantizeLinear", "quantisation", {
   inputs = "F",
   note = "An input of zeros has a scale of 1.",
+  last_bits = "magnified",
   lower = function(b, _, x)
     check_type(x.dtype, "input", { "float32" })
     local function bound(combine)
@@ -209,7 +213,7 @@ local function integer_conv(b, node, x, x_zero, weights, weight_zero)
   end)
 end
 
-define("ConvInteger", {
+define("ConvInteger", "mixing", {
   inputs = "IIii",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, weights, x_zero, weight_zero)
@@ -229,7 +233,7 @@ local function requantise(b, sums, scales, zero_point)
   return quantise(b, steps, common.scalar(zero_point, "output's zero point"), zero_point.dtype)
 end
 
-define("QLinearConv", {
+define("QLinearConv", "quantisation", {
   inputs = "IFIIFIFIi",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, bias)
@@ -295,7 +299,7 @@ local function integer_matmul(b, left, left_zero, right, right_zero)
   end))
 end
 
-define("MatMulInteger", {
+define("MatMulInteger", "mixing", {
   inputs = "IIii",
   lower = function(b, _, first, second, left_zero, right_zero)
     return as_matrices(first, second, function(left, right)
@@ -304,7 +308,7 @@ define("MatMulInteger", {
   end,
 })
 
-define("QLinearMatMul", {
+define("QLinearMatMul", "quantisation", {
   inputs = "IFIIFIFI",
   note = "The float8 types are refused.",
   lower = function(b, _, first, left_scale, left_zero, second, right_scale, right_zero, y_scale, y_zero)

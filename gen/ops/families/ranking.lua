@@ -6,7 +6,7 @@ local registry = require("ops.registry")
 
 local define = registry.family("Ordering")
 
-define("TopK", {
+define("TopK", "search", {
   inputs = "Ni",
   attributes = { axis = -1, k = registry.optional("int"), largest = 1, sorted = 1 },
   note = "The result is always sorted, with NaN as the largest value.",

@@ -331,7 +331,7 @@ local function define_layer(name, attributes, cell)
   attributes.hidden_size, attributes.layout = registry.optional("int"), registry.choice(0, 1)
   -- Before opset 7, this only says whether Y may be left out.
   attributes.output_sequence = 0
-  define(name, {
+  define(name, "recurrent", {
     inputs = #cell.states == 2 and "FTTtifff" or "FTTtif",
     attributes = attributes,
     note = "A sequence of length 0 has final states of 0, as in ONNX Runtime.",

@@ -12,40 +12,36 @@ local define = registry.family("Reductions")
 
 ---@param name string
 ---@param input string the letter of its type
----@param formula Reduction
-local function reduction(name, input, formula)
-  define(name, {
-    inputs = input .. "i",
-    attributes = { axes = registry.optional("ints"), keepdims = 1, noop_with_empty_axes = 0 },
-    lower = function(b, node, x, axes_input)
-      local all = list.range(1, #x.shape)
-      local axes = common.axes(common.attribute_or_input(node.axes, axes_input, "axes") or {}, #x.shape)
-      if #axes == 0 and node.noop_with_empty_axes == 0 then
-        axes = all
-      end
-      local result = b:map(formula(b, x, axes))
-      return node.keepdims ~= 0 and result or result:permute(list.without(all, axes))
-    end,
-  })
+---@param operator table<string, any> its own traits
+---@param formula Reduction? by default it only combines
+local function reduction(name, input, operator, formula)
+  operator.inputs = input .. "i"
+  operator.attributes = { axes = registry.optional("ints"), keepdims = 1, noop_with_empty_axes = 0 }
+  function operator.lower(b, node, x, axes_input)
+    local axes = common.reduced_axes(node, x, axes_input)
+    local result = b:map(formula and formula(b, x, axes) or b:reduce(operator.combine, x, axes))
+    return node.keepdims ~= 0 and result or result:permute(list.without(list.range(1, #x.shape), axes))
+  end
+  define(name, "reduction", operator)
 end
 
 ---@param name string
+---@param last_bits LastBits
 ---@param formula Reduction which needs floats
-local function real_reduction(name, formula)
-  reduction(name, "N", function(b, x, axes)
+local function real_reduction(name, last_bits, formula)
+  reduction(name, "N", { last_bits = last_bits, scores = "unknown" }, function(b, x, axes)
     return elementwise.on_reals(x, function(real)
       return formula(b, real, axes)
     end)
   end)
 end
 
-for name, combine in pairs({ ReduceSum = "add", ReduceProd = "mul", ReduceMax = "max", ReduceMin = "min" }) do
-  reduction(name, (combine == "max" or combine == "min") and "A" or "N", function(b, x, axes)
-    return b:reduce(combine, x, axes)
-  end)
-end
+reduction("ReduceSum", "N", { combine = "add", precision = "black" })
+reduction("ReduceProd", "N", { combine = "mul", precision = "black", last_bits = "passed" })
+reduction("ReduceMax", "A", { combine = "max", last_bits = "passed" })
+reduction("ReduceMin", "A", { combine = "min", last_bits = "passed" })
 
-reduction("ReduceMean", "N", function(b, x, axes)
+reduction("ReduceMean", "N", { combine = "add", precision = "black" }, function(b, x, axes)
   local count = list.product(list.pick(b.shape_of(x), axes))
   if common.is_float(x) then
     return b:reduce("add", x, axes) / count
@@ -54,23 +50,23 @@ reduction("ReduceMean", "N", function(b, x, axes)
   return E.cast(b:reduce("add", E.cast(x, dtypes[x.dtype].kind .. "64"), axes) / count, x.dtype)
 end)
 
-reduction("ReduceL1", "N", function(b, x, axes)
+reduction("ReduceL1", "N", {}, function(b, x, axes)
   return b:reduce("add", E.abs(x), axes)
 end)
 
-reduction("ReduceSumSquare", "N", function(b, x, axes)
+reduction("ReduceSumSquare", "N", { scores = "unknown" }, function(b, x, axes)
   return b:reduce("add", x * x, axes)
 end)
 
-real_reduction("ReduceL2", function(b, x, axes)
+real_reduction("ReduceL2", "blurred", function(b, x, axes)
   return E.sqrt(b:reduce("add", x * x, axes))
 end)
 
-real_reduction("ReduceLogSum", function(b, x, axes)
+real_reduction("ReduceLogSum", "magnified", function(b, x, axes)
   return E.log(b:reduce("add", x, axes))
 end)
 
-real_reduction("ReduceLogSumExp", function(b, x, axes)
+real_reduction("ReduceLogSumExp", "blurred", function(b, x, axes)
   local largest = b:reduce("max", x, axes)
   -- Subtracting an infinity from itself would give NaN.
   local shift = b:map(E.where(E.lt(E.abs(largest), math.huge), largest, 0))
@@ -78,7 +74,7 @@ real_reduction("ReduceLogSumExp", function(b, x, axes)
 end)
 
 for name, combine in pairs({ CumSum = "add", CumProd = "mul" }) do
-  define(name, {
+  define(name, "mixing", {
     inputs = "NI",
     attributes = { exclusive = registry.choice(0, 1), reverse = registry.choice(0, 1) },
     lower = function(b, node, x, axis_input)

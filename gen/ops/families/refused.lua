@@ -1,11 +1,14 @@
 -- The operators of the default domain that ingot leaves out, so that each is refused with its kind.
+local extents = require("ops.partitioning.extents")
+local list = require("base.list")
 local registry = require("ops.registry")
 
 ---@param reason string
 ---@param names string
-local function refuse(reason, names)
+---@param outline Outline?
+local function refuse(reason, names, outline)
   for name in names:gmatch("%S+") do
-    registry.onnx.refused[name] = reason
+    registry.onnx.refused[name] = { reason = reason, outline = outline }
   end
 end
 
@@ -17,13 +20,25 @@ refuse(
     SequenceLength SequenceMap SplitToSequence]]
 )
 refuse("it works on optionals", "Optional OptionalGetElement OptionalHasElement")
-refuse(
-  "its result is random",
-  "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
-)
 refuse("its result's shape depends on the data", "ImageDecoder")
 refuse("it works on packed bits", "DequantizePacked Pack Unpack")
 refuse(
   "it is a fused form that ingot lacks",
   "CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp"
 )
+
+local RANDOM = "its result is random"
+
+refuse(RANDOM, "Bernoulli RandomNormalLike RandomUniformLike", function(x)
+  return x and extents.of(x), x and x.dtype
+end)
+
+refuse(RANDOM, "RandomNormal RandomUniform", function(_, attribute)
+  local shape = attribute("shape", "ints")
+  return shape and list.map(shape, extents.fixed), "float32"
+end)
+
+refuse(RANDOM, "Multinomial", function(x, attribute)
+  local samples = extents.fixed(attribute("sample_size", "int") or 1)
+  return x and #x.shape == 2 and { extents.of(x)[1], samples } or nil, "int32"
+end)

@@ -110,7 +110,7 @@ local function aligned_walk(b, node, image, roi, shape, axis)
   return walk, samples
 end
 
-define("RoiAlign", {
+define("RoiAlign", "sampling", {
   inputs = "FTI",
   attributes = {
     mode = registry.choice("avg", "max"),
@@ -122,6 +122,7 @@ define("RoiAlign", {
     spatial_scale = 1.0,
   },
   note = ("sampling_ratio is at most %d."):format(MOST_SAMPLING_RATIO),
+  coordinates = 2,
   lower = function(b, node, x, rois, batch_indices)
     local ratio, transformation = node.sampling_ratio, node.coordinate_transformation_mode or "half_pixel"
     common.demand(
@@ -184,9 +185,10 @@ local function whole_pixel_walk(b, node, image, roi, shape, axis)
   return walk, pixels
 end
 
-define("MaxRoiPool", {
+define("MaxRoiPool", "sampling", {
   inputs = "FT",
   attributes = { pooled_shape = registry.required("ints"), spatial_scale = 1.0 },
+  coordinates = 2,
   lower = function(b, node, x, rois)
     return each_region(b, x, rois, 5, node.pooled_shape, function(image, shape, at)
       local roi = at(rois, 1)

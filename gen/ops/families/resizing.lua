@@ -320,9 +320,10 @@ local function resize_by_old_rules(b, x, mode, scales)
   return resize(b, x, method, by_scales(x, list.range(1, #x.shape), scales or {}))
 end
 
-define("Upsample", {
+define("Upsample", "resizing", {
   inputs = "Af",
   attributes = { mode = registry.choice("nearest", "linear"), scales = registry.optional("floats") },
+  steering = { 2 },
   lower = function(b, node, x, scales)
     return resize_by_old_rules(b, x, node.mode, common.attribute_or_input(node.scales, scales, "scales"))
   end,
@@ -343,11 +344,13 @@ local resize_attributes = {
   axes = registry.optional("ints"),
 }
 
-define("Resize", {
+define("Resize", "resizing", {
   inputs = "Affi",
   attributes = resize_attributes,
   note = "Interpolated integers are rounded to the nearest. Unless the mode is cubic, "
     .. "scales that change no size copy the input, as in PyTorch and ONNX Runtime.",
+  steering = { 2, 3 },
+  axes = "kept",
   lower = function(b, node, x, roi, scales, sizes)
     if node.opset < 11 then
       local newer = list.find(list.sorted_keys(resize_attributes), function(name)

@@ -56,7 +56,7 @@ local function grid_taps(b, node, pixels, axis, normalised)
   return interpolation.taps(b, pixels, axis, index, weight, inside)
 end
 
-define("GridSample", {
+define("GridSample", "sampling", {
   inputs = "AF",
   attributes = {
     mode = registry.choice("linear", "nearest", "cubic", "bilinear", "bicubic"),
@@ -65,6 +65,7 @@ define("GridSample", {
   },
   sets_types = true,
   note = "Up to 8 spatial axes when linear and 4 when cubic. Interpolated integers are rounded.",
+  coordinates = 2,
   lower = function(b, node, x, grid)
     common.check_rank(x, "input", 3)
     local rank = #x.shape
@@ -88,10 +89,11 @@ define("GridSample", {
   end,
 })
 
-define("AffineGrid", {
+define("AffineGrid", "generator", {
   inputs = "FI",
   attributes = { align_corners = registry.choice(0, 1) },
   note = "An axis of one point lies at 0, as in PyTorch.",
+  keeps_types = "coordinates keep the model's types",
   lower = function(b, node, theta, size)
     local sizes = common.values(size, "size")
     local count = #sizes - 2
@@ -127,9 +129,10 @@ local function regular_positions(b, geometry, shape, axis, dtype)
   return b:map(E.cast(start + tap * geometry.dilations[axis], dtype))
 end
 
-define("DeformConv", {
+define("DeformConv", "product", {
   inputs = "FTTtt",
   attributes = sliding.attributes({ group = 1, offset_group = 1 }),
+  coordinates = 3,
   lower = function(b, node, x, weights, offsets, bias, mask)
     local geometry, extents = sliding.conv_geometry(node, x, weights)
     local batch, channels, groups = x.shape[1], x.shape[2], node.offset_group

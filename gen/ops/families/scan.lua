@@ -85,7 +85,7 @@ local function scan(b, node, inputs)
   return results
 end
 
-define("Scan", {
+define("Scan", "control", {
   inputs = "aa+",
   attributes = {
     body = registry.required("graph"),

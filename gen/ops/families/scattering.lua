@@ -68,7 +68,7 @@ for name, attributes in pairs({
   Scatter = { axis = 0 },
   ScatterElements = { axis = 0, reduction = REDUCTION },
 }) do
-  define(name, {
+  define(name, "scatter", {
     inputs = "AIA",
     attributes = attributes,
     note = ORDER_NOTE,
@@ -86,7 +86,7 @@ for name, attributes in pairs({
   })
 end
 
-define("ScatterND", {
+define("ScatterND", "scatter", {
   inputs = "AIA",
   attributes = { reduction = REDUCTION },
   note = ORDER_NOTE,
@@ -100,7 +100,7 @@ define("ScatterND", {
   end,
 })
 
-define("TensorScatter", {
+define("TensorScatter", "mixing", {
   inputs = "ATi",
   attributes = { axis = -2, mode = registry.choice("linear", "circular") },
   lower = function(b, node, cache, update, starts)
@@ -123,7 +123,7 @@ define("TensorScatter", {
   end,
 })
 
-define("Col2Im", {
+define("Col2Im", "mixing", {
   inputs = "AII",
   attributes = {
     dilations = registry.optional("ints"),

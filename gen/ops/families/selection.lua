@@ -38,7 +38,7 @@ local function along(b, x, axis)
   return b:reshape(x, { x:count() }), 1
 end
 
-define("NonZero", {
+define("NonZero", "selection", {
   inputs = "A",
   note = NOTE:format("input"),
   lower = function(b, _, x)
@@ -53,10 +53,11 @@ define("NonZero", {
   end,
 })
 
-define("Compress", {
+define("Compress", "movement", {
   inputs = "AB",
   attributes = { axis = registry.optional("int") },
   note = NOTE:format("condition"),
+  scores = "unknown",
   lower = function(b, node, input, condition)
     common.check_rank(condition, "condition", 1, 1)
     local kept = nonzero_positions(common.values(condition, "condition"))
@@ -119,7 +120,7 @@ local function equal_groups(slices)
   return groups
 end
 
-define("Unique", {
+define("Unique", "selection", {
   inputs = "A",
   attributes = { axis = registry.optional("int"), sorted = registry.choice(1, 0) },
   note = NOTE:format("input"),

@@ -9,14 +9,16 @@ local view = require("ir.view")
 
 local define = registry.family("Shapes")
 
-define("Identity", {
+define("Identity", "rearrangement", {
   inputs = "A",
+  axes = "kept",
+  passes_sizes = { 1 },
   lower = function(_, _, x)
     return x
   end,
 })
 
-define("Shape", {
+define("Shape", "measure", {
   inputs = "A",
   attributes = { start = 0, ["end"] = registry.optional("int") },
   lower = function(b, node, x)
@@ -59,9 +61,10 @@ local function reshape(b, x, shape)
   return (assert(b:copy(x:permute(order)):permute(list.inverse(order)):try_reshape(shape)))
 end
 
-define("Reshape", {
+define("Reshape", "rearrangement", {
   inputs = "AI",
   attributes = { allowzero = 0 },
+  passes_sizes = { 1 },
   lower = function(b, node, x, shape_input)
     local wanted = common.values(shape_input, "shape")
     local shape = list.map(wanted, function(extent, axis)
@@ -86,7 +89,7 @@ define("Reshape", {
   end,
 })
 
-define("Flatten", {
+define("Flatten", "rearrangement", {
   inputs = "A",
   attributes = { axis = 1 },
   lower = function(b, node, x)
@@ -96,9 +99,10 @@ define("Flatten", {
   end,
 })
 
-define("Squeeze", {
+define("Squeeze", "rearrangement", {
   inputs = "Ai",
   attributes = { axes = registry.optional("ints") },
+  passes_sizes = { 1 },
   lower = function(_, node, x, axes_input)
     local all = list.range(1, #x.shape)
     local units = list.filter(all, function(axis)
@@ -115,9 +119,10 @@ define("Squeeze", {
   end,
 })
 
-define("Unsqueeze", {
+define("Unsqueeze", "rearrangement", {
   inputs = "Ai",
   attributes = { axes = registry.optional("ints") },
+  passes_sizes = { 1 },
   lower = function(_, node, x, axes_input)
     local given = common.attribute_or_input(node.axes, axes_input, "axes")
     common.check(given, "it has no axes")
@@ -131,7 +136,7 @@ define("Unsqueeze", {
   end,
 })
 
-define("Transpose", {
+define("Transpose", "rearrangement", {
   inputs = "A",
   attributes = { perm = registry.optional("ints") },
   lower = function(_, node, x)
@@ -145,24 +150,28 @@ define("Transpose", {
   end,
 })
 
-define("Concat", {
+define("Concat", "movement", {
   inputs = "At+",
   attributes = { axis = registry.required("int") },
+  scores = "chosen",
+  axes = "kept",
+  passes_sizes = true,
   lower = function(b, node, ...)
     local parts = { ... }
     return joined(b, parts, common.axis(node.axis, #parts[1].shape))
   end,
 })
 
-define("Size", {
+define("Size", "measure", {
   inputs = "A",
   lower = function(b, _, x)
     return b:constant("int64", {}, { x:count() })
   end,
 })
 
-define("Expand", {
+define("Expand", "movement", {
   inputs = "AI",
+  keeps_indices = true,
   lower = function(_, _, x, shape_input)
     local shape = view.common_shape({ x.shape, common.values(shape_input, "shape") })
     tensor.checked_size(x.dtype, shape)
@@ -170,7 +179,7 @@ define("Expand", {
   end,
 })
 
-define("Tile", {
+define("Tile", "movement", {
   inputs = "AI",
   lower = function(b, _, x, repeats_input)
     local repeats = common.values(repeats_input, "repeats")
@@ -211,9 +220,10 @@ local function merge_blocks(b, x, blocks, channel_axes, shape)
   return layout.channels_first(b:reshape(blocks:permute(order), list.pick(shape, { 1, 3, 4, 2 })))
 end
 
-define("DepthToSpace", {
+define("DepthToSpace", "movement", {
   inputs = "A",
   attributes = { blocksize = registry.required("int"), mode = registry.choice("DCR", "CRD") },
+  scores = "unknown",
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, depth, height, width = table.unpack(x.shape)
@@ -232,9 +242,10 @@ define("DepthToSpace", {
   end,
 })
 
-define("SpaceToDepth", {
+define("SpaceToDepth", "movement", {
   inputs = "A",
   attributes = { blocksize = registry.required("int"), mode = registry.choice("DCR", "CRD") },
+  scores = "unknown",
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)

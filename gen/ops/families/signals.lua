@@ -66,7 +66,7 @@ local function real_inverse(b, x, length)
   return fourier.transform(b, weighted, { length = length, sign = 1, bins = length, parts = 1 })
 end
 
-define("DFT", {
+define("DFT", "mixing", {
   inputs = "Fii",
   attributes = {
     axis = registry.optional("int"),
@@ -99,7 +99,7 @@ define("DFT", {
   end,
 })
 
-define("STFT", {
+define("STFT", "mixing", {
   inputs = "FIfi",
   attributes = { onesided = registry.choice(1, 0) },
   note = LENGTH_NOTE,
@@ -136,7 +136,7 @@ define("STFT", {
 local function cosine_window(name, weights_of, attributes)
   attributes = attributes or {}
   attributes.output_datatype, attributes.periodic = FLOAT32_CODE, registry.choice(1, 0)
-  define(name, {
+  define(name, "generator", {
     inputs = "I",
     attributes = attributes,
     note = "A symmetric window of one point is 1, as in NumPy.",
@@ -174,7 +174,7 @@ local function to_mel(hertz)
   return E.log(1 + E.cast(hertz, "float64") / 700) * (2595 / math.log(10))
 end
 
-define("MelWeightMatrix", {
+define("MelWeightMatrix", "generator", {
   inputs = "IIIFF",
   attributes = { output_datatype = FLOAT32_CODE },
   sets_types = true,

@@ -27,13 +27,16 @@ local function slice(x, axis, start, stop, step)
   return x:slice(axis, start, count, count > 1 and step or 1)
 end
 
-define("Slice", {
+define("Slice", "movement", {
   inputs = "Aiiii",
   attributes = {
     starts = registry.optional("ints"),
     ends = registry.optional("ints"),
     axes = registry.optional("ints"),
   },
+  axes = "kept",
+  keeps_indices = true,
+  passes_sizes = { 1 },
   lower = function(_, node, x, starts_input, ends_input, axes_input, steps_input)
     local starts = common.attribute_or_input(node.starts, starts_input, "starts")
     local ends = common.attribute_or_input(node.ends, ends_input, "ends")
@@ -76,7 +79,7 @@ local function equal_parts(node, size)
   return list.with(list.repeated(length, count), count, last)
 end
 
-define("Split", {
+define("Split", "movement", {
   inputs = "Ai",
   attributes = { axis = 0, split = registry.optional("ints"), num_outputs = registry.optional("int") },
   lower = function(_, node, x, split_input)

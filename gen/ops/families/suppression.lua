@@ -19,7 +19,7 @@ local function threshold(b, x, what)
   return x and x:count() > 0 and b:cast(common.scalar(x, what), "float32") or nil
 end
 
-define("NonMaxSuppression", {
+define("NonMaxSuppression", "selection", {
   inputs = "FFiff",
   attributes = { center_point_box = registry.choice(0, 1) },
   note = "Needs [partitioning](partitioning.md). Of equal scores the earlier wins; NaN is the largest.",

@@ -3,16 +3,11 @@ local E = require("ir.expr")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local primitives = require("ir.expr.primitives")
+local registry = require("ops.registry")
 
 local short_activations = {}
 
 short_activations.RULE = { name = "short_activations", exact = false }
-
--- Erf is here for the GELU that exporters decompose.
-local ACTIVATIONS = {}
-for op in ("Celu Elu Erf GeGLU Gelu Mish Selu Sigmoid Softplus SwiGLU Swish Tanh"):gmatch("%S+") do
-  ACTIVATIONS[op] = true
-end
 
 ---@param root Expr
 ---@return Expr
@@ -31,7 +26,8 @@ end
 ---@param result Operand what the node's lowering gave
 ---@return Operand
 function short_activations.result(b, node, result)
-  if not (ACTIVATIONS[node.op] and b.settings and knobs.of(b.settings, node).arithmetic == "approximate") then
+  local is_activation = registry.of(node).class == "activation"
+  if not (is_activation and b.settings and knobs.of(b.settings, node).arithmetic == "approximate") then
     return result
   end
   local short = shortened(E.of(result))

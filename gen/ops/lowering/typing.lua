@@ -7,6 +7,7 @@ local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local extents = require("ops.partitioning.extents")
 local list = require("base.list")
+local registry = require("ops.registry")
 local short_activations = require("ops.lowering.short_activations")
 local view = require("ir.view")
 
@@ -127,12 +128,6 @@ function Typing:read(known, dtype, scope)
   return cast
 end
 
--- Operators keep results in their first input's type, which would round a wider result too soon, so such an
--- input is widened. Some take the types of other inputs too, and some of none, so their weights stay narrow.
-local ALSO_TYPED_BY = { BatchNormalization = { 4, 5 }, RMSNormalization = { 2 } }
-local WEIGHTS_FIRST =
-  { Add = true, Div = true, Einsum = true, Gather = true, Gemm = true, MatMul = true, Mul = true, Sub = true }
-
 ---@param facts NodeFacts
 ---@param plan NodePlan
 ---@param own string an input's type in the model
@@ -147,21 +142,23 @@ local function stores_otherwise(facts, plan, own, read)
   return false
 end
 
+---Operators keep results in their first input's type, which would round a wider result too soon, so such an
+---input is widened.
 ---@param node SourceNode
 ---@param given table<integer, Known>
 ---@param scope table
 ---@return View[] with gaps
 function Typing:inputs(node, given, scope)
   local plan, inputs, is_first = self.plans and self.plans[node], {}, true
-  local terms = plan and plan.terms
+  local terms, operator = plan and plan.terms, registry.of(node)
   for index = 1, #node.inputs do
     -- Weights that become two terms reach the multiplier whole.
     local known, is_whole = given[index], terms and terms.weights == 2 and terms.weights_place == index
     local input = known
       and self:read(known, plan and not is_whole and plan.inputs[index] or known.facts.dtype, scope)
     if plan and input and dtypes[input.dtype].kind == "float" then
-      local is_weight = input:is_constant() and WEIGHTS_FIRST[node.op]
-      local types_results = is_first and not is_weight or list.index_of(ALSO_TYPED_BY[node.op] or {}, index)
+      local is_weight = input:is_constant() and operator.weights_first
+      local types_results = is_first and not is_weight or list.index_of(operator.also_typed_by or {}, index)
       if types_results and stores_otherwise(self.facts_of[node], plan, known.facts.dtype, input.dtype) then
         input = extents.like(self.builder:cast(input, dtypes[input.dtype].compute), input)
       end

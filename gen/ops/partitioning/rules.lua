@@ -15,7 +15,7 @@ local view = require("ir.view")
 
 local rules = {}
 
----@type table<string, ExtentRule> by operator, or else by family
+---@type table<string, ExtentRule> by ONNX's operator, or else by class, or else "elementwise"
 local defined = {}
 
 ---@param names string separated by commas
@@ -77,7 +77,10 @@ end
 ---@param inputs View[] with gaps
 ---@return Operand ...
 function rules.lower(b, node, operator, call, inputs)
-  local rule, count, is_needed = defined[node.op] or defined[operator.family], #node.inputs, false
+  local rule = node.domain == "" and defined[node.op]
+    or defined[operator.class]
+    or operator.is_elementwise and defined.elementwise
+  local count, is_needed = #node.inputs, false
   for index = 1, count do
     if inputs[index] and inputs[index].extents then
       is_needed = true

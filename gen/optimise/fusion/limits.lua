@@ -2,6 +2,7 @@
 -- inside a unit: one operator, or the nodes of one recognised pattern.
 local graph = require("ir.graph")
 local list = require("base.list")
+local registry = require("ops.registry")
 local tensor = require("ir.tensor")
 
 ---@alias FusionUnit SourceNode|PatternLabel
@@ -21,7 +22,11 @@ FusionLimits.__index = FusionLimits
 -- These bound a kernel's compile time, and the time to fuse it, which grows with the square of its size.
 local USUAL_OPERATIONS, OPERATIONS_PER_NODE, MOST_OPERATIONS = 512, 8, 2048
 
-local ATTENDING = { Attention = true, Softmax = true }
+---@param unit SourceNode|PatternLabel
+---@return boolean whether a matrix product may lie on either side of its rows
+local function attends(unit)
+  return (unit.op or unit.kind) == "Softmax" or registry.of(unit --[[@as SourceNode]]).class == "attention"
+end
 
 ---@param source SourceNode
 ---@return boolean
@@ -171,9 +176,7 @@ end
 ---@return boolean
 function FusionLimits:allows_band(anchor, members, node)
   local unit = self.unit_of[anchor.origin]
-  if
-    self:are_in(node.sources, unit) or node.kind == "matmul" and unit and ATTENDING[unit.op or unit.kind]
-  then
+  if self:are_in(node.sources, unit) or node.kind == "matmul" and unit and attends(unit) then
     return true
   end
   return self.fuses

@@ -8,6 +8,7 @@ local host = require("host")
 local limits = require("base.limits")
 local list = require("base.list")
 local noise = require("host.noise")
+local registry = require("ops.registry")
 local wording = require("base.wording")
 
 local seeded = {}
@@ -16,37 +17,6 @@ local BIAS_DEVIATION, SCALE_DEVIATION = 0.1, 0.1
 local GATE_SQUARE = 0.3
 local LEAST_SQUARE, MOST_SQUARE = 1e-4, 1e4
 
--- They keep at most half the mean square. The most is assumed, so that an error cannot grow with depth.
-local RECTIFIERS = { "Relu", "LeakyRelu", "PRelu", "Gelu", "Swish", "HardSwish", "Mish", "Clip" }
-local GATES = { "Sigmoid", "HardSigmoid" }
-
----@param node SourceNode
----@param name string
----@param default any
----@return any
-local function attribute(node, name, default)
-  return node.attributes[name] and node.attributes[name].value or default
-end
-
----How many of a weight's elements meet in one output, by operator.
----@type table<string, fun(node: SourceNode, shape: integer[], index: integer): number?>
-local FAN_IN = {
-  Conv = function(_, shape, index)
-    return index == 2 and list.product(shape, 2) or nil
-  end,
-  ConvTranspose = function(node, shape, index)
-    local sharing = list.product(attribute(node, "strides", {})) * attribute(node, "group", 1)
-    return index == 2 and (shape[1] or 1) * list.product(shape, 3) / math.max(sharing, 1) or nil
-  end,
-  Gemm = function(node, shape, index)
-    local is_transposed = attribute(node, index == 1 and "transA" or "transB", 0) ~= 0
-    return index <= 2 and shape[is_transposed == (index == 2) and 2 or 1] or nil
-  end,
-  MatMul = function(_, shape, index)
-    return shape[index == 1 and #shape or math.max(#shape - 1, 1)]
-  end,
-}
-
 ---@param node SourceNode
 ---@param index integer of the weight among its inputs
 ---@param shape integer[]
@@ -54,13 +24,17 @@ local FAN_IN = {
 ---@return number mean
 ---@return number deviation
 local function distribution(node, index, shape, squares)
-  local fan_in = FAN_IN[node.op] and FAN_IN[node.op](node, shape, index)
-  local is_scale = node.op:find("Normalization$") and (index == 2 or index == 5)
+  local operator = registry.of(node)
+  local function attribute(name, default)
+    return node.attributes[name] and node.attributes[name].value or default
+  end
+  local fan_in = operator.fan_in and operator.fan_in(shape, index, attribute)
+  local is_scale = operator.class == "normalisation" and (index == 2 or index == 5)
   if fan_in then
     return 0, 1 / math.sqrt(math.max(fan_in, 1) * (squares[node.inputs[3 - index]] or 1))
-  elseif is_scale or node.op == "Mul" or node.op == "Div" then
+  elseif is_scale or operator.arithmetic and operator.arithmetic ~= "sum" then
     return 1, SCALE_DEVIATION
-  elseif #shape > 1 and (node.op == "LSTM" or node.op == "GRU" or node.op == "RNN") then
+  elseif #shape > 1 and operator.class == "recurrent" then
     return 0, 1 / math.sqrt(math.max(shape[#shape], 1))
   end
   return 0, node.op == "Gather" and 1 or BIAS_DEVIATION
@@ -72,18 +46,20 @@ end
 ---@return number square of its result
 local function estimate(node, squares, producers)
   local first, second = squares[node.inputs[1]] or 1, squares[node.inputs[2]] or 1
-  if FAN_IN[node.op] or node.op:find("Normalization$") and node.op ~= "BatchNormalization" then
+  local operator = registry.of(node)
+  if operator.fan_in or operator.class == "normalisation" and not operator.is_affine then
     return 1
-  elseif list.index_of(RECTIFIERS, node.op) then
+  elseif operator.curve == "rectifier" then
+    -- It keeps at most half. The most is assumed, so that an error cannot grow with depth.
     return first / 2
-  elseif list.index_of(GATES, node.op) then
+  elseif operator.curve == "gate" then
     return GATE_SQUARE
-  elseif node.op == "Add" or node.op == "Sub" then
+  elseif operator.arithmetic == "sum" then
     return first + second
-  elseif node.op == "Mul" then
+  elseif operator.arithmetic == "product" then
     for i = 1, 2 do -- x * sigmoid(x) is a rectifier
       local gate = producers[node.inputs[i]]
-      if gate and list.index_of(GATES, gate.op) and gate.inputs[1] == node.inputs[3 - i] then
+      if gate and registry.of(gate).curve == "gate" and gate.inputs[1] == node.inputs[3 - i] then
         return (squares[gate.inputs[1]] or 1) / 2
       end
     end

@@ -86,7 +86,7 @@ local function look_up(file, value, things, known)
   if not known[name] then
     local names = list.sorted_keys(known)
     local remedy = things == "block" and "the graph has " .. wording.names(names)
-      or registry.onnx.refused[name]
+      or (registry.onnx.refused[name] or {}).reason
       or "docs/operators.md lists them"
     local hint = wording.suggestion(name, names)
     file:fail(value.line, "there is no %s %s%s; %s", things, errors.quote(name), hint, remedy)

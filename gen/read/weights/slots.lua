@@ -4,6 +4,7 @@
 local constants = require("ir.constants")
 local list = require("base.list")
 local order = require("read.order")
+local registry = require("ops.registry")
 
 local slots = {}
 
@@ -54,12 +55,12 @@ local function collect(graph, outer, found)
     add({ name = name, exported = graph.constants[name], put = put, is_initializer = not outer })
   end
   for _, node in ipairs(graph.nodes) do
-    local op = node.domain == "" and node.op
+    local op, class = node.domain == "" and node.op, registry.of(node).class
     for index, input in ipairs(node.inputs) do
-      local slot = op ~= "Shape" and op ~= "Size" and visible[input]
+      local slot = class ~= "measure" and visible[input]
       if slot then
         slot.uses = slot.uses + 1
-        slot.is_scale = slot.is_scale or index > 1 and (op == "Resize" or op == "Upsample")
+        slot.is_scale = slot.is_scale or index > 1 and class == "resizing"
       end
     end
     for _, subgraph in ipairs(order.subgraphs(node)) do

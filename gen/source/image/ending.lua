@@ -1,33 +1,13 @@
 -- Tells logits from scores that a network has already made into probabilities.
 local list = require("base.list")
 local order = require("read.order")
+local registry = require("ops.registry")
 
 local ending = {}
 
 ---False stands for logits. "scaled" is probabilities with a constant factor or offset: an ensemble's mean and
 ---percentages, but perhaps bounded logits.
 ---@alias ScoreKind "constant"|"probabilities"|"scaled"
-
----@param words string
----@return table<string, boolean>
-local function set_of(words)
-  local set = {}
-  for word in words:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
-end
-
--- With Exp, arithmetic finds every way to write out a softmax or a sigmoid.
-local SQUASHES = set_of("Softmax Sigmoid HardSigmoid Hardmax Exp")
-local KEEPS_FIRST_INPUT = set_of([[
-  Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Pad Slice Split Gather
-  GatherElements GatherND Cast CastLike QuantizeLinear DequantizeLinear Clip Relu Abs Sqrt Pow
-  ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd ReduceL1 LpNormalization
-  GlobalAveragePool GlobalMaxPool AveragePool MaxPool
-]])
-local ARITHMETIC = set_of("Add Sub Mul Div Sum")
-local CHOOSES = set_of("Concat Mean Max Min Where")
 
 ---@param kinds (ScoreKind|false)[]
 ---@return ScoreKind|false kind of such tensors together
@@ -46,22 +26,23 @@ end
 ---@return ScoreKind|false
 local function kind_of(node, kinds, summed)
   local op, first, second = node.op, node.inputs[1], node.inputs[2]
+  local operator = registry.of(node)
   local kind = mixture(list.map(list.slice(node.inputs, op == "Where" and 2 or 1), function(input)
     return input == "" and "constant" or kinds[input] or false
   end))
-  if op == "Shape" or op == "Size" or kind == "constant" and op ~= "Where" then
+  if operator.class == "measure" or kind == "constant" and op ~= "Where" then
     return "constant"
-  elseif SQUASHES[op] or op == "Div" and first and summed[second] == first then
+  elseif operator.scores == "made" or op == "Div" and first and summed[second] == first then
     return "probabilities"
   elseif op == "Reciprocal" or op == "Div" and kinds[second] ~= "constant" then
     return kind and "probabilities"
-  elseif KEEPS_FIRST_INPUT[op] then
+  elseif operator.scores == "kept" then
     return kinds[first] ~= "constant" and kinds[first] or false
-  elseif ARITHMETIC[op] then
+  elseif operator.scores == "mixed" then
     return kind and (kinds[second] == "constant" or op ~= "Sub" and kinds[first] == "constant") and "scaled"
       or kind
   end
-  return CHOOSES[op] and kind ~= "constant" and kind
+  return operator.scores == "chosen" and kind ~= "constant" and kind
 end
 
 ---@param graph SourceGraph

@@ -11,14 +11,12 @@ local need = Draft.need
 
 local defer_extract = {}
 
--- None of their operators can fail at run time, whatever the unselected places hold.
-local ELEMENTWISE = { Activations = true, Arithmetic = true, Casts = true, ["Logic and comparison"] = true }
 local FIRST_BROADCASTING_OPSET = 7
 
 ---@param node SourceNode
 ---@return boolean
 function defer_extract.is_elementwise(node)
-  return ELEMENTWISE[assert(registry.find(node)).family] and node.opset >= FIRST_BROADCASTING_OPSET
+  return registry.of(node).is_elementwise and node.opset >= FIRST_BROADCASTING_OPSET
 end
 
 ---Takes the selected slots from a result's full form, with the coordinates that the model finds anyway.
@@ -95,14 +93,13 @@ function defer_extract.elementwise(draft, node)
     end
     rank = math.max(rank, #shape)
   end
-  local op = node.op
+  local op, arithmetic = node.op, registry.of(node).arithmetic
   defer_extract.follow(draft, node, {
     selection = first.selection,
     axis = rank - after,
-    is_affine = op == "Add"
-      or op == "Sub"
+    is_affine = arithmetic == "sum"
       or op == "Cast"
-      or op == "Mul" and #slotted == 1
+      or arithmetic == "product" and #slotted == 1
       or op == "Max" and #list.unique(given) == 1,
   })
 end

@@ -3,6 +3,7 @@
 local Draft = require("source.masks.draft")
 local common = require("ops.common")
 local list = require("base.list")
+local registry = require("ops.registry")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
 
@@ -13,20 +14,6 @@ local extents = {}
 ---@class TokenShape
 ---@field view View
 ---@field absorbed SourceNode[]
-
--- The inputs whose entries each operator moves.
-local MOVED = {
-  Cast = { 1 },
-  Gather = { 1 },
-  Identity = { 1 },
-  Reshape = { 1 },
-  Shape = { 1 },
-  Size = { 1 },
-  Slice = { 1 },
-  Squeeze = { 1 },
-  Unsqueeze = { 1 },
-  Where = { 2, 3 },
-}
 
 ---The entries of an operand that gives a shape, tokens included.
 ---@param draft Draft
@@ -81,7 +68,8 @@ local function is_indifferent(draft, node, place)
       return extent >= 0
     end)
   end
-  return node.op == "Concat" or list.index_of(MOVED[node.op] or {}, place) ~= nil
+  local passed = registry.of(node).passes_sizes or {}
+  return passed == true or list.index_of(passed, place) ~= nil
 end
 
 ---@param draft Draft

@@ -3,10 +3,9 @@
 local E = require("ir.expr")
 local graph = require("ir.graph")
 local list = require("base.list")
+local registry = require("ops.registry")
 
 local mask_zero = {}
-
-local CHOOSERS = { ScatterElements = true, ScatterND = true, Where = true }
 
 ---@param value number?
 ---@return boolean whether all of its bits are zero
@@ -17,7 +16,8 @@ end
 ---@param nodes Node[]
 function mask_zero.apply(nodes)
   for _, node in ipairs(graph.flatten(nodes)) do
-    if node.kind == "map" and node.expr.op == "where" and node.origin and CHOOSERS[node.origin.op] then
+    local origin = node.kind == "map" and node.expr.op == "where" and node.origin
+    if origin and (origin.op == "Where" or registry.of(origin).class == "scatter") then
       local mask, chosen, other = table.unpack(node.expr.args)
       local kept = mask_zero.is_zero(chosen.value) and E.keep(E.bnot(mask), other)
         or mask_zero.is_zero(other.value) and E.keep(mask, chosen)

@@ -7,6 +7,7 @@ local defer_extract = require("source.masks.defer_extract")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
+local registry = require("ops.registry")
 local rules = require("source.masks.rules")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
@@ -15,18 +16,14 @@ local need = Draft.need
 
 local masked_reduce = {}
 
----@type table<string, "add"|"mul"|"max"|"min">
-masked_reduce.COMBINE =
-  { ReduceMax = "max", ReduceMean = "add", ReduceMin = "min", ReduceProd = "mul", ReduceSum = "add" }
-
 ---@param b Builder
----@param op string
+---@param node SourceNode
 ---@param x View
 ---@param mask View ready to broadcast
 ---@param axes integer[] which include the mask's
 ---@return Operand
-local function reduce(b, op, x, mask, axes)
-  local combine, is_float = masked_reduce.COMBINE[op], common.is_float(x)
+local function reduce(b, node, x, mask, axes)
+  local op, combine, is_float = node.op, assert(registry.of(node).combine), common.is_float(x)
   -- An integer mean fits its type even where the sum does not.
   local value = op == "ReduceMean" and not is_float and E.cast(x, dtypes[x.dtype].kind .. "64") or E.of(x)
   local terms = combine == "add" and E.keep(mask, value)
@@ -58,7 +55,7 @@ function masked_reduce.rewrite(draft, node)
     local place = keeps and axis or list.index_of(list.without(all, axes), axis)
     return defer_extract.follow(draft, node, { selection = selection, axis = need(place) })
   end
-  local combine, full = masked_reduce.COMBINE[node.op], draft:static(x.full)
+  local combine, full = assert(registry.of(node).combine), draft:static(x.full)
   local rounds = common.is_float(full) and (combine == "add" or combine == "mul")
   need(rules.is_on(draft.settings, "masked_reduce", not rounds))
   local rank, spread = #all + #selection.grid - 1, {}
@@ -76,7 +73,7 @@ function masked_reduce.rewrite(draft, node)
     absorbed = list.join({ selection.node }, selected.behind(draft, node)),
     recipe = function(b, data, mask)
       local chosen = selections.aligned(selection, mask, axis, rank)
-      local result = reduce(b, node.op, data:split_axis(axis, selection.grid), chosen, spread)
+      local result = reduce(b, node, data:split_axis(axis, selection.grid), chosen, spread)
       return b:reshape(b:map(result), keeps and kept or list.pick(kept, list.without(all, axes)))
     end,
   })

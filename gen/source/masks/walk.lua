@@ -100,7 +100,7 @@ local function rewrite(draft, node)
     mask_put_to_where.scatter(draft, node)
   elseif moves[op] then
     selected.follow(draft, node, moves[op](draft, node, first))
-  elseif masked_reduce.COMBINE[op] then
+  elseif registry.of(node).combine then
     masked_reduce.rewrite(draft, node)
   elseif defer_extract.is_elementwise(node) then
     if not try(defer_extract.elementwise, draft, node) and op == "Where" then

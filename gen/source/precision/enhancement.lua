@@ -6,6 +6,7 @@ local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
+local registry = require("ops.registry")
 local terms = require("source.precision.terms")
 
 ---A tensor that the sources of a group read before it is rounded.
@@ -22,8 +23,6 @@ Enhancement.__index = Enhancement
 local RULE = { name = "enhance_precision", exact = false }
 Enhancement.RULE = RULE.name
 
-local CASTS = { BitCast = true, Cast = true, CastLike = true }
-
 ---@param dtype string
 ---@return boolean
 local function is_narrow(dtype)
@@ -33,7 +32,7 @@ end
 ---@param plan NodePlan
 ---@return boolean whether its types are the user's own words
 local function is_fixed(plan)
-  return plan.is_pinned or CASTS[plan.facts.node.op] or false
+  return plan.is_pinned or registry.of(plan.facts.node).class == "cast"
 end
 
 ---Whether a node reads an input in a type and gives its float results in the same.
@@ -124,7 +123,9 @@ function Enhancement.new(program, survey)
     for _, source in ipairs(moves and {} or node.sources) do
       local facts = assert(program.plans[source].facts)
       local as_written = graph.changed(facts, { node = source }) -- a slow-path rule may have replaced it
-      self.asks[source] = not (CASTS[source.op] or is_listed(as_written, survey.labels[facts]))
+      self.asks[source] = not (
+        registry.of(source).class == "cast" or is_listed(as_written, survey.labels[facts])
+      )
     end
     local written = node.output.tensor
     local is_single = #node.sources == 1 and written.role == "temporary" and node.output:covers_tensor()

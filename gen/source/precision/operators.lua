@@ -23,14 +23,6 @@ local operators = {}
 
 local BUILT_IN = "built in"
 
-local CUBE = { "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul" }
-local WHITE = list.join(CUBE, { "GRU", "LSTM", "MaxPool", "RMSNormalization", "RNN" })
--- stylua: ignore
-local BLACK = {
-  "Log", "LogSoftmax", "NegativeLogLikelihoodLoss", "Pow", "ReduceMean", "ReduceProd", "ReduceSum",
-  "SoftmaxCrossEntropyLoss",
-}
-
 ---@param inputs string[]
 ---@param outputs string[]? in step with them; by default a float gives its own type
 ---@return OperatorForm[]
@@ -127,17 +119,17 @@ local function overlay(abilities, entry)
   end
 end
 
----@param op string
+---@param operator Operator
 ---@param kinds string[] of one of its nodes
 ---@return OperatorAbilities
-function OperatorTable:abilities(op, kinds)
-  local is_cube = list.index_of(CUBE, op) ~= nil
+function OperatorTable:abilities(operator, kinds)
+  local is_cube = operator.class == "product"
   local abilities = {
     is_cube = is_cube,
     vector = is_cube and CUBE_FORMS or VECTOR_FORMS,
     scalar = SCALAR_FORMS,
     place = BUILT_IN,
-    list = list.index_of(WHITE, op) and "white" or list.index_of(BLACK, op) and "black" or "gray",
+    list = operator.precision,
     list_place = BUILT_IN,
   }
   for _, kind in ipairs(kinds) do

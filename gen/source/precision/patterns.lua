@@ -2,6 +2,7 @@
 -- them whole.
 
 local list = require("base.list")
+local registry = require("ops.registry")
 
 local patterns = {}
 
@@ -14,9 +15,6 @@ local patterns = {}
 ---A number is a constant near it, "x" is the operator's input, and another string is any constant. A table is
 ---an operator and its operands, or "any" and alternatives.
 ---@alias PatternTerm number|string|table
-
-local COMMUTATIVE = { Add = true, Mul = true }
-local TRANSPARENT = { Cast = true, Identity = true }
 
 -- Wide enough for a constant that was exported in bfloat16.
 local TOLERANCE = 2 ^ -7
@@ -117,14 +115,14 @@ local function match(term, value, found, rest)
     return false
   end
   local facts = value.producer
-  if facts and TRANSPARENT[facts.node.op] and found.nodes[1] then
+  if facts and (facts.node.op == "Cast" or facts.node.op == "Identity") and found.nodes[1] then
     facts = facts.inputs[1].producer
   end
   if not facts or facts.node.op ~= term[1] then
     return false
   end
   table.insert(found.nodes, facts)
-  for first = 1, COMMUTATIVE[term[1]] and 2 or 1 do
+  for first = 1, registry.of(facts.node).commutes and 2 or 1 do
     local function second()
       return match(term[3], facts.inputs[3 - first], found, rest)
     end

@@ -7,6 +7,7 @@ local lists = require("source.precision.lists")
 local names = require("source.precision.names")
 local operators = require("source.precision.operators")
 local patterns = require("source.precision.patterns")
+local registry = require("ops.registry")
 local roles = require("source.precision.roles")
 local rules = require("source.precision.rules")
 
@@ -195,7 +196,7 @@ local function subjects_of(nodes, precision)
       role = roles.of(facts),
       pattern = labels[facts],
       kinds = kinds[index],
-      abilities = operator_table:abilities(facts.node.op, kinds[index]),
+      abilities = operator_table:abilities(registry.of(facts.node), kinds[index]),
     }
   end)
 end

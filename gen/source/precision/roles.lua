@@ -1,5 +1,6 @@
 -- Which of a node's tensors a mode may retype, and which nodes it must leave alone.
 local list = require("base.list")
+local registry = require("ops.registry")
 
 local roles = {}
 
@@ -14,33 +15,6 @@ local roles = {}
 
 ---The types that a plan chooses among.
 roles.FLOATS = { "float32", "float16", "bfloat16", "hifloat8" }
-
----@type table<string, string>
-local EXEMPTIONS = {}
-for _, group in ipairs({
-  { "a cast in the model is honoured", "BitCast Cast CastLike" },
-  { "reads only a shape", "EyeLike Shape Size" },
-  { "control flow keeps the model's types", "If Loop Scan" },
-  { "its values decide a shape", "NonMaxSuppression NonZero Unique" },
-  { "coordinates keep the model's types", "AffineGrid Range" },
-  {
-    "quantisation keeps the model's types",
-    "DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul QuantizeLinear",
-  },
-}) do
-  for op in group[2]:gmatch("%S+") do
-    EXEMPTIONS[op] = group[1]
-  end
-end
-
-local READS_AS_STORED = { Cast = true, CastLike = true, EyeLike = true, Shape = true, Size = true }
-
--- Their subgraphs may read any tensor, so constant inputs do not make them constant.
-local CONTROL_FLOW = { If = true, Loop = true, Scan = true }
-
--- Inputs that steer: rounding one would change a shape, or which elements are read.
-local PARAMETERS = { Dropout = { 2 }, OneHot = { 1, 2 }, Resize = { 2, 3 }, Upsample = { 2 } }
-local COORDINATES = { DeformConv = 3, GridSample = 2, MaxRoiPool = 2, RoiAlign = 2 }
 
 ---@param dtype string?
 ---@return boolean
@@ -61,7 +35,8 @@ local function reads_constants(facts, producers)
       return false
     end
   end
-  return not CONTROL_FLOW[facts.node.op]
+  -- A subgraph may read any tensor, so constant inputs do not make its node constant.
+  return registry.of(facts.node).class ~= "control"
 end
 
 ---@param values table<integer, ValueFacts>
@@ -82,31 +57,29 @@ end
 ---@param facts NodeFacts after those of its producers
 ---@return NodeRole
 function roles.of(facts)
-  local node = facts.node
-  reads_only_shapes[facts] = node.op == "Shape"
-    or node.op == "Size"
-    or reads_constants(facts, reads_only_shapes)
+  local node, operator = facts.node, registry.of(facts.node)
+  reads_only_shapes[facts] = operator.class == "measure" or reads_constants(facts, reads_only_shapes)
   if reads_constants(facts, {}) then
     local role = exempt("constant, folded in the model's types")
     role.is_folded = true
     return role
-  elseif EXEMPTIONS[node.op] then
-    local role = exempt(EXEMPTIONS[node.op])
-    role.reads_as_stored = READS_AS_STORED[node.op]
+  elseif operator.keeps_types then
+    local role = exempt(operator.keeps_types)
+    role.reads_as_stored = operator.reads_as_stored
     return role
   elseif reads_only_shapes[facts] then
     return exempt("shape arithmetic keeps the model's types")
   elseif (facts.outputs[1] or {}).dtype == "float64" or (facts.inputs[1] or {}).dtype == "float64" then
     return exempt("float64 is untouched")
   end
-  local steering = PARAMETERS[node.op] or { COORDINATES[node.op] }
+  local steering = operator.steering or { operator.coordinates }
   local inputs = list.without(float_places(facts.inputs, #node.inputs), steering)
   local outputs = float_places(facts.outputs, #node.outputs)
   local first = facts.inputs[inputs[1]] or facts.outputs[outputs[1]]
   if not first then
     return exempt("no float data")
   end
-  return { inputs = inputs, outputs = outputs, coordinates = COORDINATES[node.op], own = first.dtype }
+  return { inputs = inputs, outputs = outputs, coordinates = operator.coordinates, own = first.dtype }
 end
 
 return roles

@@ -2,6 +2,7 @@
 -- two-term group are bfloat16 just as they would be without it.
 local knobs = require("options.knobs")
 local list = require("base.list")
+local registry = require("ops.registry")
 
 local terms = {}
 
@@ -19,18 +20,11 @@ local terms = {}
 local NARROW, WIDE = "bfloat16", "float32"
 local BIAS_PLACE = 3
 
--- The inputs that may be a layer's weights.
-local WEIGHT_PLACES = { Conv = { 2 }, ConvTranspose = { 2 }, Gemm = { 2, 1 }, MatMul = { 2, 1 } }
--- Products that take no terms, and so stay as they were planned.
-local OTHER_PRODUCTS =
-  { Attention = true, DeformConv = true, Einsum = true, GRU = true, LSTM = true, RNN = true }
-local CASTS = { Cast = true, CastLike = true }
-
 ---@param facts NodeFacts
 ---@param plan NodePlan
 ---@return integer? the place of its weights, if it is a float32 layer that the plan has made bfloat16
 local function weights_place(facts, plan)
-  local places = WEIGHT_PLACES[facts.node.op]
+  local places = registry.of(facts.node).weights
   local is_narrowed = places
     and plan.inputs[1] == NARROW
     and plan.inputs[2] == NARROW
@@ -128,13 +122,14 @@ function terms.plan(nodes, plans, settings)
     return values and (values.weight_halves == 2 or values.activation_halves == 2)
   end)
   for _, facts in ipairs(is_in_play and nodes or {}) do
-    local op, plan = facts.node.op, plans[facts.node]
+    local operator, plan = registry.of(facts.node), plans[facts.node]
     local place = weights_place(facts, plan)
+    local converts = operator.class == "cast" and operator.reads_as_stored
     if place then
       plan_layer(facts, place, plans, values_of(facts))
-    elseif CASTS[op] and plan.inputs[1] == NARROW and not plan.is_pinned then
+    elseif converts and plan.inputs[1] == NARROW and not plan.is_pinned then
       plan.inputs[1] = stored_type(facts.inputs[1], plans)
-    elseif not (WEIGHT_PLACES[op] or OTHER_PRODUCTS[op]) and values_of(facts).activation_halves == 2 then
+    elseif not operator.has_products and values_of(facts).activation_halves == 2 then
       if widen(facts, plan, { "inputs", "outputs" }) then
         explain(plan, "activation_halves=2: stays float32")
       end

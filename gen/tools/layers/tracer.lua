@@ -13,6 +13,7 @@ local graph = require("ir.graph")
 local list = require("base.list")
 local lower_once = require("ops.lowering.model")
 local probe = require("kernels.probe")
+local registry = require("ops.registry")
 local roles = require("source.precision.roles")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -43,7 +44,6 @@ local Tracer = {}
 Tracer.__index = Tracer
 
 local WIDTH = #probe.FIGURES
-local AFFINE = { Add = true, BatchNormalization = true, Mul = true }
 
 ---@param node SourceNode
 ---@return SourceNode the node of the model that it is, or stands in for
@@ -63,7 +63,7 @@ local function folded_into_weights(build)
       local varying = list.filter(source.inputs, function(name, place)
         return name ~= "" and not (build.plans[source].facts.inputs[place] or {}).is_constant
       end)
-      if AFFINE[source.op] and #varying == 1 and varying[1] == before.outputs[1] then
+      if registry.of(source).is_affine and #varying == 1 and varying[1] == before.outputs[1] then
         merged[before], before = "the build folds it together with the scale or shift after it", source
       end
     end

@@ -1,13 +1,12 @@
 -- Which nodes must be float32 to mend the faults.
 local diagnosis = require("tools.layers.diagnosis")
 local list = require("base.list")
+local registry = require("ops.registry")
 
 local widening = {}
 
 -- One operand's rounding may take this share of the tolerance.
 local OPERAND_SHARE = 1 / 4
--- A small result of these is no cancellation: they keep their operands' relative errors.
-local SCALES = { Mul = true, Div = true }
 
 ---@class Attempt
 ---@field mends_all boolean or else only the culprit, and the overflows that do harm
@@ -29,7 +28,9 @@ widening.ATTEMPTS = {
 ---@return Layer[]
 local function with_large_operands(failing, tolerance)
   local chain = list.join({ failing }, failing.operands)
-  if SCALES[failing.row.op] then
+  -- A small product or quotient is no cancellation: it keeps its operands' relative errors.
+  local arithmetic = registry.of(failing.plan.facts.node).arithmetic
+  if arithmetic and arithmetic ~= "sum" then
     return chain
   end
   local allowed, is_member = OPERAND_SHARE * tolerance * (failing.size or 0), list.inverse(chain)

@@ -4,6 +4,7 @@ local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local names = require("source.precision.names")
 local operators = require("source.precision.operators")
+local registry = require("ops.registry")
 local roles = require("source.precision.roles")
 local spelling = require("tools.tune.spelling")
 
@@ -31,8 +32,6 @@ local units = {}
 
 -- A constant below this share of all of them, such as a bias, goes with its node.
 local LEAST_SHARE = 1 / 2000
-local REARRANGES =
-  { Flatten = true, Identity = true, Reshape = true, Squeeze = true, Transpose = true, Unsqueeze = true }
 
 ---@param value ValueFacts
 ---@return integer
@@ -44,7 +43,7 @@ end
 ---@param value ValueFacts a constant
 ---@return ValueFacts the one that it is a view of
 function units.root_of(value)
-  while value.producer and REARRANGES[value.producer.node.op] do
+  while value.producer and registry.of(value.producer.node).class == "rearrangement" do
     value = value.producer.inputs[1]
   end
   return value
@@ -100,7 +99,8 @@ local function restrict(site, types, op_info)
   for _, kind in ipairs(kinds) do
     present[kind] = true
   end
-  local forms = operators.new(op_info, present):abilities(site.op, kinds).vector
+  local node = site.facts.node --[[@as StandIn]]
+  local forms = operators.new(op_info, present):abilities(registry.of(node.user or node), kinds).vector
   for _, unit in ipairs(list.join({ site.unit }, list.pick(site.inputs, site.role.inputs))) do
     for _, dtype in ipairs(types) do
       local input, output =

@@ -4,15 +4,10 @@ local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local list = require("base.list")
 local noise = require("host.noise")
+local registry = require("ops.registry")
 local states = require("read.states")
 
 local FRAME_HEIGHT, FRAME_WIDTH = 480, 640
-
--- stylua: ignore
-local MOVING = {
-  "Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice",
-}
-local INDEXING = { "Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND" }
 
 ---@param node SourceNode whose second input is an index
 ---@param graph SourceGraph
@@ -22,7 +17,7 @@ local function indexed_size(node, graph)
     or list.find(graph.inputs, function(input)
       return input.name == node.inputs[1]
     end)
-  if not indexed or node.op:find("ND$") then
+  if not indexed or not registry.of(node).attributes.axis then
     return 1
   end
   local axis = node.attributes.axis and node.attributes.axis.value or 0
@@ -35,9 +30,10 @@ end
 local function bound_of(input, graph)
   local dtype, is_copy, bound = dtypes[input.dtype], { [input.name] = true }, nil
   for _, node in ipairs(graph.nodes) do
-    if list.index_of(MOVING, node.op) and is_copy[node.inputs[1]] and node.outputs[1] then
+    local operator = registry.of(node)
+    if operator.keeps_indices and is_copy[node.inputs[1]] and node.outputs[1] then
       is_copy[node.outputs[1]] = true
-    elseif list.index_of(INDEXING, node.op) and is_copy[node.inputs[2]] then
+    elseif (operator.class == "gather" or operator.class == "scatter") and is_copy[node.inputs[2]] then
       bound = math.min(bound or math.maxinteger, indexed_size(node, graph))
     end
   end

@@ -51,5 +51,5 @@ def test_operators_are_refused_by_name_with_their_kind(tmp_path):
     for name in refused:
         g.op(name, g.input(np.zeros(2, np.float32)), name="n" + name)
     g.assert_refused(
-        tmp_path, [f"{name} is not supported (node 'n{name}'): {refused[name]}" for name in refused]
+        tmp_path, [f"{name} is not supported (node 'n{name}'): {refused[name]['reason']}" for name in refused]
     )

@@ -1,5 +1,5 @@
 -- Prints the generator's declarations as JSON, for tables.py. It needs no build.
--- usage, from the repository's root: lua5.4 tests/system/docs/declarations.lua SCRIPT...   (every one under gen/)
+-- usage, from the root: lua5.4 tests/system/docs/declarations.lua SCRIPT...   (every one under gen/)
 
 package.path = "gen/?.lua;gen/?/init.lua"
 -- Declaring needs only the C host's embedded files, so its empty type declarations stand in for the rest.
@@ -68,8 +68,8 @@ local function setting_entry(declaration)
 end
 
 local built_in, precision = operators.new({}, {}), {}
-for name in pairs(registry.onnx.operators) do
-  local abilities = built_in:abilities(name, {})
+for name, operator in pairs(registry.onnx.operators) do
+  local abilities = built_in:abilities(operator, {})
   precision[name] = { list = abilities.list, is_cube = abilities.is_cube }
 end
 

@@ -82,7 +82,8 @@ def operators() -> str:
         return f"`{name}` ({', '.join(map(str, choices))})" if choices else f"`{name}`"
 
     registry = declared()["registry"]
-    implemented, refused = registry["operators"], registry["refused"]
+    implemented = registry["operators"]
+    refused = {name: operator["reason"] for name, operator in registry["refused"].items()}
     sections = [f"There are {len(implemented)} operators. The newest opset is {registry['newest_opset']}.\n"]
     for family in sorted({operator["family"] for operator in implemented.values()}):
         rows = [

@@ -11,10 +11,10 @@ local registry = require("ops.registry")
 local tests = {}
 
 local define = registry.family("Tests")
-registry.onnx.refused.Refused = "it has no fixed result"
+registry.onnx.refused.Refused = { reason = "it has no fixed result" }
 
 local function define_unary(name, inputs, action)
-  define(name, {
+  define(name, "mixing", {
     inputs = inputs,
     attributes = { body = registry.optional("graph") },
     lower = action,

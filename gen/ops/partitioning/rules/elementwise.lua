@@ -4,7 +4,7 @@ local extents = require("ops.partitioning.extents")
 local list = require("base.list")
 local rules = require("ops.partitioning.rules")
 
-rules.define("Activations, Arithmetic, Logic and comparison", {
+rules.define("elementwise", {
   lower = function(b, node, ordinary, ...)
     for index, x in ipairs(node.opset < 7 and { ... } or {}) do
       rules.need_static(x, ("input %d, before opset 7,"):format(index - 1))
@@ -55,7 +55,7 @@ local function like_first_in_bands(b, _, ordinary, x, ...)
   return extents.attach(b, result, extents.of(x))
 end
 
-rules.define("Casts", { lower = like_first_in_bands })
+rules.define("cast", { lower = like_first_in_bands })
 rules.define("Clip", { takes = { 1 }, lower = like_first_in_bands })
 rules.define("Dropout, EyeLike, Identity, Trilu", { takes = { 1 }, lower = like_first })
 

@@ -148,13 +148,9 @@ local function itemwise(names, independent)
   })
 end
 
-itemwise(
-  "AveragePool, DepthToSpace, GlobalAveragePool, GlobalLpPool, GlobalMaxPool, GroupNormalization, "
-    .. "InstanceNormalization, LRN, LpPool, MaxPool, SpaceToDepth",
-  function()
-    return 1
-  end
-)
+itemwise("pool, DepthToSpace, GroupNormalization, InstanceNormalization, LRN, SpaceToDepth", function()
+  return 1
+end)
 
 itemwise("BatchNormalization", function(node)
   return node.training_mode == 0 and node.output_count == 1 and node.opset >= 7 and 1 or 0

@@ -6,7 +6,9 @@ local dtypes = require("ir.dtypes")
 local extents = require("ops.partitioning.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
+local registry = require("ops.registry")
 local rules = require("ops.partitioning.rules")
+local softmax = require("ops.softmax")
 
 ---@param b Builder
 ---@param x View
@@ -63,15 +65,6 @@ end
 
 ---@param node Call
 ---@param x View
----@param axes_input View?
----@return integer[]
-local function reduced_axes(node, x, axes_input)
-  local axes = common.axes(common.attribute_or_input(node.axes, axes_input, "axes") or {}, #x.shape)
-  return #axes == 0 and node.noop_with_empty_axes == 0 and list.range(1, #x.shape) or axes
-end
-
----@param node Call
----@param x View
 ---@param axes integer[]
 ---@return Size[]
 local function reduced_sizes(node, x, axes)
@@ -80,8 +73,6 @@ local function reduced_sizes(node, x, axes)
   end)
   return node.keepdims ~= 0 and sizes or list.pick(sizes, list.without(list.range(1, #sizes), axes))
 end
-
-local ONLY_COMBINE = { ReduceMax = true, ReduceMin = true, ReduceProd = true, ReduceSum = true }
 
 for names, combine in pairs({
   ["ReduceL1, ReduceL2, ReduceLogSum, ReduceSum, ReduceSumSquare"] = "add",
@@ -92,11 +83,11 @@ for names, combine in pairs({
   rules.define(names, {
     takes = { 1 },
     lower = function(b, node, ordinary, x, axes_input)
-      local axes = reduced_axes(node, x, axes_input)
+      local axes = common.reduced_axes(node, x, axes_input)
       if b.source.op == "ReduceLogSumExp" and not common.is_float(x) then
         rules.need_static(x, "integer input", axes) -- no integer's exponential is 0
       end
-      local prepared = ONLY_COMBINE[b.source.op] and partly_combined or neutral_beyond
+      local prepared = registry.of(b.source).combine and partly_combined or neutral_beyond
       local result = by_rows(b, x, axes, node.keepdims ~= 0, function(part)
         return ordinary(prepared(b, part, axes, combine), axes_input)
       end)
@@ -108,7 +99,7 @@ end
 rules.define("ReduceMean", {
   takes = { 1 },
   lower = function(b, node, _, x, axes_input)
-    local axes = reduced_axes(node, x, axes_input)
+    local axes = common.reduced_axes(node, x, axes_input)
     local sum = by_rows(b, x, axes, true, function(part)
       -- The mean fits an integer type even where the sum does not.
       local wide = common.is_float(x) and part
@@ -142,8 +133,7 @@ end
 
 rules.define("Hardmax, LogSoftmax, Softmax", {
   lower = function(b, node, ordinary, x)
-    local axis = common.axis(node.axis or (node.opset < 13 and 1 or -1), #x.shape)
-    local axes = list.range(axis, node.opset < 13 and #x.shape or axis)
+    local axes = softmax.axes(node, #x.shape)
     local result = by_rows(b, x, axes, true, function(part)
       return ordinary(neutral_beyond(b, part, axes, "max"))
     end)
