@@ -1,12 +1,12 @@
 -- The first steps of a command that compiles: from the settings to the graph that the passes get.
 
+local compile = require("build.compile")
 local errors = require("base.errors")
 local image = require("source.image")
 local importer = require("read.model")
 local input_format = require("read.input_format")
 local knobs = require("options.knobs")
 local log = require("base.log")
-local pipeline = require("build.pipeline")
 
 local source = {}
 
@@ -29,7 +29,7 @@ end
 ---@param settings Settings
 function source.refuse_problems(model, settings)
   if #model.problems > 0 then
-    errors.within(errors.plain(settings.model), pipeline.run, model.graph, settings)
+    errors.within(errors.plain(settings.model), compile.run, model.graph, settings)
   end
 end
 

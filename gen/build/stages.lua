@@ -2,13 +2,13 @@
 
 local binding = require("emit.binding")
 local c_file = require("emit.c_file")
+local compile = require("build.compile")
 local errors = require("base.errors")
 local header = require("emit.header")
 local host = require("host")
 local layout = require("emit.layout")
 local log = require("base.log")
 local manifest = require("emit.manifest")
-local pipeline = require("build.pipeline")
 local precision = require("options.precision")
 local public_words = require("options.public_words")
 local report = require("emit.report")
@@ -68,7 +68,7 @@ function stages.plan(model, settings)
   source.refuse_problems(model, settings)
   local tiling_request = tiling.request(model.graph, settings)
   log.step(settings, "optimising")
-  return errors.within(errors.plain(settings.model), pipeline.run, model.graph, settings), tiling_request
+  return errors.within(errors.plain(settings.model), compile.run, model.graph, settings), tiling_request
 end
 
 ---@param stage Stage

@@ -1,11 +1,11 @@
 -- `ingot inspect`: what a model is, what it will cost, and what would stop or slow a build.
 
+local compile = require("build.compile")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
 local node_types = require("cli.node_types")
 local order = require("read.order")
-local pipeline = require("build.pipeline")
 local source = require("build.source")
 local summary = require("emit.summary")
 local wording = require("base.wording")
@@ -43,7 +43,7 @@ end
 local function inspect(model, settings)
   local operators = count_operators(model.graph)
   log.step(settings, "optimising")
-  local program, problems = pipeline.try(model.graph, settings)
+  local program, problems = compile.try(model.graph, settings)
   local declared = { inputs = model.graph.inputs, outputs = model.graph.outputs }
   ---@type table
   local result = program and summary.of(program) or declared

@@ -4,6 +4,7 @@
 local accuracy = require("options.accuracy")
 local atc = require("options.aliases.atc")
 local autofuse = require("options.aliases.autofuse")
+local compile = require("build.compile")
 local compiler = require("options.compiler")
 local descriptions = require("options.description")
 local errors = require("base.errors")
@@ -17,7 +18,6 @@ local list = require("base.list")
 local model_name = require("options.model_name")
 local parsers = require("options.parsers")
 local paths = require("base.paths")
-local pipeline = require("build.pipeline")
 local precision = require("options.precision")
 local public_words = require("options.public_words")
 local slow_path_rules = require("source.masks.rules")
@@ -377,7 +377,7 @@ local general = {
     name = "dump_after",
     argument = "PASS",
     help = "Print the graph on standard error after a pass. A wrong name lists the passes.",
-    parse = parsers.one_of(pipeline.pass_names),
+    parse = parsers.one_of(compile.pass_names),
     record = false,
   },
   { name = "json", help = "Give the result, or the error, as JSON on standard output.", record = false },

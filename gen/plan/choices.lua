@@ -4,12 +4,10 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local parse_preset = require("options.knobs.preset")
 
----@param module Module
----@param settings Settings
----@return table<Node, Choices>
-return function(module, settings)
-  local all, in_lines = {}, {}
-  for _, node in ipairs(module:nodes()) do
+---@param program Program
+return function(program)
+  local settings, in_lines = program.settings, {}
+  for _, node in ipairs(program.module:nodes()) do
     local own = choices.free()
     if node.kind == "conv" then
       own.preset = parse_preset(knobs.of(settings, node.origin).conv_preset)
@@ -22,8 +20,7 @@ return function(module, settings)
     elseif node.by_lines then
       in_lines = list.inverse(node.body)
     end
-    own.line_width = in_lines[node] and node.output.shape[3]
-    all[node] = own
+    own.tiling, own.line_width = program.tilings[node], in_lines[node] and node.output.shape[3]
+    program.schedule.choices[node] = own
   end
-  return all
 end

@@ -71,11 +71,9 @@ local function lifetimes(entry, schedule)
   return buffers
 end
 
----@param module Module
----@param schedule Schedule
----@param threads integer the most
----@return MemoryPlan
-return function(module, schedule, threads)
+---@param program Program
+return function(program)
+  local module, schedule, threads = program.module, program.schedule, program.settings.max_threads
   local memory = { buffers = {}, entries = {}, state_offsets = {} }
   memory.arena_bytes, memory.live_bytes, memory.scratch_bytes, memory.state_bytes = 0, 0, 0, 0
   for index, entry in ipairs(module.entries) do
@@ -99,5 +97,5 @@ return function(module, schedule, threads)
   memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + threads) * LOCK_BYTES
   memory.workspace_bytes = memory.arena_start + memory.state_start + both_states + Kernel.ALIGNMENT
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
-  return memory
+  program.memory = memory
 end

@@ -40,17 +40,18 @@ local function best_width(readers)
   return assert(best, "every kind of tile has a width of one vector")
 end
 
----@param module Module
----@param choices table<Node, Choices> which gain the widths
----@param target Target
-return function(module, choices, target)
-  local readers_of = {}
+---@param program Program
+return function(program)
+  local module, choices, readers_of = program.module, program.schedule.choices, {}
+  if not module.gear_parameters then
+    return
+  end
   for _, entry in ipairs(module.entries) do
     local total = { cycles = 1 }
     for _, node in ipairs(graph.flatten(entry.nodes)) do
       if (node.kind == "conv" or node.kind == "matmul") and node.weights.tensor.role == "constant" then
         local problem = contraction.of(node, choices[node])
-        local key, cycles, least = problem.weights:key(), estimates(node, problem, target)
+        local key, cycles, least = problem.weights:key(), estimates(node, problem, program.schedule.target)
         total.cycles, readers_of[key] = total.cycles + least, readers_of[key] or {}
         table.insert(readers_of[key], { node = node, cycles = cycles, entry = total })
       end

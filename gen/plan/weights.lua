@@ -14,15 +14,12 @@ local tensor = require("ir.tensor")
 
 local MOST_INLINE_BYTES, LARGE_DATA_BYTES = 1 << 20, 1 << 30
 
----@param module Module
----@param schedule Schedule
----@param memory MemoryPlan
----@param mode "auto"|"inline"|"incbin"
----@return WeightsPlan
-return function(module, schedule, memory, mode)
+---@param program Program
+return function(program)
+  local memory, mode = program.memory, program.settings.weights
   local entries, seen, bytes = {}, {}, 0
-  for _, node in ipairs(module:nodes()) do
-    local kernel = schedule.kernels[node]
+  for _, node in ipairs(program.module:nodes()) do
+    local kernel = program.schedule.kernels[node]
     for _, operand in ipairs(kernel and kernel.operands or graph.reads(node)) do
       local root = tensor.root(operand.tensor)
       if root.role == "constant" and not seen[root] then
@@ -34,7 +31,7 @@ return function(module, schedule, memory, mode)
   end
   local static_bytes = memory.is_mapped and 0 or memory.workspace_bytes
   local is_large = bytes + static_bytes > LARGE_DATA_BYTES
-  return {
+  program.weights = {
     entries = entries,
     bytes = bytes,
     is_large = is_large,

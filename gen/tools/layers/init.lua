@@ -1,6 +1,7 @@
 -- `ingot verify --layers`: measures every node, names the one to blame, and tries a fix.
 local Tracer = require("tools.layers.tracer")
 local binary = require("tools.verify.binary")
+local compile = require("build.compile")
 local diagnosis = require("tools.layers.diagnosis")
 local errors = require("base.errors")
 local fix = require("tools.layers.fix")
@@ -10,7 +11,6 @@ local list = require("base.list")
 local log = require("base.log")
 local metrics = require("tools.verify.metrics")
 local page = require("tools.layers.page")
-local pipeline = require("build.pipeline")
 local rows = require("tools.layers.rows")
 local tally = require("tools.layers.tally")
 local widening = require("tools.layers.widening")
@@ -49,7 +49,7 @@ local function measure(subject, stage)
   local tracer, tallies, follows =
     Tracer.new(assert(subject.binary.program).module.main, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
-  local traced = binary.of_program(stage, errors.quietly(pipeline.run, subject.model.graph, settings, tracer))
+  local traced = binary.of_program(stage, errors.quietly(compile.run, subject.model.graph, settings, tracer))
   for index = 1, samples.count do
     log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
     local sample = samples:get(index)

@@ -1,6 +1,6 @@
 -- Finds the kernels of a program that have a choice of tiling, and makes the program with other choices.
+local compile = require("build.compile")
 local errors = require("base.errors")
-local plan = require("plan")
 local symbols = require("emit.symbols")
 
 local choices = {}
@@ -49,7 +49,7 @@ end
 ---@param chosen Tilings
 ---@return Program
 function choices.apply(program, chosen)
-  return plan(program.module, program.settings, chosen)
+  return compile.plan(program.module, program.settings, chosen)
 end
 
 return choices

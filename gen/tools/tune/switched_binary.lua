@@ -3,11 +3,10 @@
 
 local Switches = require("tools.tune.switches")
 local binary = require("tools.verify.binary")
+local compile = require("build.compile")
 local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
-local pipeline = require("build.pipeline")
-local plan_module = require("plan")
 local staging = require("build.staging")
 local variants = require("options.variants")
 
@@ -47,12 +46,12 @@ function SwitchedBinary.build(stage, graph, settings, types)
   local given = settings.request.given.knob --[[@as string[]?]]
   local knobs = list.join(given or {}, BYPASSES)
   local own = variants.derive(settings, { knob = knobs, dump_after = false })
-  local module = errors.within(errors.plain(settings.model), pipeline.module, graph, own, switches)
+  local module = errors.within(errors.plain(settings.model), compile.module, graph, own, switches)
 
   -- Only now a constant, so that no pass has folded it. The marker follows the switches.
   local subject, off, marker = switches.tensor, switches:bytes({}), host.sha256(stage.root)
   subject.role, subject.data, subject.size = "constant", host.buffer(off .. marker), #off + #marker
-  local program = plan_module(module, own)
+  local program = compile.plan(module, own)
   local built = binary.of_program(stage, program)
   local is_read = list.find(program.weights.entries, function(entry)
     return entry.tensor == subject

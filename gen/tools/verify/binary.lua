@@ -1,11 +1,11 @@
 -- A model's binary as the accuracy commands use it: built for the occasion or found, and run on samples.
 
+local compile = require("build.compile")
 local errors = require("base.errors")
 local evaluator = require("evaluator")
 local files = require("host.files")
 local json = require("base.json")
 local list = require("base.list")
-local pipeline = require("build.pipeline")
 local process = require("host.process")
 local staging = require("build.staging")
 local summary = require("emit.summary")
@@ -71,7 +71,7 @@ end
 ---@param settings Settings
 ---@return Binary
 function binary.build(stage, graph, settings)
-  return binary.of_program(stage, errors.within(errors.plain(settings.model), pipeline.run, graph, settings))
+  return binary.of_program(stage, errors.within(errors.plain(settings.model), compile.run, graph, settings))
 end
 
 ---With the tilings that `ingot build` would give it.
@@ -81,7 +81,7 @@ end
 ---@return Binary
 function binary.build_tiled(stage, graph, settings)
   local request = tiling.request(graph, settings)
-  local program = errors.within(errors.plain(settings.model), pipeline.run, graph, settings)
+  local program = errors.within(errors.plain(settings.model), compile.run, graph, settings)
   return binary.of_program(stage, request and tiling.fulfil(request, program, new_place(stage)) or program)
 end
 

@@ -5,15 +5,6 @@ local layer_bands = require("kernels.bands.layer_bands")
 local list = require("base.list")
 local obstacles = require("ops.partitioning.obstacles")
 
----How a module runs on one target. Nothing in it changes a bit of the results.
----@class Schedule
----@field target Target
----@field choices table<Node, Choices>
----@field kernels table<Node, Kernel>
----@field calls Node[] the nodes that the entries call a kernel for, entry after entry, in running order
----@field repeats table<Node, integer> the most times that each of those runs
----@field sequences table<Entry, { calls: Node[], first_call: integer }> each entry's share, counted from 0
-
 ---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
 local families = {
   map = require("kernels.map"),
@@ -68,18 +59,13 @@ local function add_calls(schedule, entry, nodes, repeats)
   end
 end
 
----@param module Module
----@param choices table<Node, Choices>
----@param target Target
----@return Schedule
-return function(module, choices, target)
-  local schedule =
-    { target = target, choices = choices, kernels = {}, calls = {}, repeats = {}, sequences = {} }
-  for _, entry in ipairs(module.entries) do
+---@param program Program
+return function(program)
+  local schedule = program.schedule
+  for _, entry in ipairs(program.module.entries) do
     local first_call = #schedule.calls
     add_calls(schedule, entry, entry.nodes, 1)
     schedule.sequences[entry] =
       { calls = list.slice(schedule.calls, first_call + 1), first_call = first_call }
   end
-  return schedule
 end

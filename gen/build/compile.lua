@@ -1,0 +1,120 @@
+-- Runs the pipeline: once for each gear up to the module, and then once for the target.
+local Module = require("ir.module")
+local blockers = require("base.blockers")
+local diagnose = require("build.blockers.diagnose")
+local errors = require("base.errors")
+local gears = require("read.gears")
+local graph = require("ir.graph")
+local list = require("base.list")
+local new_program = require("plan.program")
+local pipeline = require("build.pipeline")
+local printer = require("ir.printer")
+local verify = require("ir.verify")
+
+local compile = {}
+
+local CORE_NAMES = list.map(pipeline.core, function(pass)
+  return pass[1]
+end)
+
+---Those after which --dump_after can print a graph.
+compile.pass_names = list.unique(list.join({ "lower" }, CORE_NAMES))
+
+---Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.
+---@param entry Entry
+local function run_core_passes(entry)
+  local verified, last_of = {}, list.inverse(CORE_NAMES)
+  local function examine(name, index)
+    local outline = graph.outline(entry.nodes)
+    if index == #CORE_NAMES or not list.equal(outline, verified) then -- an outline does not show every field
+      verify(entry, name)
+      verified = outline
+    end
+    if entry.settings.dump_after == name and index == last_of[name] then
+      io.stderr:write(printer.nodes(entry.nodes))
+    end
+  end
+  examine("lower")
+  for index, pass in ipairs(pipeline.core) do
+    pass[2](entry)
+    examine(pass[1], index)
+  end
+end
+
+---@param source SourceGraph without gears
+---@param settings Settings
+---@param tracer (Tracer|Switches)?
+---@return Entry?
+---@return Finding[]
+local function compile_entry(source, settings, tracer)
+  local entry, problems = pipeline.lower(source, settings, tracer)
+  if #problems > 0 then
+    return nil, diagnose(source, settings, problems)
+  end
+  for _, misfit in ipairs(graph.misfits(entry.nodes)) do
+    errors.notice("%s; a run that gets there ends with an error", misfit)
+  end
+  run_core_passes(entry)
+  return entry, {}
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param tracer (Tracer|Switches)?
+---@return Module?
+---@return Finding[] each from the first gear that has it
+local function compile_module(source, settings, tracer)
+  if source.sizing and source.sizing.is_open then
+    return nil, diagnose(source, settings)
+  end
+  assert(not (tracer and source.gears), "a tracer follows one gear")
+  local module, findings = Module.new(source.gear_parameters), {}
+  for _, gear in ipairs(source.gears or { gears.ONLY }) do
+    local entry = gears.attempt(source, gear, findings, compile_entry, settings, tracer)
+    if entry and not findings[1] then
+      entry.sizes, entry.label = gear.sizes, gear.label
+      module:add(entry)
+    end
+  end
+  return not findings[1] and module:close() or nil, findings
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param tracer (Tracer|Switches)? makes it measure each node, or switch its roundings
+---@return Module
+function compile.module(source, settings, tracer)
+  local module, findings = compile_module(source, settings, tracer)
+  return module or blockers.refuse(blockers.grouped(findings))
+end
+
+---@param module Module
+---@param settings Settings
+---@param tilings Tilings?
+---@return Program
+function compile.plan(module, settings, tilings)
+  local program = new_program(module, settings, tilings)
+  for _, step in ipairs(pipeline.plan) do
+    step[2](program)
+  end
+  return program
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param tracer (Tracer|Switches)?
+---@return Program
+function compile.run(source, settings, tracer)
+  return compile.plan(compile.module(source, settings, tracer), settings)
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@return Program? program
+---@return string[] problems everything that stops the build, by cause
+function compile.try(source, settings)
+  local module, findings = compile_module(source, settings)
+  return module and compile.plan(module, settings), blockers.grouped(findings)
+end
+
+return compile
