@@ -1,4 +1,8 @@
 -- Every step from a source graph to a planned program, in order. build/compile.lua runs them.
+local inline = require("optimise.fusion.inline")
+local place = require("optimise.fusion.place")
+local share = require("optimise.fusion.share")
+
 local pipeline = {}
 
 ---Makes a core graph of each gear's source graph.
@@ -14,21 +18,22 @@ pipeline.core = {
   { "replace_slow_paths", require("optimise.replace_slow_paths") },
   { "choose_winograd", require("optimise.choose_winograd") },
   { "layout", require("optimise.layout") },
-  { "hoist_outputs", require("optimise.hoist_outputs") },
-  { "plan_fusion", require("optimise.fusion.plan_fusion") },
-  { "interleave_pieces", require("optimise.fusion.interleave_pieces") },
-  { "fuse_epilogues", require("optimise.fusion.fuse_epilogues") },
-  { "fuse_maps", require("optimise.fusion.fuse_maps") },
-  { "fuse_epilogues", require("optimise.fusion.fuse_epilogues") },
-  { "fuse_pieces", require("optimise.fusion.fuse_pieces") },
-  { "fuse_reductions", require("optimise.fusion.fuse_reductions") },
-  { "fuse_concats", require("optimise.fusion.fuse_concats") },
+  { "hoist_outputs", place.outputs },
+  { "plan_fusion", require("optimise.fusion.survey") },
+  { "interleave_pieces", inline.interleavings },
+  { "fuse_epilogues", inline.epilogues },
+  { "fuse_maps", inline.maps_within_operators },
+  { "fuse_maps", inline.maps },
+  { "fuse_epilogues", inline.epilogues },
+  { "fuse_pieces", inline.pieces },
+  { "fuse_reductions", inline.reductions },
+  { "fuse_concats", place.concats },
   { "fold_batchnorm", require("optimise.fold_batchnorm") },
   { "compact_constants", require("optimise.compact_constants") },
-  { "fuse_rows", require("optimise.fusion.fuse_rows") },
-  { "split_epilogues", require("optimise.fusion.split_epilogues") },
-  { "fuse_gates", require("optimise.fusion.fuse_gates") },
-  { "fuse_excitations", require("optimise.fusion.fuse_excitations") },
+  { "fuse_rows", share.rows },
+  { "split_epilogues", require("optimise.split_epilogues") },
+  { "fuse_gates", inline.gates },
+  { "fuse_excitations", share.excitations },
   { "band_layers", require("optimise.band_layers") },
 }
 

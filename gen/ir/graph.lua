@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local kinds = require("ir.nodes")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 local graph = { kinds = kinds }
@@ -19,6 +20,35 @@ function graph.reads(node)
     list.extend(views, E.views(node[field]))
   end
   return views
+end
+
+---@param node Node
+---@param subject Tensor
+---@return View[] those that lie in the tensor
+function graph.reads_of(node, subject)
+  return list.filter(graph.reads(node), function(source)
+    return tensor.root(source.tensor) == subject
+  end)
+end
+
+---@param node Node
+---@param subject Tensor
+---@return boolean whether it reads the tensor at computed positions
+function graph.gathers_from(node, subject)
+  for _, field in ipairs(graph.kinds[node.kind].exprs) do
+    for _, expr in ipairs(E.walk(node[field])) do
+      if expr.op == "gather" and tensor.root(expr.view.tensor) == subject then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param node Node
+---@return View? what it reads, if it is a map that only copies or converts
+function graph.copied(node)
+  return node.kind == "map" and node.expr.op == "load" and node.expr.view or nil
 end
 
 ---@param node Node
@@ -66,9 +96,10 @@ function graph.map_views(node, change)
 end
 
 ---@param node Node a map
----@return Node the same work over the fewest axes, in the order that its output lies in memory
-function graph.in_memory_order(node)
-  local order = node.output:memory_order()
+---@param leader View? one of its views; by default the output
+---@return Node the same work over the fewest axes, in the order that the leader lies in memory
+function graph.in_memory_order(node, leader)
+  local order = (leader or node.output):memory_order()
   local shape = view.merged_shape(list.map(graph.views(node), function(source)
     return source:permute(order)
   end))

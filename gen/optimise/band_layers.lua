@@ -1,6 +1,5 @@
 -- Runs neighbouring convolutions and pools of a large map band by band, so that the maps between them stay
 -- in the cache and take no room in the arena. No bit changes.
-local E = require("ir.expr")
 local Uses = require("optimise.uses")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
@@ -54,13 +53,7 @@ end
 ---@param subject Tensor
 ---@return boolean whether it reaches the tensor, if at all, only through lines near its own
 local function streams(node, subject)
-  local gathers = list.find(
-    list.join(E.walk(node.epilogue), node.expr and E.walk(node.expr) or {}),
-    function(expr)
-      return expr.op == "gather" and tensor.root(expr.view.tensor) == subject
-    end
-  )
-  return not gathers
+  return not graph.gathers_from(node, subject)
     and not (node.weights and tensor.root(node.weights.tensor) == subject)
     and not list.find(graph.views(node), function(source)
       return tensor.root(source.tensor) == subject and not goes_line_by_line(source)

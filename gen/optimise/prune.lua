@@ -32,7 +32,7 @@ return function(program)
       if is_needed(node, uses) then
         return node
       end
-      uses:remove(node)
+      uses:replace(node, {})
       removed = true
       return nil
     end)

@@ -1,60 +1,78 @@
--- The rewrite engine. A rule matches nodes by kind and gives a replacement, which may absorb earlier nodes.
+-- The rewrite engine. A rule matches nodes by kind, and gives one replacement or an edit of several nodes.
 -- The engine keeps the use lists, and each node's memory of the user's nodes and of the rules applied.
 local Uses = require("optimise.uses")
 local graph = require("ir.graph")
 local list = require("base.list")
 
+---A rule that gives a node may also give earlier nodes that it absorbs, and is then tried on its result. The
+---nodes of an edit keep the provenance that the rule gave them.
 ---@class Rule
 ---@field name string as the manifest lists it
 ---@field exact boolean whether the outputs keep their bits; --exact turns the others off
 ---@field kinds string[]
 ---@field forwards boolean? it sees producers before their consumers, and not the other way round
 ---@field shares boolean? a node that it absorbs stays for as long as others read its result
----@field rewrite fun(node: Node, uses: Uses): Node?, ...: Node? the replacement, and nodes that it absorbs
+---@field rewrite fun(node: Node, uses: Uses, entry: Entry): (Node|Edit)?, ...: Node?
 
 local rewrite = {}
+
+---@param replacement Node
+---@param replaced Node[]
+---@param rule string?
+---@return Node replacement with their provenance
+function rewrite.inherit(replacement, replaced, rule)
+  local sources, rules = graph.provenance(replaced)
+  replacement.sources = sources
+  replacement.rules = list.unique(list.join(rules, { rule }, replacement.rules or {}))
+  return replacement
+end
 
 ---@param rule Rule
 ---@param node Node
 ---@param uses Uses
----@return Node
-local function exhaust(rule, node, uses)
+---@param entry Entry
+local function exhaust(rule, node, uses, entry)
   while list.index_of(rule.kinds, node.kind) and (rule.exact or not node.is_exact) do
-    local results = { rule.rewrite(node, uses) }
-    local replacement, absorbed = results[1], list.slice(results, 2)
-    if not replacement then
-      break
+    local results = { rule.rewrite(node, uses, entry) }
+    local result, absorbed = results[1], list.slice(results, 2)
+    if not (result and result.kind) then
+      return result and uses:edit(result --[[@as Edit]])
     end
-    local sources, rules = graph.provenance(list.join(absorbed, { node }))
-    replacement.rules = list.unique(list.join(rules, { rule.name }, replacement.rules or {}))
-    replacement.sources = sources
-    uses:replace(node, replacement)
+    ---@cast result Node
+    uses:replace(node, { rewrite.inherit(result, list.join(absorbed, { node }), rule.name) })
     for _, earlier in ipairs(absorbed) do
       if not rule.shares or uses:reader_count(earlier.output.tensor) == 0 then
-        uses:remove(earlier)
+        uses:replace(earlier, {})
       end
     end
-    node = replacement
+    node = result
   end
-  return node
 end
 
 ---Applies a rule wherever it matches.
----@param program Program
+---@param entry Entry
 ---@param rule Rule
-function rewrite.apply(program, rule)
-  if program.settings.exact and not rule.exact then
+function rewrite.apply(entry, rule)
+  if entry.settings.exact and not rule.exact then
     return
   end
-  program.rules[rule.name] = rule
-  local uses, nodes, latest = Uses.of(program), graph.flatten(program.nodes), {}
+  entry.rules[rule.name] = rule
+  local uses, nodes = Uses.of(entry), graph.flatten(entry.nodes)
   for index = 1, #nodes do
-    local node = nodes[rule.forwards and index or #nodes + 1 - index]
-    latest[node] = uses.block[node] and exhaust(rule, node, uses)
+    local node = uses:latest_form(nodes[rule.forwards and index or #nodes + 1 - index])
+    if node then
+      exhaust(rule, node, uses, entry)
+    end
   end
-  program.nodes = graph.rebuild_backwards(program.nodes, function(node)
-    return uses.block[latest[node]] and latest[node]
-  end)
+  uses:write_back()
+end
+
+---@param rule Rule
+---@return fun(entry: Entry)
+function rewrite.pass(rule)
+  return function(entry)
+    rewrite.apply(entry, rule)
+  end
 end
 
 return rewrite

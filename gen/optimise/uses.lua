@@ -1,4 +1,4 @@
--- Who reads and writes each tensor, kept up to date while rewrites change the graph.
+-- Who reads and writes each tensor, and which nodes are neighbours, kept up to date under rewrites.
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -8,12 +8,19 @@ local tensor = require("ir.tensor")
 ---@field nodes table<Node, true>
 ---@field latest number no member runs after this position
 
+---For some nodes, those that take their places.
+---@alias Edit table<Node, Node[]>
+
 ---@class Uses
 ---@field readers table<Tensor, NodeSet> by the tensor that owns the storage
 ---@field writers table<Tensor, NodeSet>
 ---@field position table<Node, number> in running order, blocks included
 ---@field block table<Node, Node[]> the list that holds the node
----@field package outline any[]? of the graph, until a rewrite changes it
+---@field owner table<Node[], Node> the loop or the branch that holds such a list
+---@field private links table<-1|1, table> the neighbours of each node, in a ring through its list
+---@field private successor table<Node, Node>
+---@field private edited table<Node[], true> the lists that are out of date
+---@field private outline any[]? of the graph, until a rewrite changes it
 local Uses = {}
 Uses.__index = Uses
 
@@ -43,53 +50,120 @@ function Uses:mark(node, present)
   end
 end
 
----@param nodes Node[]
----@return Uses
-function Uses.new(nodes)
-  local self = setmetatable({ readers = {}, writers = {}, position = {}, block = {} }, Uses)
-  local count = 0
-  local function visit(block)
-    for _, node in ipairs(block) do
-      count = count + 1
-      self.position[node], self.block[node] = count, block
-      self:mark(node, true)
-      for _, inner in ipairs(graph.blocks(node)) do
-        visit(inner)
+---@private
+---@param block Node[]
+---@param left Node|Node[]
+---@param nodes Node[] to go after it
+---@param position_of fun(index: integer): number
+function Uses:insert(block, left, nodes, position_of)
+  local before, after = self.links[-1], self.links[1]
+  local right = after[left] or block
+  for index, node in ipairs(nodes) do
+    after[left], before[node], left = node, left, node
+    self.position[node], self.block[node] = position_of(index), block
+    self:mark(node, true)
+    for _, inner in ipairs(graph.blocks(node)) do
+      self.owner[inner] = node
+      if not after[inner] then
+        self:insert(inner, inner, inner, position_of)
       end
     end
   end
-  visit(nodes)
+  after[left], before[right] = right, left
+end
+
+---@type table<Node[], Uses>
+local known = setmetatable({}, { __mode = "k" })
+
+---Those of the last pass, if the graph is still the same.
+---@param entry Entry
+---@return Uses
+function Uses.of(entry)
+  local outline, self, count = graph.outline(entry.nodes), known[entry.nodes], 0
+  if not (self and list.equal(outline, self.outline or {})) then
+    self = setmetatable({ readers = {}, writers = {}, position = {}, block = {}, owner = {} }, Uses)
+    self.links, self.successor, self.edited, self.outline = { [-1] = {}, {} }, {}, {}, outline
+    self:insert(entry.nodes, entry.nodes, entry.nodes, function()
+      count = count + 1
+      return count
+    end)
+    known[entry.nodes] = self
+  end
   return self
 end
 
----@class Program
----@field package uses Uses?
+---@param old Node
+---@param nodes Node[]
+function Uses:replace(old, nodes)
+  local block, position, left = self.block[old], self.position[old], self.links[-1][old]
+  self:mark(old, nil)
+  self.links[1][left], self.block[old], self.successor[old] = self.links[1][old], nil, nodes[1]
+  self.edited[block], self.outline = true, nil
+  self:insert(block, left, nodes, function(index)
+    return position - math.max(#nodes - index, 0) / #nodes
+  end)
+end
 
----Those of the last pass, if the graph is still the same.
----@param program Program
----@return Uses
-function Uses.of(program)
-  local outline = graph.outline(program.nodes)
-  if not (program.uses and list.equal(outline, program.uses.outline or {})) then
-    program.uses = Uses.new(program.nodes)
-    program.uses.outline = outline
+---@param edit Edit in which a node may also move, by going from its own place and joining another's
+function Uses:edit(edit)
+  for _, removes in ipairs({ true, false }) do
+    for old, nodes in pairs(edit) do
+      if (#nodes == 0) == removes then
+        self:replace(old, nodes)
+      end
+    end
   end
-  return program.uses
 end
 
 ---@param node Node
-function Uses:remove(node)
-  self:mark(node, nil)
-  self.block[node], self.outline = nil, nil
+---@return Node? what has taken its place, if anything
+function Uses:latest_form(node)
+  while node and not self.block[node] do
+    node = self.successor[node]
+  end
+  return node
 end
 
----@param old Node
----@param new Node
----@param position number? if it is not the old one's
-function Uses:replace(old, new, position)
-  self.position[new], self.block[new] = position or self.position[old], self.block[old]
-  self:remove(old)
-  self:mark(new, true)
+---Brings the graph's lists of nodes up to date.
+function Uses:write_back()
+  for block in pairs(self.edited) do
+    local count, node = 0, self.links[1][block]
+    while node ~= block do
+      count, block[count + 1], node = count + 1, node, self.links[1][node]
+    end
+    table.move({}, 1, #block - count, count + 1, block)
+  end
+  self.edited = {}
+end
+
+---@param node Node
+---@param side -1|1
+---@return Node? the one before or after it in its list
+function Uses:neighbour(node, side)
+  local other = self.links[side][node]
+  return other ~= self.block[node] and other or nil
+end
+
+---@param nodes Node[]
+---@return Node[] nodes
+function Uses:latest_first(nodes)
+  table.sort(nodes, function(a, b)
+    return self.position[a] > self.position[b]
+  end)
+  return nodes
+end
+
+---@param subject Tensor
+---@param test fun(reader: Node): any
+---@return boolean
+function Uses:all_readers(subject, test)
+  local set = self.readers[tensor.root(subject)]
+  for reader in pairs(set and set.nodes or {}) do
+    if not test(reader) then
+      return false
+    end
+  end
+  return true
 end
 
 ---@param subject Tensor
@@ -150,6 +224,28 @@ end
 ---@return Node?
 function Uses:private_producer(subject, consumer)
   return self:reader_count(subject) == 1 and self:producer(subject, consumer) or nil
+end
+
+---The nodes that fill a temporary piece by piece, for this reader alone, if they can wait for it.
+---@param read View
+---@param reader Node
+---@param most integer
+---@param fits fun(piece: Node): any
+---@return Node[]? in running order
+function Uses:pieces(read, reader, most, fits)
+  local subject = read.tensor
+  local writers = subject.role == "temporary" and read:covers_tensor() and self.writers[subject]
+  if not writers or writers.count < 2 or writers.count > most or self:reader_count(subject) > 1 then
+    return nil
+  end
+  local pieces, count = {}, 0
+  for piece in pairs(writers.nodes) do
+    if not (fits(piece) and piece.output.tensor == subject and self:can_move_to(piece, reader)) then
+      return nil
+    end
+    pieces[#pieces + 1], count = piece, count + piece.output:count()
+  end
+  return count == subject.size and list.reversed(self:latest_first(pieces)) or nil
 end
 
 return Uses

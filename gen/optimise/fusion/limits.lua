@@ -16,6 +16,7 @@ local tensor = require("ir.tensor")
 ---@field edges table<Tensor, integer> the consuming edges; 0 for a tensor inside a unit
 ---@field is_recomputed table<Tensor, boolean>
 ---@field is_concat_result table<Tensor, true>
+---@field repeated_cost table<Node, integer> of the work on small operands that a map repeats along broadcasts
 local FusionLimits = {}
 FusionLimits.__index = FusionLimits
 
@@ -30,7 +31,7 @@ end
 
 ---@param source SourceNode
 ---@return boolean
-local function is_concat(source)
+function FusionLimits.is_concat(source)
   return source.op == "Concat"
 end
 
@@ -49,13 +50,13 @@ local function is_final(node, uses)
 end
 
 ---@param source SourceNode
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return table<SourceNode, integer> how many of its inputs come from each node
-local function slots_of(source, program, survey)
+local function slots_of(source, entry, survey)
   if not survey.slots[source] then
     local slots = {}
-    for _, value in pairs(program.plans[source].facts.inputs) do
+    for _, value in pairs(entry.plans[source].facts.inputs) do
       local maker = survey.makers[value]
       if maker then
         slots[maker] = (slots[maker] or 0) + 1
@@ -67,10 +68,10 @@ local function slots_of(source, program, survey)
 end
 
 ---@param writer Node
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return integer
-function FusionLimits:count_edges(writer, program, survey)
+function FusionLimits:count_edges(writer, entry, survey)
   local readers, maker = survey.uses.readers[writer.output.tensor], assert(writer.origin)
   local edges, seen, leaves_unit = 0, {}, false
   for reader in pairs(readers and readers.nodes or {}) do
@@ -78,7 +79,7 @@ function FusionLimits:count_edges(writer, program, survey)
     -- A copy to one of the graph's outputs has no source.
     local unit = self.unit_of[source] or reader
     if not seen[unit] then
-      local slots = source and unit == source and slots_of(source, program, survey)[maker] or 0
+      local slots = source and unit == source and slots_of(source, entry, survey)[maker] or 0
       -- Two outputs of one node are two tensors, with an edge each.
       edges, seen[unit] = edges + (slots > 1 and #maker.outputs == 1 and slots or 1), true
       leaves_unit = leaves_unit or unit ~= self.unit_of[maker]
@@ -87,11 +88,11 @@ function FusionLimits:count_edges(writer, program, survey)
   return leaves_unit and edges or 0
 end
 
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return FusionLimits
-function FusionLimits.new(program, survey)
-  local settings = program.settings.fusion
+function FusionLimits.new(entry, survey)
+  local settings = entry.settings.fusion
   local size = math.min(settings.max_fusion_size, MOST_OPERATIONS // OPERATIONS_PER_NODE)
   local self = setmetatable({
     settings = settings,
@@ -102,20 +103,21 @@ function FusionLimits.new(program, survey)
     edges = {},
     is_recomputed = {},
     is_concat_result = {},
+    repeated_cost = setmetatable({}, { __mode = "k" }),
   }, FusionLimits)
-  for _, source in ipairs(program.source_nodes) do
-    self.unit_of[source] = survey.labels[program.plans[source].facts] or source
+  for _, source in ipairs(entry.source_nodes) do
+    self.unit_of[source] = survey.labels[entry.plans[source].facts] or source
   end
   local is_judged = {}
   for _, node in ipairs(survey.nodes) do
     local written, source = node.output.tensor, node.origin
     if source and (node.kind == "reduce" or node.kind == "scan") then
       self.reduces[self.unit_of[source]] = true
-    elseif source and is_concat(source) and node.kind == "map" and not is_judged[written] then
+    elseif source and self.is_concat(source) and node.kind == "map" and not is_judged[written] then
       is_judged[written], self.is_concat_result[written] = true, is_final(node, survey.uses) or nil
     end
     if source and not self.edges[written] then
-      local edges = self:count_edges(node, program, survey)
+      local edges = self:count_edges(node, entry, survey)
       self.edges[written] = edges
       -- One consumer that reads a tensor in several loops, as a softmax does, is no reason to repeat work.
       self.is_recomputed[written] = self.fuses
@@ -144,7 +146,7 @@ end
 ---@param node Node
 ---@return boolean whether it may write into the result of a Concat, if it does
 function FusionLimits:allows_destination(node)
-  return self.fuses and self.settings.concat or not list.find(node.sources, is_concat)
+  return self.fuses and self.settings.concat or not list.find(node.sources, self.is_concat)
 end
 
 ---Whether the consumer may take over the work of a map or a reduction.

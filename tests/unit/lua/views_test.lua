@@ -1,6 +1,6 @@
 -- The index arithmetic of views and of fusion, against lists of element offsets.
 
-local compose = require("optimise.compose")
+local compose = require("optimise.fusion.compose")
 local list = require("base.list")
 local luaunit = require("luaunit")
 local tensor = require("ir.tensor")

@@ -1,5 +1,4 @@
 -- Cuts nodes into bands of their outer axes, and gathers neighbours into one parallel loop over those bands.
-local E = require("ir.expr")
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -102,13 +101,7 @@ function band.dependence(earlier, later, space)
       dependence = is_local and "by band" or "across bands"
     end
   end
-  for _, field in ipairs(graph.kinds[later.kind].exprs) do
-    for _, expr in ipairs(E.walk(later[field])) do
-      dependence = expr.op == "gather" and tensor.root(expr.view.tensor) == first and "across bands"
-        or dependence
-    end
-  end
-  return dependence
+  return graph.gathers_from(later, first) and "across bands" or dependence
 end
 
 ---@param members Banded[]

@@ -1,6 +1,6 @@
 -- Enhanced precision: in a precision mode, a fused group of narrow nodes leaves out the roundings between
 -- them, unless all its computing nodes are on the blacklist. A group grows node by node, so while it is
--- wholly on the list it carries its enhanced form along, in `unrounded`.
+-- wholly on the list its enhanced form is kept beside it.
 local E = require("ir.expr")
 local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
@@ -17,6 +17,8 @@ local terms = require("source.precision.terms")
 ---@field asks table<SourceNode, boolean> it computes, and is not on the blacklist
 ---@field makers table<Tensor, SourceNode> of those tensors
 ---@field skipped table<SourceNode, table<SourceNode, true>> for a node, those that read its result unrounded
+---@field private unrounded table<Node, Node> the form that a node takes if its group becomes enhanced
+---@field private skips table<Node, Skip[]> the roundings that such a form leaves out
 local Enhancement = {}
 Enhancement.__index = Enhancement
 
@@ -50,13 +52,13 @@ local function stays_in(plan, place, dtype)
   return not is_fixed(plan) and (plan.inputs[place] or plan.facts.inputs[place].dtype) == dtype
 end
 
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return table<ValueFacts, string> the narrow type of each value that no Cast, rule or conversion has met
-local function free_values(program, survey)
+local function free_values(entry, survey)
   local free = {}
-  for _, source in ipairs(program.source_nodes) do
-    local plan = program.plans[source]
+  for _, source in ipairs(entry.source_nodes) do
+    local plan = entry.plans[source]
     for index, value in pairs(plan.facts.outputs) do
       local dtype = plan.outputs[index] or value.dtype
       local is_free = survey.is_lowered[source] and not is_fixed(plan)
@@ -72,7 +74,7 @@ end
 ---@param uses Uses
 ---@return boolean
 local function converts_input(node, uses)
-  local read = node.kind == "map" and node.expr.op == "load" and node.expr.view
+  local read = graph.copied(node)
   if not read or read.dtype == node.output.dtype then
     return false
   end
@@ -82,15 +84,15 @@ end
 
 ---@param writer Node
 ---@param free table<ValueFacts, string>
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return SourceNode[]? in no order; nil if every reader needs the rounding
-local function find_keepers(writer, free, program, survey)
+local function find_keepers(writer, free, entry, survey)
   local written, keepers, any_is_free = writer.output.tensor, {}, false
   local readers = survey.uses.readers[written]
   for reader in pairs(readers and readers.nodes or {}) do
     for _, source in ipairs(reader.sources) do
-      local plan, is_free = program.plans[source], nil
+      local plan, is_free = entry.plans[source], nil
       for place, value in pairs(plan.facts.inputs) do
         if survey.makers[value] == writer.sources[1] then
           is_free = is_free ~= false and free[value] == written.dtype and stays_in(plan, place, written.dtype)
@@ -102,26 +104,27 @@ local function find_keepers(writer, free, program, survey)
   return any_is_free and keepers or nil
 end
 
----@param program Program
+---@param entry Entry
 ---@param survey FusionSurvey
 ---@return Enhancement
-function Enhancement.new(program, survey)
+function Enhancement.new(entry, survey)
   local self = setmetatable({ keepers = {}, asks = {}, makers = {}, skipped = {} }, Enhancement)
+  self.unrounded, self.skips = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
   -- Without a mode, every narrow type is the model's own or a rule's, and the graph says where it rounds.
-  local is_off = program.settings.precision.mode == "original"
-    or program.settings.exact
-    or program.is_traced
-    or not program.fusion.fuses
+  local is_off = entry.settings.precision.mode == "original"
+    or entry.settings.exact
+    or entry.is_traced
+    or not entry.fusion.fuses
   -- halves decides which nodes share a group, and must not decide their bits.
-  if is_off or terms.splits_weights(program) then
+  if is_off or terms.splits_weights(entry) then
     return self
   end
-  program.rules[RULE.name] = RULE --[[@as Rule]]
-  local is_listed, free = blacklist.test(program.settings.fusion.always_round), free_values(program, survey)
+  entry.rules[RULE.name] = RULE --[[@as Rule]]
+  local is_listed, free = blacklist.test(entry.settings.fusion.always_round), free_values(entry, survey)
   for _, node in ipairs(survey.nodes) do
     local moves = node.kind == "map" and node.expr.view
     for _, source in ipairs(moves and {} or node.sources) do
-      local facts = assert(program.plans[source].facts)
+      local facts = assert(entry.plans[source].facts)
       local as_written = graph.changed(facts, { node = source }) -- a slow-path rule may have replaced it
       self.asks[source] = not (
         registry.of(source).class == "cast" or is_listed(as_written, survey.labels[facts])
@@ -130,7 +133,7 @@ function Enhancement.new(program, survey)
     local written = node.output.tensor
     local is_single = #node.sources == 1 and written.role == "temporary" and node.output:covers_tensor()
     if is_single and is_narrow(written.dtype) and not converts_input(node, survey.uses) then
-      self.keepers[written], self.makers[written] = find_keepers(node, free, program, survey), node.sources[1]
+      self.keepers[written], self.makers[written] = find_keepers(node, free, entry, survey), node.sources[1]
     end
   end
   return self
@@ -156,16 +159,33 @@ function Enhancement:may_skip(link, consumer)
     end)
 end
 
----Notes roundings that the program now leaves out for good.
----@param skips Skip[]?
-function Enhancement:record(skips)
-  for _, skip in ipairs(skips or {}) do
-    local maker = self.makers[skip.link]
-    self.skipped[maker] = self.skipped[maker] or {}
-    for _, reader in ipairs(skip.readers) do
-      self.skipped[maker][reader] = true
-    end
+---Notes a rounding that the program leaves out for good.
+---@param skip Skip
+function Enhancement:record(skip)
+  local maker = self.makers[skip.link]
+  self.skipped[maker] = self.skipped[maker] or {}
+  for _, reader in ipairs(skip.readers) do
+    self.skipped[maker][reader] = true
   end
+end
+
+---@param node Node from `join` or `form_of`, which has become part of the graph
+function Enhancement:settle(node)
+  for _, skip in ipairs(self.skips[node] or {}) do
+    self:record(skip)
+  end
+end
+
+---@param node Node
+---@param change fun(node: Node): Node?
+---@return Node? the changed node, whose enhanced form has changed alike
+function Enhancement:follow(node, change)
+  local result, form = change(node), self.unrounded[node]
+  local changed_form = result and form and change(form)
+  if result and changed_form then
+    self.unrounded[result], self.skips[changed_form] = changed_form, self.skips[form]
+  end
+  return result
 end
 
 ---The rounding of a store, for a value that is not stored after all.
@@ -197,22 +217,23 @@ local function stored_value(node)
   return value
 end
 
+---@private
 ---@param rounded Node
 ---@param unrounded Node
 ---@return Node the second, with the rule's name if it computes something else
-local function labelled(rounded, unrounded)
+function Enhancement:labelled(rounded, unrounded)
   local differs = stored_value(rounded) ~= stored_value(unrounded)
     or rounded.epilogue and rounded.expr ~= unrounded.expr
-  return graph.changed(
-    unrounded,
-    { rules = list.join(rounded.rules or {}, { differs and Enhancement.RULE or nil }) }
-  )
+  local rules = list.join(rounded.rules or {}, { differs and Enhancement.RULE or nil })
+  local result = graph.changed(unrounded, { rules = rules, sources = rounded.sources })
+  self.skips[result] = self.skips[unrounded]
+  return result
 end
 
 ---@param node Node
----@return Node its form in a group that is enhanced
-function Enhancement.form_of(node)
-  return node.unrounded and graph.changed(labelled(node, node.unrounded), { sources = node.sources }) or node
+---@return Node? its form in a group that is enhanced, if that differs
+function Enhancement:form_of(node)
+  return self.unrounded[node] and self:labelled(node, self.unrounded[node])
 end
 
 ---@alias Rounding fun(value: Expr, dtype: string): Expr
@@ -232,19 +253,18 @@ function Enhancement:join(producer, consumer, merge)
     return self:rounded(value, dtype)
   end
   local rounded, skips = merge(producer, consumer, round), self:may_skip(producer.output.tensor, consumer)
-  if not (rounded and (skips or producer.unrounded or consumer.unrounded)) then
+  local first, second = self.unrounded[producer] or producer, self.unrounded[consumer] or consumer
+  local differs = rounded and (skips or first ~= producer or second ~= consumer)
+  local unrounded = differs and merge(first, second, skips and unchanged or round)
+  if not (rounded and unrounded) then
     return rounded
   end
-  local first, second = producer.unrounded or producer, consumer.unrounded or consumer
-  local unrounded = merge(first, second, skips and unchanged or round)
-  if unrounded then
-    local skip = skips and { link = producer.output.tensor, readers = consumer.sources } or nil
-    unrounded.skips = list.unique(list.join(first.skips or {}, second.skips or {}, { skip }))
+  local skip = skips and { link = producer.output.tensor, readers = consumer.sources } or nil
+  self.skips[unrounded] = list.unique(list.join(self.skips[first] or {}, self.skips[second] or {}, { skip }))
+  if self:applies_to({ producer, consumer }) then
+    return self:labelled(rounded, unrounded)
   end
-  if unrounded and self:applies_to({ producer, consumer }) then
-    return labelled(rounded, unrounded)
-  end
-  rounded.unrounded = unrounded
+  self.unrounded[rounded] = unrounded
   return rounded
 end
 

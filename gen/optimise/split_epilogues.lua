@@ -2,10 +2,10 @@
 -- This follows every pass that decides a rounding, and the map takes over the epilogue as it stands, so no
 -- bit changes.
 local E = require("ir.expr")
-local Uses = require("optimise.uses")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
+local rewrite = require("optimise.rewrite")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -79,25 +79,26 @@ local function moved_sources(layer, keeps_activation, plans)
 end
 
 ---@param layer Node
----@param role Role of the tensor between the two
----@param program Program
 ---@param uses Uses
----@return Node[]
-local function split(layer, role, program, uses)
-  local values, output = knobs.of(program.settings, layer.origin), layer.output
-  if layer.up_block and knobs.of(program.settings, layer.up_block).subpixel_in_cache == "off" then
+---@param entry Entry
+---@return Edit?
+local function split(layer, uses, entry)
+  local values, output = knobs.of(entry.settings, layer.origin), layer.output
+  if layer.up_block and knobs.of(entry.settings, layer.up_block).subpixel_in_cache == "off" then
     values = { epilogue = false }
   end
   if values.epilogue and values.long_epilogue then
-    return { layer }
+    return nil
   end
   local kept = values.epilogue and before_residual(layer, uses) or RESULT
   if kept == layer.epilogue and (values.epilogue or output.dtype == "float32") then
-    return { layer }
+    return nil
   end
+  local owner = uses.owner[uses.block[layer]]
+  local role = owner and owner.parallel and "private" or "temporary"
   local between =
     view.dense(tensor.new(role, layer.origin.name, E.stored_dtype(kept), output:count()), output.shape)
-  local moved = moved_sources(layer, values.epilogue, program.plans)
+  local moved = moved_sources(layer, values.epilogue, entry.plans)
   local first = graph.changed(layer, {
     epilogue = kept,
     output = between,
@@ -111,17 +112,12 @@ local function split(layer, role, program, uses)
     origin = moved[1] or layer.origin,
     sources = #moved > 0 and moved or { layer.origin },
   }
-  return { first, second }
+  return { [layer] = { first, second } }
 end
 
----@param program Program
-return function(program)
-  local uses = Uses.of(program)
-  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes, owner)
-    local done, role = {}, owner and owner.parallel and "private" or "temporary"
-    for _, node in ipairs(nodes) do
-      list.extend(done, node.input and node.epilogue and split(node, role, program, uses) or { node })
-    end
-    return done
-  end)
-end
+return rewrite.pass({
+  name = "split_epilogue",
+  exact = true,
+  kinds = { "conv", "matmul", "window" },
+  rewrite = split,
+})

@@ -1,5 +1,5 @@
 -- Notes what the fusion settings allow, while the core nodes still tell the model's nodes apart.
-local Enhancement = require("source.precision.enhancement")
+local Enhancement = require("optimise.fusion.enhancement")
 local FusionLimits = require("optimise.fusion.limits")
 local Uses = require("optimise.uses")
 local graph = require("ir.graph")
@@ -15,17 +15,17 @@ local patterns = require("source.precision.patterns")
 ---@field makers table<ValueFacts, SourceNode> the node that fills the tensor of which a value is a view
 ---@field slots table<SourceNode, table<SourceNode, integer>> filled as they are needed
 
----@param program Program
-return function(program)
-  local facts_list = list.map(program.source_nodes, function(source)
-    return program.plans[source].facts
+---@param entry Entry
+return function(entry)
+  local facts_list = list.map(entry.source_nodes, function(source)
+    return entry.plans[source].facts
   end)
   ---@type FusionSurvey
   local survey = {
-    nodes = list.filter(graph.flatten(program.nodes), function(node)
+    nodes = list.filter(graph.flatten(entry.nodes), function(node)
       return node.output
     end),
-    uses = Uses.of(program),
+    uses = Uses.of(entry),
     labels = patterns.label_all(facts_list),
     is_lowered = {},
     makers = {},
@@ -36,12 +36,12 @@ return function(program)
       survey.is_lowered[source] = true
     end
   end
-  for index, source in ipairs(program.source_nodes) do
+  for index, source in ipairs(entry.source_nodes) do
     local facts = facts_list[index]
     for _, value in pairs(facts.outputs) do
       survey.makers[value] = survey.is_lowered[source] and source or survey.makers[facts.inputs[1]]
     end
   end
-  program.fusion = FusionLimits.new(program, survey)
-  program.enhancement = Enhancement.new(program, survey)
+  entry.fusion = FusionLimits.new(entry, survey)
+  entry.enhancement = Enhancement.new(entry, survey)
 end

@@ -1,0 +1,285 @@
+-- Fusion by sharing a loop: neighbours become one kernel, with the tensors between them in scratch.
+local E = require("ir.expr")
+local Enhancement = require("optimise.fusion.enhancement")
+local band = require("optimise.fusion.band")
+local graph = require("ir.graph")
+local knobs = require("options.knobs")
+local list = require("base.list")
+local rewrite = require("optimise.rewrite")
+local tensor = require("ir.tensor")
+
+local share = {}
+
+-- Elements in a band. Alone, rows stay in the first-level cache. Products pack their right side anew for each
+-- band, which takes many rows to repay.
+local ROW_BAND, PRODUCT_BAND = 1 << 11, 1 << 18
+local FEWEST_PRODUCT_ROWS, MOST_PRODUCT_ROWS, MOST_MEMBERS = 24, 256, 16
+-- Above these an excitation's layers deserve threads, and the tensors between them too large for scratch.
+local MOST_MACS, MOST_ELEMENTS = 1 << 22, 1 << 16
+-- Layers in halves take several nodes each.
+local MOST_EXCITATION_MEMBERS = 24
+
+---@param members Banded[]
+---@param loop Node that runs them
+---@param origin SourceNode?
+---@param rule string
+---@return Edit
+local function replaced_by(members, loop, origin, rule)
+  loop.origin, loop.rules = origin, list.join(loop.rules, { rule })
+  local edit = {}
+  for index, member in ipairs(members) do
+    edit[member.original] = { index == #members and loop or nil }
+  end
+  return edit
+end
+
+---@param node Node
+---@return boolean
+local function reduces_rows(node)
+  return node.kind == "reduce"
+    and list.find(E.views(node.expr), function(source)
+        return source.strides[#node.shape] == 1
+      end)
+      ~= nil
+end
+
+---@param kept integer[]
+---@param most_rows integer
+---@return integer[] space equal bands of at most that many rows
+---@return integer rows
+local function space_of(kept, most_rows)
+  local space, rows = list.without(kept, { 1 }), 1
+  while #space > 0 and rows * space[#space] <= most_rows do
+    rows = rows * table.remove(space)
+  end
+  if #space == 0 then
+    return { 1 }, rows
+  end
+  local length = math.max(1, most_rows // rows)
+  while space[#space] % length ~= 0 do
+    length = length - 1
+  end
+  return list.with(space, #space, space[#space] // length), rows * length
+end
+
+---@class Growth
+---@field anchor Node
+---@field limits FusionLimits
+---@field space integer[]
+---@field most_elements integer that a member may have in all
+---@field takes_products boolean
+---@field members Banded[]
+
+---@param members Banded[]
+---@return Node[]
+local function originals(members)
+  return list.map(members, function(member)
+    return member.original
+  end)
+end
+
+---@param growth Growth
+---@param uses Uses
+---@param is_before boolean
+---@return boolean whether the neighbour on that side joined
+local function try_join(growth, uses, is_before)
+  local node =
+    uses:neighbour(growth.members[is_before and 1 or #growth.members].original, is_before and -1 or 1)
+  if not node or #growth.members == MOST_MEMBERS then
+    return false
+  end
+  local is_product = node.kind == "matmul"
+    and growth.takes_products
+    and node.weights.tensor.role ~= "constant"
+  local is_kind = is_product or node.kind == "map" or reduces_rows(node)
+  local cut = is_kind
+    and list.product(node.shape or node.output.shape) <= growth.most_elements
+    and growth.limits:allows_band(growth.anchor, originals(growth.members), node)
+    and band.cut(node, growth.space)
+  if not cut then
+    return false
+  end
+  local is_linked = false
+  for _, member in ipairs(growth.members) do
+    local earlier, later = is_before and cut or member, is_before and member or cut
+    local dependence = band.dependence(earlier.node, later.node, growth.space)
+    if dependence == "across bands" then
+      return false
+    end
+    is_linked = is_linked or dependence == "by band"
+  end
+  if is_linked then
+    table.insert(growth.members, is_before and 1 or #growth.members + 1, cut)
+  end
+  return is_linked
+end
+
+---@param node Node a reduction along rows
+---@param uses Uses
+---@param takes_products boolean
+---@param limits FusionLimits
+---@return Growth?
+local function grow(node, uses, takes_products, limits)
+  local kept, terms = node.output.shape, list.product(node.shape, #node.output.shape + 1)
+  local most_rows = takes_products and math.min(MOST_PRODUCT_ROWS, PRODUCT_BAND // terms, kept[#kept] or 1)
+    or ROW_BAND // terms
+  local space, rows = space_of(kept, most_rows)
+  local cut = band.cut(node, space)
+  if not cut or takes_products and rows < math.min(FEWEST_PRODUCT_ROWS, kept[#kept] or 1) then
+    return nil
+  end
+  -- A neighbour far larger than the reduction would get too few tasks, and too much scratch.
+  local most_elements = list.product(space) * math.min(8 * rows * math.max(terms, 64), PRODUCT_BAND)
+  local growth = {
+    anchor = node,
+    limits = limits,
+    space = space,
+    most_elements = most_elements,
+    takes_products = takes_products,
+    members = { cut },
+  }
+  repeat
+  until not try_join(growth, uses, false)
+  repeat
+  until not try_join(growth, uses, true)
+  local has_product = list.find(growth.members, function(member)
+    return member.node.kind == "matmul"
+  end)
+  local is_worthwhile = takes_products
+      and has_product
+      and (list.product(space) > 1 or rows * terms <= ROW_BAND)
+    or not takes_products and #growth.members > 1
+  return is_worthwhile and growth or nil
+end
+
+---Gives the members their enhanced forms, where the group is enhanced. Products are no part of it.
+---@param growth Growth
+---@param enhancement Enhancement
+---@param uses Uses
+---@return table<Tensor, true> the tensors between members that need not be rounded
+local function enhance(growth, enhancement, uses)
+  local wide, limits = {}, growth.limits
+  local members = list.filter(growth.members, function(member)
+    return member.node.kind ~= "matmul"
+  end)
+  for _, member in ipairs(enhancement:applies_to(originals(members)) and members or {}) do
+    local link = member.original.output.tensor
+    local form = enhancement:form_of(member.original)
+    local enhanced = form and band.cut(form, growth.space)
+    if form and enhanced then
+      member.node = enhanced.node
+      enhancement:settle(form)
+    end
+    local readers = list.filter(originals(members), function(reader)
+      return enhancement:may_skip(link, reader) and uses.readers[link].nodes[reader]
+    end)
+    local is_between = #readers > 0 and #readers == uses:reader_count(link)
+    if is_between and limits.edges[link] <= limits.settings.recomputation_threshold then
+      wide[link], member.node.rules = true, list.join(member.node.rules or {}, { Enhancement.RULE })
+      enhancement:record({ link = link, readers = (graph.provenance(readers)) })
+    end
+  end
+  return wide
+end
+
+---The nodes around a reduction along rows. That is what fuses softmax, the normalisations and attention,
+---whether the model has them as one operator or as many.
+---@param node Node
+---@param uses Uses
+---@param entry Entry
+---@return Edit?
+local function around_rows(node, uses, entry)
+  local growth = reduces_rows(node)
+    and (grow(node, uses, true, entry.fusion) or grow(node, uses, false, entry.fusion))
+  if not growth then
+    return nil
+  end
+  local wide = enhance(growth, entry.enhancement, uses)
+  return replaced_by(
+    growth.members,
+    band.loop(growth.members, growth.space, uses, wide),
+    node.origin,
+    "fuse_rows"
+  )
+end
+
+share.rows = rewrite.pass({
+  name = "fuse_rows",
+  exact = true,
+  kinds = { "reduce" },
+  forwards = true,
+  rewrite = around_rows,
+})
+
+---@param node Node
+---@return boolean whether it pools each channel of a map to one value
+local function squeezes(node)
+  return node.kind == "reduce"
+    or node.kind == "window"
+      and not node.weights
+      and list.product(node.output.shape, 2, #node.output.shape - 1) == 1
+end
+
+---@param node Node
+---@return boolean
+local function may_join(node)
+  if not list.index_of({ "map", "matmul", "conv" }, node.kind) or node.obstacle then
+    return false
+  end
+  local shape, count = node.output.shape, node.output:count()
+  if node.kind == "conv" and list.product(shape, 2, #shape - 2) > 1 then
+    return false
+  end
+  local depth = node.weights and node.weights.shape[#node.weights.shape - 1] or 1
+  return count <= MOST_ELEMENTS and count * depth <= MOST_MACS
+end
+
+---@param node Node
+---@param uses Uses
+---@return boolean whether a reader spreads its result over a larger map
+local function writes_gate(node, uses)
+  local subject = tensor.root(node.output.tensor)
+  return not uses:all_readers(subject, function(reader)
+    return not list.find(graph.reads_of(reader, subject), function(source)
+      return source:unbroadcast():count() < source:count()
+    end)
+  end)
+end
+
+---The two layers of a squeeze-excitation block, with whatever lies between them. They see one pixel of each
+---image, which is too little work to share between threads.
+---@param squeeze Node
+---@param uses Uses
+---@param entry Entry
+---@return Edit?
+local function excitation(squeeze, uses, entry)
+  local owner, node = uses.owner[uses.block[squeeze]], squeezes(squeeze) and uses:neighbour(squeeze, 1)
+  local members, layers, is_derived = {}, {}, { [tensor.root(squeeze.output.tensor)] = true }
+  while node and #members < MOST_EXCITATION_MEMBERS and not (owner and owner.parallel) do
+    local follows = may_join(node)
+      and list.find(graph.reads(node), function(source)
+        return is_derived[tensor.root(source.tensor)]
+      end)
+    if not follows or node.weights and not knobs.of(entry.settings, node.origin).excitation_kernel then
+      return nil
+    end
+    is_derived[tensor.root(node.output.tensor)] = true
+    members[#members + 1], layers[#layers + 1] =
+      { original = node, node = node }, node.weights and node.origin
+    if #list.unique(layers) == 2 and writes_gate(node, uses) then
+      return replaced_by(members, band.loop(members, {}, uses), members[1].node.origin, "fuse_excitation")
+    end
+    node = uses:neighbour(node, 1)
+  end
+  return nil
+end
+
+share.excitations = rewrite.pass({
+  name = "fuse_excitation",
+  exact = true,
+  kinds = { "reduce", "window" },
+  forwards = true,
+  rewrite = excitation,
+})
+
+return share
