@@ -24,7 +24,7 @@ local classes = {}
 ---@field is_affine boolean? when all but one of its inputs are constants, it scales or shifts that one
 ---@field curve ("rectifier"|"gate")? it lets about half of its input through, or gives values from 0 to 1
 ---@field combine ("add"|"mul"|"max"|"min")? of a reduction that takes its terms as they are
----@field axes ("kept"|"channels first")? it leaves an image's axes in place, or reads the second as channels
+---@field image_axes ("kept"|"channels first")? it leaves them in place, or reads the second as channels
 ---@field keeps_indices boolean? its one result holds only values of its first input
 ---@field passes_sizes (integer[]|true)? the inputs, or all, whose entries it hands on in shape arithmetic
 
@@ -49,7 +49,7 @@ local TRAITS = {
   arithmetic = { "sum", "product", "quotient" },
   curve = { "rectifier", "gate" },
   combine = { "add", "mul", "max", "min" },
-  axes = { "kept", "channels first" },
+  image_axes = { "kept", "channels first" },
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
   has_products weights fan_in is_elementwise commutes is_affine keeps_indices passes_sizes]]
@@ -78,7 +78,7 @@ local CLASSES = {
     is_elementwise = true,
     arithmetic = STATED,
     weights_first = true,
-    axes = "kept",
+    image_axes = "kept",
   }),
   smooth = class("gray", "passed", "unknown", { is_elementwise = true }),
   abrupt = class("gray", "magnified", "unknown", { is_elementwise = true }),

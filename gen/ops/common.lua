@@ -84,13 +84,20 @@ function common.value(x, what)
   return common.values(common.scalar(x, what), what)[1]
 end
 
+---@param attribute any
+---@param input any
+---@param what string
+function common.check_given_once(attribute, input, what)
+  common.check(not (attribute and input), "%s is given both as an attribute and as an input", what)
+end
+
 ---A list that older opsets give as an attribute and newer ones as an input.
 ---@param attribute number[]?
 ---@param input View?
 ---@param what string
 ---@return number[]?
 function common.attribute_or_input(attribute, input, what)
-  common.check(not (attribute and input), "%s is given both as an attribute and as an input", what)
+  common.check_given_once(attribute, input, what)
   return attribute or input and common.values(input, what)
 end
 
@@ -145,6 +152,36 @@ end
 function common.per_channel(values, what, x)
   common.check_shape(values, what, { x.shape[2] })
   return values:align(2, #x.shape)
+end
+
+---@param sums View [N, C, ...]
+---@param bias View? one for each channel
+---@return Operand
+function common.biased(sums, bias)
+  return bias and sums + common.per_channel(bias, "bias", sums) or sums
+end
+
+---@param b Builder
+---@param value Operand
+---@param axes integer[]
+---@return Expr
+function common.mean(b, value, axes)
+  return b:reduce("add", value, axes) / list.product(list.pick(b.shape_of(value), axes))
+end
+
+---Multiplies as MatMul does, where a vector stands for a matrix of one row or column.
+---@param left View
+---@param right View
+---@param multiply fun(left: View, right: View): View
+---@return View
+function common.as_matrices(left, right, multiply)
+  common.check_rank(left, "first input", 1)
+  common.check_rank(right, "second input", 1)
+  local is_row, is_column = #left.shape == 1, #right.shape == 1
+  local product =
+    multiply(is_row and left:insert_axis(1) or left, is_column and right:insert_axis(2) or right)
+  product = is_row and product:select(#product.shape - 1, 0) or product
+  return is_column and product:select(#product.shape, 0) or product
 end
 
 ---@param name string

@@ -1,4 +1,4 @@
--- Loads every family of operators. Each file under ops/families/ declares its own.
+-- Loads every family of operators. The files under ops/families/ declare their own.
 local host = require("host")
 
 for _, path in ipairs(host.embedded_paths()) do

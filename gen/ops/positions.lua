@@ -17,6 +17,14 @@ function positions.evenly_spaced(shape, steps, first)
   return E.load(view.new(tensor.index, shape, steps, first))
 end
 
+---@param value Expr
+---@return View? an operand that is no constant
+local function varies(value)
+  return list.find(E.views(value), function(source)
+    return not source:is_constant()
+  end)
+end
+
 ---@param b Builder
 ---@param known View constant positions, at least one
 ---@return Expr
@@ -40,10 +48,7 @@ end
 function positions.checked(b, indices, size)
   common.check(size > 0, "it indexes an axis of size 0")
   local checked = E.checked(E.cast(indices, "int64"), size)
-  local variable = list.find(E.views(checked), function(source)
-    return not source:is_constant()
-  end)
-  return variable and checked or simplified(b, b:map(checked):unbroadcast())
+  return varies(checked) and checked or simplified(b, b:map(checked):unbroadcast())
 end
 
 ---Each element's own position along every axis.
@@ -64,11 +69,7 @@ end
 function positions.read(b, x, places, shape)
   local element = E.element(x, places)
   local address = element.args[1]
-  local variable = address
-    and list.find(E.views(address), function(source)
-      return not source:is_constant()
-    end)
-  if address and not variable then
+  if address and not varies(address) then
     element = E.gather(element.view, E.load(b:map(address)))
   end
   return b:map(element, { shape = shape, like = #shape == #x.shape and x or nil })

@@ -17,9 +17,9 @@ local function channels_by_use(graph, input)
   local axes_of = { [input.name] = list.range(1, #input.shape) }
   for _, node in ipairs(graph.nodes) do
     local axes, perm = axes_of[node.inputs[1]], node.attributes.perm
-    if axes and registry.of(node).axes == "channels first" then
+    if axes and registry.of(node).image_axes == "channels first" then
       return axes[2], ("as %s %s reads it"):format(node.op, errors.quote(node.name))
-    elseif node.outputs[1] and registry.of(node).axes == "kept" then
+    elseif node.outputs[1] and registry.of(node).image_axes == "kept" then
       axes_of[node.outputs[1]] = axes or axes_of[node.inputs[2]]
     elseif node.outputs[1] and axes and node.op == "Transpose" and perm and perm.type == "ints" then
       axes_of[node.outputs[1]] = list.map(perm.value, function(axis)

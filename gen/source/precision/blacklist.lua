@@ -2,45 +2,25 @@
 local errors = require("base.errors")
 local list = require("base.list")
 local names = require("source.precision.names")
+local operator_names = require("options.aliases.operator_names")
 local registry = require("ops.registry")
 local wording = require("base.wording")
 require("ops.families")
 
 local blacklist = {}
 
--- ONNX has no Ne and no Rsqrt: exporters write each as two nodes. Max and Min are names in both languages.
-local OPERATORS_OF_ASCIR_NAME = {
-  Eq = { "Equal" },
-  Ge = { "GreaterOrEqual" },
-  Gt = { "Greater" },
-  Le = { "LessOrEqual" },
-  Ln = { "Log" },
-  Lt = { "Less" },
-  Max = { "Max", "ReduceMax" },
-  Maximum = { "Max" },
-  Min = { "Min", "ReduceMin" },
-  Minimum = { "Min" },
-  Ne = { "Equal", "Not" },
-  Prod = { "ReduceProd" },
-  Rsqrt = { "Sqrt", "Reciprocal" },
-  Square = { "Square" },
-  TrueDiv = { "Div" },
-}
-
-local ALWAYS_ENHANCED = { "Sum", "Mean", "Prod", "ReduceSum", "ReduceMean", "ReduceProd" }
-
 ---@param text string
 ---@return string name as the manual spells it
 function blacklist.parse_name(text)
   local spellings =
-    list.join({ "all" }, list.sorted_keys(OPERATORS_OF_ASCIR_NAME), list.sorted_keys(registry.onnx.operators))
+    list.join({ "all" }, list.sorted_keys(operator_names.ascir), list.sorted_keys(registry.onnx.operators))
   local name = list.find(spellings, function(spelling)
     return spelling:lower() == text:lower()
   end)
   if not name then
     local unknown = "%s is no operator%s; use ONNX's or AscIR's names, or all"
     errors.input(unknown, errors.quote(text), wording.suggestion(text, spellings))
-  elseif list.index_of(ALWAYS_ENHANCED, name) then
+  elseif list.index_of(operator_names.always_enhanced, name) then
     errors.input("%s is always computed in float32; take it off the list", errors.quote(text))
   end
   return assert(name)
@@ -51,13 +31,13 @@ end
 function blacklist.test(given)
   local listed = {}
   for _, name in ipairs(given) do
-    for _, kind in ipairs(OPERATORS_OF_ASCIR_NAME[name] or { name }) do
+    for _, kind in ipairs(operator_names.ascir[name] or { name }) do
       listed[kind] = true
     end
   end
   return function(facts, pattern)
-    local op = facts.node.op
-    if #given == 0 or op:find("^Reduce") and list.index_of(ALWAYS_ENHANCED, op) then
+    local op, operator = facts.node.op, registry.of(facts.node)
+    if #given == 0 or operator.class == "reduction" and list.index_of(operator_names.always_enhanced, op) then
       return false
     end
     local is_square = op == "Mul" and facts.inputs[1] == facts.inputs[2]

@@ -2,63 +2,27 @@
 -- and a node is of several kinds: a Gemm is a MatMul, a MatMulV2 and a Gemm.
 local errors = require("base.errors")
 local list = require("base.list")
+local operator_names = require("options.aliases.operator_names")
 local registry = require("ops.registry")
 local wording = require("base.wording")
 require("ops.families")
 
 local names = {}
 
----The usual Ascend name of each ONNX operator that has another name there.
-names.ascend = {
-  AveragePool = "AvgPool",
-  BatchNormalization = "BatchNorm",
-  Clip = "ClipByValue",
-  ConvTranspose = "Conv2DTranspose",
-  Div = "RealDiv",
-  GreaterOrEqual = "GreaterEqual",
-  GRU = "DynamicGRU",
-  InstanceNormalization = "InstanceNorm",
-  LayerNormalization = "LayerNorm",
-  LessOrEqual = "LessEqual",
-  LSTM = "DynamicRNN",
-  Max = "Maximum",
-  Min = "Minimum",
-  RMSNormalization = "RmsNorm",
-  Sum = "AddN",
-  Where = "Select",
-}
-
-local KIND_OF_ASCEND_NAME = {
-  Adds = "Adds",
-  BNInfer = "BatchNormalization",
-  BatchMatMul = "BatchMatMul",
-  Bias = "Adds",
-  BiasAdd = "Adds",
-  Conv2D = "Conv2D",
-  Conv3D = "Conv3D",
-  Deconvolution = "ConvTranspose",
-  DepthwiseConv2D = "DepthwiseConv2D",
-  LogicalAnd = "And",
-  LogicalNot = "Not",
-  LogicalOr = "Or",
-  MatMulV2 = "MatMulV2",
-  Muls = "Muls",
-  Relu6 = "Clip",
-  ResizeBilinear = "Resize",
-  ResizeNearestNeighbor = "Resize",
-  Square = "Square",
-  StridedSlice = "Slice",
-}
-for operator, spelling in pairs(names.ascend) do
-  KIND_OF_ASCEND_NAME[spelling] = operator
+local kind_of_ascend_name = {}
+for spelling, kind in pairs(operator_names.kinds) do
+  kind_of_ascend_name[spelling] = kind
+end
+for operator, spelling in pairs(operator_names.usual) do
+  kind_of_ascend_name[spelling] = operator
 end
 
-local spellings = list.join(list.sorted_keys(registry.onnx.operators), list.sorted_keys(KIND_OF_ASCEND_NAME))
+local spellings = list.join(list.sorted_keys(registry.onnx.operators), list.sorted_keys(kind_of_ascend_name))
 
 ---@type table<string, string> by the spelling in lower case
 local kind_of = {}
 for _, spelling in ipairs(spellings) do
-  kind_of[spelling:lower()] = KIND_OF_ASCEND_NAME[spelling] or spelling
+  kind_of[spelling:lower()] = kind_of_ascend_name[spelling] or spelling
 end
 
 ---@param text string

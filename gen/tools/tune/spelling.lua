@@ -1,19 +1,12 @@
 -- How the files that ATC reads name a node and its operator.
 
 local errors = require("base.errors")
-local names = require("source.precision.names")
 local node_rules = require("options.aliases.node_rules")
+local operator_names = require("options.aliases.operator_names")
 local user_file = require("base.text.user_file")
 
 local spelling = {}
 
--- ATC knows these by a later version's name.
-local VERSIONED = {
-  Gather = "GatherV2",
-  Gemm = "MatMulV2",
-  LogSoftmax = "LogSoftmaxV2",
-  Softmax = "SoftmaxV2",
-}
 local CONVOLUTIONS = { [4] = "Conv2D", [5] = "Conv3D" }
 
 ---@param op string
@@ -25,7 +18,7 @@ function spelling.operator(op, facts)
   elseif op == "MatMul" then
     return math.max(#facts.inputs[1].shape, #facts.inputs[2].shape) > 2 and "BatchMatMulV2" or "MatMulV2"
   end
-  return VERSIONED[op] or names.ascend[op] or op
+  return operator_names.versioned[op] or operator_names.usual[op] or op
 end
 
 ---@param name string

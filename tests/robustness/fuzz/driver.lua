@@ -33,7 +33,8 @@ local function place_of(failure)
     lines[#lines + 1] = line
   end
   if failure:find("takes too long") then
-    return "slow " .. (failure:match("gen/ops/families/[%w_]+") or failure:match("gen/[kop]%a+/[%w_/]+") or "")
+    return "slow "
+      .. (failure:match("gen/ops/families/[%w_/]+") or failure:match("gen/[kop]%a+/[%w_/]+") or "")
   end
   return #lines > 0 and table.concat(lines, " ", 1, math.min(#lines, 3)) or failure .. #places
 end

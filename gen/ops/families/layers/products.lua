@@ -10,11 +10,9 @@ local define = registry.family("Matrix products")
 ---@param right View
 ---@return View
 local function multiply(b, left, right)
-  local is_row, is_column = #left.shape == 1, #right.shape == 1
-  local product =
-    b.multiplier:matmul(is_row and left:insert_axis(1) or left, is_column and right:insert_axis(2) or right)
-  product = is_row and product:select(#product.shape - 1, 0) or product
-  return is_column and product:select(#product.shape, 0) or product
+  return common.as_matrices(left, right, function(rows, columns)
+    return b.multiplier:matmul(rows, columns)
+  end)
 end
 
 define("MatMul", "product", {
@@ -25,8 +23,6 @@ define("MatMul", "product", {
     return shape[place == 1 and #shape or math.max(#shape - 1, 1)]
   end,
   lower = function(b, _, left, right)
-    common.check_rank(left, "first input", 1)
-    common.check_rank(right, "second input", 1)
     return multiply(b, left, right)
   end,
 })

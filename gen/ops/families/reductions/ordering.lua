@@ -1,10 +1,12 @@
--- The places of the largest and smallest elements.
+-- The largest and smallest elements, and their places.
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
+local positions = require("ops.positions")
 local registry = require("ops.registry")
+local softmax = require("ops.softmax")
 
 local define = registry.family("Ordering")
 
@@ -68,15 +70,35 @@ define("Hardmax", "search", {
   attributes = { axis = registry.optional("int") },
   scores = "made",
   lower = function(b, node, x)
-    local flattens = node.opset < 13
-    local axis = common.axis(node.axis or flattens and 1 or -1, #x.shape)
+    local axis = softmax.axes(node, #x.shape)[1]
     if x:count() == 0 then
       return x
     end
-    local rows = flattens
+    local rows = node.opset < 13
         and b:reshape(x, list.join(list.slice(x.shape, 1, axis - 1), { list.product(x.shape, axis) }))
       or x
-    local place, positions = place_of(b, rows, axis, "max", false), E.coordinate(rows.shape, axis)
-    return b:reshape(b:map(E.cast(E.eq(place, positions), x.dtype), { like = rows }), x.shape)
+    local place, own = place_of(b, rows, axis, "max", false), E.coordinate(rows.shape, axis)
+    return b:reshape(b:map(E.cast(E.eq(place, own), x.dtype), { like = rows }), x.shape)
+  end,
+})
+
+define("TopK", "search", {
+  inputs = "Ni",
+  attributes = { axis = -1, k = registry.optional("int"), largest = 1, sorted = 1 },
+  note = "The result is always sorted, with NaN as the largest value.",
+  lower = function(b, node, x, k_input)
+    local axis = common.axis(node.axis, #x.shape)
+    common.check((node.k == nil) ~= (k_input == nil), "k must be given once, as an attribute or as an input")
+    local k = node.k or common.value(k_input, "k") --[[@as integer]]
+    common.check(
+      k >= 0 and k <= x.shape[axis],
+      "k is %d but axis %d has %d elements",
+      k,
+      node.axis,
+      x.shape[axis]
+    )
+    local places = b:argsort(x, axis, k, node.largest ~= 0)
+    local own = list.with(positions.own(places.shape), axis, places)
+    return b:map(E.element(x, own), { shape = places.shape }), places
   end,
 })

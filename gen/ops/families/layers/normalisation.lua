@@ -31,21 +31,13 @@ define("Softmax", "mixing", along_rows(softmax.probabilities, { scores = "made" 
 define("LogSoftmax", "mixing", along_rows(softmax.logarithms, { precision = "black" }))
 
 ---@param b Builder
----@param value Operand
----@param axes integer[]
----@return Expr
-local function average(b, value, axes)
-  return b:reduce("add", value, axes) / list.product(list.pick(b.shape_of(value), axes))
-end
-
----@param b Builder
 ---@param x Operand
 ---@param axes integer[]
 ---@return View mean
 ---@return Expr variance
 local function moments(b, x, axes)
-  local mean = b:map(average(b, x, axes))
-  return mean, average(b, (x - mean) * (x - mean), axes)
+  local mean = b:map(common.mean(b, x, axes))
+  return mean, common.mean(b, (x - mean) * (x - mean), axes)
 end
 
 ---@param gain Operand
@@ -102,7 +94,7 @@ define("RMSNormalization", "normalisation", {
   also_typed_by = { 2 },
   lower = function(b, node, x, scale)
     local wide, axes = stashed(node, x), list.range(common.axis(node.axis, #x.shape), #x.shape)
-    local inverse = b:map(1 / E.sqrt(average(b, wide * wide, axes) + node.epsilon))
+    local inverse = b:map(1 / E.sqrt(common.mean(b, wide * wide, axes) + node.epsilon))
     return E.cast(E.cast(wide * inverse, dtypes[scale.dtype].compute) * scale:broadcast(x.shape), scale.dtype)
   end,
 })
@@ -178,7 +170,7 @@ define("BatchNormalization", "normalisation", {
   sets_types = true,
   also_typed_by = { 4, 5 },
   is_affine = true,
-  axes = "channels first",
+  image_axes = "channels first",
   lower = function(b, node, input, scale, bias, mean, variance)
     common.check_rank(input, "input", 1)
     local x = #input.shape == 1 and input:insert_axis(2) or input

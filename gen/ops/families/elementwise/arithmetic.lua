@@ -4,7 +4,7 @@ local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
 local list = require("base.list")
-local power = require("ops.power")
+local power = require("ops.families.elementwise.power")
 local registry = require("ops.registry")
 
 local define = registry.family("Arithmetic")

@@ -2,6 +2,7 @@
 local Builder = require("ir.builder")
 local common = require("ops.common")
 local exact_sums = require("source.exact_sums")
+local integers = require("base.integers")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -16,7 +17,7 @@ local MOST_PHASES = 64
 define("Conv", "product", {
   inputs = "FTt",
   attributes = sliding.attributes({ group = 1 }),
-  axes = "channels first",
+  image_axes = "channels first",
   weights = { 2 },
   fan_in = function(shape, place)
     return place == 2 and list.product(shape, 2) or nil
@@ -25,7 +26,7 @@ define("Conv", "product", {
     local geometry, extents = sliding.conv_geometry(node, x, weights)
     exact_sums.mark_by_weights(b, weights)
     local sums = b.multiplier:conv(x, weights, node.group, geometry, extents)
-    return bias and sums + common.per_channel(bias, "bias", sums) or sums
+    return common.biased(sums, bias)
   end,
 })
 
@@ -75,7 +76,7 @@ local function phases_along(conv, axis)
     if first < conv.extents[axis] then
       phases[#phases + 1] = {
         first = first,
-        extent = (conv.extents[axis] - first + stride - 1) // stride,
+        extent = integers.ceil_div(conv.extents[axis] - first, stride),
         last_tap = last_tap,
         tap_step = step,
         taps = last_tap // step + 1,
@@ -224,7 +225,7 @@ define("ConvTranspose", "product", {
     output_padding = registry.optional("ints"),
     output_shape = registry.optional("ints"),
   }),
-  axes = "channels first",
+  image_axes = "channels first",
   weights = { 2 },
   fan_in = function(shape, place, attribute)
     local sharing = list.product(attribute("strides", {})) * attribute("group", 1)

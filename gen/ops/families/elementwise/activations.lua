@@ -142,7 +142,7 @@ define("Shrink", "activation", {
 ---@param what string
 ---@return Value?
 local function clip_bound(attribute, input, what)
-  common.check(not (attribute and input), "%s is given both as an attribute and as an input", what)
+  common.check_given_once(attribute, input, what)
   local bound = input and common.scalar(input, what)
   return attribute or bound and bound:is_constant() and common.value(bound, what) or bound
 end
@@ -152,7 +152,7 @@ define("Clip", "activation", {
   attributes = { min = registry.optional("float"), max = registry.optional("float") },
   scores = "kept",
   curve = "rectifier",
-  axes = "kept",
+  image_axes = "kept",
   lower = function(_, node, x, min, max)
     local lowest, highest = clip_bound(node.min, min, "min"), clip_bound(node.max, max, "max")
     if node.opset < 11 and common.is_float(x) then

@@ -19,7 +19,7 @@ define("Cast", "cast", {
   last_bits = function(node)
     return not FLOAT_CODES[(node.attributes.to or {}).value] and 1 or nil
   end,
-  axes = "kept",
+  image_axes = "kept",
   keeps_indices = true,
   passes_sizes = { 1 },
   lower = function(b, node, x)

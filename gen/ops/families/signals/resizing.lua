@@ -1,7 +1,7 @@
 -- Resize and Upsample. They work axis by axis in the input's memory order, with constant tables.
 local E = require("ir.expr")
 local common = require("ops.common")
-local interpolation = require("ops.interpolation")
+local interpolation = require("ops.families.signals.interpolation")
 local limits = require("base.limits")
 local list = require("base.list")
 local positions = require("ops.positions")
@@ -350,7 +350,7 @@ define("Resize", "resizing", {
   note = "Interpolated integers are rounded to the nearest. Unless the mode is cubic, "
     .. "scales that change no size copy the input, as in PyTorch and ONNX Runtime.",
   steering = { 2, 3 },
-  axes = "kept",
+  image_axes = "kept",
   lower = function(b, node, x, roi, scales, sizes)
     if node.opset < 11 then
       local newer = list.find(list.sorted_keys(resize_attributes), function(name)

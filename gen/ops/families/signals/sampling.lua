@@ -2,7 +2,7 @@
 local Builder = require("ir.builder")
 local E = require("ir.expr")
 local common = require("ops.common")
-local interpolation = require("ops.interpolation")
+local interpolation = require("ops.families.signals.interpolation")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -178,6 +178,6 @@ define("DeformConv", "product", {
     local taps_in_a_row = b:reshape(weights, { weights.shape[1], weights.shape[2], tap_count })
     local in_a_row = { kernel = { tap_count }, strides = { tap_count }, dilations = { 1 }, pads = { 0 } }
     local sums = b:conv(rows, taps_in_a_row, node.group, in_a_row, { windows }):split_axis(3, extents)
-    return bias and sums + common.per_channel(bias, "bias", sums) or sums
+    return common.biased(sums, bias)
   end,
 })

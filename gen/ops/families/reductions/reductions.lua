@@ -42,12 +42,11 @@ reduction("ReduceMax", "A", { combine = "max", last_bits = "passed" })
 reduction("ReduceMin", "A", { combine = "min", last_bits = "passed" })
 
 reduction("ReduceMean", "N", { combine = "add", precision = "black" }, function(b, x, axes)
-  local count = list.product(list.pick(b.shape_of(x), axes))
   if common.is_float(x) then
-    return b:reduce("add", x, axes) / count
+    return common.mean(b, x, axes)
   end
   -- The mean fits the type even where the sum does not.
-  return E.cast(b:reduce("add", E.cast(x, dtypes[x.dtype].kind .. "64"), axes) / count, x.dtype)
+  return E.cast(common.mean(b, E.cast(x, dtypes[x.dtype].kind .. "64"), axes), x.dtype)
 end)
 
 reduction("ReduceL1", "N", {}, function(b, x, axes)

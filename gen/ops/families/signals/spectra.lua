@@ -1,7 +1,7 @@
 -- Fourier transforms, and the windows and filter banks that go with them.
 local E = require("ir.expr")
 local common = require("ops.common")
-local fourier = require("ops.fourier")
+local fourier = require("ops.families.signals.fourier")
 local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
@@ -77,7 +77,7 @@ define("DFT", "mixing", {
   lower = function(b, node, x, dft_length, axis_input)
     common.check_rank(x, "input", 2)
     check_parts(x)
-    common.check(not (node.axis and axis_input), "axis is given both as an attribute and as an input")
+    common.check_given_once(node.axis, axis_input, "axis")
     local given_axis = node.axis
       or axis_input and common.value(axis_input, "axis")
       or node.opset >= 20 and -2

@@ -49,7 +49,7 @@ define("MaxPool", "pool", {
   inputs = "N",
   attributes = pool_attributes({ storage_order = registry.choice(0, 1) }),
   precision = "white",
-  axes = "channels first",
+  image_axes = "channels first",
   lower = function(b, node, x)
     local geometry, extents = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     local largest = b:pool("max", x, geometry, extents)
@@ -86,7 +86,7 @@ define("MaxUnpool", "mixing", {
 define("AveragePool", "pool", {
   inputs = "F",
   attributes = pool_attributes({ count_include_pad = registry.choice(0, 1) }),
-  axes = "channels first",
+  image_axes = "channels first",
   lower = function(b, node, x)
     local geometry, extents, pads_after = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     local sums, divisor = b:pool("add", x, geometry, extents), E.of(1)
@@ -155,7 +155,7 @@ define("GlobalAveragePool", "pool", {
   last_bits = "blurred",
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)
-    return b:reduce("add", x, list.range(3, #x.shape)) / list.product(x.shape, 3)
+    return common.mean(b, x, list.range(3, #x.shape))
   end,
 })
 

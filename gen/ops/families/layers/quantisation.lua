@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
+local integers = require("base.integers")
 local list = require("base.list")
 local registry = require("ops.registry")
 local sliding = require("ops.sliding")
@@ -93,7 +94,7 @@ local function spread_over(b, node, values, what, x)
   local axis = common.axis(node.axis, #x.shape)
   local size = x.shape[axis]
   local length = math.min(node.block_size, math.max(size, 1))
-  local blocks = (size + length - 1) // length
+  local blocks = integers.ceil_div(size, length)
   common.check_shape(values, what, list.with(x.shape, axis, blocks))
   return b:reshape(values:insert_axis(axis + 1, length), list.with(x.shape, axis, blocks * length))
     :slice(axis, 0, size)
@@ -173,8 +174,8 @@ local function exact_sums(b, depth, taps, multiply)
   if depth == 0 or depth > longest * MOST_PIECES then
     return multiply(0, depth, "int32")
   end
-  local pieces, total = (depth + longest - 1) // longest, nil
-  local length = (depth + pieces - 1) // pieces
+  local pieces, total = integers.ceil_div(depth, longest), nil
+  local length = integers.ceil_div(depth, pieces)
   for first = 0, depth - 1, length do
     local piece = E.cast(multiply(first, math.min(length, depth - first), "float32"), "int32")
     total = b:map(total and total + piece or piece)
@@ -243,7 +244,7 @@ define("QLinearConv", "quantisation", {
       along_axis(weight_scale, "weight's scale", sums, 1),
       y_scale,
     }
-    return requantise(b, bias and sums + common.per_channel(bias, "bias", sums) or sums, scales, y_zero)
+    return requantise(b, common.biased(sums, bias), scales, y_zero)
   end,
 })
 
@@ -258,21 +259,6 @@ local function along_matrix(values, what, matrix, axis)
     return along_axis(values, what, matrix, axis)
   end
   return values:broadcast(list.with(matrix.shape, #matrix.shape - 2 - axis, 1))
-end
-
----Multiplies as MatMul does, where a vector stands for a matrix of one row or column.
----@param left View
----@param right View
----@param multiply fun(left: View, right: View): View
----@return View
-local function as_matrices(left, right, multiply)
-  common.check_rank(left, "first input", 1)
-  common.check_rank(right, "second input", 1)
-  local is_row, is_column = #left.shape == 1, #right.shape == 1
-  local product =
-    multiply(is_row and left:insert_axis(1) or left, is_column and right:insert_axis(2) or right)
-  product = is_row and product:select(#product.shape - 1, 0) or product
-  return is_column and product:select(#product.shape, 0) or product
 end
 
 ---@param b Builder
@@ -302,7 +288,7 @@ end
 define("MatMulInteger", "mixing", {
   inputs = "IIii",
   lower = function(b, _, first, second, left_zero, right_zero)
-    return as_matrices(first, second, function(left, right)
+    return common.as_matrices(first, second, function(left, right)
       return integer_matmul(b, left, left_zero, right, right_zero)
     end)
   end,
@@ -312,7 +298,7 @@ define("QLinearMatMul", "quantisation", {
   inputs = "IFIIFIFI",
   note = "The float8 types are refused.",
   lower = function(b, _, first, left_scale, left_zero, second, right_scale, right_zero, y_scale, y_zero)
-    return as_matrices(first, second, function(left, right)
+    return common.as_matrices(first, second, function(left, right)
       local sums = integer_matmul(b, left, left_zero, right, right_zero)
       local per_row = along_matrix(left_scale, "first scale", left, -2)
       local per_column = along_matrix(right_scale, "second scale", right, -1)

@@ -11,7 +11,7 @@ local define = registry.family("Shapes")
 
 define("Identity", "rearrangement", {
   inputs = "A",
-  axes = "kept",
+  image_axes = "kept",
   passes_sizes = { 1 },
   lower = function(_, _, x)
     return x
@@ -154,7 +154,7 @@ define("Concat", "movement", {
   inputs = "At+",
   attributes = { axis = registry.required("int") },
   scores = "chosen",
-  axes = "kept",
+  image_axes = "kept",
   passes_sizes = true,
   lower = function(b, node, ...)
     local parts = { ... }

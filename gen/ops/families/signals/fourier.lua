@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 
@@ -68,7 +69,7 @@ local function factorised(b, x, transform, width)
   local twiddles = rotations(b, x.dtype, { width, 2, height, 2 }, transform)
   local turned =
     b:map(columns:slice(4, 0, 1) * twiddles:select(2, 0) + columns:slice(4, 1, 1) * twiddles:select(2, 1))
-  local bins = (transform.bins + height - 1) // height
+  local bins = integers.ceil_div(transform.bins, height)
   local along_rows = { length = width, sign = sign, bins = bins, parts = transform.parts }
   local rows = fourier.transform(b, turned:move_axis(2, 3), along_rows)
   return b:reshape(rows:move_axis(2, 3), { signals, bins * height, transform.parts })

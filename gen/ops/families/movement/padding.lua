@@ -1,5 +1,6 @@
 -- Operators that add a border to a tensor. Borders are copies of slices, which vectorise.
 local common = require("ops.common")
+local integers = require("base.integers")
 local layout = require("ir.builder.layout")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -26,7 +27,7 @@ local function pad_periodically(b, x, axis, before, after, mode)
   local period = mode == "wrap" and x or b:concat({ x, x:slice(axis, size - 2, size - 2, -1) }, axis)
   local length, total = period.shape[axis], before + size + after
   local start = -before % length
-  local repeats = (start + total + length - 1) // length
+  local repeats = integers.ceil_div(start + total, length)
   local repeated = b:reshape(period:insert_axis(axis, repeats), list.with(x.shape, axis, repeats * length))
   return repeated:slice(axis, start, total)
 end
@@ -142,7 +143,7 @@ define("Pad", "movement", {
     value = registry.optional("float"),
   },
   note = "Negative pads crop first, so the other modes take their borders from what is left.",
-  axes = "kept",
+  image_axes = "kept",
   lower = function(b, node, x, pads_input, value_input, axes_input)
     local rank = #x.shape
     local pads = common.attribute_or_input(node.pads, pads_input, "pads") or {}
@@ -152,7 +153,7 @@ define("Pad", "movement", {
     for index, axis in ipairs(axes) do
       before[axis], after[axis] = pads[index], pads[index + #axes]
     end
-    common.check(not (node.value and value_input), "the value is given both as an attribute and as an input")
+    common.check_given_once(node.value, value_input, "the value")
     -- Some exporters write an empty tensor for an input that they leave out.
     local value = value_input and value_input:count() > 0 and common.scalar(value_input, "constant_value")
     local own, given = node.declared[1].dtype, value and node.declared[3].dtype

@@ -1,5 +1,6 @@
 -- Operators that take part of a tensor. All are views.
 local common = require("ops.common")
+local integers = require("base.integers")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -34,7 +35,7 @@ define("Slice", "movement", {
     ends = registry.optional("ints"),
     axes = registry.optional("ints"),
   },
-  axes = "kept",
+  image_axes = "kept",
   keeps_indices = true,
   passes_sizes = { 1 },
   lower = function(_, node, x, starts_input, ends_input, axes_input, steps_input)
@@ -68,7 +69,7 @@ local function equal_parts(node, size)
     node.num_outputs,
     count
   )
-  local length = (size + count - 1) // count
+  local length = integers.ceil_div(size, count)
   local last = size - length * (count - 1)
   common.check(
     last == length or node.num_outputs and last >= 0,
