@@ -47,9 +47,6 @@ local COMMON = {
   "rules: strings?", -- the rewrites that made it
   "obstacle: record?", -- the Obstacle that keeps it in the scalar tier
   "is_exact: boolean?", -- no rewrite may change its bits, whatever the settings
-  "repeated_cost: number?",
-  "unrounded: record?",
-  "skips: record?",
 }
 
 ---@param declaration string "name: type", and a question mark if it may be absent
