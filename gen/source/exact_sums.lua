@@ -13,8 +13,8 @@ local registry = require("ops.registry")
 local exact_sums = {}
 
 local WHOLE_NUMBER_BITS = 11
--- Training leaves some filters with one sign, mostly ones that have all but died.
-local LIVE_SHARE, REGULAR_SHARE = 2 ^ -6, 1 / 16
+-- Training leaves some filters with one sign, but only ones that have all but died.
+local LIVE_SHARE = 2 ^ -10
 -- Within this range, neither transforming nor composing the weights can overflow or underflow.
 local LARGEST_WEIGHT = 2 ^ 30
 
@@ -86,19 +86,14 @@ local function look_learned(weights)
   local data = assert((is_plain and weights or constants.converted(weights, "float32")).tensor.data)
   local figures, has_idle_tap =
     filters.survey(data, weights.shape[1], list.product(weights.shape, 3), WHOLE_NUMBER_BITS)
-  local largest, live, regular = 0, 0, 0
+  local largest = 0
   for _, filter in ipairs(figures) do
     largest = filter.largest <= LARGEST_WEIGHT and math.max(largest, filter.largest) or math.huge
   end
-  for _, filter in ipairs(figures) do
-    if filter.largest >= largest * LIVE_SHARE then
-      live, regular = live + 1, regular + (filter.is_regular and 1 or 0)
-    end
-  end
-  return not has_idle_tap
-    and largest <= LARGEST_WEIGHT
-    and largest >= 1 / LARGEST_WEIGHT
-    and regular < live * REGULAR_SHARE
+  local is_made_by_hand = list.find(figures, function(filter)
+    return filter.is_regular and filter.largest >= largest * LIVE_SHARE
+  end)
+  return not (has_idle_tap or is_made_by_hand) and largest <= LARGEST_WEIGHT and largest >= 1 / LARGEST_WEIGHT
 end
 
 ---Marks the convolution that is being lowered, unless its weights look learned.

@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local knobs = require("options.knobs")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
@@ -13,15 +14,16 @@ local contractions = {}
 
 local LONGEST_WINDOW = 4096
 -- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
-local LONGEST_CHAIN = 1 << 13
+local LONGEST_PRODUCT, LONGEST_CHAIN, SHORTEST_PIECE = 1 << 12, 1 << 13, 1 << 9
 
----@param depth integer
----@param unit integer terms that stay together
----@return integer the units in a piece. Many pieces cost memory, so only the deepest sums get short ones
-local function piece_length(depth, unit)
-  local units, most = depth // unit, math.max((depth > 4 * LONGEST_CHAIN and 512 or 4096) // unit, 1)
-  local pieces = (units + most - 1) // most
-  return (units + pieces - 1) // pieces
+---Pieces are short for as long as their sums take no more room than the input.
+---@param units integer
+---@param terms integer in a unit, which stay together
+---@param outputs integer of one row or pixel
+---@return integer the units in a piece
+local function piece_length(units, terms, outputs)
+  local most = math.min(math.max(SHORTEST_PIECE // terms, outputs), LONGEST_PRODUCT // terms)
+  return integers.ceil_div(units, integers.ceil_div(units, math.max(most, 1)))
 end
 
 ---@param self Builder
@@ -77,8 +79,10 @@ function contractions.matmul(self, a, b)
   a, b = a:broadcast(list.join(batch, { rows, depth })), b:broadcast(list.join(batch, { depth, columns }))
   if not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
-  elseif depth > LONGEST_CHAIN then
-    return sum_of_pieces(self, depth, piece_length(depth, 1), rank - 1, function(first, count, length)
+  elseif depth > LONGEST_PRODUCT then
+    -- The side that is not constant may have the batch, on which no bit may depend.
+    local length_of_piece = piece_length(depth, 1, a:is_constant() and rows or columns)
+    return sum_of_pieces(self, depth, length_of_piece, rank - 1, function(first, count, length)
       local left = a:slice(rank, first, count * length):split_axis(rank, { count, length })
       local right = b:slice(rank - 1, first, count * length):split_axis(rank - 1, { count, length })
       return self:matmul(left:move_axis(rank, rank - 1), right)
@@ -176,7 +180,7 @@ local function conv_in_pieces(self, x, weights, groups, geometry, extents)
   local sums = sum_of_pieces(
     self,
     channels,
-    piece_length(channels * taps, taps),
+    piece_length(channels, taps, filters),
     3,
     function(first, count, length)
       local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)

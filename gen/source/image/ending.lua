@@ -1,4 +1,7 @@
 -- Tells logits from scores that a network has already made into probabilities.
+local Builder = require("ir.builder")
+local common = require("ops.common")
+local constants = require("ir.constants")
 local list = require("base.list")
 local order = require("read.order")
 local registry = require("ops.registry")
@@ -20,11 +23,21 @@ local function mixture(kinds)
   return "constant"
 end
 
+---@param stored SourceTensor?
+---@return boolean whether it is a constant without a negative element, such as a matrix that merges classes
+local function holds_shares(stored)
+  local values = stored and stored.data and common.constant("shares", stored)
+  return values
+      and constants.values(Builder.new():reduce("min", values, list.range(1, #values.shape)))[1] >= 0
+    or false
+end
+
 ---@param node SourceNode without subgraphs
+---@param graph SourceGraph
 ---@param kinds table<string, ScoreKind|false>
 ---@param summed table<string, string> what each ReduceSum's output is the sum of
 ---@return ScoreKind|false
-local function kind_of(node, kinds, summed)
+local function kind_of(node, graph, kinds, summed)
   local op, first, second = node.op, node.inputs[1], node.inputs[2]
   local operator = registry.of(node)
   local kind = mixture(list.map(list.slice(node.inputs, op == "Where" and 2 or 1), function(input)
@@ -36,6 +49,12 @@ local function kind_of(node, kinds, summed)
     return "probabilities"
   elseif op == "Reciprocal" or op == "Div" and kinds[second] ~= "constant" then
     return kind and "probabilities"
+  elseif operator.has_products then
+    local is_signed = not kind
+      or list.find(node.inputs, function(input)
+        return kinds[input] == "constant" and not holds_shares(graph.constants[input])
+      end)
+    return not is_signed and "scaled"
   elseif operator.scores == "kept" then
     return kinds[first] ~= "constant" and kinds[first] or false
   elseif operator.scores == "mixed" then
@@ -64,7 +83,7 @@ function ending.kinds(graph, outer)
           return branch.outputs[index] and inner[i][branch.outputs[index].name] or false
         end))
       else
-        kinds[output] = not node.attributes.body and kind_of(node, kinds, summed)
+        kinds[output] = not node.attributes.body and kind_of(node, graph, kinds, summed)
       end
       summed[output] = node.op == "ReduceSum" and node.inputs[1] or nil
     end

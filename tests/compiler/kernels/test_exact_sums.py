@@ -45,12 +45,12 @@ def test_weights_made_by_hand_give_exact_sums(tmp_path):
     graph = Layers()
     mask = graph.input((graph.random.random(MAP) < 0.004).astype(np.float32))
     counts = graph.input(graph.whole(-20, 20, MAP))
-    few_by_hand = np.concatenate([np.ones((4, *TAPS[1:]), np.float32), graph.drawn(28, *TAPS[1:])])
+    few_by_hand = np.concatenate([np.ones((1, *TAPS[1:]), np.float32) / 64, graph.drawn(31, *TAPS[1:])])
     graph.output(
         graph.conv(mask, np.ones(TAPS, np.float32)),
         graph.conv(counts, graph.whole(-3, 3, TAPS)),
         graph.conv(counts, graph.whole(-1000, 1000, TAPS) / 4096),
-        graph.op("Split", graph.conv(counts, few_by_hand), graph.constant([4, 28]), axis=1, name="first"),
+        graph.op("Split", graph.conv(counts, few_by_hand), graph.constant([1, 31]), axis=1, name="first"),
         graph.op("Mul", graph.conv(counts, np.ones(TAPS, np.float32)), graph.constant(graph.drawn(32, 1, 1))),
     )
     next(node for node in graph.nodes if node.name == "first").output.append("rest")

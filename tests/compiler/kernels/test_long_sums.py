@@ -30,6 +30,10 @@ def test_deep_sums_stay_accurate_and_the_same_everywhere(tmp_path):
     product(
         "MatMul", np.ones((2, 1 << 18), np.float32), np.full((1 << 18, 2), 0.1, np.float32), graph.constant
     )
+    for depth in (4097, 25_088):
+        product(
+            "MatMul", np.ones((2, depth), np.float32), np.full((depth, 3), 0.1, np.float32), graph.constant
+        )
     product("Gemm", drawn(3, 100_003), drawn(100_003, 17), graph.constant)
     product("Einsum", drawn(2, 2, 70_001), drawn(2, 70_001, 3), graph.input, equation="bik,bkj->bij")
     product("MatMul", drawn(2, 5, 8193), drawn(8193, 9), graph.constant)

@@ -21,7 +21,8 @@ CONSTANTS = {
     "yes": np.bool_(1),
     "axis": np.int64([0]),
     "flat": np.int64([-1]),
-    "mix": np.eye(6, dtype=np.float32)[::-1],
+    "shares": np.eye(6, dtype=np.float32)[::-1],
+    "mix": np.eye(6, dtype=np.float32)[::-1] - np.float32(0.1),
 }
 
 
@@ -76,6 +77,10 @@ def network(nodes: list[onnx.NodeProto]) -> onnx.ModelProto:
         *(pytest.param(nodes, {}, True, id=name) for name, nodes in LOGITS.items()),
         pytest.param(OWN["softmax"], {}, False, id="softmax by default"),
         pytest.param(ENSEMBLE, {}, False, id="ensemble"),
+        pytest.param(chain("Softmax z a, MatMul a shares y"), {}, False, id="merged classes"),
+        pytest.param(
+            chain("Softmax z a, Transpose a t, MatMul t a m, MatMul a m y"), {}, False, id="experts"
+        ),
         pytest.param(chain("Sigmoid z a, Mul a two y"), {"softmax": True}, True, id="bounded logits"),
     ],
 )
