@@ -40,6 +40,13 @@ endforeach()
 embed_file(gen/argparse.lua ${ARGPARSE_LUA})
 write_embedded_files(${GENERATED}/embedded_files.c)
 
+# The evaluator takes each narrow float from its prelude.
+file(GLOB PRELUDES RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS templates/dtypes/*.h)
+list(TRANSFORM PRELUDES REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE INCLUDES)
+list(TRANSFORM PRELUDES REPLACE ".*/(.+)\\.h" " X(\\1)" OUTPUT_VARIABLE NAMES)
+string(JOIN "" NARROW_FLOATS ${INCLUDES} "#define NARROW_FLOATS(X)" ${NAMES})
+file(CONFIGURE OUTPUT ${GENERATED}/narrow_floats.h CONTENT "${NARROW_FLOATS}\n")
+
 file(GLOB HOST_SOURCES CONFIGURE_DEPENDS gen/host/*.c)
 list(FILTER HOST_SOURCES EXCLUDE REGEX "/main\\.c$")
 add_library(host OBJECT ${HOST_SOURCES} ${GENERATED}/onnx.pb-c.c ${GENERATED}/embedded_files.c)

@@ -43,12 +43,12 @@ static InputFile load_file(const char *path, const ModelTensor *tensor) {
 static void check_dtype(const char *path, const NpyHeader *header, const ModelTensor *tensor) {
     const Dtype *wanted = dtype_of(tensor);
     const Dtype *found = find_dtype(header->kind, header->element_size);
-    bool wants_bfloat16 = wanted->kind == 'V';
-    if (found == wanted || (wants_bfloat16 && found == find_dtype('u', 2))) return;
-    fail(EXIT_BAD_INPUT, "%s: holds %s %s, but input '%s' is %s %s; convert it with .astype(%s.%s)", path,
+    /* Without ml_dtypes, its types can be given as their bit patterns. */
+    bool is_kind = header->kind == wanted->kind || (wanted->kind == 'V' && header->kind == 'u');
+    if (is_kind && header->element_size == wanted->size) return;
+    fail(EXIT_BAD_INPUT, "%s: holds %s %s, but input '%s' is %s %s; convert it with .astype(%s)", path,
          found ? found->name : header->descr, format_shape(header->rank, header->shape), tensor->name,
-         wanted->name, format_shape(tensor->rank, tensor->shape), wants_bfloat16 ? "ml_dtypes" : "numpy",
-         wanted->name);
+         wanted->name, format_shape(tensor->rank, tensor->shape), wanted->python);
 }
 
 static bool has_shape(const NpyHeader *header, const ModelTensor *tensor) {

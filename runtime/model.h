@@ -20,8 +20,17 @@ typedef struct {
 } ModelHooks;
 
 typedef struct {
+    const char *name;
+    char kind;                     /* NumPy's letter: b, i, u, f, or V for a type of ml_dtypes */
+    size_t size;                   /* in bytes */
+    int fraction_bits;             /* 0 unless it is a floating-point type */
+    const char *python;            /* what .astype() takes */
+    float (*widen)(uint64_t bits); /* of a narrow float that some input, output or state has */
+} Dtype;
+
+typedef struct {
     const char *name;  /* the model's own: any text */
-    const char *dtype; /* bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32, float64 */
+    const char *dtype; /* the name of a Dtype */
     size_t rank;
     const size_t *shape;
     size_t bytes;
@@ -64,6 +73,7 @@ typedef struct Model {
     const ModelImage *image; /* NULL unless the one input is a frame; `run` then takes a Frame for it */
     size_t input_count, output_count, kernel_count;
     const ModelTensor *inputs, *outputs;
+    const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
     size_t state_count;           /* their tensors follow the inputs' */
     void *(*state)(size_t index); /* the elements that the next run will read */
     /* A build for several shapes has a Model for each, and linked_model repeats the largest. */

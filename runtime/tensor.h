@@ -12,31 +12,34 @@
 #error "The runtime needs a little-endian CPU."
 #endif
 
-typedef struct {
-    const char *name;
-    char kind;         /* NumPy's letter: b, i, u, f, or V for bfloat16 */
-    size_t size;       /* in bytes */
-    int fraction_bits; /* 0 unless it is a floating-point type */
-} Dtype;
-
-static const Dtype dtypes[] = {
-    {"bool", 'b', 1, 0},     {"int8", 'i', 1, 0},     {"int16", 'i', 2, 0},    {"int32", 'i', 4, 0},
-    {"int64", 'i', 8, 0},    {"uint8", 'u', 1, 0},    {"uint16", 'u', 2, 0},   {"uint32", 'u', 4, 0},
-    {"uint64", 'u', 8, 0},   {"float16", 'f', 2, 10}, {"float32", 'f', 4, 23}, {"float64", 'f', 8, 52},
-    {"bfloat16", 'V', 2, 7}, {NULL, 0, 0, 0},
+static const Dtype plain_dtypes[] = {
+    {"bool", 'b', 1, 0, "numpy.bool", NULL},        {"int8", 'i', 1, 0, "numpy.int8", NULL},
+    {"uint8", 'u', 1, 0, "numpy.uint8", NULL},      {"int16", 'i', 2, 0, "numpy.int16", NULL},
+    {"uint16", 'u', 2, 0, "numpy.uint16", NULL},    {"int32", 'i', 4, 0, "numpy.int32", NULL},
+    {"uint32", 'u', 4, 0, "numpy.uint32", NULL},    {"int64", 'i', 8, 0, "numpy.int64", NULL},
+    {"uint64", 'u', 8, 0, "numpy.uint64", NULL},    {"float32", 'f', 4, 23, "numpy.float32", NULL},
+    {"float64", 'f', 8, 52, "numpy.float64", NULL},
 };
 
+/* Counts through C's own types and then the model's narrow floats. NULL after the last. */
+static const Dtype *nth_dtype(size_t index) {
+    const size_t plain_count = sizeof plain_dtypes / sizeof *plain_dtypes;
+    if (index < plain_count) return &plain_dtypes[index];
+    const Dtype *narrow = linked_model.narrow_floats;
+    return narrow && narrow[index - plain_count].name ? &narrow[index - plain_count] : NULL;
+}
+
 static const Dtype *dtype_of(const ModelTensor *tensor) {
-    for (const Dtype *dtype = dtypes; dtype->name; dtype++)
-        if (strcmp(dtype->name, tensor->dtype) == 0) return dtype;
+    for (size_t index = 0; nth_dtype(index); index++)
+        if (strcmp(nth_dtype(index)->name, tensor->dtype) == 0) return nth_dtype(index);
     fail(EXIT_SYSTEM, "'%s' has the unknown dtype %s; rebuild the model, so that runtime/ matches it",
          tensor->name, tensor->dtype);
 }
 
 /* NULL if no model can have such elements. */
 static const Dtype *find_dtype(char kind, size_t size) {
-    for (const Dtype *dtype = dtypes; dtype->name; dtype++)
-        if (dtype->kind == kind && dtype->size == size) return dtype;
+    for (size_t index = 0; nth_dtype(index); index++)
+        if (nth_dtype(index)->kind == kind && nth_dtype(index)->size == size) return nth_dtype(index);
     return NULL;
 }
 
@@ -54,18 +57,11 @@ static float float_from_bits(uint32_t bits) {
     return value;
 }
 
-static float widen_float16(uint32_t bits) {
-    uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-    if ((bits & 0x7c00) == 0x7c00) return float_from_bits(moved | 0x7f800000);
-    return float_from_bits(moved) * 0x1p112F; /* the difference of the exponents' biases */
-}
-
 static double element_value(const Dtype *dtype, const void *data, size_t index) {
     uint64_t bits = element_bits(dtype, data, index);
     if (dtype->kind == 'i') return (double)(int64_t)bits;
-    if (dtype->kind == 'V') return float_from_bits((uint32_t)bits << 16);
-    if (dtype->kind != 'f') return (double)bits;
-    if (dtype->size == 2) return widen_float16((uint32_t)bits);
+    if (!dtype->fraction_bits) return (double)bits;
+    if (dtype->widen) return dtype->widen(bits);
     if (dtype->size == 4) return float_from_bits((uint32_t)bits);
     double value;
     memcpy(&value, &bits, sizeof value);

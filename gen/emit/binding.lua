@@ -1,6 +1,7 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local narrow_floats = require("emit.narrow_floats")
 local palette = require("emit.palette")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
@@ -26,6 +27,7 @@ function binding.render(program, hashes)
     features = program.schedule.target.features(program.settings.fma),
     hashes = hashes,
     palette = palette,
+    narrow_floats = narrow_floats.render(program.module),
   })
 end
 

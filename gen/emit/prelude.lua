@@ -7,29 +7,36 @@ local host = require("host")
 local list = require("base.list")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
-local tier = require("ir.expr.tier")
 
 local prelude = {}
+
+---@param target string its name
+---@return Library of the vocabulary, the mathematics and the narrow floats
+local function mathematics(target)
+  local library = Library.new()
+  library:add(assert(host.embedded("templates/targets/" .. target .. ".h")))
+  library:add(assert(host.embedded("templates/math/scalar.h")))
+  library:add(assert(host.embedded("templates/math/vector.h")))
+  for _, dtype in ipairs(dtypes.narrow_floats) do
+    library:add(assert(host.embedded("templates/dtypes/" .. dtype.name .. ".h")))
+  end
+  return library
+end
 
 ---@param program Program
 ---@return Library
 function prelude.library(program)
-  local library = Library.new()
-  library:add(assert(host.embedded("templates/targets/" .. program.schedule.target.name .. ".h")))
-  library:add(assert(host.embedded("templates/math/scalar.h")))
-  library:add(assert(host.embedded("templates/math/vector.h")))
-  library:add(assert(host.embedded("templates/math/hifloat8.h")))
+  local library = mathematics(program.schedule.target.name)
   library:add(assert(host.embedded("templates/math/pixels.h")))
   library:add(template.expand("math/integers.h", {}))
-  local kinds = list.map(tier.vector_dtypes, function(dtype)
-    local class, suffix = Formula.vector_names(dtype)
-    return {
-      class = class,
-      suffix = suffix,
-      c = dtypes[dtype].c,
-      widen = Formula.widened("from[i * stride]", dtype),
-    }
-  end)
+  local kinds = {}
+  for _, dtype in ipairs(dtypes.all) do
+    if not dtype.is_scalar then
+      local class, suffix = Formula.vector_names(dtype.name)
+      local widen = Formula.widened("from[i * stride]", dtype.name)
+      kinds[#kinds + 1] = { class = class, suffix = suffix, c = dtype.c, widen = widen }
+    end
+  end
   kinds[#kinds + 1] = { class = "vi", suffix = "_saturated", c = "int64_t" }
   library:add(template.expand("math/lanes.h", { kinds = kinds }))
   for _, path in ipairs(host.embedded_paths()) do
@@ -49,14 +56,27 @@ function prelude.library(program)
   return library
 end
 
+---@param library Library
+---@param code string
+---@return string
+local function needed_text(library, code)
+  local parts = list.map(library:needed_by(code), function(definition)
+    return definition.text:find("\n.") and "\n" .. definition.text .. "\n" or definition.text
+  end)
+  return table.concat(parts)
+end
+
 ---@param program Program
 ---@param code string
 ---@return string the definitions that the code needs
 function prelude.text(program, code)
-  local parts = list.map(prelude.library(program):needed_by(code), function(definition)
-    return definition.text:find("\n.") and "\n" .. definition.text .. "\n" or definition.text
-  end)
-  return table.concat(parts)
+  return needed_text(prelude.library(program), code)
+end
+
+---@param names string[] of scalar functions
+---@return string their definitions for any CPU, after those that they need
+function prelude.portable(names)
+  return names[1] and needed_text(mathematics("generic"), table.concat(names, " ")) or ""
 end
 
 return prelude

@@ -9,7 +9,7 @@
 
 typedef struct {
     const unsigned char *data;
-    ScalarType type;
+    const ScalarType *type;
     size_t width, count;
 } Elements;
 
@@ -26,8 +26,8 @@ typedef struct {
 /* A buffer, and after it the name of its type. */
 static Elements check_elements(lua_State *lua, int index) {
     const Buffer *buffer = buffer_check(lua, index);
-    ScalarType type = (ScalarType)luaL_checkoption(lua, index + 1, NULL, scalar_type_names);
-    return (Elements){buffer->data, type, scalar_bytes(type), buffer->size / scalar_bytes(type)};
+    const ScalarType *type = scalar_check_type(lua, index + 1, NULL);
+    return (Elements){buffer->data, type, type->bytes, buffer->size / type->bytes};
 }
 
 static Scalar scalar_at(const Elements *elements, size_t index) {
@@ -35,8 +35,9 @@ static Scalar scalar_at(const Elements *elements, size_t index) {
 }
 
 static double value_at(const Elements *elements, size_t index) {
-    if (elements->type != TYPE_FLOAT32)
-        return scalar_cast(elements->type, TYPE_FLOAT64, scalar_at(elements, index)).real;
+    static const ScalarType float64 = {.kind = KIND_FLOAT, .bytes = sizeof(double)};
+    if (!is_float32(elements->type))
+        return scalar_cast(elements->type, &float64, scalar_at(elements, index)).real;
     float value;
     memcpy(&value, elements->data + index * sizeof value, sizeof value);
     return value;
@@ -58,7 +59,7 @@ static Range range_of(const Elements *elements) {
 /* A power of two that keeps the squares of float64 values in range. Those of other types always are. */
 static double scale_for(const Elements *actual, const Elements *expected) {
     enum { LEAST_EXPONENT = -1000 };
-    if (actual->type != TYPE_FLOAT64 && expected->type != TYPE_FLOAT64) return 1;
+    if (!is_float64(actual->type) && !is_float64(expected->type)) return 1;
     Range ours = range_of(actual), theirs = range_of(expected);
     double largest = fmax(fmax(ours.most, -ours.least), fmax(theirs.most, -theirs.least));
     return largest > 0 ? ldexp(1, -(int)fmax(logb(largest), LEAST_EXPONENT)) : 1;
@@ -67,13 +68,13 @@ static double scale_for(const Elements *actual, const Elements *expected) {
 /* float64 cannot tell large neighbouring integers apart. */
 static double integer_distance(const Elements *actual, const Elements *expected, size_t index) {
     Scalar ours = scalar_at(actual, index), theirs = scalar_at(expected, index);
-    bool is_less = actual->type == TYPE_INT64 ? ours.integer < theirs.integer : ours.natural < theirs.natural;
+    bool is_less =
+        actual->type->kind == KIND_INT ? ours.integer < theirs.integer : ours.natural < theirs.natural;
     return (double)(is_less ? theirs.natural - ours.natural : ours.natural - theirs.natural);
 }
 
 static Differences differences_of(const Elements *actual, const Elements *expected) {
-    const bool are_long =
-        actual->type == expected->type && (actual->type == TYPE_INT64 || actual->type == TYPE_UINT64);
+    const bool are_long = actual->type == expected->type && !is_float(actual->type) && actual->width == 8;
     const double scale = scale_for(actual, expected);
     Differences found = {0};
     for (size_t index = 0; index < actual->count; index++) {

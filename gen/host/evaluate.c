@@ -31,7 +31,7 @@ typedef struct Step {
     Scalar value;
     StepKind kind;
     int primitive;
-    ScalarType type, from;
+    const ScalarType *type, *from;
     const struct Step *operand[3];
     const Buffer *buffer;
     Affine place;
@@ -65,6 +65,13 @@ static int read_option(lua_State *lua, int index, const char *field, const char 
     return option;
 }
 
+static const ScalarType *read_type(lua_State *lua, int index, const char *field) {
+    lua_getfield(lua, index, field);
+    const ScalarType *type = scalar_check_type(lua, -1, "bool");
+    lua_pop(lua, 1);
+    return type;
+}
+
 static int64_t locate(const Affine *place, const Walk *walk) {
     int64_t offset = place->offset;
     for (int axis = 0; axis < walk->rank; axis++) offset += walk->position[axis] * place->stride[axis];
@@ -90,8 +97,8 @@ static void read_step(lua_State *lua, int index, Step *steps, lua_Integer number
     Step *step = &steps[number];
     step->kind = (StepKind)read_option(lua, index, "kind", step_kind_names);
     step->primitive = read_option(lua, index, "primitive", scalar_primitive_names);
-    step->type = (ScalarType)read_option(lua, index, "dtype", scalar_type_names);
-    step->from = (ScalarType)read_option(lua, index, "from", scalar_type_names);
+    step->type = read_type(lua, index, "dtype");
+    step->from = read_type(lua, index, "from");
     for (int i = 0; i < 3; i++) {
         lua_geti(lua, index, i + 1);
         const lua_Integer operand = luaL_optinteger(lua, -1, 0);
@@ -100,7 +107,7 @@ static void read_step(lua_State *lua, int index, Step *steps, lua_Integer number
     }
     if (step->kind == STEP_CONST) {
         lua_getfield(lua, index, "value");
-        if (step->type >= TYPE_FLOAT16)
+        if (is_float(step->type))
             step->value.real = luaL_checknumber(lua, -1);
         else
             step->value.integer = luaL_checkinteger(lua, -1);
@@ -116,8 +123,7 @@ static void run_step(lua_State *lua, Step *step, const Walk *walk, int *status) 
     const Scalar a = step->operand[0]->value, b = step->operand[1]->value;
     unsigned char bits[sizeof(Scalar)] = {0}, *address = bits;
     if (step->buffer)
-        address =
-            element(lua, step->buffer, locate(&step->place, walk) + a.integer, scalar_bytes(step->type));
+        address = element(lua, step->buffer, locate(&step->place, walk) + a.integer, step->type->bytes);
     switch (step->kind) {
     case STEP_CONST:
         break;
@@ -179,7 +185,7 @@ static int copy(lua_State *lua) {
     Walk walk = {0};
     Affine place[2] = {{0}};
     const Buffer *buffer[2];
-    const size_t bytes = scalar_bytes((ScalarType)luaL_checkoption(lua, 4, NULL, scalar_type_names));
+    const size_t bytes = scalar_check_type(lua, 4, NULL)->bytes;
     for (int side = 0; side < 2; side++) {
         read_affine(lua, 2 + side, &place[side]);
         lua_getfield(lua, 2 + side, "buffer");
@@ -206,19 +212,22 @@ static int copy(lua_State *lua) {
 
 static int convert(lua_State *lua) {
     const Buffer *source = buffer_check(lua, 1);
-    const ScalarType from = (ScalarType)luaL_checkoption(lua, 2, NULL, scalar_type_names);
-    const ScalarType to = (ScalarType)luaL_checkoption(lua, 3, NULL, scalar_type_names);
+    const ScalarType *from = scalar_check_type(lua, 2, NULL);
+    const ScalarType *to = scalar_check_type(lua, 3, NULL);
     const double highest = luaL_optnumber(lua, 4, INFINITY);
-    const size_t from_bytes = scalar_bytes(from), to_bytes = scalar_bytes(to),
-                 count = source->size / from_bytes;
+    const size_t from_bytes = from->bytes, to_bytes = to->bytes, count = source->size / from_bytes;
     const Buffer *result = buffer_push(lua, count * to_bytes);
     lua_Integer overflows = 0;
+    double fits = 0; /* the largest magnitude seen to fit, which spares most values a rounding */
     for (size_t i = 0; i < count; i++) {
         Scalar value = scalar_load(from, source->data + i * from_bytes);
-        /* No float type overflows below this, which spares most values a rounding. */
-        if (fabs(value.real) > 32768 && isfinite(value.real) && isinf(scalar_cast(from, to, value).real)) {
-            value.real = copysign(highest, value.real);
-            overflows++;
+        if (fabs(value.real) > fits && isfinite(value.real)) {
+            if (isfinite(scalar_cast(from, to, value).real)) {
+                fits = fabs(value.real);
+            } else {
+                value.real = copysign(highest, value.real);
+                overflows++;
+            }
         }
         scalar_store(to, result->data + i * to_bytes, value);
     }
@@ -248,12 +257,12 @@ static int magnitudes(lua_State *lua) {
     return 3;
 }
 
-static void format_literal(char *text, size_t size, ScalarType type, Scalar value) {
-    const char *suffix = type == TYPE_FLOAT32 ? "f" : "";
-    if (type < TYPE_FLOAT16) {
-        if (type == TYPE_INT64 && value.integer == INT64_MIN)
+static void format_literal(char *text, size_t size, const ScalarType *type, Scalar value) {
+    const char *suffix = is_float32(type) ? "f" : "";
+    if (!is_float(type)) {
+        if (type->kind == KIND_INT && value.integer == INT64_MIN)
             snprintf(text, size, "INT64_MIN");
-        else if (type == TYPE_UINT64)
+        else if (type->kind == KIND_UINT && type->bytes == 8)
             snprintf(text, size, "%lluu", (unsigned long long)value.natural);
         else
             snprintf(text, size, "%lld", (long long)value.integer);
@@ -262,15 +271,15 @@ static void format_literal(char *text, size_t size, ScalarType type, Scalar valu
     else if (isinf(value.real))
         snprintf(text, size, "%s__builtin_inf%s()", value.real < 0 ? "-" : "", suffix);
     else
-        snprintf(text, size, "% .*e%s", type == TYPE_FLOAT32 ? 8 : 16, value.real, suffix);
+        snprintf(text, size, "% .*e%s", is_float32(type) ? 8 : 16, value.real, suffix);
 }
 
 static int literals(lua_State *lua) {
     const Buffer *buffer = buffer_check(lua, 1);
-    ScalarType type = (ScalarType)luaL_checkoption(lua, 2, NULL, scalar_type_names);
-    if (type == TYPE_FLOAT16 || type == TYPE_BFLOAT16) type = TYPE_UINT16;
-    if (type == TYPE_HIFLOAT8) type = TYPE_UINT8;
-    const size_t bytes = scalar_bytes(type), per_line = bytes == 1 ? 16 : bytes == 2 ? 8 : 4;
+    const ScalarType *type = scalar_check_type(lua, 2, NULL);
+    const ScalarType bit_pattern = {.kind = KIND_UINT, .bytes = type->bytes};
+    if (type->widen) type = &bit_pattern;
+    const size_t bytes = type->bytes, per_line = bytes == 1 ? 16 : bytes == 2 ? 8 : 4;
     luaL_Buffer lines;
     luaL_buffinit(lua, &lines);
     for (size_t i = 0; i < buffer->size / bytes; i++) {

@@ -1,18 +1,31 @@
 #include "evaluate_scalar.h"
 
-#include <stdbool.h>
+#include <lauxlib.h>
 #include <string.h>
 
+#define LANES 1
 #include "templates/math/scalar.h"
 #include "templates/targets/generic.h"
 #include "templates/math/vector.h"
-#include "templates/math/hifloat8.h"
+#include "narrow_floats.h"
 
-const char *const scalar_type_names[] = {"bool",     "int8",     "int16",   "int32",   "int64",
-                                         "uint8",    "uint16",   "uint32",  "uint64",  "float16",
-                                         "bfloat16", "hifloat8", "float32", "float64", NULL};
+#define AS_CONVERSIONS(name)                                                                                 \
+    static float widen_##name(uint64_t bits) { return name##_widen(bits); }                                  \
+    static uint64_t narrow_##name(float x) { return name##_narrow(x); }
+#define AS_NARROW_TYPE(name)                                                                                 \
+    {#name, KIND_FLOAT, sizeof name##_narrow(0), widen_##name, narrow_##name, vf_round_##name},
+#define PLAIN_TYPE(text, its_kind, size) {.name = (text), .kind = (its_kind), .bytes = (size)},
+#define INTEGER_TYPES(bits)                                                                                  \
+    PLAIN_TYPE("int" #bits, KIND_INT, (bits) / 8) PLAIN_TYPE("uint" #bits, KIND_UINT, (bits) / 8)
+
+NARROW_FLOATS(AS_CONVERSIONS)
 
 /* clang-format off */
+static const ScalarType types[] = {
+    PLAIN_TYPE("bool", KIND_BOOL, 1) PLAIN_TYPE("float32", KIND_FLOAT, 4) PLAIN_TYPE("float64", KIND_FLOAT, 8)
+    INTEGER_TYPES(64) INTEGER_TYPES(32) INTEGER_TYPES(16) INTEGER_TYPES(8) NARROW_FLOATS(AS_NARROW_TYPE)
+};
+
 #define LIBM_FUNCTIONS(X) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh)
 #define PRIMITIVES(X) \
     X(add) X(sub) X(mul) X(div) X(rem) X(pow) X(fma) X(neg) X(abs) X(max) X(min) X(sqrt) X(floor) X(ceil) \
@@ -26,72 +39,57 @@ const char *const scalar_type_names[] = {"bool",     "int8",     "int16",   "int
 enum { PRIMITIVES(AS_CONSTANT) };
 const char *const scalar_primitive_names[] = {PRIMITIVES(AS_TEXT) NULL};
 
-static bool is_float(ScalarType type) { return type >= TYPE_FLOAT16; }
-static bool is_signed(ScalarType type) { return type >= TYPE_INT8 && type <= TYPE_INT64; }
-
-size_t scalar_bytes(ScalarType type) {
-    static const size_t bytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 1, 4, 8};
-    return bytes[type];
+const ScalarType *scalar_check_type(lua_State *lua, int index, const char *otherwise) {
+    const char *name = otherwise ? luaL_optstring(lua, index, otherwise) : luaL_checkstring(lua, index);
+    const ScalarType *type = types, *const last = types + sizeof types / sizeof *types - 1;
+    for (; strcmp(type->name, name) != 0; type++)
+        if (type == last) luaL_error(lua, "the type '%s' has no prelude in templates/dtypes/", name);
+    return type;
 }
 
-static uint64_t highest_of(ScalarType type) {
-    return type == TYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * scalar_bytes(type) + is_signed(type));
+static bool is_signed(const ScalarType *type) { return type->kind == KIND_INT; }
+
+static uint64_t highest_of(const ScalarType *type) {
+    return type->kind == KIND_BOOL ? 1 : UINT64_MAX >> (64 - 8 * type->bytes + is_signed(type));
 }
 
-static Scalar wrap(ScalarType type, uint64_t bits) {
+static Scalar wrap(const ScalarType *type, uint64_t bits) {
     const uint64_t highest = highest_of(type);
     const bool negative = is_signed(type) && (bits & (highest + 1));
     return (Scalar){.natural = negative ? bits | ~highest : bits & highest};
 }
 
-Scalar scalar_load(ScalarType type, const unsigned char *from) {
+Scalar scalar_load(const ScalarType *type, const unsigned char *from) {
     uint64_t bits = 0;
-    memcpy(&bits, from, scalar_bytes(type));
-    switch (type) {
-    case TYPE_BOOL:
-        return (Scalar){.natural = bits != 0};
-    case TYPE_FLOAT16:
-        return (Scalar){.real = float16_widen((uint16_t)bits)};
-    case TYPE_BFLOAT16:
-        return (Scalar){.real = bfloat16_widen((uint16_t)bits)};
-    case TYPE_HIFLOAT8:
-        return (Scalar){.real = hifloat8_widen((uint8_t)bits)};
-    case TYPE_FLOAT32:
-        return (Scalar){.real = f32_from_bits((uint32_t)bits)};
-    case TYPE_FLOAT64:
-        return (Scalar){.natural = bits};
-    default:
-        return wrap(type, bits);
-    }
+    memcpy(&bits, from, type->bytes);
+    if (type->widen) return (Scalar){.real = type->widen(bits)};
+    if (is_float32(type)) return (Scalar){.real = f32_from_bits((uint32_t)bits)};
+    if (is_float64(type)) return (Scalar){.natural = bits};
+    return wrap(type, type->kind == KIND_BOOL ? bits != 0 : bits);
 }
 
-void scalar_store(ScalarType type, unsigned char *to, Scalar value) {
+void scalar_store(const ScalarType *type, unsigned char *to, Scalar value) {
     uint64_t bits = value.natural;
-    if (type == TYPE_FLOAT16) bits = float16_narrow((float)f64_sticky(value.real));
-    if (type == TYPE_BFLOAT16) bits = bfloat16_narrow((float)f64_sticky(value.real));
-    if (type == TYPE_HIFLOAT8) bits = hifloat8_narrow((float)f64_sticky(value.real));
-    if (type == TYPE_FLOAT32) bits = f32_bits((float)value.real);
-    memcpy(to, &bits, scalar_bytes(type));
+    if (type->narrow) bits = type->narrow((float)f64_sticky(value.real));
+    if (is_float32(type)) bits = f32_bits((float)value.real);
+    memcpy(to, &bits, type->bytes);
 }
 
-Scalar scalar_cast(ScalarType from, ScalarType to, Scalar value) {
+Scalar scalar_cast(const ScalarType *from, const ScalarType *to, Scalar value) {
     if (!is_float(to)) {
         if (!is_float(from)) return wrap(to, value.natural);
         if (is_signed(to)) return (Scalar){.integer = int_from_float(value.real, (int64_t)highest_of(to))};
         return (Scalar){.natural = uint_from_float(value.real, highest_of(to))};
     }
-    if (to == TYPE_FLOAT64) {
+    if (is_float64(to)) {
         if (is_float(from)) return value;
         return (Scalar){.real = is_signed(from) ? (double)value.integer : (double)value.natural};
     }
-    if (is_float(from) && to != TYPE_FLOAT32) value.real = f64_sticky(value.real);
-    float single = is_float(from)    ? (float)value.real
-                   : is_signed(from) ? (float)value.integer
-                                     : (float)value.natural;
-    if (to == TYPE_FLOAT16) single = vf_round_float16(single);
-    if (to == TYPE_BFLOAT16) single = vf_round_bfloat16(single);
-    if (to == TYPE_HIFLOAT8) single = vf_round_hifloat8(single);
-    return (Scalar){.real = single};
+    if (is_float(from) && to->round) value.real = f64_sticky(value.real);
+    const float single = is_float(from)    ? (float)value.real
+                         : is_signed(from) ? (float)value.integer
+                                           : (float)value.natural;
+    return (Scalar){.real = to->round ? to->round(single) : single};
 }
 
 #define AS_LIBM_CASE(name)                                                                                   \
@@ -198,7 +196,7 @@ static uint64_t apply_integer(int primitive, bool has_sign, Scalar a, Scalar b, 
     }
 }
 
-static bool compare(int primitive, ScalarType type, Scalar a, Scalar b) {
+static bool compare(int primitive, const ScalarType *type, Scalar a, Scalar b) {
     const bool equal = is_float(type) ? a.real == b.real : a.natural == b.natural;
     const bool less = is_float(type)    ? a.real < b.real
                       : is_signed(type) ? a.integer < b.integer
@@ -206,12 +204,12 @@ static bool compare(int primitive, ScalarType type, Scalar a, Scalar b) {
     return (equal && primitive != OP_lt) || (less && primitive != OP_eq);
 }
 
-Scalar scalar_apply(int primitive, ScalarType type, Scalar a, Scalar b, Scalar c, int *status) {
+Scalar scalar_apply(int primitive, const ScalarType *type, Scalar a, Scalar b, Scalar c, int *status) {
     if (primitive == OP_where) return a.natural ? b : c;
     if (primitive == OP_keep) return (Scalar){.natural = a.natural ? b.natural : 0};
     if (primitive == OP_eq || primitive == OP_lt || primitive == OP_le)
         return (Scalar){.natural = compare(primitive, type, a, b)};
     if (!is_float(type)) return wrap(type, apply_integer(primitive, is_signed(type), a, b, status));
-    const double real = apply_real(primitive, type == TYPE_FLOAT32, a.real, b.real, c.real);
-    return (Scalar){.real = type == TYPE_FLOAT32 ? (float)real : real};
+    const double real = apply_real(primitive, is_float32(type), a.real, b.real, c.real);
+    return (Scalar){.real = is_float32(type) ? (float)real : real};
 }

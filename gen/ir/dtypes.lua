@@ -1,67 +1,141 @@
--- The element types of tensors.
+-- The element types of tensors, each with all its traits.
+--
+-- A narrow float is stored as a bit pattern and computes in float32. Its prelude, templates/dtypes/NAME.h,
+-- defines NAME_widen, NAME_narrow, vf_round_NAME, vf_load_NAME and vf_store_NAME for the kernels, the
+-- evaluator and the binary alike. A target with instructions for the last three may replace them.
+local list = require("base.list")
 
----@class Dtype
+---@class DtypeTraits
 ---@field name string
----@field bytes integer
 ---@field kind "bool"|"int"|"uint"|"float"
----@field c string the C type of a stored element
----@field compute string the type that arithmetic on a loaded element has
----@field format string for string.pack; the narrow floats give their bit pattern
----@field lowest number
+---@field bytes integer
 ---@field highest number for uint64, its bit pattern in a Lua integer
+---@field lowest number? by default, the negative of the highest
+---@field c string? the C type of a stored element; by default, the unsigned integer of its size
+---@field compute string? the type that arithmetic on a loaded element has; by default, its own
+---@field format string? for string.pack, if it computes in its own type
+---@field is_scalar boolean? lanes cannot hold it
+---@field onnx integer? its code in ONNX, like the next two in their formats
+---@field npy string?
+---@field safetensors string?
+---@field ml_dtypes string? its name in that package, if NumPy itself lacks it
+---@field fraction_bits integer? of a float: the most that any value has
+---@field overflow number? of a narrow float: the least magnitude that rounds beyond the highest
+---@field smallest_normal number? of a narrow float, if scaled weights may fall below it and lose their digits
+---@field conversion_cost integer? of a narrow float, in the units of a primitive's cost
+---@field store_rounds boolean? its vector store takes values that are not yet rounded
+
+---@class Dtype: DtypeTraits
+---@field lowest number
+---@field c string
+---@field compute string
 
 ---@class Dtypes
 ---@field [string] Dtype
+---@field all Dtype[] in the order of declaration, like the next
+---@field narrow_floats Dtype[]
+---@field find fun(format: "onnx"|"npy"|"safetensors", code: any): Dtype?
+---@field codes fun(format: "npy"|"safetensors"): string[]
+---@field from_onnx fun(code: integer): string
 local dtypes = {}
 
----@param name string
----@param kind "bool"|"int"|"uint"|"float"
----@param c string
----@param format string
----@param lowest number
----@param highest number
----@param compute string?
-local function declare(name, kind, c, format, lowest, highest, compute)
-  dtypes[name] = {
-    name = name,
-    bytes = string.packsize(format),
-    kind = kind,
-    c = c,
-    compute = compute or name,
-    format = format,
-    lowest = lowest,
-    highest = highest,
-  }
+-- Behind a metatable, so that `pairs` and `rawget` see only the types.
+local queries = { all = {}, narrow_floats = {} }
+
+---@param dtype DtypeTraits
+local function declare(dtype)
+  dtype.lowest, dtype.compute = dtype.lowest or -dtype.highest, dtype.compute or dtype.name
+  dtype.c = dtype.c or ("uint%d_t"):format(8 * dtype.bytes)
+  dtypes[dtype.name], queries.all[#queries.all + 1] =
+    dtype, --[[@as Dtype]]
+    dtype
+  if dtype.kind == "float" and dtype.compute ~= dtype.name then
+    -- E.stored_dtype counts on the whole numbers up to 8, and f64_sticky leaves room for 11 bits.
+    assert(dtype.fraction_bits >= 2 and dtype.fraction_bits <= 10, "a narrow float has 2 to 10 fraction bits")
+    table.insert(queries.narrow_floats, dtype)
+  end
 end
 
-declare("bool", "bool", "uint8_t", "<I1", 0, 1)
-for _, bits in ipairs({ 8, 16, 32, 64 }) do
-  local signed, half = "int" .. bits, 1 << (bits - 1)
-  declare(signed, "int", signed .. "_t", "<i" .. bits // 8, -half, half - 1)
-  declare("u" .. signed, "uint", "u" .. signed .. "_t", "<I" .. bits // 8, 0, 2 * half - 1)
+-- stylua: ignore start
+declare({
+  name = "float32", kind = "float", bytes = 4, c = "float", format = "<f",
+  highest = 0x1.fffffep127, fraction_bits = 23,
+  onnx = 1, npy = "f4", safetensors = "F32",
+})
+declare({
+  name = "float16", kind = "float", bytes = 2, compute = "float32", conversion_cost = 2, store_rounds = true,
+  highest = 65504.0, overflow = 65520.0, smallest_normal = 0x1p-14, fraction_bits = 10,
+  onnx = 10, npy = "f2", safetensors = "F16",
+})
+declare({
+  name = "bfloat16", kind = "float", bytes = 2, compute = "float32", conversion_cost = 4,
+  highest = 0x1.fep127, overflow = 0x1.ffp127, fraction_bits = 7,
+  onnx = 16, npy = "V2", safetensors = "BF16", ml_dtypes = "bfloat16",
+})
+declare({
+  name = "hifloat8", kind = "float", bytes = 1, compute = "float32", conversion_cost = 30,
+  highest = 32768.0, overflow = 40960.0, fraction_bits = 3,
+})
+declare({
+  name = "float64", kind = "float", bytes = 8, c = "double", format = "<d", is_scalar = true,
+  highest = 0x1.fffffffffffffp1023, fraction_bits = 52,
+  onnx = 11, npy = "f8", safetensors = "F64",
+})
+declare({
+  name = "bool", kind = "bool", bytes = 1, format = "<I1", lowest = 0, highest = 1,
+  onnx = 9, npy = "b1", safetensors = "BOOL",
+})
+for place, onnx in ipairs({ 3, 5, 6, 7 }) do
+  local bytes, bits = 1 << place - 1, 4 << place
+  declare({
+    name = "int" .. bits, kind = "int", bytes = bytes, c = "int" .. bits .. "_t", format = "<i" .. bytes,
+    lowest = -1 << bits - 1, highest = (1 << bits - 1) - 1,
+    onnx = onnx, npy = "i" .. bytes, safetensors = "I" .. bits,
+  })
 end
-declare("float16", "float", "uint16_t", "<I2", -65504.0, 65504.0, "float32")
-declare("bfloat16", "float", "uint16_t", "<I2", -0x1.fep127, 0x1.fep127, "float32")
-declare("hifloat8", "float", "uint8_t", "<I1", -32768.0, 32768.0, "float32")
-declare("float32", "float", "float", "<f", -0x1.fffffep127, 0x1.fffffep127)
-declare("float64", "float", "double", "<d", -0x1.fffffffffffffp1023, 0x1.fffffffffffffp1023)
+for place, onnx in ipairs({ 2, 4, 12, 13 }) do
+  local bytes, bits = 1 << place - 1, 4 << place
+  declare({
+    name = "uint" .. bits, kind = "uint", bytes = bytes, format = "<I" .. bytes, is_scalar = bits == 64,
+    lowest = 0, highest = (1 << bits) - 1,
+    onnx = onnx, npy = "u" .. bytes, safetensors = "U" .. bits,
+  })
+end
 
--- stylua: ignore
-local onnx_names = {
-  "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "float64",
-  "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-  "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2", "float6e2m3", "float6e3m2",
+-- For the messages that refuse them.
+local OTHER_ONNX_TYPES = {
+  [8] = "string", [14] = "complex64", [15] = "complex128", [17] = "float8e4m3fn", [18] = "float8e4m3fnuz",
+  [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4", [22] = "int4", [23] = "float4e2m1",
+  [24] = "float8e8m0", [25] = "uint2", [26] = "int2", [27] = "float6e2m3", [28] = "float6e3m2",
 }
+-- stylua: ignore end
 
-local functions = {}
+---@param format "onnx"|"npy"|"safetensors"
+---@param code any as a file has it
+---@return Dtype?
+function queries.find(format, code)
+  return list.find(queries.all, function(dtype)
+    return code ~= nil and dtype[format] == code
+  end)
+end
+
+---@param format "npy"|"safetensors"
+---@return string[] its codes for ingot's types, sorted
+function queries.codes(format)
+  local codes = {}
+  for _, dtype in ipairs(queries.all) do
+    codes[#codes + 1] = dtype[format]
+  end
+  table.sort(codes)
+  return codes
+end
 
 ---The name of one of ONNX's type codes, whether or not ingot has that type.
 ---@param code integer
 ---@return string
-function functions.from_onnx(code)
-  return onnx_names[code] or ("type " .. code)
+function queries.from_onnx(code)
+  local dtype = queries.find("onnx", code)
+  return dtype and dtype.name or OTHER_ONNX_TYPES[code] or ("type " .. code)
 end
 
----@class Dtypes
----@field from_onnx fun(code: integer): string
-return setmetatable(dtypes, { __index = functions })
+return setmetatable(dtypes, { __index = queries })

@@ -3,6 +3,7 @@
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local view = require("ir.view")
 
@@ -17,13 +18,10 @@ probe.FIGURES = {
   "max_abs",
   "error_squares",
   "not_finite",
-  "float16",
-  "bfloat16",
-  "hifloat8",
 }
-
--- The least magnitude that rounds to infinity.
-local OVERFLOWS = { float16 = 65520.0, bfloat16 = 0x1.ffp127, hifloat8 = 40960.0 }
+for _, dtype in ipairs(dtypes.narrow_floats) do
+  table.insert(probe.FIGURES, dtype.name)
+end
 
 ---@param node Node
 ---@param _ Choices
@@ -44,8 +42,8 @@ function probe.kernel(node, _, target)
   return kernel:expand("reductions/probe", {
     shape = shape,
     figures = probe.FIGURES,
-    overflows = list.map(list.sorted_keys(OVERFLOWS), function(dtype)
-      return { dtype = dtype, least = c.literal("float64", OVERFLOWS[dtype]) }
+    overflows = list.map(dtypes.narrow_floats, function(dtype)
+      return { dtype = dtype.name, least = c.literal("float64", dtype.overflow) }
     end),
     inside = inside and element(inside, "inside") or false,
     actual = element(actual, "actual"),

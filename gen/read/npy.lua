@@ -12,13 +12,6 @@ local npy = {}
 local MAGIC = "\x93NUMPY"
 local LONGEST_HEADER = 1 << 16
 
--- V2 is how NumPy saves the bfloat16 of ml_dtypes.
-local DTYPES = { b1 = "bool", V2 = "bfloat16", f2 = "float16", f4 = "float32", f8 = "float64" }
-for _, bytes in ipairs({ 1, 2, 4, 8 }) do
-  DTYPES["i" .. bytes] = "int" .. bytes * 8
-  DTYPES["u" .. bytes] = "uint" .. bytes * 8
-end
-
 ---@return any never
 local function refuse_header()
   return errors.input("the file is not a whole .npy file; write it with numpy.save")
@@ -81,10 +74,9 @@ function npy.read(contents)
   for digits in sizes:gmatch("%d+") do
     shape[#shape + 1] = math.tointeger(tonumber(digits)) or refuse_header()
   end
-  if not DTYPES[code] then
-    errors.input("its elements are not real numbers or booleans; convert them with astype")
-  end
-  local tensor = tensors.from_bytes(DTYPES[code], shape, contents:slice(data_offset))
+  local dtype = dtypes.find("npy", code)
+    or errors.input("its elements are not real numbers or booleans; convert them with astype")
+  local tensor = tensors.from_bytes(dtype.name, shape, contents:slice(data_offset))
   if byte_order == ">" and tensor.data:size() > 0 then
     tensor.data = with_bytes_reversed(tensor.data, dtypes[tensor.dtype].bytes)
   end
@@ -97,9 +89,7 @@ end
 ---@param tensor SourceTensor
 ---@return string header what precedes its data in a file
 function npy.header(tensor)
-  local code = list.find(list.sorted_keys(DTYPES), function(candidate)
-    return DTYPES[candidate] == tensor.dtype
-  end)
+  local code = dtypes[tensor.dtype].npy
   local sizes = table.concat(tensor.shape, ", ") .. (#tensor.shape == 1 and "," or "")
   local text = ("{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }\n"):format(assert(code), sizes)
   return string.pack("<c6BBs2", MAGIC, 1, 0, text)

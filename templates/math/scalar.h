@@ -67,31 +67,6 @@ static inline float f32_fma(float a, float b, float c) {
 #endif
 }
 
-static inline float float16_widen(uint16_t half) {
-    const uint32_t sign = (uint32_t)(half & 0x8000) << 16, rest = half & 0x7fff;
-    if (rest >= 0x7c00) return f32_from_bits(sign | 0x7f800000 | rest << 13);
-    if (rest < 0x0400) return f32_from_bits(sign | f32_bits((float)rest * 0x1p-24f));
-    return f32_from_bits(sign | ((rest << 13) + 0x38000000));
-}
-
-/* To nearest, ties to even. */
-static inline uint16_t float16_narrow(float x) {
-    const uint32_t sign = f32_bits(x) >> 16 & 0x8000, rest = f32_bits(x) & 0x7fffffff;
-    if (rest > 0x7f800000) return (uint16_t)(sign | 0x7e00 | (rest >> 13 & 0x3ff));
-    if (rest >= 0x477ff000) return (uint16_t)(sign | 0x7c00);
-    /* Adding a half leaves a denormal's bits, rounded, at the bottom of the mantissa. */
-    if (rest < 0x38800000) return (uint16_t)(sign | (f32_bits(f32_from_bits(rest) + 0.5f) & 0x7ff));
-    return (uint16_t)(sign | (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13);
-}
-
-static inline float bfloat16_widen(uint16_t half) { return f32_from_bits((uint32_t)half << 16); }
-
-/* To nearest, ties to even. */
-static inline uint16_t bfloat16_narrow(float x) {
-    const uint32_t bits = f32_bits(x);
-    return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-}
-
 /* Clears the bits of the mask, and sets the one above them if any was set: a rounding to odd. What is left
    lies on the same side of every tie of a coarser rounding, and float32 holds it, so a narrow float is
    rounded once. */

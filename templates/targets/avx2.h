@@ -46,11 +46,6 @@ static inline void vf_store_float16(uint16_t *to, vf x) {
 }
 static inline vf vf_round_float16(vf x) { return _mm256_cvtph_ps(_mm256_cvtps_ph(x, 0)); }
 
-static inline vf vf_load_bfloat16(const uint16_t *from) {
-    return _mm256_castsi256_ps(
-        _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)), 16));
-}
-
 static inline vf vf_round_bfloat16(vf x) {
     const __m256i bits = _mm256_castps_si256(x);
     const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));

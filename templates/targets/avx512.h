@@ -32,21 +32,12 @@ static inline __m256i float16_lanes(vf x) { return _mm512_maskz_cvtps_ph(0xffff,
 static inline void vf_store_float16(uint16_t *to, vf x) { _mm256_storeu_si256((void *)to, float16_lanes(x)); }
 static inline vf vf_round_float16(vf x) { return _mm512_cvtph_ps(float16_lanes(x)); }
 
-static inline vf vf_load_bfloat16(const uint16_t *from) {
-    return _mm512_castsi512_ps(
-        _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)), 16));
-}
-
 static inline vf vf_round_bfloat16(vf x) {
     const __m512i bits = _mm512_castps_si512(x);
     const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
     const vf raised =
         _mm512_castsi512_ps(_mm512_add_epi32(_mm512_add_epi32(bits, odd), _mm512_set1_epi32(0x7fff)));
     return vf_and(vf_select(vf_eq(x, x), raised, vf_set_bits(0xffffffff)), vf_set_bits(0xffff0000));
-}
-
-static inline void vf_store_bfloat16(uint16_t *to, vf x) {
-    _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16(_mm512_srli_epi32(_mm512_castps_si512(x), 16)));
 }
 
 static inline vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }

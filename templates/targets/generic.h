@@ -10,13 +10,6 @@ static inline float vf_first(vf x) { return x; }
 static inline vf vf_load(const float *from) { return *from; }
 static inline vf vf_load_strided(const float *from, ptrdiff_t stride) { return from[0 * stride]; }
 static inline void vf_store(float *to, vf x) { *to = x; }
-static inline vf vf_load_float16(const uint16_t *from) { return float16_widen(*from); }
-static inline void vf_store_float16(uint16_t *to, vf x) { *to = float16_narrow(x); }
-static inline vf vf_load_bfloat16(const uint16_t *from) { return bfloat16_widen(*from); }
-/* x is already rounded. */
-static inline void vf_store_bfloat16(uint16_t *to, vf x) { *to = (uint16_t)(f32_bits(x) >> 16); }
-static inline vf vf_round_float16(vf x) { return float16_widen(float16_narrow(x)); }
-static inline vf vf_round_bfloat16(vf x) { return bfloat16_widen(bfloat16_narrow(x)); }
 
 static inline vf vf_add(vf a, vf b) { return a + b; }
 static inline vf vf_sub(vf a, vf b) { return a - b; }

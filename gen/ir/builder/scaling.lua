@@ -8,7 +8,6 @@ local scaling = {}
 local SMALLEST_WEIGHT, LARGEST_WEIGHT = 0x1p-100, 0x1p48
 -- Whole numbers up to this, times a power of two, have exact sums, zeros and ties, which a scale would spoil.
 local LARGEST_WHOLE = 0x1p12
-local SMALLEST_NORMAL_FLOAT16 = 0x1p-14
 
 ---@param weights View a float32 constant
 ---@param factors View a float32 constant without zeros
@@ -17,9 +16,10 @@ local SMALLEST_NORMAL_FLOAT16 = 0x1p-14
 function scaling.is_harmless(weights, factors, dtype)
   local smallest, largest, grain = constants.magnitudes(weights)
   local least, most = constants.magnitudes(factors)
-  -- float16 loses the smallest weights anyway, so they need only stay as accurate as the largest.
-  local fits = dtype ~= "float16"
-    or largest * least >= SMALLEST_NORMAL_FLOAT16 and largest * most <= dtypes.float16.highest
+  -- A short range loses the smallest weights anyway, so they need only stay as accurate as the largest.
+  local stored = dtypes[dtype or "float32"]
+  local fits = not stored.smallest_normal
+    or largest * least >= stored.smallest_normal and largest * most <= stored.highest
   return fits
     and largest > grain * LARGEST_WHOLE
     and smallest * least >= SMALLEST_WEIGHT

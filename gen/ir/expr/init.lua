@@ -36,8 +36,6 @@ local Expr = {}
 ---@field [string] fun(...: Value): Expr one constructor for each primitive
 local E = {}
 
-local conversion_costs = { float16 = 2, bfloat16 = 4, hifloat8 = 30 }
-
 local known, last_id = setmetatable({}, { __mode = "v" }), 0
 
 local NOTHING = {}
@@ -202,9 +200,9 @@ function E.cast(x, dtype)
   if E.stored_dtype(expr) == dtype then
     return expr
   elseif compute ~= dtype then
-    -- The integers that float32 rounds are infinite in the other narrow types.
+    -- The integers that float32 rounds overflow a type of short range anyway.
     local rounds_twice = expr.dtype == "float64"
-      or dtype == "bfloat16" and expr.dtype ~= "float32" and dtypes[expr.dtype].bytes >= 4
+      or dtypes[dtype].highest > 1 << 24 and expr.dtype ~= "float32" and dtypes[expr.dtype].bytes >= 4
     return make(
       "narrow",
       compute,
@@ -361,7 +359,7 @@ function E.cost(root)
       + (
         primitive and primitive.cost
         or expr.op == "const" and 0
-        or conversion_costs[E.stored_dtype(expr)]
+        or dtypes[E.stored_dtype(expr)].conversion_cost
         or 1
       )
   end

@@ -10,12 +10,6 @@ local tensor = require("ir.tensor")
 
 local tier = {}
 
--- stylua: ignore
-tier.vector_dtypes = {
-  "float32", "float16", "bfloat16", "hifloat8", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32",
-  "int64",
-}
-
 ---The subexpressions that differ between the lanes of a vector. The others are computed once, as scalars of
 ---any type.
 ---@param root Expr
@@ -152,7 +146,7 @@ end
 ---@param dtype string
 ---@return Obstacle? for a type that lanes cannot even hold
 function tier.dtype_obstacle(dtype)
-  if list.index_of(tier.vector_dtypes, dtype) then
+  if not dtypes[dtype].is_scalar then
     return nil
   end
   return {

@@ -278,11 +278,11 @@ end
 ---@param dtype string
 ---@return string the expression's value, as a store of that type takes it
 function Formula:stored_value(expr, dtype)
-  -- Of the vector stores, float16's does its own rounding, and those of integers their own wrapping.
+  -- Some vector stores do their own rounding, and those of integers their own wrapping.
   local is_integer_cast = expr.op == "cast" and dtypes[expr.args[1].dtype].kind ~= "float"
   if self.place.vector and is_integer_cast and tier.is_short_integer(dtype) then
     expr = expr.args[1]
-  elseif self.place.vector and dtype ~= "float16" then
+  elseif self.place.vector and not dtypes[dtype].store_rounds then
     expr = E.cast(expr, dtype)
   end
   return self:value(expr)

@@ -11,7 +11,9 @@ local tensors = require("read.onnx.tensors")
 
 local literals = {}
 
-local parse_dtype = parsers.one_of(list.without(list.sorted_keys(dtypes), { "hifloat8" }))
+local parse_dtype = parsers.one_of(list.filter(list.sorted_keys(dtypes), function(name)
+  return dtypes[name].onnx ~= nil
+end))
 
 ---@param scope BlockScope
 ---@param value JsonValue?

@@ -1,6 +1,7 @@
 -- Reads a safetensors file: a JSON header, and then the tensors' bytes, which are mapped and not copied.
 
 local diagnose = require("read.onnx.diagnose")
+local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local json = require("base.json")
 local limits = require("base.limits")
@@ -22,13 +23,6 @@ Safetensors.__index = Safetensors
 
 local LENGTH_BYTES = 8
 local DAMAGED = "download or write the file again"
-
--- stylua: ignore
-local DTYPES = {
-  F64 = "float64", F32 = "float32", F16 = "float16", BF16 = "bfloat16", BOOL = "bool",
-  I64 = "int64", I32 = "int32", I16 = "int16", I8 = "int8",
-  U64 = "uint64", U32 = "uint32", U16 = "uint16", U8 = "uint8",
-}
 
 ---@param head string
 local function refuse_other_format(head)
@@ -85,14 +79,18 @@ end
 ---@return SourceTensor
 local function read_tensor(entry, data)
   local shape, from, to = counts(entry.shape), table.unpack(counts(entry.data_offsets))
-  local dtype = DTYPES[entry.dtype]
+  local dtype = dtypes.find("safetensors", entry.dtype)
   if not dtype then
     local shown = type(entry.dtype) == "string" and errors.quote(entry.dtype) or "missing"
-    errors.input("its type is %s; store it as one of %s", shown, table.concat(list.sorted_keys(DTYPES), ", "))
+    errors.input(
+      "its type is %s; store it as one of %s",
+      shown,
+      table.concat(dtypes.codes("safetensors"), ", ")
+    )
   elseif not (from and to) or from > to or to > data:size() then
     errors.input("its data lies outside the file, which may be truncated; %s", DAMAGED)
   end
-  return tensors.from_bytes(dtype, shape, data:slice(from, to - from))
+  return tensors.from_bytes(dtype.name, shape, data:slice(from, to - from))
 end
 
 ---@param name string
@@ -104,7 +102,7 @@ end
 ---@param name string that the file has
 ---@return boolean whether ingot has its type
 function Safetensors:can_read(name)
-  return DTYPES[self.header[name].dtype] ~= nil
+  return dtypes.find("safetensors", self.header[name].dtype) ~= nil
 end
 
 ---@param name string

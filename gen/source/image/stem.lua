@@ -3,6 +3,7 @@
 -- padding is zero after the normalisation.
 local E = require("ir.expr")
 local Typing = require("ops.lowering.typing")
+local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -22,7 +23,7 @@ Stem.__index = Stem
 Stem.RULE = { name = "stem", exact = false }
 
 -- These hold every byte exactly.
-local HOLDS_BYTES = { float32 = true, float16 = true, bfloat16 = true }
+local BYTE_FRACTION_BITS = 7 -- a float with as many holds every byte
 
 ---@param x Known
 ---@param scope Scopes
@@ -55,7 +56,8 @@ local function is_foldable(typing, node, given)
   local weights, bias, plan = given[2].view, given[3] and given[3].view, typing.plans and typing.plans[node]
   for place = 1, 2 do
     -- A model that is stored narrow says where it rounds.
-    if given[place].facts.dtype ~= "float32" or not HOLDS_BYTES[plan and plan.inputs[place] or "float32"] then
+    local stored = dtypes[plan and plan.inputs[place] or "float32"]
+    if given[place].facts.dtype ~= "float32" or stored.fraction_bits < BYTE_FRACTION_BITS then
       return false
     end
   end

@@ -1,4 +1,5 @@
 -- The types that each mode tries for a node, best first, and the climb down them.
+local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
 local operators = require("source.precision.operators")
@@ -29,12 +30,10 @@ local FLOAT32, FLOAT16, BFLOAT16 = vector("float32"), vector("float16"), vector(
 ladders.KEEP = { OWN, FLOAT32, SCALAR_OWN }
 
 ---@type table<string, LadderRung[]> for a node that should take a type, and otherwise keep its own
-ladders.TOWARDS = {
-  float32 = { FLOAT32, OWN, SCALAR_OWN, scalar("float32") },
-  float16 = { FLOAT16, OWN, FLOAT32, SCALAR_OWN, scalar("float16") },
-  bfloat16 = { BFLOAT16, OWN, FLOAT32, SCALAR_OWN, scalar("bfloat16") },
-  hifloat8 = { vector("hifloat8"), OWN, FLOAT32, SCALAR_OWN, scalar("hifloat8") },
-}
+ladders.TOWARDS = { float32 = { FLOAT32, OWN, SCALAR_OWN, scalar("float32") } }
+for _, dtype in ipairs(dtypes.narrow_floats) do
+  ladders.TOWARDS[dtype.name] = { vector(dtype.name), OWN, FLOAT32, SCALAR_OWN, scalar(dtype.name) }
+end
 
 ---Ladders by the node's type in the model, with `any` for the other types.
 ---@alias LadderChoice table<string, LadderRung[]>

@@ -1,4 +1,5 @@
 -- Which of a node's tensors a mode may retype, and which nodes it must leave alone.
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -14,7 +15,7 @@ local roles = {}
 ---@field reads_as_stored boolean? its first input
 
 ---The types that a plan chooses among.
-roles.FLOATS = { "float32", "float16", "bfloat16", "hifloat8" }
+roles.FLOATS = list.join({ "float32" }, list.names(dtypes.narrow_floats))
 
 ---@param dtype string?
 ---@return boolean

@@ -1,4 +1,5 @@
 -- Which node is to blame.
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local rows = require("tools.layers.rows")
 
@@ -18,8 +19,6 @@ local diagnosis = {}
 ---@field kind FaultKind
 ---@field is_absorbed boolean? an overflow that does no harm
 
--- The most that one rounding changes a value, relative to it.
-diagnosis.ROUNDOFF = { float16 = 2 ^ -11, bfloat16 = 2 ^ -8, hifloat8 = 2 ^ -4 }
 local FLOAT32_ROUNDOFF = 2 ^ -20 -- with room for the order of sums
 local ROUNDINGS_ALLOWED = 8
 -- A fault has faded once the accumulated error is this much smaller.
@@ -27,13 +26,20 @@ local FADING = 100
 -- Sound layers seldom do more than double an error.
 local MAGNIFYING = 8
 
+---@param name string? of a type
+---@return number the most that one rounding to a narrow float changes a value, relative to it; else 0
+local function roundoff_of(name)
+  local dtype = dtypes[name]
+  return dtype and dtype.compute ~= name and 0.5 ^ (dtype.fraction_bits + 1) or 0
+end
+
 ---@param layer Layer
 ---@return number of the coarsest type that it reads or stores
 function diagnosis.roundoff(layer)
-  local roundoff = diagnosis.ROUNDOFF[layer.row.dtype] or 0
+  local roundoff = roundoff_of(layer.row.dtype)
   for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
     for _, dtype in pairs(side) do
-      roundoff = math.max(roundoff, diagnosis.ROUNDOFF[dtype] or 0)
+      roundoff = math.max(roundoff, roundoff_of(dtype))
     end
   end
   return roundoff
@@ -53,7 +59,7 @@ function diagnosis.tolerance(gates, layers)
     end
   end
   for _, layer in ipairs(layers) do
-    roundoff = math.max(roundoff, diagnosis.ROUNDOFF[layer.row.dtype] or 0)
+    roundoff = math.max(roundoff, roundoff_of(layer.row.dtype))
   end
   return implied < math.huge and implied or ROUNDINGS_ALLOWED * roundoff
 end

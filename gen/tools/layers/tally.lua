@@ -1,4 +1,6 @@
 -- Adds up the probes' figures, sample by sample, in room that does not grow with their number.
+local dtypes = require("ir.dtypes")
+local list = require("base.list")
 local probe = require("kernels.probe")
 
 local tally = {}
@@ -11,7 +13,7 @@ local tally = {}
 ---@field rel_l2 number
 ---@field counts table<string, integer> over all samples
 
-local COUNTS = { "reference_nans", "not_finite", "float16", "bfloat16", "hifloat8" }
+local COUNTS = list.join({ "reference_nans", "not_finite" }, list.names(dtypes.narrow_floats))
 local ROW = "<" .. ("d"):rep(#probe.FIGURES)
 
 ---@param tallies Tally[] one for each probe, or none before the first sample

@@ -13,6 +13,17 @@ pytestmark = pytest.mark.xdist_group("runtime")
 
 SHAPES = [(), (1,), (7,), (0,), (2, 0, 3), (2, 3, 1, 5), (40, 1000)]
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
+TEMPLATES = Path(__file__).parents[3] / "templates"
+NARROW_FLOATS = f"""
+    #define LANES 1
+    #include "{TEMPLATES}/math/scalar.h"
+    #include "{TEMPLATES}/targets/generic.h"
+    #include "{TEMPLATES}/dtypes/float16.h"
+    #include "{TEMPLATES}/dtypes/bfloat16.h"
+    static float widen_float16(uint64_t bits) {{ return float16_widen((uint16_t)bits); }}
+    static float widen_bfloat16(uint64_t bits) {{ return bfloat16_widen((uint16_t)bits); }}
+    static const Dtype narrow_floats[] = {{{{"float16", 'f', 2, 10, "numpy.float16", widen_float16}},
+        {{"bfloat16", 'V', 2, 7, "ml_dtypes.bfloat16", widen_bfloat16}}, {{0}}}};"""
 
 
 def copying_model(arrays):
@@ -24,6 +35,7 @@ def copying_model(arrays):
     )
     return f"""#include "model.h"
         #include <string.h>
+        {NARROW_FLOATS}
         static const ModelTensor tensors[] = {{{tensors} {{0}}}};
         static bool yes(void) {{ return true; }}
         static const char *run(const void *const *in, void *const *out, const ModelHooks *hooks) {{
@@ -33,7 +45,7 @@ def copying_model(arrays):
         }}
         const Model linked_model = {{.name = "copy", .input_count = {len(arrays)}, .inputs = tensors,
             .output_count = {len(arrays)}, .outputs = tensors, .max_threads = 1, .cpu_is_enough = yes,
-            .run = run}};\n"""
+            .narrow_floats = narrow_floats, .run = run}};\n"""
 
 
 @pytest.fixture(scope="module")
