@@ -39,25 +39,19 @@ end
 ---@param program Program
 ---@param name string
 ---@param provenance {model_sha256: string, weights_sha256: string, version: string}
+---@return Listing
 local function stage_sources(stage, program, name, provenance)
-  stage:write(name .. ".c", c_file.render(program, provenance))
+  local listing = c_file.draft(program, provenance)
+  stage:write(name .. ".c", listing:drafts())
   stage:write(name .. ".h", header.render(program))
   toolchain.format(stage, { name .. ".c", name .. ".h" })
   stage:edit(name .. ".c", function(formatted)
-    return c_file.with_arrays(program, formatted)
+    return listing:finish(formatted)
   end)
   local hashes = { source_sha256 = stage:sha256(name .. ".c"), weights_sha256 = provenance.weights_sha256 }
   stage:write(BINDING, binding.render(program, hashes))
   toolchain.format(stage, { BINDING })
-end
-
----@param stage Stage
----@param program Program
----@param result table the manifest, which gains the report among its files
-local function stage_report(stage, program, result)
-  local c_text <close> = assert(io.open(("%s/%s.c"):format(stage.folder, program.settings.name), "rb"))
-  stage:write(layout.REPORT, report.render(program, result, c_text:read("a")))
-  result.files[layout.REPORT] = stage:sha256(layout.REPORT)
+  return listing
 end
 
 ---@param model ImportedModel
@@ -97,7 +91,7 @@ function stages.fill(stage, model, record, program, tiling_request)
     weights_sha256 = weights_sha256,
     version = host.version,
   }
-  errors.within(place, stage_sources, stage, program, name, provenance)
+  local listing = errors.within(place, stage_sources, stage, program, name, provenance)
   local compile_command = toolchain.compile_command(settings, program.weights.cflags, stage.paths)
   if not settings.no_compile then
     log.step(settings, "compiling")
@@ -118,7 +112,8 @@ function stages.fill(stage, model, record, program, tiling_request)
     tools = tools,
     compile_command = public_words.command(compile_command),
   })
-  stage_report(stage, program, result)
+  stage:write(layout.REPORT, report.render(program, result, listing))
+  result.files[layout.REPORT] = stage:sha256(layout.REPORT)
   return result
 end
 

@@ -1,138 +1,154 @@
--- NAME.c: provenance, the memory map, the prelude, the weights, the kernels and the entry function.
+-- NAME.c, in the order of its sections: provenance, the memory map, the calls, the vocabulary, the kernels,
+-- the prelude, the platform, the entry and the weights. The templates in unit/ and platform/ have the text.
+local Listing = require("emit.listing")
 local c = require("kernels.text.c")
-local entry = require("emit.entry")
+local calls = require("emit.calls")
+local comments = require("emit.comments")
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
-local tidy = require("kernels.text.tidy")
+local tensor = require("ir.tensor")
 local weights = require("emit.weights")
 
 local c_file = {}
 
-local ARRAYS_MARK = "/* The weight arrays go here. */"
-
----@param source View
----@return string
-local function describe_view(source)
-  return source.dtype .. list.show(source.shape)
+---@param program Program
+---@param entry Entry
+---@return string[] spans the C of each argument's start and size in bytes
+---@return integer written how many of them, from the first, a run writes
+local function spans_of(program, entry)
+  local names = symbols.of(program).tensors
+  local spans = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }
+  local function add(ports, frame_bytes)
+    for _, port in ipairs(ports) do
+      local bytes = port.is_frame_sized and frame_bytes or tensor.bytes(port.view.tensor)
+      spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names[port.view.tensor], bytes) or nil
+    end
+    return #spans
+  end
+  local written = add(list.join(entry.outputs, { entry.shapes }), "(size_t)(frame[0] * frame[1])")
+  add(entry.inputs, "(size_t)((frame[1] - 1) * frame[2] + 3 * frame[0])")
+  return spans, written
 end
 
----@param node Node
----@return string
-local function describe_work(node)
-  if node.kind == "loop" then
-    local count = #node.space.shape > 0 and list.show(node.space.shape) .. " " or ""
-    return ("%sbands, each through %d kernels"):format(count, #node.body)
+---@param program Program
+---@return table[] entries
+---@return table[] weights
+local function entries_and_weights(program)
+  local names, describe = symbols.of(program).tensors, comments.tensors(program)
+  local function place_of(placed)
+    local subject = placed.tensor
+    local life = placed.first and ("; %d calls"):format(placed.last - placed.first + 1)
+    local type, comment = dtypes[subject.dtype].c, describe(subject, life or "")
+    return { name = names[subject], type = type, comment = comment, offset = placed.offset, tensor = subject }
   end
-  local parts = { node.kind .. (node.combine and " (" .. node.combine .. ")" or "") }
-  parts[#parts + 1] = node.input and "of " .. describe_view(node.input)
-    or node.shape and "of " .. list.show(node.shape)
-  parts[#parts + 1] = node.weights and "by " .. describe_view(node.weights)
-  parts[#parts + 1] = "into " .. describe_view(node.output)
-  local text = table.concat(parts, " ")
-  for _, field in ipairs(node.geometry and { "kernel", "strides", "dilations", "pads" } or {}) do
-    text = ("%s, %s %s"):format(text, field, list.show(node.geometry[field]))
-  end
-  return text
-end
-
----@param node Node
----@param plans table<SourceNode, NodePlan>
----@return string
-local function describe_user(node, plans)
-  local last_said
-  local names = list.map(node.sources, function(source)
-    local plan = plans[source]
-    local said = (", %s: %s"):format(plan.dtype, c.comment_text(plan.reason))
-    local news = said ~= last_said and said or ""
-    last_said = said
-    return ("%s (%s%s)"):format(c.comment_text(source.name), c.comment_text(source.op), news)
+  local entries = list.map(program.module.entries, function(entry, index)
+    local spans, written = spans_of(program, entry)
+    local tests = list.map(program.module.gear_parameters or {}, function(size, place)
+      return size .. " == " .. entry.sizes[place]
+    end)
+    return {
+      label = entry.label,
+      suffix = symbols.suffix(entry),
+      test = table.concat(tests, " && "),
+      buffers = list.map(program.memory.entries[index].buffers, place_of),
+      spans = spans,
+      written = written,
+    }
   end)
-  local text = #names > 0 and table.concat(names, ", ")
-    or "the copy to " .. c.comment_text(symbols.label(node))
-  return text .. ((node.rules or {})[1] and "; rules: " .. table.concat(node.rules, ", ") or "")
+  return entries, list.map(program.weights.entries, place_of)
 end
 
----@param each KernelFunction
----@param plans table<SourceNode, NodePlan>
----@return string
-local function commented(each, plans)
-  local kernel = each.kernel
-  local lines = { "- Work: " .. describe_work(each.users[1]) .. "." }
-  lines[#lines + 1] = kernel.method and "- Method: " .. kernel.method .. "."
-  lines[#lines + 1] = kernel.obstacle and "- Scalar tier: " .. kernel.obstacle.reason .. "."
-  local users = list.map(each.users, function(user)
-    return describe_user(user, plans)
+---@param program Program
+---@return table[] the functions through which an entry calls its kernels
+local function callers_of(program)
+  local called = list.unique(list.map(program.schedule.calls, function(node)
+    return symbols.of(program).function_of[node]
+  end))
+  return list.map(called, function(each)
+    local operands = symbols.declarations(each.kernel.operands)
+    local declarations = list.join({ "struct run *run", "enum sharing sharing", "size_t tasks" }, operands)
+    return {
+      name = each.caller,
+      kernel = each.name,
+      prototype = calls.head(each.caller, declarations, ";"),
+      declarations = declarations,
+      fields = list.map(each.kernel.operands, function(operand)
+        return (".%s = %s"):format(operand.name, operand.name)
+      end),
+    }
   end)
-  for _, user in ipairs(list.unique(users)) do
-    lines[#lines + 1] = "- For " .. user .. "."
-  end
-  return ("/*\n * %s\n */\n\n%s"):format(table.concat(lines, "\n * "), kernel.text)
 end
 
 ---@param program Program
 ---@param provenance { model_sha256: string, weights_sha256: string, version: string }
----@return string
-function c_file.render(program, provenance)
-  local names, most_operands = symbols.of(program), 1
-  for _, each in ipairs(names.functions) do
-    most_operands = math.max(most_operands, #each.kernel.operands)
-  end
-  local kernels = table.concat(
-    list.map(names.functions, function(each)
-      return commented(each, program.module.plans)
-    end),
-    "\n"
-  )
-  local parameters = list.slice(names.parameters)
-  for _, state in ipairs(names.states) do
-    list.extend(parameters, { state.input, state.output })
-  end
-  local arguments = list.names(parameters)
-  local declarations =
-    list.join({ "struct run *run", "unsigned char *arena" }, symbols.declarations(parameters))
-  local sequences = list.map(program.module.entries, function(gear)
-    local sequence = "\nstatic void run_model%s(%s) {\n%s\n}\n"
-    return tidy(
-      sequence:format(symbols.suffix(gear), table.concat(declarations, ", "), entry.body(program, gear))
-    )
-  end)
-  return template.expand("unit/model.c", {
-    c = c,
-    name = program.settings.name,
-    program = program,
+---@return table<string, any> what the templates read
+local function plan_of(program, provenance)
+  local names, settings, target = symbols.of(program), program.settings, program.schedule.target
+  local features, stamp =
+    target.features(settings.fma), program.weights.mode == "incbin" and program.weights.stamp
+  local plan = {
+    name = settings.name,
     provenance = provenance,
-    features = program.schedule.target.features(program.settings.fma),
-    names = names.tensors,
-    arrays_mark = ARRAYS_MARK,
-    stamp = program.weights.mode == "incbin" and program.weights.stamp or false,
-    prelude = prelude.text(program, kernels),
-    kernels = kernels,
-    most_operands = most_operands,
-    api = symbols.api(program),
-    arguments = arguments,
-    sequence = table.concat(sequences),
-    gears = program.module.entries,
-    suffix = symbols.suffix,
+    target = target,
+    memory = program.memory,
+    features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
+    checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it
+    emulates_fma = target.lanes == 1 and not features[1],
+    has_checks = #program.module.cuts + #program.module.misfits > 0,
+    frame = settings.image and names.inputs[1].name or false,
     states = names.states,
-  })
+    ports = list.map(list.join(names.inputs, names.outputs), comments.port),
+    api = symbols.api(program),
+    declarations = symbols.declarations(names.of_entry),
+    arguments = list.names(list.slice(names.of_entry, 2)),
+    callers = callers_of(program),
+    prelude = prelude.of(program),
+    own_workspace = program.memory.is_mapped and "own_workspace()" or "static_workspace",
+    file = stamp and {
+      digest = stamp.digest,
+      stamp_start = program.weights.bytes,
+      bytes = program.weights.bytes + #stamp.text,
+      is_large = program.weights.is_large,
+    } or false,
+    labels = list.map(
+      settings.image and settings.image.top_k and settings.image.top_k.labels or {},
+      c.string
+    ),
+    literals = weights.literals,
+  }
+  plan.entries, plan.weights = entries_and_weights(program)
+  return plan
 end
 
----Inline weights go in after formatting, because clang-format is slow on them even where it is switched off.
 ---@param program Program
----@param formatted string
----@return string
-function c_file.with_arrays(program, formatted)
-  local first, last = formatted:find("\n" .. ARRAYS_MARK, 1, true)
-  if not first then
-    return formatted
+---@param provenance { model_sha256: string, weights_sha256: string, version: string }
+---@return Listing whose drafts are still to be formatted
+function c_file.draft(program, provenance)
+  local plan, listing, is_defined = plan_of(program, provenance), Listing.new(), {}
+  function plan.include(name)
+    return template.expand(name .. ".c", plan)
   end
-  local names = symbols.of(program).tensors
-  local arrays = list.map(program.weights.entries, function(each)
-    return weights.array(each.tensor, names[each.tensor])
-  end)
-  return formatted:sub(1, first) .. table.concat(arrays, "\n") .. formatted:sub(last + 1)
+  listing:add({ text = plan.include("unit/opening") })
+  for _, entry in ipairs(program.module.entries) do
+    calls.write(program, entry, listing)
+  end
+  listing:add({ text = plan.include("unit/vocabulary"), is_draft = true })
+  for _, each in ipairs(symbols.of(program).functions) do
+    for _, definition in ipairs(each.kernel.definitions) do
+      if definition.name and not is_defined[definition.name] then
+        is_defined[definition.name] = true
+        listing:add({ text = definition.text, is_draft = true })
+      end
+    end
+    listing:add({ text = comments.kernel(each, program.module.plans), owner = each })
+    listing:add({ text = each.text, owner = each, is_draft = true })
+  end
+  listing:add({ text = plan.include("unit/machinery"), is_draft = true })
+  listing:add({ text = plan.include("unit/weights") })
+  return listing
 end
 
 return c_file

@@ -15,7 +15,7 @@ function header.render(program)
     name = program.settings.name,
     program = program,
     parameters = parameters,
-    declarations = symbols.api(program).declarations,
+    api = symbols.api(program),
     bytes = tensor.bytes,
     symbols = symbols.of(program),
     suffix = symbols.suffix,

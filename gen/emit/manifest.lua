@@ -1,6 +1,5 @@
 -- manifest.json: what a build was made from, how, and what it holds.
 
-local choices = require("tools.tiling.choices")
 local files = require("host.files")
 local host = require("host")
 local json = require("base.json")
@@ -66,10 +65,6 @@ function manifest.assemble(facts)
   end
   for key, value in pairs(summary.of(facts.program)) do
     result[key] = value
-  end
-  for _, tiled in ipairs(choices.kernels(facts.program)) do
-    local kernel = result.kernels[tiled.call]
-    kernel.tiling = (kernel.tiling and kernel.tiling .. "; " or "") .. tiled.kernel.tiling
   end
   return result
 end

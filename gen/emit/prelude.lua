@@ -1,5 +1,5 @@
--- The helpers that a program's kernels may call: the target's primitives, the mathematics, the register
--- tiles.
+-- The helpers that a program's kernels may call: the target's primitives, the mathematics, the narrow floats,
+-- and those that a family of kernels keeps in a header beside its templates.
 local Formula = require("kernels.text.formula")
 local Library = require("kernels.text.library")
 local dtypes = require("ir.dtypes")
@@ -11,25 +11,27 @@ local template = require("kernels.text.template")
 local prelude = {}
 
 ---@param target string its name
----@return Library of the vocabulary, the mathematics and the narrow floats
+---@return string[] the texts of the vocabulary, the mathematics and the narrow floats
 local function mathematics(target)
-  local library = Library.new()
-  library:add(assert(host.embedded("templates/targets/" .. target .. ".h")))
-  library:add(assert(host.embedded("templates/math/scalar.h")))
-  library:add(assert(host.embedded("templates/math/vector.h")))
+  local names = { "targets/" .. target, "math/scalar", "math/vector", "math/pixels" }
   for _, dtype in ipairs(dtypes.narrow_floats) do
-    library:add(assert(host.embedded("templates/dtypes/" .. dtype.name .. ".h")))
+    names[#names + 1] = "dtypes/" .. dtype.name
   end
-  return library
+  return list.map(names, function(name)
+    return assert(host.embedded("templates/" .. name .. ".h"))
+  end)
 end
 
----@param program Program
+---@type table<Target, Library>
+local libraries = {}
+
+---@param target Target
 ---@return Library
-function prelude.library(program)
-  local library = mathematics(program.schedule.target.name)
-  library:add(assert(host.embedded("templates/math/pixels.h")))
-  library:add(template.expand("math/integers.h", {}))
-  local kinds = {}
+function prelude.library(target)
+  if libraries[target] then
+    return libraries[target]
+  end
+  local texts, kinds = mathematics(target.name), {}
   for _, dtype in ipairs(dtypes.all) do
     if not dtype.is_scalar then
       local class, suffix = Formula.vector_names(dtype.name)
@@ -38,45 +40,40 @@ function prelude.library(program)
     end
   end
   kinds[#kinds + 1] = { class = "vi", suffix = "_saturated", c = "int64_t" }
-  library:add(template.expand("math/lanes.h", { kinds = kinds }))
+  texts[#texts + 1] = template.expand("math/integers.h", {})
+  texts[#texts + 1] = template.expand("math/lanes.h", { kinds = kinds })
   for _, path in ipairs(host.embedded_paths()) do
-    if path:find("^templates/kernels/.*%.h$") then
-      library:add(assert(host.embedded(path)))
-    end
+    texts[#texts + 1] = path:find("^templates/kernels/.*%.h$") and host.embedded(path) or nil
   end
-  local definitions = {}
-  for _, each in ipairs(symbols.of(program).functions) do
-    for _, definition in ipairs(each.kernel.definitions) do
-      definitions[#definitions + 1] = definition.text or definition
-    end
-  end
-  for _, text in ipairs(list.unique(definitions)) do
-    library:add(text)
-  end
-  return library
-end
-
----@param library Library
----@param code string
----@return string
-local function needed_text(library, code)
-  local parts = list.map(library:needed_by(code), function(definition)
-    return definition.text:find("\n.") and "\n" .. definition.text .. "\n" or definition.text
-  end)
-  return table.concat(parts)
+  libraries[target] = Library.new(texts)
+  return libraries[target]
 end
 
 ---@param program Program
----@param code string
----@return string the definitions that the code needs
-function prelude.text(program, code)
-  return needed_text(prelude.library(program), code)
+---@return Definition[] those that its kernels need
+function prelude.of(program)
+  local kernels = list.map(symbols.of(program).functions, function(each)
+    return each.kernel
+  end)
+  local library = prelude.library(program.schedule.target)
+  for _, kernel in ipairs(kernels) do
+    for _, text in ipairs(kernel.definitions) do
+      for name, definition in pairs(type(text) == "string" and Library.new({ text }).definitions or {}) do
+        library.definitions[name] = definition
+      end
+    end
+  end
+  return (library:needed_by(kernels))
 end
 
 ---@param names string[] of scalar functions
 ---@return string their definitions for any CPU, after those that they need
 function prelude.portable(names)
-  return names[1] and needed_text(mathematics("generic"), table.concat(names, " ")) or ""
+  local asker = { words = list.inverse(names), definitions = {} }
+  local needed = names[1] and Library.new(mathematics("generic")):needed_by({ asker }) or {}
+  return table.concat(list.map(needed, function(definition)
+    return definition.text .. "\n\n"
+  end))
 end
 
 return prelude

@@ -27,14 +27,15 @@ end
 ---@param program Program
 ---@return table[]
 local function describe_kernels(program)
-  local function_of, library, libm_calls = symbols.of(program).function_of, prelude.library(program), {}
-  return list.map(program.schedule.calls, function(node)
-    local kernel, own = program.schedule.kernels[node], function_of[node]
-    if not libm_calls[own] then
-      local texts = list.map(kernel.parts or { node }, function(part)
-        return program.schedule.kernels[part].text
-      end)
-      libm_calls[own] = library:inexact_calls(table.concat(texts))
+  local schedule, function_of, libm_calls = program.schedule, symbols.of(program).function_of, {}
+  local library = prelude.library(schedule.target)
+  return list.map(schedule.calls, function(node)
+    local kernel, own = schedule.kernels[node], function_of[node]
+    libm_calls[own] = libm_calls[own]
+      or select(2, library:needed_by(list.pick(schedule.kernels, kernel.parts or { node })))
+    local tilings = {}
+    for _, part in ipairs(kernel.parts or { node }) do
+      tilings[#tilings + 1] = schedule.kernels[part].tiling
     end
     return {
       name = symbols.label(node),
@@ -46,6 +47,7 @@ local function describe_kernels(program)
       advice = kernel.obstacle and kernel.obstacle.advice,
       macs = kernel.macs,
       libm = libm_calls[own],
+      tiling = tilings[1] and table.concat(tilings, "; "),
     }
   end)
 end

@@ -3,8 +3,6 @@
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
-local host = require("host")
 local list = require("base.list")
 
 ---@class Parameter
@@ -15,27 +13,22 @@ local list = require("base.list")
 
 ---@class KernelFunction
 ---@field name string
----@field kernel Kernel
+---@field caller string the typed function through which an entry calls it
+---@field text string
+---@field kernel Kernel that of its first user
 ---@field users Node[]
 
 ---@class Symbols
 ---@field inputs Parameter[]
 ---@field outputs Parameter[]
 ---@field parameters Parameter[] both, with a frame's sizes between; last the outputs' shapes if they vary
----@field states { input: Parameter, output: Parameter }[]
+---@field of_entry { name: string, type: string }[] the parameters of run_model
+---@field states { index: integer, input: Parameter, output: Parameter }[]
 ---@field tensors table<Tensor, string>
 ---@field functions KernelFunction[] each after those that it calls
 ---@field function_of table<Node, KernelFunction>
 
 local symbols = {}
-
--- The endings that a kernel's helpers add to its name.
-local is_helper_ending = { operands = true }
-for _, path in ipairs(host.embedded_paths()) do
-  for ending in (path:find("^templates/kernels/") and host.embedded(path) or ""):gmatch("%${name}_(%l+)") do
-    is_helper_ending[ending] = true
-  end
-end
 
 ---@type table<Program, Symbols>
 local known = setmetatable({}, { __mode = "k" })
@@ -78,12 +71,13 @@ end
 
 ---@param program Program
 ---@param namer Namer
----@return { input: Parameter, output: Parameter }[]
+---@return { index: integer, input: Parameter, output: Parameter }[]
 local function state_parameters(program, namer)
   return list.map(program.module.states, function(state, index)
     local macro = ("%s_STATE_%d"):format(program.settings.name, index - 1)
     local name, pointer = state.input.name, dtypes[state.input.view.dtype].c .. " *"
     return {
+      index = index - 1,
       input = {
         port = state.input,
         name = namer:fresh("old_", name),
@@ -111,6 +105,20 @@ local function name_ports(entry, result)
   end
 end
 
+---@param kernel Kernel
+---@param label string
+---@param namer Namer
+---@return string a name that is free, as are those of the kernel's own struct and functions
+local function kernel_name(kernel, label, namer)
+  local name = namer:fresh("kernel_", label)
+  local own = { name .. "_operands" }
+  for word in pairs(kernel.words) do
+    local ending = word:gsub("^" .. Kernel.NAME, ""):match("^_%l.*")
+    own[#own + 1] = ending and name .. ending
+  end
+  return namer:claim(own) and name or kernel_name(kernel, label, namer)
+end
+
 ---@param schedule Schedule
 ---@param gear Entry
 ---@param result Symbols
@@ -128,12 +136,9 @@ local function name_functions(schedule, gear, result, namer, by_text)
         local label = symbols.label(node) .. (node ~= call and " " .. (node.combine or node.kind) or "")
         local purpose = node.purpose or node.kind == "map" and node.output.tensor.purpose
         label = label .. (purpose and " " .. purpose or "") .. symbols.suffix(gear)
-        local name = namer:fresh("kernel_", label)
-        while is_helper_ending[name:match("[^_]*$")] do
-          name = namer:fresh("kernel_", label)
-        end
-        local named = graph.changed(kernel, { text = text:gsub(Kernel.NAME, name) })
-        by_text[text] = { name = name, kernel = named, users = {} }
+        local name, caller = kernel_name(kernel, label, namer), namer:fresh("call_kernel_", label)
+        by_text[text] =
+          { name = name, caller = caller, text = text:gsub(Kernel.NAME, name), kernel = kernel, users = {} }
         result.functions[#result.functions + 1] = by_text[text]
       end
       table.insert(by_text[text].users, node)
@@ -167,6 +172,11 @@ function symbols.of(program)
     result.tensors[parameter.port.view.tensor] = parameter.name
   end
   result.states = state_parameters(program, namer)
+  local own = { { name = "run", type = "struct run *" }, { name = "arena", type = "unsigned char *" } }
+  result.of_entry = list.join(own, result.parameters)
+  for _, state in ipairs(result.states) do
+    list.extend(result.of_entry, { state.input, state.output })
+  end
   for index, gear in ipairs(program.module.entries) do
     name_ports(gear, result)
     for _, buffer in ipairs(program.memory.entries[index].buffers) do
@@ -184,7 +194,7 @@ function symbols.of(program)
   return result
 end
 
----@param list_of Parameter[]
+---@param list_of { name: string, type: string }[]
 ---@return string[] declarations
 function symbols.declarations(list_of)
   return list.map(list_of, function(parameter)
@@ -194,21 +204,28 @@ end
 
 ---The parameters of the run functions. They take a frame's sizes one by one, where kernels have an array.
 ---@param program Program
----@return { declarations: string[], arguments: string[] }
+---@return { run: string[], run_in: string[], arguments: string[] } the last are what one gives the other
 function symbols.api(program)
-  local api = { declarations = {}, arguments = {} }
-  for _, parameter in ipairs(symbols.of(program).parameters) do
-    local is_frame = parameter.port == program.module.main.frame
-    for _, name in ipairs(is_frame and { "width", "height", "stride" } or { parameter.name }) do
-      table.insert(api.declarations, (is_frame and "size_t " or parameter.type) .. name)
-      table.insert(api.arguments, name)
+  local declarations, arguments = {}, { "NULL" }
+  local function add(type, names)
+    for _, name in ipairs(names) do
+      declarations[#declarations + 1], arguments[#arguments + 1] = type .. name, name
     end
   end
-  for _, name in ipairs(program.module.gear_parameters or {}) do
-    table.insert(api.declarations, "size_t " .. name)
-    table.insert(api.arguments, name)
+  for _, parameter in ipairs(symbols.of(program).parameters) do
+    if parameter.port == program.module.main.frame then
+      add("size_t ", { "width", "height", "stride" })
+    else
+      add(parameter.type, { parameter.name })
+    end
   end
-  return api
+  add("size_t ", program.module.gear_parameters or {})
+  local own = { "void *workspace", ("const %s_hooks *hooks"):format(program.settings.name) }
+  return {
+    run = declarations[1] and declarations or { "void" },
+    run_in = list.join(own, declarations),
+    arguments = arguments,
+  }
 end
 
 return symbols

@@ -1,5 +1,4 @@
 -- The weights as bytes, for the side file and the hash, and as C.
-local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local host = require("host")
 local tensor = require("ir.tensor")
@@ -46,16 +45,9 @@ function weights.chunks(program)
 end
 
 ---@param constant Tensor
----@param name string
----@return string
-function weights.array(constant, name)
-  return ("%s_Alignas(64) static const %s %s[%d] = {\n%s\n};"):format(
-    constant.pack and "/* Packed in the order that its kernel reads. */\n" or "",
-    dtypes[constant.dtype].c,
-    name,
-    constant.size,
-    evaluator.literals(data_of(constant), constant.dtype)
-  )
+---@return string its elements as C
+function weights.literals(constant)
+  return evaluator.literals(data_of(constant), constant.dtype)
 end
 
 return weights

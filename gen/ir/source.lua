@@ -21,6 +21,7 @@
 ---@field attributes table<string, SourceAttribute>
 ---@field line integer? in a description
 ---@field position integer? in the order of lowering
+---@field constants ModelValue[]? those of its inputs, once it is lowered
 
 ---@class SourceValue
 ---@field name string

@@ -13,11 +13,18 @@ local list = require("base.list")
 ---| "moving" a place in `base` that advances with `loop`
 ---| "index" has no storage: element k is k
 
+---One of the model's own tensors, as it lies in memory.
+---@class ModelValue
+---@field name string
+---@field shape integer[]
+---@field strides integer[]
+
 ---@class Tensor
 ---@field id integer tells tensors apart in keys; never part of the output
 ---@field role Role
 ---@field name string
 ---@field purpose string? tells the C's reader apart the tensors that ingot makes for one node
+---@field value ModelValue? that it holds, perhaps rounded or packed
 ---@field dtype string
 ---@field size integer in elements
 ---@field data Buffer?
@@ -73,8 +80,16 @@ end
 ---@return Tensor
 function tensor.replacing(original, role, dtype, size)
   local made = tensor.new(role, original.name, dtype, size)
-  made.purpose = original.purpose
+  made.purpose, made.value = original.purpose, original.value
   return made
+end
+
+---@param whole View that the model has a name for
+---@param name string
+---@return View whole
+function tensor.hold(whole, name)
+  whole.tensor.name, whole.tensor.value = name, { name = name, shape = whole.shape, strides = whole.strides }
+  return whole
 end
 
 ---@param made View of a new tensor

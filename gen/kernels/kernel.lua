@@ -16,6 +16,7 @@ local template = require("kernels.text.template")
 
 ---@class KernelOperand
 ---@field name string
+---@field type string of the pointer
 ---@field tensor Tensor
 ---@field offset integer in elements
 ---@field is_written boolean
@@ -94,6 +95,7 @@ function Kernel:pointer(source, role, layout)
     local usual = source.tensor.role == "constant" and "constant" or "input"
     local name = self.namer:fresh("", role or self.roles[source.tensor] or source.tensor.purpose or usual)
     operand = { name = name, tensor = source.tensor, offset = source.offset, is_written = is_written }
+    operand.type = (is_written and "" or "const ") .. dtypes[source.tensor.dtype].c .. " *"
     self.operands[#self.operands + 1] = operand
   end
   operand.layout = layout or operand.layout
@@ -137,6 +139,17 @@ end
 ---@return string? role under which the kernel that calls the part hands it on
 function Kernel.role_of(operand)
   return (operand.name:gsub("_%d+$", ""))
+end
+
+---@param part Kernel that another calls
+---@param place integer among that one's parts
+---@param address fun(operand: KernelOperand): Piece
+---@return Code a pointer to the part's operands
+function Kernel.operands_of(part, place, address)
+  local fields = list.map(part.operands, function(operand)
+    return code.format(".%s = %s", operand.name, address(operand))
+  end)
+  return code.format("&(const struct PART@%d_operands){%s}", place, fields)
 end
 
 ---@param sizes View a node's run-time extents
@@ -183,27 +196,26 @@ function Kernel:piece(path, values)
   return template.kernel(path, values, self.words)
 end
 
+-- Layers of one shape have one text, which is kept in memory only once.
+---@type table<string, Kernel>
+local written = setmetatable({}, { __mode = "v" })
+
 ---Writes the kernel's whole text, from a template as for `piece`.
 ---@param path string
 ---@param values table<string, any>
 ---@return Kernel
 function Kernel:expand(path, values)
   local text = self:piece(path, values)
-  local fields, initial = {}, {}
-  for index, operand in ipairs(self.operands) do
-    local qualifier = operand.is_written and "" or "const "
-    fields[index] = ("%s%s *%s;"):format(qualifier, dtypes[operand.tensor.dtype].c, operand.name)
-    initial[index] = ("job->operand[%d]"):format(index - 1)
-  end
-  if self.can_fail then
-    fields[#fields + 1], initial[#initial + 1] = "int *status;", "&job->status"
-  end
-  local open = ("const %s p = {%s};"):format(values.operands, table.concat(initial, ", "))
-  self.text = ("%s {\n%s\n};\n\n%s"):format(
-    values.operands,
-    table.concat(fields, "\n"),
-    text:gsub("OPERANDS@", open)
-  )
+  local fields = list.map(self.operands, function(operand)
+    return operand.type .. operand.name .. ";\n"
+  end)
+  local open = self.can_fail and "%s p = *(const %s *)job->operands;\np.status = &job->status;"
+    or "const %s p = *(const %s *)job->operands;"
+  fields[#fields + 1] = self.can_fail and "int *status;\n" or nil
+  text = text:gsub("OPERANDS@", open:format(values.operands, values.operands))
+  text = ("%s {\n%s};\n\n%s"):format(values.operands, table.concat(fields), text)
+  self.text, written[text] = text, written[text] or self
+  self.text, self.words = written[text].text, written[text].words
   return self
 end
 

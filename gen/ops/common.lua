@@ -4,6 +4,7 @@ local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 
 local common = {}
 
@@ -191,7 +192,7 @@ function common.constant(name, constant)
   if not constant.data then
     errors.input("%s has type %s, which is not supported", errors.quote(name), constant.dtype)
   end
-  return constants.new(name, constant.dtype, constant.shape, constant.data)
+  return tensor.hold(constants.new(name, constant.dtype, constant.shape, constant.data), name)
 end
 
 ---@param code integer one of ONNX's type codes

@@ -147,7 +147,7 @@ def build(
         binding = program.folder / "runtime" / "binding.c"
         binding.write_text(SOILING.replace("NAME", program.name) + binding.read_text())
     if share_all:
-        text, count = re.subn(r"(?m)^( *)(CALL|SHARE)\(", r"\1SHARE(", program.c_file.read_text())
+        text, count = re.subn(r"\(run, (ALONE|SHARED),", "(run, SHARED,", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
     if target == "avx512" and emulation.is_emulated(target):

@@ -4,7 +4,6 @@ local draw_memory = require("emit.report.memory")
 local html = require("emit.html")
 local json = require("base.json")
 local list = require("base.list")
-local listing = require("emit.report.listing")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
 local wording = require("base.wording")
@@ -34,14 +33,39 @@ local function setting_rows(record)
   return rows
 end
 
+---@alias Excerpt { first: integer, last: integer, lines: string[] } lines of the C file, numbered, as HTML
+
+---@param listing Listing
+---@return table<KernelFunction|"calls", Excerpt> excerpts
+---@return integer[] call_lines which become targets of links
+local function excerpts_of(listing)
+  local excerpts, call_lines = {}, {}
+  for _, piece in ipairs(listing.pieces) do
+    if piece.owner then
+      local excerpt, number = excerpts[piece.owner] or { first = piece.line, lines = {} }, piece.line
+      excerpts[piece.owner], call_lines[#call_lines + 1] = excerpt, piece.is_call and number or nil
+      for line in html.escape(piece.text):gmatch("([^\n]*)\n") do
+        local numbered = ("%6d  "):format(number) .. line
+        local is_target = piece.is_call and number == piece.line
+        table.insert(
+          excerpt.lines,
+          is_target and ('<span id="L%d">%s</span>'):format(number, numbered) or numbered
+        )
+        excerpt.last, number = line == "" and excerpt.last or number, number + 1
+      end
+    end
+  end
+  return excerpts, call_lines
+end
+
 ---@param program Program
----@param code Listing
+---@param excerpts table<KernelFunction|"calls", Excerpt>
 ---@return table<Node, Excerpt> of_kernel
 ---@return table<SourceNode, Excerpt[]> of_source the functions that compute each node
-local function locate(program, code)
+local function locate(program, excerpts)
   local of_kernel, of_source = {}, {}
-  for index, each in ipairs(symbols.of(program).functions) do
-    local excerpt = code.functions[index]
+  for _, each in ipairs(symbols.of(program).functions) do
+    local excerpt = excerpts[each]
     for _, user in ipairs(each.users) do
       of_kernel[user] = excerpt
       for _, source in ipairs(user.sources) do
@@ -100,12 +124,11 @@ end
 ---Shows neither the tools nor the hashes of the outputs, so another compiler leaves the page as it is.
 ---@param program Program
 ---@param manifest table
----@param c_text string the finished NAME.c
+---@param listing Listing of the finished NAME.c
 ---@return string
-function report.render(program, manifest, c_text)
-  local code = listing.of(c_text)
-  assert(#code.functions == #symbols.of(program).functions and #code.calls == #program.schedule.calls)
-  local of_kernel, of_source = locate(program, code)
+function report.render(program, manifest, listing)
+  local excerpts, call_lines = excerpts_of(listing)
+  local of_kernel, of_source = locate(program, excerpts)
   return template.expand("html/report.html", {
     escape = html.escape,
     wording = wording,
@@ -119,7 +142,9 @@ function report.render(program, manifest, c_text)
     dtypes = dtypes_shown(program),
     graph = draw_graph(program),
     plan = draw_memory(program),
-    code = code,
+    functions = list.pick(excerpts, symbols.of(program).functions),
+    sequence = excerpts.calls,
+    call_lines = call_lines,
     of_kernel = of_kernel,
     of_source = of_source,
   })

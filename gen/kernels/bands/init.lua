@@ -14,7 +14,7 @@ local bands = {}
 local CALL_PART = [[
 /* Runs a kernel's tasks for one band. */
 static inline void call_part(struct job *job, void (*kernel)(struct job *), ptrdiff_t begin, ptrdiff_t end,
-                             void *const *operands) {
+                             const void *operands) {
     struct job part = {operands, job->scratch, begin, end, 0, job->status};
     kernel(&part);
     job->status = part.status;
@@ -73,22 +73,24 @@ function bands.kernel(node, target, parts)
   local function address(operand)
     local owner = operand.tensor
     if by_tensor[owner] then
-      return c.sum({
+      return ("(void *)(%s)"):format(c.sum({
         "job->scratch",
         start + by_tensor[owner].offset + operand.offset * dtypes[owner.dtype].bytes,
-      })
+      }))
     end
     local moves = owner.loop == node.space
     local base = { tensor = moves and owner.base or owner, offset = operand.offset }
     local band = view.new(tensor.index, shape, moves and owner.steps or list.repeated(0, #shape), 0)
-    return ("(void *)(%s)"):format(c.sum({
-      kernel:pointer(base, Kernel.role_of(operand)),
-      Formula.offset(band, { { variable = "band", axes = list.range(1, #shape) } }),
-    }))
+    return (
+      c.sum({
+        kernel:pointer(base, Kernel.role_of(operand)),
+        Formula.offset(band, { { variable = "band", axes = list.range(1, #shape) } }),
+      })
+    )
   end
   return kernel:expand("bands/bands", {
-    parts = list.map(parts, function(part)
-      return { tasks = part.tasks, operands = table.concat(list.map(part.operands, address), ", ") }
+    parts = list.map(parts, function(part, place)
+      return { tasks = part.tasks, operands = Kernel.operands_of(part, place, address) }
     end),
   })
 end

@@ -90,7 +90,7 @@ return function(node, target, parts)
   local function address(operand)
     local place = list.index_of(inner, operand.tensor)
     if not place then
-      return "(void *)" .. kernel:pointer(operand, Kernel.role_of(operand))
+      return kernel:pointer(operand, Kernel.role_of(operand))
     end
     return ("map_at(maps[%d], %d)"):format(place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
   end
@@ -101,8 +101,8 @@ return function(node, target, parts)
     windows = list.map(starts, function(start)
       return c.sum({ "job->scratch", start })
     end),
-    parts = list.map(parts, function(part)
-      return table.concat(list.map(part.operands, address), ", ")
+    parts = list.map(parts, function(part, place)
+      return Kernel.operands_of(part, place, address)
     end),
   })
 end

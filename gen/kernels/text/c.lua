@@ -142,6 +142,20 @@ function Namer:fresh(prefix, text)
   return identifier
 end
 
+---@param identifiers string[] that were made some other way
+---@return boolean whether all were free, and so are now taken
+function Namer:claim(identifiers)
+  for _, identifier in ipairs(identifiers) do
+    if self.owners[identifier] then
+      return false
+    end
+  end
+  for _, identifier in ipairs(identifiers) do
+    self.owners[identifier] = identifier
+  end
+  return true
+end
+
 ---@param variable string a name, or an expression in parentheses
 ---@param factor integer
 ---@return string

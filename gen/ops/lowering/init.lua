@@ -13,6 +13,7 @@ local placeholders = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
 local rules = require("ops.partitioning")
 local stored_bytes = require("ops.lowering.stored_bytes")
+local tensor = require("ir.tensor")
 local up_blocks = require("source.subpixel")
 require("ops.families")
 
@@ -197,6 +198,11 @@ function Lowering:node(node, scope)
     return
   end
   self:count_node(node)
+  node.constants = {}
+  for index = 1, #node.inputs do
+    local read = given[index] and given[index].view.tensor
+    node.constants[#node.constants + 1] = read and read.role == "constant" and read.value or nil
+  end
   self.builder.source, node.position = node, node.position or self.count
   local outputs = self.typing:note(node, given, self:apply(node, operator, given, scope), scope)
   for index, name in ipairs(node.outputs) do
@@ -204,7 +210,7 @@ function Lowering:node(node, scope)
     if known then
       scope[name] = known
       if known.view.tensor.name == node.name then
-        known.view.tensor.name = name
+        tensor.hold(known.view, name)
       end
     end
   end

@@ -32,4 +32,4 @@ def test_a_kernel_does_not_take_every_input_on_the_stack(tmp_path):
     )
     graph.output(graph.op("Sum", *rows))
     source = harness.generate(graph.model(), tmp_path).source
-    assert max(map(int, re.findall(r"void \*operand\[(\d+)\]", source))) < count
+    assert max(fields.count(";") for fields in re.findall(r"_operands \{([^}]*)\};", source)) < count

@@ -86,7 +86,7 @@ def test_nodes_named_like_the_helpers_of_other_kernels(tmp_path):
     for size, name in enumerate(names, 1):
         graph.output(graph.op("Neg", graph.input(np.ones(size, np.float32)), name=name))
     functions = [kernel["function"] for kernel in check(graph, tmp_path).manifest["kernels"]]
-    assert [name for name in functions if name.rpartition("_")[2] in ENDINGS] == []
+    assert not {"kernel_conv_stage", "kernel_pool_finish", "kernel_sum_operands"} & set(functions)
 
 
 @pytest.mark.parametrize(

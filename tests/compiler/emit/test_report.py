@@ -10,8 +10,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from command_support import ROOT, build, make_model, node, save, value
 
-NAMES = ["*/", "</script><script>alert(1)</script>", "$(x) ${x} %s", '"><img src=x> &amp;', "CALL(", "层"]
-NAMES += ["\n/*\n * - Work: ", "</pre></title></svg>"]
+NAMES = [
+    "*/",
+    "</script><script>alert(1)</script>",
+    "$(x) ${x} %s",
+    '"><img src=x> &amp;',
+    "(run, ALONE,",
+    "层",
+]
+NAMES += ["\n/* next piece */\n", "</pre></title></svg>"]
 
 
 class Page(HTMLParser):
@@ -66,7 +73,7 @@ def checked(model, folder, *flags, **variables):
     for index, kernel in enumerate(manifest["kernels"]):
         definition, call = page.by_id[f"kernel{index}"]["links"]
         assert f" {kernel['function']}(struct job" in code(definition)
-        assert f" {kernel['function']}," in code(call)
+        assert f" call_{kernel['function']}(run," in code(call)
         assert all(definition in node_rows[name]["links"] for name in kernel["nodes"])
     return manifest, page
 
@@ -163,7 +170,7 @@ def test_parameters_that_fill_many_lines(tmp_path):
     model = make_model([node("Relu", "x", name) for name in names], outputs=[value(name) for name in names])
     manifest, _ = checked(save(model, tmp_path), tmp_path / "out")
     assert len(manifest["kernels"]) == len(names)
-    assert "\nstatic void\nrun_model(" in (tmp_path / "out/net.c").read_text()
+    assert max(map(len, (tmp_path / "out/net.c").read_text().splitlines())) < 140
 
 
 def test_the_page_grows_in_step_with_the_model(tmp_path):

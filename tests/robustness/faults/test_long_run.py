@@ -40,7 +40,7 @@ def footprint(pid):
 def test_100000_inferences_on_two_threads(tmp_path):
     random = np.random.default_rng(0)
     build(save(network(random), tmp_path), tmp_path / "out", "--max_threads=2")
-    assert len(re.findall(r"^ *SHARE\(", (tmp_path / "out/net.c").read_text(), re.MULTILINE)) >= 2
+    assert len(re.findall(r"\(run, SHARED,", (tmp_path / "out/net.c").read_text())) >= 2
     # The frames differ, so a task that is skipped leaves another frame's values behind.
     frames = random.normal(size=(FRAMES_IN_ROUND, *SHAPE)).astype("f4").tobytes()
     command = [tmp_path / "out/net", "--stream"]

@@ -1,0 +1,250 @@
+-- What the C tells an auditor of each kernel, call, buffer and weight, in the model's own names and shapes.
+local Listing = require("emit.listing")
+local c = require("kernels.text.c")
+local graph = require("ir.graph")
+local list = require("base.list")
+local symbols = require("emit.symbols")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
+local wording = require("base.wording")
+
+local comments = {}
+
+local SPATIAL_AXES = { { "positions" }, { "rows", "columns" }, { "planes", "rows", "columns" } }
+local WINDOWS = { fma = "depthwise convolution", max = "max pooling", add = "sum pooling" }
+
+---@param text string
+---@return string[] its parts up to each comma or semicolon outside brackets
+local function phrases_of(text)
+  local masked, phrases, from = text:gsub("%b[]", function(inner)
+    return ("_"):rep(#inner)
+  end), {}, 1
+  for after in (masked .. ", "):gmatch("[,;]() ") do
+    phrases[#phrases + 1], from = text:sub(from, after - 1), after + 1
+  end
+  return phrases
+end
+
+---@param text string
+---@param indent string?
+---@return string a comment
+local function sentence(text, indent)
+  return Listing.filled((indent or "") .. "/* ", phrases_of(text .. " */"), (indent or "") .. " * ")
+end
+
+---@param node Node
+---@param source View that it reads or writes
+---@return string[]? names of the last axes, if the node is a layer; the others count images or matrices
+local function axis_names(node, source)
+  if node.kind == "matmul" then
+    local rows = source == node.weights and "of the depth" or "rows"
+    return { rows, source == node.input and "of the depth" or "columns" }
+  elseif node.kind == "conv" and source == node.weights then
+    return { "groups", "of the depth", "filters" }
+  elseif node.geometry then
+    local rank = #node.geometry.kernel
+    local spatial = list.map(SPATIAL_AXES[rank] or list.repeated("positions", rank), function(name)
+      return source == node.weights and "kernel " .. name or name
+    end)
+    return list.join(spatial, { node.kind == "conv" and "groups" or nil }, { "channels" })
+  end
+end
+
+---@param source View
+---@param names string[]?
+---@return string the order of its elements in memory, such as "[25 rows][5 columns][64 channels]"
+local function order_of(source, names)
+  if not names then
+    return source:is_contiguous() and list.show(source.shape) .. " row-major"
+      or ("%s with strides %s"):format(list.show(source.shape), list.show(source.strides))
+  end
+  local axes, dense = {}, 1
+  for _, axis in ipairs(list.reversed(source:memory_order())) do
+    local extent, stride = source.shape[axis], source.strides[axis]
+    if stride ~= 0 then
+      local name = names[axis - #source.shape + #names] or "of the batch"
+      table.insert(
+        axes,
+        1,
+        ("[%d %s%s]"):format(extent, name, stride == dense and "" or ", stride " .. stride)
+      )
+      dense = stride * extent
+    end
+  end
+  return axes[1] and table.concat(axes) or "one element"
+end
+
+---@param node Node
+---@param operand KernelOperand of its kernel
+---@return string? order
+---@return boolean is_whole whether that names the axes of the whole tensor
+local function operand_order(node, operand)
+  local source = operand.is_written and node.output
+    or list.find(graph.reads(node), function(read)
+      return read.tensor == operand.tensor and read.offset == operand.offset
+    end)
+  if operand.layout or not source then
+    return operand.layout, operand.layout ~= nil
+  end
+  local names = axis_names(node, source)
+  return order_of(source, names), names ~= nil and source:unbroadcast():count() == operand.tensor.size
+end
+
+---@param node Node a conv or a window
+---@param source View its input or output
+---@return string the shape as the model has it: images, channels, then space
+local function layer_shape(node, source)
+  local last = #node.geometry.kernel + 1
+  local channels = list.product(source.shape, last + 1)
+  return list.show(list.join({ source.shape[1], channels }, list.slice(source.shape, 2, last)))
+end
+
+---@param node Node
+---@return string
+local function work_of(node)
+  local geometry, kind = node.geometry, node.kind .. (node.combine and " (" .. node.combine .. ")" or "")
+  if node.kind == "loop" then
+    local count = #node.space.shape > 0 and wording.count(list.product(node.space.shape), "band") or "bands"
+    return ("%s, each through the %d kernels that it calls"):format(count, #node.body)
+  elseif geometry then
+    local groups = node.kind == "conv" and node.input.shape[#node.input.shape - 1] or 1
+    local dilations = math.max(table.unpack(geometry.dilations)) > 1 and table.concat(geometry.dilations, "x")
+    return ("%s of %s into %s%s; window %s, strides %s%s, first pads %s"):format(
+      node.kind == "conv" and "convolution" or WINDOWS[node.combine] or kind,
+      layer_shape(node, node.input),
+      layer_shape(node, node.output),
+      groups > 1 and (" in %d groups"):format(groups) or "",
+      table.concat(geometry.kernel, "x"),
+      table.concat(geometry.strides, "x"),
+      dilations and ", dilations " .. dilations or "",
+      list.show(geometry.pads)
+    )
+  end
+  local from = node.input and node.input.shape or node.shape
+  local by = node.weights and " by " .. list.show(node.weights.shape) or ""
+  return ("%s%s%s into %s"):format(
+    kind,
+    from and " of " .. list.show(from) or "",
+    by,
+    list.show(node.output.shape)
+  )
+end
+
+---@param node Node
+---@param plans table<SourceNode, NodePlan>? to say each change of dtype and its reason
+---@return string
+local function sources_of(node, plans)
+  local last_said
+  local names = list.map(node.sources, function(source)
+    local said = plans and (" in %s: %s"):format(plans[source].dtype, c.comment_text(plans[source].reason))
+    local news = said ~= last_said and said or ""
+    last_said = said
+    return ("%s (%s%s)"):format(c.comment_text(source.name), c.comment_text(source.op), news)
+  end)
+  return names[1] and table.concat(names, ", ") or "the copy to " .. c.comment_text(symbols.label(node))
+end
+
+---@param node Node
+---@param indent string
+---@return string
+function comments.call(node, indent)
+  return sentence(sources_of(node), indent)
+end
+
+---@param each KernelFunction
+---@param plans table<SourceNode, NodePlan>
+---@return string
+function comments.kernel(each, plans)
+  local kernel, node, lines = each.kernel, each.users[1], { "/*", " * " .. each.name }
+  local function add(heading, texts)
+    for place, text in ipairs(texts) do
+      local start = (" *   %-10s"):format(place == 1 and heading .. ":" or "")
+      lines[#lines + 1] = Listing.filled(start, phrases_of(text), " *" .. (" "):rep(#start))
+    end
+  end
+  local function user_of(user)
+    return sources_of(user, plans)
+      .. ((user.rules or {})[1] and "; rules: " .. table.concat(user.rules, ", ") or "")
+  end
+  local function operand_of(operand)
+    local order = operand_order(node, operand)
+    return ("p.%s: %s%s"):format(operand.name, operand.tensor.dtype, order and " " .. order or "")
+  end
+  local function region_of(region)
+    local place = ("%s: %d bytes at %d"):format(region.name, region.bytes, region.offset)
+    return table.concat({ place, region.contents }, ", ")
+  end
+  add("For", list.unique(list.map(each.users, user_of)))
+  add("Work", { work_of(node) })
+  add("Method", { kernel.method })
+  add("Scalar", { kernel.obstacle and kernel.obstacle.reason })
+  add("Operands", list.map(kernel.operands, operand_of))
+  add("Scratch", list.map(kernel.regions, region_of))
+  return table.concat(lines, "\n") .. "\n */\n"
+end
+
+---@param value { name: string, shape: integer[] }
+---@return string
+local function named(value)
+  return ('"%s" %s'):format(c.comment_text(value.name), list.show(value.shape))
+end
+
+---@param subject Tensor that is not one of the model's values
+---@param node Node the first to use it
+---@param kernel Kernel?
+---@return string
+local function origin_of(subject, node, kernel)
+  local is_operand, constants = {}, {}
+  for _, operand in ipairs(kernel and kernel.operands or {}) do
+    is_operand[operand.tensor.value or operand] = true
+  end
+  for _, source in ipairs(subject.role == "constant" and node.sources or {}) do
+    for _, value in ipairs(source.constants or {}) do
+      constants[#constants + 1] = not is_operand[value] and named(value) or nil
+    end
+  end
+  local made = ("%s of %s"):format(subject.purpose or "A tensor", c.comment_text(subject.name))
+  return constants[1] and made .. ", made from " .. table.concat(list.unique(constants), ", ") or made
+end
+
+---@param parameter Parameter
+---@return string
+function comments.port(parameter)
+  local port = parameter.port
+  local bound = (port.extents or port.is_frame_sized) and " at most" or ""
+  return sentence(
+    ("%s is %s%s, row-major"):format(
+      parameter.name,
+      named({ name = port.name, shape = port.view.shape }),
+      bound
+    )
+  )
+end
+
+---@param program Program
+---@return fun(subject: Tensor, note: string): string the comment on a buffer or a weight
+function comments.tensors(program)
+  local first_users, orders = {}, {}
+  for _, node in ipairs(list.reversed(program.module:nodes())) do
+    local kernel = program.schedule.kernels[node]
+    for _, operand in ipairs(kernel and not kernel.parts and kernel.operands or {}) do
+      local order, is_whole = operand_order(node, operand)
+      first_users[tensor.root(operand.tensor)] = node
+      orders[operand.tensor] = is_whole and order or orders[operand.tensor]
+    end
+  end
+  return function(subject, note)
+    local value, node = subject.value, first_users[subject]
+    local what = value and named(value)
+      or origin_of(subject, node or { sources = {} }, program.schedule.kernels[node])
+    local is_as_lowered = value and not subject.pack and list.product(value.shape) == subject.size
+    local whole = is_as_lowered and view.new(subject, value.shape, value.strides, 0)
+    local order = whole and whole:is_contiguous() and "row-major"
+      or orders[subject]
+      or whole and "with strides " .. list.show(whole.strides)
+      or ("[%d]"):format(subject.size)
+    return sentence(("%s as %s %s%s"):format(what, subject.dtype, order, note))
+  end
+end
+
+return comments
