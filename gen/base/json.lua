@@ -2,6 +2,7 @@
 
 local cjson = require("host.json")
 local errors = require("base.errors")
+local list = require("base.list")
 
 local json = {}
 
@@ -17,11 +18,7 @@ local function ordered(value)
   elseif type(value) ~= "table" then
     return value
   end
-  local result, keys = {}, {}
-  for key in pairs(value) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
+  local result, keys = {}, list.sorted_keys(value)
   for i, key in ipairs(keys) do
     result[i] = ordered(value[key])
   end

@@ -157,12 +157,13 @@ function list.reversed(items)
   end)
 end
 
----@param order integer[]
----@return integer[] the permutation that undoes it
-function list.inverse(order)
+---@generic T
+---@param items T[]
+---@return table<T, integer> the last place of each; of a permutation, the one that undoes it
+function list.inverse(items)
   local inverse = {}
-  for position, index in ipairs(order) do
-    inverse[index] = position
+  for place, item in ipairs(items) do
+    inverse[item] = place
   end
   return inverse
 end

@@ -1,6 +1,7 @@
 -- Phrases that messages and reports share.
 
 local errors = require("base.errors")
+local list = require("base.list")
 
 local wording = {}
 
@@ -51,10 +52,7 @@ end
 ---@param names string[]
 ---@return string quoted the first few of them
 function wording.names(names)
-  local quoted = {}
-  for i = 1, math.min(#names, MOST_LISTED) do
-    quoted[i] = errors.quote(names[i])
-  end
+  local quoted = list.map(list.slice(names, 1, MOST_LISTED), errors.quote)
   local rest = #names > MOST_LISTED and (" and %d more"):format(#names - MOST_LISTED) or ""
   return #names == 0 and "none" or table.concat(quoted, ", ") .. rest
 end

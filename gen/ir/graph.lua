@@ -141,6 +141,19 @@ function graph.flatten(nodes, into)
 end
 
 ---@param nodes Node[]
+---@return table<Tensor, Node[]> by the tensor that owns the storage, those of their blocks included
+function graph.writers(nodes)
+  local writers = {}
+  for _, node in ipairs(graph.flatten(nodes)) do
+    if node.output then
+      local root = tensor.root(node.output.tensor)
+      writers[root] = list.extend(writers[root] or {}, { node })
+    end
+  end
+  return writers
+end
+
+---@param nodes Node[]
 ---@return string[] the `misfit` of each check, once each
 function graph.misfits(nodes)
   local misfits = {}

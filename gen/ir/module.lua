@@ -5,7 +5,6 @@ local gears = require("options.gears")
 local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")
-local view = require("ir.view")
 
 ---@class Port
 ---@field name string
@@ -82,9 +81,7 @@ function Module:add(entry)
   if self.gear_parameters then
     entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
       return graph.map_views(node, function(source)
-        local owner = self:shared(source.tensor)
-        return owner == source.tensor and source
-          or view.new(owner, source.shape, source.strides, source.offset)
+        return source:over(self:shared(source.tensor))
       end)
     end)
   end

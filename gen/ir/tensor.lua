@@ -45,11 +45,11 @@ local last_id = 0
 ---@return integer
 function tensor.checked_size(dtype, shape)
   local bytes = dtypes[dtype].bytes + 0.0
-  for _, extent in ipairs(shape) do
-    if extent < 0 then
+  for _, size in ipairs(shape) do
+    if size < 0 then
       errors.misfit("the shape %s has a negative size", list.show(shape))
     end
-    bytes = bytes * math.max(extent, 1)
+    bytes = bytes * math.max(size, 1)
   end
   if bytes > limits.tensor_bytes then
     errors.input(

@@ -55,11 +55,11 @@ function view.common_shape(shapes)
   end
   local common = list.repeated(1, rank)
   for _, shape in ipairs(shapes) do
-    for axis, extent in ipairs(shape) do
+    for axis, size in ipairs(shape) do
       local place = axis + rank - #shape
       if common[place] == 1 then
-        common[place] = extent
-      elseif extent ~= 1 and extent ~= common[place] then
+        common[place] = size
+      elseif size ~= 1 and size ~= common[place] then
         local shown = list.unique(list.map(shapes, list.show))
         errors.misfit("the shapes %s do not broadcast together", table.concat(shown, " and "))
       end
@@ -98,6 +98,12 @@ end
 local function unchanged(source)
   local is_plain = not (source.extents or source.elements)
   return is_plain and source or view.new(source.tensor, source.shape, source.strides, source.offset)
+end
+
+---@param tensor Tensor
+---@return View the same places in that tensor
+function View:over(tensor)
+  return tensor == self.tensor and self or view.new(tensor, self.shape, self.strides, self.offset)
 end
 
 ---@return integer
@@ -167,21 +173,21 @@ end
 
 ---A new axis along which the elements repeat.
 ---@param axis integer
----@param extent integer? 1 by default
+---@param size integer? 1 by default
 ---@return View
-function View:insert_axis(axis, extent)
+function View:insert_axis(axis, size)
   local shape, strides = list.slice(self.shape), list.slice(self.strides)
-  table.insert(shape, axis, extent or 1)
+  table.insert(shape, axis, size or 1)
   table.insert(strides, axis, 0)
   return view.new(self.tensor, shape, strides, self.offset)
 end
 
 ---Replaces an axis by several whose sizes multiply to its size.
 ---@param axis integer
----@param extents integer[]
+---@param sizes integer[]
 ---@return View
-function View:split_axis(axis, extents)
-  local shape = list.join(list.slice(self.shape, 1, axis - 1), extents, list.slice(self.shape, axis + 1))
+function View:split_axis(axis, sizes)
+  local shape = list.join(list.slice(self.shape, 1, axis - 1), sizes, list.slice(self.shape, axis + 1))
   return (assert(self:try_reshape(shape)))
 end
 
@@ -207,8 +213,8 @@ function View:broadcast(shape)
   end
   local added = #shape - #self.shape
   local strides = list.repeated(0, #shape)
-  for axis, extent in ipairs(self.shape) do
-    if added < 0 or (extent ~= 1 and extent ~= shape[axis + added]) then
+  for axis, size in ipairs(self.shape) do
+    if added < 0 or (size ~= 1 and size ~= shape[axis + added]) then
       errors.misfit("the shape %s does not broadcast to %s", list.show(self.shape), list.show(shape))
     end
     strides[axis + added] = self.strides[axis]
@@ -299,8 +305,8 @@ end
 ---@return integer highest
 function View:reach()
   local lowest, highest = self.offset, self.offset
-  for axis, extent in ipairs(self.shape) do
-    local span = (extent - 1) * self.strides[axis]
+  for axis, size in ipairs(self.shape) do
+    local span = (size - 1) * self.strides[axis]
     lowest, highest = lowest + math.min(span, 0), highest + math.max(span, 0)
   end
   return lowest, highest

@@ -7,7 +7,6 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local searches = require("ir.expr.searches")
 local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 local RULE = { name = "band_layers", exact = true }
 
@@ -61,7 +60,7 @@ local function streams(node, subject)
 end
 
 ---@class Chaining
----@field program Program
+---@field entry Entry
 ---@field uses Uses
 ---@field is_tail boolean the chain ends in the model's last convolution
 
@@ -71,16 +70,16 @@ end
 ---@return boolean
 local function is_wanted(chaining, writers, reader)
   local writer = writers[1]
-  local values = knobs.of(chaining.program.settings, reader.origin)
+  local values = knobs.of(chaining.entry.settings, reader.origin)
   local pixels = writer.output.shape[2] * writer.output.shape[3]
   if decides_classes(reader) then
     return writer.kind == "conv"
       and pixels >= FEWEST_CLASS_PIXELS
-      and knobs.of(chaining.program.settings, writer.origin).class_epilogue
+      and knobs.of(chaining.entry.settings, writer.origin).class_epilogue
   elseif chaining.is_tail and values.banded_tail then
     return true
   elseif writer.up_block and writer.up_block == reader.up_block then
-    values = knobs.of(chaining.program.settings, writer.up_block)
+    values = knobs.of(chaining.entry.settings, writer.up_block)
     return values.subpixel_in_cache == "all" and pixels > SUBPIXEL_MARGIN * values.whole_map_pixels
   end
   -- A window does little work for each element, so its speed is that of the memory.
@@ -128,8 +127,7 @@ local function loop_of(chain)
   end
   local body = list.map(chain, function(node)
     return graph.map_views(node, function(source)
-      local owner = private[source.tensor]
-      return owner and view.new(owner, source.shape, source.strides, source.offset) or source
+      return source:over(private[source.tensor] or source.tensor)
     end)
   end)
   local sources, rules = graph.provenance(body)
@@ -170,8 +168,8 @@ local function chained(chaining, nodes)
   return list.reversed(reversed)
 end
 
----@param program Program
-return function(program)
-  program.rules[RULE.name] = RULE --[[@as Rule]]
-  program.nodes = chained({ program = program, uses = Uses.of(program), is_tail = true }, program.nodes)
+---@param entry Entry
+return function(entry)
+  entry.rules[RULE.name] = RULE --[[@as Rule]]
+  entry.nodes = chained({ entry = entry, uses = Uses.of(entry), is_tail = true }, entry.nodes)
 end

@@ -56,11 +56,11 @@ local function best_tile(problem, most_outputs)
 end
 
 ---@param node Node
----@param program Program
+---@param entry Entry
 ---@return Node?
-local function with_winograd(node, program)
+local function with_winograd(node, entry)
   -- A quantised convolution's sums of whole numbers must stay exact.
-  local is_float = dtypes[program.plans[node.origin].dtype].kind == "float"
+  local is_float = dtypes[entry.plans[node.origin].dtype].kind == "float"
     and dtypes[node.input.dtype].kind == "float"
   if node.winograd or not is_float or node.weights.tensor.role ~= "constant" then
     return nil
@@ -70,19 +70,19 @@ local function with_winograd(node, program)
   local problem = contraction.of(graph.changed(node, sample))
   -- Stacked terms must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_terms or 1)
-  local most_outputs = MOST_OUTPUTS[knobs.of(program.settings, node.origin).arithmetic]
+  local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
   local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
   return tile and graph.changed(node, { winograd = tile }) or nil
 end
 
----@param program Program
-return function(program)
-  rewrite.apply(program, {
+---@param entry Entry
+return function(entry)
+  rewrite.apply(entry, {
     name = "winograd",
     exact = false,
     kinds = { "conv" },
     rewrite = function(node)
-      return with_winograd(node, program)
+      return with_winograd(node, entry)
     end,
   })
 end

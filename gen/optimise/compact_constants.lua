@@ -23,10 +23,10 @@ local function compacted(source, order, made)
   return made[wanted:key()]:permute(list.inverse(order)):broadcast(source.shape)
 end
 
----@param program Program
-return function(program)
+---@param entry Entry
+return function(entry)
   local made = {}
-  for _, node in ipairs(graph.flatten(program.nodes)) do
+  for _, node in ipairs(graph.flatten(entry.nodes)) do
     for _, field in ipairs(graph.kinds[node.kind].exprs) do
       node[field] = E.map_views(node[field], function(source, expr)
         local order = node.kind == "map" and node.output:memory_order() or list.range(1, #source.shape)

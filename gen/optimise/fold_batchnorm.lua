@@ -95,14 +95,14 @@ local function fold(node, plans)
   return graph.changed(node, { weights = weights, epilogue = epilogue })
 end
 
----@param program Program
-return function(program)
-  rewrite.apply(program, {
+---@param entry Entry
+return function(entry)
+  rewrite.apply(entry, {
     name = "fold_batchnorm",
     exact = false,
     kinds = { "conv", "window", "matmul" },
     rewrite = function(node)
-      return knobs.of(program.settings, node.origin).fold_batchnorm and fold(node, program.plans) or nil
+      return knobs.of(entry.settings, node.origin).fold_batchnorm and fold(node, entry.plans) or nil
     end,
   })
 end

@@ -1,4 +1,4 @@
--- Inserts a copy wherever a kernel cannot read its input well in the order that ir/builder/layout.lua gave it.
+-- Inserts a copy wherever a kernel cannot read its input well in the memory order that the builder gave it.
 -- Fusion then folds most of these copies into the store of their producer.
 local Builder = require("ir.builder")
 local contraction = require("ir.contraction")
@@ -63,10 +63,10 @@ local function conform(b, nodes)
   end)
 end
 
----@param program Program
-return function(program)
+---@param entry Entry
+return function(entry)
   local b = Builder.new()
-  program.nodes = graph.rebuild_blocks(program.nodes, function(nodes)
+  entry.nodes = graph.rebuild_blocks(entry.nodes, function(nodes)
     return conform(b, nodes)
   end)
 end

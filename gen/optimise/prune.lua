@@ -23,12 +23,12 @@ local function is_needed(node, uses)
   return written.role == "output" or uses:reader_count(written) > (reads_itself and 1 or 0)
 end
 
----@param program Program
-return function(program)
+---@param entry Entry
+return function(entry)
   -- A loop's variables are read before they are written, so one sweep from the end may not find everything.
   repeat
-    local uses, removed = Uses.of(program), false
-    program.nodes = graph.rebuild_backwards(program.nodes, function(node)
+    local uses, removed = Uses.of(entry), false
+    entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
       if is_needed(node, uses) then
         return node
       end

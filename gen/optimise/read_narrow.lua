@@ -3,7 +3,6 @@ local Uses = require("optimise.uses")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
-local view = require("ir.view")
 
 ---@param node Node
 ---@param uses Uses
@@ -22,20 +21,19 @@ local function widened_by(node, uses)
   return is_alike and is_settled(source.tensor) and is_settled(node.output.tensor) and source.tensor or nil
 end
 
----@param program Program
-return function(program)
-  local uses, narrow = Uses.of(program), {}
-  for _, node in ipairs(graph.flatten(program.nodes)) do
+---@param entry Entry
+return function(entry)
+  local uses, narrow = Uses.of(entry), {}
+  for _, node in ipairs(graph.flatten(entry.nodes)) do
     local source = widened_by(node, uses)
     if source then
       narrow[node.output.tensor] = source
     end
   end
   if next(narrow) then
-    program.nodes = graph.rebuild_backwards(program.nodes, function(node)
+    entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
       return graph.map_views(node, function(source, field)
-        local original = field ~= "output" and narrow[source.tensor]
-        return original and view.new(original, source.shape, source.strides, source.offset) or source
+        return source:over(field ~= "output" and narrow[source.tensor] or source.tensor)
       end)
     end)
   end

@@ -113,13 +113,13 @@ local function can_move(node)
     )
 end
 
----@param program Program
-return function(program)
-  local ranges, allowed = Ranges.new(program.nodes), {}
+---@param entry Entry
+return function(entry)
+  local ranges, allowed = Ranges.new(entry.nodes), {}
   for _, name in ipairs(RULES) do
-    allowed[name], program.rules[name] = rules.is_on(program.settings, name), rules.get(name) --[[@as Rule]]
+    allowed[name], entry.rules[name] = rules.is_on(entry.settings, name), rules.get(name) --[[@as Rule]]
   end
-  program.nodes = graph.rebuild_backwards(program.nodes, function(node)
+  entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
     return can_move(node) and replaced(node, ranges, allowed) or node
   end)
 end

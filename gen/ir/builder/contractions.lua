@@ -100,13 +100,13 @@ end
 ---@param self Builder
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
----@param extents integer[] the count of windows along each spatial axis
+---@param counts integer[] the count of windows along each spatial axis
 ---@param padding number
----@return View [N, C, extents..., kernel...]
-function contractions.unfold(self, x, geometry, extents, padding)
+---@return View [N, C, counts..., kernel...]
+function contractions.unfold(self, x, geometry, counts, padding)
   local before, after = { 0, 0 }, { 0, 0 }
-  for axis, extent in ipairs(extents) do
-    local reach = graph.window_reach(geometry, axis, extent)
+  for axis, outputs in ipairs(counts) do
+    local reach = graph.window_reach(geometry, axis, outputs)
     local pad = geometry.pads[axis]
     if pad < 0 then
       local skipped = math.min(-pad, x.shape[axis + 2])
@@ -122,7 +122,7 @@ function contractions.unfold(self, x, geometry, extents, padding)
   end
   return view.new(
     padded.tensor,
-    list.join(list.slice(x.shape, 1, 2), extents, geometry.kernel),
+    list.join(list.slice(x.shape, 1, 2), counts, geometry.kernel),
     list.join(list.slice(padded.strides, 1, 2), scaled(geometry.strides), scaled(geometry.dilations)),
     padded.offset
   )
@@ -133,17 +133,17 @@ end
 ---@param combine "add"|"max"
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
----@param extents integer[] the output's spatial sizes
----@return View [N, C, extents...]; narrow floats give float32
-function contractions.pool(self, combine, x, geometry, extents)
+---@param counts integer[] the output's spatial sizes
+---@return View [N, C, counts...]; narrow floats give float32
+function contractions.pool(self, combine, x, geometry, counts)
   local rank = #x.shape
-  local shape = list.join(list.slice(x.shape, 1, 2), extents)
+  local shape = list.join(list.slice(x.shape, 1, 2), counts)
   if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
-    local windows = self:unfold(x, geometry, extents, graph.identity(combine, dtypes[x.dtype]))
+    local windows = self:unfold(x, geometry, counts, graph.identity(combine, dtypes[x.dtype]))
     return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
   end
   local node = { kind = "window", combine = combine, geometry = geometry, input = layout.channels_last(x) }
-  return layout.channels_first(add_node(self, node, list.join({ shape[1] }, extents, { shape[2] })))
+  return layout.channels_first(add_node(self, node, list.join({ shape[1] }, counts, { shape[2] })))
 end
 
 ---@param self Builder
@@ -151,19 +151,19 @@ end
 ---@param weights View
 ---@param groups integer
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts integer[]
 ---@return View
-local function conv_by_reduction(self, x, weights, groups, geometry, extents)
-  local count, filters, channels = #extents, weights.shape[1] // groups, weights.shape[2]
-  -- Both factors are [N, G, M, extents..., C, kernel...].
-  local windows = self:unfold(x, geometry, extents, 0):split_axis(2, { groups, channels })
+local function conv_by_reduction(self, x, weights, groups, geometry, counts)
+  local count, filters, channels = #counts, weights.shape[1] // groups, weights.shape[2]
+  -- Both factors are [N, G, M, counts..., C, kernel...].
+  local windows = self:unfold(x, geometry, counts, 0):split_axis(2, { groups, channels })
   windows = windows:move_axis(3, 3 + count):insert_axis(3)
   local taps = weights:split_axis(1, { groups, filters })
   for _ = 1, count do
     taps = taps:insert_axis(3)
   end
   local sums = self:reduce("add", windows * taps, list.range(4 + count, 4 + 2 * count))
-  return self:reshape(sums, list.join({ x.shape[1], weights.shape[1] }, extents))
+  return self:reshape(sums, list.join({ x.shape[1], weights.shape[1] }, counts))
 end
 
 ---Each piece of the channels becomes a group.
@@ -172,9 +172,9 @@ end
 ---@param weights View
 ---@param groups integer
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts integer[]
 ---@return View
-local function conv_in_pieces(self, x, weights, groups, geometry, extents)
+local function conv_in_pieces(self, x, weights, groups, geometry, counts)
   local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
   local taps = list.product(geometry.kernel)
   local sums = sum_of_pieces(
@@ -192,12 +192,12 @@ local function conv_in_pieces(self, x, weights, groups, geometry, extents)
           self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
           groups * count,
           geometry,
-          extents
+          counts
         )
         :split_axis(2, { groups, count, filters })
     end
   )
-  return self:reshape(sums, list.join({ images, groups * filters }, extents))
+  return self:reshape(sums, list.join({ images, groups * filters }, counts))
 end
 
 ---A long filter over one channel of a signal, as a product whose rows overlap.
@@ -205,10 +205,10 @@ end
 ---@param x View
 ---@param weights View
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts integer[]
 ---@return View
-local function conv_by_product(self, x, weights, geometry, extents)
-  local windows = self:unfold(x, geometry, extents, 0):select(2, 0)
+local function conv_by_product(self, x, weights, geometry, counts)
+  local windows = self:unfold(x, geometry, counts, 0):select(2, 0)
   return self:matmul(windows, weights:select(2, 0):move_axis(1, 2)):move_axis(3, 2)
 end
 
@@ -216,15 +216,15 @@ end
 ---@param x View
 ---@param weights View
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts integer[]
 ---@return View weights
 ---@return Geometry
-local function without_idle_taps(x, weights, geometry, extents)
+local function without_idle_taps(x, weights, geometry, counts)
   geometry =
     graph.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
-  for axis, extent in ipairs(extents) do
+  for axis, outputs in ipairs(counts) do
     local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
-    local first = math.max(0, (pad - (extent - 1) * geometry.strides[axis] + dilation - 1) // dilation)
+    local first = math.max(0, integers.ceil_div(pad - (outputs - 1) * geometry.strides[axis], dilation))
     local count = math.min(geometry.kernel[axis] - 1, (x.shape[axis + 2] - 1 + pad) // dilation) - first + 1
     if count > 0 then
       weights = weights:slice(axis + 2, first, count)
@@ -240,21 +240,21 @@ end
 ---@param weights View [M, C / groups, kernel...]
 ---@param groups integer
 ---@param geometry Geometry whose pads may be negative
----@param extents integer[] the output's spatial sizes
----@return View [N, M, extents...]; narrow floats give float32
-function contractions.conv(self, x, weights, groups, geometry, extents)
+---@param counts integer[] the output's spatial sizes
+---@return View [N, M, counts...]; narrow floats give float32
+function contractions.conv(self, x, weights, groups, geometry, counts)
   if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then
-    return conv_by_reduction(self, x, weights, groups, geometry, extents)
+    return conv_by_reduction(self, x, weights, groups, geometry, counts)
   end
-  weights, geometry = without_idle_taps(x, weights, geometry, extents)
+  weights, geometry = without_idle_taps(x, weights, geometry, counts)
   local rank, filters, channels = #x.shape, weights.shape[1] // groups, weights.shape[2]
-  local pixels, taps = list.join({ x.shape[1] }, extents), list.product(geometry.kernel)
+  local pixels, taps = list.join({ x.shape[1] }, counts), list.product(geometry.kernel)
   if taps > LONGEST_CHAIN and rank == 3 and x.shape[2] == 1 and filters > 1 then
-    return conv_by_product(self, x, weights, geometry, extents)
+    return conv_by_product(self, x, weights, geometry, counts)
   elseif taps > LONGEST_CHAIN then
-    return conv_by_reduction(self, x, weights, groups, geometry, extents)
+    return conv_by_reduction(self, x, weights, groups, geometry, counts)
   elseif channels * taps > LONGEST_CHAIN then
-    return conv_in_pieces(self, x, weights, groups, geometry, extents)
+    return conv_in_pieces(self, x, weights, groups, geometry, counts)
   end
   local node = { geometry = geometry, input = layout.channels_last(x) }
   local is_depthwise = channels == 1 and filters == 1 and groups > 1

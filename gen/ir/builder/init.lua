@@ -41,7 +41,7 @@ Builder.variable, Builder.assign, Builder.update = control.variable, control.ass
 Builder.block, Builder.loop, Builder.branch = control.block, control.loop, control.branch
 Builder.check, Builder.forbid = control.check, control.forbid
 
--- Longer reductions go in two stages, which bounds their rounding error and lets threads share them.
+-- Longer reductions go in two rounds, which bounds their rounding error and lets threads share them.
 local LONGEST_REDUCTION, CHUNK = 1 << 16, 1 << 13
 -- Folding this much costs about as much as lowering a node, and covers the arithmetic on shapes.
 local SMALL_FOLD = 1 << 12
@@ -210,11 +210,11 @@ function Builder:map(value, options)
   local operands = list.map(E.views(expr), function(source)
     return source:broadcast(shape)
   end)
-  local varying = list.map(shape, function(extent, axis)
+  local varying = list.map(shape, function(size, axis)
     local changes = list.find(operands, function(source)
       return source.strides[axis] ~= 0
     end)
-    return changes and extent or math.min(extent, 1)
+    return changes and size or math.min(size, 1)
   end)
   local order = layout.follow(options.like and { options.like } or operands, #shape)
   local result = self:allocate(E.stored_dtype(expr), varying, order)
@@ -307,8 +307,8 @@ end
 ---@param value Value a number, or an operand with one element
 ---@return View
 function Builder:pad(x, before, after, value)
-  local shape = list.map(x.shape, function(extent, axis)
-    return before[axis] + extent + after[axis]
+  local shape = list.map(x.shape, function(size, axis)
+    return before[axis] + size + after[axis]
   end)
   if list.equal(shape, x.shape) then
     return x
@@ -365,8 +365,8 @@ function Builder:reduce(combine, value, axes, shape)
   local expr = Builder.spread(value, shape)
   local kept = list.without(list.range(1, #shape), axes)
   axes = list.without(list.range(1, #shape), kept)
-  local result_shape = list.map(shape, function(extent, axis)
-    return list.index_of(axes, axis) and 1 or extent
+  local result_shape = list.map(shape, function(size, axis)
+    return list.index_of(axes, axis) and 1 or size
   end)
   local terms = list.product(list.pick(shape, axes))
   E[combine](expr, expr) -- refuses a type that cannot be combined so

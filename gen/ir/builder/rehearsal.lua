@@ -58,14 +58,11 @@ end
 ---@param wanted View[]
 ---@return table<Node, true>? the nodes that those come from, in any turn; nil if they depend on the data
 local function needed_for(self, wanted)
-  local writers, owners = {}, {}
-  for _, node in ipairs(graph.flatten(list.join(self.nodes, self.updates))) do
+  local body = list.join(self.nodes, self.updates)
+  local writers, owners = graph.writers(body), {}
+  for _, node in ipairs(graph.flatten(body)) do
     for _, inner in ipairs(list.join(table.unpack(graph.blocks(node)))) do
       owners[inner] = node
-    end
-    if node.output then
-      local root = tensor.root(node.output.tensor)
-      writers[root] = list.extend(writers[root] or {}, { node })
     end
   end
   local needed, seen, pending = {}, {}, list.slice(wanted)
@@ -157,8 +154,8 @@ local function steps_of(maps)
     for index = 0, node.output:count() - 1 do
       local element = graph.map_views(node, function(source)
         local offset = source.offset
-        for axis, extent in ipairs(shape) do
-          offset = offset + index // list.product(shape, axis + 1) % extent * source.strides[axis]
+        for axis, size in ipairs(shape) do
+          offset = offset + index // list.product(shape, axis + 1) % size * source.strides[axis]
         end
         return view.new(source.tensor, { 1 }, { 0 }, offset)
       end)
@@ -209,35 +206,35 @@ end
 
 ---@param self Rehearsal
 ---@return fun(x: View): View the same place in a tensor that has data; a variable's is as it starts
-local function new_stage(self)
+local function new_stand_ins(self)
   local stand_ins = {}
-  local function staged(x)
+  local function stand_in(x)
     local own, start = x.tensor, self.starts[x.tensor]
     if x:is_constant() then
       return x
     elseif not stand_ins[own] then
       stand_ins[own] = constants.new(own.name, own.dtype, { own.size }).tensor
       if start then
-        evaluate.node(Builder.assignment(staged(start.variable), start.value))
+        evaluate.node(Builder.assignment(stand_in(start.variable), start.value))
       end
     end
-    return view.new(stand_ins[own], x.shape, x.strides, x.offset)
+    return x:over(stand_ins[own])
   end
-  return staged
+  return stand_in
 end
 
 ---@param nodes Node[]
 ---@param needed table<Node, true>
----@param staged fun(x: View): View
+---@param stand_in fun(x: View): View
 ---@return Node[]
-local function staged_nodes(nodes, needed, staged)
+local function with_stand_ins(nodes, needed, stand_in)
   local kept = list.filter(nodes, function(node)
     return needed[node]
   end)
   return list.map(kept, function(node)
-    local copy = graph.map_views(node, staged)
+    local copy = graph.map_views(node, stand_in)
     for _, field in ipairs(graph.kinds[node.kind].blocks) do
-      copy[field] = staged_nodes(node[field], needed, staged)
+      copy[field] = with_stand_ins(node[field], needed, stand_in)
     end
     return copy
   end)
@@ -252,11 +249,11 @@ function Rehearsal:guess(value)
   if not (stored and self:can_follow(stored)) then
     return nil
   end
-  local staged = new_stage(self)
-  if not run_turns(b, staged_nodes(self.nodes, assert(needed_for(self, { stored })), staged), 1) then
+  local stand_in = new_stand_ins(self)
+  if not run_turns(b, with_stand_ins(self.nodes, assert(needed_for(self, { stored })), stand_in), 1) then
     return nil
   end
-  local first = constants.values(staged(stored))[1] --[[@as integer]]
+  local first = constants.values(stand_in(stored))[1] --[[@as integer]]
   self.guesses[#self.guesses + 1], self.has_guessed = b:map(E.eq(stored, first)), true
   return first
 end
@@ -267,18 +264,18 @@ end
 ---@return (fun(variable: View): View)? gives `going` and those as constants, as they are after the last turn;
 ---nil if a guess is wrong, an index is out of range, or the work is too much
 function Rehearsal:run(turns, going, wanted)
-  local needed, staged = needed_for(self, list.join(wanted, self.guesses, { going })), new_stage(self)
+  local needed, stand_in = needed_for(self, list.join(wanted, self.guesses, { going })), new_stand_ins(self)
   if not (needed and all(needed, can_run)) then
     return nil
   end
   local nodes = list.join(
-    { going and stop_unless(staged(going)) },
-    staged_nodes(self.nodes, needed, staged),
-    list.map(list.map(self.guesses, staged), stop_unless),
-    staged_nodes(self.updates, needed, staged)
+    { going and stop_unless(stand_in(going)) },
+    with_stand_ins(self.nodes, needed, stand_in),
+    list.map(list.map(self.guesses, stand_in), stop_unless),
+    with_stand_ins(self.updates, needed, stand_in)
   )
-  local is_over = run_turns(self.builder, nodes, turns) or going and constants.values(staged(going))[1] == 0
-  return is_over and staged or nil
+  local is_over = run_turns(self.builder, nodes, turns) or going and constants.values(stand_in(going))[1] == 0
+  return is_over and stand_in or nil
 end
 
 return Rehearsal

@@ -234,8 +234,8 @@ end
 ---@param axis integer
 ---@return Expr
 function E.coordinate(shape, axis)
-  local extents = list.with(list.repeated(1, #shape), axis, shape[axis])
-  return E.load(view.dense(tensor.index, extents))
+  local sizes = list.with(list.repeated(1, #shape), axis, shape[axis])
+  return E.load(view.dense(tensor.index, sizes))
 end
 
 ---The element of `source` at one int64 position for each of its axes. Positions must be in range: clamp

@@ -30,14 +30,7 @@ local LARGEST_SURVEYED = 1 << 22
 ---@param nodes Node[]
 ---@return Ranges
 function Ranges.new(nodes)
-  local writers = {}
-  for _, node in ipairs(graph.flatten(nodes)) do
-    if node.output then
-      local root = tensor.root(node.output.tensor)
-      writers[root] = list.extend(writers[root] or {}, { node })
-    end
-  end
-  return setmetatable({ writers = writers, known = {} }, Ranges)
+  return setmetatable({ writers = graph.writers(nodes), known = {} }, Ranges)
 end
 
 ---@param dtype string

@@ -1,5 +1,6 @@
 -- Places buffers with known lifetimes in one block of memory, so that no two overlap while both are alive.
 local Occupancy = require("ir.memory.occupancy")
+local integers = require("base.integers")
 local list = require("base.list")
 
 ---@class Placed
@@ -52,7 +53,7 @@ local PROBES_PER_BUFFER = 1024
 local function first_fit(order, steps, alignment)
   local occupancy, offsets, size, highest = Occupancy.new(steps), {}, 0, nil
   for index, buffer in ipairs(order) do
-    local room = (buffer.bytes + alignment - 1) // alignment * alignment
+    local room = integers.round_up(buffer.bytes, alignment)
     local offset = occupancy:lowest_gap(buffer.first, buffer.last, room, index * PROBES_PER_BUFFER)
     occupancy:take(buffer.first, buffer.last, offset, offset + room)
     offsets[buffer] = offset

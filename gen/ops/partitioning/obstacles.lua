@@ -20,13 +20,13 @@ local function has_extent(values)
   return false
 end
 
----@param program Program
+---@param entry Entry
 ---@param node Node
 ---@return boolean
-local function keeps_books(program, node)
-  local plan = program.plans[node.origin]
+local function keeps_books(entry, node)
+  local plan = entry.plans[node.origin]
   if not plan then
-    return program.shapes ~= nil and node.output ~= nil and node.output.tensor == program.shapes.view.tensor
+    return entry.shapes ~= nil and node.output ~= nil and node.output.tensor == entry.shapes.view.tensor
   end
   local facts = plan.facts
   -- The facts of a gather that was put off are those of its full form.
@@ -35,12 +35,12 @@ local function keeps_books(program, node)
     and (facts.inputs[1] or {}).dtype ~= "int64"
 end
 
----@param program Program
+---@param entry Entry
 ---@param node Node
 ---@param obstacle Obstacle? its kernel's
 ---@return Obstacle?
-function obstacles.explained(program, node, obstacle)
-  local is_ours = obstacle and obstacle.dtype == "int64" and keeps_books(program, node)
+function obstacles.explained(entry, node, obstacle)
+  local is_ours = obstacle and obstacle.dtype == "int64" and keeps_books(entry, node)
   return is_ours and BOOKKEEPING or obstacle
 end
 

@@ -3,7 +3,6 @@
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 ---@class Twin
 ---@field tensor Tensor
@@ -27,7 +26,7 @@ end
 ---@param twin Twin
 ---@return View
 local function of_twin(source, twin)
-  return view.new(twin.tensor, source.shape, source.strides, source.offset)
+  return source:over(twin.tensor)
 end
 
 ---Gives a narrow tensor its twin, if the build needs one and the tensor's writer is among the latest nodes.

@@ -68,6 +68,30 @@ function Sketch:node(name, op)
   return self.b
 end
 
+---@param side integer
+---@return Geometry that keeps a map's size
+local function square(side)
+  local pad = side // 2
+  return { kernel = { side, side }, strides = { 1, 1 }, dilations = { 1, 1 }, pads = { pad, pad } }
+end
+
+---@param name string
+---@param x View [N, C, H, W]
+---@param filters integer
+---@param side integer of the kernel, odd
+---@return View
+function Sketch:conv(name, x, filters, side)
+  local weights = self:weights("weights", { filters, x.shape[2], side, side })
+  return self:node(name, "Conv"):conv(x, weights, 1, square(side), list.slice(x.shape, 3))
+end
+
+---@param name string
+---@param x View [N, C, H, W]
+---@return View the largest of each 3x3 window
+function Sketch:pool(name, x)
+  return self:node(name, "MaxPool"):pool("max", x, square(3), list.slice(x.shape, 3))
+end
+
 ---Copies a value to an output, as the lowering does.
 ---@param name string
 ---@param value View
