@@ -11,7 +11,7 @@ pipeline.lower = require("build.lower")
 ---On each of those graphs, which then become the entries of one module.
 ---@type { [1]: string, [2]: fun(entry: Entry) }[]
 pipeline.core = {
-  { "carry_state", require("plan.states") },
+  { "carry_state", require("optimise.carry_state") },
   { "check_terms", require("optimise.check_terms") },
   { "read_narrow", require("optimise.read_narrow") },
   { "prune", require("optimise.prune") },

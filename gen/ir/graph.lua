@@ -35,7 +35,7 @@ end
 ---@param subject Tensor
 ---@return boolean whether it reads the tensor at computed positions
 function graph.gathers_from(node, subject)
-  for _, field in ipairs(graph.kinds[node.kind].exprs) do
+  for _, field in ipairs(kinds[node.kind].exprs) do
     for _, expr in ipairs(E.walk(node[field])) do
       if expr.op == "gather" and tensor.root(expr.view.tensor) == subject then
         return true

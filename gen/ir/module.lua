@@ -31,6 +31,7 @@ local list = require("base.list")
 ---@field source_nodes SourceNode[]
 ---@field plans table<SourceNode, NodePlan>
 ---@field rules table<string, Rule> those that were tried
+---@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
 ---@field fusion FusionLimits
 ---@field enhancement Enhancement
 

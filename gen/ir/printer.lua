@@ -10,23 +10,23 @@ local printer = {}
 
 local LONGEST_NESTED = 100
 
----@class Listing
+---@class Printout
 ---@field lines string[]
 ---@field names table<Tensor, string>
 ---@field counts table<string, integer> of the tensors that have each name
 
----@param listing Listing
+---@param printout Printout
 ---@param source View
 ---@return string
-local function show_view(listing, source)
+local function show_view(printout, source)
   local owner, root = source.tensor, tensor.root(source.tensor)
-  if not listing.names[root] then
-    local count = (listing.counts[root.name] or 0) + 1
-    listing.counts[root.name] = count
-    listing.names[root] = errors.plain(root.name) .. (count > 1 and "#" .. count or "")
+  if not printout.names[root] then
+    local count = (printout.counts[root.name] or 0) + 1
+    printout.counts[root.name] = count
+    printout.names[root] = errors.plain(root.name) .. (count > 1 and "#" .. count or "")
   end
   return ("%s<%s%s%s%s%s%s>"):format(
-    listing.names[root],
+    printout.names[root],
     root.role == "temporary" and "" or root.role .. " ",
     source.dtype,
     list.show(source.shape),
@@ -37,11 +37,11 @@ local function show_view(listing, source)
 end
 
 ---An operation that is shared or long gets a line of its own.
----@param listing Listing
+---@param printout Printout
 ---@param root Expr
 ---@param indent string
 ---@return string
-local function show_expr(listing, root, indent)
+local function show_expr(printout, root, indent)
   local texts, users, count = {}, {}, 0
   for _, expr in ipairs(E.walk(root)) do
     for _, arg in ipairs(expr.args) do
@@ -49,7 +49,8 @@ local function show_expr(listing, root, indent)
     end
   end
   for _, expr in ipairs(E.walk(root)) do
-    local operands = list.extend({ expr.view and show_view(listing, expr.view) }, list.pick(texts, expr.args))
+    local operands =
+      list.extend({ expr.view and show_view(printout, expr.view) }, list.pick(texts, expr.args))
     local converts = expr.op == "cast" or expr.op == "bitcast" or expr.op == "narrow"
     local name = converts and expr.op .. "." .. (expr.to or expr.dtype) or expr.op
     texts[expr] = expr.op == "load" and operands[1]
@@ -57,7 +58,7 @@ local function show_expr(listing, root, indent)
       or tostring(expr.value or expr.op)
     if operands[1] and expr ~= root and (users[expr] > 1 or #texts[expr] > LONGEST_NESTED) then
       count = count + 1
-      table.insert(listing.lines, ("%s%%%d = %s"):format(indent, count, texts[expr]))
+      table.insert(printout.lines, ("%s%%%d = %s"):format(indent, count, texts[expr]))
       texts[expr] = "%" .. count
     end
   end
@@ -96,22 +97,22 @@ local function heading(node)
   return table.concat(words, " ") .. (notes ~= "" and "  # " .. notes or "")
 end
 
----@param listing Listing
+---@param printout Printout
 ---@param nodes Node[]
 ---@param indent string
-local function show_nodes(listing, nodes, indent)
+local function show_nodes(printout, nodes, indent)
   local inner = indent .. "  "
   for _, node in ipairs(nodes) do
-    table.insert(listing.lines, indent .. heading(node))
+    table.insert(printout.lines, indent .. heading(node))
     for _, field in ipairs(kinds[node.kind].own) do
       local value = node[field.name]
-      local text = value and field.type == "view" and show_view(listing, value)
-        or field.type == "expr" and show_expr(listing, value, inner)
+      local text = value and field.type == "view" and show_view(printout, value)
+        or field.type == "expr" and show_expr(printout, value, inner)
       if field.type == "block" then
-        table.insert(listing.lines, inner .. field.name)
-        show_nodes(listing, value, inner .. "  ")
+        table.insert(printout.lines, inner .. field.name)
+        show_nodes(printout, value, inner .. "  ")
       elseif text then
-        table.insert(listing.lines, ("%s%s %s"):format(inner, field.name, text))
+        table.insert(printout.lines, ("%s%s %s"):format(inner, field.name, text))
       end
     end
   end
@@ -120,9 +121,9 @@ end
 ---@param nodes Node[]
 ---@return string
 function printer.nodes(nodes)
-  local listing = { lines = {}, names = {}, counts = {} }
-  show_nodes(listing, nodes, "")
-  return table.concat(listing.lines, "\n") .. "\n"
+  local printout = { lines = {}, names = {}, counts = {} }
+  show_nodes(printout, nodes, "")
+  return table.concat(printout.lines, "\n") .. "\n"
 end
 
 return printer

@@ -56,9 +56,10 @@ local function best_tile(problem, most_outputs)
 end
 
 ---@param node Node
+---@param _ Uses
 ---@param entry Entry
 ---@return Node?
-local function with_winograd(node, entry)
+local function with_winograd(node, _, entry)
   -- A quantised convolution's sums of whole numbers must stay exact.
   local is_float = dtypes[entry.plans[node.origin].dtype].kind == "float"
     and dtypes[node.input.dtype].kind == "float"
@@ -75,14 +76,4 @@ local function with_winograd(node, entry)
   return tile and graph.changed(node, { winograd = tile }) or nil
 end
 
----@param entry Entry
-return function(entry)
-  rewrite.apply(entry, {
-    name = "winograd",
-    exact = false,
-    kinds = { "conv" },
-    rewrite = function(node)
-      return with_winograd(node, entry)
-    end,
-  })
-end
+return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" }, rewrite = with_winograd })

@@ -95,14 +95,11 @@ local function fold(node, plans)
   return graph.changed(node, { weights = weights, epilogue = epilogue })
 end
 
----@param entry Entry
-return function(entry)
-  rewrite.apply(entry, {
-    name = "fold_batchnorm",
-    exact = false,
-    kinds = { "conv", "window", "matmul" },
-    rewrite = function(node)
-      return knobs.of(entry.settings, node.origin).fold_batchnorm and fold(node, entry.plans) or nil
-    end,
-  })
-end
+return rewrite.pass({
+  name = "fold_batchnorm",
+  exact = false,
+  kinds = { "conv", "window", "matmul" },
+  rewrite = function(node, _, entry)
+    return knobs.of(entry.settings, node.origin).fold_batchnorm and fold(node, entry.plans) or nil
+  end,
+})

@@ -17,10 +17,8 @@ local function is_needed(node, uses)
   end
   -- A loop's counter reads itself, which is no reason to keep it.
   local written = tensor.root(node.output.tensor)
-  local reads_itself = list.find(graph.reads(node), function(source)
-    return tensor.root(source.tensor) == written
-  end)
-  return written.role == "output" or uses:reader_count(written) > (reads_itself and 1 or 0)
+  local own_reads = graph.reads_of(node, written)[1] and 1 or 0
+  return written.role == "output" or uses:reader_count(written) > own_reads
 end
 
 ---@param entry Entry

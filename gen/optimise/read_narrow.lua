@@ -8,7 +8,7 @@ local list = require("base.list")
 ---@param uses Uses
 ---@return Tensor? the tensor that the node widens, element for element, if neither changes later
 local function widened_by(node, uses)
-  local source = node.kind == "map" and node.expr.op == "load" and node.expr.view
+  local source = graph.copied(node)
   if not source or node.output.dtype ~= "float32" or dtypes[source.dtype].compute == source.dtype then
     return nil
   end

@@ -14,7 +14,7 @@ local wording = require("base.wording")
 local SIZES = { 64, 224, 8, 1 }
 local BOUND_PER_SIZE = 16
 
----@class Trial
+---@class TrialLowering
 ---@field guess Guess
 ---@field flags string[] that choose its sizes
 ---@field findings Finding[]
@@ -37,7 +37,7 @@ end
 ---@param reach Reach
 ---@param guess Guess
 ---@param first Finding[]?
----@return Trial
+---@return TrialLowering
 local function try(source, settings, reach, guess, first)
   local sized, flags = trial_sizes.apply(source, guess)
   local findings = trials.run(sized, settings, BOUND_PER_SIZE * guess.size, first)
@@ -52,7 +52,7 @@ local function try(source, settings, reach, guess, first)
   return { guess = guess, flags = flags, findings = findings, doubts = doubts }
 end
 
----@param trial Trial
+---@param trial TrialLowering
 ---@return boolean
 local function guesses_a_bound(trial)
   return list.find(trial.findings, function(finding)
@@ -64,7 +64,7 @@ end
 ---@param settings Settings
 ---@param reach Reach
 ---@param first Finding[]?
----@return Trial[] up to the first that leaves no doubt
+---@return TrialLowering[] up to the first that leaves no doubt
 local function try_guesses(source, settings, reach, first)
   local open, defaulted = unsized_inputs(source)
   local all, guesses = { try(source, settings, reach, { size = SIZES[1], leading = 1 }, first) }, {}
@@ -85,7 +85,7 @@ end
 
 ---A fault that reads the same under every guess is the model's, unless it is one of shapes or indices, which
 ---all the guesses may have caused.
----@param all Trial[] whose doubts shrink
+---@param all TrialLowering[] whose doubts shrink
 local function settle_doubts(all)
   local times = {}
   for _, trial in ipairs(all) do
@@ -100,9 +100,9 @@ local function settle_doubts(all)
   end
 end
 
----@param all Trial[]
+---@param all TrialLowering[]
 ---@param reach Reach
----@return Trial the first of those that get furthest
+---@return TrialLowering the first of those that get furthest
 local function best_of(all, reach)
   local best, least = all[1], math.huge
   for _, trial in ipairs(all) do
@@ -126,8 +126,8 @@ local function reason_of(doubt)
 end
 
 ---@param source SourceGraph
----@param all Trial[]
----@param best Trial
+---@param all TrialLowering[]
+---@param best TrialLowering
 ---@return Finding[] one for each input whose sizes the user must choose
 local function size_findings(source, all, best)
   local open, defaulted = unsized_inputs(source)

@@ -15,7 +15,7 @@ local diagnosis = {}
 ---| "largest_error"
 
 ---@class Fault
----@field layer Layer
+---@field layer TracedLayer
 ---@field kind FaultKind
 ---@field is_absorbed boolean? an overflow that does no harm
 
@@ -33,7 +33,7 @@ local function roundoff_of(name)
   return dtype and dtype.compute ~= name and 0.5 ^ (dtype.fraction_bits + 1) or 0
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@return number of the coarsest type that it reads or stores
 function diagnosis.roundoff(layer)
   local roundoff = roundoff_of(layer.row.dtype)
@@ -47,7 +47,7 @@ end
 
 ---The rel_l2 above which a node fails. Only the gates that ignore scale mean anything inside the graph.
 ---@param gates Gate[]
----@param layers Layer[]
+---@param layers TracedLayer[]
 ---@return number
 function diagnosis.tolerance(gates, layers)
   local implied, roundoff = math.huge, FLOAT32_ROUNDOFF
@@ -64,7 +64,7 @@ function diagnosis.tolerance(gates, layers)
   return implied < math.huge and implied or ROUNDINGS_ALLOWED * roundoff
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@param of string?
 ---@param hidden boolean?
 ---@return Overflow?
@@ -81,7 +81,7 @@ local function is_not_finite(figures)
 end
 
 ---Whether the values that it gets are whole, so that its errors are its own.
----@param layer Layer
+---@param layer TracedLayer
 ---@return boolean
 local function has_sound_operands(layer)
   return not list.find(layer.operands, function(operand)
@@ -89,7 +89,7 @@ local function has_sound_operands(layer)
   end)
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@return number how many times its error is that of its worst operand; 1 if that is unknown
 function diagnosis.gain(layer)
   local inherited = 0
@@ -99,7 +99,7 @@ function diagnosis.gain(layer)
   return inherited > 0 and inherited < math.huge and rows.severity(layer.row.error) / inherited or 1
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@param tolerance number
 ---@return FaultKind?
 local function fault_kind(layer, tolerance)
@@ -122,7 +122,7 @@ end
 
 ---Whether every node that gets values which overflowed here makes a sound result of them, as a softmax does
 ---of a mask. Own errors tell, so it does not matter what else has gone wrong by then.
----@param start Layer
+---@param start TracedLayer
 ---@param tolerance number
 ---@return boolean
 local function is_absorbed(start, tolerance)
@@ -143,7 +143,7 @@ local function is_absorbed(start, tolerance)
 end
 
 ---Whether a node's error lasts as far as an output.
----@param start Layer
+---@param start TracedLayer
 ---@return boolean
 local function reaches_output(start)
   start = start.parent or start
@@ -173,7 +173,7 @@ local function is_mere_rounding(fault)
   return fault.kind == "error" and rows.severity(fault.layer.row.own_error) <= ROUNDINGS_ALLOWED * roundoff
 end
 
----@param layers Layer[]
+---@param layers TracedLayer[]
 ---@param tolerance number
 ---@param passed boolean the gates hold, so that only overflows are worth a word
 ---@return Fault[] the culprit first, and then the others that a fix should mend

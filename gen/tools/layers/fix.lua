@@ -25,7 +25,7 @@ local function slots(facts, side, floats)
 end
 
 ---A name that the file cannot hold, such as one with " #" in it, gives way to the node's operator.
----@param layer Layer
+---@param layer TracedLayer
 ---@return string? nil if no rule can change its types
 local function line_for(layer)
   local facts, name = assert(layer.plan.facts), layer.row.name
@@ -46,7 +46,7 @@ local function line_for(layer)
   return is_faithful and line or ("OpType::%s:%s"):format(layer.row.op, types)
 end
 
----@param layers Layer[]
+---@param layers TracedLayer[]
 ---@return string[]
 function fix.lines(layers)
   local lines = {}

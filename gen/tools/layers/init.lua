@@ -84,7 +84,7 @@ end
 
 ---@param subject VerifiedSubject
 ---@param stage Stage
----@param choose fun(attempt: Attempt): Layer[]
+---@param choose fun(attempt: Attempt): TracedLayer[]
 ---@return LayersFix? the least that passes, or else the least
 local function find_fix(subject, stage, choose)
   if subject.verdict.passed then

@@ -33,13 +33,13 @@ local rows = {}
 ---@field note string? why figures are missing
 
 ---A row with its place in the graph.
----@class Layer
+---@class TracedLayer
 ---@field row LayerRow
 ---@field plan NodePlan
----@field operands Layer[] those that make its inputs
----@field consumers Layer[]
----@field inner Layer[] the nodes of its subgraphs
----@field parent Layer? the node of the main graph that it is inside
+---@field operands TracedLayer[] those that make its inputs
+---@field consumers TracedLayer[]
+---@field inner TracedLayer[] the nodes of its subgraphs
+---@field parent TracedLayer? the node of the main graph that it is inside
 ---@field is_output boolean?
 ---@field size number? the root mean square of its result
 
@@ -76,7 +76,7 @@ local function tally_of(measured, name)
   return value and measured.tallies[value.accumulated or value.own], value
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@param source SourceNode
 ---@param measured Measurements
 local function add_input_overflows(layer, source, measured)
@@ -99,7 +99,7 @@ local function add_input_overflows(layer, source, measured)
   end
 end
 
----@param layer Layer
+---@param layer TracedLayer
 ---@param source SourceNode
 ---@param measured Measurements
 local function add_results(layer, source, measured)
@@ -152,7 +152,7 @@ end
 ---A subgraph's reads count as those of its node.
 ---@param source SourceGraph
 ---@param nodes SourceNode[]
----@param layer_of table<SourceNode, Layer>
+---@param layer_of table<SourceNode, TracedLayer>
 local function link(source, nodes, layer_of)
   local makers = {}
   for _, node in ipairs(source.nodes) do
@@ -178,7 +178,7 @@ end
 ---@param source SourceGraph
 ---@param build Program
 ---@param measured Measurements
----@return Layer[] in the model's order
+---@return TracedLayer[] in the model's order
 function rows.make(source, build, measured)
   local parents, kernels, layer_of = find_parents(source.nodes, nil, {}), {}, {}
   for index, call in ipairs(build.schedule.calls) do

@@ -18,9 +18,6 @@ local roles = require("source.precision.roles")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
----@class Program
----@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
-
 ---What the program measures of one tensor of the model.
 ---@class TracedValue
 ---@field built View

@@ -23,9 +23,9 @@ widening.ATTEMPTS = {
 
 ---A cancellation needs the makers of its operands wide, and theirs in turn for as long as the values are too
 ---large beside its result.
----@param failing Layer
+---@param failing TracedLayer
 ---@param tolerance number
----@return Layer[]
+---@return TracedLayer[]
 local function with_large_operands(failing, tolerance)
   local chain = list.join({ failing }, failing.operands)
   -- A small product or quotient is no cancellation: it keeps its operands' relative errors.
@@ -45,10 +45,10 @@ local function with_large_operands(failing, tolerance)
   return chain
 end
 
----@param failing Layer
+---@param failing TracedLayer
 ---@param tolerance number
 ---@param reach number
----@return Layer[] the earlier nodes whose rounding is too much, once it is magnified
+---@return TracedLayer[] the earlier nodes whose rounding is too much, once it is magnified
 local function magnified_by(failing, tolerance, reach)
   local queue, distances, gain = { failing }, { [failing] = 0 }, diagnosis.gain(failing)
   for _, layer in ipairs(queue) do
@@ -66,7 +66,7 @@ end
 ---@param fault Fault
 ---@param tolerance number
 ---@param reach number
----@return Layer[]
+---@return TracedLayer[]
 local function wanted_by(fault, tolerance, reach)
   local layer, kind = fault.layer, fault.kind
   if kind == "reference_nan" then
@@ -81,11 +81,11 @@ local function wanted_by(fault, tolerance, reach)
   )
 end
 
----@param layers Layer[]
+---@param layers TracedLayer[]
 ---@param faults Fault[]
 ---@param tolerance number
 ---@param attempt Attempt
----@return Layer[] in the model's order, and only those with a narrow type
+---@return TracedLayer[] in the model's order, and only those with a narrow type
 function widening.choose(layers, faults, tolerance, attempt)
   local is_wanted = {}
   for place, fault in ipairs(faults) do

@@ -4,14 +4,14 @@ local list = require("base.list")
 local comparison = {}
 
 ---@class Comparison
----@field default Turn[]
----@field other Turn[]
+---@field default Timing[]
+---@field other Timing[]
 ---@field has_same_bits boolean
 local Comparison = {}
 Comparison.__index = Comparison
 
 ---Each ratio is the other build's time over the default's.
----@class Verdict
+---@class TimingVerdict
 ---@field median number of the ratios of neighbouring turns
 ---@field ratio number the worse of that and the ratio of the best times, since luck can favour either
 ---@field wins number the share of the turns in which the other was faster
@@ -34,7 +34,7 @@ function comparison.run(default, other, turns, is_shared)
   return result
 end
 
----@param turns Turn[]
+---@param turns Timing[]
 ---@param calls integer[]
 ---@return integer the sum of each call's best time, and at least 1: a call in a branch may never run
 local function best_time(turns, calls)
@@ -48,7 +48,7 @@ local function best_time(turns, calls)
 end
 
 ---@param calls integer[] places in `program.schedule.calls`
----@return Verdict
+---@return TimingVerdict
 function Comparison:verdict(calls)
   local wins, ratios = 0, {}
   for index, turn in ipairs(self.other) do

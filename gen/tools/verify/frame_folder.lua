@@ -8,9 +8,6 @@ local states = require("read.states")
 
 local frame_folder = {}
 
----@class SampleFiles
----@field state string[]? in the order of the pairs
-
 ---@param paths string[]
 ---@param values SourceValue[] which they give
 ---@return string[] visible

@@ -13,6 +13,7 @@ local sample_folder = {}
 ---@class SampleFiles
 ---@field name string the path of its folder, or of its one input
 ---@field inputs string[]
+---@field state string[]? of a frame, in the order of the pairs
 ---@field expected string[]?
 ---@field gear integer?
 
