@@ -24,7 +24,7 @@ local list = require("base.list")
 ---@field outline Outline? of its result, so that what lies behind it can be checked
 
 ---The sizes, and the type by default.
----@alias Outline fun(x: View?, attribute: fun(name: string, type: string): any): Size[]?, string?
+---@alias Outline fun(x: View?, attribute: fun(name: string, type: string): any): Size[]?, string
 
 ---A node as its lowering sees it. Attributes are fields, with their defaults filled in.
 ---@class Call

@@ -30,7 +30,7 @@ refuse(
 local RANDOM = "its result is random"
 
 refuse(RANDOM, "Bernoulli RandomNormalLike RandomUniformLike", function(x)
-  return x and extents.of(x), x and x.dtype
+  return x and extents.of(x), x and x.dtype or "float32"
 end)
 
 refuse(RANDOM, "RandomNormal RandomUniform", function(_, attribute)

@@ -16,7 +16,7 @@ local FIRST_BROADCASTING_OPSET = 7
 ---@param node SourceNode
 ---@return boolean
 function defer_extract.is_elementwise(node)
-  return registry.of(node).is_elementwise and node.opset >= FIRST_BROADCASTING_OPSET
+  return registry.of(node).is_elementwise == true and node.opset >= FIRST_BROADCASTING_OPSET
 end
 
 ---Takes the selected slots from a result's full form, with the coordinates that the model finds anyway.

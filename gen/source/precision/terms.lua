@@ -29,9 +29,11 @@ local function weights_place(facts, plan)
     and plan.inputs[1] == NARROW
     and plan.inputs[2] == NARROW
     and facts.inputs[1].dtype == WIDE
-  return is_narrowed and list.find(places, function(place)
-    return facts.inputs[place].is_constant
-  end) or nil
+  return is_narrowed
+      and list.find(places or {}, function(place)
+        return facts.inputs[place].is_constant
+      end)
+    or nil
 end
 
 ---@param facts NodeFacts

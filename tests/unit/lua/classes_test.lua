@@ -2,6 +2,7 @@
 
 local luaunit = require("luaunit")
 local registry = require("ops.registry")
+local scopes = require("read.onnx.scopes")
 require("ops.families")
 
 local tests = {}
@@ -19,6 +20,11 @@ function tests.test_one_name_may_stand_in_two_domains()
   luaunit.assertEquals(registry.find({ domain = registry.INTERNAL, op = "Conv", opset = 1 }).class, "smooth")
   luaunit.assertEquals(registry.of({ domain = "", op = "Conv" }).class, "product")
   luaunit.assertNil(registry.of({ domain = "com.example", op = "Conv" }).weights)
+end
+
+function tests.test_no_model_reaches_an_internal_operator()
+  define("Private", "mixing", { inputs = "F" })
+  luaunit.assertNil((registry.find({ domain = scopes.domain(registry.INTERNAL), op = "Private", opset = 1 })))
 end
 
 function tests.test_a_faulty_definition_is_an_error()
