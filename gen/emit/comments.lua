@@ -176,8 +176,10 @@ function comments.kernel(each, plans)
   end
   add("For", list.unique(list.map(each.users, user_of)))
   add("Work", { work_of(node) })
-  add("Method", { kernel.method })
-  add("Scalar", { kernel.obstacle and kernel.obstacle.reason })
+  add(
+    "Method",
+    list.join({ kernel.method }, { kernel.obstacle and "Scalar tier: " .. kernel.obstacle.reason })
+  )
   add("Operands", list.map(kernel.operands, operand_of))
   add("Scratch", list.map(kernel.regions, region_of))
   return table.concat(lines, "\n") .. "\n */\n"

@@ -62,4 +62,4 @@ def test_dense_sums_share_their_first_terms(tmp_path):
     net.output(results[-1])
     program = harness.build(net.model(), tmp_path, optimisation="-O0", target="generic")
     harness.assert_same_bits(program.run(net.arrays)[0], values[-1], "the last")
-    assert program.c_file.read_text().count("arena + ") < 20 * layers
+    assert 0 < program.c_file.read_text().count(" */ at_") < 20 * layers

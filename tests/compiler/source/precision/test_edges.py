@@ -109,5 +109,5 @@ def test_reasons_are_in_the_manifest_the_c_and_inspect(tmp_path):
     phrases = ("white-list (built in)", "follows 'product'", "follows", "rules.cfg:2", "black-list")
     for node, phrase in zip(program.manifest["nodes"], phrases, strict=True):
         assert phrase in node["reason"]
-        assert node["reason"] in program.source.replace("\n * ", " ")
+        assert node["reason"] in " ".join(program.source.replace("\n * ", " ").split())
         assert node["reason"] in report
