@@ -17,7 +17,7 @@ function source.read(settings)
   log.step(settings, "reading the model")
   local model, place = importer.load(settings), errors.plain(settings.model)
   errors.within(place, input_format.check, model.graph, settings.input_format)
-  knobs.check_groups(settings, model.uncut)
+  knobs.check_groups(settings, model.node_names)
   if #model.problems == 0 then -- an image's size comes from the input's
     model.graph = errors.within(place, image.wrap, model.graph, settings)
   end

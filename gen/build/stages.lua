@@ -9,7 +9,6 @@ local host = require("host")
 local layout = require("emit.layout")
 local log = require("base.log")
 local manifest = require("emit.manifest")
-local precision = require("options.precision")
 local public_words = require("options.public_words")
 local report = require("emit.report")
 local source = require("build.source")
@@ -76,7 +75,10 @@ function stages.fill(stage, model, record, program, tiling_request)
   local place, name = errors.plain(settings.model), settings.name
   stage:write_runtime()
   local tools = toolchain.versions(stage, settings)
-  local setting_files = precision.files(settings)
+  local setting_files = {}
+  for key, file in pairs(settings.precision.files) do
+    setting_files[key] = { file = file.file, sha256 = file.sha256 }
+  end
   if tiling_request then
     program = tiling.fulfil(tiling_request, program, stage)
     if record.tiling and tiling_request.stored then -- a rebuild reads what the first build measured

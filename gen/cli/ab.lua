@@ -213,8 +213,8 @@ return {
   name = "ab",
   summary = "Build each value of a setting or a knob, and compare speed, memory and outputs.",
   examples = {
-    "ingot ab net.onnx --vary precision_mode_v2=origin --vary precision_mode_v2=mixed_float16",
-    "ingot ab net.onnx --vary EPI=0 --vary EPI=1 --gate identical",
+    "ingot ab net.onnx --vary precision=original --vary precision=mixed_float16",
+    "ingot ab net.onnx --vary epilogue=0 --vary epilogue=1 --gate identical",
     "ingot ab model.json --data photographs --vary config=fp32 --vary config=fast --threads 2",
   },
   run = run,

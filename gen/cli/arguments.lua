@@ -1,14 +1,14 @@
 -- The command line's grammar and help, made from the commands and the settings' declarations.
 
 local argparse = require("argparse")
-local declarations = require("options.declarations")
 local errors = require("base.errors")
 local home = require("options.home")
 local host = require("host")
 local list = require("base.list")
 local parsers = require("options.parsers")
 local print_result = require("cli.print_result")
-local settings = require("options.settings")
+local schema = require("cli.schema")
+local spellings = require("options.spellings")
 
 local arguments = {}
 
@@ -45,8 +45,9 @@ end
 ---@param parser table argparse's
 ---@param command Command
 ---@param words string[]
+---@param uses Use[] takes each use of a flag
 ---@return table grammar
-local function add_command(parser, command, words)
+local function add_command(parser, command, words, uses)
   local grammar = parser:command(command.name, command.summary, examples_text(command.examples))
   grammar:target("has_command") -- by default its name, which a setting may have too
   local names = list.map(command.operands or { MODEL }, function(operand)
@@ -56,13 +57,16 @@ local function add_command(parser, command, words)
   grammar:argument("surplus"):args("*"):hidden(true) -- argparse's own error would not name the word
   grammar:usage(("Usage: ingot %s %s [options]"):format(command.name, table.concat(names, " ")))
   -- Declaring every command's options would take as long as compiling a small model.
-  for _, declaration in ipairs(list.index_of(words, command.name) and settings.listed() or {}) do
-    local flag = settings.flag(declaration)
-    local option = declaration.argument and grammar:option(flag):argname(declaration.argument):count("*")
-      or grammar:flag(flag)
-    option:target(declaration.name):description(declaration.help)
-    -- Known to every command, so that the error can say which one takes it.
-    option:hidden(not settings.applies(declaration, command.name))
+  for _, setting in ipairs(list.index_of(words, command.name) and schema.settings or {}) do
+    for index, spelling in ipairs(setting.spellings) do
+      local option = setting.argument and grammar:option(spelling.flag):argname(setting.argument)
+        or grammar:flag(spelling.flag)
+      option:count("*"):description(spellings.help(setting)):action(function(_, _, text)
+        table.insert(uses, { spelling = spelling, text = not setting.argument or text })
+      end)
+      -- Known to every command, so that the error can say which one takes it.
+      option:hidden(index > 1 or not schema.applies(setting, command.name))
+    end
   end
   return grammar
 end
@@ -70,8 +74,9 @@ end
 ---@param commands Command[]
 ---@param words string[]
 ---@param answers string[] takes the help or the version
+---@param uses Use[]
 ---@return table parser argparse's
-local function make_parser(commands, words, answers)
+local function make_parser(commands, words, answers, uses)
   local examples = {}
   for i, command in ipairs(commands) do
     examples[i] = command.examples[1]
@@ -85,7 +90,7 @@ local function make_parser(commands, words, answers)
     table.insert(answers, "ingot " .. host.version)
   end)
   for _, command in ipairs(commands) do
-    add_help(add_command(parser, command, words), answers)
+    add_help(add_command(parser, command, words, uses), answers)
   end
   return parser
 end
@@ -95,22 +100,21 @@ end
 ---@param words string[]
 ---@return string[]
 local function normalised(words)
-  local takes_value, bare, flag_of_alias = {}, {}, {}
-  for _, declaration in ipairs(declarations) do
-    takes_value[settings.flag(declaration)] = declaration.argument ~= nil
-    bare[settings.flag(declaration)] = declaration.bare
-    flag_of_alias[declaration.alias or declaration.name] = declaration.alias and settings.flag(declaration)
+  local by_flag = {}
+  for _, setting in ipairs(schema.settings) do
+    for _, spelling in ipairs(setting.spellings) do
+      by_flag[spelling.flag] = setting
+    end
   end
   local result, i = {}, 1
   while words[i] and words[i] ~= "--" do
     local word = words[i]:gsub("^%-%-([^=]+)", function(name)
-      name = name:gsub("%-", "_")
-      return flag_of_alias[name] or ("--" .. name)
+      return "--" .. name:gsub("%-", "_")
     end)
-    local following = words[i + 1]
-    if bare[word] and not pcall(parsers.boolean, following or "") then
-      word = word .. "=" .. bare[word]
-    elseif takes_value[word] and word:find("^%-%-") and following and takes_value[following] == nil then
+    local setting, following = by_flag[word] or {}, words[i + 1]
+    if setting.is_bare and not pcall(parsers.boolean, following or "") then
+      word = word .. "=true"
+    elseif setting.argument and word:find("^%-%-") and following and not by_flag[following] then
       word, i = word .. "=" .. following, i + 1
     end
     result[#result + 1], i = word:gsub("^(%-%a)=", "%1"), i + 1
@@ -118,20 +122,38 @@ local function normalised(words)
   return table.move(words, i, #words, #result + 1, result)
 end
 
----@param declaration SettingDeclaration
+---@param setting Setting
 ---@param text string
 ---@return string
-local function with_home(declaration, text)
+local function with_home(setting, text)
   local name, rest = text:match("^([^=]+)=(.*)$")
-  if declaration.takes_path or declaration.parse == parsers.path or declaration.parse == parsers.file then
-    return home.expand(text)
-  elseif name and declaration.parse == parsers.named_file then
-    return name .. "=" .. home.expand(rest)
-  elseif name and declaration.name == "vary" then
-    local varied = settings.named(name)
-    return varied and name .. "=" .. with_home(varied, rest) or text
+  local varied = name and setting.name == "vary" and schema:setting_spelled(name)
+  return varied and name .. "=" .. with_home(varied.declaration, rest)
+    or parsers.change_path(setting, text, home.expand)
+end
+
+---@param uses Use[]
+---@param command string
+---@return GivenSettings
+local function given_by(uses, command)
+  local given = {}
+  for _, use in ipairs(uses) do
+    local flag, setting = use.spelling.flag, use.spelling.declaration
+    if not schema.applies(setting, command) then
+      local takers = setting.only and table.concat(setting.only, "`, `"):gsub("(.*), ", "%1 and ")
+      errors.input(
+        takers and "%s concerns only `ingot %s`; drop it" or "%s does not concern `ingot %s`; drop it",
+        flag,
+        takers or command
+      )
+    elseif setting.argument then
+      use.text = errors.within(flag, with_home, setting, use.text)
+      given[setting.name] = list.join(given[setting.name] or {}, { use.spelling.of and use or use.text })
+    else
+      given[setting.name] = true
+    end
   end
-  return text
+  return given
 end
 
 ---Prints the help or the version and exits, if the words ask for one.
@@ -142,8 +164,8 @@ end
 ---@return GivenSettings
 ---@return string[]? operands of a command that takes no MODEL
 function arguments.parse(commands, words)
-  local answers = {}
-  local is_valid, parsed = make_parser(commands, words, answers):pparse(normalised(words))
+  local answers, uses = {}, {}
+  local is_valid, parsed = make_parser(commands, words, answers, uses):pparse(normalised(words))
   if answers[1] then
     print_result(answers[1] .. "\n")
     os.exit(0)
@@ -158,27 +180,12 @@ function arguments.parse(commands, words)
   if parsed.surplus[1] then
     local surplus = "too many arguments: %s is neither a flag nor a flag's value\nSee `ingot %s --help`."
     errors.input(surplus, errors.quote(parsed.surplus[1]), command.name)
-  elseif not parsed.MODEL and #parsed.model == 0 and not (command.model_is_optional or command.operands) then
-    errors.input("missing argument 'MODEL'\nSee `ingot %s --help`.", command.name)
-  elseif parsed.MODEL and #parsed.model > 0 then
-    errors.input("%s and --model both name the model; keep one", errors.quote(parsed.MODEL))
   end
-  local given = {}
-  for _, declaration in ipairs(declarations) do
-    local uses = parsed[declaration.name]
-    if uses == true or uses and #uses > 0 then
-      if not settings.applies(declaration, command.name) then
-        if not declaration.only then
-          errors.input("%s does not concern `ingot %s`; drop it", settings.flag(declaration), command.name)
-        end
-        local takers = table.concat(declaration.only, "`, `"):gsub("(.*), ", "%1 and ")
-        errors.input("%s concerns only `ingot %s`; drop it", settings.flag(declaration), takers)
-      end
-      given[declaration.name] = uses == true
-        or list.map(uses --[[@as string[] ]], function(text)
-          return errors.within(settings.flag(declaration), with_home, declaration, text)
-        end)
-    end
+  local given = given_by(uses, command.name)
+  if not (parsed.MODEL or given.model or command.model_is_optional or command.operands) then
+    errors.input("missing argument 'MODEL'\nSee `ingot %s --help`.", command.name)
+  elseif parsed.MODEL and given.model then
+    errors.input("%s and --model both name the model; keep one", errors.quote(parsed.MODEL))
   end
   local operands = command.operands
     and list.map(command.operands, function(operand)

@@ -62,7 +62,7 @@ local command = {
     "ingot build encoder.onnx --dim sequence=128 --no_compile",
     'ingot build encoder.onnx --input_shape "tokens:1,-1" --dynamic_dims "32;64;128"',
     "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin > out.bin",
-    "ingot build resnet50.onnx --precision_mode_v2 mixed_float16 --modify_mixlist lists.json",
+    "ingot build resnet50.onnx --precision mixed_float16 --precision_lists lists.json",
   },
   run = function(settings, record)
     return settings.all and build_all.run(settings) or run(settings, record)

@@ -1,16 +1,17 @@
 -- `ingot knobs`: every knob, with the value that a build with the same options would give it.
 
-local declarations = require("options.knobs.declarations")
 local errors = require("base.errors")
 local forms = require("options.knobs.forms")
+local knobs = require("options.knobs")
 local list = require("base.list")
 local mapping = require("options.knobs.mapping")
+local parsers = require("options.parsers")
 local paths = require("base.paths")
-local resolver = require("options.settings")
-local values = require("options.knobs.values")
+local spellings = require("options.spellings")
 
 ---@class KnobEntry
 ---@field name string
+---@field alias string? only in the listing for people, as the JSON has the released spellings alone
 ---@field declared_by "generator"|"model"
 ---@field value KnobValue
 ---@field source SettingSource
@@ -26,35 +27,57 @@ local values = require("options.knobs.values")
 local BFLOAT16 = "bfloat16"
 local DECIDING = { "model", "config", "exact", "knob", "ignore_env", "json", "log" }
 
----@param knob Knob
----@return KnobValue[]?
-local function choices_of(knob)
-  return knob.choices or type(knob.default) == "boolean" and { false, true } or nil
+---@param spelling Spelling
+---@return KnobValue[]? choices
+---@return string syntax
+local function values_of(spelling)
+  local knob = spelling.declaration
+  local choices = spelling.words or knob.choices or type(knob.default) == "boolean" and { false, true } or nil
+  local syntax = choices and table.concat(list.map(choices, parsers.show), "|")
+  return choices, syntax or spelling.syntax or knob.syntax or "a whole number"
 end
 
----@param choices KnobValue[]
----@return string
-local function alternatives(choices)
-  return table.concat(list.map(choices, values.show), "|")
+---@class KnobListing
+---@field schema Schema
+---@field is_released boolean
+local Listing = {}
+Listing.__index = Listing
+
+---@param name string plain
+---@return Spelling
+function Listing:spelling(name)
+  local knob = self.schema.spellings[name].declaration
+  return self.is_released and knob.released or knob.spellings[1]
 end
 
----@param knob Knob
----@return string
-local function syntax_of(knob)
-  local choices = choices_of(knob)
-  return choices and alternatives(choices) or knob.syntax or "a whole number"
+---@param request Request
+---@return KnobValue
+function Listing:value(request)
+  if self.is_released then
+    return mapping.released(request)
+  end
+  return request.value
 end
 
 ---@param knob Knob
 ---@return table
-local function generator_entry(knob)
+function Listing:generator_entry(knob)
+  local spelling = self:spelling(knob.name)
+  local choices, syntax = values_of(spelling)
+  local needs = list.map(knob.needs or {}, function(name)
+    return self:spelling(name).name
+  end)
+  local words = knob.released.words and ("=" .. table.concat(knob.released.words, "|")) or ""
   return {
-    name = knob.name,
+    name = spelling.name,
+    alias = spelling ~= knob.released
+        and knob.released.name .. (knob.released.syntax and "=" .. knob.released.syntax or words)
+      or nil,
     declared_by = "generator",
-    default = knob.default,
-    choices = choices_of(knob),
-    syntax = syntax_of(knob),
-    needs = list.join(knob.needs or {}, { knob.needs_bfloat16 and BFLOAT16 or nil }),
+    default = self:value(spellings.default(knob, "")),
+    choices = choices,
+    syntax = syntax,
+    needs = list.join(needs, { knob.needs_bfloat16 and BFLOAT16 or nil }),
     kind = knob.kind,
     help = knob.help,
   }
@@ -63,21 +86,22 @@ end
 ---A model's knob is what the knobs that it sets are.
 ---@param knob ModelKnob
 ---@return table
-local function model_entry(knob)
+function Listing:model_entry(knob)
   local kinds, needs = {}, { knob.within }
-  for _, template in ipairs(mapping.templates(knob)) do
-    local underlying = generator_entry(values.knobs[template.name])
+  for _, template in ipairs(knob.templates) do
+    local underlying = self:generator_entry(template.spelling.declaration --[[@as Knob]])
     kinds[underlying.kind] = underlying.kind
     list.extend(needs, underlying.needs)
   end
-  local passing = mapping.passing_template(knob)
-  local handed_to = passing and values.knobs[passing.name]
-  local word = knob.words and alternatives(knob.words) or handed_to and syntax_of(handed_to) or ""
+  local choices, word = knob.words, table.concat(knob.words or {}, "|") ---@type KnobValue[]?, string
+  if knob.passing and not choices then
+    choices, word = values_of(knob.passing.spelling)
+  end
   return {
     name = knob.name,
     declared_by = "model",
-    default = mapping.typed(knob, knob.default.text),
-    choices = knob.form == "value" and (knob.words or handed_to and choices_of(handed_to)) or nil,
+    default = mapping.typed(knob, knob.default.text --[[@as string]]),
+    choices = knob.form == "value" and choices or nil,
     syntax = forms[knob.form].syntax(knob.parts, word),
     needs = list.unique(needs),
     kind = kinds.gated or kinds.exact or "inert",
@@ -88,11 +112,14 @@ end
 ---A build's whole command line is accepted, but the graph is not read.
 ---@param settings Settings
 local function report_unchecked(settings)
-  local idle = list.filter(resolver.listed(), function(declaration)
-    return settings.request.given[declaration.name] and not list.index_of(DECIDING, declaration.name)
-  end)
+  local idle = {}
+  for _, setting in ipairs(settings.request.schema.settings) do
+    local use = not list.index_of(DECIDING, setting.name)
+      and spellings.uses(setting, settings.request.given)[1]
+    idle[#idle + 1] = use and use.spelling.flag or nil
+  end
   if idle[1] then
-    errors.notice("this listing does not depend on %s", table.concat(list.map(idle, resolver.flag), ", "))
+    errors.notice("this listing does not depend on %s", table.concat(idle, ", "))
   end
   for _, request in ipairs(settings.knobs.requests) do
     if request.target and not settings.knobs.groups[request.target] then
@@ -109,22 +136,31 @@ local function run(settings, record)
     errors.within(errors.plain(settings.model), paths.map_input, settings.model)
   end
   report_unchecked(settings)
-  local entries = list.map(settings.knobs.model_knobs, model_entry)
-  for _, knob in ipairs(declarations) do
-    local is_shadowed = list.find(entries, function(entry)
-      return entry.name == knob.name
-    end)
-    entries[#entries + 1] = not is_shadowed and generator_entry(knob) or nil
-  end
-  for _, entry in ipairs(entries) do
-    entry.value, entry.source = record[entry.name].value, record[entry.name].source
-    entry.groups, entry.sets = {}, {}
-    for _, item in ipairs(settings.knobs.assignments) do
-      if item.via == entry.name then
-        table.insert(entry.sets, { name = item.name, target = item.target, value = item.value })
-      elseif item.name == entry.name and item.target and not item.via then
-        table.insert(entry.groups, { target = item.target, value = item.value, source = item.source })
+  local listing = setmetatable({ schema = settings.request.schema, is_released = settings.json }, Listing)
+  local entries, by_key = {}, {}
+  for _, knob in ipairs(list.join(settings.knobs.model_knobs, listing.schema.knobs)) do
+    local key = knob.released.key
+    if not by_key[key] then -- a model's knob may have taken the name
+      local entry = knob.form and listing:model_entry(knob) or listing:generator_entry(knob)
+      entry.value, entry.source, entry.groups, entry.sets = record[key].value, record[key].source, {}, {}
+      if entry.alias then
+        entry.value = knobs.of(settings)[knob.name]
       end
+      entries[#entries + 1], by_key[key] = entry, entry
+    end
+  end
+  for _, item in ipairs(settings.knobs.assignments) do
+    local value = listing:value(item)
+    if item.via then
+      table.insert(
+        by_key[item.via].sets,
+        { name = listing:spelling(item.name).name, target = item.target, value = value }
+      )
+    elseif item.target then
+      table.insert(
+        by_key[item.spelling.key].groups,
+        { target = item.target, value = value, source = item.source }
+      )
     end
   end
   return { knobs = entries }
@@ -133,7 +169,7 @@ end
 ---@param value KnobValue
 ---@return string
 local function shown(value)
-  return value == "" and "''" or values.show(value)
+  return value == "" and "''" or parsers.show(value)
 end
 
 ---@param entry KnobEntry
@@ -163,6 +199,7 @@ local function describe_entry(entry)
     "takes " .. entry.syntax,
     entry.needs[1] and "needs " .. table.concat(entry.needs, ", "),
   }
+  facts[#facts + 1] = entry.alias and "also " .. entry.alias
   lines[#lines + 1] = "  " .. table.concat(facts, "; ")
   lines[#lines + 1] = entry.help ~= "" and "  " .. entry.help or nil
   return table.concat(list.join(lines, effect_lines(entry)), "\n") .. "\n"
@@ -172,7 +209,7 @@ end
 return {
   name = "knobs",
   summary = "List every knob: its value, where that came from, its choices and needs, and exact or gated.",
-  examples = { "ingot knobs", "ingot knobs model.json --config fast --knob EPI=0 --json" },
+  examples = { "ingot knobs", "ingot knobs model.json --config fast --knob epilogue=0 --json" },
   model_is_optional = true,
   run = run,
   describe = function(result)

@@ -21,12 +21,12 @@ local function run(words)
     require("cli.diff"),
   }
   local command, model, given, operands = require("cli.arguments").parse(commands, words)
-  local resolver = require("options.settings")
+  local resolver, schema = require("options.settings"), require("cli.schema")
   local settings, record
   if operands then
-    settings, record = resolver.without_model(command.name, operands, given), {}
+    settings, record = resolver.without_model(schema, command.name, operands, given), {}
   else
-    settings, record = resolver.resolve(command.name, model, given)
+    settings, record = resolver.resolve(schema, command.name, model, given)
   end
   require("base.log").settings(settings, record)
   local result = command.run(settings, record)

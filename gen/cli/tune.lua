@@ -16,13 +16,13 @@ local variants = require("options.variants")
 ---@return Settings
 ---@return SettingsRecord
 local function without_plan(settings)
-  local mode = settings.precision_mode_v2
-  local implied = mode:find("bf") and "bfloat16" or mode:find("hif8") and "hifloat8" or "float16"
+  local mode = settings.precision.mode
+  local implied = mode:find("bfloat16") and "bfloat16" or mode:find("hifloat8") and "hifloat8" or "float16"
   local dtype = settings.request.given.to and settings.to or implied
   local replaced = list.join(
-    { mode ~= "origin" and mode ~= plan_files.MODES[dtype] and "the mode " .. mode or nil },
-    { settings.modify_mixlist and "the mixlist" },
-    { settings.customize_dtypes and "the rules of --customize_dtypes" }
+    { mode ~= "original" and mode ~= plan_files.MODES[dtype] and "the mode " .. mode or nil },
+    { settings.precision.list_edits[1] and "the edits of --precision_lists" },
+    { settings.precision.node_dtypes[1] and "the rules of --node_dtypes" }
   )
   if replaced[1] then
     errors.warning(
@@ -32,10 +32,9 @@ local function without_plan(settings)
   end
   return errors.quietly(variants.derive, settings, {
     to = { dtype },
-    precision_mode = false,
-    precision_mode_v2 = { "origin" },
-    modify_mixlist = false,
-    customize_dtypes = false,
+    precision = { "original" },
+    precision_lists = false,
+    node_dtypes = false,
   })
 end
 

@@ -72,8 +72,8 @@ return {
   name = "verify",
   summary = "Build a model, run it on samples, and hold its outputs to accuracy gates.",
   examples = {
-    'ingot verify net.onnx --data samples --precision_mode_v2 fp16 --gate "cosine>=0.999"',
-    "ingot verify net.onnx --data samples --precision_mode_v2 fp16 --layers -o report",
+    'ingot verify net.onnx --data samples --precision float16 --gate "cosine>=0.999"',
+    "ingot verify net.onnx --data samples --precision float16 --layers -o report",
     "ingot verify model.json --data photographs --build build-out/net/fast",
     "ingot verify net.onnx --target generic --cc aarch64-linux-gnu-gcc --static --runner qemu-aarch64",
   },

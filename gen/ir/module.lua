@@ -1,7 +1,7 @@
 -- A module: the entries that a caller can run, over one set of constants and one state. It suits any target.
 -- Each gear is an entry, which goes through the passes as if it were alone and so keeps its bits.
 local errors = require("base.errors")
-local gears = require("options.gears")
+local gears = require("options.declarations.gears")
 local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")

@@ -4,10 +4,9 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local needs = require("options.knobs.needs")
 local registry = require("ops.registry")
-local values = require("options.knobs.values")
 
 ---@param program Program
----@param items KnobAssignment[] those that one value led to
+---@param items Request[] those that one value led to
 ---@return boolean
 local function is_served(program, items)
   local layers = list.filter(program.source_nodes, function(node)
@@ -25,22 +24,20 @@ end
 
 ---@param program Program
 return function(program)
-  local resolved = program.settings.knobs
-  local asking = list.filter(resolved.assignments, function(item)
-    local knob = values.knobs[item.name]
-    return knob.needs_bfloat16 and item.value ~= values.off(knob)
+  local asking = list.filter(program.settings.knobs.assignments, function(item)
+    return item.spelling.declaration.needs_bfloat16 and not needs.is_off(item)
   end)
   for _, asked in ipairs(asking) do
     local siblings = list.filter(asking, function(item)
       return item.name == asked.name and item.place == asked.place
     end)
     if asked == siblings[1] and not is_served(program, siblings) then
-      if not needs.follows(asked, { source = resolved.precision_source }) then
+      if not needs.follows(asked, program.settings.precision) then
         local unmet = "%s: %s=%s needs a bfloat16 layer, and none of those that it covers is one; "
-          .. "add --precision_mode_v2 mixed_bfloat16, or drop the knob"
-        errors.input(unmet, asked.place, asked.name, asked.value)
+          .. "add --precision mixed_bfloat16, or drop the knob"
+        errors.input(unmet, asked.place, asked.spelling.name, asked.value)
       end
-      errors.notice("%s goes off, because none of the layers that it covers is bfloat16", asked.name)
+      errors.notice("%s goes off, because none of the layers that it covers is bfloat16", asked.spelling.name)
     end
   end
 end

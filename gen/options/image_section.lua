@@ -1,5 +1,6 @@
 -- Reads the `image` section of a description.
 local errors = require("base.errors")
+local fields = require("options.description.fields")
 local json_file = require("base.text.json_file")
 local list = require("base.list")
 
@@ -138,18 +139,15 @@ end
 ---@return ValueReader
 local function object(readers, defaults)
   return function(file, value)
-    local fields = {}
-    for _, member in ipairs(json_file.expect(file, value, "object", "{}")) do
-      local key = json_file.known_key(file, member, list.sorted_keys(readers))
-      if fields[key] ~= nil then
-        file:fail(member.line, "%s is given twice; keep one", errors.quote(key))
-      end
-      fields[key] = readers[key](file, member)
+    local read = {}
+    fields.of(file, value, "{}", list.sorted_keys(readers))
+    for _, member in ipairs(value) do
+      read[member.key] = readers[member.key](file, member)
     end
     for key, default in pairs(defaults) do
-      fields[key] = fields[key] == nil and default or fields[key]
+      read[key] = read[key] or default
     end
-    return fields
+    return read
   end
 end
 

@@ -43,6 +43,14 @@ function parsers.count(most, least)
   end
 end
 
+---@param parse Parser
+---@return Parser parser of one use of a setting that repeats
+function parsers.listed(parse)
+  return function(text)
+    return { (parse(text)) }
+  end
+end
+
 ---@param parse_item Parser
 ---@return Parser parser of "a,b", which may be empty; an item that is repeated counts once
 function parsers.list_of(parse_item)
@@ -77,6 +85,12 @@ function parsers.boolean(text)
     errors.input("%s is not a choice; use one of 0, 1, false, true", errors.quote(text))
   end
   return truth == true
+end
+
+---@param value any a truth value, a number or a text
+---@return string text that parses to it
+function parsers.show(value)
+  return value == true and "1" or value == false and "0" or tostring(value)
 end
 
 ---Splits at white space outside quotes. Nothing else that a shell does happens.
@@ -164,6 +178,12 @@ function parsers.named_size(form, example)
   end
 end
 
+---@param entry {name: string, size: integer}
+---@return string
+function parsers.show_named_size(entry)
+  return ("%s=%d"):format(entry.name, entry.size)
+end
+
 ---@param text string "mask=mask.npy"
 ---@return {name: string, file: string}[]
 function parsers.named_file(text)
@@ -172,6 +192,18 @@ function parsers.named_file(text)
     errors.input("%s is not NAME=FILE; write for example mask=mask.npy", errors.quote(text))
   end
   return { { name = name, file = file } }
+end
+
+---@param setting Setting
+---@param text string its value
+---@param change fun(path: string): string
+---@return string text with the path in it changed, if it has one
+function parsers.change_path(setting, text, change)
+  local name, file = text:match("^([^=]+=)(.+)$")
+  if setting.takes_path or setting.parse == parsers.path or setting.parse == parsers.file then
+    return text ~= "" and change(text) or text
+  end
+  return name and setting.parse == parsers.named_file and name .. change(file) or text
 end
 
 return parsers

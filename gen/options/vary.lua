@@ -1,79 +1,86 @@
 -- Turns the uses of --vary into the settings of each variant that `ingot ab` builds.
 
-local declarations = require("options.declarations")
 local errors = require("base.errors")
 local list = require("base.list")
 local parsers = require("options.parsers")
-local resolver = require("options.settings")
 local variants = require("options.variants")
 local wording = require("base.wording")
 
 local vary = {}
 
 ---@class Variant
----@field name string such as "EPI=0 target=avx2"
+---@field name string such as "epilogue=0 target=avx2"
 ---@field values table<string, string> by the name of a setting or a knob
 ---@field settings Settings
 ---@field record SettingsRecord
 
 ---@class Axis
----@field name string
----@field declaration SettingDeclaration? absent for a knob
----@field texts string[]
+---@field name string as it was first spelled
+---@field setting Setting? absent for a knob
+---@field uses {name: string, spelling: Spelling?, text: string}[]
 
 local MOST_VARIANTS = 64
+local EXAMPLE = "--vary epilogue=0 --vary epilogue=1"
 local SHARED = { "model", "data", "samples", "gate", "vary", "seconds", "json", "log" }
 
+---@param schema Schema
 ---@param name string as a flag, with or without its dashes, or as an environment variable
----@return SettingDeclaration? declaration nil for what can only be a knob
-local function find_setting(name)
-  local key = name:gsub("^%-+", ""):gsub("%-", "_")
-  local found = resolver.named(name)
-  if found and (list.index_of(SHARED, found.name) or not resolver.applies(found, "ab")) then
+---@return Spelling? spelling nil for what can only be a knob
+local function find_setting(schema, name)
+  local key, found = name:gsub("^%-+", ""):gsub("%-", "_"), schema:setting_spelled(name)
+  if found and (list.index_of(SHARED, found.name) or not schema.applies(found.declaration, "ab")) then
     errors.input("--vary: %s is no property of a variant; vary a setting of the build, or a knob", found.name)
-  elseif not found and key:find("^[%l%d_]+$") then
-    local names = list.names(declarations)
-    local unknown =
-      "--vary: %s is no setting%s, and knobs are in capitals; see `ingot ab --help` and `ingot knobs`"
-    errors.input(unknown, errors.quote(name), wording.suggestion(key, names))
+  elseif not found and key:find("^[%l%d_]+$") and not schema.spellings[name] then
+    local unknown = "--vary: %s is no setting and no knob%s; see `ingot ab --help` and `ingot knobs`"
+    errors.input(unknown, errors.quote(name), wording.suggestion(key, list.sorted_keys(schema.spellings)))
   end
   return found
+end
+
+---@param schema Schema
+---@param key string NAME or NAME@TARGET
+---@return string key that all spellings of it share
+local function shared_key(schema, key)
+  return (
+    key:gsub("^[^@]+", function(name)
+      return schema.spellings[name] and schema.spellings[name].declaration.name
+    end)
+  )
 end
 
 ---@param axis Axis
 ---@param settings Settings
 ---@return boolean whether the variants would override a flag
 local function is_also_fixed(axis, settings)
-  if axis.declaration then
-    return settings.request.given[axis.name] ~= nil and not axis.declaration.repeats
+  local schema, given = settings.request.schema, settings.request.given
+  if axis.setting then
+    return given[axis.setting.name] ~= nil and not axis.setting.repeats
   end
   return list.find(settings.knob, function(word)
-    return word:match("^[^=]*") == axis.name
+    return shared_key(schema, word:match("^[^=]*")) == shared_key(schema, axis.name)
   end) ~= nil
 end
 
 ---@param settings Settings
 ---@return Axis[]
 local function read_axes(settings)
-  local axes, by_name = {}, {}
+  local schema, axes, by_key = settings.request.schema, {}, {}
   for _, word in ipairs(settings.vary) do
     local name, text = word:match("^([^=]+)=(.*)$")
     if not name then
-      errors.input(
-        "--vary: %s is not NAME=VALUE; write for example --vary EPI=0 --vary EPI=1",
-        errors.quote(word)
-      )
+      errors.input("--vary: %s is not NAME=VALUE; write for example %s", errors.quote(word), EXAMPLE)
     end
-    local declaration = find_setting(name)
-    name = declaration and declaration.name or name
-    if not by_name[name] then
-      by_name[name] = { name = name, declaration = declaration, texts = {} }
-      axes[#axes + 1] = by_name[name]
+    local spelling = find_setting(schema, name)
+    name = spelling and spelling.name or name
+    local key = shared_key(schema, name)
+    if not by_key[key] then
+      by_key[key] = { name = name, setting = spelling and spelling.declaration, uses = {} }
+      axes[#axes + 1] = by_key[key]
     end
-    table.insert(by_name[name].texts, text)
+    table.insert(by_key[key].uses, { name = name, spelling = spelling, text = text })
   end
   for _, axis in ipairs(axes) do
-    if not axis.texts[2] then
+    if not axis.uses[2] then
       errors.input(
         "--vary: %s has only one value; give another with a second --vary",
         errors.quote(axis.name)
@@ -86,14 +93,14 @@ local function read_axes(settings)
 end
 
 ---@param axes Axis[]
----@return string[][] texts a value of each axis, for every combination; the last axis changes fastest
+---@return table[][] uses one of each axis, for every combination; the last axis changes fastest
 local function combinations(axes)
   local found = { {} }
   for _, axis in ipairs(axes) do
     local longer = {}
     for _, start in ipairs(found) do
-      for _, text in ipairs(axis.texts) do
-        longer[#longer + 1] = list.join(start, { text })
+      for _, use in ipairs(axis.uses) do
+        longer[#longer + 1] = list.join(start, { use })
       end
     end
     if #longer > MOST_VARIANTS then
@@ -105,23 +112,22 @@ local function combinations(axes)
 end
 
 ---@param settings Settings
----@param axes Axis[]
----@param texts string[]
+---@param uses table[] one of each axis
 ---@return Settings
 ---@return SettingsRecord
-local function derive(settings, axes, texts)
+local function derive(settings, uses)
   local changes = { vary = false } ---@type table<string, any>
-  local function append(name, text)
-    changes[name] = list.join(changes[name] or variants.uses(settings, name), { text })
+  local function append(name, use)
+    changes[name] = list.join(changes[name] or settings.request.given[name] or {}, { use })
   end
-  for index, axis in ipairs(axes) do
-    local text = texts[index]
-    if not axis.declaration then
-      append("knob", axis.name .. "=" .. text)
-    elseif text ~= "" and axis.declaration.argument then
-      append(axis.name, text)
-    elseif text ~= "" then
-      changes[axis.name] = parsers.boolean(text)
+  for _, use in ipairs(uses) do
+    local setting = use.spelling and use.spelling.declaration
+    if not setting then
+      append("knob", use.name .. "=" .. use.text)
+    elseif use.text ~= "" and setting.argument then
+      append(setting.name, use.spelling == setting.spellings[1] and use.text or use)
+    elseif use.text ~= "" then
+      changes[setting.name] = parsers.boolean(use.text)
     end
   end
   return variants.derive(settings, changes)
@@ -132,16 +138,15 @@ end
 ---@return Variant[] at least two
 function vary.variants(settings)
   if not settings.vary[1] then
-    errors.input("there is nothing to compare; give two values, as in --vary EPI=0 --vary EPI=1")
+    errors.input("there is nothing to compare; give two values, as in %s", EXAMPLE)
   end
-  local axes = read_axes(settings)
-  return list.map(combinations(axes), function(texts)
+  return list.map(combinations(read_axes(settings)), function(uses)
     local variant, words = { values = {} }, {}
-    for index, axis in ipairs(axes) do
-      variant.values[axis.name], words[index] = texts[index], axis.name .. "=" .. texts[index]
+    for index, use in ipairs(uses) do
+      variant.values[use.name], words[index] = use.text, use.name .. "=" .. use.text
     end
     variant.name = errors.plain(table.concat(words, " "))
-    variant.settings, variant.record = errors.within("--vary " .. variant.name, derive, settings, axes, texts)
+    variant.settings, variant.record = errors.within("--vary " .. variant.name, derive, settings, uses)
     return variant
   end)
 end

@@ -1,4 +1,4 @@
--- --out_nodes: gives a graph other outputs, and drops what they do not need.
+-- --cut_at: gives a graph other outputs, and drops what they do not need.
 
 local errors = require("base.errors")
 local list = require("base.list")
@@ -7,7 +7,7 @@ local wording = require("base.wording")
 local cut = {}
 
 ---@class SourceGraph
----@field dropped string[]? the nodes that --out_nodes took away
+---@field dropped string[]? the nodes that --cut_at took away
 
 ---@param graph SourceGraph
 ---@return string[] names of the inputs and the nodes' outputs
@@ -46,13 +46,13 @@ local function find_tensors(graph, calls, wanted)
     elseif outputs_of[node] then
       tensors[i] = outputs_of[node][tonumber(index) + 1]
       if not is_tensor[tensors[i]] then
-        local missing = "--out_nodes: node %s has no output %s in the main graph; its outputs, from 0, are %s"
+        local missing = "--cut_at: node %s has no output %s in the main graph; its outputs, from 0, are %s"
         errors.input(missing, errors.quote(node), index, wording.names(outputs_of[node]))
       end
     elseif outputs_of[name] then
-      errors.input("--out_nodes: %s is a node; write %s", errors.quote(name), errors.quote(name .. ":0"))
+      errors.input("--cut_at: %s is a node; write %s", errors.quote(name), errors.quote(name .. ":0"))
     else
-      local unknown = "--out_nodes: the main graph has no tensor %s%s; name a tensor, or a node as NODE:0"
+      local unknown = "--cut_at: the main graph has no tensor %s%s; name a tensor, or a node as NODE:0"
       errors.input(unknown, errors.quote(name), wording.suggestion(name, names))
     end
   end
@@ -99,7 +99,7 @@ function cut.at(graph, reads, calls, wanted)
   end
   for i, tensor in ipairs(find_tensors(graph, calls, list.unique(wanted))) do
     if is_output[tensor] then
-      errors.input("--out_nodes names the tensor %s twice; name it once", errors.quote(tensor))
+      errors.input("--cut_at names the tensor %s twice; name it once", errors.quote(tensor))
     end
     outputs[i], is_output[tensor] = declared[tensor] or { name = tensor }, true
   end

@@ -3,7 +3,7 @@
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local external = require("read.onnx.external")
-local gears = require("options.gears")
+local gears = require("options.declarations.gears")
 local host = require("host")
 local list = require("base.list")
 local npy = require("read.npy")
@@ -150,7 +150,7 @@ local function find_gears(graph, declared, all_frozen, settings)
 end
 
 ---@param graph SourceGraph changed in place
----@param declared SourceValue[] its inputs before --out_nodes dropped any
+---@param declared SourceValue[] its inputs before --cut_at dropped any
 ---@param defaulted SourceValue[] the inputs that have an initializer, which --const_input may replace
 ---@param settings Settings
 ---@return string[] problems the inputs whose shapes stay open
@@ -175,7 +175,7 @@ function inputs.apply(graph, declared, defaulted, settings)
   for i, entry in ipairs(settings.const_input) do
     local input = find_input("--const_input", entry.name, list.join(declared, defaulted))
     if not is_used[input] and not graph.constants[input.name] then
-      errors.input("--const_input: --out_nodes leaves the input %s unused; drop it", errors.quote(input.name))
+      errors.input("--const_input: --cut_at leaves the input %s unused; drop it", errors.quote(input.name))
     end
     local frozen = errors.within(frozen_place(input, entry.file), read_frozen, input, entry.file, fixer)
     all_frozen[i] = frozen

@@ -6,7 +6,6 @@ local expand = require("read.description.expand")
 local external = require("read.onnx.external")
 local groups = require("options.description.groups")
 local inputs = require("read.inputs")
-local list = require("base.list")
 local onnx = require("read.onnx")
 local order = require("read.order")
 local seeded = require("read.description.seeded")
@@ -27,7 +26,7 @@ local model = {}
 
 ---@class ImportedModel
 ---@field graph SourceGraph fit to compile only if there are no problems
----@field uncut SourceGraph with the nodes that --out_nodes dropped
+---@field node_names string[] in subgraphs too, and with those that --cut_at dropped
 ---@field problems string[] the inputs whose shapes are still open
 ---@field file {file: string, sha256: string} that holds the graph
 ---@field description {file: string, sha256: string}?
@@ -101,11 +100,24 @@ local function apply_settings(read, reads, settings)
   if #settings.cut_at > 0 then
     cut.at(source, reads, read.calls, settings.cut_at)
   elseif #source.outputs == 0 then
-    errors.input("the model has no outputs; name some with --out_nodes")
+    errors.input("the model has no outputs; name some with --cut_at")
   end
   local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
   states.mark(source, settings.state)
   return problems, frozen_files
+end
+
+---@param graph SourceGraph
+---@param names string[]
+---@return string[] names with those of the graph's nodes, in subgraphs too
+local function node_names(graph, names)
+  for _, node in ipairs(graph.nodes) do
+    names[#names + 1] = node.name
+    for _, subgraph in ipairs(order.subgraphs(node)) do
+      node_names(subgraph, names)
+    end
+  end
+  return names
 end
 
 ---Errors have their file's name.
@@ -115,17 +127,15 @@ function model.load(settings)
   local read, description = read_graph(settings), settings.description
   local place = errors.plain(read.path)
   local reads = errors.within(place, order.sort, read.graph)
+  local names = node_names(read.graph, {})
   if description then
-    groups.check(description, read.graph)
+    groups.check(description, names)
   end
   local weights_file = load_weights(read, settings)
-  local graph = read.graph
-  local uncut =
-    { nodes = list.slice(graph.nodes), inputs = graph.inputs, outputs = graph.outputs, constants = {} }
   local problems, frozen_files = errors.within(place, apply_settings, read, reads, settings)
   return {
-    graph = graph,
-    uncut = uncut,
+    graph = read.graph,
+    node_names = names,
     problems = problems,
     file = read.file,
     description = description and description.source,

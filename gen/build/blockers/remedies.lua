@@ -39,7 +39,7 @@ local function give(findings, remedy)
   end
 end
 
----One cut serves them all, since a second --out_nodes would bring back what the first dropped.
+---One cut serves them all, since a second --cut_at would bring back what the first dropped.
 ---@param diagnosis Diagnosis
 local function advise_cut(diagnosis)
   local settings, stopped = diagnosis.settings, of_kinds(diagnosis, "operator", "extent")
@@ -48,8 +48,8 @@ local function advise_cut(diagnosis)
     return wording.spelled(name, ";")
   end)
   local cut = "; ingot can build the part before it "
-    .. (settings.cut_at[1] and "if --out_nodes becomes" or "with")
-  local flags = names[1] and wording.flag("--out_nodes", table.concat(names, ";"))
+    .. (settings.cut_at[1] and "if --cut_at becomes" or "with")
+  local flags = names[1] and wording.flag("--cut_at", table.concat(names, ";"))
   for _, finding in ipairs(stopped) do
     local advice = finding.remedy and finding.remedy.advice or "apply it before the selection"
     finding.remedy = { advice = advice .. (flags and cut or ""), flags = flags }
@@ -59,7 +59,7 @@ end
 ---@param diagnosis Diagnosis
 local function advise_partitioning(diagnosis)
   local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
-  local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--autofuse_enable_pgo"
+  local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--measure_tilings"
   local start = rival and ("drop %s, and "):format(rival) or ""
   give(
     of_kinds(diagnosis, "partitioning"),

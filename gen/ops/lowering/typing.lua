@@ -93,7 +93,7 @@ function Typing:rounded_constant(known, dtype)
         dtype,
         self.clips_weights
             and ("is clipped to %g; keep its node wide to avoid that"):format(dtypes[dtype].highest)
-          or "gives infinity, as --is_weight_clip=0 asks"
+          or "gives infinity, as --clip_weights=0 asks"
       )
     end
   end
@@ -169,7 +169,7 @@ function Typing:inputs(node, given, scope)
   self.builder.multiplier = Multiplier.new(self, terms)
   local reason = plan and plan.scalar_reason
   self.builder.obstacle = reason
-    and { reason = reason, advice = "allow the operator another type in --op_info" }
+    and { reason = reason, advice = "allow the operator another type in --operator_dtypes" }
   return inputs
 end
 

@@ -14,7 +14,7 @@ local cuts = {}
 -- A user cannot tell whether ingot will work out their shapes from a loop's counter.
 local MAY_FOLLOW_A_COUNTER = { Loop = true, Slice = true }
 
-cuts.FLAG = "--experimental_enable_jit_executor_v2=true"
+cuts.FLAG = "--runtime_extents"
 local CAUSE = "its result's shape depends on the data"
 
 ---@param b Builder
@@ -113,7 +113,7 @@ end
 ---What the settings have against the cuts of a whole model.
 ---@param b Builder
 ---@param is_complete boolean every node was lowered
----@param dropped string[] the nodes that --out_nodes took away
+---@param dropped string[] the nodes that --cut_at took away
 ---@param lowered NodeFacts[]
 ---@return Finding[]
 function cuts.refusals(b, is_complete, dropped, lowered)
@@ -133,7 +133,7 @@ function cuts.refusals(b, is_complete, dropped, lowered)
     if is_counted then
       errors.notice("--max_extent: node %s has a fixed shape, so it needs no bound", errors.quote(given.name))
     elseif list.find(dropped, is_meant) then
-      errors.notice("--max_extent: --out_nodes drops node %s, so it needs no bound", errors.quote(given.name))
+      errors.notice("--max_extent: --cut_at drops node %s, so it needs no bound", errors.quote(given.name))
     elseif not list.find(names, is_meant) then
       local message = ("no node %s has a shape that depends on the data; %s"):format(
         errors.quote(given.name),

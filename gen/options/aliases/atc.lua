@@ -1,9 +1,49 @@
--- The rest of a command line of Huawei's ATC: flags that restate ingot's own, and those for Ascend hardware.
+-- A command line of Huawei's ATC: its names for ingot's settings, and the flags that only it needs.
 
 local errors = require("base.errors")
-local list = require("base.list")
 local model_name = require("options.model_name")
 local parsers = require("options.parsers")
+
+local atc = {}
+
+local MODES = {
+  { "origin", "original" },
+  { "fp16", "float16" },
+  { "cube_fp16in_fp32out", "float16_product_inputs" },
+  { "mixed_float16", "mixed_float16" },
+  { "mixed_bfloat16", "mixed_bfloat16" },
+  { "mixed_hif8", "mixed_hifloat8" },
+  { "cube_hif8", "hifloat8_products" },
+}
+
+local OLDER_MODES = {
+  { "must_keep_origin_dtype", "original" },
+  { "force_fp16", "float16" },
+  { "cube_fp16in_fp32out", "float16_product_inputs" },
+  { "force_fp32", "float16_product_inputs" },
+  { "allow_mix_precision", "mixed_float16" },
+  { "allow_mix_precision_fp16", "mixed_float16" },
+  { "allow_mix_precision_bf16", "mixed_bfloat16" },
+  { "allow_fp32_to_fp16", "float16_products" },
+  { "allow_fp32_to_bf16", "bfloat16_fallback" },
+}
+
+---Those that start with ge. are GraphEngine's.
+---@type Alias[]
+atc.aliases = {
+  { name = "precision_mode_v2", of = "precision", values = MODES },
+  { name = "precision_mode", of = "precision", values = OLDER_MODES },
+  { name = "ge.exec.precision_mode_v2", of = "precision", values = MODES, key = "precision_mode_v2" },
+  { name = "ge.exec.precision_mode", of = "precision", values = OLDER_MODES, key = "precision_mode" },
+  { name = "modify_mixlist", of = "precision_lists" },
+  { name = "ge.exec.modify_mixlist", of = "precision_lists", key = "modify_mixlist" },
+  { name = "customize_dtypes", of = "node_dtypes" },
+  { name = "ge.customizeDtypes", of = "node_dtypes", key = "customize_dtypes" },
+  { name = "op_info", of = "operator_dtypes" },
+  { name = "input_fp16_nodes", of = "float16_inputs" },
+  { name = "is_weight_clip", of = "clip_weights" },
+  { name = "out_nodes", of = "cut_at" },
+}
 
 local ONNX_FRAMEWORK = "5"
 local OTHER_FRAMEWORKS = { ["0"] = "Caffe", ["1"] = "MindSpore", ["3"] = "TensorFlow" }
@@ -32,9 +72,23 @@ local function parse_output(text)
   return { folder = folder == "" and "." or folder:gsub("(.)/$", "%1"), name = name }
 end
 
+---@param request Request for --output
+---@param all Request[]
+---@param schema Schema
+local function expand_output(request, all, schema)
+  for _, part in ipairs({ "name", "folder" }) do
+    for _, other in ipairs(all) do
+      if other.name == part and other.source == request.source then
+        errors.input("%s gives the %s too; keep one", other.place, part)
+      end
+    end
+    all[#all + 1] = schema.spellings[part]:request(request.value[part], request)
+  end
+end
+
 ---@param name string
 ---@param argument string
----@return SettingDeclaration
+---@return Setting
 local function ascend_only(name, argument)
   return {
     name = name,
@@ -51,18 +105,21 @@ local function ascend_only(name, argument)
   }
 end
 
----@type SettingDeclaration[]
-local restating = {
-  {
-    name = "model",
-    argument = "FILE",
-    help = "Another way to give MODEL.",
-    parse = parsers.file,
-    record = false,
-    resolve = function(path, earlier)
-      return path or earlier.model
-    end,
-  },
+---Says where a precision mode is not what a user of ATC would expect.
+---@param origins Origins
+function atc.remark(origins)
+  if origins.soc_version.text and origins.precision.source == "default" then
+    errors.notice("ingot keeps the model's types by default; for ATC's default, add --precision=float16")
+  elseif origins.precision.word == "force_fp32" then
+    errors.notice(
+      "force_fp32 means cube_fp16in_fp32out: convolutions and matrix products read float16; "
+        .. "to keep the model's float32, use --precision=original"
+    )
+  end
+end
+
+---@type Setting[]
+atc.declarations = {
   {
     name = "framework",
     argument = "5",
@@ -75,26 +132,9 @@ local restating = {
     argument = "DIR/NAME",
     help = "The same as -o DIR --name NAME.",
     parse = parse_output,
+    expand = expand_output,
     takes_path = true,
     only = { "build" },
-    record = false,
-  },
-  {
-    name = "input_format",
-    argument = "FORMAT",
-    help = "The inputs' layout, to check against the model: NCHW, NHWC, NCDHW, NDHWC, ND (any).",
-    parse = parsers.one_of({ "NCHW", "NHWC", "NCDHW", "NDHWC", "ND" }),
-    default = "ND",
-    described = true,
-    record = false,
-  },
-  {
-    name = "log",
-    argument = "LEVEL",
-    help = "How work is shown: null or error (not at all), warning (progress on a terminal), "
-      .. "info (a line for each step), debug (the settings too). Default: warning.",
-    parse = parsers.one_of({ "debug", "info", "warning", "error", "null" }),
-    default = "warning",
     record = false,
   },
   {
@@ -110,9 +150,6 @@ local restating = {
     end,
     record = false,
   },
-}
-
-return list.join(restating, {
   ascend_only("soc_version", "CHIP"),
   ascend_only("enable_small_channel", "CHOICE"),
   ascend_only("op_select_implmode", "MODE"),
@@ -120,4 +157,6 @@ return list.join(restating, {
   ascend_only("op_precision_mode", "FILE"),
   ascend_only("fusion_switch_file", "FILE"),
   ascend_only("buffer_optimize", "MODE"),
-})
+}
+
+return atc

@@ -1,6 +1,6 @@
 -- The spellings of element types in users' files.
 
-local dtypes = require("ir.dtypes")
+local list = require("base.list")
 
 local dtype_names = {}
 
@@ -13,20 +13,14 @@ local ALIASES = {
   double = "float64",
   fp64 = "float64",
   hif8 = "hifloat8",
-  hifloat8 = "hifloat8",
-}
-
--- stylua: ignore
-dtype_names.known = {
-  "float32", "float16", "bfloat16", "hifloat8", "float64", "bool",
-  "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
 }
 
 ---@param text string
----@return string? dtype nil if ingot lacks it
-function dtype_names.find(text)
+---@param known string[] plain names
+---@return string? dtype if it is one of them
+function dtype_names.find(text, known)
   local name = text:lower():gsub("^dt_", "")
-  return ALIASES[name] or rawget(dtypes, name) and name
+  return known[list.index_of(known, ALIASES[name] or name)]
 end
 
 ---@param text string "a, b,,c"

@@ -1,4 +1,4 @@
--- Reads the file of --modify_mixlist. The edits under a repeated key all count.
+-- Reads the file of --precision_lists. The edits under a repeated key all count.
 
 local json_file = require("base.text.json_file")
 

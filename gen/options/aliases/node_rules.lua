@@ -1,4 +1,4 @@
--- Reads the files of --customize_dtypes and --keep_dtype, which have one rule a line.
+-- Reads the files of --node_dtypes and --keep_dtype, which have one rule a line.
 
 local dtype_names = require("options.aliases.dtype_names")
 local errors = require("base.errors")
@@ -53,16 +53,23 @@ end
 ---@param file UserFile
 ---@param line integer
 ---@param text string "float16,,float32"
+---@param known string[]
 ---@return (string|false)[]
-local function parse_slots(file, line, text)
+local function parse_slots(file, line, text, known)
   local slots = {}
   for i, name in ipairs(dtype_names.split(text)) do
-    slots[i] = name ~= "" and dtype_names.find(name)
+    slots[i] = name ~= "" and dtype_names.find(name, known)
     if name:find(":") then
       file:fail(line, "%s is neither a type nor InputDtype: or OutputDtype:; %s", errors.quote(name), FORM)
     elseif name ~= "" and not slots[i] then
-      local hint, known = wording.suggestion(name, dtype_names.known), table.concat(dtype_names.known, ", ")
-      file:fail(line, "%s is not a type%s; use one of %s", errors.quote(name), hint, known)
+      local hint = wording.suggestion(name, known)
+      file:fail(
+        line,
+        "%s is not a type%s; use one of %s",
+        errors.quote(name),
+        hint,
+        table.concat(known, ", ")
+      )
     end
   end
   -- A comma at the end only leads on to the other half.
@@ -90,8 +97,9 @@ end
 ---@param file UserFile
 ---@param line integer
 ---@param text string
+---@param known string[]
 ---@return NodeRule
-local function parse_customized_line(file, line, text)
+local function parse_customized_line(file, line, text, known)
   local halves = find_halves(text)
   if #halves == 0 then
     file:fail(line, "%s has no InputDtype: or OutputDtype:; %s", errors.quote(text), FORM)
@@ -106,7 +114,8 @@ local function parse_customized_line(file, line, text)
     if rule[half.side] then
       file:fail(line, "%s is given twice; write one rule a line", half.label)
     end
-    rule[half.side] = parse_slots(file, line, text:sub(half.to, halves[i + 1] and halves[i + 1].from - 1))
+    rule[half.side] =
+      parse_slots(file, line, text:sub(half.to, halves[i + 1] and halves[i + 1].from - 1), known)
   end
   if #(rule.inputs or {}) + #(rule.outputs or {}) == 0 then
     file:fail(line, "the rule gives no type; %s", FORM)
@@ -120,15 +129,18 @@ end
 ---@return NodeRule
 local function parse_kept_line(file, line, text)
   if #find_halves(text) > 0 then
-    file:fail(line, "this line gives types; leave only the name, or pass the file to --customize_dtypes")
+    file:fail(line, "this line gives types; leave only the name, or pass the file to --node_dtypes")
   end
   return parse_subject(file, line, text)
 end
 
 ---@param file UserFile
+---@param known string[] ingot's dtypes
 ---@return NodeRule[]
-function node_rules.parse_customized(file)
-  return parse_lines(file, parse_customized_line)
+function node_rules.parse_customized(file, known)
+  return parse_lines(file, function(_, line, text)
+    return parse_customized_line(file, line, text, known)
+  end)
 end
 
 ---@param file UserFile

@@ -1,4 +1,4 @@
--- Reads the file of --op_info. Ascend's own files have many keys that mean nothing on a CPU.
+-- Reads the file of --operator_dtypes. Ascend's own files have many keys that mean nothing on a CPU.
 
 local dtype_names = require("options.aliases.dtype_names")
 local errors = require("base.errors")
@@ -51,9 +51,10 @@ end
 ---@param file UserFile
 ---@param entry JsonValue
 ---@param key string
+---@param known string[]
 ---@return string[]? dtypes
 ---@return integer? line
-local function read_dtypes(file, entry, key)
+local function read_dtypes(file, entry, key, known)
   local tensor = member(file, entry, key)
   local listed = tensor
     and member(file, json_file.expect(file, tensor, "object", '{"dtype": "float16"}'), "dtype")
@@ -67,7 +68,7 @@ local function read_dtypes(file, entry, key)
     elseif name:find("[^%w_]") then
       file:fail(listed.line, '%s cannot be a type; write for example "float16,float"', errors.quote(name))
     end
-    dtypes[i] = dtype_names.find(name) or name
+    dtypes[i] = dtype_names.find(name, known) or name
   end
   return dtypes, listed.line
 end
@@ -86,20 +87,21 @@ end
 
 ---@param file UserFile
 ---@param entry JsonValue
+---@param known string[]
 ---@return OpInfo
-local function read_entry(file, entry)
+local function read_entry(file, entry, known)
   json_file.expect(file, entry, "object", ENTRY)
   if member(file, entry, "to-add") or member(file, entry, "to-remove") then
-    file:fail(entry.line, "this looks like a mixlist; pass the file to --modify_mixlist")
+    file:fail(entry.line, "this looks like a mixlist; pass the file to --precision_lists")
   end
   report_misspelt_keys(file, entry)
-  local inputs = read_dtypes(file, entry, "input0")
-  local outputs, line = read_dtypes(file, entry, "output0")
+  local inputs = read_dtypes(file, entry, "input0", known)
+  local outputs, line = read_dtypes(file, entry, "output0", known)
   if inputs and outputs and #inputs ~= #outputs then
     local uneven = "%s has %d types for input0 and %d for output0; give one of each for every form"
     file:fail(line or entry.line, uneven, errors.quote(entry.key), #inputs, #outputs)
   end
-  local scalar, scalar_dtypes = member(file, entry, "scalar"), read_dtypes(file, entry, "scalar")
+  local scalar, scalar_dtypes = member(file, entry, "scalar"), read_dtypes(file, entry, "scalar", known)
   if scalar and not scalar_dtypes then
     file:fail(scalar.line, 'the scalar tier has no "dtype"; write for example {"dtype": "float"}')
   end
@@ -114,15 +116,16 @@ local function read_entry(file, entry)
 end
 
 ---@param file UserFile
+---@param known string[] ingot's dtypes
 ---@return OpInfo[]
-function op_info.parse(file)
+function op_info.parse(file, known)
   local entries, line_of = {}, {}
   local root = json_file.expect(file, json_file.parse(file), "object", '{"Conv2D": ' .. ENTRY .. "}")
   for i, entry in ipairs(root) do
     if line_of[entry.key] then
       file:fail(entry.line, "%s is also on line %d; keep one", errors.quote(entry.key), line_of[entry.key])
     end
-    entries[i], line_of[entry.key] = read_entry(file, entry), entry.line
+    entries[i], line_of[entry.key] = read_entry(file, entry, known), entry.line
   end
   return entries
 end

@@ -3,6 +3,7 @@
 local errors = require("base.errors")
 local json_file = require("base.text.json_file")
 local list = require("base.list")
+local parsers = require("options.parsers")
 local wording = require("base.wording")
 
 local fields = {}
@@ -66,6 +67,35 @@ end
 ---@return string place for `errors.within`
 function fields.place(file, line)
   return errors.plain(file.path) .. ":" .. line
+end
+
+---@param file UserFile
+---@param member JsonValue
+---@return string place with its key
+function fields.place_of(file, member)
+  return fields.place(file, member.line) .. ": " .. errors.plain(member.key)
+end
+
+---@param file UserFile
+---@param member JsonValue a knob's value
+---@return string text as it would be written on the command line
+function fields.word(file, member)
+  if member.value == nil then
+    json_file.expect(file, member, "string", '"direct", 2 or true')
+  end
+  return parsers.show(member.kind == "number" and math.tointeger(member.value) or member.value)
+end
+
+---@param file UserFile
+---@param object JsonValue? values of knobs
+---@return {key: string, text: string, place: string}[]
+function fields.assignments(file, object)
+  return object
+      and fields.of(file, object, '{"epilogue": false}')
+      and list.map(object, function(member)
+        return { key = member.key, text = fields.word(file, member), place = fields.place_of(file, member) }
+      end)
+    or {}
 end
 
 return fields

@@ -3,23 +3,9 @@
 local errors = require("base.errors")
 local globs = require("base.globs")
 local list = require("base.list")
-local order = require("read.order")
 local wording = require("base.wording")
 
 local groups = {}
-
----@param graph SourceGraph
----@param names string[]
----@return string[] names with those of the graph's nodes, in subgraphs too
-local function node_names(graph, names)
-  for _, node in ipairs(graph.nodes) do
-    names[#names + 1] = node.name
-    for _, subgraph in ipairs(order.subgraphs(node)) do
-      node_names(subgraph, names)
-    end
-  end
-  return names
-end
 
 ---@param glob string
 ---@param names string[]
@@ -47,9 +33,8 @@ local function near_miss(glob, names)
 end
 
 ---@param description Description
----@param graph SourceGraph before --out_nodes cuts it
-function groups.check(description, graph)
-  local names = node_names(graph, {})
+---@param names string[] of all nodes, before --cut_at drops any
+function groups.check(description, names)
   for _, group in ipairs(description.members.groups or {}) do
     local patterns = description.groups[group.key]
     local idle = list.filter(patterns, function(glob)

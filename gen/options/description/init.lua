@@ -22,6 +22,7 @@ local description = {}
 ---@field configuration_names string[] in the file's order
 ---@field configuration_name string
 ---@field configuration JsonValue? absent if the file has none
+---@field gates table<JsonValue, Gate[]> of the root and of each configuration that has any
 ---@field groups table<string, string[]> globs by name
 local Description = {}
 Description.__index = Description
@@ -62,17 +63,6 @@ function Description:locate_member(member, example)
     self,
     fields.text(self.file, member, example)
   )
-end
-
----@param section JsonValue? the root or a configuration
----@return Gate[]? gates nil if it has no such key
-function Description:gates_of(section)
-  local member = section and fields.of(self.file, section, "{}").gates
-  return member
-    and list.map(json_file.expect(self.file, member, "list", '["cosine>=0.999"]'), function(item)
-      local text = fields.text(self.file, item, '"cosine>=0.999"')
-      return errors.within(fields.place(self.file, item.line), gates.parse, text)
-    end)
 end
 
 ---@param name string?
@@ -126,7 +116,7 @@ end
 local function read_configuration_names(file, members)
   local names, section, default = {}, members.configurations, members.default_configuration
   if section then
-    fields.of(file, section, '{"half": {"precision_mode_v2": "fp16"}}')
+    fields.of(file, section, '{"half": {"precision": "float16"}}')
     for i, member in ipairs(section) do
       local in_ascii = errors.printable(member.key):gsub("[\xc2-\xf4][\x80-\xbf]*", "a")
       if not in_ascii:find("^%w[%w_.-]*$") or #in_ascii > LONGEST_NAME then
@@ -143,6 +133,24 @@ local function read_configuration_names(file, members)
     file:fail(default.line, unknown, errors.quote(default.value), hint, wording.names(names))
   end
   return names
+end
+
+---@param file UserFile
+---@param sections JsonValue[]
+---@return table<JsonValue, Gate[]>
+local function read_gates(file, sections)
+  local found = {}
+  for _, section in ipairs(sections) do
+    for _, member in ipairs(json_file.expect(file, section, "object", "{}")) do
+      if member.key:lower() == "gates" then
+        found[section] = list.map(json_file.expect(file, member, "list", '["cosine>=0.999"]'), function(item)
+          local text = fields.text(file, item, '"cosine>=0.999"')
+          return errors.within(fields.place(file, item.line), gates.parse, text)
+        end)
+      end
+    end
+  end
+  return found
 end
 
 ---Call `choose` next.
@@ -163,6 +171,7 @@ function description.read(path)
     root = root,
     members = members,
     configuration_names = read_configuration_names(file, members),
+    gates = read_gates(file, list.join({ root }, members.configurations or {})),
     groups = read_groups(file, members.groups),
   }, Description)
 end

@@ -4,8 +4,6 @@ local globs = require("base.globs")
 local list = require("base.list")
 local mapping = require("options.knobs.mapping")
 local needs = require("options.knobs.needs")
-local order = require("read.order")
-local tenstorrent = require("options.aliases.tenstorrent")
 local wording = require("base.wording")
 
 local knobs = {}
@@ -31,30 +29,18 @@ local function matches_any(patterns, name)
   end) ~= nil
 end
 
----@param item KnobAssignment
+---@param item Request
 ---@param name string a node's, or "" for the whole model
 ---@return boolean
 function knobs.concerns(item, name)
   return not item.globs or name ~= "" and matches_any(item.globs, name)
 end
 
----@param assignments KnobAssignment[]
----@return KnobOutcome
-local function add_up(assignments)
-  local values, winners, unmet = {}, needs.settle(assignments)
-  for name, winner in pairs(winners) do
-    local plain = tenstorrent[name] or { name }
-    values[plain[1]] = plain[2] and plain[2][winner.value] or winner.value
-  end
-  return { values = values, unmet = unmet }
-end
-
 ---@param settings Settings
----@param node SourceNode?
+---@param name string a node's, or "" for the whole model
 ---@return KnobOutcome
-local function outcome_at(settings, node)
-  -- A node that a rewrite added has the knobs of the one that it stands in for.
-  local resolved, name = settings.knobs, node and ((node --[[@as StandIn]]).user or node).name or ""
+local function outcome_at(settings, name)
+  local resolved = settings.knobs
   caches[resolved] = caches[resolved] or { by_node = {}, by_matches = {} }
   local cache = caches[resolved]
   if not cache.by_node[name] then
@@ -62,30 +48,24 @@ local function outcome_at(settings, node)
       return knobs.concerns(resolved.assignments[index], name)
     end)
     local key = table.concat(indices, " ")
-    cache.by_matches[key] = cache.by_matches[key] or add_up(list.pick(resolved.assignments, indices))
+    if not cache.by_matches[key] then
+      local values, winners, unmet =
+        {}, needs.settle(settings.request.schema.knobs, list.pick(resolved.assignments, indices))
+      for knob, winner in pairs(winners) do
+        values[knob] = winner.value
+      end
+      cache.by_matches[key] = { values = values, unmet = unmet }
+    end
     cache.by_node[name] = cache.by_matches[key]
   end
   return cache.by_node[name]
 end
 
 ---@param settings Settings
----@param node SourceNode? without one, the values for the whole model
+---@param node {name: string}? without one, the values for the whole model
 ---@return KnobValues values which other nodes share, and so must not be changed
 function knobs.of(settings, node)
-  return outcome_at(settings, node).values
-end
-
----@param graph SourceGraph
----@param nodes SourceNode[]
----@return SourceNode[] nodes with the graph's, and those of its subgraphs
-local function with_nodes_of(graph, nodes)
-  for _, node in ipairs(graph.nodes) do
-    nodes[#nodes + 1] = node
-    for _, subgraph in ipairs(order.subgraphs(node)) do
-      with_nodes_of(subgraph, nodes)
-    end
-  end
-  return nodes
+  return outcome_at(settings, node and node.name or "").values
 end
 
 ---@param resolved KnobSettings
@@ -108,7 +88,7 @@ local function check_targets(resolved, names)
   end
   -- One part may lack a layer that the others have, so a mapping is wrong only if it never matches.
   for _, knob in ipairs(resolved.model_knobs) do
-    for _, template in ipairs(mapping.templates(knob)) do
+    for _, template in ipairs(knob.templates) do
       local targets = list.map(knob.parts, function(part)
         return mapping.target(knob, template, part)
       end)
@@ -121,17 +101,15 @@ end
 
 ---Refuses values for nodes that do not exist, and values that contradict each other at some node.
 ---@param settings Settings
----@param graph SourceGraph
-function knobs.check_groups(settings, graph)
-  local nodes, notices = with_nodes_of(graph, {}), {}
-  check_targets(settings.knobs, list.names(nodes))
-  for _, node in ipairs(nodes) do
-    for _, need in ipairs(outcome_at(settings, node).unmet) do
-      notices[#notices + 1] = (need.asked.target or need.cause.target) and needs.judge(need)
+---@param names string[] of all nodes
+function knobs.check_groups(settings, names)
+  check_targets(settings.knobs, names)
+  for _, name in ipairs(names) do
+    for _, need in ipairs(outcome_at(settings, name).unmet) do
+      if need.asked.target or need.cause.target then
+        needs.judge(need)
+      end
     end
-  end
-  for _, notice in ipairs(list.unique(notices)) do
-    errors.notice("%s", notice)
   end
 end
 

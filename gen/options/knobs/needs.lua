@@ -1,71 +1,69 @@
 -- What happens when a knob's need is not met: the knob follows a later source, and otherwise it is an error.
-local declarations = require("options.knobs.declarations")
 local errors = require("base.errors")
 local is_later = require("options.sources").is_later
 local list = require("base.list")
-local values = require("options.knobs.values")
 
 local needs = {}
 
 ---@class UnmetNeed
----@field asked KnobAssignment
----@field cause KnobAssignment which switched the need off
+---@field asked Request
+---@field cause Request which switched the need off
 
----@param asked KnobOrigin
+---@param asked Request
 ---@param cause {source: SettingSource}
 ---@return boolean
 function needs.follows(asked, cause)
   return asked.source == "default" or is_later(cause.source, asked.source)
 end
 
----Returns only if the knob may follow --exact.
----@param name string
----@param text string its value
----@param asked KnobOrigin
----@param exact KnobOrigin
-function needs.yield_to_exact(name, text, asked, exact)
-  if not needs.follows(asked, exact) then
-    local conflict = "%s: %s changes rounding, which %s forbids; drop one of the two"
-    errors.input(conflict, asked.place, errors.quote(text), exact.place)
-  elseif asked.source ~= "default" then
-    errors.notice("%s=%s from the %s gives way to %s", name, errors.plain(text), asked.source, exact.place)
-  end
+---@param request Request for one of the generator's knobs
+---@return boolean
+function needs.is_off(request)
+  return request.value == (request.spelling.declaration.off or false)
 end
 
----@param assignments KnobAssignment[] those that concern some node, the strongest last
----@return table<string, KnobAssignment> winners by knob
+---@param asked Request
+---@param value any
+---@param cause {source: SettingSource, place: string}
+---@return Request request for that value instead
+function needs.overruled(asked, value, cause)
+  local request = asked.spelling:request(false, cause, asked.target)
+  request.value, request.via = value, asked.via
+  return request
+end
+
+---@param knobs Knob[]
+---@param assignments Request[] those that concern some node, the strongest last
+---@return table<string, Request> winners by knob
 ---@return UnmetNeed[]
-function needs.settle(assignments)
+function needs.settle(knobs, assignments)
   local winners, unmet = {}, {}
   for _, candidate in ipairs(assignments) do
     winners[candidate.name] = candidate
   end
-  for _, knob in ipairs(declarations) do
-    local asked, off = winners[knob.name], values.off(knob)
-    local need = list.find(asked.value ~= off and knob.needs or {}, function(name)
-      return winners[name].value == values.off(values.knobs[name])
-    end)
-    if need then
-      local cause = winners[need]
+  for _, knob in ipairs(knobs) do
+    local asked = winners[knob.name]
+    local cause = list.find(list.pick(winners, not needs.is_off(asked) and knob.needs or {}), needs.is_off)
+    if cause then
       unmet[#unmet + 1] = { asked = asked, cause = cause }
-      winners[knob.name] = { name = knob.name, value = off, source = cause.source, place = cause.place }
+      winners[knob.name] = needs.overruled(asked, knob.off or false, cause)
     end
   end
   return winners, unmet
 end
 
+---Gives a notice, if it is no error.
 ---@param unmet UnmetNeed
----@return string notice if it is no error
 function needs.judge(unmet)
   local asked, cause = unmet.asked, unmet.cause
   -- An exception for some nodes does not contradict what the same source says of the whole model.
   local is_exception = asked.source == cause.source and cause.target and not asked.target
   if not (needs.follows(asked, cause) or is_exception) then
     local conflict = "%s: %s needs %s, which is switched off by %s; switch that on, or drop this"
-    errors.input(conflict, asked.place, asked.name, cause.name, cause.place)
+    errors.input(conflict, asked.place, asked.spelling.name, cause.spelling.name, cause.place)
   end
   local scope = cause.target and " for " .. errors.quote(cause.target) or ""
-  return ("%s goes off%s, because it needs %s"):format(asked.name, scope, cause.name)
+  errors.notice("%s goes off%s, because it needs %s", asked.spelling.name, scope, cause.spelling.name)
 end
 
 return needs

@@ -1,4 +1,4 @@
--- The values of CONV_CFG: an optional cut, h<n> or w<n>, and then what to fetch ahead, adb, wdb or db.
+-- The values of conv_preset: an optional cut, and then what to fetch ahead, as in rows3+fetch_both.
 local errors = require("base.errors")
 
 ---Absent fields leave the choice to the kernel.
@@ -8,28 +8,27 @@ local errors = require("base.errors")
 ---@field fetches_inputs boolean?
 ---@field fetches_weights boolean?
 
+local CUTS = { rows = "row_slices", columns = "column_slices" }
 local FETCHES = {
   [""] = {},
-  adb = { inputs = true, weights = false },
-  wdb = { inputs = false, weights = true },
-  db = { inputs = true, weights = true },
+  fetch_inputs = { inputs = true, weights = false },
+  fetch_weights = { inputs = false, weights = true },
+  fetch_both = { inputs = true, weights = true },
 }
 
 ---@param text string
 ---@return Preset
 return function(text)
-  local axis, count, rest = text:match("^([hw])([1-9]%d?%d?%d?)(.*)$")
-  local fetches, slices = FETCHES[rest or text], count and math.tointeger(tonumber(count))
-  if not fetches then
-    errors.input(
-      "%s is not a preset; write h<n> or w<n>, then adb, wdb or db, as in h3db",
-      errors.quote(text)
-    )
+  local axis, count, rest = (text .. "+"):match("^(%l+)([1-9]%d?%d?%d?)%+(.-)%+?$")
+  local fetches = FETCHES[rest or text]
+  if not fetches or axis and not CUTS[axis] or text:find("%+$") then
+    local wrong = "%s is not a preset; write rows<n> or columns<n>, "
+      .. "or fetch_inputs, fetch_weights or fetch_both, or one of each, as in rows3+fetch_both"
+    errors.input(wrong, errors.quote(text))
   end
-  return {
-    row_slices = axis == "h" and slices or nil,
-    column_slices = axis == "w" and slices or nil,
-    fetches_inputs = fetches.inputs,
-    fetches_weights = fetches.weights,
-  }
+  local preset = { fetches_inputs = fetches.inputs, fetches_weights = fetches.weights }
+  if axis then
+    preset[CUTS[axis]] = math.tointeger(tonumber(count))
+  end
+  return preset
 end

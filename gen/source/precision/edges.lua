@@ -1,4 +1,4 @@
--- The types of the graph's inputs and outputs: --input_fp16_nodes and --output_type.
+-- The types of the graph's inputs and outputs: --float16_inputs and --output_type.
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -14,14 +14,14 @@ function edges.input_types(ports, precision)
   for _, name in ipairs(precision.float16_inputs) do
     local index = list.index_of(names, name)
       or errors.input(
-        "--input_fp16_nodes: the model has no input %s%s; its inputs are %s",
+        "--float16_inputs: the model has no input %s%s; its inputs are %s",
         errors.quote(name),
         wording.suggestion(name, names),
         wording.names(names)
       )
     local dtype = ports[index].view.dtype
     if dtypes[dtype].compute ~= "float32" then
-      errors.input("--input_fp16_nodes: input %s is %s, not float32; leave it out", errors.quote(name), dtype)
+      errors.input("--float16_inputs: input %s is %s, not float32; leave it out", errors.quote(name), dtype)
     end
     types[index] = "float16"
   end

@@ -118,7 +118,7 @@ function ladders.refuse(subject, ladder, reason)
   end))
   errors.input(
     "node %s (%s): %s leaves it none of the forms that it may take (%s): %s; "
-      .. "add one there, choose another mode, or give the node a type with --customize_dtypes",
+      .. "add one there, choose another mode, or give the node a type with --node_dtypes",
     errors.quote(node.name),
     node.op,
     subject.abilities.place,

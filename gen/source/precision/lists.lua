@@ -1,4 +1,4 @@
--- Applies the edits of --modify_mixlist to the black, white and gray lists.
+-- Applies the edits of --precision_lists to the black, white and gray lists.
 local errors = require("base.errors")
 local list = require("base.list")
 local names = require("source.precision.names")

@@ -1,5 +1,5 @@
--- The table of operator by dtype by tier and each operator's list, as built in and as --op_info overlays
--- them. It is the same on every target.
+-- The table of operator by dtype by tier and each operator's list, as built in and as --operator_dtypes
+-- overlays them. It is the same on every target.
 local errors = require("base.errors")
 local list = require("base.list")
 local names = require("source.precision.names")
@@ -58,12 +58,12 @@ local function disagree(a, b)
 end
 
 ---A chip's file names far more operators than a model has, so idle entries get one notice between them.
----@param op_info OpInfo[]
+---@param operator_dtypes OpInfo[]
 ---@param present table<string, true> the kinds of the model's nodes
 ---@return OperatorTable
-function operators.new(op_info, present)
+function operators.new(operator_dtypes, present)
   local entries, unknown = {}, {}
-  for _, entry in ipairs(op_info) do
+  for _, entry in ipairs(operator_dtypes) do
     local kind = names.kind(entry.text)
     if not kind then
       unknown[#unknown + 1] = entry
@@ -95,10 +95,10 @@ function operators.new(op_info, present)
       unknown[1].place,
       wording.names(texts)
     )
-  elseif op_info[1] and not next(entries) then
+  elseif operator_dtypes[1] and not next(entries) then
     errors.warning(
-      "%s: no entry of --op_info matches a node of the model, so it has no effect",
-      op_info[1].place
+      "%s: no entry of --operator_dtypes matches a node of the model, so it has no effect",
+      operator_dtypes[1].place
     )
   end
   return setmetatable({ entries = entries }, OperatorTable)

@@ -165,7 +165,7 @@ function Planner:node_plan(subject)
   if rule then
     self.customized:apply(rule, subject, chosen)
     chosen.scalar_reason = rules.scalar_reason(rule, subject, chosen)
-    chosen.reason = table.concat({ ("customize_dtypes (%s)"):format(rule.place), chosen.scalar_reason }, "; ")
+    chosen.reason = table.concat({ ("node_dtypes (%s)"):format(rule.place), chosen.scalar_reason }, "; ")
   end
   chosen.is_pinned, chosen.facts = (rule or kept) and true, subject.facts
   chosen.is_kept = why_kept and true

@@ -1,4 +1,4 @@
--- The per-node rules of --customize_dtypes and --keep_dtype: which one a node gets, and what it sets.
+-- The per-node rules of --node_dtypes and --keep_dtype: which one a node gets, and what it sets.
 local errors = require("base.errors")
 local list = require("base.list")
 local names = require("source.precision.names")

@@ -37,13 +37,13 @@
 ---@field list "black"|"white"|"gray"
 ---@field action "add"|"remove"
 
----A line of --customize_dtypes or --keep_dtype.
+---A line of --node_dtypes or --keep_dtype.
 ---@class NodeRule: OperatorName
 ---@field is_type boolean `text` names an operator and not a node
 ---@field inputs (string|false)[]? dtypes, with false for an empty slot
 ---@field outputs (string|false)[]?
 
----An operator's entry in --op_info. Position i of each list of dtypes is one form that the operator has.
+---An operator's entry in --operator_dtypes. Position i of each list of dtypes is one of its forms.
 ---@class OpInfo: OperatorName
 ---@field list ("black"|"white"|"gray")? absent when the entry says nothing about the lists
 ---@field inputs string[]? the dtypes of input0 in the vector tier
@@ -60,3 +60,5 @@
 ---@field float16_inputs string[] names of graph inputs
 ---@field output_types { node: string?, index: integer?, dtype: string }[] no node: every float output
 ---@field clips_weights boolean
+---@field files table<string, {file: string, sha256: string}> by their keys in the manifest
+---@field source SettingSource the strongest that had a say

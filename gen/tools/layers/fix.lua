@@ -1,4 +1,5 @@
--- The lines of --customize_dtypes that make nodes float32.
+-- The lines of --node_dtypes that make nodes float32.
+local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
 local node_rules = require("options.aliases.node_rules")
@@ -10,7 +11,10 @@ local fix = {}
 ---@param lines string[]
 ---@return NodeRule[] as a build would read them from a file
 function fix.rules(lines)
-  return node_rules.parse_customized(user_file.new("fix", table.concat(lines, "\n")))
+  return node_rules.parse_customized(
+    user_file.new("fix", table.concat(lines, "\n")),
+    list.sorted_keys(dtypes)
+  )
 end
 
 ---@param facts NodeFacts

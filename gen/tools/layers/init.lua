@@ -73,7 +73,7 @@ local function try_fix(subject, stage, lines)
   precision = graph.changed(precision, { node_dtypes = list.join(fix.rules(lines), precision.node_dtypes) })
   local settings = setmetatable({ precision = precision }, { __index = subject.settings })
   log.step(settings, "building the model with the fix")
-  -- With --op_info, an operator may have no float32 form.
+  -- With --operator_dtypes, an operator may have no float32 form.
   local is_built, fixed =
     xpcall(errors.quietly, errors.trace, binary.build, stage, subject.model.graph, settings)
   if not is_built and not (errors.is(fixed) and fixed.status == 2) then

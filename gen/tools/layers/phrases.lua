@@ -115,7 +115,7 @@ function phrases.advice(report)
     return is_rewrite and "It has no narrow type to widen; try --exact, which turns off the gated rewrites."
       or nil
   end
-  local lines = "these lines first in the file of --customize_dtypes"
+  local lines = "these lines first in the file of --node_dtypes"
   if fix.passes == false then
     return ("The gates still fail with %s; `ingot tune` searches further:"):format(lines)
   end

@@ -15,14 +15,14 @@ local stages = require("build.stages")
 local staging = require("build.staging")
 local wording = require("base.wording")
 
-local PGO = "autofuse_enable_pgo"
 local COMPARED_APART = { "settings", "files", "tools" }
 
+---@param schema Schema
 ---@param record SettingsRecord
 ---@return table<string, any> values of the settings that a replay must arrive at
-local function values_of(record)
-  local values = {}
-  for _, name in ipairs(list.without(list.sorted_keys(record), { "cc", "cflags", PGO })) do
+local function values_of(schema, record)
+  local values, apart = {}, { "cc", "cflags", schema.spellings.measure_tilings.key }
+  for _, name in ipairs(list.without(list.sorted_keys(record), apart)) do
     values[name] = record[name].value
   end
   return values
@@ -73,7 +73,7 @@ end
 ---@param settings Settings of `reproduce`
 ---@return GivenSettings given all but the files
 local function command_line(build, settings)
-  local given = recorded.trusting(build.path, replay.given, build.manifest)
+  local given = recorded.trusting(build.path, replay.given, settings.request.schema, build.manifest)
   -- Without a compile step, the compiler is only text in the manifest.
   local record = build.manifest.settings
   local is_text = (record.no_compile or {}).value == true
@@ -84,7 +84,7 @@ local function command_line(build, settings)
   end
   given.no_compile = is_text or nil
   given.cc, given.cflags = { wording.command(chosen.cc) }, { wording.command(chosen.cflags) }
-  given.log, given[PGO] = { settings.log }, { "false" }
+  given.log, given.measure_tilings = { settings.log }, { "false" }
   return given
 end
 
@@ -104,17 +104,25 @@ end
 ---@return Difference[] differences
 ---@return Difference[] tools that differ, which is no failure in itself
 return function(build, settings)
-  local manifest, given = build.manifest, command_line(build, settings)
+  local schema, manifest, given = settings.request.schema, build.manifest, command_line(build, settings)
   local found = differences.of_delivery(build)
   local stage <close> = staging.open()
   local model_path, wrong_inputs = inputs.find(build, settings, stage, given)
   if wrong_inputs[1] then
     return list.join(found, wrong_inputs), {}
   end
-  local replayed, record =
-    errors.within(errors.plain(build.path), errors.quietly, resolver.resolve, "build", model_path, given)
+  local replayed, record = errors.within(
+    errors.plain(build.path),
+    errors.quietly,
+    resolver.resolve,
+    schema,
+    "build",
+    model_path,
+    given
+  )
   record.graph = record.graph and manifest.settings.graph -- its file may have been renamed
-  local wrong_settings = differences.by_key("setting", values_of(manifest.settings), values_of(record))
+  local wrong_settings =
+    differences.by_key("setting", values_of(schema, manifest.settings), values_of(schema, record))
   if wrong_settings[1] then
     return list.join(found, wrong_settings),
       compare_tools({ ingot = manifest.tools.ingot }, { ingot = host.version })

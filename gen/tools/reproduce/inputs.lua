@@ -1,6 +1,5 @@
 -- Finds the files that a build was made from, and says which are missing or have changed.
 
-local declarations = require("options.declarations")
 local descriptions = require("options.description")
 local differences = require("tools.reproduce.differences")
 local errors = require("base.errors")
@@ -33,10 +32,11 @@ local function recorded_file(entry, flag)
   return { file = entry.file, sha256 = recorded.text(entry.sha256), flag = flag or nil, beside = {} }
 end
 
+---@param schema Schema
 ---@param manifest table
 ---@return RecordedFile model what the user gave as MODEL
 ---@return RecordedFile[] others
-local function listed(manifest)
+local function listed(schema, manifest)
   local sources, record, others = manifest.sources, manifest.settings, {}
   local graph = recorded_file(sources.model, record.graph and "graph")
   graph.beside = list.map(sources.external_data, function(entry)
@@ -51,10 +51,10 @@ local function listed(manifest)
     others[#others + 1] = recorded_file(entry, replay.is_from_outside(record.const_input) and "const_input")
     others[#others].prefix = entry.input .. "="
   end
-  for _, declaration in ipairs(declarations) do
-    local name = declaration.name
-    if declaration.parse == parsers.file and record[name] and sources[name] then
-      others[#others + 1] = recorded_file(sources[name], replay.is_from_outside(record[name]) and name)
+  for _, setting in ipairs(schema.settings) do
+    local key = setting.released.key
+    if setting.parse == parsers.file and record[key] and sources[key] then
+      others[#others + 1] = recorded_file(sources[key], replay.is_from_outside(record[key]) and setting.name)
     end
   end
   if manifest.files[tiling_file.NAME] and not record.tiling then -- measured, which no rebuild can repeat
@@ -146,7 +146,7 @@ end
 ---@return string? model its path
 ---@return Difference[]
 function inputs.find(build, settings, stage, given)
-  local model, others = recorded.trusting(build.path, listed, build.manifest)
+  local model, others = recorded.trusting(build.path, listed, settings.request.schema, build.manifest)
   local named, roots = places(settings, build)
   local found = {}
   local model_path =

@@ -16,10 +16,10 @@ tiling_file.NAME = "tiling.json"
 
 local FORMAT = 1
 local KEYS = list.join({ "format" }, identity.KEYS, { "layers" })
-local REMAKE = "make a new file with --autofuse_enable_pgo=true"
+local REMAKE = "make a new file with --measure_tilings"
 local DIFFERENCES = {
   target = { what = "another target", remedy = "build with that --target" },
-  graph = { what = "another graph", remedy = "give the model, --out_nodes and --const_input that it had" },
+  graph = { what = "another graph", remedy = "give the model, --cut_at and --const_input that it had" },
   shapes = { what = "other input shapes", remedy = "build with that --input_shape" },
   precision = { what = "another precision", remedy = "give the precision flags and files that it had" },
 }

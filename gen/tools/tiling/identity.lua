@@ -3,7 +3,7 @@
 local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
-local precision = require("options.precision")
+local spellings = require("options.spellings")
 
 local identity = {}
 
@@ -93,19 +93,21 @@ end
 ---@param settings Settings
 ---@return string
 local function describe_precision(settings)
-  local words, files = {}, precision.files(settings)
+  local precision, spelled = settings.precision, settings.request.schema.spellings
+  local words, files = {}, precision.files
   for _, name in ipairs(list.sorted_keys(files)) do
     words[#words + 1] = name .. "=" .. files[name].sha256:sub(1, SHORT_HASH)
   end
-  for _, name in ipairs(settings.input_fp16_nodes) do
-    words[#words + 1] = "input_fp16_nodes=" .. name
+  for _, name in ipairs(precision.float16_inputs) do
+    words[#words + 1] = spelled.float16_inputs.key .. "=" .. name
   end
-  for _, output in ipairs(settings.output_type or {}) do
+  for _, output in ipairs(precision.output_types) do
     local place = output.node and ("%s:%s:"):format(output.node, output.index) or ""
     words[#words + 1] = "output_type=" .. place .. output.dtype
   end
   table.sort(words)
-  return table.concat(list.join({ settings.precision_mode_v2 }, words), " ")
+  local mode = spellings.released(spelled.precision.declaration, precision.mode)
+  return table.concat(list.join({ mode }, words), " ")
 end
 
 ---@param source SourceGraph as it was imported, before any rewrite

@@ -20,7 +20,7 @@ local function check_target_runs(settings)
   local missing = targets.lacking(settings.target, settings.fma)
   if #missing > 0 then
     errors.input(
-      "--autofuse_enable_pgo: the target %s cannot be timed here, because this CPU lacks %s; "
+      "--measure_tilings: the target %s cannot be timed here, because this CPU lacks %s; "
         .. "tune on a machine that runs it, and pass its tiling.json with --tiling",
       settings.target,
       table.concat(missing, ", "):upper()
@@ -34,7 +34,7 @@ local function check_static(program)
     if node.kind == "loop" and not (node.parallel or node.space.shape[1]) then
       errors.input(
         "%s: node %s: profile-guided tiling needs a static graph, and only the data ends this loop; "
-          .. "give it a constant trip count, or drop --autofuse_enable_pgo",
+          .. "give it a constant trip count, or drop --measure_tilings",
         errors.plain(program.settings.model),
         errors.quote(symbols.label(node))
       )

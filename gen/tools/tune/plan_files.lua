@@ -15,7 +15,7 @@ local variants = require("options.variants")
 local plan_files = {}
 
 plan_files.MIXLIST, plan_files.RULES = "ops_info.json", "customize_dtypes.cfg"
-plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hifloat8 = "mixed_hif8" }
+plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hifloat8 = "mixed_hifloat8" }
 
 local SIDES = { "inputs", "outputs" }
 local FOR_MODEL = "# For the model "
@@ -102,9 +102,9 @@ function plan_files.settings(settings, folder, has_rules)
   local is_needed = has_rules or settings.description ~= nil
   return (
     errors.quietly(variants.derive, settings, {
-      precision_mode_v2 = { plan_files.MODES[settings.to] },
-      modify_mixlist = { prefix .. plan_files.MIXLIST },
-      customize_dtypes = is_needed and { prefix .. plan_files.RULES },
+      precision = { plan_files.MODES[settings.to] },
+      precision_lists = { prefix .. plan_files.MIXLIST },
+      node_dtypes = is_needed and { prefix .. plan_files.RULES },
     })
   )
 end

@@ -1,6 +1,8 @@
 -- How the files that ATC reads name a node and its operator.
 
+local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
+local list = require("base.list")
 local node_rules = require("options.aliases.node_rules")
 local operator_names = require("options.aliases.operator_names")
 local user_file = require("base.text.user_file")
@@ -26,7 +28,7 @@ end
 function spelling.fits_a_rule(name)
   local is_read, rules = pcall(function()
     local file = user_file.new("", name .. "::InputDtype:float32,OutputDtype:float32")
-    return errors.quietly(node_rules.parse_customized, file)
+    return errors.quietly(node_rules.parse_customized, file, list.sorted_keys(dtypes))
   end)
   return is_read
     and #rules == 1

@@ -17,8 +17,8 @@ local variants = require("options.variants")
 local SwitchedBinary = {}
 SwitchedBinary.__index = SwitchedBinary
 
--- These rewrites read a layer's weights past its switches.
-local BYPASSES = { "SUBPIXEL=0", "STEM_KERNEL=0" }
+-- These rewrites read a layer's weights past its switches. The @* passes a model's own knob of that name.
+local BYPASSES = { "subpixel@*=0", "stem_kernel@*=0" }
 
 ---@param path string
 ---@param marker string

@@ -184,8 +184,9 @@ end
 ---@return Program
 ---@return Finding[] problems
 function Switches:lower(source, typing, input_types, output_types)
-  local op_info, site_of = typing.builder.settings.precision.operator_dtypes, {}
-  self.typing, self.sites, self.units = typing, units.find(typing.facts, typing.plans, self.types, op_info)
+  local operator_dtypes, site_of = typing.builder.settings.precision.operator_dtypes, {}
+  self.typing, self.sites, self.units =
+    typing, units.find(typing.facts, typing.plans, self.types, operator_dtypes)
   self.tensor = tensor.new("input", "switches", "bool", #self.units * #self.types)
   for _, site in ipairs(self.sites) do
     site_of[site.facts.node] = site

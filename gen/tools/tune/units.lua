@@ -93,14 +93,15 @@ end
 ---Takes from a site's units the types that save nothing, or that its operator lacks.
 ---@param site TuneSite
 ---@param types string[]
----@param op_info OpInfo[]
-local function restrict(site, types, op_info)
+---@param operator_dtypes OpInfo[]
+local function restrict(site, types, operator_dtypes)
   local kinds, present = names.kinds_of(site.facts), {}
   for _, kind in ipairs(kinds) do
     present[kind] = true
   end
   local node = site.facts.node --[[@as StandIn]]
-  local forms = operators.new(op_info, present):abilities(registry.of(node.user or node), kinds).vector
+  local forms =
+    operators.new(operator_dtypes, present):abilities(registry.of(node.user or node), kinds).vector
   for _, unit in ipairs(list.join({ site.unit }, list.pick(site.inputs, site.role.inputs))) do
     for _, dtype in ipairs(types) do
       local input, output =
@@ -116,10 +117,10 @@ end
 ---@param surveyed NodeFacts[]
 ---@param plans table<SourceNode, NodePlan> without a mode
 ---@param types string[] the narrowest last
----@param op_info OpInfo[]
+---@param operator_dtypes OpInfo[]
 ---@return TuneSite[]
 ---@return TuneUnit[]
-function units.find(surveyed, plans, types, op_info)
+function units.find(surveyed, plans, types, operator_dtypes)
   local sites, all, unit_of = find_sites(surveyed, plans), {}, {}
   local bytes, total = constant_bytes(sites)
   local function unit_for(key, is_weights)
@@ -151,7 +152,7 @@ function units.find(surveyed, plans, types, op_info)
     for _, place in ipairs(site.role.outputs) do
       own.bytes = own.bytes + units.bytes_of(site.facts.outputs[place])
     end
-    restrict(site, types, op_info)
+    restrict(site, types, operator_dtypes)
   end
   return sites, all
 end

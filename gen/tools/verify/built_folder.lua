@@ -1,13 +1,12 @@
 -- The output folder of an earlier build, for `verify --build`: what it holds, and whether MODEL is its model.
 
-local declarations = require("options.declarations")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local json = require("base.json")
 local list = require("base.list")
 local recorded_build = require("tools.reproduce.recorded")
 local replay = require("tools.reproduce.replay")
-local resolver = require("options.settings")
+local spellings = require("options.spellings")
 local staging = require("build.staging")
 local variants = require("options.variants")
 
@@ -45,33 +44,24 @@ local function read_port(port)
   return { name = port.name, dtype = port.dtype, shape = list.map(port.shape, whole), dynamic_axes = varying }
 end
 
+---@param schema Schema
 ---@param record SettingsRecord
 ---@return GivenSettings
-local function graph_settings(record)
-  local function texts(name)
-    return replay.texts(record, name)
+local function graph_settings(schema, record)
+  local changes = {}
+  for _, setting in ipairs(schema.settings) do
+    if setting.decides_graph then
+      changes[setting.name] = replay.uses(setting, record)
+    end
   end
-  return {
-    config = texts("config"),
-    seeded_weights = record.seeded_weights.value == true,
-    input_shape = texts("input_shape"),
-    dim = texts("dim"),
-    max_extent = texts("max_extent"),
-    dynamic_dims = texts("dynamic_dims"),
-    dynamic_batch_size = texts("dynamic_batch_size"),
-    dynamic_image_size = texts("dynamic_image_size"),
-    state = texts("state"),
-    out_nodes = texts("out_nodes"),
-    channel_order = texts("channel_order"),
-    input_fp16_nodes = texts("input_fp16_nodes"),
-    experimental_enable_jit_executor_v2 = texts("experimental_enable_jit_executor_v2"),
-  }
+  return changes
 end
 
+---@param schema Schema
 ---@param build RecordedBuild
 ---@return BuiltFolder
 ---@return string? sha256 of the binary, if the build compiled it
-local function parse(build)
+local function parse(schema, build)
   local folder, name, recorded = build.folder, build.name, build.manifest
   return {
     folder = folder,
@@ -87,7 +77,7 @@ local function parse(build)
     end),
     memory = recorded.memory,
     sources = recorded.sources,
-    changes = graph_settings(recorded.settings),
+    changes = graph_settings(schema, recorded.settings),
   },
     recorded.files[name]
 end
@@ -98,15 +88,15 @@ end
 ---@param built BuiltFolder
 ---@param built_record SettingsRecord
 local function refuse_idle_flags(settings, record, built, built_record)
-  for _, declaration in ipairs(declarations) do
-    local name = declaration.name
-    local repeats = built.changes[name]
-      and record[name]
-      and json.encode(record[name].value) == json.encode(built_record[name].value)
-    if settings.request.given[name] and not (repeats or list.index_of(STILL_USED, name)) then
+  for _, setting in ipairs(settings.request.schema.settings) do
+    local key, use = setting.released.key, spellings.uses(setting, settings.request.given)[1]
+    local repeats = built.changes[setting.name]
+      and record[key]
+      and json.encode(record[key].value) == json.encode(built_record[key].value)
+    if use and not (repeats or list.index_of(STILL_USED, setting.name)) then
       errors.input(
         "%s would not change the binary that --build names; drop one of the two",
-        resolver.flag(declaration)
+        use.spelling.flag
       )
     end
   end
@@ -135,7 +125,7 @@ function built_folder.open(settings, record)
     return hashes_of(sources.description or sources.model) == staging.hash_file(settings.model)
   end)
   local path = build.path
-  local built, sha256 = recorded_build.trusting(path, parse, build)
+  local built, sha256 = recorded_build.trusting(path, parse, settings.request.schema, build)
   local actual = staging.hash_file(built.binary)
   if not actual then
     local missing =

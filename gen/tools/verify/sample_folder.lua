@@ -259,7 +259,7 @@ function sample_folder.find(path, graph, settings)
   local search = setmetatable({
     inputs = names_of(graph.inputs),
     outputs = names_of(graph.outputs),
-    outputs_are_numbered = #settings.out_nodes == 0,
+    outputs_are_numbered = #settings.cut_at == 0,
     takes_images = settings.image ~= nil,
     skipped = {},
   }, Search)

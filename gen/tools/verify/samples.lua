@@ -50,7 +50,7 @@ local function read_input(path, input, settings)
     return { file = path, dtype = "uint8", shape = {} }
   end
   local shape = input.shape --[[@as integer[] ]]
-  local is_narrowed = list.index_of(settings.input_fp16_nodes, input.name)
+  local is_narrowed = list.index_of(settings.precision.float16_inputs, input.name)
   local raw_dtype = is_narrowed and "float16" or assert(input.dtype)
   local tensor = tensor_files.read(path, { dtype = raw_dtype, shape = shape })
   local mismatch = ("the file holds %s %s, but input %s is %s %s"):format(
@@ -89,7 +89,7 @@ local function shape_in(path, input, settings)
   if tensor_files.extension(path) ~= "bin" then
     return tensor_files.read(path).shape
   end
-  local dtype = list.index_of(settings.input_fp16_nodes, input.name) and "float16" or input.dtype
+  local dtype = list.index_of(settings.precision.float16_inputs, input.name) and "float16" or input.dtype
   return { paths.map_input(path):size() // dtypes[dtype].bytes }
 end
 

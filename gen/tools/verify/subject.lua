@@ -54,7 +54,9 @@ local function read_fitted_model(settings, record)
   local remarks, opened = errors.holding_remarks(read_model, settings, record)
   local shapes = other_shapes(opened.model.graph, settings)
   if shapes[1] then
-    local changes = { input_shape = list.join(variants.uses(settings, "input_shape"), shapes) }
+    local changes = {
+      input_shape = list.join(settings.request.given.input_shape --[[@as table?]] or {}, shapes),
+    }
     local fits, fitted = xpcall(read_model, errors.trace, variants.derive(settings, changes))
     if fits then
       errors.notice("the samples give the shapes: --input_shape %s", errors.quote(table.concat(shapes, ";")))

@@ -50,7 +50,7 @@ function twin_files.pair(folder, samples, search)
     elseif sample and search.outputs_are_numbered then
       sample.expected, twins[#twins + 1] = { path }, path
     elseif sample and not list.index_of(search.skipped, path) then
-      search.skipped[#search.skipped + 1] = path -- of the whole model, which --out_nodes has cut
+      search.skipped[#search.skipped + 1] = path -- of the whole model, which --cut_at has cut
     end
     is_twin[path] = sample
   end

@@ -79,8 +79,8 @@ def test_output(model, tmp_path, output, source):
         (["--framework=3"], "--framework: 3 means TensorFlow; convert the model to ONNX"),
         (["--framework=onnx"], "use one of 5"),
         (["--output=out/"], "--output: 'out/' has no name at its end"),
-        (["--output=out/m"], "-o: --output gives the folder too"),
-        (["--output=out/m", "--name=n"], "--name: --output gives the name too"),
+        (["--output=out/m"], "--output: -o gives the folder too"),
+        (["--output=out/m", "--name=n"], "--output: --name gives the name too"),
         (["--log=loud"], "--log: 'loud' is not a choice"),
         (["--input_format=NC1HWC0"], "use one of NCHW,"),
         (["--insert_op_conf=aipp.cfg"], "put the pre-processing into the model"),
@@ -89,12 +89,12 @@ def test_output(model, tmp_path, output, source):
         (["--precision_mode=fp16"], "write --precision_mode_v2=fp16"),
         (["--precision_mode_v2=force_fp16"], "write --precision_mode=force_fp16"),
         (["--precision_mode_v2=mixed_fp16"], "'mixed_fp16' is not a choice"),
-        (["--modify_mixlist=a.json"], "--modify_mixlist: the mode is origin, which uses no lists"),
+        (["--modify_mixlist=a.json"], "--modify_mixlist: the mode is original, which uses no lists"),
         (["--ge.exec.modify_mixlist", "a.json", "--precision_mode=force_fp16"], "the mode is force_fp16"),
-        (["--ge.customizeDtypes=absent.cfg"], "--customize_dtypes: absent.cfg: cannot read the file"),
+        (["--ge.customizeDtypes=absent.cfg"], "--ge.customizeDtypes: absent.cfg: cannot read the file"),
         (["--keep_dtype="], "the path is empty; name a file"),
         (["--op_info=."], "this is a folder"),
-        (["--output_type=UINT8"], "use one of FP32, FP16, BF16"),
+        (["--output_type=UINT8"], "use one of float32, float16, bfloat16"),
         (["--output_type=add:FP16"], "'add:FP16' is not NODE:INDEX:TYPE"),
         (["--output_type=FP16;add:0:FP32"], "'FP16' is not NODE:INDEX:TYPE"),
         (["--output_type=add:0:FP16;add:0:FP32"], "'add:0' is given twice"),
@@ -106,7 +106,7 @@ def test_refusals(model, flags, phrase):
 
 
 def test_notices_about_the_mode(model):
-    assert "for ATC's default, add --precision_mode_v2=fp16" in messages(model, ASCEND_ONLY[0])
+    assert "for ATC's default, add --precision=float16" in messages(model, ASCEND_ONLY[0])
     for mode in ("--precision_mode_v2=origin", "--precision_mode=must_keep_origin_dtype"):
         assert "ATC's default" not in messages(model, ASCEND_ONLY[0], mode)
     assert "force_fp32 means cube_fp16in_fp32out" in messages(model, "--precision_mode=force_fp32")
@@ -178,4 +178,4 @@ def test_an_input_format_that_describes_no_input(model):
 
 def test_inspect_shows_the_types(model):
     assert "Precision\n  every node is as in the model: 1 float32\n" in ingot("inspect", model).stdout
-    assert "add  float16   fp16" in ingot("inspect", model, "--precision_mode_v2=fp16").stdout
+    assert "add  float16   float16" in ingot("inspect", model, "--precision_mode_v2=fp16").stdout

@@ -118,7 +118,7 @@ def test_a_bad_item_is_refused_with_its_place(model, text, phrase):
         ([PGO, PARTITIONS], f"cannot be combined with {PARTITIONS}"),
         ([PGO, "--tiling=tiling.json"], "keep one"),
         ([f"{ENABLE}=reduce", f"{DISABLE}=reduce"], "the pass reduce is in both"),
-        (["--max_extent=a=b=4"], f"add {PARTITIONS}=true"),
+        (["--max_extent=a=b=4"], "add --runtime_extents"),
         (["--max_extent=4"], "'4' is not NODE=N"),
         (["--disable_rewrite=mask_zeros"], "did you mean 'mask_zero'?"),
         ([f"{BLACKLIST}=Prod"], f"{BLACKLIST}: 'Prod' is always"),

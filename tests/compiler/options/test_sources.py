@@ -104,9 +104,9 @@ def test_a_slip_in_another_configuration_is_refused(tmp_path, knobs, message):
 
 def test_dependants_follow_a_need_that_a_later_source_switches_off():
     knobs, said = listed(*flags("EPI=0"), INGOT_EPI_SPLIT="1")
-    for name in ("EPI_SPLIT", "CLASS_KERNEL"):
+    for name, spelled in (("EPI_SPLIT", "EPI_SPLIT"), ("CLASS_KERNEL", "class_epilogue")):
         assert state(knobs[name]) == (False, "command line")
-        assert f"notice: {name} goes off, because it needs EPI" in said
+        assert f"notice: {spelled} goes off, because it needs EPI" in said
 
 
 def test_a_knob_that_cannot_have_its_need_is_refused():
@@ -152,8 +152,8 @@ def test_no_gated_knob_needs_an_exact_one():
 
 def test_the_listing_for_people():
     assert (
-        "EPI_SPLIT = 0 (command line)\nEPI_SPLIT@head.* = 1 (command line)\n"
-        "  exact; default 1; takes 0|1; needs EPI\n"
+        "long_epilogue = 0 (command line)\nlong_epilogue@head.* = 1 (command line)\n"
+        "  exact; default 1; takes 0|1; needs epilogue; also EPI_SPLIT\n"
         in ingot("knobs", *flags("EPI_SPLIT@head.*=1", "EPI_SPLIT=0")).stdout
     )
     assert "cannot read the file" in refused("absent.onnx")

@@ -11,6 +11,7 @@ local mutate_text = require("mutators.text")
 local npy = require("read.npy")
 local paths = require("base.paths")
 local resolver = require("options.settings")
+local schema = require("cli.schema")
 local safetensors = require("read.weights.safetensors")
 local source = require("build.source")
 local stages = require("build.stages")
@@ -26,9 +27,9 @@ local COMMANDS = list.map(
 ---Goes as far as the command can without running a program or writing its output folder.
 local function run_parsed(command, model, given, operands)
   if operands then
-    return resolver.without_model(command.name, operands, given)
+    return resolver.without_model(schema, command.name, operands, given)
   end
-  local settings, record = resolver.resolve(command.name, model, given)
+  local settings, record = resolver.resolve(schema, command.name, model, given)
   if command.name == "build" and not settings.all then
     local imported = source.read(settings)
     local stage <close> = staging.open()

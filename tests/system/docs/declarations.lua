@@ -22,15 +22,15 @@ function host.embedded(path)
   return file and file:read("a")
 end
 
-local autofuse = require("options.aliases.autofuse")
-local described = require("options.description.settings")
 local errors = require("base.errors")
 local knobs = require("cli.knobs")
 local limits = require("base.limits")
 local list = require("base.list")
 local operators = require("source.precision.operators")
 local registry = require("ops.registry")
+local schema = require("cli.schema")
 local settings = require("options.settings")
+local spellings = require("options.spellings")
 
 ---@param value any
 ---@return string JSON, in which a function is null and an empty table an object
@@ -59,16 +59,16 @@ local function complaint_of(parse)
   return example and is_whole and type(value) ~= "table" and message or nil
 end
 
----@param declaration SettingDeclaration
+---@param declaration Setting
 ---@return table
 local function setting_entry(declaration)
   local entry = {
-    flag = settings.flag(declaration),
-    is_described = described.allows(declaration) and settings.applies(declaration, "build"),
-    is_autofuse_item = (list.index_of(autofuse.declarations, declaration) or 0) > 1,
+    flag = declaration.spellings[1].flag,
+    help = spellings.help(declaration),
+    is_described = schema.is_described(declaration) and schema.applies(declaration, "build"),
   }
   entry.complaint = entry.is_described and declaration.parse and complaint_of(declaration.parse) or nil
-  for _, key in ipairs({ "name", "alias", "argument", "help", "default", "repeats", "only" }) do
+  for _, key in ipairs({ "name", "argument", "repeats", "only" }) do
     entry[key] = declaration[key]
   end
   return entry
@@ -82,11 +82,19 @@ end
 
 print(encoded({
   registry = registry.onnx,
-  settings = list.map(settings.listed(), setting_entry),
+  settings = list.map(schema.settings, setting_entry),
   knobs = errors.quietly(
     knobs.run,
-    settings.resolve("knobs", nil, { ignore_env = true, target = { "avx2" } })
+    settings.resolve(schema, "knobs", nil, { ignore_env = true, target = { "avx2" } })
   ).knobs,
   precision = precision,
   limits = limits,
+  aliases = list.map(
+    list.filter(list.pick(schema.spellings, list.sorted_keys(schema.spellings)), function(spelling)
+      return spelling.of
+    end),
+    function(alias)
+      return { name = alias.name, of = alias.of, values = alias.values }
+    end
+  ),
 }))

@@ -21,10 +21,15 @@ def form(setting: dict[str, Any]) -> dict[str, Any]:
 
 def renewed(text: str) -> str:
     found = {"knobs": {"$ref": "#/definitions/knob_values"}, "gates": {"$ref": "#/definitions/gates"}}
-    for key in ("name", "alias"):
-        for setting in declared()["settings"]:
-            if setting["is_described"] and key in setting:
-                found[setting[key]] = {"description": help_of(setting)} | form(setting)
+    for setting in declared()["settings"]:
+        if setting["is_described"]:
+            aliases = [alias for alias in declared()["aliases"] if alias["of"] == setting["name"]]
+            own = form(setting)
+            if words := [word for alias in aliases for word, _ in alias.get("values", [])]:
+                own["enum"] = list(dict.fromkeys(own["enum"] + words))
+            found[setting["name"]] = {"description": help_of(setting)} | own
+            for alias in aliases:
+                found[alias["name"]] = {"$ref": f"#/definitions/configuration/properties/{setting['name']}"}
     schema = json.loads(text)
     schema["definitions"]["configuration"]["properties"] = found
     return json.dumps(schema, indent=2) + "\n"

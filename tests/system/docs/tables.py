@@ -26,23 +26,20 @@ def flags() -> str:
             help_of(setting),
         )
         for setting in declared()["settings"]
-        if not setting["is_autofuse_item"]
     ]
     return table(("Flag", "Command", "Meaning"), rows)
 
 
-def autofuse_controls() -> str:
+def aliases() -> str:
     rows = [
         (
-            f"`--{item['name']}={item['argument']}`",
-            ", ".join(item.get("only", ["all"])),
-            "none" if item["default"] == {} else str(item["default"]).lower(),
-            item["help"].split(" Default: ")[0],
+            f"`{alias['name']}`",
+            f"`{alias['of']}`",
+            ", ".join(f"{word} = {plain}" for word, plain in alias.get("values", []) if word != plain),
         )
-        for item in declared()["settings"]
-        if item["is_autofuse_item"]
+        for alias in sorted(declared()["aliases"], key=lambda alias: alias["name"].isupper())
     ]
-    return table(("Item or flag", "Command", "Default in a string", "Meaning"), rows)
+    return table(("Alias", "Plain name", "Its own values"), rows)
 
 
 def knobs() -> str:
@@ -52,6 +49,7 @@ def knobs() -> str:
     rows = [
         (
             f"`{knob['name']}`",
+            f"`{knob['alias'].split('=')[0]}`" if "alias" in knob else "",
             ", ".join(map(shown, knob["choices"])) if "choices" in knob else knob["syntax"],
             shown(knob["default"]) or "empty",
             knob["kind"],
@@ -60,7 +58,7 @@ def knobs() -> str:
         )
         for knob in declared()["knobs"]
     ]
-    return table(("Knob", "Values", "Default", "Kind", "Needs", "Meaning"), rows)
+    return table(("Knob", "Alias", "Values", "Default", "Kind", "Needs", "Meaning"), rows)
 
 
 def precision_lists() -> str:
@@ -118,5 +116,5 @@ def limits() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (flags, autofuse_controls, knobs, precision_lists, operators, limits)
+    make.__name__: make for make in (flags, aliases, knobs, precision_lists, operators, limits)
 }

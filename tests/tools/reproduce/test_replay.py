@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from command_support import make_model, node, save, value
-from tools.reproduce.reproducing import build_in, change_a_byte, read_manifest, reproduce, write_manifest
+from tools.reproduce.reproducing import build_in, change_a_byte, reproduce
 
 HOSTILE = {"CC": "false", "AUTOFUSE_FLAGS": "--enable_autofuse=false", "INGOT_EPI": "0"}
 ONNX, DESCRIPTION = "models/net.onnx ", "models/net.json "
@@ -40,16 +40,6 @@ ONNX, DESCRIPTION = "models/net.onnx ", "models/net.json "
 def test_settings_are_replayed_whatever_the_environment(project, words, variables):
     build_in(project, *shlex.split(words), "--no_compile", **variables)
     assert reproduce(project, **HOSTILE) == []
-
-
-def test_a_manifest_from_before_knob_requests_and_the_report(project):
-    out = build_in(project, ONNX.strip(), "--no_compile", "--knob", "EPI@second=0", INGOT_EPI_SPLIT="0")
-    manifest = read_manifest(out)
-    del manifest["knob_requests"]
-    manifest["files"].pop("report.html", None)
-    (out / "report.html").unlink(missing_ok=True)
-    write_manifest(out, manifest)
-    assert reproduce(project) == []
 
 
 def test_measured_tilings_are_read_and_not_measured_again(project):

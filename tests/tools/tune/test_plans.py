@@ -117,7 +117,7 @@ def test_kept_nodes_and_other_flags_reach_the_command(tmp_path):
     result = job.tune(
         "--gate=rel_l2<=0.05", "--gate=cosine>0.99", "--precision_mode=allow_mix_precision_bf16", *flags
     )
-    assert {*flags, "--precision_mode_v2=mixed_bfloat16"} <= set(shlex.split(result["command"]))
+    assert {*flags, "--precision=mixed_bfloat16"} <= set(shlex.split(result["command"]))
     error, manifest = job.follow(result)
     assert error <= 0.05
     assert {node["name"] for node in manifest["nodes"] if node["dtype"] != "bfloat16"} == {"fc2", "tanh"}

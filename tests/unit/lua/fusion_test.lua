@@ -11,7 +11,7 @@ local survey = require("optimise.fusion.survey")
 local tests = {}
 
 local POINTWISE = { kernel = { 1 }, strides = { 1 }, dilations = { 1 }, pads = { 0 } }
-local EVERYTHING = { autofuse_enable_pass = { "reduce,concat" } }
+local EVERYTHING = { fuse = { "reduce,concat" } }
 
 ---@param ... fun(entry: Entry)
 ---@return fun(entry: Entry) those passes, after the survey that all of them need
@@ -55,7 +55,7 @@ function tests.test_maps_join_unless_two_nodes_read_the_first()
 end
 
 function tests.test_without_fusion_only_the_steps_of_one_operator_join()
-  local s = Sketch.new({ enable_autofuse = { "false" } })
+  local s = Sketch.new({ fusion = { "false" } })
   local b = s:node("whole")
   local whole = b:map(b:map(s:input("x", { 6 }) + 1) * 2)
   s:output("y", s:node("next"):map(-whole))

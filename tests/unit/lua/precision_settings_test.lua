@@ -3,12 +3,13 @@
 local list = require("base.list")
 local luaunit = require("luaunit")
 local node_types = require("cli.node_types")
+local schema = require("cli.schema")
 local settings = require("options.settings")
 
 local tests = {}
 
 local function resolve(given)
-  return settings.resolve("inspect", "net.onnx", given)
+  return settings.resolve(schema, "inspect", "net.onnx", given)
 end
 
 function tests.test_the_defaults_change_nothing()
@@ -40,7 +41,8 @@ function tests.test_every_older_mode()
     allow_fp32_to_fp16 = "allow_fp32_to_fp16",
     allow_fp32_to_bf16 = "allow_fp32_to_bf16",
   }) do
-    local _, record = resolve({ precision_mode = { older } })
+    local _, record =
+      resolve({ precision = { { spelling = schema.spellings.precision_mode, text = older } } })
     luaunit.assertEquals(record.precision_mode_v2, { value = mode, source = "command line" })
   end
 end
@@ -57,7 +59,7 @@ end
 
 function tests.test_weight_clipping()
   for text, clips in pairs({ ["0"] = false, ["1"] = true, ["false"] = false, True = true }) do
-    luaunit.assertEquals(resolve({ is_weight_clip = { text } }).precision.clips_weights, clips)
+    luaunit.assertEquals(resolve({ clip_weights = { text } }).precision.clips_weights, clips)
   end
 end
 

@@ -1,6 +1,7 @@
 -- The readers of mixlists, per-node rules and operator information.
 
 local errors = require("base.errors")
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local luaunit = require("luaunit")
 local mixlist = require("options.aliases.mixlist")
@@ -9,6 +10,14 @@ local op_info = require("options.aliases.op_info")
 local user_file = require("base.text.user_file")
 
 local tests = {}
+
+local function parse_customized(file)
+  return node_rules.parse_customized(file, list.sorted_keys(dtypes))
+end
+
+local function parse_op_info(file)
+  return op_info.parse(file, list.sorted_keys(dtypes))
+end
 
 local function parsed(parse, text)
   return parse(user_file.new("some/folder/f", text))
@@ -124,7 +133,7 @@ stage1/unit/Relu::InputDtype:float16,int8,OutputDtype:float16,int8
 a::b:0::outputdtype:Float
 n#1:InputDtype: hif8 , double ,
 optype:Add::OutputDtype:fp16 InputDtype:,fp32]]
-  assert_reads(node_rules.parse_customized, text, {
+  assert_reads(parse_customized, text, {
     rule("stage1/unit/Relu", 2, false, { "float16", "int8" }, { "float16", "int8" }),
     rule("Gemm", 4, true, { "float16", false, "float32" }, { "bfloat16" }),
     rule("a::b:0", 5, false, nil, { "float32" }),
@@ -134,14 +143,17 @@ optype:Add::OutputDtype:fp16 InputDtype:,fp32]]
 end
 
 function tests.test_bad_customized_rules()
-  assert_refuses(node_rules.parse_customized, {
+  assert_refuses(parse_customized, {
     { "\n\nconv1", "3: 'conv1' has no InputDtype: or OutputDtype:" },
     { "::InputDtype:float", "1: the rule names no node" },
     { "InputDtype:float", "1: the rule names no node" },
     { "OpType::InputDtype:float", "1: the rule names no operator" },
     { "OpType:::InputDtype:float", "1: the rule names no operator" },
     { "a InputDtype:float", "1: 'a' is not a name and '::' before InputDtype" },
-    { "a::InputDtype:flaot16", "1: 'flaot16' is not a type (did you mean 'float16'?); use one of float32," },
+    {
+      "a::InputDtype:flaot16",
+      "1: 'flaot16' is not a type (did you mean 'float16'?); use one of bfloat16, bool,",
+    },
     { "a::InputDtype:from_onnx", "1: 'from_onnx' is not a type" },
     { "a::InputDtype:float,OutDtype:float", "1: 'OutDtype:float' is neither a type nor" },
     { "a::InputDtype:float,InputDtype:half", "1: InputDtype is given twice" },
@@ -169,7 +181,7 @@ function tests.test_op_info()
  "Pow": {"precision_reduce": {"flag": false}, "input0": {"dtype": ""}}, // no vector form
  "Add": {"precision_reduce": {}},
  "Relu": {"input0": {"name": "x"}, "op": null}}]]
-  assert_reads(op_info.parse, text, {
+  assert_reads(parse_op_info, text, {
     {
       text = "Conv2D",
       place = "f:1",
@@ -185,7 +197,7 @@ function tests.test_op_info()
 end
 
 function tests.test_bad_op_info()
-  assert_refuses(op_info.parse, {
+  assert_refuses(parse_op_info, {
     { '{"A": {},\n"A": {}}', "2: 'A' is also on line 1" },
     { '{"A": {"input0": {},\n"Input0": {}}}', "2: 'Input0' is also on line 1" },
     { '{"A": "float16"}', "1: the value of 'A' is text in quotes, not an object" },
@@ -234,7 +246,7 @@ local PUBLISHED = {
     return expected, names_of(user_file.read(path, node_rules.parse_kept).entries)
   end,
   customize = function(path, text)
-    local lines = list.map(user_file.read(path, node_rules.parse_customized).entries, function(entry)
+    local lines = list.map(user_file.read(path, parse_customized).entries, function(entry)
       local form = entry.is_type and "OpType::%s:InputDtype:%s,OutputDtype:%s"
         or "%s::InputDtype:%s,OutputDtype:%s"
       return form:format(entry.text, table.concat(entry.inputs, ","), table.concat(entry.outputs, ","))

@@ -2,12 +2,13 @@
 
 local luaunit = require("luaunit")
 local model_name = require("options.model_name")
+local schema = require("cli.schema")
 local settings = require("options.settings")
 
 local tests = {}
 
 function tests.test_settings_are_read_only_all_the_way_down()
-  local resolved = settings.resolve("inspect", "net.onnx", { input_shape = { "a:1,2" } })
+  local resolved = settings.resolve(schema, "inspect", "net.onnx", { input_shape = { "a:1,2" } })
   luaunit.assertEquals(table.concat(resolved.input_shape[1].shape, ","), "1,2")
   luaunit.assertErrorMsgContains("read-only", function()
     resolved.exact = true

@@ -116,8 +116,8 @@ def test_refusals(tmp_path):
     model = command_support.save(open_ended().model(), tmp_path)
     message = command_support.refusal(model)
     assert "node 'found' (NonZero): its result's shape depends on the data" in message
-    assert f"  {harness.PARTITIONING}\n" in message
-    assert f"  {harness.PARTITIONING} --max_extent steps=1024\n" in message
+    assert "  --runtime_extents\n" in message
+    assert "  --runtime_extents --max_extent steps=1024\n" in message
     message = command_support.refusal(model, harness.PARTITIONING)
     assert "node 'steps' (Range): no bound on its result's shape follows from the graph" in message
     assert message.endswith("  --max_extent steps=1024\n")

@@ -69,7 +69,7 @@ def test_a_later_mode_replaces_the_mode_and_drops_the_mixlist(tmp_path):
     for flags in (["--config", "plain"], ["--precision_mode", "must_keep_origin_dtype"]):
         result = ingot("inspect", path, "--json", *flags)
         assert json.loads(result.stdout)["nodes"][0]["dtype"] == "float32"
-        assert "mixlist is dropped" in result.stderr
+        assert "lists are dropped" in result.stderr
 
 
 def test_the_description_s_compiler_beats_the_variable(tmp_path):
@@ -80,7 +80,7 @@ def test_the_description_s_compiler_beats_the_variable(tmp_path):
     command = generate(path, CC="clang")["compile_command"]
     assert command[:2] == ["aarch64-linux-gnu-gcc-12", "-O3"]
     assert "-fno-plt" in command
-    assert generate(path, "--cc", "/opt/cc")["compile_command"][0] == "/opt/cc"
+    assert generate(path, "--cc", "/opt/other-cc")["compile_command"][0] == "other-cc"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_the_description_s_compiler_beats_the_variable(tmp_path):
         ({"exact": "yes"}, "give true or false"),
         ({"target": ["avx2"]}, "give one text"),
         ({"modify_mixlist": "lists.json"}, "uses no lists"),
-        ({"precision_mode_v2": "fp16", "precision_mode": "force_fp16"}, "both choose the mode"),
+        ({"precision_mode_v2": "fp16", "precision_mode": "force_fp16"}, "are one setting"),
     ],
 )
 def test_a_bad_setting_is_refused_with_its_line(tmp_path, settings, phrase):

@@ -112,7 +112,7 @@ def test_op_info_sets_the_lists_and_the_mixlist_edits_the_result(tmp_path):
     [
         (["Relu", "Rellu"], "did you mean 'Relu'?"),
         (["Relu", "Yolo", "TransData"], "unknown operators have no effect: 'Yolo', 'TransData'"),
-        (["Softmax", "Tanh"], "no entry of --op_info matches a node"),
+        (["Softmax", "Tanh"], "no entry of --operator_dtypes matches a node"),
         (["Relu", "ReluV2"], "'ReluV2' names the same operator as 'Relu'"),
     ],
 )

@@ -24,10 +24,10 @@ def test_a_name_beats_a_type_which_beats_keeping_which_beats_the_mode(tmp_path):
     assert list(result.dtypes.values()) == ["float32", "hifloat8", "bfloat16", "bfloat16", "float16"]
     assert list(result.reasons.values()) == [
         "keep_dtype (keep.cfg:3)",
-        "customize_dtypes (rules.cfg:2); reads float32",
-        "customize_dtypes (rules.cfg:1); reads float32",
-        "customize_dtypes (rules.cfg:1); reads float16",
-        "fp16",
+        "node_dtypes (rules.cfg:2); reads float32",
+        "node_dtypes (rules.cfg:1); reads float32",
+        "node_dtypes (rules.cfg:1); reads float16",
+        "float16",
     ]
     assert result.notices == []
 

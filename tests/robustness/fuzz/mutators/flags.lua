@@ -2,15 +2,16 @@
 
 local mutate_text = require("mutators.text")
 local pool = require("mutators.pool")
-local settings = require("options.settings")
+local schema = require("cli.schema")
+local spellings = require("options.spellings")
 
 local function new_flag()
-  local declaration = pool.one_of(settings.listed())
+  local declaration = pool.one_of(schema.settings)
   local examples = { pool.word(), tostring(pool.integer(0)), pool.word() .. "=" .. pool.word() }
-  for example in declaration.help:gmatch("[%w_]+[%w_:,;=]*%w") do
+  for example in spellings.help(declaration):gmatch("[%w_]+[%w_:,;=]*%w") do
     examples[#examples + 1] = example:find("[_:;=%d]") and example or nil
   end
-  local flag = settings.flag(declaration)
+  local flag = pool.one_of(declaration.spellings).flag
   return declaration.argument and ("%s\n%s\n"):format(flag, pool.one_of(examples)) or flag .. "\n"
 end
 

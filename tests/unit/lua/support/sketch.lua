@@ -4,6 +4,7 @@ local Builder = require("ir.builder")
 local list = require("base.list")
 local luaunit = require("luaunit")
 local printer = require("ir.printer")
+local schema = require("cli.schema")
 local settings = require("options.settings")
 local tensor = require("ir.tensor")
 local verify = require("ir.verify")
@@ -20,7 +21,7 @@ Sketch.__index = Sketch
 function Sketch.new(given)
   given = given or {}
   given.ignore_env, given.target = true, given.target or { "avx2" }
-  local resolved = settings.resolve("inspect", "sketch.onnx", given)
+  local resolved = settings.resolve(schema, "inspect", "sketch.onnx", given)
   local b = Builder.new(resolved)
   local entry = { settings = resolved, nodes = b.nodes, sizes = {}, label = "" }
   for _, field in ipairs({ "inputs", "outputs", "states", "cuts", "source_nodes", "plans", "rules" }) do

@@ -1,6 +1,5 @@
 -- The settings of an image deployment: a description's `image` section, and the flags that adjust it.
 local errors = require("base.errors")
-local list = require("base.list")
 local parse_labels = require("options.labels")
 local parsers = require("options.parsers")
 local paths = require("base.paths")
@@ -8,13 +7,13 @@ local section = require("options.image_section")
 local user_file = require("base.text.user_file")
 
 ---@class Settings
----@field image ImageSection? with --out_nodes, it has no class_map and no top_k
+---@field image ImageSection? with --cut_at, it has no class_map and no top_k
 ---@field channel_order string?
 ---@field no_codecs boolean
 
 local settings = {}
 
----@type SettingDeclaration[]
+---@type Setting[]
 settings.declarations = {
   {
     name = "channel_order",
@@ -22,6 +21,7 @@ settings.declarations = {
     help = "The order in which an image model's network sees the channels: rgb or bgr. "
       .. "Default: the description's, else rgb.",
     parse = parsers.one_of(section.CHANNEL_ORDERS),
+    decides_graph = true,
   },
   {
     name = "no_codecs",
@@ -51,14 +51,10 @@ end
 
 ---@param values Settings
 ---@param record SettingsRecord
----@param _ GivenSettings
----@param description { path: string, folder: string, root: JsonValue }?
 ---@return ImageSection?
-function settings.combine(values, record, _, description)
-  local written = description
-    and list.find(description.root, function(member)
-      return member.key:lower() == "image"
-    end)
+function settings.combine(values, record)
+  local description = values.description
+  local written = description and description.members.image
   if not (description and written) then
     if values.channel_order then
       errors.input(
@@ -70,12 +66,12 @@ function settings.combine(values, record, _, description)
     end
     return nil
   end
-  local file = user_file.new(description.path, "")
+  local file = description.file
   local image = section.read(file, written)
   record.channel_order = record.channel_order
     or { value = image.channel_order or "rgb", source = image.channel_order and "description" or "default" }
   image.channel_order = record.channel_order.value
-  if #values.out_nodes > 0 then
+  if #values.cut_at > 0 then
     image.class_map, image.top_k = nil, nil
   elseif image.top_k and type(image.top_k.labels) == "string" then
     load_labels(file, image, description.folder, record)

@@ -64,7 +64,7 @@ local function as_text(choices)
   return table.concat(list.map(choices, label_of), ";")
 end
 
----@type SettingDeclaration[]
+---@type Setting[]
 gears.declarations = {
   {
     name = "dynamic_dims",
@@ -72,23 +72,24 @@ gears.declarations = {
     help = 'The sizes that the -1s of --input_shape may have: one for all, as in "32;64", '
       .. 'or one for each, as in "1,32;4,64".',
     parse = parser(";", '"32;64" or "1,32;4,64"'),
-    record = as_text,
   },
   {
     name = "dynamic_batch_size",
     argument = "SIZES",
     help = "The same for one -1 in each input, as in 1,4,8.",
     parse = parser(",;", "1,4,8", 1),
-    record = as_text,
   },
   {
     name = "dynamic_image_size",
     argument = "SIZES",
     help = 'The same for a height and a width in each input, as in "240,320;480,640".',
     parse = parser(";", '"240,320;480,640"', 2),
-    record = as_text,
   },
 }
+
+for _, declaration in ipairs(gears.declarations) do
+  declaration.record, declaration.decides_graph, declaration.in_reference = as_text, true, false
+end
 
 ---@param entry {shape: integer[]}
 ---@return integer
@@ -149,9 +150,10 @@ end
 
 ---@param flag string
 ---@param settings Settings
-local function refuse_rivals(flag, settings)
-  local rival = settings.runtime_extents and "--experimental_enable_jit_executor_v2"
-    or settings.measure_tilings and "--autofuse_enable_pgo"
+---@param origins Origins
+local function refuse_rivals(flag, settings, origins)
+  local rival = settings.runtime_extents and origins.runtime_extents.spelling.flag
+    or settings.measure_tilings and origins.measure_tilings.spelling.flag
     or settings.tiling and "--tiling"
   if rival then
     errors.input("%s cannot be combined with %s; drop one, or build each shape by itself", flag, rival)
@@ -186,9 +188,10 @@ local function chosen_flag(settings, record, is_open)
 end
 
 ---@param settings Settings
+---@param origins Origins
 ---@param record SettingsRecord
 ---@return GearSettings?
-function gears.combine(settings, record)
+function gears.combine(settings, origins, record)
   local open = list.find(settings.input_shape, function(entry)
     return open_count(entry) > 0
   end)
@@ -200,7 +203,7 @@ function gears.combine(settings, record)
   end
   local count = #settings[name][1]
   check_counts(name, count, settings.input_shape)
-  refuse_rivals("--" .. name, settings)
+  refuse_rivals("--" .. name, settings, origins)
   return {
     flag = "--" .. name,
     parameters = parameter_names(name, count),

@@ -5,8 +5,6 @@ local gates = require("options.gates")
 local limits = require("base.limits")
 local parsers = require("options.parsers")
 
-local accuracy = {}
-
 ---@class Settings
 ---@field data string?
 ---@field held_out string?
@@ -33,8 +31,8 @@ local function parse_seconds(text)
   return seconds --[[@as number]]
 end
 
----@type SettingDeclaration[]
-accuracy.declarations = {
+---@type Setting[]
+local accuracy = {
   {
     name = "data",
     argument = "DIR",
@@ -57,8 +55,8 @@ accuracy.declarations = {
     parse = parsers.count(MOST_SAMPLES),
     default = 4,
     only = RUNNING,
-    resolve = function(count, earlier, sources)
-      if earlier.data and sources.samples ~= "default" then
+    resolve = function(count, earlier, origins)
+      if earlier.data and origins.samples.source ~= "default" then
         errors.input("it counts random samples, and --data gives real ones; keep one")
       end
       return count
@@ -82,6 +80,7 @@ accuracy.declarations = {
     help = 'What runs a binary that is built for another machine, as in "qemu-aarch64".',
     parse = parsers.command,
     only = RUNNING,
+    in_reference = false,
   },
   {
     name = "build",
@@ -107,9 +106,7 @@ accuracy.declarations = {
     name = "vary",
     argument = "NAME=VALUE",
     help = "One value of a setting or a knob. Several names give every combination.",
-    parse = function(text)
-      return { text }
-    end,
+    parse = parsers.listed(tostring),
     repeats = true,
     only = { "ab" },
   },
@@ -130,7 +127,7 @@ accuracy.declarations = {
   },
 }
 
-for _, declaration in ipairs(accuracy.declarations) do
+for _, declaration in ipairs(accuracy) do
   declaration.record = false
 end
 

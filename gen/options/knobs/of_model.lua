@@ -3,21 +3,22 @@ local errors = require("base.errors")
 local fields = require("options.description.fields")
 local forms = require("options.knobs.forms")
 local list = require("base.list")
+local mapping = require("options.knobs.mapping")
+local names = require("options.knobs.names")
 local parsers = require("options.parsers")
-local requests = require("options.knobs.requests")
+local spellings = require("options.spellings")
 
----Its requests are templates, in which {part} and {value} are replaced.
----@class ModelKnob
----@field name string
----@field help string
+---@class ModelKnob: Declaration
 ---@field form string
----@field default KnobRequest
+---@field default Request
 ---@field parts string[]
 ---@field stand_ins table<string, string> what {part} stands for, by part
----@field sets KnobRequest[] for each chosen part
+---@field sets KnobTemplate[] for each chosen part
 ---@field words string[]? all that a part may be given, unless the generator's knobs decide that
----@field cases table<string, KnobRequest[]> for each chosen part, by its word
----@field otherwise KnobRequest[] for each other part
+---@field cases table<string, KnobTemplate[]> for each chosen part, by its word
+---@field otherwise KnobTemplate[] for each other part
+---@field templates KnobTemplate[] all of those
+---@field passing KnobTemplate? one that hands a part's word on
 ---@field within string? an earlier knob: only the parts that it chooses may be chosen
 
 local KEYS = { "help", "form", "default", "parts", "sets", "cases", "otherwise", "within" }
@@ -49,7 +50,7 @@ local function read_parts(file, declared)
   end
   local stand_ins = {}
   local parts = list.map(declared, function(member)
-    local text = requests.text_of(file, member)
+    local text = fields.word(file, member)
     local part = member.key or text
     if not part:find("^[%w_.-]+$") or part == "all" or part == "off" or stand_ins[part] then
       local wrong = "%s cannot name a part; use a new name of letters and digits, other than all and off"
@@ -69,8 +70,7 @@ local function read_choice(file, member, choices)
   if not member then
     return nil
   end
-  local place = fields.place(file, member.line) .. ": " .. member.key
-  return errors.within(place, parsers.one_of(choices), requests.text_of(file, member))
+  return errors.within(fields.place_of(file, member), parsers.one_of(choices), fields.word(file, member))
 end
 
 ---@param file UserFile
@@ -79,7 +79,7 @@ end
 ---@param earlier ModelKnob[]
 ---@return string?
 local function read_within(file, member, knob, earlier)
-  local name = member and requests.text_of(file, member)
+  local name = member and fields.word(file, member)
   local other = list.find(earlier, function(candidate)
     return candidate.name == name
   end)
@@ -90,57 +90,95 @@ local function read_within(file, member, knob, earlier)
   return name
 end
 
+---Finds the mistakes at once, and not when some value first meets them.
+---@param schema Schema
+---@param file UserFile
+---@param object JsonValue?
+---@param has_word boolean whether {value} means something here
+---@param knob ModelKnob which gains them
+---@return KnobTemplate[]
+local function read_templates(schema, file, object, has_word, knob)
+  local templates = list.map(fields.assignments(file, object), function(written)
+    return errors.within(written.place, function()
+      names.find(schema, {}, mapping.filled(written.key, { part = knob.stand_ins[knob.parts[1]] }))
+      local spelling, target = names.find(schema, {}, written.key)
+      local text =
+        mapping.filled(written.text, { part = "{part}", value = has_word and mapping.VALUE or nil })
+      if not text:find("{", 1, true) then
+        spelling:parse(text)
+      end
+      return { spelling = spelling, target = target, text = text, place = written.place }
+    end)
+  end)
+  list.extend(knob.templates, templates)
+  return templates
+end
+
+---@param schema Schema
 ---@param file UserFile
 ---@param declared JsonValue
 ---@param earlier ModelKnob[]
 ---@return ModelKnob
-local function read_knob(file, declared, earlier)
+local function read_knob(schema, file, declared, earlier)
   local name = declared.key --[[@as string]]
   if not name:find("^%u[%u%d_]*$") then
     local wrong = "%s cannot name a knob; use a capital, then capitals, digits and underscores"
     file:fail(declared.line, wrong, errors.quote(name))
   end
   local members = members_of(file, declared)
-  local place = fields.place(file, members.default.line) .. ": " .. name
   local knob = {
     name = name,
     help = members.help and fields.text(file, members.help, '"What it does."') or "",
     form = read_choice(file, members.form, list.sorted_keys(forms)) or "value",
-    default = {
-      name = name,
-      text = requests.text_of(file, members.default),
-      source = "default",
-      place = place,
-    },
-    sets = requests.from_json(file, members.sets, "default"),
-    otherwise = requests.from_json(file, members.otherwise, "default"),
     cases = {},
+    templates = {},
   }
+  local form = forms[knob.form]
   if knob.form ~= "value" and not members.parts then
     file:fail(declared.line, 'the form %s chooses among parts; give %s its "parts"', knob.form, name)
   end
   knob.parts, knob.stand_ins = read_parts(file, members.parts)
   knob.within = read_within(file, members.within, knob, earlier)
-  if members.cases and not forms[knob.form].has_words then
+  knob.sets = read_templates(schema, file, members.sets, form.has_words, knob)
+  knob.otherwise = read_templates(schema, file, members.otherwise, false, knob)
+  knob.passing = list.find(knob.sets, function(template)
+    return template.text:find(mapping.VALUE, 1, true)
+  end)
+  local origin = { source = "default", place = fields.place(file, members.default.line) .. ": " .. name }
+  if members.cases and not form.has_words then
     file:fail(members.cases.line, 'a list gives its parts no value to have "cases" of; write "sets"')
   elseif members.cases then
-    fields.of(file, members.cases, '{"a": {"EPI": false}, "b": {}}')
+    fields.of(file, members.cases, '{"a": {"epilogue": false}, "b": {}}')
     knob.words = list.map(members.cases, function(case)
-      knob.cases[case.key] = requests.from_json(file, case, "default")
+      knob.cases[case.key] = read_templates(schema, file, case, true, knob)
       return case.key
     end)
+  elseif form.has_words and not knob.passing then
+    errors.input(
+      '%s: nothing uses this knob\'s value; write {value} in "sets", or give "cases"',
+      origin.place
+    )
   end
+  function knob.parse(text)
+    local words = form.parse(text, knob.parts)
+    mapping.expand(knob, { value = words, source = origin.source, place = origin.place }) -- checks each word
+    return words
+  end
+  local spelling = spellings.declare({ knob }, {})[name]
+  knob.default =
+    errors.within(origin.place, spelling.request, spelling, fields.word(file, members.default), origin)
   return knob
 end
 
+---@param schema Schema
 ---@param description Description?
 ---@return ModelKnob[]
-return function(description)
+return function(schema, description)
   local knobs, declared = {}, description and description.members.knobs
   if description and declared then
     fields.of(description.file, declared, '{"NAME": {...}}')
     for index, member in ipairs(declared) do
-      knobs[index] = read_knob(description.file, member, knobs)
+      knobs[index] = read_knob(schema, description.file, member, knobs)
     end
   end
   return knobs

@@ -1,0 +1,372 @@
+-- The settings of the model, the target, the output and the toolchain.
+
+local compiler = require("options.compiler")
+local descriptions = require("options.description")
+local errors = require("base.errors")
+local host = require("host")
+local is_later = require("options.sources").is_later
+local limits = require("base.limits")
+local list = require("base.list")
+local model_name = require("options.model_name")
+local parsers = require("options.parsers")
+local paths = require("base.paths")
+local public_words = require("options.public_words")
+
+---@class Settings
+---@field command string
+---@field request {schema: Schema, model: string?, given: GivenSettings} what the settings were resolved from
+---@field model string the path that the user gave
+---@field description Description? if the model is one
+---@field config string "default" for a model without configurations
+---@field graph string?
+---@field weights_file string?
+---@field seeded_weights boolean
+---@field all boolean
+---@field jobs integer
+---@field builds {name: string, words: string[]}[] only with `all`, when nothing else is resolved
+---@field knob string[]
+---@field knobs KnobSettings
+---@field gates Gate[]
+---@field name string
+---@field target string never "native"
+---@field folder string
+---@field fma boolean
+---@field cc string[]
+---@field cflags string[]
+---@field static boolean
+---@field no_compile boolean
+---@field depfile string?
+---@field max_threads integer
+---@field weights "auto"|"inline"|"incbin"
+---@field input_shape {name: string, shape: integer[]}[]
+---@field dim {name: string, size: integer}[]
+---@field const_input {name: string, file: string}[]
+---@field cut_at string[]
+---@field state string[]
+---@field exact boolean
+---@field input_format string
+---@field log "debug"|"info"|"warning"|"error"|"null"
+---@field dump_after string?
+---@field json boolean
+---@field ignore_env boolean
+---@field operands string[] of a command that takes no MODEL
+---@field from_source boolean
+---@field inputs string[]
+
+local COMPILING = { "build", "verify", "tune", "ab" }
+local FOLDER_SUFFIXES = { verify = "-layers", tune = "-tuned" }
+
+---@param choice "auto"|"on"|"off"
+---@param earlier Settings
+---@param origins Origins
+---@return boolean
+local function resolve_fma(choice, earlier, origins)
+  if earlier.target ~= "generic" then
+    if origins.fma.source ~= "default" and not is_later(origins.target.source, origins.fma.source) then
+      errors.input("the target %s always uses FMA; drop the flag, or add --target generic", earlier.target)
+    end
+    return true
+  end
+  local fma = choice == "on" or choice == "auto" and host.cpu_has("fma")
+  if not fma and (host.machine == "x86_64" or host.machine:find("^i%d86$")) then
+    errors.notice("generic code without FMA instructions is slow on x86; use --fma on if the CPU has them")
+  end
+  return fma
+end
+
+---@param vocabulary Vocabulary
+---@return Setting[]
+return function(vocabulary)
+  local targets = list.join({ "native" }, vocabulary.targets)
+  return {
+    {
+      name = "model",
+      argument = "FILE",
+      help = "Another way to give MODEL.",
+      parse = parsers.file,
+      record = false,
+    },
+    {
+      name = "config",
+      argument = "NAME",
+      help = "The configuration of a description. Default: its default_configuration.",
+      parse = tostring,
+      record = false, -- with the source of the description's choice instead
+      resolve = function(name, earlier)
+        if earlier.description then
+          return earlier.description.configuration_name
+        elseif name and name ~= descriptions.UNNAMED then
+          errors.input("an ONNX file has no configurations; name a JSON description, or drop the flag")
+        end
+        return descriptions.UNNAMED
+      end,
+      is_pinned = true,
+      decides_graph = true,
+    },
+    {
+      name = "all",
+      help = "Build every configuration, each in a folder of its name; with -o, inside that folder.",
+      only = { "build" },
+      record = false,
+    },
+    {
+      name = "jobs",
+      flag = "-j",
+      argument = "N",
+      help = "With --all, how many configurations to build at once. Default: 1.",
+      parse = parsers.count(limits.jobs),
+      default = 1,
+      only = { "build" },
+      record = false,
+      resolve = function(jobs, _, origins)
+        if origins.jobs.source ~= "default" then
+          errors.warning("-j has no effect without --all")
+        end
+        return jobs
+      end,
+    },
+    {
+      name = "graph",
+      argument = "FILE",
+      help = "An ONNX file to take in place of a description's graph and weights.",
+      parse = parsers.file,
+      described = false,
+      record = paths.base_name,
+      resolve = function(path, earlier)
+        if path and not earlier.description then
+          errors.input("MODEL is no JSON description, so it has no graph to replace; drop the flag")
+        end
+        return path
+      end,
+    },
+    {
+      name = "weights_file",
+      argument = "FILE",
+      help = "A safetensors file to take the weights from, by name.",
+      parse = parsers.file,
+      described = false,
+      record = paths.base_name,
+    },
+    {
+      name = "seeded_weights",
+      decides_graph = true,
+      help = "Make up the weights of a written-out graph. The speed is real, and the outputs are not.",
+      described = false,
+      resolve = function(is_seeded, earlier)
+        if is_seeded and earlier.weights_file then
+          errors.input("--weights_file gives the weights too; keep one")
+        end
+        return is_seeded
+      end,
+    },
+    {
+      name = "name",
+      argument = "NAME",
+      help = "Stem of the output files and prefix of the C symbols. Default: from the model's file, "
+        .. "or from its folder if the file is model.onnx or model.json.",
+      parse = model_name.parse,
+      only = { "build" },
+      resolve = function(name, earlier)
+        return name or model_name.from_path(earlier.model or "model")
+      end,
+      is_pinned = true,
+    },
+    {
+      name = "target",
+      argument = "TARGET",
+      help = ("Instruction set: %s. "):format(table.concat(targets, ", "))
+        .. "Default: native, the best that this CPU runs.",
+      parse = parsers.one_of(targets),
+      default = "native",
+      resolve = function(target)
+        return target == "native" and vocabulary.native_target() or target
+      end,
+      is_pinned = true,
+      in_reference = false,
+    },
+    {
+      name = "folder",
+      flag = "-o",
+      argument = "DIR",
+      help = "Output folder. Default: build-out/NAME/CONFIG, or build-out/NAME/CONFIG-TARGET with --target. "
+        .. "For the page of verify --layers and the files of tune, the default ends in -layers and -tuned.",
+      parse = parsers.path,
+      only = { "build", "verify", "tune" },
+      record = false,
+      resolve = function(folder, earlier, origins)
+        local suffix = origins.target.source == "command line" and "-" .. earlier.target or ""
+        suffix = suffix .. (FOLDER_SUFFIXES[earlier.command] or "")
+        return folder or ("build-out/%s/%s%s"):format(earlier.name, earlier.config, suffix)
+      end,
+    },
+    {
+      name = "fma",
+      argument = "CHOICE",
+      help = "Whether generic code may use FMA instructions on x86: auto, on, off. "
+        .. "The results are the same. Default: auto, on if this CPU has them.",
+      parse = parsers.one_of({ "auto", "on", "off" }),
+      default = "auto",
+      resolve = resolve_fma,
+      show = function(is_on)
+        return is_on and "on" or "off"
+      end,
+      in_reference = false,
+    },
+    {
+      name = "input_shape",
+      argument = "SHAPES",
+      help = 'Shapes of inputs with open dimensions, as in "image:1,3,224,224;mask:1,8".',
+      parse = parsers.shapes,
+      repeats = true,
+      show = function(entry)
+        return entry.name .. ":" .. table.concat(entry.shape, ",")
+      end,
+      decides_graph = true,
+      in_reference = false,
+    },
+    {
+      name = "dim",
+      argument = "NAME=SIZE",
+      help = "Size of a named dimension in all inputs. An input's first dimension is 1 by default.",
+      parse = parsers.named_size("NAME=SIZE", "batch=1"),
+      repeats = true,
+      show = parsers.show_named_size,
+      decides_graph = true,
+    },
+    {
+      name = "const_input",
+      argument = "NAME=FILE",
+      help = "Freeze an input as a constant, from a .npy, ONNX .pb or raw .bin file.",
+      parse = parsers.named_file,
+      repeats = true,
+      record = function(entries)
+        local recorded = {}
+        for i, entry in ipairs(entries) do
+          recorded[i] = { name = entry.name, file = paths.base_name(entry.file) }
+        end
+        return recorded
+      end,
+    },
+    {
+      name = "cut_at",
+      argument = "NAMES",
+      help = 'Cut the graph at these tensors or outputs of nodes, as in "features;conv1:0".',
+      parse = parsers.names,
+      repeats = true,
+      decides_graph = true,
+    },
+    {
+      name = "state",
+      argument = "OUTPUT:INPUT",
+      help = "Carry an output into the next call's input, inside the workspace. The caller passes neither.",
+      parse = parsers.state_pairs,
+      repeats = true,
+      decides_graph = true,
+    },
+    { name = "exact", help = "Apply no rewrite that changes rounding." },
+    {
+      name = "max_threads",
+      argument = "N",
+      help = "The most threads that the model will run on; scratch is planned for them. Default: 8.",
+      parse = parsers.count(limits.threads),
+      default = 8,
+    },
+    {
+      name = "weights",
+      argument = "PLACE",
+      help = "Where the weights go: inline (in NAME.c), incbin (in NAME.weights), auto. "
+        .. "Default: auto, inline up to 1 MiB.",
+      parse = parsers.one_of({ "auto", "inline", "incbin" }),
+      default = "auto",
+    },
+    {
+      name = "cc",
+      argument = "CC",
+      help = "The C compiler. Default: the description's, else $CC, else cc.",
+      parse = parsers.command,
+      default = { "cc" },
+      variable = "CC",
+      variable_is_default = true,
+      check_described = compiler.check_command,
+      record = public_words.command,
+      only = list.join(COMPILING, { "reproduce" }),
+    },
+    {
+      name = "cflags",
+      argument = "FLAGS",
+      help = "More flags for the C compiler, after ingot's own.",
+      parse = parsers.words,
+      check_described = compiler.check_flags,
+      record = public_words.flags,
+      repeats = true,
+      only = list.join(COMPILING, { "reproduce" }),
+      in_reference = false,
+    },
+    { name = "static", help = "Link the binary statically.", only = COMPILING, in_reference = false },
+    {
+      name = "no_compile",
+      help = "Stop at the C. The manifest still holds the compile command.",
+      only = { "build" },
+    },
+    {
+      name = "depfile",
+      argument = "FILE",
+      help = "Write a rule for Make or Ninja, by which the manifest depends on every file that was read.",
+      parse = parsers.file,
+      only = { "build" },
+      record = false,
+    },
+    {
+      name = "from_source",
+      help = "Compile the folder's C again and compare the binary, which needs no model.",
+      only = { "reproduce" },
+      record = false,
+    },
+    {
+      name = "inputs",
+      argument = "PATH",
+      help = "A file that the build was made from, or a folder to search for such files.",
+      parse = parsers.listed(parsers.path),
+      takes_path = true,
+      repeats = true,
+      only = { "reproduce" },
+      record = false,
+    },
+    {
+      name = "dump_after",
+      argument = "PASS",
+      help = "Print the graph on standard error after a pass. A wrong name lists the passes.",
+      parse = parsers.one_of(vocabulary.passes),
+      record = false,
+      in_reference = false,
+    },
+    {
+      name = "input_format",
+      argument = "FORMAT",
+      help = "The inputs' layout, to check against the model: NCHW, NHWC, NCDHW, NDHWC, ND (any).",
+      parse = parsers.one_of({ "NCHW", "NHWC", "NCDHW", "NDHWC", "ND" }),
+      default = "ND",
+      described = true,
+      record = false,
+    },
+    {
+      name = "log",
+      argument = "LEVEL",
+      help = "How work is shown: null or error (not at all), warning (progress on a terminal), "
+        .. "info (a line for each step), debug (the settings too). Default: warning.",
+      parse = parsers.one_of({ "debug", "info", "warning", "error", "null" }),
+      default = "warning",
+      record = false,
+    },
+    {
+      name = "knob",
+      argument = "NAME=VALUE",
+      help = "Set a knob; `ingot knobs` lists them. NAME@GROUP=VALUE sets it for a group or a glob of nodes.",
+      parse = parsers.listed(tostring),
+      repeats = true,
+      record = false,
+    },
+    { name = "json", help = "Give the result, or the error, as JSON on standard output.", record = false },
+    { name = "ignore_env", help = "Take no setting from the environment.", record = false },
+  }
+end

@@ -1,0 +1,226 @@
+-- The settings that choose the types of nodes, and the PrecisionSettings that they add up to.
+
+local dtype_names = require("options.aliases.dtype_names")
+local errors = require("base.errors")
+local is_later = require("options.sources").is_later
+local list = require("base.list")
+local mixlist = require("options.aliases.mixlist")
+local node_rules = require("options.aliases.node_rules")
+local op_info = require("options.aliases.op_info")
+local parsers = require("options.parsers")
+local user_file = require("base.text.user_file")
+local wording = require("base.wording")
+
+local precision = {}
+
+---@class Settings
+---@field precision PrecisionSettings what the settings here add up to
+
+-- stylua: ignore
+local MODES = {
+  "original", "float16", "mixed_float16", "mixed_bfloat16", "mixed_hifloat8",
+  "float16_products", "hifloat8_products", "float16_product_inputs", "bfloat16_fallback",
+}
+local FILES = { "precision_lists", "node_dtypes", "keep_dtype", "operator_dtypes" }
+local OTHERS = { "precision", "keep_groups", "float16_inputs", "output_type", "clip_weights" }
+local OUTPUT_TYPES = { "float32", "float16", "bfloat16" }
+
+---@param path string?
+---@param earlier table
+---@param origins Origins
+---@return ParsedFile?
+local function resolve_lists(path, earlier, origins)
+  local mode, source = origins.precision.word or earlier.precision, origins.precision_lists.source
+  if path and not earlier.precision:find("^mixed_") then
+    if is_later(origins.precision.source, source) then
+      local dropped = "the mode %s from the %s uses no lists, so the %s's lists are dropped"
+      errors.notice(dropped, mode, origins.precision.source, source)
+      return nil
+    end
+    local idle = "the mode is %s, which uses no lists; choose a mixed mode such as "
+      .. "--precision=mixed_float16, or drop the lists"
+    errors.input(idle, mode)
+  end
+  return user_file.read(path, mixlist.parse)
+end
+
+---@param text string
+---@return string
+local function output_dtype(text)
+  return dtype_names.find(text, OUTPUT_TYPES) or parsers.one_of(OUTPUT_TYPES)(text)
+end
+
+---@param text string "float16" or "a:0:float16;b:1:float32", where a name may hold colons
+---@return {node: string?, index: integer?, dtype: string}[]
+local function parse_output_types(text)
+  local parts, entries, is_given = parsers.names(text), {}, {}
+  if #parts == 1 and not text:find(":") then
+    return { { dtype = output_dtype(parts[1]) } }
+  end
+  for i, part in ipairs(parts) do
+    local node, digits, dtype = part:match("^(.+):(%d+):%s*([^:]*)$")
+    local index = node and math.tointeger(tonumber(digits))
+    if not index then
+      local wrong =
+        "%s is not NODE:INDEX:TYPE; write for example conv1:0:float16, or float16 alone for every output"
+      errors.input(wrong, errors.quote(part))
+    end
+    local output = node .. ":" .. index
+    if is_given[output] then
+      errors.input("%s is given twice; keep one", errors.quote(output))
+    end
+    is_given[output] = true
+    entries[i] = { node = node, index = index, dtype = output_dtype(dtype) }
+  end
+  return entries
+end
+
+---@param entries {node: string?, index: integer?, dtype: string}[]
+---@return string
+local function show_output_types(entries)
+  return table.concat(
+    list.map(entries, function(entry)
+      return (entry.node and ("%s:%d:"):format(entry.node, entry.index) or "") .. entry.dtype
+    end),
+    ";"
+  )
+end
+
+---@param file ParsedFile
+---@return string
+local function base_name(file)
+  return file.source.file
+end
+
+---@param names string[]
+---@param earlier Settings
+---@return string[] names
+local function check_groups(names, earlier)
+  local groups = earlier.description and earlier.description.groups or {}
+  for _, name in ipairs(names) do
+    if not groups[name] then
+      local hint = wording.suggestion(name, list.sorted_keys(groups))
+      errors.input("there is no group %s%s; add it to a description's groups", errors.quote(name), hint)
+    end
+  end
+  return names
+end
+
+---@param vocabulary Vocabulary
+---@return Setting[]
+function precision.declarations(vocabulary)
+  local function reading(parse)
+    return function(path)
+      return user_file.read(path, function(file)
+        return parse(file, vocabulary.dtypes)
+      end)
+    end
+  end
+  local declarations = {
+    {
+      name = "precision",
+      argument = "MODE",
+      help = ("Precision mode: %s. Default: original, the model's own types."):format(
+        table.concat(MODES, ", ")
+      ),
+      parse = parsers.one_of(MODES),
+      default = "original",
+    },
+    {
+      name = "precision_lists",
+      argument = "FILE",
+      help = "JSON edits to the black, white and gray lists of a mixed mode.",
+      parse = parsers.file,
+      resolve = resolve_lists,
+    },
+    {
+      name = "node_dtypes",
+      argument = "FILE",
+      help = "Types of the inputs and outputs of single nodes or operators, one rule a line.",
+      parse = parsers.file,
+      resolve = reading(node_rules.parse_customized),
+    },
+    {
+      name = "keep_dtype",
+      argument = "FILE",
+      help = "Nodes, or OpType::TYPE, that keep the model's type, one a line.",
+      parse = parsers.file,
+      resolve = reading(node_rules.parse_kept),
+    },
+    {
+      name = "keep_groups",
+      argument = "NAMES",
+      help = 'Groups of a description whose nodes keep the model\'s types, as in "backbone;head".',
+      parse = parsers.names,
+      repeats = true,
+      resolve = check_groups,
+    },
+    {
+      name = "operator_dtypes",
+      argument = "FILE",
+      help = "The types and the list of each operator, in the form of Ascend's aic-*-ops-info.json.",
+      parse = parsers.file,
+      resolve = reading(op_info.parse),
+    },
+    {
+      name = "float16_inputs",
+      decides_graph = true,
+      argument = "NAMES",
+      help = 'Inputs that the caller gives as float16, as in "image;mask".',
+      parse = parsers.names,
+      repeats = true,
+    },
+    {
+      name = "output_type",
+      argument = "TYPE",
+      help = "Type of every float output (float32, float16, bfloat16; FP32, FP16, BF16), "
+        .. 'or of some, as in "conv1:0:float16;fc:0:float32".',
+      parse = parse_output_types,
+      show = show_output_types,
+    },
+    {
+      name = "clip_weights",
+      argument = "CHOICE",
+      help = "Whether to clip a constant that its narrow type would make infinite: 1, 0. Default: 1.",
+      parse = parsers.boolean,
+      default = true,
+    },
+  }
+  for _, declaration in ipairs(declarations) do
+    declaration.in_reference = false
+    declaration.record = declaration.parse == parsers.file and base_name or nil
+  end
+  return declarations
+end
+
+---@param values table of the settings, each by itself
+---@param origins Origins
+---@param is_reference boolean?
+---@return PrecisionSettings
+function precision.combine(values, origins, is_reference)
+  local entries, files, source = {}, {}, "default"
+  for _, name in ipairs(FILES) do
+    entries[name] = values[name] and values[name].entries or {}
+    files[origins[name].spelling.key] = values[name] and values[name].source
+  end
+  for _, origin in ipairs(list.pick(origins, list.join(FILES, OTHERS))) do
+    source = is_later(origin.source, source) and origin.source or source
+  end
+  return {
+    mode = is_reference and "float32" or values.precision,
+    list_edits = entries.precision_lists,
+    node_dtypes = entries.node_dtypes,
+    kept = entries.keep_dtype,
+    kept_groups = list.map(values.keep_groups, function(name)
+      return { name = name, globs = values.description.groups[name] }
+    end),
+    operator_dtypes = entries.operator_dtypes,
+    float16_inputs = values.float16_inputs,
+    output_types = values.output_type or {},
+    clips_weights = values.clip_weights,
+    files = files,
+    source = source,
+  }
+end
+
+return precision

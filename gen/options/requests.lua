@@ -1,0 +1,270 @@
+-- Reads what the description, the environment and the command line ask of settings and knobs, in that order.
+
+local Schema = require("options.schema")
+local errors = require("base.errors")
+local fields = require("options.description.fields")
+local json_file = require("base.text.json_file")
+local knob_names = require("options.knobs.names")
+local list = require("base.list")
+local parsers = require("options.parsers")
+local process = require("host.process")
+local spellings = require("options.spellings")
+local wording = require("base.wording")
+
+local requests = {}
+
+---What one source says of one setting or knob.
+---@class Request
+---@field name string plain
+---@field spelling Spelling that the user chose
+---@field target string? of a knob: a group or a glob; without one, the whole model
+---@field text (string|boolean)?
+---@field value any
+---@field word string? the value, if it was written in an alias's own words
+---@field source SettingSource
+---@field place string where the user wrote it
+---@field via string? the setting, or the model's knob, that it follows from
+---@field is_implied boolean? by what that one leaves out
+---@field globs string[]? the target's
+
+---@alias Origins table<string, Request> by setting: the request that won, or the default
+
+---@class Asking
+---@field schema Schema
+---@field command string
+---@field given GivenSettings
+---@field description Description?
+---@field model_knobs ModelKnob[]? absent where the description's knobs do not count
+
+local OWN_PREFIX = "INGOT"
+
+---For the requests of one source, where no order says which would win.
+---@param found Request[]
+---@return Request[] found
+local function each_once(found)
+  local seen = {}
+  for _, request in ipairs(found) do
+    local key = knob_names.key(request.name, request.target)
+    local first = seen[key] or request
+    if first.place ~= request.place then
+      local twice = "%s: %s and %s are one setting; keep one"
+      errors.input(twice, first.place, first.spelling.name, request.spelling.name)
+    end
+    seen[key] = first
+  end
+  return found
+end
+
+---@param asking Asking
+---@param key string NAME or NAME@TARGET
+---@param text string
+---@param origin {source: SettingSource, place: string}
+---@return Request
+local function of_knob(asking, key, text, origin)
+  return errors.within(origin.place, function()
+    local spelling, target = knob_names.find(asking.schema, asking.model_knobs or {}, key)
+    return spelling:request(text, origin, target)
+  end)
+end
+
+---@param asking Asking
+---@param spelling Spelling
+---@param member JsonValue
+---@param origin {source: SettingSource, place: string}
+---@return Request[]
+local function from_member(asking, spelling, member, origin)
+  local setting = spelling.declaration
+  if not setting.argument then
+    local is_on = member.kind ~= "boolean" and errors.input("give true or false, without quotes")
+      or member.value
+    return { spelling:request(is_on, origin) }
+  end
+  local found = list.map(setting.repeats and member.kind == "list" and member or { member }, function(item)
+    if item.value == nil then
+      local form = setting.repeats and "a text or a list of texts" or "one text, number or truth value"
+      errors.input("give %s, as after %s", form, spelling.flag)
+    end
+    local text = tostring(item.kind == "number" and math.tointeger(item.value) or item.value)
+    local located = parsers.change_path(setting, text, function(path)
+      return asking.description:locate(path)
+    end)
+    local request = spelling:request(located, origin)
+    if setting.check_described then
+      setting.check_described(request.value)
+    elseif setting.expand then
+      setting.expand(request, { request }, asking.schema)
+    end
+    return request
+  end)
+  -- An empty list still replaces an earlier one.
+  local empty =
+    { name = setting.name, spelling = spelling, value = {}, source = origin.source, place = origin.place }
+  return found[1] and found or { empty }
+end
+
+---@param asking Asking
+---@param section JsonValue the shared settings, or a configuration
+---@param source SettingSource
+---@return Request[]
+local function from_section(asking, section, source)
+  local file, found = asking.description.file, {}
+  local keys = source == "configuration" and { "knobs", "gates" } or { "knobs" }
+  local members = fields.of(file, section, '{"precision": "float16"}')
+  for _, setting in ipairs(asking.schema.settings) do
+    for _, spelling in ipairs(setting.spellings) do
+      if Schema.is_described(setting) then
+        keys[#keys + 1] = spelling.name
+      elseif members[spelling.name] then
+        local refused = "a description cannot set %s; give %s on the command line"
+        file:fail(members[spelling.name].line, refused, spelling.name, spelling.flag)
+      end
+    end
+  end
+  members = fields.of(file, section, "{}", keys)
+  for _, member in ipairs(section) do
+    local spelling = asking.schema.spellings[member.key]
+    local origin = { source = source, place = fields.place_of(file, member) }
+    list.extend(
+      found,
+      spelling and errors.within(origin.place, from_member, asking, spelling, member, origin) or {}
+    )
+  end
+  for _, written in ipairs(fields.assignments(file, asking.model_knobs and members.knobs)) do
+    found[#found + 1] = of_knob(asking, written.key, written.text, { source = source, place = written.place })
+  end
+  return each_once(found)
+end
+
+---Checks every configuration, so that a slip shows before someone builds that one.
+---@param asking Asking
+---@return Request[] the description's, and then the chosen configuration's
+function requests.from_description(asking)
+  local members = asking.description and asking.description.members or {}
+  local found = members.settings and from_section(asking, members.settings, "description") or {}
+  for _, section in ipairs(members.configurations or {}) do
+    local own = from_section(asking, section, "configuration")
+    list.extend(found, section == asking.description.configuration and own or {})
+  end
+  return found
+end
+
+---@param description Description?
+---@return string? prefix of its knobs' variables
+local function declared_prefix(description)
+  local member = description and description.members.knob_prefix
+  local prefix = description
+    and member
+    and json_file.expect(description.file, member, "string", '"MYNET"').value
+  if description and member and not prefix:find("^%u[%u%d_]*$") then
+    local wrong = "%s cannot start a variable's name; use a capital, then capitals, digits and underscores"
+    description.file:fail(member.line, wrong, errors.quote(prefix))
+  end
+  return prefix
+end
+
+---@param name string
+---@param variable string
+---@param text string
+---@return {source: SettingSource, place: string}
+local function announced(name, variable, text)
+  errors.notice("%s is %s, from $%s in the environment", name, errors.quote(text), variable)
+  return { source = "environment", place = "$" .. variable }
+end
+
+---@param asking Asking
+---@param prefixes string[]
+---@return Request[]
+local function from_knob_variables(asking, prefixes)
+  local found, known = {}, {}
+  for _, prefix in ipairs(prefixes) do
+    local own = {}
+    for _, name in ipairs(knob_names.all(asking.schema, asking.model_knobs or {})) do
+      local variable = prefix .. "_" .. name:upper()
+      local text = not list.index_of(known, variable) and os.getenv(variable)
+      known[#known + 1] = variable
+      own[#own + 1] = text and of_knob(asking, name, text, announced(name, variable, text)) or nil
+    end
+    list.extend(found, each_once(own))
+  end
+  local others = list.without(process.variable_names(), known)
+  table.sort(others)
+  for _, variable in ipairs(others) do
+    for _, prefix in ipairs(prefixes) do
+      if variable:find("^" .. prefix .. "_") then
+        local idle = "$%s names no knob%s, so it has no effect; see `ingot knobs`"
+        errors.warning(idle, errors.plain(variable), wording.suggestion(variable, known))
+      end
+    end
+  end
+  return found
+end
+
+---@param asking Asking
+---@param described Request[]
+---@return Request[]
+local function from_environment(asking, described)
+  local prefixes = list.unique({ OWN_PREFIX, asking.model_knobs and declared_prefix(asking.description) })
+  if asking.given.ignore_env then
+    return {}
+  end
+  local found = {}
+  for _, setting in ipairs(asking.schema.settings) do
+    local variable, plain = setting.variable, setting.spellings[1]
+    local text = variable and Schema.applies(setting, asking.command) and os.getenv(variable) or ""
+    local is_overruled = asking.given[setting.name] ~= nil
+      or setting.variable_is_default and list.index_of(list.names(described), setting.name)
+    if variable and text ~= "" and not is_overruled then
+      found[#found + 1] =
+        errors.within("$" .. variable, plain.request, plain, text, announced(plain.name, variable, text))
+    end
+  end
+  return list.join(found, from_knob_variables(asking, prefixes))
+end
+
+---@param asking Asking
+---@param words any NAME=VALUE, each
+---@param source SettingSource
+---@return Request[]
+local function from_knob_words(asking, words, source)
+  return list.map(words or {}, function(word)
+    local key, text = word:match("^([^=]+)=(.*)$")
+    if not key then
+      errors.input("--knob: %s is not NAME=VALUE; write for example epilogue=0", errors.quote(word))
+    end
+    return of_knob(asking, key, text, { source = source, place = "--knob " .. errors.plain(key) })
+  end)
+end
+
+---@param asking Asking
+---@return Request[] of the settings alone
+function requests.from_flags(asking)
+  for name in pairs(asking.given) do
+    assert(name == "knob_variables" or not asking.schema.spellings[name].of, "not a plain name")
+  end
+  local found = {}
+  for _, setting in ipairs(asking.schema.settings) do
+    for _, use in ipairs(spellings.uses(setting, asking.given)) do
+      local origin = { source = "command line", place = use.spelling.flag }
+      found[#found + 1] = errors.within(origin.place, use.spelling.request, use.spelling, use.text, origin)
+    end
+  end
+  return found
+end
+
+---@param asking Asking
+---@return Request[] the strongest last
+function requests.collect(asking)
+  local described, given = requests.from_description(asking), asking.given
+  local found = list.join(
+    described,
+    from_environment(asking, described),
+    from_knob_words(asking, given.knob_variables, "environment"),
+    requests.from_flags(asking),
+    from_knob_words(asking, given.knob, "command line")
+  )
+  return list.filter(found, function(request)
+    return given[request.name] ~= false
+  end)
+end
+
+return requests
