@@ -66,7 +66,7 @@ end
 
 ---@generic T: table
 ---@param node T
----@param changes table<string, any>
+---@param changes table
 ---@return T a copy with those fields
 function graph.changed(node, changes)
   local copy = {}

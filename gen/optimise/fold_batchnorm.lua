@@ -48,15 +48,15 @@ local function affine_chain(node)
 end
 
 ---@param node Node
----@param plans table<SourceNode, NodePlan>
+---@param _ Uses
+---@param entry Entry
 ---@return Node?
-local function fold(node, plans)
-  -- The sum of two terms is float32, but must stay what two bfloat16 values can hold.
-  if
-    list.find(node.sources, function(source)
-      return plans[source].is_pinned or plans[source].terms
-    end)
-  then
+local function fold(node, _, entry)
+  -- The sum of two halves is float32, but must stay what two bfloat16 values can hold.
+  local is_fixed = list.find(node.sources, function(source)
+    return entry.plans[source].is_pinned or entry.plans[source].terms
+  end)
+  if is_fixed or not knobs.of(entry.settings, node.origin).fold_batchnorm then
     return nil
   end
   if not (node.weights and node.weights:is_constant() and node.weights.dtype == "float32") then
@@ -99,7 +99,5 @@ return rewrite.pass({
   name = "fold_batchnorm",
   exact = false,
   kinds = { "conv", "window", "matmul" },
-  rewrite = function(node, _, entry)
-    return knobs.of(entry.settings, node.origin).fold_batchnorm and fold(node, entry.plans) or nil
-  end,
+  rewrite = fold,
 })

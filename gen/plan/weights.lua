@@ -35,7 +35,7 @@ return function(program)
     entries = entries,
     bytes = bytes,
     is_large = is_large,
-    mode = mode ~= "auto" and mode or bytes > MOST_INLINE_BYTES and "incbin" or "inline",
+    mode = (mode == "incbin" or mode == "auto" and bytes > MOST_INLINE_BYTES) and "incbin" or "inline",
     cflags = is_large and { "-mcmodel=medium" } or {},
   }
 end

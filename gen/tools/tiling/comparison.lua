@@ -4,8 +4,8 @@ local list = require("base.list")
 local comparison = {}
 
 ---@class Comparison
----@field default Timing[]
----@field other Timing[]
+---@field default TrialTiming[]
+---@field other TrialTiming[]
 ---@field has_same_bits boolean
 local Comparison = {}
 Comparison.__index = Comparison
@@ -34,7 +34,7 @@ function comparison.run(default, other, turns, is_shared)
   return result
 end
 
----@param turns Timing[]
+---@param turns TrialTiming[]
 ---@param calls integer[]
 ---@return integer the sum of each call's best time, and at least 1: a call in a branch may never run
 local function best_time(turns, calls)

@@ -14,7 +14,7 @@ local trial = {}
 local Trial = {}
 Trial.__index = Trial
 
----@class Timing
+---@class TrialTiming
 ---@field outputs string a hash of their bits
 ---@field [integer] integer the fewest nanoseconds of each of `program.schedule.calls`
 
@@ -38,7 +38,7 @@ function trial.build(parent, folder, planned)
 end
 
 ---@param is_shared boolean among as many threads as the binary uses by default
----@return Timing
+---@return TrialTiming
 function Trial:time(is_shared)
   local command = { self.stage.folder .. "/" .. self.program.settings.name, is_shared and "shared" or nil }
   local status, output = toolchain.run(self.stage, command, MUST_RUN)

@@ -238,7 +238,7 @@ function tests.test_compact_constants_keeps_one_copy_of_what_is_read()
 end
 
 local function two_layers(side)
-  local s = Sketch.new({ knob = { "CONV_L1=100" } })
+  local s = Sketch.new({ knob = { "whole_map_pixels=100" } })
   local between = s:conv("conv", s:input("x", { 1, 2, side, side }, nil, CHANNELS_LAST), 4, 1)
   s:pool("pool", between)
   return s, between

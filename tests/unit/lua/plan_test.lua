@@ -56,7 +56,7 @@ function tests.test_a_module_keeps_equal_constants_once_and_the_largest_ports()
 end
 
 function tests.test_choices_follow_the_knobs_of_each_node_and_leave_the_graph_alone()
-  local s = Sketch.new({ knob = { "CONV_CFG@second=h3adb" } })
+  local s = Sketch.new({ knob = { "conv_preset@second=rows3+fetch_inputs" } })
   s:conv("second", s:conv("first", s:input("x", { 1, 2, 6, 6 }, nil, CHANNELS_LAST), 4, 1), 4, 3)
   local before, nodes = s:after(), s.entry.nodes
   local program = new_program(module_of({ s }), s.entry.settings, { [nodes[1]] = "4x3" })
