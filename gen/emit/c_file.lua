@@ -58,7 +58,12 @@ local function entries_and_weights(program)
       written = written,
     }
   end)
-  return entries, list.map(program.weights.entries, place_of)
+  return entries,
+    list.map(program.weights.entries, function(placed)
+      local weight = place_of(placed)
+      weight.literals = program.weights.mode == "inline" and weights.literals(placed.tensor)
+      return weight
+    end)
 end
 
 ---@param program Program
@@ -117,7 +122,6 @@ local function plan_of(program, provenance)
       settings.image and settings.image.top_k and settings.image.top_k.labels or {},
       c.string
     ),
-    literals = weights.literals,
   }
   plan.entries, plan.weights = entries_and_weights(program)
   return plan

@@ -105,11 +105,11 @@ local function work_of(node)
   local geometry, kind = node.geometry, node.kind .. (node.combine and " (" .. node.combine .. ")" or "")
   if node.kind == "loop" then
     local count = #node.space.shape > 0 and wording.count(list.product(node.space.shape), "band") or "bands"
-    return ("%s, each through the %d kernels that it calls"):format(count, #node.body)
+    return ("%s, each through %d kernels"):format(count, #node.body)
   elseif geometry then
     local groups = node.kind == "conv" and node.input.shape[#node.input.shape - 1] or 1
     local dilations = math.max(table.unpack(geometry.dilations)) > 1 and table.concat(geometry.dilations, "x")
-    return ("%s of %s into %s%s; window %s, strides %s%s, first pads %s"):format(
+    return ("%s of %s into %s%s; window %s, strides %s%s, pads at the start %s"):format(
       node.kind == "conv" and "convolution" or WINDOWS[node.combine] or kind,
       layer_shape(node, node.input),
       layer_shape(node, node.output),
@@ -180,7 +180,9 @@ function comments.kernel(each, plans)
     "Method",
     list.join({ kernel.method }, { kernel.obstacle and "Scalar tier: " .. kernel.obstacle.reason })
   )
-  add("Operands", list.map(kernel.operands, operand_of))
+  local handed_on = kernel.parts
+    and "p." .. table.concat(list.names(kernel.operands), ", p.") .. "; see the kernels that it calls"
+  add("Operands", handed_on and { handed_on } or list.map(kernel.operands, operand_of))
   add("Scratch", list.map(kernel.regions, region_of))
   return table.concat(lines, "\n") .. "\n */\n"
 end
@@ -205,8 +207,9 @@ local function origin_of(subject, node, kernel)
       constants[#constants + 1] = not is_operand[value] and named(value) or nil
     end
   end
-  local made = ("%s of %s"):format(subject.purpose or "A tensor", c.comment_text(subject.name))
-  return constants[1] and made .. ", made from " .. table.concat(list.unique(constants), ", ") or made
+  local made = subject.purpose and ("The %s made for "):format(subject.purpose) or "Made for "
+  local from = constants[1] and " from " .. table.concat(list.unique(constants), ", ") or ""
+  return made .. c.comment_text(subject.name) .. from
 end
 
 ---@param parameter Parameter
@@ -245,7 +248,7 @@ function comments.tensors(program)
       or orders[subject]
       or whole and "with strides " .. list.show(whole.strides)
       or ("[%d]"):format(subject.size)
-    return sentence(("%s as %s %s%s"):format(what, subject.dtype, order, note))
+    return sentence(("%s, as %s %s%s"):format(what, subject.dtype, order, note))
   end
 end
 
