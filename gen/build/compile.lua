@@ -9,16 +9,24 @@ local list = require("base.list")
 local new_program = require("plan.program")
 local pipeline = require("build.pipeline")
 local printer = require("ir.printer")
+local source_passes = require("build.source_passes")
 local verify = require("ir.verify")
 
 local compile = {}
 
-local CORE_NAMES = list.map(pipeline.core, function(pass)
-  return pass[1]
-end)
+---@param passes { [1]: string }[]
+---@return string[]
+local function names_of(passes)
+  return list.map(passes, function(pass)
+    return pass[1]
+  end)
+end
+
+local CORE_NAMES = names_of(pipeline.core)
 
 ---Those after which --dump_after can print a graph.
-compile.pass_names = list.unique(list.join({ "lower" }, CORE_NAMES))
+compile.pass_names =
+  list.unique(list.join({ "annotate" }, names_of(pipeline.source), { "lower" }, CORE_NAMES))
 
 ---Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.
 ---@param entry Entry
@@ -43,11 +51,11 @@ end
 
 ---@param source SourceGraph without gears
 ---@param settings Settings
----@param tracer (Tracer|Switches)?
+---@param observer Observer?
 ---@return Entry?
 ---@return Finding[]
-local function compile_entry(source, settings, tracer)
-  local entry, problems = pipeline.lower(source, settings, tracer)
+local function compile_entry(source, settings, observer)
+  local entry, problems = pipeline.lower(source_passes(source, settings), observer)
   if #problems > 0 then
     return nil, diagnose(source, settings, problems)
   end
@@ -60,17 +68,17 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer (Tracer|Switches)?
+---@param observer Observer?
 ---@return Module?
 ---@return Finding[] each from the first gear that has it
-local function compile_module(source, settings, tracer)
+local function compile_module(source, settings, observer)
   if source.sizing and source.sizing.is_open then
     return nil, diagnose(source, settings)
   end
-  assert(not (tracer and source.gears), "a tracer follows one gear")
+  assert(not (observer and source.gears), "an observer follows one gear")
   local module, findings = Module.new(source.gear_parameters), {}
   for _, gear in ipairs(source.gears or { gears.ONLY }) do
-    local entry = gears.attempt(source, gear, findings, compile_entry, settings, tracer)
+    local entry = gears.attempt(source, gear, findings, compile_entry, settings, observer)
     if entry and not findings[1] then
       entry.sizes, entry.label = gear.sizes, gear.label
       module:add(entry)
@@ -81,10 +89,10 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer (Tracer|Switches)? makes it measure each node, or switch its roundings
+---@param observer Observer? of the lowering, which may add to it
 ---@return Module
-function compile.module(source, settings, tracer)
-  local module, findings = compile_module(source, settings, tracer)
+function compile.module(source, settings, observer)
+  local module, findings = compile_module(source, settings, observer)
   return module or blockers.refuse(blockers.grouped(findings))
 end
 
@@ -102,10 +110,10 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
----@param tracer (Tracer|Switches)?
+---@param observer Observer?
 ---@return Program
-function compile.run(source, settings, tracer)
-  return compile.plan(compile.module(source, settings, tracer), settings)
+function compile.run(source, settings, observer)
+  return compile.plan(compile.module(source, settings, observer), settings)
 end
 
 ---@param source SourceGraph

@@ -5,14 +5,28 @@ local share = require("optimise.fusion.share")
 
 local pipeline = {}
 
----Makes a core graph of each gear's source graph.
+---Gives each gear's source graph its types, shapes and constants.
+pipeline.annotate = require("source.annotate").graph
+
+---On that typed graph. While it has problems, only the passes that may mend them run.
+---@type { [1]: string, [2]: (fun(typed: TypedGraph): TypedGraph), mends: boolean? }[]
+pipeline.source = {
+  { "masks", require("source.masks"), mends = true },
+  { "exact_sums", require("source.exact_sums") },
+  { "precision", require("source.precision") },
+  { "check_halves", require("source.precision.check_halves") },
+  { "stem", require("source.image.stem") },
+  { "subpixel", require("source.subpixel") },
+}
+
+---Makes a core graph of it.
 pipeline.lower = require("build.lower")
 
 ---On each of those graphs, which then become the entries of one module.
 ---@type { [1]: string, [2]: fun(entry: Entry) }[]
 pipeline.core = {
+  { "mask_zero", require("optimise.mask_zero") },
   { "carry_state", require("optimise.carry_state") },
-  { "check_terms", require("optimise.check_terms") },
   { "read_narrow", require("optimise.read_narrow") },
   { "prune", require("optimise.prune") },
   { "replace_slow_paths", require("optimise.replace_slow_paths") },

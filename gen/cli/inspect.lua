@@ -6,6 +6,7 @@ local list = require("base.list")
 local log = require("base.log")
 local node_types = require("cli.node_types")
 local order = require("read.order")
+local registry = require("ops.registry")
 local source = require("build.source")
 local summary = require("emit.summary")
 local wording = require("base.wording")
@@ -15,7 +16,8 @@ local wording = require("base.wording")
 ---@return table<string, integer> counts
 local function tally(graph, counts)
   for _, node in ipairs(graph.nodes) do
-    local op = node.domain == "" and node.op or node.domain .. "." .. node.op
+    local op = (node.domain == "" or node.domain == registry.INTERNAL) and node.op
+      or node.domain .. "." .. node.op
     counts[op] = (counts[op] or 0) + 1
     for _, subgraph in ipairs(order.subgraphs(node)) do
       tally(subgraph, counts)

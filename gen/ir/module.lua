@@ -28,6 +28,7 @@ local list = require("base.list")
 ---@field frame Port? the width, the height and the stride of an image model's input
 ---@field shapes Port? the extra argument of a model whose outputs have extents
 ---@field cuts Cut[]
+---@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
 ---@field source_nodes SourceNode[]
 ---@field plans table<SourceNode, NodePlan>
 ---@field rules table<string, Rule> those that were tried

@@ -125,7 +125,7 @@ return {
   conv = record({
     "geometry: geometry",
     "winograd: integers?", -- the tile of outputs along its last two row axes, if it uses that algorithm
-    "stacked_terms: integer?", -- how many terms of its weights it has side by side
+    "stacked_halves: integer?", -- how many halves of its weights it has side by side
     "gated_dtype: string?", -- which the product of the input and the gate is rounded to
     "reads_low_term: boolean?", -- it takes what that rounding leaves of the product
     "output: view",

@@ -120,11 +120,14 @@ end
 ---@return Node[] nodes
 ---@return UserError? failure
 function bodies.attempt(b, lower)
-  local source, cut_count, results = b.source, #b.cuts, nil
+  local source, cut_count, turn_count, results = b.source, #b.cuts, #b.turns, nil
   local succeeded, outcome = xpcall(b.block, errors.trace, b, function()
     results = lower()
   end)
-  b.source, b.cuts = source, results and b.cuts or list.slice(b.cuts, 1, cut_count)
+  b.source = source
+  if not results then
+    b.cuts, b.turns = list.slice(b.cuts, 1, cut_count), list.slice(b.turns, 1, turn_count)
+  end
   if not succeeded then
     b.obstacle, b.rule = nil, nil
     return nil, {}, errors.is(outcome) and outcome or error(outcome, 0)

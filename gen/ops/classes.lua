@@ -18,6 +18,7 @@ local classes = {}
 ---@field has_products boolean? most of its work is matrix products or convolutions
 ---@field weights integer[]? the inputs that may be a layer's weights, the likeliest first
 ---@field fan_in FanIn? of such a layer
+---@field filters (fun(b: Builder, node: Call, weights: View): View)? as [M, C / groups, kernel...]
 ---@field is_elementwise boolean? and it cannot fail at run time, whatever the elements are
 ---@field arithmetic ("sum"|"product"|"quotient")?
 ---@field commutes boolean?
@@ -52,7 +53,7 @@ local TRAITS = {
   image_axes = { "kept", "channels first" },
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
-  has_products weights fan_in is_elementwise commutes is_affine keeps_indices passes_sizes]]
+  has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices passes_sizes]]
 for name in OTHER_TRAITS:gmatch("%S+") do
   TRAITS[name] = true
 end

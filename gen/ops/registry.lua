@@ -35,9 +35,6 @@ local list = require("base.list")
 ---@field subgraph fun(source: SourceGraph, inputs: View[]): View[] lowers a graph attribute in place
 ---@field [string] any
 
----@class SourceNode
----@field operator Operator? its own, on a node that a rewrite made
-
 local registry = {}
 
 ---@class Domain
@@ -98,9 +95,7 @@ end
 ---@return string? reason why there is none, with the remedy
 function registry.find(node)
   local remedy, domain = "export the model without it", registry.domains[node.domain]
-  if node.operator then
-    return node.operator
-  elseif not domain then
+  if not domain then
     return nil, "only ONNX's default domain is; " .. remedy
   elseif node.opset > domain.newest_opset then
     local reason = "opset %d is newer than %d, the newest that ingot knows; export the model for that one"

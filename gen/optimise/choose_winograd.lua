@@ -69,8 +69,8 @@ local function with_winograd(node, _, entry)
   -- A sample's bits must not depend on its batch.
   local sample = { input = node.input:slice(1, 0, 1), output = node.output:slice(1, 0, 1) }
   local problem = contraction.of(graph.changed(node, sample))
-  -- Stacked terms must get the tile that each would get alone, for the same bits.
-  problem.columns = problem.columns // (node.stacked_terms or 1)
+  -- Stacked halves must get the tile that each would get alone, for the same bits.
+  problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
   local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
   return tile and graph.changed(node, { winograd = tile }) or nil

@@ -54,7 +54,7 @@ end
 local function fold(node, _, entry)
   -- The sum of two halves is float32, but must stay what two bfloat16 values can hold.
   local is_fixed = list.find(node.sources, function(source)
-    return entry.plans[source].is_pinned or entry.plans[source].terms
+    return entry.plans[source].is_pinned or entry.plans[source].halves
   end)
   if is_fixed or not knobs.of(entry.settings, node.origin).fold_batchnorm then
     return nil

@@ -6,9 +6,6 @@ local wording = require("base.wording")
 
 local cut = {}
 
----@class SourceGraph
----@field dropped string[]? the nodes that --cut_at took away
-
 ---@param graph SourceGraph
 ---@return string[] names of the inputs and the nodes' outputs
 local function tensor_names(graph)

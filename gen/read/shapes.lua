@@ -19,9 +19,6 @@ local shapes = {}
 ---@field known table<string, integer> the named sizes that are settled
 ---@field flexible string[] the inputs that the model declares with open sizes
 
----@class SourceGraph
----@field sizing Sizing? of a main graph
-
 ---@class ShapeFixer
 ---@field private chosen table<string, integer> by --dim
 ---@field private implied table<string, integer|false> by whole shapes; false where they disagree

@@ -7,9 +7,6 @@ local wording = require("base.wording")
 
 local states = {}
 
----@class SourceValue
----@field state integer? the number of the pair that this input or output of the main graph belongs to
-
 ---@param values SourceValue[]
 ---@param name string
 ---@return SourceValue?

@@ -1,16 +1,12 @@
 -- Finds the layers whose sums must be computed as the model writes them. Winograd's algorithm, sub-pixel
 -- blocks and folded scales are as accurate on learned weights, but lose exact zeros, signs and ties. Those
 -- matter where the weights were made by hand, and where the next operator magnifies a last bit.
+local Builder = require("ir.builder")
 local common = require("ops.common")
 local constants = require("ir.constants")
 local filters = require("host.filters")
 local list = require("base.list")
 local registry = require("ops.registry")
-
----@class SourceNode
----@field has_exact_sums boolean?
-
-local exact_sums = {}
 
 local WHOLE_NUMBER_BITS = 11
 -- Training leaves some filters with one sign, but only ones that have all but died.
@@ -63,7 +59,7 @@ end
 
 ---Marks each node whose result reaches an operator that magnifies it.
 ---@param source SourceGraph
-function exact_sums.mark_by_readers(source)
+local function mark_by_readers(source)
   local found, pending, is_magnified = { nodes = {}, stored = {}, feeders = {} }, {}, {}
   collect(source, found)
   for _, node in ipairs(found.nodes) do
@@ -96,15 +92,30 @@ local function look_learned(weights)
   return not (has_idle_tap or is_made_by_hand) and largest <= LARGEST_WEIGHT and largest >= 1 / LARGEST_WEIGHT
 end
 
----Marks the convolution that is being lowered, unless its weights look learned.
----@param b Builder
----@param weights View [filters, channels, kernel...]
-function exact_sums.mark_by_weights(b, weights)
-  local has_fast_form = weights:count() > 0 and weights.shape[2] > 1 and list.product(weights.shape, 3) > 1
-  -- Only the first lowering sees the weights before they are rounded.
-  if has_fast_form and weights.tensor.role == "constant" and not b.multiplier.typing.plans then
-    b.source.has_exact_sums = b.source.has_exact_sums or not look_learned(weights)
+---Marks each convolution whose weights do not look learned.
+---@param turn GraphTurn
+local function mark_by_weights(turn)
+  for _, node in ipairs(turn.source.nodes) do
+    local operator, scope = registry.of(node), turn.scope
+    local given = operator.filters
+      and not node.has_exact_sums
+      and scope[node.outputs[1]]
+      and scope[node.inputs[2]]
+    if given and given.view.tensor.role == "constant" and given.view:count() > 0 then
+      local call = registry.bind(operator, node, { scope[node.inputs[1]], given })
+      local weights = operator.filters(Builder.new(), call, given.view)
+      local has_fast_form = weights.shape[2] > 1 and list.product(weights.shape, 3) > 1
+      node.has_exact_sums = has_fast_form and not look_learned(weights) or nil
+    end
   end
 end
 
-return exact_sums
+---@param typed TypedGraph
+---@return TypedGraph the same one, with its marks
+return function(typed)
+  mark_by_readers(typed.written)
+  for _, turn in ipairs(typed.turns) do
+    mark_by_weights(turn)
+  end
+  return typed
+end

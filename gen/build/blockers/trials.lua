@@ -1,11 +1,8 @@
--- Looks behind a model's first blockers: lowers it again as if the user had lifted those that a flag lifts.
-local Builder = require("ir.builder")
-local Typing = require("ops.lowering.typing")
+-- Looks behind a model's first blockers: annotates it as if the user had lifted those that a flag lifts.
 local cuts = require("ops.partitioning.cuts")
 local errors = require("base.errors")
 local list = require("base.list")
-local lower_once = require("ops.lowering.model")
-local rewrite = require("source.masks.rewrite")
+local source_passes = require("build.source_passes")
 
 local trials = {}
 
@@ -17,9 +14,8 @@ local MOST_ROUNDS = 12
 ---@return Finding[]
 ---@return Cut[]
 local function survey(source, settings)
-  local rewritten, typing = rewrite(source, settings), Typing.new(Builder.new(settings))
-  local program, findings, refusals = lower_once(rewritten and rewritten.source or source, typing, {}, {})
-  return list.extend(findings, refusals), program.cuts
+  local typed = source_passes(source, settings, "mends")
+  return typed.problems, assert(typed.entry).cuts
 end
 
 ---@param settings Settings

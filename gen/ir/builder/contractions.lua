@@ -47,7 +47,6 @@ end
 ---@return View
 local function add_node(self, node, shape)
   node.output, node.epilogue = self:allocate("float32", shape), E.result("float32")
-  node.is_exact = self.source and self.source.has_exact_sums
   return self:commit(node.output, { node })
 end
 

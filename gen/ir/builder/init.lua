@@ -25,6 +25,7 @@ local view = require("ir.view")
 ---@field fold_work number
 ---@field fold_budget number of that work; past it, large constants are left to kernels
 ---@field cuts Cut[] where a shape has come to depend on the data
+---@field turns GraphTurn[] the graphs lowered so far, without the forms that a loop gave up
 ---@field rehearsal Rehearsal? of the innermost loop whose body is being lowered
 ---@field rehearsal_work number? of all loops so far
 ---@field longest_unrolling integer? the most turns of one loop so far
@@ -49,7 +50,8 @@ local SMALL_FOLD = 1 << 12
 ---@param settings Settings? for lowering a model
 ---@return Builder
 function Builder.new(settings)
-  local fields = { nodes = {}, fold_work = 0, fold_budget = math.huge, cuts = {}, settings = settings }
+  local fields =
+    { nodes = {}, fold_work = 0, fold_budget = math.huge, cuts = {}, turns = {}, settings = settings }
   return setmetatable(fields, Builder)
 end
 

@@ -1,46 +1,71 @@
 -- Walks a source graph and calls each operator's lowering, collecting problems in the user's names.
-local Stem = require("source.image.stem")
+local Builder = require("ir.builder")
 local Typing = require("ops.lowering.typing")
-local blockers = require("base.blockers")
 local common = require("ops.common")
 local cuts = require("ops.partitioning.cuts")
-local elements = require("ops.partitioning.elements")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local graph = require("ir.graph")
 local limits = require("base.limits")
 local list = require("base.list")
+local partitioning = require("ops.partitioning")
 local placeholders = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
-local rules = require("ops.partitioning")
-local stored_bytes = require("ops.lowering.stored_bytes")
+local source_graph = require("ir.source")
 local tensor = require("ir.tensor")
-local up_blocks = require("source.subpixel")
 require("ops.families")
 
 ---A value is false once its producer has failed, so that its consumers stay quiet.
 ---@alias Scopes table<string, Known|false>
 
+---One lowering of a graph. The body of an unrolled loop has many.
+---@alias GraphTurn { source: SourceGraph, scope: Scopes }
+
+---The constants that a node gave, which later lowerings take instead of folding them again.
+---@class Fold
+---@field inputs table<integer, View>
+---@field results table<integer, View>
+---@field work number
+
+---Takes part in a lowering. `enter` and `leave` are called for each turn of each graph.
+---@class Observer
+---@field enter fun(self, lowering: Lowering, source: SourceGraph, scope: Scopes)? the scope has the inputs
+---@field visit fun(self, lowering: Lowering, node: SourceNode, scope: Scopes)? in place of `Lowering:node`
+---@field leave fun(self, lowering: Lowering, source: SourceGraph, scope: Scopes, results: (Known|false)[])?
+---@field finish fun(self, lowering: Lowering, entry: Entry)?
+
 ---@class Lowering
----@field builder Builder
----@field failures Finding[]
----@field unsupported table<string, { nodes: string[], holders: string[], reason: string }> by operator
+---@field typed TypedGraph
+---@field observer Observer
 ---@field typing Typing
+---@field builder Builder
+---@field scope Scopes the main graph's
+---@field failures Finding[]
+---@field rules table<string, Rule> those of the stand-ins
 ---@field count integer
 ---@field repeats table<SourceNode, integer> how often each has been lowered
 ---@field excess integer of those, the ones that a single unrolled loop does not explain
 local Lowering = {}
 Lowering.__index = Lowering
 
-local MOST_NODES_SHOWN = 4
 -- A turn may be lowered more than once, in search of a form that works.
 local REPEATS_OF_A_TURN, FEWEST_FREE_REPEATS = 3, 384
 
----@param typing Typing
+---@param typed TypedGraph
+---@param observer Observer?
+---@param typing Typing? by default, the graph's plans on a new builder
 ---@return Lowering
-function Lowering.new(typing)
-  local fields = { builder = typing.builder, typing = typing, failures = {}, unsupported = {}, count = 0 }
-  fields.repeats, fields.excess = {}, 0
+function Lowering.new(typed, observer, typing)
+  typing = typing or Typing.new(Builder.new(typed.settings), typed.plans)
+  local fields = { typed = typed, observer = observer or {}, typing = typing, builder = typing.builder }
+  fields.failures, fields.rules, fields.count, fields.repeats, fields.excess = {}, {}, 0, {}, 0
   return setmetatable(fields, Lowering)
+end
+
+---@param event "enter"|"leave"|"finish"
+function Lowering:tell(event, ...)
+  if self.observer[event] then
+    self.observer[event](self.observer, self, ...)
+  end
 end
 
 ---Runs an action and records a user error instead of raising it.
@@ -65,91 +90,52 @@ function Lowering:attempt(place, action, node)
   }
 end
 
----@return Finding[]
-function Lowering:problems()
-  local problems = list.map(list.sorted_keys(self.unsupported), function(lack)
-    local found = self.unsupported[lack]
-    local nodes, more = found.nodes, #found.nodes - MOST_NODES_SHOWN
-    local place = ("%s is not supported (%s %s%s)"):format(
-      lack,
-      #nodes == 1 and "node" or "nodes",
-      table.concat(list.map(list.slice(nodes, 1, math.min(#nodes, MOST_NODES_SHOWN)), errors.quote), ", "),
-      more > 0 and (" and %d more"):format(more) or ""
-    )
-    local reason, advice = blockers.split(found.reason)
-    return {
-      place = place,
-      message = reason,
-      text = not advice and place or nil,
-      kind = "operator",
-      holders = found.holders,
-      remedy = { advice = advice or reason },
-    }
-  end)
-  return list.extend(problems, self.failures)
-end
-
----@param source SourceGraph
----@param holder SourceNode? the node of the main graph that it lies in
-function Lowering:find_unsupported(source, holder)
-  for _, node in ipairs(source.nodes) do
-    local _, reason = registry.find(node)
-    if reason then
-      local op = node.domain == "" and node.op or node.domain .. "." .. node.op
-      local is_too_new = node.domain == "" and node.opset > registry.onnx.newest_opset
-      local lack = is_too_new and "opset " .. node.opset or "operator " .. errors.plain(op)
-      self.unsupported[lack] = self.unsupported[lack] or { nodes = {}, holders = {}, reason = reason }
-      table.insert(self.unsupported[lack].nodes, node.name)
-      table.insert(self.unsupported[lack].holders, (holder or node).name)
-    end
-    for _, name in ipairs(list.sorted_keys(node.attributes)) do
-      if node.attributes[name].type == "graph" then
-        self:find_unsupported(node.attributes[name].value, holder or node)
-      end
+---@param fold Fold
+---@param given table<integer, Known>
+---@return boolean whether it came from the same constants; the values of other inputs cannot have mattered
+local function still_holds(fold, given)
+  for place, known in pairs(given) do
+    if known.view:is_constant() and known.view ~= fold.inputs[place] then
+      return false
     end
   end
+  return true
 end
 
+---Lowers a node on these operands, and leaves the scope as it is.
 ---@param node SourceNode
----@param operator Operator
 ---@param given table<integer, Known>
 ---@param scope Scopes
 ---@return View[] with gaps
-function Lowering:apply(node, operator, given, scope)
-  local builder, declared = self.builder, {}
-  for index = 1, #node.inputs do
-    declared[index] = given[index] and given[index].facts
+function Lowering:apply(node, given, scope)
+  local builder, operator, fold = self.builder, registry.of(node), self.typed.folds[node]
+  if fold and still_holds(fold, given) then
+    builder.fold_work = builder.fold_work + fold.work
+    return table.move(fold.results, 1, #node.outputs, 1, {})
   end
-  local call = registry.bind(operator, node, declared)
-  local stem = Stem.match(self.typing, scope, node, given)
-  local inputs = self.typing:inputs(node, stem and stem.operands or given, scope)
+  local call = registry.bind(operator, node, given)
+  local inputs = self.typing:inputs(node, given, scope)
   function call.subgraph(source, values)
     local inner = {}
     local known = list.map(source.inputs, function(input, index)
       return values[index] and Typing.known(input.name, values[index], inner) or false
     end)
     local results = self:graph(source, known, inner, scope)
-    builder.source = node
+    builder.source = source_graph.user_of(node)
     return list.map(results, function(result)
       ---@cast result Known
-      return self.typing:read(result, result.facts.dtype, inner)
+      return self.typing:read(result, result.dtype, inner)
     end)
   end
-  local results, views =
-    stem and { stem:lower(call, inputs) } or table.pack(rules.lower(builder, node, operator, call, inputs)),
-    {}
-  results[1] = up_blocks.better_result(self.typing, scope, node, results[1])
-  for index, name in ipairs(node.outputs) do
-    if name ~= "" then
-      if not results[index] then
-        errors.input("it has no output %d here; remove %s from the node", index - 1, errors.quote(name))
-      end
-      views[index] =
-        extents.like(self.typing:output(node, operator, inputs, index, results[index]), results[index])
-      registry.check_result(views[index])
+  local views = partitioning.lower(builder, node, call, inputs, function(index, result)
+    if not result then
+      local name = errors.quote(node.outputs[index])
+      errors.input("it has no output %d here; remove %s from the node", index - 1, name)
     end
-  end
-  elements.follow(builder, node, inputs, views, rules.ordinary(builder, operator, call))
+    local stored = self.typing:output(node, inputs, index, result)
+    registry.check_result(stored)
+    return stored
+  end)
   builder.obstacle, builder.rule = nil, nil
   return views
 end
@@ -171,31 +157,46 @@ end
 ---@param scope Scopes
 function Lowering:hold_place(node, scope)
   local name, input = node.outputs[1] or "", (node.inputs[1] or "") ~= "" and scope[node.inputs[1]]
-  self.builder.source = node
   local result = name ~= "" and placeholders.of(self.builder, node, input and input.view or nil)
   if result then
     result.tensor.name, scope[name] = name, Typing.known(name, result, scope)
   end
 end
 
+---Gives core nodes the rule of the stand-in that made them, and the nodes that it has absorbed.
+---@param node SourceNode a stand-in
+---@param made Node[]
+function Lowering:credit(node, made)
+  local sources = node.absorbed and source_graph.in_model_order(list.join(node.absorbed, { node.user }))
+  for _, each in ipairs(made) do
+    each.sources = sources or each.sources
+    each.rules = node.rule and list.join({ node.rule }, each.rules or {}) or each.rules
+  end
+  if node.rule and (node.rounds or not self.rules[node.rule]) then
+    self.rules[node.rule] = { name = node.rule, exact = not node.rounds } --[[@as Rule]]
+  end
+end
+
+---Lowers a node, and puts its results in the scope.
 ---@param node SourceNode
 ---@param scope Scopes
-function Lowering:node(node, scope)
+---@param apply (fun(given: table<integer, Known>): View[])? in place of `Lowering:apply`
+---@return table<integer, Known>? its inputs, unless one of them or its operator is missing
+function Lowering:node(node, scope, apply)
+  local builder, given, is_whole = self.builder, {}, true
+  builder.source = source_graph.user_of(node)
   for _, name in ipairs(node.outputs) do
     scope[name] = false
   end
-  local operator, given = registry.find(node), {}
-  if not operator then
+  if not registry.find(node) then
     return self:hold_place(node, scope)
   end
   for index, name in ipairs(node.inputs) do
-    if name ~= "" then
-      given[index] = scope[name]
-      operator = given[index] and operator or nil
-    end
+    given[index] = name ~= "" and scope[name] or nil
+    is_whole = is_whole and (name == "" or given[index] ~= nil)
   end
-  if not operator then
-    return
+  if not is_whole then
+    return nil
   end
   self:count_node(node)
   node.constants = {}
@@ -203,17 +204,68 @@ function Lowering:node(node, scope)
     local read = given[index] and given[index].view.tensor
     node.constants[#node.constants + 1] = read and read.role == "constant" and read.value or nil
   end
-  self.builder.source, node.position = node, node.position or self.count
-  local outputs = self.typing:note(node, given, self:apply(node, operator, given, scope), scope)
+  local first = #builder.nodes + 1
+  local views = apply and apply(given) or self:apply(node, given, scope)
+  if node.rule or node.absorbed then
+    self:credit(node, graph.flatten(list.slice(builder.nodes, first)))
+  end
   for index, name in ipairs(node.outputs) do
-    local known = outputs[index]
-    if known then
-      scope[name] = known
-      if known.view.tensor.name == node.name then
-        tensor.hold(known.view, name)
+    local result = views[index]
+    if result then
+      scope[name] = Typing.known(name, result, scope, self.typing:model_type(node, index))
+      scope[name].maker = node
+      if result.tensor.name == node.name then
+        tensor.hold(result, name)
       end
     end
   end
+  return given
+end
+
+---@param source SourceGraph
+---@return integer the bytes of constants that it brings along, which measure how much folding it may ask for
+local function stored_bytes(source)
+  local nodes, graphs = source_graph.flatten(source.nodes, {}, { source })
+  local total, seen = 0, {}
+  local function add(constant)
+    -- The calls of a function share its constants.
+    if constant.data and not seen[constant] then
+      seen[constant], total = true, total + (constant.sparse_bytes or constant.data:size())
+    end
+  end
+  for _, each in ipairs(graphs) do
+    for _, constant in pairs(each.constants) do
+      add(constant)
+    end
+  end
+  for _, node in ipairs(nodes) do
+    for _, attribute in pairs(node.attributes) do
+      add(attribute.type == "tensor" and attribute.value or {})
+    end
+  end
+  return total
+end
+
+---Constants become views when they are first read, so one of a type that ingot lacks matters only then.
+---@param source SourceGraph
+---@param stored table<string, View>
+---@param outer Scopes?
+---@return metatable
+local function finding_the_rest(source, stored, outer)
+  return {
+    __index = function(scope, name)
+      if source.constants[name] then
+        stored[name] = stored[name] or common.constant(name, source.constants[name])
+        scope[name] = Typing.known(name, stored[name], scope)
+        return scope[name]
+      end
+      local known = outer and outer[name]
+      if known == false then
+        errors.blocker("consequence", nil, "it needs %s, which has a problem above", errors.quote(name))
+      end
+      return known
+    end,
+  }
 end
 
 ---@param source SourceGraph
@@ -222,39 +274,33 @@ end
 ---@param outer Scopes? of a subgraph, whose first problem is its node's; the main graph goes on after one
 ---@return (Known|false)[]
 function Lowering:graph(source, inputs, scope, outer)
-  local go_on = not outer
+  local observer = self.observer
   if not outer then
+    self.scope = scope
     self.builder.fold_budget = limits.fold_budget + limits.fold_growth * stored_bytes(source)
   end
-  -- Constants become views when they are first read, so one of a type that ingot lacks matters only then.
-  setmetatable(scope, {
-    __index = function(cache, name)
-      local constant = source.constants[name]
-      if not constant then
-        local known = outer and outer[name]
-        if known == false then
-          errors.blocker("consequence", nil, "it needs %s, which has a problem above", errors.quote(name))
-        end
-        return known
-      end
-      cache[name] = Typing.known(name, common.constant(name, constant), scope)
-      return cache[name]
-    end,
-  })
+  setmetatable(scope, finding_the_rest(source, outer and {} or self.typed.stored, outer))
   for index, input in ipairs(source.inputs) do
     scope[input.name] = inputs[index]
   end
+  table.insert(self.builder.turns, { source = source, scope = scope })
+  self:tell("enter", source, scope)
   local function within(place, action, node)
-    if go_on then
-      self:attempt(place, action, node)
-    else
+    if outer then
       errors.within(place, action)
+    else
+      self:attempt(place, action, node)
     end
   end
   for _, node in ipairs(source.nodes) do
-    within(("node %s (%s)"):format(errors.quote(node.name), errors.plain(node.op)), function()
-      self:node(node, scope)
-      if not (go_on or registry.find(node) or rawget(scope, node.outputs[1] or "")) then
+    local op = source_graph.user_of(node).op
+    within(("node %s (%s)"):format(errors.quote(node.name), errors.plain(op)), function()
+      if observer.visit then
+        observer:visit(self, node, scope)
+      else
+        self:node(node, scope)
+      end
+      if outer and not (registry.find(node) or rawget(scope, node.outputs[1] or "")) then
         errors.blocker("consequence", nil, "the operator is not supported")
       end
     end, node)
@@ -265,6 +311,7 @@ function Lowering:graph(source, inputs, scope, outer)
       results[index] = scope[output.name]
     end)
   end
+  self:tell("leave", source, scope, results)
   return results
 end
 

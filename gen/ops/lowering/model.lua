@@ -1,114 +1,83 @@
--- Lowers a whole model once: its inputs, its graph and its outputs.
+-- Lowers a whole model: its inputs, its graph and its outputs.
 local Lowering = require("ops.lowering")
-local Stem = require("source.image.stem")
+local Multiplier = require("ops.lowering.multiplier")
 local Typing = require("ops.lowering.typing")
 local cuts = require("ops.partitioning.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
 local partitioned = require("ops.partitioning.outputs")
+local short_activations = require("ops.lowering.short_activations")
 local tensor = require("ir.tensor")
-local up_blocks = require("source.subpixel")
 local view = require("ir.view")
 
 ---@param role Role
----@param name string
+---@param declared SourceValue
 ---@param dtype string?
 ---@param shape integer[]
 ---@return Port
-local function new_port(role, name, dtype, shape)
+local function new_port(role, declared, dtype, shape)
   if not (dtype and rawget(dtypes, dtype)) then
     errors.input("its type, %s, is not supported; ingot has bool, integer and float tensors", dtype)
   end
   ---@cast dtype string
-  return {
-    name = name,
-    view = view.dense(tensor.new(role, name, dtype, tensor.checked_size(dtype, shape)), shape),
-  }
+  local owner = tensor.new(role, declared.name, dtype, tensor.checked_size(dtype, shape))
+  return { name = declared.name, view = view.dense(owner, shape), state = declared.state }
 end
 
----Exporters often declare stale output shapes, so only the type is binding.
----@param declared SourceValue
----@param value View
-local function check_declaration(declared, value)
-  if declared.dtype and declared.dtype ~= value.dtype then
-    errors.input("it is declared as %s but computed as %s; correct the model", declared.dtype, value.dtype)
+---@param lowering Lowering
+---@param output SourceValue
+---@param result Known
+---@param dtype string
+---@return Port
+local function written_output(lowering, output, result, dtype)
+  if result.view.tensor.role == "output" then -- too large to copy
+    return { name = output.name, view = result.view, is_frame_sized = true }
   end
-  local differs = declared.shape
-    and (
-      #declared.shape ~= #value.shape
-      or list.find(declared.shape, function(extent, axis)
-        local varies = value.extents and value.extents[axis].value
-        return math.type(extent) == "integer" and extent >= 0 and extent ~= value.shape[axis] and not varies
-      end)
-    )
-  if differs then
-    errors.notice(
-      "output %s is declared as %s, but its shape is %s",
-      errors.quote(declared.name),
-      list.show(list.map(declared.shape, function(extent)
-        return extent == "" and "?" or extent
-      end)),
-      list.show(value.shape)
-    )
+  local port = new_port("output", output, dtype, result.view.shape)
+  local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
+    or result.view
+  if value.extents then
+    partitioned.write(lowering.builder, port, value)
+  else
+    lowering.builder:assign(port.view, value)
   end
+  return port
 end
 
----@param source SourceGraph
----@param typing Typing
----@param input_types table<integer, string> where they are not the model's
----@param output_types table<integer, string>
----@param lowering Lowering? of that typing, in place of the ordinary one
----@return Program without what later passes add
----@return Finding[] problems
----@return Finding[] refusals of shapes that depend on the data, which a rewrite may yet remove
-return function(source, typing, input_types, output_types, lowering)
-  lowering = lowering or Lowering.new(typing)
-  local builder = typing.builder
-  local inputs, outputs, known, scope = {}, {}, {}, {}
+---@param typed TypedGraph
+---@param observer Observer?
+---@return Entry with its nodes, its ports and its rules
+---@return Finding[] failures
+return function(typed, observer)
+  local lowering, source = Lowering.new(typed, observer), typed.source
+  local builder, inputs, outputs, known, scope = lowering.builder, {}, {}, {}, {}
   for index, input in ipairs(source.inputs) do
     known[index] = false
     lowering:attempt("input " .. errors.quote(input.name), function()
-      inputs[index] =
-        new_port("input", input.name, input_types[index] or input.dtype, input.shape --[[@as integer[] ]])
-      inputs[index].state, inputs[index].is_frame_sized =
-        input.state, builder.settings.image and not input.state or nil
-      known[index] = Typing.known(input.name, inputs[index].view, scope)
-      known[index].facts.dtype, known[index].facts.is_graph_input = input.dtype, true
+      local dtype = (typed.input_types or {})[index] or input.dtype
+      inputs[index] = new_port("input", input, dtype, input.shape --[[@as integer[] ]])
+      inputs[index].is_frame_sized = typed.settings.image and not input.state or nil
+      known[index] = Typing.known(input.name, inputs[index].view, scope, input.dtype)
     end)
   end
-  lowering:find_unsupported(source)
   local results = lowering:graph(source, known, scope)
   builder.source = nil
   for index, output in ipairs(source.outputs) do
     local result = results[index]
-    if result and result.view.tensor.role == "output" then -- too large to copy
-      outputs[index] = { name = output.name, view = result.view, is_frame_sized = true }
-    elseif result then
+    if result then
       lowering:attempt("output " .. errors.quote(output.name), function()
-        if not typing.plans then
-          check_declaration(output, result.view)
-        end
-        local dtype = output_types[index] or result.facts.dtype
-        outputs[index] = new_port("output", output.name, dtype, result.view.shape)
-        outputs[index].state = output.state
-        local value = result.view:is_constant() and typing:read(result, dtype, scope) or result.view
-        if value.extents then
-          partitioned.write(builder, outputs[index], value)
-        else
-          builder:assign(outputs[index].view, value)
-        end
+        outputs[index] =
+          written_output(lowering, output, result, (typed.output_types or {})[index] or result.dtype)
       end)
     end
   end
-  local program = {
-    nodes = builder.nodes,
-    inputs = inputs,
-    outputs = outputs,
-    rules = { subpixel = up_blocks.RULE, stem = Stem.RULE },
-  }
-  program.shapes, program.cuts = partitioned.write_shapes(builder, outputs), cuts.list(builder)
-  program.frame = builder.frame and { name = "frame", view = builder.frame }
-  local problems = lowering:problems()
-  return program, problems, cuts.refusals(builder, #problems == 0, source.dropped or {}, typing.facts)
+  local entry = { nodes = builder.nodes, inputs = inputs, outputs = outputs, rules = lowering.rules }
+  entry.shapes, entry.cuts = partitioned.write_shapes(builder, outputs), cuts.list(builder)
+  entry.frame = builder.frame and { name = "frame", view = builder.frame }
+  for _, rule in ipairs(list.join(Multiplier.RULES, { short_activations.RULE })) do
+    entry.rules[rule.name] = rule
+  end
+  lowering:tell("finish", entry)
+  return entry, lowering.failures
 end

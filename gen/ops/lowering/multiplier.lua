@@ -1,18 +1,19 @@
--- A layer's convolutions and matrix products. Where the plan asks for terms, a float32 operand becomes the
--- bfloat16 terms hi and lo, and the result is hi hi + (hi lo + lo hi). The fourth product would be as small
--- as what the two terms leave out.
+-- A layer's convolutions and matrix products. Where the plan asks for halves, a float32 operand becomes the
+-- bfloat16 halves hi and lo, and the result is hi hi + (hi lo + lo hi). The fourth product would be as small
+-- as what the two halves leave out.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
 local constants = require("ir.constants")
 local evaluate = require("ir.builder.evaluate")
+local graph = require("ir.graph")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 
 ---@class Multiplier
 ---@field typing Typing
----@field terms TermPlan? without it, operands are taken as they are
----@field inputs table<string, View[]> the terms of each input, which the phases of a layer share
+---@field halves HalvesPlan? without it, operands are taken as they are
+---@field inputs table<string, View[]> the halves of each input, which the phases of a layer share
 local Multiplier = {}
 Multiplier.__index = Multiplier
 
@@ -26,10 +27,23 @@ Multiplier.RULES = {
 }
 
 ---@param typing Typing
----@param terms TermPlan?
+---@param halves HalvesPlan?
 ---@return Multiplier
-function Multiplier.new(typing, terms)
-  return setmetatable({ typing = typing, terms = terms, inputs = {} }, Multiplier)
+function Multiplier.new(typing, halves)
+  return setmetatable({ typing = typing, halves = halves, inputs = {} }, Multiplier)
+end
+
+---For weights that a rewrite has made from a layer's.
+---@param layer SourceNode
+---@param weights View a float32 constant
+---@return Multiplier with its own copy of that layer's halves
+---@return View weights rounded as that layer's, unless they are to be split
+function Multiplier:as_layer(layer, weights)
+  local typing = self.typing
+  local plan = typing.plans[layer] or { inputs = {} }
+  local is_split = plan.halves and plan.halves.weights == 2
+  return Multiplier.new(typing, plan.halves and graph.changed(plan.halves, {})),
+    is_split and weights or typing:rounded_weights(weights, plan.inputs[2] or weights.dtype)
 end
 
 ---An infinite high part stands alone: the rest is then NaN, or an infinity of either sign.
@@ -43,34 +57,34 @@ end
 ---@param whole View
 ---@param high Operand
 ---@return Expr
-local function low_term(whole, high)
+local function low_half(whole, high)
   return E.cast(whole - high, NARROW)
 end
 
 ---@param x View
----@return View[] its two terms, or their sum
+---@return View[] its two halves, or their sum
 function Multiplier:split(x)
   local b, key = self.typing.builder, x:key()
   if not self.inputs[key] then
     local high = E.cast(x, NARROW)
-    self.inputs[key] = self.terms.stack == "merged" and { b:map(corrected(high, low_term(x, high))) }
+    self.inputs[key] = self.halves.stack == "merged" and { b:map(corrected(high, low_half(x, high))) }
       or {
         tensor.for_purpose(b:cast(x, NARROW), "input_hi"),
-        tensor.for_purpose(b:map(low_term(x, high)), "input_lo"),
+        tensor.for_purpose(b:map(low_half(x, high)), "input_lo"),
       }
   end
   return self.inputs[key]
 end
 
 ---@param weights View a constant
----@return View[] its two terms, or their sum
+---@return View[] its two halves, or their sum
 function Multiplier:split_constant(weights)
-  local name, is_merged = weights.tensor.name, self.terms.stack == "merged"
+  local name, is_merged = weights.tensor.name, self.halves.stack == "merged"
   local high = self.typing:rounded_weights(weights, NARROW)
   local made =
     constants.new(name .. (is_merged and "" or " lo"), is_merged and "float32" or NARROW, weights.shape)
-  local low = low_term(weights, high)
-  -- Padding would spread a NaN in the low term to outputs that the infinite weight does not reach.
+  local low = low_half(weights, high)
+  -- Padding would spread a NaN in the low half to outputs that the infinite weight does not reach.
   evaluate.node(
     Builder.assignment(made, is_merged and corrected(high, low) or E.where(E.is_nan(low), 0, low))
   )
@@ -91,26 +105,26 @@ local function side_by_side(parts, axis, groups)
   return tensor.for_purpose(both, "hi_lo")
 end
 
----A product, and how to do it for two terms of weights at once.
+---A product, and how to do it for two halves of weights at once.
 ---@class Multiplication
 ---@field multiply fun(x: View, weights: View): View
----@field axis integer? of the weights, along which the terms may be stacked
+---@field axis integer? of the weights, along which the halves may be stacked
 ---@field groups integer
----@field half fun(sums: View, term: integer): View one term's part of a stacked result, from 0
+---@field half fun(sums: View, half: integer): View one half's part of a stacked result, from 0
 
 ---A layer in an unrolled loop comes here once for each turn, and must store its weights only once.
 ---@param weights View
 ---@param how Multiplication
----@return View[] terms
+---@return View[] halves
 ---@return View? stacked
-function Multiplier:weight_terms(weights, how)
-  if self.terms.weights == 1 then
+function Multiplier:weight_halves(weights, how)
+  if self.halves.weights == 1 then
     return { weights }
   elseif weights.tensor.role ~= "constant" or weights:count() == 0 then
     return self:split(weights)
   end
-  local axis, made = self.terms.stack == "stacked" and how.axis, self.typing.split_weights
-  local key = ("%s %s %s %d"):format(weights:key(), self.terms.stack, axis, how.groups)
+  local axis, made = self.halves.stack == "stacked" and how.axis, self.typing.split_weights
+  local key = ("%s %s %s %d"):format(weights:key(), self.halves.stack, axis, how.groups)
   if not made[key] then
     local parts = self:split_constant(weights)
     made[key] = { parts = parts, stacked = axis and side_by_side(parts, axis, how.groups) or nil }
@@ -122,19 +136,19 @@ end
 ---@param weights View
 ---@param how Multiplication
 ---@return View
-function Multiplier:by_terms(x, weights, how)
-  local b, terms = self.typing.builder, self.terms
-  if not terms then
+function Multiplier:by_halves(x, weights, how)
+  local b, halves = self.typing.builder, self.halves
+  if not halves then
     return how.multiply(x, weights)
   end
   local first = #b.nodes + 1
-  local inputs = terms.activations == 2 and self:split(x) or { x }
-  local parts, stacked = self:weight_terms(weights, how)
+  local inputs = halves.activations == 2 and self:split(x) or { x }
+  local parts, stacked = self:weight_halves(weights, how)
   local products
   if stacked then
     local sums = tensor.for_purpose(how.multiply(inputs[1], stacked), "products")
     for index = first, #b.nodes do
-      b.nodes[index].stacked_terms = b.nodes[index].kind == "conv" and 2 or nil
+      b.nodes[index].stacked_halves = b.nodes[index].kind == "conv" and 2 or nil
     end
     products = { how.half(sums, 0), how.half(sums, 1) }
   else
@@ -155,9 +169,9 @@ function Multiplier:by_terms(x, weights, how)
   local rest = products[3] and products[2] + products[3] or products[2]
   local result = rest and b:map(corrected(products[1], rest)) or products[1]
   local rules = list.join(
-    { terms.weights == 2 and "weight_terms" or nil },
-    { terms.activations == 2 and "act_terms" or nil },
-    { stacked and "stack_terms" or terms.stack == "merged" and "merge_terms" or nil }
+    { halves.weights == 2 and "weight_terms" or nil },
+    { halves.activations == 2 and "act_terms" or nil },
+    { stacked and "stack_terms" or halves.stack == "merged" and "merge_terms" or nil }
   )
   for index = first, #b.nodes do
     b.nodes[index].rules = list.join(b.nodes[index].rules or {}, rules)
@@ -176,15 +190,15 @@ function Multiplier:conv(x, weights, groups, geometry, extents)
   local b, filters, rank = self.typing.builder, weights.shape[1], #x.shape
   -- Stacked, a depthwise convolution would lose its kernel, whose lanes run across the groups.
   local stacks = x:count() > 0 and not (weights.shape[2] == 1 and filters == groups)
-  return self:by_terms(x, weights, {
-    multiply = function(input, term)
-      return b:conv(input, term, groups, geometry, extents)
+  return self:by_halves(x, weights, {
+    multiply = function(input, half)
+      return b:conv(input, half, groups, geometry, extents)
     end,
     axis = stacks and 1 or nil,
     groups = groups,
-    half = function(sums, term)
+    half = function(sums, half)
       local own =
-        layout.channels_last(sums):split_axis(rank, { groups, 2, filters // groups }):select(rank + 1, term)
+        layout.channels_last(sums):split_axis(rank, { groups, 2, filters // groups }):select(rank + 1, half)
       return layout.channels_first(b:reshape(own, list.join({ x.shape[1] }, extents, { filters })))
     end,
   })
@@ -195,18 +209,18 @@ end
 ---@param right View
 ---@return View
 function Multiplier:matmul(left, right)
-  local b, is_swapped = self.typing.builder, self.terms and self.terms.weights_place == 1
+  local b, is_swapped = self.typing.builder, self.halves and self.halves.weights_place == 1
   local x, weights = is_swapped and right or left, is_swapped and left or right
   local from_end = is_swapped and 1 or 0
   local length = weights.shape[#weights.shape - from_end]
-  return self:by_terms(x, weights, {
-    multiply = function(input, term)
-      return is_swapped and b:matmul(term, input) or b:matmul(input, term)
+  return self:by_halves(x, weights, {
+    multiply = function(input, half)
+      return is_swapped and b:matmul(half, input) or b:matmul(input, half)
     end,
     axis = x:count() > 0 and #weights.shape - from_end or nil,
     groups = 1,
-    half = function(sums, term)
-      return sums:slice(#sums.shape - from_end, term * length, length)
+    half = function(sums, half)
+      return sums:slice(#sums.shape - from_end, half * length, length)
     end,
   })
 end

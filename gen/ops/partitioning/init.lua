@@ -1,5 +1,9 @@
--- Loads every file of rules under ops/partitioning/rules/, and gives the table that they fill.
+-- Lowers a node whose inputs may have run-time extents, by the rules under ops/partitioning/rules/.
+local elements = require("ops.partitioning.elements")
+local extents = require("ops.partitioning.extents")
 local host = require("host")
+local registry = require("ops.registry")
+local rules = require("ops.partitioning.rules")
 
 for _, path in ipairs(host.embedded_paths()) do
   local name = path:match("^gen/ops/partitioning/rules/(.+)%.lua$")
@@ -8,4 +12,22 @@ for _, path in ipairs(host.embedded_paths()) do
   end
 end
 
-return require("ops.partitioning.rules")
+local partitioning = {}
+
+---@param b Builder
+---@param node SourceNode
+---@param call Call
+---@param inputs View[] with gaps
+---@param store fun(index: integer, result: Operand?): View for each output that the model uses
+---@return View[] with gaps
+function partitioning.lower(b, node, call, inputs, store)
+  local operator, views = registry.of(node), {}
+  local results = table.pack(rules.lower(b, node, operator, call, inputs))
+  for index, name in ipairs(node.outputs) do
+    views[index] = name ~= "" and extents.like(store(index, results[index]), results[index]) or nil
+  end
+  elements.follow(b, node, inputs, views, rules.ordinary(b, operator, call))
+  return views
+end
+
+return partitioning

@@ -5,9 +5,9 @@ local E = require("ir.expr")
 local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local halves = require("source.precision.halves")
 local list = require("base.list")
 local registry = require("ops.registry")
-local terms = require("source.precision.terms")
 
 ---A tensor that the sources of a group read before it is rounded.
 ---@alias Skip { link: Tensor, readers: SourceNode[] }
@@ -116,7 +116,7 @@ function Enhancement.new(entry, survey)
     or entry.is_traced
     or not entry.fusion.fuses
   -- halves decides which nodes share a group, and must not decide their bits.
-  if is_off or terms.splits_weights(entry) then
+  if is_off or halves.splits_weights(entry) then
     return self
   end
   entry.rules[RULE.name] = RULE --[[@as Rule]]

@@ -5,13 +5,17 @@ local ending = require("source.image.ending")
 local errors = require("base.errors")
 local list = require("base.list")
 local names = require("read.names")
-local operators = require("source.image.operators")
+local registry = require("ops.registry")
+local source_graph = require("ir.source")
 local states = require("read.states")
 local wording = require("base.wording")
+require("ops.families")
+require("source.image.operators")
 
 local image = {}
 
 local OPSET, ONNX_FLOAT, ONNX_UINT8 = 17, 1, 2
+local ATTRIBUTE_TYPES = { number = "int", string = "string", table = "ints" }
 
 ---@class Wrapper
 ---@field graph SourceGraph
@@ -22,22 +26,12 @@ Wrapper.__index = Wrapper
 
 ---@param graph SourceGraph whose names the new ones must avoid
 function Wrapper:reserve_names(graph)
-  for _, name in ipairs(list.sorted_keys(graph.constants)) do
-    self.tensor_names:reserve(name)
-  end
-  for _, input in ipairs(graph.inputs) do
-    self.tensor_names:reserve(input.name)
-  end
-  for _, node in ipairs(graph.nodes) do
+  local nodes, graphs = source_graph.flatten(graph.nodes, {}, { graph })
+  for _, node in ipairs(nodes) do
     self.node_names:reserve(node.name)
-    for _, name in ipairs(node.outputs) do
-      self.tensor_names:reserve(name)
-    end
-    for _, attribute in pairs(node.attributes) do
-      if attribute.type == "graph" then
-        self:reserve_names(attribute.value)
-      end
-    end
+  end
+  for name in pairs(source_graph.tensor_names(nodes, graphs)) do
+    self.tensor_names:reserve(name)
   end
 end
 
@@ -47,32 +41,26 @@ function Wrapper:tensor(wanted)
   return self.tensor_names:invent({ wanted, "image/" .. wanted })
 end
 
----@class NewNode
----@field operator Operator? for one that is not ONNX's
----@field attributes table<string, integer>?
----@field outputs string[]? by default one, named as the node is
-
 ---@param name string
 ---@param op string
 ---@param inputs string[]
----@param details NewNode?
+---@param attributes table<string, integer|string|integer[]>?
+---@param outputs string[]? by default one, named as the node is
 ---@return string its first output
-function Wrapper:add(name, op, inputs, details)
-  details = details or {}
-  local attributes = {}
-  for key, value in pairs(details.attributes or {}) do
-    attributes[key] = { type = "int", value = value }
+function Wrapper:add(name, op, inputs, attributes, outputs)
+  local typed = {}
+  for key, value in pairs(attributes or {}) do
+    typed[key] = { type = ATTRIBUTE_TYPES[type(value)], value = value }
   end
-  local outputs = details.outputs or { self:tensor(name) }
+  outputs = outputs or { self:tensor(name) }
   table.insert(self.graph.nodes, {
     name = self.node_names:invent({ "image/" .. name }),
     op = op,
-    domain = "",
+    domain = registry.onnx.operators[op] and "" or registry.INTERNAL,
     opset = OPSET,
-    operator = details.operator,
     inputs = inputs,
     outputs = outputs,
-    attributes = attributes,
+    attributes = typed,
   })
   return outputs[1]
 end
@@ -117,16 +105,14 @@ function Wrapper:prepare(section, input, layout)
   local pixels = self:tensor("pixels")
   self.graph.inputs =
     { { name = pixels, dtype = "uint8", shape = { section.max_height, section.max_width, 3 } } }
-  local resized = self:add(
-    "resize",
-    "ImageResize",
-    { pixels },
-    { operator = operators.resize(section, height, width) }
+  local resized = self:add("resize", "ImageResize", { pixels }, { height = height, width = width })
+  self:add(
+    "normalise",
+    "ImageNormalise",
+    { resized },
+    { layout = layout, dtype = input.dtype },
+    { input.name }
   )
-  self:add("normalise", "ImageNormalise", { resized }, {
-    operator = operators.normalise(section, layout, input.dtype),
-    outputs = { input.name },
-  })
 end
 
 ---@param section ImageSection
@@ -137,18 +123,11 @@ function Wrapper:map_classes(section, scores, layout)
   local wanted = assert(section.class_map)
   local is_last = (wanted.layout or layout) == "nhwc"
   local shape = self:add("shape", "Shape", { scores })
-  local best = self:add(
-    "argmax",
-    "ArgMax",
-    { scores },
-    { attributes = { axis = is_last and -1 or 1, keepdims = 0 } }
-  )
-  local bytes = self:add("cast", "Cast", { best }, { attributes = { to = ONNX_UINT8 } })
-  local map = self:add("class_map", "ImageClassMap", { bytes, shape }, {
-    operator = operators.class_map(wanted, is_last and 4 or 2),
-  })
+  local best = self:add("argmax", "ArgMax", { scores }, { axis = is_last and -1 or 1, keepdims = 0 })
+  local bytes = self:add("cast", "Cast", { best }, { to = ONNX_UINT8 })
+  local map = self:add("class_map", "ImageClassMap", { bytes, shape }, { axis = is_last and 4 or 2 })
   local function enlarged(name, mask)
-    return self:add(name, "ImageEnlarge", { map }, { operator = operators.enlarge(section, mask) })
+    return self:add(name, "ImageEnlarge", { map }, { mask = mask })
   end
   local outputs = { map, wanted.frame_size and enlarged("frame_class_map") or nil }
   outputs[#outputs + 1] = wanted.mask and enlarged("mask", wanted.mask)
@@ -163,26 +142,16 @@ function Wrapper:rank_classes(top_k, scores)
   local adds_softmax = top_k.softmax ~= false
     and kind ~= "probabilities"
     and (kind ~= "scaled" or top_k.softmax == true)
-  scores = self:add(
-    "flatten",
-    "ImageScores",
-    { scores },
-    { operator = operators.scores(top_k, adds_softmax) }
-  )
-  scores = self:add("cast", "Cast", { scores }, { attributes = { to = ONNX_FLOAT } })
+  scores = self:add("flatten", "ImageScores", { scores }, { adds_softmax = adds_softmax and 1 or 0 })
+  scores = self:add("cast", "Cast", { scores }, { to = ONNX_FLOAT })
   local count, best, classes = self:tensor("count"), self:tensor("scores"), self:tensor("classes")
   local data = constants.from_values(count, "int64", { 1 }, { top_k.count }).tensor.data
   self.graph.constants[count] = { dtype = "int64", shape = { 1 }, data = data }
   -- The logits give the order, because the probabilities of unlikely classes all round to 0.
   local ranked = adds_softmax and self:tensor("best_logits") or best
-  self:add("top_k", "TopK", { scores, count }, { outputs = { ranked, classes } })
+  self:add("top_k", "TopK", { scores, count }, {}, { ranked, classes })
   if adds_softmax then
-    self:add(
-      "pick",
-      "Gather",
-      { self:add("softmax", "Softmax", { scores }), classes },
-      { outputs = { best } }
-    )
+    self:add("pick", "Gather", { self:add("softmax", "Softmax", { scores }), classes }, {}, { best })
   end
   return { classes, best }
 end

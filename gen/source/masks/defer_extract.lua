@@ -5,7 +5,7 @@ local list = require("base.list")
 local registry = require("ops.registry")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
-local stand_ins = require("source.masks.stand_ins")
+local stand_ins = require("source.rewriting.stand_ins")
 
 local need = Draft.need
 
@@ -20,10 +20,10 @@ function defer_extract.is_elementwise(node)
 end
 
 ---Takes the selected slots from a result's full form, with the coordinates that the model finds anyway.
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param result Selected
----@return StandIn[]
+---@return SourceNode[]
 local function extraction(draft, node, result)
   local grid, axis, name = result.selection.grid, result.axis, node.outputs[1]
   -- The kernels are those of the gather that was put off.
@@ -59,7 +59,7 @@ local function extraction(draft, node, result)
   return nodes
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode that keeps the slots apart
 ---@param step SlotStep
 function defer_extract.follow(draft, node, step)
@@ -71,7 +71,7 @@ function defer_extract.follow(draft, node, step)
   end
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode an elementwise one, with a selected input
 function defer_extract.elementwise(draft, node)
   local given = list.filter(node.inputs, function(name)

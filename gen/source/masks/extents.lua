@@ -16,7 +16,7 @@ local extents = {}
 ---@field absorbed SourceNode[]
 
 ---The entries of an operand that gives a shape, tokens included.
----@param draft Draft
+---@param draft MaskDraft
 ---@param name string?
 ---@return integer[]
 function extents.values(draft, name)
@@ -25,7 +25,7 @@ function extents.values(draft, name)
   return common.values(given, "shape")
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param result View
 local function record(draft, node, result)
@@ -37,7 +37,7 @@ local function record(draft, node, result)
     local absorbed = list.join(selected.behind(draft, node), { node })
     draft.extents[node.outputs[1]], draft.removable[node] = { view = result, absorbed = absorbed }, "int64"
   else
-    draft:replace(node, {
+    draft:refine(node, {
       inputs = {},
       recipe = function(b)
         return b:constant(result.dtype, result.shape, values)
@@ -46,7 +46,7 @@ local function record(draft, node, result)
   end
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a Shape of a selected tensor
 function extents.start(draft, node)
   local b, value = draft.builder, draft.selected[node.inputs[1]]
@@ -57,7 +57,7 @@ function extents.start(draft, node)
   record(draft, node, b:constant("int64", axes.shape, list.pick(shape, common.values(axes, "shape"))))
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param place integer of an input that holds a token
 ---@return boolean whether the result is right whatever the token stands for
@@ -72,7 +72,7 @@ local function is_indifferent(draft, node, place)
   return passed == true or list.index_of(passed, place) ~= nil
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode that reads a shape with a token
 function extents.follow(draft, node)
   local operands = {}

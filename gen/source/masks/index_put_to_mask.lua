@@ -57,7 +57,7 @@ local function of_elements(x, all, axis)
   }
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a ScatterND or a ScatterElements with static inputs
 return function(draft, node)
   local x, indices, updates =

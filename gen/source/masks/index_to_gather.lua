@@ -33,7 +33,7 @@ local function from_elements(node, indices)
   end
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode with static inputs
 return function(draft, node)
   local indices, result = draft:static(node.inputs[2]), draft:static(node.outputs[1])

@@ -52,7 +52,7 @@ local function at_every_place(x, axis, places, grid)
   return view.new(x.tensor, spliced(x.shape, grid), spliced(x.strides, strides), offset)
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a Gather or a GatherND of a static tensor, with selected indices
 function mask_index.gather(draft, node)
   local x, indices = draft:static(node.inputs[1]), need(draft.selected[node.inputs[2]])

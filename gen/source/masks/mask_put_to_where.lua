@@ -4,7 +4,6 @@ local Draft = require("source.masks.draft")
 local E = require("ir.expr")
 local constants = require("ir.constants")
 local list = require("base.list")
-local mask_zero = require("source.masks.mask_zero")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
 
@@ -12,7 +11,13 @@ local need = Draft.need
 
 local mask_put_to_where = {}
 
----@param draft Draft
+---@param value number?
+---@return boolean whether all of its bits are zero, as mask_zero needs
+function mask_put_to_where.is_zero(value)
+  return value == 0 and 1 / value > 0
+end
+
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param places { x: integer, mask: integer, updates: integer } of its inputs, which precision rules count
 ---@param selection MaskSelection
@@ -32,10 +37,10 @@ local function put(draft, node, places, selection, axis)
   local single = full:unbroadcast()
   local is_zero = single:count() == 1
     and single:is_constant()
-    and mask_zero.is_zero(constants.values(single)[1])
+    and mask_put_to_where.is_zero(constants.values(single)[1])
   local is_left_to_mask_zero = is_zero and draft:is_on("mask_zero")
   need(is_left_to_mask_zero or draft:is_on("mask_put_to_where"))
-  draft:replace(node, {
+  draft:refine(node, {
     inputs = {
       [places.x] = node.inputs[places.x],
       [places.mask] = selection.mask,
@@ -69,7 +74,7 @@ local function need_own_places(b, samples, axis, grid)
   end
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a ScatterND or a ScatterElements with selected indices
 function mask_put_to_where.scatter(draft, node)
   local indices, updates = need(draft.selected[node.inputs[2]]), need(draft.selected[node.inputs[3]])
@@ -87,7 +92,7 @@ end
 ---PyTorch's dynamo exporter writes x[mask] = f(x[mask]) as Where(mask, f(x[mask]), x). With a mask along one
 ---axis, those shapes broadcast only if it selects one place or all, and then ONNX means the assignment too.
 ---Any other mask has a count that broadcasts to other values, so its Where stays.
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a Where whose second input alone is selected
 function mask_put_to_where.where(draft, node)
   local condition, x = draft:static(node.inputs[1]), draft:static(node.inputs[3])

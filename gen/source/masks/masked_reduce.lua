@@ -39,7 +39,7 @@ local function reduce(b, node, x, mask, axes)
   return is_float and mean or E.cast(mean, x.dtype)
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a reduction of a selected tensor
 function masked_reduce.rewrite(draft, node)
   local x = need(draft.selected[node.inputs[1]])
@@ -66,7 +66,7 @@ function masked_reduce.rewrite(draft, node)
   local kept = list.map(x.shape, function(extent, each)
     return list.index_of(axes, each) and 1 or extent
   end)
-  draft:replace(node, {
+  draft:refine(node, {
     inputs = { x.full, selection.mask },
     rule = "masked_reduce",
     rounds = rounds,
@@ -77,6 +77,19 @@ function masked_reduce.rewrite(draft, node)
       return b:reshape(b:map(result), keeps and kept or list.pick(kept, list.without(all, axes)))
     end,
   })
+end
+
+---Takes the rule back where x[mask] is extracted anyway, since there is then less to reduce.
+---@param nodes SourceNode[]
+---@return SourceNode[]
+function masked_reduce.unless_extracted(nodes)
+  local is_made = {}
+  return list.map(nodes, function(node)
+    for _, name in ipairs(node.outputs) do
+      is_made[name] = true
+    end
+    return node.rule == "masked_reduce" and is_made[node.user.inputs[1]] and node.user or node
+  end)
 end
 
 return masked_reduce

@@ -8,7 +8,7 @@ local view = require("ir.view")
 
 local need, attribute = Draft.need, Draft.attribute
 
----@type table<string, fun(draft: Draft, node: SourceNode, x: Selected?): SlotStep> x is the first input
+---@type table<string, fun(draft: MaskDraft, node: SourceNode, x: Selected?): SlotStep> x is the first input
 local moves = {}
 
 ---@param x Selected
@@ -90,7 +90,7 @@ function moves.Slice(draft, node, x)
   return step
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param shape integer[]
 ---@return integer? axis of its token
 ---@return MaskSelection? selection

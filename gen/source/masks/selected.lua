@@ -29,7 +29,7 @@ local selected = {}
 ---@field inputs string[]? those of the recipe
 ---@field recipe (fun(b: Builder, slots: integer, ...: View): View)? where its own operator will not do
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@return SourceNode[] what its inputs have absorbed
 function selected.behind(draft, node)
@@ -41,13 +41,13 @@ function selected.behind(draft, node)
 end
 
 ---Starts from a NonZero. One that is folded has a static shape already.
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 function selected.start(draft, node)
   local mask, result = draft:static(node.inputs[1]), draft.scope[node.outputs[1]]
   local rank, values = #mask.shape, {}
   need(#node.inputs == 1 and not next(node.attributes) and rank > 0 and mask:count() > 0)
-  need(not (result and result.facts.is_constant))
+  need(not (result and result.view:is_constant() and not result.view.extents))
   for axis = 1, rank do
     list.extend(values, list.with(list.repeated(0, rank + 1), axis + 1, 1))
   end
@@ -61,7 +61,7 @@ function selected.start(draft, node)
   draft.removable[node] = "int64"
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param step SlotStep
 ---@return View[]?
@@ -82,7 +82,7 @@ local function sampled(draft, node, step)
   return results[1].dtype == "int64" and results or nil
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param step SlotStep
 ---@return string[]?
@@ -105,10 +105,10 @@ local function in_full(draft, node, step)
     end,
     rule = step.computes and "defer_extract" or nil,
     absorbed = selected.behind(draft, node),
-  })
+  }, "_full")
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param full string its result
 ---@return boolean false for a view of an input, as from a Cast to the same type
@@ -120,7 +120,7 @@ local function is_new_tensor(draft, node, full)
 end
 
 ---Describes a node's results.
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode
 ---@param step SlotStep
 function selected.follow(draft, node, step)

@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local constants = require("ir.constants")
 local host = require("host")
 local list = require("base.list")
+local source_graph = require("ir.source")
 
 local selections = {}
 
@@ -14,6 +15,14 @@ local selections = {}
 ---@field repeats integer how many places of the grid there are for each element of the core
 ---@field token integer stands for the number of selected places in a shape
 ---@field node SourceNode? its NonZero, unless it was regrouped
+
+---How a tensor was computed.
+---@class Maker
+---@field node SourceNode
+---@field inputs table<integer, View>
+---@field place integer among the node's outputs
+---@field result View
+---@field signature string
 
 -- Above any extent that a tensor can have.
 local FIRST_TOKEN = 1 << 61
@@ -28,21 +37,6 @@ local function core_of(mask)
     mask = mask:select(#mask.shape, 0)
   end
   return mask
-end
-
----@param a SourceNode
----@param b SourceNode
----@return boolean
-local function is_same_operation(a, b)
-  local names = list.sorted_keys(a.attributes)
-  return a.op == b.op
-    and #a.inputs == #b.inputs
-    and list.equal(names, list.sorted_keys(b.attributes))
-    and not list.find(names, function(name)
-      local left, right = a.attributes[name], b.attributes[name]
-      local are_lists = left.type == "ints" and right.type == "ints"
-      return not (left.value == right.value or are_lists and list.equal(left.value, right.value))
-    end)
 end
 
 ---@param makers table<Tensor, Maker>
@@ -68,7 +62,7 @@ local function is_same_value(makers, a, b, depth)
     and list.equal(a.strides, b.strides)
     and left.place == right.place
     and list.equal(left.result.strides, right.result.strides)
-    and is_same_operation(left.node, right.node)
+    and source_graph.is_same_operation(left.node, right.node)
     and not list.find(left.node.inputs, function(_, place)
       return not is_same_value(makers, left.inputs[place], right.inputs[place], depth + 1)
     end)
@@ -86,27 +80,40 @@ local function signature(makers, value)
   return makers[value.tensor] and makers[value.tensor].signature .. value.offset or value:key()
 end
 
----@param makers table<Tensor, Maker>
----@param node SourceNode
----@param inputs table<integer, View>
----@return string the signature of its results
-function selections.sign(makers, node, inputs)
-  return host.sha256(node.op .. table.concat(list.map(node.inputs, function(_, place)
-    return signature(makers, inputs[place])
-  end)))
+---@param draft MaskDraft
+---@param node SourceNode that has its results
+function selections.note_makers(draft, node)
+  local makers, inputs, is_read, signed = draft.makers, {}, {}, nil
+  for place, name in ipairs(node.inputs) do
+    if name ~= "" then
+      inputs[place] = draft.scope[name].view
+      is_read[inputs[place].tensor] = true
+    end
+  end
+  for place, name in ipairs(node.outputs) do
+    local result = name ~= "" and draft.scope[name].view
+    if result and not (is_read[result.tensor] or makers[result.tensor]) then
+      signed = signed
+        or host.sha256(node.op .. table.concat(list.map(node.inputs, function(_, input)
+          return signature(makers, inputs[input])
+        end)))
+      makers[result.tensor] =
+        { node = node, inputs = inputs, place = place, result = result, signature = signed }
+    end
+  end
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param mask View
 ---@return View the core of an earlier selection with the same mask, or else a new one
 function selections.core(draft, mask)
-  local core, makers = core_of(mask), draft.walk.makers
+  local core, makers = core_of(mask), draft.makers
   return list.find(draft.cores[signature(makers, core)] or {}, function(other)
     return is_same_value(makers, other, core, 0)
   end) or core
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param selection table without its repeats and its token
 ---@return MaskSelection
 local function register(draft, selection)
@@ -116,7 +123,7 @@ local function register(draft, selection)
   return selection
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param node SourceNode a NonZero
 ---@param mask View its input
 ---@return MaskSelection
@@ -125,15 +132,15 @@ function selections.new(draft, node, mask)
     recipe = function(b, x)
       return b:map(E.cast(x, "bool"))
     end,
-  })
+  }, "_full")
   local core = selections.core(draft, mask)
-  local key = signature(draft.walk.makers, core)
+  local key = signature(draft.makers, core)
   draft.cores[key] = list.unique(list.join(draft.cores[key] or {}, { core }))
   return register(draft, { mask = as_bool[1], grid = mask.shape, core = core, node = node })
 end
 
 ---The selection that is left when the selected rows are cut into more or fewer pieces.
----@param draft Draft
+---@param draft MaskDraft
 ---@param selection MaskSelection
 ---@param repeats integer
 ---@return MaskSelection
@@ -145,7 +152,7 @@ function selections.regrouped(draft, selection, repeats)
   return register(draft, { mask = selection.mask, grid = list.join(core.shape, { repeats }), core = core })
 end
 
----@param draft Draft
+---@param draft MaskDraft
 ---@param extent integer an entry of a shape
 ---@return MaskSelection? the one whose token it is
 function selections.of_token(draft, extent)

@@ -1,22 +1,5 @@
 ---@meta
--- What the precision plan is made from, and what it says.
-
----A tensor as a first lowering, in the model's own types, found it.
----@class ValueFacts
----@field name string
----@field dtype string
----@field shape integer[]
----@field is_constant boolean
----@field value number? of a constant with one element
----@field producer NodeFacts? absent for initializers, and for the inputs of the graph and of subgraphs
----@field place integer? among the producer's outputs
----@field is_graph_input boolean? of the main graph
----@field consumers NodeFacts[]
-
----@class NodeFacts
----@field node SourceNode
----@field inputs table<integer, ValueFacts> with gaps for omitted ones
----@field outputs table<integer, ValueFacts> with gaps for unused ones
+-- What the precision plan says, and the settings that it is made from.
 
 ---@class NodePlan
 ---@field dtype string the node's type, for reports
@@ -25,8 +8,10 @@
 ---@field outputs table<integer, string> the type that each float output is stored in; by default, the model's
 ---@field is_pinned boolean? a rule for this node or its operator set the types, so no rewrite may cross it
 ---@field is_kept boolean? --keep_dtype or --keep_groups names it
----@field facts NodeFacts?
+---@field facts NodeFacts
 ---@field scalar_reason string? why the node must run in the scalar tier
+---@field halves HalvesPlan? of a layer that splits either operand
+---@field planned_dtype string? what `dtype` was before activation_halves widened it
 
 ---The operator names in users' files keep their spelling; source/precision/names.lua decides what they match.
 ---@class OperatorName

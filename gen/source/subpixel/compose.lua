@@ -1,4 +1,4 @@
--- The sub-pixel rewrite. A 3x3 convolution of a map that a 2x2 transposed convolution has doubled sees only
+-- Composes an up-block's weights. A 3x3 convolution of a map that a 2x2 transposed one has doubled sees only
 -- 2x2 pixels of the small map, with weights that depend on the output's parity: its phase.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
@@ -149,6 +149,7 @@ end
 
 ---@class PhaseForm
 ---@field is_stacked boolean one convolution gives all four phases
+---@field halves "stacked"|"separate" whether one convolution gives both halves of the weights
 ---@field kernel 2|3
 
 ---@param b Builder

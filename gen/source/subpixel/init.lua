@@ -1,193 +1,194 @@
--- Lowers an up-block's last convolution from the block's own inputs, where that is less work. What the
--- block's other nodes have added to the graph is then left unread.
-local Multiplier = require("ops.lowering.multiplier")
+-- The sub-pixel rewrite. An up-block is a transposed convolution that doubles a map, then perhaps the sum
+-- with a 1x1 convolution of a skip, a border of zeros and a Concat with other maps, and then a 3x3
+-- convolution. Where it is less work, that last one is computed from the block's own inputs. The block's
+-- other nodes stay in the graph, for other readers and for `verify --layers`.
+local Draft = require("source.rewriting.draft")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
-local match_up_block = require("source.subpixel.pattern")
-local subpixel = require("source.subpixel.compose")
+local registry = require("ops.registry")
+local rewriting = require("source.rewriting")
+local sliding = require("ops.sliding")
+require("source.subpixel.operator")
 
-local up_blocks = {}
-
-up_blocks.RULE = { name = "subpixel", exact = false }
+local need = Draft.need
 
 -- Multiply-adds for each pixel of the small map and each pair of channels, with Winograd's algorithm.
 local DOUBLING_COST, PHASES_COST, LARGE_3X3_COST = 4, 6.25, 9
 -- Composing takes 36 multiply-adds for each triple of channels.
 local MOST_CHANNEL_TRIPLES = 1 << 33
 
----@class PhaseForm
----@field stacks_terms boolean one convolution gives both terms of the weights
+---A convolution with constant weights in one group.
+---@class BlockLayer
+---@field node SourceNode
+---@field x View
+---@field weights View
+---@field pads integer[]
 
----@type table<string, PhaseForm>
-local FORMS = {
-  joined = { is_stacked = true, stacks_terms = true, kernel = 2 },
-  by_half = { is_stacked = true, stacks_terms = false, kernel = 2 },
-  by_phase = { is_stacked = false, stacks_terms = true, kernel = 2 },
-  joined_3x3 = { is_stacked = true, stacks_terms = true, kernel = 3 },
-  by_half_3x3 = { is_stacked = true, stacks_terms = false, kernel = 3 },
-  by_phase_3x3 = { is_stacked = false, stacks_terms = true, kernel = 3 },
-}
+---@class DoubledMap
+---@field up BlockLayer
+---@field skip BlockLayer?
+---@field zeros integer[] before it, along each axis
+---@field nodes SourceNode[]
 
----A model is lowered more than once, but its initializers stay the same. The turns of an unrolled loop may
----each take another slice of them, so `from` has each buffer and the place in it.
----@type table<SourceNode, { from: (Buffer|string)[], composed: Composed }>
-local composed_for = setmetatable({}, { __mode = "k" })
+---@param draft Draft
+---@param node SourceNode?
+---@param kernel integer
+---@param stride integer
+---@return BlockLayer
+local function layer_of(draft, node, kernel, stride)
+  node = need(node)
+  local x, weights = draft:static(node.inputs[1]), need(draft:constant(node, 2))
+  draft:constant(node, 3)
+  need(x:count() > 0 and not x:is_constant() and weights:count() > 0)
+  need(list.equal(list.slice(weights.shape, 3), { kernel, kernel }))
+  local call = draft:call(node)
+  local geometry, extents
+  if node.op == "Conv" then
+    geometry, extents = sliding.conv_geometry(call, x, weights)
+  else
+    geometry, extents = sliding.transposed_geometry(call, x, { kernel, kernel })
+  end
+  need(call.group == 1)
+  need(list.equal(geometry.strides, { stride, stride }) and list.equal(geometry.dilations, { 1, 1 }))
+  local is_unpadded = list.equal(geometry.pads, { 0, 0 })
+    and list.equal(extents, { stride * x.shape[3], stride * x.shape[4] })
+  need(kernel == 3 or is_unpadded)
+  return { node = node, x = x, weights = weights, pads = geometry.pads }
+end
 
----@param match UpBlockMatch
+---Needs a Pad that only puts zeros around the map.
+---@param draft Draft
+---@param node SourceNode
+---@return integer[] those before each spatial axis
+local function zeros_before(draft, node)
+  local call, given, filler = draft:call(node), draft:constant(node, 2), draft:constant(node, 3)
+  local pads = call.pads or constants.values(need(given))
+  need(call.mode == "constant" and (call.value or filler and constants.values(filler)[1] or 0) == 0)
+  need((node.inputs[4] or "") == "" and math.min(table.unpack(pads)) >= 0)
+  need(list.equal(list.pick(pads, { 1, 2, 5, 6 }), { 0, 0, 0, 0 }))
+  return { pads[3], pads[4] }
+end
+
+---@param draft Draft
+---@param name string
+---@return DoubledMap
+local function doubled_map(draft, name)
+  local pad, map = draft:made_by(name, "Pad"), { zeros = { 0, 0 } }
+  if pad then
+    name, map.zeros = pad.inputs[1], zeros_before(draft, pad)
+  end
+  local add = draft:made_by(name, "Add")
+  if add then
+    local side = draft:made_by(add.inputs[1], "ConvTranspose") and 1 or 2
+    name, map.skip = add.inputs[side], layer_of(draft, draft:made_by(add.inputs[3 - side], "Conv"), 1, 1)
+    need(list.equal(draft:static(add.inputs[1]).shape, draft:static(add.inputs[2]).shape))
+  end
+  map.up = layer_of(draft, draft:made_by(name, "ConvTranspose"), 2, 2)
+  map.nodes = list.join({ map.up.node }, { map.skip and map.skip.node }, { add }, { pad })
+  return map
+end
+
+---@param map DoubledMap
+---@param filters integer of the 3x3 convolution
 ---@return boolean
-local function is_worthwhile(match)
-  local small, doubled = match.up.weights.shape[1], match.up.weights.shape[2]
-  local skip, filters = match.skip and match.skip.weights.shape[2] or 0, match.conv.weights.shape[1]
+local function is_worthwhile(map, filters)
+  local small, doubled = map.up.weights.shape[1], map.up.weights.shape[2]
+  local skip = map.skip and map.skip.weights.shape[2] or 0
   local before = (DOUBLING_COST * (small + skip) + LARGE_3X3_COST * filters) * doubled
   return (PHASES_COST * small + LARGE_3X3_COST * skip) * filters < before
     and 1.0 * small * doubled * filters <= MOST_CHANNEL_TRIPLES
 end
 
----A model that is stored narrow rounds the doubled map, which may overflow there.
----@param match UpBlockMatch
----@return boolean
-local function may_compose(match)
-  local is_exact = list.find(match.nodes, function(node)
-    return node.has_exact_sums
-  end)
-  return not is_exact and match.conv.x.facts.dtype == "float32"
-end
-
----@param typing Typing
----@param layer Layer
----@param place integer
----@return string the type that the layer reads that input in
-local function read_type(typing, layer, place)
-  return typing.plans and typing.plans[layer.node].inputs[place] or layer.weights.dtype
-end
-
 ---The merged layers must agree on the type of their weights, and no rule may have fixed one of the results,
 ---unless the whole block is bfloat16.
----@param typing Typing
----@param match UpBlockMatch
+---@param plans NodePlan[] of the block's nodes, its layers but the last first
+---@param layers integer how many those are
 ---@return boolean
-local function suits_precision(typing, match)
-  local differs = list.find({ match.up, match.skip }, function(layer)
-    return read_type(typing, layer, 2) ~= read_type(typing, match.conv, 2)
+local function suits_precision(plans, layers)
+  local differs = list.find(list.slice(plans, 1, layers), function(plan)
+    return (plan.inputs[2] or "float32") ~= (plans[#plans].inputs[2] or "float32")
   end)
-  local plans = typing.plans and list.pick(typing.plans, match.nodes) or {}
   local is_bfloat16 = not list.find(plans, function(plan)
     return (plan.planned_dtype or plan.dtype) ~= "bfloat16"
   end)
   local is_fixed = list.find(plans, function(plan, index)
-    local is_rounded = dtypes[plan.dtype].compute ~= plan.dtype and match.nodes[index] ~= match.conv.node
+    local is_rounded = dtypes[plan.dtype].compute ~= plan.dtype and index < #plans
     return plan.scalar_reason or plan.is_pinned and is_rounded and not is_bfloat16
   end)
   return not differs and not is_fixed
 end
 
----@param b Builder
----@param match UpBlockMatch
----@param extents integer[]
----@return UpBlock
----@return Composed
-local function compose(b, match, extents)
-  local from = {}
-  local function wide(weights)
-    if weights then
-      local place = list.join(weights.shape, weights.strides, { weights.offset })
-      list.extend(from, { weights.tensor.data, table.concat(place, " ") })
+---@param draft Draft
+---@param parts string[] the tensors that the 3x3 convolution reads side by side
+---@return DoubledMap the first among them
+---@return string[] others that have channels
+---@return integer place how many of those come before it
+local function split_parts(draft, parts)
+  local map, others, place = nil, {}, nil
+  for _, name in ipairs(parts) do
+    local is_doubled, found = Draft.try(doubled_map, draft, name)
+    if is_doubled and not map then
+      map, place = found, #others
+    elseif draft:static(name).shape[2] > 0 then
+      others[#others + 1] = name
     end
-    return weights and b:cast(weights, "float32")
   end
-  local up, skip, conv = match.up, match.skip, match.conv
-  local block = {
-    up_weights = wide(up.weights),
-    skip_weights = wide(skip and skip.weights),
-    inner_biases = list.join({ wide(up.bias) }, { wide(skip and skip.bias) }),
-    weights = wide(conv.weights:slice(2, match.first_channel, up.weights.shape[2])),
-    bias = wide(conv.bias),
-    pads = match.pads,
-    extents = extents,
-  }
-  local known = composed_for[conv.node]
-  if not (known and list.equal(known.from, from)) then
-    composed_for[conv.node] = { from = from, composed = subpixel.compose(conv.node.name, block) }
-  end
-  return block, composed_for[conv.node].composed
+  return need(map), others, need(place)
 end
 
----A part of the block takes its types, its terms and its other knobs from one of the model's layers.
----@param typing Typing
----@param layer Layer
----@param weights View in float32, or in the model's type
----@param form PhaseForm? which then decides whether terms are stacked
----@return View weights rounded, unless they are to be split
----@return Convolve
-local function part_of(typing, layer, weights, form)
-  local b, terms = typing.builder, typing.plans and typing.plans[layer.node].terms
-  if terms and form and terms.stack ~= "merged" then
-    terms = graph.changed(terms, { stack = form.stacks_terms and "stacked" or "separate" })
-  end
-  local multiplier = Multiplier.new(typing, terms)
-  local function convolve(x, taps, geometry, counts)
-    local first = #b.nodes + 1
-    local sums = multiplier:conv(x, taps, 1, geometry, counts)
-    for index = first, #b.nodes do
-      b.nodes[index].origin = b.nodes[index].geometry and layer.node or b.nodes[index].origin
-    end
-    return sums
-  end
-  local is_split = terms and terms.weights == 2
-  return is_split and weights or typing:rounded_weights(weights, read_type(typing, layer, 2)), convolve
-end
-
----@param typing Typing
----@param scope Scopes
----@param match UpBlockMatch
----@param extents integer[]
----@return Operand
-local function lower(typing, scope, match, extents)
-  local b, conv = typing.builder, match.conv
-  local block, composed = compose(b, match, extents)
-  local function convolved(layer, known, whole, pads)
-    local x = typing:read(known, read_type(typing, layer, 1), scope)
-    local weights, convolve = part_of(typing, layer, whole)
-    return convolve(x, weights, subpixel.geometry(3, pads), extents)
-  end
-  block.x = typing:read(match.up.x, read_type(typing, match.up, 1), scope)
-  local form = FORMS[knobs.of(b.settings, conv.node).subpixel_form]
-  local phases, convolve = part_of(typing, match.up, composed.phases, form)
-  local sum = subpixel.phases(b, block, phases, form, convolve) --[[@as Operand]]
-  if match.skip then
-    sum = sum + convolved(match.skip, match.skip.x, composed.skip, match.pads)
-  end
-  for _, other in ipairs(match.others) do
-    local weights = constants.compact(conv.weights:slice(2, other.first_channel, other.x.view.shape[2]))
-    sum = sum + convolved(conv, other.x, weights, conv.pads)
-  end
-  return sum + subpixel.bias(b, block, composed.biases)
-end
-
----@param typing Typing
----@param scope Scopes
+---@param draft Draft
 ---@param node SourceNode
----@param ordinary Operand what the node's own lowering gave
----@return Operand
-function up_blocks.better_result(typing, scope, node, ordinary)
-  local b = typing.builder
-  local match = node.op == "Conv" and knobs.of(b.settings, node).subpixel and match_up_block(scope, node)
-  if not (match and may_compose(match) and is_worthwhile(match) and suits_precision(typing, match)) then
-    return ordinary
+local function match(draft, node)
+  need(node.op == "Conv" and knobs.of(draft.settings, node).subpixel)
+  local extents, conv = list.slice(draft:static(node.outputs[1]).shape, 3), layer_of(draft, node, 3, 1)
+  -- A model that is stored narrow rounds the doubled map, which may overflow there.
+  need(conv.x.dtype == "float32" and math.min(table.unpack(extents)) >= 2)
+  local concat = draft:made_by(node.inputs[1], "Concat")
+  need(not concat or draft:call(concat).axis % 4 == 1)
+  local map, others, place = split_parts(draft, concat and concat.inputs or { node.inputs[1] })
+  local nodes = list.join(map.nodes, { concat }, { node })
+  local plans = list.map(nodes, function(each)
+    return need(not each.has_exact_sums and draft.plans[each])
+  end)
+  need(is_worthwhile(map, conv.weights.shape[1]) and suits_precision(plans, map.skip and 2 or 1))
+
+  local inputs, read_types = { node.inputs[2], node.inputs[3] or "" }, {}
+  local function read(name, reader)
+    inputs[#inputs + 1], read_types[#inputs + 1] = name, draft.plans[reader].inputs[1]
   end
-  local extents, first = list.slice(b.shape_of(ordinary), 3), #b.nodes + 1
-  if math.min(table.unpack(extents)) < 2 then
-    return ordinary
+  for _, layer in ipairs({ map.up.node, map.skip and map.skip.node or false }) do
+    if layer then
+      list.extend(inputs, { layer.inputs[2], layer.inputs[3] or "" })
+      read(layer.inputs[1], layer)
+    else
+      list.extend(inputs, { "", "", "" })
+    end
   end
-  b.rule = up_blocks.RULE.name
-  local result = lower(typing, scope, match, extents)
-  for index = first, #b.nodes do
-    b.nodes[index].sources, b.nodes[index].up_block = match.nodes, node
+  for _, name in ipairs(others) do
+    read(name, node)
   end
-  return result
+  local small = map.up.x.shape
+  draft:replace(node, {
+    op = "SubpixelConv",
+    domain = registry.INTERNAL,
+    inputs = inputs,
+    attributes = {
+      block = { type = "nodes", value = nodes },
+      place = { type = "int", value = place },
+      pads = { type = "ints", value = conv.pads },
+      zeros = { type = "ints", value = map.zeros },
+      growth = { type = "ints", value = { extents[1] - 2 * small[3], extents[2] - 2 * small[4] } },
+    },
+    read_types = read_types,
+    rule = "subpixel",
+    rounds = true,
+  })
 end
 
-return up_blocks
+---@param typed TypedGraph with its precision plan
+---@return TypedGraph
+return function(typed)
+  return rewriting.apply(typed, { starts = { "ConvTranspose" }, match = match })
+end

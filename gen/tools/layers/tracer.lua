@@ -11,10 +11,10 @@ local Unrounded = require("tools.layers.unrounded")
 local extents = require("ops.partitioning.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
-local lower_once = require("ops.lowering.model")
 local probe = require("kernels.probe")
 local registry = require("ops.registry")
 local roles = require("source.precision.roles")
+local source_graph = require("ir.source")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -25,7 +25,7 @@ local view = require("ir.view")
 ---@field own integer? likewise; a node that only makes a view has none
 ---@field gap string? why a row is missing
 
----@class Tracer
+---@class Tracer: Observer
 ---@field reference_settings Settings
 ---@field unrounded Unrounded
 ---@field merged table<SourceNode, string> why the build has no value for these nodes
@@ -35,18 +35,12 @@ local view = require("ir.view")
 ---@field builder Builder
 ---@field reference Lowering
 ---@field alone Lowering
----@field scope Scopes? the built values of the main graph
+---@field scope Scopes the built values of the main graph
 ---@field reference_scope Scopes
 local Tracer = {}
 Tracer.__index = Tracer
 
 local WIDTH = #probe.FIGURES
-
----@param node SourceNode
----@return SourceNode the node of the model that it is, or stands in for
-local function user_of(node)
-  return node --[[@as StandIn]].user or node
-end
 
 ---A probe between a layer and the scale that the build folds into its weights would prevent that fold.
 ---@param build Entry
@@ -102,12 +96,13 @@ function Tracer:probe(actual, reference)
   return self.figures.size // WIDTH
 end
 
----@param typing Typing
+---@param typed TypedGraph
 ---@return table<SourceNode, NodePlan> with every float in float32
-local function reference_plans(typing)
+local function reference_plans(typed)
   local plans = {}
-  for _, facts in ipairs(typing.facts) do
-    local role, plan = roles.of(facts), { dtype = "float32", reason = "", inputs = {}, outputs = {} }
+  for _, facts in ipairs(typed.facts) do
+    local role, plan =
+      roles.of(facts), { dtype = "float32", reason = "", inputs = {}, outputs = {}, facts = facts }
     for _, side in ipairs({ "inputs", "outputs" }) do
       for _, place in ipairs(role[side]) do
         plan[side][place] = "float32"
@@ -120,49 +115,35 @@ local function reference_plans(typing)
   return plans
 end
 
----A lowering with the build's types and roundings.
----@param typing Typing
----@return Lowering
-function Tracer:planned_lowering(typing)
-  local lowering, builder = Lowering.new(typing), self.builder
-  function lowering.node(_, node, scope)
-    local first = #builder.nodes + 1
-    Lowering.node(lowering, node, scope)
-    for _, name in ipairs(node.outputs) do
-      if scope[name] then
-        self.unrounded:add(builder.nodes, first, scope[name].view.tensor, user_of(node))
-      end
+---Lowers a node with the build's types and roundings.
+---@param lowering Lowering
+---@param node SourceNode
+---@param scope Scopes
+function Tracer:lower_as_built(lowering, node, scope)
+  local first = #self.builder.nodes + 1
+  lowering:node(node, scope)
+  for _, name in ipairs(node.outputs) do
+    if scope[name] then
+      self.unrounded:add(self.builder.nodes, first, scope[name].view.tensor, source_graph.user_of(node))
     end
   end
-  return lowering
 end
 
----@param node SourceNode
+---@param node SourceNode one of the user's
 ---@param scope Scopes
 ---@param typing Typing
 function Tracer:note_clipped(node, scope, typing)
-  for place, name in ipairs(node.inputs) do
-    local forms = name ~= "" and scope[name] and typing.rounded[scope[name].view.tensor]
-    local count = forms and typing.overflows[forms[typing.plans[node].inputs[place]]]
-    if count and count > 0 and node == user_of(node) then
+  for place, dtype in pairs((typing.plans[node] or {}).inputs or {}) do
+    local known = scope[node.inputs[place]]
+    if known and known.view.tensor.role == "constant" and known.view.dtype ~= dtype then
+      local _, count = typing:rounded_constant(known, dtype)
       self.clipped[node] = self.clipped[node] or {}
-      self.clipped[node][place] = count
+      self.clipped[node][place] = count > 0 and count or self.clipped[node][place]
     end
   end
 end
 
----@param node SourceNode
----@param made Node[] by its lowering
-function Tracer:note_up_block(node, made)
-  local part = list.find(made, function(each)
-    return each.up_block == node
-  end)
-  for _, source in ipairs(part and list.without(part.sources, { node }) or {}) do
-    self.merged[source] = "the build merges it into a sub-pixel convolution"
-  end
-end
-
----@param node SourceNode
+---@param node SourceNode as it was when its precision was planned, and so before the gated rewrites
 function Tracer:lower_reference(node)
   local builder = self.builder
   local first, settings = #builder.nodes + 1, builder.settings
@@ -187,7 +168,7 @@ function Tracer:stored_reference(name)
   if twin then
     self.unrounded:add(nodes, first, stored.tensor, twin.maker, twin)
   end
-  return { view = stored, facts = built.facts, casts = {}, scope = {} }
+  return Typing.known(name, stored, {}, built.dtype)
 end
 
 ---@param node SourceNode
@@ -198,7 +179,7 @@ function Tracer:lower_alone(node)
       return self:stored_reference(name)
     end,
   })
-  self.alone:node(node, scope)
+  self:lower_as_built(self.alone, node, scope)
   for _, name in ipairs(node.outputs) do
     local twin = scope[name] and self.unrounded.twins[scope[name].view.tensor]
     if twin and not twin.model then
@@ -235,12 +216,12 @@ function Tracer:measure(node, computes)
   if not varies then
     return
   end
-  self:lower_reference(node)
+  self:lower_reference(self.alone.typing.plans[node].facts.node)
   local alone
   for _, name in ipairs(names) do
     local value, reference = self.values[name], self.reference_scope[name].view
     if not value.gap then
-      value.gap = self.merged[user_of(node)]
+      value.gap = self.merged[source_graph.user_of(node)]
       value.accumulated = not value.gap and self:probe(value.built, reference) or nil
       alone = alone or (computes or value.gap) and self:lower_alone(node)
       value.own = alone and self:probe(alone[name].view, reference) or nil
@@ -248,53 +229,48 @@ function Tracer:measure(node, computes)
   end
 end
 
----Stands in for ops/lowering/model.lua.
----@param source SourceGraph
----@param typing Typing
----@param input_types table<integer, string>
----@param output_types table<integer, string>
----@return Program whose last output has the figures
----@return Finding[] problems
-function Tracer:lower(source, typing, input_types, output_types)
-  local builder = typing.builder
-  self.builder = builder
-  self.reference = Lowering.new(Typing.new(builder, reference_plans(typing), typing))
-  self.alone = self:planned_lowering(typing)
-  local built = self:planned_lowering(typing)
-  local lower_node = built.node
-
-  function built.node(_, node, scope)
-    local first = #builder.nodes + 1
-    lower_node(built, node, scope)
-    self:note_clipped(node, scope, typing)
-    self:note_up_block(node, list.slice(builder.nodes, first))
-    if scope == self.scope then
-      self:measure(node, #builder.nodes >= first)
+function Tracer:enter(lowering, source, scope)
+  if scope ~= lowering.scope then
+    return
+  end
+  local typed, builder = lowering.typed, lowering.builder
+  self.builder, self.scope, self.reference_scope = builder, scope, setmetatable({}, { __index = scope })
+  self.reference = Lowering.new(typed, nil, Typing.new(builder, reference_plans(typed)))
+  local as_built = {
+    visit = function(_, ...)
+      self:lower_as_built(...)
+    end,
+  }
+  self.alone = Lowering.new(typed, as_built, lowering.typing)
+  for _, input in ipairs(source.inputs) do
+    local given = scope[input.name].view
+    if roles.is_float(given.dtype) and given:count() > 0 then
+      self.values[input.name] = { built = given, accumulated = self:probe(given, given) }
     end
   end
+end
 
-  function built.graph(_, walked, inputs, scope, outer)
-    if outer then
-      return Lowering.graph(built, walked, inputs, scope, outer)
-    end
-    self.scope, self.reference_scope = scope, setmetatable({}, { __index = scope })
-    for _, input in ipairs(inputs) do
-      ---@cast input Known
-      local given = input.view
-      if roles.is_float(given.dtype) and given:count() > 0 then
-        self.values[input.facts.name] = { built = given, accumulated = self:probe(given, given) }
-      end
-    end
-    local results = Lowering.graph(built, source, inputs, scope)
-    local rows = view.dense(self.figures, { self.figures.size // WIDTH, WIDTH })
-    return list.join(results, { Typing.known(self.figures.name, rows, scope) })
+function Tracer:visit(lowering, node, scope)
+  local count, is_up_block = #self.builder.nodes, node.rule == "subpixel"
+  self:lower_as_built(lowering, node, scope)
+  if is_up_block or not node.user then
+    self:note_clipped(source_graph.user_of(node), scope, lowering.typing)
   end
+  for _, part in ipairs(is_up_block and list.without(node.attributes.block.value, { node.user }) or {}) do
+    self.merged[part] = "the build merges it into a sub-pixel convolution"
+  end
+  if scope == self.scope then
+    self:measure(node, #self.builder.nodes > count)
+  end
+end
 
-  local with_figures =
-    graph.changed(source, { outputs = list.join(source.outputs, { { name = "figures" } }) })
-  local program, problems = lower_once(with_figures, typing, input_types, output_types, built)
-  program.nodes, program.is_traced = self.unrounded:apply(program.nodes), true
-  return program, problems
+---The figures become the last output.
+function Tracer:finish(_, entry)
+  local shape = { self.figures.size // WIDTH, WIDTH }
+  local output = view.dense(tensor.new("output", self.figures.name, "float64", self.figures.size), shape)
+  self.builder:assign(output, view.dense(self.figures, shape))
+  table.insert(entry.outputs, { name = self.figures.name, view = output })
+  entry.nodes, entry.is_traced = self.unrounded:apply(entry.nodes), true
 end
 
 return Tracer

@@ -65,15 +65,9 @@ function Unrounded:apply(nodes)
     end)
   end
   nodes = graph.rebuild_backwards(nodes, function(node)
-    local reader = node.origin
-      and (
-        node
-          .origin --[[@as StandIn]]
-          .user or node.origin
-      )
     return node.kind == "probe" and node
       or redirect(node, function(source, twin)
-        local skips = self.skipped[twin.maker][reader] and not source.tensor.base
+        local skips = self.skipped[twin.maker][node.origin] and not source.tensor.base
         twin.is_rounded = twin.is_rounded or not skips
         return skips
       end)

@@ -3,6 +3,7 @@
 local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
+local registry = require("ops.registry")
 local spellings = require("options.spellings")
 
 local identity = {}
@@ -56,8 +57,10 @@ end
 ---@param node SourceNode
 ---@return string
 local function describe_node(node)
-  local words = { node.domain, node.op, joined(node.inputs), joined(node.outputs) }
-  for _, name in ipairs(list.sorted_keys(node.attributes)) do
+  -- The nodes around an image network count by their names alone, since their attributes are not the user's.
+  local is_internal = node.domain == registry.INTERNAL
+  local words = { is_internal and "" or node.domain, node.op, joined(node.inputs), joined(node.outputs) }
+  for _, name in ipairs(is_internal and {} or list.sorted_keys(node.attributes)) do
     list.extend(words, { name, describe_attribute(node.attributes[name]) })
   end
   return joined(words)

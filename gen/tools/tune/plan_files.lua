@@ -5,10 +5,10 @@ local files = require("host.files")
 local host = require("host")
 local json = require("base.json")
 local list = require("base.list")
-local lower = require("build.lower")
 local names = require("source.precision.names")
 local output_folder = require("build.folder")
 local paths = require("base.paths")
+local source_passes = require("build.source_passes")
 local staging = require("build.staging")
 local variants = require("options.variants")
 
@@ -119,10 +119,10 @@ function plan_files.stage(place, graph, settings, sites, plan)
   local mixlist = mixlist_text(sites, plan, settings.to)
   place:write(plan_files.MIXLIST, mixlist)
   place:write(plan_files.RULES, HEADING)
-  local program, listed, lines =
-    errors.quietly(lower, graph, plan_files.settings(settings, place.folder, false)), {}, {}
-  for _, node in ipairs(program.source_nodes) do
-    listed[node.name] = program.plans[node]
+  local own, listed, lines = plan_files.settings(settings, place.folder, false), {}, {}
+  local typed = errors.quietly(source_passes, graph, own, "precision")
+  for _, node in ipairs(typed.users) do
+    listed[node.name] = typed.plans[node]
   end
   for _, site in ipairs(sites) do
     if site.is_nameable and needs_rule(site, plan, listed[site.name]) then

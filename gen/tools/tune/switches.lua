@@ -2,22 +2,22 @@
 -- Values stay in the model's types, so that one compilation serves every plan.
 
 local E = require("ir.expr")
-local Lowering = require("ops.lowering")
+local Typing = require("ops.lowering.typing")
 local constants = require("ir.constants")
 local extents = require("ops.partitioning.extents")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
-local lower_once = require("ops.lowering.model")
 local tensor = require("ir.tensor")
 local units = require("tools.tune.units")
 local view = require("ir.view")
 
----@class Switches
+---@class Switches: Observer
 ---@field types string[] the narrowest last
 ---@field sites TuneSite[]
 ---@field units TuneUnit[]
 ---@field tensor Tensor a bool for each unit and type
----@field private typing Typing
+---@field private builder Builder
+---@field private site_of table<SourceNode, TuneSite>
 ---@field private rounded table<Tensor, table<string, Tensor>>
 local Switches = {}
 Switches.__index = Switches
@@ -28,7 +28,7 @@ local LEAST_BRANCHED = 1 << 14
 ---@param types string[]
 ---@return Switches
 function Switches.new(types)
-  return setmetatable({ types = types, rounded = {} }, Switches)
+  return setmetatable({ types = types, rounded = {}, site_of = {} }, Switches)
 end
 
 ---@param plan TunePlan
@@ -62,8 +62,8 @@ end
 function Switches:rounded_constant(x, dtype)
   local forms = self.rounded[x.tensor] or {}
   self.rounded[x.tensor] = forms
-  forms[dtype] = forms[dtype]
-    or constants.rounded(constants.rounded(x.tensor, dtype, self.typing.clips_weights), x.dtype, false)
+  local clips = self.builder.settings.precision.clips_weights
+  forms[dtype] = forms[dtype] or constants.rounded(constants.rounded(x.tensor, dtype, clips), x.dtype, false)
   return view.new(forms[dtype], x.shape, x.strides, x.offset)
 end
 
@@ -75,7 +75,7 @@ function Switches:switched(x, unit)
   if x:count() == 0 then
     return x
   end
-  local b, value, is_constant = self.typing.builder, E.load(x), x.tensor.role == "constant"
+  local b, value, is_constant = self.builder, E.load(x), x.tensor.role == "constant"
   for _, choice in ipairs(self:choices(unit)) do
     local rounded = is_constant and self:rounded_constant(x, choice.dtype)
     -- An exponent of 2, say, must stay a constant for its operator to see.
@@ -91,8 +91,7 @@ end
 local function with_views(given, views)
   local changed = {}
   for place, known in pairs(given) do
-    changed[place] =
-      { view = views[place] or known.view, facts = known.facts, casts = {}, scope = known.scope }
+    changed[place] = Typing.known(known.name, views[place] or known.view, known.scope, known.dtype)
   end
   return changed
 end
@@ -119,7 +118,7 @@ end
 ---@param lower fun(weights: View): table<integer, View>
 ---@return table<integer, View>
 function Switches:branch(weights, unit, lower)
-  local b, results = self.typing.builder, {}
+  local b, results = self.builder, {}
   local function arm(form)
     return b:block(function()
       local made = lower(form)
@@ -176,31 +175,27 @@ local function are_constants(given)
   return true
 end
 
----Stands in for ops/lowering/model.lua.
----@param source SourceGraph
----@param typing Typing
----@param input_types table<integer, string>
----@param output_types table<integer, string>
----@return Program
----@return Finding[] problems
-function Switches:lower(source, typing, input_types, output_types)
-  local operator_dtypes, site_of = typing.builder.settings.precision.operator_dtypes, {}
-  self.typing, self.sites, self.units =
-    typing, units.find(typing.facts, typing.plans, self.types, operator_dtypes)
-  self.tensor = tensor.new("input", "switches", "bool", #self.units * #self.types)
-  for _, site in ipairs(self.sites) do
-    site_of[site.facts.node] = site
-  end
-  local lowering = Lowering.new(typing)
-  function lowering.apply(_, node, operator, given, scope)
-    local function lower(inputs)
-      return Lowering.apply(lowering, node, operator, inputs, scope)
+function Switches:enter(lowering, _, scope)
+  local typed = lowering.typed
+  if scope == lowering.scope then
+    self.builder = lowering.builder
+    self.sites, self.units =
+      units.find(typed.facts, typed.plans, self.types, typed.settings.precision.operator_dtypes)
+    self.tensor = tensor.new("input", "switches", "bool", #self.units * #self.types)
+    for _, site in ipairs(self.sites) do
+      self.site_of[site.facts.node] = site
     end
-    return site_of[node] and not are_constants(given) and self:lower_site(site_of[node], given, lower)
-      or lower(given)
   end
-  local program, problems = lower_once(source, typing, input_types, output_types, lowering)
-  return program, problems
+end
+
+function Switches:visit(lowering, node, scope)
+  local site = self.site_of[node]
+  local function lower(given)
+    return lowering:apply(node, given, scope)
+  end
+  lowering:node(node, scope, function(given)
+    return site and not are_constants(given) and self:lower_site(site, given, lower) or lower(given)
+  end)
 end
 
 return Switches

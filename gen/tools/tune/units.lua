@@ -55,7 +55,7 @@ end
 local function find_sites(surveyed, plans)
   local sites = {}
   for _, facts in ipairs(surveyed) do
-    local node = facts.node --[[@as StandIn]]
+    local node = facts.node
     local role, plan = roles.of(facts), plans[node]
     if not (role.exemption or node.is_carrier or plan.is_pinned or plan.is_kept) then
       local op = (node.user or node).op
@@ -99,7 +99,7 @@ local function restrict(site, types, operator_dtypes)
   for _, kind in ipairs(kinds) do
     present[kind] = true
   end
-  local node = site.facts.node --[[@as StandIn]]
+  local node = site.facts.node
   local forms =
     operators.new(operator_dtypes, present):abilities(registry.of(node.user or node), kinds).vector
   for _, unit in ipairs(list.join({ site.unit }, list.pick(site.inputs, site.role.inputs))) do

@@ -27,7 +27,9 @@ def segmenter(x):
         "BatchNormalization", x, *(graph.constant(abs(normal(8)) + 1) for _ in range(4)), name="norm"
     )
     x = layer("ConvTranspose", x, (8, 8, 2, 2), "up", strides=[2, 2])
-    graph.output(layer("Conv", x, (16, 8, 3, 3), "scores", pads=[1] * 4))
+    x = layer("Conv", x, (16, 8, 3, 3), "fine", pads=[1] * 4)
+    # The layer before a class map's ArgMax keeps exact sums, so it cannot end a sub-pixel block.
+    graph.output(layer("Conv", x, (16, 16, 1, 1), "scores"))
     return graph
 
 
@@ -41,7 +43,7 @@ def test_an_image_deployment(mode, tmp_path):
     words = ["verify", describe(tmp_path, graph.model(), image), "--data", tmp_path / "data"]
     layers = report(words, tmp_path, "--precision_mode_v2", mode, QUICK_COMPILES)
     assert layers["follows_build"]
-    names = ["stem", "mix", "norm", "up", "scores"]
+    names = ["stem", "mix", "norm", "up", "fine", "scores"]
     for name, reference in zip(names, graph.reference(names), strict=True):
         row = layers["rows"][name]
         assert row["range"] == pytest.approx([reference.min(), reference.max()], rel=1e-4), name

@@ -1,10 +1,10 @@
 -- The diagnostics of lowering that are simplest to reach with operators declared for the purpose.
 -- tests/compiler/build/test_lowering_errors.py has the others.
 
+local annotate = require("source.annotate")
 local blockers = require("base.blockers")
 local common = require("ops.common")
 local errors = require("base.errors")
-local lower = require("build.lower")
 local luaunit = require("luaunit")
 local registry = require("ops.registry")
 
@@ -54,8 +54,7 @@ end
 
 local function problems_of(...)
   local source = graph_of({ ... }, { { name = "x", dtype = "float32", shape = { 4 } } })
-  local _, findings = lower(source, {})
-  return blockers.grouped(findings)
+  return blockers.grouped(annotate.graph(source, {}).problems)
 end
 
 function tests.test_a_refused_operator_gives_its_reason()

@@ -1,7 +1,6 @@
 -- Convolutions. A transposed one becomes ordinary ones, so that it runs on the same tuned kernels.
 local Builder = require("ir.builder")
 local common = require("ops.common")
-local exact_sums = require("source.exact_sums")
 local integers = require("base.integers")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
@@ -22,9 +21,11 @@ define("Conv", "product", {
   fan_in = function(shape, place)
     return place == 2 and list.product(shape, 2) or nil
   end,
+  filters = function(_, _, weights)
+    return weights
+  end,
   lower = function(b, node, x, weights, bias)
     local geometry, extents = sliding.conv_geometry(node, x, weights)
-    exact_sums.mark_by_weights(b, weights)
     local sums = b.multiplier:conv(x, weights, node.group, geometry, extents)
     return common.biased(sums, bias)
   end,
@@ -218,6 +219,18 @@ local function all_phases_at_once(b, conv)
   return conv.bias and sums + conv.bias or sums
 end
 
+---@param b Builder
+---@param node Call
+---@param weights View [C, M / groups, kernel...]
+---@return View [M, C / groups, kernel...]
+local function transposed_filters(b, node, weights)
+  local channels = weights.shape[1] // node.group
+  return b:reshape(
+    weights:split_axis(1, { node.group, channels }):move_axis(3, 2),
+    list.join({ weights.shape[2] * node.group, channels }, list.slice(weights.shape, 3))
+  )
+end
+
 define("ConvTranspose", "product", {
   inputs = "FTt",
   attributes = sliding.attributes({
@@ -231,6 +244,7 @@ define("ConvTranspose", "product", {
     local sharing = list.product(attribute("strides", {})) * attribute("group", 1)
     return place == 2 and (shape[1] or 1) * list.product(shape, 3) / math.max(sharing, 1) or nil
   end,
+  filters = transposed_filters,
   lower = function(b, node, x, weights, bias)
     local groups, kernel = node.group, sliding.kernel_of(node, x, weights)
     local fits = groups > 0
@@ -246,11 +260,7 @@ define("ConvTranspose", "product", {
     if x:count() == 0 or zeros:count() == 0 then
       return bias and bias:broadcast(shape) or zeros
     end
-    weights = b:reshape(
-      weights:split_axis(1, { groups, channels }):move_axis(3, 2),
-      list.join({ filters, channels }, kernel)
-    )
-    exact_sums.mark_by_weights(b, weights)
+    weights = transposed_filters(b, node, weights)
     local conv =
       { x = x, weights = weights, bias = bias, groups = groups, geometry = geometry, extents = extents }
     local phases, tiles, is_dilated = 1, true, false

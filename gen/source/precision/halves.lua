@@ -1,21 +1,17 @@
 -- What the knobs of halves make of a finished precision plan. It comes last, so that the nodes after a
--- two-term group are bfloat16 just as they would be without it.
+-- group with two halves are bfloat16 just as they would be without it.
 local knobs = require("options.knobs")
 local list = require("base.list")
 local registry = require("ops.registry")
 
-local terms = {}
+local halves = {}
 
 ---How a bfloat16 layer splits its operands.
----@class TermPlan
+---@class HalvesPlan
 ---@field weights 1|2
 ---@field activations 1|2
 ---@field stack "separate"|"stacked"|"merged"
 ---@field weights_place integer among the node's inputs
-
----@class NodePlan
----@field terms TermPlan? of a layer that splits either operand
----@field planned_dtype string? what `dtype` was before activation_halves widened it
 
 local NARROW, WIDE = "bfloat16", "float32"
 local BIAS_PLACE = 3
@@ -103,7 +99,7 @@ local function plan_layer(facts, place, plans, values)
     explain(plan, "float32 bias")
   end
   if values.weight_halves == 2 or activations == 2 then
-    plan.terms = {
+    plan.halves = {
       weights = values.weight_halves,
       activations = activations,
       stack = values.halves,
@@ -115,7 +111,7 @@ end
 ---@param nodes NodeFacts[] producers before consumers
 ---@param plans table<SourceNode, NodePlan> which this changes
 ---@param settings Settings
-function terms.plan(nodes, plans, settings)
+function halves.plan(nodes, plans, settings)
   local function values_of(facts)
     return knobs.of(settings, facts.node)
   end
@@ -139,13 +135,13 @@ function terms.plan(nodes, plans, settings)
   end
 end
 
----@param program Program
----@return boolean whether any layer has two terms of weights
-function terms.splits_weights(program)
-  return list.find(program.source_nodes, function(source)
-    local plan = program.plans[source]
-    return plan.terms and plan.terms.weights == 2
+---@param entry Entry
+---@return boolean whether any layer has two halves of weights
+function halves.splits_weights(entry)
+  return list.find(entry.source_nodes, function(source)
+    local plan = entry.plans[source]
+    return plan.halves and plan.halves.weights == 2
   end) ~= nil
 end
 
-return terms
+return halves

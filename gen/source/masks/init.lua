@@ -1,0 +1,92 @@
+-- The pass for indices and masks: it hands each node to the rule that may take it.
+local Draft = require("source.masks.draft")
+local defer_extract = require("source.masks.defer_extract")
+local extents = require("source.masks.extents")
+local index_put_to_mask = require("source.masks.index_put_to_mask")
+local index_to_gather = require("source.masks.index_to_gather")
+local list = require("base.list")
+local mask_index = require("source.masks.mask_index")
+local mask_put_to_where = require("source.masks.mask_put_to_where")
+local masked_reduce = require("source.masks.masked_reduce")
+local moves = require("source.masks.moves")
+local registry = require("ops.registry")
+local rewriting = require("source.rewriting")
+local selected = require("source.masks.selected")
+local selections = require("source.masks.selections")
+
+---What to try on a node whose inputs are all static. Every rewrite starts at one of these.
+---@type table<string, fun(draft: MaskDraft, node: SourceNode)>
+local STARTS = {
+  GatherElements = index_to_gather,
+  GatherND = index_to_gather,
+  NonZero = selected.start,
+  ScatterElements = index_put_to_mask,
+  ScatterND = index_put_to_mask,
+}
+
+---A stand-in takes any type and attribute, so a faulty node has to stay, for the lowering to report it.
+---@param draft MaskDraft
+---@param node SourceNode
+local function check_declaration(draft, node)
+  local declared = {}
+  for place, name in ipairs(node.inputs) do
+    if name ~= "" then
+      local chosen, shape = draft.selected[name], draft.extents[name]
+      local known = draft.scope[chosen and chosen.full or name]
+      declared[place] = Draft.need(known or chosen and chosen.samples or shape and shape.view)
+    end
+  end
+  registry.bind(registry.of(node), node, declared)
+end
+
+---@param draft MaskDraft
+---@param node SourceNode
+local function match(draft, node)
+  if draft.scope[node.outputs[1]] then
+    selections.note_makers(draft, node)
+  else
+    check_declaration(draft, node)
+  end
+  local op, first = node.op, draft.selected[node.inputs[1]]
+  local function reads(known)
+    return list.find(node.inputs, function(name)
+      return known[name]
+    end)
+  end
+  if not reads(draft.selected) then
+    if not reads(draft.extents) then
+      return STARTS[op] and STARTS[op](draft, node)
+    elseif op ~= "Expand" and op ~= "ConstantOfShape" then
+      return extents.follow(draft, node)
+    end
+  end
+  if op == "Shape" and first then
+    extents.start(draft, node)
+  elseif op == "GatherND" or op == "Gather" and not first then
+    mask_index.gather(draft, node)
+  elseif op == "ScatterND" or op == "ScatterElements" then
+    mask_put_to_where.scatter(draft, node)
+  elseif moves[op] then
+    selected.follow(draft, node, moves[op](draft, node, first))
+  elseif registry.of(node).combine then
+    masked_reduce.rewrite(draft, node)
+  elseif defer_extract.is_elementwise(node) then
+    if not Draft.try(defer_extract.elementwise, draft, node) and op == "Where" then
+      mask_put_to_where.where(draft, node)
+    end
+  end
+end
+
+---@param typed TypedGraph whose problems it may remove
+---@return TypedGraph
+return function(typed)
+  local makers = {}
+  return rewriting.apply(typed, {
+    starts = list.sorted_keys(STARTS),
+    prepare = function(draft)
+      Draft.extend(draft, makers)
+    end,
+    match = match,
+    revise = masked_reduce.unless_extracted,
+  })
+end

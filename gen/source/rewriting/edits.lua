@@ -1,0 +1,111 @@
+-- Makes a new source graph from the drafts of a rewrite.
+local graph = require("ir.graph")
+local list = require("base.list")
+local source_graph = require("ir.source")
+local stand_ins = require("source.rewriting.stand_ins")
+
+---@class Editor
+---@field rewrite SourceRewrite
+---@field drafts table<SourceGraph, Draft[]> one for each time that it was lowered
+---@field is_kept table<Scopes, true> the turns that belong to the form that their loop took in the end
+---@field removed table<SourceNode, string> to extend
+
+---@param source SourceGraph
+---@param nodes SourceNode[]
+---@param draft Draft
+---@return SourceNode[] without the stand-ins and the removable nodes whose results nothing reads
+local function needed(source, nodes, draft)
+  local read, is_kept = list.inverse(list.names(source.outputs)), {}
+  for index = #nodes, 1, -1 do
+    local node = nodes[index]
+    is_kept[node] = not (draft.removable[node] or node.is_spare)
+      or list.find(node.outputs, function(name)
+        return name ~= "" and read[name]
+      end)
+    local readers, graphs = source_graph.flatten({ is_kept[node] and node or nil })
+    for _, reader in ipairs(readers) do
+      for _, name in ipairs(reader.inputs) do
+        read[name] = true
+      end
+    end
+    for _, inner in ipairs(graphs) do
+      for _, output in ipairs(inner.outputs) do
+        read[output.name] = true
+      end
+    end
+  end
+  return list.filter(nodes, function(node)
+    return is_kept[node]
+  end)
+end
+
+---The shapes and constants of an unrolled loop may differ from turn to turn, and a recipe holds for one turn.
+---@param editor Editor
+---@param drafts Draft[]
+---@return Draft with only the replacements on which all the turns agree
+local function agreed(editor, drafts)
+  local kept, replaced = list.filter(drafts, function(draft)
+    return editor.is_kept[draft.scope]
+  end), {}
+  for node, first in pairs(kept[1] and kept[1].replaced or {}) do
+    local differs = list.find(kept, function(draft)
+      local own = draft.replaced[node] and draft.replaced[node][1]
+      return not (
+        own
+        and list.equal(own.inputs, first[1].inputs)
+        and source_graph.is_same_operation(own, first[1])
+      )
+    end)
+    local stands_alone = #first == 1 and not stand_ins.is_recipe(first[1]) and not next(kept[1].added)
+    replaced[node] = stands_alone and not differs and first or nil
+  end
+  return graph.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
+end
+
+---@param editor Editor
+---@param source SourceGraph
+---@param repeats boolean? it lies in a graph that was lowered more than once
+---@return SourceGraph the same table if no rule fires
+local function edited(editor, source, repeats)
+  local drafts, nodes, is_changed = editor.drafts[source], {}, false
+  if not drafts then
+    return source
+  end
+  repeats = repeats or #drafts > 1
+  local draft = repeats and agreed(editor, drafts) or drafts[1]
+  for _, node in ipairs(source.nodes) do
+    local changes = {}
+    for _, name in ipairs(source_graph.graph_attributes(node)) do
+      local inner = edited(editor, node.attributes[name].value, repeats)
+      changes[name] = inner ~= node.attributes[name].value and { type = "graph", value = inner } or nil
+    end
+    local own = next(changes)
+      and stand_ins.new(node, { attributes = graph.changed(node.attributes, changes) })
+    is_changed = is_changed or own ~= nil
+    list.extend(list.extend(nodes, draft.added[node] or {}), draft.replaced[node] or { own or node })
+  end
+  nodes = needed(source, nodes, draft)
+  nodes = editor.rewrite.revise and needed(source, editor.rewrite.revise(nodes), draft) or nodes
+  local was_there, stays = list.inverse(source.nodes), list.inverse(nodes)
+  local made = list.filter(nodes, function(node)
+    return not was_there[node]
+  end)
+  is_changed = is_changed or list.find(made, function(node)
+    return node.rule
+  end) ~= nil
+  if not is_changed then
+    return source
+  end
+  for node, dtype in pairs(draft.removable) do
+    editor.removed[node] = not stays[node] and dtype or nil
+  end
+  for _, node in ipairs(made) do
+    node.absorbed = node.absorbed
+      and list.filter(node.absorbed, function(each)
+        return editor.removed[each]
+      end)
+  end
+  return graph.changed(source, { nodes = nodes })
+end
+
+return edited
