@@ -187,7 +187,7 @@ return {
     "sizes: view",
   }),
 
-  -- output = the figures of kernels/probe.lua: the reference's range, and how far the other is from it
+  -- output = the figures of probe.lua: the reference's range, and how far the other is from it
   probe = record({
     "output: view",
     "actual: view",

@@ -7,18 +7,18 @@ local obstacles = require("ops.partitioning.obstacles")
 
 ---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
 local families = {
-  map = require("kernels.map"),
-  reduce = require("kernels.reduce"),
-  scan = require("kernels.scan"),
+  map = require("kernels.maps.map"),
+  reduce = require("kernels.reductions.reduce"),
+  scan = require("kernels.reductions.scan"),
   sort = require("kernels.selection.sort"),
-  scatter = require("kernels.scatter"),
+  scatter = require("kernels.maps.scatter"),
   find = require("kernels.selection.find"),
   suppress = require("kernels.selection.suppress"),
   group = require("kernels.selection.group"),
   pack = require("kernels.selection.pack"),
   resize = require("kernels.images.resize"),
   enlarge = require("kernels.images.enlarge"),
-  probe = require("kernels.probe").kernel,
+  probe = require("kernels.reductions.probe").kernel,
   window = require("kernels.windows.window"),
   matmul = require("kernels.products.gemm"),
   conv = require("kernels.products.conv"),

@@ -4,26 +4,17 @@ local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local placement = require("ir.memory.placement")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 local bands = {}
 
-local CALL_PART = [[
-/* Runs a kernel's tasks for one band. */
-static inline void call_part(struct job *job, void (*kernel)(struct job *), ptrdiff_t begin, ptrdiff_t end,
-                             const void *operands) {
-    struct job part = {operands, job->scratch, begin, end, 0, job->status};
-    kernel(&part);
-    job->status = part.status;
-}
-]]
-
 ---@param parts Kernel[]
 ---@return Placed[]
----@return table<Tensor, Placed>
 local function private_buffers(parts)
   local buffers, by_tensor = {}, {}
   for step, part in ipairs(parts) do
@@ -38,7 +29,7 @@ local function private_buffers(parts)
       end
     end
   end
-  return buffers, by_tensor
+  return buffers
 end
 
 ---@param node Node a parallel loop
@@ -48,11 +39,15 @@ end
 ---@return Kernel that calls the parts, without its text
 function bands.around(node, target, parts, repeats)
   local kernel = Kernel.new(target)
-  kernel.parts, kernel.definitions, kernel.cycles = node.body, { CALL_PART }, 0
+  local most_scratch = 0
+  kernel.parts, kernel.cycles = node.body, 0
   for _, part in ipairs(parts) do
-    kernel.scratch_bytes = math.max(kernel.scratch_bytes, part.scratch_bytes)
+    most_scratch = math.max(most_scratch, part.scratch_bytes)
     kernel.cycles, kernel.macs = kernel.cycles + repeats * part.cycles, kernel.macs + repeats * part.macs
     kernel.obstacle = kernel.obstacle or part.obstacle
+  end
+  if most_scratch > 0 then
+    kernel:scratch(most_scratch, "job->scratch", "that of each part in turn")
   end
   return kernel
 end
@@ -64,31 +59,35 @@ end
 function bands.kernel(node, target, parts)
   local shape = node.space.shape
   local kernel = bands.around(node, target, parts, list.product(shape))
-  kernel.tasks = list.product(shape)
-  local buffers, by_tensor = private_buffers(parts)
-  local start = kernel.scratch_bytes
-  kernel:scratch(placement.assign(buffers, Kernel.ALIGNMENT), "between")
+  local tasks, buffers = loops.tasks(kernel, { "band", list.product(shape) }), private_buffers(parts)
+  local bytes, namer, names = placement.assign(buffers, Kernel.ALIGNMENT), c.namer(), {}
+  local between = kernel:scratch(bytes, "between", "one band's results, on their way from part to part")
+  local results = list.map(buffers, function(buffer)
+    local owner, writer = buffer.tensor, node.body[buffer.first]
+    names[owner] = namer:fresh("", (owner.purpose or writer.combine or writer.kind) .. "_result")
+    return { name = names[owner], type = dtypes[owner.dtype].c, place = index.at("between", buffer.offset) }
+  end)
+  local counters = { { variable = tasks.at.band, axes = list.range(1, #shape) } }
+  local formula = Formula.new(kernel, { counters = counters, vector = false })
 
   ---@param operand KernelOperand
   local function address(operand)
     local owner = operand.tensor
-    if by_tensor[owner] then
-      return ("(void *)(%s)"):format(c.sum({
-        "job->scratch",
-        start + by_tensor[owner].offset + operand.offset * dtypes[owner.dtype].bytes,
-      }))
+    if names[owner] then
+      return index.at(names[owner], operand.offset)
     end
     local moves = owner.loop == node.space
-    local base = { tensor = moves and owner.base or owner, offset = operand.offset }
-    local band = view.new(tensor.index, shape, moves and owner.steps or list.repeated(0, #shape), 0)
-    return (
-      c.sum({
-        kernel:pointer(base, Kernel.role_of(operand)),
-        Formula.offset(band, { { variable = "band", axes = list.range(1, #shape) } }),
-      })
+    local steps = moves and owner.steps or list.repeated(0, #shape)
+    return formula:reach(
+      view.new(moves and owner.base or owner, shape, steps, operand.offset),
+      Kernel.role_of(operand)
     )
   end
   return kernel:expand("bands/bands", {
+    tasks = tasks,
+    between = between,
+    results = results,
+    strides = formula.outer,
     parts = list.map(parts, function(part, place)
       return { tasks = part.tasks, operands = Kernel.operands_of(part, place, address) }
     end),

@@ -2,7 +2,7 @@
 -- in scratch. A worker that goes on to the next band keeps the rows that both need.
 local Kernel = require("kernels.kernel")
 local bands = require("kernels.bands")
-local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -63,46 +63,42 @@ return function(node, target, parts)
   local inner = list.unique(list.map(list.slice(node.body, 1, #parts - 1), function(layer)
     return layer.output.tensor
   end))
-  local plan, starts = best_plan(node, target, parts, inner), {}
-  for index, owner in ipairs(inner) do
+  local plan = best_plan(node, target, parts, inner)
+  local maps = list.map(inner, function(owner, place)
     local longest = 0
     for _, band in ipairs(plan) do
       longest = math.max(longest, band.windows[owner].high + 1 - band.windows[owner].low)
     end
-    starts[index] = kernel.scratch_bytes
-    kernel:scratch(longest * dtypes[owner.dtype].bytes, "window_" .. index)
-  end
+    local contents = ("%s, the rows of map %d that a band needs"):format(owner.dtype, place - 1)
+    local bytes = longest * dtypes[owner.dtype].bytes
+    return { number = place - 1, scratch = kernel:scratch(bytes, "window_" .. place - 1, contents) }
+  end)
   local function row_of(band)
     local tasks = list.map(band.blocks, function(blocks, place)
       local size = parts[place].blocks.tasks
-      return ("{%d, %d}"):format((blocks.low - 1) * size, blocks.high * size)
+      return code.format("{%d, %d}", (blocks.low - 1) * size, blocks.high * size)
     end)
     local windows = list.map(inner, function(owner)
-      local bytes, carried = dtypes[owner.dtype].bytes, band.carried[owner]
-      return ("{%d, %d, %d}"):format(
-        band.windows[owner].low * bytes,
-        carried.low * bytes,
-        (carried.high + 1) * bytes
-      )
+      local bytes, start, carried = dtypes[owner.dtype].bytes, band.windows[owner].low, band.carried[owner]
+      return code.format("{%d, %d, %d}", start * bytes, carried.low * bytes, (carried.high + 1) * bytes)
     end)
-    return ("{{%s}, {%s}}"):format(table.concat(tasks, ", "), table.concat(windows, ", "))
+    return { tasks = tasks, windows = windows }
   end
   local function address(operand)
     local place = list.index_of(inner, operand.tensor)
-    if not place then
-      return kernel:pointer(operand, Kernel.role_of(operand))
-    end
-    return ("map_at(maps[%d], %d)"):format(place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
+    return place
+        and code.format("map_at(map_%d, %d)", place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
+      or kernel:pointer(operand, Kernel.role_of(operand))
   end
   kernel.tasks = #plan
   kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
   return kernel:expand("bands/layer_bands", {
     rows = list.map(plan, row_of),
-    windows = list.map(starts, function(start)
-      return c.sum({ "job->scratch", start })
-    end),
-    parts = list.map(parts, function(part, place)
-      return Kernel.operands_of(part, place, address)
+    maps = maps,
+    map_count = #maps,
+    layer_count = #parts,
+    layers = list.map(parts, function(part, place)
+      return { number = place - 1, operands = Kernel.operands_of(part, place, address) }
     end),
   })
 end

@@ -1,14 +1,10 @@
 -- The kernel that scales a class map to the frame's size, as OpenCV's INTER_NEAREST does.
+local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local code = require("kernels.text.code")
+local loops = require("kernels.text.loops")
 
 local BANDS = 8
-
-local NEAREST_AT = [[
-/* Each rounding is that of OpenCV's INTER_NEAREST. */
-static inline ptrdiff_t nearest_at(ptrdiff_t place, ptrdiff_t resized, ptrdiff_t size) {
-    return least((ptrdiff_t)((double)place * (1 / ((double)resized / (double)size))), size - 1);
-}
-]]
 
 ---@param node Node
 ---@param choices Choices
@@ -22,17 +18,19 @@ return function(node, choices, target)
     reason = "where each pixel lies depends on the frame's size",
     advice = "drop 'frame_size' and 'mask' if the class map at the network's size will do",
   }
-  kernel.definitions = { NEAREST_AT }
   kernel.tasks, kernel.cycles = choices.by_pixel and 1 or BANDS, node.input:count()
+  local input, most_columns = node.input, node.output.shape[2]
+  local class = Formula.element("from", input:permute({ 2 }), { "column" })
+  local contents = ("int32 [%d], the input's column for each of the frame's"):format(most_columns)
   return kernel:expand("images/enlarge", {
-    kernel = kernel,
-    is_plain = choices.by_pixel or false,
-    shape = node.input.shape,
-    strides = node.input.strides,
-    most_columns = node.output.shape[2],
-    sizes = node.sizes,
-    input = kernel:pointer(node.input, "input"),
-    lookup = node.lookup and kernel:pointer(node.lookup, "lookup") or false,
+    width = kernel:size(node.sizes, 1),
+    height = kernel:size(node.sizes, 2),
+    input = kernel:pointer(input, "input"),
+    value = node.lookup and code.format("%s[%s]", kernel:pointer(node.lookup, "lookup"), class) or class,
     output = kernel:pointer(node.output, "output"),
+    rows = loops.share(kernel, "y", "height"),
+    columns = not choices.by_pixel and kernel:scratch(4 * most_columns, "columns", contents),
+    shape = input.shape,
+    row_stride = input.strides[1],
   })
 end

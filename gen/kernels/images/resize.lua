@@ -1,7 +1,9 @@
 -- The kernels that resize a frame whose size is known only at run time, as OpenCV's 8-bit INTER_LINEAR does.
 local Kernel = require("kernels.kernel")
+local code = require("kernels.text.code")
+local loops = require("kernels.text.loops")
 
----@class Resizing
+---@class FrameResizing
 ---@field form "fused"|"plain"|"horizontal"|"vertical" the last two are the passes of one resize
 ---@field height integer of the result
 ---@field width integer
@@ -31,11 +33,27 @@ return function(node, _, target)
     or nil
   kernel.tasks = resizing.form == "fused" and math.min(resizing.threads, resizing.height) or 1
   kernel.cycles = node.output:count() * 4
+  local form, width, short_side = resizing.form, resizing.width, resizing.short_side or false
+  local columns = ("linear_taps [%d], for each column of the output"):format(width)
+  local lines = ("int16 [2 rows][%d columns][3 colours], mixed across"):format(width)
   return kernel:expand("images/resize", {
-    kernel = kernel,
-    resizing = resizing,
-    sizes = node.sizes,
+    form = form,
+    frame = {
+      width = kernel:size(node.sizes, 1),
+      height = kernel:size(node.sizes, 2),
+      stride = kernel:size(node.sizes, 3),
+    },
     input = kernel:pointer(node.input, "input"),
     output = kernel:pointer(node.output, "output"),
+    width = width,
+    height = resizing.height,
+    short_side = short_side,
+    resized_x = short_side and code.format("left + x") or "x",
+    resized_y = short_side and code.format("top + y") or "y",
+    rows = loops.share(kernel, "y", resizing.height),
+    columns = (form == "fused" or form == "horizontal") and kernel:scratch(16 * width, "columns", columns),
+    lines = form == "fused" and kernel:scratch(12 * width, "lines", lines),
+    is_bgr = resizing.is_bgr and "true" or "false",
+    colour = resizing.is_bgr and code.format("(2 - channel)") or "channel",
   })
 end

@@ -1,15 +1,10 @@
 -- The kernel that lists the coordinates of the true elements. Each waits for the count so far, so it is one
 -- task.
 local Kernel = require("kernels.kernel")
-
-local ARE_ALL_FALSE = [[
-/* Of eight flags. Compilers make one load of it. */
-static inline bool are_all_false(const uint8_t *flags) {
-    uint64_t any = 0;
-    for (int i = 0; i < 8; i++) ((unsigned char *)&any)[i] = flags[i];
-    return any == 0;
-}
-]]
+local code = require("kernels.text.code")
+local index = require("kernels.text.index")
+local list = require("base.list")
+local loops = require("kernels.text.loops")
 
 ---@param node Node
 ---@param _ Choices
@@ -21,13 +16,23 @@ return function(node, _, target)
     reason = "each element's place depends on how many were found before it",
     advice = "keep the full shape and use Where",
   }
-  kernel.definitions = { ARE_ALL_FALSE }
   kernel.tasks, kernel.cycles = 1, node.input:count() * 2
+  local rank, extent, room = #shape, shape[#shape], node.output.shape[1] - 1
+  local rows, eights = loops.over("row", 0, node.input:count() // extent), loops.over("first", 0, extent, 8)
+  local columns = loops.over("column", eights.at, index.least(eights.at + 8, extent))
+  local coordinates = list.join(index.coordinates(rows.at, list.slice(shape, 1, rank - 1)), { columns.at })
+  local flags, found = kernel:pointer(node.input, "input"), kernel:pointer(node.output, "output")
+  local are_false = code.format("are_all_false(%s)", index.at("flags", eights.at))
   return kernel:expand("selection/find", {
-    flags = kernel:pointer(node.input, "input"),
-    found = kernel:pointer(node.output, "output"),
-    shape = shape,
-    rows = node.input:count() // shape[#shape],
-    room = node.output.shape[1] - 1,
+    flags = index.at(flags, rows.at * extent),
+    place = index.at(found, index.least(index.variable("count"), room) * rank),
+    total = code.format("%s[%d]", found, room * rank),
+    rows = rows,
+    eights = eights,
+    columns = columns,
+    may_skip = (rows.head or eights.head) and index.all({ index.less(eights.at + 7, extent), are_false }),
+    coordinates = list.map(coordinates, function(value, axis)
+      return { axis = axis - 1, value = value }
+    end),
   })
 end

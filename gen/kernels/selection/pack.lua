@@ -1,8 +1,9 @@
 -- The kernel that copies the actual elements of a value with run-time extents, and leaves no gaps.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
-local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 
 ---@param node Node
 ---@param _ Choices
@@ -10,19 +11,16 @@ local list = require("base.list")
 ---@return Kernel
 return function(node, _, target)
   local kernel, input, output = Kernel.new(target), node.input, node.output
-  local loops, terms = {}, {}
-  for axis, bound in ipairs(input.shape) do
-    local place = list.index_of(node.axes, axis)
-    if place or bound > 1 then
-      local counter = "along_" .. axis - 1
-      loops[#loops + 1] = { counter = counter, limit = place and kernel:size(node.sizes, place) or bound }
-      terms[#terms + 1] = c.times(counter, input.strides[axis])
-    end
-  end
-  local element = ("%s[%s]"):format(kernel:pointer(input, "input"), c.sum(terms))
-  if input.dtype ~= output.dtype or input.dtype == "bool" then
-    element = Formula.narrowed(Formula.widened(element, input.dtype), output.dtype)
-  end
+  local axes = list.map(input.shape, function(bound, axis)
+    local place, name = list.index_of(node.axes, axis), "along_" .. axis - 1
+    local head = "for (ptrdiff_t $1 = 0, $1_end = $2; $1 < $1_end; $1++)"
+    return place and { at = name, head = code.fill(head, { name, kernel:size(node.sizes, place) }) }
+      or loops.over(name, 0, bound)
+  end)
+  -- Equal types are copied as they are stored, but a bool becomes 0 or 1.
+  local is_copy = input.dtype == output.dtype and input.dtype ~= "bool"
+  local element = Formula.element(kernel:pointer(input, "input"), input, loops.counters(axes), is_copy)
+  element = is_copy and element or Formula.narrowed(element, output.dtype)
   kernel.obstacle = {
     reason = "the elements' places depend on a run-time extent",
     advice = "keep the full shape and use Where",
@@ -30,6 +28,6 @@ return function(node, _, target)
   kernel.tasks, kernel.cycles = 1, input:count()
   return kernel:expand(
     "selection/pack",
-    { loops = loops, element = element, output = kernel:pointer(output, "output") }
+    { axes = axes, element = element, output = kernel:pointer(output, "output") }
   )
 end

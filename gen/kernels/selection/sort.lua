@@ -3,7 +3,9 @@ local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 
 ---@param node Node
 ---@param _ Choices
@@ -12,23 +14,27 @@ local list = require("base.list")
 return function(node, _, target)
   local kernel, input, output = Kernel.new(target), node.input, node.output
   local last = #output.shape
-  local rows = { { variable = "row", axes = list.range(1, last - 1) } }
+  local tasks = loops.tasks(kernel, { "row", output:count() // output.shape[last] })
+  local rows = { { variable = tasks.at.row, axes = list.range(1, last - 1) } }
   kernel.obstacle =
     { reason = "sorting has no vector form", advice = "use ArgMax where one element is enough" }
-  kernel.tasks = output:count() // output.shape[last]
   kernel.cycles = input:count() * 4 + output:count() * 20 * math.log(output.shape[last] + 1, 2)
+  local function at(name, further)
+    return (index.variable(name) + further) * output.strides[last]
+  end
   return kernel:expand("selection/sort", {
-    keys = c.sum({ kernel:pointer(input, "input"), Formula.offset(input, rows) }),
-    heap = c.sum({ kernel:pointer(output, "output"), Formula.offset(output, rows) }),
-    key = function(position)
-      return Formula.widened(("keys[%s]"):format(c.times(position, input.strides[last])), input.dtype)
-    end,
+    tasks = tasks,
+    keys = index.at(kernel:pointer(input, "input"), Formula.offset(input, rows)),
+    heap = index.at(kernel:pointer(output, "output"), Formula.offset(output, rows)),
+    key_i = Formula.element("keys", input:permute({ last }), { "i" }),
+    key_j = Formula.element("keys", input:permute({ last }), { "j" }),
     stored_type = dtypes[input.dtype].c,
     type = c.value_type(input.dtype),
     has_nan = dtypes[input.dtype].kind == "float",
     descending = node.descending,
     length = node.sizes and kernel:size(node.sizes, 1) or input.shape[last],
     count = node.sizes and kernel:size(node.sizes, 2) or output.shape[last],
-    stride = output.strides[last],
+    may_be_empty = node.sizes ~= nil,
+    at = { child = at("child", 0), sibling = at("child", 1), hole = at("hole", 0), size = at("size", 0) },
   })
 end

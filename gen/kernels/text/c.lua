@@ -85,6 +85,16 @@ function c.comment_text(text)
   end))
 end
 
+---@param axes { [1]: integer, [2]: string }[] each extent and what it counts, the outermost first
+---@return string such as "[3 rows][8 channels]", without the axes that have one element
+function c.layout(axes)
+  local text = ""
+  for _, axis in ipairs(axes) do
+    text = axis[1] > 1 and ("%s[%d %s]"):format(text, axis[1], axis[2]) or text
+  end
+  return text == "" and "[1]" or text
+end
+
 ---Gives out identifiers that resemble the model's names and never collide.
 ---@class Namer
 ---@field owners table<string, string> the text that each identifier was given for
@@ -168,7 +178,7 @@ end
 function c.sum(terms)
   local kept = {}
   for _, term in ipairs(terms) do
-    kept[#kept + 1] = term ~= 0 and term ~= "0" and term or nil
+    kept[#kept + 1] = tostring(term) ~= "0" and tostring(term) or nil
   end
   return #kept == 0 and "0" or (table.concat(kept, " + "):gsub("%+ %-", "- "))
 end

@@ -1,28 +1,33 @@
 -- Writes expressions as C, for one vector or one element at a place that a kernel's loops give.
 local E = require("ir.expr")
+local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local list = require("base.list")
+local name_roles = require("kernels.text.roles")
 local primitives = require("ir.expr.primitives")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 ---A C variable that counts over some axes in row-major order.
----@alias Counter { variable: string, axes: integer[] }
+---@alias Counter { variable: string|Index, axes: integer[] }
 
 ---@class FormulaPlace
 ---@field counters Counter[]
 ---@field axis integer? along which the lanes lie, or the innermost loop runs
 ---@field vector boolean
----@field lanes string? how many lanes are in use, unless all are
+---@field lanes (string|Index)? how many lanes are in use, unless all are
 
 ---@class Formula
 ---@field kernel Kernel
 ---@field place FormulaPlace
 ---@field namer Namer
----@field outer string[] statements that do not depend on the position along the axis
----@field inner string[]
+---@field strides Strides
+---@field outer Code[] statements that do not depend on the position along the axis
+---@field inner Code[]
 local Formula = {}
 Formula.__index = Formula
 
@@ -33,7 +38,7 @@ local LONGEST_NESTED = 48
 local nouns = {
   add = "sum", sub = "difference", mul = "product", div = "quotient", rem = "remainder_of", max = "larger",
   min = "smaller", eq = "equal", lt = "less", le = "not_more", where = "chosen", checked = "position",
-  load = "loaded", gather = "picked", cast = "converted", narrow = "rounded", const = "number",
+  gather = "picked", cast = "converted", narrow = "rounded", const = "number",
   saturate = "bounded", zipped = "zipped",
 }
 
@@ -41,23 +46,55 @@ local nouns = {
 ---@param place FormulaPlace
 ---@return Formula
 function Formula.new(kernel, place)
-  return setmetatable({ kernel = kernel, place = place, namer = c.namer(), outer = {}, inner = {} }, Formula)
+  local strides = Strides.new()
+  local self = {
+    kernel = kernel,
+    place = place,
+    namer = c.namer(),
+    strides = strides,
+    outer = strides.statements,
+    inner = {},
+  }
+  return setmetatable(self, Formula)
 end
 
----The element offset of a view at the counters, without the view's own offset.
+---@param variable string|Index
+---@return Index
+local function as_index(variable)
+  return type(variable) == "string" and not tonumber(variable) and index.variable(variable)
+    or index.of(variable --[[@as Index]])
+end
+
 ---@param source View
 ---@param counters Counter[]
----@return string
+---@return Index the offset of its element at the counters, without the view's own offset
 function Formula.offset(source, counters)
-  local terms = {}
+  local offset = index.of(0)
   for _, counter in ipairs(counters) do
     local part = source:permute(counter.axes)
+    offset = offset + index.offset(as_index(counter.variable), part.shape, part.strides)
+  end
+  return offset
+end
+
+---@param source View
+---@param role string?
+---@param address Piece? a further offset
+---@param as_element boolean?
+---@return Piece a pointer to a view's element at the counters, or the element
+function Formula:reach(source, role, address, as_element)
+  local pointer, steps = self.kernel:pointer(source, role), {}
+  for _, counter in ipairs(self.place.counters) do
+    local part, name = source:permute(counter.axes), tostring(counter.variable):match("^%a[%w_]*$")
     part = assert(part:try_reshape(view.merged_shape({ part })))
-    for axis, stride in ipairs(part.strides) do
-      terms[#terms + 1] = c.times(c.coordinate(counter.variable, part.shape, axis), stride)
+    for axis, coordinate in ipairs(index.coordinates(as_index(counter.variable), part.shape)) do
+      steps[#steps + 1] = { coordinate, part.strides[axis], name }
     end
   end
-  return c.sum(terms)
+  local offset = self.strides:offset(pointer, steps)
+  local sum = as_element and offset or index.at(pointer, offset)
+  local whole = address and (sum.value == 0 and address or code.format("%s + %s", sum, address)) or sum
+  return as_element and code.format("%s[%s]", pointer, whole) or whole
 end
 
 ---@param dtype string
@@ -68,61 +105,73 @@ function Formula.vector_names(dtype)
   return class, (class == "vm" or dtype == "float32" or dtype == "int32") and "" or "_" .. dtype
 end
 
----@param pointer string
+---@param pointer Piece
 ---@param dtype string
 ---@param stride integer
----@param lanes string?
+---@param lanes Piece?
 ---@param target Target
 ---@param saturates boolean? int64 is clamped to int32's range, and not cut to its low bits
----@return string a vector from memory
+---@return Code a vector from memory
 function Formula.vector_load(pointer, dtype, stride, lanes, target, saturates)
   local class, suffix = Formula.vector_names(dtype)
   suffix = saturates and "_saturated" or suffix
   if target.lanes == 1 or stride == 1 and not lanes then
-    return ("%s_load%s(%s)"):format(class, suffix, pointer)
+    return code.format("%s_load%s(%s)", class, suffix, pointer)
   elseif dtype == "float32" and stride == 1 then
-    return ("vf_load_part(%s, %s)"):format(pointer, lanes)
+    return code.format("vf_load_part(%s, %s)", pointer, lanes)
   elseif dtype == "float32" and not lanes then
-    return ("vf_load_strided(%s, %d)"):format(pointer, stride)
+    return code.format("vf_load_strided(%s, %d)", pointer, stride)
   end
-  return ("%s_collect%s(%s, %d, %s)"):format(class, suffix, pointer, stride, lanes or "LANES")
+  return code.format("%s_collect%s(%s, %d, %s)", class, suffix, pointer, stride, lanes or "LANES")
 end
 
----@param text string
+---@param stored Piece
 ---@param dtype string
----@return string
-function Formula.widened(text, dtype)
+---@return Piece
+function Formula.widened(stored, dtype)
   if dtype == "bool" then
-    return ("(%s != 0)"):format(text)
+    return code.format("(%s != 0)", stored)
   end
-  return dtypes[dtype].compute == dtype and text or ("%s_widen(%s)"):format(dtype, text)
+  return dtypes[dtype].compute == dtype and stored or code.format("%s_widen(%s)", dtype, stored)
 end
 
----@param text string
+---@param value Piece
 ---@param dtype string
----@return string
-function Formula.narrowed(text, dtype)
-  return dtypes[dtype].compute == dtype and text or ("%s_narrow(%s)"):format(dtype, text)
+---@return Piece
+function Formula.narrowed(value, dtype)
+  return dtypes[dtype].compute == dtype and value or code.format("%s_narrow(%s)", dtype, value)
 end
 
----@param form string
----@param operands string[]
+---@param pointer Piece
+---@param source View
+---@param positions (string|IndexLike)[] along its first axes
+---@param as_stored boolean? and not widened
+---@return Piece the value there
+function Formula.element(pointer, source, positions, as_stored)
+  local offset = index.of(0)
+  for axis, position in ipairs(positions) do
+    offset = offset + as_index(position --[[@as Index]]) * source.strides[axis]
+  end
+  local stored = code.format("%s[%s]", pointer, offset)
+  return as_stored and stored or Formula.widened(stored, source.dtype)
+end
+
+---@param form string a primitive's
+---@param operands Piece[]
 ---@param dtype string
----@param lanes string?
----@return string
+---@param lanes Piece?
+---@return Code
 local function fill(form, operands, dtype, lanes)
   local unsigned = dtypes[dtype].bytes == 8 and "uint64_t" or "uint32_t"
-  local named = { T = c.value_type(dtype), U = unsigned, L = lanes or "LANES" }
-  return (form:gsub("%$(%w)", function(key)
-    return named[key] or operands[tonumber(key)]
-  end))
+  local named = { T = c.value_type(dtype), U = unsigned, L = "$" .. #operands + 1 }
+  return code.fill((form:gsub("%$(%a)", named)), list.join(operands, { lanes or "LANES" }))
 end
 
 ---@param op string
 ---@param dtype string of the last operand
----@param operands string[]
+---@param operands Piece[]
 ---@param vector boolean
----@return string
+---@return Code
 function Formula.primitive(op, dtype, operands, vector)
   local primitive = primitives[op]
   local form = primitive.forms[dtype] or primitive.forms[dtypes[dtype].kind]
@@ -130,72 +179,70 @@ function Formula.primitive(op, dtype, operands, vector)
 end
 
 ---@param expr Expr a cast or a bitcast
----@param operand string
----@return string
+---@param operand Piece
+---@return Piece
 local function conversion(expr, operand)
   local from, to = dtypes[expr.from or expr.args[1].dtype], dtypes[expr.to or expr.dtype]
   if expr.op == "bitcast" then
-    local bits = from.kind == "float" and from.bytes > 2 and ("f%d_bits(%s)"):format(8 * from.bytes, operand)
-      or ("(uint%d_t)%s"):format(8 * from.bytes, Formula.narrowed(operand, from.name))
-    return to.kind == "float" and to.bytes > 2 and ("f%d_from_bits(%s)"):format(8 * to.bytes, bits)
-      or Formula.widened(("(%s)%s"):format(to.c, bits), to.name)
+    local bits = from.kind == "float"
+        and from.bytes > 2
+        and code.format("f%d_bits(%s)", 8 * from.bytes, operand)
+      or code.format("(uint%d_t)%s", 8 * from.bytes, Formula.narrowed(operand, from.name))
+    return to.kind == "float" and to.bytes > 2 and code.format("f%d_from_bits(%s)", 8 * to.bytes, bits)
+      or Formula.widened(code.format("(%s)%s", to.c, bits), to.name)
   elseif from.kind == "float" and to.kind ~= "float" then
-    return ("(%s)%s_from_float(%s, %s_MAX)"):format(to.c, to.kind, operand, to.name:upper())
+    return code.format("(%s)%s_from_float(%s, %s_MAX)", to.c, to.kind, operand, to.name:upper())
   end
-  return ("(%s)%s"):format(to.c, operand)
+  return code.format("(%s)%s", to.c, operand)
 end
 
----@param text string a scalar
+---@param scalar Piece
 ---@param dtype string
----@return string a vector with it in every lane
-function Formula.broadcast(text, dtype)
+---@return Code a vector with it in every lane
+function Formula.broadcast(scalar, dtype)
   local class = Formula.vector_names(dtype)
   local is_cut = class == "vi" and dtype ~= "int32" and dtypes[dtype].bytes >= 4
-  return ("%s_set(%s%s)"):format(class, is_cut and "(int32_t)" or "", text)
+  return code.format(is_cut and "%s_set((int32_t)%s)" or "%s_set(%s)", class, scalar)
 end
 
 ---@param source View
----@param address string? an element offset that the lanes share
+---@param address Piece? an element offset that the lanes share
 ---@param vector boolean
 ---@param saturates boolean?
----@return string
+---@return Piece
 function Formula:load(source, address, vector, saturates)
   local place = self.place
-  local offset, stride = Formula.offset(source, place.counters), source.strides[place.axis]
+  local stride = source.strides[place.axis]
   if source.tensor == tensor.index then
-    offset = c.sum({ offset, source.offset })
-    return vector and ("vi_ramp(%s, %d)"):format(offset, stride) or ("(int64_t)(%s)"):format(offset)
+    local count = Formula.offset(source, place.counters) + source.offset
+    return code.format(vector and "vi_ramp(%s, %d)" or "(int64_t)(%s)", count, stride)
+  elseif not vector then
+    return Formula.widened(self:reach(source, nil, address, true), source.dtype)
   end
-  local pointer = self.kernel:pointer(source)
-  offset = c.sum({ offset, address })
-  if not vector then
-    return Formula.widened(("%s[%s]"):format(pointer, offset), source.dtype)
-  end
-  pointer = c.sum({ pointer, offset })
+  local pointer = self:reach(source, nil, address)
   return Formula.vector_load(pointer, source.dtype, stride, place.lanes, self.kernel.target, saturates)
 end
 
 ---@param source View
----@param offsets string a vector
----@return string
+---@param offsets Piece a vector
+---@return Code
 function Formula:gather(source, offsets)
   local place = self.place
   local class, suffix = Formula.vector_names(source.dtype)
   if source.strides[place.axis] ~= 0 then
-    offsets = ("vi_add(%s, vi_ramp(0, %d))"):format(offsets, source.strides[place.axis])
+    offsets = code.format("vi_add(%s, vi_ramp(0, %d))", offsets, source.strides[place.axis])
   end
   -- The lanes beyond the end may hold any offset.
   if place.lanes then
-    offsets = ("vi_masked(vm_first(%s), %s)"):format(place.lanes, offsets)
+    offsets = code.format("vi_masked(vm_first(%s), %s)", place.lanes, offsets)
   end
-  local pointer = c.sum({ self.kernel:pointer(source), Formula.offset(source, place.counters) })
-  return ("%s_gather%s(%s, %s)"):format(class, suffix, pointer, offsets)
+  return code.format("%s_gather%s(%s, %s)", class, suffix, self:reach(source), offsets)
 end
 
 ---@param expr Expr
----@param operands string[]
+---@param operands Piece[]
 ---@param varying table<Expr, boolean>
----@return string
+---@return Piece
 function Formula:operation(expr, operands, varying)
   local vector = self.place.vector and varying[expr]
   if expr.op == "checked" then
@@ -225,25 +272,31 @@ function Formula:operation(expr, operands, varying)
   return Formula.primitive(expr.op, expr.args[#expr.args].dtype, operands, false)
 end
 
----@param statements string[]
+---@param statements Code[]
 ---@param expr Expr|{ op: string, dtype: string }
----@param text string
+---@param value Piece
 ---@param vector boolean
 ---@return string the new variable
-function Formula:declare(statements, expr, text, vector)
-  local name = self.namer:fresh("", nouns[expr.op] or expr.op .. "_value")
+function Formula:declare(statements, expr, value, vector)
+  local noun = expr.op
+  if expr.op == "load" then
+    noun = expr.view.tensor == tensor.index and "index"
+      or tostring(self.kernel:pointer(expr.view)):match("[%w_]+$")
+  end
+  local name = self.namer:fresh("", nouns[expr.op] or noun .. "_value")
   local type = vector and Formula.vector_names(expr.dtype) or c.value_type(expr.dtype)
-  statements[#statements + 1] = ("const %s %s = %s;"):format(type, name, text)
+  statements[#statements + 1] = code.binding(type, name, value)
   return name
 end
 
 ---Adds the statements that an expression needs.
 ---@param root Expr
 ---@param as_scalar boolean? for one that is the same in every lane
----@return string its value
+---@return Piece its value
 function Formula:value(root, as_scalar)
   local vector, varying = self.place.vector, tier.varying(root, self.place.axis)
   assert(not (as_scalar and vector and varying[root]), "the lanes share a scalar")
+  name_roles(root, self.kernel.roles)
   local order, users, texts, spread = E.walk(root), {}, {}, {}
   for _, expr in ipairs(order) do
     for _, arg in ipairs(expr.args) do
@@ -254,7 +307,7 @@ function Formula:value(root, as_scalar)
   local function for_every_lane(expr)
     if not varying[expr] and not spread[expr] then
       local text = vector and Formula.broadcast(texts[expr], expr.dtype) or texts[expr]
-      local is_named = expr.op == "const" or text:find("^[%w_]+$")
+      local is_named = expr.op == "const" or tostring(text):find("^[%w_]+$")
       spread[expr] = is_named and text or self:declare(self.outer, expr, text, vector)
     end
     return spread[expr] or texts[expr]
@@ -265,8 +318,8 @@ function Formula:value(root, as_scalar)
     end)
     local is_vector = vector and varying[expr]
     local text = self:operation(expr, operands, varying)
-    local is_plain = expr.op == "const" or expr == root or text:find("^[%w_]+$")
-    if expr.op == "checked" or not is_plain and (users[expr] > 1 or #text > LONGEST_NESTED) then
+    local is_plain = expr.op == "const" or expr == root or tostring(text):find("^[%w_]+$")
+    if expr.op == "checked" or not is_plain and (users[expr] > 1 or #tostring(text) > LONGEST_NESTED) then
       text = self:declare(varying[expr] and self.inner or self.outer, expr, text, is_vector)
     end
     texts[expr] = text
@@ -276,7 +329,7 @@ end
 
 ---@param expr Expr
 ---@param dtype string
----@return string the expression's value, as a store of that type takes it
+---@return Piece the expression's value, as a store of that type takes it
 function Formula:stored_value(expr, dtype)
   -- Some vector stores do their own rounding, and those of integers their own wrapping.
   local is_integer_cast = expr.op == "cast" and dtypes[expr.args[1].dtype].kind ~= "float"
@@ -288,41 +341,20 @@ function Formula:stored_value(expr, dtype)
   return self:value(expr)
 end
 
----@param to string
+---@param to Piece
 ---@param dtype string
 ---@param stride integer
----@param lanes string?
----@param value string
----@return string a statement
+---@param lanes Piece?
+---@param value Piece
+---@return Code a statement
 function Formula:vector_store(to, dtype, stride, lanes, value)
   local class, suffix = Formula.vector_names(dtype)
   if self.kernel.target.lanes == 1 or stride == 1 and not lanes then
-    return ("%s_store%s(%s, %s);"):format(class, suffix, to, value)
+    return code.format("%s_store%s(%s, %s);", class, suffix, to, value)
   elseif dtype == "float32" and stride <= 1 and stride >= 0 then
-    return ("vf_store_part(%s, %s, %s);"):format(to, lanes, value)
+    return code.format("vf_store_part(%s, %s, %s);", to, lanes, value)
   end
-  return ("%s_spread%s(%s, %d, %s, %s);"):format(class, suffix, to, stride, lanes or "LANES", value)
-end
-
----Readers know what an epilogue adds as a bias, if it is constant and comes first, or else as a residual.
----@param kernel Kernel
----@param epilogue Expr
-local function name_addends(kernel, epilogue)
-  local follows_result = {}
-  for _, expr in ipairs(E.walk(epilogue)) do
-    follows_result[expr] = expr.op == "result"
-      or list.find(expr.args, function(argument)
-        return follows_result[argument]
-      end) ~= nil
-    for place, term in ipairs(expr.op == "add" and expr.args or {}) do
-      local subject, other = term.op == "load" and term.view.tensor, expr.args[3 - place]
-      if subject and subject.role == "constant" then
-        kernel.roles[subject] = other.op == "result" and "bias" or kernel.roles[subject]
-      elseif subject and follows_result[other] and not subject.purpose then
-        kernel.roles[subject] = "residual"
-      end
-    end
-  end
+  return code.format("%s_spread%s(%s, %d, %s, %s);", class, suffix, to, stride, lanes or "LANES", value)
 end
 
 ---Adds the statements that compute an expression and store it.
@@ -332,14 +364,11 @@ end
 ---@return Formula
 function Formula:store(output, expr, address)
   local place, dtype = self.place, output.dtype
-  name_addends(self.kernel, expr)
   local value = self:stored_value(expr, dtype)
-  local pointer, offset = self.kernel:pointer(output, "output"), Formula.offset(output, place.counters)
-  offset = c.sum({ offset, address and self:value(address, true) })
-  local stride = place.axis and output.strides[place.axis] or 0
+  local to = self:reach(output, "output", address and self:value(address, true), not place.vector)
   self.inner[#self.inner + 1] = place.vector
-      and self:vector_store(c.sum({ pointer, offset }), dtype, stride, place.lanes, value)
-    or ("%s[%s] = %s;"):format(pointer, offset, Formula.narrowed(value, dtype))
+      and self:vector_store(to, dtype, place.axis and output.strides[place.axis] or 0, place.lanes, value)
+    or code.format("%s = %s;", to, Formula.narrowed(value, dtype))
   return self
 end
 
@@ -355,27 +384,28 @@ function Formula:store_interleaved(output, exprs)
   -- Each round is a perfect shuffle of all the elements.
   for _ = 1, math.floor(math.log(count, 2) + 0.5) do
     local earlier = values
-    values = list.map(earlier, function(_, index)
-      local first, half = (index + 1) // 2, index % 2 == 1 and "low" or "high"
-      local text = ("vf_zip_%s(%s, %s)"):format(half, earlier[first], earlier[first + count // 2])
-      return self:declare(self.inner, { op = "zipped", dtype = "float32" }, text, true)
+    values = list.map(earlier, function(_, number)
+      local first, half = (number + 1) // 2, number % 2 == 1 and "low" or "high"
+      local zipped = code.format("vf_zip_%s(%s, %s)", half, earlier[first], earlier[first + count // 2])
+      return self:declare(self.inner, { op = "zipped", dtype = "float32" }, zipped, true)
     end)
   end
-  local start = c.sum({ self.kernel:pointer(output, "output"), Formula.offset(output, place.counters) })
-  for index, value in ipairs(values) do
-    local skipped = (index - 1) * self.kernel.target.lanes
-    local lanes = place.lanes and c.sum({ c.times(place.lanes, count), -skipped })
-    local statement = self:vector_store(c.sum({ start, skipped }), output.dtype, 1, lanes, value)
-    self.inner[#self.inner + 1] = lanes and index > 1 and ("if (%s > 0) %s"):format(lanes, statement)
-      or statement
+  for number, value in ipairs(values) do
+    local skipped = (number - 1) * self.kernel.target.lanes
+    local lanes = place.lanes and as_index(place.lanes) * count - skipped
+    local to = self:reach(output, "output") + skipped
+    local statement = self:vector_store(to, output.dtype, 1, lanes, value)
+    self.inner[#self.inner + 1] = (not lanes or lanes.low > 0) and statement
+      or lanes.high > 0 and code.format("if (%s > 0) %s", lanes, statement)
+      or nil
   end
   return self
 end
 
----@param last string? one more statement
----@return string all the statements, for a place that is in no loop
+---@param last Piece? one more statement
+---@return Piece[] all the statements, for a place that is in no loop
 function Formula:statements(last)
-  return table.concat(list.join(self.outer, self.inner, { last }), "\n")
+  return list.join(self.outer, self.inner, { last })
 end
 
 return Formula

@@ -76,7 +76,11 @@ function template.compile(text, name)
   end)
   return function(values)
     local output = {}
-    chunk(environment(values, basics), output, code.text)
+    chunk(environment(values, basics), output, function(value)
+      return code.text(
+        type(value) == "table" and tostring(value[#value]):find(";$") and code.join(value, "\n") or value
+      )
+    end)
     return table.concat(output, "\n") .. "\n"
   end
 end

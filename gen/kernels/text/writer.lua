@@ -125,10 +125,7 @@ function Writer:flush()
     local line = self.pending[place].line
     scopes[#scopes + 1] = line.closes and not line.opens and {} or nil
     local made = self:resolve(self.pending[place], scopes[#scopes])
-    texts[#texts + 1] = made
-        and (made.text ~= "" or line ~= VALUE)
-        and self.pending[place].indent .. made.text
-      or nil
+    texts[#texts + 1] = made and self.pending[place].indent .. made.text
     if line.opens then
       for name in pairs(table.remove(scopes)) do
         scopes[#scopes][name] = true
@@ -146,6 +143,7 @@ function Writer:add(line, values)
   local blocks, first = self.blocks, values[1]
   local is_dead, is_decided = blocks[#blocks] == "dead", line.rest and type(first) == "boolean"
   local closed = line.closes and table.remove(blocks)
+  local indent = line.indent:sub(4 * (#blocks - #list.without(blocks, { "bare" })) + 1)
   is_dead = is_dead or is_decided and line.is_test and not first
   if line.opens then
     blocks[#blocks + 1] = is_dead and "dead" or is_decided and "bare" or "braced"
@@ -154,11 +152,11 @@ function Writer:add(line, values)
     return
   elseif line.rest and line.rest.form == "" and not line.is_test then
     for _, item in ipairs(type(first) == "table" and not getmetatable(first) and first or { first }) do
-      self.pending[#self.pending + 1] = { line = VALUE, values = { item }, indent = line.indent }
+      self.pending[#self.pending + 1] = { line = VALUE, values = { item }, indent = indent }
     end
   else
     self.pending[#self.pending + 1] =
-      { line = is_decided and line.rest or line, values = values, indent = line.indent }
+      { line = is_decided and line.rest or line, values = values, indent = indent }
   end
   if closed and #blocks == 0 then
     self:flush()

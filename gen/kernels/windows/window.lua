@@ -3,18 +3,22 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local packing = require("kernels.products.packing")
 local tiling = require("kernels.windows.window_tiling")
 local view = require("ir.view")
 
 -- A band of more vectors would not fit in scratch, so its input is read in place.
 local MOST_STAGED_VECTORS = 1 << 13
-local LONGEST_INLINED_EPILOGUE = 10
+local LONGEST_INLINED_EPILOGUE, CACHE_LINE_BYTES = 10, 64
 
 ---@param node Node
 ---@return Node with at least two spatial axes
@@ -35,114 +39,301 @@ local function with_lines(node)
   return result
 end
 
----@class WindowAxis
----@field stride integer of the input
----@field is_padded boolean
----@field reach fun(outputs: integer): integer how many inputs that many outputs span
----@field name string? of an axis of the planes, like the next
----@field position string? in C, of the input that a tap meets
-
 ---@param node Node
 ---@return WindowAxis[]
 local function axes_of(node)
-  local geometry, count = node.geometry, #node.geometry.kernel
-  local planes = list.slice(node.output.shape, 1, count - 1)
+  local geometry = node.geometry
   return list.map(geometry.kernel, function(taps, place)
-    local function reach(outputs)
-      return graph.window_reach(geometry, place, outputs)
-    end
-    local extent, size, pad = node.output.shape[place + 1], node.input.shape[place + 1], geometry.pads[place]
-    local axis = {
+    local extent, pad = node.output.shape[place + 1], geometry.pads[place]
+    local reach = graph.window_reach(geometry, place, extent)
+    return {
       extent = extent,
-      size = math.max(1, math.min(size, reach(extent) - pad)),
+      size = math.max(1, math.min(node.input.shape[place + 1], reach - pad)),
       taps = taps,
       step = geometry.strides[place],
       dilation = geometry.dilations[place],
       pad = pad,
       stride = node.input.strides[place + 1],
-      is_padded = pad > 0 or reach(extent) - pad > size,
-      reach = reach,
     }
-    if place < count - 1 then
-      local origin = c.times(c.coordinate("plane", planes, place + 1), axis.step)
-      axis.name = place == count - 2 and "z" or "w" .. place
-      axis.position = c.sum({ origin, c.times("tap_" .. axis.name, axis.dilation), -pad })
-    end
-    return axis
   end)
 end
 
----@param kernel Kernel
----@param node Node
----@param choices Choices
+---What the parts of the plan are made from. The counters are the parameters of a tile's function.
+---@class Window
+---@field kernel Kernel
+---@field node Node
+---@field cut WindowTiling
+---@field down WindowAxis
+---@field along WindowAxis
+---@field plane Index
+---@field y Index
+---@field x Index
+---@field channels VectorLoop
+---@field inner Condition whether the tile is an inner one
+---@field strides Strides
+
+---@param position Index of an input, which may lie in the padding
+---@param axis WindowAxis
+---@return Condition
+local function is_inside(position, axis)
+  local form = tostring(position):find(" ") and "(size_t)(%s) < %d" or "(size_t)%s < %d"
+  return position.low < 0 and position.high >= axis.size and code.format(form, position, axis.size)
+    or index.all({ index.at_least(position, 0), index.less(position, axis.size) })
+end
+
+---@param window Window
+---@param test Condition that every inner tile passes
+---@return Condition
+local function unless_inner(window, test)
+  local is_open = type(test) == "table" and type(window.inner) == "table"
+  return is_open and code.format("%s || %s", window.inner, test) or test
+end
+
+---@class WindowPlanes: Loop over the taps along the axes before the last two
+---@field positions Code[]
+---@field is_inside Condition
+---@field taps Index[] along each of those axes
+---@field input Index points to one vector of channels at the start of the plane that they meet
+
+---@param window Window
 ---@param outer WindowAxis[]
----@param lanes string?
----@return fun(row: integer, column: integer, counters: string[]): string a vector of weights; the counters,
----where there are any, are added to the tap's row and column
-local function weight_reader(kernel, node, choices, outer, lanes)
-  local target, weights, last = kernel.target, node.weights, #node.weights.shape
-  local channel_step, lane_stride = weights.strides[last], weights.strides[last]
-  if choices.packs_taps and weights.tensor.role == "constant" then
+---@return WindowPlanes
+local function planes_of(window, outer)
+  local input, counts = window.node.input, list.slice(window.node.geometry.kernel, 1, #outer)
+  local planes = loops.over("tap_z", 0, list.product(counts)) --[[@as WindowPlanes]]
+  local origin = index.coordinates(window.plane, list.slice(window.node.output.shape, 1, #outer + 1))
+  local steps, tests = { { origin[1], input.strides[1], "image" } }, {}
+  planes.positions, planes.taps = {}, index.coordinates(planes.at, counts)
+  for place, axis in ipairs(outer) do
+    local name = place == #outer and "z" or "w" .. place
+    local position = origin[place + 1] * axis.step + planes.taps[place] * axis.dilation - axis.pad
+    position = loops.let(planes.positions, name, position)
+    steps[place + 1], tests[place] = { position, axis.stride, name }, is_inside(position, axis)
+  end
+  steps[#steps + 1] = { window.channels.at, input.strides[#input.shape], "channel" }
+  planes.input, planes.is_inside =
+    window.strides:at(window.kernel:pointer(input, "input"), steps), index.all(tests)
+  return planes
+end
+
+---@param window Window
+---@param row Index points to its start
+---@param column Index
+---@return Code a vector of channels from the input itself
+local function input_at(window, row, column)
+  local input, kernel = window.node.input, window.kernel
+  local stride = input.shape[#input.shape] == 1 and 1 or input.strides[#input.shape]
+  local pointer = row + window.strides:offset("input", { { column, window.along.stride, "column" } })
+  return Formula.vector_load(pointer, input.dtype, stride, window.channels.lanes, kernel.target)
+end
+
+---@param window Window
+---@param planes WindowPlanes gets a binding
+---@param packs boolean?
+---@return fun(row: Index, column: Index): Code a vector of weights
+local function weight_reader(window, planes, packs)
+  local target, weights, lanes = window.kernel.target, window.node.weights, window.channels.lanes
+  local last, layout = #weights.shape, nil
+  local channel_stride, lane_stride = weights.strides[last], weights.strides[last]
+  if packs and weights.tensor.role == "constant" then
     local packed = packing.panels(weights, 0, target.lanes)
-    channel_step, lane_stride, lanes = packed.strides[1] // target.lanes, 1, nil
+    layout = c.layout({
+      { packed.shape[1], "vectors of channels" },
+      { list.product(weights.shape, 1, last - 3), "kernel planes" },
+      { window.down.taps, "kernel rows" },
+      { window.along.taps, "kernel columns" },
+      { target.lanes, "channels" },
+    }) .. (lanes and "; the last vector ends in zeros" or "")
+    channel_stride, lane_stride, lanes = packed.strides[1] // target.lanes, 1, nil
     weights = view.new(packed.tensor, list.slice(packed.shape, 2), list.slice(packed.strides, 2), 0)
   end
-  local terms = { kernel:pointer(weights, "weights"), c.times("channel", channel_step) }
-  for place, axis in ipairs(outer) do
-    terms[#terms + 1] = c.times("tap_" .. axis.name, weights.strides[place])
-  end
-  local down, across = weights.strides[last - 2], weights.strides[last - 1]
-  return function(row, column, counters)
-    local offsets = { c.times(counters[1], down), c.times(counters[2], across), row * down + column * across }
-    return Formula.vector_load(c.sum(list.join(terms, offsets)), weights.dtype, lane_stride, lanes, target)
+  local steps = list.map(planes.taps, function(tap, place)
+    return { tap, weights.strides[place], "plane" }
+  end)
+  table.insert(steps, 1, { window.channels.at, channel_stride, "channel" })
+  local start = window.strides:at(window.kernel:pointer(weights, "weights", layout), steps)
+  table.insert(
+    planes.positions,
+    code.binding(code.format("%s *const", dtypes[weights.dtype].c), "taps", start)
+  )
+  return function(row, column)
+    local tap = { { row, weights.strides[last - 2], "row" }, { column, weights.strides[last - 1], "column" } }
+    return Formula.vector_load(window.strides:at("taps", tap), weights.dtype, lane_stride, lanes, target)
   end
 end
 
----@param kernel Kernel
----@param outer WindowAxis[]
----@param rows integer
----@param columns integer
----@return table? the band in scratch: for each tap across the planes, the padded inputs of one strip
-local function band_for(kernel, outer, rows, columns)
-  local lanes, vectors, offsets = kernel.target.lanes, rows * columns, {}
-  for _, axis in ipairs(outer) do
-    offsets[#offsets + 1], vectors = c.times("tap_" .. axis.name, vectors * lanes), vectors * axis.taps
-  end
-  if vectors > MOST_STAGED_VECTORS then
+---@class WindowBand in scratch: for each tap across the planes, the padded inputs of one strip
+---@field at fun(row: IndexLike, column: IndexLike): Index an offset within a plane
+---@field plane Index points to the one at hand
+
+---@param window Window
+---@param planes WindowPlanes
+---@return WindowBand? nil if it would be too large
+local function band_for(window, planes)
+  local down, along, strides, lanes = window.down, window.along, window.strides, window.kernel.target.lanes
+  local rows, columns = tiling.reach(down, window.cut.strip), tiling.reach(along, window.cut.width)
+  local count = planes.at.high + 1
+  if count * rows * columns > MOST_STAGED_VECTORS then
     return nil
   end
-  return {
-    scratch = kernel:scratch(4 * lanes * vectors, "band"),
-    plane = c.sum(list.join({ "band" }, offsets)),
-    rows = rows,
-    columns = columns,
+  local layout =
+    c.layout({ { count, "planes" }, { rows, "rows" }, { columns, "columns" }, { lanes, "channels" } })
+  local contents = ("float32 %s, the padded inputs of a strip"):format(layout)
+  local band = {
+    scratch = window.kernel:scratch(4 * lanes * count * rows * columns, "band", contents),
+    plane = strides:at("band", { { planes.at, rows * columns * lanes, "plane" } }),
+    rows = loops.over("line", 0, rows),
   }
+  function band.at(row, column)
+    return strides:offset("band", { { row, columns * lanes, "row" }, { column, lanes, "column" } })
+  end
+  local top, column = loops.over("y", 0, down.extent, window.cut.strip).at, index.variable("column")
+  local row = index.let(band, "row", top * down.step + band.rows.at - down.pad)
+  local left = index.let(band, "left", window.x * along.step - along.pad)
+  band.first, band.limit = index.most(left, 0), index.least(left + columns, along.size)
+  band.is_inside, band.place = is_inside(row, down), band.plane + band.at(band.rows.at, column - left)
+  band.load =
+    input_at(window, planes.input + strides:offset("input", { { row, down.stride, "row" } }), column)
+  return band
+end
+
+---The loops that fill a tile's accumulators: over runs of rows, and in each over the inputs along the row.
+---@param window Window
+---@param plan table takes them
+---@param weight (fun(row: Index, column: Index): Code)?
+local function plan_taps(window, plan, weight)
+  local down, along, cut, band = window.down, window.along, window.cut, plan.band
+  plan.taps = loops.over("tap_x", 0, cut.unrolled < along.taps and along.taps or 1)
+  local origin, shift = window.x * along.step - along.pad, plan.taps.at * along.dilation
+  local start = index.let(plan, "start", index.choose(window.inner, origin, 0))
+  local left = index.let(plan, "left", origin + shift)
+  plan.inputs = tiling.inputs(along, cut.width, cut.unrolled)
+  for _, input in ipairs(plan.inputs) do
+    input.is_inside = unless_inner(window, is_inside(left + input.place, along))
+    input.load = band and code.format("vf_load(%s)", index.at("inputs", band.at(0, shift + input.place)))
+      or input_at(
+        window,
+        index.variable("inputs"),
+        (window.inner == true and shift or left - start) + input.place
+      )
+  end
+  plan.runs = list.map(tiling.runs(down, cut.height), function(rows)
+    local run = loops.over("tap_y", 0, rows.count) --[[@as table]]
+    local below = run.at * down.dilation + rows.place
+    local row = index.let(run, "row", window.y * down.step + below - down.pad)
+    run.uses, run.is_inside, run.weights = rows.uses, is_inside(row, down), {}
+    run.inputs = band and band.plane + band.at(below, 0)
+      or plan.planes.input
+        + window.strides:offset("input", { { row, down.stride, "row" }, { start, along.stride, "column" } })
+    for _, line in ipairs(weight and rows.uses or {}) do
+      for tap = 0, cut.unrolled - 1 do
+        local name = ("weight%d_%d"):format(line.output, tap)
+        table.insert(
+          run.weights,
+          code.binding("vf", name, assert(weight)(run.at + line.tap, plan.taps.at + tap))
+        )
+      end
+    end
+    return run
+  end)
+  plan.runs = list.filter(plan.runs, function(run)
+    return run.is_inside ~= false
+  end)
+end
+
+---A tile's accumulators, and which of them it stores. The last tile along an axis may have some to spare.
+---@param window Window
+---@param plan table takes them
+local function plan_outputs(window, plan)
+  local cut, down, along = window.cut, window.down, window.along
+  plan.outputs, plan.lines = {}, {}
+  for line = 0, cut.height - 1 do
+    local is_beyond = line > 0
+      and line == down.extent % cut.height
+      and index.at_least(window.y + line, down.extent)
+    plan.lines[line + 1] = { number = line, y = window.y + line, is_beyond = is_beyond }
+    for column = 0, cut.width - 1 do
+      table.insert(plan.outputs, ("out%d_%d"):format(line, column))
+    end
+  end
+  local columns = list.map(list.range(0, cut.width - 1), function(number)
+    return { number = number, x = window.x + number }
+  end)
+  local sure = (along.extent - 1) % cut.width + 1
+  local has_all = index.less(window.x + sure, along.extent)
+  local function groups(test)
+    return {
+      { exists = true, columns = list.slice(columns, 1, sure) },
+      { exists = sure < cut.width and test, columns = list.slice(columns, sure + 1) },
+    }
+  end
+  plan.columns = groups(unless_inner(window, has_all))
+  plan.apart = cut.height > 1
+    and E.cost(window.node.epilogue) > LONGEST_INLINED_EPILOGUE
+    and {
+      lines = index.least(cut.height, down.extent - window.y),
+      y = window.y + index.variable("line"),
+      columns = groups(has_all),
+    }
 end
 
 ---A tile's stores would wait for a map beyond the second-level cache. So while it works on one vector of
 ---channels, it fetches that share of the next tile's lines.
----@param kernel Kernel
----@param output View
----@param plan WindowTiling
----@return table? nil unless the map is such, and a task writes whole pixels that lie side by side
-local function fetching(kernel, output, plan)
-  local target, bytes, channels, strides =
-    kernel.target, dtypes[output.dtype].bytes, output.shape[4], output.strides
+---@param window Window
+---@return table|false false unless the map is such, and a task writes whole pixels that lie side by side
+local function fetching(window)
+  local output, cut, target = window.node.output, window.cut, window.kernel.target
+  local bytes, channels, strides = dtypes[output.dtype].bytes, output.shape[4], output.strides
   local is_far = output.tensor.role ~= "private" and output:count() * bytes > target.l2_bytes
-  local is_dense = #strides == 4 and strides[4] == 1 and strides[3] == channels and plan.channels >= channels
+  local is_dense = #strides == 4 and strides[4] == 1 and strides[3] == channels and cut.channels >= channels
   if not (is_far and is_dense) or target.lanes == 1 then
-    return nil
+    return false
   end
+  local lines, pointer =
+    loops.over("line", window.y, window.y + cut.height), window.kernel:pointer(output, "output")
+  local distance = window.strides:offset(pointer, {
+    { window.plane, strides[1], "plane" },
+    { lines.at, strides[2], "y" },
+    { window.x + cut.width, channels, "x" },
+    { window.channels.at, cut.width },
+  })
   return {
-    pointer = kernel:pointer(output, "output"),
-    distance = c.sum({
-      c.times("plane", strides[1] * bytes),
-      c.times("line", strides[2] * bytes),
-      c.times(("(x + %d)"):format(plan.width), channels * bytes),
-      c.times("channel", plan.width * bytes),
-    }),
-    bytes = plan.width * target.lanes * bytes,
+    lines = lines,
+    pointer = pointer,
+    distance = code.format("%d * (%s)", bytes, distance),
+    places = list.map(
+      list.range(0, (cut.width * target.lanes * bytes - 1) // CACHE_LINE_BYTES),
+      function(number)
+        return index.at("ahead", number * CACHE_LINE_BYTES)
+      end
+    ),
   }
+end
+
+---The tiles at the left edge, the inner ones and those at the right edge each get code of their own. A lone
+---tile gets its position as a constant, which decides its tests at compile time.
+---@param along WindowAxis
+---@param width integer
+---@param x Index a task's
+---@return { head: Code|false, x: IndexLike, is_inner: string }[]
+---@return Condition whether a tile is an inner one
+local function cases_of(along, width, x)
+  local tiles, cases = integers.ceil_div(along.extent, width), {}
+  local first = math.min(tiles, integers.ceil_div(math.max(along.pad, 0), width * along.step))
+  local limit = (along.size + along.pad - tiling.reach(along, width)) // (width * along.step) + 1
+  local bounds = { 0, first, math.max(first, math.min(limit, along.extent // width)), tiles }
+  for place = 1, 3 do
+    local low, high = bounds[place], bounds[place + 1]
+    if low < high then
+      local head = high < tiles and (low > 0 and "else if (%s < %d)" or "if (%s < %d)") or low > 0 and "else"
+      cases[#cases + 1] = {
+        head = head and code.format(head, x, high * width),
+        x = high - low == 1 and low * width or x,
+        is_inner = tostring(place == 2),
+      }
+    end
+  end
+  return cases, first < bounds[3] and (#cases == 1 or code.format("inner"))
 end
 
 ---@param node Node
@@ -151,80 +342,79 @@ end
 ---@return Kernel
 return function(node, choices, target)
   node = with_lines(node)
-  local kernel, input, output, axes = Kernel.new(target), node.input, node.output, axes_of(node)
-  local rank, outer, y, x = #output.shape, list.slice(axes, 1, #axes - 2), axes[#axes - 1], axes[#axes]
-  local channels, plan = output.shape[rank], tiling.choose(node, choices, y, x, target)
-  local planes = list.slice(output.shape, 1, rank - 3)
-  local strips, tiles = integers.ceil_div(y.extent, plan.strip), integers.ceil_div(x.extent, plan.width)
-  local groups = integers.ceil_div(channels, plan.channels)
-  local lanes = channels % target.lanes ~= 0 and "lanes" or nil
-  local band = choices.stages_input and band_for(kernel, outer, y.reach(plan.strip), x.reach(plan.width))
-
-  local plane = {
-    kernel:pointer(input, "input"),
-    c.times(c.coordinate("plane", planes, 1), input.strides[1]),
-    c.times("channel", input.strides[rank]),
+  local kernel, output, axes = Kernel.new(target), node.output, axes_of(node)
+  local rank, down, along = #output.shape, axes[#axes - 1], axes[#axes]
+  local channels, cut = output.shape[rank], tiling.choose(node, choices, down, along, target)
+  local plane_count = list.product(output.shape, 1, rank - 3)
+  local tasks = loops.tasks(
+    kernel,
+    { "plane", plane_count },
+    { "top", down.extent, cut.strip },
+    { "x", along.extent, cut.width },
+    { "first", channels, cut.channels }
+  )
+  local cases, inner = cases_of(along, cut.width, tasks.at.x)
+  ---@type Window
+  local window = {
+    kernel = kernel,
+    node = node,
+    cut = cut,
+    down = down,
+    along = along,
+    plane = index.counter("plane", plane_count),
+    y = loops.over("y", 0, down.extent, cut.height).at,
+    x = loops.over("x", 0, along.extent, cut.width).at,
+    channels = loops.vectors("channel", channels, target.lanes),
+    inner = inner,
+    strides = Strides.new(),
   }
-  for _, axis in ipairs(outer) do
-    plane[#plane + 1] = c.times(axis.name, axis.stride)
-  end
-  -- The tiles from first_inner up to end_inner touch no padding and have all their outputs.
-  local first_inner = math.min(tiles, integers.ceil_div(math.max(x.pad, 0), plan.width * x.step))
-  local end_inner = (x.size + x.pad - x.reach(plan.width)) // (plan.width * x.step) + 1
-  end_inner = math.max(first_inner, math.min(end_inner, x.extent // plan.width))
+  local planes = planes_of(window, list.slice(axes, 1, #axes - 2))
+  local band = choices.stages_input and band_for(window, planes) or false
+  local top = tasks.at.top
+  local lines = loops.over("y", top, index.least(top + cut.strip, down.extent), cut.height)
+  lines = cut.strip > cut.height and lines or { head = false, at = top }
+  local plan = {
+    tasks = tasks,
+    cases = cases,
+    strip = {
+      channels = loops.vectors("channel", channels, target.lanes, tasks.at.first, cut.channels),
+      lines = lines,
+      band = band and index.at("band", band.at((lines.at - top) * down.step, 0)),
+    },
+    channels = window.channels,
+    planes = planes,
+    band = band,
+    is_staged = band ~= false,
+    strides = window.strides.statements,
+    width = cut.width,
+    input_type = band and "float" or dtypes[node.input.dtype].c,
+    combine = node.combine,
+    identity = c.literal("float32", graph.identity(node.combine, dtypes.float32)),
+  }
+  plan_taps(window, plan, node.weights and weight_reader(window, planes, choices.packs_taps))
+  plan_outputs(window, plan)
+  local counters = {
+    { variable = "plane", axes = list.range(1, rank - 3) },
+    { variable = "y", axes = { rank - 2 } },
+    { variable = "x", axes = { rank - 1 } },
+    { variable = window.channels.at, axes = { rank } },
+  }
+  local finish =
+    Formula.new(kernel, { counters = counters, axis = rank, vector = true, lanes = window.channels.lanes })
+  plan.finish, plan.fetch = finish:store(output, node.epilogue):statements(), fetching(window)
 
-  local window_size = list.product(node.geometry.kernel)
-  kernel.tasks = list.product(planes) * strips * tiles * groups
+  local window_size, strips = list.product(node.geometry.kernel), integers.ceil_div(down.extent, cut.strip)
   kernel.macs = node.weights and output:count() * window_size or 0
   kernel.cycles = output:count() / target.lanes * (window_size + E.cost(node.epilogue) / 2)
   kernel.blocks = {
-    count = list.product(planes) * strips,
-    tasks = tiles * groups,
+    count = plane_count * strips,
+    tasks = kernel.tasks // (plane_count * strips),
     lines = function(block)
-      local top, first = block // strips * y.extent, block % strips * plan.strip
-      return top + first, top + math.min(first + plan.strip, y.extent) - 1
+      local start, first = block // strips * down.extent, block % strips * cut.strip
+      return start + first, start + math.min(first + cut.strip, down.extent) - 1
     end,
   }
-  kernel.method = ("%d x %d outputs at a time, input %s"):format(
-    plan.height,
-    plan.width,
-    band and "staged in a band" or "read in place"
-  )
-  return kernel:expand("windows/window", {
-    input_row = c.sum(list.join(plane, { c.times("row", y.stride) })),
-    input_type = dtypes[input.dtype].c,
-    load = function(place)
-      local pointer, stride = c.sum({ "inputs", c.times(place, x.stride) }), input.strides[rank]
-      return Formula.vector_load(pointer, input.dtype, channels == 1 and 1 or stride, lanes, target)
-    end,
-    weight = node.weights and weight_reader(kernel, node, choices, outer, lanes) or false,
-    combine = node.combine,
-    identity = c.literal("float32", graph.identity(node.combine, dtypes.float32)),
-    finish = Formula.new(kernel, {
-      counters = {
-        { variable = "plane", axes = list.range(1, rank - 3) },
-        { variable = "y", axes = { rank - 2 } },
-        { variable = "x", axes = { rank - 1 } },
-        { variable = "channel", axes = { rank } },
-      },
-      axis = rank,
-      vector = true,
-      lanes = lanes,
-    })
-      :store(output, node.epilogue)
-      :statements(),
-    runs = tiling.runs(y, plan.height),
-    inputs = tiling.inputs(x, plan.width, plan.unrolled),
-    fetch = fetching(kernel, output, plan) or false,
-    long_epilogue = plan.height > 1 and E.cost(node.epilogue) > LONGEST_INLINED_EPILOGUE,
-    outer = outer,
-    down = y,
-    along = x,
-    plan = plan,
-    band = band or false,
-    channels = channels,
-    tasks = { list.product(planes), strips, tiles, groups },
-    first_inner = first_inner,
-    end_inner = end_inner,
-  })
+  local reading = band and "staged in a band" or "read in place"
+  kernel.method = ("%d x %d outputs at a time, input %s"):format(cut.height, cut.width, reading)
+  return kernel:expand("windows/window", plan)
 end

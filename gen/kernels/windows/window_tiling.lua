@@ -12,6 +12,7 @@ local list = require("base.list")
 ---@field step integer
 ---@field dilation integer
 ---@field pad integer
+---@field stride integer of the input
 
 ---@class WindowTiling
 ---@field width integer outputs along a line of a tile
@@ -90,6 +91,13 @@ function tiling.choose(node, choices, y, x, target)
     channels = integers.round_up(integers.ceil_div(channels, groups), 16),
     unrolled = unrolled,
   }
+end
+
+---@param axis WindowAxis
+---@param outputs integer
+---@return integer how many inputs that many neighbouring outputs span
+function tiling.reach(axis, outputs)
+  return (outputs - 1) * axis.step + (axis.taps - 1) * axis.dilation + 1
 end
 
 ---The inputs along an axis that neighbouring outputs read, each with the outputs and taps that it meets.

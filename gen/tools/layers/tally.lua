@@ -1,7 +1,7 @@
 -- Adds up the probes' figures, sample by sample, in room that does not grow with their number.
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
-local probe = require("kernels.probe")
+local probe = require("kernels.reductions.probe")
 
 local tally = {}
 

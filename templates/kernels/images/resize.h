@@ -47,3 +47,8 @@ static inline void mix_whole_rows(uint8_t *to, const int16_t *upper, const int16
     }
     for (ptrdiff_t i = whole; i < count; i++) to[i] = mix_rows(upper[i], lower[i], taps);
 }
+
+/* Each rounding is that of OpenCV's INTER_NEAREST. */
+static inline ptrdiff_t nearest_at(ptrdiff_t place, ptrdiff_t resized, ptrdiff_t size) {
+    return least((ptrdiff_t)((double)place * (1 / ((double)resized / (double)size))), size - 1);
+}

@@ -31,7 +31,7 @@ def test_every_broadcast(tmp_path):
         a = sweep.input(sweep.data(shapes[0], form.dtype))
         b = sweep.operand(sweep.data(shapes[1], form.dtype), constant=sweep.pick(False, True))
         sweep.finish(sweep.op("Mul", a, b), form, shapes)
-    sweep.check(tmp_path, [r"vf_set\(p\.input"], fuses_into=["map"])
+    sweep.check(tmp_path, [r"vf_set\(p\.bias", r"vf_set\(p\.scale"], fuses_into=["map"])
 
 
 def test_every_transpose(tmp_path):

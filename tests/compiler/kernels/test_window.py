@@ -17,7 +17,12 @@ def test_depthwise_around_tiles(tmp_path):
     sweep = Sweep("tiles", has_windows=True)
     for (width, channels), form in with_forms(list(zip((1, 2, 7, 8, 9, 17, 33), CHANNELS, strict=True))):
         add_depthwise(sweep, (1, channels, 3, width), (3, 3), form, pads=(1, 1, 1, 1))
-    variants = [r"window \(fma\)", r"_strip\(p, [^;]*true\)", r"_strip\(p, [^;]*false\)", *NARROW_LOADS]
+    variants = [
+        "depthwise convolution of",
+        r"_strip\(p, [^;]*true\)",
+        r"_strip\(p, [^;]*false\)",
+        *NARROW_LOADS,
+    ]
     sweep.check(tmp_path, variants, fuses_into=["window"])
 
 
@@ -45,7 +50,8 @@ def test_depthwise_in_drawn_geometries(tmp_path):
         sizes, kernel, attributes = draw_geometry(sweep, index % 3 + 1)
         shape = (sweep.pick(1, 2), sweep.pick(*CHANNELS), *sizes)
         add_depthwise(sweep, shape, kernel, form, last=index % 4 != 0, constant=index % 2 == 0, **attributes)
-    sweep.check(tmp_path, [r"window \(fma\)", "tap_z", *NARROW_LOADS], fuses_into=["window"])
+    add_depthwise(sweep, (2, 9, 3, 4, 3, 5), (2, 3, 2, 2), PLAIN, pads=(1, 2, 0, 1, 0, 1, 1, 0))
+    sweep.check(tmp_path, ["depthwise convolution of", "tap_z", *NARROW_LOADS], fuses_into=["window"])
 
 
 @pytest.mark.parametrize(("op", "combine"), [("MaxPool", "max"), ("AveragePool", "add")])
@@ -57,7 +63,7 @@ def test_pools_in_drawn_geometries(tmp_path, op, combine):
             attributes["count_include_pad"] = sweep.pick(0, 1)
         shape = (sweep.pick(1, 2), sweep.pick(*CHANNELS), *sizes)
         add_pool(sweep, op, shape, kernel, form, last=index % 4 != 0, ceil_mode=index % 2, **attributes)
-    sweep.check(tmp_path, [rf"window \({combine}\)", "tap_z", *NARROW_LOADS], fuses_into=["window"])
+    sweep.check(tmp_path, [rf"= vf_{combine}\(out", "tap_z", *NARROW_LOADS], fuses_into=["window"])
 
 
 def test_wide_windows(tmp_path):
@@ -77,4 +83,4 @@ def test_the_last_window_in_ceil_mode(tmp_path):
         # Down, it overhangs the padding; across, it would start in the padding and is dropped.
         geometry = {"strides": (2, 3), "pads": (1, 1, 1, 1), "ceil_mode": 1}
         add_pool(sweep, op, (1, 9, 6, 5), (3, 2), form, **geometry, **attributes)
-    sweep.check(tmp_path, [r"window \(max\) of \w+\[1, 6, 5, 9\] into \w+\[1, 4, 2, 9\]"])
+    sweep.check(tmp_path, [r"max pooling of \[1, 9, 6, 5\] into \[1, 9, 4, 2\]"])

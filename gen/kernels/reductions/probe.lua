@@ -5,6 +5,7 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local view = require("ir.view")
 
 local probe = {}
@@ -32,16 +33,23 @@ function probe.kernel(node, _, target)
   local actual, reference = node.actual:permute(order), node.reference:permute(order)
   local inside = node.inside and node.inside:permute(order)
   local shape = view.merged_shape({ actual, reference, inside })
+  local axes = list.map(shape, function(extent, axis)
+    return loops.over("along_" .. axis - 1, 0, extent)
+  end)
   local function element(source, role)
-    local terms = list.map(assert(source:try_reshape(shape)).strides, function(stride, axis)
-      return c.times("along_" .. axis - 1, stride)
-    end)
-    return Formula.widened(("%s[%s]"):format(kernel:pointer(source, role), c.sum(terms)), source.dtype)
+    return Formula.element(
+      kernel:pointer(source, role),
+      assert(source:try_reshape(shape)),
+      loops.counters(axes)
+    )
   end
   kernel.tasks, kernel.cycles = 1, actual:count() * 8
   return kernel:expand("reductions/probe", {
-    shape = shape,
-    figures = probe.FIGURES,
+    axes = axes,
+    names = probe.FIGURES,
+    figures = list.map(probe.FIGURES, function(name, place)
+      return { name = name, place = place - 1 }
+    end),
     overflows = list.map(dtypes.narrow_floats, function(dtype)
       return { dtype = dtype.name, least = c.literal("float64", dtype.overflow) }
     end),

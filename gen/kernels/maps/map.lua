@@ -3,8 +3,8 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
-local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
 
@@ -72,33 +72,25 @@ return function(node, _, target)
   local output = turns and node.output:select(last, 0) or node.output
   local kernel, axis = Kernel.new(target), turns and last - 1 or lane_axis(node)
   local row_axes = list.without(list.range(1, #output.shape), { axis })
-  local columns = output.shape[axis]
-  local rows = output:count() // columns
+  local extent = output.shape[axis]
   kernel.obstacle = node.obstacle or tier.obstacle(node.expr, axis)
-  local step = kernel.obstacle and 1 or target.lanes
-  local formula = Formula.new(kernel, {
-    counters = { { variable = "row", axes = row_axes }, { variable = "column", axes = { axis } } },
-    axis = axis,
-    vector = not kernel.obstacle,
-    lanes = columns % step ~= 0 and "lanes" or nil,
-  })
-  formula = turns and formula:store_interleaved(output, turns) or formula:store(output, node.expr)
   local is_strided = list.find(E.views(node.expr), function(source)
     return math.abs(source.strides[axis]) >= 16
   end)
-  local stretch = math.min(columns, is_strided and STRIDED_STRETCH or STRETCH)
-  local stretches = integers.ceil_div(columns, stretch)
-  kernel.tasks = rows * stretches
+  local step, stretch = kernel.obstacle and 1 or target.lanes, is_strided and STRIDED_STRETCH or STRETCH
+  local rows, stretches = { "row", output:count() // extent }, { "first", extent, stretch }
+  local tasks = loops.tasks(kernel, is_strided and stretches or rows, is_strided and rows or stretches)
+  local columns = loops.vectors("column", extent, step, tasks.at.first, stretch)
+  local formula = Formula.new(kernel, {
+    counters = { { variable = tasks.at.row, axes = row_axes }, { variable = columns.at, axes = { axis } } },
+    axis = axis,
+    vector = not kernel.obstacle,
+    lanes = columns.lanes,
+  })
+  formula = turns and formula:store_interleaved(output, turns) or formula:store(output, node.expr)
   local moves_by_lane = list.find(list.join(E.views(node.expr), { node.output }), function(source)
     return source.tensor ~= tensor.index and math.abs(source.strides[axis]) > 1 and not turns
   end)
   kernel.cycles = node.output:count() / step * (E.cost(node.expr) / 2 + (moves_by_lane and step or 1))
-  return kernel:expand("maps/map", {
-    formula = formula,
-    tasks = is_strided and { stretches, rows } or { rows, stretches },
-    row_place = is_strided and 2 or 1,
-    columns = columns,
-    stretch = stretch,
-    step = kernel.obstacle and "1" or "LANES",
-  })
+  return kernel:expand("maps/map", { tasks = tasks, columns = columns, formula = formula })
 end

@@ -4,10 +4,11 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
-local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local tier = require("ir.expr.tier")
 
 ---@param node Node
@@ -27,28 +28,29 @@ return function(node, _, target)
   end
   local vector = not kernel.obstacle
   local columns, step = vector and output.shape[axis] or 1, vector and target.lanes or 1
+  local rows = output:count() // columns // output.shape[last]
+  local tasks = loops.tasks(kernel, { "row", rows }, { "column", columns, step })
+  local terms, vectors = loops.over("term", 0, output.shape[last]), loops.vectors("column", columns, step)
   local formula = Formula.new(kernel, {
     counters = {
-      { variable = "row", axes = list.without(list.range(1, last - 1), { vector and axis or nil }) },
-      { variable = "column", axes = { vector and axis or nil } },
-      { variable = "term", axes = { last } },
+      { variable = tasks.at.row, axes = list.without(list.range(1, last - 1), { vector and axis or nil }) },
+      { variable = vectors.at, axes = { vector and axis or nil } },
+      { variable = terms.at, axes = { last } },
     },
     axis = vector and axis or nil,
     vector = vector,
-    lanes = columns % step ~= 0 and "lanes" or nil,
+    lanes = vectors.lanes,
   })
   local combined = Formula.primitive(node.combine, dtype, { "result", formula:value(node.expr) }, vector)
-  formula.inner[#formula.inner + 1] = ("result = %s;"):format(combined)
+  formula.inner[#formula.inner + 1] = code.format("result = %s;", combined)
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
-  local tasks = { output:count() // columns // output.shape[last], integers.ceil_div(columns, step) }
-  kernel.tasks, kernel.cycles = list.product(tasks), output:count() / step * 4
+  kernel.cycles = output:count() / step * 4
   return kernel:expand("reductions/scan", {
     statements = formula:store(output, E.result(dtype)):statements(),
     type = vector and "vf" or c.value_type(dtype),
-    identity = vector and ("vf_set(%s)"):format(identity) or identity,
+    identity = vector and Formula.broadcast(identity, dtype) or identity,
     tasks = tasks,
-    columns = columns,
-    step = step,
-    terms = output.shape[last],
+    columns = vectors,
+    terms = terms,
   })
 end

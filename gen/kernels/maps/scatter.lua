@@ -1,9 +1,11 @@
 -- The scatter kernel: a map that stores at computed places. Places may repeat, so it is one task.
+-- The lanes of a vector go to different places.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
@@ -25,24 +27,22 @@ return function(node, _, target)
     kernel.obstacle = { reason = "a whole row goes to one place", advice = "use a reduction" }
   end
   local step = kernel.obstacle and 1 or target.lanes
+  local rows = loops.over("row", 0, output:count() // shape[axis])
+  local columns = loops.vectors("column", shape[axis], step)
   local formula = Formula.new(kernel, {
     counters = {
-      { variable = "row", axes = list.range(1, axis - 1) },
-      { variable = "column", axes = { axis } },
+      { variable = rows.at, axes = list.range(1, axis - 1) },
+      { variable = columns.at, axes = { axis } },
     },
     axis = axis,
     vector = not kernel.obstacle,
-    lanes = shape[axis] % step ~= 0 and "lanes" or nil,
+    lanes = columns.lanes,
   }):store(output, value, node.address)
   -- A scalar loop must read what the last turn stored, even where the place is the same.
   if kernel.obstacle then
     formula.outer, formula.inner = {}, list.join(formula.outer, formula.inner)
   end
   kernel.tasks, kernel.cycles = 1, output:count() / step * E.cost(value)
-  return kernel:expand("maps/scatter", {
-    formula = formula,
-    rows = output:count() // shape[axis],
-    columns = shape[axis],
-    step = kernel.obstacle and "1" or "LANES",
-  })
+  local in_turn = { head = rows.head, coordinates = {} }
+  return kernel:expand("maps/map", { tasks = in_turn, columns = columns, formula = formula })
 end

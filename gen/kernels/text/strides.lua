@@ -1,0 +1,48 @@
+-- Offsets whose strides have names, as in `y * input_y_stride + channel`.
+local code = require("kernels.text.code")
+local index = require("kernels.text.index")
+
+---@alias Step { [1]: IndexLike, [2]: integer, [3]: string? } a count, its stride, and what it counts
+
+---@class Strides
+---@field statements Code[] of a C block, with a binding for each name
+---@field values table<string, integer>
+local Strides = {}
+Strides.__index = Strides
+
+---@return Strides
+function Strides.new()
+  return setmetatable({ statements = {}, values = {} }, Strides)
+end
+
+---@param owner Piece the pointer that the strides belong to
+---@param steps Step[]
+---@return Index
+function Strides:offset(owner, steps)
+  local offset = index.of(0)
+  for _, step in ipairs(steps) do
+    local count, stride = index.of(step[1]), step[2] --[[@as IndexLike]]
+    if step[3] and math.abs(step[2]) > 1 and count.value ~= 0 then
+      local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), step[3]), 1
+      local name = stem
+      while (self.values[name] or stride) ~= stride do
+        name, repeats = stem .. repeats + 1, repeats + 1
+      end
+      self.statements[#self.statements + 1] = not self.values[name]
+          and code.binding("ptrdiff_t", name, stride)
+        or nil
+      stride = index.stride(self.values, name, step[2])
+    end
+    offset = offset + count * stride
+  end
+  return offset
+end
+
+---@param pointer string
+---@param steps Step[]
+---@return Index the pointer, those steps further
+function Strides:at(pointer, steps)
+  return index.at(pointer, self:offset(pointer, steps))
+end
+
+return Strides
