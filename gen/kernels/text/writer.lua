@@ -1,6 +1,6 @@
 -- Takes the lines of a kernel's template, and writes those that the kernel needs. It reads only the
 -- template's own text, in which:
---   const T x = ...;          is written if something later in its block asks for x
+--   const T x = ...;          is written, with a comment above it, if the rest of its block asks for x
 --   static T ${name}_f(...) { has the parameters that its body asks for, and its calls have those arguments
 --   ${loop} ...               where the loop's head is false, is what follows it, without braces
 --   if (${test}) ...          where the test is true or false, is what follows it or nothing; it has no else
@@ -16,6 +16,7 @@ local list = require("base.list")
 ---@field binds string? the form of the name
 ---@field defines string? the suffix of a local function
 ---@field calls boolean?
+---@field is_comment boolean?
 ---@field is_test boolean?
 ---@field rest TemplateLine? what is left where the first value, a loop's head or a test, is true or false
 
@@ -49,6 +50,7 @@ function Writer.line(form)
     binds = form:find("^%s") and text:match("^[^=(]-const [^=(]-([%w_$]+) = .*;$") or nil,
     defines = text:match("^static .-(%$0_[%w_]+)%b() {$"),
     calls = text:find(CALL) ~= nil,
+    is_comment = text == "" and form:find("%S") ~= nil,
     is_test = test ~= nil,
     rest = rest and Writer.line(rest),
   }
@@ -120,11 +122,13 @@ end
 
 ---Goes through the pending lines from the last, because a binding may be all that asks for an earlier one.
 function Writer:flush()
-  local scopes, texts = { self.names }, {}
+  local scopes, texts, is_written = { self.names }, {}, true
   for place = #self.pending, 1, -1 do
     local line = self.pending[place].line
     scopes[#scopes + 1] = line.closes and not line.opens and {} or nil
-    local made = self:resolve(self.pending[place], scopes[#scopes])
+    local made = (is_written or not line.is_comment) and self:resolve(self.pending[place], scopes[#scopes])
+      or nil
+    is_written = made ~= nil
     texts[#texts + 1] = made and self.pending[place].indent .. made.text
     if line.opens then
       for name in pairs(table.remove(scopes)) do

@@ -384,6 +384,7 @@ return function(node, choices, target)
     channels = window.channels,
     planes = planes,
     band = band,
+    has_edges = type(inner) == "table",
     is_staged = band ~= false,
     strides = window.strides.statements,
     width = cut.width,

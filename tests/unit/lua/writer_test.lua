@@ -19,6 +19,7 @@ function tests.test_a_constant_is_declared_only_where_its_block_asks_for_it()
 void f(void) {
     const int base = 1;
     const int end = base + 2;
+    /* Goes with it. */
     const int first = least(3, 4);
     for (;;) {
         const int left = 5; /* of end */
