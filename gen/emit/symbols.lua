@@ -53,40 +53,35 @@ local function described(subject)
   return subject.name .. (subject.purpose and " " .. subject.purpose or "")
 end
 
----@param ports Port[]
----@param role "input"|"output"
 ---@param program Program
 ---@param namer Namer
----@return Parameter[]
-local function parameters(ports, role, program, namer)
-  return list.map(ports, function(port, index)
-    return {
-      port = port,
-      name = namer:fresh(role == "input" and "in_" or "out_", port.name),
-      macro = ("%s_%s_%d"):format(program.settings.name, role:upper(), index - 1),
-      type = (role == "input" and "const " or "") .. dtypes[port.view.dtype].c .. " *",
-    }
+---@return Symbols with only the parameters
+local function name_parameters(program, namer)
+  local module, result = program.module, { tensors = {}, functions = {}, function_of = {} }
+  local function parameter(port, name, macro, is_written)
+    result.tensors[port.view.tensor] = name
+    local type = (is_written and "" or "const ") .. dtypes[port.view.dtype].c .. " *"
+    return { port = port, name = name, macro = program.settings.name .. "_" .. macro, type = type }
+  end
+  result.inputs = list.map(module.inputs, function(port, index)
+    return parameter(port, namer:fresh("in_", port.name), "INPUT_" .. index - 1, false)
   end)
-end
-
----@param program Program
----@param namer Namer
----@return { index: integer, input: Parameter, output: Parameter }[]
-local function state_parameters(program, namer)
-  return list.map(program.module.states, function(state, index)
-    local macro = ("%s_STATE_%d"):format(program.settings.name, index - 1)
-    local name, pointer = state.input.name, dtypes[state.input.view.dtype].c .. " *"
-    return {
-      index = index - 1,
-      input = {
-        port = state.input,
-        name = namer:fresh("old_", name),
-        macro = macro,
-        type = "const " .. pointer,
-      },
-      output = { port = state.output, name = namer:fresh("new_", name), macro = macro, type = pointer },
-    }
+  result.outputs = list.map(module.outputs, function(port, index)
+    return parameter(port, namer:fresh("out_", port.name), "OUTPUT_" .. index - 1, true)
   end)
+  local frame = module.main.frame and parameter(module.main.frame, "frame", "FRAME", false)
+  local shapes = module.main.shapes and parameter(module.main.shapes, "shapes", "SHAPES", true)
+  result.parameters = list.join(result.inputs, { frame }, result.outputs, { shapes })
+  local own = { { name = "run", type = "struct run *" }, { name = "arena", type = "unsigned char *" } }
+  result.of_entry = list.join(own, result.parameters)
+  result.states = list.map(module.states, function(state, index)
+    local macro = "STATE_" .. index - 1
+    local old = parameter(state.input, namer:fresh("old_", state.input.name), macro, false)
+    local new = parameter(state.output, namer:fresh("new_", state.input.name), macro, true)
+    list.extend(result.of_entry, { old, new })
+    return { index = index - 1, input = old, output = new }
+  end)
+  return result
 end
 
 ---Each gear has tensors of its own for the same parameters.
@@ -154,29 +149,7 @@ function symbols.of(program)
     return known[program]
   end
   local namer = c.namer(program.settings.name .. "_") -- the header's names start so
-  local result = { tensors = {}, functions = {}, function_of = {} }
-  result.inputs, result.outputs =
-    parameters(program.module.inputs, "input", program, namer),
-    parameters(program.module.outputs, "output", program, namer)
-  local frame = program.module.main.frame
-    and { port = program.module.main.frame, name = "frame", macro = "", type = "const int64_t *" }
-  result.parameters = list.join(result.inputs, { frame }, result.outputs)
-  if program.module.main.shapes then
-    local macro = program.settings.name .. "_SHAPES"
-    table.insert(
-      result.parameters,
-      { port = program.module.main.shapes, name = "shapes", macro = macro, type = "int64_t *" }
-    )
-  end
-  for _, parameter in ipairs(result.parameters) do
-    result.tensors[parameter.port.view.tensor] = parameter.name
-  end
-  result.states = state_parameters(program, namer)
-  local own = { { name = "run", type = "struct run *" }, { name = "arena", type = "unsigned char *" } }
-  result.of_entry = list.join(own, result.parameters)
-  for _, state in ipairs(result.states) do
-    list.extend(result.of_entry, { state.input, state.output })
-  end
+  local result = name_parameters(program, namer)
   for index, gear in ipairs(program.module.entries) do
     name_ports(gear, result)
     for _, buffer in ipairs(program.memory.entries[index].buffers) do
