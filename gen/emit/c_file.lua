@@ -8,6 +8,7 @@ local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
+local targets = require("targets")
 local template = require("kernels.text.template")
 local tensor = require("ir.tensor")
 local weights = require("emit.weights")
@@ -98,6 +99,7 @@ local function plan_of(program, provenance)
     name = settings.name,
     provenance = provenance,
     target = target,
+    includes = select(2, targets.prelude(target.name)) or false,
     memory = program.memory,
     features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
     checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it

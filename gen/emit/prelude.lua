@@ -6,6 +6,7 @@ local dtypes = require("ir.dtypes")
 local host = require("host")
 local list = require("base.list")
 local symbols = require("emit.symbols")
+local targets = require("targets")
 local template = require("kernels.text.template")
 
 local prelude = {}
@@ -13,13 +14,15 @@ local prelude = {}
 ---@param target string its name
 ---@return string[] the texts of the vocabulary, the mathematics and the narrow floats
 local function mathematics(target)
-  local names = { "targets/" .. target, "math/scalar", "math/vector", "math/pixels" }
+  local names = { "math/scalar", "math/vector", "math/pixels" }
   for _, dtype in ipairs(dtypes.narrow_floats) do
     names[#names + 1] = "dtypes/" .. dtype.name
   end
-  return list.map(names, function(name)
-    return assert(host.embedded("templates/" .. name .. ".h"))
-  end)
+  local texts = { (targets.prelude(target)) }
+  for _, name in ipairs(names) do
+    texts[#texts + 1] = assert(host.embedded("templates/" .. name .. ".h"))
+  end
+  return texts
 end
 
 ---@type table<Target, Library>

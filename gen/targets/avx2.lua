@@ -21,19 +21,6 @@ return {
   window_accumulators = 8,
   l1_bytes = 32 << 10,
   l2_bytes = 512 << 10,
-  includes = [[
-#if defined(__clang__) || defined(_IMMINTRIN_H_INCLUDED)
-#include <immintrin.h>
-#else
-/* Only the needed parts of <immintrin.h>: gcc takes longer to read it all than to compile a small model. */
-#define _IMMINTRIN_H_INCLUDED
-#include <smmintrin.h>
-#include <avxintrin.h>
-#include <avx2intrin.h>
-#include <f16cintrin.h>
-#include <fmaintrin.h>
-#undef _IMMINTRIN_H_INCLUDED
-#endif]],
   features = function()
     return { "avx2", "fma", "f16c" }
   end,

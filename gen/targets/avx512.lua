@@ -26,19 +26,6 @@ return {
   window_accumulators = 21,
   l1_bytes = 32 << 10,
   l2_bytes = 1 << 20,
-  includes = [[
-#if defined(__clang__) || defined(_IMMINTRIN_H_INCLUDED)
-#include <immintrin.h>
-#else
-/* Only the needed parts of <immintrin.h>: gcc takes longer to read it all than to compile a small model. */
-#define _IMMINTRIN_H_INCLUDED
-#include <smmintrin.h>
-#include <avxintrin.h>
-#include <avx2intrin.h>
-#include <avx512fintrin.h>
-#include <avx512dqintrin.h>
-#undef _IMMINTRIN_H_INCLUDED
-#endif]],
   features = function()
     return { "avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl" }
   end,

@@ -11,7 +11,6 @@ local list = require("base.list")
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field l1_bytes integer
 ---@field l2_bytes integer
----@field includes string? the preprocessor lines that bring in its intrinsics
 ---@field features fun(fma: boolean): string[] the x86 extensions that the code uses, given --fma
 
 local targets = {}
@@ -20,6 +19,16 @@ local targets = {}
 ---@return Target
 function targets.get(name)
   return (require("targets." .. name))
+end
+
+---A prelude has an opening comment, any preprocessor lines, and the definitions, of which a typedef is first.
+---@param name string
+---@return string definitions the vector vocabulary; generic.h gives each primitive's meaning
+---@return string? includes the lines that bring in its intrinsics
+function targets.prelude(name)
+  local text = assert(host.embedded("templates/targets/" .. name .. ".h"))
+  local head, definitions = text:match("^(.-)\n\n(typedef.*)")
+  return definitions, head:match("\n\n(.*)")
 end
 
 ---@type string[] the widest vectors, and so the fastest, last

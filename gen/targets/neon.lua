@@ -25,11 +25,6 @@ return {
   window_accumulators = 16,
   l1_bytes = 32 << 10,
   l2_bytes = 512 << 10,
-  includes = [[
-#ifndef __AARCH64EL__
-#error "The neon target needs a compiler for 64-bit Arm, as in --cc aarch64-linux-gnu-gcc."
-#endif
-#include <arm_neon.h>]],
   features = function()
     return {}
   end,

@@ -1,67 +1,85 @@
 /* The vector vocabulary in AVX2, FMA and F16C. generic.h gives each primitive's meaning. */
 
-typedef __m256 vf;
-typedef __m256i vi;
-typedef __m256 vm;
+/* What no operator on vectors does is spelt twice: as Intel's intrinsic, and as gcc's builtin for the same
+   instruction. gcc takes longer to read <immintrin.h> than to compile a small model. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11 && __GNUC__ <= 16
+#define INTRINSIC(intel, gcc) __builtin_ia32_##gcc
+#else
+#include <immintrin.h>
+#define INTRINSIC(intel, gcc) intel
+#endif
 
-static inline vf vf_set(float x) { return _mm256_set1_ps(x); }
-static inline float vf_first(vf x) { return _mm256_cvtss_f32(x); }
-static inline vf vf_load(const float *from) { return _mm256_loadu_ps(from); }
-static inline void vf_store(float *to, vf x) { _mm256_storeu_ps(to, x); }
+typedef float __attribute__((vector_size(32), may_alias)) vf;
+typedef int32_t __attribute__((vector_size(32), may_alias)) vi;
+typedef vf vm;
+typedef uint32_t __attribute__((vector_size(32))) u32x8;
+typedef double __attribute__((vector_size(32))) f64x4;
+typedef int32_t __attribute__((vector_size(16))) i32x4;
+typedef char __attribute__((vector_size(16))) i8x16;
+typedef char __attribute__((vector_size(32))) i8x32;
+typedef float __attribute__((vector_size(32), may_alias, aligned(1))) f32x8;
+typedef float __attribute__((vector_size(16), may_alias, aligned(1))) f32x4;
+typedef long long __attribute__((vector_size(32), may_alias, aligned(1))) i64x4;
+typedef long long __attribute__((vector_size(16), may_alias, aligned(1))) i64x2;
+typedef int16_t __attribute__((vector_size(16), may_alias, aligned(1))) i16x8;
+typedef long long __attribute__((may_alias, aligned(1))) eight_bytes;
+
+static inline vf vf_set(float x) { return (vf){x, x, x, x, x, x, x, x}; }
+static inline float vf_first(vf x) { return x[0]; }
+static inline vf vf_load(const float *from) { return *(const f32x8 *)from; }
+static inline void vf_store(float *to, vf x) { *(f32x8 *)to = x; }
 
 static inline vf vf_load_part(const float *from, ptrdiff_t lanes) {
-    if (lanes >= 8) return _mm256_loadu_ps(from);
-    const __m256i places = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)lanes), places));
+    if (lanes >= 8) return vf_load(from);
+    const vi mask = vi_set((int32_t)lanes) > (vi){0, 1, 2, 3, 4, 5, 6, 7};
+    return INTRINSIC(_mm256_maskload_ps(from, (__m256i)mask), maskloadps256((const void *)from, mask));
 }
 
 /* Masked stores are slow on AMD cores. */
 static inline void vf_store_part(float *to, ptrdiff_t lanes, vf x) {
     if (lanes >= 8) {
-        _mm256_storeu_ps(to, x);
+        vf_store(to, x);
         return;
     }
-    __m128 rest = _mm256_castps256_ps128(x);
+    f32x4 rest = INTRINSIC(_mm256_castps256_ps128(x), ps_ps256(x));
     if (lanes & 4) {
-        _mm_storeu_ps(to, rest);
-        rest = _mm256_extractf128_ps(x, 1);
+        *(f32x4 *)to = rest;
+        rest = INTRINSIC(_mm256_extractf128_ps(x, 1), vextractf128_ps256(x, 1));
     }
     if (lanes & 2) {
-        _mm_storeu_si64(to + (lanes & 4), _mm_castps_si128(rest));
-        rest = _mm_movehl_ps(rest, rest);
+        *(eight_bytes *)(to + (lanes & 4)) = ((i64x2)rest)[0];
+        rest = INTRINSIC(_mm_movehl_ps(rest, rest), movhlps(rest, rest));
     }
-    if (lanes & 1) _mm_store_ss(to + (lanes & 6), rest);
+    if (lanes & 1) to[lanes & 6] = rest[0];
 }
 
 static inline vf vf_load_strided(const float *from, ptrdiff_t stride) {
-    return _mm256_setr_ps(from[0], from[stride], from[2 * stride], from[3 * stride], from[4 * stride],
-                          from[5 * stride], from[6 * stride], from[7 * stride]);
+    return (vf){from[0],          from[stride],     from[2 * stride], from[3 * stride],
+                from[4 * stride], from[5 * stride], from[6 * stride], from[7 * stride]};
 }
 
-static inline vf vf_load_float16(const uint16_t *from) {
-    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+static inline vf from_float16_lanes(i16x8 x) {
+    return INTRINSIC(_mm256_cvtph_ps((__m128i)x), vcvtph2ps256(x));
 }
-static inline void vf_store_float16(uint16_t *to, vf x) {
-    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(x, 0));
+static inline i16x8 float16_lanes(vf x) {
+    return (i16x8)INTRINSIC(_mm256_cvtps_ph(x, 0), vcvtps2ph256(x, 0));
 }
-static inline vf vf_round_float16(vf x) { return _mm256_cvtph_ps(_mm256_cvtps_ph(x, 0)); }
+static inline vf vf_load_float16(const uint16_t *from) { return from_float16_lanes(*(const i16x8 *)from); }
+static inline void vf_store_float16(uint16_t *to, vf x) { *(i64x2 *)to = (i64x2)float16_lanes(x); }
+static inline vf vf_round_float16(vf x) { return from_float16_lanes(float16_lanes(x)); }
 
 static inline vf vf_round_bfloat16(vf x) {
-    const __m256i bits = _mm256_castps_si256(x);
-    const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
-    const vf raised =
-        _mm256_castsi256_ps(_mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff)));
-    return vf_and(_mm256_or_ps(raised, _mm256_cmp_ps(x, x, _CMP_UNORD_Q)), vf_set_bits(0xffff0000));
+    const vm is_nan = INTRINSIC(_mm256_cmp_ps(x, x, _CMP_UNORD_Q), cmpps256(x, x, 3));
+    const u32x8 bits = (u32x8)x, raised = bits + (bits >> 16 & 1) + 0x7fff;
+    return vf_and(vm_or((vf)raised, is_nan), vf_set_bits(0xffff0000));
 }
 
 static inline void vf_store_bfloat16(uint16_t *to, vf x) {
-    const __m256i halves = _mm256_srli_epi32(_mm256_castps_si256(x), 16);
-    _mm_storeu_si128((void *)to,
-                     _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+    *(i64x2 *)to = (i64x2)packed_words((vi)((u32x8)x >> 16));
 }
 
-static inline vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
-static inline vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
+static inline vf vf_add(vf a, vf b) { return a + b; }
+static inline vf vf_sub(vf a, vf b) { return a - b; }
 
 /* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
 static inline vf vf_unfused(vf x) {
@@ -71,122 +89,181 @@ static inline vf vf_unfused(vf x) {
     return x;
 }
 
-static inline vf vf_mul(vf a, vf b) { return vf_unfused(_mm256_mul_ps(a, b)); }
-static inline vf vf_div(vf a, vf b) { return vf_unfused(_mm256_div_ps(a, b)); }
-static inline vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
-static inline vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
-static inline vf vf_floor(vf x) { return _mm256_floor_ps(x); }
-static inline vf vf_ceil(vf x) { return _mm256_ceil_ps(x); }
-static inline vf vf_round(vf x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
-static inline vf vf_at_least(vf bound, vf x) { return _mm256_max_ps(bound, x); }
-static inline vf vf_at_most(vf bound, vf x) { return _mm256_min_ps(bound, x); }
-
-static inline vf vf_set_bits(uint32_t bits) { return _mm256_castsi256_ps(_mm256_set1_epi32((int)bits)); }
-static inline vf vf_and(vf a, vf b) { return _mm256_and_ps(a, b); }
-static inline vf vf_xor(vf a, vf b) { return _mm256_xor_ps(a, b); }
-static inline vf vf_shift_left(vf x, int places) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(x), places));
+static inline vf vf_mul(vf a, vf b) { return vf_unfused(a * b); }
+static inline vf vf_div(vf a, vf b) { return vf_unfused(a / b); }
+static inline vf vf_fma(vf a, vf b, vf c) {
+    return INTRINSIC(_mm256_fmadd_ps(a, b, c), vfmaddps256(a, b, c));
 }
-static inline vf vf_shift_right(vf x, int places) {
-    return _mm256_castsi256_ps(_mm256_srli_epi32(_mm256_castps_si256(x), places));
+static inline vf vf_sqrt(vf x) { return INTRINSIC(_mm256_sqrt_ps(x), sqrtps256(x)); }
+static inline vf vf_floor(vf x) { return INTRINSIC(_mm256_floor_ps(x), roundps256(x, 1)); }
+static inline vf vf_ceil(vf x) { return INTRINSIC(_mm256_ceil_ps(x), roundps256(x, 2)); }
+static inline vf vf_round(vf x) {
+    return INTRINSIC(_mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC), roundps256(x, 8));
 }
+static inline vf vf_at_least(vf bound, vf x) {
+    return INTRINSIC(_mm256_max_ps(bound, x), maxps256(bound, x));
+}
+static inline vf vf_at_most(vf bound, vf x) { return INTRINSIC(_mm256_min_ps(bound, x), minps256(bound, x)); }
 
-static inline vm vf_eq(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_EQ_OQ); }
-static inline vm vf_lt(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
-static inline vm vf_le(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_LE_OQ); }
-static inline vf vf_select(vm mask, vf a, vf b) { return _mm256_blendv_ps(b, a, mask); }
-static inline vf vf_masked(vm mask, vf x) { return _mm256_and_ps(mask, x); }
+static inline vf vf_set_bits(uint32_t bits) { return (vf)vi_set((int32_t)bits); }
+static inline vf vf_and(vf a, vf b) { return INTRINSIC(_mm256_and_ps(a, b), andps256(a, b)); }
+static inline vf vf_xor(vf a, vf b) { return INTRINSIC(_mm256_xor_ps(a, b), xorps256(a, b)); }
+static inline vf vf_shift_left(vf x, int places) { return (vf)((u32x8)x << places); }
+static inline vf vf_shift_right(vf x, int places) { return (vf)((u32x8)x >> places); }
+
+static inline vm vf_eq(vf a, vf b) { return INTRINSIC(_mm256_cmp_ps(a, b, _CMP_EQ_OQ), cmpps256(a, b, 0)); }
+static inline vm vf_lt(vf a, vf b) { return INTRINSIC(_mm256_cmp_ps(a, b, _CMP_LT_OQ), cmpps256(a, b, 17)); }
+static inline vm vf_le(vf a, vf b) { return INTRINSIC(_mm256_cmp_ps(a, b, _CMP_LE_OQ), cmpps256(a, b, 18)); }
+static inline vf vf_select(vm mask, vf a, vf b) {
+    return INTRINSIC(_mm256_blendv_ps(b, a, mask), blendvps256(b, a, mask));
+}
+static inline vf vf_masked(vm mask, vf x) { return vf_and(mask, x); }
 static inline vm vm_set(bool x) { return vf_set_bits(x ? 0xffffffff : 0); }
-static inline vm vm_and(vm a, vm b) { return _mm256_and_ps(a, b); }
-static inline vm vm_or(vm a, vm b) { return _mm256_or_ps(a, b); }
-static inline vm vm_xor(vm a, vm b) { return _mm256_xor_ps(a, b); }
+static inline vm vm_and(vm a, vm b) { return vf_and(a, b); }
+static inline vm vm_or(vm a, vm b) { return INTRINSIC(_mm256_or_ps(a, b), orps256(a, b)); }
+static inline vm vm_xor(vm a, vm b) { return vf_xor(a, b); }
 
-static inline bool vm_any(vm x) { return _mm256_movemask_ps(x) != 0; }
+static inline bool vm_any(vm x) { return INTRINSIC(_mm256_movemask_ps(x), movmskps256(x)) != 0; }
 static inline vm vm_load(const uint8_t *from) { return vi_lt(vi_set(0), vi_load_uint8(from)); }
 
-static inline vi vi_set(int32_t x) { return _mm256_set1_epi32(x); }
-static inline vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const void *)from); }
-static inline vi vi_load_int8(const int8_t *from) { return _mm256_cvtepi8_epi32(_mm_loadu_si64(from)); }
-static inline vi vi_load_uint8(const uint8_t *from) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
-static inline vi vi_load_int16(const int16_t *from) {
-    return _mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)from));
+static inline vi vi_set(int32_t x) { return (vi){x, x, x, x, x, x, x, x}; }
+static inline vi vi_load(const int32_t *from) { return (vi)(*(const i64x4 *)from); }
+
+static inline vi vi_load_int8(const int8_t *from) {
+    const i64x2 x = {*(const eight_bytes *)from, 0};
+    return (vi)INTRINSIC(_mm256_cvtepi8_epi32(x), pmovsxbd256((i8x16)x));
 }
+
+static inline vi vi_load_uint8(const uint8_t *from) {
+    const i64x2 x = {*(const eight_bytes *)from, 0};
+    return (vi)INTRINSIC(_mm256_cvtepu8_epi32(x), pmovzxbd256((i8x16)x));
+}
+
+static inline vi vi_load_int16(const int16_t *from) {
+    const i16x8 x = *(const i16x8 *)from;
+    return (vi)INTRINSIC(_mm256_cvtepi16_epi32((__m128i)x), pmovsxwd256(x));
+}
+
 static inline vi vi_load_uint16(const uint16_t *from) {
-    return _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+    const i16x8 x = *(const i16x8 *)from;
+    return (vi)INTRINSIC(_mm256_cvtepu16_epi32((__m128i)x), pmovzxwd256(x));
 }
 
 static inline vi load_halves(const int64_t *from, bool high) {
-    const vf a = vf_from_bits(_mm256_loadu_si256((const void *)from));
-    const vf b = vf_from_bits(_mm256_loadu_si256((const void *)(from + 4)));
-    const vf halves = high ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_shuffle_ps(a, b, 0x88);
-    return _mm256_permute4x64_epi64(vi_bits(halves), 0xd8);
+    const vf a = *(const f32x8 *)from, b = *(const f32x8 *)(from + 4);
+    const i64x4 halves = (i64x4)(high ? INTRINSIC(_mm256_shuffle_ps(a, b, 0xdd), shufps256(a, b, 0xdd))
+                                      : INTRINSIC(_mm256_shuffle_ps(a, b, 0x88), shufps256(a, b, 0x88)));
+    return (vi)INTRINSIC(_mm256_permute4x64_epi64(halves, 0xd8), permdi256(halves, 0xd8));
 }
 
 static inline vi vi_load_int64(const int64_t *from) { return load_halves(from, false); }
 
 static inline vi vi_load_saturated(const int64_t *from) {
     const vi low = load_halves(from, false), high = load_halves(from, true);
-    const vi limit = vi_xor(_mm256_srai_epi32(high, 31), vi_set(INT32_MAX));
-    return vi_select(vi_eq(high, _mm256_srai_epi32(low, 31)), low, limit);
+    return vi_select(vi_eq(high, low >> 31), low, (high >> 31) ^ INT32_MAX);
 }
 
-static inline __m128i low_lanes(vi x) { return _mm256_castsi256_si128(x); }
-static inline __m128i high_lanes(vi x) { return _mm256_extracti128_si256(x, 1); }
-static inline __m128i packed_words(vi x) { return _mm_packus_epi32(low_lanes(x), high_lanes(x)); }
-static inline void vi_store(int32_t *to, vi x) { _mm256_storeu_si256((void *)to, x); }
+static inline i32x4 low_lanes(vi x) {
+    return (i32x4)INTRINSIC(_mm256_castsi256_si128((__m256i)x), si_si256(x));
+}
+static inline i32x4 high_lanes(vi x) {
+    return (i32x4)INTRINSIC(_mm256_extracti128_si256((__m256i)x, 1), extract128i256((i64x4)x, 1));
+}
+
+static inline vi joined_lanes(i32x4 low, i32x4 high) {
+    const vi x = (vi)INTRINSIC(_mm256_castsi128_si256((__m128i)low), si256_si(low));
+    return (vi)INTRINSIC(_mm256_insertf128_si256((__m256i)x, (__m128i)high, 1),
+                         vinsertf128_si256(x, high, 1));
+}
+
+static inline i16x8 packed_words(vi x) {
+    /* In the other order, gcc copies the register. */
+    const i32x4 high = high_lanes(x), low = low_lanes(x);
+    return (i16x8)INTRINSIC(_mm_packus_epi32((__m128i)low, (__m128i)high), packusdw128(low, high));
+}
 
 static inline void store_packed_bytes(uint8_t *to, vi x) {
-    const __m128i words = packed_words(x);
-    _mm_storeu_si64(to, _mm_packus_epi16(words, words));
+    const i16x8 words = packed_words(x);
+    const i64x2 bytes =
+        (i64x2)INTRINSIC(_mm_packus_epi16((__m128i)words, (__m128i)words), packuswb128(words, words));
+    *(eight_bytes *)to = bytes[0];
 }
 
-static inline void vm_store(uint8_t *to, vm x) { store_packed_bytes(to, _mm256_srli_epi32(vi_bits(x), 31)); }
-static inline void vi_store_uint8(uint8_t *to, vi x) { store_packed_bytes(to, vi_and(x, vi_set(0xff))); }
-
-static inline void vi_store_uint16(uint16_t *to, vi x) {
-    _mm_storeu_si128((void *)to, packed_words(vi_and(x, vi_set(0xffff))));
+static inline void vm_store(uint8_t *to, vm x) { store_packed_bytes(to, (vi)((u32x8)x >> 31)); }
+static inline void vi_store(int32_t *to, vi x) { *(i64x4 *)to = (i64x4)x; }
+static inline void vi_store_uint8(uint8_t *to, vi x) { store_packed_bytes(to, x & 0xff); }
+static inline void vi_store_uint16(uint16_t *to, vi x) { *(i64x2 *)to = (i64x2)packed_words(x & 0xffff); }
+static inline i64x4 long_lanes(i32x4 x) {
+    return INTRINSIC(_mm256_cvtepi32_epi64((__m128i)x), pmovsxdq256(x));
 }
 
 static inline void vi_store_int64(int64_t *to, vi x) {
-    _mm256_storeu_si256((void *)to, _mm256_cvtepi32_epi64(low_lanes(x)));
-    _mm256_storeu_si256((void *)(to + 4), _mm256_cvtepi32_epi64(high_lanes(x)));
+    *(i64x4 *)to = long_lanes(low_lanes(x));
+    *(i64x4 *)(to + 4) = long_lanes(high_lanes(x));
 }
 
-static inline vf vf_gather(const float *from, vi offsets) { return _mm256_i32gather_ps(from, offsets, 4); }
-static inline vf vf_permute(vf x, vi places) { return _mm256_permutevar8x32_ps(x, places); }
+static inline vf vf_gather(const float *from, vi offsets) {
+    return INTRINSIC(_mm256_i32gather_ps(from, (__m256i)offsets, 4),
+                     gathersiv8sf(vf_set(0), from, offsets, vf_eq(vf_set(0), vf_set(0)), 4));
+}
+
+static inline vf vf_permute(vf x, vi places) {
+    return INTRINSIC(_mm256_permutevar8x32_ps(x, (__m256i)places), permvarsf256(x, places));
+}
+static inline vf unpacked_low(vf a, vf b) { return INTRINSIC(_mm256_unpacklo_ps(a, b), unpcklps256(a, b)); }
+static inline vf unpacked_high(vf a, vf b) { return INTRINSIC(_mm256_unpackhi_ps(a, b), unpckhps256(a, b)); }
 
 static inline vf vf_zip_low(vf a, vf b) {
-    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+    const vf low = unpacked_low(a, b), high = unpacked_high(a, b);
+    return INTRINSIC(_mm256_permute2f128_ps(low, high, 0x20), vperm2f128_ps256(low, high, 0x20));
 }
+
 static inline vf vf_zip_high(vf a, vf b) {
-    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+    const vf low = unpacked_low(a, b), high = unpacked_high(a, b);
+    return INTRINSIC(_mm256_permute2f128_ps(low, high, 0x31), vperm2f128_ps256(low, high, 0x31));
 }
 
-static inline vi vi_bits(vf x) { return _mm256_castps_si256(x); }
-static inline vf vf_from_bits(vi x) { return _mm256_castsi256_ps(x); }
-static inline vf vf_from_int(vi x) { return _mm256_cvtepi32_ps(x); }
-static inline vi vi_truncate(vf x) { return _mm256_cvttps_epi32(x); }
+static inline vi vi_bits(vf x) { return (vi)x; }
+static inline vf vf_from_bits(vi x) { return (vf)x; }
+static inline vf vf_from_int(vi x) { return INTRINSIC(_mm256_cvtepi32_ps((__m256i)x), cvtdq2ps256(x)); }
+static inline vi vi_truncate(vf x) { return (vi)INTRINSIC(_mm256_cvttps_epi32(x), cvttps2dq256(x)); }
 
-static inline vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
-static inline vi vi_sub(vi a, vi b) { return _mm256_sub_epi32(a, b); }
-static inline vi vi_mul(vi a, vi b) { return _mm256_mullo_epi32(a, b); }
-static inline vi vi_max(vi a, vi b) { return _mm256_max_epi32(a, b); }
-static inline vi vi_min(vi a, vi b) { return _mm256_min_epi32(a, b); }
-static inline vi vi_and(vi a, vi b) { return _mm256_and_si256(a, b); }
-static inline vi vi_or(vi a, vi b) { return _mm256_or_si256(a, b); }
-static inline vi vi_xor(vi a, vi b) { return _mm256_xor_si256(a, b); }
-static inline vi vi_shift_left(vi x, vi places) { return _mm256_sllv_epi32(x, places); }
-static inline vi vi_shift_right(vi x, vi places) { return _mm256_srlv_epi32(x, places); }
-static inline vm vi_eq(vi a, vi b) { return vf_from_bits(_mm256_cmpeq_epi32(a, b)); }
-static inline vm vi_lt(vi a, vi b) { return vf_from_bits(_mm256_cmpgt_epi32(b, a)); }
-static inline vi vi_select(vm mask, vi a, vi b) { return _mm256_blendv_epi8(b, a, vi_bits(mask)); }
+static inline vi vi_add(vi a, vi b) { return (vi)((u32x8)a + (u32x8)b); }
+static inline vi vi_sub(vi a, vi b) { return (vi)((u32x8)a - (u32x8)b); }
+static inline vi vi_mul(vi a, vi b) { return (vi)((u32x8)a * (u32x8)b); }
+static inline vi vi_max(vi a, vi b) {
+    return (vi)INTRINSIC(_mm256_max_epi32((__m256i)a, (__m256i)b), pmaxsd256(a, b));
+}
+static inline vi vi_min(vi a, vi b) {
+    return (vi)INTRINSIC(_mm256_min_epi32((__m256i)a, (__m256i)b), pminsd256(a, b));
+}
+static inline vi vi_and(vi a, vi b) { return a & b; }
+static inline vi vi_or(vi a, vi b) { return a | b; }
+static inline vi vi_xor(vi a, vi b) { return a ^ b; }
+static inline vi vi_shift_left(vi x, vi places) {
+    return (vi)INTRINSIC(_mm256_sllv_epi32((__m256i)x, (__m256i)places), psllv8si(x, places));
+}
+static inline vi vi_shift_right(vi x, vi places) {
+    return (vi)INTRINSIC(_mm256_srlv_epi32((__m256i)x, (__m256i)places), psrlv8si(x, places));
+}
+static inline vm vi_eq(vi a, vi b) { return (vm)(a == b); }
+static inline vm vi_lt(vi a, vi b) { return (vm)(b > a); }
+static inline vi vi_select(vm mask, vi a, vi b) {
+    return (vi)INTRINSIC(_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask),
+                         pblendvb256((i8x32)b, (i8x32)a, (i8x32)mask));
+}
+
+static inline f64x4 double_lanes(i32x4 x) {
+    return INTRINSIC(_mm256_cvtepi32_pd((__m128i)x), cvtdq2pd256(x));
+}
 
 /* A quotient of doubles never rounds up to a whole number, and 2^31 converts to INT32_MIN. */
-static inline __m128i quotients(__m128i a, __m128i b) {
-    return _mm256_cvttpd_epi32(_mm256_div_pd(_mm256_cvtepi32_pd(a), _mm256_cvtepi32_pd(b)));
+static inline i32x4 quotients(i32x4 a, i32x4 b) {
+    const f64x4 exact = double_lanes(a) / double_lanes(b);
+    return (i32x4)INTRINSIC(_mm256_cvttpd_epi32(exact), cvttpd2dq256(exact));
 }
 
 static inline vi vi_div(vi a, vi b) {
-    const __m128i low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
-    return vi_select(vi_eq(b, vi_set(0)), b, _mm256_set_m128i(high, low));
+    const i32x4 low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
+    return vi_select(vi_eq(b, vi_set(0)), b, joined_lanes(low, high));
 }

@@ -1,47 +1,68 @@
 /* The vector vocabulary in AVX-512 F, BW, DQ and VL. generic.h gives each primitive's meaning. */
 
-typedef __m512 vf;
-typedef __m512i vi;
-typedef __mmask16 vm;
+/* What no operator on vectors does is spelt twice: as Intel's intrinsic, and as gcc's builtin for the same
+   instruction. gcc takes longer to read <immintrin.h> than to compile a small model. A builtin may also take
+   the values of masked lanes, a mask, and a rounding mode, of which 4 is the current one. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11 && __GNUC__ <= 16
+#define INTRINSIC(intel, gcc) __builtin_ia32_##gcc
+#else
+#include <immintrin.h>
+#define INTRINSIC(intel, gcc) intel
+#endif
 
-static inline vf vf_set(float x) { return _mm512_set1_ps(x); }
-static inline float vf_first(vf x) { return _mm512_cvtss_f32(x); }
-static inline vf vf_load(const float *from) { return _mm512_loadu_ps(from); }
-static inline void vf_store(float *to, vf x) { _mm512_storeu_ps(to, x); }
+typedef float __attribute__((vector_size(64), may_alias)) vf;
+typedef int32_t __attribute__((vector_size(64), may_alias)) vi;
+typedef uint16_t vm;
+typedef uint32_t __attribute__((vector_size(64))) u32x16;
+typedef double __attribute__((vector_size(64))) f64x8;
+typedef int32_t __attribute__((vector_size(32))) i32x8;
+typedef float __attribute__((vector_size(64), may_alias, aligned(1))) f32x16;
+typedef long long __attribute__((vector_size(64), may_alias, aligned(1))) i64x8;
+typedef long long __attribute__((vector_size(32), may_alias, aligned(1))) i64x4;
+typedef long long __attribute__((vector_size(16), may_alias, aligned(1))) i64x2;
+typedef int16_t __attribute__((vector_size(32), may_alias, aligned(1))) i16x16;
+typedef char __attribute__((vector_size(16), may_alias, aligned(1))) i8x16;
+
+static inline vf vf_set(float x) { return (vf){x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x}; }
+static inline float vf_first(vf x) { return x[0]; }
+static inline vf vf_load(const float *from) { return *(const f32x16 *)from; }
+static inline void vf_store(float *to, vf x) { *(f32x16 *)to = x; }
 static inline vm vm_first(ptrdiff_t lanes) { return (vm)(lanes >= 16 ? 0xffff : (1u << lanes) - 1); }
 
 static inline vf vf_load_part(const float *from, ptrdiff_t lanes) {
-    return _mm512_maskz_loadu_ps(vm_first(lanes), from);
+    const vm mask = vm_first(lanes);
+    return INTRINSIC(_mm512_maskz_loadu_ps(mask, from), loadups512_mask(from, (vf){0}, mask));
 }
 
 static inline void vf_store_part(float *to, ptrdiff_t lanes, vf x) {
-    _mm512_mask_storeu_ps(to, vm_first(lanes), x);
+    const vm mask = vm_first(lanes);
+    INTRINSIC(_mm512_mask_storeu_ps(to, mask, x), storeups512_mask(to, x, mask));
 }
 
 static inline vf vf_load_strided(const float *from, ptrdiff_t stride) {
-    return _mm512_setr_ps(from[0], from[stride], from[2 * stride], from[3 * stride], from[4 * stride],
-                          from[5 * stride], from[6 * stride], from[7 * stride], from[8 * stride],
-                          from[9 * stride], from[10 * stride], from[11 * stride], from[12 * stride],
-                          from[13 * stride], from[14 * stride], from[15 * stride]);
+    return (vf){from[0],           from[stride],      from[2 * stride],  from[3 * stride],
+                from[4 * stride],  from[5 * stride],  from[6 * stride],  from[7 * stride],
+                from[8 * stride],  from[9 * stride],  from[10 * stride], from[11 * stride],
+                from[12 * stride], from[13 * stride], from[14 * stride], from[15 * stride]};
 }
 
-static inline vf vf_load_float16(const uint16_t *from) {
-    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+static inline vf from_float16_lanes(i16x16 x) {
+    return INTRINSIC(_mm512_cvtph_ps((__m256i)x), vcvtph2ps512_mask(x, (vf){0}, -1, 4));
 }
-static inline __m256i float16_lanes(vf x) { return _mm512_maskz_cvtps_ph(0xffff, x, 0); }
-static inline void vf_store_float16(uint16_t *to, vf x) { _mm256_storeu_si256((void *)to, float16_lanes(x)); }
-static inline vf vf_round_float16(vf x) { return _mm512_cvtph_ps(float16_lanes(x)); }
+static inline i16x16 float16_lanes(vf x) {
+    return (i16x16)INTRINSIC(_mm512_maskz_cvtps_ph(0xffff, x, 0), vcvtps2ph512_mask(x, 0, (i16x16){0}, -1));
+}
+static inline vf vf_load_float16(const uint16_t *from) { return from_float16_lanes(*(const i16x16 *)from); }
+static inline void vf_store_float16(uint16_t *to, vf x) { *(i64x4 *)to = (i64x4)float16_lanes(x); }
+static inline vf vf_round_float16(vf x) { return from_float16_lanes(float16_lanes(x)); }
 
 static inline vf vf_round_bfloat16(vf x) {
-    const __m512i bits = _mm512_castps_si512(x);
-    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
-    const vf raised =
-        _mm512_castsi512_ps(_mm512_add_epi32(_mm512_add_epi32(bits, odd), _mm512_set1_epi32(0x7fff)));
-    return vf_and(vf_select(vf_eq(x, x), raised, vf_set_bits(0xffffffff)), vf_set_bits(0xffff0000));
+    const u32x16 bits = (u32x16)x, raised = bits + (bits >> 16 & 1) + 0x7fff;
+    return vf_and(vf_select(vf_eq(x, x), (vf)raised, vf_set_bits(0xffffffff)), vf_set_bits(0xffff0000));
 }
 
-static inline vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
-static inline vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+static inline vf vf_add(vf a, vf b) { return a + b; }
+static inline vf vf_sub(vf a, vf b) { return a - b; }
 
 /* Hides a product's origin from clang, whose -ffp-contract=fast overrides the pragma and would fuse it. */
 static inline vf vf_unfused(vf x) {
@@ -51,123 +72,190 @@ static inline vf vf_unfused(vf x) {
     return x;
 }
 
-static inline vf vf_mul(vf a, vf b) { return vf_unfused(_mm512_mul_ps(a, b)); }
-static inline vf vf_div(vf a, vf b) { return vf_unfused(_mm512_div_ps(a, b)); }
-static inline vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
-static inline vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
-static inline vf vf_floor(vf x) { return _mm512_floor_ps(x); }
-static inline vf vf_ceil(vf x) { return _mm512_ceil_ps(x); }
+static inline vf vf_mul(vf a, vf b) { return vf_unfused(a * b); }
+static inline vf vf_div(vf a, vf b) { return vf_unfused(a / b); }
+static inline vf vf_fma(vf a, vf b, vf c) {
+    return INTRINSIC(_mm512_fmadd_ps(a, b, c), vfmaddps512_mask(a, b, c, -1, 4));
+}
+static inline vf vf_sqrt(vf x) { return INTRINSIC(_mm512_sqrt_ps(x), sqrtps512_mask(x, x, -1, 4)); }
+static inline vf vf_floor(vf x) { return INTRINSIC(_mm512_floor_ps(x), rndscaleps_mask(x, 1, x, -1, 4)); }
+static inline vf vf_ceil(vf x) { return INTRINSIC(_mm512_ceil_ps(x), rndscaleps_mask(x, 2, x, -1, 4)); }
 
 static inline vf vf_round(vf x) {
-    return _mm512_maskz_roundscale_ps(0xffff, x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return INTRINSIC(_mm512_maskz_roundscale_ps(0xffff, x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC),
+                     rndscaleps_mask(x, 8, x, -1, 4));
 }
 
-static inline vf vf_at_least(vf bound, vf x) { return _mm512_max_ps(bound, x); }
-static inline vf vf_at_most(vf bound, vf x) { return _mm512_min_ps(bound, x); }
-
-static inline vf vf_set_bits(uint32_t bits) { return _mm512_castsi512_ps(_mm512_set1_epi32((int)bits)); }
-static inline vf vf_and(vf a, vf b) { return _mm512_and_ps(a, b); }
-static inline vf vf_xor(vf a, vf b) { return _mm512_xor_ps(a, b); }
-static inline vf vf_shift_left(vf x, int places) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), places));
+static inline vf vf_at_least(vf bound, vf x) {
+    return INTRINSIC(_mm512_max_ps(bound, x), maxps512_mask(bound, x, (vf){0}, -1, 4));
 }
-static inline vf vf_shift_right(vf x, int places) {
-    return _mm512_castsi512_ps(_mm512_srli_epi32(_mm512_castps_si512(x), places));
+static inline vf vf_at_most(vf bound, vf x) {
+    return INTRINSIC(_mm512_min_ps(bound, x), minps512_mask(bound, x, (vf){0}, -1, 4));
 }
 
-static inline vm vf_eq(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
-static inline vm vf_lt(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
-static inline vm vf_le(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
-static inline vf vf_select(vm mask, vf a, vf b) { return _mm512_mask_blend_ps(mask, b, a); }
-static inline vf vf_masked(vm mask, vf x) { return _mm512_maskz_mov_ps(mask, x); }
+static inline vf vf_set_bits(uint32_t bits) { return (vf)vi_set((int32_t)bits); }
+static inline vf vf_and(vf a, vf b) { return INTRINSIC(_mm512_and_ps(a, b), andps512_mask(a, b, a, -1)); }
+static inline vf vf_xor(vf a, vf b) { return INTRINSIC(_mm512_xor_ps(a, b), xorps512_mask(a, b, a, -1)); }
+static inline vf vf_shift_left(vf x, int places) { return (vf)((u32x16)x << places); }
+static inline vf vf_shift_right(vf x, int places) { return (vf)((u32x16)x >> places); }
+
+static inline vm vf_eq(vf a, vf b) {
+    return INTRINSIC(_mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), cmpps512_mask(a, b, 0, -1, 4));
+}
+static inline vm vf_lt(vf a, vf b) {
+    return INTRINSIC(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), cmpps512_mask(a, b, 17, -1, 4));
+}
+static inline vm vf_le(vf a, vf b) {
+    return INTRINSIC(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ), cmpps512_mask(a, b, 18, -1, 4));
+}
+static inline vf vf_select(vm mask, vf a, vf b) {
+    return INTRINSIC(_mm512_mask_blend_ps(mask, b, a), blendmps_512_mask(b, a, mask));
+}
+static inline vf vf_masked(vm mask, vf x) {
+    return INTRINSIC(_mm512_maskz_mov_ps(mask, x), movaps512_mask(x, (vf){0}, mask));
+}
 static inline vm vm_set(bool x) { return x ? 0xffff : 0; }
-static inline vm vm_and(vm a, vm b) { return _mm512_kand(a, b); }
-static inline vm vm_or(vm a, vm b) { return _mm512_kor(a, b); }
-static inline vm vm_xor(vm a, vm b) { return _mm512_kxor(a, b); }
+static inline vm vm_and(vm a, vm b) { return INTRINSIC(_mm512_kand(a, b), kandhi(a, b)); }
+static inline vm vm_or(vm a, vm b) { return INTRINSIC(_mm512_kor(a, b), korhi(a, b)); }
+static inline vm vm_xor(vm a, vm b) { return INTRINSIC(_mm512_kxor(a, b), kxorhi(a, b)); }
 static inline bool vm_any(vm x) { return x != 0; }
 static inline vm vm_load(const uint8_t *from) { return vi_lt(vi_set(0), vi_load_uint8(from)); }
-static inline void vm_store(uint8_t *to, vm x) { vi_store_uint8(to, _mm512_maskz_set1_epi32(x, 1)); }
+static inline void vm_store(uint8_t *to, vm x) {
+    vi_store_uint8(to, (vi)INTRINSIC(_mm512_maskz_set1_epi32(x, 1), pbroadcastd512_gpr_mask(1, (vi){0}, x)));
+}
 
-static inline vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
-static inline vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
+static inline vi vi_set(int32_t x) { return (vi){x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x}; }
+static inline vi vi_load(const int32_t *from) { return (vi)(*(const i64x8 *)from); }
+
 static inline vi vi_load_int8(const int8_t *from) {
-    return _mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from));
-}
-static inline vi vi_load_uint8(const uint8_t *from) {
-    return _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
-}
-static inline vi vi_load_int16(const int16_t *from) {
-    return _mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from));
-}
-static inline vi vi_load_uint16(const uint16_t *from) {
-    return _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
+    const i8x16 x = *(const i8x16 *)from;
+    return (vi)INTRINSIC(_mm512_cvtepi8_epi32((__m128i)x), pmovsxbd512_mask(x, (vi){0}, -1));
 }
 
-static inline __m256i low_lanes(vi x) { return _mm512_castsi512_si256(x); }
-static inline __m256i high_lanes(vi x) { return _mm512_extracti64x4_epi64(x, 1); }
-static inline vi joined_lanes(__m256i low, __m256i high) {
-    return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+static inline vi vi_load_uint8(const uint8_t *from) {
+    const i8x16 x = *(const i8x16 *)from;
+    return (vi)INTRINSIC(_mm512_cvtepu8_epi32((__m128i)x), pmovzxbd512_mask(x, (vi){0}, -1));
+}
+
+static inline vi vi_load_int16(const int16_t *from) {
+    const i16x16 x = *(const i16x16 *)from;
+    return (vi)INTRINSIC(_mm512_cvtepi16_epi32((__m256i)x), pmovsxwd512_mask(x, (vi){0}, -1));
+}
+
+static inline vi vi_load_uint16(const uint16_t *from) {
+    const i16x16 x = *(const i16x16 *)from;
+    return (vi)INTRINSIC(_mm512_cvtepu16_epi32((__m256i)x), pmovzxwd512_mask(x, (vi){0}, -1));
+}
+
+static inline i32x8 low_lanes(vi x) {
+    return (i32x8)INTRINSIC(_mm512_castsi512_si256((__m512i)x),
+                            extracti64x4_mask((i64x8)x, 0, (i64x4){0}, -1));
+}
+static inline i32x8 high_lanes(vi x) {
+    return (i32x8)INTRINSIC(_mm512_extracti64x4_epi64((__m512i)x, 1),
+                            extracti64x4_mask((i64x8)x, 1, (i64x4){0}, -1));
+}
+
+static inline vi joined_lanes(i32x8 low, i32x8 high) {
+    const i64x8 x = (i64x8)INTRINSIC(_mm512_castsi256_si512((__m256i)low), si512_256si(low));
+    return (vi)INTRINSIC(_mm512_inserti64x4(x, (__m256i)high, 1), inserti64x4_mask(x, (i64x4)high, 1, x, -1));
+}
+
+static inline i32x8 wrapped_lanes(i64x8 x) {
+    return (i32x8)INTRINSIC(_mm512_cvtepi64_epi32(x), pmovqd512_mask(x, (i32x8){0}, -1));
+}
+static inline i32x8 saturated_lanes(i64x8 x) {
+    return (i32x8)INTRINSIC(_mm512_cvtsepi64_epi32(x), pmovsqd512_mask(x, (i32x8){0}, -1));
 }
 
 static inline vi vi_load_int64(const int64_t *from) {
-    return joined_lanes(_mm512_cvtepi64_epi32(_mm512_loadu_si512(from)),
-                        _mm512_cvtepi64_epi32(_mm512_loadu_si512(from + 8)));
+    return joined_lanes(wrapped_lanes(*(const i64x8 *)from), wrapped_lanes(*(const i64x8 *)(from + 8)));
 }
 
 static inline vi vi_load_saturated(const int64_t *from) {
-    return joined_lanes(_mm512_cvtsepi64_epi32(_mm512_loadu_si512(from)),
-                        _mm512_cvtsepi64_epi32(_mm512_loadu_si512(from + 8)));
+    return joined_lanes(saturated_lanes(*(const i64x8 *)from), saturated_lanes(*(const i64x8 *)(from + 8)));
 }
 
-static inline void vi_store(int32_t *to, vi x) { _mm512_storeu_si512(to, x); }
+static inline void vi_store(int32_t *to, vi x) { *(i64x8 *)to = (i64x8)x; }
 static inline void vi_store_uint8(uint8_t *to, vi x) {
-    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8(x));
+    *(i64x2 *)to = (i64x2)INTRINSIC(_mm512_cvtepi32_epi8((__m512i)x), pmovdb512_mask(x, (i8x16){0}, -1));
 }
 static inline void vi_store_uint16(uint16_t *to, vi x) {
-    _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16(x));
+    *(i64x4 *)to = (i64x4)INTRINSIC(_mm512_cvtepi32_epi16((__m512i)x), pmovdw512_mask(x, (i16x16){0}, -1));
+}
+static inline i64x8 long_lanes(i32x8 x) {
+    return (i64x8)INTRINSIC(_mm512_cvtepi32_epi64((__m256i)x), pmovsxdq512_mask(x, (i64x8){0}, -1));
 }
 
 static inline void vi_store_int64(int64_t *to, vi x) {
-    _mm512_storeu_si512(to, _mm512_cvtepi32_epi64(low_lanes(x)));
-    _mm512_storeu_si512(to + 8, _mm512_cvtepi32_epi64(high_lanes(x)));
+    *(i64x8 *)to = long_lanes(low_lanes(x));
+    *(i64x8 *)(to + 8) = long_lanes(high_lanes(x));
 }
 
-static inline vf vf_gather(const float *from, vi offsets) { return _mm512_i32gather_ps(offsets, from, 4); }
-static inline vf vf_permute(vf x, vi places) { return _mm512_permutexvar_ps(places, x); }
-
-static inline vi zip_places(void) {
-    return _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+static inline vf vf_gather(const float *from, vi offsets) {
+    return INTRINSIC(_mm512_i32gather_ps((__m512i)offsets, from, 4),
+                     gathersiv16sf((vf){0}, from, offsets, -1, 4));
 }
-static inline vf vf_zip_low(vf a, vf b) { return _mm512_permutex2var_ps(a, zip_places(), b); }
-static inline vf vf_zip_high(vf a, vf b) {
-    return _mm512_permutex2var_ps(a, vi_add(zip_places(), vi_set(8)), b);
+static inline vf vf_permute(vf x, vi places) {
+    return INTRINSIC(_mm512_permutexvar_ps((__m512i)places, x), permvarsf512_mask(x, places, x, -1));
 }
 
-static inline vi vi_bits(vf x) { return _mm512_castps_si512(x); }
-static inline vf vf_from_bits(vi x) { return _mm512_castsi512_ps(x); }
-static inline vf vf_from_int(vi x) { return _mm512_cvtepi32_ps(x); }
-static inline vi vi_truncate(vf x) { return _mm512_cvttps_epi32(x); }
+static inline vf zipped_from(vf a, vf b, int32_t first) {
+    const vi places = (vi){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23} + first;
+    return INTRINSIC(_mm512_permutex2var_ps(a, (__m512i)places, b), vpermt2varps512_mask(places, a, b, -1));
+}
 
-static inline vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
-static inline vi vi_sub(vi a, vi b) { return _mm512_sub_epi32(a, b); }
-static inline vi vi_mul(vi a, vi b) { return _mm512_mullo_epi32(a, b); }
-static inline vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
-static inline vi vi_min(vi a, vi b) { return _mm512_min_epi32(a, b); }
-static inline vi vi_and(vi a, vi b) { return _mm512_and_si512(a, b); }
-static inline vi vi_or(vi a, vi b) { return _mm512_or_si512(a, b); }
-static inline vi vi_xor(vi a, vi b) { return _mm512_xor_si512(a, b); }
-static inline vi vi_shift_left(vi x, vi places) { return _mm512_sllv_epi32(x, places); }
-static inline vi vi_shift_right(vi x, vi places) { return _mm512_srlv_epi32(x, places); }
-static inline vm vi_eq(vi a, vi b) { return _mm512_cmpeq_epi32_mask(a, b); }
-static inline vm vi_lt(vi a, vi b) { return _mm512_cmplt_epi32_mask(a, b); }
-static inline vi vi_select(vm mask, vi a, vi b) { return _mm512_mask_blend_epi32(mask, b, a); }
+static inline vf vf_zip_low(vf a, vf b) { return zipped_from(a, b, 0); }
+static inline vf vf_zip_high(vf a, vf b) { return zipped_from(a, b, 8); }
+
+static inline vi vi_bits(vf x) { return (vi)x; }
+static inline vf vf_from_bits(vi x) { return (vf)x; }
+static inline vf vf_from_int(vi x) {
+    return INTRINSIC(_mm512_cvtepi32_ps((__m512i)x), cvtdq2ps512_mask(x, (vf){0}, -1, 4));
+}
+static inline vi vi_truncate(vf x) {
+    return (vi)INTRINSIC(_mm512_cvttps_epi32(x), cvttps2dq512_mask(x, (vi){0}, -1, 4));
+}
+
+static inline vi vi_add(vi a, vi b) { return (vi)((u32x16)a + (u32x16)b); }
+static inline vi vi_sub(vi a, vi b) { return (vi)((u32x16)a - (u32x16)b); }
+static inline vi vi_mul(vi a, vi b) { return (vi)((u32x16)a * (u32x16)b); }
+static inline vi vi_max(vi a, vi b) {
+    return (vi)INTRINSIC(_mm512_max_epi32((__m512i)a, (__m512i)b), pmaxsd512_mask(a, b, a, -1));
+}
+static inline vi vi_min(vi a, vi b) {
+    return (vi)INTRINSIC(_mm512_min_epi32((__m512i)a, (__m512i)b), pminsd512_mask(a, b, a, -1));
+}
+static inline vi vi_and(vi a, vi b) { return a & b; }
+static inline vi vi_or(vi a, vi b) { return a | b; }
+static inline vi vi_xor(vi a, vi b) { return a ^ b; }
+static inline vi vi_shift_left(vi x, vi places) {
+    return (vi)INTRINSIC(_mm512_sllv_epi32((__m512i)x, (__m512i)places), psllv16si_mask(x, places, x, -1));
+}
+static inline vi vi_shift_right(vi x, vi places) {
+    return (vi)INTRINSIC(_mm512_srlv_epi32((__m512i)x, (__m512i)places), psrlv16si_mask(x, places, x, -1));
+}
+static inline vm vi_eq(vi a, vi b) {
+    return INTRINSIC(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b), pcmpeqd512_mask(a, b, -1));
+}
+static inline vm vi_lt(vi a, vi b) {
+    return INTRINSIC(_mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b), cmpd512_mask(a, b, 1, -1));
+}
+static inline vi vi_select(vm mask, vi a, vi b) {
+    return (vi)INTRINSIC(_mm512_mask_blend_epi32(mask, (__m512i)b, (__m512i)a), blendmd_512_mask(b, a, mask));
+}
+
+static inline f64x8 double_lanes(i32x8 x) {
+    return INTRINSIC(_mm512_cvtepi32_pd((__m256i)x), cvtdq2pd512_mask(x, (f64x8){0}, -1));
+}
 
 /* A quotient of doubles never rounds up to a whole number, and 2^31 converts to INT32_MIN. */
-static inline __m256i quotients(__m256i a, __m256i b) {
-    return _mm512_cvttpd_epi32(_mm512_div_pd(_mm512_cvtepi32_pd(a), _mm512_cvtepi32_pd(b)));
+static inline i32x8 quotients(i32x8 a, i32x8 b) {
+    const f64x8 exact = double_lanes(a) / double_lanes(b);
+    return (i32x8)INTRINSIC(_mm512_cvttpd_epi32(exact), cvttpd2dq512_mask(exact, (i32x8){0}, -1, 4));
 }
 
 static inline vi vi_div(vi a, vi b) {
-    const __m256i low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
+    const i32x8 low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
     return vi_select(vi_eq(b, vi_set(0)), b, joined_lanes(low, high));
 }

@@ -1,5 +1,10 @@
 /* The vector vocabulary in Arm's Advanced SIMD. generic.h gives each primitive's meaning. */
 
+#ifndef __AARCH64EL__
+#error "The neon target needs a compiler for 64-bit Arm, as in --cc aarch64-linux-gnu-gcc."
+#endif
+#include <arm_neon.h>
+
 typedef float32x4_t vf;
 typedef int32x4_t vi;
 typedef uint32x4_t vm;

@@ -10,6 +10,8 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+#define INTRINSIC(intel, gcc) intel
+
 #define CONVERSION(name, result_type, result_element, source_type, source_element, count)                    \
     static inline result_type emulated_##name(source_type x) {                                               \
         source_element from[count];                                                                          \

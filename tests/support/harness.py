@@ -36,7 +36,7 @@ LINKING = ("-pthread", "-fuse-ld=gold")
 # The lines of a model's C that bring in the intrinsics, and those before them that change how they compile.
 CONTRACTION = re.compile(r"(?m)^#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n[\s\S]*?^#endif\n(?=\n)")
 INTRINSICS = re.compile(
-    r"(?m)^#if .*\n#include <immintrin.h>\n[\s\S]*?^#endif\n|^#include .*(arm_neon|emulated_avx512)\.h.\n"
+    r"(?m)^#if .*\n#define INTRINSIC\([\s\S]*?^#endif\n|^#include .*(arm_neon|emulated_avx512)\.h.\n"
 )
 
 # New heap blocks are all ones, so an output element that nothing writes is NaN.
