@@ -37,44 +37,35 @@ local function values_of(spelling)
   return choices, syntax or spelling.syntax or knob.syntax or "a whole number"
 end
 
----@class KnobListing
----@field schema Schema
----@field is_released boolean
-local Listing = {}
-Listing.__index = Listing
-
----@param name string plain
+---@param knob Knob
+---@param is_released boolean
 ---@return Spelling
-function Listing:spelling(name)
-  local knob = self.schema.spellings[name].declaration
-  return self.is_released and knob.released or knob.spellings[1]
+local function shown_spelling(knob, is_released)
+  return is_released and knob.released or knob.spellings[1]
 end
 
 ---@param request Request
+---@param is_released boolean
 ---@return KnobValue
-function Listing:value(request)
-  if self.is_released then
-    return mapping.released(request)
-  end
-  return request.value
+local function shown_value(request, is_released)
+  return is_released and mapping.released(request) or request.value
 end
 
 ---@param knob Knob
+---@param settings Settings
 ---@return table
-function Listing:generator_entry(knob)
-  local spelling = self:spelling(knob.name)
+local function generator_entry(knob, settings)
+  local spelling, alias = shown_spelling(knob, settings.json), assert(knob.released)
   local choices, syntax = values_of(spelling)
   local needs = list.map(knob.needs or {}, function(name)
-    return self:spelling(name).name
+    return shown_spelling(settings.request.schema.spellings[name].declaration, settings.json).name
   end)
-  local words = knob.released.words and ("=" .. table.concat(knob.released.words, "|")) or ""
+  local own_values = (alias.words or alias.syntax) and "=" .. select(2, values_of(alias)) or ""
   return {
     name = spelling.name,
-    alias = spelling ~= knob.released
-        and knob.released.name .. (knob.released.syntax and "=" .. knob.released.syntax or words)
-      or nil,
+    alias = spelling ~= alias and alias.name .. own_values or nil,
     declared_by = "generator",
-    default = self:value(spellings.default(knob, "")),
+    default = shown_value(spellings.default(knob, ""), settings.json),
     choices = choices,
     syntax = syntax,
     needs = list.join(needs, { knob.needs_bfloat16 and BFLOAT16 or nil }),
@@ -85,11 +76,12 @@ end
 
 ---A model's knob is what the knobs that it sets are.
 ---@param knob ModelKnob
+---@param settings Settings
 ---@return table
-function Listing:model_entry(knob)
+local function model_entry(knob, settings)
   local kinds, needs = {}, { knob.within }
   for _, template in ipairs(knob.templates) do
-    local underlying = self:generator_entry(template.spelling.declaration --[[@as Knob]])
+    local underlying = generator_entry(template.spelling.declaration, settings)
     kinds[underlying.kind] = underlying.kind
     list.extend(needs, underlying.needs)
   end
@@ -136,12 +128,11 @@ local function run(settings, record)
     errors.within(errors.plain(settings.model), paths.map_input, settings.model)
   end
   report_unchecked(settings)
-  local listing = setmetatable({ schema = settings.request.schema, is_released = settings.json }, Listing)
   local entries, by_key = {}, {}
-  for _, knob in ipairs(list.join(settings.knobs.model_knobs, listing.schema.knobs)) do
+  for _, knob in ipairs(list.join(settings.knobs.model_knobs, settings.request.schema.knobs)) do
     local key = knob.released.key
     if not by_key[key] then -- a model's knob may have taken the name
-      local entry = knob.form and listing:model_entry(knob) or listing:generator_entry(knob)
+      local entry = (knob.form and model_entry or generator_entry)(knob, settings)
       entry.value, entry.source, entry.groups, entry.sets = record[key].value, record[key].source, {}, {}
       if entry.alias then
         entry.value = knobs.of(settings)[knob.name]
@@ -150,17 +141,13 @@ local function run(settings, record)
     end
   end
   for _, item in ipairs(settings.knobs.assignments) do
-    local value = listing:value(item)
+    local part = { target = item.target, value = shown_value(item, settings.json) }
     if item.via then
-      table.insert(
-        by_key[item.via].sets,
-        { name = listing:spelling(item.name).name, target = item.target, value = value }
-      )
+      part.name = shown_spelling(item.spelling.declaration, settings.json).name
+      table.insert(by_key[item.via].sets, part)
     elseif item.target then
-      table.insert(
-        by_key[item.spelling.key].groups,
-        { target = item.target, value = value, source = item.source }
-      )
+      part.source = item.source
+      table.insert(by_key[item.spelling.key].groups, part)
     end
   end
   return { knobs = entries }

@@ -1,6 +1,7 @@
 -- Reads a file with the names of a classifier's classes: one on each line, or Hugging Face's config.json.
 local json_file = require("base.text.json_file")
 local list = require("base.list")
+local parsers = require("options.parsers")
 
 local EXAMPLE = '{"id2label": {"0": "cat", "1": "dog"}}'
 
@@ -31,7 +32,7 @@ end
 local function from_lines(file)
   local names = {}
   for line in file.text:gsub("[^\n]$", "%0\n"):gmatch("([^\n]*)\n") do
-    names[#names + 1] = file:require_utf8(#names + 1, line:match("%S.*%S") or line:match("%S") or "")
+    names[#names + 1] = file:require_utf8(#names + 1, parsers.trimmed(line))
   end
   while names[#names] == "" do
     names[#names] = nil

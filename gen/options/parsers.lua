@@ -16,6 +16,22 @@ local function to_size(text)
   return digits and math.tointeger(tonumber(digits))
 end
 
+---@param text string
+---@return string
+function parsers.trimmed(text)
+  return text:match("%S.*%S") or text:match("%S") or ""
+end
+
+---@param text string "a, b,,c"
+---@return string[] slots trimmed, and with the empty ones
+function parsers.slots(text)
+  local slots = {}
+  for slot in (text .. ","):gmatch("([^,]*),") do
+    slots[#slots + 1] = parsers.trimmed(slot)
+  end
+  return slots
+end
+
 ---@param choices string[]
 ---@return Parser parser which takes any letter case, and gives the choice as it is spelled here
 function parsers.one_of(choices)
@@ -145,10 +161,10 @@ function parsers.shapes(text)
       errors.input("%s is not NAME:SIZE,SIZE,...; write for example image:1,3,224,224", errors.quote(entry))
     end
     local shape = {}
-    for size in (sizes == "" and "" or sizes .. ","):gmatch("([^,]*),") do
+    for _, size in ipairs(sizes == "" and {} or parsers.slots(sizes)) do
       local wrong = "%s in %s is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
       shape[#shape + 1] = to_size(size)
-        or size:find("^%s*%-1%s*$") and -1
+        or size == "-1" and -1
         or errors.input(wrong, errors.quote(size), errors.quote(entry))
     end
     entries[i] = { name = name, shape = shape }

@@ -55,10 +55,31 @@ local function each_once(found)
   return found
 end
 
+---@param spelling Spelling
+---@param text string|boolean
+---@param origin Origin
+---@return Request
+local function ask(spelling, text, origin)
+  return errors.within(origin.place, spelling.request, spelling, text, origin)
+end
+
+---@param spelling Spelling
+---@param origin Origin
+---@return Request request for an empty list, which still replaces an earlier one
+local function emptied(spelling, origin)
+  return {
+    name = spelling.declaration.name,
+    spelling = spelling,
+    value = {},
+    source = origin.source,
+    place = origin.place,
+  }
+end
+
 ---@param asking Asking
 ---@param key string NAME or NAME@TARGET
 ---@param text string
----@param origin {source: SettingSource, place: string}
+---@param origin Origin
 ---@return Request
 local function of_knob(asking, key, text, origin)
   return errors.within(origin.place, function()
@@ -70,7 +91,7 @@ end
 ---@param asking Asking
 ---@param spelling Spelling
 ---@param member JsonValue
----@param origin {source: SettingSource, place: string}
+---@param origin Origin
 ---@return Request[]
 local function from_member(asking, spelling, member, origin)
   local setting = spelling.declaration
@@ -96,10 +117,26 @@ local function from_member(asking, spelling, member, origin)
     end
     return request
   end)
-  -- An empty list still replaces an earlier one.
-  local empty =
-    { name = setting.name, spelling = spelling, value = {}, source = origin.source, place = origin.place }
-  return found[1] and found or { empty }
+  return found[1] and found or { emptied(spelling, origin) }
+end
+
+---@param asking Asking
+---@param member JsonValue? the list of the root or of a configuration
+---@param source SettingSource
+---@return Request[]
+local function from_gates(asking, member, source)
+  local file, gate = member and asking.description.file, asking.schema.spellings.gate
+  local found = list.map(
+    member and json_file.expect(file, member, "list", '["cosine>=0.999"]') or {},
+    function(item)
+      return ask(
+        gate,
+        fields.text(file, item, '"cosine>=0.999"'),
+        { source = source, place = fields.place(file, item.line) }
+      )
+    end
+  )
+  return member and not found[1] and { emptied(gate, { source = source, place = "" }) } or found
 end
 
 ---@param asking Asking
@@ -124,15 +161,14 @@ local function from_section(asking, section, source)
   for _, member in ipairs(section) do
     local spelling = asking.schema.spellings[member.key]
     local origin = { source = source, place = fields.place_of(file, member) }
-    list.extend(
-      found,
-      spelling and errors.within(origin.place, from_member, asking, spelling, member, origin) or {}
-    )
+    if spelling then
+      list.extend(found, errors.within(origin.place, from_member, asking, spelling, member, origin))
+    end
   end
   for _, written in ipairs(fields.assignments(file, asking.model_knobs and members.knobs)) do
     found[#found + 1] = of_knob(asking, written.key, written.text, { source = source, place = written.place })
   end
-  return each_once(found)
+  return list.join(each_once(found), from_gates(asking, members.gates, source))
 end
 
 ---Checks every configuration, so that a slip shows before someone builds that one.
@@ -140,7 +176,8 @@ end
 ---@return Request[] the description's, and then the chosen configuration's
 function requests.from_description(asking)
   local members = asking.description and asking.description.members or {}
-  local found = members.settings and from_section(asking, members.settings, "description") or {}
+  local found = from_gates(asking, members.gates, "description")
+  list.extend(found, members.settings and from_section(asking, members.settings, "description") or {})
   for _, section in ipairs(members.configurations or {}) do
     local own = from_section(asking, section, "configuration")
     list.extend(found, section == asking.description.configuration and own or {})
@@ -148,24 +185,10 @@ function requests.from_description(asking)
   return found
 end
 
----@param description Description?
----@return string? prefix of its knobs' variables
-local function declared_prefix(description)
-  local member = description and description.members.knob_prefix
-  local prefix = description
-    and member
-    and json_file.expect(description.file, member, "string", '"MYNET"').value
-  if description and member and not prefix:find("^%u[%u%d_]*$") then
-    local wrong = "%s cannot start a variable's name; use a capital, then capitals, digits and underscores"
-    description.file:fail(member.line, wrong, errors.quote(prefix))
-  end
-  return prefix
-end
-
 ---@param name string
 ---@param variable string
 ---@param text string
----@return {source: SettingSource, place: string}
+---@return Origin
 local function announced(name, variable, text)
   errors.notice("%s is %s, from $%s in the environment", name, errors.quote(text), variable)
   return { source = "environment", place = "$" .. variable }
@@ -203,10 +226,7 @@ end
 ---@param described Request[]
 ---@return Request[]
 local function from_environment(asking, described)
-  local prefixes = list.unique({ OWN_PREFIX, asking.model_knobs and declared_prefix(asking.description) })
-  if asking.given.ignore_env then
-    return {}
-  end
+  local prefixes = list.unique({ OWN_PREFIX, asking.description and asking.description.knob_prefix })
   local found = {}
   for _, setting in ipairs(asking.schema.settings) do
     local variable, plain = setting.variable, setting.spellings[1]
@@ -214,8 +234,7 @@ local function from_environment(asking, described)
     local is_overruled = asking.given[setting.name] ~= nil
       or setting.variable_is_default and list.index_of(list.names(described), setting.name)
     if variable and text ~= "" and not is_overruled then
-      found[#found + 1] =
-        errors.within("$" .. variable, plain.request, plain, text, announced(plain.name, variable, text))
+      found[#found + 1] = ask(plain, text, announced(plain.name, variable, text))
     end
   end
   return list.join(found, from_knob_variables(asking, prefixes))
@@ -244,8 +263,7 @@ function requests.from_flags(asking)
   local found = {}
   for _, setting in ipairs(asking.schema.settings) do
     for _, use in ipairs(spellings.uses(setting, asking.given)) do
-      local origin = { source = "command line", place = use.spelling.flag }
-      found[#found + 1] = errors.within(origin.place, use.spelling.request, use.spelling, use.text, origin)
+      found[#found + 1] = ask(use.spelling, use.text, { source = "command line", place = use.spelling.flag })
     end
   end
   return found
@@ -257,7 +275,7 @@ function requests.collect(asking)
   local described, given = requests.from_description(asking), asking.given
   local found = list.join(
     described,
-    from_environment(asking, described),
+    given.ignore_env and {} or from_environment(asking, described),
     from_knob_words(asking, given.knob_variables, "environment"),
     requests.from_flags(asking),
     from_knob_words(asking, given.knob, "command line")

@@ -134,22 +134,6 @@ local function record_of(schema, values, origins)
   return record
 end
 
----@param values Settings
----@param record SettingsRecord takes the text of the description's
----@return Gate[]
-local function choose_gates(values, record)
-  local description, chosen = values.description, nil
-  if description then
-    local own = description.gates[description.configuration]
-    chosen = own or description.gates[description.root]
-    local texts = list.map(chosen or {}, function(gate)
-      return gate.text
-    end)
-    record.gates = chosen and { value = texts, source = own and "configuration" or "description" }
-  end
-  return values.gate[1] and list.map(values.gate, gates.parse) or chosen or {}
-end
-
 ---For --all and --vary, where each build resolves its own, and for the commands that take no model.
 ---@param asking Asking
 ---@param values table
@@ -209,8 +193,13 @@ function settings.resolve(schema, command, model, given, is_reference)
   end
   atc.remark(origins)
   local record = record_of(schema, values, origins)
-  record.config = config_source and { value = values.config, source = config_source }
-  values.gates = choose_gates(values, record)
+  if config_source then
+    record.config = { value = values.config, source = config_source }
+  end
+  if origins.gate.source == "description" or origins.gate.source == "configuration" then
+    record.gates = { value = values.gate, source = origins.gate.source }
+  end
+  values.gates = list.map(values.gate, gates.parse)
   values.precision = precision.combine(values, origins, is_reference)
   values.fusion, values.measure_tilings = fusion.combine(values, origins)
   values.knobs = combine_knobs(values, origins, record, asked, asking.model_knobs or {})

@@ -4,6 +4,8 @@ local sources = {}
 
 ---@alias SettingSource "default"|"description"|"configuration"|"environment"|"command line"
 
+---@alias Origin {source: SettingSource, place: string} the place is where the user wrote it
+
 local ORDER = { default = 1, description = 2, configuration = 3, environment = 4, ["command line"] = 5 }
 
 ---@param source SettingSource

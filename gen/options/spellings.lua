@@ -18,7 +18,7 @@ local spellings = {}
 ---@field syntax string? of those
 
 ---@class Spelling: Alias
----@field declaration Setting|Knob|ModelKnob
+---@field declaration any a Setting, a Knob or a ModelKnob
 ---@field key string in a manifest
 ---@field flag string
 ---@field words string[]? those of `values`
@@ -37,7 +37,7 @@ Spelling.__index = Spelling
 function spellings.declare(declarations, aliases)
   local by_name = {}
   local function add(alias, declaration, flag)
-    local spelling = { declaration = declaration, key = alias.name, flag = flag or "--" .. alias.name }
+    local spelling = { declaration = declaration, key = alias.name, flag = flag or ("--" .. alias.name) }
     for field, value in pairs(alias) do
       spelling[field] = value
     end
@@ -117,7 +117,7 @@ function Spelling:parse(text)
 end
 
 ---@param text string|boolean
----@param origin {source: SettingSource, place: string}
+---@param origin Origin
 ---@param target string?
 ---@return Request
 function Spelling:request(text, origin, target)

@@ -64,12 +64,10 @@ end
 ---@param all Request[]
 ---@param schema Schema
 local function expand(whole, all, schema)
-  local first = list.index_of(
-    all,
-    list.find(all, function(request)
-      return request.source == whole.source
-    end)
-  )
+  local first = 1
+  while all[first].source ~= whole.source do
+    first = first + 1
+  end
   for _, item in ipairs(list.reversed(read_items(whole, schema))) do
     table.insert(all, first, item)
   end

@@ -1,9 +1,5 @@
 -- The spellings of element types in users' files.
 
-local list = require("base.list")
-
-local dtype_names = {}
-
 local ALIASES = {
   float = "float32",
   fp32 = "float32",
@@ -16,21 +12,8 @@ local ALIASES = {
 }
 
 ---@param text string
----@param known string[] plain names
----@return string? dtype if it is one of them
-function dtype_names.find(text, known)
+---@return string name the plain one, whether or not ingot has such a type
+return function(text)
   local name = text:lower():gsub("^dt_", "")
-  return known[list.index_of(known, ALIASES[name] or name)]
+  return ALIASES[name] or name
 end
-
----@param text string "a, b,,c"
----@return string[] slots trimmed, and with the empty ones
-function dtype_names.split(text)
-  local slots = {}
-  for slot in (text .. ","):gmatch("([^,]*),") do
-    slots[#slots + 1] = slot:match("%S.*%S") or slot:match("%S") or ""
-  end
-  return slots
-end
-
-return dtype_names

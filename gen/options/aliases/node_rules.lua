@@ -1,18 +1,14 @@
 -- Reads the files of --node_dtypes and --keep_dtype, which have one rule a line.
 
-local dtype_names = require("options.aliases.dtype_names")
 local errors = require("base.errors")
+local list = require("base.list")
+local parsers = require("options.parsers")
+local plain_dtype = require("options.aliases.dtype_names")
 local wording = require("base.wording")
 
 local node_rules = {}
 
 local FORM = "write NODE::InputDtype:float16,OutputDtype:float16, or OpType::TYPE: in place of NODE::"
-
----@param text string
----@return string
-local function trimmed(text)
-  return text:match("%S.*%S") or text:match("%S") or ""
-end
 
 ---@param file UserFile
 ---@param parse_line fun(file: UserFile, line: integer, text: string): NodeRule
@@ -22,7 +18,7 @@ local function parse_lines(file, parse_line)
   for whole in (file.text .. "\n"):gmatch("([^\n]*)\n") do
     line = line + 1
     -- A '#' inside a word is part of a node's name.
-    local text = trimmed((" " .. whole):gsub("%s#.*", ""))
+    local text = parsers.trimmed((" " .. whole):gsub("%s#.*", ""))
     if text ~= "" then
       rules[#rules + 1] = parse_line(file, line, file:require_utf8(line, text))
     end
@@ -57,11 +53,11 @@ end
 ---@return (string|false)[]
 local function parse_slots(file, line, text, known)
   local slots = {}
-  for i, name in ipairs(dtype_names.split(text)) do
-    slots[i] = name ~= "" and dtype_names.find(name, known)
+  for i, name in ipairs(parsers.slots(text)) do
+    slots[i] = name ~= "" and plain_dtype(name)
     if name:find(":") then
       file:fail(line, "%s is neither a type nor InputDtype: or OutputDtype:; %s", errors.quote(name), FORM)
-    elseif name ~= "" and not slots[i] then
+    elseif slots[i] and not list.index_of(known, slots[i]) then
       local hint = wording.suggestion(name, known)
       file:fail(
         line,
@@ -104,12 +100,12 @@ local function parse_customized_line(file, line, text, known)
   if #halves == 0 then
     file:fail(line, "%s has no InputDtype: or OutputDtype:; %s", errors.quote(text), FORM)
   end
-  local head = trimmed(text:sub(1, halves[1].from - 1))
+  local head = parsers.trimmed(text:sub(1, halves[1].from - 1))
   local subject, colons = head:gsub("::?$", "")
   if colons == 0 and head ~= "" then
     file:fail(line, "%s is not a name and '::' before %s; %s", errors.quote(head), halves[1].label, FORM)
   end
-  local rule = parse_subject(file, line, subject:lower() == "optype" and head or trimmed(subject))
+  local rule = parse_subject(file, line, subject:lower() == "optype" and head or parsers.trimmed(subject))
   for i, half in ipairs(halves) do
     if rule[half.side] then
       file:fail(line, "%s is given twice; write one rule a line", half.label)

@@ -1,9 +1,10 @@
 -- Reads the file of --operator_dtypes. Ascend's own files have many keys that mean nothing on a CPU.
 
-local dtype_names = require("options.aliases.dtype_names")
 local errors = require("base.errors")
 local json_file = require("base.text.json_file")
 local list = require("base.list")
+local parsers = require("options.parsers")
+local plain_dtype = require("options.aliases.dtype_names")
 local wording = require("base.wording")
 
 local op_info = {}
@@ -51,10 +52,9 @@ end
 ---@param file UserFile
 ---@param entry JsonValue
 ---@param key string
----@param known string[]
 ---@return string[]? dtypes
 ---@return integer? line
-local function read_dtypes(file, entry, key, known)
+local function read_dtypes(file, entry, key)
   local tensor = member(file, entry, key)
   local listed = tensor
     and member(file, json_file.expect(file, tensor, "object", '{"dtype": "float16"}'), "dtype")
@@ -62,13 +62,13 @@ local function read_dtypes(file, entry, key, known)
     return nil
   end
   local text, dtypes = json_file.expect(file, listed, "string", '"float16,float"').value, {}
-  for i, name in ipairs(text:find("%S") and dtype_names.split(text) or {}) do
+  for i, name in ipairs(text:find("%S") and parsers.slots(text) or {}) do
     if name == "" then
       file:fail(listed.line, "%s has an empty place; remove the extra comma", errors.quote(text))
     elseif name:find("[^%w_]") then
       file:fail(listed.line, '%s cannot be a type; write for example "float16,float"', errors.quote(name))
     end
-    dtypes[i] = dtype_names.find(name, known) or name
+    dtypes[i] = plain_dtype(name)
   end
   return dtypes, listed.line
 end
@@ -87,21 +87,20 @@ end
 
 ---@param file UserFile
 ---@param entry JsonValue
----@param known string[]
 ---@return OpInfo
-local function read_entry(file, entry, known)
+local function read_entry(file, entry)
   json_file.expect(file, entry, "object", ENTRY)
   if member(file, entry, "to-add") or member(file, entry, "to-remove") then
     file:fail(entry.line, "this looks like a mixlist; pass the file to --precision_lists")
   end
   report_misspelt_keys(file, entry)
-  local inputs = read_dtypes(file, entry, "input0", known)
-  local outputs, line = read_dtypes(file, entry, "output0", known)
+  local inputs = read_dtypes(file, entry, "input0")
+  local outputs, line = read_dtypes(file, entry, "output0")
   if inputs and outputs and #inputs ~= #outputs then
     local uneven = "%s has %d types for input0 and %d for output0; give one of each for every form"
     file:fail(line or entry.line, uneven, errors.quote(entry.key), #inputs, #outputs)
   end
-  local scalar, scalar_dtypes = member(file, entry, "scalar"), read_dtypes(file, entry, "scalar", known)
+  local scalar, scalar_dtypes = member(file, entry, "scalar"), read_dtypes(file, entry, "scalar")
   if scalar and not scalar_dtypes then
     file:fail(scalar.line, 'the scalar tier has no "dtype"; write for example {"dtype": "float"}')
   end
@@ -116,16 +115,15 @@ local function read_entry(file, entry, known)
 end
 
 ---@param file UserFile
----@param known string[] ingot's dtypes
 ---@return OpInfo[]
-function op_info.parse(file, known)
+function op_info.parse(file)
   local entries, line_of = {}, {}
   local root = json_file.expect(file, json_file.parse(file), "object", '{"Conv2D": ' .. ENTRY .. "}")
   for i, entry in ipairs(root) do
     if line_of[entry.key] then
       file:fail(entry.line, "%s is also on line %d; keep one", errors.quote(entry.key), line_of[entry.key])
     end
-    entries[i], line_of[entry.key] = read_entry(file, entry, known), entry.line
+    entries[i], line_of[entry.key] = read_entry(file, entry), entry.line
   end
   return entries
 end

@@ -5,11 +5,12 @@ local gates = require("options.gates")
 local limits = require("base.limits")
 local parsers = require("options.parsers")
 
----@class Settings
+---@class AccuracyFlags
 ---@field data string?
 ---@field held_out string?
 ---@field samples integer
----@field gate string[] as given; `gates` has those that count
+---@field gate string[]
+---@field gates Gate[] those, parsed
 ---@field runner string[]?
 ---@field build string?
 ---@field layers boolean

@@ -8,7 +8,7 @@ local paths = require("base.paths")
 
 local fusion = {}
 
----@class Settings
+---@class FusionFlags
 ---@field fusion FusionSettings
 ---@field measure_tilings boolean
 ---@field tiling string? the path of a tiling.json

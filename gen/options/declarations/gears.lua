@@ -9,7 +9,7 @@ local wording = require("base.wording")
 
 local gears = {}
 
----@class Settings
+---@class GearFlags
 ---@field dynamic_dims integer[][]?
 ---@field dynamic_batch_size integer[][]?
 ---@field dynamic_image_size integer[][]?
@@ -38,10 +38,7 @@ local function parser(between, example, count)
   return function(text)
     local found, is_seen = {}, {}
     for part in text:gmatch("%s*([^%s" .. between .. "][^" .. between .. "]*)") do
-      local sizes = {}
-      for size in (part .. ","):gmatch("([^,]*),") do
-        sizes[#sizes + 1] = parse_size(size)
-      end
+      local sizes = list.map(parsers.slots(part), parse_size)
       local wanted, label = count or #(found[1] or sizes), label_of(sizes)
       if #sizes ~= wanted then
         local uneven = "%s does not have %s; write for example %s"

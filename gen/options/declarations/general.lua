@@ -12,7 +12,7 @@ local parsers = require("options.parsers")
 local paths = require("base.paths")
 local public_words = require("options.public_words")
 
----@class Settings
+---@class Settings: AccuracyFlags, FusionFlags, GearFlags, ImageFlags
 ---@field command string
 ---@field request {schema: Schema, model: string?, given: GivenSettings} what the settings were resolved from
 ---@field model string the path that the user gave
@@ -26,7 +26,7 @@ local public_words = require("options.public_words")
 ---@field builds {name: string, words: string[]}[] only with `all`, when nothing else is resolved
 ---@field knob string[]
 ---@field knobs KnobSettings
----@field gates Gate[]
+---@field precision PrecisionSettings
 ---@field name string
 ---@field target string never "native"
 ---@field folder string
@@ -149,8 +149,8 @@ return function(vocabulary)
     },
     {
       name = "seeded_weights",
-      decides_graph = true,
       help = "Make up the weights of a written-out graph. The speed is real, and the outputs are not.",
+      decides_graph = true,
       described = false,
       resolve = function(is_seeded, earlier)
         if is_seeded and earlier.weights_file then
@@ -240,11 +240,9 @@ return function(vocabulary)
       parse = parsers.named_file,
       repeats = true,
       record = function(entries)
-        local recorded = {}
-        for i, entry in ipairs(entries) do
-          recorded[i] = { name = entry.name, file = paths.base_name(entry.file) }
-        end
-        return recorded
+        return list.map(entries, function(entry)
+          return { name = entry.name, file = paths.base_name(entry.file) }
+        end)
       end,
     },
     {

@@ -6,7 +6,7 @@ local paths = require("base.paths")
 local section = require("options.image_section")
 local user_file = require("base.text.user_file")
 
----@class Settings
+---@class ImageFlags
 ---@field image ImageSection? with --cut_at, it has no class_map and no top_k
 ---@field channel_order string?
 ---@field no_codecs boolean

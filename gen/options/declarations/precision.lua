@@ -1,6 +1,5 @@
 -- The settings that choose the types of nodes, and the PrecisionSettings that they add up to.
 
-local dtype_names = require("options.aliases.dtype_names")
 local errors = require("base.errors")
 local is_later = require("options.sources").is_later
 local list = require("base.list")
@@ -8,13 +7,11 @@ local mixlist = require("options.aliases.mixlist")
 local node_rules = require("options.aliases.node_rules")
 local op_info = require("options.aliases.op_info")
 local parsers = require("options.parsers")
+local plain_dtype = require("options.aliases.dtype_names")
 local user_file = require("base.text.user_file")
 local wording = require("base.wording")
 
 local precision = {}
-
----@class Settings
----@field precision PrecisionSettings what the settings here add up to
 
 -- stylua: ignore
 local MODES = {
@@ -47,7 +44,8 @@ end
 ---@param text string
 ---@return string
 local function output_dtype(text)
-  return dtype_names.find(text, OUTPUT_TYPES) or parsers.one_of(OUTPUT_TYPES)(text)
+  return list.index_of(OUTPUT_TYPES, plain_dtype(text)) and plain_dtype(text)
+    or parsers.one_of(OUTPUT_TYPES)(text)
 end
 
 ---@param text string "float16" or "a:0:float16;b:1:float32", where a name may hold colons
@@ -164,11 +162,11 @@ function precision.declarations(vocabulary)
     },
     {
       name = "float16_inputs",
-      decides_graph = true,
       argument = "NAMES",
       help = 'Inputs that the caller gives as float16, as in "image;mask".',
       parse = parsers.names,
       repeats = true,
+      decides_graph = true,
     },
     {
       name = "output_type",

@@ -2,7 +2,6 @@
 
 local errors = require("base.errors")
 local fields = require("options.description.fields")
-local gates = require("options.gates")
 local host = require("host")
 local json_file = require("base.text.json_file")
 local list = require("base.list")
@@ -22,7 +21,7 @@ local description = {}
 ---@field configuration_names string[] in the file's order
 ---@field configuration_name string
 ---@field configuration JsonValue? absent if the file has none
----@field gates table<JsonValue, Gate[]> of the root and of each configuration that has any
+---@field knob_prefix string? of the variables that set its knobs
 ---@field groups table<string, string[]> globs by name
 local Description = {}
 Description.__index = Description
@@ -135,24 +134,6 @@ local function read_configuration_names(file, members)
   return names
 end
 
----@param file UserFile
----@param sections JsonValue[]
----@return table<JsonValue, Gate[]>
-local function read_gates(file, sections)
-  local found = {}
-  for _, section in ipairs(sections) do
-    for _, member in ipairs(json_file.expect(file, section, "object", "{}")) do
-      if member.key:lower() == "gates" then
-        found[section] = list.map(json_file.expect(file, member, "list", '["cosine>=0.999"]'), function(item)
-          local text = fields.text(file, item, '"cosine>=0.999"')
-          return errors.within(fields.place(file, item.line), gates.parse, text)
-        end)
-      end
-    end
-  end
-  return found
-end
-
 ---Call `choose` next.
 ---@param path string
 ---@return Description
@@ -163,6 +144,12 @@ function description.read(path)
   check_format(file, root)
   local members = fields.of(file, root, "{}", KEYS)
   fields.required(file, root, members.graph, '"graph": "model.onnx"')
+  local prefix = members.knob_prefix
+    and json_file.expect(file, members.knob_prefix, "string", '"MYNET"').value
+  if prefix and not prefix:find("^%u[%u%d_]*$") then
+    local wrong = "%s cannot start a variable's name; use a capital, then capitals, digits and underscores"
+    file:fail(members.knob_prefix.line, wrong, errors.quote(prefix))
+  end
   return setmetatable({
     path = path,
     folder = paths.parent(path),
@@ -171,7 +158,7 @@ function description.read(path)
     root = root,
     members = members,
     configuration_names = read_configuration_names(file, members),
-    gates = read_gates(file, list.join({ root }, members.configurations or {})),
+    knob_prefix = prefix,
     groups = read_groups(file, members.groups),
   }, Description)
 end

@@ -17,16 +17,6 @@ local function is_off(text)
   return text == "" or text == "off"
 end
 
----@param text string
----@return string[]
-local function items_of(text)
-  local items = {}
-  for item in (text .. ","):gmatch("%s*([^,]-)%s*,") do
-    items[#items + 1] = item
-  end
-  return items
-end
-
 ---@param parts string[]
 ---@return boolean whether a list of them needs no commas
 local function are_characters(parts)
@@ -48,7 +38,7 @@ end
 ---@param word string
 ---@return PartWords
 local function listed(text, parts, word)
-  local named = text == "all" and parts or is_off(text) and {} or items_of(text)
+  local named = text == "all" and parts or is_off(text) and {} or parsers.slots(text)
   if #named == 1 and are_characters(parts) and text:find("^%d+$") then
     named = characters_of(text)
   end
@@ -107,7 +97,7 @@ forms.pairs = {
   has_words = true,
   parse = function(text, parts)
     local words = {}
-    for _, item in ipairs(is_off(text) and {} or items_of(text)) do
+    for _, item in ipairs(is_off(text) and {} or parsers.slots(text)) do
       local part, word = item:match("^(.-)%s*=%s*(.*)$")
       if not part then
         errors.input("%s is not TAG=VALUE; use the tags %s", errors.quote(item), table.concat(parts, ", "))

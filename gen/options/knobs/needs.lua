@@ -24,7 +24,7 @@ end
 
 ---@param asked Request
 ---@param value any
----@param cause {source: SettingSource, place: string}
+---@param cause Origin
 ---@return Request request for that value instead
 function needs.overruled(asked, value, cause)
   local request = asked.spelling:request(false, cause, asked.target)

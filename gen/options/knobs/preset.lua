@@ -8,7 +8,6 @@ local errors = require("base.errors")
 ---@field fetches_inputs boolean?
 ---@field fetches_weights boolean?
 
-local CUTS = { rows = "row_slices", columns = "column_slices" }
 local FETCHES = {
   [""] = {},
   fetch_inputs = { inputs = true, weights = false },
@@ -21,14 +20,16 @@ local FETCHES = {
 return function(text)
   local axis, count, rest = (text .. "+"):match("^(%l+)([1-9]%d?%d?%d?)%+(.-)%+?$")
   local fetches = FETCHES[rest or text]
-  if not fetches or axis and not CUTS[axis] or text:find("%+$") then
+  if not fetches or axis and axis ~= "rows" and axis ~= "columns" or text:find("%+$") then
     local wrong = "%s is not a preset; write rows<n> or columns<n>, "
       .. "or fetch_inputs, fetch_weights or fetch_both, or one of each, as in rows3+fetch_both"
     errors.input(wrong, errors.quote(text))
   end
-  local preset = { fetches_inputs = fetches.inputs, fetches_weights = fetches.weights }
-  if axis then
-    preset[CUTS[axis]] = math.tointeger(tonumber(count))
-  end
-  return preset
+  local slices = count and math.tointeger(tonumber(count))
+  return {
+    row_slices = axis == "rows" and slices or nil,
+    column_slices = axis == "columns" and slices or nil,
+    fetches_inputs = fetches.inputs,
+    fetches_weights = fetches.weights,
+  }
 end

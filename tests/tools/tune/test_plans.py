@@ -131,7 +131,7 @@ def test_an_image_deployment_with_a_mode_of_its_own(tmp_path):
         cv2.imwrite(tmp_path / name / "frame.png", image_support.frame(20 + index, 12))
     flags = ["--data=data", "--held_out=held", "--precision_mode_v2=fp16", QUICK, "--json"]
     outcome = ingot("tune", description, *flags, cwd=tmp_path)
-    assert "the plan replaces the mode fp16" in outcome.stderr
+    assert "the plan replaces the mode float16" in outcome.stderr
     result = json.loads(outcome.stdout)
     assert result["weights"]["narrow_share"] == 1
     built = ingot(*shlex.split(result["command"])[1:], "--no_compile", cwd=tmp_path)

@@ -15,10 +15,6 @@ local function parse_customized(file)
   return node_rules.parse_customized(file, list.sorted_keys(dtypes))
 end
 
-local function parse_op_info(file)
-  return op_info.parse(file, list.sorted_keys(dtypes))
-end
-
 local function parsed(parse, text)
   return parse(user_file.new("some/folder/f", text))
 end
@@ -181,7 +177,7 @@ function tests.test_op_info()
  "Pow": {"precision_reduce": {"flag": false}, "input0": {"dtype": ""}}, // no vector form
  "Add": {"precision_reduce": {}},
  "Relu": {"input0": {"name": "x"}, "op": null}}]]
-  assert_reads(parse_op_info, text, {
+  assert_reads(op_info.parse, text, {
     {
       text = "Conv2D",
       place = "f:1",
@@ -197,7 +193,7 @@ function tests.test_op_info()
 end
 
 function tests.test_bad_op_info()
-  assert_refuses(parse_op_info, {
+  assert_refuses(op_info.parse, {
     { '{"A": {},\n"A": {}}', "2: 'A' is also on line 1" },
     { '{"A": {"input0": {},\n"Input0": {}}}', "2: 'Input0' is also on line 1" },
     { '{"A": "float16"}', "1: the value of 'A' is text in quotes, not an object" },
