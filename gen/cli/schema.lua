@@ -13,6 +13,6 @@ return Schema.new({
   native_target = targets.native,
   passes = compile.pass_names,
   rewrites = rules.names,
-  dtypes = list.sorted_keys(dtypes),
+  dtypes = list.names(dtypes.all),
   parse_operator = blacklist.parse_name,
 })

@@ -11,10 +11,7 @@ local fix = {}
 ---@param lines string[]
 ---@return NodeRule[] as a build would read them from a file
 function fix.rules(lines)
-  return node_rules.parse_customized(
-    user_file.new("fix", table.concat(lines, "\n")),
-    list.sorted_keys(dtypes)
-  )
+  return node_rules.parse_customized(user_file.new("fix", table.concat(lines, "\n")), list.names(dtypes.all))
 end
 
 ---@param facts NodeFacts

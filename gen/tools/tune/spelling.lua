@@ -28,7 +28,7 @@ end
 function spelling.fits_a_rule(name)
   local is_read, rules = pcall(function()
     local file = user_file.new("", name .. "::InputDtype:float32,OutputDtype:float32")
-    return errors.quietly(node_rules.parse_customized, file, list.sorted_keys(dtypes))
+    return errors.quietly(node_rules.parse_customized, file, list.names(dtypes.all))
   end)
   return is_read
     and #rules == 1

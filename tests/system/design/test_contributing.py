@@ -23,6 +23,6 @@ def test_the_examples_are_in_the_files_that_the_page_names():
         assert example in SOURCES[path], path
 
 
-@pytest.mark.parametrize(("name", "count"), [("ImageScaler", 1), ("FOLD_BN", 2)])
+@pytest.mark.parametrize(("name", "count"), [("ImageScaler", 1), ("FOLD_BN", 1), ("banded_tail", 3)])
 def test_no_other_file_knows_them(name, count):
     assert sum(name in text for text in SOURCES.values()) == count

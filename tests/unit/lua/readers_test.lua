@@ -12,7 +12,7 @@ local user_file = require("base.text.user_file")
 local tests = {}
 
 local function parse_customized(file)
-  return node_rules.parse_customized(file, list.sorted_keys(dtypes))
+  return node_rules.parse_customized(file, list.names(dtypes.all))
 end
 
 local function parsed(parse, text)
@@ -148,7 +148,7 @@ function tests.test_bad_customized_rules()
     { "a InputDtype:float", "1: 'a' is not a name and '::' before InputDtype" },
     {
       "a::InputDtype:flaot16",
-      "1: 'flaot16' is not a type (did you mean 'float16'?); use one of bfloat16, bool,",
+      "1: 'flaot16' is not a type (did you mean 'float16'?); use one of float32,",
     },
     { "a::InputDtype:from_onnx", "1: 'from_onnx' is not a type" },
     { "a::InputDtype:float,OutDtype:float", "1: 'OutDtype:float' is neither a type nor" },

@@ -14,6 +14,16 @@ MODEL_TYPES = {"f32": np.float32, "f16": np.float16, "bf16": BFLOAT16}
 # A rung is a type, or two for the input and the output; "s:" marks the scalar tier.
 EVERY_FORM = [*NAMES, "f16>f32", *(f"s:{name}" for name in NAMES)]
 
+PLAIN_MODES = {
+    "origin": "original",
+    "fp16": "float16",
+    "cube_fp16in_fp32out": "float16_product_inputs",
+    "allow_fp32_to_fp16": "float16_products",
+    "allow_fp32_to_bf16": "bfloat16_fallback",
+    "mixed_hif8": "mixed_hifloat8",
+    "cube_hif8": "hifloat8_products",
+}
+
 # MatMul is cube and white, Relu is gray, Log is black.
 LADDERS = [
     ("origin", "Relu", "f32", "f32 s:f32"),
@@ -69,7 +79,13 @@ def test_each_rung_and_then_the_error(mode, op, model_type, ladder, tmp_path):
         assert ("no vector form for" in result.reasons["n"]) == (index > 0), rung
         assert ("(ops.json:1)" in result.reasons["n"]) == (index > 0), rung
     message = refusal(graph, tmp_path, mode, op_info={op: lacking(rungs)})
-    for phrase in (f"node 'n' ({op})", "ops.json:1", mode, "in the scalar tier", "--customize_dtypes"):
+    for phrase in (
+        f"node 'n' ({op})",
+        "ops.json:1",
+        PLAIN_MODES.get(mode, mode),
+        "in the scalar tier",
+        "--node_dtypes",
+    ):
         assert phrase in message
 
 
