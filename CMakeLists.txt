@@ -47,7 +47,7 @@ list(TRANSFORM PRELUDES REPLACE ".*/(.+)\\.h" " X(\\1)" OUTPUT_VARIABLE NAMES)
 string(JOIN "" NARROW_FLOATS ${INCLUDES} "#define NARROW_FLOATS(X)" ${NAMES})
 file(CONFIGURE OUTPUT ${GENERATED}/narrow_floats.h CONTENT "${NARROW_FLOATS}\n")
 
-file(GLOB HOST_SOURCES CONFIGURE_DEPENDS gen/host/*.c)
+file(GLOB HOST_SOURCES CONFIGURE_DEPENDS gen/host/*.c gen/host/numbers/*.c)
 list(FILTER HOST_SOURCES EXCLUDE REGEX "/main\\.c$")
 add_library(host OBJECT ${HOST_SOURCES} ${GENERATED}/onnx.pb-c.c ${GENERATED}/embedded_files.c)
 target_compile_definitions(host PRIVATE _GNU_SOURCE INGOT_VERSION="${PROJECT_VERSION}")

@@ -2,7 +2,6 @@
 #include "interpreter.h"
 
 #include "embedded.h"
-#include "evaluate.h"
 #include "modules.h"
 
 #include <lauxlib.h>

@@ -5,6 +5,7 @@
 #include <lauxlib.h>
 #include <stdbool.h>
 
+int luaopen_evaluator(lua_State *lua);
 int luaopen_host(lua_State *lua);
 int luaopen_host_compare(lua_State *lua);
 int luaopen_host_files(lua_State *lua);

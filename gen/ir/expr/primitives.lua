@@ -1,5 +1,5 @@
 -- The scalar operations of expressions, as data: what each takes and how C spells it.
--- Each has one result on every target and in the evaluator (gen/host/evaluate_scalar.c).
+-- Each has one result on every target and in the evaluator (gen/host/numbers/evaluate_scalar.c).
 --
 -- In a form, $1 to $3 are the operands, $T is their C type and $U an unsigned type at least as wide, in
 -- which integers wrap. On vectors, `vector` is the form for float32 operands, `ints` the one for int32 and

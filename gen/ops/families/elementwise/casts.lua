@@ -2,22 +2,20 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Casts")
 
 -- ONNX gives these two a meaning only for conversions to float8, which are refused.
 local SATURATE, ROUND_MODE = 1, registry.choice("up", "down", "nearest")
--- ONNX's numbers for float32, float16, float64 and bfloat16.
-local FLOAT_CODES = list.inverse({ 1, 10, 11, 16 })
 
 define("Cast", "cast", {
   inputs = "A",
   attributes = { to = registry.required("int"), saturate = SATURATE, round_mode = ROUND_MODE },
   note = "Floats saturate into integers, with NaN as 0; integers wrap.",
   last_bits = function(node)
-    return not FLOAT_CODES[(node.attributes.to or {}).value] and 1 or nil
+    local to = dtypes.find("onnx", (node.attributes.to or {}).value)
+    return not (to and to.kind == "float") and 1 or nil
   end,
   image_axes = "kept",
   keeps_indices = true,

@@ -1,6 +1,6 @@
 /* Matrix products of constants. gen/host/meta/product.lua describes the call. */
-#include "buffer.h"
-#include "modules.h"
+#include "gen/host/buffer.h"
+#include "gen/host/modules.h"
 
 #include <math.h>
 #include <string.h>

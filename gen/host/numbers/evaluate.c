@@ -1,14 +1,13 @@
 /* Walks a shape and runs a list of steps for each element. gen/host/meta/evaluator.lua describes the calls.
  */
-#include "evaluate.h"
-
 #include <lauxlib.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "buffer.h"
+#include "gen/host/buffer.h"
+#include "gen/host/modules.h"
 #include "evaluate_scalar.h"
 
 /* Operators split axes, so a walk may have more of them than a model's tensors. */

@@ -1,6 +1,6 @@
 /* What a convolution's weights look like. gen/host/meta/filters.lua describes the call. */
-#include "buffer.h"
-#include "modules.h"
+#include "gen/host/buffer.h"
+#include "gen/host/modules.h"
 
 #include <math.h>
 #include <stdint.h>

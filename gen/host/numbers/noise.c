@@ -1,6 +1,6 @@
 /* The module "host.noise": pseudo-random weights and inputs that are the same on every machine. */
-#include "buffer.h"
-#include "modules.h"
+#include "gen/host/buffer.h"
+#include "gen/host/modules.h"
 
 #include <lauxlib.h>
 #include <stdint.h>

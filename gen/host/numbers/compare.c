@@ -1,7 +1,7 @@
 /* The module "host.compare": the sums behind the accuracy metrics, in float64. */
-#include "buffer.h"
+#include "gen/host/buffer.h"
 #include "evaluate_scalar.h"
-#include "modules.h"
+#include "gen/host/modules.h"
 
 #include <lauxlib.h>
 #include <math.h>
