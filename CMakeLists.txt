@@ -49,11 +49,11 @@ file(CONFIGURE OUTPUT ${GENERATED}/narrow_floats.h CONTENT "${NARROW_FLOATS}\n")
 
 file(GLOB HOST_SOURCES CONFIGURE_DEPENDS gen/host/*.c gen/host/numbers/*.c)
 list(FILTER HOST_SOURCES EXCLUDE REGEX "/main\\.c$")
-add_library(host OBJECT ${HOST_SOURCES} ${GENERATED}/onnx.pb-c.c ${GENERATED}/embedded_files.c)
+add_library(host OBJECT ${HOST_SOURCES} runtime/formats/npy.c ${GENERATED}/onnx.pb-c.c ${GENERATED}/embedded_files.c)
 target_compile_definitions(host PRIVATE _GNU_SOURCE INGOT_VERSION="${PROJECT_VERSION}")
 # Folded constants must have the bits that the generated code would compute.
 target_compile_options(host PRIVATE -ffp-contract=off)
-target_include_directories(host PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(host PUBLIC ${PROJECT_SOURCE_DIR} runtime)
 target_include_directories(host SYSTEM PUBLIC ${LUA_INCLUDE_DIR} ${GENERATED})
 target_link_libraries(host PUBLIC ${LUA_LIBRARIES} PkgConfig::HOST_LIBRARIES m)
 

@@ -95,16 +95,6 @@ typedef struct Model {
     const char *(*run)(const void *const *inputs, void *const *outputs, const ModelHooks *hooks);
 } Model;
 
-static inline const ModelTensor *actual_output(const Model *model, size_t index) {
-    return &(model->results ? model->results : model->outputs)[index];
-}
-
-static inline const ModelTensor *state_tensor(const Model *model, size_t index) {
-    return &model->inputs[model->input_count + index];
-}
-
-static inline bool has_class_map(const Model *model) { return model->image && model->image->colours; }
-
 extern const Model linked_model;
 
 #endif

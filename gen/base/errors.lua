@@ -120,6 +120,14 @@ function errors.progress(activity)
   end
 end
 
+---Unwinds to the removal of temporary files if a signal has asked ingot to stop.
+function errors.stop_if_interrupted()
+  if process.is_interrupted() then
+    errors.progress(nil)
+    errors.system("interrupted")
+  end
+end
+
 ---@param severity "notice"|"warning"|"error"
 ---@param message string
 function errors.report(severity, message)

@@ -21,6 +21,12 @@ function paths.base_name(path)
   return path:match("([^/]+)/*$") or path
 end
 
+---@param path string
+---@return string extension in lower case
+function paths.extension(path)
+  return (path:match("%.(%w+)$") or ""):lower()
+end
+
 ---Whether a path, read as text, names something below the folder that it is relative to.
 ---@param path string
 ---@return boolean

@@ -1,11 +1,11 @@
 -- `--depfile`: the files that a build read, as a rule in the syntax that Make, Ninja and CMake share.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local layout = require("emit.layout")
 local list = require("base.list")
 local paths = require("base.paths")
-local staging = require("build.staging")
 
 local depfile = {}
 
@@ -100,9 +100,9 @@ function depfile.write(path, folder, outputs)
   end
   refuse_to_overwrite(path)
   local target = folder:gsub("/+$", "") .. "/" .. outputs[#outputs]
-  local reason = staging.replace_file(path, render(target, assert(files.real_path(SELF)), sources))
+  local reason = disk.replace(path, render(target, assert(files.real_path(SELF)), sources))
   if reason then
-    local remedy = staging.remedy(reason, "check its path, permissions and free space")
+    local remedy = disk.remedy(reason, "check its path, permissions and free space")
     errors.system("cannot write %s (%s); %s", errors.quote(path), reason, remedy)
   end
 end

@@ -1,12 +1,12 @@
--- Moves a staged build into the output folder, in place of its model's earlier build and of nothing else.
+-- Moves a finished build into the output folder, in place of its model's earlier build and of nothing else.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local layout = require("emit.layout")
 local list = require("base.list")
 local manifest = require("emit.manifest")
 local paths = require("base.paths")
-local staging = require("build.staging")
 
 local folder = {}
 
@@ -28,8 +28,7 @@ end
 ---@param reason string? for a failure
 function folder.check_written(path, reason)
   if reason then
-    local remedy =
-      staging.remedy(reason, "check permissions and free space, or choose another folder with -o")
+    local remedy = disk.remedy(reason, "check permissions and free space, or choose another folder with -o")
     errors.system("cannot write %s (%s); %s", errors.quote(path), reason, remedy)
   end
 end
@@ -53,7 +52,7 @@ local function refuse_to_overwrite(destination, arriving, earlier)
   for _, path in ipairs(list.sorted_keys(arriving)) do
     local target = destination .. "/" .. path
     folder.check(paths.parent(target))
-    local sha256 = staging.hash_file(target)
+    local sha256 = disk.hash(target)
     if files.status(target) and not (sha256 and (sha256 == earlier[path] or sha256 == arriving[path])) then
       local why = earlier[path] and "it was changed after the last build" or "it is not as a build wrote it"
       lines[#lines + 1] = ("%s is in the way: %s"):format(errors.quote(target), why)
@@ -86,7 +85,7 @@ end
 ---@return string? reason for a failure
 local function move(source, target)
   if not os.rename(source, target) then
-    return staging.write_file(target, assert(staging.read_blocks(source)))
+    return disk.write(target, assert(disk.blocks(source)))
       or select(2, files.set_mode(target, assert(files.status(source)).mode))
   end
 end
@@ -109,7 +108,7 @@ local function clear_incoming(destination)
   local arriving = manifest.earlier_files(incoming, file)
   for _, path in ipairs(list.sorted_keys(arriving)) do
     local target, new = places(destination, path)
-    if not files.status(new) and staging.hash_file(target) == arriving[path] then
+    if not files.status(new) and disk.hash(target) == arriving[path] then
       os.rename(target, new)
     end
   end
@@ -131,7 +130,7 @@ end
 local function stale_files(destination, earlier, current)
   return list.filter(list.without(list.sorted_keys(earlier), current), function(path)
     local target = destination .. "/" .. path
-    local sha256 = staging.hash_file(target)
+    local sha256 = disk.hash(target)
     if sha256 and sha256 ~= earlier[path] then
       errors.notice("%s is not part of this build, but stays because it was changed", errors.quote(target))
     end
@@ -153,12 +152,12 @@ local function renames_for(destination, stale, current)
   return renames
 end
 
----@param stage Stage which gains the manifest
+---@param temp TempFolder which gains the manifest
 ---@param destination string
 ---@param contents table the manifest, which takes the names that the files have in this folder
----@return string[] current those names, in the order of the stage's paths
+---@return string[] current those names, in the order of the temporary folder's paths
 ---@return table<string, string> earlier
-local function fit(stage, destination, contents)
+local function fit(temp, destination, contents)
   local prefix = choose_prefix(destination, contents.settings.name.value)
   local function placed(path)
     return layout.placed(prefix, path)
@@ -167,17 +166,17 @@ local function fit(stage, destination, contents)
   local earlier = manifest.earlier_files(destination, file)
   layout.rename(contents, placed)
   contents.users_file = users_file(destination, contents.files, earlier)
-  stage:write(layout.MANIFEST, manifest.sealed(contents))
-  local arriving = { [file] = stage:sha256(layout.MANIFEST) }
+  temp:write(layout.MANIFEST, manifest.sealed(contents))
+  local arriving = { [file] = temp:sha256(layout.MANIFEST) }
   for path, sha256 in pairs(contents.files) do
     arriving[path] = sha256
   end
   refuse_to_overwrite(destination, arriving, earlier)
-  return list.map(stage.paths, placed), earlier
+  return list.map(temp.paths, placed), earlier
 end
 
 ---@class Delivery
----@field stage Stage
+---@field temp TempFolder
 ---@field manifest table
 ---@field before_moving fun(paths: string[]) gets the files' names once nothing is in their way
 
@@ -186,15 +185,15 @@ end
 ---@param created string[] takes the folders that this makes
 ---@return string manifest its name
 local function replace_build(delivery, destination, created)
-  local stage = delivery.stage
+  local temp = delivery.temp
   folder.check_written(destination, paths.make_folders(destination, created))
   local lock <close>, lock_failure = files.lock_folder(destination, function()
     errors.notice("another build is writing to %s; waiting for it", errors.quote(destination))
   end)
-  staging.stop_if_interrupted()
+  errors.stop_if_interrupted()
   folder.check_written(destination, not lock and lock_failure or nil)
   clear_incoming(destination) -- what a killed build may have left
-  local current, earlier = fit(stage, destination, delivery.manifest)
+  local current, earlier = fit(temp, destination, delivery.manifest)
   delivery.before_moving(current)
 
   local _ <close> = setmetatable({}, {
@@ -207,18 +206,18 @@ local function replace_build(delivery, destination, created)
   for _, path in ipairs(moved) do
     local target, new = places(destination, path)
     folder.check_written(target, paths.make_folders(paths.parent(target), created))
-    folder.check_written(target, move(stage.folder .. "/" .. layout.plain(path), new))
+    folder.check_written(target, move(temp.folder .. "/" .. layout.plain(path), new))
     if files.status(target) then -- or a loss of power could leave neither of the two
       folder.check_written(target, select(2, files.flush(new)))
     end
   end
   local renames = renames_for(destination, stale_files(destination, earlier, current), moved)
-  staging.stop_if_interrupted()
+  errors.stop_if_interrupted()
   folder.check_written(destination, select(2, files.rename_all(renames)))
   return current[#current]
 end
 
----The files arrive in the order in which they were staged, and then the manifest.
+---The files arrive in the order in which they were written, and then the manifest.
 ---@param delivery Delivery
 ---@param destination string
 ---@return string manifest its name

@@ -24,12 +24,20 @@ function source.read(settings)
   return model
 end
 
+---Errors have the model's name.
+---@param graph SourceGraph
+---@param settings Settings
+---@return Program with the default tilings
+function source.compile(graph, settings)
+  return errors.within(errors.plain(settings.model), compile.run, graph, settings)
+end
+
 ---Refuses a model whose shapes are open, and says what else would stop its build.
 ---@param model ImportedModel
 ---@param settings Settings
 function source.refuse_problems(model, settings)
   if #model.problems > 0 then
-    errors.within(errors.plain(settings.model), compile.run, model.graph, settings)
+    source.compile(model.graph, settings)
   end
 end
 

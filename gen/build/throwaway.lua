@@ -4,29 +4,32 @@ local c_file = require("emit.c_file")
 local graph = require("ir.graph")
 local header = require("emit.header")
 local host = require("host")
-local list = require("base.list")
+local runtime = require("build.runtime")
 local toolchain = require("build.toolchain")
 local weights = require("emit.weights")
 
 local throwaway = {}
 
----@param stage Stage which gets the binary, under the model's name
+---@param temp TempFolder which gets the binary, under the model's name
 ---@param planned Program
----@param left_out string[] sources that are not to be compiled
+---@param main RuntimeMain
 ---@return Program program as it was compiled
-function throwaway.compile(stage, planned, left_out)
+function throwaway.compile(temp, planned, main)
   local program = graph.changed(planned, { weights = graph.changed(planned.weights, { mode = "incbin" }) })
   local name = program.settings.name
   local provenance = { model_sha256 = "", source_sha256 = "", weights_sha256 = "", version = host.version }
-  stage:write_runtime()
-  stage:write("runtime/binding.c", binding.render(program, provenance))
-  stage:write(name .. ".weights", weights.chunks(program))
-  stage:write(name .. ".h", header.render(program))
+  runtime.write(temp, main)
+  temp:write("runtime/binding.c", binding.render(program, provenance))
+  temp:write(name .. ".weights", weights.chunks(program))
+  temp:write(name .. ".h", header.render(program))
   local listing = c_file.draft(program, provenance)
-  stage:write(name .. ".c", listing:finish(listing:drafts()))
-  local sources = list.without(stage.paths, left_out)
-  toolchain.compile(stage, toolchain.compile_command(program.settings, program.weights.cflags, sources), name)
-  os.remove(("%s/%s.weights"):format(stage.folder, name))
+  temp:write(name .. ".c", listing:finish(listing:drafts()))
+  toolchain.compile(
+    temp,
+    toolchain.compile_command(program.settings, program.weights.cflags, temp.paths),
+    name
+  )
+  os.remove(("%s/%s.weights"):format(temp.folder, name))
   return program
 end
 

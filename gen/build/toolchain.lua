@@ -1,12 +1,13 @@
--- Runs clang-format and the C compiler on a staged build, never through a shell.
+-- Runs clang-format and the C compiler in a temporary folder, never through a shell.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local host = require("host")
 local list = require("base.list")
 local process = require("host.process")
 local public_words = require("options.public_words")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
 
 local toolchain = {}
 
@@ -41,7 +42,7 @@ end
 local function machine_remedy(status, output)
   for _, phrase in ipairs({ "No space left on device", "Disk quota exceeded" }) do
     if output:find(phrase, 1, true) then
-      return "the temporary folder is full; " .. staging.MAKE_ROOM
+      return "the temporary folder is full; " .. temp_folder.MAKE_ROOM
     end
   end
   if status == KILLED_STATUS or output:find("Killed signal", 1, true) then
@@ -54,66 +55,66 @@ end
 ---@param output string
 ---@return boolean
 local function hit_size_limit(status, output)
-  if status == TOO_LARGE_STATUS or output:find(staging.TOO_LARGE, 1, true) then
+  if status == TOO_LARGE_STATUS or output:find(disk.TOO_LARGE, 1, true) then
     return true
   end
   local is_likely = output:find("File size limit exceeded", 1, true) or output:find("Stack dump:", 1, true)
   return is_likely ~= nil and process.file_size_limit() ~= nil
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param command string[]
 ---@param remedy string for a program that does not start
 ---@return integer status
 ---@return string output its start
-function toolchain.run(stage, command, remedy)
+function toolchain.run(temp, command, remedy)
   local words = list.slice(command)
-  if words[1]:find("^[^/]+/") then -- relative to where the user is, not to the stage
+  if words[1]:find("^[^/]+/") then -- relative to where the user is, not to the temporary folder
     words[1] = (files.real_path(".") or ".") .. "/" .. words[1]
   end
-  local status, output = process.run(words, stage.folder, true)
-  staging.stop_if_interrupted()
+  local status, output = process.run(words, temp.folder, true)
+  errors.stop_if_interrupted()
   status = status or errors.system("cannot run %s (%s); %s", errors.quote(command[1]), output, remedy)
   if status ~= 0 and hit_size_limit(status, output) then
-    staging.check_written("the output of " .. errors.quote(command[1]), staging.TOO_LARGE)
+    temp_folder.check_written("the output of " .. errors.quote(command[1]), disk.TOO_LARGE)
   end
   return status, first_lines(output)
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param program string[]
 ---@param remedy string
 ---@return string
-local function version_of(stage, program, remedy)
+local function version_of(temp, program, remedy)
   local command = list.join(program, { "--version" })
-  local _, output = toolchain.run(stage, command, remedy)
+  local _, output = toolchain.run(temp, command, remedy)
   return (output:match("[^\n]*"):gsub("%S+", public_words.flag))
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param cc string[]
 ---@return string
-function toolchain.compiler_version(stage, cc)
-  return version_of(stage, cc, INSTALL_COMPILER)
+function toolchain.compiler_version(temp, cc)
+  return version_of(temp, cc, INSTALL_COMPILER)
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param settings Settings
 ---@return table<string, string> versions of the tools that the build runs
-function toolchain.versions(stage, settings)
+function toolchain.versions(temp, settings)
   return {
     ingot = host.version,
-    clang_format = version_of(stage, { FORMATTER }, INSTALL_FORMATTER),
-    cc = not settings.no_compile and toolchain.compiler_version(stage, settings.cc) or nil,
+    clang_format = version_of(temp, { FORMATTER }, INSTALL_FORMATTER),
+    cc = not settings.no_compile and toolchain.compiler_version(temp, settings.cc) or nil,
   }
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param paths string[] relative
-function toolchain.format(stage, paths)
-  stage:write_aside(".clang-format", assert(host.embedded(".clang-format")))
+function toolchain.format(temp, paths)
+  temp:write_aside(".clang-format", assert(host.embedded(".clang-format")))
   local command = { FORMATTER, "--style=file:../.clang-format", "-i", table.unpack(paths) }
-  local status, output = toolchain.run(stage, command, INSTALL_FORMATTER)
+  local status, output = toolchain.run(temp, command, INSTALL_FORMATTER)
   if status ~= 0 then
     local remedy = machine_remedy(status, output) or "use version 14 or later"
     errors.system("clang-format failed with status %d; %s:\n%s", status, remedy, output)
@@ -148,12 +149,12 @@ function toolchain.compile_command(settings, program_flags, outputs)
   return command
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param command string[]
 ---@param binary string its name
 ---@return string warnings
-function toolchain.compile(stage, command, binary)
-  local status, output = toolchain.run(stage, command, INSTALL_COMPILER)
+function toolchain.compile(temp, command, binary)
+  local status, output = toolchain.run(temp, command, INSTALL_COMPILER)
   local remedy = "check --cc and --cflags, or keep the C with --no_compile"
   if status ~= 0 then
     remedy = list.index_of(command, CODEC_LIBRARIES[1]) and INSTALL_CODECS .. remedy or remedy
@@ -166,10 +167,10 @@ function toolchain.compile(stage, command, binary)
       table.concat(command, " "),
       output
     )
-  elseif not files.status(stage.folder .. "/" .. binary) then
+  elseif not files.status(temp.folder .. "/" .. binary) then
     errors.system("the C compiler %s wrote no binary; %s", errors.quote(command[1]), remedy)
   end
-  stage:adopt(binary)
+  temp:adopt(binary)
   return output
 end
 

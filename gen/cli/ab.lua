@@ -8,8 +8,8 @@ local log = require("base.log")
 local metrics = require("tools.verify.metrics")
 local race = require("tools.verify.race")
 local scorecard = require("tools.verify.scorecard")
-local staging = require("build.staging")
 local subjects = require("tools.verify.subject")
+local temp_folder = require("build.temp_folder")
 local vary = require("options.vary")
 local wording = require("base.wording")
 
@@ -33,13 +33,13 @@ local wording = require("base.wording")
 ---@field rounds integer
 
 ---@param variant Variant
----@param stage Stage
+---@param temp TempFolder
 ---@return BuiltVariant
-local function build(variant, stage)
+local function build(variant, temp)
   local subject = subjects.open(variant.settings, variant.record)
   log.step(subject.settings, "building " .. variant.name)
   local built = variant --[[@as BuiltVariant]]
-  built.binary = binary.build_tiled(stage, subject.model.graph, subject.settings)
+  built.binary = binary.build_tiled(temp, subject.model.graph, subject.settings)
   built.binary.program = nil -- or every variant's weights would stay in memory
   built.samples, built.sample, built.threads =
     subject.samples, subject.samples:get(1), subject.settings.threads
@@ -110,10 +110,10 @@ local function run(settings)
     log.step(settings, "resolving " .. variant.name)
     log.settings(variant.settings, variant.record)
   end
-  local stage <close> = staging.open()
+  local temp <close> = temp_folder.open()
   ---@type BuiltVariant[]
   local built = list.map(variants, function(variant)
-    return errors.within(variant.name, build, variant, stage)
+    return errors.within(variant.name, build, variant, temp)
   end)
   local samples = built[1].samples
   if samples.has_expected then

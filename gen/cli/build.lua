@@ -5,9 +5,11 @@ local depfile = require("build.depfile")
 local errors = require("base.errors")
 local folder = require("build.folder")
 local layout = require("emit.layout")
+local log = require("base.log")
+local outputs = require("build.outputs")
 local source = require("build.source")
-local stages = require("build.stages")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
+local tiling = require("tools.tiling")
 local wording = require("base.wording")
 
 ---@param settings Settings
@@ -16,16 +18,18 @@ local wording = require("base.wording")
 local function run(settings, record)
   folder.check(settings.folder)
   local model = source.read(settings)
-  local program, tiling_request = stages.plan(model, settings)
-  local stage <close> = staging.open()
-  local result = stages.fill(stage, model, record, program, tiling_request)
-  local function write_depfile(outputs) -- first, so that a new manifest never stands beside an old rule
+  source.refuse_problems(model, settings)
+  log.step(settings, "optimising")
+  local tile = tiling.plan(model.graph, settings)
+  local temp <close> = temp_folder.open()
+  local result = outputs.write(temp, model, settings, record, tile)
+  local function write_depfile(paths) -- first, so that a new manifest never stands beside an old rule
     if settings.depfile then
-      errors.within("--depfile", depfile.write, settings.depfile, settings.folder, outputs)
+      errors.within("--depfile", depfile.write, settings.depfile, settings.folder, paths)
     end
   end
   local file =
-    folder.publish({ stage = stage, manifest = result, before_moving = write_depfile }, settings.folder)
+    folder.publish({ temp = temp, manifest = result, before_moving = write_depfile }, settings.folder)
   result.folder, result.manifest = settings.folder, file ~= layout.MANIFEST and file or nil
   return result
 end

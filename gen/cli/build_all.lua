@@ -1,12 +1,13 @@
 -- `ingot build --all`: builds each configuration in a process of its own, so that none affects another.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local json = require("base.json")
 local list = require("base.list")
 local log = require("base.log")
 local process = require("host.process")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
 
 local build_all = {}
 
@@ -38,10 +39,10 @@ local function conclude(name, stem, status)
   local result = json.decode(contents_of(stem .. ".json"))
   if not result then
     local is_cut = #contents_of(stem .. ".json") == process.file_size_limit()
-    local reason = is_cut and staging.TOO_LARGE or ""
+    local reason = is_cut and disk.TOO_LARGE or ""
     local message = status > SYSTEM_FAILED
         and ("the build ended with status %d; if memory ran out, lower -j"):format(status)
-      or "its result is lost in the temporary folder; " .. staging.remedy(reason, staging.MAKE_ROOM)
+      or "its result is lost in the temporary folder; " .. disk.remedy(reason, temp_folder.MAKE_ROOM)
     errors.report("error", ("[%s] %s"):format(name, message))
     return { name = name, status = SYSTEM_FAILED, error = message }
   end
@@ -56,12 +57,12 @@ end
 ---@param settings Settings
 ---@return {configurations: ConfigurationOutcome[]} in the description's order
 function build_all.run(settings)
-  local stage <close> = staging.open()
+  local temp <close> = temp_folder.open()
   local builds, outcomes, running, started = settings.builds, {}, {}, 0
   for finished = 0, #builds - 1 do
     while started < math.min(#builds, finished + settings.jobs) and not process.is_interrupted() do
       started = started + 1
-      local stem = stage.root .. "/" .. started
+      local stem = temp.root .. "/" .. started
       local child, reason =
         process.start(list.join({ SELF }, builds[started].words), stem .. ".json", stem .. ".log")
       running[child or errors.system("cannot start a build (%s); lower -j", reason)] = started
@@ -75,11 +76,11 @@ function build_all.run(settings)
         index = running[child]
       until index
       if not process.is_interrupted() then
-        outcomes[index] = conclude(builds[index].name, stage.root .. "/" .. index, status)
+        outcomes[index] = conclude(builds[index].name, temp.root .. "/" .. index, status)
       end
     end
   end
-  staging.stop_if_interrupted()
+  errors.stop_if_interrupted()
   return { configurations = outcomes }
 end
 

@@ -1,7 +1,7 @@
 -- Writes a command's result to standard output, and fails if it is lost there.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
-local staging = require("build.staging")
 
 ---@param text string
 return function(text)
@@ -11,7 +11,7 @@ return function(text)
     is_written, reason = io.stdout:flush()
   end
   if not is_written then
-    local remedy = staging.remedy(reason --[[@as string]], "check where it leads")
+    local remedy = disk.remedy(reason --[[@as string]], "check where it leads")
     errors.system("cannot write to standard output (%s); %s", reason, remedy)
   end
 end

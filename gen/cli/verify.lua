@@ -8,8 +8,8 @@ local log = require("base.log")
 local one_gear = require("tools.verify.one_gear")
 local reference = require("tools.verify.reference")
 local scorecard = require("tools.verify.scorecard")
-local staging = require("build.staging")
 local subjects = require("tools.verify.subject")
+local temp_folder = require("build.temp_folder")
 
 ---@class VerifiedSubject: Subject
 ---@field binary Binary
@@ -48,21 +48,21 @@ local function run(settings, record)
     )
   end
 
-  local stage <close> = staging.open()
+  local temp <close> = temp_folder.open()
   if built then
     if settings.request.given.cc and subject.samples.has_expected then
       errors.input("--cc: with --build and expected outputs there is nothing to compile; drop the flag")
     end
-    subject.binary = binary.found(stage, built, settings.runner)
+    subject.binary = binary.found(temp, built, settings.runner)
   else
     log.step(settings, "building the model")
-    subject.binary = binary.build_tiled(stage, graph, settings)
+    subject.binary = binary.build_tiled(temp, graph, settings)
   end
-  subject.reference = reference.open(stage, graph, settings)
+  subject.reference = reference.open(temp, graph, settings)
   subject.verdict = subject.reference:hold(subject.binary, subject.samples, subject.gates)
   local result = subject.verdict --[[@as table]]
   if settings.layers then
-    result.layers = require("tools.layers").run(graph.gears and one_gear(subject, stage) or subject, stage)
+    result.layers = require("tools.layers").run(graph.gears and one_gear(subject, temp) or subject, temp)
   end
   return result
 end

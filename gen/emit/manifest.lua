@@ -18,7 +18,7 @@ local BEFORE_CHECKSUM = '"checksum":%s*"'
 ---@field program Program
 ---@field settings SettingsRecord
 ---@field setting_files table<string, {file: string, sha256: string}> by the setting that names each
----@field stage Stage with every output but the manifest
+---@field temp TempFolder with every output but the manifest
 ---@field weights_sha256 string
 ---@field tools table<string, string>
 ---@field compile_command string[]
@@ -41,8 +41,8 @@ end
 ---@return table
 function manifest.assemble(facts)
   local hashes = {}
-  for _, path in ipairs(facts.stage.paths) do
-    hashes[path] = facts.stage:sha256(path)
+  for _, path in ipairs(facts.temp.paths) do
+    hashes[path] = facts.temp:sha256(path)
   end
   local result = {
     format = FORMAT,

@@ -12,6 +12,7 @@ int luaopen_host_files(lua_State *lua);
 int luaopen_host_filters(lua_State *lua);
 int luaopen_host_json(lua_State *lua);
 int luaopen_host_noise(lua_State *lua);
+int luaopen_host_npy(lua_State *lua);
 int luaopen_host_onnx(lua_State *lua);
 int luaopen_host_process(lua_State *lua);
 int luaopen_host_product(lua_State *lua);

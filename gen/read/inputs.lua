@@ -2,14 +2,12 @@
 
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
-local external = require("read.onnx.external")
 local gears = require("options.declarations.gears")
 local host = require("host")
 local list = require("base.list")
-local npy = require("read.npy")
 local paths = require("base.paths")
-local protobuf = require("read.onnx.protobuf")
 local shapes = require("read.shapes")
+local tensor_files = require("read.tensor_files")
 local tensors = require("read.onnx.tensors")
 local values = require("read.onnx.values")
 local wording = require("base.wording")
@@ -20,8 +18,7 @@ local inputs = {}
 ---@field input SourceValue
 ---@field file string
 ---@field sha256 string
----@field tensor SourceTensor?
----@field raw Buffer? a .bin file, which has to wait for the input's shape
+---@field tensor SourceTensor? a .bin file has to wait for the input's shape
 
 ---@param flag string
 ---@param name string
@@ -56,47 +53,18 @@ end
 ---@param fixer ShapeFixer
 ---@return FrozenInput
 local function read_frozen(input, file, fixer)
-  local extension, tensor, sha256 = file:lower():match("%.(%w+)$"), nil, nil
   if not dtypes[input.dtype] then
     errors.input("the input is of type %s, which ingot lacks; export the model without it", input.dtype)
-  elseif extension == "pb" then
-    local message
-    message, sha256 = protobuf.read_tensor(file)
-    if message.external then
-      errors.input("the tensor keeps its data in another file; save it whole, or as a .npy file")
-    end
-    tensor = tensors.reader(external.beside(file)):dense(message)
-  elseif extension == "npy" or extension == "bin" then
-    local contents = paths.map_input(file)
-    sha256 = host.sha256(contents)
-    if extension == "bin" then
-      return { input = input, file = file, sha256 = sha256, raw = contents }
-    end
-    tensor = npy.read(contents)
-  else
+  elseif not tensor_files.EXTENSIONS[paths.extension(file)] then
     errors.input("the file's name must end in .npy, .pb or .bin, which tells its format")
   end
-  ---@cast tensor SourceTensor
-  if tensor.dtype ~= input.dtype then
+  local tensor = paths.extension(file) ~= "bin" and tensor_files.read(file, nil, true) or nil
+  if tensor and tensor.dtype ~= input.dtype then
     errors.input("the file holds %s, but the input is %s; convert it", tensor.dtype, input.dtype)
+  elseif tensor then
+    fixer:assign(input, tensor.shape)
   end
-  fixer:assign(input, tensor.shape)
-  return { input = input, file = file, sha256 = sha256, tensor = tensor }
-end
-
----@param graph SourceGraph
----@param frozen FrozenInput
-local function freeze(graph, frozen)
-  local input = frozen.input
-  for i, candidate in ipairs(graph.inputs) do
-    if candidate == input then
-      table.remove(graph.inputs, i)
-      break
-    end
-  end
-  local place = frozen_place(input, frozen.file)
-  graph.constants[input.name] = frozen.tensor
-    or errors.within(place, tensors.from_bytes, input.dtype, input.shape, frozen.raw)
+  return { input = input, file = file, sha256 = host.sha256(paths.map_input(file)), tensor = tensor }
 end
 
 ---@param declared SourceValue[] changed in place
@@ -191,8 +159,11 @@ function inputs.apply(graph, declared, defaulted, settings)
     end
   end
   for _, frozen in ipairs(all_frozen) do
-    if values.is_fixed(frozen.input) then
-      freeze(graph, frozen)
+    local input, file = frozen.input, frozen.file
+    if values.is_fixed(input) then
+      graph.inputs = list.without(graph.inputs, { input })
+      graph.constants[input.name] = frozen.tensor
+        or errors.within(frozen_place(input, file), tensor_files.read, file, input)
     end
   end
   if as_declared and #problems == 0 then

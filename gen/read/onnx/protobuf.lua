@@ -55,7 +55,7 @@ local function decode_subgraphs(nodes, depth)
 end
 
 ---@param path string
----@return {contents: Buffer, size: integer, head: string, sha256: string}
+---@return {contents: Buffer, size: integer, head: string}
 local function open(path)
   local contents = paths.map_input(path, function(size)
     if size > limits.file_bytes then
@@ -64,8 +64,7 @@ local function open(path)
       errors.input("%s", diagnose.other_format(diagnose.head_of_file(path)) or too_large)
     end
   end)
-  local size, head = contents:size(), diagnose.head(contents)
-  return { contents = contents, size = size, head = head, sha256 = host.sha256(contents) }
+  return { contents = contents, size = contents:size(), head = diagnose.head(contents) }
 end
 
 ---@param path string
@@ -73,6 +72,7 @@ end
 ---@return string sha256
 function protobuf.read_model(path)
   local file = open(path)
+  local sha256 = host.sha256(file.contents)
   local model = consume("Model", file, "contents")
   local flaw
   if not model then
@@ -94,19 +94,15 @@ function protobuf.read_model(path)
     decode_subgraphs({ { attributes = definition.defaults } }, 0)
     decode_subgraphs(definition.nodes, 0)
   end
-  return model, file.sha256
+  return model, sha256
 end
 
 ---@param path string
 ---@return table tensor
----@return string sha256
 function protobuf.read_tensor(path)
-  local file = open(path)
-  local tensor = consume("Tensor", file, "contents")
-  if not (tensor and tensor.element_type) then
-    errors.input("the file is not a whole ONNX tensor; write it again, or use a .npy file")
-  end
-  return assert(tensor), file.sha256
+  local tensor = consume("Tensor", open(path), "contents")
+  return tensor and tensor.element_type and tensor
+    or errors.input("the file is not a whole ONNX tensor; write it again, or use a .npy file")
 end
 
 return protobuf

@@ -41,15 +41,15 @@ local function are_alike(a, b)
 end
 
 ---@param subject VerifiedSubject
----@param stage Stage
+---@param temp TempFolder
 ---@return Measurements
 ---@return boolean follows_build
-local function measure(subject, stage)
+local function measure(subject, temp)
   local settings, samples = subject.settings, subject.samples
   local tracer, tallies, follows =
     Tracer.new(assert(subject.binary.program).module.main, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
-  local traced = binary.of_program(stage, errors.quietly(compile.run, subject.model.graph, settings, tracer))
+  local traced = binary.of_program(temp, errors.quietly(compile.run, subject.model.graph, settings, tracer))
   for index = 1, samples.count do
     log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
     local sample = samples:get(index)
@@ -65,17 +65,17 @@ local function measure(subject, stage)
 end
 
 ---@param subject VerifiedSubject
----@param stage Stage
+---@param temp TempFolder
 ---@param lines string[]
 ---@return boolean whether a real build with those rules passes the gates
-local function try_fix(subject, stage, lines)
+local function try_fix(subject, temp, lines)
   local precision = subject.settings.precision
   precision = graph.changed(precision, { node_dtypes = list.join(fix.rules(lines), precision.node_dtypes) })
   local settings = setmetatable({ precision = precision }, { __index = subject.settings })
   log.step(settings, "building the model with the fix")
   -- With --operator_dtypes, an operator may have no float32 form.
   local is_built, fixed =
-    xpcall(errors.quietly, errors.trace, binary.build, stage, subject.model.graph, settings)
+    xpcall(errors.quietly, errors.trace, binary.build, temp, subject.model.graph, settings)
   if not is_built and not (errors.is(fixed) and fixed.status == 2) then
     error(fixed, 0)
   end
@@ -83,10 +83,10 @@ local function try_fix(subject, stage, lines)
 end
 
 ---@param subject VerifiedSubject
----@param stage Stage
+---@param temp TempFolder
 ---@param choose fun(attempt: Attempt): TracedLayer[]
 ---@return LayersFix? the least that passes, or else the least
-local function find_fix(subject, stage, choose)
+local function find_fix(subject, temp, choose)
   if subject.verdict.passed then
     local lines = fix.lines(choose({ mends_all = true, reach = 0 }))
     return lines[1] and { customize_dtypes = lines }
@@ -95,7 +95,7 @@ local function find_fix(subject, stage, choose)
   for _, attempt in ipairs(widening.ATTEMPTS) do
     local lines = fix.lines(choose(attempt))
     if #lines > tried then
-      if try_fix(subject, stage, lines) then
+      if try_fix(subject, temp, lines) then
         return { customize_dtypes = lines, passes = true }
       end
       least, tried = least or { customize_dtypes = lines, passes = false }, #lines
@@ -105,11 +105,11 @@ local function find_fix(subject, stage, choose)
 end
 
 ---@param subject VerifiedSubject
----@param stage Stage
+---@param temp TempFolder
 ---@return LayersReport
-function layers.run(subject, stage)
+function layers.run(subject, temp)
   local path, passed = page.claim(subject.settings.folder, subject.settings.name), subject.verdict.passed
-  local measured, follows_build = measure(subject, stage)
+  local measured, follows_build = measure(subject, temp)
   local all = rows.make(subject.model.graph, assert(subject.binary.program), measured)
   local tolerance = diagnosis.tolerance(subject.gates, all)
   local faults = diagnosis.faults(all, tolerance, passed)
@@ -124,7 +124,7 @@ function layers.run(subject, stage)
     tolerance = tolerance,
     culprit = first
       and { node = first.layer.row.name, index = list.index_of(all, first.layer) - 1, kind = first.kind },
-    fix = find_fix(subject, stage, function(attempt)
+    fix = find_fix(subject, temp, function(attempt)
       return widening.choose(all, faults, tolerance, attempt)
     end),
     page = path,

@@ -1,4 +1,5 @@
 -- A report as one HTML page, with a plot of the errors along the graph.
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local folder = require("build.folder")
@@ -9,7 +10,6 @@ local paths = require("base.paths")
 local phrases = require("tools.layers.phrases")
 local rows = require("tools.layers.rows")
 local seal = require("emit.seal")
-local staging = require("build.staging")
 local template = require("kernels.text.template")
 
 local page = {}
@@ -128,7 +128,7 @@ function page.write(report, title)
   folder.check_written(destination, paths.make_folders(destination, {}))
   local _ <close> = files.lock_folder(destination)
   report.page = page.claim(destination, title) -- the folder may have changed during the long work
-  folder.check_written(report.page, staging.replace_file(report.page, seal.close(text, CHECKSUM)))
+  folder.check_written(report.page, disk.replace(report.page, seal.close(text, CHECKSUM)))
 end
 
 return page

@@ -1,9 +1,9 @@
 -- The ways in which files, settings and tools can depart from a manifest.
 
+local disk = require("base.disk")
 local json = require("base.json")
 local list = require("base.list")
 local recorded = require("tools.reproduce.recorded")
-local staging = require("build.staging")
 
 local differences = {}
 
@@ -32,7 +32,7 @@ end
 ---@param sha256 string
 ---@return Difference?
 function differences.of_file(kind, path, sha256)
-  return differences.of(kind, path, sha256, staging.hash_file(path))
+  return differences.of(kind, path, sha256, disk.hash(path))
 end
 
 ---What only `actual` has does not count: a later ingot may write more.

@@ -2,17 +2,19 @@
 
 local compiler = require("tools.reproduce.compiler")
 local differences = require("tools.reproduce.differences")
+local disk = require("base.disk")
 local errors = require("base.errors")
 local host = require("host")
 local inputs = require("tools.reproduce.inputs")
 local list = require("base.list")
+local outputs = require("build.outputs")
 local public_words = require("options.public_words")
 local recorded = require("tools.reproduce.recorded")
 local replay = require("tools.reproduce.replay")
 local resolver = require("options.settings")
 local source = require("build.source")
-local stages = require("build.stages")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
+local tiling = require("tools.tiling")
 local wording = require("base.wording")
 
 local COMPARED_APART = { "settings", "files", "tools" }
@@ -57,7 +59,7 @@ local function compare(build, rebuilt, replayed)
   local apart = list.join(COMPARED_APART, { is_replaced and "compile_command" or nil })
   local found = differences.by_key("rebuilt file", manifest.files, rebuilt.files)
   for _, path in ipairs(list.sorted_keys(rebuilt.files)) do
-    local unlisted = not manifest.files[path] and staging.hash_file(recorded.place(build, path))
+    local unlisted = not manifest.files[path] and disk.hash(recorded.place(build, path))
     found[#found + 1] = unlisted and differences.of("rebuilt file", path, unlisted, rebuilt.files[path])
       or nil
   end
@@ -106,8 +108,8 @@ end
 return function(build, settings)
   local schema, manifest, given = settings.request.schema, build.manifest, command_line(build, settings)
   local found = differences.of_delivery(build)
-  local stage <close> = staging.open()
-  local model_path, wrong_inputs = inputs.find(build, settings, stage, given)
+  local temp <close> = temp_folder.open()
+  local model_path, wrong_inputs = inputs.find(build, settings, temp, given)
   if wrong_inputs[1] then
     return list.join(found, wrong_inputs), {}
   end
@@ -133,7 +135,8 @@ return function(build, settings)
     model.description.file = manifest.sources.description.file
   end
   local rebuilt = errors.quietly(function()
-    return stages.fill(stage, model, manifest.settings, stages.plan(model, replayed))
+    source.refuse_problems(model, replayed)
+    return outputs.write(temp, model, replayed, manifest.settings, tiling.plan(model.graph, replayed))
   end)
   return list.join(found, compare(build, rebuilt, replayed)), compare_tools(manifest.tools, rebuilt.tools)
 end

@@ -2,11 +2,12 @@
 
 local compiler = require("tools.reproduce.compiler")
 local differences = require("tools.reproduce.differences")
+local disk = require("base.disk")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
 local recorded = require("tools.reproduce.recorded")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
 local toolchain = require("build.toolchain")
 
 ---@param build RecordedBuild
@@ -23,18 +24,18 @@ return function(build, settings)
   -- After --no_compile, the user may have made the binary with the manifest's command.
   local binary = build.folder .. "/" .. build.name
   local expected = hashes[build.name]
-    or staging.hash_file(binary)
+    or disk.hash(binary)
     or errors.input(
       "--from_source: the build had --no_compile, so there is no binary %s to compare; drop the flag",
       errors.quote(binary)
     )
-  local stage <close> = staging.open()
+  local temp <close> = temp_folder.open()
   for _, path in ipairs(list.without(list.sorted_keys(hashes), { build.name })) do
-    stage:write(path, assert(staging.read_blocks(recorded.place(build, path))))
+    temp:write(path, assert(disk.blocks(recorded.place(build, path))))
   end
-  local version = toolchain.compiler_version(stage, chosen.cc)
+  local version = toolchain.compiler_version(temp, chosen.cc)
   log.step(settings, "compiling")
-  toolchain.compile(stage, command, build.name)
-  return { differences.of("rebuilt file", build.name, expected, stage:sha256(build.name)) },
+  toolchain.compile(temp, command, build.name)
+  return { differences.of("rebuilt file", build.name, expected, temp:sha256(build.name)) },
     differences.by_key("tool", { cc = build.manifest.tools.cc }, { cc = version })
 end

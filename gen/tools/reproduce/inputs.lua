@@ -2,6 +2,7 @@
 
 local descriptions = require("options.description")
 local differences = require("tools.reproduce.differences")
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local list = require("base.list")
@@ -10,7 +11,6 @@ local paths = require("base.paths")
 local recorded = require("tools.reproduce.recorded")
 local replay = require("tools.reproduce.replay")
 local search = require("tools.reproduce.search")
-local staging = require("build.staging")
 local tiling_file = require("tools.tiling.file")
 
 local inputs = {}
@@ -128,24 +128,24 @@ end
 ---The names of rule files reach the C, so a renamed one is copied under its old name.
 ---@param wanted RecordedFile
 ---@param path string
----@param stage Stage
+---@param temp TempFolder
 ---@return string path
-local function under_recorded_name(wanted, path, stage)
+local function under_recorded_name(wanted, path, temp)
   if paths.base_name(path) == wanted.file or wanted.beside[1] then
     return path
   end
-  local place = stage:beside("input-" .. staging.hash_file(path))
-  place:write(wanted.file, assert(staging.read_blocks(path)))
+  local place = temp:beside("input-" .. disk.hash(path))
+  place:write(wanted.file, assert(disk.blocks(path)))
   return place.folder .. "/" .. wanted.file
 end
 
 ---@param build RecordedBuild
 ---@param settings Settings of `reproduce`
----@param stage Stage
+---@param temp TempFolder
 ---@param given GivenSettings takes the flags that name files
 ---@return string? model its path
 ---@return Difference[]
-function inputs.find(build, settings, stage, given)
+function inputs.find(build, settings, temp, given)
   local model, others = recorded.trusting(build.path, listed, settings.request.schema, build.manifest)
   local named, roots = places(settings, build)
   local found = {}
@@ -161,7 +161,7 @@ function inputs.find(build, settings, stage, given)
     local path =
       locate(wanted, list.join(own, wanted.flag and named or {}), wanted.flag and roots or {}, found)
     if path and wanted.flag then
-      local text = (wanted.prefix or "") .. under_recorded_name(wanted, path, stage)
+      local text = (wanted.prefix or "") .. under_recorded_name(wanted, path, temp)
       local earlier = given[wanted.flag]
       given[wanted.flag] = list.join(type(earlier) == "table" and earlier or {}, { text })
     end

@@ -1,8 +1,8 @@
 -- Looks for a file by its name and its hash, since a manifest holds no paths.
 
+local disk = require("base.disk")
 local files = require("host.files")
 local list = require("base.list")
-local staging = require("build.staging")
 
 local search = {}
 
@@ -47,7 +47,7 @@ end
 function search.find(wanted, candidates, roots, is_complete)
   local copy, namesake
   local function try(path)
-    local sha256 = staging.hash_file(path)
+    local sha256 = disk.hash(path)
     if sha256 == wanted.sha256 then
       copy = copy or path
       return not is_complete or is_complete(path)

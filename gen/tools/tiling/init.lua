@@ -4,16 +4,12 @@ local errors = require("base.errors")
 local identity = require("tools.tiling.identity")
 local list = require("base.list")
 local search = require("tools.tiling.search")
+local source = require("build.source")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local tiling_file = require("tools.tiling.file")
 
 local tiling = {}
-
----@class TilingRequest
----@field stored TilingFile? absent when the tilings are to be measured
----@field identity Identity
----@field node_names string[]
 
 ---@param settings Settings
 local function check_target_runs(settings)
@@ -42,11 +38,11 @@ local function check_static(program)
   end
 end
 
----@param source SourceGraph
+---@param graph SourceGraph
 ---@param names string[] takes those of its nodes and of its subgraphs' nodes
 ---@return string[] names
-local function add_node_names(source, names)
-  for _, node in ipairs(source.nodes) do
+local function add_node_names(graph, names)
+  for _, node in ipairs(graph.nodes) do
     names[#names + 1] = node.name
     for _, key in ipairs(list.sorted_keys(node.attributes)) do
       if node.attributes[key].type == "graph" then
@@ -57,39 +53,32 @@ local function add_node_names(source, names)
   return names
 end
 
----Refuses what it can before the long work.
----@param source SourceGraph as it was imported
+---Compiles a graph, and refuses what it can before that long work. A given tiling.json is copied unchanged:
+---it may be the one in the output folder, and then the build must keep its comments and its hash.
+---@param graph SourceGraph as it was imported
 ---@param settings Settings
----@return TilingRequest? request nil for a build with the default tilings
-function tiling.request(source, settings)
-  if not settings.tiling and not settings.measure_tilings then
-    return nil
-  end
-  local request = { identity = identity.of(source, settings), node_names = add_node_names(source, {}) }
-  if not settings.tiling then
+---@return Tiler
+function tiling.plan(graph, settings)
+  local made_for = (settings.tiling or settings.measure_tilings) and identity.of(graph, settings)
+  local stored = settings.tiling and tiling_file.read(settings.tiling)
+  if stored then
+    tiling_file.check_identity(stored, made_for)
+  elseif made_for then
     check_target_runs(settings)
-    return request
   end
-  request.stored = tiling_file.read(settings.tiling)
-  tiling_file.check_identity(request.stored, request.identity)
-  return request
-end
-
----Stages tiling.json too. A given file goes there unchanged: it may be the one in the output folder, and then
----the build must keep its comments and the hash that the manifest records.
----@param request TilingRequest
----@param program Program with the default tilings
----@param stage Stage
----@return Program
-function tiling.fulfil(request, program, stage)
-  if request.stored then
-    stage:write(tiling_file.NAME, request.stored.bytes)
-    return choices.apply(program, tiling_file.choices(request.stored, program, request.node_names))
+  local program = source.compile(graph, settings)
+  return function(temp)
+    if stored then
+      temp:write(tiling_file.NAME, stored.bytes)
+      return choices.apply(program, tiling_file.choices(stored, program, add_node_names(graph, {}))),
+        stored.source
+    elseif made_for then
+      check_static(program)
+      program = choices.apply(program, search(program, temp))
+      temp:write(tiling_file.NAME, tiling_file.render(program, made_for))
+    end
+    return program
   end
-  check_static(program)
-  local tuned = choices.apply(program, search(program, stage))
-  stage:write(tiling_file.NAME, tiling_file.render(tuned, request.identity))
-  return tuned
 end
 
 return tiling

@@ -79,7 +79,7 @@ end
 ---@param proposals Proposal[]
 ---@return Trial
 local function build(default, proposals)
-  return trial.build(default.stage, "candidate", choices.apply(default.program, as_choices(proposals)))
+  return trial.build(default.temp, "candidate", choices.apply(default.program, as_choices(proposals)))
 end
 
 ---@param measured Comparison
@@ -150,9 +150,9 @@ local function confirm(default, winners)
 end
 
 ---@param program Program with the default tilings
----@param stage Stage
+---@param temp TempFolder
 ---@return Tilings
-return function(program, stage)
+return function(program, temp)
   local groups = find_groups(program)
   local rounds = plan_rounds(groups)
   if #rounds == 0 then
@@ -160,7 +160,7 @@ return function(program, stage)
     return {}
   end
   log.step(program.settings, "compiling the default tilings")
-  local default <close> = trial.build(stage, "default", program)
+  local default <close> = trial.build(temp, "default", program)
   default:time(false) -- a compiler whose output cannot run should fail before more is compiled
   local winners = play_rounds(default, groups, rounds)
   return as_choices(#winners > 0 and confirm(default, winners) or {})

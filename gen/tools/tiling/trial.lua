@@ -2,14 +2,13 @@
 -- Timing them in their places gives each the caches that it will really find.
 local errors = require("base.errors")
 local files = require("host.files")
-local template = require("kernels.text.template")
 local throwaway = require("build.throwaway")
 local toolchain = require("build.toolchain")
 
 local trial = {}
 
 ---@class Trial
----@field stage Stage
+---@field temp TempFolder
 ---@field program Program
 local Trial = {}
 Trial.__index = Trial
@@ -22,26 +21,24 @@ local MUST_RUN = "profile-guided tiling needs a compiler whose output runs here:
   .. "that programs may run in $TMPDIR, or tune on the machine that the build is for and pass --tiling"
 
 function Trial:__close()
-  files.remove_tree(self.stage.folder)
+  files.remove_tree(self.temp.folder)
 end
 
 ---Keep the result in a `<close>` variable, because it is as large as the weights.
----@param parent Stage
+---@param parent TempFolder
 ---@param folder string a name that no other open trial has
 ---@param planned Program
 ---@return Trial
 function trial.build(parent, folder, planned)
-  local stage = parent:beside(folder)
-  stage:write("runtime/timer.c", template.expand("unit/timer.c", {}))
-  local program = throwaway.compile(stage, planned, { "runtime/main.c" }) -- the timer includes it
-  return setmetatable({ stage = stage, program = program }, Trial)
+  local temp = parent:beside(folder)
+  return setmetatable({ temp = temp, program = throwaway.compile(temp, planned, "timer") }, Trial)
 end
 
 ---@param is_shared boolean among as many threads as the binary uses by default
 ---@return TrialTiming
 function Trial:time(is_shared)
-  local command = { self.stage.folder .. "/" .. self.program.settings.name, is_shared and "shared" or nil }
-  local status, output = toolchain.run(self.stage, command, MUST_RUN)
+  local command = { self.temp.folder .. "/" .. self.program.settings.name, is_shared and "shared" or nil }
+  local status, output = toolchain.run(self.temp, command, MUST_RUN)
   local outputs, times = output:match("timed (%x+)([ %d]*)")
   local turn = { outputs = outputs }
   for nanoseconds in (times or ""):gmatch("%d+") do

@@ -3,7 +3,6 @@
 local SwitchedBinary = require("tools.tune.switched_binary")
 local Trials = require("tools.tune.trials")
 local binary = require("tools.verify.binary")
-local compile = require("build.compile")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
@@ -11,8 +10,9 @@ local plan_files = require("tools.tune.plan_files")
 local reference = require("tools.verify.reference")
 local report = require("tools.tune.report")
 local search = require("tools.tune.search")
-local staging = require("build.staging")
+local source = require("build.source")
 local summary = require("emit.summary")
+local temp_folder = require("build.temp_folder")
 local variants = require("options.variants")
 local wording = require("base.wording")
 
@@ -21,7 +21,7 @@ local tune = {}
 ---@class Tuning
 ---@field subject Subject whose settings have no mode
 ---@field gates Gate[]
----@field stage Stage
+---@field temp TempFolder
 ---@field reference Reference
 ---@field switches Switches
 ---@field trials Trials
@@ -29,7 +29,7 @@ local tune = {}
 
 ---@class TunedBuild
 ---@field plan TunePlan
----@field place Stage with its files
+---@field place TempFolder with its files
 ---@field rules integer
 ---@field binary Binary
 ---@field verdict Verdict on the samples of the search
@@ -52,11 +52,11 @@ local function search_and_build(tuning, attempt)
     return nil
   end
   log.step(settings, "building the plan")
-  local place = tuning.stage:beside("plan-" .. attempt)
-  local rules = plan_files.stage(place, graph, settings, tuning.switches.sites, plan)
+  local place = tuning.temp:beside("plan-" .. attempt)
+  local rules = plan_files.write(place, graph, settings, tuning.switches.sites, plan)
   local built = errors.quietly(
     binary.build_tiled,
-    tuning.stage,
+    tuning.temp,
     graph,
     plan_files.settings(settings, place.folder, rules > 0)
   )
@@ -92,11 +92,11 @@ function tune.run(subject, held_out, gates)
   end
 
   log.step(settings, "optimising")
-  local wide = summary.of(errors.within(errors.plain(settings.model), compile.run, graph, settings))
-  local stage <close> = staging.open()
+  local wide = summary.of(source.compile(graph, settings))
+  local temp <close> = temp_folder.open()
   log.step(settings, "building the model with switches")
-  local switched = errors.quietly(SwitchedBinary.build, stage, graph, settings, TYPES[settings.to])
-  local switches, expected = switched.switches, reference.open(stage, graph, settings, true)
+  local switched = errors.quietly(SwitchedBinary.build, temp, graph, settings, TYPES[settings.to])
+  local switches, expected = switched.switches, reference.open(temp, graph, settings, true)
   if not list.find(switches.units, function(unit)
     return unit.allows[settings.to]
   end) then
@@ -114,7 +114,7 @@ function tune.run(subject, held_out, gates)
   local build = best_build({
     subject = subject,
     gates = gates,
-    stage = stage,
+    temp = temp,
     reference = expected,
     switches = switches,
     trials = trials,

@@ -1,5 +1,6 @@
 -- A plan as ATC's two files: the lists say what most nodes of each operator do, and rules name the others.
 
+local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local host = require("host")
@@ -9,7 +10,6 @@ local names = require("source.precision.names")
 local output_folder = require("build.folder")
 local paths = require("base.paths")
 local source_passes = require("build.source_passes")
-local staging = require("build.staging")
 local variants = require("options.variants")
 
 local plan_files = {}
@@ -109,13 +109,13 @@ function plan_files.settings(settings, folder, has_rules)
   )
 end
 
----@param place Stage which gets the files
+---@param place TempFolder which gets the files
 ---@param graph SourceGraph
 ---@param settings Settings the user's, without a mode
 ---@param sites TuneSite[]
 ---@param plan TunePlan
 ---@return integer rules
-function plan_files.stage(place, graph, settings, sites, plan)
+function plan_files.write(place, graph, settings, sites, plan)
   local mixlist = mixlist_text(sites, plan, settings.to)
   place:write(plan_files.MIXLIST, mixlist)
   place:write(plan_files.RULES, HEADING)
@@ -160,7 +160,7 @@ function plan_files.check(folder, model)
 end
 
 ---Replaces earlier files only once both new ones are whole.
----@param place Stage
+---@param place TempFolder
 ---@param folder string
 ---@param model string its name
 function plan_files.publish(place, folder, model)
@@ -176,9 +176,9 @@ function plan_files.publish(place, folder, model)
     end,
   })
   for _, name in ipairs(place.paths) do
-    local blocks = assert(staging.read_blocks(place.folder .. "/" .. name))
+    local blocks = assert(disk.blocks(place.folder .. "/" .. name))
     local new = incoming .. "/" .. name
-    output_folder.check_written(folder, staging.write_file(new, blocks) or select(2, files.flush(new)))
+    output_folder.check_written(folder, disk.write(new, blocks) or select(2, files.flush(new)))
     list.extend(renames, { new, folder .. "/" .. name })
   end
   output_folder.check_written(folder, select(2, files.rename_all(renames)))

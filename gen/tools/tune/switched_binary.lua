@@ -4,10 +4,11 @@
 local Switches = require("tools.tune.switches")
 local binary = require("tools.verify.binary")
 local compile = require("build.compile")
+local disk = require("base.disk")
 local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
 local variants = require("options.variants")
 
 ---@class SwitchedBinary
@@ -25,7 +26,7 @@ local BYPASSES = { "subpixel@*=0", "stem_kernel@*=0" }
 ---@return integer? offset
 local function find_in_file(path, marker)
   local passed, tail = 0, ""
-  for block in assert(staging.read_blocks(path)) do
+  for block in assert(disk.blocks(path)) do
     local text = tail .. block
     local found = text:find(marker, 1, true)
     if found then
@@ -36,12 +37,12 @@ local function find_in_file(path, marker)
   return nil
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param graph SourceGraph
 ---@param settings Settings without a precision mode
 ---@param types string[] the narrowest last
 ---@return SwitchedBinary with every switch off
-function SwitchedBinary.build(stage, graph, settings, types)
+function SwitchedBinary.build(temp, graph, settings, types)
   local switches = Switches.new(types)
   local given = settings.request.given.knob --[[@as string[]?]]
   local knobs = list.join(given or {}, BYPASSES)
@@ -49,10 +50,10 @@ function SwitchedBinary.build(stage, graph, settings, types)
   local module = errors.within(errors.plain(settings.model), compile.module, graph, own, switches)
 
   -- Only now a constant, so that no pass has folded it. The marker follows the switches.
-  local subject, off, marker = switches.tensor, switches:bytes({}), host.sha256(stage.root)
+  local subject, off, marker = switches.tensor, switches:bytes({}), host.sha256(temp.root)
   subject.role, subject.data, subject.size = "constant", host.buffer(off .. marker), #off + #marker
   local program = compile.plan(module, own)
-  local built = binary.of_program(stage, program)
+  local built = binary.of_program(temp, program)
   local is_read = list.find(program.weights.entries, function(entry)
     return entry.tensor == subject
   end)
@@ -76,7 +77,7 @@ function SwitchedBinary:set(plan)
     if
       not (file and file:seek("set", self.offset) and file:write(self.switches:bytes(plan)) and file:flush())
     then
-      staging.check_written("a trial's switches", reason or "no room")
+      temp_folder.check_written("a trial's switches", reason or "no room")
     end
   end
 end

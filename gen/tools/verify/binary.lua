@@ -1,15 +1,15 @@
 -- A model's binary as the accuracy commands use it: built for the occasion or found, and run on samples.
 
-local compile = require("build.compile")
 local errors = require("base.errors")
 local evaluator = require("evaluator")
 local files = require("host.files")
 local json = require("base.json")
 local list = require("base.list")
 local process = require("host.process")
-local staging = require("build.staging")
+local source = require("build.source")
 local summary = require("emit.summary")
-local tensor_files = require("tools.verify.tensor_files")
+local temp_folder = require("build.temp_folder")
+local tensor_files = require("read.tensor_files")
 local throwaway = require("build.throwaway")
 local tiling = require("tools.tiling")
 
@@ -36,21 +36,21 @@ local RUN_ELSEWHERE = 'for another machine\'s binary, name an emulator, as in --
 
 local folder_count = 0
 
----@param stage Stage
----@return Stage
-local function new_place(stage)
+---@param temp TempFolder
+---@return TempFolder
+local function new_place(temp)
   folder_count = folder_count + 1
-  local place = stage:beside("binary-" .. folder_count)
+  local place = temp:beside("binary-" .. folder_count)
   files.make_folder(place.folder)
   return place
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param program Program
 ---@return Binary
-function binary.of_program(stage, program)
-  local place, settings = new_place(stage), program.settings
-  errors.within(errors.plain(settings.model), throwaway.compile, place, program, {})
+function binary.of_program(temp, program)
+  local place, settings = new_place(temp), program.settings
+  errors.within(errors.plain(settings.model), throwaway.compile, place, program, "main")
   local interface = summary.interface(program)
   return setmetatable({
     program = program,
@@ -66,30 +66,28 @@ function binary.of_program(stage, program)
 end
 
 ---With the default tilings, so that any graph will do.
----@param stage Stage
+---@param temp TempFolder
 ---@param graph SourceGraph
 ---@param settings Settings
 ---@return Binary
-function binary.build(stage, graph, settings)
-  return binary.of_program(stage, errors.within(errors.plain(settings.model), compile.run, graph, settings))
+function binary.build(temp, graph, settings)
+  return binary.of_program(temp, source.compile(graph, settings))
 end
 
 ---With the tilings that `ingot build` would give it.
----@param stage Stage
+---@param temp TempFolder
 ---@param graph SourceGraph the model's own
 ---@param settings Settings
 ---@return Binary
-function binary.build_tiled(stage, graph, settings)
-  local request = tiling.request(graph, settings)
-  local program = errors.within(errors.plain(settings.model), compile.run, graph, settings)
-  return binary.of_program(stage, request and tiling.fulfil(request, program, new_place(stage)) or program)
+function binary.build_tiled(temp, graph, settings)
+  return binary.of_program(temp, (tiling.plan(graph, settings)(new_place(temp))))
 end
 
----@param stage Stage
+---@param temp TempFolder
 ---@param built BuiltFolder
 ---@param runner string[]?
 ---@return Binary
-function binary.found(stage, built, runner)
+function binary.found(temp, built, runner)
   return setmetatable({
     inputs = built.inputs,
     outputs = built.outputs,
@@ -98,7 +96,7 @@ function binary.found(stage, built, runner)
     memory = built.memory,
     path = built.binary,
     runner = runner or {},
-    folder = new_place(stage).folder,
+    folder = new_place(temp).folder,
   }, Binary)
 end
 
@@ -113,7 +111,7 @@ end
 function Binary:call(arguments)
   local words = list.join(self.runner, { self.path }, arguments)
   local status, output = process.run(words, ".")
-  staging.stop_if_interrupted()
+  errors.stop_if_interrupted()
   if not status and self.runner[1] then
     errors.system("--runner: cannot run %s (%s); install it, or name another", errors.quote(words[1]), output)
   elseif not status then
@@ -137,8 +135,9 @@ function Binary:write_tensor(input, dtype, file)
     return input.file
   end
   local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
-  tensor_files.write(self.folder .. "/" .. file, { dtype = dtype, shape = input.shape, data = data })
-  return self.folder .. "/" .. file
+  local path, tensor = self.folder .. "/" .. file, { dtype = dtype, shape = input.shape, data = data }
+  temp_folder.check_written("a tensor", tensor_files.write(path, tensor))
+  return path
 end
 
 ---@private

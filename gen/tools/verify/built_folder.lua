@@ -1,5 +1,6 @@
 -- The output folder of an earlier build, for `verify --build`: what it holds, and whether MODEL is its model.
 
+local disk = require("base.disk")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local json = require("base.json")
@@ -7,7 +8,6 @@ local list = require("base.list")
 local recorded_build = require("tools.reproduce.recorded")
 local replay = require("tools.reproduce.replay")
 local spellings = require("options.spellings")
-local staging = require("build.staging")
 local variants = require("options.variants")
 
 local built_folder = {}
@@ -122,11 +122,11 @@ function built_folder.open(settings, record)
   local folder = settings.build:gsub("(.)/+$", "%1")
   local build = errors.within("--build", recorded_build.read, folder, function(candidate)
     local sources = candidate.manifest.sources
-    return hashes_of(sources.description or sources.model) == staging.hash_file(settings.model)
+    return hashes_of(sources.description or sources.model) == disk.hash(settings.model)
   end)
   local path = build.path
   local built, sha256 = recorded_build.trusting(path, parse, settings.request.schema, build)
-  local actual = staging.hash_file(built.binary)
+  local actual = disk.hash(built.binary)
   if not actual then
     local missing =
       "--build: there is no binary %s; build without --no_compile, or run the manifest's command"

@@ -7,9 +7,9 @@ local graph = require("ir.graph")
 local list = require("base.list")
 
 ---@param subject VerifiedSubject
----@param stage Stage
+---@param temp TempFolder
 ---@return VerifiedSubject subject with that gear's graph, samples and verdict
-return function(subject, stage)
+return function(subject, temp)
   local source, all, verdicts = subject.model.graph, subject.samples, subject.verdict.gates
   local worst = list.find(verdicts, function(verdict)
     return not verdict.passed
@@ -22,7 +22,7 @@ return function(subject, stage)
     source.gears[gear].label
   )
   local own, samples = gears.graph(source, source.gears[gear]), all:of_gear(assert(gear))
-  local built = binary.build(stage, own, subject.settings)
+  local built = binary.build(temp, own, subject.settings)
   return graph.changed(subject, {
     model = graph.changed(subject.model, { graph = own }),
     samples = samples,

@@ -6,14 +6,15 @@ local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
 local scorecard = require("tools.verify.scorecard")
-local tensor_files = require("tools.verify.tensor_files")
+local temp_folder = require("build.temp_folder")
+local tensor_files = require("read.tensor_files")
 local variants = require("options.variants")
 local wording = require("base.wording")
 
 local reference = {}
 
 ---@class Reference
----@field private stage Stage
+---@field private temp TempFolder
 ---@field private graph SourceGraph
 ---@field private users Settings
 ---@field private binary Binary?
@@ -23,14 +24,13 @@ local Reference = {}
 Reference.__index = Reference
 
 ---Compiles nothing until a sample lacks expected outputs.
----@param stage Stage
+---@param temp TempFolder
 ---@param graph SourceGraph
 ---@param settings Settings the user's
 ---@param keeps boolean? whether outputs stay on disk, for samples that are run many times
 ---@return Reference
-function reference.open(stage, graph, settings, keeps)
-  local fields =
-    { stage = stage, graph = graph, users = settings, kept = keeps and {} or nil, kept_count = 0 }
+function reference.open(temp, graph, settings, keeps)
+  local fields = { temp = temp, graph = graph, users = settings, kept = keeps and {} or nil, kept_count = 0 }
   return setmetatable(fields, Reference)
 end
 
@@ -45,7 +45,7 @@ end
 function Reference:run(sample)
   if not self.binary then
     log.step(self.users, "building the reference")
-    self.binary = errors.quietly(binary.build, self.stage, self.graph, self:settings())
+    self.binary = errors.quietly(binary.build, self.temp, self.graph, self:settings())
   end
   return self.binary:run(sample)
 end
@@ -59,8 +59,8 @@ function Reference:outputs(sample)
   self.kept[sample.name] = self.kept[sample.name]
     or list.map(self:run(sample), function(tensor)
       self.kept_count = self.kept_count + 1
-      local path = ("%s/reference-%d.npy"):format(self.stage.root, self.kept_count)
-      tensor_files.write(path, tensor)
+      local path = ("%s/reference-%d.npy"):format(self.temp.root, self.kept_count)
+      temp_folder.check_written("a tensor", tensor_files.write(path, tensor))
       return path
     end)
   return list.map(self.kept[sample.name], function(path)

@@ -4,7 +4,7 @@ local errors = require("base.errors")
 local files = require("host.files")
 local list = require("base.list")
 local paths = require("base.paths")
-local tensor_files = require("tools.verify.tensor_files")
+local tensor_files = require("read.tensor_files")
 local twin_files = require("tools.verify.twin_files")
 local wording = require("base.wording")
 
@@ -28,7 +28,7 @@ local Search = {}
 Search.__index = Search
 
 local DEEPEST = 2
-local TENSORS, IMAGES = { npy = true, pb = true, bin = true }, { png = true, jpg = true, jpeg = true }
+local IMAGES = { png = true, jpg = true, jpeg = true }
 -- Nobody would take these for samples, so they are skipped without a word.
 local OTHERS = { "", "onnx", "txt", "md", "json", "csv", "py", "db", "ini" }
 
@@ -142,10 +142,10 @@ function Search:entries(folder)
   end
   for _, key in ipairs(list.sorted_keys(by_key)) do
     local path = folder:gsub("/+$", "") .. "/" .. by_key[key]
-    local status, extension = files.status(path), tensor_files.extension(by_key[key])
+    local status, extension = files.status(path), paths.extension(by_key[key])
     if status and status.kind == "folder" then
       folders[#folders + 1] = path
-    elseif TENSORS[extension] or self.takes_images and IMAGES[extension] then
+    elseif tensor_files.EXTENSIONS[extension] or self.takes_images and IMAGES[extension] then
       candidates[#candidates + 1] = path
     elseif not list.index_of(OTHERS, extension) then
       self.skipped[#self.skipped + 1] = path
@@ -187,7 +187,7 @@ function Search:among(folder, candidates, depth)
       or list.find(self.outputs, function(name)
         return named({ path }, name) and not list.index_of(self.inputs, name)
       end)
-    return is_output and not IMAGES[tensor_files.extension(path)]
+    return is_output and not IMAGES[paths.extension(path)]
   end)
   local others = outputs[1] and list.without(candidates, outputs) or candidates
   if #others == 0 and (#self.inputs > 0 or #outputs == 0) then
@@ -271,7 +271,7 @@ function sample_folder.find(path, graph, settings)
   end
   local image = not settings.image
     and list.find(skipped, function(file)
-      return IMAGES[tensor_files.extension(file)]
+      return IMAGES[paths.extension(file)]
     end)
   if not samples[1] and image then
     local tensors = "%s: the model takes tensors; give it an image section, or save .npy files"

@@ -1,5 +1,6 @@
 -- The samples to run a model on. Each is read when it is asked for, so that any number of them fit in memory.
 
+local disk = require("base.disk")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local frame_folder = require("tools.verify.frame_folder")
@@ -8,9 +9,8 @@ local host = require("host")
 local list = require("base.list")
 local paths = require("base.paths")
 local seeded_inputs = require("tools.verify.seeded_inputs")
-local staging = require("build.staging")
 local states = require("read.states")
-local tensor_files = require("tools.verify.tensor_files")
+local tensor_files = require("read.tensor_files")
 local wording = require("base.wording")
 
 local samples = {}
@@ -52,7 +52,7 @@ local function read_input(path, input, settings)
   local shape = input.shape --[[@as integer[] ]]
   local is_narrowed = list.index_of(settings.precision.float16_inputs, input.name)
   local raw_dtype = is_narrowed and "float16" or assert(input.dtype)
-  local tensor = tensor_files.read(path, { dtype = raw_dtype, shape = shape })
+  local tensor = tensor_files.read(path, { name = input.name, dtype = raw_dtype, shape = shape })
   local mismatch = ("the file holds %s %s, but input %s is %s %s"):format(
     tensor.dtype,
     wording.shape(tensor.shape),
@@ -86,7 +86,7 @@ end
 ---@param settings Settings
 ---@return integer[] shape of a .bin file, only its count of elements
 local function shape_in(path, input, settings)
-  if tensor_files.extension(path) ~= "bin" then
+  if paths.extension(path) ~= "bin" then
     return tensor_files.read(path).shape
   end
   local dtype = list.index_of(settings.precision.float16_inputs, input.name) and "float16" or input.dtype
@@ -104,7 +104,7 @@ local function find_gear(found, graph, settings)
   end)
   local fitting = list.filter(graph.gears, function(gear)
     return not list.find(inputs, function(input, place)
-      local wanted, is_raw = gear.shapes[input.name], tensor_files.extension(found.inputs[place]) == "bin"
+      local wanted, is_raw = gear.shapes[input.name], paths.extension(found.inputs[place]) == "bin"
       return not list.equal(shapes[place], is_raw and { list.product(wanted) } or wanted)
     end)
   end)
@@ -168,7 +168,7 @@ function Samples:hash(index)
   local hasher = host.hasher()
   local sample = self:get(index)
   for _, input in ipairs(list.join(sample.inputs, sample.state or {})) do
-    hasher:update(assert(input.file and staging.hash_file(input.file) or input.data))
+    hasher:update(assert(input.file and disk.hash(input.file) or input.data))
   end
   return hasher:hex()
 end

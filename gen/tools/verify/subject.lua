@@ -4,10 +4,11 @@ local built_folder = require("tools.verify.built_folder")
 local errors = require("base.errors")
 local frame_folder = require("tools.verify.frame_folder")
 local list = require("base.list")
+local paths = require("base.paths")
 local samples = require("tools.verify.samples")
 local source = require("build.source")
 local states = require("read.states")
-local tensor_files = require("tools.verify.tensor_files")
+local tensor_files = require("read.tensor_files")
 local variants = require("options.variants")
 
 local subject = {}
@@ -31,7 +32,7 @@ local function other_shapes(graph, settings)
     local is_chosen = list.find(settings.input_shape, function(entry)
       return entry.name == input.name
     end)
-    if not is_chosen and tensor_files.extension(path) ~= "bin" then
+    if not is_chosen and paths.extension(path) ~= "bin" then
       local shape = errors.within(errors.plain(path), tensor_files.read, path).shape
       local is_same = input.shape and list.equal(shape, input.shape)
       shapes[#shapes + 1] = not is_same and input.name .. ":" .. table.concat(shape, ",") or nil

@@ -3,7 +3,7 @@
 
 local errors = require("base.errors")
 local list = require("base.list")
-local tensor_files = require("tools.verify.tensor_files")
+local paths = require("base.paths")
 
 local twin_files = {}
 
@@ -42,7 +42,7 @@ function twin_files.pair(folder, samples, search)
   end)
   for _, path in ipairs(list.join(inputs, search.skipped)) do
     local key, is_output = read_path(path:sub(start), search)
-    local sample = is_output and HAS_HEADER[tensor_files.extension(path)] and sample_of[key]
+    local sample = is_output and HAS_HEADER[paths.extension(path)] and sample_of[key]
     if sample and search.outputs_are_numbered and (sample.expected or search.outputs[2]) then
       local unclear = "%s: it is unclear which output of %s this is; give each sample a folder, "
         .. "and name each file after its tensor"

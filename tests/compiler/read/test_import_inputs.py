@@ -131,7 +131,7 @@ ELSEWHERE = TensorProto(data_type=1, data_location=TensorProto.EXTERNAL, externa
     [
         ("b.txt", b"1 2 3 4", "must end in .npy, .pb or .bin"),
         ("b.npy", b"1 2 3 4", "not a whole .npy file"),
-        ("b.npy", npy(SQUARE)[:40], "not a whole .npy file"),
+        ("b.npy", npy(SQUARE)[:40], "truncated inside the .npy header"),
         ("b.npy", npy(SQUARE)[:-1], "15 bytes of data"),
         ("b.npy", npy(SQUARE.astype(np.float64)), "holds float64, but the input is float32"),
         ("b.npy", npy(WEIGHTS), "[4] does not fit the input's [2, 2]"),

@@ -73,7 +73,7 @@ def test_a_full_disk_at_each_write(rebuild):
     places = set()
     for at, call in rebuild.calls.items():
         result = rebuild.run(at)
-        if call.startswith(f"rename {rebuild.temporary}"):  # The stage does without its new name.
+        if call.startswith(f"rename {rebuild.temporary}"):  # The temporary folder does without its new name.
             assert (result.returncode, rebuild.outcome()) == (0, "new")
             continue
         place = (
@@ -106,7 +106,7 @@ def test_a_kill_at_each_write_and_the_next_build_clears_up(rebuild):
             outcomes.add(rebuild.outcome(may_litter=True))
             if call.startswith(
                 f"rename {rebuild.temporary}"
-            ):  # Killed before its stage could be told from others.
+            ):  # Killed before its temporary folder could be told from others.
                 next(rebuild.temporary.iterdir()).rmdir()
             assert len(list(rebuild.temporary.iterdir())) <= 1
             if EVERY_FAULT or at % 8 == 0 or at == max(rebuild.calls):

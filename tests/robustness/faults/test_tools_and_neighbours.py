@@ -86,12 +86,12 @@ def test_only_the_stages_of_killed_builds_are_swept(model, tmp_path):
     slow = SlowTool(tmp_path, "cc")
     with start("build", model, "-o", tmp_path / "out", PATH=slow.path, TMPDIR=tmp_path) as process:
         assert slow.next_event() == "started"
-        (stage,) = tmp_path.glob("ingot-*")
-        others = {tmp_path / "ingot-master", tmp_path / f"{stage.name}-another-machine"}
+        (temporary,) = tmp_path.glob("ingot-*")
+        others = {tmp_path / "ingot-master", tmp_path / f"{temporary.name}-another-machine"}
         for folder in others:
             folder.mkdir()
         build(model, tmp_path / "out", "--no_compile", TMPDIR=tmp_path)
-        assert (stage / "output/net.c").exists()
+        assert (temporary / "output/net.c").exists()
         process.kill()
     build(model, tmp_path / "out", "--no_compile", TMPDIR=tmp_path)
     assert set(tmp_path.glob("ingot-*")) == others

@@ -8,14 +8,17 @@ local mutate_flags = require("mutators.flags")
 local mutate_json = require("mutators.json")
 local mutate_onnx = require("mutators.onnx")
 local mutate_text = require("mutators.text")
-local npy = require("read.npy")
-local paths = require("base.paths")
+local outputs = require("build.outputs")
 local resolver = require("options.settings")
-local schema = require("cli.schema")
+local runtime = require("build.runtime")
 local safetensors = require("read.weights.safetensors")
+local schema = require("cli.schema")
 local source = require("build.source")
-local stages = require("build.stages")
-local staging = require("build.staging")
+local temp_folder = require("build.temp_folder")
+local tensor_files = require("read.tensor_files")
+local tiling = require("tools.tiling")
+
+runtime.write = function() end -- the same for every model
 
 local COMMANDS = list.map(
   { "build", "inspect", "verify", "tune", "ab", "knobs", "reproduce", "diff" },
@@ -32,9 +35,9 @@ local function run_parsed(command, model, given, operands)
   local settings, record = resolver.resolve(schema, command.name, model, given)
   if command.name == "build" and not settings.all then
     local imported = source.read(settings)
-    local stage <close> = staging.open()
-    stage.write_runtime = function() end -- the same for every model
-    stages.fill(stage, imported, record, stages.plan(imported, settings))
+    local temp <close> = temp_folder.open()
+    source.refuse_problems(imported, settings)
+    outputs.write(temp, imported, settings, record, tiling.plan(imported.graph, settings))
   elseif command.name == "inspect" or command.name == "knobs" then
     local result = command.run(settings, record)
     json.encode(result)
@@ -163,7 +166,7 @@ return {
     words = one_of({ "inspect open.onnx --const_input x=input.npy" }),
     run = function(words, input)
       fuzzer.read_npy_in_runtime(input)
-      npy.read(paths.map_input("input.npy"))
+      tensor_files.read("input.npy")
       run(words)
     end,
     mutate = in_header("<c8s2", mutate_text),

@@ -1,5 +1,5 @@
 /* Reads a file as a binary would: for a model that it does not fit, and for one that it does. */
-#include "runtime/posix.h"
+#include "posix.h"
 #include "runtime_npy.h"
 
 #include <setjmp.h>
@@ -7,7 +7,11 @@
 
 static jmp_buf refusal;
 #define exit(status) longjmp(refusal, status)
-#include "runtime/inputs.h"
+/* NOLINTBEGIN(bugprone-suspicious-include): so that they get this `exit` */
+#include "cli/input/files.c"
+#include "cli/message.c"
+#include "cli/tensor.c"
+/* NOLINTEND(bugprone-suspicious-include) */
 
 enum { MOST_TENSOR_BYTES = 1 << 16 };
 

@@ -1,4 +1,4 @@
-"""Links the runtime with test models, under AddressSanitizer and UBSan."""
+"""Links the runtime's files, each compiled alone, with test models, under AddressSanitizer and UBSan."""
 
 import os
 import subprocess
@@ -21,7 +21,8 @@ Program = Callable[..., subprocess.CompletedProcess[str]]
 @pytest.fixture(scope="session")
 def runtime_objects(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
     folder = tmp_path_factory.mktemp("runtime")
-    subprocess.run([*COMPILE, "-c", *RUNTIME.glob("*.c")], cwd=folder, check=True)
+    sources = [path for path in RUNTIME.rglob("*.c") if path.stem not in ("timer", "codecs")]
+    subprocess.run([*COMPILE, "-c", *sources], cwd=folder, check=True)
     return sorted(folder.glob("*.o"))
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import resource
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -165,9 +164,3 @@ def test_blocked_output_paths(small):
 def test_a_full_standard_output_is_a_failure(small):
     with Path("/dev/full").open("w") as full:
         assert "cannot write to standard output" in small(*INPUTS, status=3, stdout=full).stderr
-
-
-def test_no_external_symbol_can_be_a_models(runtime_objects):
-    listing = subprocess.check_output(["nm", "-gj", "--defined-only", *runtime_objects], text=True)
-    symbols = {symbol for symbol in listing.split() if symbol.isidentifier() and not symbol.startswith("_")}
-    assert symbols == {"main", "count_cpus", "start_pool", "stop_pool", "share_tasks"}

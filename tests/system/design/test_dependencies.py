@@ -34,6 +34,6 @@ def test_every_require_names_its_folder():
     ] == []
 
 
-def test_only_the_options_and_the_staging_folder_read_the_environment():
+def test_only_the_options_and_the_temporary_folder_read_the_environment():
     readers = {path for path, text in scripts().items() if "os.getenv" in text}
-    assert {str(path) for path in readers if path.parts[0] != "options"} == {"build/staging.lua"}
+    assert {str(path) for path in readers if path.parts[0] != "options"} == {"build/temp_folder.lua"}

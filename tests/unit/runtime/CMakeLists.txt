@@ -6,8 +6,7 @@ set(RUNTIME_WARNINGS -Wall -Wextra -Wpedantic)
 function(add_runtime_test name sanitizers)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${RUNTIME})
-  # A test uses only some of a header's static functions.
-  target_compile_options(${name} PRIVATE ${RUNTIME_WARNINGS} -Wno-unused-function -O1 -g
+  target_compile_options(${name} PRIVATE ${RUNTIME_WARNINGS} -O1 -g
                                          -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
   target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA Threads::Threads m)
@@ -22,13 +21,16 @@ add_custom_target(runtime_tests)
 add_test(NAME runtime_build_tests COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target runtime_tests)
 set_tests_properties(runtime_build_tests PROPERTIES FIXTURES_SETUP runtime_tests)
 
-add_runtime_test(runtime_npy address,undefined test_npy_header.c small_model.c)
-add_runtime_test(runtime_values address,undefined test_values.c small_model.c)
-add_runtime_test(runtime_pool address,undefined test_pool.c ${RUNTIME}/pool.c)
-add_runtime_test(runtime_pool_races thread test_pool.c ${RUNTIME}/pool.c)
+set(POOL ${RUNTIME}/pool/pool.c ${RUNTIME}/pool/clock.c)
+set(VALUES inference.c message.c tensor.c input/files.c input/frames.c input/seeded.c ../formats/npy.c)
+list(TRANSFORM VALUES PREPEND ${RUNTIME}/cli/)
+add_runtime_test(runtime_npy address,undefined test_npy_header.c)
+add_runtime_test(runtime_values address,undefined test_values.c small_model.c ${VALUES} ${POOL})
+add_runtime_test(runtime_pool address,undefined test_pool.c ${POOL})
+add_runtime_test(runtime_pool_races thread test_pool.c ${POOL})
 
-# Puts main.c, and with it every header, into compile_commands.json for clang-tidy.
-add_executable(runtime_small_model EXCLUDE_FROM_ALL small_model.c ${RUNTIME}/main.c ${RUNTIME}/pool.c)
-target_include_directories(runtime_small_model PRIVATE ${RUNTIME})
-target_compile_options(runtime_small_model PRIVATE ${RUNTIME_WARNINGS})
-target_link_libraries(runtime_small_model PRIVATE Threads::Threads m)
+# Puts every source into compile_commands.json for clang-tidy.
+file(GLOB_RECURSE RUNTIME_SOURCES CONFIGURE_DEPENDS ${RUNTIME}/*.c)
+add_library(runtime_sources OBJECT EXCLUDE_FROM_ALL ${RUNTIME_SOURCES})
+target_include_directories(runtime_sources PRIVATE ${RUNTIME})
+target_compile_options(runtime_sources PRIVATE ${RUNTIME_WARNINGS})

@@ -1,5 +1,5 @@
 /* The .npy header parser, on headers that NumPy itself would not write. */
-#include "npy.h"
+#include "formats/npy.c" /* NOLINT(bugprone-suspicious-include): for its messages */
 #include "unit_test.h"
 
 enum { TEXT_AT = 10 };
@@ -9,9 +9,9 @@ static const char usual[] = "{'descr': '<f4', 'fortran_order': False, 'shape': (
 static const char *parse_cut(const char *text, size_t kept, NpyHeader *header) {
     char whole[512];
     size_t length = strlen(text);
-    snprintf(whole, sizeof whole, "%s%c%c%c%c%s", npy_magic, 1, 0, (int)(length & 0xff), (int)(length >> 8),
+    snprintf(whole, sizeof whole, "%s%c%c%c%c%s", NPY_MAGIC, 1, 0, (int)(length & 0xff), (int)(length >> 8),
              text);
-    unsigned char *file = memcpy(allocate(kept, 1), whole, kept);
+    unsigned char *file = memcpy(malloc(kept), whole, kept);
     const char *problem = parse_npy_header(file, kept, header);
     free(file);
     return problem;
@@ -69,7 +69,7 @@ static void rank_is_limited(void **state) {
 static void every_cut_is_noticed(void **state) {
     (void)state;
     NpyHeader header;
-    for (size_t kept = strlen(npy_magic); kept < TEXT_AT + strlen(usual); kept++)
+    for (size_t kept = strlen(NPY_MAGIC); kept < TEXT_AT + strlen(usual); kept++)
         assert_ptr_equal(parse_cut(usual, kept, &header), npy_truncated);
     for (int kept = 0; usual[kept] != '\n'; kept++) {
         char text[sizeof usual];

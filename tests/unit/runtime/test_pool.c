@@ -1,7 +1,7 @@
 /* The thread pool's contract under stress. Tasks use plain memory, so ThreadSanitizer sees any missing order.
  */
 #include "posix.h"
-#include "pool.h"
+#include "pool/pool.h"
 #include "unit_test.h"
 #include <sched.h>
 #include <signal.h>

@@ -1,13 +1,16 @@
 /* Seeded inputs, and the benchmark's store of samples. */
-#include "inputs.h"
-#include "timing.h"
+#include "cli/timing.c" /* NOLINT(bugprone-suspicious-include): for its store of samples */
+#include "cli/input/seeded.h"
+#include "cli/tensor.h"
 #include "unit_test.h"
+#include <string.h>
 
 enum { COUNT = 1000 };
 
 static void seeded_inputs_are_tame_and_repeatable(void **state) {
     (void)state;
-    for (const Dtype *dtype = dtypes; dtype->name; dtype++) {
+    for (size_t place = 0; nth_dtype(place); place++) {
+        const Dtype *dtype = nth_dtype(place);
         uint64_t data[COUNT], again[COUNT];
         ModelTensor tensor = {"x", dtype->name, 1, (size_t[]){COUNT}, COUNT * dtype->size};
         memset(data, 0xff, sizeof data);

@@ -1,0 +1,31 @@
+/* One call of the model, with its memory and its threads, ready to be repeated. */
+#ifndef INGOT_INFERENCE_H
+#define INGOT_INFERENCE_H
+
+#include "marks.h"
+#include "model.h"
+
+typedef struct {
+    const Model *model;
+    void **inputs, **outputs;
+    ModelHooks hooks;
+    size_t threads;
+} Inference;
+
+/* One for each CPU that this process may use, as far as the build allows. */
+INTERNAL size_t usual_threads(const Model *model);
+
+/* With room for the workspace, the inputs and the outputs, and as yet no threads. */
+INTERNAL Inference open_inference(const Model *model);
+
+INTERNAL void start_threads(Inference *inference, size_t threads);
+
+INTERNAL void close_inference(Inference *inference);
+
+/* Returns NULL, or what went wrong. */
+INTERNAL const char *try_inference(const Inference *inference);
+
+/* Exits with a message on a failure. */
+INTERNAL void infer(const Inference *inference);
+
+#endif

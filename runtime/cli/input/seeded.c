@@ -1,0 +1,51 @@
+/* Inputs for a run that was given none, the same on every machine. */
+#include "posix.h"
+#include "cli/input/seeded.h"
+#include "cli/tensor.h"
+#include <string.h>
+
+enum { SEEDED_WIDTH = 1280, SEEDED_HEIGHT = 720 };
+
+/* Built from its fields, so that one routine serves every width. */
+HOT static uint64_t random_float_bits(const Dtype *dtype, uint64_t random) {
+    int sign_bit = 8 * (int)dtype->size - 1;
+    uint64_t bias = (UINT64_C(1) << (sign_bit - dtype->fraction_bits - 1)) - 1;
+    uint64_t exponent = bias - 1 - (random >> 61 & 3);
+    return random >> 63 << sign_bit | exponent << dtype->fraction_bits |
+           random << 3 >> (64 - dtype->fraction_bits);
+}
+
+HOT void seed_input(const ModelTensor *tensor, void *data, size_t seed) {
+    const Dtype *dtype = dtype_of(tensor);
+    uint64_t random = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    for (size_t offset = 0; offset < tensor->bytes; offset += dtype->size) {
+        random = random * UINT64_C(6364136223846793005) + 1;
+        uint64_t bits = dtype->kind == 'b' ? random >> 63 : 0;
+        if (dtype->fraction_bits) bits = random_float_bits(dtype, random);
+        memcpy((unsigned char *)data + offset, &bits, dtype->size);
+    }
+}
+
+HOT static void seed_frame(FrameSize size, Frame *frame) {
+    const ModelImage *image = linked_model.image;
+    frame->width = size.width                        ? size.width
+                   : image->max_width < SEEDED_WIDTH ? image->max_width
+                                                     : SEEDED_WIDTH;
+    frame->height = size.height                         ? size.height
+                    : image->max_height < SEEDED_HEIGHT ? image->max_height
+                                                        : SEEDED_HEIGHT;
+    allocate_frame(frame, "--raw");
+    uint64_t random = 1;
+    for (size_t index = 0; index < frame_bytes(frame); index++) {
+        random = random * UINT64_C(6364136223846793005) + 1;
+        frame->pixels[index] = (uint8_t)(random >> 56);
+    }
+}
+
+void seed_inputs(const Model *model, FrameSize size, void **inputs) {
+    if (model->image)
+        seed_frame(size, inputs[0]);
+    else
+        for (size_t index = 0; index < model->input_count; index++)
+            seed_input(&model->inputs[index], inputs[index], index);
+}

@@ -1,0 +1,28 @@
+/* The command line. */
+#ifndef INGOT_OPTIONS_H
+#define INGOT_OPTIONS_H
+
+#include "cli/input/frames.h"
+#include "marks.h"
+#include "model.h"
+
+typedef struct {
+    const char **input_paths;  /* for each input and state; NULL if none is given or needed */
+    const Model *gear;         /* NULL without --dims */
+    const char *output_folder; /* NULL without -o */
+    size_t threads;            /* 0 without --threads */
+    double bench_seconds;      /* 0 without --bench */
+    FrameSize raw;             /* 0 by 0 without --raw */
+    size_t selected;           /* the output of --select, plus 1; 0 without it */
+    bool profile, info, stream, help;
+    char **expanded; /* owns the paths that started with ~, and ends with NULL */
+} Options;
+
+INTERNAL void print_help(const Model *model);
+
+INTERNAL void free_options(Options *options);
+
+/* Exits with a message on bad usage. */
+INTERNAL Options parse_options(int argc, char **argv, const Model *model);
+
+#endif

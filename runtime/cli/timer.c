@@ -1,0 +1,98 @@
+/* Times a trial build for profile-guided tiling: it takes the place of main.c.
+ *
+ * It runs on one thread, or with any argument on as many as the model's program would. It prints a hash of
+ * the outputs and states, and then for each kernel call the fewest nanoseconds that it took in one run. */
+#include "posix.h"
+#include "cli/inference.h"
+#include "cli/input/frames.h"
+#include "cli/input/seeded.h"
+#include "cli/message.h"
+#include "cli/tensor.h"
+#include "cli/timing.h"
+#include "marks.h"
+#include "model.h"
+#include "pool/clock.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cold.h"
+
+enum { FEWEST_RUNS = 3, SHORTEST_TURN_NS = 10000000, LONG_TURN_NS = 1000000000 };
+
+/* All NaNs count as one, because their payloads are outside the promise of the same bits. */
+HOT static uint64_t add_to_hash(uint64_t hash, const ModelTensor *tensor, const unsigned char *data) {
+    const Dtype *dtype = dtype_of(tensor);
+    for (size_t offset = 0; offset < tensor->bytes; offset += dtype->size) {
+        uint64_t bits = 0;
+        memcpy(&bits, data + offset, dtype->size);
+        if (dtype->fraction_bits && __builtin_isnan(element_value(dtype, data + offset, 0)))
+            bits = UINT64_MAX;
+        hash = (hash ^ bits) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+/* Seeded inputs may hold an index that is out of range. Every kernel runs all the same. */
+static void time_kernels(Inference inference, int64_t *fewest_ns) {
+    const size_t count = inference.model->kernel_count;
+    Profile profile = {0, allocate(count, sizeof *profile.totals)};
+    inference.hooks.after_kernel = record_kernel;
+    inference.hooks.observer = &profile;
+    const int64_t start = now_ns();
+    for (size_t run = 0; now_ns() - start < (run < FEWEST_RUNS ? LONG_TURN_NS : SHORTEST_TURN_NS) || !run;
+         run++) {
+        memset(profile.totals, 0, count * sizeof *profile.totals);
+        profile.previous_ns = now_ns();
+        try_inference(&inference);
+        for (size_t kernel = 0; kernel < count; kernel++)
+            if (!run || profile.totals[kernel].ns < fewest_ns[kernel])
+                fewest_ns[kernel] = profile.totals[kernel].ns;
+    }
+    free(profile.totals);
+}
+
+/* The clock decides how many runs are timed, so trials can only be compared on a new stream. Its second
+   frame is the first to read a state that is not zero. */
+static void start_stream(const Inference *inference) {
+    const Model *model = inference->model;
+    for (size_t index = 0; index < model->state_count; index++)
+        memset(model->state(index), 0, state_tensor(model, index)->bytes);
+    try_inference(inference);
+    try_inference(inference);
+}
+
+static uint64_t hash_results(const Inference *inference) {
+    const Model *model = inference->model;
+    uint64_t hash = 0;
+    for (size_t index = 0; index < model->output_count; index++)
+        hash = add_to_hash(hash, &model->outputs[index], inference->outputs[index]);
+    for (size_t index = 0; index < model->state_count; index++)
+        hash = add_to_hash(hash, state_tensor(model, index), model->state(index));
+    return hash;
+}
+
+int main(int argc, char **argv) {
+    (void)argv;
+    const Model *model = &linked_model;
+    if (!model->cpu_is_enough()) fail(EXIT_SYSTEM, "it needs a CPU with %s", model->cpu_needs);
+    Inference inference = open_inference(model);
+    seed_inputs(model, (FrameSize){0, 0}, inference.inputs);
+    for (size_t index = 0; index < model->output_count; index++)
+        memset(inference.outputs[index], 0, model->outputs[index].bytes);
+    start_threads(&inference, argc > 1 ? usual_threads(model) : 1);
+
+    try_inference(&inference); /* maps the pages and warms the caches */
+    int64_t *fewest_ns = allocate(model->kernel_count, sizeof *fewest_ns);
+    time_kernels(inference, fewest_ns);
+    if (model->state_count) start_stream(&inference);
+    printf("timed %016llx", (unsigned long long)hash_results(&inference));
+    for (size_t kernel = 0; kernel < model->kernel_count; kernel++)
+        printf(" %lld", (long long)fewest_ns[kernel]);
+    printf("\n");
+
+    free(fewest_ns);
+    close_inference(&inference);
+    return EXIT_SUCCESS;
+}
