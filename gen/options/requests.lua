@@ -125,18 +125,15 @@ end
 ---@param source SettingSource
 ---@return Request[]
 local function from_gates(asking, member, source)
-  local file, gate = member and asking.description.file, asking.schema.spellings.gate
-  local found = list.map(
-    member and json_file.expect(file, member, "list", '["cosine>=0.999"]') or {},
-    function(item)
-      return ask(
-        gate,
-        fields.text(file, item, '"cosine>=0.999"'),
-        { source = source, place = fields.place(file, item.line) }
-      )
-    end
-  )
-  return member and not found[1] and { emptied(gate, { source = source, place = "" }) } or found
+  if not member then
+    return {}
+  end
+  local file, gate = asking.description.file, asking.schema.spellings.gate
+  local found = list.map(json_file.expect(file, member, "list", '["cosine>=0.999"]'), function(item)
+    local origin = { source = source, place = fields.place(file, item.line) }
+    return ask(gate, fields.text(file, item, '"cosine>=0.999"'), origin)
+  end)
+  return found[1] and found or { emptied(gate, { source = source, place = fields.place(file, member.line) }) }
 end
 
 ---@param asking Asking
