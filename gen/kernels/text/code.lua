@@ -86,6 +86,13 @@ function Code:ask(names)
   end
 end
 
+---@param name string that the statement declares
+---@return Code which a template writes only if something after it asks for the name
+function Code:binding(name)
+  self.binds = name
+  return self
+end
+
 function Code:__tostring()
   return self.text
 end
@@ -124,11 +131,9 @@ end
 ---@param type Piece such as "vf" or "ptrdiff_t"
 ---@param name string
 ---@param value Piece
----@return Code a statement that a template writes only if something after it asks for the name
+---@return Code
 function code.binding(type, name, value)
-  local binding = code.format("const %s %s = %s;", type, name, value)
-  binding.binds = name
-  return binding
+  return code.format("const %s %s = %s;", type, name, value):binding(name)
 end
 
 return code

@@ -2,6 +2,9 @@
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 
+-- A name is an enumerator, which is an int: with a const variable, gcc finds worse induction variables.
+local LARGEST_NAMED = 1 << 28
+
 ---@alias Step { [1]: IndexLike, [2]: integer, [3]: string? } a count, its stride, and what it counts
 
 ---@class Strides
@@ -22,15 +25,16 @@ function Strides:offset(owner, steps)
   local offset = index.of(0)
   for _, step in ipairs(steps) do
     local count, stride = index.of(step[1]), step[2] --[[@as IndexLike]]
-    if step[3] and math.abs(step[2]) > 1 and count.value ~= 0 then
+    local size = math.abs(step[2] * (count.value or 1))
+    if step[3] and math.abs(step[2]) > 1 and size > 0 and size <= LARGEST_NAMED then
       local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), step[3]), 1
       local name = stem
       while (self.values[name] or stride) ~= stride do
         name, repeats = stem .. repeats + 1, repeats + 1
       end
-      self.statements[#self.statements + 1] = not self.values[name]
-          and code.binding("ptrdiff_t", name, stride)
-        or nil
+      if not self.values[name] then
+        table.insert(self.statements, code.format("enum { %s = %d };", name, stride):binding(name))
+      end
       stride = index.stride(self.values, name, step[2])
     end
     offset = offset + count * stride

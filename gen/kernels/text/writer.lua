@@ -1,6 +1,7 @@
 -- Takes the lines of a kernel's template, and writes those that the kernel needs. It reads only the
 -- template's own text, in which:
 --   const T x = ...;          is written, with a comment above it, if the rest of its block asks for x
+--   enum { x = ... };         likewise
 --   static T ${name}_f(...) { has the parameters that its body asks for, and its calls have those arguments
 --   ${loop} ...               where the loop's head is false, is what follows it, without braces
 --   if (${test}) ...          where the test is true or false, is what follows it or nothing; it has no else
@@ -47,7 +48,7 @@ function Writer.line(form)
     indent = form:match("^%s*"),
     opens = text:find("{$") ~= nil,
     closes = text:find("^}") ~= nil,
-    binds = form:find("^%s") and text:match("^[^=(]-const [^=(]-([%w_$]+) = .*;$") or nil,
+    binds = text:match("^[^=(]-const [^=(]-([%w_$]+) = .*;$") or text:match("^enum { ([%w_$]+) = [^,]*};$"),
     defines = text:match("^static .-(%$0_[%w_]+)%b() {$"),
     calls = text:find(CALL) ~= nil,
     is_comment = text == "" and form:find("%S") ~= nil,
