@@ -36,7 +36,7 @@ local function node_text(node, facts, plan)
     local text = attribute_text(node.attributes[name])
     operands[#operands + 1] = text and name .. "=" .. text
   end
-  local sources = list.names(list.join(node.absorbed or {}, { node }))
+  local sources = list.unique(list.names(list.join(node.absorbed or {}, { node })))
   return ("%s = %s(%s)  # %s%s%s"):format(
     table.concat(results, ", "),
     node.op,

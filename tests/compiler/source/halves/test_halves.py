@@ -7,7 +7,7 @@ import pytest
 
 import harness
 import zoo
-from compiler.source.terms.term_model import Terms, conv, conv_transpose, matmul, rounded
+from compiler.source.halves.halves_model import Terms, conv, conv_transpose, matmul, rounded
 from graphs import Graph
 
 DIRECT = "--knob=FIDELITY=HiFi4"
