@@ -124,9 +124,9 @@ function bodies.attempt(b, lower)
   local succeeded, outcome = xpcall(b.block, errors.trace, b, function()
     results = lower()
   end)
-  b.source = source
-  if not results then
-    b.cuts, b.turns = list.slice(b.cuts, 1, cut_count), list.slice(b.turns, 1, turn_count)
+  b.source, b.cuts = source, results and b.cuts or list.slice(b.cuts, 1, cut_count)
+  while not results and #b.turns > turn_count do
+    table.remove(b.turns)
   end
   if not succeeded then
     b.obstacle, b.rule = nil, nil
