@@ -38,11 +38,18 @@ local list = require("base.list")
 ---@field shape (integer|string)[]? only integers on the main graph's inputs; "" is an unnamed unknown
 ---@field state integer? the number of the pair that this input or output of the main graph belongs to
 
+---@class SourceGear
+---@field sizes integer[]
+---@field label string the sizes as people type them
+---@field shapes table<string, integer[]> by input
+
 ---@class SourceGraph
 ---@field nodes SourceNode[] producers before consumers
 ---@field inputs SourceValue[] without those that have a constant
 ---@field outputs SourceValue[]
 ---@field constants table<string, SourceTensor>
+---@field gears SourceGear[]? of a main graph with several sets of shapes
+---@field gear_parameters string[]? what the C API calls their sizes
 ---@field sizing Sizing? of a main graph
 ---@field dropped string[]? the nodes that --cut_at took away
 

@@ -1,6 +1,8 @@
 -- Checks that every tensor of a source graph has one definition, and puts producers before consumers.
 
 local errors = require("base.errors")
+local list = require("base.list")
+local source_graph = require("ir.source")
 local wording = require("base.wording")
 
 local order = {}
@@ -12,15 +14,9 @@ local order = {}
 ---@param node SourceNode
 ---@return SourceGraph[] in the order of their attributes' names
 function order.subgraphs(node)
-  local names, graphs = {}, {}
-  for name, attribute in pairs(node.attributes) do
-    names[#names + 1] = attribute.type == "graph" and name or nil
-  end
-  table.sort(names)
-  for i, name in ipairs(names) do
-    graphs[i] = node.attributes[name].value
-  end
-  return graphs
+  return list.map(source_graph.graph_attributes(node), function(name)
+    return node.attributes[name].value
+  end)
 end
 
 ---@param definition SourceNode|string
@@ -110,16 +106,16 @@ local function sort_graph(graph, reads)
     return read
   end
   for _, node in ipairs(graph.nodes) do
-    local list = {}
+    local own = {}
     for _, input in ipairs(node.inputs) do
-      list[#list + 1] = input ~= "" and note({ tensor = input, reader = node }) or nil
+      own[#own + 1] = input ~= "" and note({ tensor = input, reader = node }) or nil
     end
     for _, subgraph in ipairs(order.subgraphs(node)) do
       for _, read in ipairs(sort_graph(subgraph, reads)) do
-        list[#list + 1] = note({ tensor = read.tensor, reader = read.reader or node })
+        own[#own + 1] = note({ tensor = read.tensor, reader = read.reader or node })
       end
     end
-    reads[node] = list
+    reads[node] = own
   end
   for _, output in ipairs(graph.outputs) do
     note({ tensor = output.name })

@@ -40,7 +40,7 @@ require("ops.families")
 ---@field builder Builder
 ---@field scope Scopes the main graph's
 ---@field failures Finding[]
----@field rules table<string, Rule> those of the stand-ins
+---@field rules table<string, { name: string, exact: boolean }> those of the stand-ins
 ---@field count integer
 ---@field repeats table<SourceNode, integer> how often each has been lowered
 ---@field excess integer of those, the ones that a single unrolled loop does not explain
@@ -173,7 +173,7 @@ function Lowering:credit(node, made)
     each.rules = node.rule and list.join({ node.rule }, each.rules or {}) or each.rules
   end
   if node.rule and (node.rounds or not self.rules[node.rule]) then
-    self.rules[node.rule] = { name = node.rule, exact = not node.rounds } --[[@as Rule]]
+    self.rules[node.rule] = { name = node.rule, exact = not node.rounds }
   end
 end
 

@@ -97,11 +97,11 @@ return function(typed)
   })
   planned.plans, planned.users = plan_as_written(typed)
   halves.plan(typed.facts, planned.plans, typed.settings)
-  local is_changed = next(planned.input_types) or next(planned.output_types)
+  local is_changed = (next(planned.input_types) or next(planned.output_types)) ~= nil
   for _, facts in ipairs(typed.facts) do
     local node_plan = planned.plans[facts.node]
     local values = retyped(node_plan)
-    is_changed = is_changed or values[1] or node_plan.scalar_reason
+    is_changed = is_changed or #values > 0 or node_plan.scalar_reason ~= nil
     planned.folds[facts.node] = not list.find(values, function(value)
       return value.is_constant
     end) and typed.folds[facts.node] or nil

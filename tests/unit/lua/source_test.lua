@@ -1,6 +1,7 @@
 -- Each pass on the typed source graph alone, from a small model to the printed result.
 
 local Draft = require("source.rewriting.draft")
+local E = require("ir.expr")
 local Sketch = require("support.sketch")
 local annotate = require("source.annotate")
 local check_halves = require("source.precision.check_halves")
@@ -10,6 +11,7 @@ local image = require("source.image")
 local list = require("base.list")
 local lower = require("build.lower")
 local luaunit = require("luaunit")
+local mask_zero = require("optimise.mask_zero")
 local masks = require("source.masks")
 local precision = require("source.precision")
 local print_source = require("source.printer")
@@ -168,6 +170,16 @@ function tests.test_masks_remove_an_extent_and_with_it_the_problem()
     return y
   ]]
   )
+end
+
+function tests.test_mask_zero_follows_on_the_core()
+  local sketch = Sketch.new()
+  local mask, x = sketch:input("mask", { 4 }, "bool"), sketch:input("x", { 4 })
+  sketch:output("y", sketch:node("cleared", "Where"):map(E.where(mask, x, 0)))
+  luaunit.assertStrContains(sketch:after(), "where(")
+  local printed = sketch:after(mask_zero)
+  luaunit.assertStrContains(printed, "keep(")
+  luaunit.assertNotStrContains(printed, "where(")
 end
 
 function tests.test_exact_sums_for_weights_made_by_hand_and_before_a_root()
