@@ -10,6 +10,7 @@ local view = require("ir.view")
 
 ---One of the axes that the rows count over.
 ---@class RowAxis
+---@field name string? in the generated C
 ---@field extent integer outputs
 ---@field size integer inputs
 ---@field stride integer in memory
@@ -172,6 +173,9 @@ function contraction.of(node, choices)
     or list.find(axes, contraction.is_padded) ~= nil
   local least_staged = channels * 1.0
   for place, axis in ipairs(axes) do
+    local of_image = node.kind == "conv"
+      and (place == 1 and "image" or ({ "x", "y", "z" })[#axes + 1 - place])
+    axis.name = of_image or "axis" .. row_axes[place] - 1
     least_staged = least_staged
       * contraction.span(axis, place == #axes and math.min(axis.extent, FEWEST_ROWS) or 1)
   end

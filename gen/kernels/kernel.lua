@@ -122,13 +122,14 @@ local defined = {}
 ---Gives the kernel a helper that is made to measure. A helper comes after those that it calls.
 ---@param name string which, with the target, decides its whole text
 ---@param path string of its template, such as "products/gemm_tile"
----@param values table<string, any>
+---@param values table<string, any>|fun(): table<string, any>
 ---@return string name
 function Kernel:define(name, path, values)
   local known = defined[self.target] or {}
   defined[self.target] = known
   if not known[name] then
     local words = {}
+    values = type(values) == "function" and values() or values
     known[name] = { name = name, words = words, text = template.kernel(path, values, words) }
   end
   self.definitions[#self.definitions + 1] = known[name]

@@ -5,11 +5,18 @@ return {
   name = "generic",
   lanes = 1,
   registers = 16,
-  tiles = {
-    { rows = 3, vectors = 4 },
-    { rows = 4, vectors = 2 },
-    { rows = 1, vectors = 8 },
-    { rows = 8, vectors = 1 },
+  micro_kernels = {
+    {
+      input = "float32",
+      weights = "float32",
+      accumulator = "float32",
+      tiles = {
+        { rows = 3, vectors = 4 },
+        { rows = 4, vectors = 2 },
+        { rows = 1, vectors = 8 },
+        { rows = 8, vectors = 1 },
+      },
+    },
   },
   window_accumulators = 8,
   l1_bytes = 32 << 10,

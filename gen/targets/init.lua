@@ -2,12 +2,21 @@
 local host = require("host")
 local list = require("base.list")
 
+---@alias RegisterTile { rows: integer, vectors: integer }
+
+---The micro-kernels of products for one set of dtypes. Narrow floats count as the type that they compute in.
+---@class MicroKernelKind
+---@field input string
+---@field weights string
+---@field accumulator string
+---@field tiles RegisterTile[] preferred ones first
+
 ---@class Target
 ---@field name string
 ---@field machine string? the only architecture that it runs on, where no feature says so
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
----@field tiles { rows: integer, vectors: integer }[] the register tiles of products, preferred ones first
+---@field micro_kernels MicroKernelKind[]
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field l1_bytes integer
 ---@field l2_bytes integer

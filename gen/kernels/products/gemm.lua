@@ -1,181 +1,237 @@
--- The kernel of convolutions and matrix products. A tile of accumulators takes one input of each of its rows
--- at a time, and a row of a packed panel of weights. A task is some panels of one block of rows.
-local E = require("ir.expr")
+-- Plans the kernel of convolutions and matrix products. A tile of accumulators takes one input of each of its
+-- rows at a time, and a row of a packed panel of weights. A task is some panels of one block of rows.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
-local gemm_tile = require("kernels.products.gemm_tile")
+local gemm_tiling = require("kernels.products.gemm_tiling")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
+local micro_kernel = require("kernels.products.micro_kernel")
 local packing = require("kernels.products.packing")
-local tensor = require("ir.tensor")
-local tiling = require("kernels.products.gemm_tiling")
+local plan_finish = require("kernels.products.gemm_finish")
+local plan_tasks = require("kernels.products.tasks")
+local staging = require("kernels.products.staging")
 local view = require("ir.view")
 
 -- With this many blocks, threads balance well without sharing any.
 local ENOUGH_BLOCKS = 32
-local FEW_TILES, FEWEST_WIDENING_TILES, LONGEST_UNROLLED_EPILOGUE = 20, 16, 12
+local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 
----The offset at a row-major count.
----@alias Offsets fun(variable: string): string
+---What gemm/driver.c.in is written from. The fields that are not listed are the values of its constants.
+---@class GemmPlan: { [string]: any }
+---@field problem Contraction
+---@field tiling Tiling
+---@field kind MicroKernelKind
+---@field at table<string, Index> the driver's variables
+---@field scratch table<string, string> pointers to its regions
+---@field tiles Loop over a block's rows
+---@field tile_count integer in a whole block
+---@field heights integer[] the rows that a tile may have, from the fewest
+---@field cut DepthCut
 
----@param shape integer[]
----@param strides integer[]
----@return Offsets
-local function offsets(shape, strides)
-  local walk = view.new(tensor.index, shape, strides, 0)
-  return function(variable)
-    return Formula.offset(walk, { { variable = variable, axes = list.range(1, #shape) } })
+---Some steps along an axis of the input, in place or staged.
+---@alias Walk { name: string, extent: integer, step: integer, stride: integer, named: Index }
+
+---@param count Index over the walks, in row-major order
+---@param walks Walk[]
+---@param bindings Code[] takes its coordinates; walks that continue each other share one
+---@return Index offset
+local function offset_along(count, walks, bindings)
+  local merged, extents, names = {}, {}, {}
+  for _, walk in ipairs(walks) do
+    local last, outer = #merged, merged[#merged]
+    if walk.extent > 1 and outer and outer.step * outer.stride == walk.extent * walk.step * walk.stride then
+      merged[last], extents[last], names[last] =
+        walk, extents[last] * walk.extent, names[last] .. "_" .. walk.name
+    elseif walk.extent > 1 then
+      merged[last + 1], extents[last + 1], names[last + 1] = walk, walk.extent, walk.name
+    end
   end
+  local offset = index.of(0)
+  for place, coordinate in ipairs(index.coordinates(count, extents)) do
+    local at = #merged > 1 and loops.let(bindings, names[place], coordinate) or coordinate
+    offset = offset + at * merged[place].step * merged[place].named
+  end
+  return offset
 end
 
----Where a row's window starts, and the runs of consecutive inputs that make up its depth.
----@param problem Contraction
----@param extents integer[]
----@param strides integer[]
----@return { row: Offsets, segment: Offsets, segments: integer, run: integer }
-local function reading(problem, extents, strides)
-  local steps, taps, tap_strides = {}, {}, {}
+---Finds the input, and how its windows lie: their starts, and the runs of consecutive inputs in each.
+---@param kernel Kernel
+---@param node Node
+---@param plan GemmPlan
+local function plan_input(kernel, node, plan)
+  local problem, blocks, source = plan.problem, plan.tiling.blocks, plan.problem.input
+  for _, axis in ipairs(problem.is_staged and {} or problem.axes) do
+    source = view.new(source.tensor, source.shape, source.strides, source.offset - axis.pad * axis.stride)
+  end
+  local batch = { variable = index.counter("batch", problem.batches), axes = list.range(1, #source.shape) }
+  plan.input = index.at(kernel:pointer(source, "input"), Formula.offset(source, { batch }))
+  plan.staging = problem.is_staged and staging.plan(kernel, node, problem, blocks, plan.kind.input)
+  local shape = plan.staging and list.join(plan.staging.shape, { problem.channels })
+  if shape then
+    local contents = ("%s %s, a block's input"):format(plan.kind.input, plan.staging.layout)
+    plan.scratch.staged =
+      kernel:scratch(dtypes[plan.kind.input].bytes * list.product(shape), "staged", contents)
+  end
+
+  local strides, starts, taps = Strides.new(), {}, {}
   for place, axis in ipairs(problem.axes) do
-    steps[place], taps[place], tap_strides[place] =
-      axis.step * strides[place], axis.kernel, axis.dilation * strides[place]
+    local stride = shape and list.product(shape, place + 1) or axis.stride
+    local named = strides:named(shape and "staged" or "input", axis.name, stride)
+    local extent = shape and blocks.box[place] or axis.extent
+    starts[place] = { name = axis.name, extent = extent, step = axis.step, stride = stride, named = named }
+    taps[place] = {
+      name = "tap_" .. axis.name,
+      extent = axis.kernel,
+      step = axis.dilation,
+      stride = stride,
+      named = named,
+    }
   end
   local run = problem.channels
-  while #taps > 0 and (taps[#taps] == 1 or tap_strides[#taps] == run) do
-    run = run * table.remove(taps)
+  while #taps > 0 and (taps[#taps].extent == 1 or taps[#taps].step * taps[#taps].stride == run) do
+    run = run * table.remove(taps).extent
   end
-  return {
-    row = offsets(extents, steps),
-    segment = offsets(taps, tap_strides),
-    segments = list.product(taps),
-    run = run,
-  }
+  plan.windows = { starts = starts, taps = taps, run = run, runs = problem.depth // run }
+  plan.reading = { strides = strides.statements, coordinates = {}, taps = {} }
 end
 
----What the template needs to copy a block's part of the input into scratch.
----@param problem Contraction
----@param blocks RowBlocks
----@return table
-local function staging(problem, blocks)
-  local shape, split = tiling.staged_shape(problem, assert(blocks.box)), assert(blocks.split)
-  local block_shape = list.map(list.slice(problem.axes, 1, split), function(axis, place)
-    return place == split and blocks.per_span or axis.extent
-  end)
-  local last, offset, inside = #shape, { "0" }, {}
-  local coordinates = list.map(problem.axes, function(axis, place)
-    local origin = place <= split
-      and c.times(c.coordinate("block", block_shape, place), blocks.box[place] * axis.step)
-    local within = place < last and c.coordinate("line", list.slice(shape, 1, last - 1), place)
-    local name = place == last and "left" or ({ "y", "z" })[last - place] or ("w" .. place)
-    local text = c.sum({ origin or 0, within or 0, -axis.pad })
-    if place < last then
-      local overhangs = place == split and blocks.per_span * blocks.box[place] > axis.extent
-      offset[#offset + 1] = c.times(name, axis.stride)
-      inside[#inside + 1] = axis.pad > 0 and name .. " >= 0" or nil
-      inside[#inside + 1] = (overhangs or contraction.is_padded(axis)) and name .. " < " .. axis.size or nil
-    end
-    return { name = name, value = text }
-  end)
-  return {
-    shape = shape,
-    lines = list.product(shape, 1, last - 1),
-    coordinates = coordinates,
-    inside = #inside > 0 and table.concat(inside, " && "),
-    line_offset = c.sum(offset),
-    next_line = (problem.axes[last - 1] or problem.axes[last]).stride * dtypes[problem.input.dtype].bytes,
-    line_bytes = shape[last] * math.abs(problem.axes[last].stride) * dtypes[problem.input.dtype].bytes,
-    axis = problem.axes[last],
-    copy = "stage_" .. problem.input.dtype,
-  }
-end
-
----@param kernel Kernel
----@param problem Contraction
----@param plan Tiling
----@param values table<string, any>
-local function add_input(kernel, problem, plan, values)
-  local batch = { { variable = "batch", axes = list.range(1, #problem.batch_axes) } }
-  local source, extents, strides = problem.input, {}, {}
-  for place, axis in ipairs(problem.axes) do
-    extents[place], strides[place] = axis.extent, axis.stride
-    if not problem.is_staged then
-      source = view.new(source.tensor, source.shape, source.strides, source.offset - axis.pad * axis.stride)
-    end
-  end
-  values.input = c.sum({ kernel:pointer(source, "input"), Formula.offset(source, batch) })
-  values.input_type = dtypes[source.dtype].c
-  values.stage = problem.is_staged and staging(problem, plan.blocks)
-  if values.stage then
-    local staged_shape = list.join(values.stage.shape, { problem.channels })
-    values.staged = kernel:scratch(4 * list.product(staged_shape), "staged")
-    extents, strides = assert(plan.blocks.box), view.dense(tensor.index, staged_shape).strides
-  end
-  values.fetches_rows = problem.choices.preset.fetches_inputs and not values.stage or false
-  values.fetches_lines = problem.choices.preset.fetches_inputs and values.stage or false
-  values.read = reading(problem, extents, strides)
-end
-
----@param kernel Kernel
----@param node Node a conv with a gate
----@return string statements that return `result` times the gate
-local function gating(kernel, node)
-  local rank = #node.gate.shape
-  kernel.roles[node.gate.tensor] = "gate"
-  local place = {
-    counters = {
-      { variable = "image", axes = { 1 } },
-      { variable = "batch", axes = { rank - 1 } },
-      { variable = "channel", axes = { rank } },
-    },
-    axis = rank,
-    vector = true,
-    lanes = node.gate.shape[rank] % kernel.target.lanes ~= 0 and "lanes" or nil,
-  }
-  local formula = Formula.new(kernel, place)
-  local product, dtype = E.result("float32") * node.gate, node.gated_dtype or "float32"
-  local value =
-    formula:value(E.cast(node.reads_low_term and product - E.cast(product, dtype) or product, dtype))
-  return formula:statements(("return %s;"):format(value))
-end
-
----@param kernel Kernel
----@param problem Contraction
----@param plan Tiling
----@param values table<string, any>
-local function add_weights(kernel, problem, plan, values)
-  local weights, rank = problem.weights, #problem.batch_axes
-  local bytes = problem.depth * plan.panels * plan.width * dtypes[weights.dtype].bytes
-  local tiles = integers.ceil_div(plan.blocks.rows, plan.tile.rows)
-  values.is_packed, values.tiles = weights.tensor.role == "constant", tiles
-  values.is_small = values.is_packed and bytes <= kernel.target.l1_bytes
+---Decides whether the micro-kernel reads the weights in place, and how the depth is cut.
+---@param plan GemmPlan
+---@param target Target
+local function choose_weights(plan, target)
+  local problem, tiling, tiles = plan.problem, plan.tiling, plan.tile_count
+  local dtype, is_packed = dtypes[problem.weights.dtype], problem.weights.tensor.role == "constant"
+  local is_small = is_packed and problem.depth * tiling.panels * tiling.width * dtype.bytes <= target.l1_bytes
   -- Narrow weights are widened once for all the tiles, unless they are few and the conversion is cheap.
-  local is_cheap = dtypes[weights.dtype].bytes == 2 and (tiles < FEWEST_WIDENING_TILES or values.is_small)
-  values.widen = values.is_packed
-    and weights.dtype ~= "float32"
-    and tiles > 1
-    and not is_cheap
-    and "stage_" .. weights.dtype
-  local is_copied = values.widen or not values.is_packed
-  values.cut = tiling.depth_blocks(values.read.segments, values.read.run, plan, is_copied)
-  values.panel = is_copied and kernel:scratch(4 * values.cut.runs * values.cut.length * plan.width, "weights")
-  values.weights_dtype, values.packed_type = is_copied and "float32" or weights.dtype, dtypes[weights.dtype].c
+  local is_cheap = dtype.bytes == 2 and (tiles < FEWEST_WIDENING_TILES or is_small)
+  local is_copied = not is_packed or dtype.name ~= plan.kind.weights and tiles > 1 and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
-  values.prefetch_step = values.is_packed
-    and (fetches or fetches == nil and tiles > 1 and not values.is_small)
-    and integers.ceil_div(dtypes[weights.dtype].bytes * plan.width, tiles)
-  if values.is_packed then
-    values.weights = kernel:pointer(packing.panels(weights, rank, plan.width), "weights")
-    return
+  plan.cut = gemm_tiling.depth_blocks(plan.windows.runs, plan.windows.run, tiling, is_copied)
+  -- Small weights stay in the cache anyway, and then finishing whole rows writes the output in order.
+  plan.rows_outside = is_small and plan.cut.count == 1 and not is_copied
+  plan.weights = {
+    dtype = dtype.name,
+    packed_type = dtype.c,
+    is_packed = is_packed,
+    is_copied = is_copied,
+    -- When few tiles share the fetching, a burst of it before each one would stall the core.
+    fetching = is_packed
+        and (fetches or fetches == nil and tiles > 1 and not is_small)
+        and (tiles < FEW_TILES and "streaming" or "prefetching")
+      or nil,
+  }
+end
+
+---The loops over a block's tiles, and where each row of a tile starts.
+---@param plan GemmPlan
+local function plan_rows(plan)
+  local problem, blocks, at, reading = plan.problem, plan.tiling.blocks, plan.at, plan.reading
+  local height, start = plan.tiling.tile.rows, at.block % blocks.per_span * blocks.rows
+  at.first_row = index.let(plan, "first_row", at.block // blocks.per_span * blocks.span + start)
+  at.row_count = index.let(plan, "row_count", index.least(blocks.rows, blocks.span - start))
+  local most, fewest = at.row_count.high, at.row_count.low
+  plan.heights = list.unique({ (most - 1) % height + 1, (fewest - 1) % height + 1, math.min(most, height) })
+  table.sort(plan.heights)
+  plan.tiles, reading.rows = loops.over("top", 0, at.row_count, height), loops.unrolled("r", height)
+
+  local row = plan.tiles.at + reading.rows.at
+  row = plan.heights[1] == height and row or index.least(row, at.row_count - 1)
+  row = index.let(reading, "at", plan.staging and row or at.first_row + row)
+  reading.start = index.at(
+    plan.staging and "staged" or plan.input,
+    offset_along(row, plan.windows.starts, reading.coordinates)
+  )
+  local x, bytes = problem.axes[#problem.axes], dtypes[plan.kind.input].bytes
+  reading.to_next_tile, reading.row_bytes = x.stride * x.step * height * bytes, problem.channels * bytes
+end
+
+---The loops over the parts of the depth, and over the runs in a part.
+---@param plan GemmPlan
+local function plan_depth(plan)
+  local cut, windows, at = plan.cut, plan.windows, plan.at
+  local depth = { parts = loops.over("part", 0, cut.count) }
+  local first_run = index.let(depth, "first_run", depth.parts.at // cut.pieces * cut.runs)
+  local run_count = index.let(depth, "run_count", index.least(cut.runs, windows.runs - first_run))
+  local piece_start = index.let(depth, "piece_start", depth.parts.at % cut.pieces * cut.length)
+  depth.run_length = index.let(depth, "length", index.least(cut.length, windows.run - piece_start))
+  at.first_k = index.let(depth, "first_k", first_run * windows.run + piece_start)
+  at.part_depth = index.let(depth, "part_depth", run_count * depth.run_length)
+  depth.runs = loops.over("run", 0, run_count)
+  depth.goes_on, depth.otherwise = index.less(depth.parts.at, cut.count - 1), cut.count > 1 and "else"
+  plan.depth = depth
+  plan.reading.run_start = offset_along(first_run + depth.runs.at, windows.taps, plan.reading.taps)
+    + piece_start
+end
+
+---The loops over the panels, in groups whose unfinished sums fit the second-level cache.
+---@param kernel Kernel
+---@param plan GemmPlan
+local function plan_panels(kernel, plan)
+  local tiling, at, at_once = plan.tiling, plan.at, plan.tiling.panels
+  local rows = plan.tile_count * tiling.tile.rows
+  if plan.cut.count > 1 then
+    local bytes = dtypes[plan.kind.accumulator].bytes * rows * tiling.width
+    at_once = math.max(1, math.min(at_once, kernel.target.l2_bytes // 4 // bytes))
+    local layout = c.layout({ { at_once, "panels" }, { rows, "rows" }, { tiling.width, "columns" } })
+    local contents = ("%s %s, sums between the parts of the depth"):format(plan.kind.accumulator, layout)
+    plan.scratch.partials = kernel:scratch(at_once * bytes, "partials", contents)
   end
-  local counters = { { variable = "batch", axes = list.range(1, rank) } }
-  counters[2], counters[3] =
-    { variable = "k", axes = { rank + 1 } }, { variable = "column", axes = { rank + 2 } }
-  local pointer = c.sum({ kernel:pointer(weights, "weights"), Formula.offset(weights, counters) })
-  local lanes = problem.columns % kernel.target.lanes ~= 0 and problem.columns .. " - column" or nil
-  values.load_weights =
-    Formula.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes, kernel.target)
+  plan.groups = loops.over("group", at.first_panel, at.end_panel, at_once)
+  at.group = plan.groups.at
+  local group_end = index.let(plan, "group_end", index.least(at.group + at_once, at.end_panel))
+  at.group_end = at_once == 1 and at.group + 1 or plan.groups.head and group_end or at.end_panel
+  local panels = loops.over("panel", at.group, at.group_end)
+  at.panel = panels.at
+  plan.outer_panels, plan.inner_panels =
+    not plan.rows_outside and panels.head, plan.rows_outside and panels.head
+  plan.saved = index.at("partials", ((at.panel - at.group) * rows + plan.tiles.at) * tiling.width)
+  plan.reading.fetches = plan.problem.choices.preset.fetches_inputs == true
+    and not plan.staging
+    and (not plan.outer_panels or code.format("panel == %s", at.group))
+end
+
+---Where the micro-kernel finds a part of a panel, and the next one.
+---@param kernel Kernel
+---@param node Node
+---@param plan GemmPlan
+local function plan_weights(kernel, node, plan)
+  local problem, weights, at, cut = plan.problem, plan.weights, plan.at, plan.cut
+  local width, panels, run = plan.tiling.width, plan.tiling.panels, plan.depth.runs.at
+  local layout = c.layout({ { cut.runs * cut.length, "of the depth" }, { width, "columns" } })
+  if weights.is_copied then
+    local bytes = dtypes[plan.kind.weights].bytes * cut.runs * cut.length * width
+    plan.scratch.weights =
+      kernel:scratch(bytes, "weights", ("%s %s, a part of a panel"):format(plan.kind.weights, layout))
+  end
+  local panel_size = index.stride(weights, "panel_size", problem.depth * width)
+  weights.panel, weights.widened = at.panel, weights.is_packed and weights.is_copied and at.part_depth * width
+  weights.arguments = { index.at(weights.is_copied and "weights" or "packed", run * (cut.length * width)) }
+  plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
+  if weights.is_packed then
+    local pointer = packing.operand(kernel, node, problem, width)
+    weights.packed = index.at(pointer, (at.batch * panels + at.panel) * panel_size + at.first_k * width)
+  end
+  weights.ahead = false
+  if weights.fetching then
+    local step = integers.ceil_div(dtypes[weights.dtype].bytes * width, plan.tile_count)
+    local ends_early = plan.tasks.is_sliced or plan.groups.head
+    local has_more = ends_early and index.less(at.panel, panels - 1)
+    local distance =
+      index.let(weights, "to_next_group", index.choose(has_more, panel_size - at.first_k * width, 0))
+    local next_part = at.part_depth * width - (at.panel - at.group) * panel_size
+    distance = index.let(weights, "to_next_part", index.choose(plan.depth.goes_on, next_part, distance))
+    weights.ahead =
+      index.at("packed", index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance))
+    local runs_done = plan.tiles.at // plan.tiling.tile.rows * cut.runs + run
+    list.extend(weights.arguments, { index.at("ahead", runs_done * (cut.length * step)), step })
+  end
 end
 
 ---@param node Node
@@ -184,51 +240,33 @@ end
 ---@return Kernel
 return function(node, choices, target)
   local kernel, problem = Kernel.new(target), contraction.of(node, choices)
-  local plan = kernel:take_tiling(tiling.candidates(problem, target), choices.tiling)
-  local tile, blocks, rank = plan.tile, plan.blocks, #node.output.shape
-  local values = { problem = problem, plan = plan, blocks = blocks, lanes = target.lanes }
-  add_input(kernel, problem, plan, values)
-  add_weights(kernel, problem, plan, values)
-  values.gate = node.gate and gating(kernel, node) or false
-  values.finish = Formula.new(kernel, {
-    counters = {
-      { variable = "batch", axes = problem.batch_axes },
-      { variable = "row", axes = problem.row_axes },
-      { variable = "column", axes = { rank } },
-    },
-    axis = rank,
-    vector = true,
-    lanes = problem.columns % target.lanes ~= 0 and "lanes" or nil,
+  local tiling = kernel:take_tiling(gemm_tiling.candidates(problem, target), choices.tiling)
+  local blocks, units = tiling.blocks, problem.batches * tiling.blocks.count
+  local plan = { problem = problem, tiling = tiling, kind = micro_kernel.kind(problem, target), scratch = {} }
+  plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
+  plan_input(kernel, node, plan)
+  choose_weights(plan, target)
+  local has_enough = units >= ENOUGH_BLOCKS or plan.rows_outside and units > 1
+  plan.tasks = plan_tasks(kernel, problem.batches, blocks.count, tiling.panels, not has_enough)
+  plan.at = plan.tasks.at
+  plan_rows(plan)
+  plan_depth(plan)
+  plan_panels(kernel, plan)
+  plan_weights(kernel, node, plan)
+  plan.finish = plan_finish(kernel, node, plan)
+  plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
+    weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
+    fetching = plan.weights.fetching,
+    save = plan.cut.count > 1 or plan.finish.is_long,
+    resume = plan.cut.count > 1,
   })
-    :store(node.output, node.epilogue)
-    :statements()
+  kernel:expand("products/gemm/driver", plan)
 
-  -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
-  values.long_epilogue = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or node.output.strides[rank] > 1
-
-  local tiles = values.tiles
-  -- Small weights stay in the cache anyway, and then finishing whole rows writes the output in order.
-  values.rows_outside = values.is_small and values.cut.count == 1 and not values.widen
-  -- When few tiles share the fetching, a burst of it before each one would stall the core.
-  local fetching = values.prefetch_step and (tiles < FEW_TILES and "streaming" or "prefetching") or nil
-  values.panels_at_once = plan.panels
-  if values.cut.count > 1 then
-    local panel_bytes = 4 * tiles * tile.rows * plan.width
-    values.panels_at_once = math.max(1, math.min(plan.panels, target.l2_bytes // 4 // panel_bytes))
-    values.partials = kernel:scratch(values.panels_at_once * panel_bytes, "partials")
-  end
-  local units = problem.batches * blocks.count
-  values.slices = (units >= ENOUGH_BLOCKS or values.rows_outside and units > 1) and 1 or plan.panels
-
-  local shared = gemm_tile(plan, values.weights_dtype, fetching, target)
-  values.tile, values.multiply = shared.type, shared.multiply
-  kernel:expand("products/gemm", values)
-  kernel.definitions = { shared.definition }
-  kernel.tasks, kernel.macs = units * values.slices, node.output:count() * problem.depth
-  kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)
+  kernel.macs = node.output:count() * problem.depth
+  kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   kernel.blocks = {
     count = units,
-    tasks = values.slices,
+    tasks = plan.tasks.slices,
     lines = function(block)
       local width = problem.axes[#problem.axes].extent
       local span_start = block // blocks.per_span * blocks.span
@@ -238,10 +276,10 @@ return function(node, choices, target)
     end,
   }
   kernel.method = ("%dx%d tiles, %d rows and %d of the depth at a time, input %s"):format(
-    tile.rows,
-    plan.width,
+    tiling.tile.rows,
+    tiling.width,
     blocks.rows,
-    values.cut.runs * values.cut.length,
+    plan.cut.runs * plan.cut.length,
     problem.is_staged and "staged in scratch" or "read in place"
   )
   return kernel

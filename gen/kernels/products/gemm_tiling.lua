@@ -4,6 +4,7 @@ local contraction = require("ir.contraction")
 local graph = require("ir.graph")
 local integers = require("base.integers")
 local list = require("base.list")
+local micro_kernel = require("kernels.products.micro_kernel")
 
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
@@ -16,7 +17,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 ---@field box integer[]? when staged, a block's outputs along each axis
 
 ---@class Tiling
----@field tile { rows: integer, vectors: integer }
+---@field tile RegisterTile
 ---@field width integer the columns of a panel of weights
 ---@field panels integer
 ---@field blocks RowBlocks
@@ -105,7 +106,7 @@ local function staged_blocks(problem, target)
 end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.
----@param tile { rows: integer, vectors: integer }
+---@param tile RegisterTile
 ---@return number for one step along the depth
 function tiling.step_cycles(tile)
   local products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
@@ -145,7 +146,7 @@ end
 ---@return Tiling[] each register tile with its best blocks, from the lowest estimate to the highest
 function tiling.ranked(problem, target)
   local staged = problem.is_staged and staged_blocks(problem, target)
-  local tiles = list.filter(target.tiles, function(tile)
+  local tiles = list.filter(micro_kernel.kind(problem, target).tiles, function(tile)
     return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
   end)
   local plans = list.map(tiles, function(tile)
@@ -182,28 +183,30 @@ function tiling.candidates(problem, target)
   return plans
 end
 
+---A part of the depth is some whole runs, or a piece of one.
+---@alias DepthCut { count: integer, runs: integer, pieces: integer, length: integer }
+
 ---How the depth is cut, so that a panel's share of it stays in the first-level cache while the rows go by.
----The depth is `segments` runs of `run` consecutive inputs. A block is some whole runs, or a piece of one.
----@param segments integer
----@param run integer
+---@param all_runs integer in the depth
+---@param run integer consecutive inputs in each
 ---@param plan Tiling
 ---@param must_cut boolean even when there is no reuse, because the weights go through scratch
----@return { count: integer, runs: integer, pieces: integer, length: integer }
-function tiling.depth_blocks(segments, run, plan, must_cut)
+---@return DepthCut
+function tiling.depth_blocks(all_runs, run, plan, must_cut)
   local longest = plan.panel_bytes // (4 * plan.width)
   if plan.blocks.rows <= plan.tile.rows and not must_cut then
-    return { count = 1, runs = segments, pieces = 1, length = run }
+    return { count = 1, runs = all_runs, pieces = 1, length = run }
   elseif run > longest then
     local length = round_up(ceil_div(run, ceil_div(run, longest)), 4)
     return {
-      count = segments * ceil_div(run, length),
+      count = all_runs * ceil_div(run, length),
       runs = 1,
       pieces = ceil_div(run, length),
       length = length,
     }
   end
-  local runs = ceil_div(segments, ceil_div(segments, longest // run))
-  return { count = ceil_div(segments, runs), runs = runs, pieces = 1, length = run }
+  local runs = ceil_div(all_runs, ceil_div(all_runs, longest // run))
+  return { count = ceil_div(all_runs, runs), runs = runs, pieces = 1, length = run }
 end
 
 return tiling

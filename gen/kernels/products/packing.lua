@@ -1,8 +1,12 @@
--- Packs constant weights into panels: for each batch and each `width` columns, the rows of those columns one
--- after another. The last panel is filled with zeros. Packing waits until the weights are written out.
+-- Packs weights into panels: for each batch and each `width` columns, the rows of those columns one after
+-- another. The last panel is filled with zeros. Constants are packed when they are written out.
+local Formula = require("kernels.text.formula")
+local c = require("kernels.text.c")
 local constants = require("ir.constants")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -51,6 +55,66 @@ function packing.widened(weights)
   packed_forms[weights.tensor] = forms
   forms[key] = forms[key] or constants.rounded(constants.compact(weights).tensor, "float32", false)
   return view.dense(forms[key], weights.shape)
+end
+
+local TAPS = { x = "kernel columns", y = "kernel rows", z = "kernel planes" }
+
+---Gives a kernel its constant weights, and says how they lie.
+---@param kernel Kernel
+---@param node Node
+---@param problem Contraction
+---@param width integer? of a panel; without one, the weights are widened to float32 and not cut
+---@param by_channel boolean? each channel's taps lie together, and not each tap's channels
+---@return string pointer
+function packing.operand(kernel, node, problem, width, by_channel)
+  local weights, is_conv = problem.weights, node.kind == "conv"
+  local depth = list.map(problem.axes, function(axis)
+    return { axis.kernel, TAPS[axis.name] or "taps" }
+  end)
+  table.insert(
+    depth,
+    by_channel and 1 or #depth + 1,
+    { problem.channels, is_conv and "input channels" or "of the depth" }
+  )
+  local outer = {
+    { problem.batches, is_conv and "groups" or "batches" },
+    { integers.ceil_div(problem.columns, width or problem.columns), "panels" },
+  }
+  local layout =
+    c.layout(list.join(outer, depth, { { width or problem.columns, is_conv and "filters" or "columns" } }))
+  if not width then
+    return kernel:pointer(packing.widened(weights), "weights", layout)
+  elseif by_channel then
+    weights = weights:split_axis(2, { problem.depth // problem.channels, problem.channels }):move_axis(2, 3)
+  end
+  layout = problem.columns % width == 0 and layout or layout .. "; the last panel ends in zeros"
+  return kernel:pointer(packing.panels(weights, #problem.batch_axes, width), "weights", layout)
+end
+
+---For weights that are no constant.
+---@param kernel Kernel
+---@param problem Contraction
+---@param tiling Tiling
+---@param at table<string, Index> the driver's variables
+---@param layout string
+---@return table plan for gemm/pack.c.in
+function packing.at_run_time(kernel, problem, tiling, at, layout)
+  local weights, rank, lanes = problem.weights, #problem.batch_axes, kernel.target.lanes
+  local depth, vectors = loops.over("k", 0, at.part_depth), loops.over("at", 0, tiling.width, lanes, "LANES")
+  local plan = { layout = layout, depth = depth, vectors = vectors }
+  local column = index.let(plan, "column", index.counter("panel", tiling.panels) * tiling.width + vectors.at)
+  local offset = Formula.offset(weights, {
+    { variable = at.batch, axes = list.range(1, rank) },
+    { variable = at.first_k + depth.at, axes = { rank + 1 } },
+    { variable = column, axes = { rank + 2 } },
+  })
+  local pointer = index.at(kernel:pointer(weights, "weights"), offset)
+  local lanes_left = problem.columns % lanes ~= 0 and problem.columns - column or nil
+  plan.load =
+    Formula.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
+  plan.to, plan.is_inside =
+    index.at("to", depth.at * tiling.width + vectors.at), index.less(column, problem.columns)
+  return plan
 end
 
 return packing

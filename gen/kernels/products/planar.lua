@@ -1,4 +1,4 @@
--- The kernel of convolutions with too few filters to fill a vector. The lanes lie along a row of pixels
+-- Plans the kernel of convolutions with too few filters to fill a vector. The lanes lie along a row of pixels
 -- instead, so a block of the input is staged as one plane for each channel and each phase of the stride.
 -- Every output is the same chain of fused multiply-adds as in kernels/products/gemm.lua.
 local E = require("ir.expr")
@@ -7,9 +7,13 @@ local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
 local packing = require("kernels.products.packing")
+local plan_tasks = require("kernels.products.tasks")
+local staging = require("kernels.products.staging")
 local tier = require("ir.expr.tier")
 
 local ceil_div, round_up = integers.ceil_div, integers.round_up
@@ -44,6 +48,136 @@ local function balanced_lines(most, time)
     best = time(lines) < time(best) and lines or best
   end
   return best
+end
+
+---The shape of a planar kernel's work.
+---@class PlanarTiling
+---@field y RowAxis
+---@field x RowAxis
+---@field counts integer[] of blocks: along the images, y and x
+---@field lines integer in a block
+---@field width integer of a block
+---@field vectors integer in a tile
+---@field plane integer floats in one
+
+---@param problem Contraction
+---@param tiling PlanarTiling
+---@param at table<string, Index> the driver's variables
+---@return table plan for planar/stage.c.in
+local function plan_staging(problem, tiling, at)
+  local y, x = tiling.y, tiling.x
+  local plan = {
+    layout = c.layout({
+      { contraction.span(y, tiling.lines), "rows" },
+      { problem.channels, "channels" },
+      { x.step, "phases" },
+      { tiling.plane, "columns" },
+    }),
+    dtype = problem.input.dtype,
+    source_type = dtypes[problem.input.dtype].c,
+    lines = loops.over("line", 0, (at.height - 1) * y.step + contraction.span(y, 1)),
+    channels = loops.over("channel", 0, problem.channels),
+    phases = loops.over("phase", 0, x.step),
+  }
+  local line_size = index.stride(plan, "line_size", problem.channels * x.step * tiling.plane)
+  local planes = (plan.channels.at * x.step + plan.phases.at) * index.stride(plan, "plane_size", tiling.plane)
+  plan.to = index.at("staged", plan.lines.at * line_size + planes)
+  local row = index.let(plan, "y", at.top * y.step + plan.lines.at - y.pad)
+  local start = index.let(plan, "x", at.left * x.step + plan.phases.at - x.pad)
+  local is_inside = index.all({ index.at_least(row, 0), index.less(row, y.size) })
+  local inside = index.choose(is_inside, index.most(x.size + x.step - 1 - start, 0) // x.step, 0)
+  local skipped = (index.most(0 - start, 0) + x.step - 1) // x.step
+  local first, limit = staging.padded_line(plan, skipped, index.let(plan, "inside", inside), tiling.plane, 1)
+  local x_stride = index.stride(plan, "input_x_stride", x.stride)
+  local offset = row * index.stride(plan, "input_y_stride", y.stride)
+    + plan.channels.at * index.stride(plan, "input_channel_stride", problem.channel_stride)
+    + (start + first * x.step) * x_stride
+  plan.run = {
+    to = index.at("to", first),
+    from = index.at("input", offset),
+    stride = x_stride * x.step,
+    count = limit - first,
+  }
+  return plan
+end
+
+---@param problem Contraction
+---@param tiling PlanarTiling
+---@param lanes integer
+---@return table plan for planar/tile.c.in
+local function plan_tile(problem, tiling, lanes)
+  local y, x, filters, vectors = tiling.y, tiling.x, problem.columns, tiling.vectors
+  local plan = {
+    layout = c.layout({ { vectors, "vectors" }, { filters, "filters" }, { lanes, "pixels" } }),
+    size = filters * vectors * lanes,
+    filters = filters,
+    vectors = vectors,
+    taps_y = loops.over("tap_y", 0, y.kernel),
+    taps_x = loops.over("tap_x", 0, x.kernel),
+    channels = loops.over("channel", 0, problem.channels),
+    accumulators = {},
+    input_vectors = {},
+  }
+  local reach = index.let(plan, "reach", plan.taps_x.at * x.dilation)
+  local lines = plan.taps_y.at
+    * y.dilation
+    * index.stride(plan, "line_size", problem.channels * x.step * tiling.plane)
+  local planes = (plan.channels.at * x.step + reach % x.step) * index.stride(plan, "plane_size", tiling.plane)
+  plan.inputs = index.at("staged", lines + planes + reach // x.step)
+  plan.taps = index.at(
+    "weights",
+    ((plan.taps_y.at * x.kernel + plan.taps_x.at) * problem.channels + plan.channels.at) * filters
+  )
+  for place = 0, filters * vectors - 1 do
+    local f, v = place // vectors, place % vectors
+    plan.input_vectors[v] = index.at("inputs", v * lanes)
+    plan.accumulators[place + 1] =
+      { name = ("f%dv%d"):format(f, v), result = index.at("results", (v * filters + f) * lanes) }
+  end
+  return plan
+end
+
+---@param kernel Kernel
+---@param node Node
+---@param problem Contraction
+---@param tiling PlanarTiling
+---@return table plan for planar/driver.c.in
+local function plan_driver(kernel, node, problem, tiling)
+  local y, x, lanes, filters = tiling.y, tiling.x, kernel.target.lanes, problem.columns
+  local plan = { tasks = plan_tasks(kernel, problem.batches, list.product(tiling.counts), 1, false) }
+  local at = plan.tasks.at
+  local block = index.coordinates(at.block, tiling.counts)
+  at.top, at.left =
+    index.let(plan, "top", block[2] * tiling.lines), index.let(plan, "left", block[3] * tiling.width)
+  at.height = index.let(plan, "height", index.least(tiling.lines, y.extent - at.top))
+  local width = index.let(plan, "width", index.least(tiling.width, x.extent - at.left))
+  local image = { variable = index.let(plan, "image", block[1]), axes = list.range(1, #problem.axes - 2) }
+  plan.input = index.at(
+    kernel:pointer(problem.input, "input"),
+    Formula.offset(problem.input, { { variable = at.batch, axes = { 1 } } })
+  ) + Formula.offset(contraction.image_walk(problem), { image })
+  plan.weights = index.at(packing.operand(kernel, node, problem), at.batch * (problem.depth * filters))
+  plan.staging, plan.tile = plan_staging(problem, tiling, at), plan_tile(problem, tiling, lanes)
+  local bytes = 4 * plan.tile.line_size * contraction.span(y, tiling.lines)
+  plan.staged = kernel:scratch(bytes, "staged", ("float32 %s, a block's input"):format(plan.staging.layout))
+
+  plan.lines, plan.tiles = loops.over("line", 0, at.height), loops.over("x", 0, width, tiling.vectors * lanes)
+  local pixels = index.least(tiling.vectors * lanes, width - plan.tiles.at)
+  plan.vectors, plan.columns = loops.over("at", 0, pixels, lanes, "LANES"), loops.over("column", 0, filters)
+  local line_size = index.stride({}, "line_size", plan.tile.line_size)
+  plan.tile_start = index.at("staged", plan.lines.at * y.step * line_size + plan.tiles.at)
+  plan.y, plan.x = at.top + plan.lines.at, at.left + plan.tiles.at + plan.vectors.at
+  plan.result = index.at("results", plan.vectors.at * filters + plan.columns.at * lanes)
+  local lanes_left = index.let(plan, "lanes", x.extent - index.variable("x", 0, plan.x.high))
+  plan.finish = Formula.new(kernel, {
+    counters = contraction.pixel_counters(node),
+    axis = #node.output.shape - 2,
+    vector = true,
+    lanes = x.extent % lanes ~= 0 and lanes_left or nil,
+  })
+    :store(node.output, node.epilogue)
+    :statements()
+  return plan
 end
 
 ---@param node Node a conv
@@ -97,34 +231,14 @@ return function(node, choices, target, rival_cycles)
       return first, first + math.min(lines, y.extent - block % tasks[3] * lines) - 1
     end,
   }
-  local lanes = x.extent % target.lanes ~= 0 and "lanes" or nil
-  local finish = Formula.new(
-    kernel,
-    { counters = contraction.pixel_counters(node), axis = rank - 2, vector = true, lanes = lanes }
-  )
-  local input = c.sum({
-    kernel:pointer(problem.input, "input"),
-    Formula.offset(problem.input, { { variable = "batch", axes = { 1 } } }),
-    Formula.offset(
-      contraction.image_walk(problem),
-      { { variable = "image", axes = list.range(1, rank - 4) } }
-    ),
-  })
-  return kernel:expand("products/planar", {
-    problem = problem,
+  local tiling = {
     y = y,
     x = x,
-    tasks = tasks,
-    vectors = vectors,
-    lanes = target.lanes,
-    width = width,
+    counts = list.slice(tasks, 2),
     lines = lines,
+    width = width,
+    vectors = vectors,
     plane = plane,
-    input = input,
-    input_type = dtypes[problem.input.dtype].c,
-    copy = "stage_" .. problem.input.dtype,
-    staged = kernel:scratch(4 * staged_size, "staged"),
-    weights = kernel:pointer(packing.widened(problem.weights), "weights"),
-    finish = finish:store(node.output, node.epilogue):statements(),
-  })
+  }
+  return kernel:expand("products/planar/driver", plan_driver(kernel, node, problem, tiling))
 end

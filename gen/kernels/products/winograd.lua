@@ -1,20 +1,22 @@
--- The kernel of Winograd convolutions. A block of tiles is transformed into scratch. Then each panel of
+-- Plans the kernel of Winograd convolutions. A block of tiles is transformed into scratch. Then each panel of
 -- weights is transformed in the cache, some channels at a time, so that the binary holds only the taps.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
+local define_steps = require("kernels.products.winograd_steps")
 local dtypes = require("ir.dtypes")
-local gemm_tile = require("kernels.products.gemm_tile")
-local graph = require("ir.graph")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
+local loops = require("kernels.text.loops")
+local micro_kernel = require("kernels.products.micro_kernel")
 local packing = require("kernels.products.packing")
-local template = require("kernels.text.template")
+local plan_tasks = require("kernels.products.tasks")
 local tensor = require("ir.tensor")
-local tiling = require("kernels.products.winograd_tiling")
-local transforms = require("kernels.products.winograd_transforms")
+local winograd_tiling = require("kernels.products.winograd_tiling")
 
 -- With this many blocks, threads balance well without sharing any.
 local ENOUGH_BLOCKS, FEW_TILES = 16, 24
@@ -23,104 +25,84 @@ local SKEW = 16
 local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
--- How much larger than anything in an output's own window a value in its tile may be.
-local MOST_CONTRAST = 64
 
----@type table<string, table<string, string[]>>
-local known_transforms = {}
+---@alias WinogradAxis { axis: RowAxis, outputs: integer, taps: integer, size: integer, tiles: integer }
+
+---What winograd/driver.c.in is written from. The fields that are not listed are the values of its constants.
+---@class WinogradPlan: { [string]: any }
+---@field problem Contraction
+---@field tiling WinogradTiling
+---@field y WinogradAxis
+---@field x WinogradAxis
+---@field grid integer[] tiles along the images, y and x
+---@field positions integer in a tile's transform
+---@field at table<string, Index> the driver's variables
+---@field parts Loop over the channels
+---@field steps table<string, string> the names of the shared functions
 
 ---@param axis RowAxis
 ---@param outputs integer
----@return table what the templates need of one axis
-local function describe_axis(axis, outputs)
-  local size, name = outputs + axis.kernel - 1, ("winograd_%d_%d"):format(outputs, axis.kernel)
-  known_transforms[name] = known_transforms[name]
-    or {
-      input = transforms.input(size),
-      weights = transforms.weights(size, axis.kernel),
-      output = transforms.output(size, outputs),
-    }
-  return graph.changed(known_transforms[name], {
-    name = name,
+---@return WinogradAxis
+local function tiled(axis, outputs)
+  local tiles = integers.ceil_div(axis.extent, outputs)
+  return {
     axis = axis,
     outputs = outputs,
     taps = axis.kernel,
-    size = size,
-    tiles = integers.ceil_div(axis.extent, outputs),
-  })
+    size = outputs + axis.kernel - 1,
+    tiles = tiles,
+  }
 end
 
----@type table<string, string>
-local known_steps = {}
-
----Names the shared steps by everything that their text depends on.
----@param problem Contraction
----@param plan WinogradTiling
----@param target Target
----@param values table<string, any>
----@return string their definitions
-local function add_steps(problem, plan, target, values)
-  local stem = ("winograd_%dx%d_%dx%d"):format(
-    values.y.outputs,
-    values.x.outputs,
-    values.y.taps,
-    values.x.taps
-  )
-  local lanes = problem.channels % target.lanes ~= 0 and "end - channel" or nil
-  local input = problem.input.dtype .. (lanes and "_ragged" or "")
-  values.steps = {
-    input = ("%s_input_%s"):format(stem, input),
-    pixels = ("%s_pixels_%s"):format(stem, problem.input.dtype),
-    find = ("%s_find_%s"):format(stem, input),
-    exceeds = "exceeds_" .. input,
-    is_even = ("%s_is_even_%s"):format(stem, input),
-    direct = ("%s_direct_%s_by_%s"):format(stem, input, problem.weights.dtype),
-    weights = ("%s_weights_%s_%dx%d%s"):format(
-      stem,
-      problem.weights.dtype,
-      plan.channels,
-      plan.width,
-      values.packs_by_tap and "_of_" .. problem.channels or ""
-    ),
-    multiply = ("%s_multiply_%dx%dx%d%s"):format(
-      stem,
-      plan.tile.rows,
-      plan.channels,
-      plan.width,
-      values.streams_weights and "_few" or ""
-    ),
-    output = stem .. "_output",
+---@param plan WinogradPlan
+---@return table place for winograd/locate.c.in, with its variables in `at`
+local function locate(plan)
+  local place, y, x = {}, plan.y, plan.x
+  local coordinates = index.coordinates(index.counter("tile", list.product(plan.grid)), plan.grid)
+  local top, left =
+    index.let(place, "top", coordinates[2] * y.outputs), index.let(place, "left", coordinates[3] * x.outputs)
+  place.at = {
+    image = index.let(place, "image", coordinates[1]),
+    top = top,
+    left = left,
+    height = index.let(place, "height", index.least(y.outputs, y.axis.extent - top)),
+    width = index.let(place, "width", index.least(x.outputs, x.axis.extent - left)),
   }
-  function values.load_input(pointer)
-    return Formula.vector_load(pointer, problem.input.dtype, 1, lanes, target)
-  end
-  function values.load_weights(pointer)
-    return Formula.vector_load(pointer, problem.weights.dtype, 1, nil, target)
-  end
-  function values.widened_input(element)
-    return Formula.widened(element, problem.input.dtype)
-  end
-  values.most_contrast, values.window_bits = MOST_CONTRAST, 0
-  for row = 0, values.y.taps - 1 do
-    values.window_bits = values.window_bits | ((1 << values.x.taps) - 1) << row * values.x.size
-  end
-  local key = table.concat({ target.name, values.steps.input, values.steps.weights, values.steps.multiply })
-  known_steps[key] = known_steps[key]
-    or template.expand("kernels/products/winograd_guard.c", values)
-      .. "\n"
-      .. template.expand("kernels/products/winograd_steps.c", values)
-  return known_steps[key]
+  return place
+end
+
+---@param plan WinogradPlan
+---@return table plan for winograd/stage.c.in
+local function plan_staging(plan)
+  local problem, y, x, at, place = plan.problem, plan.y.axis, plan.x.axis, plan.at, plan.place.at
+  local rows, stage = plan.tiling.tile.rows, { input_y_stride = y.stride, input_x_stride = x.stride }
+  local is_whole = at.tiles.low % rows == 0 and at.tiles.high % rows == 0
+  stage.filled = loops.over("t", 0, is_whole and at.tiles or (at.tiles + rows - 1) // rows * rows)
+  stage.tile, stage.exists = at.first_tile + stage.filled.at, index.less(stage.filled.at, at.tiles)
+  local exists = is_whole or code.format("exists")
+  local image = { variable = place.image, axes = list.range(1, #problem.axes - 2) }
+  stage.image_start =
+    index.at("input", index.choose(exists, Formula.offset(contraction.image_walk(problem), { image }), 0))
+  stage.image_height, stage.image_width = index.choose(exists, y.size, 0), x.size
+  stage.first_y, stage.first_x = place.top - y.pad, place.left - x.pad
+  stage.next_tile_bytes = problem.choices.preset.fetches_inputs == false and 0
+    or plan.x.outputs * x.stride * dtypes[problem.input.dtype].bytes
+  stage.channel_range =
+    { at.first_channel, index.least(at.first_channel + plan.tiling.channels, problem.channels) }
+  stage.to = index.at("planes", at.part_planes + stage.filled.at * plan.tiling.channels)
+  stage.extents =
+    list.join(plan.y.outputs > 1 and { place.height } or {}, plan.x.outputs > 1 and { place.width } or {})
+  return stage
 end
 
 ---The epilogue of one vector. Tiles jump between rows, so large maps are fetched ahead by hand.
 ---@param kernel Kernel
 ---@param node Node
+---@param lanes Index?
 ---@param tile_width integer
----@return string statements
-local function finishing(kernel, node, tile_width)
-  local rank, target = #node.output.shape, kernel.target
-  local counters = contraction.pixel_counters(node)
-  local lanes = node.output.shape[rank] % target.lanes ~= 0 and "lanes" or nil
+---@return Code[]
+local function epilogue(kernel, node, lanes, tile_width)
+  local rank, counters = #node.output.shape, contraction.pixel_counters(node)
   local formula = Formula.new(kernel, { counters = counters, axis = rank, vector = true, lanes = lanes })
   formula:store(node.output, node.epilogue)
   for _, source in ipairs(list.join(E.views(node.epilogue), { node.output })) do
@@ -129,34 +111,112 @@ local function finishing(kernel, node, tile_width)
       source.tensor ~= tensor.index
       and source.tensor.role ~= "private"
       and source.strides[rank] == 1
-      and source:unbroadcast():count() * bytes > target.l2_bytes // 2
+      and source:unbroadcast():count() * bytes > kernel.target.l2_bytes // 2
     then
-      local pointer = kernel:pointer(source, source == node.output and "output" or nil)
-      formula.inner[#formula.inner + 1] = ("prefetch(%s, %d);"):format(
-        c.sum({ pointer, Formula.offset(source, counters) }),
-        TILES_AHEAD * tile_width * source.strides[rank - 2] * bytes
-      )
+      local near = formula:reach(source, source == node.output and "output" or nil)
+      local distance = TILES_AHEAD * tile_width * source.strides[rank - 2] * bytes
+      formula.inner[#formula.inner + 1] = code.format("prefetch(%s, %d);", near, distance)
     end
   end
   return formula:statements()
 end
 
----With few tiles, transforming the weights takes as long as multiplying, so both must fetch the next ones.
----@param problem Contraction
----@param plan WinogradTiling
----@param taps integer
----@param positions integer
----@param target Target
----@return integer early_step bytes, for each vector of columns that is transformed
----@return integer ahead_step bytes, for each step of a register tile
-local function fetching_steps(problem, plan, taps, positions, target)
-  if problem.choices.preset.fetches_weights == false then
-    return 0, 0
+---@param kernel Kernel
+---@param node Node
+---@param plan WinogradPlan
+---@return table plan for winograd/finish.c.in
+local function plan_finish(kernel, node, plan)
+  local columns, width, lanes, place =
+    plan.problem.columns, plan.tiling.width, kernel.target.lanes, plan.place.at
+  local finish = { down = loops.over("i", 0, place.height), across = loops.over("j", 0, place.width) }
+  local first_column = index.let(finish, "first_column", index.counter("panel", plan.tiling.panels) * width)
+  finish.vectors = loops.over("at", 0, index.least(width, columns - first_column), lanes, "LANES")
+  finish.taps, finish.sums = index.at("taps", finish.vectors.at), index.at("sums", finish.vectors.at)
+  finish.y, finish.x = place.top + finish.down.at, place.left + finish.across.at
+  finish.column, finish.outputs = first_column + finish.vectors.at, plan.y.outputs * plan.x.outputs
+  finish.result = finish.down.at * plan.x.outputs + finish.across.at
+  local lanes_left = index.let(finish, "lanes", columns - index.variable("column", 0, finish.column.high))
+  finish.statements = epilogue(kernel, node, columns % lanes ~= 0 and lanes_left or nil, plan.x.outputs)
+  return finish
+end
+
+---Where the driver finds a part of a panel, and the next one, and how fast it fetches that. With few tiles,
+---transforming the weights takes as long as multiplying, so both steps fetch.
+---@param kernel Kernel
+---@param node Node
+---@param plan WinogradPlan
+local function plan_weights(kernel, node, plan)
+  local problem, tiling, at, taps = plan.problem, plan.tiling, plan.at, plan.y.taps * plan.x.taps
+  local by_tap, width = problem.choices.packs_by_tap, tiling.width
+  local weights = { tap_stride = by_tap and problem.channels * width or width }
+  local panel_size = index.stride(weights, "panel_size", problem.depth * width)
+  local channel_stride = index.stride(weights, "channel_stride", by_tap and width or taps * width)
+  local pointer =
+    index.at(packing.operand(kernel, node, problem, width, not by_tap), at.batch * tiling.panels * panel_size)
+  weights.packed, weights.part =
+    pointer + plan.panels.at * panel_size, index.at("packed", at.first_channel * channel_stride)
+  -- By tap, a part is spread over its panel, so as much of the next panel is fetched instead.
+  local done = plan.panels.at * problem.channels
+    + at.first_channel
+    + (by_tap and problem.channels or at.count)
+  weights.next = pointer
+    + done % (tiling.panels * problem.channels) * (by_tap and taps * width or channel_stride)
+  plan.weights = weights
+
+  local bytes = taps * kernel.target.lanes * dtypes[problem.weights.dtype].bytes
+  bytes = problem.choices.preset.fetches_weights == false and 0 or bytes
+  plan.early_step = bytes * TRANSFORM_IN_TILES
+    // (TRANSFORM_IN_TILES + tiling.rows)
+    // CACHE_LINE * CACHE_LINE
+  local steps = plan.positions * integers.ceil_div(tiling.rows, tiling.tile.rows)
+  plan.ahead_step = integers.ceil_div((bytes - plan.early_step) * tiling.tile.vectors, steps)
+  plan.ahead =
+    index.at("next", at.count * tiling.tile.vectors * index.stride({}, "early_step", plan.early_step))
+end
+
+---@param kernel Kernel
+---@param plan WinogradPlan
+---@param parts integer
+local function plan_scratch(kernel, plan, parts)
+  local tiling = plan.tiling
+  local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
+  local channels, filters = { tiling.channels, "channels" }, { tiling.width, "filters" }
+  local function planes(name, count, rows, columns, contents)
+    local size = rows[1] * columns[1] + SKEW
+    local layout =
+      c.layout({ { count, "parts of the channels" }, { plan.positions, "positions" }, rows, columns })
+    contents = ("float32 %s, %s; positions are %d apart"):format(layout, contents, size)
+    plan.scratch[name] = kernel:scratch(4 * count * plan.positions * size, name, contents)
+    return size
   end
-  local bytes = taps * target.lanes * dtypes[problem.weights.dtype].bytes
-  local early = bytes * TRANSFORM_IN_TILES // (TRANSFORM_IN_TILES + plan.rows) // CACHE_LINE * CACHE_LINE
-  local steps = positions * integers.ceil_div(plan.rows, plan.tile.rows)
-  return early, integers.ceil_div((bytes - early) * plan.tile.vectors, steps)
+  plan.input_plane = planes("inputs", parts, tiles, channels, "a block's transformed input")
+  plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
+  plan.sum_plane = planes("sums", 1, tiles, filters, "their products")
+  plan.scratch.is_even =
+    kernel:scratch(tiles[1], "is_even", ("bool [%d tiles], whether to trust the transforms"):format(tiles[1]))
+  -- With few tiles, the weights must be fetched all along; with many, their inputs must.
+  plan.streams_weights = tiles[1] <= FEW_TILES
+end
+
+---@param kernel Kernel
+---@param plan WinogradPlan
+local function plan_loops(kernel, plan)
+  local problem, tiling = plan.problem, plan.tiling
+  local parts, may_slice =
+    integers.ceil_div(problem.channels, tiling.channels), problem.batches * tiling.blocks < ENOUGH_BLOCKS
+  plan_scratch(kernel, plan, parts)
+  plan.tasks = plan_tasks(kernel, problem.batches, tiling.blocks, tiling.panels, may_slice)
+  local at = plan.tasks.at
+  at.first_tile = index.let(plan, "first_tile", at.block * tiling.rows)
+  at.tiles = index.let(plan, "tiles", index.least(tiling.rows, list.product(plan.grid) - at.first_tile))
+  plan.at, plan.panels, plan.parts =
+    at, loops.over("panel", at.first_panel, at.end_panel), loops.over("part", 0, parts)
+  at.first_channel = index.let(plan, "first_channel", plan.parts.at * tiling.channels)
+  at.count = index.let(plan, "count", index.least(tiling.channels, problem.channels - at.first_channel))
+  at.part_planes = plan.parts.at * plan.positions * index.variable("input_plane")
+  plan.part_inputs, plan.each_tile = index.at("inputs", at.part_planes), loops.over("t", 0, at.tiles)
+  plan.tile, plan.tile_sums =
+    at.first_tile + plan.each_tile.at, index.at("sums", plan.each_tile.at * tiling.width)
 end
 
 ---@param node Node a conv with `winograd`
@@ -166,67 +226,42 @@ end
 return function(node, choices, target)
   local kernel, problem = Kernel.new(target), contraction.of(node, choices)
   local down, across, images = contraction.as_images(problem)
-  local y, x = describe_axis(down, node.winograd[1]), describe_axis(across, node.winograd[2])
-  local image_axes, positions = list.range(1, #problem.axes - 2), y.size * x.size
-  local plan = kernel:take_tiling(tiling.candidates(node, problem, target), choices.tiling)
-
-  local rows, taps = integers.round_up(plan.rows, plan.tile.rows), y.taps * x.taps
-  local by_channel = problem.weights:split_axis(2, { taps, problem.channels }):move_axis(2, 3)
-  local values = {
+  local y, x = tiled(down, node.winograd[1]), tiled(across, node.winograd[2])
+  local tiling = kernel:take_tiling(winograd_tiling.candidates(node, problem, target), choices.tiling)
+  local batch = { variable = index.counter("batch", problem.batches), axes = { 1 } }
+  local plan = {
     problem = problem,
-    plan = plan,
+    tiling = tiling,
     y = y,
     x = x,
-    images = images,
-    image_offset = Formula.offset(
-      contraction.image_walk(problem),
-      { { variable = "image", axes = image_axes } }
-    ),
-    input = c.sum({
-      kernel:pointer(problem.input, "input"),
-      Formula.offset(problem.input, { { variable = "batch", axes = { 1 } } }),
-    }),
+    grid = { images, y.tiles, x.tiles },
+    positions = y.size * x.size,
+    channels = problem.channels,
+    input = index.at(kernel:pointer(problem.input, "input"), Formula.offset(problem.input, { batch })),
     input_type = dtypes[problem.input.dtype].c,
-    next_tile = problem.choices.preset.fetches_inputs ~= false
-        and x.outputs * x.axis.stride * dtypes[problem.input.dtype].bytes
-      or 0,
-    weights = kernel:pointer(
-      packing.panels(problem.choices.packs_by_tap and problem.weights or by_channel, 1, plan.width),
-      "weights"
-    ),
-    packs_by_tap = problem.choices.packs_by_tap or false,
     weights_type = dtypes[problem.weights.dtype].c,
-    parts = integers.ceil_div(problem.channels, plan.channels),
-    input_plane = rows * plan.channels + SKEW,
-    weights_plane = plan.channels * plan.width + SKEW,
-    sum_plane = rows * plan.width + SKEW,
-    lanes = target.lanes,
-    -- With few tiles, the weights must be fetched all along; with many, their inputs must.
-    streams_weights = rows <= FEW_TILES,
-    slices = problem.batches * plan.blocks >= ENOUGH_BLOCKS and 1 or plan.panels,
+    scratch = {},
   }
-  values.early_step, values.ahead_step = fetching_steps(problem, plan, taps, positions, target)
-  values.inputs = kernel:scratch(4 * values.parts * positions * values.input_plane, "inputs")
-  values.transformed = kernel:scratch(4 * positions * values.weights_plane, "weights")
-  values.sums = kernel:scratch(4 * positions * values.sum_plane, "sums")
-  values.verdicts = kernel:scratch(rows, "is_even")
-  values.finish = finishing(kernel, node, x.outputs)
-  local shared = gemm_tile(plan, "float32", "streaming", target)
-  values.tile, values.multiply = shared.type, shared.multiply
-  kernel.definitions = { shared.definition, add_steps(problem, plan, target, values) }
-  kernel:expand("products/winograd", values)
-  kernel.tasks, kernel.macs =
-    problem.batches * plan.blocks * values.slices, node.output:count() * problem.depth
-  kernel.cycles = plan.cycles + contraction.epilogue_cycles(node, target)
+  plan.place = locate(plan)
+  plan_loops(kernel, plan)
+  plan_weights(kernel, node, plan)
+  plan.staging, plan.finish = plan_staging(plan), plan_finish(kernel, node, plan)
+  local use = { weights = "float32", fetching = "streaming", save = true, resume = plan.parts.head ~= false }
+  plan.micro = micro_kernel.define(kernel, micro_kernel.kind(problem, target), tiling.tile, use)
+  define_steps(kernel, plan)
+  kernel:expand("products/winograd/driver", plan)
+
+  kernel.macs = node.output:count() * problem.depth
+  kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   local function first_line(tile)
     local row = tile // x.tiles
     return row // y.tiles * y.axis.extent + row % y.tiles * y.outputs
   end
   kernel.blocks = {
-    count = plan.blocks,
-    tasks = values.slices,
+    count = tiling.blocks,
+    tasks = plan.tasks.slices,
     lines = function(block)
-      return first_line(block * plan.rows), first_line((block + 1) * plan.rows - 1) + y.outputs - 1
+      return first_line(block * tiling.rows), first_line((block + 1) * tiling.rows - 1) + y.outputs - 1
     end,
   }
   kernel.method = ("Winograd F(%dx%d, %dx%d), %d tiles and %d channels at a time, %dx%d in registers"):format(
@@ -234,10 +269,10 @@ return function(node, choices, target)
     x.outputs,
     y.taps,
     x.taps,
-    plan.rows,
-    plan.channels,
-    plan.tile.rows,
-    plan.width
+    tiling.rows,
+    tiling.channels,
+    tiling.tile.rows,
+    tiling.width
   )
   return kernel
 end

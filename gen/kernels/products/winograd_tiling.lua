@@ -8,7 +8,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 ---@class WinogradTiling
 ---@field name string
----@field tile { rows: integer, vectors: integer }
+---@field tile RegisterTile
 ---@field width integer the columns of a panel of weights
 ---@field panels integer
 ---@field rows integer Winograd tiles in a block
@@ -32,7 +32,7 @@ local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
 
 ---@param problem Contraction
 ---@param grid TileGrid
----@param tile { rows: integer, vectors: integer }
+---@param tile RegisterTile
 ---@param target Target
 ---@return WinogradTiling
 local function plan_for(problem, grid, tile, target)

@@ -82,11 +82,11 @@ end
 ---@param plan table takes the value, as its field NAME
 ---@param name string
 ---@param value IndexLike
----@return Index the variable, or the value itself if that is a constant or another variable
+---@return Index the variable, or the value itself if that is a constant
 function index.let(plan, name, value)
   value = index.of(value)
   plan[name] = value
-  return (value.value or is_name(value)) and value or index.variable(name, value.low, value.high)
+  return (value.value or tostring(value) == name) and value or index.variable(name, value.low, value.high)
 end
 
 ---As `let`, for a constant that is clearer by its name.

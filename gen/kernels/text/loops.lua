@@ -22,6 +22,15 @@ function loops.over(name, first, limit, step, spelling)
   return { at = at, head = repeats and code.fill(form, { name, first, limit, spelling or step }) }
 end
 
+---@param name string
+---@param count integer
+---@return Loop from 0, which the compiler is told to unroll wholly
+function loops.unrolled(name, count)
+  local loop = loops.over(name, 0, count)
+  loop.head = loop.head and code.format("#pragma GCC unroll %d\n%s", count, loop.head)
+  return loop
+end
+
 ---@class VectorLoop: Loop
 ---@field left Index the elements from the counter on, which templates call `lanes`
 ---@field lanes Index? how many lanes are in use, unless all always are

@@ -18,26 +18,35 @@ function Strides.new()
   return setmetatable({ statements = {}, values = {} }, Strides)
 end
 
----@param owner Piece the pointer that the strides belong to
+---@param owner Piece the pointer that the stride belongs to
+---@param counted string
+---@param stride integer
+---@return Index the stride by its name, unless it is too plain or too large for one
+function Strides:named(owner, counted, stride)
+  if math.abs(stride) <= 1 or math.abs(stride) > LARGEST_NAMED then
+    return index.of(stride)
+  end
+  local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), counted), 1
+  local name = stem
+  while (self.values[name] or stride) ~= stride do
+    name, repeats = stem .. repeats + 1, repeats + 1
+  end
+  if not self.values[name] then
+    table.insert(self.statements, code.format("enum { %s = %d };", name, stride):binding(name))
+  end
+  return index.stride(self.values, name, stride)
+end
+
+---@param owner Piece
 ---@param steps Step[]
 ---@return Index
 function Strides:offset(owner, steps)
   local offset = index.of(0)
   for _, step in ipairs(steps) do
-    local count, stride = index.of(step[1]), step[2] --[[@as IndexLike]]
+    local count = index.of(step[1])
     local size = math.abs(step[2] * (count.value or 1))
-    if step[3] and math.abs(step[2]) > 1 and size > 0 and size <= LARGEST_NAMED then
-      local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), step[3]), 1
-      local name = stem
-      while (self.values[name] or stride) ~= stride do
-        name, repeats = stem .. repeats + 1, repeats + 1
-      end
-      if not self.values[name] then
-        table.insert(self.statements, code.format("enum { %s = %d };", name, stride):binding(name))
-      end
-      stride = index.stride(self.values, name, step[2])
-    end
-    offset = offset + count * stride
+    local is_named = step[3] and size > 0 and size <= LARGEST_NAMED
+    offset = offset + count * (is_named and self:named(owner, step[3], step[2]) or step[2])
   end
   return offset
 end

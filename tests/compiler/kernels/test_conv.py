@@ -76,7 +76,7 @@ def test_taps_that_meet_only_padding_are_dropped(tmp_path):
     ]
     for (shape, kernel, attributes), form in with_forms(cases):
         add_conv(sweep, shape, 9, kernel, form, **attributes)
-    sweep.check(tmp_path, [r"by \w+\[1, 3, 9\]", r"by \w+\[1, 5, 9\]"], fuses_into=["conv", "window"])
+    sweep.check(tmp_path, ["window 1x1,", "window 1x5,"], fuses_into=["conv", "window"])
 
 
 def test_blocks_of_rows_and_of_depth(tmp_path):
@@ -94,7 +94,7 @@ def test_blocks_of_rows_and_of_depth(tmp_path):
     ]
     for (shape, filters, attributes), form in with_forms(cases):
         add_conv(sweep, shape, filters, (3, 3), form, **attributes)
-    variants = ["row_count = least", "segment_count = least", "piece_start", "_prefetch", "job->kept"]
+    variants = ["row_count = least", "run_count = least", "piece_start", "_prefetch", "job->kept"]
     sweep.check(tmp_path, variants, fuses_into=["conv"])
 
 
@@ -102,5 +102,5 @@ def test_blocks_of_rows_and_of_depth(tmp_path):
 def test_windows_too_wide_to_stage(tmp_path, form):
     sweep = Sweep("wide", has_windows=True)
     add_conv(sweep, (1, 9, 172, 173), 9, (2, 2), form, dilations=(170, 171), pads=(2, 1, 0, 3), last=False)
-    variants = [r"conv of float32\[1, 174, 177, 1, 9\]", "read in place"]
+    variants = [r"convolution of \[1, 9, 174, 177\]", "read in place"]
     sweep.check(tmp_path, variants, fuses_into=["conv"])

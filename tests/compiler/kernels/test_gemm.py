@@ -83,7 +83,7 @@ def test_transposed_operands(tmp_path):
         "vf_collect",
         "vf_spread",
         "float results",
-        r"by float32\[9, 19\]",
+        r"by \[9, 19\]",
     ]
     sweep.check(tmp_path, variants, fuses_into=["matmul"])
 
@@ -126,11 +126,11 @@ def test_many_rows_and_very_many_columns(tmp_path):
         add_product(sweep, (rows, 5), (5, columns), form)
     add_product(sweep, (1, 3), (3, 70001), FUSED)
     add_product(sweep, (7, 3), (3, 9001), PLAIN, "neither")
-    variants = ["row_count = least", "first_panel", r"unit = job->begin; unit < job->end"]
+    variants = ["row_count = least", "first_panel", r"task = job->begin; task < job->end"]
     sweep.check(tmp_path, variants, fuses_into=["matmul"])
 
 
-def test_rows_too_long_to_stage(tmp_path):
+def test_long_rows_are_staged_in_pieces(tmp_path):
     sweep, depth = Sweep("long"), 32771
     for rows, form, order in [(8, NARROW_FORMS[0], ()), (9, FUSED, (1, 0))]:
         # Sums of sixteenths are exact, where so long a chain would otherwise gather rounding errors.
@@ -140,7 +140,7 @@ def test_rows_too_long_to_stage(tmp_path):
             sweep.constant(right.astype(form.dtype)),
         )
         sweep.finish(sweep.op("MatMul", *operands), form, rows)
-    sweep.check(tmp_path, [r"matmul of float32\[8, 32771\] by float16", r"map into float32\[9, 32771\]"])
+    sweep.check(tmp_path, ["^(?!.*read in place)", r"of \[64, 8, 505\] by", r"of \[64, 9, 505\] by"])
 
 
 def test_gemm_scales_and_biases(tmp_path):

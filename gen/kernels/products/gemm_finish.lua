@@ -1,0 +1,61 @@
+-- Plans how a product's finished tile of accumulators reaches the output, through the epilogue.
+local E = require("ir.expr")
+local Formula = require("kernels.text.formula")
+local index = require("kernels.text.index")
+local list = require("base.list")
+local loops = require("kernels.text.loops")
+
+local LONGEST_UNROLLED_EPILOGUE = 12
+
+---@param kernel Kernel
+---@param node Node
+---@param plan GemmPlan with its loops
+---@return table plan for gemm/finish.c.in and for the end of the driver
+return function(kernel, node, plan)
+  local problem, tiling, lanes, rank = plan.problem, plan.tiling, kernel.target.lanes, #node.output.shape
+  local heights, width = plan.heights, tiling.width
+  -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
+  local finish = {
+    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or node.output.strides[rank] > 1,
+    height = #heights == 1 and heights[1] or index.least(tiling.tile.rows, plan.at.row_count - plan.tiles.at),
+    unrolled = {},
+    is_conv = node.kind == "conv",
+  }
+  local row = index.let(finish, "row", plan.at.first_row + plan.tiles.at)
+  local column = index.let(finish, "column", plan.at.panel * width)
+  local height = index.variable("height", heights[1], heights[#heights])
+  local vectors = list.filter(list.range(0, tiling.tile.vectors - 1), function(v)
+    return v * lanes < problem.columns
+  end)
+  ---@param r IndexLike
+  local function vectors_of(r)
+    return list.map(vectors, function(v)
+      local result = index.at("results", r * width + v * lanes)
+      return { row = row + r, column = column + v * lanes, result = result, name = ("r%sv%d"):format(r, v) }
+    end)
+  end
+  finish.each_row = loops.over("r", 0, height)
+  finish.looped = vectors_of(finish.each_row.at)
+  for place, limit in ipairs(finish.is_long and {} or heights) do
+    local first = heights[place - 1] or 0
+    local some = list.join(table.unpack(list.map(list.range(first, limit - 1), vectors_of)))
+    finish.unrolled[place] = { exist = index.at_least(height, limit), vectors = some }
+  end
+
+  local own_column = index.variable("column", 0, column.high + vectors[#vectors] * lanes)
+  local lanes_left = index.let(finish, "lanes", problem.columns - own_column)
+  finish.is_beyond = index.at_least(own_column, problem.columns)
+  finish.statements = Formula.new(kernel, {
+    counters = {
+      { variable = plan.at.batch, axes = problem.batch_axes },
+      { variable = index.counter("row", problem.rows), axes = problem.row_axes },
+      { variable = own_column, axes = { rank } },
+    },
+    axis = rank,
+    vector = true,
+    lanes = problem.columns % lanes ~= 0 and lanes_left or nil,
+  })
+    :store(node.output, node.epilogue)
+    :statements()
+  return finish
+end

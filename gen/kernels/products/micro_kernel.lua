@@ -1,0 +1,107 @@
+-- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
+-- function that adds products to it. A driver knows no more of either than a MicroKernel says.
+local Formula = require("kernels.text.formula")
+local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
+local list = require("base.list")
+
+---@alias Accumulator { name: string, saved: Index }
+
+---@class MicroKernel
+---@field tile string the type of its accumulators, which starts the names of _zero, _save and _resume
+---@field multiply string
+---@field rows integer
+---@field size integer outputs in the tile
+---@field input_type string
+---@field weights_type string
+---@field sum_type string
+---@field vector string the type of one accumulator
+---@field accumulators Accumulator[] row after row
+
+---@class MicroKernelUse
+---@field weights string the dtype that it loads, and widens if that is narrow
+---@field fetching ("prefetching"|"streaming")? fetches later weights in one burst, or along the depth
+---@field save boolean whether it calls _save
+---@field resume boolean
+
+local micro_kernel = {}
+
+---@param problem Contraction
+---@param target Target
+---@return MicroKernelKind the one for the types that the operands compute in
+function micro_kernel.kind(problem, target)
+  return (
+    assert(list.find(target.micro_kernels, function(kind)
+      return kind.input == dtypes[problem.input.dtype].compute
+        and kind.weights == dtypes[problem.weights.dtype].compute
+    end))
+  )
+end
+
+---@param kind MicroKernelKind
+---@param tile RegisterTile
+---@param use MicroKernelUse
+---@param target Target
+---@return MicroKernel
+local function plan_of(kind, tile, use, target)
+  local width, lanes = tile.vectors * target.lanes, target.lanes
+  local name = ("tile_%dx%d"):format(tile.rows, width)
+  local plan = {
+    tile = name,
+    multiply = name
+      .. "_multiply"
+      .. (use.weights == kind.weights and "" or "_" .. use.weights)
+      .. (use.fetching and "_" .. use.fetching or ""),
+    rows = tile.rows,
+    vectors = tile.vectors,
+    width = width,
+    size = tile.rows * width,
+    input_type = dtypes[kind.input].c,
+    weights_type = dtypes[use.weights].c,
+    sum_type = dtypes[kind.accumulator].c,
+    vector = (Formula.vector_names(kind.accumulator)),
+    fetching = use.fetching or false,
+    holds_weights = tile.vectors <= tile.rows,
+    zeros = list.repeated("zero", tile.rows * tile.vectors),
+    accumulators = {},
+    names_by_row = {},
+    loads = {},
+  }
+  for v = 0, tile.vectors - 1 do
+    plan.loads[v] = Formula.vector_load(index.at("weights", v * lanes), use.weights, 1, nil, target)
+  end
+  for r = 0, tile.rows - 1 do
+    local row = list.map(list.range(0, tile.vectors - 1), function(v)
+      return { name = ("r%dv%d"):format(r, v), saved = index.at("saved", r * width + v * lanes) }
+    end)
+    plan.names_by_row[r + 1] = list.names(row)
+    list.extend(plan.accumulators, row)
+  end
+  return plan
+end
+
+---@type table<string, MicroKernel>
+local planned = {}
+
+---Gives the kernel the functions that it will call.
+---@param kernel Kernel
+---@param kind MicroKernelKind
+---@param tile RegisterTile
+---@param use MicroKernelUse
+---@return MicroKernel
+function micro_kernel.define(kernel, kind, tile, use)
+  local key =
+    table.concat({ kernel.target.name, kind.input, use.weights, tile.rows, tile.vectors, use.fetching }, " ")
+  local plan = planned[key] or plan_of(kind, tile, use, kernel.target)
+  planned[key] = plan
+  kernel:define(plan.tile, "products/micro_kernel/tile", plan)
+  for _, step in ipairs({ "zero", "save", "resume" }) do
+    if step == "zero" or use[step] then
+      kernel:define(plan.tile .. "_" .. step, "products/micro_kernel/" .. step, plan)
+    end
+  end
+  kernel:define(plan.multiply, "products/micro_kernel/multiply", plan)
+  return plan
+end
+
+return micro_kernel

@@ -1,0 +1,220 @@
+-- Plans the steps of a Winograd convolution, which layers share. Each is named by all that its text
+-- depends on. A plane holds one position of every tile's transform, and so is one plain matrix product.
+local Formula = require("kernels.text.formula")
+local code = require("kernels.text.code")
+local index = require("kernels.text.index")
+local loops = require("kernels.text.loops")
+local transforms = require("kernels.products.winograd_transforms")
+
+-- How much larger than anything in an output's own window a value in its tile may be.
+local MOST_CONTRAST = 64
+
+---@param plan WinogradPlan
+---@param target Target
+---@return table<string, string>
+local function names_of(plan, target)
+  local problem, tiling = plan.problem, plan.tiling
+  local stem = ("winograd_%dx%d_%dx%d_"):format(plan.y.outputs, plan.x.outputs, plan.y.taps, plan.x.taps)
+  local input = problem.input.dtype .. (problem.channels % target.lanes ~= 0 and "_ragged" or "")
+  local panel, by_tap = tiling.channels .. "x" .. tiling.width, problem.choices.packs_by_tap
+  local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
+  return {
+    pixels = stem .. "pixels_" .. problem.input.dtype,
+    input = stem .. "input_" .. input,
+    exceeds = "exceeds_" .. input,
+    find = stem .. "find_" .. input,
+    is_even = stem .. "is_even_" .. input,
+    direct = ("%sdirect_%s_by_%s"):format(stem, input, problem.weights.dtype),
+    output = stem .. "output",
+    weights = ("%sweights_%s_%s%s"):format(
+      stem,
+      problem.weights.dtype,
+      panel,
+      by_tap and "_of_" .. problem.channels or ""
+    ),
+    multiply = ("%smultiply_%dx%s%s"):format(stem, tiling.tile.rows, panel, manner),
+  }
+end
+
+---@param axis WinogradAxis
+---@param part string
+---@return string
+local function transform_name(axis, part)
+  return ("winograd_%d_%d_%s"):format(axis.outputs, axis.taps, part)
+end
+
+---@param plan WinogradPlan
+---@param part "input"|"weights"|"output"
+---@param from "size"|"taps" how many values go in along an axis
+---@param to "size"|"outputs"
+---@return table transform for both_axes.c.in, which has yet to get its `load` and `store`
+---@return Index read the place of the value that is loaded, in row-major order
+---@return Index written
+local function both_axes(plan, part, from, to)
+  local function along(axis, counter)
+    return {
+      transform = transform_name(axis, part),
+      from = axis[from],
+      to = axis[to],
+      read = loops.unrolled(counter, axis[from]),
+      written = loops.unrolled(counter, axis[to]),
+    }
+  end
+  local y, x = along(plan.y, "i"), along(plan.x, "j")
+  return { y = y, x = x, measures = part == "input" },
+    y.read.at * x.from + x.read.at,
+    y.written.at * x.to + x.written.at
+end
+
+---@param name string
+---@param count integer
+---@return Loop
+local function descending(name, count)
+  local head = count > 1 and code.fill("for (ptrdiff_t $1 = $2; $1 >= 0; $1--)", { name, count - 1 })
+  return { at = index.counter(name, count), head = head }
+end
+
+---@param pointer Index a pixel's channels, of which there are `end`
+---@param plan WinogradPlan
+---@param target Target
+---@return Code
+local function load_channels(pointer, plan, target)
+  local channel, is_ragged = index.variable("channel"), plan.problem.channels % target.lanes ~= 0
+  local lanes = is_ragged and index.variable("end") - channel or nil
+  return Formula.vector_load(pointer + channel, plan.problem.input.dtype, 1, lanes, target)
+end
+
+---@param pointer Index
+---@param plan WinogradPlan
+---@param target Target
+---@return Code
+local function load_weights(pointer, plan, target)
+  return Formula.vector_load(pointer, plan.problem.weights.dtype, 1, nil, target)
+end
+
+---Each gives what its template needs beyond the kernel's plan.
+---@type table<string, fun(plan: WinogradPlan, target: Target): table>
+local steps = {}
+
+function steps.pixels(plan)
+  local down, across = loops.over("i", 0, plan.y.size), loops.over("j", 0, plan.x.size)
+  return {
+    down = down,
+    across = across,
+    unrolled = loops.unrolled("j", plan.x.size),
+    row = index.variable("top") + down.at,
+    column = index.variable("left") + across.at,
+    place = down.at * plan.x.size + across.at,
+  }
+end
+
+function steps.input(plan, target)
+  local transform, read = both_axes(plan, "input", "size", "size")
+  transform.load = load_channels(index.variable(("pixels[%s]"):format(read)), plan, target)
+  transform.store = code.format("vf_store(to, value[%s]), to += plane", transform.x.written.at)
+  local column = index.counter("place", plan.positions) % plan.x.size
+  return { transform = transform, is_new_column = index.at_least(column, plan.x.taps - 1) }
+end
+
+function steps.exceeds(plan, target)
+  return { load = load_channels(index.variable("pixel"), plan, target) }
+end
+
+function steps.find(plan)
+  local down, across = descending("i", plan.y.taps), descending("j", plan.x.taps)
+  return { down = down, across = across, place = down.at * plan.x.size + across.at }
+end
+
+function steps.is_even(plan)
+  local down, across = loops.unrolled("i", plan.y.outputs), loops.unrolled("j", plan.x.outputs)
+  local window, extents, outside = 0, {}, {}
+  for row = 0, plan.y.taps - 1 do
+    window = window | ((1 << plan.x.taps) - 1) << row * plan.x.size
+  end
+  for _, axis in ipairs({ { down, "height" }, { across, "width" } }) do
+    extents[#extents + 1] = axis[1].head and code.format("ptrdiff_t %s", axis[2]) or nil
+    outside[#outside + 1] = index.at_least(axis[1].at, index.variable(axis[2], 1)) or nil
+  end
+  return {
+    down = down,
+    across = across,
+    corner = down.at * plan.x.size + across.at,
+    extents = extents,
+    is_outside = code.join(outside, " || "),
+    window = ("0x%x"):format(window),
+    last_place = plan.positions - 1,
+    most_contrast = MOST_CONTRAST,
+  }
+end
+
+function steps.direct(plan, target)
+  local y, x = plan.y, plan.x
+  local step = { outputs = y.outputs * x.outputs, taps = y.taps * x.taps }
+  local place, tap = index.counter("place", plan.positions), index.counter("tap", step.taps)
+  local i = index.let(step, "i", place // x.size - tap // x.taps)
+  local j = index.let(step, "j", place % x.size - tap % x.taps)
+  step.is_output = index.all({
+    index.at_least(i, 0),
+    index.less(i, y.outputs),
+    index.at_least(j, 0),
+    index.less(j, x.outputs),
+  })
+  step.result, step.input =
+    i * x.outputs + j, Formula.widened(code.format("pixels[place][channel]"), plan.problem.input.dtype)
+  local offset = index.variable("channel") * index.variable("channel_stride")
+    + tap * index.variable("tap_stride")
+  step.load = load_weights(index.at("weights", offset), plan, target)
+  return step
+end
+
+function steps.output(plan)
+  local transform, read, written = both_axes(plan, "output", "size", "outputs")
+  transform.load = code.format("vf_load(%s)", index.at("planes", read * index.variable("plane")))
+  transform.store = code.format("results[%s] = value[%s]", written, transform.x.written.at)
+  return { transform = transform }
+end
+
+function steps.weights(plan, target)
+  local transform, read, written = both_axes(plan, "weights", "taps", "size")
+  local step, at = { transform = transform, width = plan.tiling.width }, index.variable("at")
+  local channel_stride = index.stride(step, "channel_stride", plan.weights.channel_stride)
+  local offset = index.variable("channel") * channel_stride + index.counter("filter", step.width)
+  step.taps = index.at("packed", plan.problem.choices.packs_by_tap and at or offset)
+  local taps = index.at("taps", read * index.stride(step, "tap_stride", plan.weights.tap_stride))
+  transform.load = load_weights(taps, plan, target)
+  local to = index.at("planes", written * index.variable("plane") + at)
+  transform.store = code.format("vf_store(%s, value[%s])", to, transform.x.written.at)
+  return step
+end
+
+function steps.multiply(plan)
+  local rows = loops.unrolled("r", plan.tiling.tile.rows)
+  return {
+    rows = rows,
+    row = index.at("first_row", rows.at * index.variable("row_size")),
+    resumes = plan.parts.head ~= false,
+    part_channels = plan.tiling.channels,
+    width = plan.tiling.width,
+  }
+end
+
+local CALLEES_FIRST =
+  { "pixels", "input", "exceeds", "find", "is_even", "direct", "output", "weights", "multiply" }
+
+---Gives the kernel its steps, and the plan their names.
+---@param kernel Kernel
+---@param plan WinogradPlan
+return function(kernel, plan)
+  plan.steps = names_of(plan, kernel.target)
+  for _, step in ipairs(CALLEES_FIRST) do
+    for _, axis in ipairs(transforms[step] and { plan.y, plan.x } or {}) do
+      local name = transform_name(axis, step)
+      kernel:define(name, "products/winograd/steps/axis", function()
+        return { own = name, statements = transforms[step](axis) }
+      end)
+    end
+    kernel:define(plan.steps[step], "products/winograd/steps/" .. step, function()
+      return setmetatable(steps[step](plan, kernel.target), { __index = plan })
+    end)
+  end
+end
