@@ -46,9 +46,8 @@ local queries = { all = {}, narrow_floats = {} }
 local function declare(dtype)
   dtype.lowest, dtype.compute = dtype.lowest or -dtype.highest, dtype.compute or dtype.name
   dtype.c = dtype.c or ("uint%d_t"):format(8 * dtype.bytes)
-  dtypes[dtype.name], queries.all[#queries.all + 1] =
-    dtype, --[[@as Dtype]]
-    dtype
+  dtypes[dtype.name] = dtype --[[@as Dtype]]
+  table.insert(queries.all, dtype)
   if dtype.kind == "float" and dtype.compute ~= dtype.name then
     -- E.stored_dtype counts on the whole numbers up to 8, and f64_sticky leaves room for 11 bits.
     assert(dtype.fraction_bits >= 2 and dtype.fraction_bits <= 10, "a narrow float has 2 to 10 fraction bits")

@@ -90,7 +90,7 @@ local function read_tensor(entry, data)
   elseif not (from and to) or from > to or to > data:size() then
     errors.input("its data lies outside the file, which may be truncated; %s", DAMAGED)
   end
-  return tensors.from_bytes(dtype.name, shape, data:slice(from, to - from))
+  return tensors.from_bytes(assert(dtype).name, shape, data:slice(from, to - from))
 end
 
 ---@param name string
