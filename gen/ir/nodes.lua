@@ -127,7 +127,7 @@ return {
     "winograd: integers?", -- the tile of outputs along its last two row axes, if it uses that algorithm
     "stacked_halves: integer?", -- how many halves of its weights it has side by side
     "gated_dtype: string?", -- which the product of the input and the gate is rounded to
-    "reads_low_term: boolean?", -- it takes what that rounding leaves of the product
+    "reads_low_half: boolean?", -- it takes what that rounding leaves of the product
     "output: view",
     "input: view",
     "weights: view",

@@ -61,7 +61,7 @@ local function gating(kernel, node, source, to, image)
   })
   local product, dtype = E.result("float32") * node.gate, node.gated_dtype or "float32"
   local value =
-    formula:value(E.cast(node.reads_low_term and product - E.cast(product, dtype) or product, dtype))
+    formula:value(E.cast(node.reads_low_half and product - E.cast(product, dtype) or product, dtype))
   gate.statements = formula:statements(code.format("return %s;", value))
   return gate
 end

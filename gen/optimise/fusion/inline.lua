@@ -210,7 +210,7 @@ local function with_gate(conv, map)
     input = input,
     gate = gate,
     gated_dtype = conv.gated_dtype or dtype,
-    reads_low_term = conv.reads_low_term or is_low,
+    reads_low_half = conv.reads_low_half or is_low,
   })
   return not contraction.of(result).too_wide_to_stage and result or nil
 end
