@@ -9,7 +9,7 @@ local blockers = {}
 ---@alias BlockerKind
 ---| "size" # of an input, which is open
 ---| "operator" # that ingot lacks
----| "partitioning" # is off, and a shape depends on the data
+---| "runtime_extents" # is off, and a shape depends on the data
 ---| "bound" # none follows for the extent that the node `subject` makes
 ---| "extent" # reaches a node that cannot take one
 ---| "value" # of the tensor `subject` is needed at build time

@@ -1,5 +1,5 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
 local prelude = require("emit.prelude")

@@ -2,7 +2,7 @@
 local common = require("ops.common")
 local errors = require("base.errors")
 local list = require("base.list")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 local bodies = {}
 

@@ -3,7 +3,7 @@ local bands = require("kernels.bands")
 local graph = require("ir.graph")
 local layer_bands = require("kernels.bands.layer_bands")
 local list = require("base.list")
-local obstacles = require("ops.partitioning.obstacles")
+local obstacles = require("ops.extents.obstacles")
 
 ---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
 local families = {

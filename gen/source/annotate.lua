@@ -1,9 +1,9 @@
 -- Gives a source graph its types, shapes and constants. The operators' own lowerings find them, so that no
 -- operator has a second rule. It goes on after a problem, so that the user hears of all of them at once.
 local constants = require("ir.constants")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
 local lower_model = require("ops.lowering.model")

@@ -1,5 +1,5 @@
 -- Gives each kind of blocker its remedy, with flags that work as they are when added to the user's command.
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local list = require("base.list")
 local wording = require("base.wording")
 
@@ -57,12 +57,12 @@ local function advise_cut(diagnosis)
 end
 
 ---@param diagnosis Diagnosis
-local function advise_partitioning(diagnosis)
+local function advise_extents(diagnosis)
   local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
   local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--measure_tilings"
   local start = rival and ("drop %s, and "):format(rival) or ""
   give(
-    of_kinds(diagnosis, "partitioning"),
+    of_kinds(diagnosis, "runtime_extents"),
     { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } }
   )
   local flags, is_given = { not settings.runtime_extents and cuts.FLAG or nil }, {}
@@ -117,7 +117,7 @@ end
 ---@param diagnosis Diagnosis whose findings gain their remedies
 function remedies.add(diagnosis)
   advise_cut(diagnosis)
-  advise_partitioning(diagnosis)
+  advise_extents(diagnosis)
   advise_freezing(diagnosis)
 end
 

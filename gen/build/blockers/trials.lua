@@ -1,5 +1,5 @@
 -- Looks behind a model's first blockers: annotates it as if the user had lifted those that a flag lifts.
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local errors = require("base.errors")
 local list = require("base.list")
 local source_passes = require("build.source_passes")
@@ -22,7 +22,7 @@ end
 ---@param unbounded Finding[]
 ---@param bound integer
 ---@return Settings
-local function with_partitioning(settings, unbounded, bound)
+local function with_extents(settings, unbounded, bound)
   local bounds = list.map(unbounded, function(finding)
     return { name = finding.subject, size = bound }
   end)
@@ -41,12 +41,12 @@ local function of_kind(findings, kind)
   end)
 end
 
----@param first Finding[] from a lowering without partitioning
+---@param first Finding[] from a lowering without --runtime_extents
 ---@param all_cuts Cut[] from one with it
 ---@return Finding[] one for each node that needs it
-local function needing_partitioning(first, all_cuts)
+local function needing_extents(first, all_cuts)
   local findings, is_listed = {}, {}
-  for _, finding in ipairs(list.join(of_kind(first, "partitioning"), list.map(all_cuts, cuts.finding))) do
+  for _, finding in ipairs(list.join(of_kind(first, "runtime_extents"), list.map(all_cuts, cuts.finding))) do
     findings[#findings + 1], is_listed[finding.place] = not is_listed[finding.place] and finding or nil, true
   end
   return findings
@@ -62,13 +62,13 @@ function trials.run(source, settings, bound, first)
   local findings, unbounded, all_cuts = first, {}, {}
   for _ = 1, MOST_ROUNDS do
     local more = of_kind(findings, "bound")
-    if not (more[1] or of_kind(findings, "partitioning")[1]) then
+    if not (more[1] or of_kind(findings, "runtime_extents")[1]) then
       break
     end
     list.extend(unbounded, more)
-    findings, all_cuts = errors.quietly(survey, source, with_partitioning(settings, unbounded, bound))
+    findings, all_cuts = errors.quietly(survey, source, with_extents(settings, unbounded, bound))
   end
-  local needing = findings ~= first and not settings.runtime_extents and needing_partitioning(first, all_cuts)
+  local needing = findings ~= first and not settings.runtime_extents and needing_extents(first, all_cuts)
   return list.join(needing or {}, unbounded, findings)
 end
 

@@ -1,5 +1,5 @@
 -- The operators of the default domain that ingot leaves out, so that each is refused with its kind.
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 

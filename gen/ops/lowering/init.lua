@@ -2,12 +2,12 @@
 local Builder = require("ir.builder")
 local Typing = require("ops.lowering.typing")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local errors = require("base.errors")
 local graph = require("ir.graph")
 local limits = require("base.limits")
 local list = require("base.list")
-local partitioning = require("ops.partitioning")
+local lower_with_extents = require("ops.extents.lower")
 local placeholders = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
@@ -84,7 +84,7 @@ function Lowering:attempt(place, action, node)
     place = place,
     message = failure.message,
     node = node,
-    kind = failure.kind or asks_for_flag and "partitioning" or nil,
+    kind = failure.kind or asks_for_flag and "runtime_extents" or nil,
     subject = failure.subject,
     is_misfit = failure.is_misfit,
   }
@@ -127,7 +127,7 @@ function Lowering:apply(node, given, scope)
       return self.typing:read(result, result.dtype, inner)
     end)
   end
-  local views = partitioning.lower(builder, node, call, inputs, function(index, result)
+  local views = lower_with_extents(builder, node, call, inputs, function(index, result)
     if not result then
       local name = errors.quote(node.outputs[index])
       errors.input("it has no output %d here; remove %s from the node", index - 1, name)

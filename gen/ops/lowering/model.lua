@@ -2,11 +2,11 @@
 local Lowering = require("ops.lowering")
 local Multiplier = require("ops.lowering.multiplier")
 local Typing = require("ops.lowering.typing")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
+local extent_outputs = require("ops.extents.outputs")
 local list = require("base.list")
-local partitioned = require("ops.partitioning.outputs")
 local short_activations = require("ops.lowering.short_activations")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -38,7 +38,7 @@ local function written_output(lowering, output, result, dtype)
   local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
     or result.view
   if value.extents then
-    partitioned.write(lowering.builder, port, value)
+    extent_outputs.write(lowering.builder, port, value)
   else
     lowering.builder:assign(port.view, value)
   end
@@ -73,7 +73,7 @@ return function(typed, observer)
     end
   end
   local entry = { nodes = builder.nodes, inputs = inputs, outputs = outputs, rules = lowering.rules }
-  entry.shapes, entry.cuts = partitioned.write_shapes(builder, outputs), cuts.list(builder)
+  entry.shapes, entry.cuts = extent_outputs.write_shapes(builder, outputs), cuts.list(builder)
   entry.frame = builder.frame and { name = "frame", view = builder.frame }
   for _, rule in ipairs(list.join(Multiplier.RULES, { short_activations.RULE })) do
     entry.rules[rule.name] = rule

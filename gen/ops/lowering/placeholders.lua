@@ -1,7 +1,7 @@
 -- Results of the right type and shape for refused operators, so that what lies behind them can be checked.
 -- Nothing computes them, and a model that has one never builds.
 local common = require("ops.common")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 

@@ -2,9 +2,9 @@
 local E = require("ir.expr")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -96,7 +96,7 @@ define("If", "control", {
       local is_alike = #first.shape == #second.shape and first.dtype == second.dtype
       if bodies.describe(first) ~= bodies.describe(second) and not (may_differ and is_alike) then
         errors.blocker(
-          is_alike and "partitioning" or "value",
+          is_alike and "runtime_extents" or "value",
           condition.tensor.name,
           "output %d is %s in one branch and %s in the other; make them alike",
           index - 1,

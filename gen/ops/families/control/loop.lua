@@ -1,17 +1,17 @@
--- Loop. It stays a loop if its shapes are the same at each turn, and is unrolled or partitioned otherwise.
+-- Loop. It stays a loop if its shapes are the same at each turn. Otherwise it is unrolled, or has an extent.
 local E = require("ir.expr")
 local Rehearsal = require("ir.builder.rehearsal")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local dtypes = require("ir.dtypes")
-local elements = require("ops.partitioning.elements")
+local elements = require("ops.extents.elements")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local limits = require("base.limits")
 local list = require("base.list")
 local registry = require("ops.registry")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 local define = registry.family("Control flow")
 
@@ -190,7 +190,7 @@ end
 ---@param b Builder
 ---@param loop LoopCall
 ---@return View[]? nil unless its scan outputs need a run-time extent, and may have one
-local function partitioned(b, loop)
+local function with_extent(b, loop)
   if not (loop.needs_room and cuts.are_allowed(b)) then
     return nil
   end
@@ -243,7 +243,7 @@ local function rolled_after_all(b, loop)
   return loop.prefers_unrolling and rolled(b, loop) or nil
 end
 
-local FORMS = { rolled, unrolled, rolled_after_all, partitioned }
+local FORMS = { rolled, unrolled, rolled_after_all, with_extent }
 
 ---@param b Builder
 ---@param loop LoopCall
@@ -289,7 +289,7 @@ local function without_turns(b, loop, misfit)
   return results
 end
 
----Static shapes come first, unless that means unrolling many turns where partitioning is allowed.
+---Static shapes come first, unless that means unrolling many turns where extents are allowed.
 ---@param b Builder
 ---@param loop LoopCall
 ---@return View[]

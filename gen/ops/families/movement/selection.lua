@@ -1,5 +1,5 @@
 -- Operators whose result has a shape that depends on an input's values. Here that input is a small constant,
--- as where an exporter computes shapes with them. ops/partitioning/rules/selection.lua has the other cases.
+-- as where an exporter computes shapes with them. ops/extents/rules/selection.lua has the other cases.
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local limits = require("base.limits")

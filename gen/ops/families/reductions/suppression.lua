@@ -1,10 +1,10 @@
 -- Non-maximum suppression. How many boxes it keeps always depends on the data.
 local E = require("ir.expr")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local dtypes = require("ir.dtypes")
-local elements = require("ops.partitioning.elements")
-local extents = require("ops.partitioning.extents")
+local elements = require("ops.extents.elements")
+local extents = require("ops.extents")
 local limits = require("base.limits")
 local list = require("base.list")
 local registry = require("ops.registry")

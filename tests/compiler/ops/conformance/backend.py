@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from compiler.ops.conformance import freezing, partitioning
+from compiler.ops.conformance import extents, freezing
 from zoo.cache import CACHE, SUPPORT
 
 PACKAGED = Path("backend", "test", "data")
@@ -71,7 +71,7 @@ def feeds(name: str, data_set: Path) -> tuple[list[str], list[Path]]:
     """Gives ingot's flags, and the files of the inputs that are left for run time."""
     graph = onnx.load(folder(name) / "model.onnx").graph
     constants = {initializer.name for initializer in graph.initializer}
-    flags, files, shapes = partitioning.flags(graph), [], []
+    flags, files, shapes = extents.flags(graph), [], []
     frozen = set() if flags else freezing.parameter_inputs(graph)
     for index, value in enumerate(value for value in graph.input if value.name not in constants):
         file = data_set / f"input_{index}.pb"

@@ -1,7 +1,7 @@
 -- Runs work band by band along a run-time extent, and stops where the extent ends. No fusion reaches across
 -- such a loop, so small bounds are done whole.
 local E = require("ir.expr")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local view = require("ir.view")
 

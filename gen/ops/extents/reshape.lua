@@ -2,7 +2,7 @@
 -- one, because the actual elements are then the first ones. Otherwise they have to move.
 local E = require("ir.expr")
 local common = require("ops.common")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local positions = require("ops.positions")
 local tensor = require("ir.tensor")

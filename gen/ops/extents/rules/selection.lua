@@ -1,14 +1,14 @@
 -- The operators that choose elements by their values: NonZero, Compress, Unique and TopK.
 local E = require("ir.expr")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
-local elements = require("ops.partitioning.elements")
-local extents = require("ops.partitioning.extents")
+local cuts = require("ops.extents.cuts")
+local elements = require("ops.extents.elements")
+local extents = require("ops.extents")
 local list = require("base.list")
 local positions = require("ops.positions")
-local reshape = require("ops.partitioning.reshape")
-local rules = require("ops.partitioning.rules")
-local take = require("ops.partitioning.take")
+local reshape = require("ops.extents.reshape")
+local rules = require("ops.extents.rules")
+local take = require("ops.extents.take")
 
 ---@param x View
 ---@return boolean whether the ordinary lowering cannot find the answer at build time

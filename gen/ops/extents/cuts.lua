@@ -1,7 +1,7 @@
 -- The nodes at which a shape comes to depend on the data: their bounds, and what the user is told of them.
 local E = require("ir.expr")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local wording = require("base.wording")
 
@@ -104,10 +104,10 @@ function cuts.list(b)
 end
 
 ---@param cut Cut
----@return Finding for a build without partitioning
+---@return Finding for a build without --runtime_extents
 function cuts.finding(cut)
   local place = ("node %s (%s)"):format(errors.quote(cut.node.name), errors.plain(cut.node.op))
-  return { place = place, message = CAUSE, node = cut.node, kind = "partitioning" }
+  return { place = place, message = CAUSE, node = cut.node, kind = "runtime_extents" }
 end
 
 ---What the settings have against the cuts of a whole model.

@@ -1,7 +1,7 @@
 -- Indices of which only a part is real, or that point into an axis with a run-time extent.
 local E = require("ir.expr")
-local bands = require("ops.partitioning.bands")
-local extents = require("ops.partitioning.extents")
+local bands = require("ops.extents.bands")
+local extents = require("ops.extents")
 local list = require("base.list")
 local positions = require("ops.positions")
 

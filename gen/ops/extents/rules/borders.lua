@@ -1,11 +1,11 @@
 -- Pad and Resize, which change some axes and hand the others on.
 local E = require("ir.expr")
 local common = require("ops.common")
-local elements = require("ops.partitioning.elements")
+local elements = require("ops.extents.elements")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 ---@param b Builder
 ---@param x View

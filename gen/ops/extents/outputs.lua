@@ -1,7 +1,7 @@
 -- Hands results with run-time extents to the caller: their elements side by side, and their actual shapes.
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
-local reshape = require("ops.partitioning.reshape")
+local reshape = require("ops.extents.reshape")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 

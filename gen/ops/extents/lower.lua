@@ -1,18 +1,16 @@
--- Lowers a node whose inputs may have run-time extents, by the rules under ops/partitioning/rules/.
-local elements = require("ops.partitioning.elements")
-local extents = require("ops.partitioning.extents")
+-- Lowers a node whose inputs may have run-time extents, by the rules under ops/extents/rules/.
+local elements = require("ops.extents.elements")
+local extents = require("ops.extents")
 local host = require("host")
 local registry = require("ops.registry")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 for _, path in ipairs(host.embedded_paths()) do
-  local name = path:match("^gen/ops/partitioning/rules/(.+)%.lua$")
+  local name = path:match("^gen/ops/extents/rules/(.+)%.lua$")
   if name then
-    require("ops.partitioning.rules." .. name)
+    require("ops.extents.rules." .. name)
   end
 end
-
-local partitioning = {}
 
 ---@param b Builder
 ---@param node SourceNode
@@ -20,7 +18,7 @@ local partitioning = {}
 ---@param inputs View[] with gaps
 ---@param store fun(index: integer, result: Operand?): View for each output that the model uses
 ---@return View[] with gaps
-function partitioning.lower(b, node, call, inputs, store)
+return function(b, node, call, inputs, store)
   local operator, views = registry.of(node), {}
   local results = table.pack(rules.lower(b, node, operator, call, inputs))
   for index, name in ipairs(node.outputs) do
@@ -29,5 +27,3 @@ function partitioning.lower(b, node, call, inputs, store)
   elements.follow(b, node, inputs, views, rules.ordinary(b, operator, call))
   return views
 end
-
-return partitioning

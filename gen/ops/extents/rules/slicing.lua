@@ -1,14 +1,14 @@
 -- Slice and Split of an axis with a run-time extent or at run-time positions, and Range of a run-time length.
 local E = require("ir.expr")
 local common = require("ops.common")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local dtypes = require("ir.dtypes")
-local elements = require("ops.partitioning.elements")
-local extents = require("ops.partitioning.extents")
+local elements = require("ops.extents.elements")
+local extents = require("ops.extents")
 local limits = require("base.limits")
 local list = require("base.list")
 local positions = require("ops.positions")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 ---@class Span
 ---@field start Size

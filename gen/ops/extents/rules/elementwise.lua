@@ -1,8 +1,8 @@
 -- Operators that work element by element need no mask: what is beyond an extent stays there.
-local bands = require("ops.partitioning.bands")
-local extents = require("ops.partitioning.extents")
+local bands = require("ops.extents.bands")
+local extents = require("ops.extents")
 local list = require("base.list")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 rules.define("elementwise", {
   lower = function(b, node, ordinary, ...)

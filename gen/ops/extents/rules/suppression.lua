@@ -1,6 +1,6 @@
 -- NonMaxSuppression's lowering knows of run-time extents itself.
 local registry = require("ops.registry")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 
 rules.define("NonMaxSuppression", {
   takes = { 1, 2 },

@@ -1,13 +1,13 @@
 -- Operators that combine elements along axes see a neutral value beyond the extents of those axes.
 local E = require("ir.expr")
-local bands = require("ops.partitioning.bands")
+local bands = require("ops.extents.bands")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
-local rules = require("ops.partitioning.rules")
+local rules = require("ops.extents.rules")
 local softmax = require("ops.softmax")
 
 ---@param b Builder

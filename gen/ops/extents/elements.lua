@@ -2,9 +2,9 @@
 -- tensor has a range, which gives later shapes their bounds, and those that cannot vary become constants.
 local E = require("ir.expr")
 local constants = require("ir.constants")
-local cuts = require("ops.partitioning.cuts")
+local cuts = require("ops.extents.cuts")
 local dtypes = require("ir.dtypes")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local limits = require("base.limits")
 local list = require("base.list")
 local view = require("ir.view")

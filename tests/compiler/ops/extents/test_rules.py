@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import harness
-from compiler.ops.partitioning.selections import Selections
+from compiler.ops.extents.selections import Selections
 
 END = np.iinfo(np.int64).max
 

@@ -1,11 +1,11 @@
-"""What users see of partitioning: refusals, bounds, error statuses, the C API and the reports."""
+"""What users see of run-time extents: refusals, bounds, error statuses, the C API and the reports."""
 
 import numpy as np
 import pytest
 
 import command_support
 import harness
-from compiler.ops.partitioning.selections import Selections
+from compiler.ops.extents.selections import Selections
 
 DRIVER = """
 #include "net.h"

@@ -2,11 +2,11 @@
 -- read element 0 or write to a spare slice.
 local E = require("ir.expr")
 local common = require("ops.common")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local positions = require("ops.positions")
-local rules = require("ops.partitioning.rules")
-local take = require("ops.partitioning.take")
+local rules = require("ops.extents.rules")
+local take = require("ops.extents.take")
 
 rules.define("Gather", {
   lower = function(b, node, _, x, indices)

@@ -1,10 +1,10 @@
 -- Products, and the layers that treat each item of a batch by itself.
-local bands = require("ops.partitioning.bands")
+local bands = require("ops.extents.bands")
 local common = require("ops.common")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
-local rules = require("ops.partitioning.rules")
-local take = require("ops.partitioning.take")
+local rules = require("ops.extents.rules")
+local take = require("ops.extents.take")
 
 -- A band of a product should repay a turn of the loop, and the reading of all the weights.
 local BAND_MACS, BAND_POSITIONS = 1 << 18, 24

@@ -1,7 +1,7 @@
 -- The table of rules that take run-time extents through operators, so that ordinary lowerings need not know
 -- of them. A rule masks what lies beyond an extent wherever that could reach a result.
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
 local view = require("ir.view")
 

@@ -1,13 +1,13 @@
 -- Operators that give shapes, take them or rearrange axes.
 local E = require("ir.expr")
-local bands = require("ops.partitioning.bands")
+local bands = require("ops.extents.bands")
 local common = require("ops.common")
-local elements = require("ops.partitioning.elements")
+local elements = require("ops.extents.elements")
 local errors = require("base.errors")
-local extents = require("ops.partitioning.extents")
+local extents = require("ops.extents")
 local list = require("base.list")
-local reshape = require("ops.partitioning.reshape")
-local rules = require("ops.partitioning.rules")
+local reshape = require("ops.extents.reshape")
+local rules = require("ops.extents.rules")
 local tensor = require("ir.tensor")
 
 ---@param _ View
