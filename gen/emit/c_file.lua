@@ -144,7 +144,7 @@ function c_file.draft(program, provenance)
   listing:add({ text = plan.include("unit/vocabulary"), is_draft = true })
   for _, each in ipairs(symbols.of(program).functions) do
     for _, definition in ipairs(each.kernel.definitions) do
-      if definition.name and not is_defined[definition.name] then
+      if not is_defined[definition.name] then
         is_defined[definition.name] = true
         listing:add({ text = definition.text, is_draft = true })
       end

@@ -58,15 +58,7 @@ function prelude.of(program)
   local kernels = list.map(symbols.of(program).functions, function(each)
     return each.kernel
   end)
-  local library = prelude.library(program.schedule.target)
-  for _, kernel in ipairs(kernels) do
-    for _, text in ipairs(kernel.definitions) do
-      for name, definition in pairs(type(text) == "string" and Library.new({ text }).definitions or {}) do
-        library.definitions[name] = definition
-      end
-    end
-  end
-  return (library:needed_by(kernels))
+  return (prelude.library(program.schedule.target):needed_by(kernels))
 end
 
 ---@param names string[] of scalar functions

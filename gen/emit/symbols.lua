@@ -108,7 +108,7 @@ local function kernel_name(kernel, label, namer)
   local name = namer:fresh("kernel_", label)
   local own = { name .. "_operands" }
   for word in pairs(kernel.words) do
-    local ending = word:gsub("^" .. Kernel.NAME, ""):match("^_%l.*")
+    local ending = word:match("^" .. Kernel.NAME .. "(_.*)")
     own[#own + 1] = ending and name .. ending
   end
   return namer:claim(own) and name or kernel_name(kernel, label, namer)

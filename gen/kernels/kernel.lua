@@ -54,7 +54,6 @@ local template = require("kernels.text.template")
 ---@field blocks LineBlocks? of a layer with two spatial axes and one group
 ---@field tiling string? the one in use, where there is a choice
 ---@field tilings (fun(): string[])? the promising ones, the default first. All give the same bits
----@field name string?
 local Kernel = {}
 Kernel.__index = Kernel
 
@@ -121,7 +120,7 @@ local defined = {}
 
 ---Gives the kernel a helper that is made to measure. A helper comes after those that it calls.
 ---@param name string which, with the target, decides its whole text
----@param path string of its template, such as "products/gemm_tile"
+---@param path string of its template, such as "products/micro_kernel/tile"
 ---@param values table<string, any>|fun(): table<string, any>
 ---@return string name
 function Kernel:define(name, path, values)

@@ -67,9 +67,9 @@ static inline float f32_fma(float a, float b, float c) {
 #endif
 }
 
-/* Clears the bits of the mask, and sets the one above them if any was set: a rounding to odd. What is left
-   lies on the same side of every tie of a coarser rounding, and float32 holds it, so a narrow float is
-   rounded once. */
+/* Clears the bits of the mask, and sets the one above them if any was set: a rounding to odd.
+   What is left lies on the same side of every tie of a coarser rounding, and float32 holds it,
+   so a narrow float is rounded once. */
 static inline uint64_t sticky_bits(uint64_t bits, uint64_t mask) {
     return (bits | ((bits & mask) + mask)) & ~mask;
 }

@@ -1,7 +1,8 @@
 /* The vector vocabulary in AVX2, FMA and F16C. generic.h gives each primitive's meaning. */
 
-/* What no operator on vectors does is spelt twice: as Intel's intrinsic, and as gcc's builtin for the same
-   instruction. gcc takes longer to read <immintrin.h> than to compile a small model. */
+/* What no operator on vectors does is spelt twice:
+   as Intel's intrinsic, and as gcc's builtin for the same instruction.
+   gcc takes longer to read <immintrin.h> than to compile a small model. */
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11 && __GNUC__ <= 16
 #define INTRINSIC(intel, gcc) __builtin_ia32_##gcc
 #else

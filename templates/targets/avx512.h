@@ -1,8 +1,10 @@
 /* The vector vocabulary in AVX-512 F, BW, DQ and VL. generic.h gives each primitive's meaning. */
 
-/* What no operator on vectors does is spelt twice: as Intel's intrinsic, and as gcc's builtin for the same
-   instruction. gcc takes longer to read <immintrin.h> than to compile a small model. A builtin may also take
-   the values of masked lanes, a mask, and a rounding mode, of which 4 is the current one. */
+/* What no operator on vectors does is spelt twice:
+   as Intel's intrinsic, and as gcc's builtin for the same instruction.
+   gcc takes longer to read <immintrin.h> than to compile a small model.
+   A builtin may also take the values of masked lanes, a mask, and a rounding mode,
+   of which 4 is the current one. */
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11 && __GNUC__ <= 16
 #define INTRINSIC(intel, gcc) __builtin_ia32_##gcc
 #else

@@ -65,7 +65,7 @@ function Library:needed_by(kernels)
   local asked, needed, inexact, seen = {}, {}, {}, {}
   for _, kernel in ipairs(kernels) do
     for _, asker in ipairs(list.join({ kernel }, kernel.definitions)) do
-      for word in pairs(asker.words or {}) do
+      for word in pairs(asker.words) do
         asked[word] = (self.definitions[word] or word:find("^__builtin_")) and true or nil
       end
     end

@@ -3,8 +3,8 @@ typedef struct {
     int32_t first, second, first_weight, second_weight;
 } linear_taps;
 
-/* Each rounding is that of OpenCV's 8-bit INTER_LINEAR. Beyond the edge it takes one column whole, but mixes
-   a row with itself, which rounds differently. */
+/* Each rounding is that of OpenCV's 8-bit INTER_LINEAR.
+   Beyond the edge it takes one column whole, but mixes a row with itself, which rounds differently. */
 static inline linear_taps taps_at(ptrdiff_t place, ptrdiff_t resized, ptrdiff_t size, bool is_column) {
     const float centre =
         (float)(f64_unfused(((double)place + 0.5) * (1 / ((double)resized / (double)size))) - 0.5);

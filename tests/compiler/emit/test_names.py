@@ -37,7 +37,7 @@ HOSTILE = [
     "/ " * 100,
 ]
 # What the templates add to a kernel's name for its helpers.
-TEMPLATES = "".join(path.read_text() for path in (ROOT / "templates" / "kernels").glob("*/*"))
+TEMPLATES = "".join(path.read_text() for path in (ROOT / "templates" / "kernels").rglob("*.in"))
 ENDINGS = sorted({"operands", *re.findall(r"\$\{name\}_([a-z]+)", TEMPLATES)})
 ROLES = ["input", "constant", "node"]
 
@@ -86,7 +86,7 @@ def test_nodes_named_like_the_helpers_of_other_kernels(tmp_path):
     for size, name in enumerate(names, 1):
         graph.output(graph.op("Neg", graph.input(np.ones(size, np.float32)), name=name))
     functions = [kernel["function"] for kernel in check(graph, tmp_path).manifest["kernels"]]
-    assert not {"kernel_conv_stage", "kernel_pool_finish", "kernel_sum_operands"} & set(functions)
+    assert not {f"{name}_operands" for name in functions} & set(functions)
 
 
 @pytest.mark.parametrize(

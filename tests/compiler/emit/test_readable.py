@@ -50,6 +50,24 @@ def test_resnet50_can_be_reviewed(tmp_path):
     assert "p.constant" not in text
 
 
+@pytest.mark.real_tools
+@pytest.mark.parametrize("network", ["kws", "resnet18"])
+def test_an_auditor_reads_from_the_top(tmp_path, network):
+    manifest = build(fetch_or_skip(network) / "model.onnx", tmp_path, "--name=net", "--no_compile")
+    text = (tmp_path / "net.c").read_text()
+    sections = ["Memory map", "Calls", "Vocabulary", "Kernels", "Prelude", "Platform", "Entry", "Weights"]
+    assert re.findall(r"(?m)^/\* ==== (.*) =+ \*/$", text) == sections
+    called = re.findall(r"call_(\w+)\(run, ", text[: text.index("==== Vocabulary")])
+    assert called == [kernel["function"] for kernel in manifest["kernels"]]
+    for comment in re.findall(r"(?s)/\* .*?\*/", text + (tmp_path / "net.h").read_text()):
+        assert not re.search(r"[^.,;:]\n", comment), "a line breaks in mid-phrase"
+    assert not re.findall(r"p\.weights: \w+\n", text), "a packing is not stated"
+    weights = re.findall(r"/\* ((?:[^*]|\* )*)\*/\n(?:#define|_Alignas.*) weight_", text)
+    assert len(weights) == len(set(re.findall(r"\bweight_\w+(?=[,)])", text)))
+    for comment in weights:
+        assert re.search(r'(?s)" \[[\d, ]+\],.* as float32 (row-major|\[\d+ \w)', comment)
+
+
 def test_what_ingot_makes_for_a_node_is_named_by_its_purpose(tmp_path):
     rng = np.random.default_rng(0)
     shapes = {"w": (8, 8, 1, 1), "gain": (8,), "bias": (8,), "mean": (8,), "variance": (8,)}
