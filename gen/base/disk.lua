@@ -23,6 +23,15 @@ function disk.remedy(reason, otherwise)
     or "this file system has a limit on file size; use another"
 end
 
+---@param what string
+---@param reason string? for a write that failed
+---@param remedy string unless a limit on size is the cause
+function disk.check_written(what, reason, remedy)
+  if reason then
+    errors.system("cannot write %s (%s); %s", what, reason, disk.remedy(reason, remedy))
+  end
+end
+
 ---@alias Chunks fun(): (string|Buffer)?
 
 ---@param path string
@@ -63,15 +72,20 @@ function disk.replace(path, contents)
   local folder = paths.parent(path)
   local reason = paths.make_folders(folder, {})
   local draft = folder .. "/.ingot-draft-" .. host.sha256(paths.base_name(path)):sub(1, 8)
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      os.remove(draft)
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    os.remove(draft)
+  end)
   return reason
     or disk.write(draft, contents)
     or status and select(2, files.flush(draft))
     or select(2, os.rename(draft, path))
+end
+
+---@param path string
+---@return string contents empty unless it is a readable file
+function disk.text(path)
+  local contents = files.map(path)
+  return contents and contents:bytes() or ""
 end
 
 ---Reads in blocks: mapping the weights and the binary would add their size to the peak memory.

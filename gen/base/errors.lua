@@ -162,17 +162,22 @@ function errors.warning(format, ...)
   errors.remark({ severity = "warning", message = format:format(...) })
 end
 
+---Keep the result in a `<close>` variable.
+---@param action function to call however that variable's block ends
+---@return table
+function errors.finally(action)
+  return setmetatable({}, { __close = action })
+end
+
 ---Calls `action`, and holds back its notices and warnings.
 ---@param action function
 ---@return Remark[]
 ---@return any ... what `action` returns
 function errors.holding_remarks(action, ...)
   local outer = held
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      held = outer
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    held = outer
+  end)
   local remarks = {}
   held = remarks
   return remarks, action(...)
@@ -208,6 +213,26 @@ function errors.within(place, action, ...)
     failure.message = place .. ": " .. failure.message
   end
   error(failure, 0)
+end
+
+---As `within`, for a user's file.
+---@param path string
+---@param action function
+---@return any ...
+function errors.in_file(path, action, ...)
+  return errors.within(errors.plain(path), action, ...)
+end
+
+---Calls `action`, and catches any error but a bug.
+---@param action function
+---@return any result nil after an error
+---@return UserError? failure
+function errors.attempt(action, ...)
+  local succeeded, outcome = xpcall(action, errors.trace, ...)
+  if succeeded then
+    return outcome
+  end
+  return nil, errors.is(outcome) and outcome or error(outcome, 0)
 end
 
 return errors

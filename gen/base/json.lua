@@ -42,6 +42,13 @@ function json.line(value)
   return (json.encode(value):gsub("\n\t*", ""):gsub("\t", " "))
 end
 
+---@param a any
+---@param b any
+---@return boolean whether they have the same text, or are both nil
+function json.same(a, b)
+  return json.encode({ a }) == json.encode({ b })
+end
+
 -- From here on, doubles skip whole numbers.
 json.FIRST_INEXACT = 2.0 ^ 53
 

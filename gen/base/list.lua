@@ -40,6 +40,36 @@ function list.map(items, change)
   return changed
 end
 
+---@generic T, U
+---@param items T[]
+---@param change fun(item: T): U?
+---@return U[] results without those that are nil
+function list.collect(items, change)
+  local results = {}
+  for _, item in ipairs(items) do
+    results[#results + 1] = change(item)
+  end
+  return results
+end
+
+---@generic T
+---@param items T[]
+---@param key_of fun(item: T): any
+---@return T[][] groups in the order of their first items
+---@return table<any, T[]> by_key
+function list.grouped(items, key_of)
+  local groups, by_key = {}, {}
+  for _, item in ipairs(items) do
+    local key = key_of(item)
+    if not by_key[key] then
+      by_key[key] = {}
+      groups[#groups + 1] = by_key[key]
+    end
+    table.insert(by_key[key], item)
+  end
+  return groups, by_key
+end
+
 ---@generic T
 ---@param items T[]
 ---@param keep fun(item: T, index: integer): any
@@ -219,6 +249,14 @@ function list.names(items)
   return list.map(items, function(item)
     return item.name
   end)
+end
+
+---@generic T: {name: string}
+---@param items T[]
+---@param name string?
+---@return T?
+function list.named(items, name)
+  return items[list.index_of(list.names(items), name)]
 end
 
 return list

@@ -18,6 +18,17 @@ function wording.shape(shape)
   return "[" .. table.concat(parts, ", ") .. "]"
 end
 
+---@param values {shape: integer[]}[]
+---@return string
+function wording.shapes(values)
+  return table.concat(
+    list.map(values, function(value)
+      return wording.shape(value.shape)
+    end),
+    " "
+  )
+end
+
 ---@param count integer
 ---@param noun string
 ---@return string

@@ -36,15 +36,6 @@ local function place_of(path)
   return files.real_path(path) or parent == path and path or place_of(parent) .. "/" .. paths.base_name(path)
 end
 
----@return string[] sorted
-local function inputs()
-  local is_found = {}
-  for path in pairs(paths.mapped_inputs) do
-    is_found[absolute(path)] = true
-  end
-  return list.sorted_keys(is_found)
-end
-
 ---@param target string
 ---@param program string
 ---@param sources string[]
@@ -75,8 +66,8 @@ end
 ---@param path string
 local function refuse_to_overwrite(path)
   local status = files.status(path)
-  local contents = status and status.kind == "file" and status.size > 0 and files.map(path)
-  if contents and not is_rendered(contents:bytes()) then
+  local text = status and status.kind == "file" and disk.text(path) or ""
+  if text ~= "" and not is_rendered(text) then
     local foreign =
       "%s is in the way: it is not a rule as ingot wrote it; move or delete it, or name another file"
     errors.input(foreign, errors.quote(path))
@@ -92,7 +83,8 @@ function depfile.write(path, folder, outputs)
       errors.input("%s is an output of this build; name another file", errors.quote(path))
     end
   end
-  local sources, existing = inputs(), files.real_path(path)
+  local sources = list.sorted_keys(list.inverse(list.map(list.sorted_keys(paths.mapped_inputs), absolute)))
+  local existing = files.real_path(path)
   for _, source in ipairs(sources) do
     if files.real_path(source) == existing then
       errors.input("%s is an input of this build; name another file", errors.quote(path))
@@ -101,10 +93,7 @@ function depfile.write(path, folder, outputs)
   refuse_to_overwrite(path)
   local target = folder:gsub("/+$", "") .. "/" .. outputs[#outputs]
   local reason = disk.replace(path, render(target, assert(files.real_path(SELF)), sources))
-  if reason then
-    local remedy = disk.remedy(reason, "check its path, permissions and free space")
-    errors.system("cannot write %s (%s); %s", errors.quote(path), reason, remedy)
-  end
+  disk.check_written(errors.quote(path), reason, "check its path, permissions and free space")
 end
 
 return depfile

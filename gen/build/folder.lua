@@ -1,5 +1,6 @@
 -- Moves a finished build into the output folder, in place of its model's earlier build and of nothing else.
 
+local depfile = require("build.depfile")
 local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
@@ -27,10 +28,26 @@ end
 ---@param path string
 ---@param reason string? for a failure
 function folder.check_written(path, reason)
-  if reason then
-    local remedy = disk.remedy(reason, "check permissions and free space, or choose another folder with -o")
-    errors.system("cannot write %s (%s); %s", errors.quote(path), reason, remedy)
+  disk.check_written(
+    errors.quote(path),
+    reason,
+    "check permissions and free space, or choose another folder with -o"
+  )
+end
+
+---Makes the folder, and waits for others that write to it. Keep the result in a `<close>` variable.
+---@param path string
+---@param created string[] takes the folders that this makes
+---@param before_waiting function?
+---@return any lock
+function folder.lock(path, created, before_waiting)
+  folder.check_written(path, paths.make_folders(path, created))
+  local lock, reason = files.lock_folder(path, before_waiting)
+  if not lock then
+    errors.stop_if_interrupted()
+    folder.check_written(path, reason)
   end
+  return lock
 end
 
 ---@param destination string
@@ -175,34 +192,28 @@ local function fit(temp, destination, contents)
   return list.map(temp.paths, placed), earlier
 end
 
----@class Delivery
----@field temp TempFolder
----@field manifest table
----@field before_moving fun(paths: string[]) gets the files' names once nothing is in their way
-
----@param delivery Delivery
----@param destination string
+---@param temp TempFolder
+---@param contents table the manifest
+---@param settings Settings
 ---@param created string[] takes the folders that this makes
 ---@return string manifest its name
-local function replace_build(delivery, destination, created)
-  local temp = delivery.temp
-  folder.check_written(destination, paths.make_folders(destination, created))
-  local lock <close>, lock_failure = files.lock_folder(destination, function()
+local function replace_build(temp, contents, settings, created)
+  local destination = settings.folder
+  local _ <close> = folder.lock(destination, created, function()
     errors.notice("another build is writing to %s; waiting for it", errors.quote(destination))
   end)
   errors.stop_if_interrupted()
-  folder.check_written(destination, not lock and lock_failure or nil)
   clear_incoming(destination) -- what a killed build may have left
-  local current, earlier = fit(temp, destination, delivery.manifest)
-  delivery.before_moving(current)
+  local current, earlier = fit(temp, destination, contents)
+  if settings.depfile then -- first, so that a new manifest never stands beside an old rule
+    errors.within("--depfile", depfile.write, settings.depfile, destination, current)
+  end
 
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      clear_incoming(destination)
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    clear_incoming(destination)
+  end)
   folder.check_written(destination, paths.make_folders(destination .. "/" .. INCOMING, {}))
-  local moved = list.without(current, { delivery.manifest.users_file })
+  local moved = list.without(current, { contents.users_file })
   for _, path in ipairs(moved) do
     local target, new = places(destination, path)
     folder.check_written(target, paths.make_folders(paths.parent(target), created))
@@ -218,12 +229,13 @@ local function replace_build(delivery, destination, created)
 end
 
 ---The files arrive in the order in which they were written, and then the manifest.
----@param delivery Delivery
----@param destination string
+---@param temp TempFolder
+---@param contents table the manifest
+---@param settings Settings
 ---@return string manifest its name
-function folder.publish(delivery, destination)
+function folder.publish(temp, contents, settings)
   local created = {}
-  local succeeded, outcome = xpcall(replace_build, errors.trace, delivery, destination, created)
+  local succeeded, outcome = xpcall(replace_build, errors.trace, temp, contents, settings, created)
   if not succeeded then
     for i = #created, 1, -1 do
       os.remove(created[i]) -- only if it is empty

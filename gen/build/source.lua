@@ -29,7 +29,7 @@ end
 ---@param settings Settings
 ---@return Program with the default tilings
 function source.compile(graph, settings)
-  return errors.within(errors.plain(settings.model), compile.run, graph, settings)
+  return errors.in_file(settings.model, compile.run, graph, settings)
 end
 
 ---Refuses a model whose shapes are open, and says what else would stop its build.

@@ -21,10 +21,7 @@ temp_folder.MAKE_ROOM = "free some space, or point $TMPDIR elsewhere"
 ---@param name string of a file in a temporary folder
 ---@param reason string? for a failure
 function temp_folder.check_written(name, reason)
-  if reason then
-    local remedy = disk.remedy(reason, temp_folder.MAKE_ROOM)
-    errors.system("cannot write %s in the temporary folder (%s); %s", name, reason, remedy)
-  end
+  disk.check_written(name .. " in the temporary folder", reason, temp_folder.MAKE_ROOM)
 end
 
 function TempFolder:__close()

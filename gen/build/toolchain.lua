@@ -126,13 +126,11 @@ end
 ---@param outputs string[] the build's files, relative
 ---@return string[] command to run in the output folder
 function toolchain.compile_command(settings, program_flags, outputs)
-  local sources = {}
-  for _, path in ipairs(outputs) do
-    sources[#sources + 1] = path:find("%.c$") and path or nil
-  end
+  local sources = list.filter(outputs, function(path)
+    return path:find("%.c$")
+  end)
   table.sort(sources)
-  local command = {}
-  for _, words in ipairs({
+  return list.join(
     settings.cc,
     { "-std=c11", "-O2" },
     program_flags,
@@ -142,11 +140,8 @@ function toolchain.compile_command(settings, program_flags, outputs)
     sources,
     settings.image and not settings.no_codecs and CODEC_LIBRARIES or {},
     { "-lm", "-pthread" },
-    toolchain.DROP_UNUSED,
-  }) do
-    list.extend(command, words)
-  end
-  return command
+    toolchain.DROP_UNUSED
+  )
 end
 
 ---@param temp TempFolder

@@ -47,21 +47,13 @@ local function build(variant, temp)
   return built
 end
 
----@param ports PortSummary[]
----@return string
-local function shapes_of(ports)
-  return table.concat(list.map(ports, function(port)
-    return wording.shape(port.shape)
-  end))
-end
-
 ---@param variant BuiltVariant
 ---@param first BuiltVariant
 ---@return string? reason why their outputs cannot be compared
 local function obstacle(variant, first)
   if variant.samples:hash(1) ~= first.samples:hash(1) then
     return "it takes other inputs"
-  elseif shapes_of(variant.binary.outputs) ~= shapes_of(first.binary.outputs) then
+  elseif wording.shapes(variant.binary.outputs) ~= wording.shapes(first.binary.outputs) then
     return "its outputs have other shapes"
   end
   return nil
@@ -219,7 +211,4 @@ return {
   },
   run = run,
   describe = describe,
-  status = function(result)
-    return result.passed and 0 or 1
-  end,
 }

@@ -20,7 +20,7 @@ local arguments = {}
 ---@field operands string[][]? the name and the help of each, for a command that takes no MODEL
 ---@field run fun(settings: Settings, record: SettingsRecord): table gives the result that `--json` prints
 ---@field describe fun(result: table): string the result for people
----@field status? fun(result: table): integer the exit status, where a result can be a failure
+---@field status? fun(result: table): integer the exit status; by default 1 if `passed` is false
 
 local HELP_WIDTH, HELP_MARGIN = 100, 28
 local MODEL = { "MODEL", "An .onnx file, or a .json model description." }

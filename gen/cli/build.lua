@@ -1,8 +1,6 @@
 -- `ingot build`: from a model to a folder with its C, its binary and its manifest.
 
 local build_all = require("cli.build_all")
-local depfile = require("build.depfile")
-local errors = require("base.errors")
 local folder = require("build.folder")
 local layout = require("emit.layout")
 local log = require("base.log")
@@ -23,13 +21,7 @@ local function run(settings, record)
   local tile = tiling.plan(model.graph, settings)
   local temp <close> = temp_folder.open()
   local result = outputs.write(temp, model, settings, record, tile)
-  local function write_depfile(paths) -- first, so that a new manifest never stands beside an old rule
-    if settings.depfile then
-      errors.within("--depfile", depfile.write, settings.depfile, settings.folder, paths)
-    end
-  end
-  local file =
-    folder.publish({ temp = temp, manifest = result, before_moving = write_depfile }, settings.folder)
+  local file = folder.publish(temp, result, settings)
   result.folder, result.manifest = settings.folder, file ~= layout.MANIFEST and file or nil
   return result
 end
@@ -55,8 +47,8 @@ local function describe(result)
   )
 end
 
----@class BuildCommand: Command
-local command = {
+---@type Command
+return {
   name = "build",
   summary = "Generate a model's C and compile it.",
   examples = {
@@ -78,5 +70,3 @@ local command = {
     return build_all.status(result.configurations or {})
   end,
 }
-
-return command

@@ -2,7 +2,6 @@
 
 local disk = require("base.disk")
 local errors = require("base.errors")
-local files = require("host.files")
 local json = require("base.json")
 local list = require("base.list")
 local log = require("base.log")
@@ -20,13 +19,6 @@ local SYSTEM_FAILED = 3
 ---@field build table? the result of its build
 ---@field error string?
 
----@param path string
----@return string
-local function contents_of(path)
-  local contents = files.map(path)
-  return contents and contents:bytes() or ""
-end
-
 ---Passes on what the build said, in one piece and under its name.
 ---@param name string
 ---@param stem string of its two files
@@ -34,11 +26,11 @@ end
 ---@return ConfigurationOutcome
 local function conclude(name, stem, status)
   errors.progress(nil)
-  local said = ("\n" .. contents_of(stem .. ".log")):gsub("\n(ingot: %l+: )", "\n%1[" .. name .. "] ")
+  local said = ("\n" .. disk.text(stem .. ".log")):gsub("\n(ingot: %l+: )", "\n%1[" .. name .. "] ")
   io.stderr:write(said:sub(2))
-  local result = json.decode(contents_of(stem .. ".json"))
+  local result = json.decode(disk.text(stem .. ".json"))
   if not result then
-    local is_cut = #contents_of(stem .. ".json") == process.file_size_limit()
+    local is_cut = #disk.text(stem .. ".json") == process.file_size_limit()
     local reason = is_cut and disk.TOO_LARGE or ""
     local message = status > SYSTEM_FAILED
         and ("the build ended with status %d; if memory ran out, lower -j"):format(status)

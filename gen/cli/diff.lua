@@ -85,19 +85,10 @@ local function facts_of(manifest, needs_kind)
   return facts
 end
 
----@param a any
----@param b any
----@return boolean
-local function differ(a, b)
-  return json.encode({ a }) ~= json.encode({ b })
-end
-
 ---@param settings Settings
 ---@return table
 local function run(settings)
-  local builds = list.map(settings.operands, function(operand)
-    return recorded.read(operand)
-  end)
+  local builds = list.collect(settings.operands, recorded.read)
   local ambiguous = list.map(builds, function(build)
     return recorded.trusting(build.path, ambiguous_names, build.manifest)
   end)
@@ -113,7 +104,7 @@ local function run(settings)
     local changes = {}
     for _, name in ipairs(list.unique(list.join(a[section].names, b[section].names))) do
       local change = { name = name, a = a[section].values[name], b = b[section].values[name] }
-      changes[#changes + 1] = differ(change.a, change.b) and change or nil
+      changes[#changes + 1] = not json.same(change.a, change.b) and change or nil
     end
     result[section], result.same = changes, result.same and #changes == 0
   end
@@ -138,7 +129,7 @@ local function kernel_change(change, result)
     return "only in " .. errors.plain(a and result.a or result.b)
   end
   for _, field in ipairs(KERNEL_FIELDS) do
-    if differ(a[field], b[field]) then
+    if not json.same(a[field], b[field]) then
       parts[#parts + 1] = ("%s %s -> %s"):format(field, shown(a[field]), shown(b[field]))
     end
   end

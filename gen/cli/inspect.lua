@@ -5,34 +5,24 @@ local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
 local node_types = require("cli.node_types")
-local order = require("read.order")
 local registry = require("ops.registry")
 local source = require("build.source")
+local source_graph = require("ir.source")
 local summary = require("emit.summary")
 local wording = require("base.wording")
 
----@param graph SourceGraph
----@param counts table<string, integer> by operator
----@return table<string, integer> counts
-local function tally(graph, counts)
-  for _, node in ipairs(graph.nodes) do
-    local op = (node.domain == "" or node.domain == registry.INTERNAL) and node.op
-      or node.domain .. "." .. node.op
-    counts[op] = (counts[op] or 0) + 1
-    for _, subgraph in ipairs(order.subgraphs(node)) do
-      tally(subgraph, counts)
-    end
-  end
-  return counts
+---@param node SourceNode
+---@return string
+local function operator_of(node)
+  return (node.domain == "" or node.domain == registry.INTERNAL) and node.op or node.domain .. "." .. node.op
 end
 
 ---@param graph SourceGraph
 ---@return {op: string, count: integer}[] operators the commonest first
 local function count_operators(graph)
-  local operators = {}
-  for op, count in pairs(tally(graph, {})) do
-    operators[#operators + 1] = { op = op, count = count }
-  end
+  local operators = list.map(list.grouped(source_graph.flatten(graph.nodes), operator_of), function(nodes)
+    return { op = operator_of(nodes[1]), count = #nodes }
+  end)
   table.sort(operators, function(a, b)
     return a.count > b.count or a.count == b.count and a.op < b.op
   end)
@@ -69,18 +59,6 @@ local function add_section(lines, title, rows)
   for _, row in ipairs(rows) do
     lines[#lines + 1] = "  " .. row[1] .. (row[2] and (" "):rep(width - #row[1]) .. "  " .. row[2] or "")
   end
-end
-
----@generic T
----@param items T[]
----@param to_row fun(item: T): string[]?
----@return string[][]
-local function rows_of(items, to_row)
-  local rows = {}
-  for _, item in ipairs(items) do
-    rows[#rows + 1] = to_row(item)
-  end
-  return rows
 end
 
 ---@param value table a SourceValue, or a port of the summary
@@ -121,18 +99,10 @@ end
 ---@param gear table
 ---@return string[]
 local function gear_row(gear)
-  local function shapes(ports)
-    return table.concat(
-      list.map(ports, function(port)
-        return wording.shape(port.shape)
-      end),
-      " "
-    )
-  end
   local cost = ("%s, arena %s"):format(wording.macs(gear.macs), wording.bytes(gear.arena_bytes))
   return {
     table.concat(gear.sizes, ","),
-    ("%s -> %s, %s"):format(shapes(gear.inputs), shapes(gear.outputs), cost),
+    ("%s -> %s, %s"):format(wording.shapes(gear.inputs), wording.shapes(gear.outputs), cost),
   }
 end
 
@@ -150,24 +120,24 @@ local function describe(result)
   local verdict = #result.problems == 0 and "builds for " .. result.target
     or ("does not build (%s)"):format(wording.count(#result.problems, "problem"))
   local lines = { errors.plain(result.model) .. ": " .. verdict }
-  add_section(lines, "Inputs", rows_of(result.inputs, value_row))
-  add_section(lines, "Outputs", rows_of(result.outputs, value_row))
-  add_section(lines, "State", rows_of(result.states or {}, state_row))
-  add_section(lines, "Gears", rows_of(result.gears or {}, gear_row))
-  local operator_rows = rows_of(result.operators, function(operator)
+  add_section(lines, "Inputs", list.collect(result.inputs, value_row))
+  add_section(lines, "Outputs", list.collect(result.outputs, value_row))
+  add_section(lines, "State", list.collect(result.states or {}, state_row))
+  add_section(lines, "Gears", list.collect(result.gears or {}, gear_row))
+  local operator_rows = list.collect(result.operators, function(operator)
     return { errors.plain(operator.op), tostring(operator.count) }
   end)
   add_section(lines, "Operators", operator_rows)
   if result.memory then
     add_section(lines, "Precision", node_types.rows(result.nodes))
-    local cut_rows = rows_of(result.partitions, function(cut)
+    local cut_rows = list.collect(result.partitions, function(cut)
       return { errors.plain(cut.node), ("%s, at most %d"):format(cut.op, cut.max_extent) }
     end)
     add_section(lines, "Shapes that depend on the data", cut_rows)
     add_section(lines, "Cost", cost_rows(result))
-    add_section(lines, "Slow paths (scalar kernels)", rows_of(result.kernels, slow_path_row))
+    add_section(lines, "Slow paths (scalar kernels)", list.collect(result.kernels, slow_path_row))
   end
-  local problem_rows = rows_of(result.problems, function(problem)
+  local problem_rows = list.collect(result.problems, function(problem)
     return { (problem:gsub("\n", "\n  ")) }
   end)
   add_section(lines, "Problems", problem_rows)
@@ -180,7 +150,7 @@ return {
   summary = "Show a model's inputs, outputs, operators, types and cost, and what would stop or slow a build.",
   examples = { "ingot inspect resnet18.onnx", "ingot inspect encoder.onnx --dim sequence=128 --json" },
   run = function(settings)
-    return errors.within(errors.plain(settings.model), inspect, source.read(settings), settings)
+    return errors.in_file(settings.model, inspect, source.read(settings), settings)
   end,
   describe = describe,
   status = function(result)

@@ -125,7 +125,7 @@ end
 ---@return {knobs: KnobEntry[]}
 local function run(settings, record)
   if settings.model then
-    errors.within(errors.plain(settings.model), paths.map_input, settings.model)
+    errors.in_file(settings.model, paths.map_input, settings.model)
   end
   report_unchecked(settings)
   local entries, by_key = {}, {}

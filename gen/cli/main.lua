@@ -4,7 +4,7 @@ local errors = require("base.errors")
 local json = require("base.json")
 local process = require("host.process")
 
-local SYSTEM_FAILED, BUG = 3, 70
+local FAILED, SYSTEM_FAILED, BUG = 1, 3, 70
 
 ---@param words string[]
 ---@return integer status
@@ -32,7 +32,7 @@ local function run(words)
   local result = command.run(settings, record)
   local print_result = require("cli.print_result")
   print_result(settings.json and json.encode(result) or errors.printable(command.describe(result)))
-  return command.status and command.status(result) or 0
+  return command.status and command.status(result) or result.passed == false and FAILED or 0
 end
 
 ---@param failure any what a command raised

@@ -15,16 +15,8 @@ local MOST_SINGLE_ROWS, MOST_EXAMPLES = 30, 4
 ---@param key_of fun(node: NodeSummary): string
 ---@return NodeSummary[][] groups the largest first, then in the model's order
 local function grouped(nodes, key_of)
-  local groups, group_of, position = {}, {}, {}
-  for _, node in ipairs(nodes) do
-    local key = key_of(node)
-    if not group_of[key] then
-      group_of[key] = {}
-      groups[#groups + 1] = group_of[key]
-      position[group_of[key]] = #groups
-    end
-    table.insert(group_of[key], node)
-  end
+  local groups = list.grouped(nodes, key_of)
+  local position = list.inverse(groups)
   table.sort(groups, function(a, b)
     return #a > #b or #a == #b and position[a] < position[b]
   end)
@@ -38,7 +30,7 @@ local function tally(nodes, field)
   local groups = grouped(nodes, function(node)
     return node[field]
   end)
-  local counts = list.map(list.slice(groups, 1, math.min(#groups, MOST_EXAMPLES)), function(group)
+  local counts = list.map(list.slice(groups, 1, MOST_EXAMPLES), function(group)
     return #group .. " " .. errors.plain(group[1][field])
   end)
   return table.concat(counts, ", ") .. (#groups > MOST_EXAMPLES and ", ..." or "")

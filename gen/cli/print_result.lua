@@ -6,12 +6,6 @@ local errors = require("base.errors")
 ---@param text string
 return function(text)
   errors.progress(nil)
-  local is_written, reason = io.stdout:write(text)
-  if is_written then
-    is_written, reason = io.stdout:flush()
-  end
-  if not is_written then
-    local remedy = disk.remedy(reason --[[@as string]], "check where it leads")
-    errors.system("cannot write to standard output (%s); %s", reason, remedy)
-  end
+  local reason = select(2, io.stdout:write(text)) or select(2, io.stdout:flush())
+  disk.check_written("to standard output", reason, "check where it leads")
 end

@@ -55,12 +55,6 @@ local function run(settings)
   plan_files.check(settings.folder, settings.name)
   local subject = subjects.open(without_plan(settings))
   local held_out = read_held_out(subject)
-  if not settings.gates[1] then
-    errors.notice(
-      "no gate is given, so they are %s; choose others with --gate",
-      table.concat(gates.DEFAULT, " and ")
-    )
-  end
   return tune.run(subject, held_out, gates.or_default(settings.gates))
 end
 
@@ -74,7 +68,4 @@ return {
   },
   run = run,
   describe = report.describe,
-  status = function(result)
-    return result.passed and 0 or 1
-  end,
 }

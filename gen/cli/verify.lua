@@ -41,12 +41,6 @@ local function run(settings, record)
   local subject = subjects.open(settings, record, built) --[[@as VerifiedSubject]]
   local graph = subject.model.graph
   settings, subject.gates = subject.settings, gates.or_default(settings.gates)
-  if not settings.gates[1] then
-    errors.notice(
-      "no gate is given, so they are %s; choose others with --gate",
-      table.concat(gates.DEFAULT, " and ")
-    )
-  end
 
   local temp <close> = temp_folder.open()
   if built then
@@ -81,8 +75,5 @@ return {
   describe = function(result)
     return (result.layers and require("tools.layers").describe(result.layers) .. "\n" or "")
       .. scorecard.describe(result)
-  end,
-  status = function(result)
-    return result.passed and 0 or 1
   end,
 }

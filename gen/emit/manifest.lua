@@ -1,5 +1,6 @@
 -- manifest.json: what a build was made from, how, and what it holds.
 
+local disk = require("base.disk")
 local files = require("host.files")
 local host = require("host")
 local json = require("base.json")
@@ -110,8 +111,7 @@ end
 ---@return table<string, string> hashes by path of what its build wrote, with its own; none if it was edited
 ---@return string? name of its model
 function manifest.earlier_files(folder, file)
-  local contents = files.map(folder .. "/" .. file)
-  local text = contents and contents:bytes() or ""
+  local text = disk.text(folder .. "/" .. file)
   local earlier = json.decode(text)
   local listed, name = field(earlier, "files"), field(earlier, "settings", "name", "value")
   if not field(earlier, "tools", "ingot") or type(listed) ~= "table" or type(name) ~= "string" then

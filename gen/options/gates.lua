@@ -77,7 +77,14 @@ gates.DEFAULT = { "cosine>=0.999", "rel_l2<=0.05" }
 ---@param given Gate[]
 ---@return Gate[]
 function gates.or_default(given)
-  return given[1] and given or list.map(gates.DEFAULT, gates.parse)
+  if given[1] then
+    return given
+  end
+  errors.notice(
+    "no gate is given, so they are %s; choose others with --gate",
+    table.concat(gates.DEFAULT, " and ")
+  )
+  return list.map(gates.DEFAULT, gates.parse)
 end
 
 return gates

@@ -9,16 +9,11 @@ local cut = {}
 ---@param graph SourceGraph
 ---@return string[] names of the inputs and the nodes' outputs
 local function tensor_names(graph)
-  local names = {}
-  for i, input in ipairs(graph.inputs) do
-    names[i] = input.name
-  end
+  local names = list.names(graph.inputs)
   for _, node in ipairs(graph.nodes) do
-    for _, output in ipairs(node.outputs) do
-      names[#names + 1] = output ~= "" and output or nil
-    end
+    list.extend(names, node.outputs)
   end
-  return names
+  return list.without(names, { "" })
 end
 
 ---@param graph SourceGraph
@@ -26,10 +21,8 @@ end
 ---@param wanted string[] each a tensor, or NODE:INDEX
 ---@return string[] tensors
 local function find_tensors(graph, calls, wanted)
-  local names, is_tensor, outputs_of = tensor_names(graph), {}, setmetatable({}, { __index = calls })
-  for _, name in ipairs(names) do
-    is_tensor[name] = true
-  end
+  local names = tensor_names(graph)
+  local is_tensor, outputs_of = list.inverse(names), setmetatable({}, { __index = calls })
   for _, node in ipairs(graph.nodes) do
     outputs_of[node.name] = node.outputs
   end
@@ -90,15 +83,12 @@ end
 ---@param calls table<string, string[]> the outputs of each inlined function call
 ---@param wanted string[] each a tensor, or NODE:INDEX
 function cut.at(graph, reads, calls, wanted)
-  local declared, outputs, is_output = {}, {}, {}
-  for _, output in ipairs(graph.outputs) do
-    declared[output.name] = output
-  end
+  local outputs, is_output = {}, {}
   for i, tensor in ipairs(find_tensors(graph, calls, list.unique(wanted))) do
     if is_output[tensor] then
       errors.input("--cut_at names the tensor %s twice; name it once", errors.quote(tensor))
     end
-    outputs[i], is_output[tensor] = declared[tensor] or { name = tensor }, true
+    outputs[i], is_output[tensor] = list.named(graph.outputs, tensor) or { name = tensor }, true
   end
   graph.outputs = outputs
   drop_unused(graph, reads)

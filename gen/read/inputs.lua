@@ -25,20 +25,9 @@ local inputs = {}
 ---@param declared SourceValue[]
 ---@return SourceValue
 local function find_input(flag, name, declared)
-  local names = {}
-  for i, input in ipairs(declared) do
-    if input.name == name then
-      return input
-    end
-    names[i] = input.name
-  end
-  local spelled = list.index_of(names, wording.unspelled(name))
-  if spelled then
-    return declared[spelled]
-  end
-  local unknown = "%s: the model has no input %s%s; its inputs are: %s"
-  local hint = wording.suggestion(name, names)
-  return errors.input(unknown, flag, errors.quote(name), hint, wording.names(names))
+  return list.named(declared, name)
+    or list.named(declared, wording.unspelled(name))
+    or errors.within(flag, values.refuse_unknown, "input", name, declared)
 end
 
 ---@param input SourceValue

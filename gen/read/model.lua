@@ -6,9 +6,11 @@ local expand = require("read.description.expand")
 local external = require("read.onnx.external")
 local groups = require("options.description.groups")
 local inputs = require("read.inputs")
+local list = require("base.list")
 local onnx = require("read.onnx")
 local order = require("read.order")
 local seeded = require("read.description.seeded")
+local source_graph = require("ir.source")
 local states = require("read.states")
 local syntax = require("read.description.syntax")
 local weights = require("read.weights")
@@ -54,7 +56,7 @@ local function read_graph(settings)
     end
     path = description:locate_member(value, '"model.onnx"')
   end
-  return errors.within(errors.plain(path), onnx.read, path)
+  return errors.in_file(path, onnx.read, path)
 end
 
 ---@param settings Settings
@@ -74,7 +76,7 @@ end
 local function load_weights(read, settings)
   local path, place = weights_path(settings), errors.plain(read.path)
   if path then
-    return errors.within(errors.plain(path), weights.load, path, read.graph, read.wanted)
+    return errors.in_file(path, weights.load, path, read.graph, read.wanted)
   elseif settings.seeded_weights and not (read.wanted and read.wanted[1]) then
     local cause = read.wanted and "the graph has no weights" or "an ONNX file has weights of its own"
     errors.input("%s: %s; drop --seeded_weights", place, cause)
@@ -107,19 +109,6 @@ local function apply_settings(read, reads, settings)
   return problems, frozen_files
 end
 
----@param graph SourceGraph
----@param names string[]
----@return string[] names with those of the graph's nodes, in subgraphs too
-local function node_names(graph, names)
-  for _, node in ipairs(graph.nodes) do
-    names[#names + 1] = node.name
-    for _, subgraph in ipairs(order.subgraphs(node)) do
-      node_names(subgraph, names)
-    end
-  end
-  return names
-end
-
 ---Errors have their file's name.
 ---@param settings Settings
 ---@return ImportedModel
@@ -127,7 +116,7 @@ function model.load(settings)
   local read, description = read_graph(settings), settings.description
   local place = errors.plain(read.path)
   local reads = errors.within(place, order.sort, read.graph)
-  local names = node_names(read.graph, {})
+  local names = list.names((source_graph.flatten(read.graph.nodes)))
   if description then
     groups.check(description, names)
   end

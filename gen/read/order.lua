@@ -53,12 +53,7 @@ end
 ---@param path SourceNode[] each reads from the next, and the last from `start`
 ---@param start SourceNode
 local function refuse_cycle(path, start)
-  local names = {}
-  for _, node in ipairs(path) do
-    if node == start or #names > 0 then
-      names[#names + 1] = node.name
-    end
-  end
+  local names = list.names(list.slice(path, list.index_of(path, start)))
   if start.line then
     local written = 'line %d: the graph has a cycle through the nodes %s; correct their "inputs"'
     errors.input(written, start.line, wording.names(names))

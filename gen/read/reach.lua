@@ -1,8 +1,8 @@
 -- Which parts of a model's main graph depend on which.
 
 local list = require("base.list")
-local order = require("read.order")
 local registry = require("ops.registry")
+local source = require("ir.source")
 
 ---@class Reach
 ---@field private graph SourceGraph sorted
@@ -10,28 +10,19 @@ local registry = require("ops.registry")
 local Reach = {}
 Reach.__index = Reach
 
----@param node SourceNode
----@param names string[] to extend
----@return string[] names
-local function add_reads(node, names)
-  list.extend(names, node.inputs)
-  for _, subgraph in ipairs(order.subgraphs(node)) do
-    list.extend(names, list.names(subgraph.outputs))
-    for _, inner in ipairs(subgraph.nodes) do
-      add_reads(inner, names)
-    end
-  end
-  return names
-end
-
 ---@param graph SourceGraph sorted
 ---@return Reach
 function Reach.new(graph)
   local reads = {}
   for _, node in ipairs(graph.nodes) do
-    reads[node] = list.filter(add_reads(node, {}), function(name)
-      return name ~= ""
-    end)
+    local names, nodes, subgraphs = {}, source.flatten({ node })
+    for _, reader in ipairs(nodes) do
+      list.extend(names, reader.inputs)
+    end
+    for _, subgraph in ipairs(subgraphs) do
+      list.extend(names, list.names(subgraph.outputs))
+    end
+    reads[node] = list.without(names, { "" })
   end
   return setmetatable({ graph = graph, reads = reads }, Reach)
 end

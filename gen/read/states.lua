@@ -3,27 +3,9 @@
 local errors = require("base.errors")
 local graph = require("ir.graph")
 local list = require("base.list")
-local wording = require("base.wording")
+local values = require("read.onnx.values")
 
 local states = {}
-
----@param values SourceValue[]
----@param name string
----@return SourceValue?
-local function named(values, name)
-  return list.find(values, function(value)
-    return value.name == name
-  end)
-end
-
----@param side "input"|"output"
----@param name string
----@param values SourceValue[]
-local function refuse_unknown(side, name, values)
-  local names = list.names(values)
-  local unknown = "the model has no %s %s%s; its %ss are: %s"
-  errors.input(unknown, side, errors.quote(name), wording.suggestion(name, names), side, wording.names(names))
-end
 
 ---Names may hold colons, so each colon is tried.
 ---@param text string OUTPUT:INPUT
@@ -34,35 +16,35 @@ local function find_pair(text, source)
   local wrong_output, wrong_input
   for colon in text:gmatch("():") do
     local left, right = text:sub(1, colon - 1), text:sub(colon + 1)
-    local output, input = named(source.outputs, left), named(source.inputs, right)
+    local output, input = list.named(source.outputs, left), list.named(source.inputs, right)
     if output and input then
       return output, input
-    elseif named(source.inputs, left) and named(source.outputs, right) then
+    elseif list.named(source.inputs, left) and list.named(source.outputs, right) then
       errors.input("the output comes first; write %s", errors.quote(right .. ":" .. left))
     end
     wrong_input, wrong_output = output and right or wrong_input, input and left or wrong_output
   end
   if wrong_input then
-    refuse_unknown("input", wrong_input, source.inputs)
+    values.refuse_unknown("input", wrong_input, source.inputs)
   end
-  return refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs) --[[@as any]]
+  return values.refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs) --[[@as any]]
 end
 
 ---@generic T: SourceValue|Port
----@param values T[]
+---@param ports T[]
 ---@return T[] those that the caller of the model sees
-function states.visible(values)
-  return list.filter(values, function(value)
+function states.visible(ports)
+  return list.filter(ports, function(value)
     return not value.state
   end)
 end
 
 ---@generic T: SourceValue|Port
----@param values T[]
+---@param ports T[]
 ---@return T[] the others, in the order of their pairs
-function states.carried(values)
+function states.carried(ports)
   local carried = {}
-  for _, value in ipairs(values) do
+  for _, value in ipairs(ports) do
     if value.state then
       carried[value.state] = value
     end

@@ -63,7 +63,7 @@ end
 ---@param remedy string for a file that is too large
 ---@return Buffer
 function user_file.map(path, remedy)
-  return errors.within(errors.plain(path), paths.map_input, path, function(size)
+  return errors.in_file(path, paths.map_input, path, function(size)
     if size > limits.description_bytes then
       errors.input("the file is over the limit of %s; %s", wording.bytes(limits.description_bytes), remedy)
     end

@@ -4,6 +4,7 @@ local diagnose = require("read.onnx.diagnose")
 local errors = require("base.errors")
 local files = require("host.files")
 local host = require("host")
+local list = require("base.list")
 local paths = require("base.paths")
 
 local external = {}
@@ -102,11 +103,9 @@ end
 
 ---@return {file: string, sha256: string}[]
 function ExternalData:hashes()
-  local hashes = {}
-  for i, location in ipairs(self.locations) do
-    hashes[i] = { file = location, sha256 = host.sha256(self.contents[location]) }
-  end
-  return hashes
+  return list.map(self.locations, function(location)
+    return { file = location, sha256 = host.sha256(self.contents[location]) }
+  end)
 end
 
 return external

@@ -1,6 +1,9 @@
 -- Turns the leaves of an ONNX graph into their source forms: declared types and plain attributes.
 
+local errors = require("base.errors")
+local list = require("base.list")
 local tensors = require("read.onnx.tensors")
+local wording = require("base.wording")
 
 local values = {}
 
@@ -27,25 +30,14 @@ function values.declaration(name, declared)
     end
   end
   local tensor = declared.tensor or {}
-  local value = { name = name, dtype = tensors.dtype(tensor.element_type) }
-  if tensor.shape then
-    value.shape = {}
-    for axis, dimension in ipairs(tensor.shape.dimensions or {}) do
-      value.shape[axis] = read_dimension(dimension)
-    end
-  end
-  return value
+  local shape = tensor.shape and list.map(tensor.shape.dimensions or {}, read_dimension)
+  return { name = name, dtype = tensors.dtype(tensor.element_type), shape = shape }
 end
 
 ---@param value SourceValue
 ---@return boolean
 function values.is_tensor(value)
-  for _, kind in ipairs(OTHER_KINDS) do
-    if value.dtype == kind then
-      return false
-    end
-  end
-  return true
+  return not list.index_of(OTHER_KINDS, value.dtype)
 end
 
 ---@param value SourceValue
@@ -57,6 +49,16 @@ function values.is_fixed(value)
     end
   end
   return value.shape ~= nil
+end
+
+---@param side "input"|"output"
+---@param name string
+---@param known SourceValue[]
+---@return any never
+function values.refuse_unknown(side, name, known)
+  local names = list.names(known)
+  local unknown = "the model has no %s %s%s; its %ss are: %s"
+  errors.input(unknown, side, errors.quote(name), wording.suggestion(name, names), side, wording.names(names))
 end
 
 -- ONNX's code for each type of attribute, and the field that holds it.

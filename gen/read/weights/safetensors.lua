@@ -82,7 +82,7 @@ local function read_tensor(entry, data)
   local dtype = dtypes.find("safetensors", entry.dtype)
   if not dtype then
     local shown = type(entry.dtype) == "string" and errors.quote(entry.dtype) or "missing"
-    errors.input(
+    return errors.input(
       "its type is %s; store it as one of %s",
       shown,
       table.concat(dtypes.codes("safetensors"), ", ")

@@ -1,18 +1,9 @@
 -- The lines of --node_dtypes that make nodes float32.
-local dtypes = require("ir.dtypes")
-local errors = require("base.errors")
 local list = require("base.list")
-local node_rules = require("options.aliases.node_rules")
 local roles = require("source.precision.roles")
-local user_file = require("base.text.user_file")
+local spelling = require("tools.tune.spelling")
 
 local fix = {}
-
----@param lines string[]
----@return NodeRule[] as a build would read them from a file
-function fix.rules(lines)
-  return node_rules.parse_customized(user_file.new("fix", table.concat(lines, "\n")), list.names(dtypes.all))
-end
 
 ---@param facts NodeFacts
 ---@param side "inputs"|"outputs"
@@ -38,23 +29,13 @@ local function line_for(layer)
     slots(facts, "inputs", role.inputs),
     slots(facts, "outputs", role.outputs)
   )
-  local line = name .. "::" .. types
-  local is_read, rules = pcall(fix.rules, { line, "other::" .. types })
-  local is_faithful = is_read
-    and rules[1].text == name
-    and not rules[1].is_type
-    and errors.plain(name) == name
-  return is_faithful and line or ("OpType::%s:%s"):format(layer.row.op, types)
+  return spelling.fits_a_rule(name) and name .. "::" .. types or ("OpType::%s:%s"):format(layer.row.op, types)
 end
 
 ---@param layers TracedLayer[]
 ---@return string[]
 function fix.lines(layers)
-  local lines = {}
-  for _, layer in ipairs(layers) do
-    lines[#lines + 1] = line_for(layer)
-  end
-  return list.unique(lines)
+  return list.unique(list.collect(layers, line_for))
 end
 
 return fix

@@ -12,6 +12,7 @@ local log = require("base.log")
 local metrics = require("tools.verify.metrics")
 local page = require("tools.layers.page")
 local rows = require("tools.layers.rows")
+local spelling = require("tools.tune.spelling")
 local tally = require("tools.layers.tally")
 local widening = require("tools.layers.widening")
 
@@ -70,16 +71,16 @@ end
 ---@return boolean whether a real build with those rules passes the gates
 local function try_fix(subject, temp, lines)
   local precision = subject.settings.precision
-  precision = graph.changed(precision, { node_dtypes = list.join(fix.rules(lines), precision.node_dtypes) })
+  precision =
+    graph.changed(precision, { node_dtypes = list.join(spelling.rules(lines), precision.node_dtypes) })
   local settings = setmetatable({ precision = precision }, { __index = subject.settings })
   log.step(settings, "building the model with the fix")
   -- With --operator_dtypes, an operator may have no float32 form.
-  local is_built, fixed =
-    xpcall(errors.quietly, errors.trace, binary.build, temp, subject.model.graph, settings)
-  if not is_built and not (errors.is(fixed) and fixed.status == 2) then
-    error(fixed, 0)
+  local fixed, failure = errors.attempt(errors.quietly, binary.build, temp, subject.model.graph, settings)
+  if failure and failure.status ~= 2 then
+    error(failure, 0)
   end
-  return is_built and subject.reference:hold(fixed, subject.samples, subject.gates).passed
+  return fixed ~= nil and subject.reference:hold(fixed, subject.samples, subject.gates).passed
 end
 
 ---@param subject VerifiedSubject

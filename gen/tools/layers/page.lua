@@ -3,7 +3,6 @@ local disk = require("base.disk")
 local errors = require("base.errors")
 local files = require("host.files")
 local folder = require("build.folder")
-local host = require("host")
 local html = require("emit.html")
 local list = require("base.list")
 local paths = require("base.paths")
@@ -86,12 +85,6 @@ local function plot_of(report)
   }
 end
 
----@param path string
----@return string? text unless there is no such file
-local function text_of(path)
-  return files.status(path) and (files.map(path) or host.buffer("")):bytes()
-end
-
 ---Leaves another model's page alone, and refuses to replace a file that is not as it was written.
 ---@param destination string a folder
 ---@param name string of the model
@@ -100,9 +93,9 @@ function page.claim(destination, name)
   folder.check(destination)
   local stem = destination:gsub("/+$", "") .. "/"
   local path, own = stem .. "layers.html", stem .. name .. ".layers.html"
-  local first = (text_of(path) or ""):match(MODEL .. "([%w_]+)")
+  local first = disk.text(path):match(MODEL .. "([%w_]+)")
   path = (files.status(own) or first and first ~= name) and own or path
-  local earlier = text_of(path)
+  local earlier = files.status(path) and disk.text(path)
   if earlier and (not earlier:find(MARK, 1, true) or seal.is_broken(earlier, CHECKSUM)) then
     local foreign =
       "%s is in the way: it is not as --layers wrote it; move it, or choose another folder with -o"

@@ -2,6 +2,7 @@
 local errors = require("base.errors")
 local list = require("base.list")
 local roles = require("source.precision.roles")
+local source_graph = require("ir.source")
 local symbols = require("emit.symbols")
 
 local rows = {}
@@ -38,7 +39,6 @@ local rows = {}
 ---@field plan NodePlan
 ---@field operands TracedLayer[] those that make its inputs
 ---@field consumers TracedLayer[]
----@field inner TracedLayer[] the nodes of its subgraphs
 ---@field parent TracedLayer? the node of the main graph that it is inside
 ---@field is_output boolean?
 ---@field size number? the root mean square of its result
@@ -133,22 +133,6 @@ local function add_results(layer, source, measured)
   row.note = not is_traced and "a rewrite removes its result" or row.note
 end
 
----@param nodes SourceNode[]
----@param parent SourceNode?
----@param parents table<SourceNode, SourceNode>
----@return table<SourceNode, SourceNode> parents for each node of a subgraph, its node of the main graph
-local function find_parents(nodes, parent, parents)
-  for _, node in ipairs(nodes) do
-    parents[node] = parent
-    for _, attribute in pairs(node.attributes) do
-      if attribute.type == "graph" then
-        find_parents(attribute.value.nodes, parent or node, parents)
-      end
-    end
-  end
-  return parents
-end
-
 ---A subgraph's reads count as those of its node.
 ---@param source SourceGraph
 ---@param nodes SourceNode[]
@@ -180,7 +164,12 @@ end
 ---@param measured Measurements
 ---@return TracedLayer[] in the model's order
 function rows.make(source, build, measured)
-  local parents, kernels, layer_of = find_parents(source.nodes, nil, {}), {}, {}
+  local parents, kernels, layer_of = {}, {}, {}
+  for _, node in ipairs(source.nodes) do
+    for _, inner in ipairs(list.slice(source_graph.flatten({ node }), 2)) do
+      parents[inner] = node
+    end
+  end
   for index, call in ipairs(build.schedule.calls) do
     for _, node in ipairs(call.sources) do
       kernels[node] = { name = symbols.label(call), index = index - 1, nodes = #call.sources }
@@ -189,7 +178,7 @@ function rows.make(source, build, measured)
   local layers = list.map(build.module.source_nodes, function(node)
     local plan = build.module.plans[node]
     local row = { name = node.name, op = node.op, dtype = plan.dtype, kernel = kernels[node], overflows = {} }
-    layer_of[node] = { row = row, plan = plan, operands = {}, consumers = {}, inner = {} }
+    layer_of[node] = { row = row, plan = plan, operands = {}, consumers = {} }
     return layer_of[node]
   end)
   for _, node in ipairs(build.module.source_nodes) do
@@ -201,7 +190,6 @@ function rows.make(source, build, measured)
         parent.op,
         errors.quote(parent.name)
       )
-      table.insert(layer.parent.inner, layer)
     else
       add_results(layer, node, measured)
     end

@@ -19,7 +19,7 @@ return function(report)
     .. (folded > 0 and (" Not listed: %d folded to constants."):format(folded) or "")
   list.extend(lines, { phrases.verdict(report), phrases.advice(report) })
   local fix = report.fix and report.fix.customize_dtypes or {}
-  for _, line in ipairs(list.slice(fix, 1, math.min(#fix, MOST_FIX_LINES))) do
+  for _, line in ipairs(list.slice(fix, 1, MOST_FIX_LINES)) do
     lines[#lines + 1] = "  " .. line
   end
   if #fix > MOST_FIX_LINES then

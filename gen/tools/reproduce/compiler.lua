@@ -22,7 +22,7 @@ function compiler.choose(build, settings)
     chosen[name] = settings.request.given[name] and settings[name]
     if not chosen[name] then
       chosen[name] = build.manifest.settings[name].value
-      errors.within(errors.plain(build.path), check, chosen[name])
+      errors.in_file(build.path, check, chosen[name])
     end
   end
   return chosen

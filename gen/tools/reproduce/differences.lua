@@ -21,7 +21,7 @@ local differences = {}
 ---@param actual any
 ---@return Difference?
 function differences.of(kind, name, expected, actual)
-  if json.encode({ expected }) ~= json.encode({ actual }) then
+  if not json.same(expected, actual) then
     local problem = actual == nil and "is missing" or "differs"
     return { kind = kind, name = name, problem = problem, expected = expected, actual = actual }
   end
@@ -41,21 +41,17 @@ end
 ---@param actual table<string, any>
 ---@return Difference[]
 function differences.by_key(kind, expected, actual)
-  local found = {}
-  for _, key in ipairs(list.sorted_keys(expected)) do
-    found[#found + 1] = differences.of(kind, key, expected[key], actual[key])
-  end
-  return found
+  return list.collect(list.sorted_keys(expected), function(key)
+    return differences.of(kind, key, expected[key], actual[key])
+  end)
 end
 
 ---@param build RecordedBuild
 ---@return Difference[]
 function differences.of_delivery(build)
-  local found, hashes = {}, build.manifest.files
-  for _, path in ipairs(list.sorted_keys(hashes)) do
-    found[#found + 1] = differences.of_file("delivered file", recorded.place(build, path), hashes[path])
-  end
-  return found
+  return list.collect(list.sorted_keys(build.manifest.files), function(path)
+    return differences.of_file("delivered file", recorded.place(build, path), build.manifest.files[path])
+  end)
 end
 
 return differences

@@ -6,6 +6,7 @@ local disk = require("base.disk")
 local errors = require("base.errors")
 local host = require("host")
 local inputs = require("tools.reproduce.inputs")
+local json = require("base.json")
 local list = require("base.list")
 local outputs = require("build.outputs")
 local public_words = require("options.public_words")
@@ -35,7 +36,7 @@ end
 ---@return boolean whether `actual` says the same, if perhaps with more fields
 local function agrees(expected, actual)
   if type(expected) ~= "table" or type(actual) ~= "table" then
-    return not differences.of("", "", expected, actual)
+    return json.same(expected, actual)
   end
   for key, item in pairs(expected) do
     if not agrees(item, actual[key]) then
@@ -113,15 +114,8 @@ return function(build, settings)
   if wrong_inputs[1] then
     return list.join(found, wrong_inputs), {}
   end
-  local replayed, record = errors.within(
-    errors.plain(build.path),
-    errors.quietly,
-    resolver.resolve,
-    schema,
-    "build",
-    model_path,
-    given
-  )
+  local replayed, record =
+    errors.in_file(build.path, errors.quietly, resolver.resolve, schema, "build", model_path, given)
   record.graph = record.graph and manifest.settings.graph -- its file may have been renamed
   local wrong_settings =
     differences.by_key("setting", values_of(schema, manifest.settings), values_of(schema, record))

@@ -39,9 +39,7 @@ end
 local function listed(schema, manifest)
   local sources, record, others = manifest.sources, manifest.settings, {}
   local graph = recorded_file(sources.model, record.graph and "graph")
-  graph.beside = list.map(sources.external_data, function(entry)
-    return recorded_file(entry)
-  end)
+  graph.beside = list.collect(sources.external_data, recorded_file)
   local model = sources.description and recorded_file(sources.description) or graph
   others[1] = graph.sha256 ~= model.sha256 and graph or nil
   others[#others + 1] = sources.weights
@@ -98,11 +96,9 @@ end
 ---@param path string
 ---@return Difference[]
 local function check_beside(wanted, path)
-  local found = {}
-  for _, data in ipairs(wanted.beside) do
-    found[#found + 1] = differences.of_file("input", paths.parent(path) .. "/" .. data.file, data.sha256)
-  end
-  return found
+  return list.collect(wanted.beside, function(data)
+    return differences.of_file("input", paths.parent(path) .. "/" .. data.file, data.sha256)
+  end)
 end
 
 ---@param wanted RecordedFile

@@ -97,7 +97,7 @@ local function read_manifest(path)
   if not files.status(path) then
     errors.input("there is no %s; name an output folder of `ingot build`", errors.quote(path))
   end
-  local text = errors.within(errors.plain(path), paths.map_input, path):bytes()
+  local text = errors.in_file(path, paths.map_input, path):bytes()
   local contents = recorded.trusting(path, parse, text)
   local name = contents.settings.name.value
   local prefix = contents.files[name .. "." .. layout.REPORT] and name .. "." or ""

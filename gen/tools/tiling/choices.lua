@@ -1,6 +1,7 @@
 -- Finds the kernels of a program that have a choice of tiling, and makes the program with other choices.
 local compile = require("build.compile")
 local errors = require("base.errors")
+local list = require("base.list")
 local symbols = require("emit.symbols")
 
 local choices = {}
@@ -32,17 +33,12 @@ function choices.kernels(program)
 end
 
 ---@param program Program
----@return table<string, TiledKernel[]> by_layer
----@return string[] layers in running order
+---@return TiledKernel[][] layers in running order
+---@return table<string, TiledKernel[]> by_name
 function choices.layers(program)
-  local by_layer, layers = {}, {}
-  for _, tiled in ipairs(choices.kernels(program)) do
-    if not by_layer[tiled.layer] then
-      by_layer[tiled.layer], layers[#layers + 1] = {}, tiled.layer
-    end
-    table.insert(by_layer[tiled.layer], tiled)
-  end
-  return by_layer, layers
+  return list.grouped(choices.kernels(program), function(tiled)
+    return tiled.layer
+  end)
 end
 
 ---@param program Program it stays as it is

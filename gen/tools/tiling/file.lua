@@ -30,12 +30,6 @@ local DIFFERENCES = {
 ---@field source {file: string, sha256: string}
 ---@field members table<string, JsonValue> by key
 
----@param text string
----@return string
-local function quoted(text)
-  return json.encode(text):sub(1, -2)
-end
-
 ---One line for each layer, in running order, so that two files compare well.
 ---@param program Program
 ---@param made_for Identity
@@ -43,16 +37,20 @@ end
 function tiling_file.render(program, made_for)
   local lines = { "{", ('  "format": %d,'):format(FORMAT) }
   for _, key in ipairs(identity.KEYS) do
-    lines[#lines + 1] = ('  "%s": %s,'):format(key, quoted(made_for[key]))
+    lines[#lines + 1] = ('  "%s": %s,'):format(key, json.line(made_for[key]))
   end
   lines[#lines + 1] = '  "layers": {'
-  local by_layer, layers = choices.layers(program)
-  for index, layer in ipairs(layers) do
-    local names = list.map(by_layer[layer], function(tiled)
-      return quoted(tiled.kernel.tiling)
+  local layers = choices.layers(program)
+  for index, kernels in ipairs(layers) do
+    local names = list.map(kernels, function(tiled)
+      return json.line(tiled.kernel.tiling)
     end)
     local value = #names == 1 and names[1] or list.show(names)
-    lines[#lines + 1] = ("    %s: %s%s"):format(quoted(layer), value, index < #layers and "," or "")
+    lines[#lines + 1] = ("    %s: %s%s"):format(
+      json.line(kernels[1].layer),
+      value,
+      index < #layers and "," or ""
+    )
   end
   return table.concat(lines, "\n") .. "\n  }\n}\n"
 end
@@ -99,7 +97,7 @@ end
 ---@param path string
 ---@return TilingFile
 function tiling_file.read(path)
-  local bytes = errors.within(errors.plain(path), paths.map_input, path):bytes()
+  local bytes = errors.in_file(path, paths.map_input, path):bytes()
   local file, members = user_file.new(path, bytes), {}
   local root = json_file.expect(file, json_file.parse(file), "object", '{"format": 1, ...}')
   -- First, because another format may have other keys.
@@ -173,12 +171,15 @@ end
 ---@param node_names string[] of the model as it was imported
 ---@return Tilings
 function tiling_file.choices(stored, program, node_names)
-  local by_layer, layers = choices.layers(program)
+  local layers, by_layer = choices.layers(program)
   local is_node, chosen = list.inverse(list.map(node_names, errors.valid_utf8)), {}
   for _, entry in ipairs(stored.members.layers) do
     if not by_layer[entry.key] and not is_node[entry.key] then
+      local names = list.map(layers, function(kernels)
+        return kernels[1].layer
+      end)
       local unknown = "the model has no layer %s%s; correct the name, or remove the entry"
-      stored.file:fail(entry.line, unknown, errors.quote(entry.key), wording.suggestion(entry.key, layers))
+      stored.file:fail(entry.line, unknown, errors.quote(entry.key), wording.suggestion(entry.key, names))
     end
     choose(stored.file, entry, by_layer[entry.key] or {}, chosen)
   end

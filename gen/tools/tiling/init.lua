@@ -5,6 +5,7 @@ local identity = require("tools.tiling.identity")
 local list = require("base.list")
 local search = require("tools.tiling.search")
 local source = require("build.source")
+local source_graph = require("ir.source")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local tiling_file = require("tools.tiling.file")
@@ -38,21 +39,6 @@ local function check_static(program)
   end
 end
 
----@param graph SourceGraph
----@param names string[] takes those of its nodes and of its subgraphs' nodes
----@return string[] names
-local function add_node_names(graph, names)
-  for _, node in ipairs(graph.nodes) do
-    names[#names + 1] = node.name
-    for _, key in ipairs(list.sorted_keys(node.attributes)) do
-      if node.attributes[key].type == "graph" then
-        add_node_names(node.attributes[key].value, names)
-      end
-    end
-  end
-  return names
-end
-
 ---Compiles a graph, and refuses what it can before that long work. A given tiling.json is copied unchanged:
 ---it may be the one in the output folder, and then the build must keep its comments and its hash.
 ---@param graph SourceGraph as it was imported
@@ -62,7 +48,7 @@ function tiling.plan(graph, settings)
   local made_for = (settings.tiling or settings.measure_tilings) and identity.of(graph, settings)
   local stored = settings.tiling and tiling_file.read(settings.tiling)
   if stored then
-    tiling_file.check_identity(stored, made_for)
+    tiling_file.check_identity(stored, assert(made_for))
   elseif made_for then
     check_target_runs(settings)
   end
@@ -70,7 +56,10 @@ function tiling.plan(graph, settings)
   return function(temp)
     if stored then
       temp:write(tiling_file.NAME, stored.bytes)
-      return choices.apply(program, tiling_file.choices(stored, program, add_node_names(graph, {}))),
+      return choices.apply(
+        program,
+        tiling_file.choices(stored, program, list.names((source_graph.flatten(graph.nodes))))
+      ),
         stored.source
     elseif made_for then
       check_static(program)

@@ -10,7 +10,7 @@ local trial = require("tools.tiling.trial")
 
 ---Layers that share a function, and so a choice.
 ---@class TilingGroup
----@field nodes Node[]
+---@field kernels TiledKernel[]
 ---@field calls integer[]
 ---@field candidates string[] without the default
 
@@ -24,19 +24,20 @@ local FEWEST_WINS = 0.75
 ---@param program Program
 ---@return TilingGroup[]
 local function find_groups(program)
-  local function_of, groups, by_key = symbols.of(program).function_of, {}, {}
-  for _, tiled in ipairs(choices.kernels(program)) do
-    local tilings = tiled.kernel.tilings()
-    local key = function_of[tiled.node].name .. "\n" .. table.concat(tilings, "\n")
-    if not by_key[key] then
-      by_key[key] = { nodes = {}, calls = {}, candidates = list.slice(tilings, 2) }
-      groups[#groups + 1] = by_key[key]
-    end
-    local group = by_key[key]
-    table.insert(group.nodes, tiled.node)
-    group.calls = list.unique(list.join(group.calls, { tiled.call }))
-  end
-  return groups
+  local function_of = symbols.of(program).function_of
+  local alike = list.grouped(choices.kernels(program), function(tiled)
+    return function_of[tiled.node].name .. "\n" .. table.concat(tiled.kernel.tilings(), "\n")
+  end)
+  return list.map(alike, function(kernels)
+    local calls = list.map(kernels, function(tiled)
+      return tiled.call
+    end)
+    return {
+      kernels = kernels,
+      calls = list.unique(calls),
+      candidates = list.slice(kernels[1].kernel.tilings(), 2),
+    }
+  end)
 end
 
 ---Only whole calls are timed, so kernels in the same bands take their turns in different rounds.
@@ -68,8 +69,8 @@ end
 local function as_choices(proposals)
   local chosen = {}
   for _, proposal in ipairs(proposals) do
-    for _, node in ipairs(proposal.group.nodes) do
-      chosen[node] = proposal.tiling
+    for _, tiled in ipairs(proposal.group.kernels) do
+      chosen[tiled.node] = proposal.tiling
     end
   end
   return chosen
@@ -111,11 +112,9 @@ local function play_rounds(default, groups, rounds)
       end
     end
   end
-  local winners = {}
-  for _, group in ipairs(groups) do
-    winners[#winners + 1] = best[group]
-  end
-  return winners
+  return list.collect(groups, function(group)
+    return best[group]
+  end)
 end
 
 ---@param default Trial

@@ -144,7 +144,7 @@ function plan_files.check(folder, model)
   local texts, found = {}, nil
   for index, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
     local path = folder .. "/" .. name
-    local contents = files.status(path) and errors.within(errors.plain(path), paths.map_input, path)
+    local contents = files.status(path) and errors.in_file(path, paths.map_input, path)
     texts[index], found = contents and contents:bytes() or "", contents and path or found
   end
   local rules, last_line = texts[2]:match("^(.*\n)(.+)$")
@@ -164,17 +164,13 @@ end
 ---@param folder string
 ---@param model string its name
 function plan_files.publish(place, folder, model)
-  output_folder.check_written(folder, paths.make_folders(folder, {}))
-  local lock <close>, lock_failure = files.lock_folder(folder)
-  output_folder.check_written(folder, not lock and lock_failure or nil)
+  local _ <close> = output_folder.lock(folder, {})
   plan_files.check(folder, model)
   local incoming, renames = folder .. "/" .. INCOMING, {}
   output_folder.check_written(folder, paths.make_folders(incoming, {}))
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      files.remove_tree(incoming)
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    files.remove_tree(incoming)
+  end)
   for _, name in ipairs(place.paths) do
     local blocks = assert(disk.blocks(place.folder .. "/" .. name))
     local new = incoming .. "/" .. name

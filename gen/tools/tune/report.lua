@@ -71,7 +71,7 @@ local function describe_plan(result)
     return node.dtype == "float32"
   end)
   local shown = list.join(widest, list.without(nodes.wider, widest))
-  local rows = list.map(list.slice(shown, 1, math.min(#shown, MOST_NODES_SHOWN)), function(node)
+  local rows = list.map(list.slice(shown, 1, MOST_NODES_SHOWN), function(node)
     return { errors.plain(node.name), node.op, table.concat(node.inputs, ", ") .. " -> " .. node.dtype }
   end)
   local rest = #nodes.wider - #rows

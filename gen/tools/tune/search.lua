@@ -2,6 +2,7 @@
 -- error that they add for each byte, and taken in that order while the plan passes.
 
 local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
 local list = require("base.list")
 
 local search = {}
@@ -25,10 +26,7 @@ local USUAL_MACS, MOST_EFFORT = 1e9, 8
 ---@param dtype string
 ---@return TunePlan
 local function with(plan, units, dtype)
-  local changed = {}
-  for unit, own in pairs(plan) do
-    changed[unit] = own
-  end
+  local changed = graph.changed(plan, {})
   for _, unit in ipairs(units) do
     changed[unit] = dtype
   end

@@ -23,15 +23,20 @@ function spelling.operator(op, facts)
   return operator_names.versioned[op] or operator_names.usual[op] or op
 end
 
+---@param lines string[]
+---@return NodeRule[] as a build would read them from a file
+function spelling.rules(lines)
+  return node_rules.parse_customized(user_file.new("fix", table.concat(lines, "\n")), list.names(dtypes.all))
+end
+
 ---@param name string
----@return boolean whether a rule for that node would be read back as one
+---@return boolean whether a rule for that node would be read back as one, and leave the next line alone
 function spelling.fits_a_rule(name)
-  local is_read, rules = pcall(function()
-    local file = user_file.new("", name .. "::InputDtype:float32,OutputDtype:float32")
-    return errors.quietly(node_rules.parse_customized, file, list.names(dtypes.all))
-  end)
-  return is_read
-    and #rules == 1
+  local types = "::InputDtype:float32,OutputDtype:float32"
+  local rules =
+    errors.quietly(errors.attempt, spelling.rules, { name .. types, ("x"):rep(#name + 1) .. types })
+  return rules ~= nil
+    and #rules == 2
     and rules[1].text == name
     and not rules[1].is_type
     and errors.plain(name) == name

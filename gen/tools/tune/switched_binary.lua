@@ -47,7 +47,7 @@ function SwitchedBinary.build(temp, graph, settings, types)
   local given = settings.request.given.knob --[[@as string[]?]]
   local knobs = list.join(given or {}, BYPASSES)
   local own = variants.derive(settings, { knob = knobs, dump_after = false })
-  local module = errors.within(errors.plain(settings.model), compile.module, graph, own, switches)
+  local module = errors.in_file(settings.model, compile.module, graph, own, switches)
 
   -- Only now a constant, so that no pass has folded it. The marker follows the switches.
   local subject, off, marker = switches.tensor, switches:bytes({}), host.sha256(temp.root)

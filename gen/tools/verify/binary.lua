@@ -45,24 +45,28 @@ local function new_place(temp)
   return place
 end
 
+---@param place TempFolder
+---@param ports table a build's interface
+---@param memory table<string, integer>
+---@param path string
+---@param runner string[]?
+---@return Binary
+local function new(place, ports, memory, path, runner)
+  local own = { memory = memory, path = path, runner = runner or {}, folder = place.folder }
+  own.inputs, own.outputs, own.states, own.gears = ports.inputs, ports.outputs, ports.states, ports.gears
+  return setmetatable(own, Binary)
+end
+
 ---@param temp TempFolder
 ---@param program Program
 ---@return Binary
 function binary.of_program(temp, program)
   local place, settings = new_place(temp), program.settings
-  errors.within(errors.plain(settings.model), throwaway.compile, place, program, "main")
-  local interface = summary.interface(program)
-  return setmetatable({
-    program = program,
-    inputs = interface.inputs,
-    outputs = interface.outputs,
-    states = interface.states,
-    gears = interface.gears,
-    memory = summary.memory(program),
-    path = place.folder .. "/" .. settings.name,
-    runner = settings.runner or {},
-    folder = place.folder,
-  }, Binary)
+  errors.in_file(settings.model, throwaway.compile, place, program, "main")
+  local path = place.folder .. "/" .. settings.name
+  local built = new(place, summary.interface(program), summary.memory(program), path, settings.runner)
+  built.program = program
+  return built
 end
 
 ---With the default tilings, so that any graph will do.
@@ -88,16 +92,7 @@ end
 ---@param runner string[]?
 ---@return Binary
 function binary.found(temp, built, runner)
-  return setmetatable({
-    inputs = built.inputs,
-    outputs = built.outputs,
-    states = built.states,
-    gears = built.gears,
-    memory = built.memory,
-    path = built.binary,
-    runner = runner or {},
-    folder = new_place(temp).folder,
-  }, Binary)
+  return new(new_place(temp), built, built.memory, built.binary, runner)
 end
 
 function Binary:remove()

@@ -138,8 +138,7 @@ function built_folder.open(settings, record)
   if settings.request.given.config and config and settings.config ~= config then
     errors.input("--config: %s is a build of %s; drop the flag", errors.quote(folder), errors.quote(config))
   end
-  local built_settings, built_record =
-    errors.within(errors.plain(path), variants.derive, settings, built.changes)
+  local built_settings, built_record = errors.in_file(path, variants.derive, settings, built.changes)
   refuse_idle_flags(settings, record, built, built_record)
   return built, built_settings, built_record
 end

@@ -43,15 +43,8 @@ function frame_folder.find(path, graph, settings)
   local inputs, outputs = states.visible(graph.inputs), states.visible(graph.outputs)
   local fuller = { { graph.inputs, graph.outputs }, { graph.inputs, outputs }, { inputs, graph.outputs } }
   for _, layout in ipairs(#inputs < #graph.inputs and fuller or {}) do
-    local remarks, fits, found =
-      errors.holding_remarks(xpcall, find_for, errors.trace, path, layout[1], layout[2], settings)
-    if fits then
-      for _, remark in ipairs(remarks) do
-        errors.remark(remark)
-      end
-      return found
-    elseif not errors.is(found) then
-      error(found, 0)
+    if errors.quietly(errors.attempt, find_for, path, layout[1], layout[2], settings) then
+      return find_for(path, layout[1], layout[2], settings)
     end
   end
   return find_for(path, inputs, outputs, settings)

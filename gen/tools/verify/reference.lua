@@ -63,9 +63,7 @@ function Reference:outputs(sample)
       temp_folder.check_written("a tensor", tensor_files.write(path, tensor))
       return path
     end)
-  return list.map(self.kept[sample.name], function(path)
-    return tensor_files.read(path)
-  end)
+  return list.collect(self.kept[sample.name], tensor_files.read)
 end
 
 ---A shape that the data decides is for the gates to judge. Any other mismatch means the wrong file.

@@ -241,12 +241,6 @@ function Search:under(folder, depth)
   return nested
 end
 
----@param values SourceValue[]
----@return string[]
-local function names_of(values)
-  return list.names(values)
-end
-
 ---@param path string a folder, or one file for a model with one input
 ---@param graph SourceGraph
 ---@param settings Settings
@@ -257,8 +251,8 @@ function sample_folder.find(path, graph, settings)
     return { { name = path, inputs = { path } } }
   end
   local search = setmetatable({
-    inputs = names_of(graph.inputs),
-    outputs = names_of(graph.outputs),
+    inputs = list.names(graph.inputs),
+    outputs = list.names(graph.outputs),
     outputs_are_numbered = #settings.cut_at == 0,
     takes_images = settings.image ~= nil,
     skipped = {},

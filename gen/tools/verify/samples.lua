@@ -100,7 +100,7 @@ end
 local function find_gear(found, graph, settings)
   local inputs = states.visible(graph.inputs)
   local shapes = list.map(found.inputs, function(path, place)
-    return errors.within(errors.plain(path), shape_in, path, inputs[place], settings)
+    return errors.in_file(path, shape_in, path, inputs[place], settings)
   end)
   local fitting = list.filter(graph.gears, function(gear)
     return not list.find(inputs, function(input, place)
@@ -140,7 +140,7 @@ function Samples:get(index)
   local graph = found.gear and gears.graph(self.graph, self.graph.gears[found.gear]) or self.graph
   local function read(files, inputs)
     return list.map(files, function(path, place)
-      return errors.within(errors.plain(path), read_input, path, inputs[place], settings)
+      return errors.in_file(path, read_input, path, inputs[place], settings)
     end)
   end
   sample.inputs = found.seed and seeded_inputs(graph, settings, found.seed)
@@ -148,7 +148,7 @@ function Samples:get(index)
   sample.state = found.state and read(found.state, states.carried(graph.inputs))
   sample.expected = found.expected
     and list.map(found.expected, function(path)
-      return errors.within(errors.plain(path), read_expected, path)
+      return errors.in_file(path, read_expected, path)
     end)
   return sample
 end
@@ -173,6 +173,24 @@ function Samples:hash(index)
   return hasher:hex()
 end
 
+---@param found table[] at least one
+---@param graph SourceGraph
+---@param settings Settings
+---@param origin string
+---@return Samples
+local function new(found, graph, settings, origin)
+  return setmetatable({
+    count = #found,
+    has_expected = found[1].expected ~= nil,
+    is_seeded = found[1].seed ~= nil,
+    are_frames = states.carried(graph.inputs)[1] ~= nil and not found[1].state,
+    origin = origin,
+    graph = graph,
+    settings = settings,
+    found = found,
+  }, Samples)
+end
+
 ---Reads every sample once, so that a bad file stops a command before its long work.
 ---@param path string
 ---@param graph SourceGraph with fixed inputs
@@ -183,20 +201,10 @@ function samples.read(path, graph, settings)
   for _, each in ipairs(graph.gears and found or {}) do
     each.gear = find_gear(each, graph, settings)
   end
-  local is_stateful = states.carried(graph.inputs)[1] ~= nil
-  if is_stateful and found[1].state then
+  if found[1].state then
     errors.notice("the samples have files for the state, so each starts from its own")
   end
-  local read = setmetatable({
-    count = #found,
-    has_expected = found[1].expected ~= nil,
-    is_seeded = false,
-    are_frames = is_stateful and not found[1].state,
-    origin = errors.plain(path),
-    graph = graph,
-    settings = settings,
-    found = found,
-  }, Samples)
+  local read = new(found, graph, settings, errors.plain(path))
   for index = 1, read.count do
     read:get(index)
   end
@@ -214,16 +222,7 @@ function samples.seeded(graph, settings, seed)
     local own, gear = seed * count + index, graph.gears and (index - 1) % gear_count + 1
     found[index] = { name = "seed " .. own, seed = own, gear = gear }
   end
-  return setmetatable({
-    count = count,
-    are_frames = states.carried(graph.inputs)[1] ~= nil,
-    has_expected = false,
-    is_seeded = true,
-    origin = "seeded random inputs",
-    graph = graph,
-    settings = settings,
-    found = found,
-  }, Samples)
+  return new(found, graph, settings, "seeded random inputs")
 end
 
 return samples

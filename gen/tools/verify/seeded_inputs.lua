@@ -13,10 +13,7 @@ local FRAME_HEIGHT, FRAME_WIDTH = 480, 640
 ---@param graph SourceGraph
 ---@return integer size that an index must stay below; 1 where only lowering would tell
 local function indexed_size(node, graph)
-  local indexed = graph.constants[node.inputs[1]]
-    or list.find(graph.inputs, function(input)
-      return input.name == node.inputs[1]
-    end)
+  local indexed = graph.constants[node.inputs[1]] or list.named(graph.inputs, node.inputs[1])
   if not indexed or not registry.of(node).attributes.axis then
     return 1
   end

@@ -29,11 +29,8 @@ local function other_shapes(graph, settings)
   local first, shapes = errors.quietly(frame_folder.find, settings.data, graph, settings)[1], {}
   for index, input in ipairs(states.visible(graph.inputs)) do
     local path = first.inputs[index]
-    local is_chosen = list.find(settings.input_shape, function(entry)
-      return entry.name == input.name
-    end)
-    if not is_chosen and paths.extension(path) ~= "bin" then
-      local shape = errors.within(errors.plain(path), tensor_files.read, path).shape
+    if not list.named(settings.input_shape, input.name) and paths.extension(path) ~= "bin" then
+      local shape = errors.in_file(path, tensor_files.read, path).shape
       local is_same = input.shape and list.equal(shape, input.shape)
       shapes[#shapes + 1] = not is_same and input.name .. ":" .. table.concat(shape, ",") or nil
     end
@@ -58,17 +55,15 @@ local function read_fitted_model(settings, record)
     local changes = {
       input_shape = list.join(settings.request.given.input_shape --[[@as table?]] or {}, shapes),
     }
-    local fits, fitted = xpcall(read_model, errors.trace, variants.derive(settings, changes))
-    if fits then
+    local fitted, failure = errors.attempt(read_model, variants.derive(settings, changes))
+    if fitted then
       errors.notice("the samples give the shapes: --input_shape %s", errors.quote(table.concat(shapes, ";")))
       return fitted
-    elseif not errors.is(fitted) then
-      error(fitted, 0)
     elseif opened.model.problems[1] then
       errors.input(
         "%s: the first sample's shapes do not suit the model\n%s",
         errors.plain(settings.data),
-        tostring(fitted)
+        failure
       )
     end
     -- The shapes are fixed, and reading the samples will name the file that has another.

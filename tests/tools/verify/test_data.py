@@ -93,7 +93,7 @@ def test_loose_arrays_are_held_to_the_reference_build(single, tmp_path):
         ({"a.npy": X[:1]}, ["a.npy", "[1, 4]", "[2, 4]"]),
         ({"a.npy": X.astype(str)}, ["a.npy", "not real numbers"]),
         ({"a.npy": b""}, ["a.npy", "not a whole .npy"]),
-        ({"a.npy": saved(X)[:40]}, ["a.npy", "not a whole .npy"]),
+        ({"a.npy": saved(X)[:40]}, ["a.npy", "truncated inside the .npy header"]),
         ({"a.npy": saved(X)[:-3]}, ["a.npy", "29 bytes"]),
         ({"a.bin": X[:1]}, ["a.bin", "16 bytes"]),
         ({"a.pb": b"\x08\x02\x4a\x20abc"}, ["a.pb", "not a whole ONNX tensor"]),
