@@ -1,7 +1,7 @@
 -- The function that runs an entry: a typed call for each kernel, and the model's loops and branches.
 local Listing = require("emit.listing")
-local c = require("kernels.text.c")
 local comments = require("emit.comments")
+local index = require("kernels.text.index")
 local list = require("base.list")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
@@ -36,12 +36,14 @@ end
 ---@return string a pointer of its type
 function CallWriter:address(source)
   local owner, root = source.tensor, tensor.root(source.tensor)
-  local addends = { self.symbols.tensors[root], source.offset }
-  self.is_used[root.role == "temporary" and "arena" or addends[1]] = true
+  local name = self.symbols.tensors[root]
+  -- The offset comes first, so that a loop that runs backwards forms no pointer before the tensor.
+  local address = index.variable(tostring(index.at(name, source.offset)))
+  self.is_used[root.role == "temporary" and "arena" or name] = true
   while owner.base do
-    addends[#addends + 1], owner = c.times(self.counters[owner.loop], owner.steps[1]), assert(owner.base)
+    address, owner = address + index.variable(self.counters[owner.loop]) * owner.steps[1], assert(owner.base)
   end
-  return c.sum(addends)
+  return tostring(address)
 end
 
 ---@param node Node

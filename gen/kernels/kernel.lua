@@ -107,14 +107,6 @@ function Kernel:status()
   return "p.status"
 end
 
----Notes that the text calls helpers of the prelude or of libm. A template's own lines need no such note.
----@param form string a helper's name, or fixed C around such names, as in "vf_load_part(%s, %s)"
----@return string form
-function Kernel:use(form)
-  code.fill((form:gsub("%$", "")), {}):ask(self.words)
-  return form
-end
-
 ---@type table<Target, table<string, KernelDefinition>>
 local defined = {}
 
@@ -154,9 +146,9 @@ end
 
 ---@param sizes View a node's run-time extents
 ---@param place integer from 1
----@return string one of them, in C
+---@return Code one of them, in C
 function Kernel:size(sizes, place)
-  return ("%s[%d]"):format(self:pointer(sizes, "sizes"), (place - 1) * sizes.strides[1])
+  return code.format("%s[%d]", self:pointer(sizes, "sizes"), (place - 1) * sizes.strides[1])
 end
 
 ---Offers the plans as this kernel's tilings, and takes one.
@@ -177,35 +169,27 @@ end
 ---@param bytes integer
 ---@param name string of the variable that points to it
 ---@param contents string? such as "float32 [12 rows][24 columns], the padded input"
----@return string a C pointer to it
+---@return Code a C pointer to it
 function Kernel:scratch(bytes, name, contents)
   local offset = self.scratch_bytes
   self.regions[#self.regions + 1] = { name = name, contents = contents, offset = offset, bytes = bytes }
   self.scratch_bytes = offset + integers.round_up(bytes, Kernel.ALIGNMENT)
-  return offset == 0 and "(void *)job->scratch" or ("(void *)(job->scratch + %d)"):format(offset)
-end
-
----A piece of the kernel's text. The template gets `name` and `operands` besides its own values, and the
----kernel's own function starts with `open`, which declares `p`.
----@param path string of the template, such as "maps/map"
----@param values table<string, any>
----@return string
-function Kernel:piece(path, values)
-  values.name, values.operands = Kernel.NAME, "struct " .. Kernel.NAME .. "_operands"
-  values.open, values.c = "OPERANDS@", c
-  return template.kernel(path, values, self.words)
+  return code.format(offset == 0 and "(void *)job->scratch" or "(void *)(job->scratch + %d)", offset)
 end
 
 -- Layers of one shape have one text, which is kept in memory only once.
 ---@type table<string, Kernel>
 local written = setmetatable({}, { __mode = "v" })
 
----Writes the kernel's whole text, from a template as for `piece`.
----@param path string
+---Writes the kernel's text. The template gets `name` and `operands` besides its own values, and the kernel's
+---own function starts with `open`, which declares `p`.
+---@param path string of the template, such as "maps/map"
 ---@param values table<string, any>
 ---@return Kernel
 function Kernel:expand(path, values)
-  local text = self:piece(path, values)
+  values.name, values.operands, values.open =
+    Kernel.NAME, "struct " .. Kernel.NAME .. "_operands", "OPERANDS@"
+  local text = template.kernel(path, values, self.words)
   local fields = list.map(self.operands, function(operand)
     return operand.type .. operand.name .. ";\n"
   end)

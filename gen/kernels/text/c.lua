@@ -166,37 +166,4 @@ function Namer:claim(identifiers)
   return true
 end
 
----@param variable string a name, or an expression in parentheses
----@param factor integer
----@return string
-function c.times(variable, factor)
-  return (factor == 0 or variable == "0") and "0" or factor == 1 and variable or variable .. " * " .. factor
-end
-
----@param terms (string|integer)[]
----@return string their sum, without the zeros
-function c.sum(terms)
-  local kept = {}
-  for _, term in ipairs(terms) do
-    kept[#kept + 1] = tostring(term) ~= "0" and tostring(term) or nil
-  end
-  return #kept == 0 and "0" or (table.concat(kept, " + "):gsub("%+ %-", "- "))
-end
-
----One coordinate of a row-major count over a shape.
----@param variable string
----@param shape integer[]
----@param axis integer
----@return string
-function c.coordinate(variable, shape, axis)
-  local inner, outer = 1, 1
-  for place, extent in ipairs(shape) do
-    inner, outer = inner * (place > axis and extent or 1), outer * (place < axis and extent or 1)
-  end
-  if shape[axis] == 1 then
-    return "0"
-  end
-  return variable .. (inner > 1 and " / " .. inner or "") .. (outer > 1 and " % " .. shape[axis] or "")
-end
-
 return c

@@ -2,7 +2,7 @@
 -- A piece is a form, which is text of the generator's own, and the values that fill its places $1, $2 ...
 local list = require("base.list")
 
----An integer, one name or literal, or anything with `__tostring` and `ask`. A list is joined by commas.
+---A string is one name, type or literal. A list is joined by commas.
 ---@alias Piece integer|string|Code|Index|Piece[]
 ---@alias Names table<string, boolean>
 
@@ -58,14 +58,23 @@ local function spell(form, values)
   end))
 end
 
+---A string is not searched for names, so it must not be an expression.
+---@param word string a literal, a type, or a name that may have a field, as `p.input` has
+---@return string
+local function name_in(word)
+  local is_expression = word:find("[,;[]") or word:find("%(%a") or word:find(" %p+ ")
+  if is_expression then
+    error(("'%s' is more than a name or a literal: make it with code.format"):format(word))
+  end
+  return word:match("%f[%w_.][%a_][%w_]*") or word
+end
+
 ---Adds the names that a piece asks for.
 ---@param value Piece
 ---@param names Names
 function code.ask(value, names)
-  if type(value) == "string" or type(value) == "table" and getmetatable(value) and not value.ask then
-    for word in tostring(value):gsub("%->", "."):gmatch("%.?[%w_]+") do
-      names[word] = true
-    end
+  if type(value) == "string" then
+    names[name_in(value)] = true
   elseif type(value) == "table" and value.ask then
     value:ask(names)
   elseif type(value) == "table" then

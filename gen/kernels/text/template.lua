@@ -1,20 +1,18 @@
 -- The template expander. A line that starts with % is Lua, and ${...} is replaced by its value.
 -- A name that the caller did not give, or a value that cannot be shown, is a bug and never empty text.
--- A kernel's template may only repeat, choose and substitute: KERNEL_STATEMENTS is all the Lua that it has.
+-- A kernel's template may only repeat, choose and substitute: besides comments, it has only the
+-- Lua of KERNEL_STATEMENTS. writer.lua then leaves out what the kernel does not need.
 local Writer = require("kernels.text.writer")
 local code = require("kernels.text.code")
 local host = require("host")
 local list = require("base.list")
-local tidy = require("kernels.text.tidy")
 
 local template = {}
 
 -- In these, @ is a field such as `tile.rows` or `sizes[2]`, or a number, and ? a condition on fields.
 local KERNEL_STATEMENTS = {
-  "%-%-.*",
   "for [%w_]+, [%w_]+ in ipairs%(@%) do",
   "for [%w_]+ = @, @ %- 1 do",
-  "for [%w_]+ = @, @ do",
   "if ? then",
   "elseif ? then",
   "else",
@@ -25,13 +23,6 @@ local KERNEL_STATEMENTS = {
 local PARTS = { ["@"] = "[%w_][%w_.%[%]]*", ["?"] = '[%w_.%[%]" =~]+' }
 
 local basics = { ipairs = ipairs, math = math, table = table }
-
----For loops that a template opens only in some cases.
----@param count integer
----@return string
-function basics.close_blocks(count)
-  return ("}"):rep(count)
-end
 
 ---@param values table<string, any>
 ---@param outer table<string, any>
@@ -76,39 +67,37 @@ function template.compile(text, name)
   end)
   return function(values)
     local output = {}
-    chunk(environment(values, basics), output, function(value)
-      return code.text(
-        type(value) == "table" and tostring(value[#value]):find(";$") and code.join(value, "\n") or value
-      )
-    end)
+    chunk(environment(values, basics), output, code.text)
     return table.concat(output, "\n") .. "\n"
   end
 end
 
----@param text string
----@param name string
-local function check_kernel(text, name)
-  local number = 0
-  for line in text:gmatch("([^\n]*)\n") do
-    local statement = line:match("^%s*%%%s*(.*)")
-    local is_plain = not statement and not line:gsub("%${" .. PARTS["@"] .. "}", ""):find("$", 1, true)
-      or statement
-        and list.find(KERNEL_STATEMENTS, function(pattern)
-          return statement:find("^" .. pattern:gsub("[@?]", PARTS) .. "$") ~= nil
-        end)
-    number = number + 1
-    if not is_plain or statement and line:gsub("%-%-.*", ""):find("%.%.") or line:find("%${[^}]*%.%.") then
-      error(("%s:%d: a kernel's template may only repeat, choose and substitute"):format(name, number), 0)
-    end
+---@param line string
+---@return boolean whether it only repeats, chooses or substitutes
+local function is_plain(line)
+  local statement = line:match("^%s*%%%s*(.*)")
+  if not statement then
+    return not line:gsub("%${" .. PARTS["@"] .. "}", ""):find("$", 1, true) and not line:find("%${[^}]*%.%.")
   end
+  return statement:find("^%-%-") ~= nil
+    or not statement:find("..", 1, true)
+      and list.find(KERNEL_STATEMENTS, function(pattern)
+        return statement:find("^" .. pattern:gsub("[@?]", PARTS) .. "$") ~= nil
+      end) ~= nil
 end
 
 ---@param text string
 ---@param name string
 ---@return fun(environment: table, writer: Writer)
 local function compile_kernel(text, name)
-  check_kernel(text, name)
-  local lines = {}
+  local lines, number = {}, 0
+  for line in text:gmatch("([^\n]*)\n") do
+    number = number + 1
+    assert(
+      is_plain(line),
+      ("%s:%d: a kernel's template may only repeat, choose and substitute"):format(name, number)
+    )
+  end
   local chunk = load_template(text, name, function(line)
     local fields = {}
     local form = line:gsub("%${name}", Writer.NAME):gsub("%$(%b{})", function(field)
@@ -168,25 +157,12 @@ function template.compile_kernel(text, name)
   end
 end
 
----@type table<string, boolean>
-local is_plain = {}
-
----Writes C functions with only the constants and parameters that they need: see writer.lua.
 ---@param name string such as "maps/map"
 ---@param values table<string, any> a plan
 ---@param names Names takes those that the C asks for, among them the prelude's helpers
 ---@return string
 function template.kernel(name, values, names)
-  local path = "kernels/" .. name .. ".c"
-  if is_plain[name] == nil then
-    is_plain[name] = pcall(check_kernel, assert(host.embedded("templates/" .. path .. ".in"), path), path)
-  end
-  if not is_plain[name] then
-    local text = tidy("\n" .. template.expand(path, values)):sub(2)
-    code.ask((text:gsub("/%*.-%*/", "")), names)
-    return text
-  end
-  return write(embedded(path, compile_kernel), values, names)
+  return write(embedded("kernels/" .. name .. ".c", compile_kernel), values, names)
 end
 
 return template

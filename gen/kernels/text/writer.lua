@@ -57,17 +57,10 @@ function Writer.line(form)
   }
 end
 
----The pieces of one kernel call each other's functions.
-local unasked_in = setmetatable({}, { __mode = "k" })
-
 ---@param names Names takes those that the written lines ask for
 ---@return Writer
 function Writer.new(names)
-  unasked_in[names] = unasked_in[names] or {}
-  return setmetatable(
-    { pending = {}, blocks = {}, unasked = unasked_in[names], texts = {}, names = names },
-    Writer
-  )
+  return setmetatable({ pending = {}, blocks = {}, unasked = {}, texts = {}, names = names }, Writer)
 end
 
 ---@param brackets string such as "(a, f(b, c))"

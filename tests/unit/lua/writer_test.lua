@@ -1,6 +1,8 @@
 -- Kernels' templates: what they may say, and which of their lines are written.
 
 local code = require("kernels.text.code")
+local host = require("host")
+local list = require("base.list")
 local luaunit = require("luaunit")
 local template = require("kernels.text.template")
 
@@ -92,6 +94,22 @@ function tests.test_anything_but_repeating_choosing_and_substituting_is_refused(
     "% end end",
   }) do
     luaunit.assertErrorMsgContains("sample:2: a kernel's template may only", write, "\n" .. line .. "\n", {})
+  end
+end
+
+function tests.test_an_expression_in_a_plain_string_is_refused()
+  for _, value in ipairs({ "a + 1", "f(a)", "a[i]", "a, b" }) do
+    luaunit.assertErrorMsgContains("make it with code.format", write, "use(${value});\n", { value = value })
+  end
+end
+
+function tests.test_every_template_of_a_kernel_is_plain()
+  local paths = list.filter(host.embedded_paths(), function(path)
+    return path:find("^templates/kernels/.*%.in$") ~= nil
+  end)
+  luaunit.assertTrue(#paths > 20)
+  for _, path in ipairs(paths) do
+    template.compile_kernel(assert(host.embedded(path)), path)
   end
 end
 
