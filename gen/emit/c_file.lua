@@ -95,6 +95,7 @@ local function plan_of(program, provenance)
   local names, settings, target = symbols.of(program), program.settings, program.schedule.target
   local features, stamp =
     target.features(settings.fma), program.weights.mode == "incbin" and program.weights.stamp
+  local top_k = settings.image and settings.image.top_k
   local plan = {
     name = settings.name,
     provenance = provenance,
@@ -120,10 +121,7 @@ local function plan_of(program, provenance)
       bytes = program.weights.bytes + #stamp.text,
       is_large = program.weights.is_large,
     } or false,
-    labels = list.map(
-      settings.image and settings.image.top_k and settings.image.top_k.labels or {},
-      c.string
-    ),
+    labels = list.map(top_k and top_k.labels --[[@as string[]? ]] or {}, c.string),
   }
   plan.entries, plan.weights = entries_and_weights(program)
   return plan

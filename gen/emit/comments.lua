@@ -242,8 +242,10 @@ function comments.tensors(program)
     local value, node = subject.value, first_users[subject]
     local what = value and named(value)
       or origin_of(subject, node or { sources = {} }, program.schedule.kernels[node])
-    local is_as_lowered = value and not subject.pack and list.product(value.shape) == subject.size
-    local whole = is_as_lowered and view.new(subject, value.shape, value.strides, 0)
+    local whole = value
+      and not subject.pack
+      and list.product(value.shape) == subject.size
+      and view.new(subject, value.shape, value.strides, 0)
     local order = whole and whole:is_contiguous() and "row-major"
       or orders[subject]
       or whole and "with strides " .. list.show(whole.strides)

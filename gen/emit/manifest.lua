@@ -25,7 +25,7 @@ local BEFORE_CHECKSUM = '"checksum":%s*"'
 ---@field compile_command string[]
 
 ---The settings have only the outcome, and a rebuild needs the order too.
----@param requests KnobRequest[]
+---@param requests Request[]
 ---@return {text: string, source: SettingSource}[]? those that no description holds
 local function knob_requests(requests)
   local found = {}

@@ -93,8 +93,9 @@ function Kernel:pointer(source, role, layout)
   if not operand then
     local usual = source.tensor.role == "constant" and "constant" or "input"
     local name = self.namer:fresh("", role or self.roles[source.tensor] or source.tensor.purpose or usual)
-    operand = { name = name, tensor = source.tensor, offset = source.offset, is_written = is_written }
-    operand.type = (is_written and "" or "const ") .. dtypes[source.tensor.dtype].c .. " *"
+    local type = (is_written and "" or "const ") .. dtypes[source.tensor.dtype].c .. " *"
+    operand =
+      { name = name, type = type, tensor = source.tensor, offset = source.offset, is_written = is_written }
     self.operands[#self.operands + 1] = operand
   end
   operand.layout = layout or operand.layout
@@ -121,6 +122,7 @@ function Kernel:define(name, path, values)
   if not known[name] then
     local words = {}
     values = type(values) == "function" and values() or values
+    ---@cast values table<string, any>
     known[name] = { name = name, words = words, text = template.kernel(path, values, words) }
   end
   self.definitions[#self.definitions + 1] = known[name]

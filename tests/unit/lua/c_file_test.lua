@@ -81,7 +81,7 @@ static void run_model(struct run *run, unsigned char *arena, const float *in_x, 
     /* scale (Mul) */
     call_kernel_scale(run, ALONE, 24,
         /* input */ at_largest,
-        /* constant */ weight_gain,
+        /* scale */ weight_gain,
         /* output */ at_scale);
     /* the copy to y */
     call_kernel_y(run, ALONE, 8,
