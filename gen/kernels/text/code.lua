@@ -16,8 +16,17 @@ Code.__index = Code
 
 local code = {}
 
----@type table<string, (string|integer)[]>
-local words_by_form = {}
+---@generic T
+---@param make fun(key: string): T
+---@return table<string, T> which makes each value when it is first read
+function code.cache(make)
+  return setmetatable({}, {
+    __index = function(made, key)
+      made[key] = make(key)
+      return made[key]
+    end,
+  })
+end
 
 ---@param form string
 ---@return string
@@ -25,48 +34,55 @@ function code.without_comments(form)
   return (form:gsub("/%*.-%*/", ""):gsub("/%*.*", ""):gsub("^%s*%*[ /].*", ""))
 end
 
----@param form string
----@return (string|integer)[] its words outside comments; one that is only a place is the place's number
-local function words_of(form)
-  if not words_by_form[form] then
-    local words = {}
-    for word in code.without_comments(form):gsub("%->", "."):gmatch("%.?[%w_$]+") do
-      words[#words + 1] = tonumber(word:match("^%$(%d+)$")) or word
-    end
-    words_by_form[form] = words
+-- A form for string.format, with the place of each of its arguments.
+local spellings = code.cache(function(form)
+  local places = {}
+  places.format = form:gsub("%%", "%%%%"):gsub("%$(%d+)", function(place)
+    places[#places + 1] = tonumber(place)
+    return "%s"
+  end)
+  return places
+end)
+
+-- A form's words outside comments: the fixed ones, those that are only a place, and those made with places.
+local words = code.cache(function(form)
+  local found = { fixed = {}, places = {}, composed = {} }
+  for word in code.without_comments(form):gsub("%->", "."):gmatch("%.?[%w_$]+") do
+    local place = tonumber(word:match("^%$(%d+)$"))
+    table.insert(place and found.places or word:find("%$") and found.composed or found.fixed, place or word)
   end
-  return words_by_form[form]
-end
+  return found
+end)
+
+-- The name in a string, such as `p` in `p.input`. It is not searched for more, so it must not have more.
+local name_in = code.cache(function(word)
+  if word:find("[,;[]") or word:find("%(%a") or word:find(" %p+ ") then
+    error(("'%s' is more than a name or a literal: make it with code.format"):format(word))
+  end
+  return word:match("%f[%w_.][%a_][%w_]*") or word
+end)
 
 ---@param value Piece
 ---@return string|integer
 function code.text(value)
-  if type(value) == "table" and (getmetatable(value) or value[1]) then
-    return getmetatable(value) and tostring(value) or table.concat(list.map(value, code.text), ", ")
-  elseif type(value) ~= "string" and math.type(value) ~= "integer" then
-    error(("a template cannot show the value %s"):format(value), 2)
+  if type(value) == "string" or math.type(value) == "integer" then
+    return value --[[@as string|integer]]
+  elseif type(value) == "table" and (getmetatable(value) or value[1]) then
+    return getmetatable(value) and (value.text or tostring(value))
+      or table.concat(list.map(value, code.text), ", ")
   end
-  return value
+  error(("a template cannot show the value %s"):format(value), 2)
 end
 
 ---@param form string
 ---@param values Piece[]
 ---@return string
-local function spell(form, values)
-  return (form:gsub("%$(%d+)", function(place)
-    return code.text(values[tonumber(place)])
-  end))
-end
-
----A string is not searched for names, so it must not be an expression.
----@param word string a literal, a type, or a name that may have a field, as `p.input` has
----@return string
-local function name_in(word)
-  local is_expression = word:find("[,;[]") or word:find("%(%a") or word:find(" %p+ ")
-  if is_expression then
-    error(("'%s' is more than a name or a literal: make it with code.format"):format(word))
+function code.spell(form, values)
+  local places, texts = spellings[form], {}
+  for number = 1, #places do
+    texts[number] = code.text(values[places[number]])
   end
-  return word:match("%f[%w_.][%a_][%w_]*") or word
+  return places[1] and places.format:format(table.unpack(texts)) or form
 end
 
 ---Adds the names that a piece asks for.
@@ -74,7 +90,7 @@ end
 ---@param names Names
 function code.ask(value, names)
   if type(value) == "string" then
-    names[name_in(value)] = true
+    names[name_in[value]] = true
   elseif type(value) == "table" and value.ask then
     value:ask(names)
   elseif type(value) == "table" then
@@ -86,12 +102,15 @@ end
 
 ---@param names Names
 function Code:ask(names)
-  for _, word in ipairs(words_of(self.form)) do
-    if type(word) == "number" then
-      code.ask(self.values[word], names)
-    else
-      names[word:find("$", 1, true) and spell(word, self.values) or word] = true
-    end
+  local found, values = words[self.form], self.values
+  for _, word in ipairs(found.fixed) do
+    names[word] = true
+  end
+  for _, place in ipairs(found.places) do
+    code.ask(values[place], names)
+  end
+  for _, word in ipairs(found.composed) do
+    names[code.spell(word, values)] = true
   end
 end
 
@@ -110,23 +129,24 @@ end
 ---@param values Piece[]
 ---@return Code
 function code.fill(form, values)
-  return setmetatable({ form = form, values = values, text = spell(form, values) }, Code)
+  return setmetatable({ form = form, values = values, text = code.spell(form, values) }, Code)
 end
 
----@type table<string, string>
-local numbered = {}
+local numbered = code.cache(function(form)
+  local count = 0
+  return (
+    form:gsub("%%([sd%%])", function(letter)
+      count = count + (letter == "%" and 0 or 1)
+      return letter == "%" and "%" or "$" .. count
+    end)
+  )
+end)
 
 ---As string.format, with %s, %d and %%.
 ---@param form string
 ---@param ... Piece
 ---@return Code
 function code.format(form, ...)
-  local count = 0
-  numbered[form] = numbered[form]
-    or form:gsub("%%([sd%%])", function(letter)
-      count = count + (letter == "%" and 0 or 1)
-      return letter == "%" and "%" or "$" .. count
-    end)
   return code.fill(numbered[form], { ... })
 end
 

@@ -396,7 +396,7 @@ function Formula:store_interleaved(output, exprs)
     local to = self:reach(output, "output") + skipped
     local statement = self:vector_store(to, output.dtype, 1, lanes, value)
     self.inner[#self.inner + 1] = (not lanes or lanes.low > 0) and statement
-      or lanes.high > 0 and code.format("if (%s > 0) %s", lanes, statement)
+      or lanes and lanes.high > 0 and code.format("if (%s > 0) %s", lanes, statement)
       or nil
   end
   return self

@@ -17,7 +17,7 @@ local FACTORS = {
 ---@param follows_result table<Expr, boolean>
 ---@return string?
 local function role_in(expr, place, follows_result)
-  local source, other = expr.args[place].view, expr.args[3 - place]
+  local source, other = assert(expr.args[place].view), expr.args[3 - place]
   local is_constant = source.tensor.role == "constant"
   if expr.op == "add" and is_constant and other.op == "result" then
     return "bias"

@@ -5,7 +5,7 @@ local index = require("kernels.text.index")
 -- A name is an enumerator, which is an int: with a const variable, gcc finds worse induction variables.
 local LARGEST_NAMED = 1 << 28
 
----@alias Step { [1]: IndexLike, [2]: integer, [3]: string? } a count, its stride, and what it counts
+---@alias StrideStep { [1]: IndexLike, [2]: integer, [3]: string? } a count, its stride, and what it counts
 
 ---@class Strides
 ---@field statements Code[] of a C block, with a binding for each name
@@ -38,7 +38,7 @@ function Strides:named(owner, counted, stride)
 end
 
 ---@param owner Piece
----@param steps Step[]
+---@param steps StrideStep[]
 ---@return Index
 function Strides:offset(owner, steps)
   local offset = index.of(0)
@@ -52,7 +52,7 @@ function Strides:offset(owner, steps)
 end
 
 ---@param pointer string
----@param steps Step[]
+---@param steps StrideStep[]
 ---@return Index the pointer, those steps further
 function Strides:at(pointer, steps)
   return index.at(pointer, self:offset(pointer, steps))

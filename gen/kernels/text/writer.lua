@@ -15,7 +15,7 @@ local list = require("base.list")
 ---@field opens boolean? a block
 ---@field closes boolean?
 ---@field binds string? the form of the name
----@field defines string? the suffix of a local function
+---@field parameters { name: string, entry: string }[]? of a local function, each with its entry in `unasked`
 ---@field calls boolean?
 ---@field is_comment boolean?
 ---@field is_test boolean?
@@ -26,7 +26,8 @@ local list = require("base.list")
 ---@class Writer
 ---@field pending WrittenLine[] of the outermost block at hand
 ---@field blocks ("braced"|"bare"|"dead")[] those that are open
----@field unasked table<string, table<integer, boolean>> for each local function, the parameters that it lacks
+---@field bare integer how many of those have no braces
+---@field unasked string the parameters that local functions lack, each as " $0_finish:2 "
 ---@field texts string[]
 ---@field names Names
 local Writer = {}
@@ -35,33 +36,7 @@ Writer.__index = Writer
 ---The place of ${name} in every form.
 Writer.NAME = "$0"
 
-local CALL, VALUE = "(%$0_[%w_]+)(%b())", { form = "$1" }
-
----@param form string a line of a template, with places for its values
----@return TemplateLine
-function Writer.line(form)
-  local text = code.without_comments(form):match("^%s*(.-)%s*$")
-  local test = text:match("^if %(%$1%) (.*)")
-  local rest = test or text:match("^%$1 (.*)") or text == "$1" and "" or nil
-  return {
-    form = form:match("^%s*(.*)"),
-    indent = form:match("^%s*"),
-    opens = text:find("{$") ~= nil,
-    closes = text:find("^}") ~= nil,
-    binds = text:match("^[^=(]-const [^=(]-([%w_$]+) = .*;$") or text:match("^enum { ([%w_$]+) = [^,]*};$"),
-    defines = text:match("^static .-(%$0_[%w_]+)%b() {$"),
-    calls = text:find(CALL) ~= nil,
-    is_comment = text == "" and form:find("%S") ~= nil,
-    is_test = test ~= nil,
-    rest = rest and Writer.line(rest),
-  }
-end
-
----@param names Names takes those that the written lines ask for
----@return Writer
-function Writer.new(names)
-  return setmetatable({ pending = {}, blocks = {}, unasked = {}, texts = {}, names = names }, Writer)
-end
+local CALL, VALUE, NONE = "(%$0_[%w_]+)(%b())", { form = "$1" }, {}
 
 ---@param brackets string such as "(a, f(b, c))"
 ---@return string[]
@@ -76,38 +51,86 @@ local function items_of(brackets)
   return items
 end
 
+---@param callee string?
+---@param brackets string?
+---@return { name: string, entry: string }[]?
+local function parameters_of(callee, brackets)
+  return brackets
+    and list.map(items_of(brackets), function(parameter, place)
+      return { name = parameter:match("([%a_][%w_]*)[^ *]*$"), entry = ("%s:%d "):format(callee, place) }
+    end)
+end
+
+---@param form string a line of a template, with places for its values
+---@return TemplateLine
+function Writer.line(form)
+  local text = code.without_comments(form):match("^%s*(.-)%s*$")
+  local test = text:match("^if %(%$1%) (.*)")
+  local rest = test or text:match("^%$1 (.*)") or text == "$1" and "" or nil
+  return {
+    form = form:match("^%s*(.*)"),
+    indent = form:match("^%s*"),
+    opens = text:find("{$") ~= nil,
+    closes = text:find("^}") ~= nil,
+    binds = text:match("^[^=(]-const [^=(]-([%w_$]+) = .*;$") or text:match("^enum { ([%w_$]+) = [^,]*};$"),
+    parameters = parameters_of(text:match("^static .-" .. CALL .. " {$")),
+    calls = text:find(CALL) ~= nil,
+    is_comment = text == "" and form:find("%S") ~= nil,
+    is_test = test ~= nil,
+    rest = rest and Writer.line(rest),
+  }
+end
+
+---@param names Names takes those that the written lines ask for
+---@return Writer
+function Writer.new(names)
+  return setmetatable(
+    { pending = {}, blocks = {}, bare = 0, unasked = " ", texts = {}, names = names },
+    Writer
+  )
+end
+
 ---@param form string
----@param unasked table<string, table<integer, boolean>>
----@param nothing string for a list that is left empty
+---@param unasked string
 ---@return string without the arguments or parameters that local functions lack
-local function trimmed(form, unasked, nothing)
+local function trimmed(form, unasked)
   return (
     form:gsub(CALL, function(callee, brackets)
       local kept = {}
       for place, item in ipairs(items_of(brackets)) do
-        kept[#kept + 1] = not (unasked[callee] or {})[place] and trimmed(item, unasked, "") or nil
+        kept[#kept + 1] = not unasked:find((" %s:%d "):format(callee, place), 1, true)
+            and trimmed(item, unasked)
+          or nil
       end
-      return ("%s(%s)"):format(callee, kept[1] and table.concat(kept, ", ") or nothing)
+      return ("%s(%s)"):format(
+        callee,
+        kept[1] and table.concat(kept, ", ") or form:find("^static") and "void" or ""
+      )
     end)
   )
 end
+
+-- Kernels of one kind lack the same parameters again and again.
+local trimmed_forms = code.cache(function(unasked)
+  return code.cache(function(form)
+    return trimmed(form, unasked)
+  end)
+end)
 
 ---@param written WrittenLine
 ---@param asked Names in the block that the line opens, or else in the rest of its own
 ---@return Code? nil for a binding that nothing asks for
 function Writer:resolve(written, asked)
   local line, values = written.line, written.values
-  local name = line.binds and code.fill(line.binds, values).text
+  local name = line.binds and code.spell(line.binds, values)
     or line == VALUE and type(values[1]) == "table" and values[1].binds
   if name and not asked[name] and asked ~= self.names then
     return nil
-  elseif line.defines then
-    self.unasked[line.defines] = list.map(items_of(select(2, line.form:match(CALL))), function(parameter)
-      local own = parameter:match("[ *]([%a_][%w_]*)[^ *]*$")
-      return own ~= nil and not asked[own]
-    end)
   end
-  local form = line.calls and trimmed(line.form, self.unasked, line.defines and "void" or "") or line.form
+  for _, parameter in ipairs(line.parameters or NONE) do
+    self.unasked = asked[parameter.name] and self.unasked or self.unasked .. parameter.entry
+  end
+  local form = line.calls and trimmed_forms[self.unasked][line.form] or line.form
   local made = code.fill(form, values)
   made:ask(asked)
   asked[name or ""] = nil
@@ -116,12 +139,13 @@ end
 
 ---Goes through the pending lines from the last, because a binding may be all that asks for an earlier one.
 function Writer:flush()
-  local scopes, texts, is_written = { self.names }, {}, true
+  local scopes, texts = { self.names }, {}
+  local is_written = true ---@type boolean?
   for place = #self.pending, 1, -1 do
     local line = self.pending[place].line
     scopes[#scopes + 1] = line.closes and not line.opens and {} or nil
-    local made = (is_written or not line.is_comment) and self:resolve(self.pending[place], scopes[#scopes])
-      or nil
+    local is_wanted = is_written or not line.is_comment
+    local made = is_wanted and self:resolve(self.pending[place], scopes[#scopes]) or nil
     is_written = made ~= nil
     texts[#texts + 1] = made and self.pending[place].indent .. made.text
     if line.opens then
@@ -141,11 +165,14 @@ function Writer:add(line, values)
   local blocks, first = self.blocks, values[1]
   local is_dead, is_decided = blocks[#blocks] == "dead", line.rest and type(first) == "boolean"
   local closed = line.closes and table.remove(blocks)
-  local indent = line.indent:sub(4 * (#blocks - #list.without(blocks, { "bare" })) + 1)
+  local indent = line.indent:sub(4 * self.bare + 1)
   is_dead = is_dead or is_decided and line.is_test and not first
   if line.opens then
     blocks[#blocks + 1] = is_dead and "dead" or is_decided and "bare" or "braced"
   end
+  self.bare = self.bare
+    + (line.opens and blocks[#blocks] == "bare" and 1 or 0)
+    - (closed == "bare" and 1 or 0)
   if is_dead or closed == "bare" or is_decided and (line.opens or line.rest.form == "") then
     return
   elseif line.rest and line.rest.form == "" and not line.is_test then

@@ -29,7 +29,7 @@ end
 ---@return Condition
 function reading.unless_inner(window, test)
   local is_open = type(test) == "table" and type(window.inner) == "table"
-  return is_open and code.format("%s || %s", window.inner, test) or test
+  return is_open and code.format("inner || %s", test --[[@as Code]]) or test
 end
 
 ---@class WindowPlanes: Loop over the taps along the axes before the last two
@@ -150,7 +150,7 @@ function reading.taps(window, plan, weight)
   local origin, shift = window.x * along.step - along.pad, plan.taps.at * along.dilation
   local start = index.let(plan, "start", index.choose(window.inner, origin, 0))
   local left = index.let(plan, "left", origin + shift)
-  plan.inputs = tiling.inputs(along, cut.width, cut.unrolled)
+  plan.inputs = tiling.inputs(along, cut.width, cut.unrolled) --[[@as table[] ]]
   for _, input in ipairs(plan.inputs) do
     input.is_inside = reading.unless_inner(window, is_inside(left + input.place, along))
     input.load = band and code.format("vf_load(%s)", index.at("inputs", band.at(0, shift + input.place)))
