@@ -1,4 +1,4 @@
--- The most that ingot accepts of a model, well above what real ones need. The table in docs/limits.md is made
+-- The most that ingot accepts of a model, well above what real ones need. docs/operators.md's table is made
 -- from the comments here.
 
 return {

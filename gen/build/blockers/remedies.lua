@@ -63,7 +63,7 @@ local function advise_extents(diagnosis)
   local start = rival and ("drop %s, and "):format(rival) or ""
   give(
     of_kinds(diagnosis, "runtime_extents"),
-    { advice = start .. "turn on partitioning with", flags = { cuts.FLAG } }
+    { advice = start .. "allow run-time extents with", flags = { cuts.FLAG } }
   )
   local flags, is_given = { not settings.runtime_extents and cuts.FLAG or nil }, {}
   for _, finding in ipairs(unbounded) do

@@ -1,4 +1,4 @@
-# ingot_add_model: a model as a static library, and as a program if asked. docs/cmake.md has the arguments.
+# ingot_add_model: a model as a static library, and as a program if asked. docs/embedding.md has the arguments.
 if(CMAKE_VERSION VERSION_LESS 3.20)
   message(FATAL_ERROR "ingot_add_model needs CMake 3.20 or later, for its depfile")
 endif()

@@ -144,8 +144,8 @@ atc.declarations = {
     parse = function()
       errors.input(
         "ingot has no AIPP, and without it the inputs would mean something else; "
-          .. "put the pre-processing into the model or a description's image section (docs/images.md), "
-          .. "and drop the flag"
+          .. "put the pre-processing into the model or a description's image section "
+          .. "(docs/descriptions.md), and drop the flag"
       )
     end,
     record = false,

@@ -59,7 +59,7 @@ function settings.combine(values, record)
     if values.channel_order then
       errors.input(
         "--channel_order: the model takes no images; drop it, or describe the model with an 'image' section "
-          .. "(docs/images.md)"
+          .. "(docs/descriptions.md)"
       )
     elseif values.no_codecs then
       errors.notice("--no_codecs changes nothing: the model takes no images, so its binary has no codecs")

@@ -89,7 +89,7 @@ def test_many_nodes_that_need_one_flag(tmp_path):
     nodes += [node("If", "c", "either", **sides), node("NonZero", "either", "behind")]
     inputs = [value("x"), value("short", [2]), value("c", [], TensorProto.BOOL)]
     path = save(make_model(nodes, inputs, outputs(*(each.output[0] for each in nodes))), tmp_path)
-    (problem,) = assert_each_remedy_works(path, ["turn on partitioning"])
+    (problem,) = assert_each_remedy_works(path, ["allow run-time extents"])
     assert "42 places" in problem
     assert len(problem.splitlines()) < 10
     assert problems(path, flags_of(problem)) == []
@@ -115,7 +115,7 @@ def chain(name):
 def test_blockers_behind_each_other_with_any_names(tmp_path, name):
     path = save(chain(name), tmp_path)
     np.save(tmp_path / (re.sub(rb"\W", b"_", name.encode()).decode() + ".npy"), np.array([-1]))
-    causes = ["open shape", "turn on partitioning", "no bound", "RandomNormalLike", "known at build time"]
+    causes = ["open shape", "allow run-time extents", "no bound", "RandomNormalLike", "known at build time"]
     found = assert_each_remedy_works(path, causes)
     assert flags_of(found[2]).count("--max_extent") == 2
     assert problems(path, " ".join(map(flags_of, found))) == []

@@ -22,6 +22,8 @@ function host.embedded(path)
   return file and file:read("a")
 end
 
+local atc = require("options.aliases.atc")
+local autofuse = require("options.aliases.autofuse")
 local errors = require("base.errors")
 local knobs = require("cli.knobs")
 local limits = require("base.limits")
@@ -31,6 +33,8 @@ local registry = require("ops.registry")
 local schema = require("cli.schema")
 local settings = require("options.settings")
 local spellings = require("options.spellings")
+
+local OF_ATC = list.names(list.join(autofuse.declarations, atc.declarations))
 
 ---@param value any
 ---@return string JSON, in which a function is null and an empty table an object
@@ -64,11 +68,12 @@ end
 local function setting_entry(declaration)
   local entry = {
     flag = declaration.spellings[1].flag,
-    help = spellings.help(declaration),
+    help_with_aliases = spellings.help(declaration),
+    is_of_atc = list.index_of(OF_ATC, declaration.name) ~= nil,
     is_described = schema.is_described(declaration) and schema.applies(declaration, "build"),
   }
   entry.complaint = entry.is_described and declaration.parse and complaint_of(declaration.parse) or nil
-  for _, key in ipairs({ "name", "argument", "repeats", "only" }) do
+  for _, key in ipairs({ "name", "help", "argument", "repeats", "only" }) do
     entry[key] = declaration[key]
   end
   return entry

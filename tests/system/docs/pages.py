@@ -6,6 +6,7 @@ from pathlib import Path
 from system.docs.declarations import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*/README.md"))]
+GUIDE_PAGE, GUIDE_HEADING = ROOT / "docs/accuracy.md", "From NaN in float16 to a passing build"
 BLOCK = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 
 
@@ -13,13 +14,15 @@ def name_of(page: Path) -> str:
     return str(page.relative_to(ROOT))
 
 
-def blocks(page: Path, language: str) -> list[str]:
-    return [text for kind, text in BLOCK.findall(page.read_text()) if kind == language]
+def blocks(page: Path, language: str, heading: str | None = None) -> list[str]:
+    """Those of the whole page, or of the section under a heading of the second level."""
+    text = page.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0] if heading else page.read_text()
+    return [block for kind, block in BLOCK.findall(text) if kind == language]
 
 
-def commands(page: Path) -> list[str]:
+def commands(page: Path, heading: str | None = None) -> list[str]:
     """Each line of its `sh` blocks, with the lines that continue it."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines = "".join(blocks(page, "sh", heading)).replace("\\\n", "").splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 

@@ -68,11 +68,6 @@ def models() -> dict[str, onnx.ModelProto]:
         "vad": recurrent("new_state"),
         "silero_vad": recurrent("stateN"),
         "masked": make_model([node("Mul", "tokens mask", "y")], [value("tokens"), value("mask")]),
-        "overflowing": make_model(
-            [node("Conv", "image large", "y")],
-            [value("image", SMALL)],
-            initializers=[numpy_helper.from_array(6e4 * WEIGHTS["first"], "large")],
-        ),
         "tail": make_model([node("NonZero", "x", "y")], outputs=[value("y", None, TensorProto.INT64)]),
     }
 

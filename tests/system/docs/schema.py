@@ -5,7 +5,10 @@ import re
 from typing import Any
 
 from system.docs.declarations import declared
-from system.docs.tables import help_of
+
+
+def help_of(setting: dict[str, Any]) -> str:
+    return setting["help_with_aliases"] + (" May be repeated." if setting.get("repeats") else "")
 
 
 def form(setting: dict[str, Any]) -> dict[str, Any]:

@@ -14,32 +14,43 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return line(columns) + "|---" * len(columns) + "|\n" + "".join(map(line, rows))
 
 
-def help_of(setting: dict[str, Any]) -> str:
-    return setting["help"] + (" May be repeated." if setting.get("repeats") else "")
+def merged(rows: Iterable[Sequence[str]]) -> list[Sequence[str]]:
+    """Rows that differ only in their first cells become one, in the place of the first."""
+    firsts: dict[tuple[str, ...], list[str]] = {}
+    for first, *rest in rows:
+        firsts.setdefault(tuple(rest), []).append(first)
+    return [(", ".join(names), *rest) for rest, names in firsts.items()]
+
+
+def usage(setting: dict[str, Any]) -> str:
+    flag = f"{setting['flag']} {setting.get('argument', '')}".strip()
+    return f"`{flag}{'...' if setting.get('repeats') else ''}`"
 
 
 def flags() -> str:
-    rows = [
-        (
-            f"`{setting['flag']} {setting.get('argument', '')}".strip() + "`",
-            ", ".join(setting.get("only", ["all"])),
-            help_of(setting),
-        )
-        for setting in declared()["settings"]
+    own = [setting for setting in declared()["settings"] if not setting["is_of_atc"]]
+    common = [(usage(setting), setting["help"]) for setting in own if "only" not in setting]
+    others = [
+        (usage(setting), ", ".join(setting["only"]), setting["help"]) for setting in own if "only" in setting
     ]
-    return table(("Flag", "Command", "Meaning"), rows)
+    return "\n".join(
+        [table(("Flag of all commands", "Meaning"), common), table(("Flag", "Only for", "Meaning"), others)]
+    )
+
+
+def atc_flags() -> str:
+    rows = [(usage(setting), setting["help"]) for setting in declared()["settings"] if setting["is_of_atc"]]
+    return table(("Flag", "Meaning"), merged(rows))
 
 
 def aliases() -> str:
-    rows = [
-        (
-            f"`{alias['name']}`",
-            f"`{alias['of']}`",
-            ", ".join(f"{word} = {plain}" for word, plain in alias.get("values", []) if word != plain),
-        )
-        for alias in sorted(declared()["aliases"], key=lambda alias: alias["name"].isupper())
-    ]
-    return table(("Alias", "Plain name", "Its own values"), rows)
+    def meaning(alias: dict[str, Any]) -> str:
+        values = ", ".join(f"{word} = {plain}" for word, plain in alias.get("values", []) if word != plain)
+        return f"`{alias['of']}`" + (f": {values}" if values else "")
+
+    ordered = sorted(declared()["aliases"], key=lambda alias: alias["name"].isupper())
+    rows = [(f"`{alias['name']}`", meaning(alias)) for alias in ordered]
+    return table(("Alias", "Plain name, and values"), merged(rows))
 
 
 def knobs() -> str:
@@ -49,16 +60,14 @@ def knobs() -> str:
     rows = [
         (
             f"`{knob['name']}`",
-            f"`{knob['alias'].split('=')[0]}`" if "alias" in knob else "",
             ", ".join(map(shown, knob["choices"])) if "choices" in knob else knob["syntax"],
             shown(knob["default"]) or "empty",
             knob["kind"],
-            ", ".join(knob["needs"]),
-            knob["help"],
+            knob["help"] + "".join(f" Needs {need}." for need in knob["needs"]),
         )
         for knob in declared()["knobs"]
     ]
-    return table(("Knob", "Alias", "Values", "Default", "Kind", "Needs", "Meaning"), rows)
+    return table(("Knob", "Values", "Default", "Kind", "Meaning"), rows)
 
 
 def precision_lists() -> str:
@@ -66,7 +75,7 @@ def precision_lists() -> str:
         return ", ".join(name for name, facts in declared()["precision"].items() if facts[key] == value)
 
     rows = [
-        ("Cube", those("is_cube", True)),
+        ("Products", those("is_cube", True)),
         ("White list", those("list", "white")),
         ("Black list", those("list", "black")),
         ("Gray list", "Those on neither list"),
@@ -93,12 +102,12 @@ def operators() -> str:
             for name, operator in implemented.items()
             if operator["family"] == family
         ]
-        sections += [f"## {family}\n", table(("Operator", "Attributes", "Notes"), rows)]
+        sections += [table((family, "Attributes", "Notes"), merged(rows))]
     rows = [
         (", ".join(name for name in refused if refused[name] == reason), reason)
         for reason in sorted(set(refused.values()))
     ]
-    return "\n".join([*sections, "## Refused\n", table(("Operators", "Why each is refused"), rows)])
+    return "\n".join([*sections, table(("Refused", "Because"), rows)])
 
 
 def limits() -> str:
@@ -116,5 +125,5 @@ def limits() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (flags, aliases, knobs, precision_lists, operators, limits)
+    make.__name__: make for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, limits)
 }

@@ -22,15 +22,15 @@ NOT_RUN = {
     r"cmake |\(cd build && cpack": "tests/system/packaging builds, packages and uses ingot with CMake",
     r".*models/digits/train\.py": "downloads PyTorch",
 }
-RUN_ELSEWHERE = {"docs/tuning.md": "tests/tools/tune/test_guide.py also checks what the commands print"}
+# tests/tools/tune/test_guide.py runs these, and also checks what they print.
+GUIDE = pages.commands(pages.GUIDE_PAGE, pages.GUIDE_HEADING)
 
 # What a page takes for granted, where the common scenery cannot serve.
 PREPARATIONS = {
     "docs/accuracy.md": "ingot build model.json --config fast -o build-out/net/fast",
     "docs/binary.md": "ingot build masked.onnx --name net -o .",
     "docs/getting-started.md": "rm -r samples",
-    "docs/images.md": "ingot build model.json --name net -o .",
-    "docs/layers.md": "cp overflowing.onnx net.onnx",
+    "docs/descriptions.md": "ingot build model.json --name net -o .",
     "verify": "ingot build model.json --config fast -o build-out/net/fast",
     "reproduce": "ingot build resnet18.onnx -o out && cp resnet18.onnx models && mkdir plans",
     "diff": "for type in float32 float16; do ingot build net.onnx --no_compile -o out-$type; done",
@@ -40,7 +40,7 @@ COMMANDS = re.findall(r"(?m)^   (\w+)  ", ingot("--help").stdout.partition("\nCo
 
 
 def is_run(command):
-    return not any(re.match(pattern, command) for pattern in NOT_RUN)
+    return command not in GUIDE and not any(re.match(pattern, command) for pattern in NOT_RUN)
 
 
 def run(commands, folder, name=None):
@@ -75,11 +75,7 @@ def examples(help_text):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        page
-        for page in pages.PAGES
-        if any(map(is_run, pages.commands(page))) and pages.name_of(page) not in RUN_ELSEWHERE
-    ],
+    [page for page in pages.PAGES if any(map(is_run, pages.commands(page)))],
     ids=pages.name_of,
 )
 def test_a_page(page, tmp_path):
@@ -109,5 +105,5 @@ def test_a_failure_is_noticed(tmp_path):
 def test_the_lists_are_current():
     shown = [command for page in pages.PAGES for command in pages.commands(page)]
     assert [pattern for pattern in NOT_RUN if not any(re.match(pattern, command) for command in shown)] == []
-    assert {*RUN_ELSEWHERE, *PREPARATIONS} <= {*map(pages.name_of, pages.PAGES), *COMMANDS}
+    assert {*PREPARATIONS} <= {*map(pages.name_of, pages.PAGES), *COMMANDS}
     assert re.findall(r"(?m)^\| `ingot (\w+)", (ROOT / "docs/commands.md").read_text()) == COMMANDS

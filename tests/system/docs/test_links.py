@@ -18,7 +18,7 @@ def test_links_and_paths_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"(?m)^\|.*\| \[.*?\]\((docs/.*?)\) \|", (ROOT / "README.md").read_text())
+    listed = re.findall(r"(?m)^\| \[.*?\]\((docs/.*?)\) \|", (ROOT / "README.md").read_text())
     assert sorted(listed) == sorted(map(pages.name_of, ROOT.glob("docs/*.md")))
 
 

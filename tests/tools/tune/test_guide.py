@@ -1,16 +1,16 @@
-"""Runs the guide in docs/tuning.md."""
+"""Runs the guide in docs/accuracy.md."""
 
-import re
 import shlex
 import subprocess
 import sys
 
-from command_support import ROOT, ingot
+from command_support import ingot
+from system.docs import pages
 from tools.tune.tuning import QUICK
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/tuning.md").read_text(), re.DOTALL)
+    return pages.blocks(pages.GUIDE_PAGE, language, pages.GUIDE_HEADING)
 
 
 def quick(line):
@@ -25,6 +25,8 @@ def test_from_nan_to_a_passing_build(tmp_path):
     broken, tuned = outcomes[0].stdout, outcomes[1].stdout
     assert "NaN" in broken
     assert "first overflow is at node 'exp'" in broken
-    assert blocks("text")[0] in tuned
+    shown_layers, shown_plan = blocks("text")
+    assert shown_layers in broken
+    assert shown_plan in tuned
     assert "holds 100.0% of the weights" in tuned
     assert tuned.splitlines()[-1].replace(f" {QUICK}", "") == lines[2]

@@ -70,7 +70,7 @@ define("If", "control", {
   inputs = "B",
   attributes = { then_branch = registry.required("graph"), else_branch = registry.required("graph") },
   sets_types = true,
-  note = "Branches of different shapes need a constant condition or [partitioning](partitioning.md). "
+  note = "Branches of different shapes need a constant condition or run-time extents. "
     .. "If one branch does not fit its shapes or has a constant index out of range, a run that takes it "
     .. "ends with an [error status](embedding.md).",
   lower = function(b, node, condition)

@@ -315,7 +315,7 @@ define("Loop", "control", {
   sets_types = true,
   note = (
     "Scan outputs need a number of turns that follows from constants, at most %d: a trip count, or a counter "
-    .. "in the condition. With [partitioning](partitioning.md), it may depend on the data. "
+    .. "in the condition. With run-time extents, it may depend on the data. "
     .. "A loop whose shapes change from turn to turn is unrolled, and must be known to end within %d turns. "
     .. "If the body does not fit its shapes but may have no turn, a run that enters it ends with an "
     .. "[error status](embedding.md)."

@@ -40,7 +40,7 @@ end
 define("Gemm", "product", {
   inputs = "NTt",
   attributes = { alpha = 1.0, beta = 1.0, transA = 0, transB = 0, broadcast = registry.optional("int") },
-  note = "Where [extents vary](partitioning.md), A must be a matrix.",
+  note = "With run-time extents, A must be a matrix.",
   weights_first = true,
   weights = { 2, 1 },
   fan_in = function(shape, place, attribute)

@@ -9,7 +9,7 @@ local registry = require("ops.registry")
 
 local define = registry.family("Indexing")
 
-local NOTE = "Needs [partitioning](partitioning.md), unless the %s is a constant of at most 65536 elements."
+local NOTE = "Needs run-time extents, unless the %s is a constant of at most 65536 elements."
 
 ---@param values number[]
 ---@return integer[] from 0

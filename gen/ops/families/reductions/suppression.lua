@@ -22,7 +22,7 @@ end
 define("NonMaxSuppression", "selection", {
   inputs = "FFiff",
   attributes = { center_point_box = registry.choice(0, 1) },
-  note = "Needs [partitioning](partitioning.md). Of equal scores the earlier wins; NaN is the largest.",
+  note = "Needs run-time extents. Of equal scores the earlier wins; NaN is the largest.",
   lower = function(b, node, boxes, scores, most_input, iou_threshold, score_threshold)
     common.check_rank(boxes, "boxes", 3, 3)
     common.check_rank(scores, "scores", 3, 3)

@@ -31,7 +31,8 @@ def test_the_manual_s_examples_are_valid_and_the_written_one_builds(tmp_path):
     examples = re.findall(r"(?s)```jsonc\n(.*?)```", (ROOT / "docs" / "descriptions.md").read_text())
     for example in examples:
         jsonschema.validate(without_comments(example), SCHEMA)
-    (tmp_path / "net.json").write_text(examples[-1])
+    (written,) = [example for example in examples if '"nodes"' in example]
+    (tmp_path / "net.json").write_text(written)
     result = ingot("inspect", tmp_path / "net.json", "--seeded_weights")
     assert result.returncode == 0, result.stderr
 
