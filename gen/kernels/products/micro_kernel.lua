@@ -30,10 +30,11 @@ local micro_kernel = {}
 ---@param target Target
 ---@return MicroKernelKind the one for the types that the operands compute in
 function micro_kernel.kind(problem, target)
+  -- An image's bytes become floats as they are staged.
+  local input = problem.input.dtype == "uint8" and "float32" or dtypes[problem.input.dtype].compute
   return (
     assert(list.find(target.micro_kernels, function(kind)
-      return kind.input == dtypes[problem.input.dtype].compute
-        and kind.weights == dtypes[problem.weights.dtype].compute
+      return kind.input == input and kind.weights == dtypes[problem.weights.dtype].compute
     end))
   )
 end
