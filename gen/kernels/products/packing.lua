@@ -16,6 +16,17 @@ local packing = {}
 ---@type table<Tensor, table<string, Tensor>>
 local packed_forms = setmetatable({}, { __mode = "k" })
 
+---@type table<Tensor, { weights: View, pack: fun(weights: View): View }>
+local recipes = setmetatable({}, { __mode = "k" })
+
+---@param packed Tensor
+---@param twins table<Tensor, Tensor> has one for the weights that it was packed from
+---@return Tensor that one, packed in the same way
+function packing.again(packed, twins)
+  local from = recipes[packed].weights
+  return recipes[packed].pack(view.new(twins[from.tensor], from.shape, from.strides, from.offset)).tensor
+end
+
 ---@param weights View [outer..., columns]
 ---@param batch_rank integer how many of the outer axes come before the panels
 ---@param width integer
@@ -29,6 +40,12 @@ function packing.panels(weights, batch_rank, width)
   packed_forms[weights.tensor] = forms
   if not forms[key] then
     forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
+    recipes[forms[key]] = {
+      weights = weights,
+      pack = function(twin)
+        return packing.panels(twin, batch_rank, width)
+      end,
+    }
     forms[key].pack = function()
       local packed = constants.new("packed", weights.dtype, shape)
       local by_column, whole, rest = packed:move_axis(batch_rank + 1, rank), columns // width, columns % width
@@ -54,6 +71,7 @@ function packing.widened(weights)
   local forms, key = packed_forms[weights.tensor] or {}, weights:key()
   packed_forms[weights.tensor] = forms
   forms[key] = forms[key] or constants.rounded(constants.compact(weights).tensor, "float32", false)
+  recipes[forms[key]] = { weights = weights, pack = packing.widened }
   return view.dense(forms[key], weights.shape)
 end
 

@@ -104,6 +104,29 @@ function tests.test_kernels_are_called_in_order_entry_after_entry()
   luaunit.assertEquals({ second.first_call, #second.calls }, { 2, 6 })
 end
 
+function tests.test_equal_layers_are_planned_once_but_keep_their_own_operands()
+  local s = Sketch.new()
+  local x = s:node("start"):map(s:input("x", { 6, 16 }) + 1)
+  for place, name in ipairs({ "a", "b" }) do
+    local own = s.b:constant("float32", { 16, 16 }, list.range(place, place + 255))
+    own.tensor.name = "for_" .. name
+    x = s:node(name, "MatMul"):matmul(x, own)
+  end
+  s:output("y", s:node("d"):map(s:node("c"):map(x + 1) + 2))
+  local schedule = planned({ s }, choose, kernels).schedule
+  local _, a, b, c, d = table.unpack(list.pick(schedule.kernels, schedule.calls))
+  local function tensors(kernel)
+    local names = list.map(kernel.operands, function(operand)
+      return operand.tensor.name
+    end)
+    table.sort(names)
+    return names
+  end
+  luaunit.assertIs(a.regions, b.regions)
+  luaunit.assertEquals({ tensors(a), tensors(b) }, { { "a", "for_a", "start" }, { "a", "b", "for_b" } })
+  luaunit.assertNotEquals(c.text, d.text)
+end
+
 function tests.test_memory_keeps_what_comes_into_a_loop_through_all_its_turns()
   local plan = planned({ looping() }, choose, kernels, memory).memory
   local places = list.map(plan.buffers, function(buffer)
