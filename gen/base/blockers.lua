@@ -96,17 +96,7 @@ end
 ---@param findings Finding[]
 ---@return string[] problems one for each cause
 function blockers.grouped(findings)
-  local causes, by_cause = {}, {}
-  for _, finding in ipairs(findings) do
-    local cause = cause_of(finding)
-    if not by_cause[cause] then
-      causes[#causes + 1], by_cause[cause] = cause, {}
-    end
-    table.insert(by_cause[cause], finding)
-  end
-  return list.map(causes, function(cause)
-    return entry(by_cause[cause])
-  end)
+  return list.map(list.grouped(findings, cause_of), entry)
 end
 
 ---@param problems string[] at least one

@@ -102,7 +102,7 @@ function disk.blocks(path)
     if not block then
       file:close()
     end
-    return reason and errors.system("cannot read %s (%s)", errors.quote(path), reason) or block
+    return reason and errors.system("cannot read %q (%s)", path, reason) or block
   end
 end
 

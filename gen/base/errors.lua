@@ -1,5 +1,6 @@
 -- What ingot tells the user on standard error. Any Lua error that is not raised here is a bug in ingot.
 
+local list = require("base.list")
 local process = require("host.process")
 
 local errors = {}
@@ -18,11 +19,28 @@ end
 
 local LONGEST_QUOTE = 200
 
+---As `string.format`, except that %q is a user's text through `errors.quote`, and %s shows a list as [1, 2].
+---@param format string
+---@return string
+function errors.format(format, ...)
+  local values, used = { ... }, 0
+  local text = format:gsub("%%[^%a%%]*.", function(conversion)
+    if conversion == "%%" then
+      return "%"
+    end
+    used = used + 1
+    local value = values[used]
+    return conversion == "%q" and errors.quote(value)
+      or conversion:format(type(value) == "table" and list.show(value) or value)
+  end)
+  return text
+end
+
 ---Raises an error that bad input or usage caused.
 ---@param format string
 ---@return any never so that `value or errors.input(...)` has the type of the value
 function errors.input(format, ...)
-  error(setmetatable({ status = 2, message = format:format(...) }, UserError))
+  error(setmetatable({ status = 2, message = errors.format(format, ...) }, UserError))
 end
 
 ---An input error of a node that no runtime could run on these shapes and constants. Unlike what ingot merely
@@ -30,7 +48,7 @@ end
 ---@param format string
 ---@return any never
 function errors.misfit(format, ...)
-  error(setmetatable({ status = 2, message = format:format(...), is_misfit = true }, UserError))
+  error(setmetatable({ status = 2, message = errors.format(format, ...), is_misfit = true }, UserError))
 end
 
 ---An input error whose remedy depends on the whole model, and is found later.
@@ -39,14 +57,19 @@ end
 ---@param format string
 ---@return any never
 function errors.blocker(kind, subject, format, ...)
-  error(setmetatable({ status = 2, message = format:format(...), kind = kind, subject = subject }, UserError))
+  error(
+    setmetatable(
+      { status = 2, message = errors.format(format, ...), kind = kind, subject = subject },
+      UserError
+    )
+  )
 end
 
 ---Raises an error that the toolchain or the system caused.
 ---@param format string
 ---@return any never
 function errors.system(format, ...)
-  error(setmetatable({ status = 3, message = format:format(...) }, UserError))
+  error(setmetatable({ status = 3, message = errors.format(format, ...) }, UserError))
 end
 
 ---@param value any what `pcall` caught
@@ -153,13 +176,13 @@ end
 
 ---@param format string
 function errors.notice(format, ...)
-  errors.remark({ severity = "notice", message = format:format(...) })
+  errors.remark({ severity = "notice", message = errors.format(format, ...) })
 end
 
 ---For a setting that has no effect, or a result that may not be what the user meant.
 ---@param format string
 function errors.warning(format, ...)
-  errors.remark({ severity = "warning", message = format:format(...) })
+  errors.remark({ severity = "warning", message = errors.format(format, ...) })
 end
 
 ---Keep the result in a `<close>` variable.

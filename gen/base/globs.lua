@@ -48,4 +48,18 @@ function globs.matches(glob, name)
   return glob:find("^%**$", at) ~= nil
 end
 
+---@param patterns string[]
+---@param names string[]
+---@return boolean whether some glob covers some name
+function globs.any_matches(patterns, names)
+  for _, glob in ipairs(patterns) do
+    for _, name in ipairs(names) do
+      if globs.matches(glob, name) then
+        return true
+      end
+    end
+  end
+  return false
+end
+
 return globs

@@ -1,4 +1,4 @@
--- Operations on lists, mostly shapes and strides. None changes its argument, except `extend`.
+-- Operations on lists. None changes its argument, except `extend`, `append_at`, `merge` and `sort_by`.
 local list = {}
 
 ---@generic T
@@ -97,6 +97,31 @@ function list.find(items, test)
   return nil
 end
 
+---@generic T
+---@param items T[]
+---@param test fun(item: T, index: integer): any
+---@return boolean
+function list.all(items, test)
+  for index, item in ipairs(items) do
+    if not test(item, index) then
+      return false
+    end
+  end
+  return true
+end
+
+---@generic T, U
+---@param items T[]
+---@param change fun(item: T, index: integer): U[]
+---@return U[] the lists that it gives, joined
+function list.flat_map(items, change)
+  local joined = {}
+  for index, item in ipairs(items) do
+    list.extend(joined, change(item, index))
+  end
+  return joined
+end
+
 ---@param items any[]
 ---@param wanted any
 ---@return integer?
@@ -180,6 +205,14 @@ end
 
 ---@generic T
 ---@param items T[]
+---@param others T[]
+---@return T[] those that are in both
+function list.common(items, others)
+  return list.without(items, list.without(items, others))
+end
+
+---@generic T
+---@param items T[]
 ---@return T[]
 function list.reversed(items)
   return list.map(items, function(_, index)
@@ -243,20 +276,95 @@ function list.show(items)
   return "[" .. table.concat(items, ", ") .. "]"
 end
 
----@param items {name: string}[]
----@return string[]
-function list.names(items)
-  return list.map(items, function(item)
-    return item.name
-  end)
-end
-
 ---@generic T: {name: string}
 ---@param items T[]
 ---@param name string?
 ---@return T?
 function list.named(items, name)
-  return items[list.index_of(list.names(items), name)]
+  return list.find_by(items, "name", name)
+end
+
+---@param items table[]
+---@param key any
+---@return any[] that field of each
+function list.field(items, key)
+  return list.map(items, function(item)
+    return item[key]
+  end)
+end
+
+---@param items {name: string}[]
+---@return string[]
+function list.names(items)
+  return list.field(items, "name")
+end
+
+---@generic T
+---@param items T[]
+---@param key any
+---@param wanted any
+---@return T[] those that have this value in that field
+function list.filter_by(items, key, wanted)
+  return list.filter(items, function(item)
+    return item[key] == wanted
+  end)
+end
+
+---@generic T
+---@param items T[]
+---@param key any
+---@param wanted any
+---@return T? the first that has this value in that field
+function list.find_by(items, key, wanted)
+  return list.find(items, function(item)
+    return item[key] == wanted
+  end)
+end
+
+---@param items table[]
+---@param key any of the field that is to ascend
+function list.sort_by(items, key)
+  table.sort(items, function(a, b)
+    return a[key] < b[key]
+  end)
+end
+
+---@param text string
+---@param pattern string
+---@return string[] every match, or its first capture
+function list.matches(text, pattern)
+  local found = {}
+  for match in text:gmatch(pattern) do
+    found[#found + 1] = match
+  end
+  return found
+end
+
+---@generic T: table
+---@param map T
+---@param more table whose fields replace the map's
+---@return T map
+function list.merge(map, more)
+  for key, value in pairs(more) do
+    map[key] = value
+  end
+  return map
+end
+
+---@generic T: table
+---@param map T
+---@param changes table
+---@return T copy with those fields
+function list.changed(map, changes)
+  return list.merge(list.merge({}, map), changes)
+end
+
+---@param lists table<any, any[]> which gains a list for a new key
+---@param key any
+---@param item any
+function list.append_at(lists, key, item)
+  lists[key] = lists[key] or {}
+  table.insert(lists[key], item)
 end
 
 return list

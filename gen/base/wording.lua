@@ -11,22 +11,15 @@ local LONGEST_TYPO = 3
 ---@param shape (integer|string)[]
 ---@return string
 function wording.shape(shape)
-  local parts = {}
-  for i, size in ipairs(shape) do
-    parts[i] = size == "" and "?" or errors.plain(tostring(size))
-  end
-  return "[" .. table.concat(parts, ", ") .. "]"
+  return list.show(list.map(shape, function(size)
+    return size == "" and "?" or errors.plain(tostring(size))
+  end))
 end
 
 ---@param values {shape: integer[]}[]
 ---@return string
 function wording.shapes(values)
-  return table.concat(
-    list.map(values, function(value)
-      return wording.shape(value.shape)
-    end),
-    " "
-  )
+  return table.concat(list.map(list.field(values, "shape"), wording.shape), " ")
 end
 
 ---@param count integer
@@ -119,10 +112,8 @@ function wording.columns(rows)
   for i, row in ipairs(rows) do
     local line = ""
     for column, cell in ipairs(row) do
-      line = line
-        .. "  "
-        .. cell
-        .. (" "):rep(column < #row and widths[column] - (utf8.len(cell) or #cell) or 0)
+      local padding = column < #row and widths[column] - (utf8.len(cell) or #cell) or 0
+      line = line .. "  " .. cell .. (" "):rep(padding)
     end
     lines[i] = line .. "\n"
   end
@@ -170,6 +161,13 @@ function wording.suggestion(wrong, names)
     end
   end
   return nearest and (" (did you mean %s?)"):format(errors.quote(nearest)) or ""
+end
+
+---@param wrong string
+---@param names string[]
+---@return string ending of a message which says that `wrong` is none of them
+function wording.choices(wrong, names)
+  return wording.suggestion(wrong, names) .. "; use one of " .. table.concat(names, ", ")
 end
 
 return wording

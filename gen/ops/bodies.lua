@@ -24,20 +24,9 @@ end
 ---@param inputs integer
 ---@param outputs integer
 function bodies.check_signature(source, what, inputs, outputs)
-  common.demand(
-    #source.inputs == inputs,
-    "its %s has %d inputs but must have %d",
-    what,
-    #source.inputs,
-    inputs
-  )
-  common.demand(
-    #source.outputs == outputs,
-    "its %s has %d outputs but must have %d",
-    what,
-    #source.outputs,
-    outputs
-  )
+  local wrong = "its %s has %d %s but must have %d"
+  common.demand(#source.inputs == inputs, wrong, what, #source.inputs, "inputs", inputs)
+  common.demand(#source.outputs == outputs, wrong, what, #source.outputs, "outputs", outputs)
 end
 
 ---@param ... View?

@@ -42,7 +42,7 @@ function common.axes(axes, rank)
   local converted = list.map(axes, function(axis)
     return common.axis(axis, rank)
   end)
-  common.check(#list.unique(converted) == #axes, "the axes %s name one twice", list.show(axes))
+  common.check(#list.unique(converted) == #axes, "the axes %s name one twice", axes)
   return converted
 end
 
@@ -116,7 +116,7 @@ end
 ---@return View of rank 0
 function common.scalar(x, what)
   common.demand(not x.extents, "the shape of its %s depends on the data, but it must have one element", what)
-  common.check(x:count() == 1, "its %s has shape %s but must have one element", what, list.show(x.shape))
+  common.check(x:count() == 1, "its %s has shape %s but must have one element", what, x.shape)
   return (assert(x:try_reshape({})))
 end
 
@@ -129,20 +129,16 @@ function common.check_rank(x, what, lowest, highest)
     or lowest == highest and lowest
     or lowest .. " to " .. highest
   local fits = #x.shape >= lowest and #x.shape <= (highest or #x.shape)
-  common.check(fits, "its %s has shape %s but must have rank %s", what, list.show(x.shape), wanted)
+  common.check(fits, "its %s has shape %s but must have rank %s", what, x.shape, wanted)
 end
 
----@param x View
+---@param x View? an optional input that is absent passes
 ---@param what string
 ---@param shape integer[]
 function common.check_shape(x, what, shape)
-  common.check(
-    list.equal(x.shape, shape),
-    "its %s has shape %s but must have %s",
-    what,
-    list.show(x.shape),
-    list.show(shape)
-  )
+  if x then
+    common.check(list.equal(x.shape, shape), "its %s has shape %s but must have %s", what, x.shape, shape)
+  end
 end
 
 ---A vector with one element for each channel of x, ready to broadcast against it.
@@ -190,7 +186,7 @@ end
 ---@return View
 function common.constant(name, constant)
   if not constant.data then
-    errors.input("%s has type %s, which is not supported", errors.quote(name), constant.dtype)
+    errors.input("%q has type %s, which is not supported", name, constant.dtype)
   end
   return tensor.hold(constants.new(name, constant.dtype, constant.shape, constant.data), name)
 end

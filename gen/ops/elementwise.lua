@@ -35,7 +35,7 @@ local function aligned(node, x, y)
   elseif node.axis then
     local first = common.axis(node.axis, #x.shape)
     local fits = first + #y.shape - 1 <= #x.shape
-    common.check(fits, "%s does not fit %s from axis %d", list.show(y.shape), list.show(x.shape), node.axis)
+    common.check(fits, "%s does not fit %s from axis %d", y.shape, x.shape, node.axis)
     y = y:align(first, #x.shape)
   end
   return y:broadcast(x.shape)

@@ -8,6 +8,8 @@ local view = require("ir.view")
 
 local positions = {}
 
+local MISFIT = "indices of shape %s do not fit data of shape %s"
+
 ---Positions that grow by a fixed step along each axis. E.element turns them into strides.
 ---@param shape integer[]
 ---@param steps integer[]
@@ -100,12 +102,7 @@ function positions.check_elementwise(x, indices, axis)
     and not list.find(indices.shape, function(extent, place)
       return place ~= axis and extent > x.shape[place]
     end)
-  common.check(
-    fits,
-    "indices of shape %s do not fit data of shape %s",
-    list.show(indices.shape),
-    list.show(x.shape)
-  )
+  common.check(fits, MISFIT, indices.shape, x.shape)
 end
 
 ---The shape of the slices of x that tuples of indices name.
@@ -122,13 +119,8 @@ function positions.tuple_shape(x, tuples, batch_rank)
     batch_rank
   )
   local indexed = batch_rank + tuples.shape[rank]
-  common.check(
-    indexed <= #x.shape
-      and list.equal(list.slice(x.shape, 1, batch_rank), list.slice(tuples.shape, 1, batch_rank)),
-    "indices of shape %s do not fit data of shape %s",
-    list.show(tuples.shape),
-    list.show(x.shape)
-  )
+  local batch_fits = list.equal(list.slice(x.shape, 1, batch_rank), list.slice(tuples.shape, 1, batch_rank))
+  common.check(indexed <= #x.shape and batch_fits, MISFIT, tuples.shape, x.shape)
   return list.join(list.slice(tuples.shape, 1, rank - 1), list.slice(x.shape, indexed + 1))
 end
 

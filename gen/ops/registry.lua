@@ -175,8 +175,8 @@ local function attribute_value(name, spec, given)
   elseif given.type ~= spec.type then
     errors.input("attribute %s is of type %s but must be %s; correct the model", name, given.type, spec.type)
   elseif spec.choices and not list.index_of(spec.choices, given.value) then
-    local shown = errors.quote(tostring(given.value))
-    errors.input("attribute %s is %s but must be one of %s", name, shown, table.concat(spec.choices, ", "))
+    local choices = table.concat(spec.choices, ", ")
+    errors.input("attribute %s is %q but must be one of %s", name, tostring(given.value), choices)
   end
   return given.value
 end
@@ -193,8 +193,8 @@ function registry.bind(operator, node, inputs)
     if specs[name] == nil then
       local known = table.concat(list.sorted_keys(specs), ", ")
       errors.input(
-        "attribute %s is not implemented; the operator takes %s",
-        errors.quote(name),
+        "attribute %q is not implemented; the operator takes %s",
+        name,
         known == "" and "none" or known
       )
     end
@@ -225,7 +225,7 @@ function registry.check_result(value)
   registry.check_rank(value)
   if value:is_constant() and value:count() > math.max(limits.fold_elements, value.tensor.size) then
     local large = "its result, a constant of shape %s, is above the limit of %d elements; use smaller shapes"
-    errors.input(large, list.show(value.shape), limits.fold_elements)
+    errors.input(large, value.shape, limits.fold_elements)
   end
 end
 

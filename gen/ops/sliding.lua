@@ -32,7 +32,7 @@ function sliding.sizes(values, what, count, lowest)
     #values == count and not wrong,
     "%s is %s but must be %d sizes from %d up to %d",
     what,
-    list.show(values),
+    values,
     count,
     lowest,
     LARGEST
@@ -127,7 +127,7 @@ end
 ---@param groups integer
 function sliding.check_groups(fits, x, weights, groups)
   local message = "an input of %s and a weight of %s do not fit in %d groups"
-  common.check(fits, message, list.show(x.shape), list.show(weights.shape), groups)
+  common.check(fits, message, x.shape, weights.shape, groups)
 end
 
 ---@param node Call with a `group`
@@ -166,12 +166,7 @@ function sliding.transposed_geometry(node, x, kernel)
       geometry.pads[axis] = (math.max(full - extent, 0) + (node.auto_pad == "SAME_UPPER" and 0 or 1)) // 2
     else
       geometry.pads[axis], extent = pads[axis], full - pads[axis] - pads[axis + count]
-      common.check(
-        extent > 0 or size == 0,
-        "pads of %s leave nothing of an output of %d",
-        list.show(pads),
-        full
-      )
+      common.check(extent > 0 or size == 0, "pads of %s leave nothing of an output of %d", pads, full)
     end
     extents[axis] = math.max(extent, 0)
   end

@@ -42,8 +42,7 @@ end
 function compiler.check_flags(flags)
   for _, flag in ipairs(flags) do
     if not generates_code(flag) then
-      local refused = "%s is not a code-generation flag that a file may give; pass it with --cflags"
-      errors.input(refused, errors.quote(flag))
+      errors.input("%q is not a code-generation flag that a file may give; pass it with --cflags", flag)
     end
   end
 end
@@ -53,8 +52,8 @@ function compiler.check_command(words)
   local program = words[1]:find("^%w[%w_.-]*$") and words[1]:gsub("%-[%d.]+$", ""):match("[^-]*$")
   if not list.index_of(PROGRAMS, program) then
     errors.input(
-      "%s is not the bare name of a compiler, such as cc, clang or aarch64-linux-gnu-gcc; pass it with --cc",
-      errors.quote(words[1])
+      "%q is not the bare name of a compiler, such as cc, clang or aarch64-linux-gnu-gcc; pass it with --cc",
+      words[1]
     )
   end
   compiler.check_flags(list.slice(words, 2))

@@ -31,25 +31,19 @@ function gates.parse(text)
   local name, relation, number = text:lower():match("^%s*([%w_]*)%s*([<>=]*)%s*(.*)$")
   local metric = METRICS[name]
   if not metric then
-    local unknown = "the gate %s names no metric%s; use one of %s"
-    local hint = wording.suggestion(name, gates.metrics)
-    errors.input(unknown, errors.quote(text), hint, table.concat(gates.metrics, ", "))
+    errors.input("the gate %q names no metric%s", text, wording.choices(name, gates.metrics))
   elseif not metric.side then
     if relation .. number ~= "" then
-      errors.input("the gate %s takes no bound; write %s alone", errors.quote(text), name)
+      errors.input("the gate %q takes no bound; write %s alone", text, name)
     end
     return { text = name, metric = name }
   end
   local bound = number:find("^[%d.eE+-]+%s*$") and tonumber(number)
   if not bound or relation ~= metric.side and relation ~= metric.side .. "=" then
-    local wrong = "the gate %s needs %s= or %s and a number; write for example %s%s"
-    errors.input(wrong, errors.quote(text), metric.side, metric.side, name, metric.example)
+    local wrong = "the gate %q needs %s= or %s and a number; write for example %s%s"
+    errors.input(wrong, text, metric.side, metric.side, name, metric.example)
   elseif bound < metric.least or bound > metric.most or bound == math.huge then
-    errors.input(
-      "the gate %s has a bound out of range; give one that is %s",
-      errors.quote(text),
-      metric.range
-    )
+    errors.input("the gate %q has a bound out of range; give one that is %s", text, metric.range)
   end
   return {
     text = name .. text:gsub("%s", ""):sub(#name + 1),

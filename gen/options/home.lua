@@ -17,12 +17,11 @@ function home.expand(path)
   if first == "~" then
     local folder = home.folder()
     if folder == "" then
-      errors.input("%s starts with ~, but $HOME is not set; write the path in full", errors.quote(path))
+      errors.input("%q starts with ~, but $HOME is not set; write the path in full", path)
     end
     return folder .. rest
   elseif first and not files.status(first) then
-    local other = "%s seems to be in a user's home folder; write the path in full, or put ./ before it"
-    errors.input(other, errors.quote(path))
+    errors.input("%q seems to be in a user's home folder; write the path in full, or put ./ before it", path)
   end
   return path
 end

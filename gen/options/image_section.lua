@@ -1,7 +1,5 @@
 -- Reads the `image` section of a description.
 local errors = require("base.errors")
-local fields = require("options.description.fields")
-local json_file = require("base.text.json_file")
 local list = require("base.list")
 
 ---@class ImageSection
@@ -15,7 +13,6 @@ local list = require("base.list")
 ---@field std number[]
 ---@field class_map ClassMapSection?
 ---@field top_k TopKSection?
----@field line integer
 
 ---@class ClassMapSection
 ---@field layout ("nchw"|"nhwc")?
@@ -28,7 +25,7 @@ local list = require("base.list")
 ---@field softmax boolean?
 ---@field labels (string[]|string)? the names; until the settings are resolved, perhaps a file's path
 
----@alias ValueReader fun(file: UserFile, value: JsonValue): any
+---@alias ValueReader fun(value: JsonValue): any
 
 local section = {}
 
@@ -48,11 +45,11 @@ end
 ---@param highest integer
 ---@return ValueReader
 local function whole_number(lowest, highest)
-  return function(file, value)
-    local number = math.tointeger(json_file.expect(file, value, "number", tostring(lowest)).value)
+  return function(value)
+    local number = math.tointeger(value:expect("number", tostring(lowest)).value)
     if not number or number < lowest or number > highest then
       local wrong = "%s is %.10g; write a whole number from %d to %d"
-      file:fail(value.line, wrong, subject(value), value.value, lowest, highest)
+      value:fail(wrong, subject(value), value.value, lowest, highest)
     end
     return number
   end
@@ -61,11 +58,10 @@ end
 ---@param lowest number
 ---@return ValueReader
 local function factor(lowest)
-  return function(file, value)
-    local number = json_file.expect(file, value, "number", "0.5").value
+  return function(value)
+    local number = value:expect("number", "0.5").value
     if number < lowest or number > LARGEST_FACTOR then
-      local wrong = "%s is %g; write a number from %g to %g"
-      file:fail(value.line, wrong, subject(value), number, lowest, LARGEST_FACTOR)
+      value:fail("%s is %g; write a number from %g to %g", subject(value), number, lowest, LARGEST_FACTOR)
     end
     return number + 0.0
   end
@@ -74,24 +70,18 @@ end
 ---@param choices string[]
 ---@return ValueReader
 local function one_of(choices)
-  return function(file, value)
-    local text = json_file.expect(file, value, "string", ('"%s"'):format(choices[1])).value
+  return function(value)
+    local text = value:expect("string", ('"%s"'):format(choices[1])).value
     if not list.index_of(choices, text:lower()) then
-      file:fail(
-        value.line,
-        "%s is %s; write %s",
-        subject(value),
-        errors.quote(text),
-        table.concat(choices, " or ")
-      )
+      value:fail("%s is %q; write %s", subject(value), text, table.concat(choices, " or "))
     end
     return text:lower()
   end
 end
 
 ---@type ValueReader
-local function switch(file, value)
-  return json_file.expect(file, value, "boolean", "true").value
+local function switch(value)
+  return value:expect("boolean", "true").value
 end
 
 ---@param read_item ValueReader
@@ -99,50 +89,48 @@ end
 ---@param count integer? the only length that will do
 ---@return ValueReader
 local function list_of(read_item, example, count)
-  return function(file, value)
-    json_file.expect(file, value, "list", example)
+  return function(value)
+    value:expect("list", example)
     if #value == 0 or count and #value ~= count then
-      file:fail(value.line, "%s has %d items; write for example %s", subject(value), #value, example)
+      value:fail("%s has %d items; write for example %s", subject(value), #value, example)
     end
-    return list.map(value, function(item)
-      return read_item(file, item)
-    end)
+    return list.map(value, read_item)
   end
 end
 
 ---@param read_item ValueReader
 ---@return ValueReader of one number for all channels, or one for each
 local function per_channel(read_item)
-  return function(file, value)
-    return value.kind == "number" and list.repeated(read_item(file, value), 3)
-      or list_of(read_item, "[0.5, 0.5, 0.5]", 3)(file, value)
+  return function(value)
+    return value.kind == "number" and list.repeated(read_item(value), 3)
+      or list_of(read_item, "[0.5, 0.5, 0.5]", 3)(value)
   end
 end
 
 ---@type ValueReader
-local function colour(file, value)
-  return value.kind == "null" and {} or list_of(whole_number(0, 255), "[255, 128, 0]", 3)(file, value)
+local function colour(value)
+  return value.kind == "null" and {} or list_of(whole_number(0, 255), "[255, 128, 0]", 3)(value)
 end
 
 ---@type ValueReader
-local function text(file, value)
-  return json_file.expect(file, value, "string", '"cat"').value
+local function text(value)
+  return value:expect("string", '"cat"').value
 end
 
 ---@type ValueReader
-local function labels(file, value)
-  return value.kind == "string" and value.value or list_of(text, '["cat", "dog"]')(file, value)
+local function labels(value)
+  return value.kind == "string" and value.value or list_of(text, '["cat", "dog"]')(value)
 end
 
 ---@param readers table<string, ValueReader> by key
 ---@param defaults table<string, any>
 ---@return ValueReader
 local function object(readers, defaults)
-  return function(file, value)
+  return function(value)
     local read = {}
-    fields.of(file, value, "{}", list.sorted_keys(readers))
+    value:members("{}", list.sorted_keys(readers))
     for _, member in ipairs(value) do
-      read[member.key] = readers[member.key](file, member)
+      read[member.key] = readers[member.key](member)
     end
     for key, default in pairs(defaults) do
       read[key] = read[key] or default
@@ -177,16 +165,14 @@ local read_image = object({
   std = { 1.0, 1.0, 1.0 },
 })
 
----@param file UserFile
 ---@param value JsonValue
 ---@return ImageSection whose channel_order is absent unless it is written
-function section.read(file, value)
-  local image = read_image(file, value)
-  image.line = value.line
+function section.read(value)
+  local image = read_image(value)
   if image.class_map and image.top_k then
-    file:fail(value.line, "'image' has both 'class_map' and 'top_k'; keep one")
+    value:fail("'image' has both 'class_map' and 'top_k'; keep one")
   elseif image.class_map and image.short_side then
-    file:fail(value.line, "a class map covers the whole frame, but 'short_side' crops it; drop one of them")
+    value:fail("a class map covers the whole frame, but 'short_side' crops it; drop one of them")
   end
   return image
 end

@@ -1,6 +1,6 @@
 -- Reads a file with the names of a classifier's classes: one on each line, or Hugging Face's config.json.
-local json_file = require("base.text.json_file")
 local list = require("base.list")
+local parse_json = require("base.text.json_file")
 local parsers = require("options.parsers")
 
 local EXAMPLE = '{"id2label": {"0": "cat", "1": "dog"}}'
@@ -8,21 +8,16 @@ local EXAMPLE = '{"id2label": {"0": "cat", "1": "dog"}}'
 ---@param file UserFile
 ---@return string[]
 local function from_json(file)
-  local root = json_file.expect(file, json_file.parse(file), "object", EXAMPLE)
-  local by_id = list.find(root, function(member)
-    return member.key == "id2label"
-  end) or file:fail(root.line, "there is no 'id2label'; write for example %s", EXAMPLE)
+  local root = parse_json(file):expect("object", EXAMPLE)
+  local by_id = list.find_by(root, "key", "id2label")
+    or root:fail("there is no 'id2label'; write for example %s", EXAMPLE)
   local names = {}
-  for _, member in ipairs(json_file.expect(file, by_id, "object", EXAMPLE)) do
+  for _, member in ipairs(by_id:expect("object", EXAMPLE)) do
     local id = math.tointeger(tonumber(member.key:match("^%d+$") or ""))
     if not id or id >= #by_id or names[id + 1] then
-      file:fail(
-        member.line,
-        "the keys of 'id2label' must be 0 to %d, once each; correct this one",
-        #by_id - 1
-      )
+      member:fail("the keys of 'id2label' must be 0 to %d, once each; correct this one", #by_id - 1)
     end
-    names[id + 1] = json_file.expect(file, member, "string", '"cat"').value
+    names[id + 1] = member:expect("string", '"cat"').value
   end
   return names
 end
@@ -32,7 +27,7 @@ end
 local function from_lines(file)
   local names = {}
   for line in file.text:gsub("[^\n]$", "%0\n"):gmatch("([^\n]*)\n") do
-    names[#names + 1] = file:require_utf8(#names + 1, parsers.trimmed(line))
+    names[#names + 1] = file:at(#names + 1):require_utf8(parsers.trimmed(line))
   end
   while names[#names] == "" do
     names[#names] = nil

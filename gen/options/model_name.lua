@@ -16,10 +16,10 @@ local RUNTIME_FOLDER = "runtime"
 ---@return string
 function model_name.parse(text)
   if not text:find("^%a[%w_]*$") or #text > LONGEST then
-    local rule = "%s cannot prefix C symbols; use a letter, then up to %d letters, digits and underscores"
-    errors.input(rule, errors.quote(text), LONGEST - 1)
+    local rule = "%q cannot prefix C symbols; use a letter, then up to %d letters, digits and underscores"
+    errors.input(rule, text, LONGEST - 1)
   elseif text:lower() == RUNTIME_FOLDER then
-    errors.input("%s is the name of a folder in the output; choose another", errors.quote(text))
+    errors.input("%q is the name of a folder in the output; choose another", text)
   end
   return text
 end

@@ -25,23 +25,15 @@ end
 ---@param text string "a, b,,c"
 ---@return string[] slots trimmed, and with the empty ones
 function parsers.slots(text)
-  local slots = {}
-  for slot in (text .. ","):gmatch("([^,]*),") do
-    slots[#slots + 1] = parsers.trimmed(slot)
-  end
-  return slots
+  return list.map(list.matches(text .. ",", "([^,]*),"), parsers.trimmed)
 end
 
 ---@param choices string[]
 ---@return Parser parser which takes any letter case, and gives the choice as it is spelled here
 function parsers.one_of(choices)
   return function(text)
-    local choice = wording.meant(text, choices)
-    if choice then
-      return choice
-    end
-    local hint = wording.suggestion(text, choices)
-    errors.input("%s is not a choice%s; use one of %s", errors.quote(text), hint, table.concat(choices, ", "))
+    return wording.meant(text, choices)
+      or errors.input("%q is not a choice%s", text, wording.choices(text, choices))
   end
 end
 
@@ -53,7 +45,7 @@ function parsers.count(most, least)
   return function(text)
     local count = to_size(text)
     if not count or count < least or count > most then
-      errors.input("%s is not a whole number from %d to %d", errors.quote(text), least, most)
+      errors.input("%q is not a whole number from %d to %d", text, least, most)
     end
     return count
   end
@@ -71,11 +63,7 @@ end
 ---@return Parser parser of "a,b", which may be empty; an item that is repeated counts once
 function parsers.list_of(parse_item)
   return function(text)
-    local items = {}
-    for word in text:gmatch("[^,%s]+") do
-      items[#items + 1] = parse_item(word)
-    end
-    return list.unique(items)
+    return list.unique(list.map(list.matches(text, "[^,%s]+"), parse_item))
   end
 end
 
@@ -98,7 +86,7 @@ local TRUTH = { ["0"] = false, ["1"] = true, ["false"] = false, ["true"] = true 
 function parsers.boolean(text)
   local truth = TRUTH[text:lower()]
   if truth == nil then
-    errors.input("%s is not a choice; use one of 0, 1, false, true", errors.quote(text))
+    errors.input("%q is not a choice; use one of 0, 1, false, true", text)
   end
   return truth == true
 end
@@ -126,7 +114,7 @@ function parsers.words(text)
     end
   end
   if open_quote then
-    errors.input("%s has an unclosed quote; close it", errors.quote(text))
+    errors.input("%q has an unclosed quote; close it", text)
   end
   return words
 end
@@ -144,10 +132,7 @@ end
 ---@param text string "a;b"
 ---@return string[]
 function parsers.names(text)
-  local names = {}
-  for part in text:gmatch("[^;]+") do
-    names[#names + 1] = part:match("^%s*(.*%S)")
-  end
+  local names = list.map(list.matches(text, "[^;%s][^;]*"), parsers.trimmed)
   return #names > 0 and names or errors.input("the list is empty; give names with ';' between them")
 end
 
@@ -158,14 +143,12 @@ function parsers.shapes(text)
   for i, entry in ipairs(parsers.names(text)) do
     local name, sizes = entry:match("^(.+):([^:]*)$")
     if not name then
-      errors.input("%s is not NAME:SIZE,SIZE,...; write for example image:1,3,224,224", errors.quote(entry))
+      errors.input("%q is not NAME:SIZE,SIZE,...; write for example image:1,3,224,224", entry)
     end
     local shape = {}
     for _, size in ipairs(sizes == "" and {} or parsers.slots(sizes)) do
-      local wrong = "%s in %s is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
-      shape[#shape + 1] = to_size(size)
-        or size == "-1" and -1
-        or errors.input(wrong, errors.quote(size), errors.quote(entry))
+      local wrong = "%q in %q is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
+      shape[#shape + 1] = to_size(size) or size == "-1" and -1 or errors.input(wrong, size, entry)
     end
     entries[i] = { name = name, shape = shape }
   end
@@ -176,8 +159,8 @@ end
 ---@return string[]
 function parsers.state_pairs(text)
   return list.map(parsers.names(text), function(pair)
-    local wrong = "%s is not OUTPUT:INPUT; write for example new_state:state"
-    return pair:find(".:.") and pair or errors.input(wrong, errors.quote(pair))
+    local wrong = "%q is not OUTPUT:INPUT; write for example new_state:state"
+    return pair:find(".:.") and pair or errors.input(wrong, pair)
   end)
 end
 
@@ -188,7 +171,7 @@ function parsers.named_size(form, example)
   return function(text)
     local name, size = text:match("^(.+)=(.*)$")
     if not (name and to_size(size)) then
-      errors.input("%s is not %s; write for example %s", errors.quote(text), form, example)
+      errors.input("%q is not %s; write for example %s", text, form, example)
     end
     return { { name = name, size = to_size(size) } }
   end
@@ -205,7 +188,7 @@ end
 function parsers.named_file(text)
   local name, file = text:match("^([^=]+)=(.+)$")
   if not name then
-    errors.input("%s is not NAME=FILE; write for example mask=mask.npy", errors.quote(text))
+    errors.input("%q is not NAME=FILE; write for example mask=mask.npy", text)
   end
   return { { name = name, file = file } }
 end

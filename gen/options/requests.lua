@@ -2,14 +2,13 @@
 
 local Schema = require("options.schema")
 local errors = require("base.errors")
-local fields = require("options.description.fields")
-local json_file = require("base.text.json_file")
 local knob_names = require("options.knobs.names")
 local list = require("base.list")
 local parsers = require("options.parsers")
 local process = require("host.process")
 local spellings = require("options.spellings")
 local wording = require("base.wording")
+local written = require("options.knobs.written")
 
 local requests = {}
 
@@ -63,19 +62,6 @@ local function ask(spelling, text, origin)
   return errors.within(origin.place, spelling.request, spelling, text, origin)
 end
 
----@param spelling Spelling
----@param origin Origin
----@return Request request for an empty list, which still replaces an earlier one
-local function emptied(spelling, origin)
-  return {
-    name = spelling.declaration.name,
-    spelling = spelling,
-    value = {},
-    source = origin.source,
-    place = origin.place,
-  }
-end
-
 ---@param asking Asking
 ---@param key string NAME or NAME@TARGET
 ---@param text string
@@ -117,7 +103,7 @@ local function from_member(asking, spelling, member, origin)
     end
     return request
   end)
-  return found[1] and found or { emptied(spelling, origin) }
+  return found[1] and found or { spelling:imply({}, origin) } -- an empty list still replaces an earlier one
 end
 
 ---@param asking Asking
@@ -128,12 +114,12 @@ local function from_gates(asking, member, source)
   if not member then
     return {}
   end
-  local file, gate = asking.description.file, asking.schema.spellings.gate
-  local found = list.map(json_file.expect(file, member, "list", '["cosine>=0.999"]'), function(item)
-    local origin = { source = source, place = fields.place(file, item.line) }
-    return ask(gate, fields.text(file, item, '"cosine>=0.999"'), origin)
+  local gate = asking.schema.spellings.gate
+  local found = list.map(member:expect("list", '["cosine>=0.999"]'), function(item)
+    local origin = { source = source, place = item:place() }
+    return ask(gate, item:text('"cosine>=0.999"'), origin)
   end)
-  return found[1] and found or { emptied(gate, { source = source, place = fields.place(file, member.line) }) }
+  return found[1] and found or { gate:imply({}, { source = source, place = member:place() }) }
 end
 
 ---@param asking Asking
@@ -141,29 +127,29 @@ end
 ---@param source SettingSource
 ---@return Request[]
 local function from_section(asking, section, source)
-  local file, found = asking.description.file, {}
+  local found = {}
   local keys = source == "configuration" and { "knobs", "gates" } or { "knobs" }
-  local members = fields.of(file, section, '{"precision": "float16"}')
+  local members = section:members('{"precision": "float16"}')
   for _, setting in ipairs(asking.schema.settings) do
     for _, spelling in ipairs(setting.spellings) do
       if Schema.is_described(setting) then
         keys[#keys + 1] = spelling.name
       elseif members[spelling.name] then
         local refused = "a description cannot set %s; give %s on the command line"
-        file:fail(members[spelling.name].line, refused, spelling.name, spelling.flag)
+        members[spelling.name]:fail(refused, spelling.name, spelling.flag)
       end
     end
   end
-  members = fields.of(file, section, "{}", keys)
+  members = section:members("{}", keys)
   for _, member in ipairs(section) do
     local spelling = asking.schema.spellings[member.key]
-    local origin = { source = source, place = fields.place_of(file, member) }
+    local origin = { source = source, place = member:key_place() }
     if spelling then
       list.extend(found, errors.within(origin.place, from_member, asking, spelling, member, origin))
     end
   end
-  for _, written in ipairs(fields.assignments(file, asking.model_knobs and members.knobs)) do
-    found[#found + 1] = of_knob(asking, written.key, written.text, { source = source, place = written.place })
+  for _, item in ipairs(written.assignments(asking.model_knobs and members.knobs)) do
+    found[#found + 1] = of_knob(asking, item.key, item.text, { source = source, place = item.place })
   end
   return list.join(each_once(found), from_gates(asking, members.gates, source))
 end
@@ -187,7 +173,7 @@ end
 ---@param text string
 ---@return Origin
 local function announced(name, variable, text)
-  errors.notice("%s is %s, from $%s in the environment", name, errors.quote(text), variable)
+  errors.notice("%s is %q, from $%s in the environment", name, text, variable)
   return { source = "environment", place = "$" .. variable }
 end
 
@@ -245,7 +231,7 @@ local function from_knob_words(asking, words, source)
   return list.map(words or {}, function(word)
     local key, text = word:match("^([^=]+)=(.*)$")
     if not key then
-      errors.input("--knob: %s is not NAME=VALUE; write for example epilogue=0", errors.quote(word))
+      errors.input("--knob: %q is not NAME=VALUE; write for example epilogue=0", word)
     end
     return of_knob(asking, key, text, { source = source, place = "--knob " .. errors.plain(key) })
   end)

@@ -44,15 +44,6 @@ local function read_only(value)
   })
 end
 
----@param asked Request[]
----@param name string
----@return Request[]
-local function requests_for(asked, name)
-  return list.filter(asked, function(request)
-    return request.name == name
-  end)
-end
-
 ---One source's lists are joined. A later source replaces them, but of named items only those that it names.
 ---@param asked Request[]
 ---@return any[]
@@ -64,7 +55,7 @@ local function joined(asked)
     end
     for _, item in ipairs(request.value) do
       if type(item) == "table" and is_named[item.name] then
-        errors.input("%s: %s is given twice; keep one", request.place, errors.quote(item.name))
+        errors.input("%s: %q is given twice; keep one", request.place, item.name)
       end
       own[#own + 1], is_named[type(item) == "table" and item.name or item] = item, true
     end
@@ -105,14 +96,14 @@ end
 ---@return Origins
 local function choose_all(schema, asked, values)
   for _, setting in ipairs(schema.settings) do
-    local uses = setting.expand and requests_for(asked, setting.name) or {}
+    local uses = setting.expand and list.filter_by(asked, "name", setting.name) or {}
     for index, use in ipairs(uses) do -- the last counts, but each must be valid
       errors.within(use.place, setting.expand, use, index == #uses and asked or { use }, schema)
     end
   end
   local origins = {}
   for _, setting in ipairs(schema.settings) do
-    values[setting.name], origins[setting.name] = choose(setting, requests_for(asked, setting.name))
+    values[setting.name], origins[setting.name] = choose(setting, list.filter_by(asked, "name", setting.name))
   end
   return origins
 end

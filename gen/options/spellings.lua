@@ -38,12 +38,8 @@ function spellings.declare(declarations, aliases)
   local by_name = {}
   local function add(alias, declaration, flag)
     local spelling = { declaration = declaration, key = alias.name, flag = flag or ("--" .. alias.name) }
-    for field, value in pairs(alias) do
-      spelling[field] = value
-    end
-    spelling.words = alias.values and list.map(alias.values, function(pair)
-      return pair[1]
-    end)
+    list.merge(spelling, alias)
+    spelling.words = alias.values and list.field(alias.values, 1)
     assert(not by_name[alias.name], alias.name)
     by_name[alias.name] = setmetatable(spelling, Spelling)
     table.insert(declaration.spellings, spelling)
@@ -65,9 +61,7 @@ end
 ---@return any value as manifests have it
 function spellings.released(declaration, value)
   for _, alias in ipairs(declaration.spellings) do
-    local pair = list.find(alias.values or {}, function(candidate)
-      return candidate[2] == value
-    end)
+    local pair = list.find_by(alias.values or {}, 2, value)
     if pair or alias.write then
       return pair and pair[1] or alias.write(value)
     end
@@ -105,7 +99,7 @@ function Spelling:parse(text)
     local value = word and alias.values[list.index_of(alias.words, word)][2]
       or alias.read and alias.read(text)
     if value and self.words and alias.key ~= self.key then
-      errors.input("%s belongs to the other flag; write %s=%s", errors.quote(text), alias.flag, text)
+      errors.input("%q belongs to the other flag; write %s=%s", text, alias.flag, text)
     elseif value then
       return value, word or text
     end
@@ -116,39 +110,39 @@ function Spelling:parse(text)
   return (self.declaration.parse(text))
 end
 
+---@param value any which the user did not write
+---@param origin Origin
+---@param target string?
+---@return Request
+function Spelling:imply(value, origin, target)
+  return {
+    name = self.declaration.name,
+    spelling = self,
+    target = target,
+    value = value,
+    source = origin.source,
+    place = origin.place,
+  }
+end
+
 ---@param text string|boolean
 ---@param origin Origin
 ---@param target string?
 ---@return Request
 function Spelling:request(text, origin, target)
-  local value, word = text, nil
+  local request = self:imply(text, origin, target)
+  request.text = text
   if type(text) == "string" then
-    value, word = self:parse(text)
+    request.value, request.word = self:parse(text)
   end
-  return {
-    name = self.declaration.name,
-    spelling = self,
-    target = target,
-    text = text,
-    value = value,
-    word = word,
-    source = origin.source,
-    place = origin.place,
-  }
+  return request
 end
 
 ---@param declaration Declaration
 ---@param place string
 ---@return Request
 function spellings.default(declaration, place)
-  local plain = declaration.spellings[1]
-  return {
-    name = plain.name,
-    spelling = plain,
-    value = declaration.default,
-    source = "default",
-    place = place,
-  }
+  return declaration.spellings[1]:imply(declaration.default, { source = "default", place = place })
 end
 
 return spellings

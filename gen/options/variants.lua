@@ -14,12 +14,7 @@ local variants = {}
 ---@return Settings
 ---@return SettingsRecord
 function variants.derive(settings, changes, is_reference)
-  local request, given = settings.request, {}
-  for _, source in ipairs({ request.given, changes }) do
-    for name, uses in pairs(source) do
-      given[name] = uses
-    end
-  end
+  local request, given = settings.request, list.changed(settings.request.given, changes)
   return resolver.resolve(request.schema, settings.command, request.model, given, is_reference)
 end
 

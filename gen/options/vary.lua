@@ -31,8 +31,8 @@ local function find_setting(schema, name)
   if found and (list.index_of(SHARED, found.name) or not schema.applies(found.declaration, "ab")) then
     errors.input("--vary: %s is no property of a variant; vary a setting of the build, or a knob", found.name)
   elseif not found and key:find("^[%l%d_]+$") and not schema.spellings[name] then
-    local unknown = "--vary: %s is no setting and no knob%s; see `ingot ab --help` and `ingot knobs`"
-    errors.input(unknown, errors.quote(name), wording.suggestion(key, list.sorted_keys(schema.spellings)))
+    local unknown = "--vary: %q is no setting and no knob%s; see `ingot ab --help` and `ingot knobs`"
+    errors.input(unknown, name, wording.suggestion(key, list.sorted_keys(schema.spellings)))
   end
   return found
 end
@@ -68,7 +68,7 @@ local function read_axes(settings)
   for _, word in ipairs(settings.vary) do
     local name, text = word:match("^([^=]+)=(.*)$")
     if not name then
-      errors.input("--vary: %s is not NAME=VALUE; write for example %s", errors.quote(word), EXAMPLE)
+      errors.input("--vary: %q is not NAME=VALUE; write for example %s", word, EXAMPLE)
     end
     local spelling = find_setting(schema, name)
     name = spelling and spelling.name or name
@@ -81,12 +81,9 @@ local function read_axes(settings)
   end
   for _, axis in ipairs(axes) do
     if not axis.uses[2] then
-      errors.input(
-        "--vary: %s has only one value; give another with a second --vary",
-        errors.quote(axis.name)
-      )
+      errors.input("--vary: %q has only one value; give another with a second --vary", axis.name)
     elseif is_also_fixed(axis, settings) then
-      errors.input("--vary: %s is also set for all variants; keep one of the two", errors.quote(axis.name))
+      errors.input("--vary: %q is also set for all variants; keep one of the two", axis.name)
     end
   end
   return axes

@@ -43,7 +43,7 @@ local function read_graph(settings)
   if description and not settings.graph then
     local file, value = description.file, description.members.graph
     if value.kind ~= "string" then
-      local graph, wanted, calls = expand(file, syntax.read(file, value))
+      local graph, wanted, calls = expand(file, syntax.read(value))
       return {
         path = path,
         graph = graph,

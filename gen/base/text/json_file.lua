@@ -1,34 +1,15 @@
 -- JSON as people write it: comments are allowed, and every value keeps its line.
 
+local JsonValue = require("base.text.json_value")
 local cjson = require("host.json")
 local errors = require("base.errors")
 local json = require("base.json")
 local limits = require("base.limits")
-local wording = require("base.wording")
-
-local json_file = {}
-
----@class JsonValue
----@field kind "object"|"list"|"string"|"number"|"boolean"|"null"
----@field line integer where its key is, or else where it starts
----@field key string? in an object
----@field value any of a string, a number or a boolean
----@field unsigned integer? the bits of a number that only uint64 holds; `value` is then rounded
----@field [integer] JsonValue the members in the file's order, repeated keys included
 
 -- The start of a key, a value, a comment or a line.
 local NOTABLE = '[%w"{%[/\n-]'
 
 local NO_SUCH_ESCAPE = "JSON knows no such escape; write / between folders, and \\\\ for a backslash"
-
-local KIND_NAMES = {
-  object = "an object in { }",
-  list = "a list in [ ]",
-  string = "text in quotes",
-  number = "a number",
-  boolean = "true or false",
-  null = "null",
-}
 
 ---@param file UserFile
 ---@param at integer an index into its text
@@ -37,7 +18,7 @@ local function fail_at(file, at, cause)
   local before = file.text:sub(1, at - 1)
   local _, line_ends = before:gsub("\n", "")
   local _, characters = (before:match(".*\n(.*)") or before):gsub("[^\x80-\xbf]", "")
-  file:fail(("%d:%d"):format(line_ends + 1, characters + 1), "%s", cause)
+  file:at(("%d:%d"):format(line_ends + 1, characters + 1)):fail("%s", cause)
 end
 
 ---@param file UserFile
@@ -68,7 +49,7 @@ local function scan(file)
       line = line + 1
     elseif pair:find('^"') then
       lines[#lines + 1], to = line, string_end(file, at)
-      file:require_utf8(line, text:sub(at + 1, to - 1))
+      file:at(line):require_utf8(text:sub(at + 1, to - 1))
     elseif pair == "//" or pair == "/*" then
       to = select(2, text:find(pair == "//" and "[^\n]*" or "%*/", at + 2))
       if not to then
@@ -135,12 +116,13 @@ local function diagnose(text, at)
   return at, found .. " is not valid JSON here; check the brackets, commas and colons before it"
 end
 
+---@param file UserFile
 ---@param parsed any from host.json
 ---@param lines integer[]
 ---@param words table<integer, string>
 ---@return JsonValue
-local function locate(parsed, lines, words)
-  local seen = 0
+local function locate(file, parsed, lines, words)
+  local seen, of_this_file = 0, { __index = setmetatable({ file = file }, JsonValue) }
   local function visit(value, key)
     local kind = type(value)
     local located = { key = key, line = lines[seen + 1] }
@@ -157,14 +139,14 @@ local function locate(parsed, lines, words)
     else
       located.kind, located.value = kind, value
     end
-    return located
+    return setmetatable(located, of_this_file)
   end
   return visit(parsed)
 end
 
 ---@param file UserFile
 ---@return JsonValue
-function json_file.parse(file)
+return function(file)
   local text, lines, words = scan(file)
   local parsed, stopped_at = cjson.parse(text)
   if stopped_at then
@@ -175,35 +157,5 @@ function json_file.parse(file)
     local is_zero = text:find("^\\u0000", zero_at)
     fail_at(file, zero_at, is_zero and "no name or path can hold \\u0000; remove it" or NO_SUCH_ESCAPE)
   end
-  return locate(parsed, lines, words)
+  return locate(file, parsed, lines, words)
 end
-
----@param file UserFile
----@param value JsonValue
----@param kind string
----@param example string
----@return JsonValue value
-function json_file.expect(file, value, kind, example)
-  if value.kind ~= kind then
-    local subject = value.key and "the value of " .. errors.quote(value.key) or "this"
-    local wrong = "%s is %s, not %s; write for example %s"
-    file:fail(value.line, wrong, subject, KIND_NAMES[value.kind], KIND_NAMES[kind], example)
-  end
-  return value
-end
-
----@param file UserFile
----@param member JsonValue
----@param keys string[] in lower case
----@return string key which of them the member's is, in any letter case
-function json_file.known_key(file, member, keys)
-  for _, key in ipairs(keys) do
-    if member.key:lower() == key then
-      return key
-    end
-  end
-  local unknown, hint = "%s is not a key here%s; use one of %s", wording.suggestion(member.key, keys)
-  return file:fail(member.line, unknown, errors.quote(member.key), hint, table.concat(keys, ", "))
-end
-
-return json_file

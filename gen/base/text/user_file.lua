@@ -8,6 +8,38 @@ local wording = require("base.wording")
 
 local user_file = {}
 
+---@class UserLine
+---@field file UserFile
+---@field line integer|string or "LINE:COLUMN"
+local UserLine = {}
+UserLine.__index = UserLine
+user_file.UserLine = UserLine
+
+---@return string
+function UserLine:place()
+  return errors.plain(self.file.path) .. ":" .. self.line
+end
+
+---Without the folder, for the places that reach the generated C.
+---@return string
+function UserLine:short_place()
+  return errors.plain(paths.base_name(self.file.path)) .. ":" .. self.line
+end
+
+---@param format string
+---@return any never
+function UserLine:fail(format, ...)
+  return errors.input("%s: %s", self:place(), errors.format(format, ...))
+end
+
+---For names and values. Comments may be in any encoding, because nothing reads them.
+---@param text string
+---@return string text
+function UserLine:require_utf8(text)
+  return utf8.len(text) and text
+    or self:fail("%q is in another encoding, such as GBK or Latin-1; save the file as UTF-8", text)
+end
+
 ---@class UserFile
 ---@field path string
 ---@field text string without a byte-order mark, and with line feeds for line ends
@@ -20,31 +52,10 @@ UserFile.__index = UserFile
 ---@field source {file: string, sha256: string}
 ---@field entries table[]
 
----Without the folder, because places reach the generated C.
----@param line integer
----@return string
-function UserFile:place(line)
-  return errors.plain(paths.base_name(self.path)) .. ":" .. line
-end
-
----@param line integer|string or "LINE:COLUMN"
----@param format string
----@return any never
-function UserFile:fail(line, format, ...)
-  return errors.input("%s:%s: %s", errors.plain(self.path), line, format:format(...))
-end
-
----For names and values. Comments may be in any encoding, because nothing reads them.
----@param line integer
----@param text string
----@return string text
-function UserFile:require_utf8(line, text)
-  return utf8.len(text) and text
-    or self:fail(
-      line,
-      "%s is in another encoding, such as GBK or Latin-1; save the file as UTF-8",
-      errors.quote(text)
-    )
+---@param line integer|string
+---@return UserLine
+function UserFile:at(line)
+  return setmetatable({ file = self, line = line }, UserLine)
 end
 
 ---@param path string
@@ -54,7 +65,7 @@ function user_file.new(path, bytes)
   local text = bytes:gsub("\u{feff}", ""):gsub("\r\n?", "\n") -- files that were joined have a mark each
   local file = setmetatable({ path = path, text = text }, UserFile)
   if text:find("\0", 1, true) then
-    file:fail(1, "the file has zero bytes, so it is UTF-16 or not text; save it as UTF-8")
+    file:at(1):fail("the file has zero bytes, so it is UTF-16 or not text; save it as UTF-8")
   end
   return file
 end

@@ -131,9 +131,9 @@ function cuts.refusals(b, is_complete, dropped, lowered)
         return MAY_FOLLOW_A_COUNTER[facts.node.op] and is_meant(facts.node.name)
       end)
     if is_counted then
-      errors.notice("--max_extent: node %s has a fixed shape, so it needs no bound", errors.quote(given.name))
+      errors.notice("--max_extent: node %q has a fixed shape, so it needs no bound", given.name)
     elseif list.find(dropped, is_meant) then
-      errors.notice("--max_extent: --cut_at drops node %s, so it needs no bound", errors.quote(given.name))
+      errors.notice("--max_extent: --cut_at drops node %q, so it needs no bound", given.name)
     elseif not list.find(names, is_meant) then
       local message = ("no node %s has a shape that depends on the data; %s"):format(
         errors.quote(given.name),

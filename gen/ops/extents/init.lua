@@ -73,9 +73,7 @@ end
 ---@param sizes Size[]
 ---@return integer[]
 function extents.bounds(sizes)
-  return list.map(sizes, function(size)
-    return size.high
-  end)
+  return list.field(sizes, "high")
 end
 
 ---@param sizes Size[]

@@ -62,11 +62,8 @@ function reshape.remainder(b, x, others)
     return whole[varying[1]]
   end
   local total = extents.product(b, whole)
-  return extents.computed(
-    b,
-    extents.value(total) / extents.value(extents.product(b, known)),
-    total.high // divisor
-  )
+  local quotient = extents.value(total) / extents.value(extents.product(b, known))
+  return extents.computed(b, quotient, total.high // divisor)
 end
 
 ---The actual elements in row-major order, at the start of `output`.

@@ -63,11 +63,11 @@ end
 local function parse_output(text)
   local folder, stem = text:match("^(.-)([^/]*)$")
   if not stem:find("[^.]") then
-    errors.input("%s has no name at its end; write for example out/net", errors.quote(text))
+    errors.input("%q has no name at its end; write for example out/net", text)
   end
   local name = pcall(model_name.parse, stem) and stem or model_name.from_stem(stem)
   if name ~= stem then
-    errors.notice("--output: %s cannot prefix C symbols, so the name is %s", errors.quote(stem), name)
+    errors.notice("--output: %q cannot prefix C symbols, so the name is %s", stem, name)
   end
   return { folder = folder == "" and "." or folder:gsub("(.)/$", "%1"), name = name }
 end

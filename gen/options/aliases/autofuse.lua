@@ -31,8 +31,8 @@ local function read_item(word, whole, schema)
   local key = spelt:lower():gsub("%-", "_")
   local spelling = schema.spellings[key]
   if not (spelling and list.index_of(KEYS, spelling.key)) then
-    local unknown = "%s is not a key%s; use --KEY=VALUE with one of %s"
-    errors.input(unknown, errors.quote(spelt), wording.suggestion(key, KEYS), table.concat(KEYS, ", "))
+    local unknown = "%q is not a key%s; use --KEY=VALUE with one of %s"
+    errors.input(unknown, spelt, wording.suggestion(key, KEYS), table.concat(KEYS, ", "))
   elseif equals == "" and not spelling.declaration.is_bare then
     errors.input("--%s has no value; write --%s=%s", key, key, spelling.declaration.argument)
   end

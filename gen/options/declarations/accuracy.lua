@@ -27,7 +27,7 @@ local MOST_SAMPLES, MOST_SECONDS = 100000, 3600
 local function parse_seconds(text)
   local seconds = text:find("^%s*[%d.eE+-]+%s*$") and tonumber(text)
   if not (seconds and seconds > 0 and seconds <= MOST_SECONDS) then
-    errors.input("%s is not a number above 0 and up to %d, such as 0.5", errors.quote(text), MOST_SECONDS)
+    errors.input("%q is not a number above 0 and up to %d, such as 0.5", text, MOST_SECONDS)
   end
   return seconds --[[@as number]]
 end

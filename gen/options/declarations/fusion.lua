@@ -35,7 +35,7 @@ local LARGEST_UINT64, LARGEST_IN_JSON = "18446744073709551615", 1 << 53
 local function parse_uint64(text)
   local digits = text:match("^%s*0*(%d+)%s*$")
   if not digits or #digits > #LARGEST_UINT64 or #digits == #LARGEST_UINT64 and digits > LARGEST_UINT64 then
-    errors.input("%s is not a whole number from 0 to %s", errors.quote(text), LARGEST_UINT64)
+    errors.input("%q is not a whole number from 0 to %s", text, LARGEST_UINT64)
   end
   local size = tonumber(digits)
   return size <= LARGEST_IN_JSON and math.tointeger(size) or digits

@@ -41,8 +41,8 @@ local function parser(between, example, count)
       local sizes = list.map(parsers.slots(part), parse_size)
       local wanted, label = count or #(found[1] or sizes), label_of(sizes)
       if #sizes ~= wanted then
-        local uneven = "%s does not have %s; write for example %s"
-        errors.input(uneven, errors.quote(part), wording.count(wanted, "size"), example)
+        local uneven = "%q does not have %s; write for example %s"
+        errors.input(uneven, part, wording.count(wanted, "size"), example)
       elseif is_seen[label] then
         errors.input("%s is given twice; keep one", label)
       end
@@ -106,8 +106,8 @@ local function check_counts(name, count, entries)
     total = total + own
     if name ~= "dynamic_dims" and own > 0 and own ~= count then
       local misfit =
-        "--%s fills %d of an input's sizes, but --input_shape has %d of -1 for %s; use --dynamic_dims"
-      errors.input(misfit, name, count, own, errors.quote(entry.name))
+        "--%s fills %d of an input's sizes, but --input_shape has %d of -1 for %q; use --dynamic_dims"
+      errors.input(misfit, name, count, own, entry.name)
     end
   end
   if total == 0 then
@@ -194,9 +194,9 @@ function gears.combine(settings, origins, record)
   end)
   local name = chosen_flag(settings, record, open ~= nil)
   if not name then
-    local unfilled = "--input_shape has -1 for %s; give a size, or list the choices with "
+    local unfilled = "--input_shape has -1 for %q; give a size, or list the choices with "
       .. "--dynamic_dims, --dynamic_batch_size or --dynamic_image_size"
-    return open and errors.input(unfilled, errors.quote(open.name))
+    return open and errors.input(unfilled, open.name)
   end
   local count = #settings[name][1]
   check_counts(name, count, settings.input_shape)

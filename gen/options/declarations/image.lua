@@ -30,22 +30,18 @@ settings.declarations = {
   },
 }
 
----@param file UserFile the description
+---@param written JsonValue the section
 ---@param image ImageSection
----@param folder string
+---@param folder string the description's
 ---@param record SettingsRecord
-local function load_labels(file, image, folder, record)
+local function load_labels(written, image, folder, record)
   local path = image.top_k.labels --[[@as string]]
   -- The file's text goes into the build, so a description from elsewhere must not pick just any.
   if not paths.stays_inside(path) then
-    file:fail(
-      image.line,
-      "the labels %s lie outside the description's folder; copy them there",
-      errors.quote(path)
-    )
+    written:fail("the labels %q lie outside the description's folder; copy them there", path)
   end
-  local place = ("%s:%d: labels"):format(errors.plain(file.path), image.line)
-  local parsed = errors.within(place, user_file.read, folder .. "/" .. path, parse_labels)
+  local parsed =
+    errors.within(written:place() .. ": labels", user_file.read, folder .. "/" .. path, parse_labels)
   image.top_k.labels, record.labels = parsed.entries, { value = parsed.source, source = "description" }
 end
 
@@ -66,15 +62,14 @@ function settings.combine(values, record)
     end
     return nil
   end
-  local file = description.file
-  local image = section.read(file, written)
+  local image = section.read(written)
   record.channel_order = record.channel_order
     or { value = image.channel_order or "rgb", source = image.channel_order and "description" or "default" }
   image.channel_order = record.channel_order.value
   if #values.cut_at > 0 then
     image.class_map, image.top_k = nil, nil
   elseif image.top_k and type(image.top_k.labels) == "string" then
-    load_labels(file, image, description.folder, record)
+    load_labels(written, image, description.folder, record)
   end
   return image
 end

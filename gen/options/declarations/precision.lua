@@ -60,12 +60,12 @@ local function parse_output_types(text)
     local index = node and math.tointeger(tonumber(digits))
     if not index then
       local wrong =
-        "%s is not NODE:INDEX:TYPE; write for example conv1:0:float16, or float16 alone for every output"
-      errors.input(wrong, errors.quote(part))
+        "%q is not NODE:INDEX:TYPE; write for example conv1:0:float16, or float16 alone for every output"
+      errors.input(wrong, part)
     end
     local output = node .. ":" .. index
     if is_given[output] then
-      errors.input("%s is given twice; keep one", errors.quote(output))
+      errors.input("%q is given twice; keep one", output)
     end
     is_given[output] = true
     entries[i] = { node = node, index = index, dtype = output_dtype(dtype) }
@@ -76,12 +76,10 @@ end
 ---@param entries {node: string?, index: integer?, dtype: string}[]
 ---@return string
 local function show_output_types(entries)
-  return table.concat(
-    list.map(entries, function(entry)
-      return (entry.node and ("%s:%d:"):format(entry.node, entry.index) or "") .. entry.dtype
-    end),
-    ";"
-  )
+  local parts = list.map(entries, function(entry)
+    return (entry.node and ("%s:%d:"):format(entry.node, entry.index) or "") .. entry.dtype
+  end)
+  return table.concat(parts, ";")
 end
 
 ---@param file ParsedFile
@@ -98,7 +96,7 @@ local function check_groups(names, earlier)
   for _, name in ipairs(names) do
     if not groups[name] then
       local hint = wording.suggestion(name, list.sorted_keys(groups))
-      errors.input("there is no group %s%s; add it to a description's groups", errors.quote(name), hint)
+      errors.input("there is no group %q%s; add it to a description's groups", name, hint)
     end
   end
   return names

@@ -29,8 +29,8 @@ end
 local function yield_to_exact(asked, value, exact)
   local place = exact.source == "command line" and "--exact" or ('"exact" in the %s'):format(exact.source)
   if not needs.follows(asked, exact) then
-    local conflict = "%s: %s changes rounding, which %s forbids; drop one of the two"
-    errors.input(conflict, asked.place, errors.quote(asked.text --[[@as string]]), place)
+    local conflict = "%s: %q changes rounding, which %s forbids; drop one of the two"
+    errors.input(conflict, asked.place, asked.text, place)
   elseif asked.source ~= "default" then
     local key, text = names.key(asked.spelling.name, asked.target), errors.plain(asked.text --[[@as string]])
     errors.notice("%s=%s from the %s gives way to %s", key, text, asked.source, place)
@@ -68,9 +68,7 @@ end
 local function choose_for_model(model_knobs, asked, exact)
   local chosen, mapped = {}, {}
   for _, knob in ipairs(model_knobs) do
-    local latest = list.find(list.reversed(asked), function(request)
-      return request.name == knob.name
-    end) or knob.default
+    local latest = list.named(list.reversed(asked), knob.name) or knob.default
     if exact and list.find(mapping.expand(knob, latest), changes_rounding) then
       latest = yield_to_exact(latest, {}, exact)
       latest.text = "off"

@@ -26,27 +26,19 @@ local function are_characters(parts)
 end
 
 ---@param text string
----@return string[]
-local function characters_of(text)
-  return list.map(list.range(1, #text), function(index)
-    return text:sub(index, index)
-  end)
-end
-
----@param text string
 ---@param parts string[]
 ---@param word string
 ---@return PartWords
 local function listed(text, parts, word)
   local named = text == "all" and parts or is_off(text) and {} or parsers.slots(text)
   if #named == 1 and are_characters(parts) and text:find("^%d+$") then
-    named = characters_of(text)
+    named = list.matches(text, ".")
   end
   local words = {}
   for _, part in ipairs(named) do
     if not list.index_of(parts, part) then
-      local wrong = "%s is not a choice%s; list some of %s, or write all or off"
-      errors.input(wrong, errors.quote(part), wording.suggestion(part, parts), table.concat(parts, ", "))
+      local wrong = "%q is not a choice%s; list some of %s, or write all or off"
+      errors.input(wrong, part, wording.suggestion(part, parts), table.concat(parts, ", "))
     end
     words[part] = word
   end
@@ -79,11 +71,11 @@ forms.letters = {
   has_words = true,
   parse = function(text, parts)
     if #text ~= #parts then
-      local wrong = "%s is not %s; give one for each of %s"
-      errors.input(wrong, errors.quote(text), wording.count(#parts, "letter"), table.concat(parts, ", "))
+      local wrong = "%q is not %s; give one for each of %s"
+      errors.input(wrong, text, wording.count(#parts, "letter"), table.concat(parts, ", "))
     end
     local words = {}
-    for index, letter in ipairs(characters_of(text)) do
+    for index, letter in ipairs(list.matches(text, ".")) do
       words[parts[index]] = letter
     end
     return words
@@ -100,11 +92,11 @@ forms.pairs = {
     for _, item in ipairs(is_off(text) and {} or parsers.slots(text)) do
       local part, word = item:match("^(.-)%s*=%s*(.*)$")
       if not part then
-        errors.input("%s is not TAG=VALUE; use the tags %s", errors.quote(item), table.concat(parts, ", "))
+        errors.input("%q is not TAG=VALUE; use the tags %s", item, table.concat(parts, ", "))
       end
       part = parsers.one_of(parts)(part)
       if words[part] then
-        errors.input("%s is given twice; keep one", errors.quote(part))
+        errors.input("%q is given twice; keep one", part)
       end
       words[part] = word
     end
@@ -120,7 +112,7 @@ forms.scoped = {
   parse = function(text, parts)
     local word, scope = text:match("^([^:]*):(.*)$")
     if scope and is_off(scope) then
-      errors.input("%s names no part; list some of %s", errors.quote(text), table.concat(parts, ", "))
+      errors.input("%q names no part; list some of %s", text, table.concat(parts, ", "))
     end
     return is_off(text) and {} or listed(scope or "all", parts, word or text)
   end,

@@ -20,20 +20,11 @@ local knobs = {}
 ---@type table<KnobSettings, KnobCache>
 local caches = setmetatable({}, { __mode = "k" })
 
----@param patterns string[]
----@param name string
----@return boolean
-local function matches_any(patterns, name)
-  return list.find(patterns, function(glob)
-    return globs.matches(glob, name)
-  end) ~= nil
-end
-
 ---@param item Request
 ---@param name string a node's, or "" for the whole model
 ---@return boolean
 function knobs.concerns(item, name)
-  return not item.globs or name ~= "" and matches_any(item.globs, name)
+  return not item.globs or name ~= "" and globs.any_matches(item.globs, { name })
 end
 
 ---@param settings Settings
@@ -72,14 +63,12 @@ end
 ---@param names string[] of all nodes
 local function check_targets(resolved, names)
   local function is_matched(target)
-    return list.find(names, function(name)
-      return matches_any(resolved.groups[target] or { target }, name)
-    end)
+    return globs.any_matches(resolved.groups[target] or { target }, names)
   end
   local function refuse(place, target)
     local hint = wording.suggestion(target, list.join(list.sorted_keys(resolved.groups), names))
-    local wrong = "%s: %s is no group and matches no node%s; the nodes are %s"
-    errors.input(wrong, place, errors.quote(target), hint, wording.names(names))
+    local wrong = "%s: %q is no group and matches no node%s; the nodes are %s"
+    errors.input(wrong, place, target, hint, wording.names(names))
   end
   for _, item in ipairs(resolved.assignments) do
     if item.target and not item.via and not resolved.groups[item.target] and not is_matched(item.target) then

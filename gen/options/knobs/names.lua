@@ -42,7 +42,7 @@ function names.find(schema, model_knobs, key)
     errors.input("a model's own knob chooses its nodes itself; drop the @ and what follows")
   elseif not general then
     local hint = wording.suggestion(name, names.all(schema, model_knobs))
-    errors.input("%s is not a knob%s; `ingot knobs` lists them", errors.quote(name), hint)
+    errors.input("%q is not a knob%s; `ingot knobs` lists them", name, hint)
   elseif target and general.declaration.is_global then
     errors.input("%s has one value for the whole model; drop the @ and what follows", name)
   elseif target == "" then

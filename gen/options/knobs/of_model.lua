@@ -1,12 +1,12 @@
 -- Reads the knobs that a description declares, which map their values onto the generator's knobs.
 local errors = require("base.errors")
-local fields = require("options.description.fields")
 local forms = require("options.knobs.forms")
 local list = require("base.list")
 local mapping = require("options.knobs.mapping")
 local names = require("options.knobs.names")
 local parsers = require("options.parsers")
 local spellings = require("options.spellings")
+local written = require("options.knobs.written")
 
 ---@class ModelKnob: Declaration
 ---@field form string
@@ -23,38 +23,31 @@ local spellings = require("options.spellings")
 
 local KEYS = { "help", "form", "default", "parts", "sets", "cases", "otherwise", "within" }
 
----@param file UserFile
 ---@param declared JsonValue
 ---@return table<string, JsonValue>
-local function members_of(file, declared)
-  local members = fields.of(file, declared, '{"default": 1, "sets": {...}}', KEYS)
+local function members_of(declared)
+  local members = declared:members('{"default": 1, "sets": {...}}', KEYS)
   if not members.default or not (members.sets or members.cases) then
-    file:fail(
-      declared.line,
-      'the knob %s is incomplete; give it "default", and "sets" or "cases"',
-      declared.key
-    )
+    declared:fail('the knob %s is incomplete; give it "default", and "sets" or "cases"', declared.key)
   end
   return members
 end
 
----@param file UserFile
 ---@param declared JsonValue?
 ---@return string[] parts
 ---@return table<string, string> stand_ins
-local function read_parts(file, declared)
+local function read_parts(declared)
   if not declared then
     return { "" }, { [""] = "" }
   elseif #declared == 0 then
-    file:fail(declared.line, '"parts" names no part; write for example ["a", "b"] or {"a": "conv1*"}')
+    declared:fail('"parts" names no part; write for example ["a", "b"] or {"a": "conv1*"}')
   end
   local stand_ins = {}
   local parts = list.map(declared, function(member)
-    local text = fields.word(file, member)
+    local text = written.word(member)
     local part = member.key or text
     if not part:find("^[%w_.-]+$") or part == "all" or part == "off" or stand_ins[part] then
-      local wrong = "%s cannot name a part; use a new name of letters and digits, other than all and off"
-      file:fail(member.line, wrong, errors.quote(part))
+      member:fail("%q cannot name a part; use a new name of letters and digits, other than all and off", part)
     end
     stand_ins[part] = text
     return part
@@ -62,52 +55,45 @@ local function read_parts(file, declared)
   return parts, stand_ins
 end
 
----@param file UserFile
 ---@param member JsonValue?
 ---@param choices string[]
 ---@return string?
-local function read_choice(file, member, choices)
+local function read_choice(member, choices)
   if not member then
     return nil
   end
-  return errors.within(fields.place_of(file, member), parsers.one_of(choices), fields.word(file, member))
+  return errors.within(member:key_place(), parsers.one_of(choices), written.word(member))
 end
 
----@param file UserFile
 ---@param member JsonValue?
 ---@param knob ModelKnob
 ---@param earlier ModelKnob[]
 ---@return string?
-local function read_within(file, member, knob, earlier)
-  local name = member and fields.word(file, member)
-  local other = list.find(earlier, function(candidate)
-    return candidate.name == name
-  end)
+local function read_within(member, knob, earlier)
+  local name = member and written.word(member)
+  local other = list.named(earlier, name)
   if member and not (other and #list.without(knob.parts, other.parts) == 0) then
-    local wrong = "%s is no earlier knob of this model with the parts of %s; declare it first"
-    file:fail(member.line, wrong, errors.quote(name --[[@as string]]), knob.name)
+    member:fail("%q is no earlier knob of this model with the parts of %s; declare it first", name, knob.name)
   end
   return name
 end
 
 ---Finds the mistakes at once, and not when some value first meets them.
 ---@param schema Schema
----@param file UserFile
 ---@param object JsonValue?
 ---@param has_word boolean whether {value} means something here
 ---@param knob ModelKnob which gains them
 ---@return KnobTemplate[]
-local function read_templates(schema, file, object, has_word, knob)
-  local templates = list.map(fields.assignments(file, object), function(written)
-    return errors.within(written.place, function()
-      names.find(schema, {}, mapping.filled(written.key, { part = knob.stand_ins[knob.parts[1]] }))
-      local spelling, target = names.find(schema, {}, written.key)
-      local text =
-        mapping.filled(written.text, { part = "{part}", value = has_word and mapping.VALUE or nil })
+local function read_templates(schema, object, has_word, knob)
+  local templates = list.map(written.assignments(object), function(item)
+    return errors.within(item.place, function()
+      names.find(schema, {}, mapping.filled(item.key, { part = knob.stand_ins[knob.parts[1]] }))
+      local spelling, target = names.find(schema, {}, item.key)
+      local text = mapping.filled(item.text, { part = "{part}", value = has_word and mapping.VALUE or nil })
       if not text:find("{", 1, true) then
         spelling:parse(text)
       end
-      return { spelling = spelling, target = target, text = text, place = written.place }
+      return { spelling = spelling, target = target, text = text, place = item.place }
     end)
   end)
   list.extend(knob.templates, templates)
@@ -115,42 +101,40 @@ local function read_templates(schema, file, object, has_word, knob)
 end
 
 ---@param schema Schema
----@param file UserFile
 ---@param declared JsonValue
 ---@param earlier ModelKnob[]
 ---@return ModelKnob
-local function read_knob(schema, file, declared, earlier)
+local function read_knob(schema, declared, earlier)
   local name = declared.key --[[@as string]]
   if not name:find("^%u[%u%d_]*$") then
-    local wrong = "%s cannot name a knob; use a capital, then capitals, digits and underscores"
-    file:fail(declared.line, wrong, errors.quote(name))
+    declared:fail("%q cannot name a knob; use a capital, then capitals, digits and underscores", name)
   end
-  local members = members_of(file, declared)
+  local members = members_of(declared)
   local knob = {
     name = name,
-    help = members.help and fields.text(file, members.help, '"What it does."') or "",
-    form = read_choice(file, members.form, list.sorted_keys(forms)) or "value",
+    help = members.help and members.help:text('"What it does."') or "",
+    form = read_choice(members.form, list.sorted_keys(forms)) or "value",
     cases = {},
     templates = {},
   }
   local form = forms[knob.form]
   if knob.form ~= "value" and not members.parts then
-    file:fail(declared.line, 'the form %s chooses among parts; give %s its "parts"', knob.form, name)
+    declared:fail('the form %s chooses among parts; give %s its "parts"', knob.form, name)
   end
-  knob.parts, knob.stand_ins = read_parts(file, members.parts)
-  knob.within = read_within(file, members.within, knob, earlier)
-  knob.sets = read_templates(schema, file, members.sets, form.has_words, knob)
-  knob.otherwise = read_templates(schema, file, members.otherwise, false, knob)
+  knob.parts, knob.stand_ins = read_parts(members.parts)
+  knob.within = read_within(members.within, knob, earlier)
+  knob.sets = read_templates(schema, members.sets, form.has_words, knob)
+  knob.otherwise = read_templates(schema, members.otherwise, false, knob)
   knob.passing = list.find(knob.sets, function(template)
     return template.text:find(mapping.VALUE, 1, true)
   end)
-  local origin = { source = "default", place = fields.place(file, members.default.line) .. ": " .. name }
+  local origin = { source = "default", place = members.default:place() .. ": " .. name }
   if members.cases and not form.has_words then
-    file:fail(members.cases.line, 'a list gives its parts no value to have "cases" of; write "sets"')
+    members.cases:fail('a list gives its parts no value to have "cases" of; write "sets"')
   elseif members.cases then
-    fields.of(file, members.cases, '{"a": {"epilogue": false}, "b": {}}')
+    members.cases:members('{"a": {"epilogue": false}, "b": {}}')
     knob.words = list.map(members.cases, function(case)
-      knob.cases[case.key] = read_templates(schema, file, case, true, knob)
+      knob.cases[case.key] = read_templates(schema, case, true, knob)
       return case.key
     end)
   elseif form.has_words and not knob.passing then
@@ -166,7 +150,7 @@ local function read_knob(schema, file, declared, earlier)
   end
   local spelling = spellings.declare({ knob }, {})[name]
   knob.default =
-    errors.within(origin.place, spelling.request, spelling, fields.word(file, members.default), origin)
+    errors.within(origin.place, spelling.request, spelling, written.word(members.default), origin)
   return knob
 end
 
@@ -176,9 +160,9 @@ end
 return function(schema, description)
   local knobs, declared = {}, description and description.members.knobs
   if description and declared then
-    fields.of(description.file, declared, '{"NAME": {...}}')
+    declared:members('{"NAME": {...}}')
     for index, member in ipairs(declared) do
-      knobs[index] = read_knob(schema, description.file, member, knobs)
+      knobs[index] = read_knob(schema, member, knobs)
     end
   end
   return knobs

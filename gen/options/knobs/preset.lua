@@ -21,9 +21,9 @@ return function(text)
   local axis, count, rest = (text .. "+"):match("^(%l+)([1-9]%d?%d?%d?)%+(.-)%+?$")
   local fetches = FETCHES[rest or text]
   if not fetches or axis and axis ~= "rows" and axis ~= "columns" or text:find("%+$") then
-    local wrong = "%s is not a preset; write rows<n> or columns<n>, "
+    local wrong = "%q is not a preset; write rows<n> or columns<n>, "
       .. "or fetch_inputs, fetch_weights or fetch_both, or one of each, as in rows3+fetch_both"
-    errors.input(wrong, errors.quote(text))
+    errors.input(wrong, text)
   end
   local slices = count and math.tointeger(tonumber(count))
   return {

@@ -2,7 +2,6 @@
 
 local errors = require("base.errors")
 local expression = require("read.description.expression")
-local fields = require("options.description.fields")
 local limits = require("base.limits")
 
 ---@class Expansion what all scopes share
@@ -62,7 +61,7 @@ function Scope:at(line, action, ...)
   local succeeded, result = xpcall(action, errors.trace, ...)
   if not succeeded then -- the place is worded only now, because this runs for every value
     local use = self.path ~= "" and ": in " .. errors.quote(self.path) or ""
-    errors.within(fields.place(self.expansion.file, line) .. use, error, result, 0)
+    errors.within(self.expansion.file:at(line):place() .. use, error, result, 0)
   end
   return result
 end

@@ -4,8 +4,8 @@ local errors = require("base.errors")
 local host = require("host")
 local identity = require("tools.tiling.identity")
 local json = require("base.json")
-local json_file = require("base.text.json_file")
 local list = require("base.list")
+local parse_json = require("base.text.json_file")
 local paths = require("base.paths")
 local user_file = require("base.text.user_file")
 local wording = require("base.wording")
@@ -25,7 +25,6 @@ local DIFFERENCES = {
 }
 
 ---@class TilingFile
----@field file UserFile
 ---@field bytes string
 ---@field source {file: string, sha256: string}
 ---@field members table<string, JsonValue> by key
@@ -55,13 +54,12 @@ function tiling_file.render(program, made_for)
   return table.concat(lines, "\n") .. "\n  }\n}\n"
 end
 
----@param file UserFile
 ---@param seen table<string, JsonValue>
 ---@param key string
 ---@param member JsonValue
-local function add_once(file, seen, key, member)
+local function add_once(seen, key, member)
   if seen[key] then
-    file:fail(member.line, "%s is on line %d too; keep one", errors.quote(key), seen[key].line)
+    member:fail("%q is on line %d too; keep one", key, seen[key].line)
   end
   seen[key] = member
 end
@@ -72,23 +70,18 @@ local function tilings_of(entry)
   return entry.kind == "list" and entry or { entry }
 end
 
----@param file UserFile
 ---@param layers JsonValue
-local function check_layers(file, layers)
+local function check_layers(layers)
   local seen = {}
-  for _, entry in ipairs(json_file.expect(file, layers, "object", '{"conv1": "its tiling"}')) do
-    add_once(file, seen, entry.key, entry)
+  for _, entry in ipairs(layers:expect("object", '{"conv1": "its tiling"}')) do
+    add_once(seen, entry.key, entry)
     local is_empty = #tilings_of(entry) == 0
     for _, name in ipairs(tilings_of(entry)) do
-      local text = json_file.expect(file, name, "string", "a kernel's tiling from manifest.json").value
+      local text = name:expect("string", "a kernel's tiling from manifest.json").value
       is_empty = is_empty or not text:find("%S")
     end
     if is_empty then
-      file:fail(
-        entry.line,
-        "a tiling of %s is empty; remove the entry to get the default",
-        errors.quote(entry.key)
-      )
+      entry:fail("a tiling of %q is empty; remove the entry to get the default", entry.key)
     end
   end
 end
@@ -98,29 +91,29 @@ end
 ---@return TilingFile
 function tiling_file.read(path)
   local bytes = errors.in_file(path, paths.map_input, path):bytes()
-  local file, members = user_file.new(path, bytes), {}
-  local root = json_file.expect(file, json_file.parse(file), "object", '{"format": 1, ...}')
+  local members = {}
+  local root = parse_json(user_file.new(path, bytes)):expect("object", '{"format": 1, ...}')
   -- First, because another format may have other keys.
   for _, member in ipairs(root) do
-    if member.key:lower() == "format" and json_file.expect(file, member, "number", "1").value ~= FORMAT then
+    if member.key:lower() == "format" and member:expect("number", "1").value ~= FORMAT then
       local unknown = "the file has format %g, and this ingot reads format %d; use a later ingot, or %s"
-      file:fail(member.line, unknown, member.value, FORMAT, REMAKE)
+      member:fail(unknown, member.value, FORMAT, REMAKE)
     end
   end
   for _, member in ipairs(root) do
-    add_once(file, members, json_file.known_key(file, member, KEYS), member)
+    add_once(members, member:known_key(KEYS), member)
   end
   for _, key in ipairs(KEYS) do
     if not members[key] then
-      file:fail(root.line, "the key '%s' is missing; give a build's %s, or %s", key, tiling_file.NAME, REMAKE)
+      root:fail("the key '%s' is missing; give a build's %s, or %s", key, tiling_file.NAME, REMAKE)
     end
   end
   for _, key in ipairs(identity.KEYS) do
-    json_file.expect(file, members[key], "string", "the text that ingot wrote there")
+    members[key]:expect("string", "the text that ingot wrote there")
   end
-  check_layers(file, members.layers)
+  check_layers(members.layers)
   local source = { file = paths.base_name(path), sha256 = host.sha256(bytes) }
-  return { file = file, bytes = bytes, source = source, members = members }
+  return { bytes = bytes, source = source, members = members }
 end
 
 ---@param stored TilingFile
@@ -131,29 +124,22 @@ function tiling_file.check_identity(stored, built)
     if member.value ~= built[key] then
       local other = "the file was made for %s: %s, and this build has %s; %s, or %s"
       local theirs, ours = errors.quote(member.value), errors.quote(built[key])
-      stored.file:fail(member.line, other, difference.what, theirs, ours, difference.remedy, REMAKE)
+      member:fail(other, difference.what, theirs, ours, difference.remedy, REMAKE)
     end
   end
 end
 
----@param file UserFile
 ---@param entry JsonValue
 ---@param kernels TiledKernel[] of its layer
 ---@param chosen Tilings takes those that are still offered
-local function choose(file, entry, kernels, chosen)
+local function choose(entry, kernels, chosen)
   local names, layer = tilings_of(entry), errors.quote(entry.key)
-  local function fall_back(line, cause)
-    errors.notice(
-      "%s:%d: %s; using the default. To tune it, %s",
-      errors.plain(file.path),
-      line,
-      cause,
-      REMAKE
-    )
+  local function fall_back(written, cause)
+    errors.notice("%s: %s; using the default. To tune it, %s", written:place(), cause, REMAKE)
   end
   if #names ~= #kernels then
     local counts = "%s has %s with a choice of tiling in this build, not %d"
-    return fall_back(entry.line, counts:format(layer, wording.count(#kernels, "kernel"), #names))
+    return fall_back(entry, counts:format(layer, wording.count(#kernels, "kernel"), #names))
   end
   for index, name in ipairs(names) do
     local offered = kernels[index].kernel.tilings()
@@ -161,7 +147,7 @@ local function choose(file, entry, kernels, chosen)
       chosen[kernels[index].node] = name.value
     else
       local missing = "the tiling %s is not offered for %s, only %s"
-      fall_back(name.line, missing:format(errors.quote(name.value), layer, wording.names(offered)))
+      fall_back(name, missing:format(errors.quote(name.value), layer, wording.names(offered)))
     end
   end
 end
@@ -178,10 +164,10 @@ function tiling_file.choices(stored, program, node_names)
       local names = list.map(layers, function(kernels)
         return kernels[1].layer
       end)
-      local unknown = "the model has no layer %s%s; correct the name, or remove the entry"
-      stored.file:fail(entry.line, unknown, errors.quote(entry.key), wording.suggestion(entry.key, names))
+      local unknown = "the model has no layer %q%s; correct the name, or remove the entry"
+      entry:fail(unknown, entry.key, wording.suggestion(entry.key, names))
     end
-    choose(stored.file, entry, by_layer[entry.key] or {}, chosen)
+    choose(entry, by_layer[entry.key] or {}, chosen)
   end
   return chosen
 end

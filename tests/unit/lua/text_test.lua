@@ -28,6 +28,11 @@ function tests.test_quote_escapes_what_a_terminal_acts_on()
   luaunit.assertTrue(#errors.quote(("a"):rep(10000)) < 300)
 end
 
+function tests.test_a_format_quotes_names_and_shows_lists()
+  local text = errors.format("%q is %s, %5.1f%% of %d; %s", "%d\n", { 1, 2 }, 2.25, 7, nil)
+  luaunit.assertEquals(text, [['%d\x0a' is [1, 2],   2.2% of 7; nil]])
+end
+
 function tests.test_json_has_sorted_keys_exact_integers_and_empty_lists()
   local text = json.encode({ keys = {}, b = math.maxinteger, a = { false, 0.5, "\xed\xa0\x80" } })
   luaunit.assertEquals(

@@ -25,11 +25,8 @@ end
 ---@param leading Size[] the sizes of its first axes
 ---@return View
 local function with_leading(b, result, leading)
-  return extents.attach(
-    b,
-    result,
-    list.join(leading, list.slice(extents.of(extents.plain(result)), #leading + 1))
-  )
+  local others = list.slice(extents.of(extents.plain(result)), #leading + 1)
+  return extents.attach(b, result, list.join(leading, others))
 end
 
 ---Both sides get zeros beyond the depth, since zero times whatever lies there need not be zero.
@@ -71,11 +68,8 @@ rules.define("MatMul", {
       })
       return extents.attach(b, product, list.join(list.slice(extents.of(left), 1, left_rank - 2), own))
     elseif left_rank == 1 then
-      return extents.attach(
-        b,
-        ordinary(left, right),
-        list.join(list.slice(extents.of(right), 1, right_rank - 2), own)
-      )
+      local batch = list.slice(extents.of(right), 1, right_rank - 2)
+      return extents.attach(b, ordinary(left, right), list.join(batch, own))
     end
     local operands, batch = extents.broadcast(b, { left, right }, 2)
     return extents.attach(b, ordinary(operands[1], operands[2]), list.join(batch, own))

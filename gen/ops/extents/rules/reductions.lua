@@ -40,8 +40,7 @@ end
 ---@param combine "add"|"mul"|"max"|"min"
 ---@return View
 local function partly_combined(b, x, axes, combine)
-  local varying = extents.varying(x.extents)
-  local axis = list.without(varying, list.without(varying, axes))[1]
+  local axis = list.common(extents.varying(x.extents), axes)[1]
   local work = {
     inputs = { x },
     axis = axis,
@@ -55,12 +54,8 @@ local function partly_combined(b, x, axes, combine)
   end
   local partials = bands.run(b, work)
   local count = extents.computed(b, (extents.value(x.extents[axis]) + rows - 1) / rows, partials.shape[axis])
-  return neutral_beyond(
-    b,
-    extents.attach(b, partials, list.with(extents.of(partials), axis, count)),
-    axes,
-    combine
-  )
+  partials = extents.attach(b, partials, list.with(extents.of(partials), axis, count))
+  return neutral_beyond(b, partials, axes, combine)
 end
 
 ---@param node Call
@@ -143,11 +138,8 @@ rules.define("Hardmax, LogSoftmax, Softmax", {
 
 rules.define("LpNormalization", {
   lower = function(b, node, ordinary, x)
-    return extents.attach(
-      b,
-      ordinary(extents.masked(b, x, { common.axis(node.axis, #x.shape) }, 0)),
-      x.extents
-    )
+    local masked = extents.masked(b, x, { common.axis(node.axis, #x.shape) }, 0)
+    return extents.attach(b, ordinary(masked), x.extents)
   end,
 })
 

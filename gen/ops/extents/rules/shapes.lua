@@ -159,9 +159,7 @@ rules.define("Unsqueeze", {
 rules.define("Transpose", {
   lower = function(b, node, ordinary, x)
     local result, rank = ordinary(x), #x.shape
-    local reversed = list.map(x.shape, function(_, axis)
-      return rank - axis
-    end)
+    local reversed = list.reversed(list.range(0, rank - 1))
     return rearranged(b, x, common.axes(node.perm or reversed, rank), result)
   end,
 })

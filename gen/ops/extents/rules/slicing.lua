@@ -146,7 +146,7 @@ end
 ---@param what string
 ---@return Size[]?
 local function operand(attribute, input, what)
-  common.check(not (attribute and input), "%s is given both as an attribute and as an input", what)
+  common.check_given_once(attribute, input, what)
   common.check(
     not input or input:count() <= limits.rank,
     "its %s has more elements than there are axes",

@@ -32,10 +32,8 @@ end)
 
 activation("Celu", { attributes = { alpha = 1.0 } }, function(x, node)
   common.check(node.alpha ~= 0, "alpha is 0, and the operator divides by it")
-  local curve = (node.alpha > 0 and elementwise.negative_exp_minus_one or elementwise.exp_minus_one)(
-    x / node.alpha
-  )
-  return E.where(E.lt(x, 0), curve * node.alpha, x)
+  local curve = node.alpha > 0 and elementwise.negative_exp_minus_one or elementwise.exp_minus_one
+  return E.where(E.lt(x, 0), curve(x / node.alpha) * node.alpha, x)
 end)
 
 activation("LeakyRelu", { attributes = { alpha = 0.01 }, curve = "rectifier" }, function(x, node)

@@ -94,8 +94,8 @@ local function within_reach(b, node, scores, shape, past, key_counts)
   end
   local count = key_counts and E.cast(key_counts:align(1, 4), dtype)
   -- The queries follow the past, or else are the last of the keys that count.
-  local key, query =
-    positions(4, 0), count and not past and positions(3, -shape[3]) + count or positions(3, past or 0)
+  local key = positions(4, 0)
+  local query = count and not past and positions(3, -shape[3]) + count or positions(3, past or 0)
   scores = count and E.where(E.lt(key, count), scores, -math.huge) or scores
   scores = left ~= UNBOUNDED and E.where(E.le(query - left, key), scores, -math.huge) or scores
   return right ~= UNBOUNDED and E.where(E.le(key, query + right), scores, -math.huge) or scores
@@ -118,9 +118,8 @@ define("Attention", "attention", {
   note = "The softmax is computed in the widest of `softmax_precision`, Q's type and float32. "
     .. "`softcap` comes before the masks, and a query with every key masked gives 0.",
   lower = function(b, node, query, key, value, mask, past_key, past_value, key_counts)
-    local q, k =
-      by_head(query, "Q", node.q_num_heads, "q_num_heads"),
-      by_head(key, "K", node.kv_num_heads, "kv_num_heads")
+    local q = by_head(query, "Q", node.q_num_heads, "q_num_heads")
+    local k = by_head(key, "K", node.kv_num_heads, "kv_num_heads")
     local v = by_head(value, "V", node.kv_num_heads, "kv_num_heads")
     local batch, heads, queries, size = table.unpack(q.shape)
     local shared, new_keys = k.shape[2], k.shape[3]
@@ -143,9 +142,7 @@ define("Attention", "attention", {
     local shape = { batch, heads, queries, k.shape[3] }
     local scaled = grouped_product(b, q, k:move_axis(3, 4)) * (node.scale or (1 / math.sqrt(size)))
     local capped = node.softcap ~= 0 and E.tanh(scaled / node.softcap) * node.softcap or scaled
-    if key_counts then
-      common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
-    end
+    common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
     local masked = mask and with_mask(b, node, capped, shape, mask) or capped
     masked = within_reach(b, node, masked, shape, past_key and past_key.shape[3], key_counts)
     local precision = node.softmax_precision and common.dtype(node.softmax_precision) or q.dtype

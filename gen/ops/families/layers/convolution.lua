@@ -192,9 +192,8 @@ end
 local function all_phases_at_once(b, conv)
   local geometry, count, extents, sizes = conv.geometry, #conv.extents, {}, {}
   for axis, stride in ipairs(geometry.strides) do
-    extents[axis] = (geometry.pads[axis] + conv.extents[axis] - 1)
-      // stride - geometry.pads[axis]
-      // stride + 1
+    local pad = geometry.pads[axis]
+    extents[axis] = (pad + conv.extents[axis] - 1) // stride - pad // stride + 1
     sizes[axis] = extents[axis] * stride
   end
   local runs = runs_of_phases(geometry)

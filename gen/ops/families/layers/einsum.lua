@@ -1,6 +1,5 @@
 -- Einsum: diagonals are views, and each contraction is a matrix product.
 local common = require("ops.common")
-local errors = require("base.errors")
 local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
@@ -20,15 +19,8 @@ local define = registry.family("Matrix products")
 ---@return Label[]
 local function read_labels(term, spare)
   local before, dots, after = term:match("^([a-zA-Z]*)(%.*)([a-zA-Z]*)$")
-  common.check(
-    dots == "" or dots == "...",
-    "the term %s must be letters with at most one '...'",
-    errors.quote(term)
-  )
-  local labels = {}
-  for letter in (before .. after):gmatch(".") do
-    labels[#labels + 1] = letter
-  end
+  common.check(dots == "" or dots == "...", "the term %q must be letters with at most one '...'", term)
+  local labels = list.matches(before .. after, ".") ---@type Label[]
   for place = 1, dots == "" and 0 or spare(#labels) do
     table.insert(labels, #before + 1, place)
   end
@@ -70,19 +62,12 @@ local function arranged(factor, labels)
   return view.new(x.tensor, shape, strides, x.offset)
 end
 
----@param labels Label[]
----@param others Label[]
----@return Label[] those that are in both
-local function among(labels, others)
-  return list.without(labels, list.without(labels, others))
-end
-
 ---@param b Builder
 ---@param factor Factor
 ---@param needed Label[]
 ---@return Factor summed over its other labels
 local function summed(b, factor, needed)
-  local kept, dropped = among(factor.labels, needed), list.without(factor.labels, needed)
+  local kept, dropped = list.common(factor.labels, needed), list.without(factor.labels, needed)
   if #dropped == 0 then
     return factor
   end
@@ -100,8 +85,8 @@ end
 local function contracted(b, left, right, needed, sizes)
   left, right =
     summed(b, left, list.join(needed, right.labels)), summed(b, right, list.join(needed, left.labels))
-  local shared = among(left.labels, right.labels)
-  local batch, depth = among(shared, needed), list.without(shared, needed)
+  local shared = list.common(left.labels, right.labels)
+  local batch, depth = list.common(shared, needed), list.without(shared, needed)
   local rows, columns = list.without(left.labels, shared), list.without(right.labels, shared)
   local labels = list.join(batch, rows, columns)
   if #depth == 0 then
@@ -138,25 +123,20 @@ define("Einsum", "product", {
   weights_first = true,
   lower = function(b, node, ...)
     local inputs, equation = { ... }, node.equation:gsub(" ", "")
-    local terms, output_term = equation:match("^(.-)%->(.*)$")
-    terms, output_term = terms or equation, output_term or implicit_output(equation)
-    local term_count = select(2, terms:gsub(",", "")) + 1
-    common.check(term_count == #inputs, "its equation has %d terms for %d inputs", term_count, #inputs)
+    local left_side, output_term = equation:match("^(.-)%->(.*)$")
+    output_term = output_term or implicit_output(equation)
+    local terms = list.matches((left_side or equation) .. ",", "(.-),")
+    common.check(#terms == #inputs, "its equation has %d terms for %d inputs", #terms, #inputs)
     local factors, sizes, last_use = {}, {}, {}
-    for term in (terms .. ","):gmatch("(.-),") do
-      local x = inputs[#factors + 1]
+    for index, term in ipairs(terms) do
+      local x = inputs[index]
       local labels = read_labels(term, function(letters)
         return #x.shape - letters
       end)
-      common.check(
-        #labels == #x.shape,
-        "the term %s does not fit the shape %s",
-        errors.quote(term),
-        list.show(x.shape)
-      )
-      factors[#factors + 1] = new_factor(x, labels, sizes)
+      common.check(#labels == #x.shape, "the term %q does not fit the shape %s", term, x.shape)
+      factors[index] = new_factor(x, labels, sizes)
       for _, label in ipairs(labels) do
-        last_use[label] = #factors
+        last_use[label] = index
       end
     end
     -- The integer keys of `sizes` are the ellipsis's labels.
@@ -167,11 +147,7 @@ define("Einsum", "product", {
       and not list.find(output, function(label)
         return not sizes[label]
       end)
-    common.check(
-      is_valid,
-      "the output term %s repeats a subscript or has one that no input has",
-      errors.quote(output_term)
-    )
+    common.check(is_valid, "the output term %q repeats a subscript or has one that no input has", output_term)
     local result = factors[1]
     for index = 2, #factors do
       local needed = list.filter(list.join(result.labels, factors[index].labels), function(label)

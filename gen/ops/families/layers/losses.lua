@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local list = require("base.list")
+local positions = require("ops.positions")
 local registry = require("ops.registry")
 local softmax = require("ops.softmax")
 
@@ -27,16 +28,14 @@ local function likelihood_loss(b, node, logarithms, labels, class_weights)
     return node.ignore_index and E.where(E.eq(label, node.ignore_index), 0, value) or value
   end
   local class = E.checked(unless_ignored(label), classes)
-  local positions = list.map(axes, function(axis)
-    return E.coordinate(shape, axis)
-  end)
-  table.insert(positions, 2, class)
+  local places = positions.own(shape)
+  table.insert(places, 2, class)
   local weight = E.const(logarithms.dtype, 1)
   if class_weights then
     common.check_shape(class_weights, "weight", { classes })
     weight = E.element(class_weights, { class })
   end
-  local losses = unless_ignored(-E.element(logarithms, positions) * weight)
+  local losses = unless_ignored(-E.element(logarithms, places) * weight)
   if node.reduction == "none" then
     return b:map(losses, { shape = shape })
   end

@@ -133,10 +133,8 @@ define("GroupNormalization", "normalisation", {
     -- Before opset 21, the scale and the bias have an entry for each group.
     local function parameter(values, what)
       common.check_shape(values, what, { node.opset < 21 and groups or channels })
-      return E.cast(
-        node.opset < 21 and for_each_channel(values:align(2, rank)) or values:align(2, rank),
-        wide.dtype
-      )
+      values = values:align(2, rank)
+      return E.cast(node.opset < 21 and for_each_channel(values) or values, wide.dtype)
     end
     local deviation = wide - group_average(wide)
     local gain = parameter(scale, "scale")
@@ -248,12 +246,9 @@ define("LRN", "mixing", {
     local before, after = math.min((node.size - 1) // 2, channels), math.min(node.size // 2, channels)
     local none = list.repeated(0, rank)
     local squares = b:pad(b:map(x * x), list.with(none, 2, before), list.with(none, 2, after), 0)
-    local windows = view.new(
-      squares.tensor,
-      list.join(x.shape, { before + 1 + after }),
-      list.join(squares.strides, { squares.strides[2] }),
-      squares.offset
-    )
+    local strides = list.join(squares.strides, { squares.strides[2] })
+    local windows =
+      view.new(squares.tensor, list.join(x.shape, { before + 1 + after }), strides, squares.offset)
     local base = b:reduce("add", windows, { rank + 1 }):select(rank + 1, 0) * (node.alpha / node.size)
       + node.bias
     -- Pow has no vector form, and only a base that may not be positive needs it.

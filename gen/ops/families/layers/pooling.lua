@@ -32,10 +32,8 @@ local function places_of_largest(b, x, largest, geometry, column_major)
     place = place + b:map(E.where(inside, position * list.product(x.shape, axis + 3), plane))
   end
   local wins = E.bor(E.eq(windows, largest:align(1, #shape)), E.is_nan(windows))
-  local first = b:reshape(
-    b:reduce("min", E.where(wins, place, plane), list.range(rank + 1, #shape), shape),
-    largest.shape
-  )
+  local least = b:reduce("min", E.where(wins, place, plane), list.range(rank + 1, #shape), shape)
+  local first = b:reshape(least, largest.shape)
   local index = column_major and E.of(0) or first
   for axis = 3, column_major and rank or 0 do
     index = index
@@ -77,7 +75,7 @@ define("MaxUnpool", "mixing", {
     end
     local zeros = b:fill(x.dtype, shape, 0)
     local count = zeros:count()
-    common.check(count >= x:count(), "an output of %s is smaller than its input", list.show(shape))
+    common.check(count >= x:count(), "an output of %s is smaller than its input", shape)
     local place = E.checked(E.cast(indices, "int64"), count)
     return b:reshape(b:scatter(b:reshape(zeros, { count }), { place }, x), shape)
   end,

@@ -51,11 +51,8 @@ define("Gemm", "product", {
     local rank, takes_any_rank = #left.shape, node.opset >= 29
     common.check_rank(left, "A", takes_any_rank and 1 or 2, not takes_any_rank and 2 or nil)
     common.check_rank(right, "B", 2, 2)
-    local product = multiply(
-      b,
-      node.transA ~= 0 and rank > 1 and left:move_axis(rank - 1, rank) or left,
-      node.transB ~= 0 and right:move_axis(1, 2) or right
-    )
+    left = node.transA ~= 0 and rank > 1 and left:move_axis(rank - 1, rank) or left
+    local product = multiply(b, left, node.transB ~= 0 and right:move_axis(1, 2) or right)
     common.check(node.opset < 7 or not node.broadcast, "the attribute broadcast was removed in opset 7")
     if bias and node.opset < 7 and (node.broadcast or 0) == 0 and node.beta ~= 0 then
       common.check_shape(bias, "C, without the attribute broadcast,", product.shape)

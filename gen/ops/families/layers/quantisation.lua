@@ -6,7 +6,6 @@ local integers = require("base.integers")
 local list = require("base.list")
 local registry = require("ops.registry")
 local sliding = require("ops.sliding")
-local view = require("ir.view")
 
 local define = registry.family("Quantisation")
 
@@ -60,7 +59,7 @@ local function centred(b, x, zero_point)
     return E.cast(E.cast(x, "int64") - E.cast(zero_point, "int64"), "float32")
   end
   local twin = float_twins[x.tensor]
-  local levels = twin and view.new(twin, x.shape, x.strides, x.offset) or b:cast(x, "float32")
+  local levels = twin and x:over(twin) or b:cast(x, "float32")
   return zero_point and levels - b:cast(zero_point, "float32") or levels
 end
 
@@ -186,11 +185,11 @@ end
 ---@param b Builder
 ---@param node Call
 ---@param x View
----@param x_zero View?
 ---@param weights View
+---@param x_zero View?
 ---@param weight_zero View?
 ---@return Operand int32
-local function integer_conv(b, node, x, x_zero, weights, weight_zero)
+local function integer_conv(b, node, x, weights, x_zero, weight_zero)
   check_type(x.dtype, "input", BYTES)
   check_type(weights.dtype, "weight", BYTES)
   check_type((x_zero or x).dtype, "input's zero point", { x.dtype })
@@ -200,26 +199,16 @@ local function integer_conv(b, node, x, x_zero, weights, weight_zero)
   x = b:map(centred(b, x, x_zero and common.scalar(x_zero, "input's zero point")))
   weights = b:map(centred(b, weights, along_axis(weight_zero, "weight's zero point", weights, 0)))
   return exact_sums(b, channels, list.product(geometry.kernel), function(first, count, dtype)
-    local part = b:reshape(
-      x:split_axis(2, { groups, channels }):slice(3, first, count),
-      list.with(x.shape, 2, groups * count)
-    )
-    return b:conv(
-      b:cast(part, dtype),
-      b:cast(weights:slice(2, first, count), dtype),
-      groups,
-      geometry,
-      extents
-    )
+    local part = x:split_axis(2, { groups, channels }):slice(3, first, count)
+    part = b:cast(b:reshape(part, list.with(x.shape, 2, groups * count)), dtype)
+    return b:conv(part, b:cast(weights:slice(2, first, count), dtype), groups, geometry, extents)
   end)
 end
 
 define("ConvInteger", "mixing", {
   inputs = "IIii",
   attributes = sliding.attributes({ group = 1 }),
-  lower = function(b, node, x, weights, x_zero, weight_zero)
-    return integer_conv(b, node, x, x_zero, weights, weight_zero)
-  end,
+  lower = integer_conv,
 })
 
 ---@param b Builder
@@ -238,7 +227,7 @@ define("QLinearConv", "quantisation", {
   inputs = "IFIIFIFIi",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, bias)
-    local sums = b:map(integer_conv(b, node, x, x_zero, weights, weight_zero))
+    local sums = b:map(integer_conv(b, node, x, weights, x_zero, weight_zero))
     local scales = {
       common.scalar(x_scale, "input's scale"),
       along_axis(weight_scale, "weight's scale", sums, 1),
@@ -274,14 +263,12 @@ local function integer_matmul(b, left, left_zero, right, right_zero)
   check_type((right_zero or right).dtype, "second zero point", { right.dtype })
   local depth, right_axis = left.shape[#left.shape], #right.shape - 1
   local fits = depth == right.shape[right_axis]
-  common.check(fits, "the inner sizes of %s and %s differ", list.show(left.shape), list.show(right.shape))
+  common.check(fits, "the inner sizes of %s and %s differ", left.shape, right.shape)
   left = b:map(centred(b, left, along_matrix(left_zero, "first zero point", left, -2)))
   right = b:map(centred(b, right, along_matrix(right_zero, "second zero point", right, -1)))
   return b:map(exact_sums(b, depth, 1, function(first, count, dtype)
-    return b:matmul(
-      b:cast(left:slice(#left.shape, first, count), dtype),
-      b:cast(right:slice(right_axis, first, count), dtype)
-    )
+    local rows = b:cast(left:slice(#left.shape, first, count), dtype)
+    return b:matmul(rows, b:cast(right:slice(right_axis, first, count), dtype))
   end))
 end
 

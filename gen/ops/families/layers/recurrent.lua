@@ -2,9 +2,9 @@
 local E = require("ir.expr")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local errors = require("base.errors")
 local list = require("base.list")
 local registry = require("ops.registry")
+local wording = require("base.wording")
 
 local define = registry.family("Recurrent layers")
 
@@ -39,15 +39,8 @@ local own_activations = {
 local function read_activations(b, node, names)
   local unused = { alpha = list.slice(node.activation_alpha), beta = list.slice(node.activation_beta) }
   local activations = list.map(names, function(given)
-    local name = list.find(activation_names, function(known)
-      return known:lower() == given:lower()
-    end)
-    common.check(
-      name,
-      "the activation %s is none of %s",
-      errors.quote(given),
-      table.concat(activation_names, ", ")
-    )
+    local name = wording.meant(given, activation_names)
+    common.check(name, "the activation %q is none of %s", given, table.concat(activation_names, ", "))
     local operator, call = own_activations[name] or registry.onnx.operators[name], { opset = node.opset }
     for _, parameter in ipairs({ "alpha", "beta" }) do
       local default = (operator.attributes or {})[parameter]
@@ -270,19 +263,12 @@ local function lower_layer(cell, b, node, inputs)
   common.check((node.clip or 0) >= 0, "clip is %s but must not be negative", node.clip)
   common.check_shape(w, "W", { directions, width, x.shape[3] })
   common.check_shape(r, "R", { directions, width, size })
-  local function optional(value, what, shape)
-    if value then
-      common.check_shape(value, what, shape)
-    end
-    return value
-  end
-  bias, peepholes =
-    optional(bias, "B", { directions, 2 * width }), optional(peepholes, "P", { directions, 3 * size })
+  common.check_shape(bias, "B", { directions, 2 * width })
+  common.check_shape(peepholes, "P", { directions, 3 * size })
   local state_shape = node.layout == 1 and { batch, directions, size } or { directions, batch, size }
   local initial = list.map(cell.states, function(name, index)
-    return relaid(
-      b:cast(optional(inputs[5 + index], name, state_shape) or b:fill(compute, state_shape, 0), compute)
-    )
+    common.check_shape(inputs[5 + index], name, state_shape)
+    return relaid(b:cast(inputs[5 + index] or b:fill(compute, state_shape, 0), compute))
   end)
   local activations = read_activations(b, node, activation_list(cell, node, directions))
   local active = lengths and active_steps(b, lengths, steps, batch)

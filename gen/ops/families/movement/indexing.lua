@@ -70,12 +70,8 @@ define("ReverseSequence", "movement", {
     local length, time = E.cast(lengths:align(batch_axis, #x.shape), "int64"), own[time_axis]
     -- A negative length must fail the check, as one that is too long does.
     local source = E.where(E.lt(length, 0), steps, E.where(E.lt(time, length), length - 1 - time, time))
-    return positions.read(
-      b,
-      x,
-      list.with(own, time_axis, positions.checked(b, b:map(source), steps)),
-      x.shape
-    )
+    own[time_axis] = positions.checked(b, b:map(source), steps)
+    return positions.read(b, x, own, x.shape)
   end,
 })
 

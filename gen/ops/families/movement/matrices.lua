@@ -106,11 +106,7 @@ define("Det", "mixing", {
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)
     local shape, order = list.slice(x.shape, 1, #x.shape - 2), x.shape[#x.shape]
-    common.check(
-      x.shape[#x.shape - 1] == order,
-      "its input has shape %s but must be square",
-      list.show(x.shape)
-    )
+    common.check(x.shape[#x.shape - 1] == order, "its input has shape %s but must be square", x.shape)
     if x:count() == 0 then
       return b:fill(x.dtype, shape, 1)
     end

@@ -144,12 +144,7 @@ define("Col2Im", "mixing", {
     for axis, size in ipairs(image) do
       padded[axis] = pads[axis] + size + pads[axis + count]
       extents[axis] = (padded[axis] - (block[axis] - 1) * dilations[axis] - 1) // strides[axis] + 1
-      common.check(
-        extents[axis] > 0,
-        "a block of %s does not fit an image of %s",
-        list.show(block),
-        list.show(image)
-      )
+      common.check(extents[axis] > 0, "a block of %s does not fit an image of %s", block, image)
     end
     local taps = tensor.checked_size("bool", block)
     local outer = { columns.shape[1], columns.shape[2] // taps }

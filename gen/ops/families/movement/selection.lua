@@ -128,9 +128,7 @@ define("Unique", "selection", {
     local x, axis = along(b, input, node.axis)
     local groups = equal_groups(x:move_axis(axis, 1))
     if node.sorted == 0 then
-      table.sort(groups, function(left, right)
-        return left[1] < right[1]
-      end)
+      list.sort_by(groups, 1)
     end
     local firsts, counts, inverse = {}, {}, list.repeated(0, x.shape[axis])
     for index, group in ipairs(groups) do

@@ -69,7 +69,7 @@ define("Reshape", "rearrangement", {
     local wanted = common.values(shape_input, "shape")
     local shape = list.map(wanted, function(extent, axis)
       if extent == 0 and node.allowzero == 0 then
-        common.check(x.shape[axis], "the shape %s copies an axis that the input lacks", list.show(wanted))
+        common.check(x.shape[axis], "the shape %s copies an axis that the input lacks", wanted)
         return x.shape[axis]
       end
       return extent
@@ -77,12 +77,7 @@ define("Reshape", "rearrangement", {
     local free = list.index_of(shape, -1)
     if free then
       local known = tensor.checked_size(x.dtype, list.with(shape, free, 1))
-      common.check(
-        known > 0 and x:count() % known == 0,
-        "cannot reshape %s to %s",
-        list.show(x.shape),
-        list.show(wanted)
-      )
+      common.check(known > 0 and x:count() % known == 0, "cannot reshape %s to %s", x.shape, wanted)
       shape[free] = x:count() // known
     end
     return reshape(b, x, shape)
@@ -110,11 +105,7 @@ define("Squeeze", "rearrangement", {
     end)
     local given = common.attribute_or_input(node.axes, axes_input, "axes")
     local axes = given and common.axes(given, #all) or units
-    common.check(
-      #list.without(axes, units) == 0,
-      "it removes an axis of %s whose size is not 1",
-      list.show(x.shape)
-    )
+    common.check(#list.without(axes, units) == 0, "it removes an axis of %s whose size is not 1", x.shape)
     return x:permute(list.without(all, axes))
   end,
 })
@@ -141,9 +132,7 @@ define("Transpose", "rearrangement", {
   attributes = { perm = registry.optional("ints") },
   lower = function(_, node, x)
     local rank = #x.shape
-    local reversed = list.map(x.shape, function(_, axis)
-      return rank - axis
-    end)
+    local reversed = list.reversed(list.range(0, rank - 1))
     local order = common.axes(node.perm or reversed, rank)
     common.check(#order == rank, "perm has %d axes but the input has %d", #order, rank)
     return x:permute(order)
@@ -186,7 +175,7 @@ define("Tile", "movement", {
     common.check(#repeats == #x.shape, "it has %d repeats for %d axes", #repeats, #x.shape)
     local repeated, shape = x, {}
     for axis = #repeats, 1, -1 do
-      common.check(repeats[axis] >= 0, "its repeats, %s, must not be negative", list.show(repeats))
+      common.check(repeats[axis] >= 0, "its repeats, %s, must not be negative", repeats)
       repeated = repeats[axis] == 1 and repeated or repeated:insert_axis(axis, repeats[axis])
       tensor.checked_size(x.dtype, repeated.shape)
       shape[axis] = repeats[axis] * x.shape[axis]

@@ -17,10 +17,8 @@ local function slice(x, axis, start, stop, step)
   common.check(step ~= 0, "a step is 0")
   local size = x.shape[axis]
   local function bound(position, lowest)
-    return math.min(
-      math.max(position < 0 and position + size or position, lowest),
-      step > 0 and size or size - 1
-    )
+    position = position < 0 and position + size or position
+    return math.min(math.max(position, lowest), step > 0 and size or size - 1)
   end
   local direction = step > 0 and 1 or -1
   start, stop = bound(start, 0), bound(stop, math.min(direction, 0))
@@ -101,12 +99,7 @@ define("Split", "movement", {
       end
       parts[index], start = x:slice(axis, start, length), start + length
     end
-    common.check(
-      #parts == #lengths and start == size,
-      "a size of %d does not split into %s",
-      size,
-      list.show(lengths)
-    )
+    common.check(#parts == #lengths and start == size, "a size of %d does not split into %s", size, lengths)
     return table.unpack(parts)
   end,
 })

@@ -60,10 +60,7 @@ define("NonMaxSuppression", "selection", {
       output = kept,
     })
     local found = cuts.within(b, kept:select(1, 3 * bound), bound, natural)
-    return extents.attach(
-      b,
-      kept:slice(1, 0, 3 * bound):split_axis(1, { bound, 3 }),
-      { found, extents.fixed(3) }
-    )
+    local triples = kept:slice(1, 0, 3 * bound):split_axis(1, { bound, 3 })
+    return extents.attach(b, triples, { found, extents.fixed(3) })
   end,
 })

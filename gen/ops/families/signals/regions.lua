@@ -60,7 +60,7 @@ local function each_region(b, x, rois, columns, bins, pool)
   local shape = list.join(sliding.sizes(bins, "the pooled shape", 2, 1), { x.shape[2] })
   local pooled = b:allocate(x.dtype, list.join({ rois.shape[1] }, shape))
   if pooled:count() > 0 then
-    common.check(x:count() > 0, "its input of %s has no pixels", list.show(x.shape))
+    common.check(x:count() > 0, "its input of %s has no pixels", x.shape)
     local image = interpolation.pixels(b, x)
     b:loop(rois.shape[1], function(at)
       b:assign(at(pooled, 1), pool(image, shape, at))
@@ -139,14 +139,8 @@ define("RoiAlign", "sampling", {
     return each_region(b, x, rois, 4, { node.output_height, node.output_width }, function(image, shape, at)
       local rows, row_samples = aligned_walk(b, node, image, at(rois, 1), shape, 1)
       local columns, column_samples = aligned_walk(b, node, image, at(rois, 1), shape, 2)
-      local total = combine_bins(
-        b,
-        image,
-        at(batch_indices, 1),
-        { rows, columns },
-        node.mode == "avg" and "add" or "max",
-        shape
-      )
+      local combine = node.mode == "avg" and "add" or "max"
+      local total = combine_bins(b, image, at(batch_indices, 1), { rows, columns }, combine, shape)
       local samples = row_samples * column_samples
       return E.where(E.lt(0, samples), node.mode == "avg" and total / samples or total, 0)
     end)

@@ -159,10 +159,8 @@ local function filter_axis(b, x, method, resizing)
   local taps = interpolation.taps(b, x, resizing.axis, index, E.cast(weight, working))
   local shape, count = list.with(x.shape, resizing.axis, resizing.to), taps.index.shape[1]
   if count <= MOST_UNROLLED_TAPS then
-    return b:map(
-      E.cast(interpolation.sample(x, positions.own(shape), { taps }), working),
-      { shape = shape, like = x }
-    )
+    local sample = interpolation.sample(x, positions.own(shape), { taps })
+    return b:map(E.cast(sample, working), { shape = shape, like = x })
   end
   local terms = E.cast(E.element(x, list.with(positions.own(shape), resizing.axis, taps.index)), working)
     * taps.weight
@@ -217,11 +215,8 @@ local function resize(b, x, method, resizings)
   for _, resizing in ipairs(resizings) do
     if resizing.start then
       local inside = b:map(interpolation.is_inside(positions_of(method, resizing, #shape), resizing.from))
-      value = E.where(
-        inside,
-        value,
-        interpolation.stored_as(E.const("float32", method.extrapolation_value), x.dtype)
-      )
+      local outside = interpolation.stored_as(E.const("float32", method.extrapolation_value), x.dtype)
+      value = E.where(inside, value, outside)
     end
   end
   return b:map(E.cast(value, x.dtype), { shape = shape, like = resized }):permute(restored)

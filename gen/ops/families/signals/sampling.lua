@@ -97,7 +97,7 @@ define("AffineGrid", "generator", {
   lower = function(b, node, theta, size)
     local sizes = common.values(size, "size")
     local count = #sizes - 2
-    common.check(count == 2 or count == 3, "its size is %s but must have 4 or 5 elements", list.show(sizes))
+    common.check(count == 2 or count == 3, "its size is %s but must have 4 or 5 elements", sizes)
     common.check_shape(theta, "theta", { sizes[1], count, count + 1 })
     local shape = list.join({ sizes[1] }, list.slice(sizes, 3), { count })
     local grid = b:allocate(theta.dtype, shape)
@@ -144,7 +144,7 @@ define("DeformConv", "product", {
       channels,
       groups
     )
-    common.check(list.product(x.shape, 3) > 0, "its input of %s has no pixels", list.show(x.shape))
+    common.check(list.product(x.shape, 3) > 0, "its input of %s has no pixels", x.shape)
     local shape = list.join({ batch }, extents, { tap_count, groups, channels // groups })
     local function by_tap(values, what, components)
       common.check_shape(values, what, list.join({ batch, groups * tap_count * components }, extents))
@@ -159,14 +159,8 @@ define("DeformConv", "product", {
       local position = regular_positions(b, geometry, shape, axis, working)
         + offsets:slice(#shape, axis - 1, 1)
       local index, weight = interpolation.neighbours(position, #shape, LINEAR)
-      return interpolation.taps(
-        b,
-        pixels,
-        axis + 1,
-        index,
-        weight,
-        interpolation.is_inside(index, x.shape[axis + 2])
-      )
+      local inside = interpolation.is_inside(index, x.shape[axis + 2])
+      return interpolation.taps(b, pixels, axis + 1, index, weight, inside)
     end)
     local positions = list.repeated(E.coordinate(shape, 1), count + 1)
     list.extend(positions, { E.coordinate(shape, #shape - 1), E.coordinate(shape, #shape) })

@@ -116,12 +116,8 @@ define("STFT", "mixing", {
     checked_length(length, "frame length", 1)
     common.check(length <= samples, "a frame of %d does not fit a signal of %d", length, samples)
     local strides = list.join({ signal.strides[1], step * signal.strides[2] }, list.slice(signal.strides, 2))
-    local frames = view.new(
-      signal.tensor,
-      { batch, (samples - length) // step + 1, length, parts },
-      strides,
-      signal.offset
-    )
+    local shape = { batch, (samples - length) // step + 1, length, parts }
+    local frames = view.new(signal.tensor, shape, strides, signal.offset)
     if window then
       common.check_shape(window, "window", { length })
       frames = b:map(frames * window:insert_axis(2))
