@@ -1,4 +1,4 @@
-/* Times a trial build for profile-guided tiling: it takes the place of main.c.
+/* Times a trial build for measured tilings: it takes the place of main.c.
  *
  * It runs on one thread, or with any argument on as many as the model's program would. It prints a hash of
  * the outputs and states, and then for each kernel call the fewest nanoseconds that it took in one run. */

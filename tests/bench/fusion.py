@@ -1,4 +1,4 @@
-"""Times fusion, the slow-path rules and profile-guided tiling, beside ingot without each and ORT."""
+"""Times fusion, the slow-path rules and measured tilings, beside ingot without each and ORT."""
 
 import argparse
 import json
@@ -49,7 +49,7 @@ def parse_options() -> argparse.Namespace:
         type=arguments.model_name,
         action="append",
         default=[],
-        help="a network to build with profile-guided tiling: a zoo name, or a folder as for tests/bench/run",
+        help="a network to build with measured tilings: a zoo name, or a folder as for tests/bench/run",
     )
     arguments.add_timing(parser, threads=[1], rounds=7)
     return parser.parse_intermixed_args()

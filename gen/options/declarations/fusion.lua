@@ -163,7 +163,7 @@ function fusion.declarations(vocabulary)
     {
       name = "tiling",
       argument = "FILE",
-      help = "Take the tilings from the tiling.json of a profile-guided build, and measure nothing.",
+      help = "Take the tilings from the tiling.json that --measure_tilings wrote, and measure nothing.",
       parse = parsers.file,
       only = { "build", "verify", "ab" },
       record = paths.base_name,

@@ -1,4 +1,4 @@
--- Profile-guided tiling as a build sees it: the choices come from a measurement, or from the file of one.
+-- Measured tilings as a build sees them: the choices come from a measurement, or from the file of one.
 local choices = require("tools.tiling.choices")
 local errors = require("base.errors")
 local identity = require("tools.tiling.identity")
@@ -30,7 +30,7 @@ local function check_static(program)
   for _, node in ipairs(program.module:nodes()) do
     if node.kind == "loop" and not (node.parallel or node.space.shape[1]) then
       errors.input(
-        "%s: node %s: profile-guided tiling needs a static graph, and only the data ends this loop; "
+        "%s: node %s: measuring tilings needs a static graph, and only the data ends this loop; "
           .. "give it a constant trip count, or drop --measure_tilings",
         errors.plain(program.settings.model),
         errors.quote(symbols.label(node))

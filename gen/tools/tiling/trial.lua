@@ -17,7 +17,7 @@ Trial.__index = Trial
 ---@field outputs string a hash of their bits
 ---@field [integer] integer the fewest nanoseconds of each of `program.schedule.calls`
 
-local MUST_RUN = "profile-guided tiling needs a compiler whose output runs here: check --cc and --cflags and "
+local MUST_RUN = "measuring tilings needs a compiler whose output runs here: check --cc and --cflags and "
   .. "that programs may run in $TMPDIR, or tune on the machine that the build is for and pass --tiling"
 
 function Trial:__close()

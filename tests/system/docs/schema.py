@@ -5,10 +5,7 @@ import re
 from typing import Any
 
 from system.docs.declarations import declared
-
-
-def help_of(setting: dict[str, Any]) -> str:
-    return setting["help_with_aliases"] + (" May be repeated." if setting.get("repeats") else "")
+from system.docs.tables import help_of
 
 
 def form(setting: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +27,7 @@ def renewed(text: str) -> str:
             own = form(setting)
             if words := [word for alias in aliases for word, _ in alias.get("values", [])]:
                 own["enum"] = list(dict.fromkeys(own["enum"] + words))
-            found[setting["name"]] = {"description": help_of(setting)} | own
+            found[setting["name"]] = {"description": help_of(setting, "help_with_aliases")} | own
             for alias in aliases:
                 found[alias["name"]] = {"$ref": f"#/definitions/configuration/properties/{setting['name']}"}
     schema = json.loads(text)

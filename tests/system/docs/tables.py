@@ -23,15 +23,18 @@ def merged(rows: Iterable[Sequence[str]]) -> list[Sequence[str]]:
 
 
 def usage(setting: dict[str, Any]) -> str:
-    flag = f"{setting['flag']} {setting.get('argument', '')}".strip()
-    return f"`{flag}{'...' if setting.get('repeats') else ''}`"
+    return f"`{setting['flag']} {setting.get('argument', '')}".strip() + "`"
+
+
+def help_of(setting: dict[str, Any], key: str = "help") -> str:
+    return setting[key] + (" May be repeated." if setting.get("repeats") else "")
 
 
 def flags() -> str:
     own = [setting for setting in declared()["settings"] if not setting["is_of_atc"]]
-    common = [(usage(setting), setting["help"]) for setting in own if "only" not in setting]
+    common = [(usage(setting), help_of(setting)) for setting in own if "only" not in setting]
     others = [
-        (usage(setting), ", ".join(setting["only"]), setting["help"]) for setting in own if "only" in setting
+        (usage(setting), ", ".join(setting["only"]), help_of(setting)) for setting in own if "only" in setting
     ]
     return "\n".join(
         [table(("Flag of all commands", "Meaning"), common), table(("Flag", "Only for", "Meaning"), others)]
@@ -39,7 +42,7 @@ def flags() -> str:
 
 
 def atc_flags() -> str:
-    rows = [(usage(setting), setting["help"]) for setting in declared()["settings"] if setting["is_of_atc"]]
+    rows = [(usage(setting), help_of(setting)) for setting in declared()["settings"] if setting["is_of_atc"]]
     return table(("Flag", "Meaning"), merged(rows))
 
 

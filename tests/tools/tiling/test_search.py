@@ -1,4 +1,4 @@
-"""Which tilings profile-guided tiling keeps, and what it refuses to time."""
+"""Which tilings a measurement keeps, and what it refuses to time."""
 
 import shutil
 
