@@ -16,9 +16,8 @@ Code.__index = Code
 
 local code = {}
 
----@generic T
----@param make fun(key: string): T
----@return table<string, T> which makes each value when it is first read
+---@param make fun(key: string): any
+---@return table<string, any> which makes each value when it is first read
 function code.cache(make)
   return setmetatable({}, {
     __index = function(made, key)

@@ -163,10 +163,10 @@ end
 ---@param values Piece[]
 function Writer:add(line, values)
   local blocks, first = self.blocks, values[1]
-  local is_dead, is_decided = blocks[#blocks] == "dead", line.rest and type(first) == "boolean"
+  local is_decided = line.rest ~= nil and type(first) == "boolean"
+  local is_dead = blocks[#blocks] == "dead" or is_decided and line.is_test and not first
   local closed = line.closes and table.remove(blocks)
   local indent = line.indent:sub(4 * self.bare + 1)
-  is_dead = is_dead or is_decided and line.is_test and not first
   if line.opens then
     blocks[#blocks + 1] = is_dead and "dead" or is_decided and "bare" or "braced"
   end
