@@ -175,7 +175,7 @@ function contraction.of(node, choices)
   for place, axis in ipairs(axes) do
     local of_image = node.kind == "conv"
       and (place == 1 and "image" or ({ "x", "y", "z" })[#axes + 1 - place])
-    axis.name = of_image or "axis" .. row_axes[place] - 1
+    axis.name = of_image or ("axis%d"):format(row_axes[place] - 1)
     least_staged = least_staged
       * contraction.span(axis, place == #axes and math.min(axis.extent, FEWEST_ROWS) or 1)
   end

@@ -121,7 +121,7 @@ function Kernel:define(name, path, values)
   defined[self.target] = known
   if not known[name] then
     local words = {}
-    values = type(values) == "function" and values() or values
+    values = type(values) == "function" and values() or values --[[@as table]]
     ---@cast values table<string, any>
     known[name] = { name = name, words = words, text = template.kernel(path, values, words) }
   end

@@ -100,7 +100,7 @@ function staging.plan(kernel, node, problem, blocks, dtype)
   local shape, source = tiling.staged_shape(problem, assert(blocks.box)), dtypes[problem.input.dtype]
   local last, x = #shape, problem.axes[#shape]
   local extents = list.map(problem.axes, function(axis, place)
-    return { shape[place], PLACES[axis.name] or "along " .. axis.name }
+    return { shape[place], PLACES[axis.name] or ("along " .. axis.name) }
   end)
   local plan = {
     shape = shape,

@@ -9,7 +9,7 @@ local index = require("kernels.text.index")
 ---@field is_sliced boolean
 ---@field is_new Condition whether the block's input is yet to be staged
 ---@field mark Index what job->kept is while it stays staged
----@field at { batch: Index, block: Index, first_panel: Index, end_panel: Index }
+---@field at table<string, Index> the driver's variables, at first batch, block, first_panel and end_panel
 
 ---@param kernel Kernel takes the number of tasks
 ---@param batches integer

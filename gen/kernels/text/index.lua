@@ -38,10 +38,14 @@ local function sum_of(terms, constant)
   return setmetatable({ terms = terms, constant = constant, low = low, high = high, value = value }, Index)
 end
 
+local constants = code.cache(function(value)
+  return sum_of({}, assert(math.tointeger(value)))
+end)
+
 ---@param value IndexLike
 ---@return Index
 function index.of(value)
-  return type(value) == "table" and value or sum_of({}, assert(math.tointeger(value)))
+  return type(value) == "table" and value or constants[value]
 end
 
 ---@param made IndexAtom
@@ -125,6 +129,11 @@ end
 
 function Index.__add(a, b)
   a, b = index.of(a), index.of(b)
+  if a.value and b.value then
+    return constants[a.value + b.value]
+  elseif a.value == 0 or b.value == 0 then
+    return a.value and b or a
+  end
   local terms = list.slice(a.terms)
   for _, term in ipairs(b.terms) do
     local place = 1
@@ -150,7 +159,12 @@ function Index.__mul(a, b)
   if a.value then
     a, b = b, a
   end
-  if not b.value then
+  if a.value or b.value == 0 or b.value == 1 then
+    return b.value == 1 and a or constants[a.constant * b.constant]
+  elseif b.value and a.low == a.high and math.abs(a.low * b.value) >= 1 << 31 then
+    -- A stride's name may be an int, whose product with a literal would overflow.
+    return constants[a.low * b.value]
+  elseif not b.value then
     local ends = list.map({ a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high }, function(bound)
       return bound == bound and bound or 0
     end)
@@ -158,7 +172,7 @@ function Index.__mul(a, b)
     local low, high = math.min(table.unpack(ends)), math.max(table.unpack(ends))
     return sum_of({ { atom = { code = product, low = low, high = high }, factor = 1 } }, 0)
   end
-  local terms = list.map(b.value == 0 and {} or a.terms, function(term)
+  local terms = list.map(a.terms, function(term)
     return { atom = term.atom, factor = term.factor * b.value }
   end)
   return sum_of(terms, a.constant * b.value)
@@ -170,6 +184,9 @@ end
 ---@return Index remainder
 local function divide(sum, divisor)
   assert(sum.low >= 0, "a dividend may be negative")
+  if sum.value then
+    return constants[sum.value // divisor], constants[sum.value % divisor]
+  end
   local whole, rest = {}, {}
   for _, term in ipairs(sum.terms) do
     local is_whole = term.factor % divisor == 0

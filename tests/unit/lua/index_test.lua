@@ -45,6 +45,7 @@ function tests.test_only_what_varies_and_strides_get_names()
   local line, batch = index.let(plan, "line", task // 4), index.let(plan, "batch", task // 12)
   local offset = line * index.stride(plan, "line_size", 24) + task * index.stride(plan, "unit", 1) + batch
   assert_text(offset, "line * line_size + task")
+  assert_text(index.stride(plan, "large", 1 << 28) * 8, "2147483648")
   luaunit.assertEquals({ tostring(plan.line), plan.line_size, offset.high }, { "task / 4", 24, 59 })
 end
 
