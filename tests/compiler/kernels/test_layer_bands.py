@@ -126,4 +126,4 @@ def test_presets(tmp_path, preset):
     program, plain = net.check(tmp_path, [f"CONV_CFG={preset}"], [])
     for own, default in zip(program.manifest["kernels"], plain.manifest["kernels"], strict=True):
         assert own["tiling"] != default["tiling"]
-    assert bool(re.search(r"prefetch_run\(\s*(p\.)?input", program.source)) == ("adb" in preset)
+    assert bool(re.search(r"prefetch_run\(\s*(from|rows)\b", program.source)) == ("adb" in preset)
