@@ -107,6 +107,7 @@ def test_the_ports_variables_give_the_published_build(network):
 
 
 @pytest.mark.parametrize("change", sorted(by_knob(EVERY_RUN).values()))
+@pytest.mark.long(but_one_in=3)
 def test_a_knob_changes_the_code(network, change):
     before, after = (network.generated("published", *knobs) for knobs in ([], [change]))
     is_same = without_comments_and_names(before) == without_comments_and_names(after)
@@ -124,6 +125,7 @@ def test_other_names_are_no_change_of_the_code(network):
 
 
 @pytest.mark.parametrize("run", SAME_LOGITS)
+@pytest.mark.long(but_one_in=3)
 def test_exact_knobs_keep_the_logits(network, run):
     (actual,), (expected,) = (
         network.outputs("published", *knobs, logits=True) for knobs in (run.split(), [])
@@ -146,5 +148,6 @@ def test_configurations_pass_their_gates(network, config, least):
 
 
 @pytest.mark.parametrize("run", GATED)
+@pytest.mark.long(but_one_in=3)
 def test_gated_knobs_pass_the_gate(network, run):
     assert agreement(network, "published", *run.split()) >= 0.99

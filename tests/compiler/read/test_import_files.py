@@ -75,6 +75,7 @@ def test_a_truncated_file_says_how_much_is_missing(tmp_path):
     assert "it has 40 bytes of at least" in refusal(tmp_path / "net.onnx")
 
 
+@pytest.mark.long
 def test_damaged_bytes_are_never_a_crash(tmp_path):
     whole, generator = add_model().SerializeToString(), random.Random(1)
     for _ in range(150):

@@ -44,6 +44,7 @@ def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2", core="
     [("--weights", "inline"), ("--weights", "incbin", "--precision_mode_v2", "mixed_float16")],
     ids=["float32", "mixed_float16"],
 )
+@pytest.mark.long
 def test_keyword_spotting_with_its_weights_in_flash(tmp_path, flags):
     case = fetch_or_skip("kws")
     program = assert_the_hosts_bits(case / "model.onnx", zoo.read_inputs(case)[0], tmp_path, flags)

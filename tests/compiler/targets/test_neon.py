@@ -27,6 +27,7 @@ def test_a_cross_compiler_with_an_x86_target_is_told_the_target(tmp_path):
 
 
 @pytest.mark.real_tools
+@pytest.mark.long
 def test_a_cross_build_has_the_hosts_bits(tmp_path):
     model, folder = command_support.save(NETWORK.model(), tmp_path), tmp_path / "out"
     manifest = command_support.build(model, folder, "--target=neon", "--cc=aarch64-linux-gnu-gcc", "--static")

@@ -69,6 +69,7 @@ def rebuild(tmp_path):
     return Rebuild(tmp_path)
 
 
+@pytest.mark.long
 def test_a_full_disk_at_each_write(rebuild):
     places = set()
     for at, call in rebuild.calls.items():
@@ -98,6 +99,7 @@ def test_an_interrupt_at_each_write(rebuild, number):
     assert outcomes == {"earlier", "new"}
 
 
+@pytest.mark.long
 def test_a_kill_at_each_write_and_the_next_build_clears_up(rebuild):
     outcomes = set()
     for at, call in rebuild.calls.items():

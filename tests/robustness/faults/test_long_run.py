@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import numpy_helper
 
 from command_support import build, make_model, node, save, value
@@ -37,6 +38,7 @@ def footprint(pid):
     return {"resident": int(pages[1]), "mapped": int(size[1]), "files": files, "threads": threads}
 
 
+@pytest.mark.long
 def test_100000_inferences_on_two_threads(tmp_path):
     random = np.random.default_rng(0)
     build(save(network(random), tmp_path), tmp_path / "out", "--max_threads=2")

@@ -15,6 +15,7 @@ def fuzzer():
 
 
 @pytest.mark.parametrize("target", corpus.SOURCES)
+@pytest.mark.long
 def test_a_short_run_finds_nothing(fuzzer, target, tmp_path):
     campaign.prepare(target, tmp_path, corpus.built_in(target))
     totals = campaign.fuzz(fuzzer, target, tmp_path, 60, "-runs=25", "-seed=1")
@@ -23,6 +24,7 @@ def test_a_short_run_finds_nothing(fuzzer, target, tmp_path):
     assert totals.accepted >= len(corpus.built_in(target))
 
 
+@pytest.mark.long
 def test_the_lines_of_lua_steer_it(fuzzer, tmp_path):
     campaign.prepare("onnx", tmp_path, corpus.built_in("onnx"))
     campaign.fuzz(fuzzer, "onnx", tmp_path, 60, "-runs=0")
@@ -38,10 +40,11 @@ def test_the_lines_of_lua_steer_it(fuzzer, tmp_path):
         ("return ('x'):rep(1 << 30)", "not enough memory"),
     ],
 )
+@pytest.mark.long
 def test_a_planted_fault_is_found(fuzzer, fault, phrase, tmp_path):
-    script = tmp_path / "planted" / "import" / "npy.lua"
+    script = tmp_path / "planted" / "read" / "tensor_files.lua"
     script.parent.mkdir(parents=True)
-    script.write_text(f"return {{ read = function(file) if file:size() > 0 then {fault} end end }}")
+    script.write_text(f"return {{ read = function(path) if io.open(path):read(1) then {fault} end end }}")
     campaign.prepare("npy", tmp_path, corpus.built_in("npy"))
     campaign.fuzz(fuzzer, "npy", tmp_path, 60, "-runs=0")
     assert any(phrase in report.read_text() for report in campaign.findings(tmp_path))

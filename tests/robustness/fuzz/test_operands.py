@@ -65,6 +65,7 @@ MODELS = single_nodes()
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long(but_one_in=5)
 def test_operands_of_other_shapes_and_types(name, tmp_path):
     model = with_misfits(MODELS[name])
     graph = model.graph

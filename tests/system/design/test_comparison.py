@@ -15,6 +15,7 @@ from command_support import INGOT, ROOT, environment
         ("--precision_mode_v2=fp16", False, False),
     ],
 )
+@pytest.mark.long
 def test_a_planted_change(tmp_path, flag, same_c, same_bits):
     other = tmp_path / "other"
     other.write_text(f'#!/bin/sh\nexec "{INGOT}" "$@" {flag}\n# {tmp_path}\n')

@@ -84,6 +84,7 @@ def network(nodes: list[onnx.NodeProto]) -> onnx.ModelProto:
         pytest.param(chain("Sigmoid z a, Mul a two y"), {"softmax": True}, True, id="bounded logits"),
     ],
 )
+@pytest.mark.long(but_one_in=2)
 def test_softmax_is_applied_once(
     tmp_path: Path, nodes: list[onnx.NodeProto], top_k: dict[str, bool], *, is_logits: bool
 ) -> None:

@@ -11,6 +11,7 @@ from command_support import INGOT, ROOT, SECONDS, environment
 from system.networks.photographs import photographs
 
 
+@pytest.mark.long
 def test_names_what_is_in_photographs(tmp_path: Path) -> None:
     folder = shutil.copytree(ROOT / "models" / "resnet18", tmp_path / "models" / "resnet18")
     files = {"cat": tmp_path / "cat.png", "coffee": tmp_path / "coffee.jpg"}

@@ -39,6 +39,7 @@ def segmenter(*, nhwc: bool = False) -> onnx.ModelProto:
     ("target", "post", "nhwc"),
     [*((target, "fast", False) for target in harness.TARGETS[:-1]), ("generic", "reference", True)],
 )
+@pytest.mark.long(but_one_in=2)
 def test_class_maps(tmp_path: Path, target: str, post: str, *, nhwc: bool) -> None:
     model = segmenter(nhwc=nhwc)
     path, flags = describe(tmp_path, model, NORMALISED | MAPS), ["--knob", f"HOST_POST={post}"]
@@ -165,6 +166,7 @@ def test_c_api_takes_a_stride(tmp_path: Path) -> None:
     )
 
 
+@pytest.mark.long
 def test_profile_guided_tiling(tmp_path: Path) -> None:
     path = describe(tmp_path, convolution((1, 3, 8, 8), 4, strides=[2, 2]), MAPS)
     manifest = command_support.build(path, tmp_path / "out", "--autofuse_enable_pgo=true")

@@ -4,6 +4,8 @@ import re
 import subprocess
 from itertools import combinations
 
+import pytest
+
 import zoo
 from bench.usage import run_measured
 from system.networks.builds import BENCHMARK_NETWORKS, INGOT, TOLERANCE, for_networks
@@ -47,6 +49,7 @@ def test_scratch_is_at_most_8_mb_a_thread(built, name):
 
 
 @for_networks(*BENCHMARK_NETWORKS)
+@pytest.mark.long(but_one_in=4)
 def test_generated_file_calls_no_allocator(built, name, tmp_path):
     # The generic file needs no flags, and without optimisation no call is removed.
     compiled = tmp_path / "network.o"
@@ -69,6 +72,7 @@ def test_runs_on_a_64_kib_stack(built, name):
     assert zoo.relative_error(outputs, zoo.read_outputs(build.case)) <= TOLERANCE
 
 
+@pytest.mark.long(but_one_in=4)
 def test_generator_stays_under_three_model_sizes_plus_200_mb(tmp_path):
     model = fetch_or_skip("resnet50") / "model.onnx"
     usage = run_measured([INGOT, "build", model, "--no_compile", "-o", tmp_path / "out"])

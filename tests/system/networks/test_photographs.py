@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 
 from system.networks.builds import for_networks
 from system.networks.photographs import photographs, prepare
@@ -16,6 +17,7 @@ def top_five(outputs):
 
 
 @for_networks("hub_resnet18", "hub_resnet50")
+@pytest.mark.long(but_one_in=2)
 def test_top_five_are_onnx_runtimes(built, name):
     build = built(name)
     session = onnxruntime.InferenceSession(build.case / "model.onnx")

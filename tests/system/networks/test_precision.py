@@ -11,6 +11,7 @@ from zoo.skipping import fetch_or_skip
 
 
 @for_networks("resnet50")
+@pytest.mark.long
 def test_weights_and_arena_shrink(name):
     model = fetch_or_skip(name) / "model.onnx"
     wide = command_support.inspect(model)["memory"]
@@ -37,6 +38,7 @@ def test_a_classifier_keeps_its_first_choice(built, name, mode, tmp_path):
 
 
 @for_networks("hub_minilm")
+@pytest.mark.long
 def test_embeddings_keep_their_direction_with_any_padding(built, name, tmp_path):
     wide = built(name)
     narrow = build_case(wide.case, FASTEST_TARGET, tmp_path, ["--precision_mode_v2", "mixed_float16"])

@@ -47,6 +47,7 @@ def test_silero_follows_onnx_runtime_through_speech(tmp_path):
     ("name", "axis", "flag"),
     [("hub_minilm", 1, "--dynamic_dims=32;128"), ("resnet18", 0, "--dynamic_batch_size=1;3")],
 )
+@pytest.mark.long
 def test_each_gear_has_the_bits_of_its_own_build(tmp_path, name, axis, flag):
     case = zoo.fetch(name)
     model, arrays = opened(onnx.load(case / "model.onnx")), zoo.read_inputs(case)

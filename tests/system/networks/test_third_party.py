@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(not zoo.THIRD_PARTY.is_dir(), reason="the third-
 
 
 @pytest.mark.parametrize("name", FLOAT_MODELS)
+@pytest.mark.long(but_one_in=2)
 def test_float_models_match_their_expected_outputs(name, tmp_path):
     case = zoo.THIRD_PARTY / name
     build = build_case(case, FASTEST_TARGET, tmp_path)

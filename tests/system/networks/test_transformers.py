@@ -1,5 +1,7 @@
 """Trained transformers from huggingface.co give ONNX Runtime's outputs, and take the tuned path."""
 
+import pytest
+
 import zoo
 from system.networks.builds import for_networks
 
@@ -7,6 +9,7 @@ TRANSFORMERS = ("hub_minilm", "hub_vit", "hub_distilgpt2", "hub_whisper_encoder"
 
 
 @for_networks(*TRANSFORMERS)
+@pytest.mark.long(but_one_in=4)
 def test_outputs_match_onnx_runtime_on_any_number_of_threads(built, name):
     build = built(name)
     alone, shared = build.run(), build.run(threads=3)
@@ -15,6 +18,7 @@ def test_outputs_match_onnx_runtime_on_any_number_of_threads(built, name):
 
 
 @for_networks(*TRANSFORMERS)
+@pytest.mark.long(but_one_in=4)
 def test_each_attention_is_one_kernel_and_no_kernel_only_transposes(built, name):
     manifest = built(name).manifest
     op_of = {node["name"]: node["op"] for node in manifest["nodes"]}

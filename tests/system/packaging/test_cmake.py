@@ -226,6 +226,7 @@ def test_wrong_arguments_are_named(prefix, tmp_path, arguments, message):
     assert message in " ".join(result.stderr.split())
 
 
+@pytest.mark.long
 def test_a_cross_build_fetches_ingot_and_builds_it_for_the_host(tmp_path):
     repository = tmp_path / "repository"
     for name in ("gen", "templates", "runtime", "docs", "tests"):

@@ -13,6 +13,7 @@ FAULTS = planted.FAULTS | OTHER_FAULTS
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.long(but_one_in=3)
 def test_names_the_node_and_mends_it(name, tmp_path):
     fault = FAULTS[name]()
     words = [*prepare(fault.graph, tmp_path, fault.samples(3)), *fault.flags, "--gate", fault.gate]

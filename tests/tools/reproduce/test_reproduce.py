@@ -147,7 +147,7 @@ def test_a_damaged_manifest_is_no_bug(project):
     ("words", "phrase"),
     [
         (["reproduce"], "MANIFEST"),
-        (["reproduce", "nowhere"], "there is no 'nowhere'"),
+        (["reproduce", "nowhere"], "there is no 'nowhere/manifest.json'"),
         (["reproduce", "out", "--target", "generic"], "--target does not concern `ingot reproduce`"),
         (["reproduce", "out", "--from_source", "--model", "a.onnx"], "drop --model"),
         (["build", "a.onnx", "--from_source"], "concerns only `ingot reproduce`"),

@@ -32,6 +32,7 @@ def winograd_layers(program):
 @pytest.mark.parametrize(
     ("target", "mode"), [*((target, "origin") for target in harness.TARGETS), (harness.TARGETS[0], "fp16")]
 )
+@pytest.mark.long
 def test_image_sizes_that_take_different_algorithms(tmp_path, target, mode):
     model, precision = convolutions(), f"--precision_mode_v2={mode}"
     flags = [shape_flag(x=(1, 3, -1, -1)), "--dynamic_image_size=2,2;21,34", precision]

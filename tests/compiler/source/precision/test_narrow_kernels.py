@@ -33,6 +33,7 @@ def large_graph():
 
 @pytest.mark.parametrize("target", harness.TARGETS)
 @pytest.mark.parametrize("name", TYPES)
+@pytest.mark.long(but_one_in=6)
 def test_results_are_the_exact_ones_rounded_once(name, target, tmp_path):
     graph = large_graph()
     rules = [f"OpType::{op}:InputDtype:{name},{name},OutputDtype:{name}" for op in ("MatMul", "Conv")]
