@@ -57,12 +57,8 @@ end
 ---@param format string
 ---@return any never
 function errors.blocker(kind, subject, format, ...)
-  error(
-    setmetatable(
-      { status = 2, message = errors.format(format, ...), kind = kind, subject = subject },
-      UserError
-    )
-  )
+  local message = errors.format(format, ...)
+  error(setmetatable({ status = 2, message = message, kind = kind, subject = subject }, UserError))
 end
 
 ---Raises an error that the toolchain or the system caused.

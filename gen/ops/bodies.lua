@@ -44,13 +44,10 @@ end
 function bodies.check_carried(variables, values)
   for index, variable in ipairs(variables) do
     rules.need_static(values[index], "carried value " .. index - 1)
-    if bodies.describe(variable) ~= bodies.describe(values[index]) then
-      errors.input(
-        "carried value %d is %s before a turn and %s after it; give it one type and one shape",
-        index - 1,
-        bodies.describe(variable),
-        bodies.describe(values[index])
-      )
+    local before, after = bodies.describe(variable), bodies.describe(values[index])
+    if before ~= after then
+      local changes = "carried value %d is %s before a turn and %s after it; give it one type and one shape"
+      errors.input(changes, index - 1, before, after)
     end
   end
 end

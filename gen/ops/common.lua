@@ -201,6 +201,15 @@ function common.dtype(code)
   return name
 end
 
+---@param code integer
+---@param what string the attribute that holds it
+---@return string
+function common.float_dtype(code, what)
+  local name = common.dtype(code)
+  common.check(dtypes[name].kind == "float", "its %s is %s but must be a float type", what, name)
+  return name
+end
+
 ---@param x Operand
 ---@return boolean
 function common.is_float(x)

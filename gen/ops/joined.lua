@@ -1,6 +1,7 @@
 -- Concat's result. Parts that an earlier Concat has already put side by side are taken from there in one
 -- piece, or N layers that each join all earlier results would make N * N / 2 copies.
 local list = require("base.list")
+local view = require("ir.view")
 
 ---@alias JoinedPart { whole: View, start: integer, length: integer } along the axis
 
@@ -31,10 +32,7 @@ end
 ---@param axis integer
 ---@return View
 return function(b, parts, axis)
-  local varies = list.find(parts, function(part)
-    return not part:is_constant()
-  end)
-  if not varies or #parts == 1 then
+  if list.all(parts, view.class.is_constant) or #parts == 1 then
     return b:concat(parts, axis)
   end
   local places = places_in[b.nodes] or {}

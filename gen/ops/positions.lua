@@ -20,11 +20,9 @@ function positions.evenly_spaced(shape, steps, first)
 end
 
 ---@param value Expr
----@return View? an operand that is no constant
+---@return boolean
 local function varies(value)
-  return list.find(E.views(value), function(source)
-    return not source:is_constant()
-  end)
+  return not list.all(E.views(value), view.class.is_constant)
 end
 
 ---@param b Builder
@@ -99,8 +97,8 @@ end
 ---@param axis integer
 function positions.check_elementwise(x, indices, axis)
   local fits = #indices.shape == #x.shape
-    and not list.find(indices.shape, function(extent, place)
-      return place ~= axis and extent > x.shape[place]
+    and list.all(indices.shape, function(extent, place)
+      return place == axis or extent <= x.shape[place]
     end)
   common.check(fits, MISFIT, indices.shape, x.shape)
 end

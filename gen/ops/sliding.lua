@@ -25,11 +25,12 @@ end
 ---@return integer[]
 function sliding.sizes(values, what, count, lowest)
   values = values or list.repeated(lowest, count)
-  local wrong = list.find(values, function(value)
-    return value < lowest or value > LARGEST
-  end)
+  local are_valid = #values == count
+    and list.all(values, function(value)
+      return value >= lowest and value <= LARGEST
+    end)
   common.check(
-    #values == count and not wrong,
+    are_valid,
     "%s is %s but must be %d sizes from %d up to %d",
     what,
     values,
@@ -95,12 +96,8 @@ function sliding.geometry(node, x, kernel, ceil_mode)
     if ceil_mode and (extent - 1) * stride >= before + size then
       extent = extent - 1
     end
-    common.check(
-      extent > 0 or size == 0,
-      "a window of %d does not fit a padded input of %d",
-      span,
-      room + span
-    )
+    local fits = extent > 0 or size == 0
+    common.check(fits, "a window of %d does not fit a padded input of %d", span, room + span)
     geometry.pads[axis], pads_after[axis], extents[axis] = before, after, math.max(extent, 0)
   end
   return geometry, extents, pads_after

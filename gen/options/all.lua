@@ -25,11 +25,8 @@ function all.builds(values)
   local shared, names =
     values.request.schema:build_words(values.request.given, OWN), description.configuration_names
   return list.map(#names > 0 and names or { descriptions.UNNAMED }, function(name)
-    local words = list.join(
-      { "build", "--json" },
-      shared,
-      { "--model=" .. description.path, "--config=" .. name }
-    )
+    local own = { "--model=" .. description.path, "--config=" .. name }
+    local words = list.join({ "build", "--json" }, shared, own)
     words[#words + 1] = values.name and "--name=" .. values.name
     words[#words + 1] = folder and ("-o=%s/%s"):format(folder:gsub("/+$", ""), name)
     return { name = name, words = words }

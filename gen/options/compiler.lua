@@ -32,7 +32,7 @@ local function generates_code(flag)
     return false
   end
   local pattern = list.find(PATTERNS, function(candidate)
-    return flag:find(candidate) ~= nil
+    return flag:find(candidate)
   end)
   return pattern ~= nil
     or list.index_of(FEATURES, flag:match("^%-fno%-(.*)") or flag:match("^%-f(.*)")) ~= nil

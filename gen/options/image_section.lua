@@ -127,13 +127,10 @@ end
 ---@return ValueReader
 local function object(readers, defaults)
   return function(value)
-    local read = {}
+    local read = list.merge({}, defaults)
     value:members("{}", list.sorted_keys(readers))
     for _, member in ipairs(value) do
       read[member.key] = readers[member.key](member)
-    end
-    for key, default in pairs(defaults) do
-      read[key] = read[key] or default
     end
     return read
   end

@@ -94,16 +94,14 @@ end
 local function combinations(axes)
   local found = { {} }
   for _, axis in ipairs(axes) do
-    local longer = {}
-    for _, start in ipairs(found) do
-      for _, use in ipairs(axis.uses) do
-        longer[#longer + 1] = list.join(start, { use })
-      end
-    end
-    if #longer > MOST_VARIANTS then
+    found = list.flat_map(found, function(start)
+      return list.map(axis.uses, function(use)
+        return list.join(start, { use })
+      end)
+    end)
+    if #found > MOST_VARIANTS then
       errors.input("--vary: the values make more than %d combinations; vary fewer at a time", MOST_VARIANTS)
     end
-    found = longer
   end
   return found
 end

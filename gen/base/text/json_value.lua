@@ -35,13 +35,8 @@ end
 function JsonValue:expect(kind, example)
   if self.kind ~= kind then
     local subject = self.key and "the value of " .. errors.quote(self.key) or "this"
-    self:fail(
-      "%s is %s, not %s; write for example %s",
-      subject,
-      KIND_NAMES[self.kind],
-      KIND_NAMES[kind],
-      example
-    )
+    local found, wanted = KIND_NAMES[self.kind], KIND_NAMES[kind]
+    self:fail("%s is %s, not %s; write for example %s", subject, found, wanted, example)
   end
   return self
 end
@@ -59,7 +54,7 @@ end
 function JsonValue:members(example, keys)
   local members = {}
   for _, member in ipairs(self:expect("object", example)) do
-    local written = member.key
+    local written = member.key --[[@as string]]
     member.key = keys and wording.meant(written, keys) or written
     if keys and not list.index_of(keys, member.key) then
       local remedy = #keys > MOST_KEYS_LISTED and "docs/descriptions.md has the keys"

@@ -119,9 +119,7 @@ end
 function cuts.refusals(b, is_complete, dropped, lowered)
   local all = cuts.list(b)
   local refusals = cuts.are_allowed(b) and {} or list.map(all, cuts.finding)
-  local names = list.map(all, function(cut)
-    return cut.node.name
-  end)
+  local names = list.names(list.field(all, "node"))
   for _, given in ipairs(is_complete and given_bounds(b) or {}) do
     local function is_meant(name)
       return is_named(given, name)

@@ -1,6 +1,7 @@
 -- A command line of Huawei's ATC: its names for ingot's settings, and the flags that only it needs.
 
 local errors = require("base.errors")
+local list = require("base.list")
 local model_name = require("options.model_name")
 local parsers = require("options.parsers")
 
@@ -77,10 +78,9 @@ end
 ---@param schema Schema
 local function expand_output(request, all, schema)
   for _, part in ipairs({ "name", "folder" }) do
-    for _, other in ipairs(all) do
-      if other.name == part and other.source == request.source then
-        errors.input("%s gives the %s too; keep one", other.place, part)
-      end
+    local other = list.find_by(list.filter_by(all, "name", part), "source", request.source)
+    if other then
+      errors.input("%s gives the %s too; keep one", other.place, part)
     end
     all[#all + 1] = schema.spellings[part]:request(request.value[part], request)
   end

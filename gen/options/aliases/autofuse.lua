@@ -48,13 +48,12 @@ end
 local function read_items(whole, schema)
   -- No value has a quote or a space, so those that a shell or a person left in mean nothing.
   local tidy = whole.value:gsub("['\"]", ""):gsub("%s*([=,])%s*", "%1"):gsub("([=,])(%-%-)", "%1 %2")
-  local items, latest = {}, {}
-  for word in tidy:gmatch("[^;%s]+") do
-    items[#items + 1] = read_item(word, whole, schema)
-    latest[items[#items].name] = items[#items]
-  end
-  if latest.fuse and latest.no_fuse then
-    fusion.refuse_common_kind(latest.fuse, latest.no_fuse)
+  local items = list.map(list.matches(tidy, "[^;%s]+"), function(word)
+    return read_item(word, whole, schema)
+  end)
+  local on, off = list.named(list.reversed(items), "fuse"), list.named(list.reversed(items), "no_fuse")
+  if on and off then
+    fusion.refuse_common_kind(on, off)
   end
   return items
 end
@@ -64,10 +63,7 @@ end
 ---@param all Request[]
 ---@param schema Schema
 local function expand(whole, all, schema)
-  local first = 1
-  while all[first].source ~= whole.source do
-    first = first + 1
-  end
+  local first = assert(list.index_of(list.field(all, "source"), whole.source))
   for _, item in ipairs(list.reversed(read_items(whole, schema))) do
     table.insert(all, first, item)
   end

@@ -86,17 +86,10 @@ tenstorrent.aliases = {
 ---@param choices string[]? the default first; without them, a switch
 ---@return Knob
 local function inert(name, help, choices)
-  local default, parse =
-    choices and choices[1] or true, choices and parsers.one_of(choices) or parsers.boolean
-  return {
-    name = name,
-    default = default,
-    choices = choices,
-    parse = parse,
-    kind = "inert",
-    is_global = true,
-    help = help,
-  }
+  local knob = { name = name, help = help, choices = choices, kind = "inert", is_global = true }
+  knob.default = choices and choices[1] or true
+  knob.parse = choices and parsers.one_of(choices) or parsers.boolean
+  return knob
 end
 
 ---@type Knob[]

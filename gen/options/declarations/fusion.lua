@@ -44,15 +44,14 @@ end
 ---@param on Request
 ---@param off Request
 function fusion.refuse_common_kind(on, off)
-  for _, kind in ipairs(on.value) do
-    if list.index_of(off.value, kind) then
-      errors.input(
-        "the pass %s is in both %s and %s; keep it in one",
-        kind,
-        on.spelling.flag,
-        off.spelling.flag
-      )
-    end
+  local kind = list.common(on.value, off.value)[1]
+  if kind then
+    errors.input(
+      "the pass %s is in both %s and %s; keep it in one",
+      kind,
+      on.spelling.flag,
+      off.spelling.flag
+    )
   end
 end
 

@@ -91,9 +91,7 @@ end
 ---@param entry {shape: integer[]}
 ---@return integer
 local function open_count(entry)
-  return #list.filter(entry.shape, function(size)
-    return size == OPEN
-  end)
+  return #list.common(entry.shape, { OPEN })
 end
 
 ---@param name string the flag's
@@ -216,10 +214,7 @@ end
 function gears.largest(choices)
   local best, most = nil, 0
   for _, choice in ipairs(choices) do
-    local volume = 1.0
-    for _, size in ipairs(choice.sizes) do
-      volume = volume * size
-    end
+    local volume = list.product(list.join({ 1.0 }, choice.sizes)) -- as a float, which cannot wrap round
     best, most = volume >= most and choice or best, math.max(volume, most)
   end
   return best

@@ -160,12 +160,7 @@ return function(settings, origins, record, all, model_knobs)
     return item
   end)
 
-  local winners, unmet = needs.settle(
-    knobs,
-    list.filter(assignments, function(item)
-      return not item.target
-    end)
-  )
+  local winners, unmet = needs.settle(knobs, list.filter_by(assignments, "target", nil))
   for _, need in ipairs(unmet) do
     needs.judge(need)
   end

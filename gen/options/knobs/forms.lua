@@ -20,8 +20,8 @@ end
 ---@param parts string[]
 ---@return boolean whether a list of them needs no commas
 local function are_characters(parts)
-  return not list.find(parts, function(part)
-    return #part ~= 1
+  return list.all(parts, function(part)
+    return #part == 1
   end)
 end
 

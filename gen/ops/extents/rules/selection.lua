@@ -120,13 +120,8 @@ rules.define("TopK", {
     common.check((node.k == nil) ~= (k_input == nil), "k must be given once, as an attribute or as an input")
     local length = extents.of(x)[axis]
     local k = node.k and extents.fixed(node.k) or common.scalar(k_input, "k") and elements.of(k_input)[1]
-    common.check(
-      k.high >= 0 and k.low <= length.high,
-      "k is %d but axis %d has at most %d elements",
-      k.low,
-      node.axis,
-      length.high
-    )
+    local may_fit = k.high >= 0 and k.low <= length.high
+    common.check(may_fit, "k is %d but axis %d has at most %d elements", k.low, node.axis, length.high)
     local wanted = extents.value(k)
     if not extents.same(k, length) then
       extents.require(b, E.band(E.le(0, wanted), E.le(wanted, extents.value(length))))

@@ -147,11 +147,8 @@ end
 ---@return Size[]?
 local function operand(attribute, input, what)
   common.check_given_once(attribute, input, what)
-  common.check(
-    not input or input:count() <= limits.rank,
-    "its %s has more elements than there are axes",
-    what
-  )
+  local is_short = not input or input:count() <= limits.rank
+  common.check(is_short, "its %s has more elements than there are axes", what)
   return attribute and list.map(attribute, extents.fixed) or input and elements.of(input)
 end
 
@@ -202,12 +199,8 @@ rules.define("Split", {
       local given = common.attribute_or_input(node.split, split_input, "split") or rules.refuse("input", axis)
       lengths = list.map(given --[[@as integer[] ]], extents.fixed)
     end
-    common.check(
-      #lengths == node.output_count,
-      "split has %d sizes for %d outputs",
-      #lengths,
-      node.output_count
-    )
+    local outputs = node.output_count
+    common.check(#lengths == outputs, "split has %d sizes for %d outputs", #lengths, outputs)
     local parts, starts, total = {}, {}, E.const("int64", 0)
     for index, length in ipairs(lengths) do
       lengths = list.with(lengths, index, elements.as_extent(b, length))

@@ -94,15 +94,11 @@ define("If", "control", {
       local second = values[2][index]
       local may_differ = first.extents or second.extents or cuts.are_allowed(b)
       local is_alike = #first.shape == #second.shape and first.dtype == second.dtype
-      if bodies.describe(first) ~= bodies.describe(second) and not (may_differ and is_alike) then
-        errors.blocker(
-          is_alike and "runtime_extents" or "value",
-          condition.tensor.name,
-          "output %d is %s in one branch and %s in the other; make them alike",
-          index - 1,
-          bodies.describe(first),
-          bodies.describe(second)
-        )
+      local one, other = bodies.describe(first), bodies.describe(second)
+      if one ~= other and not (may_differ and is_alike) then
+        local differs = "output %d is %s in one branch and %s in the other; make them alike"
+        local kind = is_alike and "runtime_extents" or "value"
+        errors.blocker(kind, condition.tensor.name, differs, index - 1, one, other)
       end
       return merged(b, blocks, { first, second })
     end)

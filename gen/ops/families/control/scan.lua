@@ -15,12 +15,8 @@ local define = registry.family("Control flow")
 local function walk(b, sequences, variables, turn)
   local count, stacks = sequences[1].shape[1], {}
   for _, sequence in ipairs(sequences) do
-    common.check(
-      sequence.shape[1] == count,
-      "its inputs have different lengths, %d and %d",
-      count,
-      sequence.shape[1]
-    )
+    local length = sequence.shape[1]
+    common.check(length == count, "its inputs have different lengths, %d and %d", count, length)
   end
   b:loop(count, function(at)
     local rows = list.map(sequences, function(sequence)
@@ -58,12 +54,8 @@ end
 ---@return View[]
 local function scan(b, node, inputs)
   local scanned = node.num_scan_inputs
-  common.check(
-    scanned > 0 and scanned <= #inputs,
-    "num_scan_inputs is %d but must be from 1 to %d",
-    scanned,
-    #inputs
-  )
+  local is_in_range = scanned > 0 and scanned <= #inputs
+  common.check(is_in_range, "num_scan_inputs is %d but must be from 1 to %d", scanned, #inputs)
   local states = #inputs - scanned
   bodies.check_signature(node.body, "body", #inputs, math.max(node.output_count, states))
   local axes = entries(node, "scan_input_axes", scanned)

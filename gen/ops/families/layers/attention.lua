@@ -18,24 +18,13 @@ local UNBOUNDED = -1
 local function by_head(x, what, heads, attribute)
   common.check_rank(x, what, 3, 4)
   if #x.shape == 4 then
-    common.check(
-      not heads or heads == x.shape[2],
-      "%s is %s but its %s has %d heads",
-      attribute,
-      heads,
-      what,
-      x.shape[2]
-    )
+    local agrees = not heads or heads == x.shape[2]
+    common.check(agrees, "%s is %s but its %s has %d heads", attribute, heads, what, x.shape[2])
     return x
   end
   common.check(heads, "its %s has rank 3, which needs the attribute %s", what, attribute)
-  common.check(
-    heads > 0 and x.shape[3] % heads == 0,
-    "its %s of width %d does not make %d heads",
-    what,
-    x.shape[3],
-    heads
-  )
+  local divides = heads > 0 and x.shape[3] % heads == 0
+  common.check(divides, "its %s of width %d does not make %d heads", what, x.shape[3], heads)
   return x:split_axis(3, { heads, x.shape[3] // heads }):move_axis(3, 2)
 end
 
@@ -123,12 +112,8 @@ define("Attention", "attention", {
     local v = by_head(value, "V", node.kv_num_heads, "kv_num_heads")
     local batch, heads, queries, size = table.unpack(q.shape)
     local shared, new_keys = k.shape[2], k.shape[3]
-    common.check(
-      shared > 0 and heads % shared == 0,
-      "%d heads of Q cannot share %d heads of K",
-      heads,
-      shared
-    )
+    local divides = shared > 0 and heads % shared == 0
+    common.check(divides, "%d heads of Q cannot share %d heads of K", heads, shared)
     common.check_shape(k, "K, split into heads,", { batch, shared, new_keys, size })
     common.check_shape(v, "V, split into heads,", list.with(k.shape, 4, v.shape[4]))
     common.check(not past_key == not past_value, "it needs both past_key and past_value, or neither")
@@ -145,12 +130,8 @@ define("Attention", "attention", {
     common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
     local masked = mask and with_mask(b, node, capped, shape, mask) or capped
     masked = within_reach(b, node, masked, shape, past_key and past_key.shape[3], key_counts)
-    local precision = node.softmax_precision and common.dtype(node.softmax_precision) or q.dtype
-    common.check(
-      dtypes[precision].kind == "float",
-      "its softmax_precision is %s but must be a float type",
-      precision
-    )
+    local code = node.softmax_precision
+    local precision = code and common.float_dtype(code, "softmax_precision") or q.dtype
     local scores = b:map(precision == "float64" and E.cast(masked, precision) or masked)
     local weights = b:map(E.cast(softmax.masked_probabilities(b, scores, { 4 }), dtypes[v.dtype].compute))
 
@@ -187,12 +168,8 @@ define("RotaryEmbedding", "mixing", {
     local x, y = by_head(input, "input", heads, "num_heads"), by_head(result, "output", heads, "num_heads")
     local size = x.shape[4]
     local rotated = node.rotary_embedding_dim ~= 0 and node.rotary_embedding_dim or size
-    common.check(
-      rotated >= 0 and rotated <= size and rotated % 2 == 0,
-      "cannot rotate %d of %d elements in pairs",
-      rotated,
-      size
-    )
+    local makes_pairs = rotated >= 0 and rotated <= size and rotated % 2 == 0
+    common.check(makes_pairs, "cannot rotate %d of %d elements in pairs", rotated, size)
     local shape = { x.shape[1], x.shape[3], rotated // 2 }
     local cos, sin =
       angles(b, cos_cache, "cos_cache", positions, shape), angles(b, sin_cache, "sin_cache", positions, shape)

@@ -94,13 +94,11 @@ end
 local function every_phase(conv)
   local choices = { {} }
   for axis = 1, #conv.extents do
-    local longer = {}
-    for _, phase in ipairs(phases_along(conv, axis)) do
-      for _, choice in ipairs(choices) do
-        longer[#longer + 1] = list.with(choice, axis, phase)
-      end
-    end
-    choices = longer
+    choices = list.flat_map(phases_along(conv, axis), function(phase)
+      return list.map(choices, function(choice)
+        return list.with(choice, axis, phase)
+      end)
+    end)
   end
   return choices
 end

@@ -144,8 +144,8 @@ define("Einsum", "product", {
       return #sizes
     end)
     local is_valid = #list.unique(output) == #output
-      and not list.find(output, function(label)
-        return not sizes[label]
+      and list.all(output, function(label)
+        return sizes[label]
       end)
     common.check(is_valid, "the output term %q repeats a subscript or has one that no input has", output_term)
     local result = factors[1]

@@ -8,8 +8,7 @@ local softmax = require("ops.softmax")
 
 local define = registry.family("Losses")
 
-local attributes =
-  { ignore_index = registry.optional("int"), reduction = registry.choice("mean", "sum", "none") }
+local SHARED = { ignore_index = registry.optional("int"), reduction = registry.choice("mean", "sum", "none") }
 
 ---@param b Builder
 ---@param node Call
@@ -45,15 +44,11 @@ local function likelihood_loss(b, node, logarithms, labels, class_weights)
   return node.reduction == "sum" and total(losses) or total(losses) / total(unless_ignored(weight))
 end
 
-define(
-  "NegativeLogLikelihoodLoss",
-  "loss",
-  { inputs = "FIf", attributes = attributes, lower = likelihood_loss }
-)
+define("NegativeLogLikelihoodLoss", "loss", { inputs = "FIf", attributes = SHARED, lower = likelihood_loss })
 
 define("SoftmaxCrossEntropyLoss", "loss", {
   inputs = "FIf",
-  attributes = attributes,
+  attributes = SHARED,
   lower = function(b, node, scores, labels, class_weights)
     common.check_rank(scores, "input", 2)
     local logarithms = b:map(softmax.logarithms(b, scores, { 2 }))

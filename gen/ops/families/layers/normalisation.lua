@@ -65,8 +65,7 @@ end
 ---@param x View
 ---@return Expr x in the type that its statistics are computed in
 local function stashed(node, x)
-  local stash = common.dtype(node.stash_type)
-  common.check(dtypes[stash].kind == "float", "its stash_type is %s but must be a float type", stash)
+  local stash = common.float_dtype(node.stash_type, "stash_type")
   return stash == "float64" and E.cast(x, stash) or E.load(x)
 end
 

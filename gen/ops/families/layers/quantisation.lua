@@ -24,13 +24,8 @@ local float_twins = setmetatable({}, { __mode = "k" })
 ---@param what string
 ---@param allowed string[]
 local function check_type(dtype, what, allowed)
-  common.check(
-    list.index_of(allowed, dtype),
-    "its %s is %s but must be one of %s",
-    what,
-    dtype,
-    table.concat(allowed, ", ")
-  )
+  local is_allowed = list.index_of(allowed, dtype)
+  common.check(is_allowed, "its %s is %s but must be one of %s", what, dtype, table.concat(allowed, ", "))
 end
 
 ---@param b Builder
@@ -118,11 +113,8 @@ define("QuantizeLinear", "quantisation", {
       or zero_point and zero_point.dtype
       or "uint8"
     check_type(dtype, "output", LEVELS)
-    common.check(
-      not zero_point or zero_point.dtype == dtype,
-      "output_dtype is %s, unlike its zero point",
-      dtype
-    )
+    local agrees = not zero_point or zero_point.dtype == dtype
+    common.check(agrees, "output_dtype is %s, unlike its zero point", dtype)
     local precision = node.precision ~= 0 and common.dtype(node.precision) or scale.dtype
     precision = dtypes[precision].kind == "float" and precision or "float64"
     local steps = E.cast(x, precision) / spread_over(b, node, b:cast(scale, precision), "scale", x)

@@ -54,11 +54,8 @@ local function read_activations(b, node, names)
     end
   end)
   for _, parameter in ipairs({ "alpha", "beta" }) do
-    common.check(
-      #unused[parameter] == 0,
-      "activation_%s has more values than its activations take",
-      parameter
-    )
+    local is_used_up = #unused[parameter] == 0
+    common.check(is_used_up, "activation_%s has more values than its activations take", parameter)
   end
   return activations
 end
@@ -254,12 +251,8 @@ local function lower_layer(cell, b, node, inputs)
   x = relaid(x)
   local steps, batch, size = x.shape[1], x.shape[2], r.shape[3]
   local directions, width = node.direction == "bidirectional" and 2 or 1, cell.gates * size
-  common.check(
-    (node.hidden_size or size) == size,
-    "hidden_size is %s but its R is for %d",
-    node.hidden_size,
-    size
-  )
+  local agrees = (node.hidden_size or size) == size
+  common.check(agrees, "hidden_size is %s but its R is for %d", node.hidden_size, size)
   common.check((node.clip or 0) >= 0, "clip is %s but must not be negative", node.clip)
   common.check_shape(w, "W", { directions, width, x.shape[3] })
   common.check_shape(r, "R", { directions, width, size })

@@ -115,13 +115,8 @@ local function crop_and_pad(b, x, before, after, mode, value)
     local is_bounded = math.min(first, last) >= -limits.tensor_bytes
       and math.max(first, last) <= limits.tensor_bytes
     shape[axis] = first + size + last
-    common.check(
-      is_bounded and shape[axis] >= 0,
-      "pads of %d and %d do not suit a size of %d",
-      first,
-      last,
-      size
-    )
+    local suits = is_bounded and shape[axis] >= 0
+    common.check(suits, "pads of %d and %d do not suit a size of %d", first, last, size)
     added_before[axis], added_after[axis] = math.max(first, 0), math.max(last, 0)
     x = x:slice(axis, math.max(-first, 0), math.max(size + math.min(first, 0) + math.min(last, 0), 0))
   end

@@ -62,11 +62,8 @@ define("Compress", "movement", {
     common.check_rank(condition, "condition", 1, 1)
     local kept = nonzero_positions(common.values(condition, "condition"))
     local x, axis = along(b, input, node.axis)
-    common.check(
-      (kept[#kept] or -1) < x.shape[axis],
-      "its condition selects beyond a size of %d",
-      x.shape[axis]
-    )
+    local stays_inside = (kept[#kept] or -1) < x.shape[axis]
+    common.check(stays_inside, "its condition selects beyond a size of %d", x.shape[axis])
     return positions.take(b, x, axis, vector(b, kept))
   end,
 })

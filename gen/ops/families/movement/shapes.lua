@@ -216,13 +216,8 @@ define("DepthToSpace", "movement", {
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, depth, height, width = table.unpack(x.shape)
-    common.check(
-      depth % (block * block) == 0,
-      "%d channels do not divide into blocks of %d by %d",
-      depth,
-      block,
-      block
-    )
+    local divides = depth % (block * block) == 0
+    common.check(divides, "%d channels do not divide into blocks of %d by %d", depth, block, block)
     local channels = depth // (block * block)
     local blocks = node.mode == "DCR"
         and x:split_axis(2, { block, block, channels }):permute({ 1, 4, 5, 2, 6, 3 })
@@ -238,13 +233,8 @@ define("SpaceToDepth", "movement", {
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)
-    common.check(
-      height % block == 0 and width % block == 0,
-      "a map of %d by %d does not divide into blocks of %d",
-      height,
-      width,
-      block
-    )
+    local divides = height % block == 0 and width % block == 0
+    common.check(divides, "a map of %d by %d does not divide into blocks of %d", height, width, block)
     local rows, columns = height // block, width // block
     local order = node.mode == "DCR" and { 1, 4, 6, 2, 3, 5 } or { 1, 2, 4, 6, 3, 5 }
     local blocks = x:split_axis(4, { columns, block }):split_axis(3, { rows, block }):permute(order)

@@ -61,20 +61,12 @@ define("Slice", "movement", {
 local function equal_parts(node, size)
   local count = node.output_count
   common.check(count > 0, "it has no outputs")
-  common.check(
-    (node.num_outputs or count) == count,
-    "num_outputs is %s but it has %d outputs",
-    node.num_outputs,
-    count
-  )
+  local agrees = (node.num_outputs or count) == count
+  common.check(agrees, "num_outputs is %s but it has %d outputs", node.num_outputs, count)
   local length = integers.ceil_div(size, count)
   local last = size - length * (count - 1)
-  common.check(
-    last == length or node.num_outputs and last >= 0,
-    "a size of %d does not split into %d",
-    size,
-    count
-  )
+  local splits = last == length or node.num_outputs and last >= 0
+  common.check(splits, "a size of %d does not split into %d", size, count)
   return list.with(list.repeated(length, count), count, last)
 end
 
@@ -86,12 +78,8 @@ define("Split", "movement", {
     local size, given = x.shape[axis], common.attribute_or_input(node.split, split_input, "split")
     common.check(not (given and node.num_outputs), "it has both split and num_outputs")
     local lengths = given or equal_parts(node, size)
-    common.check(
-      #lengths == node.output_count,
-      "split has %d sizes for %d outputs",
-      #lengths,
-      node.output_count
-    )
+    local outputs = node.output_count
+    common.check(#lengths == outputs, "split has %d sizes for %d outputs", #lengths, outputs)
     local parts, start = {}, 0
     for index, length in ipairs(lengths) do
       if length < 0 or length > size - start then

@@ -90,13 +90,8 @@ define("TopK", "search", {
     local axis = common.axis(node.axis, #x.shape)
     common.check((node.k == nil) ~= (k_input == nil), "k must be given once, as an attribute or as an input")
     local k = node.k or common.value(k_input, "k") --[[@as integer]]
-    common.check(
-      k >= 0 and k <= x.shape[axis],
-      "k is %d but axis %d has %d elements",
-      k,
-      node.axis,
-      x.shape[axis]
-    )
+    local size = x.shape[axis]
+    common.check(k >= 0 and k <= size, "k is %d but axis %d has %d elements", k, node.axis, size)
     local places = b:argsort(x, axis, k, node.largest ~= 0)
     local own = list.with(positions.own(places.shape), axis, places)
     return b:map(E.element(x, own), { shape = places.shape }), places

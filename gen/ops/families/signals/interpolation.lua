@@ -99,12 +99,8 @@ function interpolation.sample(x, positions, all_taps, combine)
   local corners = list.product(list.map(all_taps, function(taps)
     return taps.index.shape[1]
   end))
-  common.demand(
-    corners <= limits.sample_corners,
-    "each sample reads %d elements, above the limit of %d",
-    corners,
-    limits.sample_corners
-  )
+  local most = limits.sample_corners
+  common.demand(corners <= most, "each sample reads %d elements, above the limit of %d", corners, most)
   local function from(depth, chosen)
     local taps, total = all_taps[depth], nil
     if not taps then

@@ -125,12 +125,8 @@ define("RoiAlign", "sampling", {
   coordinates = 2,
   lower = function(b, node, x, rois, batch_indices)
     local ratio, transformation = node.sampling_ratio, node.coordinate_transformation_mode or "half_pixel"
-    common.demand(
-      ratio >= 0 and ratio <= MOST_SAMPLING_RATIO,
-      "sampling_ratio is %d but must be 0 to %d",
-      ratio,
-      MOST_SAMPLING_RATIO
-    )
+    local is_in_range = ratio >= 0 and ratio <= MOST_SAMPLING_RATIO
+    common.demand(is_in_range, "sampling_ratio is %d but must be 0 to %d", ratio, MOST_SAMPLING_RATIO)
     common.check(
       transformation == "half_pixel" or transformation == "output_half_pixel",
       "coordinate_transformation_mode must be half_pixel or output_half_pixel"

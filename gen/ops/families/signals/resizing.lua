@@ -194,8 +194,8 @@ local function resize(b, x, method, resizings)
   local restored, shape = list.inverse(order), list.pick(x.shape, order)
   -- Scales too near 1 to change any size copy the input in PyTorch and ONNX Runtime. On cubic they disagree.
   local is_copy = method.mode ~= "cubic"
-    and not list.find(resizings, function(resizing)
-      return resizing.to ~= resizing.from
+    and list.all(resizings, function(resizing)
+      return resizing.to == resizing.from
     end)
   resizings = list.filter(resizings, function(resizing)
     return resizing.start or not is_copy and resizing.numerator ~= resizing.denominator

@@ -138,12 +138,8 @@ define("DeformConv", "product", {
     local batch, channels, groups = x.shape[1], x.shape[2], node.offset_group
     local count, tap_count, working =
       #extents, list.product(geometry.kernel), interpolation.working_type(x.dtype)
-    common.check(
-      groups > 0 and groups <= channels and channels % groups == 0,
-      "%d channels do not fit in %d offset groups",
-      channels,
-      groups
-    )
+    local divides = groups > 0 and groups <= channels and channels % groups == 0
+    common.check(divides, "%d channels do not fit in %d offset groups", channels, groups)
     common.check(list.product(x.shape, 3) > 0, "its input of %s has no pixels", x.shape)
     local shape = list.join({ batch }, extents, { tap_count, groups, channels // groups })
     local function by_tap(values, what, components)

@@ -18,14 +18,8 @@ local LENGTH_NOTE = ("No prime factor of the length may be above %d."):format(fo
 ---@param lowest integer
 ---@return integer value
 local function checked_length(value, what, lowest)
-  common.check(
-    value >= lowest and value <= LONGEST,
-    "its %s is %d but must be from %d to %d",
-    what,
-    value,
-    lowest,
-    LONGEST
-  )
+  local is_in_range = value >= lowest and value <= LONGEST
+  common.check(is_in_range, "its %s is %d but must be from %d to %d", what, value, lowest, LONGEST)
   return value
 end
 
