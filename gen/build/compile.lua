@@ -14,19 +14,11 @@ local verify = require("ir.verify")
 
 local compile = {}
 
----@param passes { [1]: string }[]
----@return string[]
-local function names_of(passes)
-  return list.map(passes, function(pass)
-    return pass[1]
-  end)
-end
-
-local CORE_NAMES = names_of(pipeline.core)
+local CORE_NAMES = list.field(pipeline.core, 1)
 
 ---Those after which --dump_after can print a graph.
 compile.pass_names =
-  list.unique(list.join({ "annotate" }, names_of(pipeline.source), { "lower" }, CORE_NAMES))
+  list.unique(list.join({ "annotate" }, list.field(pipeline.source, 1), { "lower" }, CORE_NAMES))
 
 ---Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.
 ---@param entry Entry

@@ -3,62 +3,48 @@ local inline = require("optimise.fusion.inline")
 local place = require("optimise.fusion.place")
 local share = require("optimise.fusion.share")
 
-local pipeline = {}
-
----Gives each gear's source graph its types, shapes and constants.
-pipeline.annotate = require("source.annotate").graph
-
----On that typed graph. While it has problems, only the passes that may mend them run.
----@type { [1]: string, [2]: (fun(typed: TypedGraph): TypedGraph), mends: boolean? }[]
-pipeline.source = {
-  { "masks", require("source.masks"), mends = true },
-  { "exact_sums", require("source.exact_sums") },
-  { "precision", require("source.precision") },
-  { "check_halves", require("source.precision.check_halves") },
-  { "stem", require("source.image.stem") },
-  { "subpixel", require("source.subpixel") },
+return {
+  annotate = require("source.annotate").graph, -- gives each gear's graph its types, shapes and constants
+  source = { -- on that TypedGraph; while it has problems, only the passes that may mend them run
+    { "masks", require("source.masks"), mends = true },
+    { "exact_sums", require("source.exact_sums") },
+    { "precision", require("source.precision") },
+    { "check_halves", require("source.precision.check_halves") },
+    { "stem", require("source.image.stem") },
+    { "subpixel", require("source.subpixel") },
+  },
+  lower = require("build.lower"), -- makes a core graph of it
+  core = { -- on that Entry; those of all the gears then become one module
+    { "mask_zero", require("optimise.mask_zero") },
+    { "carry_state", require("optimise.carry_state") },
+    { "read_narrow", require("optimise.read_narrow") },
+    { "prune", require("optimise.prune") },
+    { "replace_slow_paths", require("optimise.replace_slow_paths") },
+    { "choose_winograd", require("optimise.choose_winograd") },
+    { "layout", require("optimise.layout") },
+    { "hoist_outputs", place.outputs },
+    { "plan_fusion", require("optimise.fusion.survey") },
+    { "interleave_pieces", inline.interleavings },
+    { "fuse_epilogues", inline.epilogues },
+    { "fuse_maps", inline.maps_within_operators },
+    { "fuse_maps", inline.maps },
+    { "fuse_epilogues", inline.epilogues },
+    { "fuse_pieces", inline.pieces },
+    { "fuse_reductions", inline.reductions },
+    { "fuse_concats", place.concats },
+    { "fold_batchnorm", require("optimise.fold_batchnorm") },
+    { "compact_constants", require("optimise.compact_constants") },
+    { "fuse_rows", share.rows },
+    { "split_epilogues", require("optimise.split_epilogues") },
+    { "fuse_gates", inline.gates },
+    { "fuse_excitations", share.excitations },
+    { "band_layers", require("optimise.band_layers") },
+  },
+  plan = { -- on the Program of that module and a target
+    { "choices", require("plan.choices") },
+    { "panels", require("plan.panels") },
+    { "kernels", require("plan.kernels") },
+    { "memory", require("plan.memory") },
+    { "weights", require("plan.weights") },
+  },
 }
-
----Makes a core graph of it.
-pipeline.lower = require("build.lower")
-
----On each of those graphs, which then become the entries of one module.
----@type { [1]: string, [2]: fun(entry: Entry) }[]
-pipeline.core = {
-  { "mask_zero", require("optimise.mask_zero") },
-  { "carry_state", require("optimise.carry_state") },
-  { "read_narrow", require("optimise.read_narrow") },
-  { "prune", require("optimise.prune") },
-  { "replace_slow_paths", require("optimise.replace_slow_paths") },
-  { "choose_winograd", require("optimise.choose_winograd") },
-  { "layout", require("optimise.layout") },
-  { "hoist_outputs", place.outputs },
-  { "plan_fusion", require("optimise.fusion.survey") },
-  { "interleave_pieces", inline.interleavings },
-  { "fuse_epilogues", inline.epilogues },
-  { "fuse_maps", inline.maps_within_operators },
-  { "fuse_maps", inline.maps },
-  { "fuse_epilogues", inline.epilogues },
-  { "fuse_pieces", inline.pieces },
-  { "fuse_reductions", inline.reductions },
-  { "fuse_concats", place.concats },
-  { "fold_batchnorm", require("optimise.fold_batchnorm") },
-  { "compact_constants", require("optimise.compact_constants") },
-  { "fuse_rows", share.rows },
-  { "split_epilogues", require("optimise.split_epilogues") },
-  { "fuse_gates", inline.gates },
-  { "fuse_excitations", share.excitations },
-  { "band_layers", require("optimise.band_layers") },
-}
-
----On that module, for a target.
----@type { [1]: string, [2]: fun(program: Program) }[]
-pipeline.plan = {
-  { "choices", require("plan.choices") },
-  { "panels", require("plan.panels") },
-  { "kernels", require("plan.kernels") },
-  { "memory", require("plan.memory") },
-  { "weights", require("plan.weights") },
-}
-
-return pipeline

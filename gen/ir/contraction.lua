@@ -130,11 +130,8 @@ end
 ---@param problem Contraction
 ---@return View whose offsets are those of the input's images
 function contraction.image_walk(problem)
-  local shape, strides = {}, {}
-  for place, axis in ipairs(list.slice(problem.axes, 1, #problem.axes - 2)) do
-    shape[place], strides[place] = axis.extent, axis.stride
-  end
-  return view.new(tensor.index, shape, strides, 0)
+  local outer = list.slice(problem.axes, 1, #problem.axes - 2)
+  return view.new(tensor.index, list.field(outer, "extent"), list.field(outer, "stride"), 0)
 end
 
 ---@param node Node a conv
@@ -189,12 +186,7 @@ function contraction.of(node, choices)
     channels = channels,
     depth = weights.shape[#weights.shape - 1],
     channel_stride = channel_stride,
-    input = view.new(
-      input.tensor,
-      list.pick(input.shape, batch_axes),
-      list.pick(input.strides, batch_axes),
-      input.offset
-    ),
+    input = input:permute(batch_axes),
     weights = weights,
     is_staged = is_staged,
     choices = choices or Choices.free(),

@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local kinds = require("ir.nodes")
 local list = require("base.list")
+local source_graph = require("ir.source")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -52,6 +53,16 @@ function graph.copied(node)
 end
 
 ---@param node Node
+---@return Expr the value that it stores, without a rounding that the store repeats
+function graph.stored_value(node)
+  local value = node.epilogue or node.expr
+  while value.op == "narrow" and value.to == node.output.dtype do
+    value = value.args[1]
+  end
+  return value
+end
+
+---@param node Node
 ---@return View[] those that it reads, then the one that it writes
 function graph.views(node)
   return list.extend(graph.reads(node), { node.output })
@@ -70,12 +81,8 @@ end
 ---@return T a copy with those fields
 function graph.changed(node, changes)
   local copy = {}
-  for key, value in pairs(node) do
-    copy[key] = value
-  end
-  for key, value in pairs(changes) do
-    copy[key] = value
-  end
+  list.merge(copy, node)
+  list.merge(copy, changes)
   return copy
 end
 
@@ -146,8 +153,7 @@ function graph.writers(nodes)
   local writers = {}
   for _, node in ipairs(graph.flatten(nodes)) do
     if node.output then
-      local root = tensor.root(node.output.tensor)
-      writers[root] = list.extend(writers[root] or {}, { node })
+      list.append_at(writers, tensor.root(node.output.tensor), node)
     end
   end
   return writers
@@ -156,11 +162,9 @@ end
 ---@param nodes Node[]
 ---@return string[] the `misfit` of each check, once each
 function graph.misfits(nodes)
-  local misfits = {}
-  for _, node in ipairs(graph.flatten(nodes)) do
-    misfits[#misfits + 1] = node.misfit
-  end
-  return list.unique(misfits)
+  return list.unique(list.collect(graph.flatten(nodes), function(node)
+    return node.misfit
+  end))
 end
 
 ---Visits every node from the last to the first, each after those of its blocks, and keeps what comes back.
@@ -177,20 +181,6 @@ function graph.rebuild_backwards(nodes, visit)
     reversed[#reversed + 1] = visit(node)
   end
   return list.reversed(reversed)
-end
-
----Replaces every list of nodes, the inner ones first.
----@param nodes Node[]
----@param rebuild fun(block: Node[], owner: Node?): Node[]
----@param owner Node? the loop or branch that holds the nodes
----@return Node[]
-function graph.rebuild_blocks(nodes, rebuild, owner)
-  for _, node in ipairs(nodes) do
-    for _, field in ipairs(kinds[node.kind].blocks) do
-      node[field] = graph.rebuild_blocks(node[field], rebuild, node)
-    end
-  end
-  return rebuild(nodes, owner)
 end
 
 ---Most passes leave most graphs alone. Two outlines are equal lists if nothing has changed that decides what
@@ -227,11 +217,7 @@ function graph.provenance(nodes)
     list.extend(sources, node.sources)
     list.extend(rules, node.rules or {})
   end
-  sources = list.unique(sources)
-  table.sort(sources, function(a, b)
-    return a.position < b.position
-  end)
-  return sources, list.unique(rules)
+  return source_graph.in_model_order(sources), list.unique(rules)
 end
 
 ---Sums of 16 terms or more go round 16 partial sums, which then fold in halves. That fixes the order of

@@ -16,6 +16,11 @@ local list = require("base.list")
 
 ---@alias State { input: Port, output: Port }
 
+---A rewrite, as the manifest lists it.
+---@class Rule
+---@field name string
+---@field exact boolean whether the outputs keep their bits; --exact turns the others off
+
 ---A core graph with its ports and its provenance. This is what a pass works on.
 ---@class Entry
 ---@field settings Settings
@@ -32,7 +37,6 @@ local list = require("base.list")
 ---@field source_nodes SourceNode[]
 ---@field plans table<SourceNode, NodePlan>
 ---@field rules table<string, Rule> those that were tried
----@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
 ---@field fusion FusionLimits
 ---@field enhancement Enhancement
 
@@ -105,12 +109,12 @@ local function check_states(entry, main)
     local own, other = state.input.view.shape, main.states[index].input.view.shape
     if not list.equal(own, other) then
       errors.input(
-        "--state: input %s is %s for the sizes %s, but %s for %s; "
+        "--state: input %q is %s for the sizes %s, but %s for %s; "
           .. "a state needs one shape, so build each by itself",
-        errors.quote(state.input.name),
-        list.show(own),
+        state.input.name,
+        own,
         entry.label,
-        list.show(other),
+        other,
         main.label
       )
     end

@@ -102,6 +102,12 @@ function source.graph_attributes(node)
   return names
 end
 
+---@param node SourceNode
+---@return SourceGraph[] in the order of their attributes' names
+function source.subgraphs(node)
+  return list.field(list.pick(node.attributes, source.graph_attributes(node)), "value")
+end
+
 ---@param nodes SourceNode[]
 ---@param flat SourceNode[]? to extend
 ---@param graphs SourceGraph[]? likewise
@@ -138,9 +144,7 @@ end
 ---@return SourceNode[] once each
 function source.in_model_order(nodes)
   local ordered = list.unique(nodes)
-  table.sort(ordered, function(a, b)
-    return a.position < b.position
-  end)
+  list.sort_by(ordered, "position")
   return ordered
 end
 

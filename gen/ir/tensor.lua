@@ -47,7 +47,7 @@ function tensor.checked_size(dtype, shape)
   local bytes = dtypes[dtype].bytes + 0.0
   for _, size in ipairs(shape) do
     if size < 0 then
-      errors.misfit("the shape %s has a negative size", list.show(shape))
+      errors.misfit("the shape %s has a negative size", shape)
     end
     bytes = bytes * math.max(size, 1)
   end
@@ -55,7 +55,7 @@ function tensor.checked_size(dtype, shape)
     errors.input(
       "a %s tensor of shape %s is above the limit of %d bytes; use smaller shapes",
       dtype,
-      list.show(shape),
+      shape,
       limits.tensor_bytes
     )
   end

@@ -12,9 +12,7 @@ local view = require("ir.view")
 ---@param is_element fun(element: any): boolean
 ---@return boolean
 local function is_list(value, is_element)
-  return type(value) == "table"
-    and (value[1] ~= nil or not next(value))
-    and #list.filter(value, is_element) == #value
+  return type(value) == "table" and (value[1] ~= nil or not next(value)) and list.all(value, is_element)
 end
 
 ---For each type that a field may be declared with.
@@ -60,10 +58,9 @@ end
 
 function is.geometry(value)
   return is.record(value)
-    and is.integers(value.kernel)
-    and is.integers(value.strides)
-    and is.integers(value.dilations)
-    and is.integers(value.pads)
+    and list.all({ "kernel", "strides", "dilations", "pads" }, function(name)
+      return is.integers(value[name])
+    end)
 end
 
 ---@param node Node
@@ -150,7 +147,7 @@ local function check_node(node, written, open)
   local role = tensor.root(node.output.tensor).role
   if role == "input" or role == "constant" then
     return "it writes an input or a constant"
-  elseif node.kind ~= "scatter" and node.output:unbroadcast():count() ~= node.output:count() then
+  elseif node.kind ~= "scatter" and node.output:is_broadcast() then
     return "it writes an element twice"
   end
   return check_expressions(node)

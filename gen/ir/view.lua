@@ -116,6 +116,17 @@ function View:is_constant()
   return self.tensor.role == "constant" or self.tensor.role == "index" or self:count() == 0
 end
 
+---@param views View[]
+---@return boolean
+function view.are_constant(views)
+  return list.all(views, View.is_constant)
+end
+
+---@return boolean whether its elements repeat along an axis
+function View:is_broadcast()
+  return self:unbroadcast():count() < self:count()
+end
+
 ---@return string equal for views that read the same elements in the same places
 function View:key()
   if not self.known_key then
@@ -197,12 +208,8 @@ end
 ---@return View
 function View:align(first, rank)
   local before, after = list.repeated(1, first - 1), list.repeated(1, rank - first + 1 - #self.shape)
-  return view.new(
-    self.tensor,
-    list.join(before, self.shape, after),
-    list.join(before, self.strides, after),
-    self.offset
-  )
+  local shape, strides = list.join(before, self.shape, after), list.join(before, self.strides, after)
+  return view.new(self.tensor, shape, strides, self.offset)
 end
 
 ---@param shape integer[]
@@ -215,7 +222,7 @@ function View:broadcast(shape)
   local strides = list.repeated(0, #shape)
   for axis, size in ipairs(self.shape) do
     if added < 0 or (size ~= 1 and size ~= shape[axis + added]) then
-      errors.misfit("the shape %s does not broadcast to %s", list.show(self.shape), list.show(shape))
+      errors.misfit("the shape %s does not broadcast to %s", self.shape, shape)
     end
     strides[axis + added] = self.strides[axis]
   end

@@ -1,6 +1,7 @@
 -- Runs neighbouring convolutions and pools of a large map band by band, so that the maps between them stay
 -- in the cache and take no room in the arena. No bit changes.
 local Uses = require("optimise.uses")
+local band = require("optimise.fusion.band")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
@@ -8,6 +9,7 @@ local list = require("base.list")
 local searches = require("ir.expr.searches")
 local tensor = require("ir.tensor")
 
+---@type Rule
 local RULE = { name = "band_layers", exact = true }
 
 -- A window is some lines high, and must fit in a worker's scratch.
@@ -102,19 +104,15 @@ local function writers_before(chaining, done, chain)
     return nil
   end
   local writers = list.slice(done, #done - count + 1)
-  local readers = list.filter(chain, function(node)
-    return uses.readers[subject].nodes[node]
-  end)
-  local sink = tensor.root(chain[#chain].output.tensor)
-  local fits = #readers == uses:reader_count(subject)
-    and not list.find(writers, function(node)
-      return not (is_layer(node) and node.output.tensor == subject)
-        or uses.readers[sink] and uses.readers[sink].nodes[node]
+  local readers, sink = uses:readers_among(subject, chain), tensor.root(chain[#chain].output.tensor)
+  local fits = readers
+    and list.all(writers, function(node)
+      return is_layer(node) and node.output.tensor == subject and not graph.reads_of(node, sink)[1]
     end)
-    and not list.find(list.join(writers, readers), function(node)
-      return not streams(node, subject)
+    and list.all(list.join(writers, readers), function(node)
+      return streams(node, subject)
     end)
-  return fits and is_wanted(chaining, writers, readers[1]) and writers or nil
+  return readers and fits and is_wanted(chaining, writers, readers[1]) and writers or nil
 end
 
 ---@param chain Node[]
@@ -130,17 +128,9 @@ local function loop_of(chain)
       return source:over(private[source.tensor] or source.tensor)
     end)
   end)
-  local sources, rules = graph.provenance(body)
-  return {
-    kind = "loop",
-    parallel = true,
-    by_lines = true,
-    space = { shape = {} },
-    body = body,
-    origin = chain[1].origin,
-    sources = sources,
-    rules = list.join(rules, { RULE.name }),
-  }
+  local loop = band.parallel_loop(body, { shape = {} }, chain[1].origin, RULE.name)
+  loop.by_lines = true
+  return loop
 end
 
 ---@param chaining Chaining
@@ -170,6 +160,6 @@ end
 
 ---@param entry Entry
 return function(entry)
-  entry.rules[RULE.name] = RULE --[[@as Rule]]
+  entry.rules[RULE.name] = RULE
   entry.nodes = chained({ entry = entry, uses = Uses.of(entry), is_tail = true }, entry.nodes)
 end

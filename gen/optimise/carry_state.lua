@@ -17,13 +17,13 @@ local function check_pair(input, output)
   end
   if cause then
     errors.input(
-      "--state: output %s, %s %s, cannot become input %s, %s %s, because %s; %s",
-      errors.quote(output.name),
+      "--state: output %q, %s %s, cannot become input %q, %s %s, because %s; %s",
+      output.name,
       from.dtype,
-      list.show(from.shape),
-      errors.quote(input.name),
+      from.shape,
+      input.name,
       to.dtype,
-      list.show(to.shape),
+      to.shape,
       cause,
       remedy
     )

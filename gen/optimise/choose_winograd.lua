@@ -76,4 +76,4 @@ local function with_winograd(node, _, entry)
   return tile and graph.changed(node, { winograd = tile }) or nil
 end
 
-return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" }, rewrite = with_winograd })
+return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, with_winograd)

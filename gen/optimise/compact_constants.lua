@@ -12,11 +12,8 @@ local list = require("base.list")
 local function compacted(source, order, made)
   local wanted = source:unbroadcast():permute(order)
   local size = source.tensor.size
-  if
-    source.tensor.role ~= "constant"
-    or wanted:count() > size
-    or wanted:is_contiguous() and wanted:count() == size
-  then
+  local is_compact = wanted:count() > size or wanted:is_contiguous() and wanted:count() == size
+  if source.tensor.role ~= "constant" or is_compact then
     return source
   end
   made[wanted:key()] = made[wanted:key()] or constants.compact(wanted)

@@ -89,15 +89,8 @@ local function fold(node, _, entry)
   weights.tensor.name = node.weights.tensor.name
   local folded = E.result("float32")
   folded = shift and folded + Builder.spread(b:map(shift), node.output.shape) or folded
-  local epilogue = E.substitute(node.epilogue, function(expr)
-    return expr == chain[#chain].expr and folded or nil
-  end)
+  local epilogue = E.replace(node.epilogue, chain[#chain].expr, folded)
   return graph.changed(node, { weights = weights, epilogue = epilogue })
 end
 
-return rewrite.pass({
-  name = "fold_batchnorm",
-  exact = false,
-  kinds = { "conv", "window", "matmul" },
-  rewrite = fold,
-})
+return rewrite.pass({ name = "fold_batchnorm", exact = false, kinds = { "conv", "window", "matmul" } }, fold)

@@ -45,6 +45,9 @@ local function conform(b, nodes)
   local copies = {}
   return b:block(function()
     for _, node in ipairs(nodes) do
+      for _, field in ipairs(graph.kinds[node.kind].blocks) do
+        node[field] = conform(b, node[field])
+      end
       b.source = node.sources[1]
       if node.kind == "window" or node.winograd then
         local owner = tensor.root(node.input.tensor)
@@ -65,8 +68,5 @@ end
 
 ---@param entry Entry
 return function(entry)
-  local b = Builder.new()
-  entry.nodes = graph.rebuild_blocks(entry.nodes, function(nodes)
-    return conform(b, nodes)
-  end)
+  entry.nodes = conform(Builder.new(), entry.nodes)
 end

@@ -11,7 +11,7 @@ local is_zero = mask_put_to_where.is_zero
 
 ---@param entry Entry
 return function(entry)
-  entry.rules.mask_zero = rules.get("mask_zero") --[[@as Rule]]
+  entry.rules.mask_zero = rules.get("mask_zero")
   for _, node in ipairs(rules.is_on(entry.settings, "mask_zero") and graph.flatten(entry.nodes) or {}) do
     local origin = node.kind == "map" and node.expr.op == "where" and node.origin
     if origin and (origin.op == "Where" or registry.of(origin).class == "scatter") then

@@ -65,9 +65,7 @@ local function reduced_in_int32(node, translation)
   if not terms then
     return graph.changed(node, { expr = translation:same(node.expr) })
   end
-  local epilogue = E.substitute(node.epilogue, function(expr)
-    return expr.op == "result" and E.cast(E.result("int32"), dtype) or nil
-  end)
+  local epilogue = E.replace(node.epilogue, E.result(dtype), E.cast(E.result("int32"), dtype))
   return graph.changed(node, { expr = terms, epilogue = epilogue })
 end
 
@@ -104,20 +102,16 @@ end
 ---@param node Node
 ---@return boolean whether a change to its expression alone could move it
 local function can_move(node)
-  local is_float = node.expr and node.expr.dtype == "float32"
+  local is_ordered = node.kind == "scan" or node.kind == "scatter"
   return not node.obstacle
-    and (
-      node.kind == "map"
-      or node.kind == "reduce"
-      or is_float and (node.kind == "scan" or node.kind == "scatter")
-    )
+    and (node.kind == "map" or node.kind == "reduce" or is_ordered and node.expr.dtype == "float32")
 end
 
 ---@param entry Entry
 return function(entry)
   local ranges, allowed = Ranges.new(entry.nodes), {}
   for _, name in ipairs(RULES) do
-    allowed[name], entry.rules[name] = rules.is_on(entry.settings, name), rules.get(name) --[[@as Rule]]
+    allowed[name], entry.rules[name] = rules.is_on(entry.settings, name), rules.get(name)
   end
   entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
     return can_move(node) and replaced(node, ranges, allowed) or node

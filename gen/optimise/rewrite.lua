@@ -4,15 +4,15 @@ local Uses = require("optimise.uses")
 local graph = require("ir.graph")
 local list = require("base.list")
 
----A rule that gives a node may also give earlier nodes that it absorbs, and is then tried on its result. The
----nodes of an edit keep the provenance that the rule gave them.
----@class Rule
----@field name string as the manifest lists it
----@field exact boolean whether the outputs keep their bits; --exact turns the others off
+---A rule, and the nodes that it is tried on.
+---@class RulePattern: Rule
 ---@field kinds string[]
 ---@field forwards boolean? it sees producers before their consumers, and not the other way round
 ---@field shares boolean? a node that it absorbs stays for as long as others read its result
----@field rewrite fun(node: Node, uses: Uses, entry: Entry): (Node|Edit)?, ...: Node?
+
+---One that gives a node may also give earlier nodes that it absorbs, and is then tried on its result. The
+---nodes of an edit keep the provenance that it gave them.
+---@alias Rewrite fun(node: Node, uses: Uses, entry: Entry): (Node|Edit)?, ...: Node?
 
 local rewrite = {}
 
@@ -27,13 +27,14 @@ function rewrite.inherit(replacement, replaced, rule)
   return replacement
 end
 
----@param rule Rule
+---@param rule RulePattern
+---@param change Rewrite
 ---@param node Node
 ---@param uses Uses
 ---@param entry Entry
-local function exhaust(rule, node, uses, entry)
+local function exhaust(rule, change, node, uses, entry)
   while list.index_of(rule.kinds, node.kind) and (rule.exact or not node.is_exact) do
-    local results = { rule.rewrite(node, uses, entry) }
+    local results = { change(node, uses, entry) }
     local result, absorbed = results[1], list.slice(results, 2)
     if not (result and result.kind) then
       return result and uses:edit(result --[[@as Edit]])
@@ -49,29 +50,23 @@ local function exhaust(rule, node, uses, entry)
   end
 end
 
----Applies a rule wherever it matches.
----@param entry Entry
----@param rule Rule
-function rewrite.apply(entry, rule)
-  if entry.settings.exact and not rule.exact then
-    return
-  end
-  entry.rules[rule.name] = rule
-  local uses, nodes = Uses.of(entry), graph.flatten(entry.nodes)
-  for index = 1, #nodes do
-    local node = uses:latest_form(nodes[rule.forwards and index or #nodes + 1 - index])
-    if node then
-      exhaust(rule, node, uses, entry)
-    end
-  end
-  uses:write_back()
-end
-
----@param rule Rule
----@return fun(entry: Entry)
-function rewrite.pass(rule)
+---@param rule RulePattern
+---@param change Rewrite
+---@return fun(entry: Entry) pass that applies the rule wherever it matches
+function rewrite.pass(rule, change)
   return function(entry)
-    rewrite.apply(entry, rule)
+    if entry.settings.exact and not rule.exact then
+      return
+    end
+    entry.rules[rule.name] = rule
+    local uses, nodes = Uses.of(entry), graph.flatten(entry.nodes)
+    for _, first_form in ipairs(rule.forwards and nodes or list.reversed(nodes)) do
+      local node = uses:latest_form(first_form)
+      if node then
+        exhaust(rule, change, node, uses, entry)
+      end
+    end
+    uses:write_back()
   end
 end
 

@@ -11,22 +11,12 @@ local view = require("ir.view")
 
 local RESULT = E.result("float32")
 
----@param root Expr
----@param part Expr
----@param value Expr
----@return Expr
-local function replaced(root, part, value)
-  return E.substitute(root, function(expr)
-    return expr == part and value or nil
-  end)
-end
-
 ---@param source View an operand of the layer's epilogue
 ---@param layer Node
 ---@param uses Uses
 ---@return boolean whether it is a whole map from elsewhere, and neither a bias nor one of the layer's terms
 local function is_residual(source, layer, uses)
-  if source:is_constant() or source:unbroadcast():count() < source:count() then
+  if source:is_constant() or source:is_broadcast() then
     return false
   end
   local writers = uses.writers[tensor.root(source.tensor)]
@@ -45,9 +35,9 @@ local function before_residual(layer, uses)
   local is_late, kept = {}, RESULT
   for _, expr in ipairs(E.walk(layer.epilogue)) do
     is_late[expr] = expr.view and is_residual(expr.view, layer, uses)
-      or #list.filter(expr.args, function(arg)
+      or list.find(expr.args, function(arg)
         return is_late[arg]
-      end) > 0
+      end) ~= nil
   end
   if not is_late[layer.epilogue] then
     return layer.epilogue
@@ -55,7 +45,7 @@ local function before_residual(layer, uses)
   for _, expr in ipairs(E.walk(layer.epilogue)) do
     local is_cut = not is_late[expr]
       and expr.dtype == "float32"
-      and not list.index_of(E.walk(replaced(layer.epilogue, expr, E.const("float32", 0))), RESULT)
+      and not list.index_of(E.walk(E.replace(layer.epilogue, expr, E.const("float32", 0))), RESULT)
     kept = is_cut and expr or kept
   end
   return kept
@@ -107,7 +97,7 @@ local function split(layer, uses, entry)
   })
   local second = {
     kind = "map",
-    expr = replaced(layer.epilogue, kept, E.load(between)),
+    expr = E.replace(layer.epilogue, kept, E.load(between)),
     output = output,
     origin = moved[1] or layer.origin,
     sources = #moved > 0 and moved or { layer.origin },
@@ -115,9 +105,4 @@ local function split(layer, uses, entry)
   return { [layer] = { first, second } }
 end
 
-return rewrite.pass({
-  name = "split_epilogue",
-  exact = true,
-  kinds = { "conv", "matmul", "window" },
-  rewrite = split,
-})
+return rewrite.pass({ name = "split_epilogue", exact = true, kinds = { "conv", "matmul", "window" } }, split)

@@ -102,12 +102,10 @@ function Translation:rebuilt(expr)
   if address and is_short and address.dtype == "int64" and self:use(NARROW) then
     return E.with_args(expr, { self:low(address) })
   end
-  return E.with_args(
-    expr,
-    list.map(expr.args, function(arg)
-      return self:same(arg)
-    end)
-  )
+  local args = list.map(expr.args, function(arg)
+    return self:same(arg)
+  end)
+  return E.with_args(expr, args)
 end
 
 ---The low 32 bits of an int64, as int32.

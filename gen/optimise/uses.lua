@@ -173,22 +173,27 @@ function Uses:reader_count(subject)
   return set and set.count or 0
 end
 
----Whether the producer comes first in the same block, and could wait until the consumer runs.
+---@param subject Tensor
+---@param nodes Node[]
+---@return Node[]? those that read the tensor; nil if none does, or if another node does too
+function Uses:readers_among(subject, nodes)
+  local set = self.readers[subject]
+  local readers = set and list.filter(nodes, function(node)
+    return set.nodes[node]
+  end)
+  return readers and readers[1] and #readers == set.count and readers or nil
+end
+
+---Whether the producer comes first in the same block, and what it reads stays the same until the consumer has
+---run.
 ---@param producer Node
 ---@param consumer Node
 ---@return boolean
 function Uses:can_move_to(producer, consumer)
-  return self.block[producer] == self.block[consumer]
-    and self.position[producer] < self.position[consumer]
-    and self:can_delay(producer, consumer)
-end
-
----Whether what the producer reads is still the same when the consumer has run.
----@param producer Node
----@param consumer Node
----@return boolean
-function Uses:can_delay(producer, consumer)
   local first, last = self.position[producer], self.position[consumer]
+  if self.block[producer] ~= self.block[consumer] or first >= last then
+    return false
+  end
   return not list.find(graph.reads(producer), function(source)
     local set = self.writers[tensor.root(source.tensor)]
     for writer in pairs(set and set.latest > first and set.nodes or {}) do

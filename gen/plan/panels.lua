@@ -52,8 +52,8 @@ return function(program)
       if (node.kind == "conv" or node.kind == "matmul") and node.weights.tensor.role == "constant" then
         local problem = contraction.of(node, choices[node])
         local key, cycles, least = problem.weights:key(), estimates(node, problem, program.schedule.target)
-        total.cycles, readers_of[key] = total.cycles + least, readers_of[key] or {}
-        table.insert(readers_of[key], { node = node, cycles = cycles, entry = total })
+        total.cycles = total.cycles + least
+        list.append_at(readers_of, key, { node = node, cycles = cycles, entry = total })
       end
     end
   end

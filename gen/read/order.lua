@@ -11,14 +11,6 @@ local order = {}
 ---@field tensor string
 ---@field reader SourceNode? the innermost node that reads it; none for a graph's output
 
----@param node SourceNode
----@return SourceGraph[] in the order of their attributes' names
-function order.subgraphs(node)
-  return list.map(source_graph.graph_attributes(node), function(name)
-    return node.attributes[name].value
-  end)
-end
-
 ---@param definition SourceNode|string
 ---@return string
 local function describe(definition)
@@ -105,7 +97,7 @@ local function sort_graph(graph, reads)
     for _, input in ipairs(node.inputs) do
       own[#own + 1] = input ~= "" and note({ tensor = input, reader = node }) or nil
     end
-    for _, subgraph in ipairs(order.subgraphs(node)) do
+    for _, subgraph in ipairs(source_graph.subgraphs(node)) do
       for _, read in ipairs(sort_graph(subgraph, reads)) do
         own[#own + 1] = note({ tensor = read.tensor, reader = read.reader or node })
       end

@@ -129,14 +129,10 @@ local function check_declaration(declared, value)
       end)
     )
   if differs then
-    errors.notice(
-      "output %s is declared as %s, but its shape is %s",
-      errors.quote(declared.name),
-      list.show(list.map(declared.shape, function(extent)
-        return extent == "" and "?" or extent
-      end)),
-      list.show(value.shape)
-    )
+    local shown = list.map(declared.shape, function(extent)
+      return extent == "" and "?" or extent
+    end)
+    errors.notice("output %q is declared as %s, but its shape is %s", declared.name, shown, value.shape)
   end
 end
 

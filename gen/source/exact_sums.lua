@@ -7,6 +7,7 @@ local constants = require("ir.constants")
 local filters = require("host.filters")
 local list = require("base.list")
 local registry = require("ops.registry")
+local source_graph = require("ir.source")
 
 local WHOLE_NUMBER_BITS = 11
 -- Training leaves some filters with one sign, but only ones that have all but died.
@@ -30,47 +31,46 @@ local function magnified_inputs(node, stored)
   return { node.inputs[place] }
 end
 
----@param source SourceGraph
----@param found { nodes: SourceNode[], stored: table<string, SourceTensor>, feeders: table<string, string[]> }
-local function collect(source, found)
-  for name, constant in pairs(source.constants) do
-    found.stored[name] = constant
-  end
-  for _, node in ipairs(source.nodes) do
-    local operator = registry.of(node)
+---@param nodes SourceNode[]
+---@return table<string, string[]> for each tensor, those whose last bits reach it in one step
+local function feeders_of(nodes)
+  local by_tensor = {}
+  for _, node in ipairs(nodes) do
+    local operator, fed = registry.of(node), list.slice(node.outputs)
     local feeders = operator.last_bits == "blurred" and {}
       or list.slice(node.inputs, 1, operator.class == "cast" and 1 or nil)
-    local fed = list.slice(node.outputs)
-    for _, attribute in pairs(node.attributes) do
-      if attribute.type == "graph" then
-        collect(attribute.value, found)
-        list.extend(feeders, list.names(attribute.value.outputs))
-        list.extend(fed, list.names(attribute.value.inputs))
-      elseif attribute.type == "tensor" and node.op == "Constant" then
-        found.stored[node.outputs[1] or ""] = attribute.value
-      end
+    for _, inner in ipairs(source_graph.subgraphs(node)) do
+      list.extend(feeders, list.names(inner.outputs))
+      list.extend(fed, list.names(inner.inputs))
     end
     for _, name in ipairs(fed) do
-      found.feeders[name] = name ~= "" and list.join(found.feeders[name] or {}, feeders) or nil
+      by_tensor[name] = name ~= "" and list.join(by_tensor[name] or {}, feeders) or nil
     end
-    found.nodes[#found.nodes + 1] = node
   end
+  return by_tensor
 end
 
 ---Marks each node whose result reaches an operator that magnifies it.
 ---@param source SourceGraph
 local function mark_by_readers(source)
-  local found, pending, is_magnified = { nodes = {}, stored = {}, feeders = {} }, {}, {}
-  collect(source, found)
-  for _, node in ipairs(found.nodes) do
-    list.extend(pending, magnified_inputs(node, found.stored))
+  local nodes, graphs = source_graph.flatten(source.nodes, {}, { source })
+  local stored, feeders, pending, is_magnified = {}, feeders_of(nodes), {}, {}
+  for _, each in ipairs(graphs) do
+    list.merge(stored, each.constants)
+  end
+  for _, node in ipairs(nodes) do
+    local value = node.op == "Constant" and node.attributes.value
+    if value and value.type == "tensor" then
+      stored[node.outputs[1] or ""] = value.value
+    end
+    list.extend(pending, magnified_inputs(node, stored))
   end
   while #pending > 0 do
     local name = table.remove(pending)
-    list.extend(pending, not is_magnified[name] and found.feeders[name] or {})
+    list.extend(pending, not is_magnified[name] and feeders[name] or {})
     is_magnified[name] = true
   end
-  for _, node in ipairs(found.nodes) do
+  for _, node in ipairs(nodes) do
     node.has_exact_sums = node.has_exact_sums or is_magnified[node.outputs[1]]
   end
 end

@@ -1,13 +1,13 @@
 -- Finds all that stops a model's build. It guesses the sizes and bounds that the user has yet to give, and
 -- keeps what may be the fault of a guess apart from the faults of the model.
 local Reach = require("read.reach")
+local add_remedies = require("build.blockers.remedies")
 local blockers = require("base.blockers")
 local errors = require("base.errors")
 local graph = require("ir.graph")
 local list = require("base.list")
-local remedies = require("build.blockers.remedies")
+local run_trials = require("build.blockers.trials")
 local trial_sizes = require("read.trial_sizes")
-local trials = require("build.blockers.trials")
 local wording = require("base.wording")
 
 -- Networks that halve an image five times accept the first two.
@@ -40,24 +40,16 @@ end
 ---@return TrialLowering
 local function try(source, settings, reach, guess, first)
   local sized, flags = trial_sizes.apply(source, guess)
-  local findings = trials.run(sized, settings, BOUND_PER_SIZE * guess.size, first)
-  local guessed = { tensors = list.names(source.sizing and source.sizing.unsized or {}), nodes = {} }
-  for _, finding in ipairs(findings) do
-    guessed.nodes[#guessed.nodes + 1] = finding.kind == "bound" and finding.node.name or nil
-  end
+  local findings = run_trials(sized, settings, BOUND_PER_SIZE * guess.size, first)
+  local guessed = {
+    tensors = list.names(source.sizing and source.sizing.unsized or {}),
+    nodes = list.names(list.field(list.filter_by(findings, "kind", "bound"), "node")),
+  }
   local follows_guess = reach:after(guessed)
   local doubts = list.filter((guessed.tensors[1] or guessed.nodes[1]) and findings or {}, function(finding)
     return not finding.kind and (not finding.node or follows_guess[finding.node.name])
   end)
   return { guess = guess, flags = flags, findings = findings, doubts = doubts }
-end
-
----@param trial TrialLowering
----@return boolean
-local function guesses_a_bound(trial)
-  return list.find(trial.findings, function(finding)
-    return finding.kind == "bound"
-  end) ~= nil
 end
 
 ---@param source SourceGraph
@@ -68,12 +60,10 @@ end
 local function try_guesses(source, settings, reach, first)
   local open, defaulted = unsized_inputs(source)
   local all, guesses = { try(source, settings, reach, { size = SIZES[1], leading = 1 }, first) }, {}
-  for index = 2, (open[1] or guesses_a_bound(all[1])) and #SIZES or 0 do
+  for index = 2, (open[1] or list.find_by(all[1].findings, "kind", "bound")) and #SIZES or 0 do
     guesses[#guesses + 1] = { size = SIZES[index], leading = 1 }
   end
-  local has_misfit = list.find(all[1].doubts, function(doubt)
-    return doubt.is_misfit
-  end)
+  local has_misfit = list.find_by(all[1].doubts, "is_misfit", true)
   for index = 1, defaulted[1] and has_misfit and #SIZES - 1 or 0 do
     guesses[#guesses + 1] = { size = SIZES[index], leading = SIZES[index] }
   end
@@ -132,26 +122,25 @@ end
 local function size_findings(source, all, best)
   local open, defaulted = unsized_inputs(source)
   local remedy = { advice = "choose the sizes that you need, for example", flags = best.flags }
-  local findings = list.map(open, function(input)
-    local state = input.shape and "has the open shape " .. wording.shape(input.shape)
-      or "has no declared shape"
-    return { place = "input " .. errors.quote(input.name), message = state }
-  end)
-  for _, input in ipairs(best.guess.leading ~= 1 and defaulted or {}) do
-    local misfit = ("is taken as %s by default, which does not suit %s"):format(
-      wording.shape(input.shape),
-      reason_of(all[1].doubts[1])
-    )
-    findings[#findings + 1] = not input.is_open
-        and { place = "input " .. errors.quote(input.name), message = misfit }
-      or nil
+  local function finding(input, message)
+    local place = "input " .. errors.quote(input.name)
+    local text = place .. " " .. message
+    return { place = place, message = message, kind = "size", text = text, remedy = remedy }
   end
-  return list.map(findings, function(finding)
-    return graph.changed(
-      finding,
-      { kind = "size", text = finding.place .. " " .. finding.message, remedy = remedy }
+  local findings = list.map(open, function(input)
+    return finding(
+      input,
+      input.shape and "has the open shape " .. wording.shape(input.shape) or "has no declared shape"
     )
   end)
+  for _, input in ipairs(best.guess.leading ~= 1 and list.without(defaulted, open) or {}) do
+    local misfit = "is taken as %s by default, which does not suit %s"
+    table.insert(
+      findings,
+      finding(input, misfit:format(wording.shape(input.shape), reason_of(all[1].doubts[1])))
+    )
+  end
+  return findings
 end
 
 ---@param finding Finding that has a remedy with guessed numbers
@@ -159,10 +148,8 @@ end
 local function warn_of_guess(finding, doubts)
   local others = #doubts > 1 and (" (and %d more)"):format(#doubts - 1) or ""
   local warning = "ingot had to guess, and the numbers below do not suit %s%s\n  %s"
-  finding.remedy = graph.changed(
-    finding.remedy,
-    { advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice) }
-  )
+  local advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice)
+  finding.remedy = graph.changed(finding.remedy, { advice = advice })
 end
 
 ---A node that does not fit may be the fault of a size that was chosen, by the user or by default.
@@ -189,12 +176,8 @@ return function(source, settings, first)
   settle_doubts(all)
   local best = best_of(all, reach)
   local findings = list.join(size_findings(source, all, best), best.findings)
-  remedies.add({
-    reach = reach,
-    settings = settings,
-    findings = findings,
-    bound = BOUND_PER_SIZE * best.guess.size,
-  })
+  local bound = BOUND_PER_SIZE * best.guess.size
+  add_remedies({ reach = reach, settings = settings, findings = findings, bound = bound })
   local guessing = list.find(findings, function(finding)
     return finding.kind == "size" or finding.kind == "bound"
   end)

@@ -3,8 +3,6 @@ local cuts = require("ops.extents.cuts")
 local list = require("base.list")
 local wording = require("base.wording")
 
-local remedies = {}
-
 ---@class Diagnosis
 ---@field reach Reach
 ---@field settings Settings
@@ -24,11 +22,9 @@ end
 ---@param findings Finding[]
 ---@return string[] the nodes of the main graph that hold them
 local function holders(findings)
-  local names = {}
-  for _, finding in ipairs(findings) do
-    list.extend(names, finding.holders or { finding.node and finding.node.name })
-  end
-  return names
+  return list.flat_map(findings, function(finding)
+    return finding.holders or { finding.node and finding.node.name }
+  end)
 end
 
 ---@param findings Finding[]
@@ -61,20 +57,17 @@ local function advise_extents(diagnosis)
   local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
   local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--measure_tilings"
   local start = rival and ("drop %s, and "):format(rival) or ""
-  give(
-    of_kinds(diagnosis, "runtime_extents"),
-    { advice = start .. "allow run-time extents with", flags = { cuts.FLAG } }
-  )
-  local flags, is_given = { not settings.runtime_extents and cuts.FLAG or nil }, {}
-  for _, finding in ipairs(unbounded) do
-    local bound = ("%s=%d"):format(wording.spelled(finding.subject), diagnosis.bound)
-    list.extend(flags, is_given[bound] and {} or wording.flag("--max_extent", bound))
-    is_given[bound] = true
+  local needing = of_kinds(diagnosis, "runtime_extents")
+  give(needing, { advice = start .. "allow run-time extents with", flags = { cuts.FLAG } })
+  local flags = { not settings.runtime_extents and cuts.FLAG or nil }
+  for _, subject in ipairs(list.unique(list.field(unbounded, "subject"))) do
+    list.extend(
+      flags,
+      wording.flag("--max_extent", ("%s=%d"):format(wording.spelled(subject), diagnosis.bound))
+    )
   end
-  give(
-    unbounded,
-    { advice = start .. "give the largest extent that a run may need, for example", flags = flags }
-  )
+  local advice = start .. "give the largest extent that a run may need, for example"
+  give(unbounded, { advice = advice, flags = flags })
 end
 
 ---@param inputs string[]
@@ -115,10 +108,8 @@ local function advise_freezing(diagnosis)
 end
 
 ---@param diagnosis Diagnosis whose findings gain their remedies
-function remedies.add(diagnosis)
+return function(diagnosis)
   advise_cut(diagnosis)
   advise_extents(diagnosis)
   advise_freezing(diagnosis)
 end
-
-return remedies

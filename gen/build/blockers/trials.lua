@@ -4,8 +4,6 @@ local errors = require("base.errors")
 local list = require("base.list")
 local source_passes = require("build.source_passes")
 
-local trials = {}
-
 -- Each round finds the bounds that those of the last were hiding.
 local MOST_ROUNDS = 12
 
@@ -14,7 +12,7 @@ local MOST_ROUNDS = 12
 ---@return Finding[]
 ---@return Cut[]
 local function survey(source, settings)
-  local typed = source_passes(source, settings, "mends")
+  local typed = source_passes(source, settings, true)
   return typed.problems, assert(typed.entry).cuts
 end
 
@@ -32,24 +30,15 @@ local function with_extents(settings, unbounded, bound)
   }, { __index = settings })
 end
 
----@param findings Finding[]
----@param kind BlockerKind
----@return Finding[]
-local function of_kind(findings, kind)
-  return list.filter(findings, function(finding)
-    return finding.kind == kind
-  end)
-end
-
 ---@param first Finding[] from a lowering without --runtime_extents
 ---@param all_cuts Cut[] from one with it
 ---@return Finding[] one for each node that needs it
 local function needing_extents(first, all_cuts)
-  local findings, is_listed = {}, {}
-  for _, finding in ipairs(list.join(of_kind(first, "runtime_extents"), list.map(all_cuts, cuts.finding))) do
-    findings[#findings + 1], is_listed[finding.place] = not is_listed[finding.place] and finding or nil, true
-  end
-  return findings
+  local all = list.join(list.filter_by(first, "kind", "runtime_extents"), list.map(all_cuts, cuts.finding))
+  local by_place = list.grouped(all, function(finding)
+    return finding.place
+  end)
+  return list.field(by_place, 1)
 end
 
 ---@param source SourceGraph with fixed shapes
@@ -57,12 +46,12 @@ end
 ---@param bound integer for each extent that has none
 ---@param first Finding[]? what a lowering with these settings has found already
 ---@return Finding[]
-function trials.run(source, settings, bound, first)
+return function(source, settings, bound, first)
   first = first or errors.quietly(survey, source, settings)
   local findings, unbounded, all_cuts = first, {}, {}
   for _ = 1, MOST_ROUNDS do
-    local more = of_kind(findings, "bound")
-    if not (more[1] or of_kind(findings, "runtime_extents")[1]) then
+    local more = list.filter_by(findings, "kind", "bound")
+    if not (more[1] or list.find_by(findings, "kind", "runtime_extents")) then
       break
     end
     list.extend(unbounded, more)
@@ -71,5 +60,3 @@ function trials.run(source, settings, bound, first)
   local needing = findings ~= first and not settings.runtime_extents and needing_extents(first, all_cuts)
   return list.join(needing or {}, unbounded, findings)
 end
-
-return trials

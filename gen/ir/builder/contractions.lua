@@ -70,7 +70,7 @@ end
 function contractions.matmul(self, a, b)
   local rows, depth, columns = a.shape[#a.shape - 1], a.shape[#a.shape], b.shape[#b.shape]
   if depth ~= b.shape[#b.shape - 1] then
-    errors.misfit("cannot multiply %s by %s: the inner sizes differ", list.show(a.shape), list.show(b.shape))
+    errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
   end
   local batch =
     view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })
@@ -176,26 +176,15 @@ end
 local function conv_in_pieces(self, x, weights, groups, geometry, counts)
   local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
   local taps = list.product(geometry.kernel)
-  local sums = sum_of_pieces(
-    self,
-    channels,
-    piece_length(channels, taps, filters),
-    3,
-    function(first, count, length)
-      local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
-      local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
-      part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
-      return self
-        :conv(
-          self:reshape(inputs, list.with(x.shape, 2, groups * count * length)),
-          self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel)),
-          groups * count,
-          geometry,
-          counts
-        )
-        :split_axis(2, { groups, count, filters })
-    end
-  )
+  local function sums_of(first, count, length)
+    local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
+    inputs = self:reshape(inputs, list.with(x.shape, 2, groups * count * length))
+    local part = weights:slice(2, first, count * length):split_axis(2, { count, length })
+    part = part:split_axis(1, { groups, filters }):move_axis(3, 2)
+    part = self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel))
+    return self:conv(inputs, part, groups * count, geometry, counts):split_axis(2, { groups, count, filters })
+  end
+  local sums = sum_of_pieces(self, channels, piece_length(channels, taps, filters), 3, sums_of)
   return self:reshape(sums, list.join({ images, groups * filters }, counts))
 end
 

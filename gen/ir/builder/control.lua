@@ -1,9 +1,9 @@
 -- The builder's loops and branches, and the variables that carry values through them.
 local E = require("ir.expr")
 local constants = require("ir.constants")
+local errors = require("base.errors")
 local list = require("base.list")
 local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 local control = {}
 
@@ -51,11 +51,9 @@ end
 function control.block(self, build)
   local outer, inner = self.nodes, {}
   self.nodes = inner
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      self.nodes = outer
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    self.nodes = outer
+  end)
   build()
   return inner
 end
@@ -69,13 +67,7 @@ function control.loop(self, count, build)
   local space, condition = { shape = { count } }, nil
   local function at(x, axis)
     assert(x.shape[axis] == count, "a loop walks a whole axis")
-    local rest = x:permute(list.without(list.range(1, #x.shape), { axis }))
-    return view.new(
-      tensor.moving(x.tensor, space, { x.strides[axis] }),
-      rest.shape,
-      rest.strides,
-      rest.offset
-    )
+    return x:select(axis, 0):over(tensor.moving(x.tensor, space, { x.strides[axis] }))
   end
   local body = self:block(function()
     condition = build(at)

@@ -76,12 +76,7 @@ end
 ---@param node Node
 ---@param result View
 local function finish(node, result)
-  store(
-    node.output,
-    E.substitute(node.epilogue, function(expr)
-      return expr.op == "result" and E.load(result) or nil
-    end)
-  )
+  store(node.output, E.replace(node.epilogue, E.result(result.dtype), E.load(result)))
 end
 
 ---@param output View

@@ -84,11 +84,8 @@ end
 ---@param order integer[]? memory order
 ---@return View
 function Builder:allocate(dtype, shape, order)
-  return view.dense(
-    tensor.new("temporary", self:name(), dtype, tensor.checked_size(dtype, shape)),
-    shape,
-    order
-  )
+  local owner = tensor.new("temporary", self:name(), dtype, tensor.checked_size(dtype, shape))
+  return view.dense(owner, shape, order)
 end
 
 ---@param node table a Node without its sources
@@ -106,10 +103,7 @@ local function folding_work(nodes)
   local total = 0
   for _, node in ipairs(nodes) do
     local work = evaluate.work(node)
-    local variable = list.find(graph.reads(node), function(source)
-      return not source:is_constant()
-    end)
-    if variable or not work then
+    if not (work and view.are_constant(graph.reads(node))) then
       return nil
     end
     total = total + work
@@ -126,7 +120,7 @@ function Builder:affords_folding(result, work)
     errors.input(
       "folding a constant of shape %s passes the limit of %d elements, or of %d operations in all; "
         .. "store it in the model or make it an input",
-      list.show(result.shape),
+      result.shape,
       limits.fold_elements,
       limits.fold_work
     )
@@ -167,9 +161,7 @@ end
 ---@param value Value
 ---@return integer[]
 function Builder.shape_of(value)
-  return view.common_shape(list.map(E.views(E.of(value)), function(source)
-    return source.shape
-  end))
+  return view.common_shape(list.field(E.views(E.of(value)), "shape"))
 end
 
 ---Broadcasts every operand to the shape, and writes single constants as literals.
@@ -263,7 +255,7 @@ end
 ---@return View
 function Builder:reshape(x, shape)
   if tensor.checked_size(x.dtype, shape) ~= x:count() then
-    errors.misfit("cannot reshape %s to %s: the element counts differ", list.show(x.shape), list.show(shape))
+    errors.misfit("cannot reshape %s to %s: the element counts differ", x.shape, shape)
   end
   return x:try_reshape(shape) or assert(self:copy(x):try_reshape(shape))
 end
@@ -281,9 +273,9 @@ function Builder:concat(parts, axis, pieces)
       errors.misfit(
         "cannot join %s %s and %s %s along axis %d",
         first.dtype,
-        list.show(first.shape),
+        first.shape,
         part.dtype,
-        list.show(part.shape),
+        part.shape,
         axis - 1
       )
     end
@@ -398,9 +390,7 @@ end
 ---@param condition Operand
 ---@return boolean whether it is known at build time to hold everywhere
 function Builder:always(condition)
-  local is_known = not list.find(E.views(E.of(condition)), function(source)
-    return not source:is_constant()
-  end)
+  local is_known = view.are_constant(E.views(E.of(condition)))
   local all = is_known and self:reduce("min", condition, list.range(1, #Builder.shape_of(condition)))
   return all and all:is_constant() and constants.values(all)[1] == 1
 end
@@ -412,12 +402,9 @@ end
 ---@return View
 function Builder:scan(combine, x, axis)
   local result, last = self:allocate(dtypes[x.dtype].compute, x.shape), #x.shape
-  local expr = E.load(x:move_axis(axis, last))
+  local expr, output = E.load(x:move_axis(axis, last)), result:move_axis(axis, last)
   E[combine](expr, expr) -- refuses a type that cannot be combined so
-  return self:commit(
-    result,
-    { { kind = "scan", combine = combine, output = result:move_axis(axis, last), expr = expr } }
-  )
+  return self:commit(result, { { kind = "scan", combine = combine, output = output, expr = expr } })
 end
 
 ---The first `count` positions of a stable sort along an axis. NaN is larger than every number.
@@ -428,13 +415,8 @@ end
 ---@return View int64
 function Builder:argsort(x, axis, count, descending)
   local result, last = self:allocate("int64", list.with(x.shape, axis, count)), #x.shape
-  local node = {
-    kind = "sort",
-    descending = descending,
-    input = x:move_axis(axis, last),
-    output = result:move_axis(axis, last),
-  }
-  return self:commit(result, { node })
+  local input, output = x:move_axis(axis, last), result:move_axis(axis, last)
+  return self:commit(result, { { kind = "sort", descending = descending, input = input, output = output } })
 end
 
 ---A copy of x in which the elements at the positions take the updates, one after another in row-major order.

@@ -43,11 +43,9 @@ end
 ---@param build fun() adds the body, without the variables' updates
 function Rehearsal:record(build)
   local b, outer = self.builder, self.builder.rehearsal
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      b.rehearsal = outer
-    end,
-  })
+  local _ <close> = errors.finally(function()
+    b.rehearsal = outer
+  end)
   b:block(function()
     self.nodes, b.rehearsal = b.nodes, self
     build()
@@ -183,25 +181,25 @@ end
 local function run_turns(b, nodes, turns)
   local count = constants.new("turns", "int64", {})
   nodes = list.join({ scalar_map(count, count + 1) }, nodes)
-  local steps = #list.filter(nodes, is_small_map) == #nodes and steps_of(nodes)
+  local steps = list.all(nodes, is_small_map) and steps_of(nodes)
   local work = steps and #steps or 0
   for _, node in ipairs(steps and {} or graph.flatten(nodes)) do
     work = work + WORK_OF_A_CALL + (evaluate.work(node) or 0)
   end
   local affordable = math.min(turns, math.floor((MOST_WORK - (b.rehearsal_work or 0)) / work))
-  local is_whole, failure
+  local is_whole
   if steps then
     is_whole = evaluator.run({ affordable }, steps)
   else
-    is_whole, failure = xpcall(function()
+    is_whole = errors.attempt(function()
       for _ = 1, affordable do
         run_once(nodes)
       end
-    end, errors.trace)
-    assert(is_whole or errors.is(failure), failure)
+      return true
+    end)
   end
   b.rehearsal_work = (b.rehearsal_work or 0) + work * constants.values(count)[1]
-  return is_whole and affordable == turns
+  return is_whole == true and affordable == turns
 end
 
 ---@param self Rehearsal

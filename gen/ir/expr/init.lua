@@ -324,29 +324,35 @@ local function rebuilt_args(expr, rebuilt)
 end
 
 ---@param root Expr
----@param replace fun(expr: Expr): Expr? sees each original subexpression
+---@param replace fun(expr: Expr, args: Expr[]): Expr? sees each original subexpression, and its new operands
 ---@return Expr
 function E.substitute(root, replace)
   local rebuilt = {}
   for _, expr in ipairs(E.walk(root)) do
     local args = rebuilt_args(expr, rebuilt)
-    rebuilt[expr] = replace(expr) or args == expr.args and expr or E.with_args(expr, args)
+    rebuilt[expr] = replace(expr, args) or args == expr.args and expr or E.with_args(expr, args)
   end
   return rebuilt[root]
+end
+
+---@param root Expr
+---@param part Expr
+---@param value Expr to take the part's place
+---@return Expr
+function E.replace(root, part, value)
+  return E.substitute(root, function(expr)
+    return expr == part and value or nil
+  end)
 end
 
 ---@param root Expr
 ---@param change fun(source: View, expr: Expr): View
 ---@return Expr
 function E.map_views(root, change)
-  local rebuilt = {}
-  for _, expr in ipairs(E.walk(root)) do
-    local args, source = rebuilt_args(expr, rebuilt), expr.view and change(expr.view, expr) or expr.view
-    rebuilt[expr] = source ~= expr.view and make(expr.op, expr.dtype, args, { view = source })
-      or args == expr.args and expr
-      or E.with_args(expr, args)
-  end
-  return rebuilt[root]
+  return E.substitute(root, function(expr, args)
+    local source = expr.view and change(expr.view, expr) or expr.view
+    return source ~= expr.view and make(expr.op, expr.dtype, args, { view = source }) or nil
+  end)
 end
 
 ---@param root Expr

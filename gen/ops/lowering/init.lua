@@ -8,7 +8,7 @@ local graph = require("ir.graph")
 local limits = require("base.limits")
 local list = require("base.list")
 local lower_with_extents = require("ops.extents.lower")
-local placeholders = require("ops.lowering.placeholders")
+local placeholder = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
 local tensor = require("ir.tensor")
@@ -40,7 +40,7 @@ require("ops.families")
 ---@field builder Builder
 ---@field scope Scopes the main graph's
 ---@field failures Finding[]
----@field rules table<string, { name: string, exact: boolean }> those of the stand-ins
+---@field rules table<string, Rule> those of the stand-ins
 ---@field count integer
 ---@field repeats table<SourceNode, integer> how often each has been lowered
 ---@field excess integer of those, the ones that a single unrolled loop does not explain
@@ -129,8 +129,7 @@ function Lowering:apply(node, given, scope)
   end
   local views = lower_with_extents(builder, node, call, inputs, function(index, result)
     if not result then
-      local name = errors.quote(node.outputs[index])
-      errors.input("it has no output %d here; remove %s from the node", index - 1, name)
+      errors.input("it has no output %d here; remove %q from the node", index - 1, node.outputs[index])
     end
     local stored = self.typing:output(node, inputs, index, result)
     registry.check_result(stored)
@@ -157,7 +156,7 @@ end
 ---@param scope Scopes
 function Lowering:hold_place(node, scope)
   local name, input = node.outputs[1] or "", (node.inputs[1] or "") ~= "" and scope[node.inputs[1]]
-  local result = name ~= "" and placeholders.of(self.builder, node, input and input.view or nil)
+  local result = name ~= "" and placeholder(self.builder, node, input and input.view or nil)
   if result then
     result.tensor.name, scope[name] = name, Typing.known(name, result, scope)
   end
@@ -261,7 +260,7 @@ local function finding_the_rest(source, stored, outer)
       end
       local known = outer and outer[name]
       if known == false then
-        errors.blocker("consequence", nil, "it needs %s, which has a problem above", errors.quote(name))
+        errors.blocker("consequence", nil, "it needs %q, which has a problem above", name)
       end
       return known
     end,

@@ -5,13 +5,11 @@ local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 
-local placeholders = {}
-
 ---@param b Builder
 ---@param node SourceNode
 ---@param x View? its first input
 ---@return View? nil if the result's shape is unknown
-function placeholders.of(b, node, x)
+return function(b, node, x)
   local domain = registry.domains[node.domain]
   local outline = domain and (domain.refused[node.op] or {}).outline
   if not outline then
@@ -31,5 +29,3 @@ function placeholders.of(b, node, x)
   local code = attribute("dtype", "int")
   return extents.attach(b, b:allocate(code and common.dtype(code) or dtype, extents.bounds(sizes)), sizes)
 end
-
-return placeholders

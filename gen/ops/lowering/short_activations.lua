@@ -1,7 +1,6 @@
 -- arithmetic=approximate: activations take polynomials that are only as accurate as bfloat16.
 local E = require("ir.expr")
 local knobs = require("options.knobs")
-local list = require("base.list")
 local primitives = require("ir.expr.primitives")
 local registry = require("ops.registry")
 
@@ -9,16 +8,12 @@ local short_activations = {}
 
 short_activations.RULE = { name = "short_activations", exact = false }
 
----@param root Expr
----@return Expr
-local function shortened(root)
-  local made = {}
-  for _, expr in ipairs(E.walk(root)) do
-    local args, short = list.pick(made, expr.args), "short_" .. expr.op
-    made[expr] = primitives[short] and expr.dtype == "float32" and E[short](args[1])
-      or E.with_args(expr, args)
-  end
-  return made[root]
+---@param expr Expr
+---@param args Expr[]
+---@return Expr?
+local function shortened(expr, args)
+  local short = "short_" .. expr.op
+  return primitives[short] and expr.dtype == "float32" and E[short](args[1]) or nil
 end
 
 ---@param b Builder
@@ -30,7 +25,7 @@ function short_activations.result(b, node, result)
   if not (is_activation and b.settings and knobs.of(b.settings, node).arithmetic == "approximate") then
     return result
   end
-  local short = shortened(E.of(result))
+  local short = E.substitute(E.of(result), shortened)
   if short == E.of(result) then
     return result
   end

@@ -57,8 +57,8 @@ function Typing:rounded_constant(known, dtype)
     forms[dtype] = { tensor = rounded, overflows = overflows }
     if overflows > 0 then
       errors.warning(
-        "constant %s has %s too large for %s, which %s",
-        errors.quote(known.name),
+        "constant %q has %s too large for %s, which %s",
+        known.name,
         overflows == 1 and "a value" or overflows .. " values",
         dtype,
         clips and ("is clipped to %g; keep its node wide to avoid that"):format(dtypes[dtype].highest)
@@ -66,7 +66,7 @@ function Typing:rounded_constant(known, dtype)
       )
     end
   end
-  return view.new(forms[dtype].tensor, source.shape, source.strides, source.offset), forms[dtype].overflows
+  return source:over(forms[dtype].tensor), forms[dtype].overflows
 end
 
 ---@param weights View a constant that a lowering has made or rearranged

@@ -89,19 +89,18 @@ end
 ---@return "none"|"by band"|"across bands"
 function band.dependence(earlier, later, space)
   local first, second = tensor.root(earlier.output.tensor), tensor.root(later.output.tensor)
-  local overwrites = list.find(graph.views(earlier), function(source)
-    return tensor.root(source.tensor) == second
-  end)
-  local dependence = overwrites and "across bands" or "none"
-  for _, source in ipairs(graph.reads(later)) do
-    if tensor.root(source.tensor) == first and dependence ~= "across bands" then
-      local is_local = earlier.output:covers_tensor()
-        and is_in_own_slab(earlier.output, space)
-        and is_in_own_slab(source, space)
-      dependence = is_local and "by band" or "across bands"
-    end
+  local overwrites = first == second or graph.reads_of(earlier, second)[1]
+  local reads = graph.reads_of(later, first)
+  if overwrites or graph.gathers_from(later, first) then
+    return "across bands"
+  elseif not reads[1] then
+    return "none"
   end
-  return graph.gathers_from(later, first) and "across bands" or dependence
+  local is_local = earlier.output:covers_tensor()
+    and list.all(list.extend(reads, { earlier.output }), function(source)
+      return is_in_own_slab(source, space)
+    end)
+  return is_local and "by band" or "across bands"
 end
 
 ---@param members Banded[]
@@ -110,17 +109,13 @@ end
 ---@param wide table<Tensor, true>
 ---@return table<Tensor, Tensor> one band's room, for each tensor that only the members use
 local function private_tensors(members, uses, count, wide)
-  local private = {}
+  local private, originals = {}, list.field(members, "original")
   for _, member in ipairs(members) do
     local owner = member.node.output.tensor
-    local readers = list.filter(members, function(other)
-      return uses.readers[owner] and uses.readers[owner].nodes[other.original]
-    end)
     if
       owner.role == "temporary"
       and uses.writers[owner].count == 1
-      and #readers > 0
-      and #readers == uses:reader_count(owner)
+      and uses:readers_among(owner, originals)
     then
       private[owner] =
         tensor.replacing(owner, "private", wide[owner] and "float32" or owner.dtype, owner.size // count)
@@ -129,12 +124,26 @@ local function private_tensors(members, uses, count, wide)
   return private
 end
 
+---@param body Node[]
+---@param space LoopSpace
+---@param origin SourceNode?
+---@param rule string
+---@return Node
+function band.parallel_loop(body, space, origin, rule)
+  local loop = { kind = "loop", parallel = true, space = space, body = body, origin = origin }
+  loop.sources, loop.rules = graph.provenance(body)
+  table.insert(loop.rules, rule)
+  return loop
+end
+
 ---@param members Banded[] with no dependence across bands
 ---@param shape integer[] the space
 ---@param uses Uses
+---@param origin SourceNode?
+---@param rule string
 ---@param wide table<Tensor, true>? narrow tensors between the members to keep in float32
----@return Node
-function band.loop(members, shape, uses, wide)
+---@return Edit that puts one loop in their place
+function band.gather(members, shape, uses, origin, rule, wide)
   local space, rank, moving = { shape = shape }, #shape, {}
   local private = private_tensors(members, uses, list.product(shape), wide or {})
   local function for_one_band(source)
@@ -144,15 +153,16 @@ function band.loop(members, shape, uses, wide)
       moving[key] = moving[key] or tensor.moving(source.tensor, space, steps)
       owner = moving[key]
     end
-    return view.new(owner or source.tensor, rest.shape, rest.strides, rest.offset)
+    return rest:over(owner or source.tensor)
   end
-  local body = list.map(members, function(member)
+  local body, edit = {}, {}
+  for index, member in ipairs(members) do
     local node = graph.map_views(member.node, for_one_band)
     node.shape = node.shape and list.slice(node.shape, rank + 1)
-    return node
-  end)
-  local sources, rules = graph.provenance(body)
-  return { kind = "loop", parallel = true, space = space, body = body, sources = sources, rules = rules }
+    body[index], edit[member.original] = node, {}
+  end
+  edit[members[#members].original] = { band.parallel_loop(body, space, origin, rule) }
+  return edit
 end
 
 return band

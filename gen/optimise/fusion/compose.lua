@@ -141,11 +141,7 @@ function compose.as_prologue(producer, consumer, round)
       return nil
     end
     local value = round(E.map_views(producer.expr, follow), subject.dtype)
-    consumer = graph.changed(split, {
-      expr = E.substitute(split.expr, function(expr)
-        return expr == load and value or nil
-      end),
-    })
+    consumer = graph.changed(split, { expr = E.replace(split.expr, load, value) })
   end
   return consumer
 end

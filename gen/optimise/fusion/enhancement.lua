@@ -5,7 +5,6 @@ local E = require("ir.expr")
 local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
-local halves = require("source.precision.halves")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -16,7 +15,7 @@ local registry = require("ops.registry")
 ---@field keepers table<Tensor, SourceNode[]> for a tensor whose rounding may go, the readers that need it
 ---@field asks table<SourceNode, boolean> it computes, and is not on the blacklist
 ---@field makers table<Tensor, SourceNode> of those tensors
----@field skipped table<SourceNode, table<SourceNode, true>> for a node, those that read its result unrounded
+---@field skipped table<SourceNode, table<SourceNode, any>> for a node, those that read its result unrounded
 ---@field private unrounded table<Node, Node> the form that a node takes if its group becomes enhanced
 ---@field private skips table<Node, Skip[]> the roundings that such a form leaves out
 local Enhancement = {}
@@ -115,11 +114,14 @@ function Enhancement.new(entry, survey)
     or entry.settings.exact
     or entry.is_traced
     or not entry.fusion.fuses
-  -- halves decides which nodes share a group, and must not decide their bits.
-  if is_off or halves.splits_weights(entry) then
+  -- The knob `halves` decides which nodes share a group, and must not decide their bits.
+  local splits_weights = list.find(list.pick(entry.plans, entry.source_nodes), function(plan)
+    return plan.halves and plan.halves.weights == 2
+  end)
+  if is_off or splits_weights then
     return self
   end
-  entry.rules[RULE.name] = RULE --[[@as Rule]]
+  entry.rules[RULE.name] = RULE
   local is_listed, free = blacklist.test(entry.settings.fusion.always_round), free_values(entry, survey)
   for _, node in ipairs(survey.nodes) do
     local moves = node.kind == "map" and node.expr.view
@@ -152,21 +154,14 @@ end
 ---@return boolean whether an enhanced consumer may have the values before they are rounded
 function Enhancement:may_skip(link, consumer)
   local keepers = self.keepers[link]
-  return keepers ~= nil
-    and #consumer.sources > 0
-    and not list.find(keepers, function(keeper)
-      return list.index_of(consumer.sources, keeper)
-    end)
+  return keepers ~= nil and #consumer.sources > 0 and not list.common(keepers, consumer.sources)[1]
 end
 
 ---Notes a rounding that the program leaves out for good.
 ---@param skip Skip
 function Enhancement:record(skip)
   local maker = self.makers[skip.link]
-  self.skipped[maker] = self.skipped[maker] or {}
-  for _, reader in ipairs(skip.readers) do
-    self.skipped[maker][reader] = true
-  end
+  self.skipped[maker] = list.merge(self.skipped[maker] or {}, list.inverse(skip.readers))
 end
 
 ---@param node Node from `join` or `form_of`, which has become part of the graph
@@ -202,19 +197,7 @@ function Enhancement:rounded(value, dtype)
   if not may_widen then
     return E.cast(value, dtype)
   end
-  return E.substitute(E.cast(E.result("float32"), dtype), function(expr)
-    return expr.op == "result" and value or nil
-  end)
-end
-
----@param node Node
----@return Expr the value that it stores, without a rounding that the store repeats
-local function stored_value(node)
-  local value = node.epilogue or node.expr
-  while value.op == "narrow" and value.to == node.output.dtype do
-    value = value.args[1]
-  end
-  return value
+  return E.replace(E.cast(E.result("float32"), dtype), E.result("float32"), value)
 end
 
 ---@private
@@ -222,7 +205,7 @@ end
 ---@param unrounded Node
 ---@return Node the second, with the rule's name if it computes something else
 function Enhancement:labelled(rounded, unrounded)
-  local differs = stored_value(rounded) ~= stored_value(unrounded)
+  local differs = graph.stored_value(rounded) ~= graph.stored_value(unrounded)
     or rounded.epilogue and rounded.expr ~= unrounded.expr
   local rules = list.join(rounded.rules or {}, { differs and Enhancement.RULE or nil })
   local result = graph.changed(unrounded, { rules = rules, sources = rounded.sources })

@@ -41,7 +41,7 @@ local function repeated_cost(producer, consumer, limits)
     return nil
   end
   local repeats = list.find(loads, function(load)
-    return load.view:count() > producer.output:count() or load.view:unbroadcast():count() < load.view:count()
+    return load.view:count() > producer.output:count() or load.view:is_broadcast()
   end)
   if not repeats or producer.expr.op == "load" then
     return 0
@@ -52,7 +52,7 @@ local function repeated_cost(producer, consumer, limits)
 end
 
 ---@param only_inner boolean leave out what the fusion settings decide
----@return fun(consumer: Node, uses: Uses, entry: Entry): Node?, Node? rewrite that takes in one map
+---@return Rewrite that takes in one map
 local function prologue(only_inner)
   return function(consumer, uses, entry)
     local limits, producers = entry.fusion, {}
@@ -82,24 +82,14 @@ local function prologue(only_inner)
   end
 end
 
----@param name string
----@param kinds string[]
----@param only_inner boolean
----@return fun(entry: Entry)
-local function prologue_pass(name, kinds, only_inner)
-  return rewrite.pass({
-    name = name,
-    exact = true,
-    kinds = kinds,
-    shares = true,
-    rewrite = prologue(only_inner),
-  })
-end
+local MAPS = { name = "fuse_elementwise", exact = true, kinds = { "map" }, shares = true }
+local REDUCTIONS =
+  { name = "fuse_reduction", exact = true, kinds = { "reduce", "scan", "scatter" }, shares = true }
 
 -- Maps are joined first inside each operator and pattern, so that no limit cuts one.
-inline.maps_within_operators = prologue_pass("fuse_elementwise", { "map" }, true)
-inline.maps = prologue_pass("fuse_elementwise", { "map" }, false)
-inline.reductions = prologue_pass("fuse_reduction", { "reduce", "scan", "scatter" }, false)
+inline.maps_within_operators = rewrite.pass(MAPS, prologue(true))
+inline.maps = rewrite.pass(MAPS, prologue(false))
+inline.reductions = rewrite.pass(REDUCTIONS, prologue(false))
 
 ---@param node Node
 ---@return View? what it reads, if it only copies floats
@@ -153,29 +143,26 @@ local function interleaved(copy, uses, entry)
   return graph.changed(copy, { expr = expr }), table.unpack(pieces)
 end
 
-inline.interleavings =
-  rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" }, rewrite = interleaved })
+inline.interleavings = rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, interleaved)
 
--- The gate of an input that is only split into terms.
-local OPEN = constants.from_values("open gate", "float32", {}, { 1 })
+---@type View?
+local one
+
+---@return View the gate of an input that is only split into halves
+local function open_gate()
+  one = one or constants.from_values("open gate", "float32", {}, { 1 })
+  return one
+end
 
 ---@param map Node
 ---@return View[]? factors one or two, whose product the map rounds
----@return boolean is_low whether it stores the product's low term
+---@return boolean is_low whether it stores the product's low half
 local function factors_of(map)
-  local value, dtype = map.expr, map.output.dtype
-  while value.op == "narrow" and value.to == dtype do
-    value = value.args[1]
-  end
+  local value, dtype = graph.stored_value(map), map.output.dtype
   local is_low = value.op == "sub" and dtype ~= "float32" and value.args[2] == E.cast(value.args[1], dtype)
   value = is_low and value.args[1] or value
   local factors = value.op == "mul" and value.args or { value }
-  local is_plain = not list.find(factors, function(factor)
-    return factor.op ~= "load"
-  end)
-  return is_plain and list.map(factors, function(factor)
-    return factor.view
-  end) or nil, is_low
+  return #list.filter_by(factors, "op", "load") == #factors and list.field(factors, "view") or nil, is_low
 end
 
 ---@param source View [N, spatial..., G, C]
@@ -198,12 +185,12 @@ local function with_gate(conv, map)
   local input, gate = follow(factors[1]), factors[2] and follow(factors[2])
   if not gate then
     -- Other copies are there for their layout, or halve what a layer reads.
-    local is_term = dtype ~= "float32" and list.index_of(conv.rules or {}, "act_terms")
-    gate = is_term and input.strides[#input.shape] == 1 and OPEN:broadcast(input.shape) or nil
+    local is_half = dtype ~= "float32" and list.index_of(conv.rules or {}, "act_terms")
+    gate = is_half and input.strides[#input.shape] == 1 and open_gate():broadcast(input.shape) or nil
   elseif not is_same_for_every_pixel(gate) then
     input, gate = gate, input
   end
-  if not (gate and is_same_for_every_pixel(gate)) or input:unbroadcast():count() < input:count() then
+  if not (gate and is_same_for_every_pixel(gate)) or input:is_broadcast() then
     return nil
   end
   local result = graph.changed(conv, {
@@ -223,7 +210,7 @@ end
 ---@return Node? replacement
 ---@return Node? absorbed
 local function gated(conv, uses, entry)
-  local subject, is_free = conv.input.tensor, not conv.gate or conv.gate.tensor == OPEN.tensor
+  local subject, is_free = conv.input.tensor, not conv.gate or conv.gate.tensor == open_gate().tensor
   local map = is_free and knobs.of(entry.settings, conv.origin).long_epilogue and uses:producer(subject, conv)
   local is_only_input = map
     and map.kind == "map"
@@ -234,10 +221,11 @@ local function gated(conv, uses, entry)
   return map and is_only_input and with_gate(conv, map) or nil, map or nil
 end
 
-inline.gates =
-  rewrite.pass({ name = "fuse_gate", exact = true, kinds = { "conv" }, shares = true, rewrite = gated })
+inline.gates = rewrite.pass({ name = "fuse_gate", exact = true, kinds = { "conv" }, shares = true }, gated)
 
 -- Epilogues
+
+local EPILOGUE = { name = "fuse_epilogue", exact = true, kinds = { "map" }, forwards = true }
 
 ---@param writer Node
 ---@param map Node
@@ -346,10 +334,7 @@ function inline.epilogues(entry)
     end
     return joined_fork(map, forks, uses, entry)
   end
-  rewrite.apply(
-    entry,
-    { name = "fuse_epilogue", exact = true, kinds = { "map" }, forwards = true, rewrite = epilogue }
-  )
+  rewrite.pass(EPILOGUE, epilogue)(entry)
 end
 
 ---Each of the layers that write a map's input piece by piece, as the phases of a transposed convolution do,
@@ -363,7 +348,7 @@ local function shared_epilogue(map, uses)
     for _, piece in ipairs(pieces or {}) do
       local fused = compose.as_epilogue(piece, map, E.cast)
       if fused and #E.walk(fused.epilogue) <= MOST_PIECE_OPERATIONS then
-        table.insert(edit[map], rewrite.inherit(fused, { piece, map }, "fuse_epilogue"))
+        table.insert(edit[map], rewrite.inherit(fused, { piece, map }, EPILOGUE.name))
       end
       edit[piece] = {}
     end
@@ -374,12 +359,6 @@ local function shared_epilogue(map, uses)
   return nil
 end
 
-inline.pieces = rewrite.pass({
-  name = "fuse_epilogue",
-  exact = true,
-  kinds = { "map" },
-  forwards = true,
-  rewrite = shared_epilogue,
-})
+inline.pieces = rewrite.pass(EPILOGUE, shared_epilogue)
 
 return inline

@@ -42,7 +42,7 @@ end
 
 ---@param copy Node
 ---@param limits FusionLimits
----@return boolean whether it copies a whole tensor into a Concat's result, or from there to an output
+---@return boolean? whether it copies a whole tensor into a Concat's result, or from there to an output
 local function is_placement(copy, limits)
   local read, written = graph.copied(copy), copy.output.tensor
   -- Any other destination may be a variable, which changes while the tensor is still needed.
@@ -52,10 +52,9 @@ local function is_placement(copy, limits)
   local is_wanted = #copy.sources == 0 and limits.is_concat_result[read.tensor]
     or copy.origin and limits.is_concat(copy.origin) and limits:allows_destination(copy)
   return is_wanted
-      and read.tensor.role == "temporary"
-      and read.dtype == written.dtype
-      and read:covers_tensor()
-    or false
+    and read.tensor.role == "temporary"
+    and read.dtype == written.dtype
+    and read:covers_tensor()
 end
 
 ---@param copy Node
@@ -89,11 +88,8 @@ local function without(copy, original, uses, entry)
     local result = rewrite.inherit(edit[writer][1], { writer, named }, copy.origin and "fuse_concat")
     local is_too_large = #result.sources > math.max(#writer.sources, entry.fusion.settings.max_fusion_size)
       and not writer.weights
-    if
-      is_too_large
-      or uses.block[writer] ~= uses.block[copy]
-      or uses.position[writer] > uses.position[copy]
-    then
+    local is_earlier = uses.block[writer] == uses.block[copy] and uses.position[writer] <= uses.position[copy]
+    if is_too_large or not is_earlier then
       return nil
     end
   end
@@ -111,7 +107,7 @@ function place.concats(entry)
     end
     return edit or nil
   end
-  rewrite.apply(entry, { name = "fuse_concat", exact = true, kinds = { "map" }, rewrite = placed })
+  rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, placed)(entry)
 end
 
 ---Moves the copy to an output from the end of the graph to just after the map that it copies. The two become
@@ -129,6 +125,6 @@ local function hoisted(copy, uses)
 end
 
 place.outputs =
-  rewrite.pass({ name = "hoist_output", exact = true, kinds = { "map" }, forwards = true, rewrite = hoisted })
+  rewrite.pass({ name = "hoist_output", exact = true, kinds = { "map" }, forwards = true }, hoisted)
 
 return place

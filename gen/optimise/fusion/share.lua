@@ -7,6 +7,7 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
 local tensor = require("ir.tensor")
+local view = require("ir.view")
 
 local share = {}
 
@@ -19,28 +20,13 @@ local MOST_MACS, MOST_ELEMENTS = 1 << 22, 1 << 16
 -- Layers in halves take several nodes each.
 local MOST_EXCITATION_MEMBERS = 24
 
----@param members Banded[]
----@param loop Node that runs them
----@param origin SourceNode?
----@param rule string
----@return Edit
-local function replaced_by(members, loop, origin, rule)
-  loop.origin, loop.rules = origin, list.join(loop.rules, { rule })
-  local edit = {}
-  for index, member in ipairs(members) do
-    edit[member.original] = { index == #members and loop or nil }
-  end
-  return edit
-end
-
 ---@param node Node
 ---@return boolean
 local function reduces_rows(node)
-  return node.kind == "reduce"
-    and list.find(E.views(node.expr), function(source)
-        return source.strides[#node.shape] == 1
-      end)
-      ~= nil
+  local function runs_along_row(source)
+    return source.strides[#node.shape] == 1
+  end
+  return node.kind == "reduce" and list.find(E.views(node.expr), runs_along_row) ~= nil
 end
 
 ---@param kept integer[]
@@ -70,14 +56,6 @@ end
 ---@field takes_products boolean
 ---@field members Banded[]
 
----@param members Banded[]
----@return Node[]
-local function originals(members)
-  return list.map(members, function(member)
-    return member.original
-  end)
-end
-
 ---@param growth Growth
 ---@param uses Uses
 ---@param is_before boolean
@@ -94,7 +72,7 @@ local function try_join(growth, uses, is_before)
   local is_kind = is_product or node.kind == "map" or reduces_rows(node)
   local cut = is_kind
     and list.product(node.shape or node.output.shape) <= growth.most_elements
-    and growth.limits:allows_band(growth.anchor, originals(growth.members), node)
+    and growth.limits:allows_band(growth.anchor, list.field(growth.members, "original"), node)
     and band.cut(node, growth.space)
   if not cut then
     return false
@@ -142,14 +120,11 @@ local function grow(node, uses, takes_products, limits)
   until not try_join(growth, uses, false)
   repeat
   until not try_join(growth, uses, true)
-  local has_product = list.find(growth.members, function(member)
-    return member.node.kind == "matmul"
-  end)
-  local is_worthwhile = takes_products
-      and has_product
-      and (list.product(space) > 1 or rows * terms <= ROW_BAND)
-    or not takes_products and #growth.members > 1
-  return is_worthwhile and growth or nil
+  if not takes_products then
+    return #growth.members > 1 and growth or nil
+  end
+  local has_product = list.find_by(list.field(growth.members, "node"), "kind", "matmul")
+  return has_product and (list.product(space) > 1 or rows * terms <= ROW_BAND) and growth or nil
 end
 
 ---Gives the members their enhanced forms, where the group is enhanced. Products are no part of it.
@@ -162,7 +137,8 @@ local function enhance(growth, enhancement, uses)
   local members = list.filter(growth.members, function(member)
     return member.node.kind ~= "matmul"
   end)
-  for _, member in ipairs(enhancement:applies_to(originals(members)) and members or {}) do
+  local originals = list.field(members, "original")
+  for _, member in ipairs(enhancement:applies_to(originals) and members or {}) do
     local link = member.original.output.tensor
     local form = enhancement:form_of(member.original)
     local enhanced = form and band.cut(form, growth.space)
@@ -170,11 +146,11 @@ local function enhance(growth, enhancement, uses)
       member.node = enhanced.node
       enhancement:settle(form)
     end
-    local readers = list.filter(originals(members), function(reader)
-      return enhancement:may_skip(link, reader) and uses.readers[link].nodes[reader]
+    local skipping = list.filter(originals, function(reader)
+      return enhancement:may_skip(link, reader)
     end)
-    local is_between = #readers > 0 and #readers == uses:reader_count(link)
-    if is_between and limits.edges[link] <= limits.settings.recomputation_threshold then
+    local readers = uses:readers_among(link, skipping)
+    if readers and limits.edges[link] <= limits.settings.recomputation_threshold then
       wide[link], member.node.rules = true, list.join(member.node.rules or {}, { Enhancement.RULE })
       enhancement:record({ link = link, readers = (graph.provenance(readers)) })
     end
@@ -195,21 +171,11 @@ local function around_rows(node, uses, entry)
     return nil
   end
   local wide = enhance(growth, entry.enhancement, uses)
-  return replaced_by(
-    growth.members,
-    band.loop(growth.members, growth.space, uses, wide),
-    node.origin,
-    "fuse_rows"
-  )
+  return band.gather(growth.members, growth.space, uses, node.origin, "fuse_rows", wide)
 end
 
-share.rows = rewrite.pass({
-  name = "fuse_rows",
-  exact = true,
-  kinds = { "reduce" },
-  forwards = true,
-  rewrite = around_rows,
-})
+share.rows =
+  rewrite.pass({ name = "fuse_rows", exact = true, kinds = { "reduce" }, forwards = true }, around_rows)
 
 ---@param node Node
 ---@return boolean whether it pools each channel of a map to one value
@@ -240,9 +206,7 @@ end
 local function writes_gate(node, uses)
   local subject = tensor.root(node.output.tensor)
   return not uses:all_readers(subject, function(reader)
-    return not list.find(graph.reads_of(reader, subject), function(source)
-      return source:unbroadcast():count() < source:count()
-    end)
+    return not list.find(graph.reads_of(reader, subject), view.class.is_broadcast)
   end)
 end
 
@@ -267,19 +231,14 @@ local function excitation(squeeze, uses, entry)
     members[#members + 1], layers[#layers + 1] =
       { original = node, node = node }, node.weights and node.origin
     if #list.unique(layers) == 2 and writes_gate(node, uses) then
-      return replaced_by(members, band.loop(members, {}, uses), members[1].node.origin, "fuse_excitation")
+      return band.gather(members, {}, uses, members[1].node.origin, "fuse_excitation")
     end
     node = uses:neighbour(node, 1)
   end
   return nil
 end
 
-share.excitations = rewrite.pass({
-  name = "fuse_excitation",
-  exact = true,
-  kinds = { "reduce", "window" },
-  forwards = true,
-  rewrite = excitation,
-})
+local EXCITATION = { name = "fuse_excitation", exact = true, kinds = { "reduce", "window" }, forwards = true }
+share.excitations = rewrite.pass(EXCITATION, excitation)
 
 return share

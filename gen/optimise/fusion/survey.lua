@@ -11,30 +11,26 @@ local patterns = require("source.precision.patterns")
 ---@field nodes Node[] those with an output, blocks included
 ---@field uses Uses
 ---@field labels table<NodeFacts, PatternLabel>
----@field is_lowered table<SourceNode, true> it has core nodes, which a Reshape or a Slice seldom has
+---@field is_lowered table<SourceNode, any> it has core nodes, which a Reshape or a Slice seldom has
 ---@field makers table<ValueFacts, SourceNode> the node that fills the tensor of which a value is a view
 ---@field slots table<SourceNode, table<SourceNode, integer>> filled as they are needed
 
 ---@param entry Entry
 return function(entry)
-  local facts_list = list.map(entry.source_nodes, function(source)
-    return entry.plans[source].facts
-  end)
+  local facts_list = list.field(list.pick(entry.plans, entry.source_nodes), "facts")
   ---@type FusionSurvey
   local survey = {
     nodes = list.filter(graph.flatten(entry.nodes), function(node)
       return node.output
     end),
     uses = Uses.of(entry),
-    labels = patterns.label_all(facts_list),
+    labels = patterns.label(facts_list, patterns.ALL),
     is_lowered = {},
     makers = {},
     slots = {},
   }
   for _, node in ipairs(survey.nodes) do
-    for _, source in ipairs(node.sources) do
-      survey.is_lowered[source] = true
-    end
+    list.merge(survey.is_lowered, list.inverse(node.sources))
   end
   for index, source in ipairs(entry.source_nodes) do
     local facts = facts_list[index]

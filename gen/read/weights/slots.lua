@@ -3,8 +3,8 @@
 
 local constants = require("ir.constants")
 local list = require("base.list")
-local order = require("read.order")
 local registry = require("ops.registry")
+local source_graph = require("ir.source")
 
 local slots = {}
 
@@ -63,7 +63,7 @@ local function collect(graph, outer, found)
         slot.is_scale = slot.is_scale or index > 1 and class == "resizing"
       end
     end
-    for _, subgraph in ipairs(order.subgraphs(node)) do
+    for _, subgraph in ipairs(source_graph.subgraphs(node)) do
       collect(subgraph, visible, found)
     end
     local function put(tensor)

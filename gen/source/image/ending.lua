@@ -3,8 +3,8 @@ local Builder = require("ir.builder")
 local common = require("ops.common")
 local constants = require("ir.constants")
 local list = require("base.list")
-local order = require("read.order")
 local registry = require("ops.registry")
+local source_graph = require("ir.source")
 
 local ending = {}
 
@@ -73,7 +73,7 @@ function ending.kinds(graph, outer)
     kinds[name] = "constant"
   end
   for _, node in ipairs(graph.nodes) do
-    local branches = node.op == "If" and order.subgraphs(node) or {}
+    local branches = node.op == "If" and source_graph.subgraphs(node) or {}
     local inner = list.map(branches, function(branch)
       return ending.kinds(branch, kinds)
     end)

@@ -81,8 +81,8 @@ local function input_layout(section, inputs)
   local fits = #shape == 4 and shape[1] == 1 and shape[layout == "nchw" and 2 or 4] == 3
   if not (fits and list.product(shape) > 0 and dtype and dtype.kind == "float") then
     errors.input(
-      "input %s is %s %s, but 'image' needs floats of shape %s; check 'layout' and --input_shape",
-      errors.quote(input.name),
+      "input %q is %s %s, but 'image' needs floats of shape %s; check 'layout' and --input_shape",
+      input.name,
       input.dtype,
       wording.shape(shape),
       layout == "nchw" and "[1, 3, height, width]" or "[1, height, width, 3]"
@@ -106,13 +106,8 @@ function Wrapper:prepare(section, input, layout)
   self.graph.inputs =
     { { name = pixels, dtype = "uint8", shape = { section.max_height, section.max_width, 3 } } }
   local resized = self:add("resize", "ImageResize", { pixels }, { height = height, width = width })
-  self:add(
-    "normalise",
-    "ImageNormalise",
-    { resized },
-    { layout = layout, dtype = input.dtype },
-    { input.name }
-  )
+  local attributes = { layout = layout, dtype = input.dtype }
+  self:add("normalise", "ImageNormalise", { resized }, attributes, { input.name })
 end
 
 ---@param section ImageSection
@@ -164,10 +159,7 @@ function image.wrap(graph, settings)
   if not section then
     return graph
   end
-  local wrapped = { nodes = {}, outputs = graph.outputs, constants = {} }
-  for name, constant in pairs(graph.constants) do
-    wrapped.constants[name] = constant
-  end
+  local wrapped = { nodes = {}, outputs = graph.outputs, constants = list.merge({}, graph.constants) }
   local wrapper =
     setmetatable({ graph = wrapped, node_names = names.pool(), tensor_names = names.pool() }, Wrapper)
   wrapper:reserve_names(graph)

@@ -75,7 +75,7 @@ define("ImageClassMap", "mixing", {
     common.check(
       #shape == 4 and shape[1] == 1 and shape[axis] > 1 and shape[axis] <= section.MOST_CLASSES,
       "the network's output is %s, but 'class_map' needs %s with 2 to %d classes; check its 'layout'",
-      list.show(shape),
+      shape,
       axis == 2 and "[1, classes, height, width]" or "[1, height, width, classes]",
       section.MOST_CLASSES
     )
@@ -126,7 +126,7 @@ define("ImageScores", "mixing", {
     common.check(
       list.index_of(scores.shape, count) ~= nil,
       "the network's output is %s, but 'top_k' needs one score for each class; use 'class_map' for a map",
-      list.show(scores.shape)
+      scores.shape
     )
     common.check(
       top_k.count <= count,

@@ -12,7 +12,6 @@ local rewriting = require("source.rewriting")
 local scaling = require("ir.builder.scaling")
 local sliding = require("ops.sliding")
 local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 local define, need = registry.family("Rewrites", registry.INTERNAL), Draft.need
 
@@ -22,13 +21,10 @@ local BYTE_FRACTION_BITS = 7 -- a float with as many holds every byte
 ---@return View float32 [3, 1, 1]
 local function scales(b)
   local image = assert(b.settings.image)
-  return b:constant(
-    "float32",
-    { 3, 1, 1 },
-    list.map(image.std, function(std)
-      return 1 / (image.divisor * std)
-    end)
-  )
+  local factors = list.map(image.std, function(std)
+    return 1 / (image.divisor * std)
+  end)
+  return b:constant("float32", { 3, 1, 1 }, factors)
 end
 
 ---Sorts the outputs along an axis by which of their taps lie on the image.
@@ -109,7 +105,7 @@ define("StemConv", "product", {
     -- left unread.
     for _, made in ipairs(list.slice(b.nodes, first)) do
       if made.kind == "conv" and made.input.tensor == x.tensor then
-        made.input = view.new(pixels.tensor, made.input.shape, made.input.strides, made.input.offset)
+        made.input = made.input:over(pixels.tensor)
       end
     end
     return sums + border_bias(b, pixels, weights, bias, geometry, extents)

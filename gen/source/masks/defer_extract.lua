@@ -41,20 +41,13 @@ local function extraction(draft, node, result)
       return full:move_axis(axis, 1):split_axis(1, grid)
     end,
   })
-  local tuples = add(
-    draft:new_name(name .. "_indices"),
-    { op = "Transpose", inputs = { result.selection.node.outputs[1] } }
-  )
-  local rows = add(
-    axis == 1 and name or draft:new_name(name .. "_rows"),
-    { op = "GatherND", inputs = { places, tuples } }
-  )
-  if axis > 1 then
+  local coordinates, rows = result.selection.node.outputs[1], axis > 1 and draft:new_name(name .. "_rows")
+  local tuples = add(draft:new_name(name .. "_indices"), { op = "Transpose", inputs = { coordinates } })
+  add(rows or name, { op = "GatherND", inputs = { places, tuples } })
+  if rows then
     local order = list.join(list.range(1, axis - 1), { 0 }, list.range(axis, #result.shape - 1))
-    add(
-      name,
-      { op = "Transpose", inputs = { rows }, attributes = { perm = { type = "ints", value = order } } }
-    )
+    local perm = { type = "ints", value = order }
+    add(name, { op = "Transpose", inputs = { rows }, attributes = { perm = perm } })
   end
   return nodes
 end
@@ -74,9 +67,7 @@ end
 ---@param draft MaskDraft
 ---@param node SourceNode an elementwise one, with a selected input
 function defer_extract.elementwise(draft, node)
-  local given = list.filter(node.inputs, function(name)
-    return name ~= ""
-  end)
+  local given = list.without(node.inputs, { "" })
   local slotted = list.filter(given, function(name)
     return draft.selected[name]
   end)

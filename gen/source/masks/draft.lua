@@ -21,24 +21,19 @@ function MaskDraft.extend(draft, makers)
   own.makers, own.selections, own.cores, own.selected, own.extents = makers, {}, {}, {}, {}
 end
 
----@param node SourceNode
+---An input that depends on a selection may have failed to lower, but its type is known.
 ---@param name string
----@param default any
----@return any
-function MaskDraft.attribute(node, name, default)
-  local given = node.attributes[name]
-  if not given then
-    return default
-  end
-  Draft.need(given.type == "int" or given.type == "ints" or given.type == "string" or given.type == "tensor")
-  Draft.need(default == nil or type(given.value) == type(default))
-  return given.value
+---@return { dtype: string }?
+function MaskDraft:typed(name)
+  local chosen, shape = self.selected[name], self.extents[name]
+  return self.scope[chosen and chosen.full or name] or chosen and chosen.samples or shape and shape.view
 end
 
 ---@param rule string
+---@param is_exact boolean? as for rules.is_on
 ---@return boolean
-function MaskDraft:is_on(rule)
-  return rules.is_on(self.settings, rule)
+function MaskDraft:is_on(rule, is_exact)
+  return rules.is_on(self.settings, rule, is_exact)
 end
 
 ---@param name string?
@@ -55,11 +50,9 @@ end
 ---@return integer[]?
 function MaskDraft:list(node, name, place)
   if (node.inputs[place] or "") ~= "" then
-    local input = self:static(node.inputs[place])
-    Draft.need(input.dtype:find("int"))
-    return common.values(input, name)
+    return common.values(self:static(node.inputs[place]), name)
   end
-  return node.attributes[name] and MaskDraft.attribute(node, name, {})
+  return node.attributes[name] and node.attributes[name].value
 end
 
 ---Lowers a node's operator on other operands than its own.

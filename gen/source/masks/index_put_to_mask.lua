@@ -62,13 +62,13 @@ end
 return function(draft, node)
   local x, indices, updates =
     draft:static(node.inputs[1]), draft:static(node.inputs[2]), draft:static(node.inputs[3])
-  need(draft:is_on("index_put_to_mask") and Draft.attribute(node, "reduction", "none") == "none")
+  local call = draft:call(node)
+  need(draft:is_on("index_put_to_mask") and call.reduction == "none")
   need(not draft:static(node.outputs[1]):is_constant() and updates:count() > 0)
   local marking = node.op == "ScatterND" and of_tuples(x, indices)
-    or of_elements(x, indices, common.axis(Draft.attribute(node, "axis", 0), #x.shape))
-  need(
-    marking.count >= FEWEST_INDICES and marking.count * MOST_PLACES_FOR_EACH >= list.product(marking.shape)
-  )
+    or of_elements(x, indices, common.axis(call.axis, #x.shape))
+  need(marking.count >= FEWEST_INDICES)
+  need(marking.count * MOST_PLACES_FOR_EACH >= list.product(marking.shape))
   local repeated = uniform.axes(updates)
   need(#list.without(marking.same, repeated) == 0)
   draft:replace(node, {

@@ -8,23 +8,23 @@ local uniform = require("source.masks.uniform")
 
 local need = Draft.need
 
----@param node SourceNode a GatherND
+---@param call Call of a GatherND
 ---@param indices View
 ---@return Recipe
-local function from_tuples(node, indices)
+local function from_tuples(call, indices)
   local rank = #indices.shape
-  need(Draft.attribute(node, "batch_dims", 0) == 0 and indices.shape[rank] == 1)
+  need(call.batch_dims == 0 and indices.shape[rank] == 1)
   return function(b, x, tuples)
     return positions.take(b, x, 1, tuples:select(rank, 0))
   end
 end
 
----@param node SourceNode a GatherElements
+---@param call Call of a GatherElements
 ---@param indices View
 ---@return Recipe
-local function from_elements(node, indices)
+local function from_elements(call, indices)
   local shape = indices.shape
-  local axis = common.axis(Draft.attribute(node, "axis", 0), #shape)
+  local axis = common.axis(call.axis, #shape)
   local repeated = list.without(uniform.axes(indices), { axis })
   need(#list.without(list.range(axis + 1, #shape), repeated) == 0 and list.product(shape, axis + 1) > 1)
   return function(b, x, all)
@@ -39,6 +39,6 @@ return function(draft, node)
   local indices, result = draft:static(node.inputs[2]), draft:static(node.outputs[1])
   need(draft:is_on("index_to_gather") and draft:static(node.inputs[1]))
   need(result:count() > 0 and not result:is_constant())
-  local recipe = (node.op == "GatherND" and from_tuples or from_elements)(node, indices)
+  local recipe = (node.op == "GatherND" and from_tuples or from_elements)(draft:call(node), indices)
   draft:replace(node, { rule = "index_to_gather", recipe = recipe })
 end

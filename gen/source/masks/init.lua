@@ -1,6 +1,7 @@
 -- The pass for indices and masks: it hands each node to the rule that may take it.
 local Draft = require("source.masks.draft")
 local defer_extract = require("source.masks.defer_extract")
+local errors = require("base.errors")
 local extents = require("source.masks.extents")
 local index_put_to_mask = require("source.masks.index_put_to_mask")
 local index_to_gather = require("source.masks.index_to_gather")
@@ -24,30 +25,16 @@ local STARTS = {
   ScatterND = index_put_to_mask,
 }
 
----A stand-in takes any type and attribute, so a faulty node has to stay, for the lowering to report it.
----@param draft MaskDraft
----@param node SourceNode
-local function check_declaration(draft, node)
-  local declared = {}
-  for place, name in ipairs(node.inputs) do
-    if name ~= "" then
-      local chosen, shape = draft.selected[name], draft.extents[name]
-      local known = draft.scope[chosen and chosen.full or name]
-      declared[place] = Draft.need(known or chosen and chosen.samples or shape and shape.view)
-    end
-  end
-  registry.bind(registry.of(node), node, declared)
-end
-
 ---@param draft MaskDraft
 ---@param node SourceNode
 local function match(draft, node)
   if draft.scope[node.outputs[1]] then
     selections.note_makers(draft, node)
   else
-    check_declaration(draft, node)
+    draft:call(node) -- a stand-in takes anything, so a faulty node has to stay, for the lowering to report it
   end
   local op, first = node.op, draft.selected[node.inputs[1]]
+  local fills = op == "Expand" or op == "ConstantOfShape"
   local function reads(known)
     return list.find(node.inputs, function(name)
       return known[name]
@@ -56,22 +43,24 @@ local function match(draft, node)
   if not reads(draft.selected) then
     if not reads(draft.extents) then
       return STARTS[op] and STARTS[op](draft, node)
-    elseif op ~= "Expand" and op ~= "ConstantOfShape" then
+    elseif not fills then
       return extents.follow(draft, node)
     end
   end
   if op == "Shape" and first then
     extents.start(draft, node)
   elseif op == "GatherND" or op == "Gather" and not first then
-    mask_index.gather(draft, node)
+    mask_index(draft, node)
   elseif op == "ScatterND" or op == "ScatterElements" then
     mask_put_to_where.scatter(draft, node)
   elseif moves[op] then
+    Draft.need(first or fills)
     selected.follow(draft, node, moves[op](draft, node, first))
   elseif registry.of(node).combine then
     masked_reduce.rewrite(draft, node)
   elseif defer_extract.is_elementwise(node) then
-    if not Draft.try(defer_extract.elementwise, draft, node) and op == "Where" then
+    local _, failure = errors.attempt(defer_extract.elementwise, draft, node)
+    if failure and op == "Where" then
       mask_put_to_where.where(draft, node)
     end
   end

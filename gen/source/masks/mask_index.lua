@@ -7,8 +7,6 @@ local view = require("ir.view")
 
 local need = Draft.need
 
-local mask_index = {}
-
 ---A position along one axis of x, as a function of the mask's place.
 ---@class AffinePosition
 ---@field first integer
@@ -54,16 +52,16 @@ end
 
 ---@param draft MaskDraft
 ---@param node SourceNode a Gather or a GatherND of a static tensor, with selected indices
-function mask_index.gather(draft, node)
+return function(draft, node)
   local x, indices = draft:static(node.inputs[1]), need(draft.selected[node.inputs[2]])
   local samples, grid, axis = need(indices.samples), indices.selection.grid, 1
+  local call = draft:call(node)
   if node.op == "Gather" then
-    axis, samples =
-      common.axis(Draft.attribute(node, "axis", 0), #x.shape), samples:insert_axis(#samples.shape + 1)
+    axis, samples = common.axis(call.axis, #x.shape), samples:insert_axis(#samples.shape + 1)
   end
   local rank = #samples.shape
   local count = samples.shape[rank]
-  need(Draft.attribute(node, "batch_dims", 0) == 0 and indices.axis < rank and count > 0)
+  need((node.op == "Gather" or call.batch_dims == 0) and indices.axis < rank and count > 0)
   need(axis + count - 1 <= #x.shape and x:count() > 0)
   local tuples = draft.builder:reshape(samples, { #grid + 1, count })
   local places = list.map(list.range(1, count), function(part)
@@ -85,5 +83,3 @@ function mask_index.gather(draft, node)
     end,
   })
 end
-
-return mask_index

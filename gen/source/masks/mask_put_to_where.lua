@@ -28,12 +28,8 @@ local function put(draft, node, places, selection, axis)
   local last = axis + #selection.grid - 1
   need(selections.are_equal(updates.selection, selection) and updates.axis == axis and full.dtype == x.dtype)
   need(list.equal(list.slice(x.shape, axis, last), selection.grid))
-  need(
-    list.equal(
-      full.shape,
-      list.join(list.slice(x.shape, 1, axis - 1), { full.shape[axis] }, list.slice(x.shape, last + 1))
-    )
-  )
+  local before, after = list.slice(x.shape, 1, axis - 1), list.slice(x.shape, last + 1)
+  need(list.equal(full.shape, list.join(before, { full.shape[axis] }, after)))
   local single = full:unbroadcast()
   local is_zero = single:count() == 1
     and single:is_constant()
@@ -69,8 +65,7 @@ local function need_own_places(b, samples, axis, grid)
   for part = 1, samples.shape[axis + 1] do
     local own = part < axis and E.coordinate(shape, part)
       or E.cast(E.eq(E.coordinate(shape, axis), part - axis + 1), "int64")
-    local matches = b:reduce("min", E.eq(samples:select(axis + 1, part - 1), own), list.range(1, axis), shape)
-    need(constants.values(matches)[1] == 1)
+    need(b:always(E.eq(samples:select(axis + 1, part - 1), own)))
   end
 end
 
@@ -79,7 +74,7 @@ end
 function mask_put_to_where.scatter(draft, node)
   local indices, updates = need(draft.selected[node.inputs[2]]), need(draft.selected[node.inputs[3]])
   local samples, axis = need(indices.samples), indices.axis
-  need(Draft.attribute(node, "reduction", "none") == "none")
+  need(draft:call(node).reduction == "none")
   if node.op == "ScatterElements" then
     need(#samples.shape == 1 and #updates.shape == 1)
     samples = samples:insert_axis(2)

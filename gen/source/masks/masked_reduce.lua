@@ -8,7 +8,6 @@ local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
-local rules = require("source.masks.rules")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
 
@@ -43,13 +42,12 @@ end
 ---@param node SourceNode a reduction of a selected tensor
 function masked_reduce.rewrite(draft, node)
   local x = need(draft.selected[node.inputs[1]])
-  local all = list.range(1, #x.shape)
-  local axes = common.axes(draft:list(node, "axes", 2) or {}, #all)
+  local call, all = draft:call(node), list.range(1, #x.shape)
+  local axes, keeps = common.axes(draft:list(node, "axes", 2) or {}, #all), call.keepdims ~= 0
   if #axes == 0 then
-    need(Draft.attribute(node, "noop_with_empty_axes", 0) == 0)
+    need(call.noop_with_empty_axes == 0)
     axes = all
   end
-  local keeps = Draft.attribute(node, "keepdims", 1) ~= 0
   local selection, axis = x.selection, x.axis
   if not list.index_of(axes, axis) then
     local place = keeps and axis or list.index_of(list.without(all, axes), axis)
@@ -57,7 +55,7 @@ function masked_reduce.rewrite(draft, node)
   end
   local combine, full = assert(registry.of(node).combine), draft:static(x.full)
   local rounds = common.is_float(full) and (combine == "add" or combine == "mul")
-  need(rules.is_on(draft.settings, "masked_reduce", not rounds))
+  need(draft:is_on("masked_reduce", not rounds))
   local rank, spread = #all + #selection.grid - 1, {}
   for _, each in ipairs(axes) do
     local last = each < axis and each or each + rank - #all
@@ -85,9 +83,7 @@ end
 function masked_reduce.unless_extracted(nodes)
   local is_made = {}
   return list.map(nodes, function(node)
-    for _, name in ipairs(node.outputs) do
-      is_made[name] = true
-    end
+    list.merge(is_made, list.inverse(node.outputs))
     return node.rule == "masked_reduce" and is_made[node.user.inputs[1]] and node.user or node
   end)
 end

@@ -6,9 +6,10 @@ local list = require("base.list")
 local selections = require("source.masks.selections")
 local view = require("ir.view")
 
-local need, attribute = Draft.need, Draft.attribute
+local need = Draft.need
 
----@type table<string, fun(draft: MaskDraft, node: SourceNode, x: Selected?): SlotStep> x is the first input
+---x is the first input. Only Expand and ConstantOfShape are tried where that is not selected.
+---@type table<string, fun(draft: MaskDraft, node: SourceNode, x: Selected): SlotStep>
 local moves = {}
 
 ---@param x Selected
@@ -18,55 +19,49 @@ local function to_axis(x, axis)
   return { selection = x.selection, axis = need(axis), is_affine = true }
 end
 
----@param node SourceNode
+---@param call Call
 ---@param x Selected
 ---@return integer the axis that the node works along, which is not that of the slots
-local function other_axis(node, x)
-  local axis = common.axis(attribute(node, "axis", 0), #x.shape)
+local function other_axis(call, x)
+  local axis = common.axis(call.axis, #x.shape)
   need(axis ~= x.axis)
   return axis
 end
 
 function moves.Identity(_, _, x)
-  x = need(x)
   return to_axis(x, x.axis)
 end
 
-function moves.Transpose(_, node, x)
-  x = need(x)
-  local order = node.attributes.perm and common.axes(attribute(node, "perm", {}), #x.shape)
+function moves.Transpose(draft, node, x)
+  local perm = draft:call(node).perm
+  local order = perm and common.axes(perm, #x.shape)
   return to_axis(x, order and list.index_of(order, x.axis) or #x.shape + 1 - x.axis)
 end
 
 function moves.Squeeze(draft, node, x)
-  x = need(x)
   local axes = common.axes(need(draft:list(node, "axes", 2)), #x.shape)
   return to_axis(x, list.index_of(list.without(list.range(1, #x.shape), axes), x.axis))
 end
 
 function moves.Unsqueeze(draft, node, x)
-  x = need(x)
   local axes = need(draft:list(node, "axes", 2))
   local rank = #x.shape + #axes
   return to_axis(x, list.without(list.range(1, rank), common.axes(axes, rank))[x.axis])
 end
 
-function moves.Split(_, node, x)
-  x = need(x)
-  other_axis(node, x)
+function moves.Split(draft, node, x)
+  other_axis(draft:call(node), x)
   return to_axis(x, x.axis)
 end
 
 function moves.Gather(draft, node, x)
-  x = need(x)
   local indices = draft:static(node.inputs[2])
   need(indices:is_constant())
-  return to_axis(x, other_axis(node, x) < x.axis and x.axis + #indices.shape - 1 or x.axis)
+  return to_axis(x, other_axis(draft:call(node), x) < x.axis and x.axis + #indices.shape - 1 or x.axis)
 end
 
 function moves.Concat(draft, node, x)
-  x = need(x)
-  other_axis(node, x)
+  other_axis(draft:call(node), x)
   for _, name in ipairs(node.inputs) do
     local part = need(draft.selected[name])
     need(part.axis == x.axis and selections.are_equal(part.selection, x.selection))
@@ -75,7 +70,6 @@ function moves.Concat(draft, node, x)
 end
 
 function moves.Slice(draft, node, x)
-  x = need(x)
   local starts, step = need(draft:list(node, "starts", 2)), to_axis(x, x.axis)
   local axes = common.axes(draft:list(node, "axes", 4) or list.range(0, #starts - 1), #x.shape)
   if list.index_of(axes, x.axis) then
@@ -105,8 +99,7 @@ end
 function moves.ConstantOfShape(draft, node)
   local shape = extents.values(draft, node.inputs[1])
   local axis, selection = find_token(draft, shape)
-  local given = attribute(node, "value")
-  need(not given or node.attributes.value.type == "tensor")
+  local given = draft:call(node).value
   return {
     selection = need(selection),
     axis = need(axis),
@@ -146,8 +139,7 @@ function moves.Expand(draft, node, x)
 end
 
 function moves.Reshape(draft, node, x)
-  x = need(x)
-  local copies = attribute(node, "allowzero", 0) == 0
+  local copies = draft:call(node).allowzero == 0
   local shape = list.map(extents.values(draft, node.inputs[2]), function(extent, axis)
     return extent == 0 and copies and (axis == x.axis and x.selection.token or need(x.shape[axis])) or extent
   end)

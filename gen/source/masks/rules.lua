@@ -1,9 +1,7 @@
 -- The rules that move work from the scalar tier to the vector tier, as --disable_rewrite names them.
 local list = require("base.list")
 
----@class SlowPathRule
----@field name string
----@field exact boolean whether the outputs keep their bits; --exact turns the others off
+---@class SlowPathRule: Rule
 ---@field summary string
 
 local rules = {}
@@ -27,7 +25,7 @@ rules.names = list.names(rules.all)
 ---@param name string
 ---@return SlowPathRule
 function rules.get(name)
-  return rules.all[assert(list.index_of(rules.names, name), "no slow-path rule has that name")]
+  return (assert(list.named(rules.all, name), "no slow-path rule has that name"))
 end
 
 ---@param settings Settings

@@ -33,11 +33,9 @@ local selected = {}
 ---@param node SourceNode
 ---@return SourceNode[] what its inputs have absorbed
 function selected.behind(draft, node)
-  local nodes = {}
-  for _, name in ipairs(node.inputs) do
-    list.extend(nodes, (draft.selected[name] or draft.extents[name] or {}).absorbed or {})
-  end
-  return list.unique(nodes)
+  return list.unique(list.flat_map(node.inputs, function(name)
+    return (draft.selected[name] or draft.extents[name] or {}).absorbed or {}
+  end))
 end
 
 ---Starts from a NonZero. One that is folded has a static shape already.

@@ -18,10 +18,10 @@ function blacklist.parse_name(text)
     return spelling:lower() == text:lower()
   end)
   if not name then
-    local unknown = "%s is no operator%s; use ONNX's or AscIR's names, or all"
-    errors.input(unknown, errors.quote(text), wording.suggestion(text, spellings))
+    local unknown = "%q is no operator%s; use ONNX's or AscIR's names, or all"
+    errors.input(unknown, text, wording.suggestion(text, spellings))
   elseif list.index_of(operator_names.always_enhanced, name) then
-    errors.input("%s is always computed in float32; take it off the list", errors.quote(text))
+    errors.input("%q is always computed in float32; take it off the list", text)
   end
   return assert(name)
 end
@@ -29,12 +29,9 @@ end
 ---@param given string[] as `parse_name` gives them
 ---@return fun(facts: NodeFacts, pattern: PatternLabel?): boolean whether a node is on the list
 function blacklist.test(given)
-  local listed = {}
-  for _, name in ipairs(given) do
-    for _, kind in ipairs(operator_names.ascir[name] or { name }) do
-      listed[kind] = true
-    end
-  end
+  local listed = list.flat_map(given, function(name)
+    return operator_names.ascir[name] or { name }
+  end)
   return function(facts, pattern)
     local op, operator = facts.node.op, registry.of(facts.node)
     if #given == 0 or operator.class == "reduction" and list.index_of(operator_names.always_enhanced, op) then
@@ -42,9 +39,7 @@ function blacklist.test(given)
     end
     local is_square = op == "Mul" and facts.inputs[1] == facts.inputs[2]
     local kinds = list.join(names.kinds_of(facts, pattern), { "all", is_square and "Square" or nil })
-    return list.find(kinds, function(kind)
-      return listed[kind]
-    end) ~= nil
+    return list.common(kinds, listed)[1] ~= nil
   end
 end
 

@@ -28,11 +28,12 @@ return function(typed)
   local asking = list.filter(typed.settings.knobs.assignments, function(item)
     return item.spelling.declaration.needs_bfloat16 and not needs.is_off(item)
   end)
-  for _, asked in ipairs(asking) do
-    local siblings = list.filter(asking, function(item)
-      return item.name == asked.name and item.place == asked.place
-    end)
-    if asked == siblings[1] and not is_served(typed, siblings) then
+  local function given_as(item)
+    return item.name .. " " .. item.place
+  end
+  for _, items in ipairs((list.grouped(asking, given_as))) do
+    local asked = items[1]
+    if not is_served(typed, items) then
       if not needs.follows(asked, typed.settings.precision) then
         local unmet = "%s: %s=%s needs a bfloat16 layer, and none of those that it covers is one; "
           .. "add --precision mixed_bfloat16, or drop the knob"

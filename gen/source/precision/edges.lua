@@ -14,14 +14,14 @@ function edges.input_types(ports, precision)
   for _, name in ipairs(precision.float16_inputs) do
     local index = list.index_of(names, name)
       or errors.input(
-        "--float16_inputs: the model has no input %s%s; its inputs are %s",
-        errors.quote(name),
+        "--float16_inputs: the model has no input %q%s; its inputs are %s",
+        name,
         wording.suggestion(name, names),
         wording.names(names)
       )
     local dtype = ports[index].view.dtype
     if dtypes[dtype].compute ~= "float32" then
-      errors.input("--float16_inputs: input %s is %s, not float32; leave it out", errors.quote(name), dtype)
+      errors.input("--float16_inputs: input %q is %s, not float32; leave it out", name, dtype)
     end
     types[index] = "float16"
   end
@@ -32,22 +32,17 @@ end
 ---@param entry { node: string, index: integer }
 ---@return string the tensor, named by a node and its output or by itself
 local function named_output(source, entry)
-  local node = list.find(source.nodes, function(each)
-    return each.name == entry.node
-  end)
-  local names = list.names(source.outputs)
-  for _, name in
-    ipairs(list.join({ node and node.outputs[entry.index + 1] }, { entry.index == 0 and entry.node or nil }))
-  do
-    if list.index_of(names, name) then
-      return name
-    end
-  end
-  return errors.input(
-    "--output_type: %s is not an output of the model; name one of %s, or the node that computes it",
-    errors.quote(entry.node .. ":" .. entry.index),
-    wording.names(names)
+  local node, names = list.named(source.nodes, entry.node), list.names(source.outputs)
+  local meant = list.join(
+    { node and node.outputs[entry.index + 1] },
+    { entry.index == 0 and entry.node or nil }
   )
+  return list.common(meant, names)[1]
+    or errors.input(
+      "--output_type: %q is not an output of the model; name one of %s, or the node that computes it",
+      entry.node .. ":" .. entry.index,
+      wording.names(names)
+    )
 end
 
 ---@param source SourceGraph

@@ -25,11 +25,9 @@ local function weights_place(facts, plan)
     and plan.inputs[1] == NARROW
     and plan.inputs[2] == NARROW
     and facts.inputs[1].dtype == WIDE
-  return is_narrowed
-      and list.find(places or {}, function(place)
-        return facts.inputs[place].is_constant
-      end)
-    or nil
+  return list.find(is_narrowed and places or {}, function(place)
+    return facts.inputs[place].is_constant
+  end)
 end
 
 ---@param facts NodeFacts
@@ -133,15 +131,6 @@ function halves.plan(nodes, plans, settings)
       end
     end
   end
-end
-
----@param entry Entry
----@return boolean whether any layer has two halves of weights
-function halves.splits_weights(entry)
-  return list.find(entry.source_nodes, function(source)
-    local plan = entry.plans[source]
-    return plan.halves and plan.halves.weights == 2
-  end) ~= nil
 end
 
 return halves

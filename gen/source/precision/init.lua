@@ -24,13 +24,8 @@ end
 local function carrier_plan(facts, plans)
   local value = facts.inputs[1]
   local stored = value.producer and plans[value.producer.node].outputs[value.place]
-  return {
-    dtype = stored or value.dtype,
-    reason = "",
-    inputs = { stored },
-    outputs = { stored },
-    facts = facts,
-  }
+  local dtype = stored or value.dtype
+  return { dtype = dtype, reason = "", inputs = { stored }, outputs = { stored }, facts = facts }
 end
 
 ---Plans each stand-in as the node of the user's that it stands for.
@@ -102,9 +97,8 @@ return function(typed)
     local node_plan = planned.plans[facts.node]
     local values = retyped(node_plan)
     is_changed = is_changed or #values > 0 or node_plan.scalar_reason ~= nil
-    planned.folds[facts.node] = not list.find(values, function(value)
-      return value.is_constant
-    end) and typed.folds[facts.node] or nil
+    planned.folds[facts.node] = not list.find_by(values, "is_constant", true) and typed.folds[facts.node]
+      or nil
   end
   planned.entry = not is_changed and entry or nil
   return planned

@@ -117,9 +117,9 @@ function ladders.refuse(subject, ladder, reason)
     return describe(rung, subject.role.own --[[@as string]])
   end))
   errors.input(
-    "node %s (%s): %s leaves it none of the forms that it may take (%s): %s; "
+    "node %q (%s): %s leaves it none of the forms that it may take (%s): %s; "
       .. "add one there, choose another mode, or give the node a type with --node_dtypes",
-    errors.quote(node.name),
+    node.name,
     node.op,
     subject.abilities.place,
     reason,

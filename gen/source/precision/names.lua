@@ -9,10 +9,7 @@ require("ops.families")
 
 local names = {}
 
-local kind_of_ascend_name = {}
-for spelling, kind in pairs(operator_names.kinds) do
-  kind_of_ascend_name[spelling] = kind
-end
+local kind_of_ascend_name = list.merge({}, operator_names.kinds)
 for operator, spelling in pairs(operator_names.usual) do
   kind_of_ascend_name[spelling] = operator
 end
@@ -90,9 +87,9 @@ end
 ---@param name OperatorName
 function names.report_unmatched(name)
   errors.warning(
-    "%s: operator %s matches no node of the model, so it has no effect%s",
+    "%s: operator %q matches no node of the model, so it has no effect%s",
     name.place,
-    errors.quote(name.text),
+    name.text,
     names.suggestion(name.text)
   )
 end

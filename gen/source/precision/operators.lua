@@ -59,7 +59,7 @@ end
 
 ---A chip's file names far more operators than a model has, so idle entries get one notice between them.
 ---@param operator_dtypes OpInfo[]
----@param present table<string, true> the kinds of the model's nodes
+---@param present table<string, any> the set of the kinds of the model's nodes
 ---@return OperatorTable
 function operators.new(operator_dtypes, present)
   local entries, unknown = {}, {}
@@ -68,33 +68,26 @@ function operators.new(operator_dtypes, present)
     if not kind then
       unknown[#unknown + 1] = entry
     elseif present[kind] then
-      entries[kind] = entries[kind] or {}
-      local earlier = list.find(entries[kind], function(other)
+      local earlier = list.find(entries[kind] or {}, function(other)
         return disagree(other, entry)
       end)
       if earlier then
         errors.warning(
-          "%s: %s names the same operator as %s (%s), which decides where they disagree",
+          "%s: %q names the same operator as %q (%s), which decides where they disagree",
           entry.place,
-          errors.quote(entry.text),
-          errors.quote(earlier.text),
+          entry.text,
+          earlier.text,
           earlier.place
         )
       end
-      table.insert(entries[kind], entry)
+      list.append_at(entries, kind, entry)
     end
   end
   if #unknown == 1 then
     names.report_unmatched(unknown[1])
   elseif #unknown > 1 then
-    local texts = list.map(unknown, function(entry)
-      return entry.text
-    end)
-    errors.warning(
-      "%s: entries for unknown operators have no effect: %s",
-      unknown[1].place,
-      wording.names(texts)
-    )
+    local texts = wording.names(list.field(unknown, "text"))
+    errors.warning("%s: entries for unknown operators have no effect: %s", unknown[1].place, texts)
   elseif operator_dtypes[1] and not next(entries) then
     errors.warning(
       "%s: no entry of --operator_dtypes matches a node of the model, so it has no effect",
@@ -133,9 +126,8 @@ function OperatorTable:abilities(operator, kinds)
     list_place = BUILT_IN,
   }
   for _, kind in ipairs(kinds) do
-    local entries = self.entries[kind] or {}
-    for index = #entries, 1, -1 do
-      overlay(abilities, entries[index])
+    for _, entry in ipairs(list.reversed(self.entries[kind] or {})) do
+      overlay(abilities, entry)
     end
   end
   return abilities

@@ -85,8 +85,11 @@ local function rms_norm()
   return { "any", { "Mul", normal, "scale" }, normal }
 end
 
-local NAMED = { { kind = "LayerNormalization", term = layer_norm() }, { kind = "Gelu", term = gelu() } }
+---Those that the precision files can name.
+patterns.NAMED = { { kind = "LayerNormalization", term = layer_norm() }, { kind = "Gelu", term = gelu() } }
 local UNNAMED = { { kind = "Softmax", term = softmax() }, { kind = "RMSNormalization", term = rms_norm() } }
+---A layer normalisation is also the RMS normalisation of its centred input, and the first match stands.
+patterns.ALL = list.join(patterns.NAMED, UNNAMED)
 
 ---Tries each way in which a value fits a term, until `rest` accepts one. A failure leaves no trace.
 ---@param term PatternTerm
@@ -142,7 +145,7 @@ end
 ---@param nodes NodeFacts[] producers first
 ---@param wanted { kind: string, term: PatternTerm }[]
 ---@return table<NodeFacts, PatternLabel>
-local function label_with(nodes, wanted)
+function patterns.label(nodes, wanted)
   local labels = {}
   -- Backwards, so that a pattern is found with its optional last nodes.
   for index = #nodes, 1, -1 do
@@ -159,20 +162,6 @@ local function label_with(nodes, wanted)
     end
   end
   return labels
-end
-
----The patterns that the precision files can name.
----@param nodes NodeFacts[] producers first
----@return table<NodeFacts, PatternLabel>
-function patterns.label(nodes)
-  return label_with(nodes, NAMED)
-end
-
----@param nodes NodeFacts[] producers first
----@return table<NodeFacts, PatternLabel>
-function patterns.label_all(nodes)
-  -- A layer normalisation is also the RMS normalisation of its centred input, and the first match stands.
-  return label_with(nodes, list.join(NAMED, UNNAMED))
 end
 
 return patterns

@@ -23,7 +23,7 @@ local plan = {}
 
 ---@class PrecisionPlanner
 ---@field mode string
----@field float16_inputs table<string, true>
+---@field float16_inputs table<string, any> as a set
 ---@field customized RuleBook
 ---@field kept RuleBook
 ---@field kept_groups { name: string, globs: string[] }[]
@@ -107,10 +107,8 @@ end
 ---@param is_customized boolean a rule may yet give it types that the ladder lacks
 ---@return NodePlan
 function Planner:ladder_plan(subject, kept, is_customized)
-  local ladder, reason
-  if kept then
-    ladder, reason = ladders.KEEP, kept
-  else
+  local ladder, reason = ladders.KEEP, kept
+  if not reason then
     ladder, reason = self:mode_ladder(subject)
   end
   local rung, fallback = ladders.climb(subject, ladder)
@@ -181,13 +179,11 @@ local function subjects_of(nodes, precision)
     or precision.operator_dtypes[1]
     or precision.node_dtypes[1]
     or precision.kept[1]
-  local labels = names_operators and patterns.label(nodes) or {}
+  local labels = names_operators and patterns.label(nodes, patterns.NAMED) or {}
   local kinds, present = {}, {}
   for index, facts in ipairs(nodes) do
     kinds[index] = names.kinds_of(facts, labels[facts])
-    for _, kind in ipairs(kinds[index]) do
-      present[kind] = true
-    end
+    list.merge(present, list.inverse(kinds[index]))
   end
   local operator_table = operators.new(precision.operator_dtypes, present)
   return list.map(nodes, function(facts, index)
@@ -208,15 +204,12 @@ function plan.make(nodes, precision)
   local mixlist = lists.new(precision.list_edits)
   local planner = setmetatable({
     mode = precision.mode,
-    float16_inputs = {},
+    float16_inputs = list.inverse(precision.float16_inputs),
     customized = rules.new(precision.node_dtypes),
     kept = rules.new(precision.kept),
     kept_groups = precision.kept_groups,
     plans = {},
   }, Planner)
-  for _, name in ipairs(precision.float16_inputs) do
-    planner.float16_inputs[name] = true
-  end
   for _, subject in ipairs(subjects_of(nodes, precision)) do
     mixlist:apply(subject)
     planner.plans[subject.facts.node] = planner:node_plan(subject)

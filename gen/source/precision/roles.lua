@@ -50,9 +50,10 @@ local function float_places(values, count)
 end
 
 ---@param exemption string
+---@param more table? fields
 ---@return NodeRole
-local function exempt(exemption)
-  return { inputs = {}, outputs = {}, exemption = exemption }
+local function exempt(exemption, more)
+  return list.merge({ inputs = {}, outputs = {}, exemption = exemption }, more or {})
 end
 
 ---@param facts NodeFacts after those of its producers
@@ -61,13 +62,9 @@ function roles.of(facts)
   local node, operator = facts.node, registry.of(facts.node)
   reads_only_shapes[facts] = operator.class == "measure" or reads_constants(facts, reads_only_shapes)
   if reads_constants(facts, {}) then
-    local role = exempt("constant, folded in the model's types")
-    role.is_folded = true
-    return role
+    return exempt("constant, folded in the model's types", { is_folded = true })
   elseif operator.keeps_types then
-    local role = exempt(operator.keeps_types)
-    role.reads_as_stored = operator.reads_as_stored
-    return role
+    return exempt(operator.keeps_types, { reads_as_stored = operator.reads_as_stored })
   elseif reads_only_shapes[facts] then
     return exempt("shape arithmetic keeps the model's types")
   elseif (facts.outputs[1] or {}).dtype == "float64" or (facts.inputs[1] or {}).dtype == "float64" then

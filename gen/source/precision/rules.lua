@@ -19,7 +19,8 @@ local rules = {}
 local RuleBook = {}
 RuleBook.__index = RuleBook
 
-local SIDES = { { field = "inputs", noun = "input" }, { field = "outputs", noun = "output" } }
+local NOUNS = { inputs = "input", outputs = "output" }
+local SIDES = { "inputs", "outputs" }
 
 ---@param a NodeRule
 ---@param b NodeRule
@@ -41,9 +42,9 @@ function rules.new(lines)
     elseif first.text == rule.text or not say_the_same(first, rule) then
       -- Files for Ascend rightly repeat a rule under two spellings, as BatchMatMul and BatchMatMulV2.
       errors.warning(
-        "%s: %s already has a rule (%s), and the first one wins; remove one of them",
+        "%s: %q already has a rule (%s), and the first one wins; remove one of them",
         rule.place,
-        errors.quote(rule.text),
+        rule.text,
         first.place
       )
     end
@@ -64,8 +65,7 @@ function RuleBook:rule_for(subject)
   end
   local rule = found[#found]
   if rule and subject.role.is_folded then
-    self.folded[rule] = self.folded[rule] or {}
-    table.insert(self.folded[rule], name)
+    list.append_at(self.folded, rule, name)
     return nil
   end
   return rule
@@ -119,21 +119,24 @@ end
 
 ---@param rule NodeRule
 ---@param subject PlanSubject
----@param tensor string such as "input 0"
+---@param plan NodePlan
+---@param field "inputs"|"outputs"
+---@param place integer
 ---@param dtype string
----@param usable string[]
-local function refuse(rule, subject, tensor, dtype, usable)
-  local node = subject.facts.node
-  errors.input(
-    "%s: %s of node %s (%s) cannot be %s; it can take %s; write one of those or leave the slot empty%s",
-    rule.place,
-    tensor,
-    errors.quote(node.name),
-    node.op,
-    dtype,
-    usable[1] and table.concat(usable, ", ") or ("no float type (%s)"):format(subject.abilities.place),
-    rule.is_type and ", or give this node a rule of its own" or ""
-  )
+local function check_usable(rule, subject, plan, field, place, dtype)
+  local node, usable = subject.facts.node, usable_types(subject, plan, field, place)
+  if not list.index_of(usable, dtype) then
+    errors.input(
+      "%s: %s of node %q (%s) cannot be %s; it can take %s; write one of those or leave the slot empty%s",
+      rule.place,
+      NOUNS[field] .. " " .. place - 1,
+      node.name,
+      node.op,
+      dtype,
+      usable[1] and table.concat(usable, ", ") or ("no float type (%s)"):format(subject.abilities.place),
+      rule.is_type and ", or give this node a rule of its own" or ""
+    )
+  end
 end
 
 ---@param rule NodeRule
@@ -142,8 +145,8 @@ end
 function RuleBook:report_surplus(rule, subject, tensor)
   if not self.has_surplus[rule] then
     self.has_surplus[rule] = true
-    local name = errors.quote(subject.facts.node.name)
-    errors.warning("%s: node %s has no %s, so surplus types are ignored there", rule.place, name, tensor)
+    local name = subject.facts.node.name
+    errors.warning("%s: node %q has no %s, so surplus types are ignored there", rule.place, name, tensor)
   end
 end
 
@@ -156,16 +159,12 @@ function RuleBook:apply(rule, subject, plan)
   local is_for_pattern = pattern and rule.is_type and names.kind(rule.text) == pattern.kind
   local slots = is_for_pattern and slots_in_pattern(rule, subject) or rule
   for _, side in ipairs(SIDES) do
-    for place, dtype in ipairs(slots[side.field] or {}) do
-      local tensor = ("%s %d"):format(side.noun, place - 1)
-      if dtype and not subject.facts[side.field][place] then
-        self:report_surplus(rule, subject, tensor)
+    for place, dtype in ipairs(slots[side] or {}) do
+      if dtype and not subject.facts[side][place] then
+        self:report_surplus(rule, subject, NOUNS[side] .. " " .. place - 1)
       elseif dtype then
-        local usable = usable_types(subject, plan, side.field, place)
-        if not list.index_of(usable, dtype) then
-          refuse(rule, subject, tensor, dtype, usable)
-        end
-        plan[side.field][place] = roles.is_float(dtype) and dtype or nil
+        check_usable(rule, subject, plan, side, place, dtype)
+        plan[side][place] = roles.is_float(dtype) and dtype or nil
       end
     end
   end
@@ -178,13 +177,10 @@ end
 function rules.scalar_reason(rule, subject, plan)
   local abilities, reason = subject.abilities, nil
   for _, side in ipairs(SIDES) do
-    if subject.role[side.field][1] == 1 then
-      local dtype = plan[side.field][1] or subject.facts[side.field][1].dtype
-      if not list.index_of(floats_in_tier(subject, side.field, 1, abilities.vector), dtype) then
-        local usable = usable_types(subject, plan, side.field, 1)
-        if not list.index_of(usable, dtype) then
-          refuse(rule, subject, side.noun .. " 0", dtype, usable)
-        end
+    if subject.role[side][1] == 1 then
+      local dtype = plan[side][1] or subject.facts[side][1].dtype
+      if not list.index_of(floats_in_tier(subject, side, 1, abilities.vector), dtype) then
+        check_usable(rule, subject, plan, side, 1, dtype)
         reason = reason or ("no vector form for %s (%s), so the scalar tier"):format(dtype, abilities.place)
       end
     end
@@ -195,9 +191,7 @@ end
 ---Call it once every node has been through `rule_for`.
 ---@param nodes NodeFacts[]
 function RuleBook:report_idle_rules(nodes)
-  local node_names = self.in_order[1] and list.map(nodes, function(facts)
-    return facts.node.name
-  end)
+  local node_names = self.in_order[1] and list.names(list.field(nodes, "node"))
   for _, rule in ipairs(self.in_order) do
     if self.folded[rule] then
       errors.warning(
@@ -211,12 +205,7 @@ function RuleBook:report_idle_rules(nodes)
     elseif not self.matched[rule] then
       local hint = names.kind(rule.text) and (" (for the operator, write OpType::%s)"):format(rule.text)
         or wording.suggestion(rule.text, node_names)
-      errors.warning(
-        "%s: no node is named %s, so the rule has no effect%s",
-        rule.place,
-        errors.quote(rule.text),
-        hint
-      )
+      errors.warning("%s: no node is named %q, so the rule has no effect%s", rule.place, rule.text, hint)
     end
   end
 end

@@ -30,24 +30,13 @@ function Draft.new(lowering, scope, names)
   return setmetatable(draft, Draft)
 end
 
----Gives up on the node that is being looked at, unless the condition holds. The node then stays as it is.
+---Gives up on the node that is being looked at, unless the condition holds. The node then stays as it is, and
+---any problem that it has is left for its lowering to report.
 ---@generic T
 ---@param condition T?
 ---@return T
 function Draft.need(condition)
   return condition or errors.input("no rule applies")
-end
-
----Runs a match that may give up. A problem in the model is left for its lowering to report.
----@param action function
----@return boolean succeeded
----@return any its result, or else the UserError
-function Draft.try(action, ...)
-  local succeeded, outcome = xpcall(action, errors.trace, ...)
-  if not (succeeded or errors.is(outcome)) then
-    error(outcome, 0)
-  end
-  return succeeded, outcome
 end
 
 ---Needs a tensor whose shape is known at build time.
@@ -77,12 +66,19 @@ function Draft:made_by(name, op)
   return maker and maker.op == op and registry.find(maker) and maker or nil
 end
 
+---@param name string
+---@return { dtype: string }?
+function Draft:typed(name)
+  return self.scope[name] or nil
+end
+
+---Needs a node that agrees with its operator's declaration.
 ---@param node SourceNode
 ---@return Call its attributes, with their defaults
 function Draft:call(node)
   local declared = {}
   for place, name in ipairs(node.inputs) do
-    declared[place] = name ~= "" and Draft.need(self.scope[name]) or nil
+    declared[place] = name ~= "" and Draft.need(self:typed(name)) or nil
   end
   return registry.bind(registry.of(node), node, declared)
 end
@@ -109,7 +105,7 @@ function Draft:add(node, changes, suffix)
     return name ~= "" and self:new_name(name .. suffix) or ""
   end)
   self.lowering:node(twin, self.scope)
-  self.added[node] = list.join(self.added[node] or {}, { twin })
+  list.append_at(self.added, node, twin)
   return twin.outputs
 end
 

@@ -7,7 +7,7 @@ local stand_ins = require("source.rewriting.stand_ins")
 ---@class Editor
 ---@field rewrite SourceRewrite
 ---@field drafts table<SourceGraph, Draft[]> one for each time that it was lowered
----@field is_kept table<Scopes, true> the turns that belong to the form that their loop took in the end
+---@field is_kept table<Scopes, any> the turns that belong to the form that their loop took in the end
 ---@field removed table<SourceNode, string> to extend
 
 ---@param source SourceGraph
@@ -24,14 +24,10 @@ local function needed(source, nodes, draft)
       end)
     local readers, graphs = source_graph.flatten({ is_kept[node] and node or nil })
     for _, reader in ipairs(readers) do
-      for _, name in ipairs(reader.inputs) do
-        read[name] = true
-      end
+      list.merge(read, list.inverse(reader.inputs))
     end
     for _, inner in ipairs(graphs) do
-      for _, output in ipairs(inner.outputs) do
-        read[output.name] = true
-      end
+      list.merge(read, list.inverse(list.names(inner.outputs)))
     end
   end
   return list.filter(nodes, function(node)
@@ -48,16 +44,12 @@ local function agreed(editor, drafts)
     return editor.is_kept[draft.scope]
   end), {}
   for node, first in pairs(kept[1] and kept[1].replaced or {}) do
-    local differs = list.find(kept, function(draft)
+    local is_agreed = list.all(kept, function(draft)
       local own = draft.replaced[node] and draft.replaced[node][1]
-      return not (
-        own
-        and list.equal(own.inputs, first[1].inputs)
-        and source_graph.is_same_operation(own, first[1])
-      )
+      return own and list.equal(own.inputs, first[1].inputs) and source_graph.is_same_operation(own, first[1])
     end)
     local stands_alone = #first == 1 and not stand_ins.is_recipe(first[1]) and not next(kept[1].added)
-    replaced[node] = stands_alone and not differs and first or nil
+    replaced[node] = stands_alone and is_agreed and first or nil
   end
   return graph.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
 end
@@ -86,10 +78,7 @@ local function edited(editor, source, repeats)
   end
   nodes = needed(source, nodes, draft)
   nodes = editor.rewrite.revise and needed(source, editor.rewrite.revise(nodes), draft) or nodes
-  local was_there, stays = list.inverse(source.nodes), list.inverse(nodes)
-  local made = list.filter(nodes, function(node)
-    return not was_there[node]
-  end)
+  local made, stays = list.without(nodes, source.nodes), list.inverse(nodes)
   is_changed = is_changed or list.find(made, function(node)
     return node.rule
   end) ~= nil

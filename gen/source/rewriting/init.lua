@@ -7,6 +7,7 @@ local Lowering = require("ops.lowering")
 local Typing = require("ops.lowering.typing")
 local annotate = require("source.annotate")
 local edited = require("source.rewriting.edits")
+local errors = require("base.errors")
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -30,7 +31,8 @@ Matcher.__index = Matcher
 
 function Matcher:enter(lowering, source, scope)
   local draft = Draft.new(lowering, scope, self.names)
-  self.by_scope[scope], self.drafts[source] = draft, list.extend(self.drafts[source] or {}, { draft })
+  self.by_scope[scope] = draft
+  list.append_at(self.drafts, source, draft)
   if self.rewrite.prepare then
     self.rewrite.prepare(draft)
   end
@@ -54,11 +56,11 @@ function Matcher:visit(lowering, node, scope)
       scope[name] = rawget(self.annotated, name)
     end
   else
-    local is_lowered, failure = Draft.try(lowering.node, lowering, node, scope)
-    self.misfits[scope] = self.misfits[scope] or not is_lowered and failure.is_misfit and failure or nil
+    local _, failure = errors.attempt(lowering.node, lowering, node, scope)
+    self.misfits[scope] = self.misfits[scope] or failure and failure.is_misfit and failure or nil
   end
   if (node.outputs[1] or "") ~= "" and registry.find(node) then
-    Draft.try(self.rewrite.match, self.by_scope[scope], node)
+    errors.attempt(self.rewrite.match, self.by_scope[scope], node)
   end
 end
 
@@ -88,21 +90,16 @@ end
 function rewriting.apply(typed, rewrite)
   local source = typed.source
   local nodes, graphs = source_graph.flatten(source.nodes, {}, { source })
-  if not list.find(nodes, function(node)
-    return list.index_of(rewrite.starts, node.op)
-  end) then
+  if not list.common(list.field(nodes, "op"), rewrite.starts)[1] then
     return typed
   end
-  local matcher =
-    setmetatable({ rewrite = rewrite, drafts = {}, by_scope = {}, misfits = {}, is_kept = {} }, Matcher)
+  local matcher = setmetatable({ rewrite = rewrite, drafts = {}, by_scope = {}, misfits = {} }, Matcher)
   matcher.annotated, matcher.names = typed.turns[1].scope, source_graph.tensor_names(nodes, graphs)
   matcher.removed = graph.changed(typed.removed, {})
   local lowering = Lowering.new(typed, matcher, Typing.new(Builder.new(typed.settings)))
   local inputs = list.pick(matcher.annotated, list.names(source.inputs))
   lowering:graph(source, inputs, {})
-  for _, turn in ipairs(lowering.builder.turns) do
-    matcher.is_kept[turn.scope] = true
-  end
+  matcher.is_kept = list.inverse(list.field(lowering.builder.turns, "scope"))
   local result = graph.changed(typed, { source = edited(matcher, source), removed = matcher.removed })
   if result.source == source then
     return typed

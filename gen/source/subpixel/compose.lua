@@ -10,8 +10,7 @@ local tensor = require("ir.tensor")
 ---@class UpBlock
 ---@field x View [N, C, H, W], the small map
 ---@field up_weights View [C, D, 2, 2]
----@field skip View? [N, S, 2H, 2W], whose 1x1 convolution is added to the doubled map
----@field skip_weights View? [D, S, 1, 1]
+---@field skip_weights View? [D, S, 1, 1], of a convolution whose result is added to the doubled map
 ---@field inner_biases View[] [D] each
 ---@field weights View [M, D, 3, 3]
 ---@field bias View? [M]
@@ -69,13 +68,10 @@ end
 ---@return View
 local function composed_biases(name, block, taps)
   local filters, reached = taps.shape[3], {}
+  local each_tap = assert(taps:try_reshape({ 9 * filters, taps.shape[4] }))
   local through_taps = constants.new(name, "float32", { 9 * filters, 1 })
   for _, bias in ipairs(block.inner_biases) do
-    constants.add_product(
-      through_taps,
-      assert(taps:try_reshape({ 9 * filters, taps.shape[4] })),
-      bias:insert_axis(2)
-    )
+    constants.add_product(through_taps, each_tap, bias:insert_axis(2))
   end
   local function is_on_map(place, tap)
     return place + tap >= 3 and place + tap <= PLACES - 2
@@ -89,11 +85,8 @@ local function composed_biases(name, block, taps)
   if block.bias then
     constants.copy(biases, block.bias:broadcast(biases.shape))
   end
-  constants.add_product(
-    biases,
-    constants.from_values(name, "float32", { PLACES * PLACES, 9 }, reached),
-    assert(through_taps:try_reshape({ 9, filters }))
-  )
+  local flags = constants.from_values(name, "float32", { PLACES * PLACES, 9 }, reached)
+  constants.add_product(biases, flags, assert(through_taps:try_reshape({ 9, filters })))
   return biases:split_axis(1, { PLACES, PLACES })
 end
 
@@ -127,11 +120,13 @@ end
 ---@param block UpBlock
 ---@param axis integer
 ---@param phase integer
----@return { first: integer, count: integer, pixel: integer } pixel of the small map, under the first one
-local function outputs_of(block, axis, phase)
+---@param kernel integer
+---@return { first: integer, count: integer, start: integer } start of the first window, on the small map
+local function outputs_of(block, axis, phase, kernel)
   local shift = block.pads[axis] - 1
   local first = (phase + shift) % 2
-  return { first = first, count = (block.extents[axis] - first + 1) // 2, pixel = (first - shift) // 2 }
+  local start = (first - shift) // 2 - 1 + (kernel == 2 and phase or 0)
+  return { first = first, count = (block.extents[axis] - first + 1) // 2, start = start }
 end
 
 ---@param b Builder
@@ -162,16 +157,11 @@ function subpixel.phases(b, block, phases, form, convolve)
   local filters, images = phases.shape[3], block.x.shape[1]
   local result =
     layout.channels_first(b:allocate("float32", list.join({ images }, block.extents, { filters })))
-  local weights, runs = form.kernel == 3 and centred(b, phases) or phases, { {}, {} }
-  local lowest, spans = {}, {}
+  local weights, runs, lowest, spans = form.kernel == 3 and centred(b, phases) or phases, {}, {}, {}
   for axis = 1, 2 do
-    for phase = 0, 1 do
-      local run = outputs_of(block, axis, phase)
-      runs[axis][phase] = { outputs = run, start = run.pixel - 1 + (form.kernel == 2 and phase or 0) }
-    end
-    local even, odd = runs[axis][0], runs[axis][1]
-    lowest[axis] = math.min(even.start, odd.start)
-    spans[axis] = math.max(even.start + even.outputs.count, odd.start + odd.outputs.count) - lowest[axis]
+    local even, odd = outputs_of(block, axis, 0, form.kernel), outputs_of(block, axis, 1, form.kernel)
+    runs[axis], lowest[axis] = { [0] = even, odd }, math.min(even.start, odd.start)
+    spans[axis] = math.max(even.start + even.count, odd.start + odd.count) - lowest[axis]
   end
   local stacked = form.is_stacked
     and convolve(
@@ -182,22 +172,15 @@ function subpixel.phases(b, block, phases, form, convolve)
     )
   local pieces = list.map(list.range(0, 3), function(phase)
     local y, x = runs[1][phase // 2], runs[2][phase % 2]
-    local counts = { y.outputs.count, x.outputs.count }
-    local sums = stacked
-        and stacked
-          :slice(2, phase * filters, filters)
-          :slice(3, y.start - lowest[1], counts[1])
-          :slice(4, x.start - lowest[2], counts[2])
-      or convolve(
-        block.x,
-        at(weights, phase // 2, phase % 2),
-        subpixel.geometry(form.kernel, { -y.start, -x.start }),
-        counts
-      )
-    return Builder.assignment(
-      result:slice(3, y.outputs.first, counts[1], 2):slice(4, x.outputs.first, counts[2], 2),
-      sums
-    )
+    local sums
+    if stacked then
+      sums = stacked:slice(2, phase * filters, filters)
+      sums = sums:slice(3, y.start - lowest[1], y.count):slice(4, x.start - lowest[2], x.count)
+    else
+      local geometry = subpixel.geometry(form.kernel, { -y.start, -x.start })
+      sums = convolve(block.x, at(weights, phase // 2, phase % 2), geometry, { y.count, x.count })
+    end
+    return Builder.assignment(result:slice(3, y.first, y.count, 2):slice(4, x.first, x.count, 2), sums)
   end)
   return tensor.for_purpose(b:commit(result, pieces), "interleaved")
 end

@@ -5,6 +5,7 @@
 local Draft = require("source.rewriting.draft")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -128,8 +129,8 @@ end
 local function split_parts(draft, parts)
   local map, others, place = nil, {}, nil
   for _, name in ipairs(parts) do
-    local is_doubled, found = Draft.try(doubled_map, draft, name)
-    if is_doubled and not map then
+    local found = errors.attempt(doubled_map, draft, name)
+    if found and not map then
       map, place = found, #others
     elseif draft:static(name).shape[2] > 0 then
       others[#others + 1] = name

@@ -28,12 +28,8 @@ local composed_for = setmetatable({}, { __mode = "k" })
 ---@return Composed
 local function composed_once(conv, block)
   local from = {}
-  local all = list.join(
-    { block.up_weights, block.weights, block.bias },
-    { block.skip_weights },
-    block.inner_biases
-  )
-  for _, weights in ipairs(all) do
+  local of_layers = list.join({ block.up_weights, block.weights, block.bias }, { block.skip_weights })
+  for _, weights in ipairs(list.join(of_layers, block.inner_biases)) do
     -- A loop first tries the form in which its counter is no constant.
     common.demand(weights.tensor.role == "constant", "its weights are not the same at each turn")
     local place = list.join(weights.shape, weights.strides, { weights.offset })

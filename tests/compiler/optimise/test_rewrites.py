@@ -170,7 +170,6 @@ def test_layers_that_share_weights_fold_their_own_scales(tmp_path):
 def test_the_manual_lists_every_rule():
     sources = "".join(path.read_text() for path in (ROOT / "gen").rglob("*.lua"))
     declared = dict(re.findall(r'name = "(\w+)",\s+exact = (true|false)', sources))
-    declared |= dict.fromkeys(re.findall(r'prologue_pass\("(\w+)"', sources), "true")
     declared |= dict.fromkeys(re.findall(r'rule = "(\w+)",\s+rounds = true', sources), "false")
     table = (ROOT / "docs" / "numerics.md").read_text().split("## Rewrites")[1]
     listed = {

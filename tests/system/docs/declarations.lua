@@ -10,13 +10,6 @@ local host = require("host")
 function host.embedded_paths()
   return { table.unpack(arg) }
 end
-function host.buffer(bytes)
-  return {
-    size = function()
-      return #bytes
-    end,
-  }
-end
 function host.embedded(path)
   local file <close> = io.open(path)
   return file and file:read("a")
