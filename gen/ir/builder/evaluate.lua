@@ -7,6 +7,7 @@ local errors = require("base.errors")
 local evaluator = require("evaluator")
 local graph = require("ir.graph")
 local list = require("base.list")
+local searches = require("ir.expr.searches")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -136,9 +137,9 @@ function evaluators.matmul(node)
 end
 
 ---@param node Node
----@return number? element operations; nil for a kind that always runs as a kernel
+---@return number? element operations; nil for a node that always runs as a kernel
 function evaluate.work(node)
-  if not evaluators[node.kind] then
+  if not evaluators[node.kind] or searches[node.combine] then
     return nil
   elseif node.kind == "matmul" then
     return node.output:count() * 1.0 * node.input.shape[#node.input.shape]

@@ -379,6 +379,16 @@ def test_a_counter_ends_a_loop_of_any_length(tmp_path):
     assert len(long.manifest["kernels"]) <= len(short.manifest["kernels"]) < 150
 
 
+def test_a_search_among_counters_ends_a_loop(tmp_path):
+    def turn(b, i, _, counters, state):
+        counters, state = b.op("Add", counters, b.constant([0, 1])), b.op("Tanh", state)
+        return [b.op("Equal", b.op("ArgMax", counters, keepdims=0), b.constant(0)), counters, state, state]
+
+    g = Cases(18)
+    g.output(*loop(g, "", g.constant(YES), [g.constant([5, 0]), g.random(2)], turn)[1:])
+    g.check(tmp_path)
+
+
 def test_a_counted_loop_needs_no_bound_but_takes_one(tmp_path):
     g = counted_loops(200)
     name = next(node.name for node in g.nodes if node.op_type == "Loop")
