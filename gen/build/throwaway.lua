@@ -1,9 +1,9 @@
 -- Compiles a program that only ingot will run: nobody reads its C, so that is neither formatted nor hashed.
 local binding = require("emit.binding")
 local c_file = require("emit.c_file")
-local graph = require("ir.graph")
 local header = require("emit.header")
 local host = require("host")
+local list = require("base.list")
 local runtime = require("build.runtime")
 local toolchain = require("build.toolchain")
 local weights = require("emit.weights")
@@ -15,7 +15,7 @@ local throwaway = {}
 ---@param main RuntimeMain
 ---@return Program program as it was compiled
 function throwaway.compile(temp, planned, main)
-  local program = graph.changed(planned, { weights = graph.changed(planned.weights, { mode = "incbin" }) })
+  local program = list.changed(planned, { weights = list.changed(planned.weights, { mode = "incbin" }) })
   local name = program.settings.name
   local provenance = { model_sha256 = "", source_sha256 = "", weights_sha256 = "", version = host.version }
   runtime.write(temp, main)

@@ -1,6 +1,5 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local extents = require("ops.extents")
-local graph = require("ir.graph")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -115,7 +114,7 @@ function summary.of(program)
         { rule = rule, nodes = source_names(node), exact = program.module.rules[rule].exact }
     end
   end
-  return graph.changed(summary.interface(program), {
+  return list.changed(summary.interface(program), {
     partitions = list.map(program.module.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),

@@ -113,9 +113,7 @@ local OTHER_ONNX_TYPES = {
 ---@param code any as a file has it
 ---@return Dtype?
 function queries.find(format, code)
-  return list.find(queries.all, function(dtype)
-    return code ~= nil and dtype[format] == code
-  end)
+  return code ~= nil and list.find_by(queries.all, format, code) or nil
 end
 
 ---@param format "npy"|"safetensors"

@@ -4,7 +4,6 @@ local E = require("ir.expr")
 local kinds = require("ir.nodes")
 local list = require("base.list")
 local source_graph = require("ir.source")
-local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 local graph = { kinds = kinds }
@@ -28,7 +27,7 @@ end
 ---@return View[] those that lie in the tensor
 function graph.reads_of(node, subject)
   return list.filter(graph.reads(node), function(source)
-    return tensor.root(source.tensor) == subject
+    return source:root() == subject
   end)
 end
 
@@ -38,7 +37,7 @@ end
 function graph.gathers_from(node, subject)
   for _, field in ipairs(kinds[node.kind].exprs) do
     for _, expr in ipairs(E.walk(node[field])) do
-      if expr.op == "gather" and tensor.root(expr.view.tensor) == subject then
+      if expr.op == "gather" and expr.view:root() == subject then
         return true
       end
     end
@@ -75,17 +74,6 @@ function graph.blocks(node)
   return fields[1] and list.pick(node, fields) or fields
 end
 
----@generic T: table
----@param node T
----@param changes table
----@return T a copy with those fields
-function graph.changed(node, changes)
-  local copy = {}
-  list.merge(copy, node)
-  list.merge(copy, changes)
-  return copy
-end
-
 ---@param node Node
 ---@param change fun(source: View, field: string): View
 ---@return Node a copy with every view of its own changed
@@ -99,7 +87,7 @@ function graph.map_views(node, change)
       return change(source, field)
     end)
   end
-  return graph.changed(node, changes)
+  return list.changed(node, changes)
 end
 
 ---@param node Node a map
@@ -153,7 +141,7 @@ function graph.writers(nodes)
   local writers = {}
   for _, node in ipairs(graph.flatten(nodes)) do
     if node.output then
-      list.append_at(writers, tensor.root(node.output.tensor), node)
+      list.append_at(writers, node.output:root(), node)
     end
   end
   return writers

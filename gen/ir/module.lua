@@ -138,15 +138,14 @@ end
 ---@return Module
 function Module:close()
   local main = gears.largest(self.entries)
-  self.main, self.states, self.cuts, self.misfits = main, main.states, {}, {}
+  self.main, self.states, self.cuts, self.misfits = main, main.states, {}, graph.misfits(self:nodes())
   self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
   self.source_nodes, self.plans, self.rules = main.source_nodes, main.plans, main.rules
   for _, entry in ipairs(self.entries) do
     check_states(entry, main)
     list.extend(self.cuts, entry.cuts)
-    self.misfits = list.unique(list.join(self.misfits, graph.misfits(entry.nodes)))
     self.source_nodes = list.unique(list.join(self.source_nodes, entry.source_nodes))
-    self.plans, self.rules = graph.changed(entry.plans, self.plans), graph.changed(entry.rules, self.rules)
+    self.plans, self.rules = list.changed(entry.plans, self.plans), list.changed(entry.rules, self.rules)
   end
   return self
 end

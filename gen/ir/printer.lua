@@ -4,7 +4,6 @@ local E = require("ir.expr")
 local errors = require("base.errors")
 local kinds = require("ir.nodes")
 local list = require("base.list")
-local tensor = require("ir.tensor")
 
 local printer = {}
 
@@ -19,7 +18,7 @@ local LONGEST_NESTED = 100
 ---@param source View
 ---@return string
 local function show_view(printout, source)
-  local owner, root = source.tensor, tensor.root(source.tensor)
+  local owner, root = source.tensor, source:root()
   if not printout.names[root] then
     local count = (printout.counts[root.name] or 0) + 1
     printout.counts[root.name] = count

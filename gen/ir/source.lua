@@ -157,10 +157,10 @@ function source.is_same_operation(a, b)
     and a.domain == b.domain
     and #a.inputs == #b.inputs
     and list.equal(names, list.sorted_keys(b.attributes))
-    and not list.find(names, function(name)
+    and list.all(names, function(name)
       local left, right = a.attributes[name], b.attributes[name]
       local are_lists = left.type == right.type and (left.type == "ints" or left.type == "nodes")
-      return not (left.value == right.value or are_lists and list.equal(left.value, right.value))
+      return left.value == right.value or are_lists and list.equal(left.value, right.value)
     end)
 end
 

@@ -5,7 +5,6 @@ local graph = require("ir.graph")
 local kinds = require("ir.nodes")
 local list = require("base.list")
 local printer = require("ir.printer")
-local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---@param value any
@@ -136,7 +135,7 @@ local function check_node(node, written, open)
     end
   end
   for _, source in ipairs(graph.reads(node)) do
-    local root = tensor.root(source.tensor)
+    local root = source:root()
     if not (written[root] or root.role == "input" or root.role == "constant" or root.role == "index") then
       return "it reads a tensor that nothing has written"
     end
@@ -144,7 +143,7 @@ local function check_node(node, written, open)
   if not node.output then
     return nil
   end
-  local role = tensor.root(node.output.tensor).role
+  local role = node.output:root().role
   if role == "input" or role == "constant" then
     return "it writes an input or a constant"
   elseif node.kind ~= "scatter" and node.output:is_broadcast() then
@@ -168,7 +167,7 @@ return function(entry, pass)
         error(("after %s, %s:\n%s"):format(pass, fault, printer.nodes({ node })))
       end
       if node.output then
-        written[tensor.root(node.output.tensor)] = true
+        written[node.output:root()] = true
       end
       for _, block in ipairs(graph.blocks(node)) do
         open[node.space or node] = true

@@ -2,6 +2,7 @@
 -- A view never changes. Axes count from 1, positions along an axis from 0.
 local errors = require("base.errors")
 local list = require("base.list")
+local root_of = require("ir.tensor").root
 
 ---@class View: Operand
 ---@field tensor Tensor
@@ -104,6 +105,11 @@ end
 ---@return View the same places in that tensor
 function View:over(tensor)
   return tensor == self.tensor and self or view.new(tensor, self.shape, self.strides, self.offset)
+end
+
+---@return Tensor that owns the storage
+function View:root()
+  return root_of(self.tensor)
 end
 
 ---@return integer

@@ -55,9 +55,9 @@ end
 ---@return boolean whether it reaches the tensor, if at all, only through lines near its own
 local function streams(node, subject)
   return not graph.gathers_from(node, subject)
-    and not (node.weights and tensor.root(node.weights.tensor) == subject)
-    and not list.find(graph.views(node), function(source)
-      return tensor.root(source.tensor) == subject and not goes_line_by_line(source)
+    and not (node.weights and node.weights:root() == subject)
+    and list.all(graph.views(node), function(source)
+      return source:root() ~= subject or goes_line_by_line(source)
     end)
 end
 
@@ -104,7 +104,7 @@ local function writers_before(chaining, done, chain)
     return nil
   end
   local writers = list.slice(done, #done - count + 1)
-  local readers, sink = uses:readers_among(subject, chain), tensor.root(chain[#chain].output.tensor)
+  local readers, sink = uses:readers_among(subject, chain), chain[#chain].output:root()
   local fits = readers
     and list.all(writers, function(node)
       return is_layer(node) and node.output.tensor == subject and not graph.reads_of(node, sink)[1]

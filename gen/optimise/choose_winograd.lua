@@ -2,7 +2,6 @@
 -- so the choice looks at the shapes of one sample alone, and is the same for every target.
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
 local integers = require("base.integers")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -68,12 +67,12 @@ local function with_winograd(node, _, entry)
   end
   -- A sample's bits must not depend on its batch.
   local sample = { input = node.input:slice(1, 0, 1), output = node.output:slice(1, 0, 1) }
-  local problem = contraction.of(graph.changed(node, sample))
+  local problem = contraction.of(list.changed(node, sample))
   -- Stacked halves must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
   local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
-  return tile and graph.changed(node, { winograd = tile }) or nil
+  return tile and list.changed(node, { winograd = tile }) or nil
 end
 
 return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, with_winograd)

@@ -3,7 +3,6 @@
 -- than that would change.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
-local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
@@ -90,7 +89,7 @@ local function fold(node, _, entry)
   local folded = E.result("float32")
   folded = shift and folded + Builder.spread(b:map(shift), node.output.shape) or folded
   local epilogue = E.replace(node.epilogue, chain[#chain].expr, folded)
-  return graph.changed(node, { weights = weights, epilogue = epilogue })
+  return list.changed(node, { weights = weights, epilogue = epilogue })
 end
 
 return rewrite.pass({ name = "fold_batchnorm", exact = false, kinds = { "conv", "window", "matmul" } }, fold)

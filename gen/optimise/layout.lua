@@ -4,7 +4,6 @@ local Builder = require("ir.builder")
 local contraction = require("ir.contraction")
 local graph = require("ir.graph")
 local list = require("base.list")
-local tensor = require("ir.tensor")
 
 ---@param b Builder
 ---@param node Node
@@ -17,7 +16,7 @@ local function with_channels_last(b, node, copies)
   end
   local key = node.input:key()
   copies[key] = copies[key] or b:copy(node.input)
-  return graph.changed(node, { input = copies[key] })
+  return list.changed(node, { input = copies[key] })
 end
 
 ---Pads, widens and orders the whole input, for windows too wide to stage block by block.
@@ -27,7 +26,7 @@ end
 local function with_prepared_input(b, node)
   local input = node.input
   local before, after = list.repeated(0, #input.shape), list.repeated(0, #input.shape)
-  local geometry = node.geometry and graph.changed(node.geometry, { pads = {} })
+  local geometry = node.geometry and list.changed(node.geometry, { pads = {} })
   for axis, pad in ipairs(node.geometry and node.geometry.pads or {}) do
     local reach = graph.window_reach(node.geometry, axis, node.output.shape[axis + 1])
     before[axis + 1], after[axis + 1] = math.max(pad, 0), math.max(reach - pad - input.shape[axis + 1], 0)
@@ -35,7 +34,7 @@ local function with_prepared_input(b, node)
   end
   local wide = b:allocate("float32", input.shape)
   b:assign(wide, input)
-  return graph.changed(node, { input = b:pad(wide, before, after, 0), geometry = geometry })
+  return list.changed(node, { input = b:pad(wide, before, after, 0), geometry = geometry })
 end
 
 ---@param b Builder
@@ -50,7 +49,7 @@ local function conform(b, nodes)
       end
       b.source = node.sources[1]
       if node.kind == "window" or node.winograd then
-        local owner = tensor.root(node.input.tensor)
+        local owner = node.input:root()
         copies[owner] = copies[owner] or {}
         node = with_channels_last(b, node, copies[owner])
       elseif (node.kind == "conv" or node.kind == "matmul") and contraction.of(node).too_wide_to_stage then
@@ -58,7 +57,7 @@ local function conform(b, nodes)
       end
       b.nodes[#b.nodes + 1] = node
       if node.output then
-        copies[tensor.root(node.output.tensor)] = nil
+        copies[node.output:root()] = nil
       else
         copies = {}
       end

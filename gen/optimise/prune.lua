@@ -2,7 +2,6 @@
 local Uses = require("optimise.uses")
 local graph = require("ir.graph")
 local list = require("base.list")
-local tensor = require("ir.tensor")
 
 ---@param node Node
 ---@param uses Uses
@@ -16,7 +15,7 @@ local function is_needed(node, uses)
     end) ~= nil
   end
   -- A loop's counter reads itself, which is no reason to keep it.
-  local written = tensor.root(node.output.tensor)
+  local written = node.output:root()
   local own_reads = graph.reads_of(node, written)[1] and 1 or 0
   return written.role == "output" or uses:reader_count(written) > own_reads
 end

@@ -63,10 +63,10 @@ local function reduced_in_int32(node, translation)
     terms = translation:use("widen_dtype") and E.cast(translation:same(node.expr), "int32")
   end
   if not terms then
-    return graph.changed(node, { expr = translation:same(node.expr) })
+    return list.changed(node, { expr = translation:same(node.expr) })
   end
   local epilogue = E.replace(node.epilogue, E.result(dtype), E.cast(E.result("int32"), dtype))
-  return graph.changed(node, { expr = terms, epilogue = epilogue })
+  return list.changed(node, { expr = terms, epilogue = epilogue })
 end
 
 ---@param node Node
@@ -76,7 +76,7 @@ end
 local function replaced(node, ranges, allowed)
   local is_search = searches[node.combine] ~= nil
   if is_search and not allowed.vector_argmin then
-    return graph.changed(node, { obstacle = PLAIN_SEARCH })
+    return list.changed(node, { obstacle = PLAIN_SEARCH })
   end
   local before = is_search and 0 or vector_axes(node)
   if before == #lane_axes(node) then
@@ -86,11 +86,11 @@ local function replaced(node, ranges, allowed)
   local result
   if is_search then
     translation:use("vector_argmin")
-    result = graph.changed(node, { expr = search_terms(node, translation) })
+    result = list.changed(node, { expr = search_terms(node, translation) })
   elseif node.kind == "reduce" then
     result = reduced_in_int32(node, translation)
   else
-    result = graph.changed(node, { expr = translation:value(node.expr) })
+    result = list.changed(node, { expr = translation:value(node.expr) })
   end
   local used = list.filter(RULES, function(name)
     return translation.used[name]

@@ -12,7 +12,7 @@ local list = require("base.list")
 
 ---One that gives a node may also give earlier nodes that it absorbs, and is then tried on its result. The
 ---nodes of an edit keep the provenance that it gave them.
----@alias Rewrite fun(node: Node, uses: Uses, entry: Entry): (Node|Edit)?, ...: Node?
+---@alias Rewrite fun(node: Node, uses: Uses, entry: Entry): Node|Edit|nil, ...: Node?
 
 local rewrite = {}
 

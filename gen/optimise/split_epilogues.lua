@@ -2,7 +2,6 @@
 -- This follows every pass that decides a rounding, and the map takes over the epilogue as it stands, so no
 -- bit changes.
 local E = require("ir.expr")
-local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
@@ -19,7 +18,7 @@ local function is_residual(source, layer, uses)
   if source:is_constant() or source:is_broadcast() then
     return false
   end
-  local writers = uses.writers[tensor.root(source.tensor)]
+  local writers = uses.writers[source:root()]
   for writer in pairs(writers and writers.nodes or {}) do
     if (writer.up_block or writer.origin) == (layer.up_block or layer.origin) then
       return false
@@ -89,7 +88,7 @@ local function split(layer, uses, entry)
   local between =
     view.dense(tensor.new(role, layer.origin.name, E.stored_dtype(kept), output:count()), output.shape)
   local moved = moved_sources(layer, values.epilogue, entry.plans)
-  local first = graph.changed(layer, {
+  local first = list.changed(layer, {
     epilogue = kept,
     output = between,
     sources = list.without(layer.sources, moved),

@@ -5,7 +5,6 @@ local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local primitives = require("ir.expr.primitives")
-local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
 
 ---@class Translation
@@ -96,9 +95,7 @@ end
 function Translation:rebuilt(expr)
   local address = expr.op == "gather" and expr.args[1]
   -- An address stays inside its tensor.
-  local is_short = address
-    and self.varying[address]
-    and tier.fits_int32(0, tensor.root(expr.view.tensor).size)
+  local is_short = address and self.varying[address] and tier.fits_int32(0, expr.view:root().size)
   if address and is_short and address.dtype == "int64" and self:use(NARROW) then
     return E.with_args(expr, { self:low(address) })
   end

@@ -30,7 +30,7 @@ Uses.__index = Uses
 ---@param position number
 ---@param present true?
 local function mark(sets, source, node, position, present)
-  local root = tensor.root(source.tensor)
+  local root = source:root()
   local set = sets[root] or { count = 0, nodes = {}, latest = position }
   set.latest = position > set.latest and position or set.latest
   if set.nodes[node] ~= present then
@@ -194,15 +194,15 @@ function Uses:can_move_to(producer, consumer)
   if self.block[producer] ~= self.block[consumer] or first >= last then
     return false
   end
-  return not list.find(graph.reads(producer), function(source)
-    local set = self.writers[tensor.root(source.tensor)]
+  for _, source in ipairs(graph.reads(producer)) do
+    local set = self.writers[source:root()]
     for writer in pairs(set and set.latest > first and set.nodes or {}) do
       if self.position[writer] > first and self.position[writer] <= last then
-        return true
+        return false
       end
     end
-    return false
-  end)
+  end
+  return true
 end
 
 ---The node that fills a temporary before the consumer reads it, if the consumer could do its work instead.

@@ -1,7 +1,6 @@
 -- Takes a source graph one gear at a time.
 local blockers = require("base.blockers")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 
 local gears = {}
@@ -14,7 +13,7 @@ gears.ONLY = { sizes = {}, label = "", shapes = {} }
 ---@return SourceGraph without gears
 function gears.graph(source, gear)
   local inputs = list.map(source.inputs, function(input)
-    return graph.changed(input, { shape = gear.shapes[input.name] })
+    return list.changed(input, { shape = gear.shapes[input.name] })
   end)
   return { nodes = source.nodes, inputs = inputs, outputs = source.outputs, constants = source.constants }
 end
@@ -33,14 +32,14 @@ function gears.attempt(source, gear, findings, work, ...)
     return result
   end
   local own, place, is_found = gears.graph(source, gear), "for the sizes " .. gear.label, {}
-  own.sizing = source.sizing and graph.changed(source.sizing, { unsized = {} })
+  own.sizing = source.sizing and list.changed(source.sizing, { unsized = {} })
   local result, problems = errors.within(place, work, own, ...)
   for _, finding in ipairs(findings) do
     is_found[finding.place:match("^.-: (.*)")] = true
   end
   for _, finding in ipairs(problems) do
     local placed = { place = place .. ": " .. finding.place, text = place .. ": " .. blockers.text(finding) }
-    findings[#findings + 1] = not is_found[finding.place] and graph.changed(finding, placed) or nil
+    findings[#findings + 1] = not is_found[finding.place] and list.changed(finding, placed) or nil
     is_found[finding.place] = true
   end
   return result

@@ -1,7 +1,6 @@
 -- --state: marks the outputs that become inputs of the next call.
 
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 local values = require("read.onnx.values")
 
@@ -67,7 +66,7 @@ function states.mark(source, pairs_given)
   -- A recurrent cell may have nothing but its state to show.
   if #states.visible(source.outputs) == 0 then
     local shown = list.map(source.outputs, function(output)
-      return graph.changed(output, { state = false })
+      return list.changed(output, { state = false })
     end)
     source.outputs = list.join(shown, source.outputs)
   end

@@ -1,6 +1,5 @@
 -- Guesses for the sizes that the user has not chosen, and the flags that would choose the same.
 
-local graph = require("ir.graph")
 local list = require("base.list")
 local wording = require("base.wording")
 
@@ -57,9 +56,9 @@ function trial_sizes.apply(source, guess)
     end
   end
   local inputs = list.map(source.inputs, function(input)
-    return graph.changed(input, { shape = shapes[input.name] })
+    return list.changed(input, { shape = shapes[input.name] })
   end)
-  return graph.changed(source, { inputs = inputs }), flags
+  return list.changed(source, { inputs = inputs }), flags
 end
 
 return trial_sizes

@@ -4,7 +4,6 @@ local constants = require("ir.constants")
 local cuts = require("ops.extents.cuts")
 local errors = require("base.errors")
 local extents = require("ops.extents")
-local graph = require("ir.graph")
 local list = require("base.list")
 local lower_model = require("ops.lowering.model")
 local source_graph = require("ir.source")
@@ -152,7 +151,7 @@ function annotate.again(typed)
   local annotator = setmetatable({ facts = {}, facts_of = {}, values = {}, folds = {} }, Annotator)
   local entry, failures = lower_model(typed, annotator)
   local builder, problems = annotator.builder, list.extend(unsupported(typed.source), failures)
-  return graph.changed(typed, {
+  return list.changed(typed, {
     problems = list.join(
       problems,
       cuts.refusals(builder, #problems == 0, typed.source.dropped or {}, annotator.facts)

@@ -4,7 +4,6 @@ local Reach = require("read.reach")
 local add_remedies = require("build.blockers.remedies")
 local blockers = require("base.blockers")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 local run_trials = require("build.blockers.trials")
 local trial_sizes = require("read.trial_sizes")
@@ -149,7 +148,7 @@ local function warn_of_guess(finding, doubts)
   local others = #doubts > 1 and (" (and %d more)"):format(#doubts - 1) or ""
   local warning = "ingot had to guess, and the numbers below do not suit %s%s\n  %s"
   local advice = warning:format(reason_of(doubts[1]), others, finding.remedy.advice)
-  finding.remedy = graph.changed(finding.remedy, { advice = advice })
+  finding.remedy = list.changed(finding.remedy, { advice = advice })
 end
 
 ---A node that does not fit may be the fault of a size that was chosen, by the user or by default.

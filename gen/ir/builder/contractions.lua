@@ -209,7 +209,7 @@ end
 ---@return Geometry
 local function without_idle_taps(x, weights, geometry, counts)
   geometry =
-    graph.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
+    list.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
   for axis, outputs in ipairs(counts) do
     local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
     local first = math.max(0, integers.ceil_div(pad - (outputs - 1) * geometry.strides[axis], dilation))

@@ -38,7 +38,7 @@ function control.update(self, variables, values)
     end
   end
   local saved = list.map(list.pick(values, changes), function(value)
-    return changing[tensor.root(value.tensor)] and self:copy(value) or value
+    return changing[value:root()] and self:copy(value) or value
   end)
   for place, index in ipairs(changes) do
     self:assign(variables[index], saved[place])

@@ -4,12 +4,6 @@ local list = require("base.list")
 
 local layout = {}
 
----@param order integer[]
----@return boolean
-local function is_row_major(order)
-  return list.equal(order, list.range(1, #order))
-end
-
 ---The order of the largest operand. Among equals, one that a kernel chose beats the model's row-major one.
 ---@param operands View[] all of one rank
 ---@param rank integer
@@ -19,7 +13,8 @@ function layout.follow(operands, rank)
   for _, operand in ipairs(operands) do
     if not operand:is_constant() then
       local order = operand:memory_order()
-      local score = 2 * operand:unbroadcast():count() + (is_row_major(order) and 0 or 1)
+      local is_row_major = list.equal(order, list.range(1, rank))
+      local score = 2 * operand:unbroadcast():count() + (is_row_major and 0 or 1)
       if score > best_score then
         best, best_score = order, score
       end

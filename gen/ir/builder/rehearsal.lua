@@ -8,7 +8,6 @@ local evaluate = require("ir.builder.evaluate")
 local evaluator = require("evaluator")
 local graph = require("ir.graph")
 local list = require("base.list")
-local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---@class Rehearsal
@@ -66,7 +65,7 @@ local function needed_for(self, wanted)
   local needed, seen, pending = {}, {}, list.slice(wanted)
   while #pending > 0 do
     local source = table.remove(pending)
-    local root = tensor.root(source.tensor)
+    local root = source:root()
     if not (seen[root] or root.role == "constant" or root.role == "index") then
       local start = self.starts[root]
       if start and not start.value:is_constant() or not (start or writers[root]) then

@@ -262,7 +262,7 @@ function Ranges:of(expr)
   elseif expr.op == "load" and expr.view.tensor == tensor.index then
     range = stored(spanning(expr.view:reach()), dtype)
   elseif expr.view then
-    range = self:of_tensor(tensor.root(expr.view.tensor))
+    range = self:of_tensor(expr.view:root())
   else
     local operands = list.map(expr.args, function(arg)
       return self:of(arg)

@@ -1,7 +1,6 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
 -- every output is one chain of fused multiply-adds in the order of its depth.
 local contraction = require("ir.contraction")
-local graph = require("ir.graph")
 local integers = require("base.integers")
 local list = require("base.list")
 local micro_kernel = require("kernels.products.micro_kernel")
@@ -169,7 +168,7 @@ function tiling.candidates(problem, target)
   for _, plan in ipairs(list.slice(tiling.ranked(problem, target), 1, CANDIDATE_TILES)) do
     plans[#plans + 1] = plan
     if 4 * problem.depth * plan.width > plan.panel_bytes then
-      plans[#plans + 1] = graph.changed(plan, { panel_bytes = target.l2_bytes // 4 })
+      plans[#plans + 1] = list.changed(plan, { panel_bytes = target.l2_bytes // 4 })
     end
   end
   for _, plan in ipairs(plans) do

@@ -30,7 +30,7 @@ local function role_in(expr, place, follows_result)
   elseif expr.op == "where" and place == 1 then
     return "mask"
   end
-  local repeats = source:unbroadcast():count() < source:count()
+  local repeats = source:is_broadcast()
   return (is_constant or repeats) and FACTORS[expr.op] and FACTORS[expr.op][place] or nil
 end
 

@@ -225,22 +225,19 @@ end
 ---@return integer the bytes of constants that it brings along, which measure how much folding it may ask for
 local function stored_bytes(source)
   local nodes, graphs = source_graph.flatten(source.nodes, {}, { source })
-  local total, seen = 0, {}
-  local function add(constant)
-    -- The calls of a function share its constants.
-    if constant.data and not seen[constant] then
-      seen[constant], total = true, total + (constant.sparse_bytes or constant.data:size())
-    end
-  end
+  local stored, total = {}, 0 -- as a set, since the calls of a function share its constants
   for _, each in ipairs(graphs) do
     for _, constant in pairs(each.constants) do
-      add(constant)
+      stored[constant] = true
     end
   end
   for _, node in ipairs(nodes) do
     for _, attribute in pairs(node.attributes) do
-      add(attribute.type == "tensor" and attribute.value or {})
+      stored[attribute.type == "tensor" and attribute.value or {}] = true
     end
+  end
+  for constant in pairs(stored) do
+    total = total + (constant.data and (constant.sparse_bytes or constant.data:size()) or 0)
   end
   return total
 end

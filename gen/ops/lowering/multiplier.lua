@@ -5,7 +5,6 @@ local Builder = require("ir.builder")
 local E = require("ir.expr")
 local constants = require("ir.constants")
 local evaluate = require("ir.builder.evaluate")
-local graph = require("ir.graph")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -42,7 +41,7 @@ function Multiplier:as_layer(layer, weights)
   local typing = self.typing
   local plan = typing.plans[layer] or { inputs = {} }
   local is_split = plan.halves and plan.halves.weights == 2
-  return Multiplier.new(typing, plan.halves and graph.changed(plan.halves, {})),
+  return Multiplier.new(typing, plan.halves and list.changed(plan.halves, {})),
     is_split and weights or typing:rounded_weights(weights, plan.inputs[2] or weights.dtype)
 end
 

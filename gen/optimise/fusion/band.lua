@@ -88,7 +88,7 @@ end
 ---@param space integer[]
 ---@return "none"|"by band"|"across bands"
 function band.dependence(earlier, later, space)
-  local first, second = tensor.root(earlier.output.tensor), tensor.root(later.output.tensor)
+  local first, second = earlier.output:root(), later.output:root()
   local overwrites = first == second or graph.reads_of(earlier, second)[1]
   local reads = graph.reads_of(later, first)
   if overwrites or graph.gathers_from(later, first) then

@@ -137,11 +137,11 @@ function compose.as_prologue(producer, consumer, round)
     local split = pieces and split_axes(consumer, pieces)
     local load = split and compose.loads(split, subject)[1]
     local follow = load and compose.through(load.view, producer.output)
-    if not (split and follow) then
+    if not (split and load and follow) then
       return nil
     end
     local value = round(E.map_views(producer.expr, follow), subject.dtype)
-    consumer = graph.changed(split, { expr = E.replace(split.expr, load, value) })
+    consumer = list.changed(split, { expr = E.replace(split.expr, load, value) })
   end
   return consumer
 end
@@ -172,7 +172,7 @@ function compose.as_epilogue(writer, map, round)
   if must_be_vector and tier.obstacle(epilogue, axis) then
     return nil
   end
-  return graph.changed(writer, { epilogue = epilogue, output = follow(map.output) })
+  return list.changed(writer, { epilogue = epilogue, output = follow(map.output) })
 end
 
 return compose

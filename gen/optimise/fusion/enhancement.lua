@@ -127,7 +127,7 @@ function Enhancement.new(entry, survey)
     local moves = node.kind == "map" and node.expr.view
     for _, source in ipairs(moves and {} or node.sources) do
       local facts = assert(entry.plans[source].facts)
-      local as_written = graph.changed(facts, { node = source }) -- a slow-path rule may have replaced it
+      local as_written = list.changed(facts, { node = source }) -- a slow-path rule may have replaced it
       self.asks[source] = not (
         registry.of(source).class == "cast" or is_listed(as_written, survey.labels[facts])
       )
@@ -208,7 +208,7 @@ function Enhancement:labelled(rounded, unrounded)
   local differs = graph.stored_value(rounded) ~= graph.stored_value(unrounded)
     or rounded.epilogue and rounded.expr ~= unrounded.expr
   local rules = list.join(rounded.rules or {}, { differs and Enhancement.RULE or nil })
-  local result = graph.changed(unrounded, { rules = rules, sources = rounded.sources })
+  local result = list.changed(unrounded, { rules = rules, sources = rounded.sources })
   self.skips[result] = self.skips[unrounded]
   return result
 end

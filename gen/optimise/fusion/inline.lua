@@ -43,7 +43,7 @@ local function repeated_cost(producer, consumer, limits)
   local repeats = list.find(loads, function(load)
     return load.view:count() > producer.output:count() or load.view:is_broadcast()
   end)
-  if not repeats or producer.expr.op == "load" then
+  if not repeats or graph.copied(producer) then
     return 0
   end
   local cost = math.max(E.cost(producer.expr) - 1, 1)
@@ -140,7 +140,7 @@ local function interleaved(copy, uses, entry)
     local value = E.load(source:insert_axis(axis, #pieces))
     expr = expr and E.where(E.eq(turn, index - 1), value, expr) or value
   end
-  return graph.changed(copy, { expr = expr }), table.unpack(pieces)
+  return list.changed(copy, { expr = expr }), table.unpack(pieces)
 end
 
 inline.interleavings = rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, interleaved)
@@ -193,7 +193,7 @@ local function with_gate(conv, map)
   if not (gate and is_same_for_every_pixel(gate)) or input:is_broadcast() then
     return nil
   end
-  local result = graph.changed(conv, {
+  local result = list.changed(conv, {
     input = input,
     gate = gate,
     gated_dtype = conv.gated_dtype or dtype,
@@ -267,12 +267,10 @@ local function branches(last, fork, forks, uses)
     end
   end
   table.remove(nodes, 1)
-  local is_shared = list.find(nodes, function(node)
-    return not uses:all_readers(node.output.tensor, function(reader)
-      return is_member[reader]
-    end)
+  local are_private = list.all(nodes, function(node)
+    return uses:readers_among(node.output.tensor, list.join(nodes, { last }))
   end)
-  return not is_shared and uses:latest_first(nodes) or nil
+  return are_private and uses:latest_first(nodes) or nil
 end
 
 ---@param map Node
@@ -305,7 +303,7 @@ local function joined_fork(map, forks, uses, entry)
     whole = merged
   end
   local sources = graph.provenance(list.join(maps, { map }))
-  local fused = joined(nodes[#nodes], graph.changed(whole, { sources = sources }), entry)
+  local fused = joined(nodes[#nodes], list.changed(whole, { sources = sources }), entry)
   if not fused then
     return nil
   end

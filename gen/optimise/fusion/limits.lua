@@ -3,7 +3,6 @@
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
-local tensor = require("ir.tensor")
 
 ---@alias FusionUnit SourceNode|PatternLabel
 
@@ -39,7 +38,7 @@ end
 ---@param uses Uses
 ---@return boolean whether its tensor is filled once, unlike a variable that some lowering needs
 local function is_final(node, uses)
-  local root, count = tensor.root(node.output.tensor), 0
+  local root, count = node.output:root(), 0
   for writer in pairs(uses.writers[root].nodes) do
     if writer.kind ~= "map" or uses.block[writer] ~= uses.block[node] then
       return false
@@ -132,8 +131,8 @@ end
 ---@param unit FusionUnit?
 ---@return boolean
 function FusionLimits:are_in(sources, unit)
-  return not list.find(sources, function(source)
-    return self.unit_of[source] ~= unit
+  return list.all(sources, function(source)
+    return self.unit_of[source] == unit
   end)
 end
 

@@ -4,7 +4,6 @@ local compose = require("optimise.fusion.compose")
 local graph = require("ir.graph")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
-local tensor = require("ir.tensor")
 
 local place = {}
 
@@ -29,7 +28,7 @@ end
 local function moved(node, old, new)
   local fits = new:is_contiguous() or not needs_dense(node, old.tensor)
   local result = graph.map_views(node, function(source)
-    if tensor.root(source.tensor) ~= old.tensor then
+    if source:root() ~= old.tensor then
       return source
     end
     local follow = source.tensor == old.tensor and compose.through(source, old)

@@ -6,7 +6,6 @@ local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
-local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 local share = {}
@@ -204,7 +203,7 @@ end
 ---@param uses Uses
 ---@return boolean whether a reader spreads its result over a larger map
 local function writes_gate(node, uses)
-  local subject = tensor.root(node.output.tensor)
+  local subject = node.output:root()
   return not uses:all_readers(subject, function(reader)
     return not list.find(graph.reads_of(reader, subject), view.class.is_broadcast)
   end)
@@ -218,16 +217,16 @@ end
 ---@return Edit?
 local function excitation(squeeze, uses, entry)
   local owner, node = uses.owner[uses.block[squeeze]], squeezes(squeeze) and uses:neighbour(squeeze, 1)
-  local members, layers, is_derived = {}, {}, { [tensor.root(squeeze.output.tensor)] = true }
+  local members, layers, is_derived = {}, {}, { [squeeze.output:root()] = true }
   while node and #members < MOST_EXCITATION_MEMBERS and not (owner and owner.parallel) do
     local follows = may_join(node)
       and list.find(graph.reads(node), function(source)
-        return is_derived[tensor.root(source.tensor)]
+        return is_derived[source:root()]
       end)
     if not follows or node.weights and not knobs.of(entry.settings, node.origin).excitation_kernel then
       return nil
     end
-    is_derived[tensor.root(node.output.tensor)] = true
+    is_derived[node.output:root()] = true
     members[#members + 1], layers[#layers + 1] =
       { original = node, node = node }, node.weights and node.origin
     if #list.unique(layers) == 2 and writes_gate(node, uses) then

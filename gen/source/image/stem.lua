@@ -4,7 +4,6 @@
 local Draft = require("source.rewriting.draft")
 local E = require("ir.expr")
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -151,7 +150,7 @@ local function match(draft, node)
     op = "StemConv",
     domain = registry.INTERNAL,
     inputs = list.with(node.inputs, 1, resized),
-    attributes = graph.changed(node.attributes, { axes = { type = "ints", value = axes } }),
+    attributes = list.changed(node.attributes, { axes = { type = "ints", value = axes } }),
     read_types = {},
     rule = "stem",
     rounds = true,

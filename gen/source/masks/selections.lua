@@ -63,8 +63,8 @@ local function is_same_value(makers, a, b, depth)
     and left.place == right.place
     and list.equal(left.result.strides, right.result.strides)
     and source_graph.is_same_operation(left.node, right.node)
-    and not list.find(left.node.inputs, function(_, place)
-      return not is_same_value(makers, left.inputs[place], right.inputs[place], depth + 1)
+    and list.all(left.node.inputs, function(_, place)
+      return is_same_value(makers, left.inputs[place], right.inputs[place], depth + 1)
     end)
 end
 

@@ -1,6 +1,5 @@
 -- The precision pass: it gives each node of the typed graph its plan, and each port its type.
 local edges = require("source.precision.edges")
-local graph = require("ir.graph")
 local halves = require("source.precision.halves")
 local list = require("base.list")
 local plan = require("source.precision.plan")
@@ -43,7 +42,7 @@ local function plan_as_written(typed)
     if node.is_carrier then
       facts.outputs[1].producer, facts.outputs[1].place = facts.inputs[1].producer, facts.inputs[1].place
     else
-      facts.node = stand_ins.is_recipe(node) and graph.changed(node, { op = user.op, domain = user.domain })
+      facts.node = stand_ins.is_recipe(node) and list.changed(node, { op = user.op, domain = user.domain })
         or node
       enter(facts, user)
     end
@@ -85,7 +84,7 @@ end
 ---@return TypedGraph
 return function(typed)
   local entry, precision = assert(typed.entry), typed.settings.precision
-  local planned = graph.changed(typed, {
+  local planned = list.changed(typed, {
     input_types = edges.input_types(entry.inputs, precision),
     output_types = edges.output_types(typed.written, entry.outputs, precision),
     folds = {},

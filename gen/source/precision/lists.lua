@@ -49,11 +49,11 @@ function lists.new(mixlist)
   local by_kind, in_order = {}, {}
   for _, edit in ipairs(mixlist) do
     local kind = names.kind(edit.text) or edit.text:lower()
-    if not by_kind[kind] then
-      by_kind[kind] = { all = {}, add = {}, remove = {}, found_on = {} }
-      in_order[#in_order + 1] = by_kind[kind]
-    end
     local edits = by_kind[kind]
+    if not edits then
+      edits = { all = {}, add = {}, remove = {}, found_on = {} }
+      by_kind[kind], in_order[#in_order + 1] = edits, edits
+    end
     if not edits[edit.action][edit.list] then
       edits[edit.action][edit.list] = edit
       table.insert(edits.all, edit)

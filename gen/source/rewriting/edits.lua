@@ -1,5 +1,4 @@
 -- Makes a new source graph from the drafts of a rewrite.
-local graph = require("ir.graph")
 local list = require("base.list")
 local source_graph = require("ir.source")
 local stand_ins = require("source.rewriting.stand_ins")
@@ -51,7 +50,7 @@ local function agreed(editor, drafts)
     local stands_alone = #first == 1 and not stand_ins.is_recipe(first[1]) and not next(kept[1].added)
     replaced[node] = stands_alone and is_agreed and first or nil
   end
-  return graph.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
+  return list.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
 end
 
 ---@param editor Editor
@@ -71,8 +70,7 @@ local function edited(editor, source, repeats)
       local inner = edited(editor, node.attributes[name].value, repeats)
       changes[name] = inner ~= node.attributes[name].value and { type = "graph", value = inner } or nil
     end
-    local own = next(changes)
-      and stand_ins.new(node, { attributes = graph.changed(node.attributes, changes) })
+    local own = next(changes) and stand_ins.new(node, { attributes = list.changed(node.attributes, changes) })
     is_changed = is_changed or own ~= nil
     list.extend(list.extend(nodes, draft.added[node] or {}), draft.replaced[node] or { own or node })
   end
@@ -94,7 +92,7 @@ local function edited(editor, source, repeats)
         return editor.removed[each]
       end)
   end
-  return graph.changed(source, { nodes = nodes })
+  return list.changed(source, { nodes = nodes })
 end
 
 return edited

@@ -8,7 +8,6 @@ local Typing = require("ops.lowering.typing")
 local annotate = require("source.annotate")
 local edited = require("source.rewriting.edits")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
@@ -44,8 +43,8 @@ end
 ---@return boolean whether its annotation still holds
 function Matcher:is_untouched(source, node, scope)
   return not source_graph.graph_attributes(node)[1]
-    and not list.find(node.inputs, function(name)
-      return name ~= "" and not source.constants[name] and rawget(scope, name) ~= rawget(self.annotated, name)
+    and list.all(node.inputs, function(name)
+      return name == "" or source.constants[name] or rawget(scope, name) == rawget(self.annotated, name)
     end)
 end
 
@@ -75,10 +74,10 @@ end
 ---@param typed TypedGraph
 ---@return TypedGraph
 local function with_plans_handed_on(typed)
-  local plans = graph.changed(assert(typed.plans), {})
+  local plans = list.changed(assert(typed.plans), {})
   for _, node in ipairs((source_graph.flatten(typed.source.nodes))) do
     local inherited = not plans[node] and plans[node.user]
-    plans[node] = inherited and graph.changed(inherited, { inputs = node.read_types }) or plans[node]
+    plans[node] = inherited and list.changed(inherited, { inputs = node.read_types }) or plans[node]
   end
   typed.plans, typed.entry = plans, nil
   return typed
@@ -95,12 +94,12 @@ function rewriting.apply(typed, rewrite)
   end
   local matcher = setmetatable({ rewrite = rewrite, drafts = {}, by_scope = {}, misfits = {} }, Matcher)
   matcher.annotated, matcher.names = typed.turns[1].scope, source_graph.tensor_names(nodes, graphs)
-  matcher.removed = graph.changed(typed.removed, {})
+  matcher.removed = list.changed(typed.removed, {})
   local lowering = Lowering.new(typed, matcher, Typing.new(Builder.new(typed.settings)))
   local inputs = list.pick(matcher.annotated, list.names(source.inputs))
   lowering:graph(source, inputs, {})
   matcher.is_kept = list.inverse(list.field(lowering.builder.turns, "scope"))
-  local result = graph.changed(typed, { source = edited(matcher, source), removed = matcher.removed })
+  local result = list.changed(typed, { source = edited(matcher, source), removed = matcher.removed })
   if result.source == source then
     return typed
   end

@@ -1,5 +1,5 @@
 -- The nodes that a rewrite puts into the source graph. Each stands in for a node of the user's.
-local graph = require("ir.graph")
+local list = require("base.list")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
 
@@ -26,7 +26,7 @@ end
 ---@param changes table<string, any> fields of a SourceNode, or a `recipe` in place of the operator
 ---@return SourceNode
 function stand_ins.new(node, changes)
-  local made = graph.changed(node, changes) --[[@as SourceNode|{ recipe: Recipe? }]]
+  local made = list.changed(node, changes) --[[@as SourceNode|{ recipe: Recipe? }]]
   made.user, made.recipe = source_graph.user_of(node), nil
   if changes.recipe then
     made.op, made.domain = "Recipe", registry.INTERNAL

@@ -108,17 +108,17 @@ end
 ---@param layers integer how many those are
 ---@return boolean
 local function suits_precision(plans, layers)
-  local differs = list.find(list.slice(plans, 1, layers), function(plan)
-    return (plan.inputs[2] or "float32") ~= (plans[#plans].inputs[2] or "float32")
+  local agree = list.all(list.slice(plans, 1, layers), function(plan)
+    return (plan.inputs[2] or "float32") == (plans[#plans].inputs[2] or "float32")
   end)
-  local is_bfloat16 = not list.find(plans, function(plan)
-    return (plan.planned_dtype or plan.dtype) ~= "bfloat16"
+  local is_bfloat16 = list.all(plans, function(plan)
+    return (plan.planned_dtype or plan.dtype) == "bfloat16"
   end)
   local is_fixed = list.find(plans, function(plan, index)
     local is_rounded = dtypes[plan.dtype].compute ~= plan.dtype and index < #plans
     return plan.scalar_reason or plan.is_pinned and is_rounded and not is_bfloat16
   end)
-  return not differs and not is_fixed
+  return agree and not is_fixed
 end
 
 ---@param draft Draft

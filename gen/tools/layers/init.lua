@@ -5,7 +5,6 @@ local compile = require("build.compile")
 local diagnosis = require("tools.layers.diagnosis")
 local errors = require("base.errors")
 local fix = require("tools.layers.fix")
-local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")
 local log = require("base.log")
@@ -72,7 +71,7 @@ end
 local function try_fix(subject, temp, lines)
   local precision = subject.settings.precision
   precision =
-    graph.changed(precision, { node_dtypes = list.join(spelling.rules(lines), precision.node_dtypes) })
+    list.changed(precision, { node_dtypes = list.join(spelling.rules(lines), precision.node_dtypes) })
   local settings = setmetatable({ precision = precision }, { __index = subject.settings })
   log.step(settings, "building the model with the fix")
   -- With --operator_dtypes, an operator may have no float32 form.

@@ -43,7 +43,7 @@ function Unrounded:add(nodes, first, narrow, maker, model)
   if value and value.dtype == "float32" and narrow.dtype ~= "float32" and not self.twins[narrow] then
     local twin = { tensor = tensor.new("temporary", narrow.name, "float32", narrow.size), maker = maker }
     twin.model, self.twins[narrow] = model, twin
-    nodes[#nodes + 1] = graph.changed(writers[1], { output = of_twin(writers[1].output, twin) })
+    nodes[#nodes + 1] = list.changed(writers[1], { output = of_twin(writers[1].output, twin) })
   end
 end
 
@@ -60,7 +60,7 @@ end
 function Unrounded:apply(nodes)
   local function redirect(node, takes_twin)
     return graph.map_views(node, function(source, field)
-      local twin = field ~= "output" and self.twins[tensor.root(source.tensor)]
+      local twin = field ~= "output" and self.twins[source:root()]
       return twin and takes_twin(source, twin) and of_twin(source, twin) or source
     end)
   end

@@ -2,7 +2,6 @@
 -- error that they add for each byte, and taken in that order while the plan passes.
 
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
 local list = require("base.list")
 
 local search = {}
@@ -26,7 +25,7 @@ local USUAL_MACS, MOST_EFFORT = 1e9, 8
 ---@param dtype string
 ---@return TunePlan
 local function with(plan, units, dtype)
-  local changed = graph.changed(plan, {})
+  local changed = list.changed(plan, {})
   for _, unit in ipairs(units) do
     changed[unit] = dtype
   end

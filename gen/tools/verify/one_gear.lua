@@ -3,7 +3,6 @@
 local binary = require("tools.verify.binary")
 local errors = require("base.errors")
 local gears = require("read.gears")
-local graph = require("ir.graph")
 local list = require("base.list")
 
 ---@param subject VerifiedSubject
@@ -23,8 +22,8 @@ return function(subject, temp)
   )
   local own, samples = gears.graph(source, source.gears[gear]), all:of_gear(assert(gear))
   local built = binary.build(temp, own, subject.settings)
-  return graph.changed(subject, {
-    model = graph.changed(subject.model, { graph = own }),
+  return list.changed(subject, {
+    model = list.changed(subject.model, { graph = own }),
     samples = samples,
     binary = built,
     verdict = subject.reference:hold(built, samples, subject.gates),

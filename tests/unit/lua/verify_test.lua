@@ -1,7 +1,7 @@
 -- The verifier passes a sound core graph and names each way of breaking it.
 
 local E = require("ir.expr")
-local graph = require("ir.graph")
+local list = require("base.list")
 local luaunit = require("luaunit")
 local tensor = require("ir.tensor")
 local verify = require("ir.verify")
@@ -60,7 +60,7 @@ end
 
 function tests.test_a_record_is_closed()
   local function assert_refused(fault, changes, node)
-    node = graph.changed(node or map(Y, X), changes)
+    node = list.changed(node or map(Y, X), changes)
     local message = ("after some_pass, in a node of the kind %s, %s"):format(node.kind, fault)
     luaunit.assertErrorMsgContains(message, check, { node })
   end
