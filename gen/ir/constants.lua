@@ -97,6 +97,13 @@ function constants.rounded(constant, dtype, clips)
   return copy, overflows
 end
 
+---@param source View
+---@return Buffer its elements as float32, row-major
+function constants.plain_floats(source)
+  local is_plain = source.dtype == "float32" and source:is_contiguous() and source:covers_tensor()
+  return assert((is_plain and source or constants.converted(source, "float32")).tensor.data)
+end
+
 ---As evaluator.magnitudes.
 ---@param source View of float32
 ---@return number smallest

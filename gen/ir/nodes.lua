@@ -125,6 +125,7 @@ return {
   conv = record({
     "geometry: geometry",
     "winograd: integers?", -- the tile of outputs along its last two row axes, if it uses that algorithm
+    "faint_channels: integers?", -- of that input, from 0: those whose weights are far below the largest
     "stacked_halves: integer?", -- how many halves of its weights it has side by side
     "gated_dtype: string?", -- which the product of the input and the gate is rounded to
     "reads_low_half: boolean?", -- it takes what that rounding leaves of the product

@@ -1,7 +1,9 @@
 -- Chooses Winograd's algorithm, and its tile, for the convolutions that it speeds up. This changes rounding,
 -- so the choice looks at the shapes of one sample alone, and is the same for every target.
+local constants = require("ir.constants")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
+local filters = require("host.filters")
 local integers = require("base.integers")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -14,6 +16,7 @@ local LANES, INPUT_COST, WEIGHTS_COST, OUTPUT_COST = 16, 10, 4, 6
 local TILES_IN_BLOCK, LEAST_GAIN = 48, 1.15
 -- One register tile of transformed inputs must fit in scratch.
 local MOST_CHANNELS = 4096
+local FAINT_SHARE = 1 / 32
 local MOST_OUTPUTS = { winograd4 = 4, winograd6 = 6, approximate = 6 }
 
 ---@param axis RowAxis
@@ -54,6 +57,19 @@ local function best_tile(problem, most_outputs)
   return best
 end
 
+---A channel in large units has small weights, and its values say little about the size of an output.
+---@param weights View [groups, taps x channels, filters]
+---@param channels integer
+---@return integer[]?
+local function faint_channels(weights, channels)
+  local peaks = filters.channel_peaks(constants.plain_floats(weights:move_axis(2, 3)), channels)
+  local least = math.max(table.unpack(peaks)) * FAINT_SHARE
+  local faint = list.filter(list.range(0, channels - 1), function(channel)
+    return peaks[channel + 1] < least
+  end)
+  return faint[1] and faint or nil
+end
+
 ---@param node Node
 ---@param _ Uses
 ---@param entry Entry
@@ -72,7 +88,12 @@ local function with_winograd(node, _, entry)
   problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
   local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
-  return tile and list.changed(node, { winograd = tile }) or nil
+  return tile
+      and list.changed(
+        node,
+        { winograd = tile, faint_channels = faint_channels(node.weights, problem.channels) }
+      )
+    or nil
 end
 
 return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, with_winograd)

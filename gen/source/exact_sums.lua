@@ -78,8 +78,7 @@ end
 ---@param weights View [filters, channels, kernel...], a constant
 ---@return boolean
 local function look_learned(weights)
-  local is_plain = weights.dtype == "float32" and weights:is_contiguous() and weights:covers_tensor()
-  local data = assert((is_plain and weights or constants.converted(weights, "float32")).tensor.data)
+  local data = constants.plain_floats(weights)
   local figures, has_idle_tap =
     filters.survey(data, weights.shape[1], list.product(weights.shape, 3), WHOLE_NUMBER_BITS)
   local largest = 0

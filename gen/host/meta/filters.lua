@@ -14,4 +14,9 @@ local filters = {}
 ---@return boolean has_idle_tap one that is zero in every filter and channel
 function filters.survey(weights, count, taps, bits) end
 
+---@param weights Buffer float32 [..., channels]
+---@param channels integer
+---@return number[] the size of each channel's largest weight
+function filters.channel_peaks(weights, channels) end
+
 return filters

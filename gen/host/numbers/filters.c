@@ -76,8 +76,29 @@ static int survey(lua_State *lua) {
     return 2;
 }
 
+static int channel_peaks(lua_State *lua) {
+    const Buffer *buffer = buffer_check(lua, 1);
+    const lua_Integer channels = luaL_checkinteger(lua, 2),
+                      count = (lua_Integer)(buffer->size / sizeof(float));
+    check_argument(lua, channels > 0 && count % channels == 0, 2, "does not divide the weights");
+    const unsigned char *weights = buffer->data;
+    float *restrict peaks = lua_newuserdatauv(lua, (size_t)channels * sizeof(float), 0);
+    memset(peaks, 0, (size_t)channels * sizeof(float));
+    for (lua_Integer first = 0; first < count; first += channels)
+        for (lua_Integer channel = 0; channel < channels; channel++) {
+            const float size = fabsf(weight_at(weights, first + channel));
+            peaks[channel] = size > peaks[channel] ? size : peaks[channel];
+        }
+    lua_createtable(lua, 0, 0);
+    for (lua_Integer channel = 0; channel < channels; channel++) {
+        lua_pushnumber(lua, peaks[channel]);
+        lua_seti(lua, -2, channel + 1);
+    }
+    return 1;
+}
+
 int luaopen_host_filters(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"survey", survey}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"survey", survey}, {"channel_peaks", channel_peaks}, {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

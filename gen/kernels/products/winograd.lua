@@ -72,8 +72,10 @@ local function locate(plan)
 end
 
 ---@param plan WinogradPlan
+---@param faint integer[]? channels
+---@param target Target
 ---@return table plan for winograd/stage.c.in
-local function plan_staging(plan)
+local function plan_staging(plan, faint, target)
   local problem, y, x, at, place = plan.problem, plan.y.axis, plan.x.axis, plan.at, plan.place.at
   local rows, stage = plan.tiling.tile.rows, { input_y_stride = y.stride, input_x_stride = x.stride }
   local is_whole = at.tiles.low % rows == 0 and at.tiles.high % rows == 0
@@ -92,6 +94,14 @@ local function plan_staging(plan)
   stage.to = index.at("planes", at.part_planes + stage.filled.at * plan.tiling.channels)
   stage.extents =
     list.join(plan.y.outputs > 1 and { place.height } or {}, plan.x.outputs > 1 and { place.width } or {})
+  stage.is_faint = faint and "is_faint" or "NULL"
+  stage.faint = faint ~= nil
+    and {
+      room = integers.round_up(plan.problem.channels, target.lanes),
+      marks = list.map(faint, function(channel)
+        return code.format("[%d] = 1", channel)
+      end),
+    }
   return stage
 end
 
@@ -245,7 +255,8 @@ return function(node, choices, target)
   plan.place = locate(plan)
   plan_loops(kernel, plan)
   plan_weights(kernel, node, plan)
-  plan.staging, plan.finish = plan_staging(plan), plan_finish(kernel, node, plan)
+  plan.staging, plan.finish =
+    plan_staging(plan, node.faint_channels, kernel.target), plan_finish(kernel, node, plan)
   local use = { weights = "float32", fetching = "streaming", save = true, resume = plan.parts.head ~= false }
   plan.micro = micro_kernel.define(kernel, micro_kernel.kind(problem, target), tiling.tile, use)
   define_steps(kernel, plan)

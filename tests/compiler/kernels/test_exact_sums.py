@@ -173,6 +173,22 @@ def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, toler
             harness.assert_same_bits(other.outputs[index], actual)
 
 
+def test_a_channel_in_large_units_hides_no_outlier(tmp_path):
+    graph = Layers()
+    units = np.ones((33, 1, 1), np.float32)
+    units[[0, 20, 32]] = np.float32([1e7, 1e3, 1e5])[:, None, None]
+    x = graph.drawn(3, 33, 16, 16) * units
+    x[:, 1, 6, 6] = (1e8, 1e6, 1e4)
+    graph.output(graph.conv(graph.input(x), graph.drawn(32, 33, 3, 3) / 17 / units))
+    first, *others = (harness.run(graph.model(), graph.arrays, tmp_path, target=each) for each in TARGETS)
+    assert set(graph.outputs) <= rewritten(first.manifest, {"winograd"})
+    errors = np.abs(first.outputs[0] - graph.reference()[0])
+    errors[..., 5:8, 5:8] = 0
+    assert errors.max() < 1e-5
+    for other in others:
+        harness.assert_same_bits(other.outputs[0], first.outputs[0])
+
+
 def test_a_transposed_convolution_passes_nan_only_through_its_taps(tmp_path):
     graph = Layers()
     cases = [
