@@ -11,6 +11,7 @@ local rules = require("source.masks.rules")
 ---@field cores table<string, View[]> those of the selections, by signature
 ---@field selected table<string, Selected> by tensor
 ---@field extents table<string, TokenShape> by tensor
+---@field counts table<string, { absorbed: SourceNode[] }> by tensor, the static ones that were read as shapes
 local MaskDraft = setmetatable({}, Draft)
 MaskDraft.__index = MaskDraft
 
@@ -19,6 +20,7 @@ MaskDraft.__index = MaskDraft
 function MaskDraft.extend(draft, makers)
   local own = setmetatable(draft, MaskDraft) --[[@as MaskDraft]]
   own.makers, own.selections, own.cores, own.selected, own.extents = makers, {}, {}, {}, {}
+  own.counts = {}
 end
 
 ---An input that depends on a selection may have failed to lower, but its type is known.

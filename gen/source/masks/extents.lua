@@ -2,6 +2,7 @@
 -- token stands for the run-time extent, so the operators that only move its entries can be folded as ever.
 local Draft = require("source.masks.draft")
 local common = require("ops.common")
+local counts = require("source.masks.counts")
 local list = require("base.list")
 local registry = require("ops.registry")
 local selected = require("source.masks.selected")
@@ -22,7 +23,7 @@ local extents = {}
 function extents.values(draft, name)
   local given = draft.extents[name] and draft.extents[name].view or draft:static(name)
   need(given.dtype == "int64")
-  return common.values(given, "shape")
+  return draft.extents[name] and common.values(given, "shape") or counts.values(draft, need(name))
 end
 
 ---@param draft MaskDraft

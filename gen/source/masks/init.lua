@@ -40,12 +40,11 @@ local function match(draft, node)
       return known[name]
     end)
   end
-  if not reads(draft.selected) then
-    if not reads(draft.extents) then
-      return STARTS[op] and STARTS[op](draft, node)
-    elseif not fills then
+  if not (fills or reads(draft.selected)) then
+    if reads(draft.extents) then
       return extents.follow(draft, node)
     end
+    return STARTS[op] and STARTS[op](draft, node)
   end
   if op == "Shape" and first then
     extents.start(draft, node)

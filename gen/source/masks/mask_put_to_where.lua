@@ -84,7 +84,7 @@ function mask_put_to_where.scatter(draft, node)
   put(draft, node, { x = 1, mask = 2, updates = 3 }, indices.selection, axis)
 end
 
----PyTorch's dynamo exporter writes x[mask] = f(x[mask]) as Where(mask, f(x[mask]), x). With a mask along one
+---Older dynamo exporters write x[mask] = f(x[mask]) as Where(mask, f(x[mask]), x). With a mask along one
 ---axis, those shapes broadcast only if it selects one place or all, and then ONNX means the assignment too.
 ---Any other mask has a count that broadcasts to other values, so its Where stays.
 ---@param draft MaskDraft

@@ -34,7 +34,7 @@ local selected = {}
 ---@return SourceNode[] what its inputs have absorbed
 function selected.behind(draft, node)
   return list.unique(list.flat_map(node.inputs, function(name)
-    return (draft.selected[name] or draft.extents[name] or {}).absorbed or {}
+    return (draft.selected[name] or draft.extents[name] or draft.counts[name] or {}).absorbed or {}
   end))
 end
 

@@ -153,6 +153,17 @@ function selections.regrouped(draft, selection, repeats)
 end
 
 ---@param draft MaskDraft
+---@param mask View not empty
+---@return MaskSelection? its places, if an earlier NonZero has the same core
+function selections.of_mask(draft, mask)
+  local core = selections.core(draft, mask)
+  local found = list.find(draft.selections, function(selection)
+    return selection.core == core
+  end)
+  return found and selections.regrouped(draft, found, mask:count() // core:count())
+end
+
+---@param draft MaskDraft
 ---@param extent integer an entry of a shape
 ---@return MaskSelection? the one whose token it is
 function selections.of_token(draft, extent)

@@ -128,6 +128,53 @@ def test_what_only_looks_like_a_pattern_is_left_alone(tmp_path):
     g.check(tmp_path, PARTITION)
 
 
+def count(g, mask):
+    return g.op("ReduceSum", g.op("Cast", g.op("Reshape", mask, g.constant([-1])), to=TensorProto.INT64))
+
+
+def assign_counted(g, x, mask, value, *sizes):
+    """As the dynamo exporter does: the mask has the shape of x, and the updates are flat."""
+    indices = g.coordinates(mask)
+    shape = g.op("Concat", *sizes, axis=0) if len(sizes) > 1 else sizes[0]
+    return g.op("ScatterND", x, indices, g.op("Reshape", g.op("Expand", value, shape), g.constant([-1])))
+
+
+def test_a_sum_of_the_mask_is_its_count(tmp_path):
+    g = Masking()
+    two, zero = g.constant(np.float32(2)), g.constant(np.float32(0))
+    for mask in (g.bools(3, 7), np.zeros((3, 7), bool), np.ones((3, 7), bool)):
+        x, m = g.input(g.floats(3, 7)), g.input(mask)
+        g.expect(assign_counted(g, x, m, two, count(g, m)), WHERE)
+        turned = g.op("Transpose", g.input(mask.T.copy()))
+        g.expect(assign_counted(g, x, turned, zero, count(g, turned)), ZERO)
+        x = g.input(g.floats(3, 7, 4))
+        rows = g.op("Expand", g.op("Unsqueeze", m, g.constant([-1])), g.constant([3, 7, 4]))
+        g.expect(assign_counted(g, x, rows, g.input(g.floats(4)), count(g, m), g.constant([4])), WHERE)
+        negated = g.op("Neg", g.extract(x, m))
+        g.expect(assign_counted(g, x, rows, negated, count(g, m), g.constant([4])), WHERE, DEFER)
+    # The count is still a number to its other readers.
+    x, m = g.input(g.random.integers(-99, 99, 9)), g.input(g.bools(9))
+    total = count(g, m)
+    g.expect(assign_counted(g, x, m, g.op("Add", g.extract(x, m), total), total), WHERE, DEFER)
+    g.expect(total)
+    g.check(tmp_path)
+
+
+@pytest.mark.parametrize("summed", ["another mask", "before broadcasting", "one column", "integers"])
+def test_other_sums_are_not_the_count(summed, tmp_path):
+    g = Masking()
+    x, m = g.input(g.floats(3, 3)), g.input(g.bools(3, 3))
+    if summed == "another mask":
+        counted = g.input(g.bools(3, 3))
+    elif summed == "integers":
+        m = counted = g.input(np.eye(3, dtype=np.int32) * 2)
+    else:
+        counted = g.input(g.bools(3, 1) if summed == "one column" else g.bools(1, 3))
+        m = g.op("Expand", counted, g.constant([3, 3]))
+    g.output(assign_counted(g, x, m, g.constant(np.float32(2)), count(g, counted)))
+    assert "(NonZero)" in command_support.refusal(command_support.save(g.model(), tmp_path))
+
+
 def test_a_where_is_an_assignment_only_if_onnx_agrees(tmp_path):
     g = Masking()
     for mask, rules in (
