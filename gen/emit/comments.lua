@@ -1,8 +1,10 @@
 -- What the C tells an auditor of each kernel, call, buffer and weight, in the model's own names and shapes.
+local E = require("ir.expr")
 local Listing = require("emit.listing")
 local c = require("kernels.text.c")
 local graph = require("ir.graph")
 local list = require("base.list")
+local precision = require("source.precision.plan")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -99,6 +101,27 @@ local function layer_shape(node, source)
   return list.show(list.join({ source.shape[1], channels }, list.slice(source.shape, 2, last)))
 end
 
+---@param node Node a conv or a window
+---@return string how far its windows reach beyond the input
+local function padding_of(node)
+  local starts = node.geometry.pads
+  local ends = list.map(starts, function(pad, axis)
+    local reach = graph.window_reach(node.geometry, axis, node.output.shape[axis + 1])
+    return math.max(0, reach - pad - node.input.shape[axis + 1])
+  end)
+  return #list.without(list.join(starts, ends), { 0 }) == 0 and "no padding"
+    or ("reads padding of %s at the start and %s at the end"):format(list.show(starts), list.show(ends))
+end
+
+---@param expr Expr?
+---@param form string
+---@return string its kinds of operation in that form, or nothing if it has none
+local function operations_of(expr, form)
+  local names = list.unique(list.field(expr and E.walk(expr) or {}, "op"))
+  names = list.without(names, { "const", "load", "result" })
+  return names[1] and form:format(table.concat(names, ", ")) or ""
+end
+
 ---@param node Node
 ---@return string
 local function work_of(node)
@@ -109,7 +132,7 @@ local function work_of(node)
   elseif geometry then
     local groups = node.kind == "conv" and node.input.shape[#node.input.shape - 1] or 1
     local dilations = math.max(table.unpack(geometry.dilations)) > 1 and table.concat(geometry.dilations, "x")
-    return ("%s of %s into %s%s; window %s, strides %s%s, pads at the start %s"):format(
+    return ("%s of %s into %s%s; window %s, strides %s%s, %s"):format(
       node.kind == "conv" and "convolution" or WINDOWS[node.combine] or kind,
       layer_shape(node, node.input),
       layer_shape(node, node.output),
@@ -117,16 +140,18 @@ local function work_of(node)
       table.concat(geometry.kernel, "x"),
       table.concat(geometry.strides, "x"),
       dilations and ", dilations " .. dilations or "",
-      list.show(geometry.pads)
+      padding_of(node)
     )
   end
   local from = node.input and node.input.shape or node.shape
   local by = node.weights and " by " .. list.show(node.weights.shape) or ""
-  return ("%s%s%s into %s"):format(
+  return ("%s%s%s into %s%s%s"):format(
     kind,
     from and " of " .. list.show(from) or "",
     by,
-    list.show(node.output.shape)
+    list.show(node.output.shape),
+    operations_of(node.expr, node.combine and "; each term by %s" or "; each element by %s"),
+    operations_of(node.epilogue, "; then %s")
   )
 end
 
@@ -136,7 +161,9 @@ end
 local function sources_of(node, plans)
   local last_said
   local names = list.map(node.sources, function(source)
-    local said = plans and (" in %s: %s"):format(plans[source].dtype, c.comment_text(plans[source].reason))
+    local plan = plans and plans[source]
+    local reason = plan and (plan.reason == precision.UNCHANGED and "the model's type" or plan.reason)
+    local said = plan and (" in %s: %s"):format(plan.dtype, c.comment_text(reason or ""))
     local news = said ~= last_said and said or ""
     last_said = said
     return ("%s (%s%s)"):format(c.comment_text(source.name), c.comment_text(source.op), news)
@@ -168,7 +195,8 @@ function comments.kernel(each, plans)
   end
   local function operand_of(operand)
     local order = operand_order(node, operand)
-    return ("p.%s: %s%s"):format(operand.name, operand.tensor.dtype, order and " " .. order or "")
+    local text = ("p.%s: %s%s"):format(operand.name, operand.tensor.dtype, order and " " .. order or "")
+    return table.concat({ text, operand.note }, ", ")
   end
   local function region_of(region)
     local place = ("%s: %d bytes at %d"):format(region.name, region.bytes, region.offset)

@@ -14,6 +14,7 @@ local view = require("ir.view")
 ---@field extent integer outputs
 ---@field size integer inputs
 ---@field stride integer in memory
+---@field sampling integer the factor in `stride` by which it skips inputs
 ---@field step integer
 ---@field kernel integer
 ---@field dilation integer
@@ -48,9 +49,12 @@ end
 
 ---@param extent integer
 ---@param stride integer
+---@param sampling integer?
 ---@return RowAxis
-local function plain_axis(extent, stride)
-  return { extent = extent, size = extent, stride = stride, step = 1, kernel = 1, dilation = 1, pad = 0 }
+local function plain_axis(extent, stride, sampling)
+  local axis = { extent = extent, size = extent, step = 1, kernel = 1, dilation = 1, pad = 0 }
+  axis.stride, axis.sampling = stride * (sampling or 1), sampling or 1
+  return axis
 end
 
 ---@param node Node
@@ -65,6 +69,7 @@ local function conv_axes(node)
       extent = node.output.shape[place + 1],
       size = input.shape[place + 1],
       stride = input.strides[place + 1],
+      sampling = 1,
       step = geometry.strides[place],
       kernel = kernel,
       dilation = kernel > 1 and geometry.dilations[place] or 1,
@@ -73,7 +78,7 @@ local function conv_axes(node)
     -- Without a window, the step is only a stride, and the inputs that it skips need no staging.
     local axis = axes[place + 1]
     if kernel == 1 and axis.pad == 0 and not contraction.is_padded(axis) then
-      axes[place + 1] = plain_axis(axis.extent, axis.stride * axis.step)
+      axes[place + 1] = plain_axis(axis.extent, axis.stride, axis.step)
     end
   end
   return { #axes + 1 }, list.range(1, #axes), axes

@@ -21,6 +21,7 @@ local template = require("kernels.text.template")
 ---@field offset integer in elements
 ---@field is_written boolean
 ---@field layout string? the order of its elements, if the kernel chose it
+---@field note string? for the comment, from the kernel that calls this one
 
 ---@class ScratchRegion
 ---@field name string as the kernel's text calls it

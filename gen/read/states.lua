@@ -26,7 +26,7 @@ local function find_pair(text, source)
   if wrong_input then
     values.refuse_unknown("input", wrong_input, source.inputs)
   end
-  return values.refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs) --[[@as any]]
+  error(values.refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs))
 end
 
 ---@generic T: SourceValue|Port

@@ -17,7 +17,7 @@ static inline vf vf_with_sign_of(vf magnitude, vf x) {
 /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits. */
 static inline vf vf_exponent_offset(void) { return vf_set(0x1.8p23f + 127); }
 
-/* For x = n ln 2 + r, with n an integer and r small: n + the offset above, and e^r - 1. */
+/* For x = n ln 2 + r, with n an integer and r small: n + vf_exponent_offset(), and e^r - 1. */
 typedef struct {
     vf offset_n, tail;
 } exp_parts;

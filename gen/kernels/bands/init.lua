@@ -61,12 +61,17 @@ function bands.kernel(node, target, parts)
   local kernel = bands.around(node, target, parts, list.product(shape))
   local tasks, buffers = loops.tasks(kernel, { "band", list.product(shape) }), private_buffers(parts)
   local bytes, namer, names = placement.assign(buffers, Kernel.ALIGNMENT), c.namer(), {}
-  local between = kernel:scratch(bytes, "between", "one band's results, on their way from part to part")
+  local contents = { "one band's results, on their way from part to part" }
   local results = list.map(buffers, function(buffer)
     local owner, writer = buffer.tensor, node.body[buffer.first]
     names[owner] = namer:fresh("", (owner.purpose or writer.combine or writer.kind) .. "_result")
+    table.insert(
+      contents,
+      ("%s is %s [%d] at %d"):format(names[owner], owner.dtype, owner.size, buffer.offset)
+    )
     return { name = names[owner], type = dtypes[owner.dtype].c, place = index.at("between", buffer.offset) }
   end)
+  local between = kernel:scratch(bytes, "between", table.concat(contents, "; "))
   local counters = { { variable = tasks.at.band, axes = list.range(1, #shape) } }
   local formula = Formula.new(kernel, { counters = counters, vector = false })
 

@@ -2,12 +2,14 @@
 -- in scratch. A worker that goes on to the next band keeps the rows that both need.
 local Kernel = require("kernels.kernel")
 local bands = require("kernels.bands")
+local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
 local list = require("base.list")
 local schedule = require("kernels.bands.layer_schedule")
 local tensor = require("ir.tensor")
+local wording = require("base.wording")
 
 local FEWEST_BANDS, MOST_BANDS = 8, 128
 
@@ -54,6 +56,28 @@ local function best_plan(node, target, parts, inner)
   return assert(best)
 end
 
+---Tells the reader, also in the comments on the layers, how little of a map exists.
+---@param node Node
+---@param parts Kernel[]
+---@param owner Tensor
+---@param size integer of its window, in elements
+---@return string the window's layout
+local function describe_window(node, parts, owner, size)
+  local shape = assert(list.find(node.body, function(layer)
+    return layer.output.tensor == owner
+  end)).output.shape
+  local row = owner.size // (shape[1] * shape[2])
+  local rows = integers.ceil_div(size, row)
+  for _, operand in ipairs(list.join(table.unpack(list.field(parts, "operands")))) do
+    if operand.tensor == owner then
+      operand.note = ("of which only a sliding window of %s exists, in scratch"):format(
+        wording.count(rows, "row")
+      )
+    end
+  end
+  return c.layout({ { rows, "rows" }, { shape[3], "columns" }, { row // shape[3], "channels" } })
+end
+
 ---@param node Node a loop over bands of layers
 ---@param target Target
 ---@param parts Kernel[] those of its body
@@ -69,7 +93,12 @@ return function(node, target, parts)
     for _, band in ipairs(plan) do
       longest = math.max(longest, band.windows[owner].high + 1 - band.windows[owner].low)
     end
-    local contents = ("%s, the rows of map %d that a band needs"):format(owner.dtype, place - 1)
+    local contents = ('%s %s, the rows that a band needs of map %d, which is "%s"'):format(
+      owner.dtype,
+      describe_window(node, parts, owner, longest),
+      place - 1,
+      c.comment_text((owner.value or owner).name)
+    )
     local bytes = longest * dtypes[owner.dtype].bytes
     return { number = place - 1, scratch = kernel:scratch(bytes, "window_" .. place - 1, contents) }
   end)

@@ -29,11 +29,12 @@ local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 ---@field tiling Tiling
 ---@field kind MicroKernelKind
 ---@field at table<string, Index> the driver's variables
----@field scratch table<string, string> pointers to its regions
+---@field scratch table<string, Code> pointers to its regions
 ---@field tiles Loop over a block's rows
 ---@field tile_count integer in a whole block
 ---@field heights integer[] the rows that a tile may have, from the fewest
 ---@field cut DepthCut
+---@field words { rows: string, columns: string } what the comments call them
 
 ---Some steps along an axis of the input, in place or staged.
 ---@alias Walk { name: string, extent: integer, step: integer, stride: integer, named: Index }
@@ -83,7 +84,7 @@ local function plan_input(kernel, node, plan)
   local strides, starts, taps = Strides.new(), {}, {}
   for place, axis in ipairs(problem.axes) do
     local stride = shape and list.product(shape, place + 1) or axis.stride
-    local named = strides:named(shape and "staged" or "input", axis.name, stride)
+    local named = shape and strides:named("staged", axis.name, stride) or strides:along(axis)
     local extent = shape and blocks.box[place] or axis.extent
     starts[place] = { name = axis.name, extent = extent, step = axis.step, stride = stride, named = named }
     taps[place] = {
@@ -179,8 +180,12 @@ local function plan_panels(kernel, plan)
   if plan.cut.count > 1 then
     local bytes = dtypes[plan.kind.accumulator].bytes * rows * tiling.width
     at_once = math.max(1, math.min(at_once, kernel.target.l2_bytes // 4 // bytes))
-    local layout = c.layout({ { at_once, "panels" }, { rows, "rows" }, { tiling.width, "columns" } })
-    local contents = ("%s %s, sums between the parts of the depth"):format(plan.kind.accumulator, layout)
+    local layout =
+      c.layout({ { at_once, "panels" }, { rows, plan.words.rows }, { tiling.width, plan.words.columns } })
+    local contents = ("%s %s, sums between the parts of the depth, from the first panel at hand"):format(
+      plan.kind.accumulator,
+      layout
+    )
     plan.scratch.partials = kernel:scratch(at_once * bytes, "partials", contents)
   end
   plan.groups = loops.over("group", at.first_panel, at.end_panel, at_once)
@@ -191,7 +196,8 @@ local function plan_panels(kernel, plan)
   at.panel = panels.at
   plan.outer_panels, plan.inner_panels =
     not plan.rows_outside and panels.head, plan.rows_outside and panels.head
-  plan.saved = index.at("partials", ((at.panel - at.group) * rows + plan.tiles.at) * tiling.width)
+  local panel_stride = index.stride(plan, "partials_panel_stride", rows * tiling.width)
+  plan.saved = index.at("partials", (at.panel - at.group) * panel_stride + plan.tiles.at * tiling.width)
   plan.reading.fetches = plan.problem.choices.preset.fetches_inputs == true
     and not plan.staging
     and (not plan.outer_panels or code.format("panel == %s", at.group))
@@ -204,7 +210,7 @@ end
 local function plan_weights(kernel, node, plan)
   local problem, weights, at, cut = plan.problem, plan.weights, plan.at, plan.cut
   local width, panels, run = plan.tiling.width, plan.tiling.panels, plan.depth.runs.at
-  local layout = c.layout({ { cut.runs * cut.length, "of the depth" }, { width, "columns" } })
+  local layout = c.layout({ { cut.runs * cut.length, "of the depth" }, { width, plan.words.columns } })
   if weights.is_copied then
     local bytes = dtypes[plan.kind.weights].bytes * cut.runs * cut.length * width
     plan.scratch.weights =
@@ -223,12 +229,13 @@ local function plan_weights(kernel, node, plan)
     local step = integers.ceil_div(dtypes[weights.dtype].bytes * width, plan.tile_count)
     local ends_early = plan.tasks.is_sliced or plan.groups.head
     local has_more = ends_early and index.less(at.panel, panels - 1)
-    local distance =
+    local to_next_group =
       index.let(weights, "to_next_group", index.choose(has_more, panel_size - at.first_k * width, 0))
     local next_part = at.part_depth * width - (at.panel - at.group) * panel_size
-    distance = index.let(weights, "to_next_part", index.choose(plan.depth.goes_on, next_part, distance))
-    weights.ahead =
-      index.at("packed", index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance))
+    local distance =
+      index.let(weights, "to_next_part", index.choose(plan.depth.goes_on, next_part, to_next_group))
+    distance = index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance)
+    weights.ahead = index.at("packed", cut.count == 1 and has_more and to_next_group or distance)
     local runs_done = plan.tiles.at // plan.tiling.tile.rows * cut.runs + run
     list.extend(weights.arguments, { index.at("ahead", runs_done * (cut.length * step)), step })
   end
@@ -243,6 +250,8 @@ return function(node, choices, target)
   local tiling = kernel:take_tiling(gemm_tiling.candidates(problem, target), choices.tiling)
   local blocks, units = tiling.blocks, problem.batches * tiling.blocks.count
   local plan = { problem = problem, tiling = tiling, kind = micro_kernel.kind(problem, target), scratch = {} }
+  plan.words = node.kind == "conv" and { rows = "pixels", columns = "filters" }
+    or { rows = "rows", columns = "columns" }
   plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
   plan_input(kernel, node, plan)
   choose_weights(plan, target)
@@ -275,10 +284,11 @@ return function(node, choices, target)
       return first // width, (blocks.split == #problem.axes and first or last) // width
     end,
   }
-  kernel.method = ("%dx%d tiles, %d rows and %d of the depth at a time, input %s"):format(
+  kernel.method = ("%dx%d tiles, %d %s and %d of the depth at a time, input %s"):format(
     tiling.tile.rows,
     tiling.width,
     blocks.rows,
+    plan.words.rows,
     plan.cut.runs * plan.cut.length,
     problem.is_staged and "staged in scratch" or "read in place"
   )

@@ -100,6 +100,16 @@ function packing.operand(kernel, node, problem, width, by_channel)
   }
   local layout =
     c.layout(list.join(outer, depth, { { width or problem.columns, is_conv and "filters" or "columns" } }))
+  local value = not is_conv and weights.tensor.value
+  if
+    value
+    and #value.shape == 2
+    and value.shape[1] > 1
+    and value.shape[1] == problem.columns
+    and value.strides[1] == weights.strides[#weights.shape]
+  then
+    layout = layout .. ", transposed: these columns are the model's rows"
+  end
   if not width then
     return kernel:pointer(packing.widened(weights), "weights", layout)
   elseif by_channel then

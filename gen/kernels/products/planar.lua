@@ -88,8 +88,8 @@ local function plan_staging(problem, tiling, at)
   local inside = index.choose(is_inside, index.most(x.size + x.step - 1 - start, 0) // x.step, 0)
   local skipped = (index.most(0 - start, 0) + x.step - 1) // x.step
   local first, limit = staging.padded_line(plan, skipped, index.let(plan, "inside", inside), tiling.plane, 1)
-  local x_stride = index.stride(plan, "input_x_stride", x.stride)
-  local offset = row * index.stride(plan, "input_y_stride", y.stride)
+  local x_stride = index.stride(plan, "input_x_stride", x.stride // x.sampling) * x.sampling
+  local offset = row * index.stride(plan, "input_y_stride", y.stride // y.sampling) * y.sampling
     + plan.channels.at * index.stride(plan, "input_channel_stride", problem.channel_stride)
     + (start + first * x.step) * x_stride
   plan.run = {

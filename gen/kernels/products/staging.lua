@@ -84,9 +84,10 @@ local function locate_line(plan, problem, blocks)
     local at = origin[place] * (box[place] * axis.step) + within[place] - axis.pad
     coordinates[place] = place == last and index.let(plan, "left", at)
       or loops.let(plan.coordinates, axis.name, at)
-    strides[place] = names:named("input", axis.name, axis.stride)
+    strides[place] = names:along(axis)
   end
-  plan.strides = names.statements
+  plan.strides, plan.channel_stride =
+    names.statements, names:named("input", "channel", problem.channel_stride)
   return coordinates, strides
 end
 
@@ -108,7 +109,6 @@ function staging.plan(kernel, node, problem, blocks, dtype)
     dtype = source.name,
     source_type = source.c,
     staged_type = dtypes[dtype].c,
-    channel_stride = problem.channel_stride,
     lines = loops.over("line", 0, list.product(shape, 1, last - 1)),
     coordinates = {},
   }

@@ -77,7 +77,9 @@ end
 ---@return table plan for winograd/stage.c.in
 local function plan_staging(plan, faint, target)
   local problem, y, x, at, place = plan.problem, plan.y.axis, plan.x.axis, plan.at, plan.place.at
-  local rows, stage = plan.tiling.tile.rows, { input_y_stride = y.stride, input_x_stride = x.stride }
+  local rows, stage = plan.tiling.tile.rows, {}
+  stage.y_stride = index.stride(stage, "input_y_stride", y.stride // y.sampling) * y.sampling
+  stage.x_stride = index.stride(stage, "input_x_stride", x.stride // x.sampling) * x.sampling
   local is_whole = at.tiles.low % rows == 0 and at.tiles.high % rows == 0
   stage.filled = loops.over("t", 0, is_whole and at.tiles or (at.tiles + rows - 1) // rows * rows)
   stage.tile, stage.exists = at.first_tile + stage.filled.at, index.less(stage.filled.at, at.tiles)
@@ -94,7 +96,6 @@ local function plan_staging(plan, faint, target)
   stage.to = index.at("planes", at.part_planes + stage.filled.at * plan.tiling.channels)
   stage.extents =
     list.join(plan.y.outputs > 1 and { place.height } or {}, plan.x.outputs > 1 and { place.width } or {})
-  stage.is_faint = faint and "is_faint" or "NULL"
   stage.faint = faint ~= nil
     and {
       room = integers.round_up(plan.problem.channels, target.lanes),
@@ -125,7 +126,8 @@ local function epilogue(kernel, node, lanes, tile_width)
     then
       local near = formula:reach(source, source == node.output and "output" or nil)
       local distance = TILES_AHEAD * tile_width * source.strides[rank - 2] * bytes
-      formula.inner[#formula.inner + 1] = code.format("prefetch(%s, %d);", near, distance)
+      table.insert(formula.inner, code.format("/* The same place, %d tiles further on. */", TILES_AHEAD))
+      table.insert(formula.inner, code.format("prefetch(%s, %d);", near, distance))
     end
   end
   return formula:statements()
@@ -195,15 +197,18 @@ local function plan_scratch(kernel, plan, parts)
     local size = rows[1] * columns[1] + SKEW
     local layout =
       c.layout({ { count, "parts of the channels" }, { plan.positions, "positions" }, rows, columns })
-    contents = ("float32 %s, %s; positions are %d apart"):format(layout, contents, size)
+    contents = ("float32 %s, %s; positions are %d elements apart"):format(layout, contents, size)
     plan.scratch[name] = kernel:scratch(4 * count * plan.positions * size, name, contents)
     return size
   end
   plan.input_plane = planes("inputs", parts, tiles, channels, "a block's transformed input")
   plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
   plan.sum_plane = planes("sums", 1, tiles, filters, "their products")
-  plan.scratch.is_even =
-    kernel:scratch(tiles[1], "is_even", ("bool [%d tiles], whether to trust the transforms"):format(tiles[1]))
+  plan.scratch.is_balanced = kernel:scratch(
+    tiles[1],
+    "is_balanced",
+    ("bool [%d tiles], whether to trust the transforms"):format(tiles[1])
+  )
   -- With few tiles, the weights must be fetched all along; with many, their inputs must.
   plan.streams_weights = tiles[1] <= FEW_TILES
 end

@@ -17,13 +17,15 @@ local function names_of(plan, target)
   local stem = ("winograd_%dx%d_%dx%d_"):format(plan.y.outputs, plan.x.outputs, plan.y.taps, plan.x.taps)
   local input = problem.input.dtype .. (problem.channels % target.lanes ~= 0 and "_ragged" or "")
   local panel, by_tap = tiling.channels .. "x" .. tiling.width, problem.choices.packs_by_tap
+  local faint = plan.staging.faint and "_unless_faint" or ""
   local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
   return {
     pixels = stem .. "pixels_" .. problem.input.dtype,
     input = stem .. "input_" .. input,
-    exceeds = "exceeds_" .. input,
-    find = stem .. "find_" .. input,
-    is_even = stem .. "is_even_" .. input,
+    any_exceeds = "exceeds_" .. input,
+    exceeds = "exceeds_" .. input .. faint,
+    find = stem .. "find_" .. input .. faint,
+    is_balanced = stem .. "is_balanced_" .. input .. faint,
     direct = ("%sdirect_%s_by_%s"):format(stem, input, problem.weights.dtype),
     output = stem .. "output",
     weights = ("%sweights_%s_%s%s"):format(
@@ -117,7 +119,7 @@ function steps.input(plan, target)
 end
 
 function steps.exceeds(plan, target)
-  return { load = load_channels(index.variable("pixel"), plan, target) }
+  return { own = plan.steps.exceeds, load = load_channels(index.variable("pixel"), plan, target) }
 end
 
 function steps.find(plan)
@@ -125,7 +127,7 @@ function steps.find(plan)
   return { down = down, across = across, place = down.at * plan.x.size + across.at }
 end
 
-function steps.is_even(plan)
+function steps.is_balanced(plan)
   local down, across = loops.unrolled("i", plan.y.outputs), loops.unrolled("j", plan.x.outputs)
   local window, extents, outside = 0, {}, {}
   for row = 0, plan.y.taps - 1 do
@@ -199,18 +201,32 @@ function steps.multiply(plan)
 end
 
 local CALLEES_FIRST =
-  { "pixels", "input", "exceeds", "find", "is_even", "direct", "output", "weights", "multiply" }
+  { "pixels", "input", "exceeds", "find", "is_balanced", "direct", "output", "weights", "multiply" }
 
 ---Gives the kernel its steps, and the plan their names.
 ---@param kernel Kernel
 ---@param plan WinogradPlan
 return function(kernel, plan)
-  plan.steps = names_of(plan, kernel.target)
+  plan.steps, plan.faint = names_of(plan, kernel.target), plan.staging.faint
+  plan.channel_parameters =
+    code.format(plan.faint and "ptrdiff_t channels, const uint8_t *is_faint" or "ptrdiff_t channels")
+  plan.channel_arguments = code.format(plan.faint and "channels, is_faint" or "channels")
+  kernel:define(plan.steps.any_exceeds, "products/winograd/steps/exceeds", function()
+    local step = steps.exceeds(plan, kernel.target)
+    step.own, step.faint, step.input_type = plan.steps.any_exceeds, false, plan.input_type
+    return step
+  end)
   for _, step in ipairs(CALLEES_FIRST) do
     for _, axis in ipairs(transforms[step] and { plan.y, plan.x } or {}) do
       local name = transform_name(axis, step)
       kernel:define(name, "products/winograd/steps/axis", function()
-        return { own = name, statements = transforms[step](axis) }
+        return {
+          own = name,
+          step = step,
+          axis = axis,
+          points = transforms.points(axis),
+          statements = transforms[step](axis),
+        }
       end)
     end
     kernel:define(plan.steps[step], "products/winograd/steps/" .. step, function()

@@ -77,6 +77,12 @@ local function points_of(size)
   return list.extend(points, { size % 2 == 0 and 0 or nil })
 end
 
+---@param axis WinogradAxis
+---@return string in the order of the transformed values
+function transforms.points(axis)
+  return table.concat(list.join(points_of(axis.size), { "infinity" }), ", ")
+end
+
 ---@param lines Code[]
 ---@param place integer of the pair's positive point
 ---@param point number

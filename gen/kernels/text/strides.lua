@@ -18,6 +18,16 @@ function Strides.new()
   return setmetatable({ statements = {}, values = {} }, Strides)
 end
 
+---@param name string
+---@param value integer that fits an int
+---@return Index the value by that name
+function Strides:constant(name, value)
+  if not self.values[name] then
+    table.insert(self.statements, code.format("enum { %s = %d };", name, value):binding(name))
+  end
+  return index.stride(self.values, name, value)
+end
+
 ---@param owner Piece the pointer that the stride belongs to
 ---@param counted string
 ---@param stride integer
@@ -31,10 +41,13 @@ function Strides:named(owner, counted, stride)
   while (self.values[name] or stride) ~= stride do
     name, repeats = stem .. repeats + 1, repeats + 1
   end
-  if not self.values[name] then
-    table.insert(self.statements, code.format("enum { %s = %d };", name, stride):binding(name))
-  end
-  return index.stride(self.values, name, stride)
+  return self:constant(name, stride)
+end
+
+---@param axis RowAxis
+---@return Index its stride, as a multiple of the input's own
+function Strides:along(axis)
+  return self:named("input", axis.name, axis.stride // axis.sampling) * axis.sampling
 end
 
 ---@param owner Piece

@@ -76,7 +76,7 @@ end
 ---@return fun(row: Index, column: Index): Code a vector of weights
 function reading.weights(window, planes, packs)
   local target, weights, lanes = window.kernel.target, window.node.weights, window.channels.lanes
-  local last, layout = #weights.shape, nil
+  local last, layout, to_vector = #weights.shape, nil, index.of(0)
   local channel_stride, lane_stride = weights.strides[last], weights.strides[last]
   if packs and weights.tensor.role == "constant" then
     local packed = packing.panels(weights, 0, target.lanes)
@@ -87,14 +87,16 @@ function reading.weights(window, planes, packs)
       { window.along.taps, "kernel columns" },
       { target.lanes, "channels" },
     }) .. (lanes and "; the last vector ends in zeros" or "")
-    channel_stride, lane_stride, lanes = packed.strides[1] // target.lanes, 1, nil
+    to_vector = window.channels.at
+      * window.strides:constant("taps_per_channel", list.product(weights.shape, 1, last - 1))
+    channel_stride, lane_stride, lanes = 0, 1, nil
     weights = view.new(packed.tensor, list.slice(packed.shape, 2), list.slice(packed.strides, 2), 0)
   end
   local steps = list.map(planes.taps, function(tap, place)
     return { tap, weights.strides[place], "plane" }
   end)
   table.insert(steps, 1, { window.channels.at, channel_stride, "channel" })
-  local start = window.strides:at(window.kernel:pointer(weights, "weights", layout), steps)
+  local start = window.strides:at(window.kernel:pointer(weights, "weights", layout), steps) + to_vector
   table.insert(
     planes.positions,
     code.binding(code.format("%s *const", dtypes[weights.dtype].c), "taps", start)

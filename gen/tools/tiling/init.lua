@@ -45,7 +45,7 @@ end
 ---@param settings Settings
 ---@return Tiler
 function tiling.plan(graph, settings)
-  local made_for = (settings.tiling or settings.measure_tilings) and identity.of(graph, settings)
+  local made_for = (settings.tiling or settings.measure_tilings) and identity.of(graph, settings) or nil
   local stored = settings.tiling and tiling_file.read(settings.tiling)
   if stored then
     tiling_file.check_identity(stored, assert(made_for))

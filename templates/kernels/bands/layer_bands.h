@@ -1,9 +1,11 @@
-/* A layer's tasks in one band. */
+/* A layer's tasks in one band, as job->begin and job->end of its kernel. They are not rows:
+   a task is one block of the layer's output, or a share of its columns or channels. */
 typedef struct {
     ptrdiff_t begin, end;
 } band_tasks;
 
-/* In bytes of a map: where the part in scratch starts, and what of it the band before has computed. */
+/* In bytes from the start of the whole map: where the window in scratch starts,
+   and the range that the band before has computed and that is still needed. */
 typedef struct {
     ptrdiff_t start, kept_begin, kept_end;
 } band_window;
