@@ -204,8 +204,9 @@ static inline void vi_store_int64(int64_t *to, vi x) {
 }
 
 static inline vf vf_gather(const float *from, vi offsets) {
-    return INTRINSIC(_mm256_i32gather_ps(from, (__m256i)offsets, 4),
-                     gathersiv8sf(vf_set(0), from, offsets, vf_eq(vf_set(0), vf_set(0)), 4));
+    const vf zero = vf_set(0), every = vf_eq(zero, zero);
+    return INTRINSIC(_mm256_mask_i32gather_ps(zero, from, (__m256i)offsets, every, 4),
+                     gathersiv8sf(zero, from, offsets, every, 4));
 }
 
 static inline vf vf_permute(vf x, vi places) {

@@ -52,3 +52,19 @@ def test_builtins_and_intrinsics_are_the_same_instructions(target):
     )
     assert len(builtins) == prelude.count("static inline")
     assert builtins == intrinsics
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_a_builtin_needs_no_helper_that_its_intrinsic_lacks(target):
+    """A file gets the helpers of both spellings, and clang warns of one that goes unused."""
+    text = (TEMPLATES / "targets" / f"{target}.h").read_text()
+    helpers = set(re.findall(r"static \w+ \w+ (\w+)\(", text))
+    functions = [each for each in re.split(r"(?m)^(?=static )", text) if "INTRINSIC(" in each]
+    assert len(functions) > 10
+    for function in functions:
+        command = ["cpp", "-P", "-DINTRINSIC(intel,gcc)=intel"]
+        clangs = subprocess.run(
+            command, input=function.partition("\n#")[0], capture_output=True, text=True, check=True
+        )
+        used = set(re.findall(r"\w+", re.sub(r"(?s)/\*.*?\*/", "", function.partition("\n#")[0])))
+        assert helpers & used <= set(re.findall(r"\w+", clangs.stdout)), function
