@@ -120,7 +120,7 @@ function plan_files.write(place, graph, settings, sites, plan)
   place:write(plan_files.MIXLIST, mixlist)
   place:write(plan_files.RULES, HEADING)
   local own, listed, lines = plan_files.settings(settings, place.folder, false), {}, {}
-  local typed = errors.quietly(source_passes, graph, own, "precision")
+  local typed = errors.quietly(source_passes, graph, own)
   for _, node in ipairs(typed.users) do
     listed[node.name] = typed.plans[node]
   end
