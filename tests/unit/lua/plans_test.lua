@@ -64,15 +64,12 @@ function tests.test_operands_are_named_for_their_part_in_the_expression()
     operand("input", { 2, 1 }), operand("input", { 2, 3 }), operand("input", { 2, 3 })
   local roles = {}
   name_roles(((E.result("float32") * gain + shift) / total + skip) * other, roles)
-  luaunit.assertEquals(
-    roles,
-    {
-      [gain.tensor] = "scale",
-      [shift.tensor] = "bias",
-      [total.tensor] = "divisor",
-      [skip.tensor] = "residual",
-    }
-  )
+  luaunit.assertEquals(roles, {
+    [gain.tensor] = "scale",
+    [shift.tensor] = "bias",
+    [total.tensor] = "divisor",
+    [skip.tensor] = "residual",
+  })
 end
 
 return tests

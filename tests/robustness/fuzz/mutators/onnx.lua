@@ -245,7 +245,11 @@ function changes.extra_output(_, graph)
 end
 
 function changes.opset(model)
-  wire.set(any(model, "Opset") or wire.new("Opset", {}), "version", { math.random(registry.onnx.newest_opset) })
+  wire.set(
+    any(model, "Opset") or wire.new("Opset", {}),
+    "version",
+    { math.random(registry.onnx.newest_opset) }
+  )
 end
 
 ---Puts another model's graph behind this one, and feeds its first input from here.
