@@ -19,7 +19,8 @@ end
 
 local LONGEST_QUOTE = 200
 
----As `string.format`, except that %q is a user's text through `errors.quote`, and %s shows a list as [1, 2].
+---As `string.format`, except that %q is a user's text through `errors.quote`, %s shows a list as [1, 2],
+---and %d takes a size too.
 ---@param format string
 ---@return string
 function errors.format(format, ...)
@@ -31,6 +32,7 @@ function errors.format(format, ...)
     used = used + 1
     local value = values[used]
     return conversion == "%q" and errors.quote(value)
+      or type(value) == "table" and getmetatable(value) and errors.plain(tostring(value))
       or conversion:format(type(value) == "table" and list.show(value) or value)
   end)
   return text

@@ -273,7 +273,7 @@ end
 ---@param items (string|number)[]
 ---@return string such as "[1, 3, 224, 224]"
 function list.show(items)
-  return "[" .. table.concat(items, ", ") .. "]"
+  return "[" .. table.concat(list.map(items, tostring), ", ") .. "]"
 end
 
 ---@generic T: {name: string}

@@ -1,6 +1,7 @@
 -- The core graph: a list of nodes in running order that read and write views.
 -- A tensor may have several writers: the pieces of a Concat, or the turns of a loop.
 local E = require("ir.expr")
+local S = require("ir.size")
 local kinds = require("ir.nodes")
 local list = require("base.list")
 local source_graph = require("ir.source")
@@ -68,6 +69,31 @@ function graph.views(node)
 end
 
 ---@param node Node
+---@return Size[] all that it needs a run to know, without those of its blocks
+function graph.sizes(node)
+  local sizes = list.join(
+    node.shape or {},
+    node.space and node.space.shape or {},
+    node.geometry and node.geometry.pads or {}
+  )
+  for _, field in ipairs(kinds[node.kind].sized) do
+    local value = field.name ~= "symbol" and node[field.name]
+    list.extend(
+      sizes,
+      value and (field.type == "size" and { value } or field.type == "expr" and E.sizes(value)) or {}
+    )
+  end
+  for _, source in ipairs(graph.views(node)) do
+    local owner = source.tensor
+    list.extend(sizes, source.is_symbolic and source:sizes() or {})
+    while owner.base do
+      sizes, owner = list.extend(sizes, owner.steps), assert(owner.base)
+    end
+  end
+  return sizes
+end
+
+---@param node Node
 ---@return Node[][]
 function graph.blocks(node)
   local fields = kinds[node.kind].blocks
@@ -103,19 +129,19 @@ function graph.in_memory_order(node, leader)
   end)
 end
 
----@param count integer
+---@param count Size
 ---@param stride integer
 ---@param kernel integer
 ---@param dilation integer
----@return integer how much of the padded input that many windows cover
+---@return Size how much of the padded input that many windows cover
 function graph.reach(count, stride, kernel, dilation)
   return (count - 1) * stride + (kernel - 1) * dilation + 1
 end
 
 ---@param geometry Geometry
 ---@param axis integer
----@param count integer
----@return integer the same along one axis
+---@param count Size
+---@return Size the same along one axis
 function graph.window_reach(geometry, axis, count)
   return graph.reach(count, geometry.strides[axis], geometry.kernel[axis], geometry.dilations[axis])
 end
@@ -211,11 +237,12 @@ end
 ---Sums of 16 terms or more go round 16 partial sums, which then fold in halves. That fixes the order of
 ---rounding for every target, and lets the widest vectors run along the sum.
 ---A product of floats goes in order: partial results of 10, 0.1, 10, 0.1 and so on would be infinity and 0.
+---A run with fewer terms than that goes in order too, whatever their bound.
 ---@param node Node a reduce
----@return integer
+---@return integer at the bound
 function graph.partial_count(node)
   local is_ordered = node.combine == "mul" and node.expr.dtype:find("^float")
-  return not is_ordered and list.product(node.shape, #node.output.shape + 1) >= 16 and 16 or 1
+  return not is_ordered and S.high(list.product(node.shape, #node.output.shape + 1)) >= 16 and 16 or 1
 end
 
 ---The value that a combination starts from.

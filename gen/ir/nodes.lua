@@ -22,7 +22,7 @@ local list = require("base.list")
 ---@field kernel integer[]
 ---@field strides integer[]
 ---@field dilations integer[]
----@field pads integer[] before the first element; the output's shape implies those after the last
+---@field pads Size[] before the first element; the output's shape implies those after the last
 
 ---@class Field
 ---@field name string
@@ -36,6 +36,7 @@ local list = require("base.list")
 ---@field required string[]
 ---@field views string[] the fields that hold views which it reads
 ---@field exprs string[]
+---@field sized Field[] those that hold a size or an expression
 ---@field blocks string[] the fields that hold lists of nodes
 
 local COMMON = {
@@ -64,11 +65,12 @@ end
 ---@return NodeKind
 local function record(declarations)
   local own = list.map(declarations, parse)
-  local kind = { own = own, fields = {}, required = {}, views = {}, exprs = {}, blocks = {} }
+  local kind = { own = own, fields = {}, required = {}, views = {}, exprs = {}, blocks = {}, sized = {} }
   local by_type = { view = kind.views, expr = kind.exprs, block = kind.blocks }
   for _, field in ipairs(list.join(list.map(COMMON, parse), own)) do
     kind.fields[field.name] = field
     list.extend(kind.required, { not field.is_optional and field.name or nil })
+    list.extend(kind.sized, { (field.type == "size" or field.type == "expr") and field or nil })
     list.extend(field.name ~= "output" and by_type[field.type] or {}, { field.name })
   end
   return kind
@@ -83,7 +85,7 @@ return {
   -- into its output, over the output's shape
   reduce = record({
     "combine: add|mul|max|min|first_max|first_min|last_max|last_min", -- the last four give a position
-    "shape: integers", -- the output's axes, then the reduced ones
+    "shape: sizes", -- the output's axes, then the reduced ones
     "output: view",
     "expr: expr",
     "epilogue: expr",
@@ -151,8 +153,12 @@ return {
   check = record({
     "status: EXTENT_EXCEEDED|SHAPE_MISMATCH|INDEX_OUT_OF_RANGE?",
     "misfit: string?", -- without a status: the subgraph that cannot run, and why
-    "condition: view",
+    "condition: view?",
+    "holds: size?", -- in place of that: 1 or 0
   }),
+
+  -- gives a symbol the value of input, which is one integer, for the nodes after it
+  measure = record({ "symbol: size", "input: view" }),
 
   -- output [room + 1, rank] = the coordinates of input's true elements; the last row starts with their count
   find = record({ "output: view", "input: view" }),

@@ -1,6 +1,7 @@
 -- The core graph as text, for --dump_after, for tests and for reports of bugs.
 -- A view reads name<role dtype[shape]>, with its strides unless it is row-major. A temporary has no role.
 local E = require("ir.expr")
+local S = require("ir.size")
 local errors = require("base.errors")
 local kinds = require("ir.nodes")
 local list = require("base.list")
@@ -54,7 +55,7 @@ local function show_expr(printout, root, indent)
     local name = converts and expr.op .. "." .. (expr.to or expr.dtype) or expr.op
     texts[expr] = expr.op == "load" and operands[1]
       or operands[1] and ("%s(%s)"):format(name, table.concat(operands, ", "))
-      or tostring(expr.value or expr.op)
+      or tostring(expr.value or expr.size or expr.op)
     if operands[1] and expr ~= root and (users[expr] > 1 or #texts[expr] > LONGEST_NESTED) then
       count = count + 1
       table.insert(printout.lines, ("%s%%%d = %s"):format(indent, count, texts[expr]))
@@ -67,7 +68,7 @@ end
 ---@param value any a number, a word, a list of them or a record of those
 ---@return string
 local function show_plain(value)
-  if type(value) ~= "table" then
+  if type(value) ~= "table" or S.is_symbolic(value) then
     return errors.plain(tostring(value))
   elseif value[1] or not next(value) then
     return list.show(value)

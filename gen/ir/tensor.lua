@@ -1,4 +1,5 @@
 -- Tensors: flat runs of elements. Shapes belong to the views that look at them.
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local limits = require("base.limits")
@@ -16,8 +17,8 @@ local list = require("base.list")
 ---One of the model's own tensors, as it lies in memory.
 ---@class ModelValue
 ---@field name string
----@field shape integer[]
----@field strides integer[]
+---@field shape Size[]
+---@field strides Size[]
 
 ---@class Tensor
 ---@field id integer tells tensors apart in keys; never part of the output
@@ -26,36 +27,42 @@ local list = require("base.list")
 ---@field purpose string? tells the C's reader apart the tensors that ingot makes for one node
 ---@field value ModelValue? that it holds, perhaps rounded or packed
 ---@field dtype string
----@field size integer in elements
+---@field size Size in elements. Its room is the bound of that
 ---@field data Buffer?
 ---@field pack (fun(): Buffer)?
 ---@field base Tensor?
 ---@field loop LoopSpace?
----@field steps integer[]? how far a moving tensor advances along each axis of its loop
+---@field is_variable boolean? it takes new values after it has been read
+---@field knowledge Knowledge? of its elements, while the model is lowered
+---@field steps Size[]? how far a moving tensor advances along each axis of its loop
 
 ---@class LoopSpace
----@field shape integer[]
+---@field shape Size[]
 
 local tensor = {}
 local last_id = 0
 
 ---The element count of a shape that a model asked for, refused if it is beyond the limits.
 ---@param dtype string
----@param shape integer[]
----@return integer
+---@param shape Size[]
+---@return Size
 function tensor.checked_size(dtype, shape)
   local bytes = dtypes[dtype].bytes + 0.0
   for _, size in ipairs(shape) do
-    if size < 0 then
+    if S.high(size) < 0 then
       errors.misfit("the shape %s has a negative size", shape)
     end
-    bytes = bytes * math.max(size, 1)
+    bytes = bytes * math.max(S.high(size), 1)
+  end
+  -- Sizes that depend on each other may have a far smaller product, if it can be worked out without overflow.
+  if bytes > limits.tensor_bytes and bytes < 2 ^ 62 and not S.are_fixed(shape) then
+    bytes = dtypes[dtype].bytes * math.max(S.high(list.product(shape)), 1)
   end
   if bytes > limits.tensor_bytes then
     errors.input(
       "a %s tensor of shape %s is above the limit of %d bytes; use smaller shapes",
       dtype,
-      shape,
+      S.are_fixed(shape) and shape or list.show(shape) .. ", at most " .. list.show(S.bounds(shape)) .. ",",
       limits.tensor_bytes
     )
   end
@@ -65,7 +72,7 @@ end
 ---@param role Role
 ---@param name string
 ---@param dtype string
----@param size integer
+---@param size Size
 ---@return Tensor
 function tensor.new(role, name, dtype, size)
   last_id = last_id + 1
@@ -76,7 +83,7 @@ end
 ---@param original Tensor
 ---@param role Role
 ---@param dtype string
----@param size integer
+---@param size Size
 ---@return Tensor
 function tensor.replacing(original, role, dtype, size)
   local made = tensor.new(role, original.name, dtype, size)
@@ -102,7 +109,7 @@ end
 
 ---@param base Tensor
 ---@param loop LoopSpace
----@param steps integer[]
+---@param steps Size[]
 ---@return Tensor
 function tensor.moving(base, loop, steps)
   local moving = tensor.replacing(base, "moving", base.dtype, base.size)
@@ -117,9 +124,9 @@ function tensor.root(subject)
 end
 
 ---@param subject Tensor
----@return integer
+---@return integer at its bound
 function tensor.bytes(subject)
-  return subject.size * dtypes[subject.dtype].bytes
+  return S.high(subject.size) * dtypes[subject.dtype].bytes
 end
 
 tensor.index = tensor.new("index", "index", "int64", math.maxinteger)

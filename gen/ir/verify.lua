@@ -1,5 +1,6 @@
 -- Checks the core graph's invariants. A failure is a bug in ingot, never the user's fault.
 local E = require("ir.expr")
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local kinds = require("ir.nodes")
@@ -24,7 +25,8 @@ for _, name in ipairs({ "boolean", "number", "string" }) do
   end
 end
 
-local LISTS = { integers = "integer", strings = "string", sources = "source", block = "record" }
+local LISTS =
+  { integers = "integer", sizes = "size", strings = "string", sources = "source", block = "record" }
 for plural, name in pairs(LISTS) do
   is[plural] = function(value)
     return is_list(value, is[name])
@@ -33,6 +35,10 @@ end
 
 function is.integer(value)
   return math.type(value) == "integer"
+end
+
+function is.size(value)
+  return is.integer(value) or S.is_symbolic(value)
 end
 
 function is.record(value)
@@ -52,12 +58,13 @@ function is.expr(value)
 end
 
 function is.space(value)
-  return is.record(value) and is.integers(value.shape)
+  return is.record(value) and is.sizes(value.shape)
 end
 
 function is.geometry(value)
   return is.record(value)
-    and list.all({ "kernel", "strides", "dilations", "pads" }, function(name)
+    and is.sizes(value.pads)
+    and list.all({ "kernel", "strides", "dilations" }, function(name)
       return is.integers(value[name])
     end)
 end
@@ -88,18 +95,18 @@ local function check_record(node)
 end
 
 ---@param source View
----@return boolean
+---@return boolean false if every run would leave the tensor
 local function is_in_bounds(source)
   local lowest, highest = source:reach()
   local owner = source.tensor
   while owner.base do
     for axis, step in ipairs(owner.steps) do
-      local span = step * (owner.loop.shape[axis] - 1)
-      lowest, highest = lowest + math.min(span, 0), highest + math.max(span, 0)
+      local turns = owner.loop.shape[axis] - 1
+      lowest, highest = lowest + turns * S.least(step, 0), highest + turns * S.most(step, 0)
     end
     owner = assert(owner.base)
   end
-  return lowest >= 0 and highest < owner.size
+  return S.high(lowest) >= 0 and S.less(highest, owner.size) ~= false or S.low(source:count()) < 1
 end
 
 ---@param node Node
@@ -152,17 +159,33 @@ local function check_node(node, written, open)
   return check_expressions(node)
 end
 
+---@param node Node
+---@param measured table<Atom, true> takes the node's own symbol
+---@return string? what is wrong
+local function check_symbols(node, measured)
+  for _, symbol in ipairs(S.symbols(graph.sizes(node))) do
+    if symbol.value and not measured[symbol] then
+      return ("it uses the size %s before that is measured"):format(symbol.name)
+    end
+  end
+  if node.symbol then
+    measured[S.atom(node.symbol)] = true
+  end
+  return nil
+end
+
 ---@param entry Entry
 ---@param pass string the last that ran
 return function(entry, pass)
   local written, open = {}, {}
-  local function visit(nodes)
+  local function visit(nodes, outer)
+    local measured = setmetatable({}, { __index = outer })
     for _, node in ipairs(nodes) do
       local fault = check_record(node)
       if fault then -- the printer relies on the record
         error(("after %s, in a node of the kind %s, %s"):format(pass, node.kind, fault))
       end
-      fault = check_node(node, written, open)
+      fault = check_node(node, written, open) or check_symbols(node, measured)
       if fault then
         error(("after %s, %s:\n%s"):format(pass, fault, printer.nodes({ node })))
       end
@@ -171,7 +194,7 @@ return function(entry, pass)
       end
       for _, block in ipairs(graph.blocks(node)) do
         open[node.space or node] = true
-        visit(block)
+        visit(block, measured)
         open[node.space or node] = nil
       end
     end

@@ -1,5 +1,7 @@
 -- Views: a shape laid over a tensor by strides. Transposing, slicing and broadcasting only make new views.
--- A view never changes. Axes count from 1, positions along an axis from 0.
+-- A view never changes. Axes count from 1, positions along an axis from 0. Its shape, its strides and its
+-- offset are sizes, so a tensor has no gaps whatever sizes a run chooses.
+local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")
 local root_of = require("ir.tensor").root
@@ -7,33 +9,41 @@ local root_of = require("ir.tensor").root
 ---@class View: Operand
 ---@field tensor Tensor
 ---@field dtype string
----@field shape integer[]
----@field strides integer[] in elements; 0 on every axis of size 1
----@field offset integer
+---@field shape Size[]
+---@field strides Size[] in elements; 0 on every axis of size 1
+---@field offset Size
+---@field is_symbolic boolean whether a run chooses any of those
 ---@field private known_key string?
----@field extents Size[]? one for each axis, unless all are known at build time
----@field elements Size[]? of a small tensor that was computed from such extents, in row-major order
 local View = {}
 View.__index = View
 
 local view = { class = View }
 
 ---@param tensor Tensor
----@param shape integer[]
----@param strides integer[]
----@param offset integer
+---@param shape Size[]
+---@param strides Size[]
+---@param offset Size
 ---@return View
 function view.new(tensor, shape, strides, offset)
   local normal = { table.unpack(shape) } -- at its full size at once: growing a table is slow
+  local is_symbolic = type(offset) == "table"
   for axis = 1, #shape do
-    normal[axis] = shape[axis] > 1 and strides[axis] or 0
+    local size = shape[axis]
+    local stride = size ~= 1 and size ~= 0 and strides[axis] or 0
+    normal[axis], is_symbolic = stride, is_symbolic or type(size) == "table" or type(stride) == "table"
   end
-  local fields = { tensor = tensor, dtype = tensor.dtype, shape = shape, strides = normal, offset = offset }
-  return setmetatable(fields, View)
+  return setmetatable({
+    tensor = tensor,
+    dtype = tensor.dtype,
+    shape = shape,
+    strides = normal,
+    offset = offset,
+    is_symbolic = is_symbolic,
+  }, View)
 end
 
 ---@param tensor Tensor
----@param shape integer[]
+---@param shape Size[]
 ---@param order integer[]? the axes from the outermost in memory to the innermost; row-major by default
 ---@return View
 function view.dense(tensor, shape, order)
@@ -46,9 +56,22 @@ function view.dense(tensor, shape, order)
   return view.new(tensor, shape, strides, 0)
 end
 
+---@param a Size not 1 in every run, like the next
+---@param b Size
+---@return Size? the size that they broadcast to, in the runs where they do
+local function common_size(a, b)
+  local a_is_one, b_is_one = S.equal(a, 1), S.equal(b, 1)
+  if not (a_is_one or b_is_one) then
+    return S.agreed(a, b)
+  elseif not (a_is_one and b_is_one) then
+    return a_is_one and b or a
+  end
+  return S.low(a) > 0 and S.low(b) > 0 and S.most(a, b) or S.choose(a_is_one, b, a)
+end
+
 ---The shape that NumPy's broadcasting gives.
----@param shapes integer[][]
----@return integer[]
+---@param shapes Size[][]
+---@return Size[]
 function view.common_shape(shapes)
   local rank = 0
   for _, shape in ipairs(shapes) do
@@ -61,8 +84,11 @@ function view.common_shape(shapes)
       if common[place] == 1 then
         common[place] = size
       elseif size ~= 1 and size ~= common[place] then
-        local shown = list.unique(list.map(shapes, list.show))
-        errors.misfit("the shapes %s do not broadcast together", table.concat(shown, " and "))
+        common[place] = common_size(common[place], size)
+          or errors.misfit(
+            "the shapes %s do not broadcast together",
+            table.concat(list.unique(list.map(shapes, list.show)), " and ")
+          )
       end
     end
   end
@@ -73,7 +99,7 @@ end
 ---@param views View[]
 ---@param first integer? the first axis to consider
 ---@param last integer?
----@return integer[] shape
+---@return Size[] shape
 function view.merged_shape(views, first, last)
   local shape, merged, previous = views[1].shape, {}, nil
   for axis = first or 1, last or #shape do
@@ -93,14 +119,6 @@ function view.merged_shape(views, first, last)
   return merged
 end
 
----The result of a method that has nothing to change. Like every result, it is without run-time extents.
----@param source View
----@return View
-local function unchanged(source)
-  local is_plain = not (source.extents or source.elements)
-  return is_plain and source or view.new(source.tensor, source.shape, source.strides, source.offset)
-end
-
 ---@param tensor Tensor
 ---@return View the same places in that tensor
 function View:over(tensor)
@@ -112,14 +130,15 @@ function View:root()
   return root_of(self.tensor)
 end
 
----@return integer
+---@return Size
 function View:count()
   return list.product(self.shape)
 end
 
----@return boolean
+---@return boolean whether its values are known at build time. They may still repeat as often as a run chooses
 function View:is_constant()
-  return self.tensor.role == "constant" or self.tensor.role == "index" or self:count() == 0
+  local is_stored = self.tensor.role == "constant" or self.tensor.role == "index"
+  return is_stored and not (self.is_symbolic and self:unbroadcast().is_symbolic) or self:count() == 0
 end
 
 ---@param views View[]
@@ -130,14 +149,22 @@ end
 
 ---@return boolean whether its elements repeat along an axis
 function View:is_broadcast()
-  return self:unbroadcast():count() < self:count()
+  return self:count() ~= 0
+    and list.find(self.shape, function(size, axis)
+        return self.strides[axis] == 0 and S.high(size) > 1
+      end)
+      ~= nil
 end
 
 ---@return string equal for views that read the same elements in the same places
 function View:key()
   if not self.known_key then
-    local shape, strides = table.concat(self.shape, ","), table.concat(self.strides, ",")
-    self.known_key = ("%d[%s:%s]%d"):format(self.tensor.id, shape, strides, self.offset)
+    local shape, strides = self.shape, self.strides
+    if self.is_symbolic then
+      shape, strides = list.map(shape, S.key), list.map(strides, S.key)
+    end
+    local form, offset = "%d[%s:%s]%s", S.key(self.offset)
+    self.known_key = form:format(self.tensor.id, table.concat(shape, ","), table.concat(strides, ","), offset)
   end
   return self.known_key
 end
@@ -149,7 +176,7 @@ function View:permute(order)
   for axis = 1, #order do
     is_same = is_same and order[axis] == axis
   end
-  return is_same and unchanged(self)
+  return is_same and self
     or view.new(self.tensor, list.pick(self.shape, order), list.pick(self.strides, order), self.offset)
 end
 
@@ -163,20 +190,20 @@ function View:move_axis(from, to)
 end
 
 ---@param axis integer
----@param start integer
----@param count integer
----@param step integer?
+---@param start Size
+---@param count Size
+---@param step Size?
 ---@return View
 function View:slice(axis, start, count, step)
   local stride = self.strides[axis]
   local strides = list.with(self.strides, axis, stride * (step or 1))
-  local offset = self.offset + (count > 0 and start * stride or 0)
+  local offset = self.offset + (count ~= 0 and start * stride or 0)
   return view.new(self.tensor, list.with(self.shape, axis, count), strides, offset)
 end
 
 ---One position of an axis, without that axis.
 ---@param axis integer
----@param position integer
+---@param position Size
 ---@return View
 function View:select(axis, position)
   return self:slice(axis, position, 1):permute(list.without(list.range(1, #self.shape), { axis }))
@@ -190,7 +217,7 @@ end
 
 ---A new axis along which the elements repeat.
 ---@param axis integer
----@param size integer? 1 by default
+---@param size Size? 1 by default
 ---@return View
 function View:insert_axis(axis, size)
   local shape, strides = list.slice(self.shape), list.slice(self.strides)
@@ -201,7 +228,7 @@ end
 
 ---Replaces an axis by several whose sizes multiply to its size.
 ---@param axis integer
----@param sizes integer[]
+---@param sizes Size[]
 ---@return View
 function View:split_axis(axis, sizes)
   local shape = list.join(list.slice(self.shape, 1, axis - 1), sizes, list.slice(self.shape, axis + 1))
@@ -218,19 +245,24 @@ function View:align(first, rank)
   return view.new(self.tensor, shape, strides, self.offset)
 end
 
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 function View:broadcast(shape)
   if list.equal(shape, self.shape) then
-    return unchanged(self)
+    return self
   end
   local added = #shape - #self.shape
   local strides = list.repeated(0, #shape)
   for axis, size in ipairs(self.shape) do
-    if added < 0 or (size ~= 1 and size ~= shape[axis + added]) then
-      errors.misfit("the shape %s does not broadcast to %s", self.shape, shape)
+    local stride, wanted = self.strides[axis], shape[axis + added]
+    if added < 0 or size ~= 1 and size ~= wanted then
+      local repeats = S.equal(size, 1)
+      if added < 0 or not S.require(S.any(S.equal(size, wanted), repeats)) then
+        errors.misfit("the shape %s does not broadcast to %s", self.shape, shape)
+      end
+      stride = S.choose(repeats, 0, stride)
     end
-    strides[axis + added] = self.strides[axis]
+    strides[axis + added] = stride
   end
   return view.new(self.tensor, shape, strides, self.offset)
 end
@@ -240,19 +272,19 @@ end
 function View:unbroadcast()
   local shape = self.shape
   for axis = 1, #shape do
-    if self.strides[axis] == 0 and shape[axis] > 1 then
+    if self.strides[axis] == 0 and shape[axis] ~= 1 and shape[axis] ~= 0 then
       shape = list.with(shape, axis, 1)
     end
   end
-  return shape == self.shape and unchanged(self) or view.new(self.tensor, shape, self.strides, self.offset)
+  return shape == self.shape and self or view.new(self.tensor, shape, self.strides, self.offset)
 end
 
 ---The same elements in the same row-major order under another shape, if strides can express that.
----@param shape integer[]
+---@param shape Size[]
 ---@return View?
 function View:try_reshape(shape)
-  if list.equal(shape, self.shape) and self:count() > 0 then
-    return unchanged(self)
+  if list.equal(shape, self.shape) and self:count() ~= 0 then
+    return self
   end
   assert(list.product(shape) == self:count(), "a reshape keeps the element count")
   local strides = list.repeated(0, #shape)
@@ -262,10 +294,10 @@ function View:try_reshape(shape)
   -- From the innermost axis outwards, new axes take their elements from a run of evenly spaced ones.
   local old, run, stride = #self.shape, 1, 0
   for axis = #shape, 1, -1 do
-    while run % shape[axis] ~= 0 do
+    while not S.quotient(run, shape[axis]) do
       if run == 1 then
         stride = self.strides[old]
-      elseif self.shape[old] > 1 and self.strides[old] ~= stride * run then
+      elseif self.shape[old] ~= 1 and self.strides[old] ~= stride * run then
         return nil
       end
       run, old = run * self.shape[old], old - 1
@@ -281,9 +313,9 @@ end
 function View:memory_order()
   local order, strides = list.range(1, #self.shape), self.strides
   for axis = 2, #order do -- an insertion sort, since most views are in order already
-    local place, stride = axis, math.abs(strides[axis])
+    local place, stride = axis, S.magnitude(strides[axis])
     for earlier = stride == 0 and 0 or axis - 1, 1, -1 do
-      local other = math.abs(strides[order[earlier]])
+      local other = S.magnitude(strides[order[earlier]])
       if other >= stride then
         break
       elseif other ~= 0 then
@@ -314,15 +346,20 @@ function View:covers_tensor()
     and self:permute(self:memory_order()):is_contiguous()
 end
 
----@return integer lowest the lowest element offset that the view reaches
----@return integer highest
+---@return Size lowest the lowest element offset that the view reaches, in the runs where it is not empty
+---@return Size highest
 function View:reach()
   local lowest, highest = self.offset, self.offset
   for axis, size in ipairs(self.shape) do
-    local span = (size - 1) * self.strides[axis]
-    lowest, highest = lowest + math.min(span, 0), highest + math.max(span, 0)
+    local stride = self.strides[axis]
+    lowest, highest = lowest + (size - 1) * S.least(stride, 0), highest + (size - 1) * S.most(stride, 0)
   end
   return lowest, highest
+end
+
+---@return Size[] its shape, its strides and its offset
+function View:sizes()
+  return list.join(self.shape, self.strides, { self.offset })
 end
 
 return view

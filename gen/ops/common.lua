@@ -1,4 +1,5 @@
 -- What many operators need: ONNX's axes, operands that must be constants, and checks of shapes.
+local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -8,11 +9,11 @@ local tensor = require("ir.tensor")
 
 local common = {}
 
----For what ONNX demands of a node.
+---For what ONNX demands of a node. A test of sizes that the ranges leave open is checked by each run.
 ---@param condition any
 ---@param format string
 function common.check(condition, format, ...)
-  if not condition then
+  if not (S.is_symbolic(condition) and S.require(condition) or condition) then
     errors.misfit(format .. "; correct the model", ...)
   end
 end
@@ -49,7 +50,7 @@ end
 ---@param x View
 ---@return boolean whether `common.values` can give its elements
 function common.is_readable(x)
-  return x:is_constant() and not x.extents and x:count() <= limits.shape_values
+  return x:is_constant() and not x.is_symbolic and x:count() <= limits.shape_values
 end
 
 ---The elements of an operand that decides a shape.
@@ -57,7 +58,7 @@ end
 ---@param what string its name in the operator's specification
 ---@return number[]
 function common.values(x, what)
-  if not x:is_constant() or x.extents then
+  if not x:is_constant() or x.is_symbolic then
     errors.blocker(
       "value",
       x.tensor.name,
@@ -115,9 +116,8 @@ end
 ---@param what string
 ---@return View of rank 0
 function common.scalar(x, what)
-  common.demand(not x.extents, "the shape of its %s depends on the data, but it must have one element", what)
-  common.check(x:count() == 1, "its %s has shape %s but must have one element", what, x.shape)
-  return (assert(x:try_reshape({})))
+  common.check(S.equal(x:count(), 1), "its %s has shape %s but must have one element", what, x.shape)
+  return x:permute({})
 end
 
 ---@param x View

@@ -223,7 +223,11 @@ end
 ---@param value View
 function registry.check_result(value)
   registry.check_rank(value)
-  if value:is_constant() and value:count() > math.max(limits.fold_elements, value.tensor.size) then
+  if
+    value:is_constant()
+    and not value.is_symbolic
+    and value:count() > math.max(limits.fold_elements, value.tensor.size)
+  then
     local large = "its result, a constant of shape %s, is above the limit of %d elements; use smaller shapes"
     errors.input(large, value.shape, limits.fold_elements)
   end

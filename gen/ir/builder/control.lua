@@ -22,6 +22,7 @@ end
 ---@return View
 function control.variable(self, x)
   local variable = self:allocate(x.dtype, x.shape)
+  variable.tensor.is_variable = true
   self:assign(variable, x)
   return variable
 end
@@ -49,10 +50,10 @@ end
 ---@param build fun()
 ---@return Node[] the nodes that it added, which are kept out of the current list
 function control.block(self, build)
-  local outer, inner = self.nodes, {}
-  self.nodes = inner
+  local outer, facts, inner = self.nodes, self.facts, {}
+  self.nodes, self.facts = inner, setmetatable({}, { __index = facts })
   local _ <close> = errors.finally(function()
-    self.nodes = outer
+    self.nodes, self.facts = outer, facts
   end)
   build()
   return inner
@@ -61,7 +62,7 @@ end
 ---Runs a body `count` times. Inside it, `at(x, axis)` is x without that axis, at the iteration's position.
 ---`build` may give a bool variable; the loop then ends early when that is false before an iteration.
 ---@param self Builder
----@param count integer? without one, only the variable ends the loop
+---@param count Size? without one, only the variable ends the loop
 ---@param build fun(at: fun(x: View, axis: integer): View): View?
 function control.loop(self, count, build)
   local space, condition = { shape = { count } }, nil

@@ -1,6 +1,7 @@
 -- Runs core nodes on constants at build time, with the bits that their kernels would give.
 -- Every kind becomes one or a few walks of "store this expression there", which the host performs.
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -139,7 +140,7 @@ end
 ---@param node Node
 ---@return number? element operations; nil for a node that always runs as a kernel
 function evaluate.work(node)
-  if not evaluators[node.kind] or searches[node.combine] then
+  if not evaluators[node.kind] or searches[node.combine] or not S.are_fixed(graph.sizes(node)) then
     return nil
   elseif node.kind == "matmul" then
     return node.output:count() * 1.0 * node.input.shape[#node.input.shape]

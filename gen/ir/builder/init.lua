@@ -2,6 +2,7 @@
 -- shapes that a model computes are known by the time that they are needed.
 -- Axes count from 1.
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local contractions = require("ir.builder.contractions")
 local control = require("ir.builder.control")
@@ -10,14 +11,17 @@ local errors = require("base.errors")
 local evaluate = require("ir.builder.evaluate")
 local graph = require("ir.graph")
 local host = require("host")
+local knowledge = require("ir.builder.knowledge")
 local layout = require("ir.builder.layout")
 local limits = require("base.limits")
 local list = require("base.list")
+local sizes = require("ir.builder.sizes")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---@class Builder
 ---@field nodes Node[] the list that new nodes go to
+---@field facts table<any, any> what holds from here to the end of that list, such as a check that has passed
 ---@field source SourceNode? the node that is being lowered
 ---@field obstacle Obstacle? keeps that node in the scalar tier
 ---@field rule string? the rewrite that its lowering applies
@@ -41,6 +45,8 @@ Builder.pool, Builder.unfold = contractions.pool, contractions.unfold
 Builder.variable, Builder.assign, Builder.update = control.variable, control.assign, control.update
 Builder.block, Builder.loop, Builder.branch = control.block, control.loop, control.branch
 Builder.check, Builder.forbid = control.check, control.forbid
+Builder.from_sizes, Builder.sizes_in, Builder.settled = sizes.from_sizes, sizes.sizes_in, sizes.settled
+Builder.measure, Builder.require = sizes.measure, sizes.require
 
 -- Longer reductions go in two rounds, which bounds their rounding error and lets threads share them.
 local LONGEST_REDUCTION, CHUNK = 1 << 16, 1 << 13
@@ -50,8 +56,15 @@ local SMALL_FOLD = 1 << 12
 ---@param settings Settings? for lowering a model
 ---@return Builder
 function Builder.new(settings)
-  local fields =
-    { nodes = {}, fold_work = 0, fold_budget = math.huge, cuts = {}, turns = {}, settings = settings }
+  local fields = {
+    nodes = {},
+    facts = {},
+    fold_work = 0,
+    fold_budget = math.huge,
+    cuts = {},
+    turns = {},
+    settings = settings,
+  }
   return setmetatable(fields, Builder)
 end
 
@@ -70,7 +83,7 @@ end
 
 ---One value, repeated without taking room.
 ---@param dtype string
----@param shape integer[]
+---@param shape Size[]
 ---@param value number
 ---@return View
 function Builder:fill(dtype, shape, value)
@@ -80,7 +93,7 @@ end
 
 ---A new tensor, which nodes that go through `commit` or `append` must fill.
 ---@param dtype string
----@param shape integer[]
+---@param shape Size[]
 ---@param order integer[]? memory order
 ---@return View
 function Builder:allocate(dtype, shape, order)
@@ -90,7 +103,7 @@ end
 
 ---@param node table a Node without its sources
 function Builder:append(node)
-  if not node.output or node.output:count() > 0 then
+  if not node.output or node.output:count() ~= 0 then
     node.sources, node.origin, node.obstacle = { self.source }, self.source, self.obstacle
     node.rules = self.rule and { self.rule }
     self.nodes[#self.nodes + 1] = node
@@ -102,8 +115,8 @@ end
 local function folding_work(nodes)
   local total = 0
   for _, node in ipairs(nodes) do
-    local work = evaluate.work(node)
-    if not (work and view.are_constant(graph.reads(node))) then
+    local work = view.are_constant(graph.reads(node)) and evaluate.work(node)
+    if not work then
       return nil
     end
     total = total + work
@@ -141,10 +154,12 @@ end
 ---@return View result
 function Builder:commit(result, nodes)
   nodes = list.filter(nodes, function(node)
-    return node.output:count() > 0
+    return node.output:count() ~= 0
   end)
-  local work, owner = folding_work(nodes), result.tensor
+  local owner = result.tensor
+  local work = not S.is_symbolic(owner.size) and folding_work(nodes)
   if not (work and self:affords_folding(result, work)) then
+    knowledge.note(result, nodes)
     for _, node in ipairs(nodes) do
       self:append(node)
     end
@@ -159,19 +174,24 @@ end
 
 ---The shape that an expression's operands broadcast to.
 ---@param value Value
----@return integer[]
+---@return Size[]
 function Builder.shape_of(value)
   return view.common_shape(list.field(E.views(E.of(value)), "shape"))
 end
 
----Broadcasts every operand to the shape, and writes single constants as literals.
+---Broadcasts every operand to the shape, and writes single constants and sizes as literals.
 ---@param value Value
----@param shape integer[]
+---@param shape Size[]
 ---@return Expr
 function Builder.spread(value, shape)
   local expr = E.substitute(E.of(value), function(leaf)
-    local single = leaf.op == "load" and leaf.view.tensor.role == "constant" and leaf.view:unbroadcast()
-    return single and single:count() == 1 and E.const(leaf.dtype, constants.values(single)[1]) or nil
+    local owner = leaf.op == "load" and leaf.view.tensor
+    local is_known = owner and (owner.role == "constant" or owner.knowledge and owner.knowledge.is_exact)
+    local single = is_known and leaf.view:unbroadcast()
+    if not single or single.is_symbolic or single:count() ~= 1 then
+      return nil
+    end
+    return E.of((owner.role == "constant" and constants.values or knowledge.of)(single)[1], leaf.dtype)
   end)
   return E.map_views(expr, function(source)
     return source:broadcast(shape)
@@ -190,7 +210,7 @@ end
 
 ---Computes an expression for every element of its operands' common shape.
 ---@param value Value
----@param options { shape: integer[]?, like: View? }? a larger shape; a view whose memory order to follow
+---@param options { shape: Size[]?, like: View? }? a larger shape; a view whose memory order to follow
 ---@return View
 function Builder:map(value, options)
   options = options or {}
@@ -208,7 +228,7 @@ function Builder:map(value, options)
     local changes = list.find(operands, function(source)
       return source.strides[axis] ~= 0
     end)
-    return changes and size or math.min(size, 1)
+    return (changes or size == 0) and size or 1
   end)
   local order = layout.follow(options.like and { options.like } or operands, #shape)
   local result = self:allocate(E.stored_dtype(expr), varying, order)
@@ -251,13 +271,28 @@ function Builder:copy(x)
 end
 
 ---@param x View
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 function Builder:reshape(x, shape)
-  if tensor.checked_size(x.dtype, shape) ~= x:count() then
+  local count = tensor.checked_size(x.dtype, shape)
+  if not S.agreed(count, x:count()) then
     errors.misfit("cannot reshape %s to %s: the element counts differ", x.shape, shape)
+  elseif count ~= x:count() then
+    x = x:is_contiguous() and x or self:copy(x)
+    return view.new(x.tensor, shape, view.dense(x.tensor, shape).strides, x.offset)
   end
   return x:try_reshape(shape) or assert(self:copy(x):try_reshape(shape))
+end
+
+---@param x View
+---@param shape Size[]
+---@return View? x in that shape, once a run has checked that it is its own; nil if it never is
+function Builder.fitted(x, shape)
+  local fits = #shape == #x.shape
+    and list.all(list.range(1, #shape), function(axis)
+      return S.agreed(shape[axis], x.shape[axis])
+    end)
+  return fits and (list.equal(shape, x.shape) and x or view.new(x.tensor, shape, x.strides, x.offset)) or nil
 end
 
 ---@param parts View[]
@@ -266,9 +301,12 @@ end
 ---@return View
 function Builder:concat(parts, axis, pieces)
   local first, length, dtype = parts[1], 0, parts[1].dtype
+  local function fitted(part)
+    return #part.shape == #first.shape
+      and Builder.fitted(part, list.with(first.shape, axis, part.shape[axis]))
+  end
   for _, part in ipairs(parts) do
-    local fits = #part.shape == #first.shape
-      and list.equal(list.with(part.shape, axis, first.shape[axis]), first.shape)
+    local fits = fitted(part)
     if not fits or dtypes[part.dtype].compute ~= dtypes[dtype].compute then
       errors.misfit(
         "cannot join %s %s and %s %s along axis %d",
@@ -288,7 +326,7 @@ function Builder:concat(parts, axis, pieces)
     self:allocate(dtype, list.with(first.shape, axis, length), layout.follow(parts, #first.shape))
   local copies, start = {}, 0
   for index, piece in ipairs(pieces or parts) do
-    copies[index] = Builder.assignment(result:slice(axis, start, piece.shape[axis]), piece)
+    copies[index] = Builder.assignment(result:slice(axis, start, piece.shape[axis]), assert(fitted(piece)))
     start = start + piece.shape[axis]
   end
   return self:commit(result, copies)
@@ -296,8 +334,8 @@ end
 
 ---Surrounds x with a value.
 ---@param x View
----@param before integer[] for each axis, none negative
----@param after integer[]
+---@param before Size[] for each axis, none negative
+---@param after Size[]
 ---@param value Value a number, or an operand with one element
 ---@return View
 function Builder:pad(x, before, after, value)
@@ -322,11 +360,24 @@ end
 ---@param self Builder
 ---@param combine string
 ---@param expr Expr spread over the shape
----@param shape integer[]
+---@param shape Size[]
 ---@param axes integer[] ascending
 ---@return View
 local function reduce_long(self, combine, expr, shape, axes)
-  if #axes > 1 then
+  local terms = list.product(list.pick(shape, axes))
+  if #axes > 1 and S.is_symbolic(terms) then
+    -- Which axes make a round must not depend on the bounds, so they count as one.
+    local kept = list.without(list.range(1, #shape), axes)
+    local order, flat = list.join(kept, axes), list.join(list.pick(shape, kept), { terms })
+    local along_one = E.map_views(expr, function(source)
+      return self:reshape(source:permute(order), flat)
+    end)
+    local result = self:reduce(combine, along_one, { #flat }, flat):select(#flat, 0)
+    for _, axis in ipairs(axes) do
+      result = result:insert_axis(axis)
+    end
+    return result
+  elseif #axes > 1 then
     local first = #axes
     while list.product(list.pick(shape, list.slice(axes, first - 1))) <= LONGEST_REDUCTION do
       first = first - 1
@@ -343,16 +394,18 @@ local function reduce_long(self, combine, expr, shape, axes)
     end)
     return self:reduce(combine, part, { axis + 1 }, split):select(axis + 1, 0)
   end
-  local whole, rest = shape[axis] // CHUNK, shape[axis] % CHUNK
-  local partials = { chunks(0, whole, CHUNK), rest > 0 and chunks(whole * CHUNK, 1, rest) or nil }
-  return self:reduce(combine, self:concat(partials, axis), axes)
+  local whole = S.choose(S.less(LONGEST_REDUCTION, terms), terms // CHUNK, 0)
+  local rest = S.clamp(terms - whole * CHUNK, 0, LONGEST_REDUCTION)
+  local partials = { chunks(0, whole, CHUNK), rest ~= 0 and chunks(whole * CHUNK, 1, rest) or nil }
+  local count = whole + S.count(S.less(0, rest))
+  return self:reduce(combine, self:concat(partials, axis):slice(axis, 0, count), axes)
 end
 
 ---Combines an expression's values along axes, which stay in the result with size 1.
 ---@param combine "add"|"mul"|"max"|"min"
 ---@param value Value
 ---@param axes integer[]
----@param shape integer[]? by default, the operands' common shape
+---@param shape Size[]? by default, the operands' common shape
 ---@return View in the type that the expression computes in
 function Builder:reduce(combine, value, axes, shape)
   shape = shape or Builder.shape_of(value)
@@ -368,7 +421,7 @@ function Builder:reduce(combine, value, axes, shape)
     return self:fill(expr.dtype, result_shape, graph.identity(combine, dtypes[expr.dtype]))
   elseif terms == 1 then
     return self:cast(self:map(expr, { shape = shape }), expr.dtype)
-  elseif terms > LONGEST_REDUCTION then
+  elseif S.high(terms) > LONGEST_REDUCTION then
     return reduce_long(self, combine, expr, shape, axes)
   end
   local memory_order = layout.follow(E.views(expr), #shape)
@@ -410,7 +463,7 @@ end
 ---The first `count` positions of a stable sort along an axis. NaN is larger than every number.
 ---@param x View
 ---@param axis integer
----@param count integer
+---@param count Size
 ---@param descending boolean
 ---@return View int64
 function Builder:argsort(x, axis, count, descending)

@@ -1,5 +1,6 @@
 -- The memory order of new tensors. Convolutions and windows write channels last, and everything else follows
 -- its operands, so a network stays in that order until something needs another.
+local S = require("ir.size")
 local list = require("base.list")
 
 local layout = {}
@@ -14,7 +15,7 @@ function layout.follow(operands, rank)
     if not operand:is_constant() then
       local order = operand:memory_order()
       local is_row_major = list.equal(order, list.range(1, rank))
-      local score = 2 * operand:unbroadcast():count() + (is_row_major and 0 or 1)
+      local score = 2 * S.high(operand:unbroadcast():count()) + (is_row_major and 0 or 1)
       if score > best_score then
         best, best_score = order, score
       end

@@ -1,8 +1,9 @@
 -- Expressions: what a node computes for one element. They are immutable and shared, so equal ones are the
--- same table. Views and numbers may stand for operands, and + - * / build expressions from either.
+-- same table. Views, sizes and numbers may stand for operands, and + - * / build expressions from either.
 --
 -- The narrow floats never appear as an expression's type: loads widen them to float32, and "narrow" is the
 -- explicit rounding to one of them.
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -11,26 +12,27 @@ local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---@class Operand
----@operator add(Operand|number): Expr
----@operator sub(Operand|number): Expr
----@operator mul(Operand|number): Expr
----@operator div(Operand|number): Expr
+---@operator add(Value): Expr
+---@operator sub(Value): Expr
+---@operator mul(Value): Expr
+---@operator div(Value): Expr
 ---@operator unm: Expr
 ---@field dtype string
 
 ---@class Expr: Operand
 ---@field id string tells expressions apart in keys; never part of the output
----@field op string a primitive, or "const", "load", "gather", "result", "cast", "bitcast" or "narrow"
+---@field op string a primitive, or "const", "size", "load", "gather", "result", "cast", "bitcast" or "narrow"
 ---@field args Expr[] a gather's only one is the element offset that it adds to its view's
 ---@field view View? of a load or a gather
 ---@field value number? of a const
+---@field size Symbolic? that a "size" has in the run, as an int64
 ---@field from string? the stored type whose bits "bitcast" takes
 ---@field to string? the stored type that "narrow" and "bitcast" give
 ---@field package walk Expr[]?
 ---@field package views View[]?
 local Expr = {}
 
----@alias Value Operand|number
+---@alias Value Operand|Symbolic|number
 
 ---@class Expressions
 ---@field [string] fun(...: Value): Expr one constructor for each primitive
@@ -43,11 +45,13 @@ local NOTHING = {}
 ---@param op string
 ---@param dtype string
 ---@param args Expr[]
----@param fields { view: View?, value: number?, from: string?, to: string? }?
+---@param fields { view: View?, value: number?, size: Symbolic?, from: string?, to: string? }?
 ---@return Expr
 local function make(op, dtype, args, fields)
   fields = fields or NOTHING
-  local detail = fields.view and fields.view:key() or fields.value and ("%q"):format(fields.value)
+  local detail = fields.view and fields.view:key()
+    or fields.value and ("%q"):format(fields.value)
+    or fields.size and fields.size.id
   local key = op .. " " .. dtype .. " " .. (detail or (fields.from or "") .. (fields.to or ""))
   for index = 1, #args do
     key = key .. args[index].id
@@ -62,6 +66,7 @@ local function make(op, dtype, args, fields)
       args = args,
       view = fields.view,
       value = fields.value,
+      size = fields.size,
       from = fields.from,
       to = fields.to,
     }
@@ -106,16 +111,18 @@ function E.result(dtype)
 end
 
 ---@param value Value
----@param dtype string? the type of a plain number
+---@param dtype string? the type of a plain number or a size
 ---@return Expr
 function E.of(value, dtype)
   if type(value) == "number" then
     return E.const(dtype or (math.type(value) == "integer" and "int64" or "float32"), value)
-  end
-  if getmetatable(value) == view.class then
+  elseif S.is_symbolic(value) then
+    local size = make("size", "int64", {}, { size = value })
+    return dtype and E.cast(size, dtypes[dtype].compute) or size
+  elseif getmetatable(value) == view.class then
     return E.load(value --[[@as View]])
   end
-  assert(getmetatable(value) == Expr, "an operand is a view, an expression or a number")
+  assert(getmetatable(value) == Expr, "an operand is a view, an expression, a size or a number")
   return value --[[@as Expr]]
 end
 
@@ -125,11 +132,12 @@ end
 local function apply(op, values)
   local first = (op == "where" or op == "keep") and 2 or 1
   local typed = list.find(list.slice(values, first), function(value)
-    return type(value) ~= "number"
+    return type(value) ~= "number" and not S.is_symbolic(value)
   end)
   local dtype = E.of(typed or values[first]).dtype
   local args = list.map(values, function(value, index)
-    local arg, wanted = E.of(value, dtype), index < first and "bool" or dtype
+    local wanted = index < first and "bool" or dtype
+    local arg = E.of(value, S.is_symbolic(value) and wanted or dtype)
     if arg.dtype ~= wanted then
       errors.input("an operand is %s where %s is needed; add a Cast to the model", arg.dtype, wanted)
     end
@@ -230,7 +238,7 @@ function E.bitcast(x, from, to)
 end
 
 ---Each element's position along one axis of a shape, as int64.
----@param shape integer[]
+---@param shape Size[]
 ---@param axis integer
 ---@return Expr
 function E.coordinate(shape, axis)
@@ -248,8 +256,8 @@ function E.element(source, positions)
   local affine, offset, indirect = view.new(source.tensor, {}, {}, 0), source.offset, nil
   for axis, position in ipairs(positions) do
     local expr, stride = E.of(position, "int64"), source.strides[axis]
-    if expr.op == "const" then
-      offset = offset + expr.value * stride
+    if expr.value or expr.size then
+      offset = offset + (expr.value or expr.size) * stride
     elseif expr.op == "load" and expr.view.tensor == tensor.index then
       local shape = view.common_shape({ affine.shape, expr.view.shape })
       local before, added = affine:broadcast(shape).strides, expr.view:broadcast(shape).strides
@@ -301,6 +309,14 @@ function E.views(root)
     end
   end
   return root.views
+end
+
+---@param root Expr
+---@return Symbolic[] the sizes that it takes as values
+function E.sizes(root)
+  return list.collect(E.walk(root), function(expr)
+    return expr.size
+  end)
 end
 
 ---@param expr Expr
@@ -364,7 +380,7 @@ function E.cost(root)
     cost = cost
       + (
         primitive and primitive.cost
-        or expr.op == "const" and 0
+        or (expr.value or expr.size) and 0
         or dtypes[E.stored_dtype(expr)].conversion_cost
         or 1
       )

@@ -2,6 +2,7 @@
 -- unless it is NaN.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
@@ -200,11 +201,12 @@ end
 ---@return Range
 function Ranges:of_combination(node)
   local shape, dtype = node.shape or node.output.shape, node.expr.dtype
-  local count = node.shape and list.product(shape, #node.output.shape + 1) or shape[#shape]
+  local count = S.high(node.shape and list.product(shape, #node.output.shape + 1) or shape[#shape])
   if searches[node.combine] then
     return spanning(0, count - 1)
   elseif node.combine == "max" or node.combine == "min" then
-    return self:of(node.expr)
+    local is_never_empty = node.kind == "scan" or S.low(list.product(shape, #node.output.shape + 1)) > 0
+    return is_never_empty and self:of(node.expr) or of_dtype(dtype)
   elseif node.combine == "add" and dtypes[dtype].kind ~= "float" then
     local term = self:of(node.expr)
     return stored(union(term, { term[1] * count, term[2] * count }), dtype)
@@ -218,7 +220,7 @@ function Ranges:of_writer(node)
   if node.kind == "map" or node.kind == "scatter" and not node.combine then
     return self:of(node.expr)
   elseif node.kind == "sort" then
-    return spanning(0, node.input.shape[#node.input.shape] - 1)
+    return spanning(0, S.high(node.input.shape[#node.input.shape]) - 1)
   elseif node.kind == "scan" or node.kind == "reduce" and node.epilogue.op == "result" then
     return self:of_combination(node)
   elseif node.kind == "reduce" and node.epilogue.op == "cast" and node.epilogue.args[1].op == "result" then
@@ -260,7 +262,10 @@ function Ranges:of(expr)
   elseif expr.op == "const" then
     range = stored(spanning(expr.value), dtype)
   elseif expr.op == "load" and expr.view.tensor == tensor.index then
-    range = stored(spanning(expr.view:reach()), dtype)
+    local lowest, highest = expr.view:reach()
+    range = stored(spanning(S.low(lowest), S.high(highest)), dtype)
+  elseif expr.size then
+    range = stored(spanning(S.low(expr.size), S.high(expr.size)), dtype)
   elseif expr.view then
     range = self:of_tensor(expr.view:root())
   else

@@ -1,5 +1,6 @@
 -- Walks a source graph and calls each operator's lowering, collecting problems in the user's names.
 local Builder = require("ir.builder")
+local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local common = require("ops.common")
 local cuts = require("ops.extents.cuts")
@@ -7,7 +8,6 @@ local errors = require("base.errors")
 local graph = require("ir.graph")
 local limits = require("base.limits")
 local list = require("base.list")
-local lower_with_extents = require("ops.extents.lower")
 local placeholder = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
@@ -127,14 +127,18 @@ function Lowering:apply(node, given, scope)
       return self.typing:read(result, result.dtype, inner)
     end)
   end
-  local views = lower_with_extents(builder, node, call, inputs, function(index, result)
-    if not result then
-      errors.input("it has no output %d here; remove %q from the node", index - 1, node.outputs[index])
-    end
-    local stored = self.typing:output(node, inputs, index, result)
-    registry.check_result(stored)
-    return stored
+  local _ <close> = S.checking(function(test)
+    builder:require(test)
   end)
+  local results, views = { operator.lower(builder, call, table.unpack(inputs, 1, #node.inputs)) }, {}
+  for index, name in ipairs(node.outputs) do
+    if name ~= "" then
+      local result = results[index]
+        or errors.input("it has no output %d here; remove %q from the node", index - 1, name)
+      views[index] = builder:settled(self.typing:output(node, inputs, index, result))
+      registry.check_result(views[index])
+    end
+  end
   builder.obstacle, builder.rule = nil, nil
   return views
 end

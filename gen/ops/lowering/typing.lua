@@ -4,7 +4,6 @@ local Multiplier = require("ops.lowering.multiplier")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
-local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 local short_activations = require("ops.lowering.short_activations")
@@ -84,12 +83,12 @@ function Typing:read(known, dtype, scope)
   if known.view.dtype == dtype then
     return known.view
   elseif known.view.tensor.role == "constant" and dtypes[dtype].kind == "float" then
-    return (extents.like(self:rounded_constant(known, dtype), known.view))
+    return self:rounded_constant(known, dtype)
   end
   -- A cast that a branch or a loop makes may never run, so only the tensor's own graph keeps one.
   local nodes = self.builder.nodes
   local count = #nodes
-  local cast = known.casts[dtype] or extents.like(self.builder:cast(known.view, dtype), known.view)
+  local cast = known.casts[dtype] or self.builder:cast(known.view, dtype)
   if #nodes > count then
     nodes[#nodes].purpose = "cast"
   end
@@ -128,7 +127,7 @@ function Typing:inputs(node, given, scope)
       local is_weight = input:is_constant() and operator.weights_first
       local types_results = is_first and not is_weight or list.index_of(operator.also_typed_by or {}, index)
       if types_results and stores_otherwise(plan, known.dtype, input.dtype) then
-        input = extents.like(self.builder:cast(input, dtypes[input.dtype].compute), input)
+        input = self.builder:cast(input, dtypes[input.dtype].compute)
       end
       is_first = false
     end

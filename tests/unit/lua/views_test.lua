@@ -135,16 +135,4 @@ function tests.test_a_plain_transpose_or_slice_can_always_be_read_through()
   end
 end
 
-function tests.test_a_result_never_keeps_run_time_extents()
-  for _, field in ipairs({ "extents", "elements" }) do
-    local x = view.dense(tensor.index, { 2, 3 })
-    x[field] = {}
-    local results = { x:permute({ 1, 2 }), x:broadcast(x.shape), x:unbroadcast(), x:try_reshape(x.shape) }
-    for _, result in ipairs(results) do
-      luaunit.assertEquals(result:key(), x:key())
-      luaunit.assertNil(result[field])
-    end
-  end
-end
-
 return tests

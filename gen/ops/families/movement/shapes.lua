@@ -27,7 +27,7 @@ define("Shape", "measure", {
       return math.max(0, math.min(rank, axis < 0 and axis + rank or axis))
     end
     local extents = list.slice(x.shape, bound(node.start) + 1, bound(node["end"] or rank))
-    return b:constant("int64", { #extents }, extents)
+    return b:from_sizes("int64", { #extents }, extents)
   end,
 })
 
@@ -154,7 +154,7 @@ define("Concat", "movement", {
 define("Size", "measure", {
   inputs = "A",
   lower = function(b, _, x)
-    return b:constant("int64", {}, { x:count() })
+    return b:from_sizes("int64", {}, { x:count() })
   end,
 })
 

@@ -1,0 +1,105 @@
+-- The builder's passages between sizes and tensors: a shape as data, and data as a shape.
+local E = require("ir.expr")
+local S = require("ir.size")
+local dtypes = require("ir.dtypes")
+local knowledge = require("ir.builder.knowledge")
+local list = require("base.list")
+local view = require("ir.view")
+
+local sizes = {}
+
+---Like `constant`, for values that a run may choose.
+---@param self Builder
+---@param dtype string that holds them exactly
+---@param shape integer[]
+---@param values (Size|number)[] row-major
+---@return View
+function sizes.from_sizes(self, dtype, shape, values)
+  if S.are_fixed(values) then
+    return self:constant(dtype, shape, values)
+  end
+  local flat, facts, value = { #values }, {}, E.of(values[#values], dtype)
+  for place = #values, 1, -1 do
+    local own = E.of(values[place], dtype)
+    facts[place - 1] = values[place]
+    value = own == value and value or E.where(E.eq(E.coordinate(flat, 1), place - 1), own, value)
+  end
+  local result = self:allocate(dtype, flat)
+  self:assign(result, value)
+  result.tensor.knowledge = { follows_sizes = true, is_exact = true, facts = facts }
+  return view.dense(result.tensor, shape)
+end
+
+---@param self Builder
+---@param symbol Atom
+local function define(self, symbol)
+  local value = symbol.value
+  if value and not self.facts[symbol] then
+    for _, earlier in ipairs(S.symbols({ value.offset })) do
+      define(self, earlier)
+    end
+    self.facts[symbol] = true
+    self:append({ kind = "measure", symbol = S.of(symbol), input = value })
+  end
+end
+
+---A size that depends on the data.
+---@param self Builder
+---@param value Operand one integer, which is certain to lie in the range
+---@param low number
+---@param high number
+---@return Size
+function sizes.measure(self, value, low, high)
+  if low == high then
+    return low --[[@as integer]]
+  end
+  local size = S.symbol(self:name(), low, high, (assert(self:map(value):try_reshape({}))))
+  define(self, assert(S.atom(size)))
+  return size
+end
+
+---The elements of a small tensor of integers: formulas where they follow from shapes, and else symbols that a
+---run measures, whose ranges may be endless.
+---@param self Builder
+---@param x View of a fixed shape
+---@return Size[]
+function sizes.sizes_in(self, x)
+  assert(dtypes[x.dtype].kind ~= "float", "a size is an integer")
+  local values = knowledge.of(x:root().is_variable and self:copy(x) or x) --[[@as Size[] ]]
+  for _, symbol in ipairs(S.symbols(values)) do
+    define(self, symbol)
+  end
+  return values
+end
+
+---@param self Builder
+---@param x View
+---@return View a constant or a tensor of sizes where x is one, so that the nodes behind it can go; or else x
+function sizes.settled(self, x)
+  local is_small = knowledge.follows_sizes(x)
+    and S.are_fixed(x.shape)
+    and x:count() <= knowledge.MOST_ELEMENTS
+  local facts = is_small and knowledge.of(x)
+  local are_at_hand = facts
+    and list.all(facts, function(fact)
+      return type(fact) == "number"
+        or S.is_symbolic(fact)
+          and list.all(S.symbols({ fact }), function(symbol)
+            return not symbol.value or self.facts[symbol]
+          end)
+    end)
+  return are_at_hand and self:from_sizes(x.dtype, x.shape, facts --[[@as Size[] ]]) or x
+end
+
+---Ends the run with an error status unless a test of sizes holds.
+---@param self Builder
+---@param test Test
+---@param status string? SHAPE_MISMATCH by default
+function sizes.require(self, test, status)
+  if test ~= true and not (test and self.facts[test]) then
+    self.facts[test] = true
+    self:append({ kind = "check", holds = S.count(test), status = status or "SHAPE_MISMATCH" })
+  end
+end
+
+return sizes

@@ -1,0 +1,441 @@
+-- Sizes: the integers of shapes, strides and offsets. One is a plain integer, or a formula in symbols that
+-- each run gives a value in a range. Formulas take + - * // % like integers, so the same code serves both.
+--
+-- `a == b` means equal in every run, and `a ~= b` only that this is not known. `<`, `<=` and math.min answer
+-- where the ranges decide, and otherwise refuse the node: compute with `S.least` and `S.less` instead, or
+-- plan with `S.high`. No bit of a result may depend on a bound.
+local bounds = require("ir.size.bounds")
+local errors = require("base.errors")
+local list = require("base.list")
+local polynomial = require("ir.size.polynomial")
+local text_of = require("ir.size.text")
+
+---A boolean where the ranges decide it, or else a size that is 1 or 0. As a Lua condition it means "perhaps".
+---@alias Test boolean|Symbolic
+
+local Symbolic = polynomial.class
+local low, high = bounds.low, bounds.high
+
+local S = { low = low, high = high, quotient = polynomial.quotient, atom = polynomial.atom, text = text_of }
+
+local operations, last_id = {}, 0
+
+---@param fields table an Atom without its id and its symbols
+---@return Symbolic
+local function new_atom(fields)
+  last_id = last_id + 1
+  fields.id, fields.symbols = last_id, fields.op == "symbol" and { [fields] = true } or {}
+  for _, arg in ipairs(fields.args) do
+    polynomial.symbols(arg, fields.symbols)
+  end
+  return polynomial.product({ fields }) --[[@as Symbolic]]
+end
+
+---@param size Size
+---@return integer|string equal for equal sizes
+function S.key(size)
+  return type(size) == "table" and size.id or size --[[@as integer]]
+end
+
+---@param op string
+---@param args Size[]
+---@param least number
+---@param most number
+---@return Size
+local function operation(op, args, least, most)
+  local key = op .. " " .. table.concat(list.map(args, S.key), " ")
+  operations[key] = operations[key]
+    or least == most and least
+    or new_atom({ op = op, args = args, low = least, high = most })
+  return operations[key]
+end
+
+---@param name string for people; two symbols may have the same
+---@param least number
+---@param most number
+---@param value View? where a run finds it, unless the caller gives it
+---@return Symbolic
+function S.symbol(name, least, most, value)
+  return new_atom({ op = "symbol", args = {}, name = name, low = least, high = most, value = value })
+end
+
+---@param atom Atom
+---@return Symbolic
+function S.of(atom)
+  return polynomial.product({ atom }) --[[@as Symbolic]]
+end
+
+---@param value any
+---@return boolean
+function S.is_symbolic(value)
+  return getmetatable(value) == Symbolic
+end
+
+---@param sizes Size[]
+---@return boolean
+function S.are_fixed(sizes)
+  for place = 1, #sizes do
+    if type(sizes[place]) ~= "number" then
+      return false
+    end
+  end
+  return true
+end
+
+---@param sizes Size[]
+---@return integer[]
+function S.bounds(sizes)
+  return S.are_fixed(sizes) and sizes or list.map(sizes, high)
+end
+
+---@param size Size
+---@return integer the most that it is from 0
+function S.magnitude(size)
+  return type(size) == "number" and math.abs(size) or math.max(-low(size), high(size))
+end
+
+---@param sizes Size[]
+---@return Atom[] the symbols that they depend on, from the oldest
+function S.symbols(sizes)
+  local found, symbols = {}, {}
+  for _, size in ipairs(sizes) do
+    polynomial.symbols(size, found)
+  end
+  for symbol in pairs(found) do
+    symbols[#symbols + 1] = symbol
+  end
+  table.sort(symbols, function(first, second)
+    return first.id < second.id
+  end)
+  return symbols
+end
+
+---@param size Size
+---@param what string such as "the kernel's size"
+---@return integer the size, which the node cannot do without
+function S.fixed(size, what)
+  if type(size) == "table" then
+    errors.blocker("extent", nil, "%s must be fixed at build time, but is %s", what, size)
+  end
+  return size --[[@as integer]]
+end
+
+---@param a integer
+---@param b integer
+---@return integer
+local function common_divisor(a, b)
+  return b == 0 and math.abs(a) or common_divisor(b, a % b)
+end
+
+---@param size Size
+---@return integer unit that its variable terms are multiples of
+---@return integer constant
+local function unit_and_constant(size)
+  local unit, constant = 0, 0
+  for _, term in ipairs(polynomial.terms(size)) do
+    unit, constant =
+      common_divisor(unit, term.atoms[1] and term.factor or 0), term.atoms[1] and 0 or term.factor
+  end
+  return unit, constant
+end
+
+---One form for equal quotients, so that a chain of strided layers keeps one division.
+---@param size Symbolic
+---@param divisor integer above 0
+---@return Size
+local function divide(size, divisor)
+  local whole, rest = 0, 0
+  for _, term in ipairs(size.terms) do
+    local times = term.factor // divisor
+    whole = whole + polynomial.product(term.atoms, times)
+    rest = rest + polynomial.product(term.atoms, term.factor - times * divisor)
+  end
+  if type(rest) == "number" then
+    return whole
+  end
+  local unit, constant = unit_and_constant(rest)
+  local shared, inner = common_divisor(unit, divisor), polynomial.atom(rest - constant)
+  if shared > 1 then
+    return whole + (S.quotient(rest - constant, shared) + constant // shared) // (divisor // shared)
+  elseif
+    inner
+    and inner.op == "div"
+    and type(inner.args[2]) == "number"
+    and inner.args[2] < (1 << 31) // divisor
+  then
+    return whole + (inner.args[1] + constant * inner.args[2]) // (inner.args[2] * divisor)
+  elseif low(rest) == -math.huge then
+    S.fixed(size, "a size that is divided and has no bound")
+  end
+  local lift = math.max(0, -(low(rest) // divisor)) -- C rounds a negative quotient the other way
+  rest = rest + lift * divisor
+  local most = high(rest) < math.huge and high(rest) // divisor or math.huge
+  return whole - lift + operation("div", { rest, divisor }, low(rest) // divisor, most)
+end
+
+---Rounds down. With a divisor that is a formula, a negative dividend counts as 0 and a divisor below 1 as 1.
+function Symbolic.__idiv(a, b)
+  local exact = S.quotient(a, b)
+  if exact then
+    return exact
+  elseif type(b) == "number" then
+    return b > 0 and divide(a, b) or divide(-a, -b)
+  end
+  a, b = S.most(a, 0), S.most(b, 1)
+  local least = high(b) < math.huge and low(a) // high(b) or 0
+  return operation("div", { a, b }, least, high(a) < math.huge and high(a) // low(b) or math.huge)
+end
+
+function Symbolic.__mod(a, b)
+  return a - a // b * b
+end
+
+-- With an expression or a view on the right, the result is an expression.
+for event, apply in pairs({
+  __add = polynomial.add,
+  __mul = polynomial.multiply,
+  __sub = function(a, b)
+    return polynomial.add(a, b * -1)
+  end,
+  __div = function(a, b)
+    S.fixed(S.is_symbolic(a) and a or b, "a size that it scales")
+  end,
+}) do
+  Symbolic[event] = function(a, b)
+    return (type(b) == "table" and not S.is_symbolic(b) and getmetatable(b)[event] or apply)(a, b)
+  end
+end
+
+function Symbolic.__unm(size)
+  return size * -1
+end
+
+function Symbolic.__tostring(size)
+  return text_of(size)
+end
+
+function Symbolic.__concat(a, b)
+  return tostring(a) .. tostring(b)
+end
+
+---@param a Size
+---@param b Size
+---@return boolean whether a <= b in every run
+function S.never_exceeds(a, b)
+  -- A difference from one of int64's extremes would wrap.
+  return high(a) <= low(b) or type(a) == "table" and type(b) == "table" and low(b - a) >= 0
+end
+
+---@param op "less"|"equal"
+---@param a Size
+---@param b Size
+---@return Test with no term on both sides, and none negative
+local function comparison(op, a, b)
+  if type(a) == "table" and type(b) == "table" then
+    local sides = { [true] = {}, [false] = {} }
+    for _, term in ipairs(polynomial.terms(b - a)) do
+      table.insert(sides[term.factor > 0], term)
+    end
+    a, b = -polynomial.sum(sides[false]), polynomial.sum(sides[true])
+  end
+  local is_swapped = op == "equal" and (type(a) == "number" or type(b) == "table" and b.id < a.id)
+  return operation(op, is_swapped and { b, a } or { a, b }, 0, 1) --[[@as Symbolic]]
+end
+
+---@param a Size
+---@param b Size
+---@return Test
+function S.less(a, b)
+  local is_below = high(a) < low(b) or type(a) == "table" and type(b) == "table" and low(b - a) > 0
+  return is_below or not S.never_exceeds(b, a) and comparison("less", a, b)
+end
+
+---@param a Size
+---@param b Size
+---@return Test
+function S.at_most(a, b)
+  return S.negated(S.less(b, a))
+end
+
+---@param a Size
+---@param b Size
+---@return Test
+function S.equal(a, b)
+  if a == b or S.less(a, b) == true or S.less(b, a) == true then
+    return a == b
+  end
+  local unit, constant = unit_and_constant(a - b)
+  return S.never_exceeds(a, b) and S.never_exceeds(b, a) or constant % unit == 0 and comparison("equal", a, b)
+end
+
+---@param test Test
+---@return Size 1 where it holds, and 0 elsewhere
+function S.count(test)
+  return test == true and 1 or test or 0
+end
+
+---@param size Size that is 1 or 0
+---@return Test
+function S.test(size)
+  return size == 1 or size ~= 0 and size --[[@as Symbolic]]
+end
+
+---@param test Test
+---@return Test
+function S.negated(test)
+  return S.test(1 - S.count(test))
+end
+
+---@param ... Test
+---@return Test
+function S.all(...)
+  local product = 1
+  for _, test in ipairs(list.unique(list.map({ ... }, S.count))) do
+    product = S.least(product, test)
+  end
+  return S.test(product)
+end
+
+---@param ... Test
+---@return Test
+function S.any(...)
+  local sum = 0
+  for _, test in ipairs(list.map({ ... }, S.count)) do
+    sum = S.most(sum, test)
+  end
+  return S.test(sum)
+end
+
+---@param test Test
+---@param a Size
+---@param b Size
+---@return Size
+function S.choose(test, a, b)
+  if type(test) == "boolean" or a == b then
+    return test and a or b
+  end
+  return operation("choose", { test, a, b }, math.min(low(a), low(b)), math.max(high(a), high(b)))
+end
+
+---@param op "least"|"most"
+---@param pick fun(a: number, b: number): number
+---@return fun(a: Size, b: Size): Size
+local function extreme(op, pick)
+  return function(a, b)
+    if type(a) == "number" and type(b) == "number" then
+      return pick(a, b) --[[@as integer]]
+    elseif type(a) == "number" or type(b) == "table" and b.id < a.id then
+      a, b = b, a
+    end
+    local smaller, larger = S.never_exceeds(a, b), S.never_exceeds(b, a)
+    return (op == "least" and smaller or op == "most" and larger) and a
+      or (smaller or larger) and b
+      or operation(op, { a, b }, pick(low(a), low(b)), pick(high(a), high(b)))
+  end
+end
+
+S.least, S.most = extreme("least", math.min), extreme("most", math.max)
+
+---@param size Size
+---@param least Size
+---@param most Size
+---@return Size
+function S.clamp(size, least, most)
+  return S.least(S.most(size, least), most)
+end
+
+function Symbolic.__lt(a, b)
+  local test = S.less(a, b)
+  return type(test) == "table" and S.fixed(S.is_symbolic(a) and a or b, "one of its sizes") or test
+end
+
+function Symbolic.__le(a, b)
+  return not Symbolic.__lt(b, a)
+end
+
+---Works a formula out in other terms, which take + and * with each other and with integers.
+---@generic T
+---@param size Size
+---@param value_of fun(atom: Atom): T
+---@return T|integer
+function S.fold(size, value_of)
+  local sum = 0
+  for _, term in ipairs(polynomial.terms(size)) do
+    sum = sum + list.product(list.map(term.atoms, value_of)) * term.factor
+  end
+  return sum
+end
+
+local REDONE = {
+  div = function(a, b)
+    return a // S.most(b, 1)
+  end,
+  choose = function(test, a, b)
+    return S.choose(S.test(test), a, b)
+  end,
+}
+
+---@param size Size
+---@param values table<Atom, Size> for some of its symbols
+---@return Size an integer, if all have one
+function S.substitute(size, values)
+  return S.fold(size, function(atom)
+    if atom.op == "symbol" then
+      return values[atom] or S.of(atom)
+    end
+    return S.count((REDONE[atom.op] or S[atom.op])(table.unpack(list.map(atom.args, function(arg)
+      return S.substitute(arg, values)
+    end))))
+  end)
+end
+
+local checker ---@type (fun(test: Symbolic))?
+
+---Broadcasting and reshaping are methods of views, which know no builder. So a lowering says here who takes
+---the tests that only a run can decide. Keep the result in a `<close>` variable.
+---@param take fun(test: Symbolic)
+---@return table
+function S.checking(take)
+  local outer = checker
+  checker = take
+  return errors.finally(function()
+    checker = outer
+  end)
+end
+
+---Ends the runs in which a test fails, before the next node.
+---@param test Test?
+---@return boolean whether any run can pass
+function S.require(test)
+  if type(test) == "table" then
+    assert(checker, "only a lowering may ask a run to check its sizes")(test)
+  end
+  return test and true or false
+end
+
+---@param a Size
+---@param b Size
+---@return Size? the one to go on with, once a run has checked that they are equal; nil if they never are
+function S.agreed(a, b)
+  local takes_second = type(b) == "number" or type(a) == "table" and high(b) < high(a)
+  return S.require(S.equal(a, b)) and (takes_second and b or a) or nil
+end
+
+---The float32 product of a size and a factor, rounded down, as exporters and Resize compute it.
+---@param size Size
+---@param factor number a float32
+---@return Size? nil if no fraction gives the same for the whole range
+function S.scaled(size, factor)
+  for denominator = 1, low(size) >= 0 and factor >= 0 and 1 << 12 or 0 do
+    local numerator = math.tointeger((factor * denominator + 0.5) // 1)
+    local excess = numerator and numerator > 0 and factor * denominator / numerator - 1 or 1
+    -- Just below a whole product, rounding reaches it. No other product is near enough to a whole number.
+    local is_near = excess >= -2 ^ -25 and excess <= 2 ^ -24
+    if is_near and high(size) * 1.0 * numerator <= (excess == 0 and 1 << 24 or 1 << 22) then
+      return size * numerator // denominator
+    end
+  end
+  return nil
+end
+
+return S
