@@ -1,4 +1,5 @@
 -- What many operators need: ONNX's axes, operands that must be constants, and checks of shapes.
+local Builder = require("ir.builder")
 local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
@@ -79,6 +80,17 @@ function common.values(x, what)
   return constants.values(x)
 end
 
+---The same for integers that a run may choose. Those from the data may have any value, so they pass through
+---`cuts.bounded` before they become the size of an axis.
+---@param b Builder
+---@param x View
+---@param what string
+---@return Size[]
+function common.sizes(b, x, what)
+  local count = S.fixed(x:count(), "the length of its " .. what)
+  return (x:is_constant() or count > limits.shape_values) and common.values(x, what) or b:sizes_in(x)
+end
+
 ---@param x View
 ---@param what string
 ---@return number
@@ -97,10 +109,11 @@ end
 ---@param attribute number[]?
 ---@param input View?
 ---@param what string
----@return number[]?
-function common.attribute_or_input(attribute, input, what)
+---@param b Builder? if a run may choose the values, as for `common.sizes`
+---@return Size[]?
+function common.attribute_or_input(attribute, input, what, b)
   common.check_given_once(attribute, input, what)
-  return attribute or input and common.values(input, what)
+  return attribute or input and (b and common.sizes(b, input, what) or common.values(input, what))
 end
 
 ---@param node Call of a reduction
@@ -134,11 +147,12 @@ end
 
 ---@param x View? an optional input that is absent passes
 ---@param what string
----@param shape integer[]
+---@param shape Size[]
+---@return View x with those very sizes, where only a run can tell that they are its own
 function common.check_shape(x, what, shape)
-  if x then
-    common.check(list.equal(x.shape, shape), "its %s has shape %s but must have %s", what, x.shape, shape)
-  end
+  local fitted = x and Builder.fitted(x, shape)
+  common.check(fitted or not x, "its %s has shape %s but must have %s", what, x and x.shape, shape)
+  return fitted --[[@as View]]
 end
 
 ---A vector with one element for each channel of x, ready to broadcast against it.
@@ -147,8 +161,7 @@ end
 ---@param x View [N, C, ...]
 ---@return View
 function common.per_channel(values, what, x)
-  common.check_shape(values, what, { x.shape[2] })
-  return values:align(2, #x.shape)
+  return common.check_shape(values, what, { x.shape[2] }):align(2, #x.shape)
 end
 
 ---@param sums View [N, C, ...]
