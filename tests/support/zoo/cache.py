@@ -33,6 +33,8 @@ NAMES = (
     "hub_distilgpt2",
     "hub_whisper_encoder",
 )
+# These have sizes that a run chooses, and no test data: see workloads.py.
+OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro")
 
 
 class Unavailable(Exception):
@@ -49,9 +51,12 @@ class HubUnavailable(Unavailable):
 
 def fetch(name: str) -> Path:
     """Returns the network's case folder. Several processes may ask at once."""
+    sources = sorted(SUPPORT.glob("zoo/exporters/*.py"))
+    if name in OPEN_NAMES:
+        return _cached(name, ["-m", "zoo.open_exports", name], [*sources, SUPPORT / "zoo/open_exports.py"])
     if name not in NAMES:
         raise ValueError(f"the zoo has no network {name!r}; it has {', '.join(NAMES)}")
-    return _cached(name, ["-m", "zoo.exporters", name], sorted(SUPPORT.glob("zoo/exporters/*.py")))
+    return _cached(name, ["-m", "zoo.exporters", name], sources)
 
 
 def fetch_from(script: Path) -> Path:
