@@ -1,7 +1,7 @@
 -- Gives a source graph its types, shapes and constants. The operators' own lowerings find them, so that no
 -- operator has a second rule. It goes on after a problem, so that the user hears of all of them at once.
 local constants = require("ir.constants")
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local errors = require("base.errors")
 local extents = require("ops.extents")
 local list = require("base.list")

@@ -1,5 +1,5 @@
 -- Gives each kind of blocker its remedy, with flags that work as they are when added to the user's command.
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local list = require("base.list")
 local wording = require("base.wording")
 

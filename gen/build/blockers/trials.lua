@@ -1,5 +1,5 @@
 -- Looks behind a model's first blockers: annotates it as if the user had lifted those that a flag lifts.
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local errors = require("base.errors")
 local list = require("base.list")
 local source_passes = require("build.source_passes")
@@ -34,7 +34,7 @@ end
 ---@param all_cuts Cut[] from one with it
 ---@return Finding[] one for each node that needs it
 local function needing_extents(first, all_cuts)
-  local all = list.join(list.filter_by(first, "kind", "runtime_extents"), list.map(all_cuts, cuts.finding))
+  local all = list.join(list.filter_by(first, "kind", "runtime_extents"), cuts.findings(all_cuts))
   local by_place = list.grouped(all, function(finding)
     return finding.place
   end)

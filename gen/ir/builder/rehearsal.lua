@@ -2,6 +2,7 @@
 -- kernels give. That tells when a counter ends the loop, without a copy of the body for each turn.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local errors = require("base.errors")
 local evaluate = require("ir.builder.evaluate")
@@ -237,12 +238,31 @@ local function with_stand_ins(nodes, needed, stand_in)
   end)
 end
 
----Takes an integer to stay as it is in the first turn. `run` fails if it does not.
----@param value Expr
+local OPERATIONS = { div = E.div, least = E.min, most = E.max, less = E.lt, equal = E.eq }
+
+function OPERATIONS.choose(test, a, b)
+  return E.where(E.eq(test, 1), a, b)
+end
+
+---@param size Size
+---@return Expr the same from the tensors in which a run measures its symbols
+local function from_tensors(size)
+  return E.of(
+    S.fold(size, function(atom)
+      local value = atom.op == "symbol" and (atom.value or S.of(atom))
+        or OPERATIONS[atom.op](table.unpack(list.map(atom.args, from_tensors)))
+      return E.cast(E.of(value), "int64")
+    end),
+    "int64"
+  )
+end
+
+---Takes a size to stay as it is in the first turn. `run` fails if it does not.
+---@param size Size
 ---@return integer? nil unless it follows from constants
-function Rehearsal:guess(value)
+function Rehearsal:guess(size)
   local b = self.builder
-  local stored = b.nodes == self.nodes and b:map(value)
+  local stored = b.nodes == self.nodes and b:map(from_tensors(size))
   if not (stored and self:can_follow(stored)) then
     return nil
   end

@@ -2,7 +2,7 @@
 -- tensor has a range, which gives later shapes their bounds, and those that cannot vary become constants.
 local E = require("ir.expr")
 local constants = require("ir.constants")
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local extents = require("ops.extents")
 local limits = require("base.limits")

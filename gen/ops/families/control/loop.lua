@@ -3,7 +3,7 @@ local E = require("ir.expr")
 local Rehearsal = require("ir.builder.rehearsal")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local elements = require("ops.extents.elements")
 local errors = require("base.errors")
@@ -194,7 +194,7 @@ local function with_extent(b, loop)
   if not (loop.needs_room and cuts.are_allowed(b)) then
     return nil
   end
-  local room = cuts.bound(b, loop.most_turns)
+  local room = cuts.new(b, loop.most_turns).bound
   local turn = rolled_turn(b, loop, true)
   local stacks = repeat_turn(b, turn, room, false)
   b:check(b:map(E.bnot(turn.going)), "EXTENT_EXCEEDED")

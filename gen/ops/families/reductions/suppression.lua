@@ -1,7 +1,7 @@
 -- Non-maximum suppression. How many boxes it keeps always depends on the data.
 local E = require("ir.expr")
 local common = require("ops.common")
-local cuts = require("ops.extents.cuts")
+local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local elements = require("ops.extents.elements")
 local extents = require("ops.extents")
