@@ -2,6 +2,7 @@
 -- a row's depth is gathered from a window that slides over some axes of the input.
 local Choices = require("ir.choices")
 local E = require("ir.expr")
+local S = require("ir.size")
 local graph = require("ir.graph")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -11,25 +12,25 @@ local view = require("ir.view")
 ---One of the axes that the rows count over.
 ---@class RowAxis
 ---@field name string? in the generated C
----@field extent integer outputs
----@field size integer inputs
----@field stride integer in memory
+---@field extent Size outputs
+---@field size Size inputs
+---@field stride Size in memory
 ---@field sampling integer the factor in `stride` by which it skips inputs
 ---@field step integer
 ---@field kernel integer
 ---@field dilation integer
----@field pad integer
+---@field pad Size
 
 ---@class Contraction
 ---@field batch_axes integer[] of the output
 ---@field row_axes integer[] of the output
 ---@field axes RowAxis[] at least one
----@field batches integer
----@field rows integer
----@field columns integer
----@field channels integer the depth of one tap
----@field depth integer
----@field channel_stride integer
+---@field batches Size
+---@field rows Size
+---@field columns Size
+---@field channels Size the depth of one tap
+---@field depth Size
+---@field channel_stride Size
 ---@field input View its batch axes alone
 ---@field weights View [batch axes..., depth, columns]
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
@@ -41,14 +42,14 @@ local contraction = {}
 local MOST_STAGED_ELEMENTS, FEWEST_ROWS = 1 << 18, 8
 
 ---@param axis RowAxis
----@param count integer outputs
----@return integer the inputs that they cover, padding included
+---@param count Size outputs
+---@return Size the inputs that they cover, padding included
 function contraction.span(axis, count)
   return graph.reach(count, axis.step, axis.kernel, axis.dilation)
 end
 
----@param extent integer
----@param stride integer
+---@param extent Size
+---@param stride Size
 ---@param sampling integer?
 ---@return RowAxis
 local function plain_axis(extent, stride, sampling)
@@ -102,15 +103,15 @@ local function matmul_axes(node)
 end
 
 ---@param axis RowAxis
----@return boolean
+---@return boolean whether a window may reach beyond the input
 function contraction.is_padded(axis)
-  return axis.pad > 0 or contraction.span(axis, axis.extent) - axis.pad > axis.size
+  return S.high(axis.pad) > 0 or S.less(axis.size, contraction.span(axis, axis.extent) - axis.pad) ~= false
 end
 
 ---@param problem Contraction
----@param height integer of the map, in rows of the product
----@param width integer
----@return integer the most rows that the preset allows in a block
+---@param height Size of the map, in rows of the product
+---@param width Size
+---@return Size the most rows that the preset allows in a block
 function contraction.most_block_rows(problem, height, width)
   local preset = problem.choices.preset
   return preset.column_slices and integers.ceil_div(width, preset.column_slices)
@@ -122,14 +123,15 @@ end
 ---@param problem Contraction
 ---@return RowAxis y
 ---@return RowAxis x
----@return integer? images nil if its window slides along other axes too
+---@return Size? images nil if its window slides along other axes too
 function contraction.as_images(problem)
   local count = #problem.axes
   local y, x = problem.axes[count - 1], problem.axes[count]
-  local slides = list.find(list.slice(problem.axes, 1, count - 2), function(axis)
+  local outer = list.slice(problem.axes, 1, count - 2)
+  local slides = list.find(outer, function(axis)
     return axis.kernel > 1 or axis.step > 1 or axis.pad ~= 0 or contraction.is_padded(axis)
   end)
-  return y, x, not slides and problem.rows // (y.extent * x.extent) or nil
+  return y, x, not slides and list.product(list.field(outer, "extent")) or nil
 end
 
 ---@param problem Contraction
@@ -154,9 +156,9 @@ end
 
 ---@param node Node
 ---@param target Target
----@return number
+---@return number at the bounds
 function contraction.epilogue_cycles(node, target)
-  return node.output:count() / target.lanes * E.cost(node.epilogue) / 2
+  return S.high(node.output:count()) / target.lanes * E.cost(node.epilogue) / 2
 end
 
 ---@param node Node a conv or a matmul
@@ -173,13 +175,13 @@ function contraction.of(node, choices)
     or node.gate ~= nil
     or channel_stride ~= 1
     or list.find(axes, contraction.is_padded) ~= nil
-  local least_staged = channels * 1.0
+  local least_staged = S.high(channels) * 1.0
   for place, axis in ipairs(axes) do
     local of_image = node.kind == "conv"
       and (place == 1 and "image" or ({ "x", "y", "z" })[#axes + 1 - place])
     axis.name = of_image or ("axis%d"):format(row_axes[place] - 1)
     least_staged = least_staged
-      * contraction.span(axis, place == #axes and math.min(axis.extent, FEWEST_ROWS) or 1)
+      * contraction.span(axis, place == #axes and math.min(S.high(axis.extent), FEWEST_ROWS) or 1)
   end
   return {
     batch_axes = batch_axes,
