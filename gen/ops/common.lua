@@ -2,6 +2,7 @@
 local Builder = require("ir.builder")
 local S = require("ir.size")
 local constants = require("ir.constants")
+local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local limits = require("base.limits")
@@ -81,7 +82,7 @@ function common.values(x, what)
 end
 
 ---The same for integers that a run may choose. Those from the data may have any value, so they pass through
----`cuts.bounded` before they become the size of an axis.
+---`common.shape` or `cuts.bounded` before they become the sizes of axes.
 ---@param b Builder
 ---@param x View
 ---@param what string
@@ -89,6 +90,29 @@ end
 function common.sizes(b, x, what)
   local count = S.fixed(x:count(), "the length of its " .. what)
   return (x:is_constant() or count > limits.shape_values) and common.values(x, what) or b:sizes_in(x)
+end
+
+---Sizes that a model asks for as the shape of a result: none negative, and each with a bound.
+---@param b Builder
+---@param sizes Size[]
+---@param operand View that they come from
+---@param what string
+---@return Size[]
+function common.shape(b, sizes, operand, what)
+  for _, size in ipairs(sizes) do
+    common.check(S.at_most(0, size), "the shape %s has a negative size", sizes)
+  end
+  if S.are_fixed(sizes) then
+    return sizes
+  end
+  local shape, failure = errors.attempt(cuts.bounded_shape, b, sizes)
+  local is_given = failure
+    and failure.kind == "bound"
+    and list.find(S.symbols(sizes), function(symbol)
+      return symbol.value and symbol.value:root().role == "input"
+    end)
+  -- A shape that is an input seldom changes, so freezing it is the better advice.
+  return shape or is_given and common.values(operand, what) or error(failure, 0)
 end
 
 ---@param x View

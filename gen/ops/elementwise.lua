@@ -1,7 +1,6 @@
 -- What the elementwise families share: the forms of their declarations, and real functions of integers.
 local E = require("ir.expr")
 local common = require("ops.common")
-local list = require("base.list")
 local registry = require("ops.registry")
 local view = require("ir.view")
 
@@ -21,17 +20,19 @@ function elementwise.operator(inputs, formula, more)
 end
 
 ---Before opset 7 only the second operand broadcasts, on request, and from an axis of the model's choice.
+---@param b Builder
 ---@param node Call
 ---@param x View
 ---@param y View
 ---@return View
-local function aligned(node, x, y)
+local function aligned(b, node, x, y)
   if node.opset >= 7 then
     common.check(not (node.broadcast or node.axis), "the attributes broadcast and axis ended with opset 6")
     return y
   elseif (node.broadcast or 0) == 0 then
-    common.check(list.equal(x.shape, y.shape), "its shapes differ, which needs broadcast=1 before opset 7")
-    return y
+    local fitted = b.fitted(y, x.shape)
+    common.check(fitted, "its shapes differ, which needs broadcast=1 before opset 7")
+    return fitted --[[@as View]]
   elseif node.axis then
     local first = common.axis(node.axis, #x.shape)
     local fits = first + #y.shape - 1 <= #x.shape
@@ -50,7 +51,7 @@ function elementwise.binary(inputs, formula, more)
   local operator = elementwise.operator(inputs, formula, more)
   operator.attributes = { broadcast = registry.optional("int"), axis = registry.optional("int") }
   function operator.lower(b, node, x, y)
-    y = aligned(node, x, y)
+    y = aligned(b, node, x, y)
     local result = formula(x, y)
     -- A formula may have no need of an operand, whose shape still counts.
     return b:map(E.cast(result, result.dtype == "bool" and "bool" or E.of(x).dtype), {

@@ -3,7 +3,7 @@
 local list = require("base.list")
 local view = require("ir.view")
 
----@alias JoinedPart { whole: View, start: integer, length: integer } along the axis
+---@alias JoinedPart { whole: View, start: Size, length: Size } along the axis
 
 -- For each block, because another may not have run: where each part was last put, by its view and the axis.
 ---@type table<Node[], table<string, JoinedPart>>

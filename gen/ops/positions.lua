@@ -1,7 +1,9 @@
 -- Turns a model's indices into positions to read or write at. Constant ones are checked at build time, and
 -- become strides where they are evenly spaced.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -11,9 +13,9 @@ local positions = {}
 local MISFIT = "indices of shape %s do not fit data of shape %s"
 
 ---Positions that grow by a fixed step along each axis. E.element turns them into strides.
----@param shape integer[]
----@param steps integer[]
----@param first integer
+---@param shape Size[]
+---@param steps Size[]
+---@param first Size
 ---@return Expr
 function positions.evenly_spaced(shape, steps, first)
   return E.load(view.new(tensor.index, shape, steps, first))
@@ -22,7 +24,7 @@ end
 ---@param value Expr
 ---@return boolean
 local function varies(value)
-  return not list.all(E.views(value), view.class.is_constant)
+  return E.sizes(value)[1] ~= nil or not view.are_constant(E.views(value))
 end
 
 ---@param b Builder
@@ -42,17 +44,30 @@ local function simplified(b, known)
 end
 
 ---@param b Builder
----@param indices Operand at least one; negative ones count from the end
----@param size integer of the axis that they index
+---@param indices Operand not empty in every run; negative ones count from the end
+---@param size Size of the axis that they index
 ---@return Expr
 function positions.checked(b, indices, size)
-  common.check(size > 0, "it indexes an axis of size 0")
+  -- An index that fails its check reads element 0, which an empty axis lacks.
+  local count = list.product(b.shape_of(indices))
+  local can_read = S.quotient(count, size) ~= nil or S.any(S.less(0, size), S.equal(count, 0))
+  common.check(can_read ~= false, "it indexes an axis of size 0")
+  b:require(can_read, "INDEX_OUT_OF_RANGE")
   local checked = E.checked(E.cast(indices, "int64"), size)
   return varies(checked) and checked or simplified(b, b:map(checked):unbroadcast())
 end
 
+---How many positions, a step apart, lie within a distance that is not negative.
+---@param distance Size
+---@param step Size not 0, of either sign
+---@return Size
+function positions.count(distance, step)
+  local count = integers.ceil_div(distance, S.most(step, -step))
+  return S.is_symbolic(step) and S.least(count, distance) or count
+end
+
 ---Each element's own position along every axis.
----@param shape integer[]
+---@param shape Size[]
 ---@return Value[]
 function positions.own(shape)
   return list.map(shape, function(_, axis)
@@ -64,7 +79,7 @@ end
 ---@param b Builder
 ---@param x View
 ---@param places Expr[]
----@param shape integer[] of the result
+---@param shape Size[] of the result
 ---@return View
 function positions.read(b, x, places, shape)
   local element = E.element(x, places)
@@ -97,8 +112,8 @@ end
 ---@param axis integer
 function positions.check_elementwise(x, indices, axis)
   local fits = #indices.shape == #x.shape
-    and list.all(indices.shape, function(extent, place)
-      return place == axis or extent <= x.shape[place]
+    and list.all(indices.shape, function(size, place)
+      return place == axis or S.require(S.at_most(size, x.shape[place]))
     end)
   common.check(fits, MISFIT, indices.shape, x.shape)
 end
@@ -107,7 +122,7 @@ end
 ---@param x View
 ---@param tuples View whose last axis holds a position for each of several axes of x
 ---@param batch_rank integer leading axes that x and the tuples share
----@return integer[]
+---@return Size[]
 function positions.tuple_shape(x, tuples, batch_rank)
   common.check_rank(tuples, "indices", 1)
   local rank = #tuples.shape
@@ -116,8 +131,10 @@ function positions.tuple_shape(x, tuples, batch_rank)
     "batch_dims is %d but must be from 0 to below the ranks of the data and the indices",
     batch_rank
   )
-  local indexed = batch_rank + tuples.shape[rank]
-  local batch_fits = list.equal(list.slice(x.shape, 1, batch_rank), list.slice(tuples.shape, 1, batch_rank))
+  local indexed = batch_rank + S.fixed(tuples.shape[rank], "the last axis of its indices")
+  local batch_fits = list.all(list.range(1, batch_rank), function(axis)
+    return S.agreed(x.shape[axis], tuples.shape[axis])
+  end)
   common.check(indexed <= #x.shape and batch_fits, MISFIT, tuples.shape, x.shape)
   return list.join(list.slice(tuples.shape, 1, rank - 1), list.slice(x.shape, indexed + 1))
 end
@@ -126,7 +143,7 @@ end
 ---@param x View
 ---@param tuples View
 ---@param batch_rank integer
----@param shape integer[] from `tuple_shape`, and not empty
+---@param shape Size[] from `tuple_shape`, and not empty
 ---@return Expr[] a position for each axis of x
 function positions.of_tuples(b, x, tuples, batch_rank, shape)
   local rank, own = #tuples.shape, positions.own(shape)

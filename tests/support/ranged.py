@@ -40,7 +40,7 @@ class Ranged(Graph):
         )
 
     def tensor(self, *shape: int | str, dtype: Any = np.float32, fill: Filler | None = None) -> str:  # noqa: ANN401
-        """An input. A name in its shape is one of the ranges, or a formula in them such as "past + length"."""
+        """An input. A name in its shape is one of the ranges, or a formula such as "past + length"."""
         name = f"x{len(self.inputs)}"
         self.declared[name] = shape, fill or (lambda actual, _: self.random(*actual, dtype=dtype))
         return self.input(self._filled(name), name)

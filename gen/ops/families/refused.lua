@@ -1,6 +1,4 @@
 -- The operators of the default domain that ingot leaves out, so that each is refused with its kind.
-local extents = require("ops.extents")
-local list = require("base.list")
 local registry = require("ops.registry")
 
 ---@param reason string
@@ -30,15 +28,13 @@ refuse(
 local RANDOM = "its result is random"
 
 refuse(RANDOM, "Bernoulli RandomNormalLike RandomUniformLike", function(x)
-  return x and extents.of(x), x and x.dtype or "float32"
+  return x and x.shape, x and x.dtype or "float32"
 end)
 
 refuse(RANDOM, "RandomNormal RandomUniform", function(_, attribute)
-  local shape = attribute("shape", "ints")
-  return shape and list.map(shape, extents.fixed), "float32"
+  return attribute("shape", "ints"), "float32"
 end)
 
 refuse(RANDOM, "Multinomial", function(x, attribute)
-  local samples = extents.fixed(attribute("sample_size", "int") or 1)
-  return x and #x.shape == 2 and { extents.of(x)[1], samples } or nil, "int32"
+  return x and #x.shape == 2 and { x.shape[1], attribute("sample_size", "int") or 1 } or nil, "int32"
 end)

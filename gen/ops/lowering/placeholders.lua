@@ -1,7 +1,7 @@
 -- Results of the right type and shape for refused operators, so that what lies behind them can be checked.
 -- Nothing computes them, and a model that has one never builds.
+local S = require("ir.size")
 local common = require("ops.common")
-local extents = require("ops.extents")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -21,11 +21,11 @@ return function(b, node, x)
   end
   local sizes, dtype = outline(x, attribute)
   local is_negative = list.find(sizes or {}, function(size)
-    return size.high < 0
+    return S.high(size) < 0
   end)
   if not sizes or is_negative then
     return nil
   end
   local code = attribute("dtype", "int")
-  return extents.attach(b, b:allocate(code and common.dtype(code) or dtype, extents.bounds(sizes)), sizes)
+  return b:allocate(code and common.dtype(code) or dtype, sizes)
 end

@@ -1,5 +1,6 @@
 -- Operators that read at positions which are data.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -19,10 +20,12 @@ define("Gather", "gather", {
   lower = function(b, node, x, indices)
     local axis = common.axis(node.axis, #x.shape)
     local size = x.shape[axis]
-    if indices:is_constant() and #indices.shape == 0 then
-      local index = common.value(indices, "index")
-      common.check(index >= -size and index < size, "index %d is out of range for a size of %d", index, size)
-      return x:select(axis, index % size)
+    if #indices.shape == 0 and (indices:is_constant() or (indices.tensor.knowledge or {}).is_exact) then
+      local index = common.sizes(b, indices, "index")[1]
+      local is_valid = S.all(S.at_most(-size, index), S.less(index, size))
+      common.check(is_valid ~= false, "index %d is out of range for a size of %d", index, size)
+      b:require(is_valid, "INDEX_OUT_OF_RANGE")
+      return x:select(axis, S.choose(S.less(index, 0), index + size, index))
     end
     return positions.take(b, x, axis, indices)
   end,
@@ -62,7 +65,7 @@ define("ReverseSequence", "movement", {
     common.check_rank(x, "input", 2)
     common.check(node.batch_axis ~= node.time_axis, "batch_axis and time_axis are both %d", node.time_axis)
     local batch_axis, time_axis = node.batch_axis + 1, node.time_axis + 1
-    common.check_shape(lengths, "sequence_lens", { x.shape[batch_axis] })
+    lengths = common.check_shape(lengths, "sequence_lens", { x.shape[batch_axis] })
     if x:count() == 0 then
       return x
     end
@@ -81,9 +84,10 @@ define("OneHot", "generator", {
   sets_types = true,
   steering = { 1, 2 },
   lower = function(b, node, indices, depth_input, values)
-    local depth = common.value(b:cast(depth_input, "int64"), "depth")
-    common.check(depth > 0, "its depth is %d but must be positive", depth)
-    common.check_shape(values, "values", { 2 })
+    local depth = common.sizes(b, common.scalar(b:cast(depth_input, "int64"), "depth"), "depth")[1]
+    common.check(S.less(0, depth), "its depth is %d but must be positive", depth)
+    depth, values =
+      common.shape(b, { depth }, depth_input, "depth")[1], common.check_shape(values, "values", { 2 })
     local axis = common.axis(node.axis, #indices.shape + 1)
     local shape = indices:insert_axis(axis, depth).shape
     if tensor.checked_size(values.dtype, shape) == 0 then
@@ -94,7 +98,7 @@ define("OneHot", "generator", {
       class = E.where(E.lt(class, 0), class + depth, class)
     end
     -- Comparing as float32 keeps the large loop in the vector tier.
-    local compared = depth <= LARGEST_EXACT_FLOAT32 and "float32" or "int64"
+    local compared = S.high(depth) <= LARGEST_EXACT_FLOAT32 and "float32" or "int64"
     local is_hot = E.eq(b:map(E.cast(class, compared)), b:map(E.cast(E.coordinate(shape, axis), compared)))
     return E.cast(E.where(is_hot, values:select(1, 1), values:select(1, 0)), values.dtype)
   end,

@@ -1,5 +1,6 @@
 -- Operators on the matrices in a tensor's last two axes: diagonals, triangles and determinants.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -14,8 +15,8 @@ local LARGEST_EXPANDED = 3
 
 ---A matrix that stores one element for each diagonal.
 ---@param b Builder
----@param rows integer
----@param columns integer
+---@param rows Size
+---@param columns Size
 ---@param value_of fun(diagonal: Expr): Expr from column minus row
 ---@return View
 local function by_diagonal(b, rows, columns, value_of)
@@ -106,7 +107,10 @@ define("Det", "mixing", {
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)
     local shape, order = list.slice(x.shape, 1, #x.shape - 2), x.shape[#x.shape]
-    common.check(x.shape[#x.shape - 1] == order, "its input has shape %s but must be square", x.shape)
+    order = S.agreed(x.shape[#x.shape - 1], order)
+    common.check(order ~= nil, "its input has shape %s but must be square", x.shape)
+    x =
+      common.check_shape(x, "input", list.join(shape, { S.fixed(order, "the order of its matrices"), order }))
     if x:count() == 0 then
       return b:fill(x.dtype, shape, 1)
     end

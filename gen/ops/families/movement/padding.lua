@@ -1,9 +1,12 @@
 -- Operators that add a border to a tensor. Borders are copies of slices, which vectorise.
+local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local integers = require("base.integers")
 local layout = require("ir.builder.layout")
 local limits = require("base.limits")
 local list = require("base.list")
+local positions = require("ops.positions")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
 
@@ -32,10 +35,31 @@ local function pad_periodically(b, x, axis, before, after, mode)
   return repeated:slice(axis, start, total)
 end
 
+---The same where a run chooses the period or the pads. Each element of a border works out its source.
+---@param b Builder
 ---@param x View
 ---@param axis integer
----@param before integer
----@param after integer
+---@param before Size
+---@param after Size
+---@param mode PadMode
+---@return View
+local function pad_by_positions(b, x, axis, before, after, mode)
+  local size = x.shape[axis]
+  local period = S.most(mode == "wrap" and size or 2 * size - 2, 1)
+  local function border(start, length)
+    local shape = list.with(x.shape, axis, length)
+    local own = positions.own(shape)
+    local phase = E.rem(own[axis] + start % period, period)
+    own[axis] = b:map(mode == "wrap" and phase or E.min(phase, period - phase))
+    return positions.read(b, x, own, shape)
+  end
+  return b:concat({ border(before * (period - 1), before), x, border(size, after) }, axis)
+end
+
+---@param x View
+---@param axis integer
+---@param before Size
+---@param after Size
 ---@param mode PadMode
 ---@return View[] what goes before x along the axis, x, and what goes after
 local function with_borders(x, axis, before, after, mode)
@@ -52,8 +76,8 @@ end
 ---@param b Builder
 ---@param x View
 ---@param axes integer[]
----@param before integer[] for each axis of x
----@param after integer[]
+---@param before Size[] for each axis of x
+---@param after Size[]
 ---@param mode PadMode
 ---@return View
 local function pad_together(b, x, axes, before, after, mode)
@@ -78,19 +102,20 @@ end
 
 ---@param b Builder
 ---@param x View not empty
----@param before integer[] none negative
----@param after integer[]
+---@param before Size[] none negative
+---@param after Size[]
 ---@param mode PadMode
 ---@return View
 local function pad_from_itself(b, x, before, after, mode)
   local short = {}
   for axis, size in ipairs(x.shape) do
-    local longest = math.max(before[axis], after[axis])
+    local longest = S.most(before[axis], after[axis])
     if size == 1 then
       x = x:slice(axis, 0, before[axis] + 1 + after[axis], 0)
-    elseif mode ~= "edge" and longest >= size then
-      x = pad_periodically(b, x, axis, before[axis], after[axis], mode)
-    elseif longest > 0 then
+    elseif longest ~= 0 and mode ~= "edge" and S.at_most(size, longest) then
+      local pad = S.are_fixed({ size, before[axis], after[axis] }) and pad_periodically or pad_by_positions
+      x = pad(b, x, axis, before[axis], after[axis], mode)
+    elseif longest ~= 0 then
       short[#short + 1] = axis
     end
   end
@@ -103,31 +128,47 @@ end
 ---Negative pads crop, before anything is added.
 ---@param b Builder
 ---@param x View
----@param before integer[] for each axis
----@param after integer[]
+---@param before Size[] for each axis
+---@param shape Size[] of the result
 ---@param mode PadMode|"constant"
 ---@param value View of rank 0
 ---@return View
-local function crop_and_pad(b, x, before, after, mode, value)
-  local shape, added_before, added_after = {}, {}, {}
+local function crop_and_pad(b, x, before, shape, mode, value)
+  local added_before, added_after, has_elements = {}, {}, true ---@type Size[], Size[], Test
   for axis, size in ipairs(x.shape) do
-    local first, last = before[axis], after[axis]
-    local is_bounded = math.min(first, last) >= -limits.tensor_bytes
-      and math.max(first, last) <= limits.tensor_bytes
-    shape[axis] = first + size + last
-    local suits = is_bounded and shape[axis] >= 0
-    common.check(suits, "pads of %d and %d do not suit a size of %d", first, last, size)
-    added_before[axis], added_after[axis] = math.max(first, 0), math.max(last, 0)
-    x = x:slice(axis, math.max(-first, 0), math.max(size + math.min(first, 0) + math.min(last, 0), 0))
+    local first, total = before[axis], shape[axis]
+    local is_whole = S.low(first) >= 0 and S.never_exceeds(first + size, total)
+    local kept = is_whole and size or S.most(S.least(size, total - first) + S.least(first, 0), 0)
+    added_before[axis] = is_whole and first or S.clamp(first, 0, total)
+    added_after[axis] = total - kept - added_before[axis]
+    has_elements = S.all(has_elements, kept == total or S.less(0, kept))
+    x = x:slice(axis, S.most(-first, 0), kept)
   end
-  local count = tensor.checked_size(x.dtype, shape)
+  local is_empty = S.equal(tensor.checked_size(x.dtype, shape), 0)
+  common.check(
+    mode == "constant" or S.any(has_elements, is_empty),
+    "mode %s has no elements to pad with",
+    mode
+  )
   if x:count() == 0 then
-    common.check(mode == "constant" or count == 0, "mode %s has no elements to pad with", mode)
     return value:broadcast(shape)
   elseif mode == "constant" then
     return b:pad(x, added_before, added_after, value)
   end
   return pad_from_itself(b, x, added_before, added_after, mode --[[@as PadMode]])
+end
+
+---@param size Size
+---@param first Size
+---@param last Size
+---@return Size first with a range in which no sum wraps
+---@return Size total
+local function padded_size(size, first, last)
+  local misfit, most = "pads of %d and %d do not suit a size of %d", limits.tensor_bytes
+  local before, after = S.clamp(first, -most, most), S.clamp(last, -most, most)
+  common.check(S.all(S.equal(before, first), S.equal(after, last)), misfit, first, last, size)
+  common.check(S.at_most(0, before + size + after), misfit, first, last, size)
+  return before, before + size + after
 end
 
 define("Pad", "movement", {
@@ -141,12 +182,12 @@ define("Pad", "movement", {
   image_axes = "kept",
   lower = function(b, node, x, pads_input, value_input, axes_input)
     local rank = #x.shape
-    local pads = common.attribute_or_input(node.pads, pads_input, "pads") or {}
+    local pads = common.attribute_or_input(node.pads, pads_input, "pads", b) or {}
     local axes = axes_input and common.axes(common.values(axes_input, "axes"), rank) or list.range(1, rank)
     common.check(#pads == 2 * #axes, "it has %d pads but needs %d", #pads, 2 * #axes)
-    local before, after = list.repeated(0, rank), list.repeated(0, rank)
+    local before, shape = list.repeated(0, rank), list.slice(x.shape)
     for index, axis in ipairs(axes) do
-      before[axis], after[axis] = pads[index], pads[index + #axes]
+      before[axis], shape[axis] = padded_size(x.shape[axis], pads[index], pads[index + #axes])
     end
     common.check_given_once(node.value, value_input, "the value")
     -- Some exporters write an empty tensor for an input that they leave out.
@@ -154,7 +195,7 @@ define("Pad", "movement", {
     local own, given = node.declared[1].dtype, value and node.declared[3].dtype
     common.check(not value or given == own, "its constant_value is %s but its data is %s", given, own)
     value = b:cast(value or b:constant("float32", {}, { node.value or 0 }), x.dtype)
-    return crop_and_pad(b, x, before, after, node.mode, value)
+    return crop_and_pad(b, x, before, common.shape(b, shape, pads_input, "pads"), node.mode, value)
   end,
 })
 
@@ -163,16 +204,16 @@ define("CenterCropPad", "movement", {
   attributes = { axes = registry.optional("ints") },
   scores = "unknown",
   lower = function(b, node, x, shape_input)
-    local rank, sizes = #x.shape, common.values(shape_input, "shape")
+    local rank, sizes = #x.shape, common.sizes(b, shape_input, "shape")
     local axes = node.axes and common.axes(node.axes, rank) or list.range(1, rank)
     common.check(#sizes == #axes, "its shape has %d sizes for %d axes", #sizes, #axes)
+    sizes = common.shape(b, sizes, shape_input, "shape")
     tensor.checked_size(x.dtype, sizes)
-    local before, after = list.repeated(0, rank), list.repeated(0, rank)
+    local before, shape = list.repeated(0, rank), list.slice(x.shape)
     for index, axis in ipairs(axes) do
       local growth = sizes[index] - x.shape[axis]
-      before[axis] = growth < 0 and -(-growth // 2) or growth // 2
-      after[axis] = growth - before[axis]
+      before[axis], shape[axis] = S.most(growth, 0) // 2 - S.most(-growth, 0) // 2, sizes[index]
     end
-    return crop_and_pad(b, x, before, after, "constant", b:fill(x.dtype, {}, 0))
+    return crop_and_pad(b, x, before, shape, "constant", b:fill(x.dtype, {}, 0))
   end,
 })

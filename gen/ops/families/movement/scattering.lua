@@ -1,5 +1,6 @@
 -- Operators that write at positions which are data.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -57,11 +58,12 @@ end
 
 ---@param declared { dtype: string }[]
 ---@param updates View
----@param shape integer[]
+---@param shape Size[]
+---@return View
 local function check_updates(declared, updates, shape)
   local own, given = declared[1].dtype, declared[3].dtype
   common.check(given == own, "its updates are %s but its data is %s", given, own)
-  common.check_shape(updates, "updates", shape)
+  return common.check_shape(updates, "updates", shape)
 end
 
 for name, attributes in pairs({
@@ -75,7 +77,7 @@ for name, attributes in pairs({
     lower = function(b, node, x, indices, updates)
       local axis = common.axis(node.axis, #x.shape)
       positions.check_elementwise(x, indices, axis)
-      check_updates(node.declared, updates, indices.shape)
+      updates = check_updates(node.declared, updates, indices.shape)
       if updates:count() == 0 then
         return x
       end
@@ -92,7 +94,7 @@ define("ScatterND", "scatter", {
   note = ORDER_NOTE,
   lower = function(b, node, x, indices, updates)
     common.check_rank(x, "data", 1)
-    check_updates(node.declared, updates, positions.tuple_shape(x, indices, 0))
+    updates = check_updates(node.declared, updates, positions.tuple_shape(x, indices, 0))
     if updates:count() == 0 then
       return x
     end
@@ -106,12 +108,13 @@ define("TensorScatter", "mixing", {
   lower = function(b, node, cache, update, starts)
     local axis = common.axis(node.axis, #cache.shape)
     common.check(axis > 1, "its axis is the batch's")
-    local size, length = cache.shape[axis], update.shape[axis] or 0
-    common.check_shape(update, "update", list.with(cache.shape, axis, math.min(length, size)))
+    local size = cache.shape[axis]
+    local length = S.least(update.shape[axis] or 0, size)
+    update = common.check_shape(update, "update", list.with(cache.shape, axis, length))
     if not starts then
       return b:concat({ update, cache:slice(axis, length, size - length) }, axis)
     end
-    common.check_shape(starts, "write_indices", { cache.shape[1] })
+    starts = common.check_shape(starts, "write_indices", { cache.shape[1] })
     if update:count() == 0 then
       return cache
     end
@@ -132,10 +135,11 @@ define("Col2Im", "mixing", {
   },
   lower = function(b, node, columns, image_shape, block_shape)
     common.check_rank(columns, "input", 3, 3)
-    local image = common.values(image_shape, "image_shape")
+    local image = common.shape(b, common.sizes(b, image_shape, "image_shape"), image_shape, "image_shape")
     local count = #image
     common.check(count > 0, "its image_shape is empty")
-    registry.check_rank(b:fill("bool", list.join({ 1, 1 }, sliding.sizes(image, "image_shape", count, 1)), 0))
+    sliding.sizes(S.bounds(image), "image_shape", count, 1)
+    registry.check_rank(b:fill("bool", list.join({ 1, 1 }, image), 0))
     local block = sliding.sizes(common.values(block_shape, "block_shape"), "block_shape", count, 1)
     local strides = sliding.sizes(node.strides, "strides", count, 1)
     local dilations = sliding.sizes(node.dilations, "dilations", count, 1)
@@ -144,11 +148,15 @@ define("Col2Im", "mixing", {
     for axis, size in ipairs(image) do
       padded[axis] = pads[axis] + size + pads[axis + count]
       extents[axis] = (padded[axis] - (block[axis] - 1) * dilations[axis] - 1) // strides[axis] + 1
-      common.check(extents[axis] > 0, "a block of %s does not fit an image of %s", block, image)
+      common.check(S.less(0, extents[axis]), "a block of %s does not fit an image of %s", block, image)
     end
     local taps = tensor.checked_size("bool", block)
     local outer = { columns.shape[1], columns.shape[2] // taps }
-    common.check_shape(columns, "input", { outer[1], outer[2] * taps, tensor.checked_size("bool", extents) })
+    columns = common.check_shape(
+      columns,
+      "input",
+      { outer[1], outer[2] * taps, tensor.checked_size("bool", extents) }
+    )
     local blocks = b:reshape(columns, list.join(outer, block, extents))
     local places = list.slice(positions.own(blocks.shape), 1, 2)
     for axis = 1, count do

@@ -1,5 +1,7 @@
 -- Operators that give shapes or change them. Most only make a new view.
+local S = require("ir.size")
 local common = require("ops.common")
+local errors = require("base.errors")
 local joined = require("ops.joined")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
@@ -33,7 +35,7 @@ define("Shape", "measure", {
 
 ---Whether a reshape only merges axes that were split from the channels of a map that lies channels last.
 ---@param x View
----@param shape integer[]
+---@param shape Size[]
 ---@return boolean
 local function merges_channels(x, shape)
   local last = 2 + #x.shape - #shape
@@ -48,7 +50,7 @@ end
 
 ---@param b Builder
 ---@param x View
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 local function reshape(b, x, shape)
   local is_valid = tensor.checked_size(x.dtype, shape) == x:count()
@@ -66,19 +68,21 @@ define("Reshape", "rearrangement", {
   attributes = { allowzero = 0 },
   passes_sizes = { 1 },
   lower = function(b, node, x, shape_input)
-    local wanted = common.values(shape_input, "shape")
-    local shape = list.map(wanted, function(extent, axis)
-      if extent == 0 and node.allowzero == 0 then
-        common.check(x.shape[axis], "the shape %s copies an axis that the input lacks", wanted)
+    local wanted = common.sizes(b, shape_input, "shape")
+    local shape = list.map(wanted, function(size, axis)
+      if size == 0 and node.allowzero == 0 then
+        common.check(x.shape[axis] ~= nil, "the shape %s copies an axis that the input lacks", wanted)
         return x.shape[axis]
       end
-      return extent
+      return size
     end)
     local free = list.index_of(shape, -1)
+    shape = common.shape(b, free and list.with(shape, free, 1) or shape, shape_input, "shape")
     if free then
-      local known = tensor.checked_size(x.dtype, list.with(shape, free, 1))
-      common.check(known > 0 and x:count() % known == 0, "cannot reshape %s to %s", x.shape, wanted)
-      shape[free] = x:count() // known
+      local known = tensor.checked_size(x.dtype, shape)
+      shape[free] = known ~= 0 and x:count() // known
+      local fits = shape[free] and S.equal(shape[free] * known, x:count())
+      common.check(fits, "cannot reshape %s to %s", x.shape, wanted)
     end
     return reshape(b, x, shape)
   end,
@@ -100,12 +104,20 @@ define("Squeeze", "rearrangement", {
   passes_sizes = { 1 },
   lower = function(_, node, x, axes_input)
     local all = list.range(1, #x.shape)
-    local units = list.filter(all, function(axis)
-      return x.shape[axis] == 1
-    end)
     local given = common.attribute_or_input(node.axes, axes_input, "axes")
-    local axes = given and common.axes(given, #all) or units
-    common.check(#list.without(axes, units) == 0, "it removes an axis of %s whose size is not 1", x.shape)
+    local axes = given and common.axes(given, #all)
+      or list.filter(all, function(axis)
+        return S.equal(x.shape[axis], 1)
+      end)
+    for _, axis in ipairs(axes) do
+      if not given and x.shape[axis] ~= 1 then
+        errors.input(
+          "without axes, its result's rank would depend on whether %s is 1; name the axes to remove",
+          x.shape[axis]
+        )
+      end
+      common.check(S.equal(x.shape[axis], 1), "it removes an axis of %s whose size is not 1", x.shape)
+    end
     return x:permute(list.without(all, axes))
   end,
 })
@@ -161,8 +173,9 @@ define("Size", "measure", {
 define("Expand", "movement", {
   inputs = "AI",
   keeps_indices = true,
-  lower = function(_, _, x, shape_input)
-    local shape = view.common_shape({ x.shape, common.values(shape_input, "shape") })
+  lower = function(b, _, x, shape_input)
+    local wanted = common.shape(b, common.sizes(b, shape_input, "shape"), shape_input, "shape")
+    local shape = view.common_shape({ x.shape, wanted })
     tensor.checked_size(x.dtype, shape)
     return x:broadcast(shape)
   end,
@@ -171,11 +184,14 @@ define("Expand", "movement", {
 define("Tile", "movement", {
   inputs = "AI",
   lower = function(b, _, x, repeats_input)
-    local repeats = common.values(repeats_input, "repeats")
+    local repeats = common.sizes(b, repeats_input, "repeats")
     common.check(#repeats == #x.shape, "it has %d repeats for %d axes", #repeats, #x.shape)
+    for _, count in ipairs(repeats) do
+      common.check(S.at_most(0, count), "its repeats, %s, must not be negative", repeats)
+    end
+    repeats = common.shape(b, repeats, repeats_input, "repeats")
     local repeated, shape = x, {}
     for axis = #repeats, 1, -1 do
-      common.check(repeats[axis] >= 0, "its repeats, %s, must not be negative", repeats)
       repeated = repeats[axis] == 1 and repeated or repeated:insert_axis(axis, repeats[axis])
       tensor.checked_size(x.dtype, repeated.shape)
       shape[axis] = repeats[axis] * x.shape[axis]
@@ -199,7 +215,7 @@ end
 ---@param x View the operator's input
 ---@param blocks View [N, channel axes..., spatial axes...]
 ---@param channel_axes integer
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 local function merge_blocks(b, x, blocks, channel_axes, shape)
   if x:innermost_axis() ~= 2 then
@@ -216,9 +232,9 @@ define("DepthToSpace", "movement", {
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, depth, height, width = table.unpack(x.shape)
-    local divides = depth % (block * block) == 0
-    common.check(divides, "%d channels do not divide into blocks of %d by %d", depth, block, block)
     local channels = depth // (block * block)
+    x = b.fitted(x, { batch, channels * block * block, height, width })
+    common.check(x, "%d channels do not divide into blocks of %d by %d", depth, block, block)
     local blocks = node.mode == "DCR"
         and x:split_axis(2, { block, block, channels }):permute({ 1, 4, 5, 2, 6, 3 })
       or x:split_axis(2, { channels, block, block }):permute({ 1, 2, 5, 3, 6, 4 })
@@ -233,9 +249,9 @@ define("SpaceToDepth", "movement", {
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)
-    local divides = height % block == 0 and width % block == 0
-    common.check(divides, "a map of %d by %d does not divide into blocks of %d", height, width, block)
     local rows, columns = height // block, width // block
+    x = b.fitted(x, { batch, channels, rows * block, columns * block })
+    common.check(x, "a map of %d by %d does not divide into blocks of %d", height, width, block)
     local order = node.mode == "DCR" and { 1, 4, 6, 2, 3, 5 } or { 1, 2, 4, 6, 3, 5 }
     local blocks = x:split_axis(4, { columns, block }):split_axis(3, { rows, block }):permute(order)
     tensor.checked_size(x.dtype, blocks.shape)

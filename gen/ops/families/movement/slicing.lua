@@ -1,29 +1,77 @@
 -- Operators that take part of a tensor. All are views.
+local S = require("ir.size")
 local common = require("ops.common")
+local cuts = require("ops.cuts")
 local integers = require("base.integers")
+local limits = require("base.limits")
 local list = require("base.list")
+local positions = require("ops.positions")
 local registry = require("ops.registry")
 
 local define = registry.family("Slicing and padding")
 
----The arithmetic holds for every int64, because exporters write the extremes for "to the end".
+local MISFIT = "a size of %d does not split into %s"
+
+---@alias Span { start: Size, stop: Size, step: Size }
+
+---Exporters write int64's extremes for "to the end", and the data may hold anything. Sums of those would wrap.
+---@param value Size
+---@param size Size of the axis
+---@return Size one that takes the same elements
+local function tamed(value, size)
+  local beyond = S.high(size) + 1
+  local is_tame = S.is_symbolic(value) and S.magnitude(value) <= limits.tensor_bytes
+  return is_tame and value or S.clamp(value, -beyond, beyond)
+end
+
+---@param b Builder
 ---@param x View
 ---@param axis integer
----@param start integer
----@param stop integer
----@param step integer
+---@param span Span
 ---@return View
-local function slice(x, axis, start, stop, step)
-  common.check(step ~= 0, "a step is 0")
+local function slice(b, x, axis, span)
   local size = x.shape[axis]
-  local function bound(position, lowest)
-    position = position < 0 and position + size or position
-    return math.min(math.max(position, lowest), step > 0 and size or size - 1)
+  local function from_start(position)
+    position = tamed(position, size)
+    return S.choose(S.less(position, 0), position + size, position)
   end
-  local direction = step > 0 and 1 or -1
-  start, stop = bound(start, 0), bound(stop, math.min(direction, 0))
-  local count = (stop - start) * direction > 0 and (stop - start - direction) // step + 1 or 0
-  return x:slice(axis, start, count, count > 1 and step or 1)
+  local start, stop, step = from_start(span.start), from_start(span.stop), tamed(span.step, size)
+  common.check(S.negated(S.equal(step, 0)), "a step is 0")
+  -- In these forms x[1:] and x[:-1] have one formula, and so have x[:3] and x[-3:].
+  local rises, ending, highest = S.less(0, step), S.least(stop, size), S.clamp(start, 0, size - 1)
+  local distance = S.choose(rises, S.least(ending - start, ending), highest - S.most(stop, -1))
+  local count, first = positions.count(S.most(distance, 0), step), S.choose(rises, S.most(start, 0), highest)
+  count = cuts.steady(b, count) or cuts.bounded(b, count, size)
+  return x:slice(axis, first, count, S.high(count) > 1 and step or 1)
+end
+
+---Gives every axis a span, where only a run can tell which axes are meant.
+---@param shape Size[]
+---@param axes Size[]
+---@param spans Span[]
+---@return Span[]
+local function spans_of_every_axis(shape, axes, spans)
+  local rank, meant = #shape, {}
+  for index, axis in ipairs(axes) do
+    common.check(
+      S.all(S.at_most(-rank, axis), S.less(axis, rank)),
+      "an axis is out of range for rank %d",
+      rank
+    )
+    meant[index] = S.clamp(axis, -rank, rank - 1) % rank
+    for earlier = 1, index - 1 do
+      common.check(S.negated(S.equal(meant[earlier], meant[index])), "its axes name one twice")
+    end
+  end
+  return list.map(shape, function(size, axis)
+    local chosen = { start = 0, stop = size, step = 1 }
+    for index, span in ipairs(spans) do
+      for _, field in ipairs({ "start", "stop", "step" }) do
+        chosen[field] = S.choose(S.equal(meant[index], axis - 1), span[field], chosen[field])
+      end
+    end
+    return chosen
+  end)
 end
 
 define("Slice", "movement", {
@@ -36,58 +84,65 @@ define("Slice", "movement", {
   image_axes = "kept",
   keeps_indices = true,
   passes_sizes = { 1 },
-  lower = function(_, node, x, starts_input, ends_input, axes_input, steps_input)
-    local starts = common.attribute_or_input(node.starts, starts_input, "starts")
-    local ends = common.attribute_or_input(node.ends, ends_input, "ends")
+  lower = function(b, node, x, starts_input, ends_input, axes_input, steps_input)
+    local starts = common.attribute_or_input(node.starts, starts_input, "starts", b)
+    local ends = common.attribute_or_input(node.ends, ends_input, "ends", b)
     common.check(starts and ends, "it needs both starts and ends")
     ---@cast starts -?
     ---@cast ends -?
-    local axes = common.attribute_or_input(node.axes, axes_input, "axes") or list.range(0, #starts - 1)
-    local steps = steps_input and common.values(steps_input, "steps") or list.repeated(1, #starts)
+    local axes = common.attribute_or_input(node.axes, axes_input, "axes", b) or list.range(0, #starts - 1)
+    local steps = steps_input and common.sizes(b, steps_input, "steps") or list.repeated(1, #starts)
     common.check(
       #ends == #starts and #axes == #starts and #steps == #starts,
       "its starts, ends, axes and steps differ in length"
     )
+    local spans = list.map(starts, function(start, index)
+      return { start = start, stop = ends[index], step = steps[index] }
+    end)
+    if not S.are_fixed(axes) then
+      common.check(#axes <= #x.shape, "it has %d axes for rank %d", #axes, #x.shape)
+      spans, axes = spans_of_every_axis(x.shape, axes, spans), list.range(0, #x.shape - 1)
+    end
     for index, axis in ipairs(common.axes(axes, #x.shape)) do
-      x = slice(x, axis, starts[index], ends[index], steps[index])
+      x = slice(b, x, axis, spans[index])
     end
     return x
   end,
 })
 
 ---@param node Call
----@param size integer
----@return integer[]
+---@param size Size
+---@return Size[]
 local function equal_parts(node, size)
   local count = node.output_count
   common.check(count > 0, "it has no outputs")
   local agrees = (node.num_outputs or count) == count
   common.check(agrees, "num_outputs is %s but it has %d outputs", node.num_outputs, count)
-  local length = integers.ceil_div(size, count)
-  local last = size - length * (count - 1)
-  local splits = last == length or node.num_outputs and last >= 0
-  common.check(splits, "a size of %d does not split into %d", size, count)
+  local length = node.num_outputs and integers.ceil_div(size, count) or size // count
+  local last = node.num_outputs and size - length * (count - 1) or length
+  local splits = S.all(S.at_most(0, last), S.equal(length * (count - 1) + last, size))
+  common.check(splits, MISFIT, size, count)
   return list.with(list.repeated(length, count), count, last)
 end
 
 define("Split", "movement", {
   inputs = "Ai",
   attributes = { axis = 0, split = registry.optional("ints"), num_outputs = registry.optional("int") },
-  lower = function(_, node, x, split_input)
+  lower = function(b, node, x, split_input)
     local axis = common.axis(node.axis, #x.shape)
-    local size, given = x.shape[axis], common.attribute_or_input(node.split, split_input, "split")
+    local size, given = x.shape[axis], common.attribute_or_input(node.split, split_input, "split", b)
     common.check(not (given and node.num_outputs), "it has both split and num_outputs")
     local lengths = given or equal_parts(node, size)
     local outputs = node.output_count
     common.check(#lengths == outputs, "split has %d sizes for %d outputs", #lengths, outputs)
     local parts, start = {}, 0
     for index, length in ipairs(lengths) do
-      if length < 0 or length > size - start then
-        break
-      end
+      local fits = S.all(S.at_most(0, length), S.at_most(length, S.high(size)))
+      common.check(not given or fits, MISFIT, size, lengths)
+      length = cuts.bounded(b, length, size)
       parts[index], start = x:slice(axis, start, length), start + length
     end
-    common.check(#parts == #lengths and start == size, "a size of %d does not split into %s", size, lengths)
+    common.check(S.equal(start, size), MISFIT, size, lengths)
     return table.unpack(parts)
   end,
 })

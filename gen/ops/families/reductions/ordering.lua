@@ -1,5 +1,6 @@
 -- The largest and smallest elements, and their places.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local layout = require("ir.builder.layout")
@@ -46,7 +47,10 @@ local function place_of(b, x, axis, extreme, prefers_last)
     shape = terms.shape,
     output = result:permute(kept),
     expr = E.load(terms),
-    epilogue = E.cast(E.result(x.shape[axis] <= dtypes.int32.highest and "int32" or "int64"), "int64"),
+    epilogue = E.cast(
+      E.result(S.high(x.shape[axis]) <= dtypes.int32.highest and "int32" or "int64"),
+      "int64"
+    ),
   }
   return b:commit(result, { node })
 end
@@ -58,7 +62,7 @@ for name, extreme in pairs({ ArgMax = "max", ArgMin = "min" }) do
     note = "A NaN wins, as in NumPy.",
     lower = function(b, node, x)
       local axis = common.axis(node.axis, #x.shape)
-      common.check(x.shape[axis] > 0, "axis %d is empty, so there is no element to choose", node.axis)
+      common.check(S.less(0, x.shape[axis]), "axis %d is empty, so there is no element to choose", node.axis)
       local place = place_of(b, x, axis, extreme, node.select_last_index ~= 0)
       return node.keepdims ~= 0 and place or place:select(axis, 0)
     end,

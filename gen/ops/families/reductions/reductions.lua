@@ -1,5 +1,6 @@
 -- Reductions along axes, and running sums and products.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
@@ -82,9 +83,10 @@ for name, combine in pairs({ CumSum = "add", CumProd = "mul" }) do
         return x
       end
       local terms = node.reverse == 1 and x:reverse(axis) or x
-      local running = b:scan(combine, terms:slice(axis, 0, x.shape[axis] - node.exclusive), axis)
+      local skipped = S.least(x.shape[axis], node.exclusive)
+      local running = b:scan(combine, terms:slice(axis, 0, x.shape[axis] - skipped), axis)
       local none = list.repeated(0, #x.shape)
-      running = b:pad(running, list.with(none, axis, node.exclusive), none, combine == "mul" and 1 or 0)
+      running = b:pad(running, list.with(none, axis, skipped), none, combine == "mul" and 1 or 0)
       return node.reverse == 1 and running:reverse(axis) or running
     end,
   })
