@@ -5,6 +5,7 @@ local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local comments = require("emit.comments")
 local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -74,14 +75,15 @@ local function callers_of(program)
     return symbols.of(program).function_of[node]
   end))
   return list.map(called, function(each)
-    local operands = symbols.declarations(each.kernel.operands)
+    local fields = list.join(each.kernel.operands, each.kernel.sizes)
+    local operands = symbols.declarations(fields)
     local declarations = list.join({ "struct run *run", "enum sharing sharing", "size_t tasks" }, operands)
     return {
       name = each.caller,
       kernel = each.name,
       prototype = calls.head(each.caller, declarations, ";"),
       declarations = declarations,
-      fields = list.map(each.kernel.operands, function(operand)
+      fields = list.map(fields, function(operand)
         return (".%s = %s"):format(operand.name, operand.name)
       end),
     }
@@ -105,7 +107,9 @@ local function plan_of(program, provenance)
     features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
     checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it
     emulates_fma = target.lanes == 1 and not features[1],
-    has_checks = #program.module.cuts + #program.module.misfits > 0,
+    has_checks = list.find(program.module.entries, function(entry)
+      return list.index_of(list.field(graph.flatten(entry.nodes), "kind"), "check") ~= nil
+    end) ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),

@@ -1,7 +1,9 @@
 -- The function that runs an entry: a typed call for each kernel, and the model's loops and branches.
+local Kernel = require("kernels.kernel")
 local Listing = require("emit.listing")
+local S = require("ir.size")
+local c = require("kernels.text.c")
 local comments = require("emit.comments")
-local index = require("kernels.text.index")
 local list = require("base.list")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
@@ -11,6 +13,13 @@ local calls = {}
 -- Below this, handing out the work and moving its data between cores costs more than it gains.
 local FEWEST_SHARED_CYCLES = 12000
 local INDENT = "    "
+-- A longer part of a size gets a name.
+local LONGEST_NESTED = 48
+local EXTREMES = [[
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define MOST(a, b) ((a) > (b) ? (a) : (b))
+
+]]
 
 ---@class CallWriter
 ---@field program Program
@@ -20,98 +29,196 @@ local INDENT = "    "
 ---@field next_call integer its place in the manifest's list
 ---@field is_used table<string, boolean> by the name of a parameter
 ---@field pieces ListedPiece[]
+---@field names table<Atom, string> of the sizes that the block at hand can see
+---@field locals { name: string, piece: ListedPiece }[] those that it has declared, in any block
+---@field indent string of that block
+---@field tested_at integer? the number of pieces when the status was last known to be good
 local CallWriter = {}
 CallWriter.__index = CallWriter
 
----@param indent string
 ---@param format string
 ---@param ... string|integer
 ---@return ListedPiece
-function CallWriter:line(indent, format, ...)
-  self.pieces[#self.pieces + 1] = { text = indent .. format:format(...) .. "\n", owner = "calls" }
+function CallWriter:line(format, ...)
+  self.pieces[#self.pieces + 1] = { text = self.indent .. format:format(...) .. "\n", owner = "calls" }
   return self.pieces[#self.pieces]
 end
 
----@param source { tensor: Tensor, offset: integer }
+---@param atom Atom
+---@param stem string
+---@param value string
+function CallWriter:declare(atom, stem, value)
+  local name = ("%s_%d"):format(stem, #self.locals + 1)
+  table.insert(self.locals, { name = name, piece = self:line("const ptrdiff_t %s = %s;", name, value) })
+  self.names[atom] = name
+end
+
+---Declares what the size needs, so call it before the line that takes it is begun.
+---@param size Size
+---@return string its C
+function CallWriter:size(size)
+  local function name_of(atom)
+    if not self.names[atom] then
+      assert(atom.op ~= "symbol", "a symbol is used before it has a value")
+      local text = S.text(S.of(atom), function(inner)
+        return inner ~= atom and name_of(inner) or nil
+      end)
+      self.is_used.extremes = self.is_used.extremes or atom.op == "least" or atom.op == "most"
+      text = atom.op == "div" and "(" .. text .. ")" or text:gsub("^%l+", string.upper)
+      if #text <= LONGEST_NESTED then
+        return text
+      end
+      self:declare(atom, "size", text)
+    end
+    self.is_used[self.names[atom]] = true
+    return self.names[atom]
+  end
+  return (
+    S.text(size, name_of):gsub("^%b()$", function(whole)
+      return not whole:find("[?<=]") and whole:sub(2, -2) or nil
+    end)
+  )
+end
+
+---@param test Test
+---@return string a C condition
+function CallWriter:test(test)
+  local atom, negated = S.atom(S.count(test)), S.atom(1 - S.count(test))
+  local either = atom or negated or {}
+  if atom and atom.op == "least" and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
+    return self:test(atom.args[1]) .. " && " .. self:test(atom.args[2])
+  elseif either.op == "less" or either.op == "equal" then
+    local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
+    return ("%s %s %s"):format(self:size(either.args[1]), sign, self:size(either.args[2]))
+  end
+  return self:size(S.count(test)) .. (test and " != 0" or "")
+end
+
+---@param source { tensor: Tensor, offset: Size }
 ---@return string a pointer of its type
 function CallWriter:address(source)
   local owner, root = source.tensor, tensor.root(source.tensor)
   local name = self.symbols.tensors[root]
+  local function step(size, counter)
+    local is_back = S.high(size) < 0
+    local amount = self:size(is_back and -size or size)
+    amount = amount:find("[-+/]") and "(" .. amount .. ")" or amount
+    amount = counter and (amount == "1" and counter or counter .. " * " .. amount) or amount
+    return size == 0 and "" or (is_back and " - " or " + ") .. amount
+  end
   -- The offset comes first, so that a loop that runs backwards forms no pointer before the tensor.
-  local address = index.variable(tostring(index.at(name, source.offset)))
+  local address = name .. step(source.offset)
   self.is_used[root.role == "temporary" and "arena" or name] = true
   while owner.base do
-    address, owner = address + index.variable(self.counters[owner.loop]) * owner.steps[1], assert(owner.base)
+    address, owner = address .. step(owner.steps[1], self.counters[owner.loop]), assert(owner.base)
   end
-  return tostring(address)
+  return address
 end
 
 ---@param node Node
 ---@param kernel Kernel
----@param indent string
-function CallWriter:call(node, kernel, indent)
-  local operands = list.map(kernel.operands, function(operand)
-    return ("\n%s/* %s */ %s"):format(indent .. INDENT, operand.name, self:address(operand))
+---@return Test whether there is enough work to share
+local function is_shared(node, kernel)
+  local work = kernel.work or Kernel.work_of(node)
+  local least = math.min(FEWEST_SHARED_CYCLES / kernel.cycles, 1) * S.high(work)
+  return kernel.cycles >= FEWEST_SHARED_CYCLES
+    and S.all(S.less(1, kernel.tasks), S.at_most(math.ceil(least), work))
+end
+
+---@param node Node
+---@param kernel Kernel
+function CallWriter:call(node, kernel)
+  local is_needed = Kernel.is_needed(node)
+  local test = is_needed ~= true and ("if (%s) "):format(self:test(is_needed)) or ""
+  local function argument(name, value)
+    return ("\n%s/* %s */ %s"):format(self.indent .. INDENT, name, value)
+  end
+  local arguments = list.map(kernel.operands, function(operand)
+    return argument(operand.name, self:address(operand))
   end)
-  local sharing = kernel.tasks > 1 and kernel.cycles >= FEWEST_SHARED_CYCLES and "SHARED" or "ALONE"
-  local caller = self.symbols.function_of[node].caller
-  self:line("", "%s", comments.call(node, indent))
-  local call =
-    self:line(indent, "%s(run, %s, %d,%s);", caller, sharing, kernel.tasks, table.concat(operands, ","))
-  call.is_call = true
+  for _, field in ipairs(kernel.sizes) do
+    arguments[#arguments + 1] = argument(field.name, self:size(field.size))
+  end
+  local shared, caller = is_shared(node, kernel), self.symbols.function_of[node].caller
+  local sharing = shared == true and "SHARED"
+    or shared and self:test(shared) .. " ? SHARED : ALONE"
+    or "ALONE"
+  local tasks = (S.is_symbolic(kernel.tasks) and "(size_t)(%s)" or "%s"):format(self:size(kernel.tasks))
+  table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
+  self:line("%s%s(run, %s, %s,%s);", test, caller, sharing, tasks, table.concat(arguments, ",")).is_call =
+    true
   self.next_call, self.is_used.run = self.next_call + 1, true
+  if is_needed ~= true then
+    self:renumber()
+  end
 end
 
 ---The profiler's hook numbers calls as they are written, whichever way the run goes.
----@param indent string
-function CallWriter:renumber(indent)
-  self:line(indent, "run->call = %d;", self.next_call)
+function CallWriter:renumber()
+  self:line("run->call = %d;", self.next_call)
   self.is_used.run = true
 end
 
 ---@param head string
 ---@param nodes Node[]
----@param indent string
-function CallWriter:block(head, nodes, indent)
-  self:line(indent, "%s {", head)
-  self:renumber(indent .. INDENT)
-  self:nodes(nodes, indent .. INDENT)
+function CallWriter:block(head, nodes)
+  local indent, names = self.indent, self.names
+  self:line("%s {", head)
+  self.indent, self.names = indent .. INDENT, list.merge({}, names)
+  self:renumber()
+  self:nodes(nodes)
+  self.indent, self.names = indent, names
 end
 
 ---@param node Node a loop or a branch
 ---@param condition string?
----@param indent string
-function CallWriter:control(node, condition, indent)
+function CallWriter:control(node, condition)
   if node.kind == "loop" then
     self.loops = self.loops + 1
     local turn, count = self.loops == 1 and "turn" or "turn_" .. self.loops, node.space.shape[1]
-    local test = table.concat(list.join({ count and turn .. " < " .. count }, { condition }), " && ")
+    local test =
+      table.concat(list.join({ count and turn .. " < " .. self:size(count) }, { condition }), " && ")
     self.counters[node.space] = turn
     local head = count and ("for (ptrdiff_t %s = 0; %s; %s++)"):format(turn, test, turn)
-    self:block(head or ("while (%s)"):format(test), node.body, indent)
+    self:block(head or ("while (%s)"):format(test), node.body)
     self.loops = self.loops - 1
   else
-    self:block(("if (%s)"):format(condition), node.body, indent)
-    self:block("} else", node.otherwise, indent)
+    self:block(("if (%s)"):format(condition), node.body)
+    self:block("} else", node.otherwise)
   end
-  self:line(indent, "}")
-  self:renumber(indent)
+  self:line("}")
+  self:renumber()
+end
+
+---@param node Node a measure
+function CallWriter:measure(node)
+  local atom, name = assert(S.atom(node.symbol)), self.program.settings.name
+  -- A kernel that has failed may have left the value unwritten, or outside its range.
+  if self.tested_at ~= #self.pieces then
+    self:line("if (run->status != %s_OK) return;", name)
+  end
+  self:declare(atom, "extent", ("(ptrdiff_t)*(%s)"):format(self:address(node.input)))
+  local piece = self.pieces[#self.pieces]
+  piece.text = ("%s /* %s */\n"):format(piece.text:sub(1, -2), c.comment_text(atom.name --[[@as string]]))
+  self.is_used.run, self.tested_at = true, #self.pieces
 end
 
 ---@param nodes Node[]
----@param indent string
-function CallWriter:nodes(nodes, indent)
+function CallWriter:nodes(nodes)
   local program = self.program
   for _, node in ipairs(nodes) do
     local condition = node.condition and ("*(%s)"):format(self:address(node.condition))
     if program.schedule.kernels[node] then
-      self:call(node, program.schedule.kernels[node], indent)
+      self:call(node, program.schedule.kernels[node])
     elseif node.kind == "check" then
       local status = node.misfit and "MISFIT_" .. list.index_of(program.module.misfits, node.misfit) - 1
-      self:line(indent, "REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
+      condition = condition or self:test(S.test(node.holds))
+      self:line("REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
       self.is_used.run = true
+    elseif node.kind == "measure" then
+      self:measure(node)
     else
-      self:control(node, condition, indent)
+      self:control(node, condition)
     end
   end
 end
@@ -134,19 +241,26 @@ function calls.write(program, entry, listing)
   local names, next_call = symbols.of(program), program.schedule.sequences[entry].first_call
   local fields = { program = program, symbols = names, next_call = next_call }
   fields.counters, fields.loops, fields.is_used, fields.pieces = {}, 0, {}, listing.pieces
+  fields.names, fields.locals, fields.indent = list.merge({}, names.sizes or {}), {}, ""
   local writer = setmetatable(fields, CallWriter)
   local declarations = symbols.declarations(names.of_entry)
-  writer:line("", "%s", calls.head("run_model" .. symbols.suffix(entry), declarations, " {"))
+  local head = writer:line("%s", calls.head("run_model" .. symbols.suffix(entry), declarations, " {"))
+  writer.indent = INDENT
   if next_call > 0 then
-    writer:renumber(INDENT)
+    writer:renumber()
   end
-  writer:nodes(entry.nodes, INDENT)
+  writer:nodes(entry.nodes)
   for _, parameter in ipairs(names.of_entry) do
     if not writer.is_used[parameter.name] then
-      writer:line(INDENT, "(void)%s;", parameter.name)
+      writer:line("(void)%s;", parameter.name)
     end
   end
-  writer:line("", "}\n")
+  for _, each in ipairs(writer.locals) do
+    each.piece.text = writer.is_used[each.name] and each.piece.text
+      or each.piece.text:gsub("const.- = ", "(void)", 1)
+  end
+  head.text, writer.indent = (writer.is_used.extremes and EXTREMES or "") .. head.text, ""
+  writer:line("}\n")
 end
 
 return calls

@@ -3,13 +3,16 @@
 -- The contract: `static void NAME(struct job *job)` computes tasks job->begin to job->end - 1. Tasks are
 -- independent and write disjoint elements. Tensors are reached only through `p`, a struct of typed pointers
 -- that the caller fills in, and job->scratch holds nothing between kernels. The text names no tensor, so
--- kernels that do the same work are the same text.
+-- kernels that do the same work are the same text. Sizes that a run chooses are fields of `p` too. A kernel
+-- is not called in a run in which its output is empty.
 --
 -- Nothing reads the text again. What the file must know of it is recorded here while it is written: its
 -- operands, its regions of scratch, and the helpers that it calls.
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
 local template = require("kernels.text.template")
@@ -18,7 +21,7 @@ local template = require("kernels.text.template")
 ---@field name string
 ---@field type string of the pointer
 ---@field tensor Tensor
----@field offset integer in elements
+---@field offset Size in elements
 ---@field is_written boolean
 ---@field layout string? the order of its elements, if the kernel chose it
 ---@field note string? for the comment, from the kernel that calls this one
@@ -38,6 +41,7 @@ local template = require("kernels.text.template")
 ---@class Kernel
 ---@field target Target
 ---@field operands KernelOperand[]
+---@field sizes { name: string, type: string, size: Symbolic }[] the fields that follow the operands
 ---@field namer Namer
 ---@field roles table<Tensor, string> names for operands that only an expression reads
 ---@field scratch_bytes integer
@@ -46,9 +50,10 @@ local template = require("kernels.text.template")
 ---@field words table<string, true> of the templates and forms that its text was made from
 ---@field can_fail boolean? whether it may set the run's status
 ---@field text string with Kernel.NAME where its name goes
----@field tasks integer
----@field cycles number a rough estimate, to decide whether threads are worth waking
----@field macs integer
+---@field tasks Size
+---@field cycles number a rough estimate at the bound, to decide whether threads are worth waking
+---@field work Size? what the cycles are in proportion to; by default the terms of all outputs
+---@field macs integer at the bound
 ---@field method string? how it computes, for the comment above it
 ---@field obstacle Obstacle? why it is in the scalar tier
 ---@field parts Node[]? the nodes whose kernels it calls
@@ -73,16 +78,33 @@ function Kernel.blocks_of_lines(count, tasks)
   }
 end
 
+---@param node Node
+---@return Size the terms of all its outputs, or the bands of a parallel loop
+function Kernel.work_of(node)
+  local depth = node.kind == "matmul" and node.input.shape[#node.input.shape] or 1
+  return node.by_lines and Kernel.work_of(node.body[#node.body])
+    or list.product(node.shape or (node.space or node.output).shape) * depth
+end
+
+---@param node Node
+---@return Test whether a run calls its kernel
+function Kernel.is_needed(node)
+  local shape = node.by_lines and node.body[#node.body].output.shape or (node.space or node.output).shape
+  return S.all(table.unpack(list.map(list.filter(shape, S.is_symbolic), function(size)
+    return S.less(0, size)
+  end)))
+end
+
 ---@param target Target
 ---@return Kernel
 function Kernel.new(target)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
-  fields.roles, fields.regions, fields.words = {}, {}, {}
+  fields.roles, fields.regions, fields.words, fields.sizes = {}, {}, {}, {}
   return setmetatable(fields, Kernel)
 end
 
----@param source View|{ tensor: Tensor, offset: integer }
+---@param source View|{ tensor: Tensor, offset: Size }
 ---@param role string? a name for it
 ---@param layout string? of what the kernel has packed, such as "[4 panels][64 input channels][16 filters]"
 ---@return string the C pointer to its first element
@@ -125,6 +147,7 @@ function Kernel:define(name, path, values)
     values = type(values) == "function" and values() or values --[[@as table]]
     ---@cast values table<string, any>
     known[name] = { name = name, words = words, text = template.kernel(path, values, words) }
+    assert(not known[name].text:find("SIZE@"), "a helper that kernels share takes its sizes as arguments")
   end
   self.definitions[#self.definitions + 1] = known[name]
   return name
@@ -139,11 +162,15 @@ end
 ---@param part Kernel that another calls
 ---@param place integer among that one's parts
 ---@param address fun(operand: KernelOperand): Piece
+---@param value_of (fun(size: Symbolic): Piece)? for a caller that has sizes of its own
 ---@return Code a pointer to the part's operands
-function Kernel.operands_of(part, place, address)
+function Kernel.operands_of(part, place, address, value_of)
   local fields = list.map(part.operands, function(operand)
     return code.format(".%s = %s", operand.name, address(operand))
   end)
+  for _, field in ipairs(part.sizes) do
+    fields[#fields + 1] = code.format(".%s = %s", field.name, (value_of or index.of)(field.size))
+  end
   return code.format("&(const struct PART@%d_operands){%s}", place, fields)
 end
 
@@ -192,8 +219,15 @@ local written = setmetatable({}, { __mode = "v" })
 function Kernel:expand(path, values)
   values.name, values.operands, values.open =
     Kernel.NAME, "struct " .. Kernel.NAME .. "_operands", "OPERANDS@"
-  local text = template.kernel(path, values, self.words)
-  local fields = list.map(self.operands, function(operand)
+  local names = code.cache(function(mark)
+    local atom = code.marked[mark]
+    local name = atom.name and not atom.value and self.namer:fresh("dim_", atom.name)
+      or self.namer:fresh("", atom.value and "extent" or "size")
+    table.insert(self.sizes, { name = name, type = "ptrdiff_t ", size = S.of(atom) })
+    return name
+  end)
+  local text = template.kernel(path, values, self.words):gsub("SIZE@%d+", names)
+  local fields = list.map(list.join(self.operands, self.sizes), function(operand)
     return operand.type .. operand.name .. ";\n"
   end)
   local open = self.can_fail and "%s p = *(const %s *)job->operands;\np.status = &job->status;"

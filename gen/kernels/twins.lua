@@ -1,6 +1,7 @@
 -- Gives nodes that do the same work on other tensors the kernel of the first of them, which is planned once.
 -- A kernel depends on its node's fields and choices, and of a tensor only on what `describe` says.
 local E = require("ir.expr")
+local S = require("ir.size")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
 
@@ -15,15 +16,24 @@ local function describe(node, choices)
   local function add(value)
     if type(value) ~= "table" then
       words[#words + 1] = ("%q"):format(value)
+    elseif S.is_symbolic(value) then
+      words[#words + 1] = value.id
     elseif value.tensor then
       local owner = value.tensor
       numbers[owner] = numbers[owner] or #list.extend(tensors, { owner })
       add({ numbers[owner], owner.role, owner.dtype, owner.size, owner.purpose or "", value.offset })
-      words[#words + 1] = table.concat(value.shape, ",") .. ":" .. table.concat(value.strides, ",")
+      words[#words + 1] = table.concat(list.map(list.join(value.shape, value.strides), S.key), ",") .. ";"
     elseif value.op and value.args then
       for place, expr in ipairs(E.walk(value)) do
         numbers[expr] = place
-        add({ expr.op, expr.dtype, expr.from or "", expr.to or "", expr.value or "", expr.view or "" })
+        add({
+          expr.op,
+          expr.dtype,
+          expr.from or "",
+          expr.to or "",
+          expr.value or expr.size or "",
+          expr.view or "",
+        })
         add(list.pick(numbers, expr.args))
       end
     else

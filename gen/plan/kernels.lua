@@ -1,9 +1,9 @@
 -- Gives each node its kernel for a target, and puts the calls in order.
+local S = require("ir.size")
 local bands = require("kernels.bands")
 local graph = require("ir.graph")
 local layer_bands = require("kernels.bands.layer_bands")
 local list = require("base.list")
-local obstacles = require("ops.extents.obstacles")
 local twins = require("kernels.twins")
 
 ---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
@@ -27,37 +27,35 @@ local families = {
 
 ---@param schedule Schedule
 ---@param kernel_of fun(node: Node, choices: Choices): Kernel
----@param entry Entry
 ---@param node Node
 ---@return Kernel
-local function add_kernel(schedule, kernel_of, entry, node)
+local function add_kernel(schedule, kernel_of, node)
   local kernel
   if node.parallel then
     local parts = list.map(node.body, function(part)
-      return add_kernel(schedule, kernel_of, entry, part)
+      return add_kernel(schedule, kernel_of, part)
     end)
     kernel = (node.by_lines and layer_bands or bands.kernel)(node, schedule.target, parts)
   else
     kernel = kernel_of(node, schedule.choices[node])
   end
-  schedule.kernels[node], kernel.obstacle = kernel, obstacles.explained(entry, node, kernel.obstacle)
+  schedule.kernels[node] = kernel
   return kernel
 end
 
 ---@param schedule Schedule
 ---@param kernel_of fun(node: Node, choices: Choices): Kernel
----@param entry Entry
 ---@param nodes Node[]
 ---@param repeats integer
-local function add_calls(schedule, kernel_of, entry, nodes, repeats)
+local function add_calls(schedule, kernel_of, nodes, repeats)
   for _, node in ipairs(nodes) do
     local is_call = node.output or node.parallel
     if is_call then
       schedule.calls[#schedule.calls + 1], schedule.repeats[node] = node, repeats
-      add_kernel(schedule, kernel_of, entry, node)
+      add_kernel(schedule, kernel_of, node)
     end
     for _, block in ipairs(is_call and {} or graph.blocks(node)) do
-      add_calls(schedule, kernel_of, entry, block, repeats * (node.space and node.space.shape[1] or 1))
+      add_calls(schedule, kernel_of, block, repeats * S.high(node.space and node.space.shape[1] or 1))
     end
   end
 end
@@ -70,7 +68,7 @@ return function(program)
   end)
   for _, entry in ipairs(program.module.entries) do
     local first_call = #schedule.calls
-    add_calls(schedule, kernel_of, entry, entry.nodes, 1)
+    add_calls(schedule, kernel_of, entry.nodes, 1)
     schedule.sequences[entry] =
       { calls = list.slice(schedule.calls, first_call + 1), first_call = first_call }
   end

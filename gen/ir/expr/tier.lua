@@ -3,6 +3,7 @@
 -- Lanes hold float32, int32 or a mask. An integer of another width can be loaded, converted and stored, as
 -- its low 32 bits, but has no arithmetic: optimise/through_int32.lua moves that to int32.
 local E = require("ir.expr")
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local primitives = require("ir.expr.primitives")
@@ -26,11 +27,11 @@ function tier.varying(root, axis)
   return varying
 end
 
----@param lowest number
----@param highest number
+---@param lowest number|Size
+---@param highest number|Size
 ---@return boolean
 function tier.fits_int32(lowest, highest)
-  return lowest >= dtypes.int32.lowest and highest <= dtypes.int32.highest
+  return S.low(lowest) >= dtypes.int32.lowest and S.high(highest) <= dtypes.int32.highest
 end
 
 ---@param dtype string
@@ -44,8 +45,8 @@ end
 local function is_whole(expr)
   if expr.dtype ~= "int64" then
     return expr.dtype == "int32" or tier.is_short_integer(expr.dtype)
-  elseif expr.op == "const" then
-    return tier.fits_int32(expr.value, expr.value)
+  elseif expr.value or expr.size then
+    return tier.fits_int32(expr.value or expr.size, expr.value or expr.size)
   elseif expr.op == "load" and expr.view.tensor == tensor.index then
     return tier.fits_int32(expr.view:reach())
   end
@@ -215,7 +216,7 @@ function tier.reduction_obstacle(node)
   if node.obstacle or dtype ~= "float32" and dtype ~= "int32" then
     return node.obstacle or tier.missing_form("reducing", dtype)
   end
-  return list.product(node.shape, #node.output.shape + 1) > dtypes.int32.highest
+  return S.high(list.product(node.shape, #node.output.shape + 1)) > dtypes.int32.highest
       and { reason = "its positions are beyond int32", advice = "search the axis in pieces" }
     or nil
 end

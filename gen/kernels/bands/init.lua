@@ -2,7 +2,9 @@
 -- it is in the cache. The tensors between them are in scratch.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
@@ -35,7 +37,7 @@ end
 ---@param node Node a parallel loop
 ---@param target Target
 ---@param parts Kernel[] those of its body
----@param repeats integer how often each part does all its work
+---@param repeats number how often each part does all its work, at the bound
 ---@return Kernel that calls the parts, without its text
 function bands.around(node, target, parts, repeats)
   local kernel = Kernel.new(target)
@@ -43,7 +45,8 @@ function bands.around(node, target, parts, repeats)
   kernel.parts, kernel.cycles = node.body, 0
   for _, part in ipairs(parts) do
     most_scratch = math.max(most_scratch, part.scratch_bytes)
-    kernel.cycles, kernel.macs = kernel.cycles + repeats * part.cycles, kernel.macs + repeats * part.macs
+    kernel.cycles, kernel.macs =
+      kernel.cycles + repeats * part.cycles, kernel.macs + math.floor(repeats * part.macs)
     kernel.obstacle = kernel.obstacle or part.obstacle
   end
   if most_scratch > 0 then
@@ -53,12 +56,35 @@ function bands.around(node, target, parts, repeats)
 end
 
 ---@param node Node a parallel loop
+---@return number how many of its longest bands it has the work of, at the bound
+local function repeats_of(node)
+  local shape = node.space.shape
+  return node.symbol and S.high(list.product(shape, 1, #shape - 1) * node.total) / S.high(node.symbol)
+    or S.high(list.product(shape))
+end
+
+---@param node Node a parallel loop
+---@param parts Kernel[]
+---@return Size that of its slowest part, in all bands
+local function work_of(node, parts)
+  local shape, slowest = node.space.shape, 1
+  for place, part in ipairs(parts) do
+    slowest = part.cycles > parts[slowest].cycles and place or slowest
+  end
+  local work, whole = parts[slowest].work or Kernel.work_of(node.body[slowest]), {}
+  for field, value in pairs({ symbol = node.total, start = 0 }) do
+    whole[S.atom(node[field]) or field] = value
+  end
+  return S.substitute(work, whole) * list.product(shape, 1, node.symbol and #shape - 1 or #shape)
+end
+
+---@param node Node a parallel loop
 ---@param target Target
 ---@param parts Kernel[] those of its body
 ---@return Kernel
 function bands.kernel(node, target, parts)
   local shape = node.space.shape
-  local kernel = bands.around(node, target, parts, list.product(shape))
+  local kernel = bands.around(node, target, parts, repeats_of(node))
   local tasks, buffers = loops.tasks(kernel, { "band", list.product(shape) }), private_buffers(parts)
   local bytes, namer, names = placement.assign(buffers, Kernel.ALIGNMENT), c.namer(), {}
   local contents = { "one band's results, on their way from part to part" }
@@ -67,7 +93,7 @@ function bands.kernel(node, target, parts)
     names[owner] = namer:fresh("", (owner.purpose or writer.combine or writer.kind) .. "_result")
     table.insert(
       contents,
-      ("%s is %s [%d] at %d"):format(names[owner], owner.dtype, owner.size, buffer.offset)
+      ("%s is %s [%d] at %d"):format(names[owner], owner.dtype, S.high(owner.size), buffer.offset)
     )
     return { name = names[owner], type = dtypes[owner.dtype].c, place = index.at("between", buffer.offset) }
   end)
@@ -75,28 +101,36 @@ function bands.kernel(node, target, parts)
   local counters = { { variable = tasks.at.band, axes = list.range(1, #shape) } }
   local formula = Formula.new(kernel, { counters = counters, vector = false })
 
+  local own, plan = {}, { tasks = tasks, between = between, results = results, strides = formula.outer }
+  for field, name in pairs({ symbol = "band_rows", start = "band_start" }) do
+    own[S.atom(node[field]) or field] = node[field] and name
+  end
+  plan.start = next(own) and index.coordinates(tasks.at.band, shape)[#shape] * node.length or 0
+  plan.rows = node.symbol and index.least(node.length, node.total - index.variable("band_start")) or 0
+  kernel.work = work_of(node, parts)
+
+  ---@param size Size
+  local function value_of(size)
+    return code.fill(code.size(size, own), {})
+  end
   ---@param operand KernelOperand
   local function address(operand)
-    local owner = operand.tensor
-    if names[owner] then
-      return index.at(names[owner], operand.offset)
-    end
-    local moves = owner.loop == node.space
+    local owner, varies = operand.tensor, S.is_symbolic(operand.offset)
+    local offset, moves = varies and 0 or operand.offset, owner.loop == node.space
     local steps = moves and owner.steps or list.repeated(0, #shape)
-    return formula:reach(
-      view.new(moves and owner.base or owner, shape, steps, operand.offset),
-      Kernel.role_of(operand)
-    )
+    local start = names[owner] and index.at(names[owner], offset)
+      or formula:reach(view.new(moves and owner.base or owner, shape, steps, offset), Kernel.role_of(operand))
+    return varies and code.format("%s + (%s)", start, value_of(operand.offset)) or start
   end
-  return kernel:expand("bands/bands", {
-    tasks = tasks,
-    between = between,
-    results = results,
-    strides = formula.outer,
-    parts = list.map(parts, function(part, place)
-      return { tasks = part.tasks, operands = Kernel.operands_of(part, place, address) }
-    end),
-  })
+  plan.parts = list.map(parts, function(part, place)
+    local is_needed = Kernel.is_needed(node.body[place])
+    return {
+      is_needed = S.is_symbolic(is_needed) and value_of(is_needed) or is_needed,
+      tasks = value_of(part.tasks),
+      operands = Kernel.operands_of(part, place, address, value_of),
+    }
+  end)
+  return kernel:expand("bands/bands", plan)
 end
 
 return bands

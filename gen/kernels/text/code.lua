@@ -1,9 +1,10 @@
 -- Pieces of C that know which names they ask for: variables, parameters, helpers, and fields as ".field".
 -- A piece is a form, which is text of the generator's own, and the values that fill its places $1, $2 ...
+local S = require("ir.size")
 local list = require("base.list")
 
 ---A string is one name, type or literal. A list is joined by commas.
----@alias Piece integer|string|Code|Index|Piece[]
+---@alias Piece Size|string|Code|Index|Piece[]
 ---@alias Names table<string, boolean>
 
 ---@class Code
@@ -61,11 +62,34 @@ local name_in = code.cache(function(word)
   return word:match("%f[%w_.][%a_][%w_]*") or word
 end)
 
+---What a size is made of reaches a kernel as fields of its operands, which Kernel:expand names.
+---@type table<string, Atom> by the mark that stands for one until then
+code.marked = {}
+
+---@param size Size
+---@param own table<Atom, string>? the variables that hold the symbols which the kernel itself defines
+---@return string its C in a kernel, without brackets
+function code.size(size, own)
+  return math.type(size) and tostring(size)
+    or S.text(size, function(atom)
+      for symbol in pairs(own or {}) do
+        if atom.symbols[symbol] then
+          return own and own[atom]
+        end
+      end
+      local mark = ("SIZE@%07d"):format(atom.id) -- of one length, as a text's length may decide its form
+      code.marked[mark] = atom
+      return "p." .. mark
+    end)
+end
+
 ---@param value Piece
 ---@return string|integer
 function code.text(value)
   if type(value) == "string" or math.type(value) == "integer" then
     return value --[[@as string|integer]]
+  elseif S.is_symbolic(value) then
+    return (S.atom(value) and "%s" or "(%s)"):format(code.size(value --[[@as Size]]))
   elseif type(value) == "table" and (getmetatable(value) or value[1]) then
     return getmetatable(value) and (value.text or tostring(value))
       or table.concat(list.map(value, code.text), ", ")
@@ -90,6 +114,8 @@ end
 function code.ask(value, names)
   if type(value) == "string" then
     names[name_in[value]] = true
+  elseif S.is_symbolic(value) then
+    names.p = true
   elseif type(value) == "table" and value.ask then
     value:ask(names)
   elseif type(value) == "table" then

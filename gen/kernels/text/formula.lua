@@ -13,7 +13,7 @@ local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 ---A C variable that counts over some axes in row-major order.
----@alias Counter { variable: string|Index, axes: integer[] }
+---@alias Counter { variable: string|IndexLike, axes: integer[] }
 
 ---@class FormulaPlace
 ---@field counters Counter[]
@@ -38,7 +38,7 @@ local LONGEST_NESTED = 48
 local nouns = {
   add = "sum", sub = "difference", mul = "product", div = "quotient", rem = "remainder_of", max = "larger",
   min = "smaller", eq = "equal", lt = "less", le = "not_more", where = "chosen", checked = "position",
-  gather = "picked", cast = "converted", narrow = "rounded", const = "number",
+  gather = "picked", cast = "converted", narrow = "rounded", const = "number", size = "count",
   saturate = "bounded", zipped = "zipped",
 }
 
@@ -107,7 +107,7 @@ end
 
 ---@param pointer Piece
 ---@param dtype string
----@param stride integer
+---@param stride Size
 ---@param lanes Piece?
 ---@param target Target
 ---@param saturates boolean? int64 is clamped to int32's range, and not cut to its low bits
@@ -256,6 +256,8 @@ function Formula:operation(expr, operands, varying)
     return self:load(expr.view, operands[1], vector)
   elseif expr.op == "const" then
     return c.literal(expr.dtype, expr.value)
+  elseif expr.op == "size" then
+    return code.format("(int64_t)%s", expr.size)
   elseif expr.op == "result" then
     return "result"
   elseif vector then
@@ -343,7 +345,7 @@ end
 
 ---@param to Piece
 ---@param dtype string
----@param stride integer
+---@param stride Size
 ---@param lanes Piece?
 ---@param value Piece
 ---@return Code a statement
@@ -351,7 +353,7 @@ function Formula:vector_store(to, dtype, stride, lanes, value)
   local class, suffix = Formula.vector_names(dtype)
   if self.kernel.target.lanes == 1 or stride == 1 and not lanes then
     return code.format("%s_store%s(%s, %s);", class, suffix, to, value)
-  elseif dtype == "float32" and stride <= 1 and stride >= 0 then
+  elseif dtype == "float32" and (stride == 1 or stride == 0) then
     return code.format("vf_store_part(%s, %s, %s);", to, lanes, value)
   end
   return code.format("%s_spread%s(%s, %d, %s, %s);", class, suffix, to, stride, lanes or "LANES", value)

@@ -1,57 +1,108 @@
 -- Index expressions: integers of the generated C that know their range, and so fold what is constant.
--- They take + - * // % with each other and with integers, and are pieces of C as in code.lua.
+-- They take + - * // % with each other and with sizes, and are pieces of C as in code.lua.
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local list = require("base.list")
 
+---@alias Edge Size|number of a range, which may be infinite
+
 ---What a sum cannot look into: a variable, or an operation on other expressions.
----@alias IndexAtom { code: Code, low: number, high: number, is_name: boolean? }
----@alias IndexTerm { atom: IndexAtom, factor: integer }
----@alias IndexLike Index|integer
+---@alias IndexAtom { code: Code, bottom: Edge, top: Edge, is_name: boolean? }
+---@alias IndexTerm { atom: IndexAtom, factor: Size }
+---@alias IndexLike Index|Size
 ---@alias Condition Code|boolean C, unless the ranges decide it
 
 ---@class Index
 ---@field terms IndexTerm[]
----@field constant integer added to the terms
----@field low number
+---@field constant Size added to the terms
+---@field bottom Edge its least value, for the sizes of the run
+---@field top Edge
+---@field low number its least value in any run
 ---@field high number
----@field value integer? where it can have only one
+---@field size Size? where it has only one value in a run
+---@field value integer? where that is fixed
 ---@operator add(IndexLike): Index
 ---@operator sub(IndexLike): Index
 ---@operator mul(IndexLike): Index
----@operator idiv(integer): Index
----@operator mod(integer): Index
+---@operator idiv(Size): Index
+---@operator mod(Size): Index
 local Index = {}
 Index.__index = Index
 
 local index = {}
 
+---@param edge Edge
+---@return boolean
+local function is_endless(edge)
+  return edge == math.huge or edge == -math.huge
+end
+
+---@param a Edge
+---@param b Edge
+---@return Edge
+local function plus(a, b)
+  return is_endless(a) and a or is_endless(b) and b or a + b
+end
+
+---@param a { bottom: Edge, top: Edge }
+---@param bottom Edge of the other factor
+---@param top Edge
+---@return Edge bottom of the product
+---@return Edge top
+local function product_range(a, bottom, top)
+  if bottom == top and bottom ~= 0 and math.type(top) and math.type(a.bottom) and math.type(a.top) then
+    return math.min(a.bottom * top, a.top * top), math.max(a.bottom * top, a.top * top)
+  end
+  local is_plain = not (is_endless(a.bottom) or is_endless(a.top) or is_endless(top))
+  if is_plain and bottom == top and S.high(top) <= 0 then
+    return a.top * top, a.bottom * top
+  elseif is_plain and S.low(bottom) >= 0 and (bottom == top or S.low(a.bottom) >= 0) then
+    return a.bottom * bottom, a.top * top
+  end
+  local ends = {}
+  for _, first in ipairs({ S.low(a.bottom), S.high(a.top) }) do
+    for _, second in ipairs({ S.low(bottom), S.high(top) }) do
+      ends[#ends + 1] = (first == 0 or second == 0) and 0 or first * second
+    end
+  end
+  return math.min(table.unpack(ends)), math.max(table.unpack(ends))
+end
+
 ---@param terms IndexTerm[]
----@param constant integer
+---@param constant Size
 ---@return Index
 local function sum_of(terms, constant)
-  local low, high = constant, constant
+  local bottom, top, size = constant, constant, #terms == 0 and constant or nil
   for _, term in ipairs(terms) do
-    local from, to = term.atom.low * term.factor, term.atom.high * term.factor
-    low, high = low + math.min(from, to), high + math.max(from, to)
+    local from, to = product_range(term.atom, term.factor, term.factor)
+    bottom, top = plus(bottom, from), plus(top, to)
   end
-  local value = #terms == 0 and constant or nil
-  return setmetatable({ terms = terms, constant = constant, low = low, high = high, value = value }, Index)
+  return setmetatable({
+    terms = terms,
+    constant = constant,
+    bottom = bottom,
+    top = top,
+    low = S.low(bottom),
+    high = S.high(top),
+    size = size,
+    value = math.type(size) and size,
+  }, Index)
 end
 
 local constants = code.cache(function(value)
-  return sum_of({}, assert(math.tointeger(value)))
+  return sum_of({}, S.is_symbolic(value) and value or assert(math.tointeger(value)))
 end)
 
 ---@param value IndexLike
 ---@return Index
 function index.of(value)
-  return type(value) == "table" and value or constants[value]
+  return getmetatable(value) == Index and value --[[@as Index]] or constants[value]
 end
 
 ---@param made IndexAtom
 ---@return Index
 local function atom(made)
-  return made.low == made.high and index.of(made.low --[[@as integer]])
+  return made.bottom == made.top and index.of(made.top --[[@as Size]])
     or sum_of({ { atom = made, factor = 1 } }, 0)
 end
 
@@ -68,53 +119,62 @@ local function is_name(sum)
 end
 
 ---@param name string a C variable, or any C that binds as tightly
----@param low number? 0 unless given
----@param high number? unbounded unless given
+---@param low Edge? 0 unless given
+---@param high Edge? unbounded unless given
 ---@return Index
 function index.variable(name, low, high)
-  return atom({ code = code.fill(name, {}), low = low or 0, high = high or math.huge, is_name = true })
+  return atom({ code = code.fill(name, {}), bottom = low or 0, top = high or math.huge, is_name = true })
 end
 
 ---@param name string
----@param count integer
----@return Index from 0 to count - 1, and so the constant 0 if count is 1
+---@param count Size
+---@return Index from 0 to count - 1, and so the constant 0 if count is at most 1
 function index.counter(name, count)
-  return index.variable(name, 0, count - 1)
+  return index.variable(name, 0, S.high(count) == 1 and 0 or count - 1)
 end
 
 ---For a template's `const ptrdiff_t NAME = ${NAME};`, which is written only if the result is.
 ---@param plan table takes the value, as its field NAME
 ---@param name string
 ---@param value IndexLike
----@return Index the variable, or the value itself if that is a constant
+---@return Index the variable, or the value itself if that is a size
 function index.let(plan, name, value)
   value = index.of(value)
   plan[name] = value
-  return (value.value or tostring(value) == name) and value or index.variable(name, value.low, value.high)
+  return (value.size or tostring(value) == name) and value or index.variable(name, value.bottom, value.top)
 end
 
 ---As `let`, for a constant that is clearer by its name.
 ---@param plan table
 ---@param name string
----@param value integer
+---@param value Size
 ---@return Index
 function index.stride(plan, name, value)
-  local named = { code = code.fill(name, {}), low = value, high = value, is_name = true }
+  local named = { code = code.fill(name, {}), bottom = value, top = value, is_name = true }
   plan[name] = value
-  return (value == 0 or value == 1) and index.of(value) or sum_of({ { atom = named, factor = 1 } }, 0)
+  return (value == 0 or value == 1 or S.is_symbolic(value)) and index.of(value)
+    or sum_of({ { atom = named, factor = 1 } }, 0)
+end
+
+---@param size Size
+---@return boolean whether its text starts with a minus
+local function is_negative(size)
+  return math.type(size) and size < 0 or not math.type(size) and code.size(size):find("^%-") ~= nil
 end
 
 function Index.__tostring(sum)
   local text = ""
   for _, term in ipairs(sum.terms) do
-    local size = math.abs(term.factor)
-    text = text .. (term.factor < 0 and " - " or " + ") .. term.atom.code.text
-    text = size == 1 and text or text .. " * " .. size
+    local is_taken = is_negative(term.factor)
+    local size = code.size(is_taken and -term.factor or term.factor)
+    text = text .. (is_taken and " - " or " + ") .. term.atom.code.text
+    text = size == "1" and text or (size:find(" [-+] ") and "%s * (%s)" or "%s * %s"):format(text, size)
   end
-  if sum.constant > 0 and text:find("^ %-") then
-    return sum.constant .. text
-  elseif sum.constant ~= 0 or text == "" then
-    text = text .. (sum.constant < 0 and " - " or " + ") .. math.abs(sum.constant)
+  local constant = code.size(sum.constant)
+  if text == "" or text:find("^ %-") and sum.constant ~= 0 and not is_negative(sum.constant) then
+    return constant .. text
+  elseif sum.constant ~= 0 then
+    text = text .. (is_negative(sum.constant) and " - " .. constant:sub(2) or " + " .. constant)
   end
   return (text:find("^ %-") and "-" or "") .. text:sub(4)
 end
@@ -124,13 +184,15 @@ end
 function Index.ask(sum, names)
   for _, term in ipairs(sum.terms) do
     term.atom.code:ask(names)
+    code.ask(term.factor, names)
   end
+  code.ask(sum.constant, names)
 end
 
 function Index.__add(a, b)
   a, b = index.of(a), index.of(b)
-  if a.value and b.value then
-    return constants[a.value + b.value]
+  if a.size and b.size then
+    return constants[a.size + b.size]
   elseif a.value == 0 or b.value == 0 then
     return a.value and b or a
   end
@@ -156,52 +218,50 @@ end
 
 function Index.__mul(a, b)
   a, b = index.of(a), index.of(b)
-  if a.value then
+  if a.size then
     a, b = b, a
   end
-  if a.value or b.value == 0 or b.value == 1 then
+  if a.size or b.value == 0 or b.value == 1 then
     return b.value == 1 and a or constants[a.constant * b.constant]
   elseif b.value and a.low == a.high and math.abs(a.low * b.value) >= 1 << 31 then
     -- A stride's name may be an int, whose product with a literal would overflow.
     return constants[a.low * b.value]
-  elseif not b.value then
-    local ends = list.map({ a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high }, function(bound)
-      return bound == bound and bound or 0
-    end)
+  elseif not b.size then
     local product = code.format(factor_form(a) .. (is_name(b) and " * %s" or " * (%s)"), a, b)
-    local low, high = math.min(table.unpack(ends)), math.max(table.unpack(ends))
-    return sum_of({ { atom = { code = product, low = low, high = high }, factor = 1 } }, 0)
+    local bottom, top = product_range(a, b.bottom, b.top)
+    return sum_of({ { atom = { code = product, bottom = bottom, top = top }, factor = 1 } }, 0)
   end
   local terms = list.map(a.terms, function(term)
-    return { atom = term.atom, factor = term.factor * b.value }
+    return { atom = term.atom, factor = term.factor * b.size }
   end)
-  return sum_of(terms, a.constant * b.value)
+  return sum_of(terms, a.constant * b.size)
 end
 
 ---@param sum Index never negative, where C and Lua round alike
----@param divisor integer
+---@param divisor Size above 0 wherever the result is used
 ---@return Index quotient
 ---@return Index remainder
 local function divide(sum, divisor)
-  assert(sum.low >= 0, "a dividend may be negative")
-  if sum.value then
-    return constants[sum.value // divisor], constants[sum.value % divisor]
+  assert(sum.low >= 0 or not S.are_fixed({ sum.bottom, sum.top }), "a dividend may be negative")
+  if sum.size then
+    return constants[sum.size // divisor], constants[sum.size % divisor]
   end
   local whole, rest = {}, {}
   for _, term in ipairs(sum.terms) do
-    local is_whole = term.factor % divisor == 0
-    whole[#whole + 1] = is_whole and { atom = term.atom, factor = term.factor // divisor } or nil
-    rest[#rest + 1] = not is_whole and term or nil
+    local factor = S.quotient(term.factor, divisor)
+    table.insert(factor and whole or rest, { atom = term.atom, factor = factor or term.factor })
   end
-  local left = sum_of(rest, sum.constant)
-  local times = left.low // divisor
-  if left.high < (times + 1) * divisor then
-    return sum_of(whole, times --[[@as integer]]), left - times * divisor
+  local left, least = sum_of(rest, sum.constant), math.max(S.low(divisor), 1)
+  local times = left.low > -math.huge and math.type(divisor) and left.low // divisor or 0
+  local remainder = left - times * divisor
+  if remainder.low >= 0 and (remainder - divisor).high < 0 then
+    return sum_of(whole, times --[[@as integer]]), remainder
   end
-  local high = sum.high < math.huge and sum.high // divisor or math.huge
-  local form = factor_form(sum)
-  return atom({ code = code.format(form .. " / %d", sum, divisor), low = sum.low // divisor, high = high }),
-    atom({ code = code.format(form .. " %% %d", sum, divisor), low = 0, high = divisor - 1 })
+  local blocks = not is_endless(sum.top) and S.quotient(sum.top + 1, divisor)
+  local top = blocks and blocks - 1 or sum.high < math.huge and sum.high // least or math.huge
+  local bottom, form = math.type(divisor) and math.max(sum.low, 0) // divisor or 0, factor_form(sum)
+  return atom({ code = code.format(form .. " / %d", sum, divisor), bottom = bottom, top = top }),
+    atom({ code = code.format(form .. " %% %d", sum, divisor), bottom = 0, top = divisor - 1 })
 end
 
 function Index.__idiv(sum, divisor)
@@ -213,19 +273,20 @@ function Index.__mod(sum, divisor)
 end
 
 ---@param form string
----@param pick fun(a: number, b: number): number
+---@param pick fun(a: Edge, b: Edge): Edge
 ---@return fun(a: IndexLike, b: IndexLike): Index
 local function extreme(form, pick)
   return function(a, b)
     a, b = index.of(a), index.of(b)
     local excess = a - b
-    return pick(excess.low, 0) == excess.low and pick(excess.high, 0) == excess.high and a
+    return a.size and b.size and constants[pick(a.size, b.size)]
+      or pick(excess.low, 0) == excess.low and pick(excess.high, 0) == excess.high and a
       or pick(excess.low, 0) == 0 and pick(excess.high, 0) == 0 and b
-      or atom({ code = code.format(form, a, b), low = pick(a.low, b.low), high = pick(a.high, b.high) })
+      or atom({ code = code.format(form, a, b), bottom = pick(a.bottom, b.bottom), top = pick(a.top, b.top) })
   end
 end
 
-index.least, index.most = extreme("least(%s, %s)", math.min), extreme("most(%s, %s)", math.max)
+index.least, index.most = extreme("least(%s, %s)", S.least), extreme("most(%s, %s)", S.most)
 
 ---@param a IndexLike
 ---@param b IndexLike
@@ -260,29 +321,31 @@ function index.choose(condition, a, b)
     return condition and a or b
   end
   local choice = code.format("(%s ? %s : %s)", condition, a, b)
-  return atom({ code = choice, low = math.min(a.low, b.low), high = math.max(a.high, b.high) })
+  return atom({ code = choice, bottom = S.least(a.bottom, b.bottom), top = S.most(a.top, b.top) })
 end
 
 ---@param count Index in row-major order
----@param shape integer[]
+---@param shape Size[]
 ---@return Index[] its coordinate along each axis
 function index.coordinates(count, shape)
   return list.map(shape, function(extent, axis)
     local outer = count // list.product(shape, axis + 1)
-    return list.product(shape, 1, axis - 1) > 1 and outer % extent or extent > 1 and outer or index.of(0)
+    return S.high(extent) <= 1 and index.of(0)
+      or S.high(list.product(shape, 1, axis - 1)) > 1 and outer % extent
+      or outer
   end)
 end
 
 ---@param count Index in row-major order
----@param shape integer[]
----@param strides integer[]
+---@param shape Size[]
+---@param strides Size[]
 ---@return Index its offset; axes that continue each other count as one
 function index.offset(count, shape, strides)
   local extents, steps = {}, {}
   for axis, extent in ipairs(shape) do
     if steps[#steps] == extent * strides[axis] then
       extents[#steps], steps[#steps] = extents[#steps] * extent, strides[axis]
-    elseif extent > 1 then
+    elseif S.high(extent) > 1 then
       extents[#steps + 1], steps[#steps + 1] = extent, strides[axis]
     end
   end
@@ -302,21 +365,20 @@ end
 
 ---@param name string
 ---@param first IndexLike
----@param limit IndexLike above `first`: the loop has a turn
----@param step integer? 1 unless given
+---@param limit IndexLike above `first`, so that the loop has a turn, unless a size of the run decides that
+---@param step Size? 1 unless given
 ---@return Index counter `first` itself, if there is never a second turn
 ---@return Code|false header such as "for (ptrdiff_t row = 0; row < 12; row += 6)", if there may be one
 function index.loop(name, first, limit, step)
   first, limit, step = index.of(first), index.of(limit), step or 1
-  if (limit - first).high <= step then
+  local length, top = limit - first, plus(limit.top, -1)
+  if (length - step).high <= 0 and (length.low > 0 or not S.is_symbolic(length.bottom)) then
     return first, false
-  end
-  local high = limit.high - 1
-  if first.value and high < math.huge then
-    high = high - (high - first.value) % step
+  elseif first.value and math.type(top) == "integer" and math.type(step) then
+    top = top - (top - first.value) % step
   end
   local advance = step == 1 and code.format("%s++", name) or code.format("%s += %d", name, step)
-  return index.variable(name, first.low, high),
+  return index.variable(name, first.bottom, top),
     code.format("for (ptrdiff_t %s = %s; %s < %s; %s)", name, first, name, limit, advance)
 end
 

@@ -1,4 +1,5 @@
 -- The loops of kernels' plans. One that would have a single turn has no head, and a constant for a counter.
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
@@ -12,14 +13,17 @@ local loops = {}
 
 ---@param name string
 ---@param first IndexLike
----@param limit IndexLike above `first`
----@param step integer? 1 unless given
+---@param limit IndexLike above `first`, unless a size of the run decides that
+---@param step Size? 1 unless given
 ---@param spelling string? of the step
 ---@return Loop
 function loops.over(name, first, limit, step, spelling)
   local at, repeats = index.loop(name, first, limit, step)
   local form = "for (ptrdiff_t $1 = $2; $1 < $3; $1" .. ((step or 1) == 1 and "++)" or " += $4)")
-  return { at = at, head = repeats and code.fill(form, { name, first, limit, spelling or step }) }
+  return {
+    at = at,
+    head = repeats and code.fill(form, { name, index.of(first), index.of(limit), spelling or step }),
+  }
 end
 
 ---@param name string
@@ -37,16 +41,17 @@ end
 
 ---Along an axis, a vector or an element at a time.
 ---@param name string
----@param extent integer
+---@param extent Size
 ---@param step integer
 ---@param first IndexLike? of a block, if the loop covers only that
----@param block integer?
+---@param block Size?
 ---@return VectorLoop
 function loops.vectors(name, extent, step, first, block)
   local limit = first and index.least(first + block, extent) or extent
   local loop = loops.over(name, first or 0, limit, step, "LANES") --[[@as VectorLoop]]
   loop.left = extent - loop.at
-  loop.lanes = extent % step ~= 0 and (loop.left.value and loop.left or index.variable("lanes", 1)) or nil
+  loop.lanes = not S.quotient(extent, step) and (loop.left.value and loop.left or index.variable("lanes", 1))
+    or nil
   return loop
 end
 
@@ -54,11 +59,13 @@ end
 ---@param bindings Code[]
 ---@param name string
 ---@param value Index
+---@param limit Size? that it is known to be below
 ---@return Index
-function loops.let(bindings, name, value)
+function loops.let(bindings, name, value, limit)
   local variable = index.let({}, name, value)
   bindings[#bindings + 1] = variable ~= value and code.binding("ptrdiff_t", name, value) or nil
-  return variable
+  return variable ~= value and S.is_symbolic(limit) and index.variable(name, value.bottom, limit - 1)
+    or variable
 end
 
 ---@class TaskLoop
@@ -68,7 +75,7 @@ end
 
 ---Cuts a kernel's work into tasks, in row-major order.
 ---@param kernel Kernel
----@param ... { [1]: string, [2]: integer, [3]: integer? } each axis's name and extent, and a task's share
+---@param ... { [1]: string, [2]: Size, [3]: Size? } each axis's name and extent, and a task's share
 ---@return TaskLoop
 function loops.tasks(kernel, ...)
   local axes, name, bindings, at = { ... }, "task", {}, {}
@@ -80,9 +87,10 @@ function loops.tasks(kernel, ...)
     name = counts[place] == kernel.tasks and (axis[3] or 1) == 1 and axis[1] or name
   end
   for place, coordinate in ipairs(index.coordinates(index.counter(name, kernel.tasks), counts)) do
-    at[axes[place][1]] = loops.let(bindings, axes[place][1], coordinate * (axes[place][3] or 1))
+    local axis = axes[place]
+    at[axis[1]] = loops.let(bindings, axis[1], coordinate * (axis[3] or 1), axis[2])
   end
-  local head = kernel.tasks > 1
+  local head = S.high(kernel.tasks) > 1
     and code.fill("for (ptrdiff_t $1 = job->begin; $1 < job->end; $1++)", { name })
   return { head = head, coordinates = bindings, at = at }
 end

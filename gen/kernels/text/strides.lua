@@ -1,11 +1,12 @@
 -- Offsets whose strides have names, as in `y * input_y_stride + channel`.
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 
 -- A name is an enumerator, which is an int: with a const variable, gcc finds worse induction variables.
 local LARGEST_NAMED = 1 << 28
 
----@alias StrideStep { [1]: IndexLike, [2]: integer, [3]: string? } a count, its stride, and what it counts
+---@alias StrideStep { [1]: IndexLike, [2]: Size, [3]: string? } a count, its stride, and what it counts
 
 ---@class Strides
 ---@field statements Code[] of a C block, with a binding for each name
@@ -19,10 +20,10 @@ function Strides.new()
 end
 
 ---@param name string
----@param value integer that fits an int
----@return Index the value by that name
+---@param value Size that fits an int
+---@return Index the value by that name, if it is fixed
 function Strides:constant(name, value)
-  if not self.values[name] then
+  if not self.values[name] and not S.is_symbolic(value) then
     table.insert(self.statements, code.format("enum { %s = %d };", name, value):binding(name))
   end
   return index.stride(self.values, name, value)
@@ -30,10 +31,10 @@ end
 
 ---@param owner Piece the pointer that the stride belongs to
 ---@param counted string
----@param stride integer
----@return Index the stride by its name, unless it is too plain or too large for one
+---@param stride Size
+---@return Index the stride by its name, unless a run chooses it, or it is too plain or too large for one
 function Strides:named(owner, counted, stride)
-  if math.abs(stride) <= 1 or math.abs(stride) > LARGEST_NAMED then
+  if S.is_symbolic(stride) or math.abs(stride) <= 1 or math.abs(stride) > LARGEST_NAMED then
     return index.of(stride)
   end
   local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), counted), 1
@@ -57,7 +58,7 @@ function Strides:offset(owner, steps)
   local offset = index.of(0)
   for _, step in ipairs(steps) do
     local count = index.of(step[1])
-    local size = math.abs(step[2] * (count.value or 1))
+    local size = S.magnitude(step[2] * (count.value or 1))
     local is_named = step[3] and size > 0 and size <= LARGEST_NAMED
     offset = offset + count * (is_named and self:named(owner, step[3], step[2]) or step[2])
   end

@@ -2,6 +2,7 @@
 -- A name that the caller did not give, or a value that cannot be shown, is a bug and never empty text.
 -- A kernel's template may only repeat, choose and substitute: besides comments, it has only the
 -- Lua of KERNEL_STATEMENTS. writer.lua then leaves out what the kernel does not need.
+local S = require("ir.size")
 local Writer = require("kernels.text.writer")
 local code = require("kernels.text.code")
 local host = require("host")
@@ -67,7 +68,9 @@ function template.compile(text, name)
   end)
   return function(values)
     local output = {}
-    chunk(environment(values, basics), output, code.text)
+    chunk(environment(values, basics), output, function(value)
+      return code.text(S.is_symbolic(value) and tostring(value) or value)
+    end)
     return table.concat(output, "\n") .. "\n"
   end
 end
