@@ -18,6 +18,7 @@ return {
     { "mask_zero", require("optimise.mask_zero") },
     { "carry_state", require("optimise.carry_state") },
     { "read_narrow", require("optimise.read_narrow") },
+    { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },
     { "choose_winograd", require("optimise.choose_winograd") },

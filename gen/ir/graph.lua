@@ -77,7 +77,7 @@ function graph.sizes(node)
     node.geometry and node.geometry.pads or {}
   )
   for _, field in ipairs(kinds[node.kind].sized) do
-    local value = field.name ~= "symbol" and node[field.name]
+    local value = field.name ~= "symbol" and field.name ~= "start" and node[field.name]
     list.extend(
       sizes,
       value and (field.type == "size" and { value } or field.type == "expr" and E.sizes(value)) or {}
@@ -91,6 +91,12 @@ function graph.sizes(node)
     end
   end
   return sizes
+end
+
+---@param node Node
+---@return boolean whether it only measures or checks sizes
+function graph.is_guard(node)
+  return node.kind == "measure" or node.holds ~= nil
 end
 
 ---@param node Node

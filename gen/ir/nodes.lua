@@ -143,6 +143,10 @@ return {
     "space: space",
     "parallel: boolean?", -- the iterations are independent
     "by_lines: boolean?", -- the body is a chain of layers, and the kernel chooses the bands
+    "total: size?", -- rows, which the last axis of the space counts in bands of at most `length`
+    "length: size?",
+    "symbol: size?", -- has the count of a band's rows, for the body
+    "start: size?", -- a symbol too, which has the number of a band's first row
     "condition: view?", -- a bool: it stops early once this is false
     "body: block",
   }),

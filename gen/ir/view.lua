@@ -346,13 +346,25 @@ function View:covers_tensor()
     and self:permute(self:memory_order()):is_contiguous()
 end
 
+---@param step Size a stride of the view, or a factor of one
+---@return Size backwards the step if it is negative, and else 0, in the runs where the view is not empty
+---@return Size forwards
+function View:signed_parts(step)
+  local factor = step
+  for _, size in ipairs(type(step) == "table" and S.low(step) < 0 and self.shape or {}) do
+    factor = S.quotient(factor, size) or factor -- an axis is positive, whatever its range says
+  end
+  local backwards = S.low(factor) >= 0 and 0 or S.high(factor) <= 0 and step or S.least(step, 0)
+  return backwards, step - backwards
+end
+
 ---@return Size lowest the lowest element offset that the view reaches, in the runs where it is not empty
 ---@return Size highest
 function View:reach()
   local lowest, highest = self.offset, self.offset
   for axis, size in ipairs(self.shape) do
-    local stride = self.strides[axis]
-    lowest, highest = lowest + (size - 1) * S.least(stride, 0), highest + (size - 1) * S.most(stride, 0)
+    local backwards, forwards = self:signed_parts(self.strides[axis])
+    lowest, highest = lowest + (size - 1) * backwards, highest + (size - 1) * forwards
   end
   return lowest, highest
 end

@@ -1,4 +1,5 @@
 -- Takes the pairs of --state out of the entry's inputs and outputs. They live in the workspace instead.
+local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")
 local states = require("read.states")
@@ -8,8 +9,10 @@ local states = require("read.states")
 local function check_pair(input, output)
   local from, to = output.view, input.view
   local cause, remedy
-  if output.extents then
-    cause, remedy = "the output's shape depends on the data", "pad it to the input's"
+  if not S.are_fixed(to.shape) then
+    cause, remedy = "a state has one size in all runs", "give its dimensions single sizes"
+  elseif not S.are_fixed(from.shape) then
+    cause, remedy = "the output's shape depends on the data or on a range", "pad it to the input's"
   elseif from.dtype ~= to.dtype then
     cause, remedy = "their types differ", "pair others, or give both one type"
   elseif not list.equal(from.shape, to.shape) then

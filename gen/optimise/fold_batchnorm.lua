@@ -15,7 +15,7 @@ local LARGEST_SCALE, LARGEST_SHIFT = 0x1p24, 0x1p10
 ---@param channel_axes integer how many of the last axes count channels
 ---@return View? those axes of a constant that changes along no other
 local function per_channel(expr, channel_axes)
-  if expr.op ~= "load" or expr.view.tensor.role ~= "constant" then
+  if expr.op ~= "load" or expr.view.tensor.role ~= "constant" or not expr.view:is_constant() then
     return nil
   end
   local rank = #expr.view.shape

@@ -1,6 +1,7 @@
 -- Inserts a copy wherever a kernel cannot read its input well in the memory order that the builder gave it.
 -- Fusion then folds most of these copies into the store of their producer.
 local Builder = require("ir.builder")
+local S = require("ir.size")
 local contraction = require("ir.contraction")
 local graph = require("ir.graph")
 local list = require("base.list")
@@ -29,8 +30,8 @@ local function with_prepared_input(b, node)
   local geometry = node.geometry and list.changed(node.geometry, { pads = {} })
   for axis, pad in ipairs(node.geometry and node.geometry.pads or {}) do
     local reach = graph.window_reach(node.geometry, axis, node.output.shape[axis + 1])
-    before[axis + 1], after[axis + 1] = math.max(pad, 0), math.max(reach - pad - input.shape[axis + 1], 0)
-    geometry.pads[axis] = math.min(pad, 0)
+    before[axis + 1], after[axis + 1] = S.most(pad, 0), S.most(reach - pad - input.shape[axis + 1], 0)
+    geometry.pads[axis] = S.least(pad, 0)
   end
   local wide = b:allocate("float32", input.shape)
   b:assign(wide, input)
@@ -58,7 +59,7 @@ local function conform(b, nodes)
       b.nodes[#b.nodes + 1] = node
       if node.output then
         copies[node.output:root()] = nil
-      else
+      elseif not graph.is_guard(node) then
         copies = {}
       end
     end

@@ -2,6 +2,7 @@
 -- widen_dtype for bool and the 8- and 16-bit types, and narrow_index for int64. What the lanes share is left
 -- as it is, because it is computed once, as scalars.
 local E = require("ir.expr")
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local primitives = require("ir.expr.primitives")
@@ -95,7 +96,7 @@ end
 function Translation:rebuilt(expr)
   local address = expr.op == "gather" and expr.args[1]
   -- An address stays inside its tensor.
-  local is_short = address and self.varying[address] and tier.fits_int32(0, expr.view:root().size)
+  local is_short = address and self.varying[address] and tier.fits_int32(0, S.high(expr.view:root().size))
   if address and is_short and address.dtype == "int64" and self:use(NARROW) then
     return E.with_args(expr, { self:low(address) })
   end

@@ -1,4 +1,5 @@
 -- Who reads and writes each tensor, and which nodes are neighbours, kept up to date under rewrites.
+local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -17,6 +18,7 @@ local tensor = require("ir.tensor")
 ---@field position table<Node, number> in running order, blocks included
 ---@field block table<Node, Node[]> the list that holds the node
 ---@field owner table<Node[], Node> the loop or the branch that holds such a list
+---@field private guards table<Atom, table<Node, true>> the measures and the checks of each symbol
 ---@field private links table<-1|1, table> the neighbours of each node, in a ring through its list
 ---@field private successor table<Node, Node>
 ---@field private edited table<Node[], true> the lists that are out of date
@@ -47,6 +49,11 @@ function Uses:mark(node, present)
   end
   if node.output then
     mark(self.writers, node.output, node, self.position[node], present)
+  elseif graph.is_guard(node) then
+    for _, symbol in ipairs(S.symbols({ node.holds or node.symbol })) do
+      self.guards[symbol] = self.guards[symbol] or {}
+      self.guards[symbol][node] = present
+    end
   end
 end
 
@@ -81,7 +88,8 @@ local known = setmetatable({}, { __mode = "k" })
 function Uses.of(entry)
   local outline, self, count = graph.outline(entry.nodes), known[entry.nodes], 0
   if not (self and list.equal(outline, self.outline or {})) then
-    self = setmetatable({ readers = {}, writers = {}, position = {}, block = {}, owner = {} }, Uses)
+    self =
+      setmetatable({ readers = {}, writers = {}, position = {}, block = {}, owner = {}, guards = {} }, Uses)
     self.links, self.successor, self.edited, self.outline = { [-1] = {}, {} }, {}, {}, outline
     self:insert(entry.nodes, entry.nodes, entry.nodes, function()
       count = count + 1
@@ -142,6 +150,40 @@ end
 function Uses:neighbour(node, side)
   local other = self.links[side][node]
   return other ~= self.block[node] and other or nil
+end
+
+---The same, looking past measures and checks of sizes. Work may wait until after those, unless they read it.
+---@param node Node
+---@param side -1|1
+---@return Node? nil if a measure reads the result of either
+function Uses:working_neighbour(node, side)
+  local other = self:neighbour(node, side)
+  while other and graph.is_guard(other) do
+    other = self:neighbour(other, side)
+  end
+  local is_free = list.all({ node, other }, function(each)
+    return not each.output
+      or self:all_readers(each.output.tensor, function(reader)
+        return reader.kind ~= "measure"
+      end)
+  end)
+  return is_free and other or nil
+end
+
+---Whether an earlier node could use a view of a later one: no size of it is measured or checked between them.
+---@param source View
+---@param earlier Node
+---@param later Node
+---@return boolean
+function Uses:is_ready_at(source, earlier, later)
+  for _, symbol in ipairs(S.symbols(list.extend(source:sizes(), { source.tensor.size }))) do
+    for guard in pairs(self.guards[symbol] or {}) do
+      if self.position[guard] > self.position[earlier] and self.position[guard] < self.position[later] then
+        return false
+      end
+    end
+  end
+  return true
 end
 
 ---@param nodes Node[]

@@ -1,73 +1,104 @@
 -- Composes two nodes into one, by reading the first one's operands where the second would read its result.
 local E = require("ir.expr")
+local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
+local polynomial = require("ir.size.polynomial")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 local compose = {}
 
----@param stride integer not 0
+---@param stride Size not 0
 ---@param dense View row-major
----@return integer? axis the axis of `dense` along which the stride moves
----@return integer step
+---@return integer? axis the outermost axis of `dense` along which the stride is whole steps
+---@return Size step
 local function direction(stride, dense)
   for axis, unit in ipairs(dense.strides) do
-    if unit <= math.abs(stride) then
-      return stride % unit == 0 and axis or nil, stride // unit
+    local step = S.quotient(stride, unit)
+    if step then
+      return axis, step
     end
   end
   return nil, 0
 end
 
+---@param lowest Size
+---@param highest Size
+---@param length Size of an axis that is not empty
+---@return boolean whether those positions lie on it in every run
+local function lie_within(lowest, highest, length)
+  return (S.low(lowest) >= 0 or lowest == length - 1) and (highest == 0 or S.less(highest, length) == true)
+end
+
 ---Splits each axis of a read so that no piece crosses from one axis of the written view into the next.
 ---@param read View
 ---@param dense View the whole of the same tensor, row-major, with no axis of size 1
----@return integer[][]? the pieces of each axis
+---@return Size[][]? the pieces of each axis
 function compose.pieces(read, dense)
   local pieces = {}
   for axis, extent in ipairs(read.shape) do
     local stride, inner = read.strides[axis], {}
     while stride ~= 0 do
       local along, step = direction(stride, dense)
-      if not along then
-        return nil
-      end
-      local length = dense.shape[along]
-      if math.abs(step) * (extent - 1) < length then
+      local length, backwards, forwards = dense.shape[along], read:signed_parts(step)
+      if (along or 1) == 1 or lie_within(0, (forwards - backwards) * (extent - 1), length) then
         break
-      elseif step < 0 or length % step ~= 0 or extent % (length // step) ~= 0 then
+      end
+      local steps = backwards == 0 and S.quotient(length, step)
+      extent = steps and S.quotient(extent, steps)
+      if not extent then
         return nil
       end
-      table.insert(inner, 1, length // step)
-      stride, extent = stride * inner[1], extent // inner[1]
+      table.insert(inner, 1, steps)
+      stride = stride * steps
     end
     pieces[axis] = list.join({ extent }, inner)
   end
   return pieces
 end
 
+---@param offset Size
+---@param length Size of an axis
+---@return Size lines whole lengths in the offset, judged by the length's leading term
+---@return Size position what is left, which need not lie on the axis
+local function divided(offset, length)
+  if offset == 0 or S.are_fixed({ offset, length }) then
+    return offset // length, offset % length
+  end
+  local leader, lines = polynomial.terms(length)[1], 0
+  for _, term in ipairs(polynomial.terms(offset)) do
+    local part = S.quotient(polynomial.product(term.atoms), polynomial.product(leader.atoms))
+    lines = lines + (part or 0) * (term.factor // leader.factor)
+  end
+  lines = S.low(offset - lines * length) < 0 and lines - 1 or lines
+  return lines, offset - lines * length
+end
+
 ---@param read View whose axes are already in pieces
 ---@param dense View as above
 ---@return (fun(operand: View): View)? takes a view of dense's shape to the elements that match the read's
 function compose.through(read, dense)
-  local start, lowest, highest, moves = {}, {}, {}, {}
-  for axis, unit in ipairs(dense.strides) do
-    start[axis] = read.offset // unit % dense.shape[axis]
-    lowest[axis], highest[axis] = start[axis], start[axis]
+  local start, moves = { dense.shape[1] and read.offset }, {}
+  for axis = #dense.shape, 2, -1 do
+    start[1], start[axis] = divided(start[1], dense.shape[axis])
   end
+  local lowest, highest = list.slice(start), list.slice(start)
   for axis, stride in ipairs(read.strides) do
     if stride ~= 0 then
       local along, step = direction(stride, dense)
       if not along then
         return nil
       end
-      local span = step * (read.shape[axis] - 1)
-      lowest[along], highest[along] = lowest[along] + math.min(span, 0), highest[along] + math.max(span, 0)
-      if lowest[along] < 0 or highest[along] >= dense.shape[along] then
-        return nil
-      end
+      local backwards, forwards = read:signed_parts(step)
+      lowest[along] = lowest[along] + backwards * (read.shape[axis] - 1)
+      highest[along] = highest[along] + forwards * (read.shape[axis] - 1)
       moves[axis] = { along = along, step = step }
+    end
+  end
+  for axis = 2, #dense.shape do -- the read stays in the tensor, and so then on the outermost axis
+    if not lie_within(lowest[axis], highest[axis], dense.shape[axis]) then
+      return nil
     end
   end
   return function(operand)
@@ -107,7 +138,7 @@ function compose.is_vector(node)
 end
 
 ---@param node Node
----@param pieces integer[][]
+---@param pieces Size[][]
 ---@return Node? with each axis split into its pieces
 local function split_axes(node, pieces)
   local shape = list.join(table.unpack(pieces))

@@ -1,6 +1,7 @@
 -- Fusion by inlining: a map's expression moves into the node that reads its result, as a prologue, or into
 -- the store of the node that feeds it, as an epilogue. Either way the tensor between them is never stored.
 local E = require("ir.expr")
+local S = require("ir.size")
 local compose = require("optimise.fusion.compose")
 local constants = require("ir.constants")
 local contraction = require("ir.contraction")
@@ -41,7 +42,7 @@ local function repeated_cost(producer, consumer, limits)
     return nil
   end
   local repeats = list.find(loads, function(load)
-    return load.view:count() > producer.output:count() or load.view:is_broadcast()
+    return not S.never_exceeds(load.view:count(), producer.output:count()) or load.view:is_broadcast()
   end)
   if not repeats or graph.copied(producer) then
     return 0
@@ -129,7 +130,7 @@ local function interleaved(copy, uses, entry)
     return nil
   end
   table.sort(pieces, function(a, b)
-    return a.output.offset < b.output.offset
+    return S.high(a.output.offset) < S.high(b.output.offset)
   end)
   local turn, expr = E.cast(E.load(E.coordinate(shape, axis).view:broadcast(shape)), "int32"), nil
   for index, piece in ipairs(pieces) do

@@ -1,5 +1,6 @@
 -- Which nodes the fusion settings let share a loop. They speak of the model's nodes, and do not reach
 -- inside a unit: one operator, or the nodes of one recognised pattern.
+local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -45,7 +46,7 @@ local function is_final(node, uses)
     end
     count = count + writer.output:count()
   end
-  return count <= root.size
+  return S.never_exceeds(count, root.size)
 end
 
 ---@param source SourceNode

@@ -88,7 +88,7 @@ local function without(copy, original, uses, entry)
     local is_too_large = #result.sources > math.max(#writer.sources, entry.fusion.settings.max_fusion_size)
       and not writer.weights
     local is_earlier = uses.block[writer] == uses.block[copy] and uses.position[writer] <= uses.position[copy]
-    if is_too_large or not is_earlier then
+    if is_too_large or not (is_earlier and uses:is_ready_at(new, writer, copy)) then
       return nil
     end
   end
@@ -120,7 +120,11 @@ local function hoisted(copy, uses)
     and written.role == "output"
     and uses.writers[written].count == 1
     and uses:private_producer(read.tensor, copy)
-  return map and map.kind == "map" and { [copy] = {}, [map] = { map, copy } } or nil
+  local can_move = map
+    and map.kind == "map"
+    and uses:is_ready_at(read, map, copy)
+    and uses:is_ready_at(copy.output, map, copy)
+  return can_move and { [copy] = {}, [map] = { map, copy } } or nil
 end
 
 place.outputs =

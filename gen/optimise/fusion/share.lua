@@ -1,6 +1,7 @@
 -- Fusion by sharing a loop: neighbours become one kernel, with the tensors between them in scratch.
 local E = require("ir.expr")
 local Enhancement = require("optimise.fusion.enhancement")
+local S = require("ir.size")
 local band = require("optimise.fusion.band")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
@@ -14,6 +15,8 @@ local share = {}
 -- band, which takes many rows to repay.
 local ROW_BAND, PRODUCT_BAND = 1 << 11, 1 << 18
 local FEWEST_PRODUCT_ROWS, MOST_PRODUCT_ROWS, MOST_MEMBERS = 24, 256, 16
+-- Fewer matrices than this are each cut in two at least, to give threads even shares.
+local FEWEST_MATRICES = 4
 -- Above these an excitation's layers deserve threads, and the tensors between them too large for scratch.
 local MOST_MACS, MOST_ELEMENTS = 1 << 22, 1 << 16
 -- Layers in halves take several nodes each.
@@ -28,32 +31,64 @@ local function reduces_rows(node)
   return node.kind == "reduce" and list.find(E.views(node.expr), runs_along_row) ~= nil
 end
 
----@param kept integer[]
----@param most_rows integer
----@return integer[] space equal bands of at most that many rows
----@return integer rows
-local function space_of(kept, most_rows)
+---No bound decides which axis is cut, since the members of a loop may leave out roundings.
+---@param kept Size[]
+---@param terms Size
+---@param most_rows Size
+---@return Bands of at most that many rows
+---@return integer rows at each point of their space
+local function bands_of(kept, terms, most_rows)
   local space, rows = list.without(kept, { 1 }), 1
-  while #space > 0 and rows * space[#space] <= most_rows do
+  while #space > 0 and S.are_fixed({ terms, space[#space] }) and rows * space[#space] <= most_rows do
     rows = rows * table.remove(space)
   end
+  local length = S.most(1, most_rows // rows)
   if #space == 0 then
-    return { 1 }, rows
+    return { shape = { 1 } }, rows
+  elseif not S.are_fixed({ terms, space[#space] }) then
+    return { shape = space, length = length, terms = terms * rows }, rows
   end
-  local length = math.max(1, most_rows // rows)
   while space[#space] % length ~= 0 do
     length = length - 1
   end
-  return list.with(space, #space, space[#space] // length), rows * length
+  return { shape = list.with(space, #space, space[#space] // length) }, rows * length
+end
+
+---@param kept Size[]
+---@param terms Size
+---@return Size the most rows in a band with products
+local function product_rows(kept, terms)
+  local rows, total = S.least(MOST_PRODUCT_ROWS, PRODUCT_BAND // terms), kept[#kept] or 1
+  if total == 1 or S.are_fixed({ terms, total }) then
+    return total == 1 and 1 or math.min(rows, total)
+  end
+  local is_alone = S.less(list.product(kept, 1, #kept - 1), FEWEST_MATRICES)
+  return S.most(FEWEST_PRODUCT_ROWS, S.choose(is_alone, S.least(rows, (total + 1) // 2), rows))
 end
 
 ---@class Growth
 ---@field anchor Node
 ---@field limits FusionLimits
----@field space integer[]
----@field most_elements integer that a member may have in all
+---@field bands Bands
+---@field rows integer at each point of their space
+---@field terms Size in each
 ---@field takes_products boolean
 ---@field members Banded[]
+
+---A neighbour far larger than the reduction would get too few tasks, and too much scratch.
+---@param node Node
+---@param growth Growth
+---@return boolean
+local function is_in_scale(node, growth)
+  local elements = S.quotient(list.product(node.shape or node.output.shape), list.product(growth.bands.shape))
+  local terms, most = growth.terms, 8 * growth.rows
+  if S.is_symbolic(elements) then
+    elements = S.quotient(elements, terms)
+  else
+    most = math.min(most * math.max(S.is_symbolic(terms) and 0 or terms, 64), PRODUCT_BAND)
+  end
+  return type(elements) == "number" and elements <= most
+end
 
 ---@param growth Growth
 ---@param uses Uses
@@ -61,7 +96,7 @@ end
 ---@return boolean whether the neighbour on that side joined
 local function try_join(growth, uses, is_before)
   local node =
-    uses:neighbour(growth.members[is_before and 1 or #growth.members].original, is_before and -1 or 1)
+    uses:working_neighbour(growth.members[is_before and 1 or #growth.members].original, is_before and -1 or 1)
   if not node or #growth.members == MOST_MEMBERS then
     return false
   end
@@ -70,16 +105,16 @@ local function try_join(growth, uses, is_before)
     and node.weights.tensor.role ~= "constant"
   local is_kind = is_product or node.kind == "map" or reduces_rows(node)
   local cut = is_kind
-    and list.product(node.shape or node.output.shape) <= growth.most_elements
+    and is_in_scale(node, growth)
     and growth.limits:allows_band(growth.anchor, list.field(growth.members, "original"), node)
-    and band.cut(node, growth.space)
+    and band.cut(node, growth.bands)
   if not cut then
     return false
   end
   local is_linked = false
   for _, member in ipairs(growth.members) do
     local earlier, later = is_before and cut or member, is_before and member or cut
-    local dependence = band.dependence(earlier.node, later.node, growth.space)
+    local dependence = band.dependence(earlier.node, later.node, growth.bands.shape)
     if dependence == "across bands" then
       return false
     end
@@ -98,20 +133,22 @@ end
 ---@return Growth?
 local function grow(node, uses, takes_products, limits)
   local kept, terms = node.output.shape, list.product(node.shape, #node.output.shape + 1)
-  local most_rows = takes_products and math.min(MOST_PRODUCT_ROWS, PRODUCT_BAND // terms, kept[#kept] or 1)
-    or ROW_BAND // terms
-  local space, rows = space_of(kept, most_rows)
-  local cut = band.cut(node, space)
-  if not cut or takes_products and rows < math.min(FEWEST_PRODUCT_ROWS, kept[#kept] or 1) then
+  local bands, rows = bands_of(kept, terms, takes_products and product_rows(kept, terms) or ROW_BAND // terms)
+  local cut = band.cut(node, bands)
+  local is_short = takes_products
+    and not bands.length
+    and rows < math.min(FEWEST_PRODUCT_ROWS, kept[#kept] or 1)
+  if not cut or is_short then
     return nil
   end
-  -- A neighbour far larger than the reduction would get too few tasks, and too much scratch.
-  local most_elements = list.product(space) * math.min(8 * rows * math.max(terms, 64), PRODUCT_BAND)
+  bands.most_terms = takes_products and math.max(PRODUCT_BAND, FEWEST_PRODUCT_ROWS * S.high(terms))
+    or math.max(ROW_BAND, S.high(terms))
   local growth = {
     anchor = node,
     limits = limits,
-    space = space,
-    most_elements = most_elements,
+    bands = bands,
+    rows = rows,
+    terms = terms,
     takes_products = takes_products,
     members = { cut },
   }
@@ -123,7 +160,8 @@ local function grow(node, uses, takes_products, limits)
     return #growth.members > 1 and growth or nil
   end
   local has_product = list.find_by(list.field(growth.members, "node"), "kind", "matmul")
-  return has_product and (list.product(space) > 1 or rows * terms <= ROW_BAND) and growth or nil
+  local is_small = not S.is_symbolic(terms) and rows * terms <= ROW_BAND
+  return has_product and (list.product(bands.shape) ~= 1 or is_small) and growth or nil
 end
 
 ---Gives the members their enhanced forms, where the group is enhanced. Products are no part of it.
@@ -140,7 +178,7 @@ local function enhance(growth, enhancement, uses)
   for _, member in ipairs(enhancement:applies_to(originals) and members or {}) do
     local link = member.original.output.tensor
     local form = enhancement:form_of(member.original)
-    local enhanced = form and band.cut(form, growth.space)
+    local enhanced = form and band.cut(form, growth.bands)
     if form and enhanced then
       member.node = enhanced.node
       enhancement:settle(form)
@@ -170,7 +208,7 @@ local function around_rows(node, uses, entry)
     return nil
   end
   local wide = enhance(growth, entry.enhancement, uses)
-  return band.gather(growth.members, growth.space, uses, node.origin, "fuse_rows", wide)
+  return band.gather(growth.members, growth.bands, uses, node.origin, "fuse_rows", wide)
 end
 
 share.rows =
@@ -192,11 +230,11 @@ local function may_join(node)
     return false
   end
   local shape, count = node.output.shape, node.output:count()
-  if node.kind == "conv" and list.product(shape, 2, #shape - 2) > 1 then
+  if node.kind == "conv" and list.product(shape, 2, #shape - 2) ~= 1 then
     return false
   end
   local depth = node.weights and node.weights.shape[#node.weights.shape - 1] or 1
-  return count <= MOST_ELEMENTS and count * depth <= MOST_MACS
+  return S.high(count) <= MOST_ELEMENTS and S.high(count * depth) <= MOST_MACS
 end
 
 ---@param node Node
@@ -216,7 +254,8 @@ end
 ---@param entry Entry
 ---@return Edit?
 local function excitation(squeeze, uses, entry)
-  local owner, node = uses.owner[uses.block[squeeze]], squeezes(squeeze) and uses:neighbour(squeeze, 1)
+  local owner, node =
+    uses.owner[uses.block[squeeze]], squeezes(squeeze) and uses:working_neighbour(squeeze, 1)
   local members, layers, is_derived = {}, {}, { [squeeze.output:root()] = true }
   while node and #members < MOST_EXCITATION_MEMBERS and not (owner and owner.parallel) do
     local follows = may_join(node)
@@ -230,9 +269,9 @@ local function excitation(squeeze, uses, entry)
     members[#members + 1], layers[#layers + 1] =
       { original = node, node = node }, node.weights and node.origin
     if #list.unique(layers) == 2 and writes_gate(node, uses) then
-      return band.gather(members, {}, uses, members[1].node.origin, "fuse_excitation")
+      return band.gather(members, { shape = {} }, uses, members[1].node.origin, "fuse_excitation")
     end
-    node = uses:neighbour(node, 1)
+    node = uses:working_neighbour(node, 1)
   end
   return nil
 end
