@@ -33,6 +33,7 @@ local view = require("ir.view")
 ---@field channel_stride Size
 ---@field input View its batch axes alone
 ---@field weights View [batch axes..., depth, columns]
+---@field is_packed boolean whether the weights can be packed at build time
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
 ---@field choices Choices
 ---@field too_wide_to_stage boolean
@@ -161,6 +162,20 @@ function contraction.epilogue_cycles(node, target)
   return S.high(node.output:count()) / target.lanes * E.cost(node.epilogue) / 2
 end
 
+---@param problem Contraction
+---@return Contraction with the largest sizes, for estimates
+function contraction.at_bounds(problem)
+  local bounded = list.changed(problem, { rows = 1 })
+  bounded.axes = list.map(problem.axes, function(axis)
+    bounded.rows = bounded.rows * S.high(axis.extent)
+    return list.changed(axis, { extent = S.high(axis.extent) })
+  end)
+  for _, field in ipairs({ "batches", "columns", "channels", "depth" }) do
+    bounded[field] = S.high(problem[field])
+  end
+  return bounded
+end
+
 ---@param node Node a conv or a matmul
 ---@param choices Choices?
 ---@return Contraction
@@ -195,6 +210,7 @@ function contraction.of(node, choices)
     channel_stride = channel_stride,
     input = input:permute(batch_axes),
     weights = weights,
+    is_packed = weights.tensor.role == "constant" and not weights.is_symbolic,
     is_staged = is_staged,
     choices = choices or Choices.free(),
     too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,

@@ -44,6 +44,7 @@ local template = require("kernels.text.template")
 ---@field sizes { name: string, type: string, size: Symbolic }[] the fields that follow the operands
 ---@field namer Namer
 ---@field roles table<Tensor, string> names for operands that only an expression reads
+---@field size_names table<Size, string> for the fields of sizes that it has worked out
 ---@field scratch_bytes integer
 ---@field regions ScratchRegion[]
 ---@field definitions KernelDefinition[] each after those that it calls
@@ -100,7 +101,7 @@ end
 function Kernel.new(target)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
-  fields.roles, fields.regions, fields.words, fields.sizes = {}, {}, {}, {}
+  fields.roles, fields.regions, fields.words, fields.sizes, fields.size_names = {}, {}, {}, {}, {}
   return setmetatable(fields, Kernel)
 end
 
@@ -222,7 +223,7 @@ function Kernel:expand(path, values)
   local names = code.cache(function(mark)
     local atom = code.marked[mark]
     local name = atom.name and not atom.value and self.namer:fresh("dim_", atom.name)
-      or self.namer:fresh("", atom.value and "extent" or "size")
+      or self.namer:fresh("", self.size_names[S.of(atom)] or atom.value and "extent" or "size")
     table.insert(self.sizes, { name = name, type = "ptrdiff_t ", size = S.of(atom) })
     return name
   end)

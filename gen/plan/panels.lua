@@ -49,8 +49,8 @@ return function(program)
   for _, entry in ipairs(module.entries) do
     local total = { cycles = 1 }
     for _, node in ipairs(graph.flatten(entry.nodes)) do
-      if (node.kind == "conv" or node.kind == "matmul") and node.weights.tensor.role == "constant" then
-        local problem = contraction.of(node, choices[node])
+      local problem = (node.kind == "conv" or node.kind == "matmul") and contraction.of(node, choices[node])
+      if problem and problem.is_packed then
         local key, cycles, least = problem.weights:key(), estimates(node, problem, program.schedule.target)
         total.cycles = total.cycles + least
         list.append_at(readers_of, key, { node = node, cycles = cycles, entry = total })

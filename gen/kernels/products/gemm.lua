@@ -2,6 +2,7 @@
 -- rows at a time, and a row of a packed panel of weights. A task is some panels of one block of rows.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -15,9 +16,11 @@ local loops = require("kernels.text.loops")
 local micro_kernel = require("kernels.products.micro_kernel")
 local packing = require("kernels.products.packing")
 local plan_finish = require("kernels.products.gemm_finish")
+local plan_rows = require("kernels.products.gemm_rows")
 local plan_tasks = require("kernels.products.tasks")
 local staging = require("kernels.products.staging")
 local view = require("ir.view")
+local walks = require("kernels.products.walks")
 
 -- With this many blocks, threads balance well without sharing any.
 local ENOUGH_BLOCKS = 32
@@ -31,36 +34,10 @@ local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 ---@field at table<string, Index> the driver's variables
 ---@field scratch table<string, Code> pointers to its regions
 ---@field tiles Loop over a block's rows
----@field tile_count integer in a whole block
+---@field tile_count Size in a whole block
 ---@field heights integer[] the rows that a tile may have, from the fewest
 ---@field cut DepthCut
 ---@field words { rows: string, columns: string } what the comments call them
-
----Some steps along an axis of the input, in place or staged.
----@alias Walk { name: string, extent: integer, step: integer, stride: integer, named: Index }
-
----@param count Index over the walks, in row-major order
----@param walks Walk[]
----@param bindings Code[] takes its coordinates; walks that continue each other share one
----@return Index offset
-local function offset_along(count, walks, bindings)
-  local merged, extents, names = {}, {}, {}
-  for _, walk in ipairs(walks) do
-    local last, outer = #merged, merged[#merged]
-    if walk.extent > 1 and outer and outer.step * outer.stride == walk.extent * walk.step * walk.stride then
-      merged[last], extents[last], names[last] =
-        walk, extents[last] * walk.extent, names[last] .. "_" .. walk.name
-    elseif walk.extent > 1 then
-      merged[last + 1], extents[last + 1], names[last + 1] = walk, walk.extent, walk.name
-    end
-  end
-  local offset = index.of(0)
-  for place, coordinate in ipairs(index.coordinates(count, extents)) do
-    local at = #merged > 1 and loops.let(bindings, names[place], coordinate) or coordinate
-    offset = offset + at * merged[place].step * merged[place].named
-  end
-  return offset
-end
 
 ---Finds the input, and how its windows lie: their starts, and the runs of consecutive inputs in each.
 ---@param kernel Kernel
@@ -77,8 +54,8 @@ local function plan_input(kernel, node, plan)
   local shape = plan.staging and list.join(plan.staging.shape, { problem.channels })
   if shape then
     local contents = ("%s %s, a block's input"):format(plan.kind.input, plan.staging.layout)
-    plan.scratch.staged =
-      kernel:scratch(dtypes[plan.kind.input].bytes * list.product(shape), "staged", contents)
+    local bytes = dtypes[plan.kind.input].bytes * blocks.pixels * S.high(problem.channels)
+    plan.scratch.staged = kernel:scratch(bytes, "staged", contents)
   end
 
   local strides, starts, taps = Strides.new(), {}, {}
@@ -99,7 +76,7 @@ local function plan_input(kernel, node, plan)
   while #taps > 0 and (taps[#taps].extent == 1 or taps[#taps].step * taps[#taps].stride == run) do
     run = run * table.remove(taps).extent
   end
-  plan.windows = { starts = starts, taps = taps, run = run, runs = problem.depth // run }
+  plan.windows = { starts = starts, taps = taps, run = run, runs = list.product(list.field(taps, "extent")) }
   plan.reading = { strides = strides.statements, coordinates = {}, taps = {} }
 end
 
@@ -107,12 +84,13 @@ end
 ---@param plan GemmPlan
 ---@param target Target
 local function choose_weights(plan, target)
-  local problem, tiling, tiles = plan.problem, plan.tiling, plan.tile_count
-  local dtype, is_packed = dtypes[problem.weights.dtype], problem.weights.tensor.role == "constant"
+  local problem, tiling = plan.problem, plan.tiling
+  local fewest_tiles, is_reused = S.low(plan.tile_count), S.high(plan.tile_count) > 1
+  local dtype, is_packed = dtypes[problem.weights.dtype], problem.is_packed
   local is_small = is_packed and problem.depth * tiling.panels * tiling.width * dtype.bytes <= target.l1_bytes
   -- Narrow weights are widened once for all the tiles, unless they are few and the conversion is cheap.
-  local is_cheap = dtype.bytes == 2 and (tiles < FEWEST_WIDENING_TILES or is_small)
-  local is_copied = not is_packed or dtype.name ~= plan.kind.weights and tiles > 1 and not is_cheap
+  local is_cheap = dtype.bytes == 2 and (fewest_tiles < FEWEST_WIDENING_TILES or is_small)
+  local is_copied = not is_packed or dtype.name ~= plan.kind.weights and is_reused and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
   plan.cut = gemm_tiling.depth_blocks(plan.windows.runs, plan.windows.run, tiling, is_copied)
   -- Small weights stay in the cache anyway, and then finishing whole rows writes the output in order.
@@ -124,33 +102,10 @@ local function choose_weights(plan, target)
     is_copied = is_copied,
     -- When few tiles share the fetching, a burst of it before each one would stall the core.
     fetching = is_packed
-        and (fetches or fetches == nil and tiles > 1 and not is_small)
-        and (tiles < FEW_TILES and "streaming" or "prefetching")
+        and (fetches or fetches == nil and is_reused and not is_small)
+        and (fewest_tiles < FEW_TILES and "streaming" or "prefetching")
       or nil,
   }
-end
-
----The loops over a block's tiles, and where each row of a tile starts.
----@param plan GemmPlan
-local function plan_rows(plan)
-  local problem, blocks, at, reading = plan.problem, plan.tiling.blocks, plan.at, plan.reading
-  local height, start = plan.tiling.tile.rows, at.block % blocks.per_span * blocks.rows
-  at.first_row = index.let(plan, "first_row", at.block // blocks.per_span * blocks.span + start)
-  at.row_count = index.let(plan, "row_count", index.least(blocks.rows, blocks.span - start))
-  local most, fewest = at.row_count.high, at.row_count.low
-  plan.heights = list.unique({ (most - 1) % height + 1, (fewest - 1) % height + 1, math.min(most, height) })
-  table.sort(plan.heights)
-  plan.tiles, reading.rows = loops.over("top", 0, at.row_count, height), loops.unrolled("r", height)
-
-  local row = plan.tiles.at + reading.rows.at
-  row = plan.heights[1] == height and row or index.least(row, at.row_count - 1)
-  row = index.let(reading, "at", plan.staging and row or at.first_row + row)
-  reading.start = index.at(
-    plan.staging and "staged" or plan.input,
-    offset_along(row, plan.windows.starts, reading.coordinates)
-  )
-  local x, bytes = problem.axes[#problem.axes], dtypes[plan.kind.input].bytes
-  reading.to_next_tile, reading.row_bytes = x.stride * x.step * height * bytes, problem.channels * bytes
 end
 
 ---The loops over the parts of the depth, and over the runs in a part.
@@ -165,9 +120,9 @@ local function plan_depth(plan)
   at.first_k = index.let(depth, "first_k", first_run * windows.run + piece_start)
   at.part_depth = index.let(depth, "part_depth", run_count * depth.run_length)
   depth.runs = loops.over("run", 0, run_count)
-  depth.goes_on, depth.otherwise = index.less(depth.parts.at, cut.count - 1), cut.count > 1 and "else"
+  depth.goes_on, depth.otherwise = index.less(depth.parts.at, cut.count - 1), cut.count ~= 1 and "else"
   plan.depth = depth
-  plan.reading.run_start = offset_along(first_run + depth.runs.at, windows.taps, plan.reading.taps)
+  plan.reading.run_start = walks.offset(first_run + depth.runs.at, windows.taps, plan.reading.taps)
     + piece_start
 end
 
@@ -175,9 +130,9 @@ end
 ---@param kernel Kernel
 ---@param plan GemmPlan
 local function plan_panels(kernel, plan)
-  local tiling, at, at_once = plan.tiling, plan.at, plan.tiling.panels
-  local rows = plan.tile_count * tiling.tile.rows
-  if plan.cut.count > 1 then
+  local tiling, at, at_once = plan.tiling, plan.at, S.high(plan.tiling.panels)
+  local rows = S.high(plan.tile_count) * tiling.tile.rows
+  if plan.cut.count ~= 1 then
     local bytes = dtypes[plan.kind.accumulator].bytes * rows * tiling.width
     at_once = math.max(1, math.min(at_once, kernel.target.l2_bytes // 4 // bytes))
     local layout =
@@ -197,7 +152,7 @@ local function plan_panels(kernel, plan)
   plan.outer_panels, plan.inner_panels =
     not plan.rows_outside and panels.head, plan.rows_outside and panels.head
   local panel_stride = index.stride(plan, "partials_panel_stride", rows * tiling.width)
-  plan.saved = index.at("partials", (at.panel - at.group) * panel_stride + plan.tiles.at * tiling.width)
+  plan.saved = index.at("partials", (at.panel - at.group) * panel_stride + at.slot * tiling.width)
   plan.reading.fetches = plan.problem.choices.preset.fetches_inputs == true
     and not plan.staging
     and (not plan.outer_panels or code.format("panel == %s", at.group))
@@ -212,7 +167,7 @@ local function plan_weights(kernel, node, plan)
   local width, panels, run = plan.tiling.width, plan.tiling.panels, plan.depth.runs.at
   local layout = c.layout({ { cut.runs * cut.length, "of the depth" }, { width, plan.words.columns } })
   if weights.is_copied then
-    local bytes = dtypes[plan.kind.weights].bytes * cut.runs * cut.length * width
+    local bytes = dtypes[plan.kind.weights].bytes * cut.runs * S.high(cut.length) * width
     plan.scratch.weights =
       kernel:scratch(bytes, "weights", ("%s %s, a part of a panel"):format(plan.kind.weights, layout))
   end
@@ -227,6 +182,7 @@ local function plan_weights(kernel, node, plan)
   weights.ahead = false
   if weights.fetching then
     local step = integers.ceil_div(dtypes[weights.dtype].bytes * width, plan.tile_count)
+    kernel.size_names[step] = "fetch_step"
     local ends_early = plan.tasks.is_sliced or plan.groups.head
     local has_more = ends_early and index.less(at.panel, panels - 1)
     local to_next_group =
@@ -236,9 +192,20 @@ local function plan_weights(kernel, node, plan)
       index.let(weights, "to_next_part", index.choose(plan.depth.goes_on, next_part, to_next_group))
     distance = index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance)
     weights.ahead = index.at("packed", cut.count == 1 and has_more and to_next_group or distance)
-    local runs_done = plan.tiles.at // plan.tiling.tile.rows * cut.runs + run
+    local runs_done = at.slot // plan.tiling.tile.rows * cut.runs + run
     list.extend(weights.arguments, { index.at("ahead", runs_done * (cut.length * step)), step })
   end
+end
+
+---@param kernel Kernel
+---@param plan GemmPlan
+local function name_sizes(kernel, plan)
+  local blocks, names = plan.tiling.blocks, kernel.size_names
+  for place, size in ipairs(blocks.box or {}) do
+    names[size] = "block_" .. plan.problem.axes[place].name
+  end
+  names[blocks.span], names[blocks.per_span], names[blocks.count] = "span", "span_blocks", "blocks"
+  names[blocks.rows], names[plan.tiling.panels], names[plan.cut.pieces] = "block_rows", "panels", "pieces"
 end
 
 ---@param node Node
@@ -255,10 +222,10 @@ return function(node, choices, target)
   plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
   plan_input(kernel, node, plan)
   choose_weights(plan, target)
-  local has_enough = units >= ENOUGH_BLOCKS or plan.rows_outside and units > 1
+  local has_enough = S.low(units) >= (plan.rows_outside and 2 or ENOUGH_BLOCKS)
   plan.tasks = plan_tasks(kernel, problem.batches, blocks.count, tiling.panels, not has_enough)
   plan.at = plan.tasks.at
-  plan_rows(plan)
+  plan_rows(kernel, plan)
   plan_depth(plan)
   plan_panels(kernel, plan)
   plan_weights(kernel, node, plan)
@@ -266,12 +233,14 @@ return function(node, choices, target)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
-    save = plan.cut.count > 1 or plan.finish.is_long,
-    resume = plan.cut.count > 1,
+    save = plan.cut.count ~= 1 or plan.finish.is_long,
+    resume = plan.cut.count ~= 1,
+    short_rows = plan.short and plan.short.rows or nil,
   })
+  name_sizes(kernel, plan)
   kernel:expand("products/gemm/driver", plan)
 
-  kernel.macs = node.output:count() * problem.depth
+  kernel.macs = S.high(node.output:count()) * S.high(problem.depth)
   kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   kernel.blocks = {
     count = units,
@@ -281,15 +250,15 @@ return function(node, choices, target)
       local span_start = block // blocks.per_span * blocks.span
       local first = span_start + block % blocks.per_span * blocks.rows
       local last = first + blocks.rows - 1
-      return first // width, (blocks.split == #problem.axes and first or last) // width
+      return first // width, (blocks.box and blocks.span == width and first or last) // width
     end,
   }
-  kernel.method = ("%dx%d tiles, %d %s and %d of the depth at a time, input %s"):format(
+  kernel.method = ("%dx%d tiles, %s %s and %s of the depth at a time, input %s"):format(
     tiling.tile.rows,
     tiling.width,
-    blocks.rows,
+    c.amount(blocks.rows),
     plan.words.rows,
-    plan.cut.runs * plan.cut.length,
+    c.amount(plan.cut.runs * plan.cut.length),
     problem.is_staged and "staged in scratch" or "read in place"
   )
   return kernel

@@ -1,6 +1,7 @@
 -- Plans how a product's finished tile of accumulators reaches the output, through the epilogue.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
+local S = require("ir.size")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -16,16 +17,16 @@ return function(kernel, node, plan)
   local heights, width = plan.heights, tiling.width
   -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
   local finish = {
-    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or node.output.strides[rank] > 1,
-    height = #heights == 1 and heights[1] or index.least(tiling.tile.rows, plan.at.row_count - plan.tiles.at),
+    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or S.high(node.output.strides[rank]) > 1,
+    height = #heights == 1 and heights[1] or index.least(plan.at.height, plan.at.row_count - plan.at.top),
     unrolled = {},
     is_conv = node.kind == "conv",
   }
-  local row = index.let(finish, "row", plan.at.first_row + plan.tiles.at)
+  local row = index.let(finish, "row", plan.at.first_row + plan.at.top)
   local column = index.let(finish, "column", plan.at.panel * width)
   local height = index.variable("height", heights[1], heights[#heights])
   local vectors = list.filter(list.range(0, tiling.tile.vectors - 1), function(v)
-    return v * lanes < problem.columns
+    return v * lanes < S.high(problem.columns)
   end)
   ---@param r IndexLike
   local function vectors_of(r)
@@ -43,7 +44,7 @@ return function(kernel, node, plan)
   end
 
   local own_column = index.variable("column", 0, column.high + vectors[#vectors] * lanes)
-  local lanes_left = index.let(finish, "lanes", problem.columns - own_column)
+  local lanes_left = index.let(finish, "lanes", index.of(problem.columns) - own_column)
   finish.is_beyond = index.at_least(own_column, problem.columns)
   finish.statements = Formula.new(kernel, {
     counters = {
@@ -53,7 +54,7 @@ return function(kernel, node, plan)
     },
     axis = rank,
     vector = true,
-    lanes = problem.columns % lanes ~= 0 and lanes_left or nil,
+    lanes = not S.quotient(problem.columns, lanes) and lanes_left or nil,
   })
     :store(node.output, node.epilogue)
     :statements()

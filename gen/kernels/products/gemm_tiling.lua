@@ -1,5 +1,6 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
 -- every output is one chain of fused multiply-adds in the order of its depth.
+local S = require("ir.size")
 local contraction = require("ir.contraction")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -8,17 +9,17 @@ local micro_kernel = require("kernels.products.micro_kernel")
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 ---@class RowBlocks
----@field span integer the rows form runs of this many, and no block crosses from one run into the next
----@field rows integer in a whole block
----@field per_span integer
----@field count integer
----@field split integer? when staged, the axis that blocks cut; those before it have one position in a block
----@field box integer[]? when staged, a block's outputs along each axis
+---@field span Size the rows form runs of this many, and no block crosses from one run into the next
+---@field rows Size in a whole block
+---@field per_span Size
+---@field count Size
+---@field box Size[]? when staged, a block's outputs along each axis; whole inside the one that blocks cut
+---@field pixels integer? when staged, the most that a block's input has
 
 ---@class Tiling
 ---@field tile RegisterTile
 ---@field width integer the columns of a panel of weights
----@field panels integer
+---@field panels Size
 ---@field blocks RowBlocks
 ---@field panel_bytes integer the most of a panel that the rows go by at a time
 ---@field cycles number
@@ -28,12 +29,12 @@ local tiling = {}
 
 -- Cycles: of a chain of fused multiply-adds for each link, and of the work around one tile.
 local FMA_LATENCY, TILE_OVERHEAD = 4, 24
-local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 48, 240
+local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS = 48, 240, 8
 local CANDIDATE_TILES = 4
 
 ---@param problem Contraction
----@param box integer[]
----@return integer[] the staged input's size along each axis
+---@param box Size[]
+---@return Size[] the staged input's size along each axis
 function tiling.staged_shape(problem, box)
   return list.map(problem.axes, function(axis, place)
     return contraction.span(axis, box[place])
@@ -41,67 +42,97 @@ function tiling.staged_shape(problem, box)
 end
 
 ---@param problem Contraction
----@param span integer
----@param rows integer
----@return RowBlocks
-local function row_blocks(problem, span, rows)
-  local per_span = ceil_div(span, rows)
-  return { span = span, rows = rows, per_span = per_span, count = problem.rows // span * per_span }
+---@param box Size[]
+---@return Size[] the blocks along each axis
+function tiling.box_counts(problem, box)
+  return list.map(problem.axes, function(axis, place)
+    return axis.extent == box[place] and 1 or ceil_div(axis.extent, box[place])
+  end)
 end
 
 ---@param problem Contraction
----@return integer
+---@return Size
 local function most_block_rows(problem)
   local x, y = problem.axes[#problem.axes], problem.axes[#problem.axes - 1] or { extent = 1 }
-  return math.min(MOST_BLOCK_ROWS, contraction.most_block_rows(problem, y.extent, x.extent))
+  return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, MOST_BLOCK_ROWS)
 end
 
 ---Threads do better to share the smaller operand, so a tall product is cut between its rows.
 ---@param problem Contraction
----@return boolean
+---@return Test
 local function is_tall(problem)
-  return problem.weights.tensor.role == "constant"
-    and problem.rows > problem.columns
-    and problem.rows >= 2 * FEWEST_BLOCK_ROWS
+  return problem.is_packed and S.less(math.max(problem.columns, 2 * FEWEST_BLOCK_ROWS - 1), problem.rows)
 end
 
 ---@param problem Contraction
 ---@param tile_rows integer
----@return RowBlocks[]
+---@return RowBlocks
 local function blocks_in_place(problem, tile_rows)
-  local count = ceil_div(problem.rows, most_block_rows(problem))
-  if is_tall(problem) then
-    count = round_up(count, 2)
-  end
-  local rows = math.min(problem.rows, round_up(ceil_div(problem.rows, count), tile_rows))
-  return { row_blocks(problem, problem.rows, rows) }
+  local span, most = S.most(problem.rows, 1), most_block_rows(problem)
+  local count = ceil_div(span, most)
+  count = S.choose(is_tall(problem), round_up(count, 2), count)
+  local rows = S.least(span, round_up(ceil_div(span, count), tile_rows))
+  rows = count == 1 and span or S.clamp(rows, 1, round_up(S.high(most), tile_rows))
+  count = count == 1 and 1 or S.clamp(ceil_div(span, rows), 1, S.high(count))
+  return { span = span, rows = rows, per_span = count, count = count }
+end
+
+---@param problem Contraction
+---@param box Size[]
+---@param span Size
+---@param rows Size
+---@param pixels integer
+---@return RowBlocks
+local function boxed_blocks(problem, box, span, rows, pixels)
+  local count, per_span = list.product(tiling.box_counts(problem, box)), ceil_div(span, rows)
+  return { span = span, rows = rows, per_span = per_span, count = count, box = box, pixels = pixels }
 end
 
 ---Boxes that are whole along the inner axes, so that a block's rows are consecutive.
----@param problem Contraction
+---@param problem Contraction of fixed sizes
 ---@param target Target
 ---@return RowBlocks[]
 local function staged_blocks(problem, target)
-  local extents = list.map(problem.axes, function(axis)
-    return axis.extent
-  end)
-  local boxes = {}
+  local extents, boxes = list.field(problem.axes, "extent"), {}
   for split, extent in ipairs(extents) do
     local inner = list.product(extents, split + 1)
     for length = 1, math.min(extent, most_block_rows(problem) // inner) do
       local box = list.join(list.repeated(1, split - 1), { length }, list.slice(extents, split + 1))
-      local bytes = 4.0 * problem.channels
-      for _, size in ipairs(tiling.staged_shape(problem, box)) do
+      local shape, bytes = tiling.staged_shape(problem, box), 4.0 * problem.channels
+      for _, size in ipairs(shape) do
         bytes = bytes * size
       end
-      if bytes <= target.l2_bytes or split == #extents and length <= 8 then
-        local blocks = row_blocks(problem, extent * inner, length * inner)
-        blocks.split, blocks.box = split, box
+      if bytes <= target.l2_bytes or split == #extents and length <= FEWEST_STAGED_ROWS then
+        local blocks = boxed_blocks(problem, box, extent * inner, length * inner, list.product(shape))
         boxes[#boxes + 1] = (blocks.count > 1 or not is_tall(problem)) and blocks or nil
       end
     end
   end
   return boxes
+end
+
+---Where a run decides the extents, it grows a box from the innermost axis outwards, as far as there is room.
+---@param problem Contraction
+---@param target Target
+---@param tile_rows integer
+---@return RowBlocks
+local function grown_blocks(problem, target, tile_rows)
+  local last, most = #problem.axes, most_block_rows(problem)
+  local box, span, rows, is_cut = list.repeated(1, last), 1, 1, false ---@type Size[], Size, Size, Test
+  local least_room = list.product(tiling.staged_shape(problem, list.with(box, last, FEWEST_STAGED_ROWS)))
+  local room = math.max(target.l2_bytes // (4 * S.high(problem.channels)), least_room)
+  for place = last, 1, -1 do
+    local axis, extent = problem.axes[place], S.most(problem.axes[place].extent, 1)
+    local across = list.product(list.with(tiling.staged_shape(problem, box), place, 1))
+    local fitting = (room // across - contraction.span(axis, 1)) // axis.step + 1
+    local limit = S.choose(is_cut, 1, S.most(S.least(fitting, most // rows), 1))
+    local share = round_up(ceil_div(extent, ceil_div(extent, limit)), place == last and tile_rows or 1)
+    box[place] = S.never_exceeds(extent, limit) and extent or S.clamp(share, 1, S.least(extent, limit))
+    span, rows = S.choose(is_cut, span, span * extent), rows * box[place]
+    is_cut = S.any(is_cut, S.less(limit, extent))
+  end
+  local pixels = math.min(room, S.high(list.product(tiling.staged_shape(problem, box))))
+  return boxed_blocks(problem, box, span, S.least(rows, S.high(most)), pixels)
 end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.
@@ -123,10 +154,10 @@ function tiling.by_estimate(plans)
   return plans
 end
 
----@param problem Contraction
+---@param problem Contraction of fixed sizes
 ---@param plan Tiling
 ---@return number
-function tiling.cycles(problem, plan)
+local function estimate(problem, plan)
   local tile, blocks = plan.tile, plan.blocks
   local last_rows = blocks.span - (blocks.per_span - 1) * blocks.rows
   local tiles_in_span = (blocks.per_span - 1) * ceil_div(blocks.rows, tile.rows)
@@ -134,25 +165,24 @@ function tiling.cycles(problem, plan)
   local products, step = tile.rows * tile.vectors, tiling.step_cycles(tile)
   local tiles = problem.rows // blocks.span * tiles_in_span * plan.panels * 1.0
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
-  local staging = blocks.box
-    and blocks.count * 1.0 * list.product(tiling.staged_shape(problem, blocks.box)) * problem.channels / 4
-  return problem.batches
-    * (tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + (staging or 0))
+  local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
+  return problem.batches * (tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging)
 end
 
 ---@param problem Contraction
 ---@param target Target
----@return Tiling[] each register tile with its best blocks, from the lowest estimate to the highest
+---@return Tiling[] each register tile with its best blocks, from the lowest estimate at the bounds
 function tiling.ranked(problem, target)
-  local staged = problem.is_staged and staged_blocks(problem, target)
+  local bounded = contraction.at_bounds(problem)
+  local staged = problem.is_staged and staged_blocks(bounded, target)
   local tiles = list.filter(micro_kernel.kind(problem, target).tiles, function(tile)
     return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
   end)
   local plans = list.map(tiles, function(tile)
     local width, best = tile.vectors * target.lanes, nil
-    for _, blocks in ipairs(staged or blocks_in_place(problem, tile.rows)) do
-      local plan = { tile = tile, width = width, panels = ceil_div(problem.columns, width), blocks = blocks }
-      plan.cycles, plan.panel_bytes = tiling.cycles(problem, plan), target.l1_bytes * 3 // 4
+    for _, blocks in ipairs(staged or { blocks_in_place(bounded, tile.rows) }) do
+      local plan = { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
+      plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
       best = best and best.cycles <= plan.cycles and best or plan
     end
     return best
@@ -166,8 +196,14 @@ end
 function tiling.candidates(problem, target)
   local plans = {}
   for _, plan in ipairs(list.slice(tiling.ranked(problem, target), 1, CANDIDATE_TILES)) do
+    plan.panels = ceil_div(S.most(problem.columns, 1), plan.width)
+    if S.is_symbolic(problem.rows) then
+      local rows = plan.tile.rows
+      plan.blocks = problem.is_staged and grown_blocks(problem, target, rows)
+        or blocks_in_place(problem, rows)
+    end
     plans[#plans + 1] = plan
-    if 4 * problem.depth * plan.width > plan.panel_bytes then
+    if 4 * S.high(problem.depth) * plan.width > plan.panel_bytes then
       plans[#plans + 1] = list.changed(plan, { panel_bytes = target.l2_bytes // 4 })
     end
   end
@@ -175,7 +211,7 @@ function tiling.candidates(problem, target)
     plan.name = ("tile=%dx%d rows=%d panel=%dK"):format(
       plan.tile.rows,
       plan.width,
-      plan.blocks.rows,
+      S.high(plan.blocks.rows),
       plan.panel_bytes >> 10
     )
   end
@@ -183,28 +219,24 @@ function tiling.candidates(problem, target)
 end
 
 ---A part of the depth is some whole runs, or a piece of one.
----@alias DepthCut { count: integer, runs: integer, pieces: integer, length: integer }
+---@alias DepthCut { count: Size, runs: integer, pieces: Size, length: Size }
 
 ---How the depth is cut, so that a panel's share of it stays in the first-level cache while the rows go by.
 ---@param all_runs integer in the depth
----@param run integer consecutive inputs in each
+---@param run Size consecutive inputs in each
 ---@param plan Tiling
 ---@param must_cut boolean even when there is no reuse, because the weights go through scratch
 ---@return DepthCut
 function tiling.depth_blocks(all_runs, run, plan, must_cut)
-  local longest = plan.panel_bytes // (4 * plan.width)
-  if plan.blocks.rows <= plan.tile.rows and not must_cut then
+  local longest, bound = plan.panel_bytes // (4 * plan.width), S.high(run)
+  if S.high(plan.blocks.rows) <= plan.tile.rows and not must_cut then
     return { count = 1, runs = all_runs, pieces = 1, length = run }
-  elseif run > longest then
-    local length = round_up(ceil_div(run, ceil_div(run, longest)), 4)
-    return {
-      count = all_runs * ceil_div(run, length),
-      runs = 1,
-      pieces = ceil_div(run, length),
-      length = length,
-    }
+  elseif bound > longest then
+    local length = round_up(ceil_div(bound, ceil_div(bound, longest)), 4)
+    local pieces = S.most(ceil_div(run, length), 1) -- even with no depth, the epilogue has its turn
+    return { count = all_runs * pieces, runs = 1, pieces = pieces, length = length }
   end
-  local runs = ceil_div(all_runs, ceil_div(all_runs, longest // run))
+  local runs = ceil_div(all_runs, ceil_div(all_runs, longest // bound))
   return { count = ceil_div(all_runs, runs), runs = runs, pieces = 1, length = run }
 end
 

@@ -10,6 +10,7 @@ local list = require("base.list")
 ---@class MicroKernel
 ---@field tile string the type of its accumulators, which starts the names of _zero, _save and _resume
 ---@field multiply string
+---@field short { multiply: string, rows: integer }? the same for the first rows alone
 ---@field rows integer
 ---@field size integer outputs in the tile
 ---@field input_type string
@@ -23,6 +24,7 @@ local list = require("base.list")
 ---@field fetching ("prefetching"|"streaming")? fetches later weights in one burst, or along the depth
 ---@field save boolean whether it calls _save
 ---@field resume boolean
+---@field short_rows integer? of a second function, which leaves the other rows as they are
 
 local micro_kernel = {}
 
@@ -102,6 +104,11 @@ function micro_kernel.define(kernel, kind, tile, use)
     end
   end
   kernel:define(plan.multiply, "products/micro_kernel/multiply", plan)
+  if use.short_rows then
+    local short = { multiply = ("%s_%d_rows"):format(plan.multiply, use.short_rows), rows = use.short_rows }
+    kernel:define(short.multiply, "products/micro_kernel/multiply", list.changed(plan, short))
+    return list.changed(plan, { short = short })
+  end
   return plan
 end
 

@@ -1,6 +1,7 @@
 -- Packs weights into panels: for each batch and each `width` columns, the rows of those columns one after
 -- another. The last panel is filled with zeros. Constants are packed when they are written out.
 local Formula = require("kernels.text.formula")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local constants = require("ir.constants")
 local index = require("kernels.text.index")
@@ -137,7 +138,7 @@ function packing.at_run_time(kernel, problem, tiling, at, layout)
     { variable = column, axes = { rank + 2 } },
   })
   local pointer = index.at(kernel:pointer(weights, "weights"), offset)
-  local lanes_left = problem.columns % lanes ~= 0 and problem.columns - column or nil
+  local lanes_left = not S.quotient(problem.columns, lanes) and problem.columns - column or nil
   plan.load =
     Formula.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
   plan.to, plan.is_inside =

@@ -2,6 +2,7 @@
 -- widened, gated and has its channels last.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
+local S = require("ir.size")
 local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -19,7 +20,7 @@ local PLACES = { image = "images", z = "planes", y = "rows", x = "columns" }
 ---@param plan table
 ---@param first IndexLike
 ---@param limit IndexLike
----@param length integer
+---@param length Size
 ---@param unit IndexLike elements in one of those
 ---@return Index first
 ---@return Index limit
@@ -29,7 +30,7 @@ function staging.padded_line(plan, first, limit, length, unit)
   limit = index.let(ends, "end", index.most(index.least(limit, length), first))
   plan.limit, plan.has_inputs = ends["end"], index.less(first, limit)
   plan.zeros_before = first.high > 0 and first * unit
-  plan.zeros_after = limit.low < length
+  plan.zeros_after = index.less(limit, length)
     and { to = index.at("to", limit * unit), count = (length - limit) * unit }
   return first, limit
 end
@@ -73,10 +74,8 @@ end
 ---@return Index[] coordinates along each axis; along the last, that of the line's start
 ---@return Index[] strides
 local function locate_line(plan, problem, blocks)
-  local last, box, split = #problem.axes, assert(blocks.box), assert(blocks.split)
-  local counts = list.map(problem.axes, function(axis, place)
-    return place < split and axis.extent or place == split and blocks.per_span or 1
-  end)
+  local last, box = #problem.axes, assert(blocks.box)
+  local counts = tiling.box_counts(problem, box)
   local origin = index.coordinates(index.counter("block", blocks.count), counts)
   local within = index.coordinates(plan.lines.at, list.with(plan.shape, last, 1))
   local coordinates, strides, names = {}, {}, Strides.new()
@@ -148,7 +147,7 @@ function staging.plan(kernel, node, problem, blocks, dtype)
   plan.fetch = problem.choices.preset.fetches_inputs
       and {
         distance = (problem.axes[last - 1] or x).stride * source.bytes,
-        bytes = shape[last] * math.abs(x.stride) * source.bytes,
+        bytes = shape[last] * S.most(x.stride, -x.stride) * source.bytes,
       }
     or false
   return plan

@@ -1,4 +1,5 @@
 -- C literals, names and comments. Everything from a model that reaches C text goes through here.
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local host = require("host")
 
@@ -85,12 +86,18 @@ function c.comment_text(text)
   end))
 end
 
----@param axes { [1]: integer, [2]: string }[] each extent and what it counts, the outermost first
+---@param size Size
+---@return string for a comment
+function c.amount(size)
+  return (S.is_symbolic(size) and "up to " or "") .. S.high(size)
+end
+
+---@param axes { [1]: Size, [2]: string }[] each extent and what it counts, the outermost first
 ---@return string such as "[3 rows][8 channels]", without the axes that have one element
 function c.layout(axes)
   local text = ""
   for _, axis in ipairs(axes) do
-    text = axis[1] > 1 and ("%s[%d %s]"):format(text, axis[1], axis[2]) or text
+    text = S.high(axis[1]) > 1 and ("%s[%s %s]"):format(text, c.amount(axis[1]), axis[2]) or text
   end
   return text == "" and "[1]" or text
 end
