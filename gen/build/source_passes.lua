@@ -2,7 +2,7 @@
 local pipeline = require("build.pipeline")
 local print_source = require("source.printer")
 
----@param source SourceGraph with fixed inputs
+---@param source SourceGraph whose inputs have their sizes
 ---@param settings Settings
 ---@param is_trial boolean? only the passes that may remove problems run, and nothing is printed
 ---@return TypedGraph

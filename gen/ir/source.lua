@@ -58,9 +58,9 @@ local list = require("base.list")
 ---@class ValueFacts
 ---@field name string
 ---@field dtype string
----@field shape integer[]
----@field dynamic table<integer, true>? the axes, from 1, whose size in `shape` is only a bound
----@field is_constant boolean
+---@field shape Size[]
+---@field is_constant boolean or it would be, if every size were fixed
+---@field follows_sizes boolean? that is the case
 ---@field value number? of a constant with one element
 ---@field producer NodeFacts? absent for initializers, and for the inputs of the graph and of subgraphs
 ---@field place integer? among the producer's outputs

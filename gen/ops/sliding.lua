@@ -1,5 +1,8 @@
 -- The geometry that convolutions and pools share: strides, dilations, padding and the output's size.
+local Builder = require("ir.builder")
+local S = require("ir.size")
 local common = require("ops.common")
+local integers = require("base.integers")
 local list = require("base.list")
 local registry = require("ops.registry")
 
@@ -70,74 +73,87 @@ local function read_attributes(node, x, kernel)
   return geometry, pads
 end
 
+---@param size Size
+---@param shortest integer
+---@return Test
+local function is_empty_or_reaches(size, shortest)
+  return shortest <= 1 or S.any(S.equal(size, 0), S.at_most(shortest, size))
+end
+
+---@param count Size of outputs, which has been checked to be positive unless the input's axis is empty
+---@param size Size of that axis
+---@return Size
+local function checked_count(count, size)
+  return S.most(count, S.low(size) > 0 and 1 or 0)
+end
+
 ---@param node Call
 ---@param x View [N, C, spatial...]
 ---@param kernel integer[]
 ---@param ceil_mode boolean?
 ---@return Geometry geometry
----@return integer[] extents the output's spatial sizes
----@return integer[] pads_after
+---@return Size[] counts the output's spatial sizes
+---@return Size[] pads_after
 function sliding.geometry(node, x, kernel, ceil_mode)
   local geometry, pads = read_attributes(node, x, kernel)
   local count = #kernel
-  local extents, pads_after = {}, {}
+  local counts, pads_after = {}, {}
   for axis = 1, count do
     local size, stride = x.shape[axis + 2], geometry.strides[axis]
     local span = sliding.span(geometry, axis)
-    local before, after = pads[axis], pads[axis + count]
+    local before, after, windows = pads[axis], pads[axis + count], integers.ceil_div(size, stride)
     if node.auto_pad:find("SAME") then
-      local total = math.max(0, (size - 1) // stride * stride + span - size)
+      local total = S.most(0, (windows - 1) * stride + span - size)
       before = (total + (node.auto_pad == "SAME_LOWER" and 1 or 0)) // 2
       after = total - before
+    else
+      local shortest = span - before - after - (ceil_mode and stride - 1 or 0)
+      local message = "a window of %d does not fit a padded input of %s"
+      common.check(is_empty_or_reaches(size, shortest), message, span, before + size + after)
+      windows = (size - shortest) // stride + 1
+      -- Rounding up never adds a window that starts in the padding after the input.
+      windows = windows - S.count(ceil_mode and S.at_most(before + size, (windows - 1) * stride) or false)
     end
-    local room = before + size + after - span
-    local extent = (room + (ceil_mode and stride - 1 or 0)) // stride + 1
-    -- Rounding up never adds a window that starts in the padding after the input.
-    if ceil_mode and (extent - 1) * stride >= before + size then
-      extent = extent - 1
-    end
-    local fits = extent > 0 or size == 0
-    common.check(fits, "a window of %d does not fit a padded input of %d", span, room + span)
-    geometry.pads[axis], pads_after[axis], extents[axis] = before, after, math.max(extent, 0)
+    geometry.pads[axis], pads_after[axis], counts[axis] = before, after, checked_count(windows, size)
   end
-  return geometry, extents, pads_after
+  return geometry, counts, pads_after
 end
 
----@param node Call
+---@param node Call with a `group`
 ---@param x View
 ---@param weights View
----@return integer[] the kernel's shape
-function sliding.kernel_of(node, x, weights)
+---@param channels fun(): integer? those that the weights take, unless they do not fit in the groups
+---@return View x with that many
+---@return integer[] kernel
+function sliding.operands(node, x, weights, channels)
   common.check_rank(x, "input", 3)
   common.check_rank(weights, "weight", #x.shape, #x.shape)
-  local kernel = list.slice(weights.shape, 3)
+  S.fixed(weights:count(), "the size of its weight")
+  local kernel, wanted = list.slice(weights.shape, 3), node.group > 0 and channels()
   common.check(
     list.equal(node.kernel_shape or kernel, kernel),
     "kernel_shape differs from the weight's shape"
   )
-  return kernel
-end
-
----@param fits boolean
----@param x View
----@param weights View
----@param groups integer
-function sliding.check_groups(fits, x, weights, groups)
+  local fitted = wanted and Builder.fitted(x, list.with(x.shape, 2, wanted))
   local message = "an input of %s and a weight of %s do not fit in %d groups"
-  common.check(fits, message, x.shape, weights.shape, groups)
+  common.check(fitted, message, x.shape, weights.shape, node.group)
+  return fitted, --[[@as View]]
+    kernel
 end
 
 ---@param node Call with a `group`
 ---@param x View [N, C, spatial...]
 ---@param weights View [M, C / group, kernel...]
 ---@return Geometry geometry
----@return integer[] extents
+---@return Size[] counts
+---@return View x with a fixed number of channels
 function sliding.conv_geometry(node, x, weights)
-  local groups, kernel = node.group, sliding.kernel_of(node, x, weights)
-  local divides = groups > 0 and weights.shape[1] % groups == 0 and x.shape[2] % groups == 0
-  sliding.check_groups(divides and x.shape[2] // groups == weights.shape[2], x, weights, groups)
-  local geometry, extents = sliding.geometry(node, x, kernel)
-  return geometry, extents
+  local fitted, kernel = sliding.operands(node, x, weights, function()
+    local divides = weights.shape[1] % node.group == 0 and weights.shape[2] * 1.0 * node.group < 2 ^ 62
+    return divides and weights.shape[2] * node.group or nil
+  end)
+  local geometry, counts = sliding.geometry(node, x, kernel)
+  return geometry, counts, fitted
 end
 
 ---The geometry of an operator that spreads each input element over a window of its output.
@@ -145,7 +161,7 @@ end
 ---@param x View [N, C, spatial...]
 ---@param kernel integer[]
 ---@return Geometry geometry whose pads crop the output
----@return integer[] extents
+---@return Size[] counts
 function sliding.transposed_geometry(node, x, kernel)
   local geometry, pads = read_attributes(node, x, kernel)
   local count, wanted = #kernel, node.output_shape
@@ -153,21 +169,22 @@ function sliding.transposed_geometry(node, x, kernel)
   -- Some exporters put the batch and the channels in front.
   wanted = wanted
     and sliding.sizes(#wanted == count + 2 and list.slice(wanted, 3) or wanted, "output_shape", count, 0)
-  local extents = {}
+  local counts = {}
   for axis, stride in ipairs(geometry.strides) do
     local size = x.shape[axis + 2]
-    common.demand(size <= LARGEST, "an input axis of %d is longer than %d", size, LARGEST)
-    local full = (size - 1) * stride + sliding.span(geometry, axis) + extra[axis]
-    local extent = wanted and wanted[axis] or node.auto_pad:find("SAME") and size * stride
-    if extent then
-      geometry.pads[axis] = (math.max(full - extent, 0) + (node.auto_pad == "SAME_UPPER" and 0 or 1)) // 2
+    common.demand(S.high(size) <= LARGEST, "an input axis of %d is longer than %d", S.high(size), LARGEST)
+    local overhang = sliding.span(geometry, axis) + extra[axis] - stride
+    local full, cropped = size * stride + overhang, pads[axis] + pads[axis + count]
+    counts[axis] = wanted and wanted[axis] or node.auto_pad:find("SAME") and size * stride
+    if counts[axis] then
+      geometry.pads[axis] = (S.most(full - counts[axis], 0) + (node.auto_pad == "SAME_UPPER" and 0 or 1)) // 2
     else
-      geometry.pads[axis], extent = pads[axis], full - pads[axis] - pads[axis + count]
-      common.check(extent > 0 or size == 0, "pads of %s leave nothing of an output of %d", pads, full)
+      local is_left = is_empty_or_reaches(size, (cropped - overhang) // stride + 1)
+      common.check(is_left, "pads of %s leave nothing of an output of %s", pads, full)
+      geometry.pads[axis], counts[axis] = pads[axis], checked_count(full - cropped, size)
     end
-    extents[axis] = math.max(extent, 0)
   end
-  return geometry, extents
+  return geometry, counts
 end
 
 return sliding

@@ -1,9 +1,9 @@
 -- Gives a source graph its types, shapes and constants. The operators' own lowerings find them, so that no
 -- operator has a second rule. It goes on after a problem, so that the user hears of all of them at once.
+local S = require("ir.size")
 local constants = require("ir.constants")
 local cuts = require("ops.cuts")
 local errors = require("base.errors")
-local extents = require("ops.extents")
 local list = require("base.list")
 local lower_model = require("ops.lowering.model")
 local source_graph = require("ir.source")
@@ -25,17 +25,13 @@ Annotator.__index = Annotator
 function Annotator:value_facts(known)
   if not self.values[known] then
     local value = known.view
-    local is_single = value.tensor.role == "constant" and value:count() == 1 and not value.extents
-    local dynamic = value.extents and {}
-    for _, axis in ipairs(extents.varying(value.extents or {})) do
-      dynamic[axis] = true
-    end
+    local is_single = value.tensor.role == "constant" and value:count() == 1 and not value.is_symbolic
     self.values[known] = {
       name = known.name,
       dtype = known.dtype,
       shape = value.shape,
-      dynamic = dynamic,
-      is_constant = value:is_constant() and not value.extents,
+      is_constant = value:is_constant() or known.follows_sizes or false,
+      follows_sizes = known.follows_sizes,
       value = is_single and constants.values(value)[1] or nil,
       consumers = {},
     }
@@ -79,7 +75,7 @@ local function fold_of(node, given, scope, work)
   local fold = { inputs = {}, results = {}, work = work }
   for index, name in ipairs(node.outputs) do
     local result = scope[name] and scope[name].view or nil
-    if result and (not result:is_constant() or result.extents or result.elements) then
+    if result and (not result:is_constant() or result.is_symbolic) then
       return nil
     end
     fold.results[index] = result
@@ -122,14 +118,14 @@ local function check_declaration(declared, value)
   local differs = declared.shape
     and (
       #declared.shape ~= #value.shape
-      or list.find(declared.shape, function(extent, axis)
-        local varies = value.extents and value.extents[axis].value
-        return math.type(extent) == "integer" and extent >= 0 and extent ~= value.shape[axis] and not varies
+      or list.find(declared.shape, function(size, axis)
+        local own = value.shape[axis]
+        return math.type(size) == "integer" and size >= 0 and size ~= own and not S.is_symbolic(own)
       end)
     )
   if differs then
-    local shown = list.map(declared.shape, function(extent)
-      return extent == "" and "?" or extent
+    local shown = list.map(declared.shape, function(size)
+      return size == "" and "?" or size
     end)
     errors.notice("output %q is declared as %s, but its shape is %s", declared.name, shown, value.shape)
   end
@@ -163,7 +159,7 @@ function annotate.again(typed)
   })
 end
 
----@param source SourceGraph with fixed inputs
+---@param source SourceGraph whose inputs have their sizes
 ---@param settings Settings
 ---@return TypedGraph
 function annotate.graph(source, settings)

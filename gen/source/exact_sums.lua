@@ -100,7 +100,12 @@ local function mark_by_weights(turn)
       and not node.has_exact_sums
       and scope[node.outputs[1]]
       and scope[node.inputs[2]]
-    if given and given.view.tensor.role == "constant" and given.view:count() > 0 then
+    if
+      given
+      and given.view.tensor.role == "constant"
+      and not given.view.is_symbolic
+      and given.view:count() > 0
+    then
       local call = registry.bind(operator, node, { scope[node.inputs[1]], given })
       local weights = operator.filters(Builder.new(), call, given.view)
       local has_fast_form = weights.shape[2] > 1 and list.product(weights.shape, 3) > 1

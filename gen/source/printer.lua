@@ -23,11 +23,9 @@ local function node_text(node, facts, plan)
     if not value then
       return name
     end
-    local shape = list.map(value.shape, function(extent, axis)
-      return value.dynamic and value.dynamic[axis] and "<=" .. extent or extent
-    end)
     local dtype = plan and plan.outputs[place] or value.dtype
-    return ("%s: %s%s%s"):format(name, value.is_constant and "constant " or "", dtype, list.show(shape))
+    local is_folded = value.is_constant and not value.follows_sizes
+    return ("%s: %s%s%s"):format(name, is_folded and "constant " or "", dtype, list.show(value.shape))
   end)
   local operands = list.map(node.inputs, function(name, place)
     return plan and plan.inputs[place] and name .. " as " .. plan.inputs[place] or name

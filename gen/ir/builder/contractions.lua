@@ -1,6 +1,7 @@
 -- The builder's matrix products, convolutions and sliding windows. The tuned nodes compute in float32; other
 -- types become reductions over overlapping views.
 local E = require("ir.expr")
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local graph = require("ir.graph")
@@ -17,13 +18,13 @@ local LONGEST_WINDOW = 4096
 local LONGEST_PRODUCT, LONGEST_CHAIN, SHORTEST_PIECE = 1 << 12, 1 << 13, 1 << 9
 
 ---Pieces are short for as long as their sums take no more room than the input.
----@param units integer
+---@param units Size
 ---@param terms integer in a unit, which stay together
----@param outputs integer of one row or pixel
----@return integer the units in a piece
+---@param outputs Size of one row or pixel
+---@return Size the units in a piece
 local function piece_length(units, terms, outputs)
-  local most = math.min(math.max(SHORTEST_PIECE // terms, outputs), LONGEST_PRODUCT // terms)
-  return integers.ceil_div(units, integers.ceil_div(units, math.max(most, 1)))
+  local most = S.least(S.most(SHORTEST_PIECE // terms, outputs), LONGEST_PRODUCT // terms)
+  return integers.ceil_div(units, integers.ceil_div(units, S.most(most, 1)))
 end
 
 ---@param self Builder
@@ -43,7 +44,7 @@ end
 
 ---@param self Builder
 ---@param node table
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 local function add_node(self, node, shape)
   node.output, node.epilogue = self:allocate("float32", shape), E.result("float32")
@@ -51,15 +52,18 @@ local function add_node(self, node, shape)
 end
 
 ---@param self Builder
----@param total integer
----@param length integer of a piece
+---@param total Size
+---@param length Size of a piece
+---@param most integer pieces
 ---@param axis integer along which `sums_of` gives the pieces
----@param sums_of fun(first: integer, count: integer, length: integer): View
+---@param sums_of fun(first: Size, count: Size, length: Size): View
 ---@return View without that axis
-local function sum_of_pieces(self, total, length, axis, sums_of)
-  local whole, rest = total // length, total % length
+local function sum_of_pieces(self, total, length, most, axis, sums_of)
+  local whole = S.least(total // length, most)
+  local rest = S.clamp(total - whole * length, 0, S.high(length))
   local sum = self:reduce("add", sums_of(0, whole, length), { axis })
-  return (rest > 0 and self:map(sum + sums_of(whole * length, 1, rest)) or sum):select(axis, 0)
+  sum = rest ~= 0 and self:map(E.choose(S.less(0, rest), sum + sums_of(whole * length, 1, rest), sum)) or sum
+  return sum:select(axis, 0)
 end
 
 ---[..., M, K] times [..., K, N], with the leading axes broadcast. Narrow floats give float32.
@@ -68,20 +72,25 @@ end
 ---@param b View
 ---@return View
 function contractions.matmul(self, a, b)
-  local rows, depth, columns = a.shape[#a.shape - 1], a.shape[#a.shape], b.shape[#b.shape]
-  if depth ~= b.shape[#b.shape - 1] then
+  local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
+  local depth = S.agreed(a.shape[#a.shape], b.shape[#b.shape - 1])
+  if not depth then
     errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
   end
   local batch =
     view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })
   local rank = #batch + 2
-  a, b = a:broadcast(list.join(batch, { rows, depth })), b:broadcast(list.join(batch, { depth, columns }))
+  a = assert(self.fitted(a, list.with(a.shape, #a.shape, depth))):broadcast(list.join(batch, { rows, depth }))
+  b = assert(self.fitted(b, list.with(b.shape, #b.shape - 1, depth)))
+  b = b:broadcast(list.join(batch, { depth, columns }))
   if not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
-  elseif depth > LONGEST_PRODUCT then
+  elseif S.high(depth) > LONGEST_PRODUCT then
     -- The side that is not constant may have the batch, on which no bit may depend.
-    local length_of_piece = piece_length(depth, 1, a:is_constant() and rows or columns)
-    return sum_of_pieces(self, depth, length_of_piece, rank - 1, function(first, count, length)
+    local short = piece_length(depth, 1, a:is_constant() and rows or columns)
+    local piece = S.clamp(S.choose(S.less(LONGEST_PRODUCT, depth), short, depth), 1, LONGEST_PRODUCT)
+    local most = integers.ceil_div(S.high(depth), SHORTEST_PIECE)
+    return sum_of_pieces(self, depth, piece, most, rank - 1, function(first, count, length)
       local left = a:slice(rank, first, count * length):split_axis(rank, { count, length })
       local right = b:slice(rank - 1, first, count * length):split_axis(rank - 1, { count, length })
       return self:matmul(left:move_axis(rank, rank - 1), right)
@@ -89,7 +98,8 @@ function contractions.matmul(self, a, b)
   end
   -- Vectors run along the columns and only the right side is packed ahead, so the transposed product, which
   -- has the same bits, can be the faster one.
-  if columns < 4 and rows > 2 * columns and a:is_constant() and not b:is_constant() then
+  local is_narrow = S.high(columns) < 4 and S.high(rows) > 2 * S.high(columns)
+  if is_narrow and a:is_constant() and not b:is_constant() then
     return self:matmul(b:move_axis(rank, rank - 1), a:move_axis(rank, rank - 1)):move_axis(rank, rank - 1)
   end
   return add_node(self, { kind = "matmul", input = a, weights = b }, list.join(batch, { rows, columns }))
@@ -99,19 +109,17 @@ end
 ---@param self Builder
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
----@param counts integer[] the count of windows along each spatial axis
+---@param counts Size[] the count of windows along each spatial axis
 ---@param padding number
 ---@return View [N, C, counts..., kernel...]
 function contractions.unfold(self, x, geometry, counts, padding)
   local before, after = { 0, 0 }, { 0, 0 }
   for axis, outputs in ipairs(counts) do
     local reach = graph.window_reach(geometry, axis, outputs)
-    local pad = geometry.pads[axis]
-    if pad < 0 then
-      local skipped = math.min(-pad, x.shape[axis + 2])
-      x, pad = x:slice(axis + 2, skipped, x.shape[axis + 2] - skipped), 0
-    end
-    before[axis + 2], after[axis + 2] = pad, math.max(0, reach - pad - x.shape[axis + 2])
+    local pad, size = S.most(geometry.pads[axis], 0), x.shape[axis + 2]
+    local skipped = S.least(pad - geometry.pads[axis], size)
+    x = x:slice(axis + 2, skipped, size - skipped)
+    before[axis + 2], after[axis + 2] = pad, S.most(0, reach - pad - (size - skipped))
   end
   local padded = self:pad(x, before, after, padding)
   local function scaled(factors)
@@ -132,7 +140,7 @@ end
 ---@param combine "add"|"max"
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
----@param counts integer[] the output's spatial sizes
+---@param counts Size[] the output's spatial sizes
 ---@return View [N, C, counts...]; narrow floats give float32
 function contractions.pool(self, combine, x, geometry, counts)
   local rank = #x.shape
@@ -140,6 +148,9 @@ function contractions.pool(self, combine, x, geometry, counts)
   if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
     local windows = self:unfold(x, geometry, counts, graph.identity(combine, dtypes[x.dtype]))
     return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
+  elseif S.is_symbolic(shape[2]) then -- the kernel's vectors run across a fixed number of channels
+    local planes = self:reshape(x, list.join({ shape[1] * shape[2], 1 }, list.slice(x.shape, 3)))
+    return self:reshape(self:pool(combine, planes, geometry, counts), shape)
   end
   local node = { kind = "window", combine = combine, geometry = geometry, input = layout.channels_last(x) }
   return layout.channels_first(add_node(self, node, list.join({ shape[1] }, counts, { shape[2] })))
@@ -150,7 +161,7 @@ end
 ---@param weights View
 ---@param groups integer
 ---@param geometry Geometry
----@param counts integer[]
+---@param counts Size[]
 ---@return View
 local function conv_by_reduction(self, x, weights, groups, geometry, counts)
   local count, filters, channels = #counts, weights.shape[1] // groups, weights.shape[2]
@@ -171,7 +182,7 @@ end
 ---@param weights View
 ---@param groups integer
 ---@param geometry Geometry
----@param counts integer[]
+---@param counts Size[]
 ---@return View
 local function conv_in_pieces(self, x, weights, groups, geometry, counts)
   local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
@@ -184,7 +195,7 @@ local function conv_in_pieces(self, x, weights, groups, geometry, counts)
     part = self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel))
     return self:conv(inputs, part, groups * count, geometry, counts):split_axis(2, { groups, count, filters })
   end
-  local sums = sum_of_pieces(self, channels, piece_length(channels, taps, filters), 3, sums_of)
+  local sums = sum_of_pieces(self, channels, piece_length(channels, taps, filters), channels, 3, sums_of)
   return self:reshape(sums, list.join({ images, groups * filters }, counts))
 end
 
@@ -193,18 +204,19 @@ end
 ---@param x View
 ---@param weights View
 ---@param geometry Geometry
----@param counts integer[]
+---@param counts Size[]
 ---@return View
 local function conv_by_product(self, x, weights, geometry, counts)
   local windows = self:unfold(x, geometry, counts, 0):select(2, 0)
   return self:matmul(windows, weights:select(2, 0):move_axis(1, 2)):move_axis(3, 2)
 end
 
----Drops the outer taps that meet nothing but padding, as a wide dilation on a small map has.
+---Drops the outer taps that meet nothing but padding, as a wide dilation on a small map has. An axis
+---that a run chooses keeps them all, so that no choice of a kernel follows its bound.
 ---@param x View
 ---@param weights View
 ---@param geometry Geometry
----@param counts integer[]
+---@param counts Size[]
 ---@return View weights
 ---@return Geometry
 local function without_idle_taps(x, weights, geometry, counts)
@@ -212,9 +224,9 @@ local function without_idle_taps(x, weights, geometry, counts)
     list.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
   for axis, outputs in ipairs(counts) do
     local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
-    local first = math.max(0, integers.ceil_div(pad - (outputs - 1) * geometry.strides[axis], dilation))
-    local count = math.min(geometry.kernel[axis] - 1, (x.shape[axis + 2] - 1 + pad) // dilation) - first + 1
-    if count > 0 then
+    local first = S.most(0, integers.ceil_div(pad - (outputs - 1) * geometry.strides[axis], dilation))
+    local count = S.least(geometry.kernel[axis] - 1, (x.shape[axis + 2] - 1 + pad) // dilation) - first + 1
+    if S.are_fixed({ pad, outputs, x.shape[axis + 2] }) and count > 0 then
       weights = weights:slice(axis + 2, first, count)
       geometry.kernel[axis], geometry.pads[axis] = count, pad - first * dilation
     end
@@ -228,7 +240,7 @@ end
 ---@param weights View [M, C / groups, kernel...]
 ---@param groups integer
 ---@param geometry Geometry whose pads may be negative
----@param counts integer[] the output's spatial sizes
+---@param counts Size[] the output's spatial sizes
 ---@return View [N, M, counts...]; narrow floats give float32
 function contractions.conv(self, x, weights, groups, geometry, counts)
   if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then

@@ -181,6 +181,14 @@ function E.clamp(x, lowest, highest)
   return E.min(E.max(x, lowest), highest)
 end
 
+---@param test Test
+---@param a Value
+---@param b Value
+---@return Value a where the test holds, and b elsewhere
+function E.choose(test, a, b)
+  return type(test) == "table" and E.where(test, a, b) or test and a or b
+end
+
 ---The narrowest type that is known to hold the expression's values, which is the type to store it in.
 ---@param expr Expr
 ---@return string

@@ -180,6 +180,19 @@ function Lowering:credit(node, made)
   end
 end
 
+---@param node SourceNode
+---@param given table<integer, Known>
+---@return boolean whether it computes from sizes and constants alone
+local function follows_sizes(node, given)
+  local class = registry.of(node).class
+  -- A subgraph may read any tensor.
+  local are_known = class ~= "control"
+  for _, known in pairs(given) do
+    are_known = are_known and (known.follows_sizes or known.view:is_constant())
+  end
+  return are_known or class == "measure"
+end
+
 ---Lowers a node, and puts its results in the scope.
 ---@param node SourceNode
 ---@param scope Scopes
@@ -203,6 +216,7 @@ function Lowering:node(node, scope, apply)
   end
   self:count_node(node)
   node.constants = {}
+  local follows = follows_sizes(node, given)
   for index = 1, #node.inputs do
     local read = given[index] and given[index].view.tensor
     node.constants[#node.constants + 1] = read and read.role == "constant" and read.value or nil
@@ -217,6 +231,7 @@ function Lowering:node(node, scope, apply)
     if result then
       scope[name] = Typing.known(name, result, scope, self.typing:model_type(node, index))
       scope[name].maker = node
+      scope[name].follows_sizes = follows and (result.is_symbolic or not result:is_constant())
       if result.tensor.name == node.name then
         tensor.hold(result, name)
       end

@@ -119,7 +119,7 @@ end
 function Multiplier:weight_halves(weights, how)
   if self.halves.weights == 1 then
     return { weights }
-  elseif weights.tensor.role ~= "constant" or weights:count() == 0 then
+  elseif weights.tensor.role ~= "constant" or weights.is_symbolic or weights:count() == 0 then
     return self:split(weights)
   end
   local axis, made = self.halves.stack == "stacked" and how.axis, self.typing.split_weights
@@ -183,22 +183,22 @@ end
 ---@param weights View
 ---@param groups integer
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts Size[]
 ---@return View
-function Multiplier:conv(x, weights, groups, geometry, extents)
+function Multiplier:conv(x, weights, groups, geometry, counts)
   local b, filters, rank = self.typing.builder, weights.shape[1], #x.shape
   -- Stacked, a depthwise convolution would lose its kernel, whose lanes run across the groups.
-  local stacks = x:count() > 0 and not (weights.shape[2] == 1 and filters == groups)
+  local stacks = x:count() ~= 0 and not (weights.shape[2] == 1 and filters == groups)
   return self:by_halves(x, weights, {
     multiply = function(input, half)
-      return b:conv(input, half, groups, geometry, extents)
+      return b:conv(input, half, groups, geometry, counts)
     end,
     axis = stacks and 1 or nil,
     groups = groups,
     half = function(sums, half)
       local own =
         layout.channels_last(sums):split_axis(rank, { groups, 2, filters // groups }):select(rank + 1, half)
-      return layout.channels_first(b:reshape(own, list.join({ x.shape[1] }, extents, { filters })))
+      return layout.channels_first(b:reshape(own, list.join({ x.shape[1] }, counts, { filters })))
     end,
   })
 end
@@ -216,7 +216,7 @@ function Multiplier:matmul(left, right)
     multiply = function(input, half)
       return is_swapped and b:matmul(half, input) or b:matmul(input, half)
     end,
-    axis = x:count() > 0 and #weights.shape - from_end or nil,
+    axis = x:count() ~= 0 and #weights.shape - from_end or nil,
     groups = 1,
     half = function(sums, half)
       return sums:slice(#sums.shape - from_end, half * length, length)

@@ -15,6 +15,7 @@ local view = require("ir.view")
 ---@field view View
 ---@field dtype string in the model
 ---@field maker SourceNode?
+---@field follows_sizes boolean? it would be a constant if every size were fixed
 ---@field casts table<string, View> the other types that it has been read in
 ---@field scope table where those casts may be used again
 
@@ -75,6 +76,19 @@ function Typing:rounded_weights(weights, dtype)
   return self:read(Typing.known(weights.tensor.name, weights, {}), dtype, {})
 end
 
+---What follows from sizes, such as a causal mask, is clipped like the constant that fixed sizes make of it.
+---@param known Known
+---@param dtype string
+---@return View ready to be rounded to that type
+function Typing:clipped(known, dtype)
+  local x, highest = known.view, dtypes[dtype].highest
+  local is_narrowed = known.follows_sizes and dtypes[dtype].compute ~= dtype
+  return is_narrowed
+      and self.builder.settings.precision.clips_weights
+      and self.builder:map(E.where(E.eq(E.abs(x), math.huge), x, E.clamp(x, -highest, highest)))
+    or x
+end
+
 ---@param known Known
 ---@param dtype string
 ---@param scope table
@@ -88,7 +102,7 @@ function Typing:read(known, dtype, scope)
   -- A cast that a branch or a loop makes may never run, so only the tensor's own graph keeps one.
   local nodes = self.builder.nodes
   local count = #nodes
-  local cast = known.casts[dtype] or self.builder:cast(known.view, dtype)
+  local cast = known.casts[dtype] or self.builder:cast(self:clipped(known, dtype), dtype)
   if #nodes > count then
     nodes[#nodes].purpose = "cast"
   end

@@ -57,12 +57,12 @@ end
 ---@param weights View as the convolution reads them, so that the mean cancels although they are rounded
 ---@param bias View?
 ---@param geometry Geometry
----@param extents integer[]
+---@param counts integer[]
 ---@return Operand each output's bias
-local function border_bias(b, pixels, weights, bias, geometry, extents)
+local function border_bias(b, pixels, weights, bias, geometry, counts)
   local image = assert(b.settings.image)
-  local rows, row_flags = borders(geometry, 1, extents[1], pixels.shape[3])
-  local columns, column_flags = borders(geometry, 2, extents[2], pixels.shape[4])
+  local rows, row_flags = borders(geometry, 1, counts[1], pixels.shape[3])
+  local columns, column_flags = borders(geometry, 2, counts[2], pixels.shape[4])
   local height, width, filters = geometry.kernel[1], geometry.kernel[2], weights.shape[1]
   local centres = list.map(image.mean, function(mean)
     return -mean * image.divisor
@@ -82,7 +82,7 @@ local function border_bias(b, pixels, weights, bias, geometry, extents)
   return E.element(biases, {
     tensor.for_purpose(b:constant("int64", { #rows, 1 }, rows), "row_kind"),
     tensor.for_purpose(b:constant("int64", { #columns }, columns), "column_kind"),
-    E.coordinate(list.join({ 1, filters }, extents), 2),
+    E.coordinate(list.join({ 1, filters }, counts), 2),
   })
 end
 
@@ -98,8 +98,8 @@ define("StemConv", "product", {
     if multiplier.halves then
       multiplier.halves.activations = 1 -- a byte is exact in bfloat16, so its low half would be zero
     end
-    local geometry, extents = sliding.conv_geometry(node, x, weights)
-    local sums = multiplier:conv(x, weights, node.group, geometry, extents)
+    local geometry, counts = sliding.conv_geometry(node, x, weights)
+    local sums = multiplier:conv(x, weights, node.group, geometry, counts)
     -- The direct kernels widen the bytes as they stage them, and their float copy, laid out alike, is then
     -- left unread.
     for _, made in ipairs(list.slice(b.nodes, first)) do
@@ -107,7 +107,7 @@ define("StemConv", "product", {
         made.input = made.input:over(pixels.tensor)
       end
     end
-    return sums + border_bias(b, pixels, weights, bias, geometry, extents)
+    return sums + border_bias(b, pixels, weights, bias, geometry, counts)
   end,
 })
 

@@ -33,7 +33,7 @@ end
 ---@param facts NodeFacts
 ---@return boolean
 local function is_depthwise(facts)
-  return facts.node.op == "Conv" and facts.inputs[2].shape[2] == 1 and facts.inputs[1].shape[2] > 1
+  return facts.node.op == "Conv" and facts.inputs[2].shape[2] == 1 and facts.inputs[1].shape[2] ~= 1
 end
 
 ---@param value ValueFacts

@@ -23,21 +23,20 @@ function roles.is_float(dtype)
   return list.index_of(roles.FLOATS, dtype) ~= nil
 end
 
----@type table<NodeFacts, boolean> the nodes that would be folded if every extent were known at build time
-local reads_only_shapes = setmetatable({}, { __mode = "k" })
-
 ---@param facts NodeFacts
----@param producers table<NodeFacts, boolean> whose results count as constants too
----@return boolean
-local function reads_constants(facts, producers)
+---@return boolean whether it reads only constants
+---@return boolean? whether some of them follow from sizes that a run chooses
+local function reads_constants(facts)
+  local any_follows
   for place = 1, #facts.node.inputs do
-    local input = facts.inputs[place]
-    if input and not (input.is_constant or producers[input.producer]) then
+    local input = facts.inputs[place] or { is_constant = true }
+    if not input.is_constant then
       return false
     end
+    any_follows = any_follows or input.follows_sizes
   end
   -- A subgraph may read any tensor, so constant inputs do not make its node constant.
-  return registry.of(facts.node).class ~= "control"
+  return registry.of(facts.node).class ~= "control", any_follows
 end
 
 ---@param values table<integer, ValueFacts>
@@ -56,16 +55,16 @@ local function exempt(exemption, more)
   return list.merge({ inputs = {}, outputs = {}, exemption = exemption }, more or {})
 end
 
----@param facts NodeFacts after those of its producers
+---@param facts NodeFacts
 ---@return NodeRole
 function roles.of(facts)
   local node, operator = facts.node, registry.of(facts.node)
-  reads_only_shapes[facts] = operator.class == "measure" or reads_constants(facts, reads_only_shapes)
-  if reads_constants(facts, {}) then
+  local is_constant, follows_sizes = reads_constants(facts)
+  if is_constant and not follows_sizes then
     return exempt("constant, folded in the model's types", { is_folded = true })
   elseif operator.keeps_types then
     return exempt(operator.keeps_types, { reads_as_stored = operator.reads_as_stored })
-  elseif reads_only_shapes[facts] then
+  elseif is_constant or operator.class == "measure" then
     return exempt("shape arithmetic keeps the model's types")
   elseif (facts.outputs[1] or {}).dtype == "float64" or (facts.inputs[1] or {}).dtype == "float64" then
     return exempt("float64 is untouched")

@@ -1,5 +1,6 @@
 -- What a rewrite sees of one graph, and its edits so far. Edits may be generous, because whatever turns out
 -- to be unused is dropped at the end.
+local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -39,13 +40,20 @@ function Draft.need(condition)
   return condition or errors.input("no rule applies")
 end
 
----Needs a tensor whose shape is known at build time.
+---Needs a tensor that has been lowered.
+---@param name string?
+---@return View
+function Draft:view(name)
+  return Draft.need(name and self.scope[name]).view
+end
+
+---Needs one whose shape is known at build time.
 ---@param name string?
 ---@return View
 function Draft:static(name)
-  local known = Draft.need(name and self.scope[name]) --[[@as Known]]
-  Draft.need(not known.view.extents)
-  return known.view
+  local value = self:view(name)
+  Draft.need(S.are_fixed(value.shape))
+  return value
 end
 
 ---Needs an input that is a stored or folded constant, unless it is omitted.
@@ -54,7 +62,7 @@ end
 ---@return View?
 function Draft:constant(node, place)
   local input = (node.inputs[place] or "") ~= "" and self:static(node.inputs[place]) or nil
-  Draft.need(not input or input.tensor.role == "constant")
+  Draft.need(not input or input.tensor.role == "constant" and not input.is_symbolic)
   return input
 end
 

@@ -2,6 +2,7 @@
 -- 2x2 pixels of the small map, with weights that depend on the output's parity: its phase.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
@@ -15,7 +16,7 @@ local tensor = require("ir.tensor")
 ---@field weights View [M, D, 3, 3]
 ---@field bias View? [M]
 ---@field pads integer[] the zeros before the doubled map, along each axis
----@field extents integer[] of the output
+---@field counts Size[] of the output
 
 ---Weights in float32.
 ---@class Composed
@@ -23,7 +24,7 @@ local tensor = require("ir.tensor")
 ---@field skip View? [M, S, 3, 3]
 ---@field biases View [PLACES, PLACES, M]
 
----@alias Convolve fun(x: View, weights: View, geometry: Geometry, extents: integer[]): View
+---@alias Convolve fun(x: View, weights: View, geometry: Geometry, counts: Size[]): View
 
 local subpixel = {}
 
@@ -121,12 +122,12 @@ end
 ---@param axis integer
 ---@param phase integer
 ---@param kernel integer
----@return { first: integer, count: integer, start: integer } start of the first window, on the small map
+---@return { first: integer, count: Size, start: integer } start of the first window, on the small map
 local function outputs_of(block, axis, phase, kernel)
   local shift = block.pads[axis] - 1
   local first = (phase + shift) % 2
   local start = (first - shift) // 2 - 1 + (kernel == 2 and phase or 0)
-  return { first = first, count = (block.extents[axis] - first + 1) // 2, start = start }
+  return { first = first, count = (block.counts[axis] - first + 1) // 2, start = start }
 end
 
 ---@param b Builder
@@ -152,16 +153,16 @@ end
 ---@param phases View
 ---@param form PhaseForm
 ---@param convolve Convolve
----@return View [N, M, extents...] in float32, without the skip and the biases
+---@return View [N, M, counts...] in float32, without the skip and the biases
 function subpixel.phases(b, block, phases, form, convolve)
   local filters, images = phases.shape[3], block.x.shape[1]
   local result =
-    layout.channels_first(b:allocate("float32", list.join({ images }, block.extents, { filters })))
+    layout.channels_first(b:allocate("float32", list.join({ images }, block.counts, { filters })))
   local weights, runs, lowest, spans = form.kernel == 3 and centred(b, phases) or phases, {}, {}, {}
   for axis = 1, 2 do
     local even, odd = outputs_of(block, axis, 0, form.kernel), outputs_of(block, axis, 1, form.kernel)
     runs[axis], lowest[axis] = { [0] = even, odd }, math.min(even.start, odd.start)
-    spans[axis] = math.max(even.start + even.count, odd.start + odd.count) - lowest[axis]
+    spans[axis] = S.most(even.start + even.count, odd.start + odd.count) - lowest[axis]
   end
   local stacked = form.is_stacked
     and convolve(
@@ -190,7 +191,7 @@ end
 ---@param biases View [PLACES, PLACES, M]
 ---@return Expr each output's bias
 function subpixel.bias(b, block, biases)
-  local shape, places = list.join({ 1, biases.shape[3] }, block.extents), {}
+  local shape, places = list.join({ 1, biases.shape[3] }, block.counts), {}
   for axis = 1, 2 do
     local centre = E.coordinate(shape, axis + 2) - (block.pads[axis] - 1)
     local place = E.clamp(centre + 2, 0, 3) + E.clamp(centre - (2 * block.x.shape[axis + 2] - 2), 0, 3)

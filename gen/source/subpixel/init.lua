@@ -3,6 +3,7 @@
 -- convolution. Where it is less work, that last one is computed from the block's own inputs. The block's
 -- other nodes stay in the graph, for other readers and for `verify --layers`.
 local Draft = require("source.rewriting.draft")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -30,7 +31,7 @@ local MOST_CHANNEL_TRIPLES = 1 << 33
 ---@class DoubledMap
 ---@field up BlockLayer
 ---@field skip BlockLayer?
----@field zeros integer[] before it, along each axis
+---@field zeros integer[] before it along each axis, then after it
 ---@field nodes SourceNode[]
 
 ---@param draft Draft
@@ -40,21 +41,22 @@ local MOST_CHANNEL_TRIPLES = 1 << 33
 ---@return BlockLayer
 local function layer_of(draft, node, kernel, stride)
   node = need(node)
-  local x, weights = draft:static(node.inputs[1]), need(draft:constant(node, 2))
+  local x, weights = draft:view(node.inputs[1]), need(draft:constant(node, 2))
   draft:constant(node, 3)
-  need(x:count() > 0 and not x:is_constant() and weights:count() > 0)
+  need(x:count() ~= 0 and not x:is_constant() and weights:count() > 0)
   need(list.equal(list.slice(weights.shape, 3), { kernel, kernel }))
+  need(not S.is_symbolic(x.shape[2]))
   local call = draft:call(node)
-  local geometry, extents
+  local geometry, counts
   if node.op == "Conv" then
-    geometry, extents = sliding.conv_geometry(call, x, weights)
+    geometry, counts = sliding.conv_geometry(call, x, weights)
   else
-    geometry, extents = sliding.transposed_geometry(call, x, { kernel, kernel })
+    geometry, counts = sliding.transposed_geometry(call, x, { kernel, kernel })
   end
   need(call.group == 1)
   need(list.equal(geometry.strides, { stride, stride }) and list.equal(geometry.dilations, { 1, 1 }))
   local is_unpadded = list.equal(geometry.pads, { 0, 0 })
-    and list.equal(extents, { stride * x.shape[3], stride * x.shape[4] })
+    and list.equal(counts, { stride * x.shape[3], stride * x.shape[4] })
   need(kernel == 3 or is_unpadded)
   return { node = node, x = x, weights = weights, pads = geometry.pads }
 end
@@ -62,29 +64,33 @@ end
 ---Needs a Pad that only puts zeros around the map.
 ---@param draft Draft
 ---@param node SourceNode
----@return integer[] those before each spatial axis
-local function zeros_before(draft, node)
+---@return integer[] those before each spatial axis, then those after
+local function zeros_around(draft, node)
   local call, given, filler = draft:call(node), draft:constant(node, 2), draft:constant(node, 3)
   local pads = call.pads or constants.values(need(given))
   need(call.mode == "constant" and (call.value or filler and constants.values(filler)[1] or 0) == 0)
   need((node.inputs[4] or "") == "" and math.min(table.unpack(pads)) >= 0)
   need(list.equal(list.pick(pads, { 1, 2, 5, 6 }), { 0, 0, 0, 0 }))
-  return { pads[3], pads[4] }
+  return list.pick(pads, { 3, 4, 7, 8 })
 end
 
 ---@param draft Draft
 ---@param name string
 ---@return DoubledMap
 local function doubled_map(draft, name)
-  local pad, map = draft:made_by(name, "Pad"), { zeros = { 0, 0 } }
+  local pad, map = draft:made_by(name, "Pad"), { zeros = { 0, 0, 0, 0 } }
   if pad then
-    name, map.zeros = pad.inputs[1], zeros_before(draft, pad)
+    name, map.zeros = pad.inputs[1], zeros_around(draft, pad)
   end
   local add = draft:made_by(name, "Add")
   if add then
     local side = draft:made_by(add.inputs[1], "ConvTranspose") and 1 or 2
     name, map.skip = add.inputs[side], layer_of(draft, draft:made_by(add.inputs[3 - side], "Conv"), 1, 1)
-    need(list.equal(draft:static(add.inputs[1]).shape, draft:static(add.inputs[2]).shape))
+    -- A doubled axis is never 1, so where a run chooses it the skip can only be broadcast to it.
+    local doubled, added = draft:view(name).shape, draft:view(add.inputs[3 - side]).shape
+    need(#doubled == #added and list.all(doubled, function(size, axis)
+      return size == added[axis] or axis > 2 and S.is_symbolic(size)
+    end))
   end
   map.up = layer_of(draft, draft:made_by(name, "ConvTranspose"), 2, 2)
   map.nodes = list.join({ map.up.node }, { map.skip and map.skip.node }, { add }, { pad })
@@ -132,7 +138,7 @@ local function split_parts(draft, parts)
     local found = errors.attempt(doubled_map, draft, name)
     if found and not map then
       map, place = found, #others
-    elseif draft:static(name).shape[2] > 0 then
+    elseif S.fixed(draft:view(name).shape[2], "its channels") > 0 then
       others[#others + 1] = name
     end
   end
@@ -143,12 +149,18 @@ end
 ---@param node SourceNode
 local function match(draft, node)
   need(node.op == "Conv" and knobs.of(draft.settings, node).subpixel)
-  local extents, conv = list.slice(draft:static(node.outputs[1]).shape, 3), layer_of(draft, node, 3, 1)
+  local counts, conv = list.slice(draft:view(node.outputs[1]).shape, 3), layer_of(draft, node, 3, 1)
   -- A model that is stored narrow rounds the doubled map, which may overflow there.
-  need(conv.x.dtype == "float32" and math.min(table.unpack(extents)) >= 2)
+  need(conv.x.dtype == "float32")
   local concat = draft:made_by(node.inputs[1], "Concat")
   need(not concat or draft:call(concat).axis % 4 == 1)
   local map, others, place = split_parts(draft, concat and concat.inputs or { node.inputs[1] })
+  local growth = list.map(counts, function(count, axis)
+    local added = count - conv.x.shape[axis + 2]
+    -- Both phases need an output, and the bounds must not decide whether they have one.
+    need(S.is_symbolic(count) and not S.is_symbolic(added) and added >= 0 or S.fixed(count, "its size") >= 2)
+    return S.fixed(added, "its padding") + map.zeros[axis] + map.zeros[axis + 2]
+  end)
   local nodes = list.join(map.nodes, { concat }, { node })
   local plans = list.map(nodes, function(each)
     return need(not each.has_exact_sums and draft.plans[each])
@@ -170,7 +182,6 @@ local function match(draft, node)
   for _, name in ipairs(others) do
     read(name, node)
   end
-  local small = map.up.x.shape
   draft:replace(node, {
     op = "SubpixelConv",
     domain = registry.INTERNAL,
@@ -180,7 +191,7 @@ local function match(draft, node)
       place = { type = "int", value = place },
       pads = { type = "ints", value = conv.pads },
       zeros = { type = "ints", value = map.zeros },
-      growth = { type = "ints", value = { extents[1] - 2 * small[3], extents[2] - 2 * small[4] } },
+      growth = { type = "ints", value = growth },
     },
     read_types = read_types,
     rule = "subpixel",

@@ -92,21 +92,28 @@ define("SubpixelConv", "product", {
       weights = weights:slice(2, table.remove(starts, node.place + 1), up_weights.shape[2]),
       bias = bias,
       pads = { node.pads[1] + node.zeros[1], node.pads[2] + node.zeros[2] },
-      extents = { 2 * x.shape[3] + node.growth[1], 2 * x.shape[4] + node.growth[2] },
+      counts = { 2 * x.shape[3] + node.growth[1], 2 * x.shape[4] + node.growth[2] },
     }
     local composed, form = composed_once(conv, block), FORMS[knobs.of(b.settings, conv).subpixel_form]
     local function convolved(layer, input, whole, pads)
       local taps, convolve = part_of(b, layer, whole)
-      return convolve(input, taps, subpixel.geometry(3, pads), block.extents)
+      return convolve(input, taps, subpixel.geometry(3, pads), block.counts)
     end
     local phases, convolve = part_of(b, node.block[1], composed.phases, form)
     local sum = subpixel.phases(b, block, phases, form, convolve) --[[@as Operand]]
     if skip then
+      skip = skip:broadcast({ x.shape[1], skip.shape[2], 2 * x.shape[3], 2 * x.shape[4] })
       sum = sum + convolved(node.block[2], skip, composed.skip, block.pads)
     end
     for index, other in ipairs(others) do
       local own = constants.compact(weights:slice(2, starts[index], other.shape[2]))
-      sum = sum + convolved(conv, other, own, node.pads)
+      sum = sum
+        + convolved(
+          conv,
+          common.check_shape(other, "input", list.with(other.shape, 1, x.shape[1])),
+          own,
+          node.pads
+        )
     end
     sum = sum + subpixel.bias(b, block, composed.biases)
     for _, made in ipairs(list.slice(b.nodes, first)) do

@@ -1,5 +1,7 @@
 -- Attention and rotary position embeddings.
+local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -18,12 +20,12 @@ local UNBOUNDED = -1
 local function by_head(x, what, heads, attribute)
   common.check_rank(x, what, 3, 4)
   if #x.shape == 4 then
-    local agrees = not heads or heads == x.shape[2]
-    common.check(agrees, "%s is %s but its %s has %d heads", attribute, heads, what, x.shape[2])
-    return x
+    local fitted = Builder.fitted(x, list.with(x.shape, 2, heads or x.shape[2]))
+    common.check(fitted, "%s is %s but its %s has %d heads", attribute, heads, what, x.shape[2])
+    return fitted --[[@as View]]
   end
   common.check(heads, "its %s has rank 3, which needs the attribute %s", what, attribute)
-  local divides = heads > 0 and x.shape[3] % heads == 0
+  local divides = heads > 0 and S.fixed(x.shape[3], "the width of its " .. what) % heads == 0
   common.check(divides, "its %s of width %d does not make %d heads", what, x.shape[3], heads)
   return x:split_axis(3, { heads, x.shape[3] // heads }):move_axis(3, 2)
 end
@@ -45,15 +47,15 @@ end
 ---@param b Builder
 ---@param node Call
 ---@param scores Expr
----@param shape integer[] [batch, heads, queries, keys]
+---@param shape Size[] [batch, heads, queries, keys]
 ---@param mask View
 ---@return Expr
 local function with_mask(b, node, scores, shape, mask)
   local rank, is_bool = #mask.shape, mask.dtype == "bool"
   mask = is_bool and mask or b:cast(mask, scores.dtype)
-  if node.opset >= 24 and rank > 0 and mask.shape[rank] < shape[4] then
-    local none = list.repeated(0, rank)
-    mask = b:pad(mask, none, list.with(none, rank, shape[4] - mask.shape[rank]), is_bool and 0 or -math.huge)
+  if node.opset >= 24 and rank > 0 then
+    local none, missing = list.repeated(0, rank), S.most(shape[4] - mask.shape[rank], 0)
+    mask = b:pad(mask, none, list.with(none, rank, missing), is_bool and 0 or -math.huge)
   end
   mask = mask:broadcast(shape)
   -- Adding minus infinity would not hide a score that is NaN or infinite.
@@ -65,8 +67,8 @@ end
 ---@param b Builder
 ---@param node Call
 ---@param scores Expr
----@param shape integer[] [batch, heads, queries, keys]
----@param past integer? how many of the keys are from past_key
+---@param shape Size[] [batch, heads, queries, keys]
+---@param past Size? how many of the keys are from past_key
 ---@param key_counts View? nonpad_kv_seqlen
 ---@return Expr
 local function within_reach(b, node, scores, shape, past, key_counts)
@@ -77,7 +79,7 @@ local function within_reach(b, node, scores, shape, past, key_counts)
     return scores
   end
   -- Float32 counts exactly this far, and has a vector form.
-  local dtype = shape[3] + shape[4] < 1 << 24 and "float32" or "float64"
+  local dtype = S.high(shape[3] + shape[4]) < 1 << 24 and "float32" or "float64"
   local function positions(axis, first)
     return b:map(E.cast(E.coordinate(shape, axis) + first, dtype))
   end
@@ -112,22 +114,24 @@ define("Attention", "attention", {
     local v = by_head(value, "V", node.kv_num_heads, "kv_num_heads")
     local batch, heads, queries, size = table.unpack(q.shape)
     local shared, new_keys = k.shape[2], k.shape[3]
-    local divides = shared > 0 and heads % shared == 0
+    local divides = S.fixed(shared, "the number of heads") > 0
+      and S.fixed(heads, "the number of heads") % shared == 0
     common.check(divides, "%d heads of Q cannot share %d heads of K", heads, shared)
-    common.check_shape(k, "K, split into heads,", { batch, shared, new_keys, size })
-    common.check_shape(v, "V, split into heads,", list.with(k.shape, 4, v.shape[4]))
+    k = common.check_shape(k, "K, split into heads,", { batch, shared, new_keys, size })
+    v = common.check_shape(v, "V, split into heads,", list.with(k.shape, 4, v.shape[4]))
     common.check(not past_key == not past_value, "it needs both past_key and past_value, or neither")
     if past_key then
       common.check_rank(past_key, "past_key", 4, 4)
-      common.check_shape(past_key, "past_key", list.with(k.shape, 3, past_key.shape[3]))
-      common.check_shape(past_value, "past_value", list.with(past_key.shape, 4, v.shape[4]))
+      past_key = common.check_shape(past_key, "past_key", list.with(k.shape, 3, past_key.shape[3]))
+      past_value = common.check_shape(past_value, "past_value", list.with(past_key.shape, 4, v.shape[4]))
       k, v = b:concat({ past_key, k }, 3), b:concat({ past_value, v }, 3)
     end
 
     local shape = { batch, heads, queries, k.shape[3] }
-    local scaled = grouped_product(b, q, k:move_axis(3, 4)) * (node.scale or (1 / math.sqrt(size)))
+    local scale = node.scale or 1 / math.sqrt(S.fixed(size, "without a scale, the size of a head"))
+    local scaled = grouped_product(b, q, k:move_axis(3, 4)) * scale
     local capped = node.softcap ~= 0 and E.tanh(scaled / node.softcap) * node.softcap or scaled
-    common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
+    key_counts = common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })
     local masked = mask and with_mask(b, node, capped, shape, mask) or capped
     masked = within_reach(b, node, masked, shape, past_key and past_key.shape[3], key_counts)
     local code = node.softmax_precision
@@ -145,13 +149,13 @@ define("Attention", "attention", {
 ---@param cache View
 ---@param what string
 ---@param positions View?
----@param shape integer[] [batch, sequence, pairs]
+---@param shape Size[] [batch, sequence, pairs]
 ---@return View [batch, 1, sequence, pairs]
 local function angles(b, cache, what, positions, shape)
   common.check_rank(cache, what, positions and 2 or 3, positions and 2 or 3)
-  common.check_shape(cache, what, list.with(cache.shape, #cache.shape, shape[3]))
-  if positions and list.product(shape) > 0 then
-    common.check(cache.shape[1] > 0, "its %s has no rows", what)
+  cache = common.check_shape(cache, what, list.with(cache.shape, #cache.shape, shape[3]))
+  if positions and list.product(shape) ~= 0 then
+    common.check(cache.shape[1] ~= 0, "its %s has no rows", what)
     local rows = E.cast(positions:broadcast(list.slice(shape, 1, 2)):insert_axis(3), "int64")
     cache = b:map(E.element(cache, { E.checked(rows, cache.shape[1]), E.coordinate(shape, 3) }))
   elseif positions then
@@ -166,7 +170,7 @@ define("RotaryEmbedding", "mixing", {
   lower = function(b, node, input, cos_cache, sin_cache, positions)
     local heads, result = node.num_heads ~= 0 and node.num_heads or nil, b:allocate(input.dtype, input.shape)
     local x, y = by_head(input, "input", heads, "num_heads"), by_head(result, "output", heads, "num_heads")
-    local size = x.shape[4]
+    local size = S.fixed(x.shape[4], "the size of a head")
     local rotated = node.rotary_embedding_dim ~= 0 and node.rotary_embedding_dim or size
     local makes_pairs = rotated >= 0 and rotated <= size and rotated % 2 == 0
     common.check(makes_pairs, "cannot rotate %d of %d elements in pairs", rotated, size)

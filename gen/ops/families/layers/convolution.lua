@@ -1,5 +1,6 @@
 -- Convolutions. A transposed one becomes ordinary ones, so that it runs on the same tuned kernels.
 local Builder = require("ir.builder")
+local S = require("ir.size")
 local common = require("ops.common")
 local integers = require("base.integers")
 local layout = require("ir.builder.layout")
@@ -25,9 +26,8 @@ define("Conv", "product", {
     return weights
   end,
   lower = function(b, node, x, weights, bias)
-    local geometry, extents = sliding.conv_geometry(node, x, weights)
-    local sums = b.multiplier:conv(x, weights, node.group, geometry, extents)
-    return common.biased(sums, bias)
+    local geometry, sizes, input = sliding.conv_geometry(node, x, weights)
+    return common.biased(b.multiplier:conv(input, weights, node.group, geometry, sizes), bias)
   end,
 })
 
@@ -38,12 +38,12 @@ define("Conv", "product", {
 ---@field bias View? ready to broadcast
 ---@field groups integer
 ---@field geometry Geometry
----@field extents integer[]
+---@field sizes Size[]
 
 ---The outputs along one axis that lie a stride apart, and the ordinary convolution that gives them.
 ---@class Phase
 ---@field first integer output
----@field extent integer
+---@field count Size
 ---@field last_tap integer
 ---@field tap_step integer
 ---@field taps integer
@@ -66,7 +66,7 @@ end
 
 ---@param conv TransposedConv
 ---@param axis integer
----@return Phase[] those that have both taps and outputs
+---@return Phase[] those that have taps and may have outputs
 local function phases_along(conv, axis)
   local geometry, phases = conv.geometry, {}
   local kernel, stride, dilation = geometry.kernel[axis], geometry.strides[axis], geometry.dilations[axis]
@@ -74,10 +74,10 @@ local function phases_along(conv, axis)
   for last_tap = math.max(kernel - step, 0), kernel - 1 do
     local reach = last_tap * dilation - geometry.pads[axis]
     local first = reach % stride
-    if first < conv.extents[axis] then
+    if first < S.high(conv.sizes[axis]) then
       phases[#phases + 1] = {
         first = first,
-        extent = integers.ceil_div(conv.extents[axis] - first, stride),
+        count = integers.ceil_div(conv.sizes[axis] - first, stride),
         last_tap = last_tap,
         tap_step = step,
         taps = last_tap // step + 1,
@@ -93,7 +93,7 @@ end
 ---@return Phase[][] each way to pick one phase for every axis
 local function every_phase(conv)
   local choices = { {} }
-  for axis = 1, #conv.extents do
+  for axis = 1, #conv.sizes do
     choices = list.flat_map(phases_along(conv, axis), function(phase)
       return list.map(choices, function(choice)
         return list.with(choice, axis, phase)
@@ -108,27 +108,28 @@ end
 ---@param conv TransposedConv
 ---@return View
 local function phase_by_phase(b, conv)
-  local x, count = conv.x, #conv.extents
+  local x, count = conv.x, #conv.sizes
   local result = layout.channels_first(
-    b:allocate(x.dtype, list.join({ x.shape[1] }, conv.extents, { conv.weights.shape[1] }))
+    b:allocate(x.dtype, list.join({ x.shape[1] }, conv.sizes, { conv.weights.shape[1] }))
   )
-  local pieces, covered = {}, 0
+  local pieces, with_outputs = {}, 1
+  for axis, stride in ipairs(conv.geometry.strides) do
+    with_outputs = with_outputs * math.min(stride, S.high(conv.sizes[axis]))
+  end
   for _, phases in ipairs(every_phase(conv)) do
-    local geometry, extents =
-      { kernel = {}, strides = list.repeated(1, count), dilations = {}, pads = {} }, {}
+    local geometry, sizes = { kernel = {}, strides = list.repeated(1, count), dilations = {}, pads = {} }, {}
     local places, weights = result, conv.weights
     for axis, phase in ipairs(phases) do
       geometry.kernel[axis], geometry.dilations[axis], geometry.pads[axis] =
         phase.taps, phase.dilation, phase.pad
-      extents[axis] = phase.extent
-      places = places:slice(axis + 2, phase.first, phase.extent, conv.geometry.strides[axis])
+      sizes[axis] = phase.count
+      places = places:slice(axis + 2, phase.first, phase.count, conv.geometry.strides[axis])
       weights = weights:slice(axis + 2, phase.last_tap, phase.taps, -phase.tap_step)
     end
-    local sums = b.multiplier:conv(x, weights, conv.groups, geometry, extents)
+    local sums = b.multiplier:conv(x, weights, conv.groups, geometry, sizes)
     pieces[#pieces + 1] = Builder.assignment(places, conv.bias and sums + conv.bias or sums)
-    covered = covered + places:count()
   end
-  if covered < result:count() then
+  if #pieces < with_outputs then
     table.insert(pieces, 1, Builder.assignment(result, conv.bias or 0))
   end
   return b:commit(result, pieces)
@@ -157,9 +158,9 @@ end
 ---@param b Builder
 ---@param conv TransposedConv
 ---@param runs PhaseRun[] one for each axis
----@param extents integer[] in whole strides
----@return View [N, extents..., groups, phases..., M / groups]
-local function some_phases(b, conv, runs, extents)
+---@param sizes Size[] in whole strides
+---@return View [N, sizes..., groups, phases..., M / groups]
+local function some_phases(b, conv, runs, sizes)
   local geometry, ones, filters = conv.geometry, list.repeated(1, #runs), conv.weights.shape[1] // conv.groups
   local inner, counts = { kernel = {}, strides = ones, dilations = ones, pads = {} }, {}
   local weights = conv.weights:split_axis(1, { conv.groups, filters })
@@ -174,11 +175,11 @@ local function some_phases(b, conv, runs, extents)
   end
   local channels = list.join({ conv.groups }, counts, { filters })
   if list.product(inner.kernel) == 0 then
-    return b:fill(conv.x.dtype, list.join({ conv.x.shape[1] }, extents, channels), 0)
+    return b:fill(conv.x.dtype, list.join({ conv.x.shape[1] }, sizes, channels), 0)
   end
   weights = b:reshape(weights, list.join({ list.product(channels), conv.weights.shape[2] }, inner.kernel))
   return layout
-    .channels_last(b.multiplier:conv(conv.x, weights, conv.groups, inner, extents))
+    .channels_last(b.multiplier:conv(conv.x, weights, conv.groups, inner, sizes))
     :split_axis(#runs + 2, channels)
 end
 
@@ -188,16 +189,16 @@ end
 ---@param conv TransposedConv without dilations
 ---@return Operand
 local function all_phases_at_once(b, conv)
-  local geometry, count, extents, sizes = conv.geometry, #conv.extents, {}, {}
+  local geometry, count, sizes, whole = conv.geometry, #conv.sizes, {}, {}
   for axis, stride in ipairs(geometry.strides) do
     local pad = geometry.pads[axis]
-    extents[axis] = (pad + conv.extents[axis] - 1) // stride - pad // stride + 1
-    sizes[axis] = extents[axis] * stride
+    sizes[axis] = (pad + conv.sizes[axis] - 1) // stride - pad // stride + 1
+    whole[axis] = sizes[axis] * stride
   end
   local runs = runs_of_phases(geometry)
   local function joined(chosen)
     if #chosen == count then
-      return some_phases(b, conv, chosen, extents)
+      return some_phases(b, conv, chosen, sizes)
     end
     local parts = list.map(runs[#chosen + 1], function(run)
       return joined(list.join(chosen, { run }))
@@ -209,9 +210,9 @@ local function all_phases_at_once(b, conv)
     sums = sums:move_axis(count + 2 + axis, 2 * axis + 1)
   end
   sums =
-    layout.channels_first(b:reshape(sums, list.join({ conv.x.shape[1] }, sizes, { conv.weights.shape[1] })))
+    layout.channels_first(b:reshape(sums, list.join({ conv.x.shape[1] }, whole, { conv.weights.shape[1] })))
   for axis, stride in ipairs(geometry.strides) do
-    sums = sums:slice(axis + 2, geometry.pads[axis] % stride, conv.extents[axis])
+    sums = sums:slice(axis + 2, geometry.pads[axis] % stride, conv.sizes[axis])
   end
   return conv.bias and sums + conv.bias or sums
 end
@@ -242,24 +243,29 @@ define("ConvTranspose", "product", {
     return place == 2 and (shape[1] or 1) * list.product(shape, 3) / math.max(sharing, 1) or nil
   end,
   filters = transposed_filters,
-  lower = function(b, node, x, weights, bias)
-    local groups, kernel = node.group, sliding.kernel_of(node, x, weights)
-    local fits = groups > 0
-      and groups <= math.max(x.shape[2], 1)
-      and x.shape[2] % groups == 0
-      and x.shape[2] == weights.shape[1]
-    sliding.check_groups(fits, x, weights, groups)
-    local geometry, extents = sliding.transposed_geometry(node, x, kernel)
+  lower = function(b, node, input, weights, bias)
+    local groups = node.group
+    local x, kernel = sliding.operands(node, input, weights, function()
+      local channels = weights.shape[1]
+      return groups <= math.max(channels, 1) and channels % groups == 0 and channels or nil
+    end)
+    local geometry, sizes = sliding.transposed_geometry(node, x, kernel)
     local channels, filters = weights.shape[1] // groups, weights.shape[2] * groups
-    local shape = list.join({ x.shape[1], filters }, extents)
+    local shape = list.join({ x.shape[1], filters }, sizes)
     local zeros = b:fill(x.dtype, shape, 0)
     bias = bias and common.per_channel(bias, "bias", zeros)
     if x:count() == 0 or zeros:count() == 0 then
       return bias and bias:broadcast(shape) or zeros
     end
     weights = transposed_filters(b, node, weights)
+    -- The phases follow from the pads, so those that a run chooses are cropped afterwards.
+    local cropped = list.map(geometry.pads, function(pad, axis)
+      geometry.pads[axis] = S.is_symbolic(pad) and 0 or pad
+      sizes[axis] = sizes[axis] + pad - geometry.pads[axis]
+      return pad - geometry.pads[axis]
+    end)
     local conv =
-      { x = x, weights = weights, bias = bias, groups = groups, geometry = geometry, extents = extents }
+      { x = x, weights = weights, bias = bias, groups = groups, geometry = geometry, sizes = sizes }
     local phases, tiles, is_dilated = 1, true, false
     for axis, length in ipairs(kernel) do
       phases = phases * math.min(length, tap_step(geometry, axis))
@@ -267,9 +273,11 @@ define("ConvTranspose", "product", {
       is_dilated = is_dilated or length > 1 and geometry.dilations[axis] > 1
     end
     -- Single-channel groups are faster phase by phase, where each is a window with its lanes across groups.
-    if tiles and channels > 1 or phases > MOST_PHASES and not is_dilated then
-      return all_phases_at_once(b, conv)
+    local is_at_once = tiles and channels > 1 or phases > MOST_PHASES and not is_dilated
+    local result = (is_at_once and all_phases_at_once or phase_by_phase)(b, conv)
+    for axis, start in ipairs(cropped) do
+      result = start ~= 0 and b:map(result):slice(axis + 2, start, shape[axis + 2]) or result
     end
-    return phase_by_phase(b, conv)
+    return result
   end,
 })

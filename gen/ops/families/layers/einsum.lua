@@ -1,4 +1,5 @@
 -- Einsum: diagonals are views, and each contraction is a matrix product.
+local S = require("ir.size")
 local common = require("ops.common")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -29,17 +30,30 @@ end
 
 ---@param x View
 ---@param labels Label[] one for each axis
----@param sizes table<Label, integer> which it adds to
+---@param sizes table<Label, Size> which it adds to
+local function note_sizes(x, labels, sizes)
+  local own = {}
+  for axis, label in ipairs(labels) do
+    local length, size = x.shape[axis], sizes[label] or 1
+    local broadcasts = S.any(S.equal(length, size), S.equal(length, 1), S.equal(size, 1))
+    local fits = S.all(S.equal(own[label] or length, length), broadcasts)
+    local name = type(label) == "string" and "subscript " .. label or "ellipsis"
+    common.check(fits, "the %s stands for both %d and %d elements", name, own[label] or size, length)
+    own[label], sizes[label] = length, view.common_shape({ { size }, { length } })[1]
+  end
+end
+
+---@param x View
+---@param labels Label[] one for each axis
+---@param sizes table<Label, Size>
 ---@return Factor
 local function new_factor(x, labels, sizes)
   local strides, own = {}, {}
+  x = x:broadcast(list.map(labels, function(label, axis)
+    return x.shape[axis] == 1 and 1 or sizes[label]
+  end))
   for axis, label in ipairs(labels) do
-    local extent, size = x.shape[axis], sizes[label] or 1
-    local fits = (own[label] or extent) == extent and (extent == size or extent == 1 or size == 1)
-    local name = type(label) == "string" and "subscript " .. label or "ellipsis"
-    common.check(fits, "the %s stands for both %d and %d elements", name, own[label] or size, extent)
-    own[label], sizes[label] = extent, extent == 1 and size or extent
-    strides[label] = (strides[label] or 0) + x.strides[axis]
+    own[label], strides[label] = x.shape[axis], (strides[label] or 0) + x.strides[axis]
   end
   local kept = list.filter(list.unique(labels), function(label)
     return own[label] ~= 1
@@ -80,7 +94,7 @@ end
 ---@param left Factor
 ---@param right Factor
 ---@param needed Label[] by the output and the factors to come
----@param sizes table<Label, integer>
+---@param sizes table<Label, Size>
 ---@return Factor
 local function contracted(b, left, right, needed, sizes)
   left, right =
@@ -127,18 +141,22 @@ define("Einsum", "product", {
     output_term = output_term or implicit_output(equation)
     local terms = list.matches((left_side or equation) .. ",", "(.-),")
     common.check(#terms == #inputs, "its equation has %d terms for %d inputs", #terms, #inputs)
-    local factors, sizes, last_use = {}, {}, {}
+    local labelled, sizes, last_use = {}, {}, {}
     for index, term in ipairs(terms) do
       local x = inputs[index]
       local labels = read_labels(term, function(letters)
         return #x.shape - letters
       end)
       common.check(#labels == #x.shape, "the term %q does not fit the shape %s", term, x.shape)
-      factors[index] = new_factor(x, labels, sizes)
+      labelled[index] = labels
+      note_sizes(x, labels, sizes)
       for _, label in ipairs(labels) do
         last_use[label] = index
       end
     end
+    local factors = list.map(inputs, function(x, index)
+      return new_factor(x, labelled[index], sizes)
+    end)
     -- The integer keys of `sizes` are the ellipsis's labels.
     local output = read_labels(output_term, function()
       return #sizes

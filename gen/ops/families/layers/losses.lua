@@ -18,11 +18,11 @@ local SHARED = { ignore_index = registry.optional("int"), reduction = registry.c
 ---@return Operand
 local function likelihood_loss(b, node, logarithms, labels, class_weights)
   common.check_rank(logarithms, "input", 2)
-  local classes, shape = logarithms.shape[2], labels.shape
+  local classes, shape =
+    logarithms.shape[2], list.join({ logarithms.shape[1] }, list.slice(logarithms.shape, 3))
   local axes = list.range(1, #shape)
-  common.check(classes > 0, "its input has no classes")
-  common.check_shape(labels, "target", list.join({ logarithms.shape[1] }, list.slice(logarithms.shape, 3)))
-  local label = E.cast(labels, "int64")
+  common.check(classes ~= 0, "its input has no classes")
+  local label = E.cast(common.check_shape(labels, "target", shape), "int64")
   local function unless_ignored(value)
     return node.ignore_index and E.where(E.eq(label, node.ignore_index), 0, value) or value
   end
@@ -31,8 +31,7 @@ local function likelihood_loss(b, node, logarithms, labels, class_weights)
   table.insert(places, 2, class)
   local weight = E.const(logarithms.dtype, 1)
   if class_weights then
-    common.check_shape(class_weights, "weight", { classes })
-    weight = E.element(class_weights, { class })
+    weight = E.element(common.check_shape(class_weights, "weight", { classes }), { class })
   end
   local losses = unless_ignored(-E.element(logarithms, places) * weight)
   if node.reduction == "none" then

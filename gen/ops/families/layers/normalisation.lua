@@ -1,5 +1,6 @@
 -- Softmax and the normalisations. A variance is always the mean of squared differences, which cannot cancel.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -115,7 +116,8 @@ define("GroupNormalization", "normalisation", {
   note = STASH_NOTE,
   lower = function(b, node, x, scale, bias)
     common.check_rank(x, "input", 2)
-    local wide, rank, groups, channels = stashed(node, x), #x.shape, node.num_groups, x.shape[2]
+    local wide, rank, groups = stashed(node, x), #x.shape, node.num_groups
+    local channels = S.fixed(x.shape[2], "the number of channels")
     common.check(groups > 0 and channels % groups == 0, "%d channels do not make %d groups", channels, groups)
     local members = channels // groups
     ---@param values View with an entry for each group along its second axis
@@ -131,8 +133,7 @@ define("GroupNormalization", "normalisation", {
     end
     -- Before opset 21, the scale and the bias have an entry for each group.
     local function parameter(values, what)
-      common.check_shape(values, what, { node.opset < 21 and groups or channels })
-      values = values:align(2, rank)
+      values = common.check_shape(values, what, { node.opset < 21 and groups or channels }):align(2, rank)
       return E.cast(node.opset < 21 and for_each_channel(values) or values, wide.dtype)
     end
     local deviation = wide - group_average(wide)
@@ -174,8 +175,10 @@ define("BatchNormalization", "normalisation", {
     local rank, compute = #x.shape, dtypes[x.dtype].compute
     local last_axis = node.spatial ~= 0 and 2 or rank
     local function aligned(values, what)
-      common.check_shape(values, what, list.slice(x.shape, 2, last_axis))
-      return E.cast(values:align(2, rank), compute)
+      return E.cast(
+        common.check_shape(values, what, list.slice(x.shape, 2, last_axis)):align(2, rank),
+        compute
+      )
     end
     local function as_input(y)
       return b:reshape(b:map(E.cast(y, x.dtype)), input.shape)
@@ -208,7 +211,7 @@ define("ImageScaler", "mixing", {
   note = "ONNX has withdrawn it, but older models have it.",
   lower = function(b, node, x)
     common.check_rank(x, "input", 4, 4)
-    common.check(#node.bias == x.shape[2], "it has %d biases for %d channels", #node.bias, x.shape[2])
+    common.check(S.equal(#node.bias, x.shape[2]), "it has %d biases for %d channels", #node.bias, x.shape[2])
     return x * node.scale + b:constant(x.dtype, { #node.bias, 1, 1 }, node.bias)
   end,
 })
@@ -242,7 +245,7 @@ define("LRN", "mixing", {
     common.check_rank(x, "input", 2)
     common.check(node.size > 0, "its size is %d but must be positive", node.size)
     local rank, channels = #x.shape, x.shape[2]
-    local before, after = math.min((node.size - 1) // 2, channels), math.min(node.size // 2, channels)
+    local before, after = S.least((node.size - 1) // 2, channels), S.least(node.size // 2, channels)
     local none = list.repeated(0, rank)
     local squares = b:pad(b:map(x * x), list.with(none, 2, before), list.with(none, 2, after), 0)
     local strides = list.join(squares.strides, { squares.strides[2] })

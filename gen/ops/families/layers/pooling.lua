@@ -1,5 +1,6 @@
 -- Pooling.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -49,8 +50,8 @@ define("MaxPool", "pool", {
   precision = "white",
   image_axes = "channels first",
   lower = function(b, node, x)
-    local geometry, extents = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
-    local largest = b:pool("max", x, geometry, extents)
+    local geometry, counts = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
+    local largest = b:pool("max", x, geometry, counts)
     return largest,
       node.wants(2) and places_of_largest(b, x, largest, geometry, node.storage_order == 1) or nil
   end,
@@ -66,16 +67,16 @@ define("MaxUnpool", "mixing", {
   note = "With output_shape, the indices count in that shape, as MaxPool's do and as in ONNX Runtime.",
   lower = function(b, node, x, indices, output_shape)
     local window = { strides = node.strides, pads = node.pads, auto_pad = "NOTSET" }
-    local _, extents = sliding.transposed_geometry(window --[[@as Call]], x, node.kernel_shape)
-    local shape = list.join(list.slice(x.shape, 1, 2), extents)
-    common.check_shape(indices, "indices", x.shape)
+    local _, counts = sliding.transposed_geometry(window --[[@as Call]], x, node.kernel_shape)
+    local shape = list.join(list.slice(x.shape, 1, 2), counts)
+    indices = common.check_shape(indices, "indices", x.shape)
     if output_shape then
       common.check_shape(output_shape, "output_shape", { #x.shape })
-      shape = common.values(output_shape, "output_shape")
+      shape = common.shape(b, common.sizes(b, output_shape, "output_shape"), output_shape, "output_shape")
     end
     local zeros = b:fill(x.dtype, shape, 0)
     local count = zeros:count()
-    common.check(count >= x:count(), "an output of %s is smaller than its input", shape)
+    common.check(S.at_most(x:count(), count), "an output of %s is smaller than its input", shape)
     local place = E.checked(E.cast(indices, "int64"), count)
     return b:reshape(b:scatter(b:reshape(zeros, { count }), { place }, x), shape)
   end,
@@ -86,16 +87,16 @@ define("AveragePool", "pool", {
   attributes = pool_attributes({ count_include_pad = registry.choice(0, 1) }),
   image_axes = "channels first",
   lower = function(b, node, x)
-    local geometry, extents, pads_after = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
-    local sums, divisor = b:pool("add", x, geometry, extents), E.of(1)
-    for axis, extent in ipairs(extents) do
+    local geometry, counts, pads_after = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
+    local sums, divisor = b:pool("add", x, geometry, counts), E.of(1)
+    for axis, count in ipairs(counts) do
       local pad, size = geometry.pads[axis], x.shape[axis + 2]
       local first, last = pad, pad + size
       if node.count_include_pad == 1 then
         first, last = 0, last + pads_after[axis]
       end
       local taps, stride, dilation = geometry.kernel[axis], geometry.strides[axis], geometry.dilations[axis]
-      if first == 0 and (extent - 1) * stride + (taps - 1) * dilation < last then
+      if first == 0 and S.less((count - 1) * stride + (taps - 1) * dilation, last) == true then
         divisor = divisor * taps
       else
         local start = E.coordinate(sums.shape, axis + 2) * stride
@@ -128,9 +129,9 @@ define("LpPool", "pool", {
   attributes = pool_attributes({ p = 2 }),
   scores = "unknown",
   lower = function(b, node, x)
-    local geometry, extents = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
+    local geometry, counts = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
     return lp_norm(x, node.p, function(powers)
-      return b:pool("add", b:map(powers), geometry, extents)
+      return b:pool("add", b:map(powers), geometry, counts)
     end)
   end,
 })

@@ -40,7 +40,6 @@ end
 define("Gemm", "product", {
   inputs = "NTt",
   attributes = { alpha = 1.0, beta = 1.0, transA = 0, transB = 0, broadcast = registry.optional("int") },
-  note = "With run-time extents, A must be a matrix.",
   weights_first = true,
   weights = { 2, 1 },
   fan_in = function(shape, place, attribute)
@@ -55,7 +54,7 @@ define("Gemm", "product", {
     local product = multiply(b, left, node.transB ~= 0 and right:move_axis(1, 2) or right)
     common.check(node.opset < 7 or not node.broadcast, "the attribute broadcast was removed in opset 7")
     if bias and node.opset < 7 and (node.broadcast or 0) == 0 and node.beta ~= 0 then
-      common.check_shape(bias, "C, without the attribute broadcast,", product.shape)
+      bias = common.check_shape(bias, "C, without the attribute broadcast,", product.shape)
     end
     local result = scaled(product, node.alpha)
     return bias and node.beta ~= 0 and result + scaled(bias:broadcast(product.shape), node.beta) or result

@@ -1,5 +1,6 @@
 -- Quantisation, and the products of quantised tensors, whose integer sums are exact.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
@@ -69,8 +70,7 @@ local function along_axis(values, what, x, axis)
     return values and common.scalar(values, what)
   end
   axis = common.axis(axis, #x.shape)
-  common.check_shape(values, what, { x.shape[axis] })
-  return values:align(axis, #x.shape)
+  return common.check_shape(values, what, { x.shape[axis] }):align(axis, #x.shape)
 end
 
 ---The same for any granularity that the node's attributes ask for.
@@ -87,9 +87,9 @@ local function spread_over(b, node, values, what, x)
   end
   local axis = common.axis(node.axis, #x.shape)
   local size = x.shape[axis]
-  local length = math.min(node.block_size, math.max(size, 1))
+  local length = math.min(node.block_size, math.max(S.high(size), 1))
   local blocks = integers.ceil_div(size, length)
-  common.check_shape(values, what, list.with(x.shape, axis, blocks))
+  values = common.check_shape(values, what, list.with(x.shape, axis, blocks))
   return b:reshape(values:insert_axis(axis + 1, length), list.with(x.shape, axis, blocks * length))
     :slice(axis, 0, size)
 end
@@ -156,19 +156,19 @@ define("DynamicQuantizeLinear", "quantisation", {
 
 ---Does an integer product on the float kernels, in pieces of its depth that are short enough to be exact.
 ---@param b Builder
----@param depth integer
+---@param depth Size
 ---@param taps integer the terms for each step of the depth
----@param multiply fun(first: integer, count: integer, dtype: string): View
+---@param multiply fun(first: integer, count: Size, dtype: string): View
 ---@return Operand int32
 local function exact_sums(b, depth, taps, multiply)
-  local longest = EXACT_TERMS // taps
-  if depth == 0 or depth > longest * MOST_PIECES then
+  local longest, bound = EXACT_TERMS // taps, S.high(depth)
+  if bound == 0 or bound > longest * MOST_PIECES then
     return multiply(0, depth, "int32")
   end
-  local pieces, total = integers.ceil_div(depth, longest), nil
-  local length = integers.ceil_div(depth, pieces)
-  for first = 0, depth - 1, length do
-    local piece = E.cast(multiply(first, math.min(length, depth - first), "float32"), "int32")
+  local pieces, total = integers.ceil_div(bound, longest), nil
+  local length = integers.ceil_div(bound, pieces)
+  for first = 0, bound - 1, length do
+    local piece = E.cast(multiply(first, S.clamp(depth - first, 0, length), "float32"), "int32")
     total = b:map(total and total + piece or piece)
   end
   return total
@@ -186,14 +186,14 @@ local function integer_conv(b, node, x, weights, x_zero, weight_zero)
   check_type(weights.dtype, "weight", BYTES)
   check_type((x_zero or x).dtype, "input's zero point", { x.dtype })
   check_type((weight_zero or weights).dtype, "weight's zero point", { weights.dtype })
-  local geometry, extents = sliding.conv_geometry(node, x, weights)
+  local geometry, counts, input = sliding.conv_geometry(node, x, weights)
   local groups, channels = node.group, weights.shape[2]
-  x = b:map(centred(b, x, x_zero and common.scalar(x_zero, "input's zero point")))
+  x = b:map(centred(b, input, x_zero and common.scalar(x_zero, "input's zero point")))
   weights = b:map(centred(b, weights, along_axis(weight_zero, "weight's zero point", weights, 0)))
   return exact_sums(b, channels, list.product(geometry.kernel), function(first, count, dtype)
     local part = x:split_axis(2, { groups, channels }):slice(3, first, count)
     part = b:cast(b:reshape(part, list.with(x.shape, 2, groups * count)), dtype)
-    return b:conv(part, b:cast(weights:slice(2, first, count), dtype), groups, geometry, extents)
+    return b:conv(part, b:cast(weights:slice(2, first, count), dtype), groups, geometry, counts)
   end)
 end
 
@@ -254,7 +254,7 @@ local function integer_matmul(b, left, left_zero, right, right_zero)
   check_type((left_zero or left).dtype, "first zero point", { left.dtype })
   check_type((right_zero or right).dtype, "second zero point", { right.dtype })
   local depth, right_axis = left.shape[#left.shape], #right.shape - 1
-  local fits = depth == right.shape[right_axis]
+  local fits = S.equal(depth, right.shape[right_axis])
   common.check(fits, "the inner sizes of %s and %s differ", left.shape, right.shape)
   left = b:map(centred(b, left, along_matrix(left_zero, "first zero point", left, -2)))
   right = b:map(centred(b, right, along_matrix(right_zero, "second zero point", right, -1)))

@@ -1,5 +1,6 @@
 -- RNN, GRU and LSTM. One product projects the inputs of all steps; a loop does what needs the state.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -204,16 +205,12 @@ end
 
 ---@param b Builder
 ---@param lengths View
----@param steps integer
----@param batch integer
+---@param steps Size
+---@param batch Size
 ---@return View? [steps, batch, 1], unless every sequence is known to be whole
 local function active_steps(b, lengths, steps, batch)
-  common.check_shape(lengths, "sequence_lens", { batch })
-  local length = E.cast(lengths:insert_axis(2), "int64")
-  if
-    steps == 0
-    or lengths:is_constant() and common.value(b:reduce("min", E.eq(length, steps), { 1 }), "") == 1
-  then
+  local length = E.cast(common.check_shape(lengths, "sequence_lens", { batch }):insert_axis(2), "int64")
+  if steps == 0 or b:always(E.eq(length, steps)) then
     return nil
   end
   -- A negative length is out of range, not counted from the end.
@@ -249,19 +246,19 @@ local function lower_layer(cell, b, node, inputs)
     return node.layout == 1 and value:move_axis(1, 2) or value
   end
   x = relaid(x)
-  local steps, batch, size = x.shape[1], x.shape[2], r.shape[3]
+  local steps, batch, size = x.shape[1], x.shape[2], S.fixed(r.shape[3], "its hidden size")
   local directions, width = node.direction == "bidirectional" and 2 or 1, cell.gates * size
   local agrees = (node.hidden_size or size) == size
   common.check(agrees, "hidden_size is %s but its R is for %d", node.hidden_size, size)
   common.check((node.clip or 0) >= 0, "clip is %s but must not be negative", node.clip)
-  common.check_shape(w, "W", { directions, width, x.shape[3] })
-  common.check_shape(r, "R", { directions, width, size })
-  common.check_shape(bias, "B", { directions, 2 * width })
-  common.check_shape(peepholes, "P", { directions, 3 * size })
+  w = common.check_shape(w, "W", { directions, width, S.agreed(x.shape[3], w.shape[3] or 0) or x.shape[3] })
+  r = common.check_shape(r, "R", { directions, width, size })
+  bias = common.check_shape(bias, "B", { directions, 2 * width })
+  peepholes = common.check_shape(peepholes, "P", { directions, 3 * size })
   local state_shape = node.layout == 1 and { batch, directions, size } or { directions, batch, size }
   local initial = list.map(cell.states, function(name, index)
-    common.check_shape(inputs[5 + index], name, state_shape)
-    return relaid(b:cast(inputs[5 + index] or b:fill(compute, state_shape, 0), compute))
+    local given = common.check_shape(inputs[5 + index], name, state_shape)
+    return relaid(b:cast(given or b:fill(compute, state_shape, 0), compute))
   end)
   local activations = read_activations(b, node, activation_list(cell, node, directions))
   local active = lengths and active_steps(b, lengths, steps, batch)
@@ -290,9 +287,10 @@ local function lower_layer(cell, b, node, inputs)
 
   local y = b:concat(histories, 2)
   y = active and b:map(E.where(active:insert_axis(2), y, 0)) or y
+  local has_steps = active and E.choose(S.less(0, steps), active:select(1, 0), 1) --[[@as Operand]]
   local states = list.map(cell.states, function(_, index)
     local pieces = list.map(finals, function(final)
-      return (active and b:map(E.where(active:select(1, 0), final[index], 0)) or final[index]):insert_axis(1)
+      return (active and b:map(E.where(has_steps, final[index], 0)) or final[index]):insert_axis(1)
     end)
     return relaid(b:concat(pieces, 1))
   end)

@@ -1,6 +1,7 @@
 -- Fourier transforms as matrix products with a constant basis, so that they run on the tuned kernel.
 -- Complex numbers have their real and imaginary parts on a last axis, whose size is 1 for real ones.
 local E = require("ir.expr")
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local integers = require("base.integers")
@@ -17,7 +18,7 @@ fourier.largest_prime = 2048
 ---The cosine of `numerator / denominator` turns, in float64. The angle is reduced in integers, so quarter
 ---turns give exactly 0 and 1.
 ---@param numerator Expr int64
----@param denominator integer
+---@param denominator Size
 ---@return Expr
 function fourier.cosine(numerator, denominator)
   local rest = E.rem(E.abs(numerator), denominator)
@@ -26,14 +27,14 @@ function fourier.cosine(numerator, denominator)
 end
 
 ---@class Transform
----@field length integer samples beyond the input's are 0
+---@field length Size samples beyond the input's are 0
 ---@field sign integer of the exponent
----@field bins integer how many results, from the first
+---@field bins Size how many results, from the first
 ---@field parts integer 1 keeps only their real parts
 
 ---@param b Builder
 ---@param dtype string
----@param shape integer[] [j, p, k, q]
+---@param shape Size[] [j, p, k, q]
 ---@param transform Transform
 ---@return View part q of i^p exp(sign 2 pi i j k / length)
 local function rotations(b, dtype, shape, transform)
@@ -88,8 +89,18 @@ function fourier.transform(b, x, transform)
   if x:count() == 0 then
     return b:fill(dtypes[x.dtype].compute, shape, 0)
   end
+  local length = transform.length
+  if S.is_symbolic(samples) and not S.is_symbolic(length) then -- which keeps the basis a constant
+    local none = list.repeated(0, rank)
+    x, samples = b:pad(x, none, list.with(none, rank - 1, length - samples), 0), length
+  end
   local depth, columns = samples * parts, transform.bins * transform.parts
-  if depth * 1.0 * columns > LARGEST_BASIS then
+  if S.is_symbolic(length) then
+    local message = "a length that a run chooses may be at most %d, but its bound is %d; narrow its range"
+    if S.high(length) > fourier.largest_prime then
+      errors.input(message, fourier.largest_prime, S.high(length))
+    end
+  elseif depth * 1.0 * columns > LARGEST_BASIS then
     local factor = balanced_factor(transform.length)
     if factor then
       return b:reshape(factorised(b, b:reshape(x, { signals, samples, parts }), transform, factor), shape)

@@ -1,6 +1,7 @@
 -- Reading a tensor between its elements, for the operators that resize and sample. Each axis has tables of
 -- taps, which are worked out once and then serve every channel.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local layout = require("ir.builder.layout")
@@ -15,7 +16,9 @@ local FARTHEST = 2.0 ^ 40
 ---@class Filter
 ---@field mode "linear"|"cubic"
 ---@field cubic_a number? the slope of the cubic at distance 1
----@field stretch number? widens the filter, against aliasing
+---@field stretch Value? widens the filter, against aliasing
+---@field reach Size? how many elements it then covers on each side
+---@field taps Size? at least twice that; any others weigh nothing
 
 ---What one axis contributes to each sample. The first axis of every table counts the taps.
 ---@class Taps
@@ -58,8 +61,9 @@ end
 ---@return Expr weight
 function interpolation.neighbours(position, rank, filter)
   local stretch = filter.stretch or 1
-  local reach = math.ceil((filter.mode == "cubic" and 2 or 1) * stretch)
-  local offset = E.coordinate(list.with(list.repeated(1, rank + 1), 1, 2 * reach), 1) - (reach - 1)
+  local reach = filter.reach or filter.mode == "cubic" and 2 or 1
+  local offset = E.coordinate(list.with(list.repeated(1, rank + 1), 1, filter.taps or 2 * reach), 1)
+    - (reach - 1)
   local bounded = E.clamp(position, -FARTHEST, FARTHEST)
   local below = E.floor(bounded)
   local distance = E.abs(E.cast(offset, below.dtype) - (bounded - below))
@@ -67,7 +71,7 @@ function interpolation.neighbours(position, rank, filter)
 end
 
 ---@param position Operand
----@param size integer
+---@param size Size
 ---@return Expr whether it lies from an axis's first element to its last
 function interpolation.is_inside(position, size)
   return E.band(E.le(0, position), E.le(position, size - 1))
@@ -122,7 +126,7 @@ end
 ---@return View [N, spatial..., C] with the channels side by side, so that one tap serves a whole vector
 function interpolation.pixels(b, x)
   local pixels = layout.channels_last(x)
-  return x.strides[2] > 1 and b:copy(pixels) or pixels
+  return S.high(x.strides[2]) > 1 and b:copy(pixels) or pixels
 end
 
 return interpolation

@@ -1,6 +1,7 @@
 -- Pooling over regions of interest. How many samples a bin has is data, so a loop takes one sample of every
 -- bin at a time, and ends as soon as the region's bins are done.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
@@ -26,7 +27,7 @@ local MOST_SAMPLING_RATIO = 1024
 ---@param batch_index Operand
 ---@param walks BinWalk[] for the rows and the columns
 ---@param combine "add"|"max"
----@param shape integer[] [bin rows, bin columns, C]
+---@param shape Size[] [bin rows, bin columns, C]
 ---@return View
 local function combine_bins(b, image, batch_index, walks, combine, shape)
   local rows, columns, working = walks[1], walks[2], interpolation.working_type(image.dtype)
@@ -50,17 +51,19 @@ end
 ---@param b Builder
 ---@param x View
 ---@param rois View
----@param columns integer of the rois
 ---@param bins integer[]
----@param pool fun(image: View, shape: integer[], at: fun(x: View, axis: integer): View): Operand
+---@param pool fun(image: View, shape: Size[], at: fun(x: View, axis: integer): View): Operand
 ---@return View [regions, C, bins...]
-local function each_region(b, x, rois, columns, bins, pool)
+local function each_region(b, x, rois, bins, pool)
   common.check_rank(x, "input", 4, 4)
-  common.check_shape(rois, "rois", { rois.shape[1] or 1, columns })
   local shape = list.join(sliding.sizes(bins, "the pooled shape", 2, 1), { x.shape[2] })
   local pooled = b:allocate(x.dtype, list.join({ rois.shape[1] }, shape))
-  if pooled:count() > 0 then
-    common.check(x:count() > 0, "its input of %s has no pixels", x.shape)
+  if pooled:count() ~= 0 then
+    common.check(
+      S.any(S.less(0, x:count()), S.equal(pooled:count(), 0)),
+      "its input of %s has no pixels",
+      x.shape
+    )
     local image = interpolation.pixels(b, x)
     b:loop(rois.shape[1], function(at)
       b:assign(at(pooled, 1), pool(image, shape, at))
@@ -73,7 +76,7 @@ end
 ---@param node Call
 ---@param image View
 ---@param roi View x1, y1, x2, y2
----@param shape integer[]
+---@param shape Size[]
 ---@param axis integer 1 for the rows, 2 for the columns
 ---@return BinWalk walk
 ---@return View samples in each bin, as a float
@@ -131,8 +134,9 @@ define("RoiAlign", "sampling", {
       transformation == "half_pixel" or transformation == "output_half_pixel",
       "coordinate_transformation_mode must be half_pixel or output_half_pixel"
     )
-    common.check_shape(batch_indices, "batch_indices", { rois.shape[1] })
-    return each_region(b, x, rois, 4, { node.output_height, node.output_width }, function(image, shape, at)
+    rois = common.check_shape(rois, "rois", { rois.shape[1] or 1, 4 })
+    batch_indices = common.check_shape(batch_indices, "batch_indices", { rois.shape[1] })
+    return each_region(b, x, rois, { node.output_height, node.output_width }, function(image, shape, at)
       local rows, row_samples = aligned_walk(b, node, image, at(rois, 1), shape, 1)
       local columns, column_samples = aligned_walk(b, node, image, at(rois, 1), shape, 2)
       local combine = node.mode == "avg" and "add" or "max"
@@ -147,7 +151,7 @@ define("RoiAlign", "sampling", {
 ---@param node Call
 ---@param image View
 ---@param roi View the batch index, x1, y1, x2, y2
----@param shape integer[]
+---@param shape Size[]
 ---@param axis integer 1 for the rows, 2 for the columns
 ---@return BinWalk walk
 ---@return View pixels in each bin
@@ -180,7 +184,8 @@ define("MaxRoiPool", "sampling", {
   attributes = { pooled_shape = registry.required("ints"), spatial_scale = 1.0 },
   coordinates = 2,
   lower = function(b, node, x, rois)
-    return each_region(b, x, rois, 5, node.pooled_shape, function(image, shape, at)
+    rois = common.check_shape(rois, "rois", { rois.shape[1] or 1, 5 })
+    return each_region(b, x, rois, node.pooled_shape, function(image, shape, at)
       local roi = at(rois, 1)
       local rows, heights = whole_pixel_walk(b, node, image, roi, shape, 1)
       local columns, widths = whole_pixel_walk(b, node, image, roi, shape, 2)

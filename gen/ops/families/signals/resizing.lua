@@ -1,6 +1,8 @@
--- Resize and Upsample. They work axis by axis in the input's memory order, with constant tables.
+-- Resize and Upsample. They work axis by axis in the input's memory order, with a table of places for each.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
+local integers = require("base.integers")
 local interpolation = require("ops.families.signals.interpolation")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -15,10 +17,11 @@ local MOST_UNROLLED_TAPS = 8
 ---How one axis changes. Its scale is a fraction, so that positions which should be whole or halves are.
 ---@class Resizing
 ---@field axis integer
----@field from integer the input's size
----@field to integer the output's size
----@field numerator number
----@field denominator number
+---@field from Size the input's size
+---@field to Size the output's size
+---@field numerator Size|number
+---@field denominator Size|number
+---@field is_idle Test? the axis is left as it is
 ---@field start Value? of the region to crop, in float64
 ---@field finish Value?
 
@@ -33,9 +36,9 @@ local MOST_UNROLLED_TAPS = 8
 ---@field extrapolation_value number?
 
 ---@param resizing Resizing
----@return number the output's size before it was rounded
+---@return Expr the output's size before it was rounded
 local function exact_size(resizing)
-  return resizing.from * 1.0 * resizing.numerator / resizing.denominator
+  return E.of(resizing.from, "float64") * resizing.numerator / resizing.denominator
 end
 
 ---@param place Expr
@@ -62,19 +65,18 @@ function transformations.half_pixel_symmetric(place, resizing)
 end
 
 function transformations.pytorch_half_pixel(place, resizing)
-  return resizing.to > 1 and transformations.half_pixel(place, resizing) or place
+  return E.choose(S.less(1, resizing.to), transformations.half_pixel(place, resizing), place)
 end
 
 function transformations.align_corners(place, resizing)
-  return resizing.to > 1 and place * (resizing.from - 1) / (resizing.to - 1) or place
+  return place * (resizing.from - 1) / S.most(resizing.to - 1, 1)
 end
 
 function transformations.tf_crop_and_resize(place, resizing)
   local start, length = E.of(resizing.start), E.sub(resizing.finish, resizing.start)
-  if resizing.to == 1 then
-    return place + (start + length / 2) * (resizing.from - 1)
-  end
-  return start * (resizing.from - 1) + place * length * (resizing.from - 1) / (resizing.to - 1)
+  local last = resizing.from - 1
+  local spread = start * last + place * length * last / (resizing.to - 1)
+  return E.choose(S.less(1, resizing.to), spread, place + (start + length / 2) * last)
 end
 
 ---@type table<string, fun(position: Expr, resizing: Resizing): Expr>
@@ -102,36 +104,60 @@ local roundings = {
 ---@return Expr positions in float64 along the resized axis
 local function positions_of(method, resizing, rank)
   local place = E.coordinate(list.with(list.repeated(1, rank), resizing.axis, resizing.to), resizing.axis)
-  return transformations[method.coordinate_transformation_mode](E.cast(place, "float64"), resizing)
+  place = E.cast(place, "float64")
+  local position = transformations[method.coordinate_transformation_mode](place, resizing)
+  return E.choose(resizing.is_idle or false, place, position) --[[@as Expr]]
 end
 
 ---@param b Builder
----@param index View
+---@param method ResizeMethod
 ---@param resizing Resizing
----@return boolean whether the index only repeats each element equally often
-local function only_repeats(b, index, resizing)
-  if resizing.to % resizing.from ~= 0 or not index:is_constant() then
-    return false
+---@param rank integer
+---@return View
+local function nearest_places(b, method, resizing, rank)
+  local rounded = roundings[method.nearest_mode](positions_of(method, resizing, rank), resizing)
+  return b:map(E.clamp(E.cast(rounded, "int64"), 0, resizing.from - 1))
+end
+
+---@param b Builder
+---@param method ResizeMethod
+---@param resizing Resizing
+---@return integer? how often the nearest places repeat each element, if that is all that they do
+local function repeats_of(b, method, resizing)
+  local factor = S.quotient(resizing.to, resizing.from)
+  if math.type(factor) ~= "integer" or resizing.start then
+    return nil
   end
-  local repeating = E.coordinate(index.shape, resizing.axis) / (resizing.to // resizing.from)
-  return common.value(b:reduce("max", E.abs(index - repeating), { resizing.axis }), "index") == 0
+  local trial = list.changed(resizing, { axis = 1 })
+  if S.is_symbolic(trial.from) then
+    -- Unless corners are aligned, every element has the places of the middle one of three.
+    local is_periodic = method.coordinate_transformation_mode ~= "align_corners"
+    trial.from, trial.to = 3, 3 * factor
+    if not is_periodic or trial.is_idle or trial.numerator ~= factor * trial.denominator then
+      return nil
+    end
+  end
+  local repeating = E.coordinate({ trial.to }, 1) / factor
+  return b:always(E.eq(nearest_places(b, method, trial, 1), repeating)) and factor or nil
 end
 
 ---@param b Builder
 ---@param x View
 ---@param method ResizeMethod
 ---@param resizings Resizing[]
----@param shape integer[]
+---@param shape Size[]
 ---@return View
 local function nearest(b, x, method, resizings, shape)
-  local places, factors, repeats = positions.own(shape), list.repeated(1, #shape), true
-  for _, resizing in ipairs(resizings) do
-    local rounded = roundings[method.nearest_mode](positions_of(method, resizing, #shape), resizing)
-    local index = b:map(E.clamp(E.cast(rounded, "int64"), 0, resizing.from - 1))
-    places[resizing.axis], factors[resizing.axis] = index, resizing.to // resizing.from
-    repeats = repeats and only_repeats(b, index, resizing)
-  end
-  if not repeats then
+  local factors = list.repeated(1, #shape)
+  local only_repeats = list.all(resizings, function(resizing)
+    factors[resizing.axis] = repeats_of(b, method, resizing)
+    return factors[resizing.axis]
+  end)
+  if not only_repeats then
+    local places = positions.own(shape)
+    for _, resizing in ipairs(resizings) do
+      places[resizing.axis] = nearest_places(b, method, resizing, #shape)
+    end
     return b:map(E.element(x, places), { shape = shape, like = x })
   end
   for axis = #shape, 1, -1 do
@@ -140,48 +166,103 @@ local function nearest(b, x, method, resizings, shape)
   return b:reshape(x, shape)
 end
 
+---For two orders of a sum, between which the sizes choose.
+---@param b Builder
+---@param test Test
+---@param first fun(): View where it holds
+---@param second fun(): View of the same type and shape
+---@return View
+local function either(b, test, first, second)
+  if type(test) == "boolean" then
+    return test and first() or second()
+  end
+  local result
+  local blocks = list.map({ first, second }, function(compute)
+    return b:block(function()
+      local value = compute()
+      result = result or b:allocate(value.dtype, value.shape)
+      b:assign(result, value)
+    end)
+  end)
+  b:branch(b:map(E.of(test, "bool")), blocks[1], blocks[2])
+  return result
+end
+
+---@param method ResizeMethod
+---@param resizing Resizing
+---@return Filter
+local function filter_of(method, resizing)
+  local reach, denominator, numerator =
+    method.mode == "cubic" and 2 or 1, resizing.denominator, resizing.numerator
+  local filter = { mode = method.mode, cubic_a = method.cubic_coeff_a, reach = reach }
+  if method.antialias == 1 and S.less(numerator, denominator) then
+    filter.stretch = E.max(E.of(denominator, "float64") / numerator, 1)
+    filter.reach = S.are_fixed({ numerator, denominator }) and math.ceil(reach * (denominator / numerator))
+      or S.most(integers.ceil_div(reach * denominator, S.most(numerator, 1)), reach)
+    filter.taps = S.most(2 * filter.reach, math.min(2 * S.high(filter.reach), MOST_UNROLLED_TAPS))
+  end
+  return filter
+end
+
 ---@param b Builder
 ---@param x View
 ---@param method ResizeMethod
 ---@param resizing Resizing
 ---@return View in a float type
 local function filter_axis(b, x, method, resizing)
-  local rank, working = #x.shape, interpolation.working_type(x.dtype)
-  local stretch = method.antialias == 1 and math.max(resizing.denominator / resizing.numerator, 1) or 1
-  local filter = { mode = method.mode, cubic_a = method.cubic_coeff_a, stretch = stretch }
+  local rank, working, filter = #x.shape, interpolation.working_type(x.dtype), filter_of(method, resizing)
   local index, weight = interpolation.neighbours(positions_of(method, resizing, rank), rank, filter)
+  local shape, count = list.with(x.shape, resizing.axis, resizing.to), 2 * filter.reach
   if method.exclude_outside == 1 then
     weight = E.where(interpolation.is_inside(index, resizing.from), weight, 0)
   end
-  if method.exclude_outside == 1 or stretch > 1 then
-    weight = weight / b:reduce("add", weight, { 1 })
+  local is_stretched = filter.stretch ~= nil and S.less(resizing.numerator, resizing.denominator)
+  if method.exclude_outside == 1 or is_stretched then
+    local total = b:reduce("add", b:map(weight):slice(1, 0, count), { 1 })
+    weight = E.choose(method.exclude_outside == 1 or is_stretched, weight / total, weight)
   end
   local taps = interpolation.taps(b, x, resizing.axis, index, E.cast(weight, working))
-  local shape, count = list.with(x.shape, resizing.axis, resizing.to), taps.index.shape[1]
-  if count <= MOST_UNROLLED_TAPS then
-    local sample = interpolation.sample(x, positions.own(shape), { taps })
-    return b:map(E.cast(sample, working), { shape = shape, like = x })
+  local function first_taps(number)
+    return {
+      axis = taps.axis,
+      index = taps.index:slice(1, 0, number),
+      weight = taps.weight:slice(1, 0, number),
+    }
   end
-  local terms = E.cast(E.element(x, list.with(positions.own(shape), resizing.axis, taps.index)), working)
-    * taps.weight
-  return b:reduce("add", terms, { 1 }, list.join({ count }, shape)):select(1, 0)
+  local function element(place)
+    return E.cast(E.element(x, list.with(positions.own(shape), resizing.axis, place)), working)
+  end
+  return either(b, S.at_most(count, MOST_UNROLLED_TAPS), function()
+    local used = first_taps(math.min(S.high(count), MOST_UNROLLED_TAPS))
+    used.inside = S.is_symbolic(count) and b:map(E.lt(E.coordinate(used.index.shape, 1), count)) or nil
+    local sample = E.cast(interpolation.sample(x, positions.own(shape), { used }), working)
+    -- A weight of 0 would not hide an infinite neighbour.
+    local own = resizing.is_idle and element(used.index:select(1, S.low(filter.reach) - 1))
+    return b:map(E.choose(resizing.is_idle or false, own or sample, sample), { shape = shape, like = x })
+  end, function()
+    local used = first_taps(count)
+    return b:reduce("add", element(used.index) * used.weight, { 1 }, list.join({ count }, shape)):select(1, 0)
+  end)
 end
 
+---Shrinking first, then growing from the last axis, leaves the least work for the slow gathers along a row.
 ---@param b Builder
 ---@param x View
 ---@param method ResizeMethod
 ---@param resizings Resizing[]
 ---@return View in a float type
 local function filtered(b, x, method, resizings)
-  -- Shrinking first, then growing from the last axis, leaves the least work for the slow gathers along a row.
-  for _, resizing in ipairs(resizings) do
-    x = resizing.to <= resizing.from and filter_axis(b, x, method, resizing) or x
+  local first, rest = resizings[1], list.slice(resizings, 2)
+  if not rest[1] then
+    return first and filter_axis(b, x, method, first) or x
   end
-  for index = #resizings, 1, -1 do
-    local resizing = resizings[index]
-    x = resizing.to > resizing.from and filter_axis(b, x, method, resizing) or x
-  end
-  return x
+  -- An idle axis gives the same in either order.
+  local never_shrinks = first.is_idle and S.never_exceeds(first.from, first.to)
+  return either(b, not never_shrinks and S.at_most(first.to, first.from), function()
+    return filtered(b, filter_axis(b, x, method, first), method, rest)
+  end, function()
+    return filter_axis(b, filtered(b, x, method, rest), method, first)
+  end)
 end
 
 ---@param b Builder
@@ -194,11 +275,15 @@ local function resize(b, x, method, resizings)
   local restored, shape = list.inverse(order), list.pick(x.shape, order)
   -- Scales too near 1 to change any size copy the input in PyTorch and ONNX Runtime. On cubic they disagree.
   local is_copy = method.mode ~= "cubic"
-    and list.all(resizings, function(resizing)
-      return resizing.to == resizing.from
-    end)
+  for _, resizing in ipairs(resizings) do
+    local factor = S.quotient(resizing.to, resizing.from) or S.quotient(resizing.from, resizing.to)
+    is_copy =
+      S.all(is_copy, factor and S.equal(factor, 1) or not factor and S.equal(resizing.to, resizing.from))
+  end
   resizings = list.filter(resizings, function(resizing)
-    return resizing.start or not is_copy and resizing.numerator ~= resizing.denominator
+    resizing.is_idle = not resizing.start
+      and S.any(is_copy, S.equal(resizing.numerator, resizing.denominator))
+    return resizing.is_idle ~= true
   end)
   for _, resizing in ipairs(resizings) do
     resizing.axis = restored[resizing.axis]
@@ -228,7 +313,7 @@ end
 ---@return number denominator
 local function as_fraction(scale)
   for denominator = 1, LARGEST_DENOMINATOR do
-    local numerator = (scale * denominator + 0.5) // 1
+    local numerator = math.floor(scale * denominator + 0.5)
     if string.unpack("f", string.pack("f", numerator / denominator)) == scale then
       return numerator, denominator
     end
@@ -236,52 +321,88 @@ local function as_fraction(scale)
   return scale, 1
 end
 
----@param size number
----@return integer rounded down
-local function checked_size(size)
-  common.demand(size <= limits.tensor_bytes, "an output axis of %g elements is far too long", size)
-  return math.floor(size)
+---@param b Builder
+---@param resizing Resizing
+---@param half 0|1 that is added before rounding down
+---@return Size the output's
+local function scaled_size(b, resizing, half)
+  local from, numerator, denominator = resizing.from, resizing.numerator, resizing.denominator
+  local most = S.high(from) * 1.0 * S.high(numerator) / math.max(S.low(denominator), 1) + half / 2
+  common.demand(most <= limits.tensor_bytes, "an output axis of %g elements is far too long", most)
+  if S.are_fixed({ from, numerator, denominator }) then
+    return math.floor(most)
+  elseif math.type(numerator) == "float" then
+    return b:measure(
+      E.cast(exact_size(resizing), "int64"),
+      math.floor(S.low(from) * numerator),
+      math.floor(most)
+    )
+  end
+  return (2 * from * numerator + half * denominator) // (2 * denominator)
 end
 
+---@param b Builder
 ---@param x View
 ---@param axes integer[]
 ---@param scales number[]
 ---@return Resizing[]
-local function by_scales(x, axes, scales)
+local function by_scales(b, x, axes, scales)
   common.check(#scales == #axes, "it has %d scales for %d axes", #scales, #axes)
   return list.map(axes, function(axis, index)
     local scale = scales[index]
     common.check(scale > 0 and scale < math.huge, "a scale is %g but must be positive and finite", scale)
     local resizing = { axis = axis, from = x.shape[axis] }
     resizing.numerator, resizing.denominator = as_fraction(scale)
-    resizing.to = checked_size(exact_size(resizing))
+    resizing.to = scaled_size(b, resizing, 0)
     return resizing
   end)
 end
 
+---@param b Builder
 ---@param x View
 ---@param axes integer[]
----@param sizes integer[]
+---@param operand View the sizes
 ---@param policy string
 ---@return Resizing[]
-local function by_sizes(x, axes, sizes, policy)
+local function by_sizes(b, x, axes, operand, policy)
+  local sizes = common.sizes(b, operand, "sizes")
   common.check(#sizes == #axes, "it has %d sizes for %d axes", #sizes, #axes)
+  for index, from in ipairs(list.pick(x.shape, axes)) do
+    local to = sizes[index]
+    local is_possible = S.all(S.at_most(0, to), from == to or S.any(S.equal(to, 0), S.less(0, from)))
+    common.check(is_possible, "it cannot resize an axis of %d to %d", from, to)
+  end
   local leader
-  local resizings = list.map(axes, function(axis, index)
-    local from, to = x.shape[axis], sizes[index]
-    common.check(to == 0 or to > 0 and from > 0, "it cannot resize an axis of %d to %d", from, to)
-    local resizing = { axis = axis, from = from, to = checked_size(to), numerator = to, denominator = from }
-    if
-      from > 0
-      and (not leader or (to / from < leader.numerator / leader.denominator) == (policy == "not_larger"))
-    then
-      leader = resizing
+  local resizings = list.map(common.shape(b, sizes, operand, "sizes"), function(to, index)
+    local from = x.shape[axes[index]]
+    common.demand(
+      S.high(to) <= limits.tensor_bytes,
+      "an output axis of %g elements is far too long",
+      S.high(to)
+    )
+    local factor = from ~= 0 and S.quotient(to, from)
+    local own = {
+      axis = axes[index],
+      from = from,
+      to = to,
+      numerator = factor or to,
+      denominator = factor and 1 or from,
+    }
+    if policy ~= "stretch" and from ~= 0 then
+      leader = leader or own
+      local is_smaller = S.less(own.numerator * leader.denominator, leader.numerator * own.denominator)
+      local leads = policy == "not_larger" and is_smaller or policy == "not_smaller" and S.negated(is_smaller)
+      leader = {
+        numerator = S.choose(leads, own.numerator, leader.numerator),
+        denominator = S.choose(leads, own.denominator, leader.denominator),
+      }
     end
-    return resizing
+    return own
   end)
-  for _, resizing in ipairs(policy ~= "stretch" and leader and resizings or {}) do
+  for _, resizing in ipairs(leader and resizings or {}) do
     resizing.numerator, resizing.denominator = leader.numerator, leader.denominator
-    resizing.to = checked_size(exact_size(resizing) + 0.5)
+    local to = scaled_size(b, resizing, 1)
+    resizing.to = policy == "not_larger" and S.least(to, resizing.to) or to
   end
   return resizings
 end
@@ -312,7 +433,7 @@ local function resize_by_old_rules(b, x, mode, scales)
   common.check(scales, "it has no scales")
   local method =
     { mode = mode, coordinate_transformation_mode = "asymmetric", nearest_mode = "before_opset_11" }
-  return resize(b, x, method, by_scales(x, list.range(1, #x.shape), scales or {}))
+  return resize(b, x, method, by_scales(b, x, list.range(1, #x.shape), scales or {}))
 end
 
 define("Upsample", "resizing", {
@@ -356,11 +477,11 @@ define("Resize", "resizing", {
       return resize_by_old_rules(b, x, node.mode, roi and common.values(roi, "scales"))
     end
     -- An empty tensor stands for an omitted one.
-    scales, sizes = scales and scales:count() > 0 and scales, sizes and sizes:count() > 0 and sizes
+    scales, sizes = scales and scales:count() ~= 0 and scales, sizes and sizes:count() ~= 0 and sizes
     common.check(not scales ~= not sizes, "it needs either scales or sizes, and not both")
     local axes = node.axes and common.axes(node.axes, #x.shape) or list.range(1, #x.shape)
-    local resizings = scales and by_scales(x, axes, common.values(scales, "scales"))
-      or by_sizes(x, axes, common.values(sizes, "sizes"), node.keep_aspect_ratio_policy)
+    local resizings = scales and by_scales(b, x, axes, common.values(scales, "scales"))
+      or by_sizes(b, x, axes, sizes, node.keep_aspect_ratio_policy)
     if node.coordinate_transformation_mode == "tf_crop_and_resize" then
       crop(resizings, roi)
     end

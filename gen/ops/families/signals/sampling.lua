@@ -1,6 +1,7 @@
 -- Operators that read an image at positions which are data. Every position is clamped before it is read.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local interpolation = require("ops.families.signals.interpolation")
 local layout = require("ir.builder.layout")
@@ -15,7 +16,7 @@ local LINEAR, CUBIC = { mode = "linear" }, { mode = "cubic", cubic_a = -0.75 }
 ---@param b Builder
 ---@param value Operand
 ---@param dtype string
----@param shape integer[]
+---@param shape Size[]
 ---@return View samples in row-major order whatever the order of the tables that it reads
 local function store_samples(b, value, dtype, shape)
   local samples = b:allocate(dtype, shape)
@@ -23,13 +24,13 @@ local function store_samples(b, value, dtype, shape)
 end
 
 ---@param index Expr
----@param size integer
+---@param size Size
 ---@param about_centres boolean the mirrors run through the outermost elements instead of beside them
 ---@return Expr
 local function reflected(index, size, about_centres)
   local period = about_centres and 2 * size - 2 or 2 * size
   local mirror = about_centres and 0 or -1
-  local place = E.rem(E.max(index, mirror - index), math.max(period, 1))
+  local place = E.rem(E.max(index, mirror - index), S.most(period, 1))
   return E.min(place, period + mirror - place)
 end
 
@@ -70,11 +71,13 @@ define("GridSample", "sampling", {
     common.check_rank(x, "input", 3)
     local rank = #x.shape
     common.check_rank(grid, "grid", rank, rank)
-    common.check_shape(grid, "grid", list.with(list.with(grid.shape, 1, x.shape[1]), rank, rank - 2))
+    grid = common.check_shape(grid, "grid", list.with(list.with(grid.shape, 1, x.shape[1]), rank, rank - 2))
     local shape = list.with(grid.shape, rank, x.shape[2])
     if x:count() == 0 or grid:count() == 0 then
       return layout.channels_first(b:fill(x.dtype, shape, 0))
     end
+    local has_pixels = S.any(S.less(0, list.product(x.shape, 3)), S.equal(list.product(shape), 0))
+    common.check(has_pixels, "its input of %s has no pixels", x.shape)
     local pixels = interpolation.pixels(b, x)
     local working = grid.dtype == "float64" and "float64" or interpolation.working_type(x.dtype)
     local taps = list.map(list.range(2, rank - 1), function(axis)
@@ -95,10 +98,10 @@ define("AffineGrid", "generator", {
   note = "An axis of one point lies at 0, as in PyTorch.",
   keeps_types = "coordinates keep the model's types",
   lower = function(b, node, theta, size)
-    local sizes = common.values(size, "size")
+    local sizes = common.shape(b, common.sizes(b, size, "size"), size, "size")
     local count = #sizes - 2
     common.check(count == 2 or count == 3, "its size is %s but must have 4 or 5 elements", sizes)
-    common.check_shape(theta, "theta", { sizes[1], count, count + 1 })
+    theta = common.check_shape(theta, "theta", { sizes[1], count, count + 1 })
     local shape = list.join({ sizes[1] }, list.slice(sizes, 3), { count })
     local grid = b:allocate(theta.dtype, shape)
     for _ = 1, count do
@@ -107,8 +110,8 @@ define("AffineGrid", "generator", {
     local point = E.of(theta:select(count + 3, count))
     for axis = 2, count + 1 do
       local place, length = E.cast(E.coordinate(shape, axis), "float64"), shape[axis]
-      local normalised = node.align_corners == 1 and length > 1 and 2 * place / (length - 1) - 1
-        or (2 * place + 1) / length - 1
+      local is_aligned = node.align_corners == 1 and S.less(1, length)
+      local normalised = E.choose(is_aligned, 2 * place / (length - 1), (2 * place + 1) / length) - 1
       point = point + theta:select(count + 3, count + 1 - axis) * b:map(E.cast(normalised, point.dtype))
     end
     return b:commit(grid, { Builder.assignment(grid, point) })
@@ -118,7 +121,7 @@ define("AffineGrid", "generator", {
 ---Where each tap of each window lies along one axis before it is moved.
 ---@param b Builder
 ---@param geometry Geometry
----@param shape integer[] [N, extents..., taps, offset groups, channels]
+---@param shape Size[] [N, counts..., taps, offset groups, channels]
 ---@param axis integer
 ---@param dtype string
 ---@return View
@@ -133,17 +136,17 @@ define("DeformConv", "product", {
   inputs = "FTTtt",
   attributes = sliding.attributes({ group = 1, offset_group = 1 }),
   coordinates = 3,
-  lower = function(b, node, x, weights, offsets, bias, mask)
-    local geometry, extents = sliding.conv_geometry(node, x, weights)
+  lower = function(b, node, input, weights, offsets, bias, mask)
+    local geometry, counts, x = sliding.conv_geometry(node, input, weights)
     local batch, channels, groups = x.shape[1], x.shape[2], node.offset_group
     local count, tap_count, working =
-      #extents, list.product(geometry.kernel), interpolation.working_type(x.dtype)
+      #counts, list.product(geometry.kernel), interpolation.working_type(x.dtype)
     local divides = groups > 0 and groups <= channels and channels % groups == 0
     common.check(divides, "%d channels do not fit in %d offset groups", channels, groups)
-    common.check(list.product(x.shape, 3) > 0, "its input of %s has no pixels", x.shape)
-    local shape = list.join({ batch }, extents, { tap_count, groups, channels // groups })
+    common.check(S.less(0, list.product(x.shape, 3)), "its input of %s has no pixels", x.shape)
+    local shape = list.join({ batch }, counts, { tap_count, groups, channels // groups })
     local function by_tap(values, what, components)
-      common.check_shape(values, what, list.join({ batch, groups * tap_count * components }, extents))
+      values = common.check_shape(values, what, list.join({ batch, groups * tap_count * components }, counts))
       return layout
         .channels_last(values)
         :split_axis(count + 2, { groups, tap_count, components })
@@ -151,7 +154,7 @@ define("DeformConv", "product", {
     end
     offsets = by_tap(offsets, "offset", count)
     local pixels = interpolation.pixels(b, x):split_axis(count + 2, { groups, channels // groups })
-    local taps = list.map(extents, function(_, axis)
+    local taps = list.map(counts, function(_, axis)
       local position = regular_positions(b, geometry, shape, axis, working)
         + offsets:slice(#shape, axis - 1, 1)
       local index, weight = interpolation.neighbours(position, #shape, LINEAR)
@@ -163,11 +166,11 @@ define("DeformConv", "product", {
     local sample = interpolation.sample(pixels, positions, taps)
     local samples = store_samples(b, mask and sample * by_tap(mask, "mask", 1) or sample, working, shape)
     -- With each window's samples in a row, what remains is a convolution whose windows do not overlap.
-    local windows = list.product(extents)
+    local windows = list.product(counts)
     local rows = layout.channels_first(b:reshape(samples, { batch, windows * tap_count, channels }))
     local taps_in_a_row = b:reshape(weights, { weights.shape[1], weights.shape[2], tap_count })
     local in_a_row = { kernel = { tap_count }, strides = { tap_count }, dilations = { 1 }, pads = { 0 } }
-    local sums = b:conv(rows, taps_in_a_row, node.group, in_a_row, { windows }):split_axis(3, extents)
+    local sums = b:conv(rows, taps_in_a_row, node.group, in_a_row, { windows }):split_axis(3, counts)
     return common.biased(sums, bias)
   end,
 })

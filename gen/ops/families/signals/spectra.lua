@@ -1,6 +1,8 @@
 -- Fourier transforms, and the windows and filter banks that go with them.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
+local cuts = require("ops.cuts")
 local fourier = require("ops.families.signals.fourier")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -11,29 +13,36 @@ local define = registry.family("Signals")
 local FLOAT32_CODE = 1
 -- Keeps the products of positions in an angle far from overflow.
 local LONGEST = 1 << 28
-local LENGTH_NOTE = ("No prime factor of the length may be above %d."):format(fourier.largest_prime)
+local LENGTH_NOTE = ("No prime factor of the length, and no ranged length, may be above %d."):format(
+  fourier.largest_prime
+)
 
----@param value integer
+---@param b Builder
+---@param value Size
 ---@param what string
 ---@param lowest integer
----@return integer value
-local function checked_length(value, what, lowest)
-  local is_in_range = value >= lowest and value <= LONGEST
-  common.check(is_in_range, "its %s is %d but must be from %d to %d", what, value, lowest, LONGEST)
+---@return Size
+local function checked_length(b, value, what, lowest)
+  local message = "its %s is %d but must be from %d to %d"
+  common.check(S.at_most(lowest, value), message, what, value, lowest, LONGEST)
+  value = cuts.bounded(b, value)
+  common.check(S.high(value) <= LONGEST, message, what, S.high(value), lowest, LONGEST)
   return value
 end
 
+---@param b Builder
 ---@param x View
 ---@param what string
 ---@param lowest integer
----@return integer
-local function length_input(x, what, lowest)
-  return checked_length(common.value(x, what), what, lowest)
+---@return Size a constant, unless it follows from sizes or the graph bounds it
+local function length_input(b, x, what, lowest)
+  local value = common.sizes(b, common.scalar(x, what), what)[1]
+  return checked_length(b, S.high(value) < LONGEST and value or common.value(x, what), what, lowest)
 end
 
 ---@param x View
 local function check_parts(x)
-  local parts = x.shape[#x.shape]
+  local parts = S.fixed(x.shape[#x.shape], "its input's last axis")
   common.check(
     parts == 1 or parts == 2,
     "its input's last axis has size %d but must have 1 (real) or 2 (complex)",
@@ -41,7 +50,7 @@ local function check_parts(x)
   )
 end
 
----@param length integer
+---@param length Size
 ---@param onesided integer
 ---@return Transform
 local function forward(length, onesided)
@@ -51,7 +60,7 @@ end
 ---The inverse of a one-sided transform, not scaled.
 ---@param b Builder
 ---@param x View [..., bins, parts]
----@param length integer
+---@param length Size
 ---@return View
 local function real_inverse(b, x, length)
   -- A bin stands for its mirror image too, unless it is its own.
@@ -79,11 +88,9 @@ define("DFT", "mixing", {
     local axis, last = common.axis(given_axis, #x.shape), #x.shape - 1
     common.check(axis <= last, "axis %d holds the real and imaginary parts", given_axis)
     local size, gives_real = x.shape[axis], node.inverse == 1 and node.onesided == 1
-    local length = dft_length and common.value(dft_length, "dft_length")
-      or gives_real and 2 * (size - 1)
-      or size
-    checked_length(length, "length", 1)
-    x = x:move_axis(axis, last):slice(last, 0, math.min(size, gives_real and length // 2 + 1 or length))
+    local length = dft_length and length_input(b, dft_length, "dft_length", 1)
+      or checked_length(b, gives_real and 2 * (size - 1) or size, "length", 1)
+    x = x:move_axis(axis, last):slice(last, 0, S.least(size, gives_real and length // 2 + 1 or length))
     if node.inverse == 0 then
       return fourier.transform(b, x, forward(length, node.onesided)):move_axis(last, axis)
     end
@@ -103,18 +110,15 @@ define("STFT", "mixing", {
     signal = signal:align(1, 3)
     check_parts(signal)
     local batch, samples, parts = table.unpack(signal.shape)
-    local step = length_input(frame_step, "frame_step", 1)
-    local length = frame_length and common.value(frame_length, "frame_length")
-      or window and window:count()
-      or samples
-    checked_length(length, "frame length", 1)
-    common.check(length <= samples, "a frame of %d does not fit a signal of %d", length, samples)
+    local step = length_input(b, frame_step, "frame_step", 1)
+    local length = frame_length and length_input(b, frame_length, "frame_length", 1)
+      or checked_length(b, window and window:count() or samples, "frame length", 1)
+    common.check(S.at_most(length, samples), "a frame of %d does not fit a signal of %d", length, samples)
     local strides = list.join({ signal.strides[1], step * signal.strides[2] }, list.slice(signal.strides, 2))
-    local shape = { batch, (samples - length) // step + 1, length, parts }
+    local shape = { batch, S.most(samples - length, 0) // step + 1, length, parts }
     local frames = view.new(signal.tensor, shape, strides, signal.offset)
     if window then
-      common.check_shape(window, "window", { length })
-      frames = b:map(frames * window:insert_axis(2))
+      frames = b:map(frames * common.check_shape(window, "window", { length }):insert_axis(2))
     end
     return fourier.transform(b, frames, forward(length, node.onesided))
   end,
@@ -131,16 +135,16 @@ local function cosine_window(name, weights_of, attributes)
     attributes = attributes,
     note = "A symmetric window of one point is 1, as in NumPy.",
     lower = function(b, node, size_input)
-      local shape, dtype = { length_input(size_input, "size", 0) }, common.dtype(node.output_datatype)
+      local shape, dtype = { length_input(b, size_input, "size", 0) }, common.dtype(node.output_datatype)
       local period, weights = shape[1] - 1 + node.periodic, weights_of(node)
-      if period <= 0 then
+      if S.high(period) <= 0 then
         return b:fill(dtype, shape, 1)
       end
       local sum = E.const("float64", 0)
       for index = #weights, 1, -1 do
-        sum = sum + weights[index] * fourier.cosine((index - 1) * E.coordinate(shape, 1), period)
+        sum = sum + weights[index] * fourier.cosine((index - 1) * E.coordinate(shape, 1), S.most(period, 1))
       end
-      return E.cast(sum, dtype)
+      return E.cast(E.choose(S.less(0, period), sum, 1), dtype)
     end,
   })
 end
@@ -171,7 +175,7 @@ define("MelWeightMatrix", "generator", {
   note = "Bands are cut off at the ends of the spectrum.",
   lower = function(b, node, num_mel_bins, dft_length, sample_rate, lower_edge, upper_edge)
     local bands, length =
-      length_input(num_mel_bins, "num_mel_bins", 0), length_input(dft_length, "dft_length", 1)
+      length_input(b, num_mel_bins, "num_mel_bins", 0), length_input(b, dft_length, "dft_length", 1)
     local rate = E.cast(common.scalar(sample_rate, "sample_rate"), "float64")
     local lowest = to_mel(common.scalar(lower_edge, "lower_edge_hertz"))
     local spacing = (to_mel(common.scalar(upper_edge, "upper_edge_hertz")) - lowest) / (bands + 2)
