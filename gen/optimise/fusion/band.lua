@@ -1,5 +1,6 @@
 -- Cuts nodes into bands of their outer axes, and gathers neighbours into one parallel loop over those bands.
 local S = require("ir.size")
+local compose = require("optimise.fusion.compose")
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -87,8 +88,7 @@ local function is_in_own_slab(source, space)
   local lowest, highest = within(source, #space):reach()
   local steps = view.dense(source.tensor, list.join(space, { slab })).strides
   return source.tensor.role ~= "moving"
-    and (S.low(lowest) >= 0 or lowest == slab - 1)
-    and (highest == 0 or S.less(highest, slab) == true)
+    and compose.lie_within(lowest, highest, slab)
     and list.equal(list.slice(source.strides, 1, #space), list.slice(steps, 1, #space))
 end
 

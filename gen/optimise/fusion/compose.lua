@@ -25,10 +25,12 @@ end
 
 ---@param lowest Size
 ---@param highest Size
----@param length Size of an axis that is not empty
+---@param length Size of an axis that is not empty, although its range may allow that
 ---@return boolean whether those positions lie on it in every run
-local function lie_within(lowest, highest, length)
-  return (S.low(lowest) >= 0 or lowest == length - 1) and (highest == 0 or S.less(highest, length) == true)
+function compose.lie_within(lowest, highest, length)
+  local gap = length - highest
+  local is_below = S.low(gap) > 0 or gap == length or S.low(gap) == 0 and S.quotient(length, gap) ~= nil
+  return is_below and (S.low(lowest) >= 0 or lowest == length - 1)
 end
 
 ---Splits each axis of a read so that no piece crosses from one axis of the written view into the next.
@@ -42,7 +44,12 @@ function compose.pieces(read, dense)
     while stride ~= 0 do
       local along, step = direction(stride, dense)
       local length, backwards, forwards = dense.shape[along], read:signed_parts(step)
-      if (along or 1) == 1 or lie_within(0, (forwards - backwards) * (extent - 1), length) then
+      local pace = forwards - backwards
+      if
+        (along or 1) == 1
+        or S.quotient(length, pace * extent)
+        or compose.lie_within(0, pace * (extent - 1), length)
+      then
         break
       end
       local steps = backwards == 0 and S.quotient(length, step)
@@ -97,7 +104,7 @@ function compose.through(read, dense)
     end
   end
   for axis = 2, #dense.shape do -- the read stays in the tensor, and so then on the outermost axis
-    if not lie_within(lowest[axis], highest[axis], dense.shape[axis]) then
+    if not compose.lie_within(lowest[axis], highest[axis], dense.shape[axis]) then
       return nil
     end
   end
