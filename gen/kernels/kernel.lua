@@ -79,6 +79,13 @@ function Kernel.blocks_of_lines(count, tasks)
   }
 end
 
+---@param size Size of an axis
+---@return integer one to plan for, as many times above its least as below its bound
+function Kernel.typical(size)
+  return math.type(size) and size --[[@as integer]]
+    or math.floor(math.sqrt(math.max(S.low(size), 1.0) * S.high(size)))
+end
+
 ---@param node Node
 ---@return Size the terms of all its outputs, or the bands of a parallel loop
 function Kernel.work_of(node)

@@ -2,6 +2,8 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
+local along_row = require("kernels.maps.row")
 local graph = require("ir.graph")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -16,7 +18,7 @@ local MOST_INTERLEAVED, MOST_INTERLEAVED_COST = 8, 256
 ---@param node Node with its axes in memory order
 ---@return integer
 local function lane_axis(node)
-  local shape = node.output.shape
+  local shape = list.map(node.output.shape, Kernel.typical)
   local last = #shape
   local prefers_outer = last > 1 and shape[last] < 4 and shape[last - 1] >= 8
   return prefers_outer and not tier.obstacle(node.expr, last - 1) and last - 1 or last
@@ -32,9 +34,10 @@ local function interleaves(node, target)
   local count = output.shape[last]
   local fits = target.lanes > 1
     and last > 1
+    and math.type(count) ~= nil
     and count <= MOST_INTERLEAVED
     and count & (count - 1) == 0
-    and output.shape[last - 1] >= 8
+    and S.high(output.shape[last - 1]) >= 8
     and output.strides[last] == 1
     and output.strides[last - 1] == count
     and Formula.vector_names(output.dtype) == "vf"
@@ -42,7 +45,7 @@ local function interleaves(node, target)
     and not (node.obstacle or tier.obstacle(node.expr, last - 1))
   return fits
     and not list.find(E.views(node.expr), function(source)
-      return source.tensor ~= tensor.index and math.abs(source.strides[last - 1]) > 1
+      return source.tensor ~= tensor.index and S.magnitude(source.strides[last - 1]) > 1
     end)
 end
 
@@ -75,22 +78,25 @@ return function(node, _, target)
   local extent = output.shape[axis]
   kernel.obstacle = node.obstacle or tier.obstacle(node.expr, axis)
   local is_strided = list.find(E.views(node.expr), function(source)
-    return math.abs(source.strides[axis]) >= 16
+    return S.magnitude(source.strides[axis]) >= 16
   end)
   local step, stretch = kernel.obstacle and 1 or target.lanes, is_strided and STRIDED_STRETCH or STRETCH
-  local rows, stretches = { "row", output:count() // extent }, { "first", extent, stretch }
+  local rows, stretches = { "row", list.pick(output.shape, row_axes) }, { "first", extent, stretch }
   local tasks = loops.tasks(kernel, is_strided and stretches or rows, is_strided and rows or stretches)
-  local columns = loops.vectors("column", extent, step, tasks.at.first, stretch)
+  local columns = along_row(extent, step, tasks.at.first, stretch)
   local formula = Formula.new(kernel, {
-    counters = { { variable = tasks.at.row, axes = row_axes }, { variable = columns.at, axes = { axis } } },
+    counters = list.join(
+      loops.rows(output.shape, row_axes, tasks.at.row),
+      { { variable = columns.at, axes = { axis } } }
+    ),
     axis = axis,
     vector = not kernel.obstacle,
     lanes = columns.lanes,
   })
   formula = turns and formula:store_interleaved(output, turns) or formula:store(output, node.expr)
   local moves_by_lane = list.find(list.join(E.views(node.expr), { node.output }), function(source)
-    return source.tensor ~= tensor.index and math.abs(source.strides[axis]) > 1 and not turns
+    return source.tensor ~= tensor.index and S.magnitude(source.strides[axis]) > 1 and not turns
   end)
-  kernel.cycles = node.output:count() / step * (E.cost(node.expr) / 2 + (moves_by_lane and step or 1))
+  kernel.cycles = S.high(node.output:count()) / step * (E.cost(node.expr) / 2 + (moves_by_lane and step or 1))
   return kernel:expand("maps/map", { tasks = tasks, columns = columns, formula = formula })
 end

@@ -3,6 +3,8 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
+local along_row = require("kernels.maps.row")
 local graph = require("ir.graph")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -23,12 +25,12 @@ return function(node, _, target)
   local present = E.gather(output, node.address)
   local value = node.combine and E[node.combine](present, node.expr) or node.expr
   kernel.obstacle = node.obstacle or tier.obstacle(present, axis) or tier.obstacle(value, axis)
-  if not kernel.obstacle and output.strides[axis] == 0 and shape[axis] > 1 then
+  if not kernel.obstacle and output.strides[axis] == 0 and S.high(shape[axis]) > 1 then
     kernel.obstacle = { reason = "a whole row goes to one place", advice = "use a reduction" }
   end
   local step = kernel.obstacle and 1 or target.lanes
-  local rows = loops.over("row", 0, output:count() // shape[axis])
-  local columns = loops.vectors("column", shape[axis], step)
+  local rows = loops.over("row", 0, list.product(shape, 1, axis - 1))
+  local columns = along_row(shape[axis], step, 0)
   local formula = Formula.new(kernel, {
     counters = {
       { variable = rows.at, axes = list.range(1, axis - 1) },
@@ -42,7 +44,7 @@ return function(node, _, target)
   if kernel.obstacle then
     formula.outer, formula.inner = {}, list.join(formula.outer, formula.inner)
   end
-  kernel.tasks, kernel.cycles = 1, output:count() / step * E.cost(value)
+  kernel.tasks, kernel.cycles = 1, S.high(output:count()) / step * E.cost(value)
   local in_turn = { head = rows.head, coordinates = {} }
   return kernel:expand("maps/map", { tasks = in_turn, columns = columns, formula = formula })
 end

@@ -1,4 +1,5 @@
 -- The tasks of a reduction whose vectors run across its outputs: each takes a block of one row.
+local S = require("ir.size")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
 local loops = require("kernels.text.loops")
@@ -11,9 +12,10 @@ local loops = require("kernels.text.loops")
 return function(kernel, plan, widest)
   local step, extent = plan.step, plan.extent
   -- Two blocks at least, where a cache line each allows it, so that two threads can share one row.
-  local block = math.min(widest, integers.round_up(integers.ceil_div(extent, 2), kernel.obstacle and 1 or 16))
+  local block =
+    math.min(widest, integers.round_up(integers.ceil_div(S.high(extent), 2), kernel.obstacle and 1 or 16))
   plan.tasks = loops.tasks(kernel, { "row", plan.rows }, { "first", extent, block })
-  plan.room = integers.ceil_div(math.min(block, extent), step)
+  plan.room = integers.ceil_div(math.min(block, S.high(extent)), step)
   local first = plan.tasks.at.first
   local count = index.let(plan, "count", index.least(plan.room, (extent + step - 1 - first) // step))
   plan.used = loops.over("v", 0, count)

@@ -2,6 +2,7 @@
 -- float32 overflows.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -43,7 +44,7 @@ function probe.kernel(node, _, target)
       loops.counters(axes)
     )
   end
-  kernel.tasks, kernel.cycles = 1, actual:count() * 8
+  kernel.tasks, kernel.cycles = 1, S.high(actual:count()) * 8
   return kernel:expand("reductions/probe", {
     axes = axes,
     names = probe.FIGURES,

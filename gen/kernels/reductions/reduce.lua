@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local across = require("kernels.reductions.across")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -54,19 +55,20 @@ local function cost_along(node, axis, lanes)
   for _, expr in ipairs(E.walk(node.expr)) do
     local is_scattered = expr.view
       and expr.view.tensor ~= tensor.index
-      and (math.abs(expr.view.strides[axis]) > 1 or varying[expr.args[1]])
+      and (S.magnitude(expr.view.strides[axis]) > 1 or varying[expr.args[1]])
     cost = cost + (is_scattered and 2 * lanes or 0)
   end
-  return cost * integers.round_up(node.shape[axis], lanes) / node.shape[axis]
+  local extent = Kernel.typical(node.shape[axis])
+  return cost * integers.round_up(extent, lanes) / extent
 end
 
 ---What the templates of every reduction get. Each kind adds its loops.
 ---@class ReductionPlan
 ---@field type string of a term: a vector, or a scalar of any dtype
 ---@field step integer the lanes in that type
----@field terms integer for each output
----@field rows integer
----@field extent integer the outputs in a row
+---@field terms Size for each output
+---@field rows Size[]
+---@field extent Size the outputs in a row
 ---@field columns VectorLoop over a row
 ---@field term Piece[] statements that return a term
 ---@field finish Piece[] statements that store an output, from `result`
@@ -80,13 +82,12 @@ local function along_terms(kernel, plan, partials)
   local step, whole = plan.step, plan.terms - plan.terms % partials
   plan.tasks, plan.rounds = loops.tasks(kernel, { "row", plan.rows }), loops.over("term", 0, whole, partials)
   plan.partials = list.map(list.range(0, partials // step - 1), function(number)
-    return { number = number, term = plan.rounds.at + number * step }
+    return { number = number, first = number * step, term = plan.rounds.at + number * step }
   end)
-  plan.last, plan.folds, plan.distances = {}, {}, loops.halves(step)
-  for first = whole, plan.terms - 1, step do
-    local number, lanes = (first - whole) // step, math.min(step, plan.terms - first)
-    table.insert(plan.last, { number = number, term = first, lanes = lanes, is_whole = lanes == step })
-  end
+  plan.folds, plan.distances = {}, loops.halves(step)
+  plan.last = loops.last_vectors(plan.terms, partials, step)
+  plan.are_few = plan.type == "vf" and index.less(plan.terms, partials)
+  plan.are_many = not plan.are_few or index.at_least(plan.terms, partials)
   for _, half in ipairs(loops.halves(partials // step)) do
     for number = 0, half - 1 do
       table.insert(plan.folds, { into = number, from = number + half })
@@ -102,14 +103,18 @@ end
 ---@return Kernel
 local function across_outputs(kernel, plan, partials, rounds)
   across(kernel, plan, kernel.obstacle and 1 or WIDEST_BLOCK)
+  local are_many = S.at_most(partials, plan.terms)
+  local in_use = partials > 1 and S.choose(are_many, partials, 1) or 1
   plan.all, plan.each = loops.over("v", 0, plan.room), loops.over("i", 0, partials)
+  plan.each_in_use, plan.are_many = loops.over("i", 0, in_use), index.at_least(plan.terms, partials)
   local whole = rounds > 1 and plan.terms - plan.terms % (rounds * partials) or 0
-  plan.rounds = whole > 0 and loops.over("term", 0, whole, rounds * partials)
+  plan.rounds = whole ~= 0 and loops.over("term", 0, whole, rounds * partials)
   plan.round = list.map(list.range(1, plan.rounds and rounds or 0), function(round)
     return plan.rounds.at + plan.each.at + (round - 1) * partials
   end)
-  plan.rest = whole < plan.terms and loops.over("term", whole, plan.terms)
-  plan.rest_partial = plan.rest and (partials > 1 and plan.rest.at % partials or 0)
+  plan.rest = whole ~= plan.terms and loops.over("term", whole, plan.terms)
+  plan.rest_partial = plan.rest
+    and (S.is_symbolic(in_use) and code.format("%s & %s", plan.rest.at, in_use - 1) or plan.rest.at % in_use)
   plan.result, plan.partials, plan.half = plan.type, partials, partials > 1 and partials // 2
   return kernel:expand("reductions/reduce_across", plan)
 end
@@ -128,9 +133,9 @@ return function(node, choices, target)
   local across_obstacle = always_scalar
     or tier.obstacle(node.expr, rank)
     or tier.obstacle(node.epilogue, rank)
-  local lanes_line_up = partials > 1 and (last == rank + 1 or node.shape[last] % partials == 0)
+  local lanes_line_up = partials > 1 and (last == rank + 1 or S.quotient(node.shape[last], partials) ~= nil)
   local is_search = searches[node.combine] ~= nil
-  local folding = is_search and search.folding_cost(target) / terms or 0
+  local folding = is_search and search.folding_cost(target) / Kernel.typical(terms) or 0
   local along = lanes_line_up
     and not (always_scalar or tier.obstacle(node.expr, last))
     and (
@@ -142,12 +147,13 @@ return function(node, choices, target)
   local vector, extent = not kernel.obstacle, along and 1 or node.shape[rank]
   local step = vector and target.lanes or 1
   local columns = loops.vectors("column", extent, step)
-  local counters = { { variable = "row", axes = list.range(1, along and rank or rank - 1) } }
-  counters[2] = not along and { variable = columns.at, axes = { rank } } or nil
+  local row_axes = list.range(1, along and rank or rank - 1)
+  local counters, row_type = loops.rows(node.shape, row_axes, "row")
+  counters[#counters + 1] = not along and { variable = columns.at, axes = { rank } } or nil
   local lanes = columns.lanes
   if along then
-    -- A search ends with a vector that overlaps the one before it.
-    lanes = terms % step ~= 0 and not is_search and index.variable("lanes") or nil
+    -- A search of a fixed axis ends with a vector that overlaps the one before it.
+    lanes = not (S.quotient(terms, step) or is_search and math.type(terms)) and index.variable("lanes") or nil
   end
   local term = Formula.new(kernel, {
     counters = list.join(counters, { { variable = "term", axes = list.range(rank + 1, last) } }),
@@ -157,26 +163,31 @@ return function(node, choices, target)
   })
   local finish =
     Formula.new(kernel, { counters = counters, axis = rank, vector = vector and not along, lanes = lanes })
-  kernel.cycles = list.product(node.shape) / step * (E.cost(node.expr) / 2 + 1)
+  kernel.cycles = S.high(list.product(node.shape)) / step * (E.cost(node.expr) / 2 + 1)
   ---@type ReductionPlan
   local plan = {
     term = term:statements(code.format("return %s;", term:value(node.expr))),
     finish = finish:store(node.output, node.epilogue):statements(),
     type = vector and Formula.vector_names(dtype) or c.value_type(dtype),
     terms = terms,
-    rows = node.output:count() // extent,
+    rows = list.pick(node.shape, row_axes),
+    row_type = row_type,
     extent = extent,
     columns = columns,
     step = step,
   }
   local direction = along and "vectors along the terms" or "across the outputs"
+  local counted = c.comment_text(tostring(terms))
+  local identity = c.literal(
+    dtype,
+    graph.identity(is_search and searches[node.combine].extreme or node.combine, dtypes[dtype])
+  )
+  plan.identity, plan.scalar = vector and Formula.broadcast(identity, dtype) or identity, c.value_type(dtype)
   if is_search then
-    kernel.method = ("one pass over %d terms, %s"):format(terms, direction)
+    kernel.method = ("one pass over %s terms, %s"):format(counted, direction)
     return search[along and "along" or "across"](kernel, node, plan, choices.line_width)
   end
-  kernel.method = ("%d terms in %d partial results, %s"):format(terms, partials, direction)
-  local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
-  plan.identity, plan.scalar = vector and Formula.broadcast(identity, dtype) or identity, c.value_type(dtype)
+  kernel.method = ("%s terms in %d partial results, %s"):format(counted, partials, direction)
   plan.combine = vector and plan.type .. "_" .. node.combine or Kernel.NAME .. "_combine"
   plan.scalar_combination = not vector and Formula.primitive(node.combine, dtype, { "a", "b" }, false)
   local rounds = vector and partials > 1 and E.cost(node.expr) <= MOST_CHEAP_COST and ROUNDS or 1

@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
@@ -28,15 +29,14 @@ return function(node, _, target)
   end
   local vector = not kernel.obstacle
   local columns, step = vector and output.shape[axis] or 1, vector and target.lanes or 1
-  local rows = output:count() // columns // output.shape[last]
-  local tasks = loops.tasks(kernel, { "row", rows }, { "column", columns, step })
+  local row_axes = list.without(list.range(1, last - 1), { vector and axis or nil })
+  local tasks = loops.tasks(kernel, { "row", list.pick(output.shape, row_axes) }, { "column", columns, step })
   local terms, vectors = loops.over("term", 0, output.shape[last]), loops.vectors("column", columns, step)
   local formula = Formula.new(kernel, {
-    counters = {
-      { variable = tasks.at.row, axes = list.without(list.range(1, last - 1), { vector and axis or nil }) },
-      { variable = vectors.at, axes = { vector and axis or nil } },
+    counters = list.join(loops.rows(output.shape, row_axes, tasks.at.row), {
+      { variable = tasks.at.column, axes = { vector and axis or nil } },
       { variable = terms.at, axes = { last } },
-    },
+    }),
     axis = vector and axis or nil,
     vector = vector,
     lanes = vectors.lanes,
@@ -44,13 +44,13 @@ return function(node, _, target)
   local combined = Formula.primitive(node.combine, dtype, { "result", formula:value(node.expr) }, vector)
   formula.inner[#formula.inner + 1] = code.format("result = %s;", combined)
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
-  kernel.cycles = output:count() / step * 4
+  kernel.cycles = S.high(output:count()) / step * 4
   return kernel:expand("reductions/scan", {
     statements = formula:store(output, E.result(dtype)):statements(),
     type = vector and "vf" or c.value_type(dtype),
     identity = vector and Formula.broadcast(identity, dtype) or identity,
     tasks = tasks,
-    columns = vectors,
+    lanes = columns - tasks.at.column,
     terms = terms,
   })
 end

@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local across = require("kernels.reductions.across")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
@@ -58,22 +59,28 @@ end
 ---@return Kernel
 function search.along(kernel, node, plan, width)
   local rule, terms, step = searches[node.combine], plan.terms, plan.step
-  local round = math.min(CHAINS, terms // step) * step
+  local round = math.min(CHAINS, S.high(terms) // step) * step
   local whole = terms - terms % round
   plan.tasks = loops.tasks(kernel, { "row", plan.rows })
   kernel.blocks = width and Kernel.blocks_of_lines(kernel.tasks // width, width)
-  plan.round, plan.rounds = round, whole > round and loops.over("term", round, whole, round)
+  -- A run may have too few terms for a first round, so its chains start with the identity.
+  plan.is_fixed = not S.is_symbolic(terms)
+  local second = plan.is_fixed and round or 0
+  plan.round, plan.rounds = round, whole ~= second and loops.over("term", second, whole, round)
+  plan.before = second - round
   plan.chains = list.map(list.range(0, round // step - 1), function(number)
     return { number = number, first = number * step, term = plan.rounds and plan.rounds.at + number * step }
   end)
-  plan.others, plan.last, plan.distances = list.slice(plan.chains, 2), {}, loops.halves(step)
-  for first = whole, terms - 1, step do
-    local term = math.min(first, terms - step)
-    table.insert(plan.last, { number = (first - whole) // step, term = term, start = term - (first - whole) })
+  plan.others, plan.last, plan.distances =
+    list.slice(plan.chains, 2), loops.last_vectors(terms, round, step), loops.halves(step)
+  for _, chain in ipairs(plan.last) do
+    chain.term = plan.is_fixed and index.least(chain.term, terms - step) or chain.term
+    chain.start = chain.term - chain.number * step
   end
-  plan.wins = terms > round and wins(rule, node.expr.dtype, true)
+  plan.wins = terms ~= second and wins(rule, node.expr.dtype, true)
   plan.extreme, plan.tie = rule.extreme, rule.prefers_last and "max" or "min"
-  plan.nowhere = rule.prefers_last and 0 or terms
+  plan.nowhere = rule.prefers_last and 0 or S.high(terms)
+  plan.final = not plan.is_fixed and rule.prefers_last and index.of(terms - 1)
   return kernel:expand("reductions/search_along", plan)
 end
 
@@ -86,10 +93,12 @@ end
 function search.across(kernel, node, plan, width)
   local vector, extent, block = not kernel.obstacle, plan.extent, across(kernel, plan, WIDEST_BLOCK)
   local is_side_by_side = list.find(E.views(node.expr), function(source)
-    return math.abs(source.strides[#node.output.shape]) == 1
+    return S.magnitude(source.strides[#node.output.shape]) == 1
   end) ~= nil
   plan.block = loops.vectors("column", extent, plan.step, plan.tasks.at.first, block)
-  plan.rounds = is_side_by_side and plan.terms > MOST_STREAMS and loops.over("term", 1, plan.terms, ROUND)
+  plan.rounds = is_side_by_side
+    and S.high(plan.terms) > MOST_STREAMS
+    and loops.over("term", 1, plan.terms, ROUND)
   plan.round_end = plan.rounds and index.least(plan.rounds.at + ROUND, plan.terms)
   plan.wins, plan.is_vector = wins(searches[node.combine], node.expr.dtype, vector), vector
   plan.result, plan.origin = vector and "vi" or "int64_t", vector and Formula.broadcast(0, "int32") or 0

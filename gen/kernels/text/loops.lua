@@ -38,6 +38,7 @@ end
 ---@class VectorLoop: Loop
 ---@field left Index the elements from the counter on, which templates call `lanes`
 ---@field lanes Index? how many lanes are in use, unless all always are
+---@field limit Index
 
 ---Along an axis, a vector or an element at a time.
 ---@param name string
@@ -49,10 +50,29 @@ end
 function loops.vectors(name, extent, step, first, block)
   local limit = first and index.least(first + block, extent) or extent
   local loop = loops.over(name, first or 0, limit, step, "LANES") --[[@as VectorLoop]]
-  loop.left = extent - loop.at
+  loop.left, loop.limit = extent - loop.at, index.of(limit)
   loop.lanes = not S.quotient(extent, step) and (loop.left.value and loop.left or index.variable("lanes", 1))
     or nil
   return loop
+end
+
+---@param terms Size
+---@param round integer of them, in vectors side by side
+---@param step integer
+---@return table[] the vectors that may follow the last whole round
+function loops.last_vectors(terms, round, step)
+  local left, vectors = terms % round, {}
+  for first = 0, math.min(S.high(left), round) - 1, step do
+    local lanes = S.is_symbolic(left) and left - first or math.min(step, left - first)
+    vectors[#vectors + 1] = {
+      number = first // step,
+      term = index.of(terms - left + first),
+      lanes = index.of(lanes),
+      is_there = index.less(first, left),
+      is_whole = lanes == step or S.quotient(terms, step) ~= nil,
+    }
+  end
+  return vectors
 end
 
 ---As index.let, for a list of bindings whose length depends on the plan.
@@ -73,26 +93,76 @@ end
 ---@field coordinates Code[] a binding for each
 ---@field at table<string, Index> the same, by name
 
----Cuts a kernel's work into tasks, in row-major order.
+---@param counts Size[]
+---@return boolean whether a count over them could only be taken apart by dividing by a size of the run
+local function needs_digits(counts)
+  return not S.are_fixed(list.slice(list.without(counts, { 1 }), 2))
+end
+
+---@param shape Size[]
+---@param axes integer[] that a kernel's tasks count as `row`
+---@param row string|Index
+---@return Counter[] counters
+---@return string type of `row`: an index, or else one for each of the axes
+function loops.rows(shape, axes, row)
+  if not needs_digits(list.pick(shape, axes)) then
+    return { { variable = row, axes = axes } }, "ptrdiff_t"
+  end
+  return list.map(axes, function(axis, place)
+    return { variable = index.counter(("row[%d]"):format(place - 1), shape[axis]), axes = { axis } }
+  end),
+    "const ptrdiff_t *"
+end
+
+---A job divides once, and then counts on like an odometer.
+---@param counts Size[]
+---@param coordinates Index[] of `task`, which take their digits' places
+---@return Code the loop's head
+local function odometer(counts, coordinates)
+  local firsts, carries = list.slice(coordinates), {}
+  for place, count in ipairs(counts) do
+    coordinates[place] = index.counter(("digits[%d]"):format(place - 1), count)
+    table.insert(carries, 1, code.format("wraps(&digits[%d], %s)", place - 1, index.of(count)))
+  end
+  local form = "for (ptrdiff_t task = job->begin, digits[] = {%s}; task < job->end; task++, digits[0] += %s)"
+  return code.format(form, firsts, code.join(list.slice(carries, 1, #carries - 1), " && "))
+end
+
+---Cuts a kernel's work into tasks, in row-major order. No axis is empty.
 ---@param kernel Kernel
----@param ... { [1]: string, [2]: Size, [3]: Size? } each axis's name and extent, and a task's share
+---@param ... { [1]: string, [2]: Size|Size[], [3]: Size? } each axis's name and extent, and a task's share.
+---Several extents are counted together, as loops.rows expects
 ---@return TaskLoop
 function loops.tasks(kernel, ...)
-  local axes, name, bindings, at = { ... }, "task", {}, {}
-  local counts = list.map(axes, function(axis)
-    return integers.ceil_div(axis[2], axis[3] or 1)
-  end)
+  local axes, name, counts, digits, tasks = { ... }, "task", {}, {}, { coordinates = {}, at = {} }
+  for _, axis in ipairs(axes) do
+    local extents = type(axis[2]) == "table" and not S.is_symbolic(axis[2]) and axis[2] or { axis[2] }
+    local extent, is_spread = list.product(extents), needs_digits(extents)
+    local count = S.high(extent) <= S.low(axis[3] or 1) and 1 or integers.ceil_div(extent, axis[3] or 1)
+    digits[axis] = { first = #counts + 1, count = count, extent = extent, is_spread = is_spread }
+    list.extend(counts, is_spread and extents or { count })
+  end
   kernel.tasks = list.product(counts)
-  for place, axis in ipairs(axes) do
-    name = counts[place] == kernel.tasks and (axis[3] or 1) == 1 and axis[1] or name
+  for _, axis in ipairs(axes) do
+    local is_all = digits[axis].count == kernel.tasks and (axis[3] or 1) == 1 and not needs_digits(counts)
+    name = is_all and axis[1] or name
   end
-  for place, coordinate in ipairs(index.coordinates(index.counter(name, kernel.tasks), counts)) do
-    local axis = axes[place]
-    at[axis[1]] = loops.let(bindings, axis[1], coordinate * (axis[3] or 1), axis[2])
+  local coordinates = index.coordinates(index.counter(name, kernel.tasks), counts)
+  tasks.head = needs_digits(counts) and odometer(counts, coordinates)
+    or S.high(kernel.tasks) > 1
+      and code.fill("for (ptrdiff_t $1 = job->begin; $1 < job->end; $1++)", { name })
+  for _, axis in ipairs(axes) do
+    local own = digits[axis]
+    if own.is_spread then
+      table.insert(
+        tasks.coordinates,
+        code.binding("ptrdiff_t *const", axis[1], index.at("digits", own.first - 1))
+      )
+    end
+    tasks.at[axis[1]] = own.is_spread and index.variable(axis[1])
+      or loops.let(tasks.coordinates, axis[1], coordinates[own.first] * (axis[3] or 1), own.extent)
   end
-  local head = S.high(kernel.tasks) > 1
-    and code.fill("for (ptrdiff_t $1 = job->begin; $1 < job->end; $1++)", { name })
-  return { head = head, coordinates = bindings, at = at }
+  return tasks
 end
 
 ---@param kernel Kernel whose tasks are equal shares of an axis
