@@ -1,5 +1,6 @@
 -- Plans how a window's tile reads its inputs and weights, and which of them may fall in the padding.
 local Formula = require("kernels.text.formula")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
@@ -19,9 +20,11 @@ local MOST_STAGED_VECTORS = 1 << 13
 ---@param axis WindowAxis
 ---@return Condition
 local function is_inside(position, axis)
-  local form = tostring(position):find(" ") and "(size_t)(%s) < %d" or "(size_t)%s < %d"
-  return position.low < 0 and position.high >= axis.size and code.format(form, position, axis.size)
-    or index.all({ index.at_least(position, 0), index.less(position, axis.size) })
+  local form = (tostring(position):find(" ") and "(size_t)(%s) < " or "(size_t)%s < ")
+    .. (S.is_symbolic(axis.size) and "(size_t)%d" or "%d")
+  local is_before_end = index.less(position, axis.size)
+  return position.low < 0 and is_before_end ~= true and code.format(form, position, axis.size)
+    or index.all({ index.at_least(position, 0), is_before_end })
 end
 
 ---@param window Window

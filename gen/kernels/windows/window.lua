@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -42,10 +43,10 @@ local function axes_of(node)
   local geometry = node.geometry
   return list.map(geometry.kernel, function(taps, place)
     local extent, pad = node.output.shape[place + 1], geometry.pads[place]
-    local reach = graph.window_reach(geometry, place, extent)
+    local size, reach = node.input.shape[place + 1], graph.window_reach(geometry, place, extent) - pad
     return {
       extent = extent,
-      size = math.max(1, math.min(node.input.shape[place + 1], reach - pad)),
+      size = S.less(reach, size) == true and S.most(reach, 1) or size,
       taps = taps,
       step = geometry.strides[place],
       dilation = geometry.dilations[place],
@@ -69,39 +70,45 @@ end
 ---@field inner Condition whether the tile is an inner one
 ---@field strides Strides
 
+---A tile's columns, in groups that exist together.
+---@param window Window
+---@param is_inlined boolean in the tile's function, which knows whether the tile is an inner one
+---@return { exists: Condition, columns: { number: integer, x: Index }[] }[]
+local function column_groups(window, is_inlined)
+  local extent, width, groups = window.along.extent, window.cut.width, { { exists = true, columns = {} } }
+  for number = 0, width - 1 do
+    if number > 0 and S.equal(extent % width, number) then
+      local exists = index.less(window.x + number, extent)
+      exists = is_inlined and reading.unless_inner(window, exists) or exists
+      groups[#groups + 1] = { exists = exists, columns = {} }
+    end
+    table.insert(groups[#groups].columns, { number = number, x = window.x + number })
+  end
+  return groups
+end
+
 ---A tile's accumulators, and which of them it stores. The last tile along an axis may have some to spare.
 ---@param window Window
 ---@param plan table takes them
 local function plan_outputs(window, plan)
-  local cut, down, along = window.cut, window.down, window.along
+  local cut, down = window.cut, window.down
   plan.outputs, plan.lines = {}, {}
   for line = 0, cut.height - 1 do
     local is_beyond = line > 0
-      and line == down.extent % cut.height
+      and S.equal(down.extent % cut.height, line)
       and index.at_least(window.y + line, down.extent)
     plan.lines[line + 1] = { number = line, y = window.y + line, is_beyond = is_beyond }
     for column = 0, cut.width - 1 do
       table.insert(plan.outputs, ("out%d_%d"):format(line, column))
     end
   end
-  local columns = list.map(list.range(0, cut.width - 1), function(number)
-    return { number = number, x = window.x + number }
-  end)
-  local sure = (along.extent - 1) % cut.width + 1
-  local has_all = index.less(window.x + sure, along.extent)
-  local function groups(test)
-    return {
-      { exists = true, columns = list.slice(columns, 1, sure) },
-      { exists = sure < cut.width and test, columns = list.slice(columns, sure + 1) },
-    }
-  end
-  plan.columns = groups(reading.unless_inner(window, has_all))
+  plan.columns = column_groups(window, true)
   plan.apart = cut.height > 1
     and E.cost(window.node.epilogue) > LONGEST_INLINED_EPILOGUE
     and {
       lines = index.least(cut.height, down.extent - window.y),
       y = window.y + index.variable("line"),
-      columns = groups(has_all),
+      columns = column_groups(window, false),
     }
 end
 
@@ -112,9 +119,9 @@ end
 local function fetching(window)
   local output, cut, target = window.node.output, window.cut, window.kernel.target
   local bytes, channels, strides = dtypes[output.dtype].bytes, output.shape[4], output.strides
-  local is_far = output.tensor.role ~= "private" and output:count() * bytes > target.l2_bytes
-  local is_dense = #strides == 4 and strides[4] == 1 and strides[3] == channels and cut.channels >= channels
-  if not (is_far and is_dense) or target.lanes == 1 then
+  local is_far = output.tensor.role ~= "private" and S.high(output:count()) * bytes > target.l2_bytes
+  local is_dense = #strides == 4 and strides[4] == 1 and strides[3] == channels
+  if not (is_far and is_dense and S.at_most(channels, cut.channels)) or target.lanes == 1 then
     return false
   end
   local lines, pointer =
@@ -147,21 +154,21 @@ end
 ---@return Condition whether a tile is an inner one
 local function cases_of(along, width, x)
   local tiles, cases = integers.ceil_div(along.extent, width), {}
-  local first = math.min(tiles, integers.ceil_div(math.max(along.pad, 0), width * along.step))
+  local first = S.least(S.high(tiles), integers.ceil_div(S.most(along.pad, 0), width * along.step))
   local limit = (along.size + along.pad - tiling.reach(along, width)) // (width * along.step) + 1
-  local bounds = { 0, first, math.max(first, math.min(limit, along.extent // width)), tiles }
+  local bounds = { 0, first, S.most(first, S.least(limit, along.extent // width)), tiles }
   for place = 1, 3 do
     local low, high = bounds[place], bounds[place + 1]
-    if low < high then
-      local head = high < tiles and (low > 0 and "else if (%s < %d)" or "if (%s < %d)") or low > 0 and "else"
+    if S.less(low, high) then
       cases[#cases + 1] = {
-        head = head and code.format(head, x, high * width),
+        head = code.format(cases[1] and "else if (%s < %s)" or "if (%s < %s)", x, index.of(high * width)),
         x = high - low == 1 and low * width or x,
         is_inner = tostring(place == 2),
       }
     end
   end
-  return cases, first < bounds[3] and (#cases == 1 or code.format("inner"))
+  cases[#cases].head = #cases > 1 and code.format("else")
+  return cases, S.less(first, bounds[3]) and (#cases == 1 or code.format("inner"))
 end
 
 ---@param node Node
@@ -233,11 +240,11 @@ return function(node, choices, target)
   plan.finish, plan.fetch = finish:store(output, node.epilogue):statements(), fetching(window)
 
   local window_size, strips = list.product(node.geometry.kernel), integers.ceil_div(down.extent, cut.strip)
-  kernel.macs = node.weights and output:count() * window_size or 0
-  kernel.cycles = output:count() / target.lanes * (window_size + E.cost(node.epilogue) / 2)
+  kernel.macs = node.weights and S.high(output:count()) * window_size or 0
+  kernel.cycles = S.high(output:count()) / target.lanes * (window_size + E.cost(node.epilogue) / 2)
   kernel.blocks = {
     count = plane_count * strips,
-    tasks = kernel.tasks // (plane_count * strips),
+    tasks = integers.ceil_div(along.extent, cut.width) * integers.ceil_div(channels, cut.channels),
     lines = function(block)
       local start, first = block // strips * down.extent, block % strips * cut.strip
       return start + first, start + math.min(first + cut.strip, down.extent) - 1

@@ -1,24 +1,25 @@
 -- How a window kernel cuts its output. A tile of outputs stays in registers, and a task is a strip of tiles,
 -- one below the other, whose inputs stay in the first-level cache for one vector of channels at a time.
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
 local list = require("base.list")
 
 ---One spatial axis of a window.
 ---@class WindowAxis
----@field extent integer of the output
----@field size integer of the input, as far as any window reaches
+---@field extent Size of the output
+---@field size Size of the input, or as far as any window reaches
 ---@field taps integer
 ---@field step integer
 ---@field dilation integer
----@field pad integer
----@field stride integer of the input
+---@field pad Size
+---@field stride Size of the input
 
 ---@class WindowTiling
 ---@field width integer outputs along a line of a tile
 ---@field height integer lines in a tile
 ---@field strip integer lines in a task
----@field channels integer in a task
+---@field channels Size in a task
 ---@field unrolled integer taps along a line whose weights are in registers together
 
 local tiling = {}
@@ -30,14 +31,14 @@ local CACHE_LINE_BYTES, LOW_WINDOW_TAPS = 64, 3
 -- A small map is cut across its channels too, so that threads can share it.
 local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
 
----@param width integer
+---@param width Size
 ---@param most integer
 ---@return integer the tile that needs the least time; short ones wait for their own results
 local function tile_width(width, most)
-  local best, best_cost
-  for outputs = math.min(width, most), 1, -1 do
+  local best, best_cost = math.min(S.high(width), most), math.huge
+  for outputs = S.is_symbolic(width) and 0 or best, 1, -1 do
     local cost = integers.ceil_div(width, outputs) * (math.max(outputs, 5) + 1)
-    if not best or cost < best_cost then
+    if cost < best_cost then
       best, best_cost = outputs, cost
     end
   end
@@ -48,10 +49,10 @@ end
 ---@param most integer
 ---@return integer the tile that wastes the fewest lines; low ones load their inputs more often
 local function tile_height(y, most)
-  local best, best_cost = 1, math.huge
+  local extent, best, best_cost = S.high(y.extent), 1, math.huge
   -- Lines that share no inputs gain nothing from each other.
-  for lines = (y.dilation == 1 and y.step < y.taps) and math.min(y.extent, most) or 1, 1, -1 do
-    local cost = integers.ceil_div(y.extent, lines) * (lines + 0.5)
+  for lines = (y.dilation == 1 and y.step < y.taps) and math.min(extent, most) or 1, 1, -1 do
+    local cost = integers.ceil_div(extent, lines) * (lines + 0.5)
     if cost < best_cost then
       best, best_cost = lines, cost
     end
@@ -76,19 +77,20 @@ function tiling.choose(node, choices, y, x, target)
   -- than it loses when the next vector of channels must fetch the same cache lines again.
   local bytes = dtypes[node.input.dtype].bytes
   local is_low = choices.line_width
-    or node.input:count() * bytes > target.l2_bytes
+    or S.high(node.input:count()) * bytes > target.l2_bytes
     or x.stride * bytes % ALIASING_BYTES == 0
     or y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
-  local strips = integers.ceil_div(y.extent, is_low and height or STRIP_LINES)
-  local strip = integers.round_up(integers.ceil_div(y.extent, strips), height)
-  local channels, places = node.output.shape[#node.output.shape], strips * integers.ceil_div(x.extent, width)
-  local groups =
-    math.min(integers.ceil_div(FEWEST_TASKS, places), integers.ceil_div(channels, FEWEST_CHANNELS))
+  local most_lines = is_low and height or STRIP_LINES
+  local strips = integers.ceil_div(S.high(y.extent), most_lines)
+  local strip = integers.round_up(integers.ceil_div(S.high(y.extent), strips), height)
+  local channels = node.output.shape[#node.output.shape]
+  local places = integers.ceil_div(y.extent, most_lines) * integers.ceil_div(x.extent, width)
+  local groups = S.least((FEWEST_TASKS - 1) // places + 1, integers.ceil_div(channels, FEWEST_CHANNELS))
   return {
     width = width,
     height = height,
     strip = strip,
-    channels = integers.round_up(integers.ceil_div(channels, groups), 16),
+    channels = integers.round_up((channels - 1) // groups + 1, 16),
     unrolled = unrolled,
   }
 end
