@@ -1,4 +1,5 @@
 -- Every step from a source graph to a planned program, in order. build/compile.lua runs them.
+local choose_winograd = require("optimise.choose_winograd")
 local inline = require("optimise.fusion.inline")
 local place = require("optimise.fusion.place")
 local share = require("optimise.fusion.share")
@@ -21,7 +22,7 @@ return {
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },
-    { "choose_winograd", require("optimise.choose_winograd") },
+    { "choose_winograd", choose_winograd.tiles },
     { "layout", require("optimise.layout") },
     { "hoist_outputs", place.outputs },
     { "plan_fusion", require("optimise.fusion.survey") },
@@ -40,6 +41,7 @@ return {
     { "fuse_gates", inline.gates },
     { "fuse_excitations", share.excitations },
     { "band_layers", require("optimise.band_layers") },
+    { "small_maps", choose_winograd.small_maps },
   },
   plan = { -- on the Program of that module and a target
     { "choices", require("plan.choices") },

@@ -208,11 +208,11 @@ function CallWriter:nodes(nodes)
   local program = self.program
   for _, node in ipairs(nodes) do
     local condition = node.condition and ("*(%s)"):format(self:address(node.condition))
+      or node.holds and self:test(S.test(node.holds))
     if program.schedule.kernels[node] then
       self:call(node, program.schedule.kernels[node])
     elseif node.kind == "check" then
       local status = node.misfit and "MISFIT_" .. list.index_of(program.module.misfits, node.misfit) - 1
-      condition = condition or self:test(S.test(node.holds))
       self:line("REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
       self.is_used.run = true
     elseif node.kind == "measure" then

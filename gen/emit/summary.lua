@@ -71,7 +71,7 @@ end
 local function count_macs(schedule, entry)
   local macs = 0
   for _, node in ipairs(schedule.sequences[entry].calls) do
-    macs = macs + schedule.kernels[node].macs * schedule.repeats[node]
+    macs = macs + (node.is_for_small_maps and 0 or schedule.kernels[node].macs * schedule.repeats[node])
   end
   return macs
 end

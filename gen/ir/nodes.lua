@@ -128,6 +128,7 @@ return {
     "geometry: geometry",
     "winograd: integers?", -- the tile of outputs along its last two row axes, if it uses that algorithm
     "faint_channels: integers?", -- of that input, from 0: those whose weights are far below the largest
+    "is_for_small_maps: boolean?", -- it takes the place of a conv with that algorithm in some runs
     "stacked_halves: integer?", -- how many halves of its weights it has side by side
     "gated_dtype: string?", -- which the product of the input and the gate is rounded to
     "reads_low_half: boolean?", -- it takes what that rounding leaves of the product
@@ -151,7 +152,8 @@ return {
     "body: block",
   }),
 
-  branch = record({ "condition: view", "body: block", "otherwise: block" }),
+  -- body if the condition holds, which is given as for a check
+  branch = record({ "condition: view?", "holds: size?", "body: block", "otherwise: block" }),
 
   -- ends the run with an error unless the condition holds
   check = record({

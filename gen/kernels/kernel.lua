@@ -90,14 +90,13 @@ end
 ---@return Size the terms of all its outputs, or the bands of a parallel loop
 function Kernel.work_of(node)
   local depth = node.kind == "matmul" and node.input.shape[#node.input.shape] or 1
-  return node.by_lines and Kernel.work_of(node.body[#node.body])
-    or list.product(node.shape or (node.space or node.output).shape) * depth
+  return list.product(node.shape or (node.space or node.output).shape) * depth
 end
 
 ---@param node Node
 ---@return Test whether a run calls its kernel
 function Kernel.is_needed(node)
-  local shape = node.by_lines and node.body[#node.body].output.shape or (node.space or node.output).shape
+  local shape = (node.space or node.output).shape
   return S.all(table.unpack(list.map(list.filter(shape, S.is_symbolic), function(size)
     return S.less(0, size)
   end)))

@@ -1,5 +1,7 @@
 -- Runs neighbouring convolutions and pools of a large map band by band, so that the maps between them stay
--- in the cache and take no room in the arena. No bit changes.
+-- in the cache and take no room in the arena. No bit changes. The bands are planned for a fixed map, so a
+-- batch that a run chooses goes through them image by image.
+local S = require("ir.size")
 local Uses = require("optimise.uses")
 local band = require("optimise.fusion.band")
 local dtypes = require("ir.dtypes")
@@ -20,6 +22,17 @@ local SUBPIXEL_MARGIN = 2
 local FEWEST_CLASS_PIXELS = 1024
 local TAIL_LAYERS = 3
 
+---@param node Node
+---@return boolean whether each image takes the same work, which is fixed
+local function has_fixed_maps(node)
+  local is_ranged = S.is_symbolic(node.output.shape[1])
+  return S.are_fixed(list.join(list.slice(node.shape or {}, 2), node.geometry and node.geometry.pads or {}))
+    and not list.find(graph.views(node), function(source)
+      return source.is_symbolic and (source == node.weights or source:slice(1, 0, 1).is_symbolic)
+        or is_ranged and source.tensor == tensor.index and source.strides[1] ~= 0
+    end)
+end
+
 ---@param node Node?
 ---@return boolean whether its kernel goes through its output line by line
 local function is_layer(node)
@@ -28,6 +41,7 @@ local function is_layer(node)
     and #node.geometry.kernel == 2
     and (node.kind == "window" or node.output.shape[4] == 1)
     and not node.obstacle
+    and has_fixed_maps(node)
 end
 
 ---@param node Node
@@ -37,17 +51,19 @@ local function decides_classes(node)
     and searches[node.combine] ~= nil
     and #node.output.shape == 3
     and #node.shape == 4
+    and has_fixed_maps(node)
 end
 
 ---@param source View [N, H, ...]
 ---@return boolean whether each line lies after the one before it
 local function goes_line_by_line(source)
   local lowest, highest = source:select(1, 0):select(1, 0):reach()
-  local height, line = source.shape[2], source.strides[2]
+  local images, height, line = source.shape[1], source.shape[2], source.strides[2]
   return source.tensor.role == "temporary"
+    and (S.are_fixed({ images, source.tensor.size }) or images * source.strides[1] == source.tensor.size)
     and line > highest - lowest
     and line * dtypes[source.dtype].bytes <= MOST_LINE_BYTES
-    and (source.shape[1] == 1 or source.strides[1] > (height - 1) * line + highest - lowest)
+    and (images == 1 or source.strides[1] > (height - 1) * line + highest - lowest)
 end
 
 ---@param node Node
@@ -59,6 +75,12 @@ local function streams(node, subject)
     and list.all(graph.views(node), function(source)
       return source:root() ~= subject or goes_line_by_line(source)
     end)
+end
+
+---@param node Node
+---@return Size[] of a loop around it: its images, if a run chooses how many
+local function space_of(node)
+  return list.filter({ node.output.shape[1] }, S.is_symbolic)
 end
 
 ---@class Chaining
@@ -107,7 +129,10 @@ local function writers_before(chaining, done, chain)
   local readers, sink = uses:readers_among(subject, chain), chain[#chain].output:root()
   local fits = readers
     and list.all(writers, function(node)
-      return is_layer(node) and node.output.tensor == subject and not graph.reads_of(node, sink)[1]
+      return is_layer(node)
+        and node.output.tensor == subject
+        and not graph.reads_of(node, sink)[1]
+        and list.equal(space_of(node), space_of(chain[1]))
     end)
     and list.all(list.join(writers, readers), function(node)
       return streams(node, subject)
@@ -118,17 +143,27 @@ end
 ---@param chain Node[]
 ---@return Node
 local function loop_of(chain)
-  local private = {}
+  local private, moving, space = {}, {}, { shape = space_of(chain[1]) }
+  local images = space.shape[1]
   for _, node in ipairs(list.slice(chain, 1, #chain - 1)) do
     local owner = node.output.tensor
-    private[owner] = private[owner] or tensor.replacing(owner, "private", owner.dtype, owner.size)
+    private[owner] = private[owner]
+      or tensor.replacing(owner, "private", owner.dtype, owner.size // (images or 1))
   end
   local body = list.map(chain, function(node)
-    return graph.map_views(node, function(source)
-      return source:over(private[source.tensor] or source.tensor)
+    local part = graph.map_views(node, function(source, field)
+      local owner, is_cut = private[source.tensor], images and field ~= "weights"
+      if is_cut and not owner and source.strides[1] ~= 0 then
+        local key = source.tensor.id .. " " .. source.strides[1]
+        moving[key] = moving[key] or tensor.moving(source.tensor, space, { source.strides[1] })
+        owner = moving[key]
+      end
+      return (is_cut and source:slice(1, 0, 1) or source):over(owner or source.tensor)
     end)
+    part.shape = node.shape and list.with(node.shape, 1, part.output.shape[1])
+    return part
   end)
-  local loop = band.parallel_loop(body, { shape = {} }, chain[1].origin, RULE.name)
+  local loop = band.parallel_loop(body, space, chain[1].origin, RULE.name)
   loop.by_lines = true
   return loop
 end

@@ -1,9 +1,11 @@
 -- Chooses Winograd's algorithm, and its tile, for the convolutions that it speeds up. This changes rounding,
--- so the choice looks at the shapes of one sample alone, and is the same for every target.
+-- so the choice looks at the shapes of one sample alone, and is the same for every target and every bound.
+local S = require("ir.size")
 local constants = require("ir.constants")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
 local filters = require("host.filters")
+local graph = require("ir.graph")
 local integers = require("base.integers")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -18,6 +20,34 @@ local TILES_IN_BLOCK, LEAST_GAIN = 48, 1.15
 local MOST_CHANNELS = 4096
 local FAINT_SHARE = 1 / 32
 local MOST_OUTPUTS = { winograd4 = 4, winograd6 = 6, approximate = 6 }
+-- A map whose size a run chooses gets the tile of one with this side, and direct sums below that many pixels.
+local LARGE_SIDE, FEWEST_PIXELS = 240, 40
+
+---@param source View a layer's input or output
+---@param node Node
+---@return Size
+local function pixels_of(source, node)
+  return list.product(source.shape, 2, #node.geometry.kernel + 1)
+end
+
+---A narrow range may leave a strided layer one size, where a wider range would leave it several.
+---@param entry Entry
+---@return table<Node, true> the layers whose maps follow from a size that a run chooses
+local function ranged_layers(entry)
+  local layers, narrowed = {}, {}
+  for _, node in ipairs(graph.flatten(entry.nodes)) do
+    local follows = list.find(graph.reads(node), function(source)
+      return narrowed[source:root()] and not graph.gathers_from(node, source:root())
+    end)
+    local is_ranged = node.geometry and S.is_symbolic(pixels_of(node.output, node))
+    if
+      node.output and (follows or node.geometry and S.is_symbolic(pixels_of(node.input, node))) or is_ranged
+    then
+      layers[node], narrowed[node.output:root()] = true, not is_ranged
+    end
+  end
+  return layers
+end
 
 ---@param axis RowAxis
 ---@param most_outputs integer
@@ -32,17 +62,21 @@ end
 
 ---@param problem Contraction
 ---@param most_outputs integer
+---@param is_ranged boolean?
 ---@return integer[]? the best tile, if it beats the direct convolution
-local function best_tile(problem, most_outputs)
+local function best_tile(problem, most_outputs, is_ranged)
   local y, x, images = contraction.as_images(problem)
   if not images then
     return nil
   end
-  local vectors = ceil_div(problem.columns, LANES)
-  local best, least = nil, 1.0 * problem.rows * problem.depth * vectors / LEAST_GAIN
+  local vectors, lines, length = ceil_div(problem.columns, LANES), y.extent, x.extent
+  if is_ranged then
+    images, lines, length = 1, LARGE_SIDE, LARGE_SIDE
+  end
+  local best, least = nil, 1.0 * images * lines * length * problem.depth * vectors / LEAST_GAIN
   for _, height in ipairs(lengths(y, most_outputs)) do
     for _, width in ipairs(lengths(x, most_outputs)) do
-      local tiles = images * ceil_div(y.extent, height) * ceil_div(x.extent, width)
+      local tiles = images * ceil_div(lines, height) * ceil_div(length, width)
       local per_position = 1.0
           * problem.channels
           * vectors
@@ -71,14 +105,16 @@ local function faint_channels(weights, channels)
 end
 
 ---@param node Node
----@param _ Uses
 ---@param entry Entry
+---@param is_ranged boolean?
 ---@return Node?
-local function with_winograd(node, _, entry)
+local function with_winograd(node, entry, is_ranged)
   -- A quantised convolution's sums of whole numbers must stay exact.
   local is_float = dtypes[entry.plans[node.origin].dtype].kind == "float"
     and dtypes[node.input.dtype].kind == "float"
-  if node.winograd or not is_float or node.weights.tensor.role ~= "constant" then
+  local is_small = is_ranged and S.high(pixels_of(node.output, node)) < FEWEST_PIXELS
+  local is_stored = node.weights.tensor.role == "constant" and not node.weights.is_symbolic
+  if node.winograd or is_small or not (is_float and is_stored) then
     return nil
   end
   -- A sample's bits must not depend on its batch.
@@ -87,7 +123,9 @@ local function with_winograd(node, _, entry)
   -- Stacked halves must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
-  local tile = most_outputs and problem.channels <= MOST_CHANNELS and best_tile(problem, most_outputs)
+  local tile = most_outputs
+    and problem.channels <= MOST_CHANNELS
+    and best_tile(problem, most_outputs, is_ranged)
   return tile
       and list.changed(
         node,
@@ -96,4 +134,45 @@ local function with_winograd(node, _, entry)
     or nil
 end
 
-return rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, with_winograd)
+---@param nodes Node[]
+---@return Node[]
+local function with_direct_forms(nodes)
+  return list.map(nodes, function(node)
+    for _, field in ipairs(graph.kinds[node.kind].blocks) do
+      node[field] = with_direct_forms(node[field])
+    end
+    local is_small = node.winograd and S.less(pixels_of(node.output, node), FEWEST_PIXELS)
+    if not S.is_symbolic(is_small) then
+      return node
+    end
+    local direct = list.changed(node, { is_for_small_maps = true })
+    direct.purpose = (node.purpose and node.purpose .. " " or "") .. "small"
+    direct.winograd, direct.faint_channels, direct.rules = nil, nil, list.without(node.rules, { "winograd" })
+    return {
+      kind = "branch",
+      holds = is_small,
+      body = { direct },
+      otherwise = { node },
+      sources = node.sources,
+    }
+  end)
+end
+
+local choose_winograd = {}
+
+---@param entry Entry
+function choose_winograd.tiles(entry)
+  local is_ranged = ranged_layers(entry)
+  rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, function(node)
+    return with_winograd(node, entry, is_ranged[node])
+  end)(entry)
+end
+
+---On a small map, transforming the weights takes longer than the direct sums. This comes after fusion, so
+---that both forms have the epilogue.
+---@param entry Entry
+function choose_winograd.small_maps(entry)
+  entry.nodes = with_direct_forms(entry.nodes)
+end
+
+return choose_winograd

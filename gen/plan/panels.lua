@@ -1,5 +1,6 @@
 -- Makes the entries pack each product's weights in one way, so that those are stored once. Left alone, each
--- would take the width of panel that suits its own shape. No bit depends on the choice.
+-- would take the width of panel that suits its own shape, and so would the two forms of a Winograd layer. No
+-- bit depends on the choice.
 local contraction = require("ir.contraction")
 local gemm_tiling = require("kernels.products.gemm_tiling")
 local graph = require("ir.graph")
@@ -33,7 +34,9 @@ local function best_width(readers)
   for _, width in ipairs(list.sorted_keys(readers[1].cycles)) do
     local cost = 0
     for _, reader in ipairs(readers) do
-      cost = cost + (reader.cycles[width] or math.huge) / reader.entry.cycles
+      local cycles = reader.cycles[width] or math.huge
+      cost = cost
+        + (reader.node.is_for_small_maps and cycles < math.huge and 0 or cycles) / reader.entry.cycles
     end
     best, least = cost < least and width or best, math.min(cost, least)
   end
@@ -43,7 +46,10 @@ end
 ---@param program Program
 return function(program)
   local module, choices, readers_of = program.module, program.schedule.choices, {}
-  if not module.gear_parameters then
+  local function is_second_form(node)
+    return node.is_for_small_maps
+  end
+  if not (module.gear_parameters or list.find(module:nodes(), is_second_form)) then
     return
   end
   for _, entry in ipairs(module.entries) do
@@ -62,7 +68,7 @@ return function(program)
     local direct = list.find(readers, function(reader)
       return not reader.node.winograd
     end)
-    for _, reader in ipairs(readers) do
+    for _, reader in ipairs((module.gear_parameters or readers[2]) and readers or {}) do
       choices[reader.node].panel_width, choices[reader.node].packs_by_tap = width, direct ~= nil
     end
   end

@@ -1,10 +1,12 @@
 -- The kernel of a chain of layers. A task is one band, and the maps between the layers exist only as windows
 -- in scratch. A worker that goes on to the next band keeps the rows that both need.
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local bands = require("kernels.bands")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
 local schedule = require("kernels.bands.layer_schedule")
@@ -18,9 +20,9 @@ local FEWEST_BANDS, MOST_BANDS = 8, 128
 ---@return number the cycles that a worker repeats, on average, when it starts somewhere in the middle
 local function repeated_cycles(plan, parts)
   local cycles = 0
-  for index = 2, #plan do
+  for number = 2, #plan do
     for place, part in ipairs(parts) do
-      local blocks = plan[index - 1].blocks[place].high + 1 - plan[index].blocks[place].low
+      local blocks = plan[number - 1].blocks[place].high + 1 - plan[number].blocks[place].low
       cycles = cycles + math.max(blocks, 0) * part.cycles / part.blocks.count
     end
   end
@@ -83,7 +85,8 @@ end
 ---@param parts Kernel[] those of its body
 ---@return Kernel
 return function(node, target, parts)
-  local kernel = bands.around(node, target, parts, 1)
+  local images = list.product(node.space.shape)
+  local kernel = bands.around(node, target, parts, S.high(images))
   local inner = list.unique(list.map(list.slice(node.body, 1, #parts - 1), function(layer)
     return layer.output.tensor
   end))
@@ -114,14 +117,24 @@ return function(node, target, parts)
     return { tasks = tasks, windows = windows }
   end
   local function address(operand)
-    local place = list.index_of(inner, operand.tensor)
-    return place
-        and code.format("map_at(map_%d, %d)", place - 1, operand.offset * dtypes[operand.tensor.dtype].bytes)
-      or kernel:pointer(operand, Kernel.role_of(operand))
+    local place, owner = list.index_of(inner, operand.tensor), operand.tensor
+    if place then
+      return code.format("map_at(map_%d, %d)", place - 1, operand.offset * dtypes[owner.dtype].bytes)
+    end
+    local moves = owner.loop == node.space
+    local first = kernel:pointer(
+      { tensor = moves and owner.base or owner, offset = operand.offset },
+      Kernel.role_of(operand)
+    )
+    return index.at(first, moves and index.variable("image") * owner.steps[1] or 0)
   end
-  kernel.tasks = #plan
+  kernel.tasks = images * #plan
+  local task = index.variable(images == 1 and "band" or "task")
   kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
   return kernel:expand("bands/layer_bands", {
+    task = task,
+    image = task // #plan,
+    band = images ~= 1 and task % #plan,
     rows = list.map(plan, row_of),
     maps = maps,
     map_count = #maps,

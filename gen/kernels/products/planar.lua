@@ -4,6 +4,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
@@ -54,11 +55,12 @@ end
 ---@class PlanarTiling
 ---@field y RowAxis
 ---@field x RowAxis
----@field counts integer[] of blocks: along the images, y and x
----@field lines integer in a block
+---@field counts Size[] of blocks: along the images, y and x
+---@field lines Size in a block
 ---@field width integer of a block
 ---@field vectors integer in a tile
----@field plane integer floats in one
+---@field plane integer floats from one to the next
+---@field filled Size floats of each that the tiles read
 
 ---@param problem Contraction
 ---@param tiling PlanarTiling
@@ -68,7 +70,7 @@ local function plan_staging(problem, tiling, at)
   local y, x = tiling.y, tiling.x
   local plan = {
     layout = c.layout({
-      { contraction.span(y, tiling.lines), "rows" },
+      { contraction.span(y, S.high(tiling.lines)), "rows" },
       { problem.channels, "channels" },
       { x.step, "phases" },
       { tiling.plane, "columns" },
@@ -87,7 +89,7 @@ local function plan_staging(problem, tiling, at)
   local is_inside = index.all({ index.at_least(row, 0), index.less(row, y.size) })
   local inside = index.choose(is_inside, index.most(x.size + x.step - 1 - start, 0) // x.step, 0)
   local skipped = (index.most(0 - start, 0) + x.step - 1) // x.step
-  local first, limit = staging.padded_line(plan, skipped, index.let(plan, "inside", inside), tiling.plane, 1)
+  local first, limit = staging.padded_line(plan, skipped, index.let(plan, "inside", inside), tiling.filled, 1)
   local x_stride = index.stride(plan, "input_x_stride", x.stride // x.sampling) * x.sampling
   local offset = row * index.stride(plan, "input_y_stride", y.stride // y.sampling) * y.sampling
     + plan.channels.at * index.stride(plan, "input_channel_stride", problem.channel_stride)
@@ -158,7 +160,7 @@ local function plan_driver(kernel, node, problem, tiling)
   ) + Formula.offset(contraction.image_walk(problem), { image })
   plan.weights = index.at(packing.operand(kernel, node, problem), at.batch * (problem.depth * filters))
   plan.staging, plan.tile = plan_staging(problem, tiling, at), plan_tile(problem, tiling, lanes)
-  local bytes = 4 * plan.tile.line_size * contraction.span(y, tiling.lines)
+  local bytes = 4 * plan.tile.line_size * contraction.span(y, S.high(tiling.lines))
   plan.staged = kernel:scratch(bytes, "staged", ("float32 %s, a block's input"):format(plan.staging.layout))
 
   plan.lines, plan.tiles = loops.over("line", 0, at.height), loops.over("x", 0, width, tiling.vectors * lanes)
@@ -168,7 +170,7 @@ local function plan_driver(kernel, node, problem, tiling)
   plan.tile_start = index.at("staged", plan.lines.at * y.step * line_size + plan.tiles.at)
   plan.y, plan.x = at.top + plan.lines.at, at.left + plan.tiles.at + plan.vectors.at
   plan.result = index.at("results", plan.vectors.at * filters + plan.columns.at * lanes)
-  local lanes_left = index.let(plan, "lanes", x.extent - index.variable("x", 0, plan.x.high))
+  local lanes_left = index.let(plan, "lanes", x.extent - index.variable("x", 0, plan.x.top))
   plan.finish = Formula.new(kernel, {
     counters = contraction.pixel_counters(node),
     axis = #node.output.shape - 2,
@@ -188,57 +190,63 @@ end
 return function(node, choices, target, rival_cycles)
   local problem, rank = contraction.of(node, choices), #node.output.shape
   local y, x, images = contraction.as_images(problem)
-  local pieces = ceil_div(x.extent, MOST_BLOCK_WIDTH)
-  local vectors, step_cycles = tile_for(ceil_div(x.extent, pieces), problem.columns, target)
+  local height, length = S.high(y.extent), S.high(x.extent)
+  local pieces = ceil_div(length, MOST_BLOCK_WIDTH)
+  local vectors, step_cycles = tile_for(ceil_div(length, pieces), problem.columns, target)
   local is_plain = node.weights.tensor.role == "constant"
     and not node.gate
     and not next(problem.choices.preset)
   if not (images and is_plain and vectors > 0) or tier.obstacle(node.epilogue, rank - 2) then
     return nil
   end
-  local width = round_up(ceil_div(x.extent, pieces), vectors * target.lanes)
-  local plane = round_up(width + (x.kernel - 1) * x.dilation // x.step, target.lanes)
+  local pixels, maps = vectors * target.lanes, problem.batches * S.high(images)
+  local width, overlap = round_up(ceil_div(length, pieces), pixels), (x.kernel - 1) * x.dilation // x.step
+  local plane = round_up(width + overlap, target.lanes)
   local line = 1.0 * problem.channels * x.step * plane
-  local lines = math.min(MOST_BLOCK_LINES, ceil_div(images * y.extent * pieces, FEWEST_BLOCKS), y.extent)
+  local share = ceil_div(images * y.extent * ceil_div(x.extent, MOST_BLOCK_WIDTH), FEWEST_BLOCKS)
+  local lines = math.min(MOST_BLOCK_LINES, S.high(share), height)
   while lines > 1 and 4 * line * contraction.span(y, lines) > target.l2_bytes // 2 do
     lines = lines - 1
   end
   if 4 * line * contraction.span(y, lines) > target.l2_bytes then
     return nil
   end
+  local function blocks_of(count)
+    return maps * ceil_div(height, count) * ceil_div(length, width)
+  end
   lines = balanced_lines(lines, function(count)
-    local blocks = problem.batches * images * ceil_div(y.extent, count) * ceil_div(x.extent, width)
-    return ceil_div(blocks, 2) * (count * problem.depth * step_cycles + line * contraction.span(y, count))
+    return ceil_div(blocks_of(count), 2)
+      * (count * problem.depth * step_cycles + line * contraction.span(y, count))
   end)
 
-  local kernel, staged_size = Kernel.new(target), math.tointeger(line) * contraction.span(y, lines)
-  local tasks = { problem.batches, images, ceil_div(y.extent, lines), ceil_div(x.extent, width) }
-  kernel.tasks, kernel.macs = list.product(tasks), node.output:count() * problem.depth
-  kernel.cycles = 1.0 * problem.batches * images * y.extent * pieces * problem.depth * step_cycles
-    + kernel.tasks * 1.0 * staged_size
-    + node.output:count() * (1 + E.cost(node.epilogue) / 2 / target.lanes)
+  local kernel, outputs = Kernel.new(target), S.high(node.output:count())
+  kernel.macs = outputs * problem.depth
+  kernel.cycles = 1.0 * maps * height * pieces * problem.depth * step_cycles
+    + blocks_of(lines) * line * contraction.span(y, lines)
+    + outputs * (1 + E.cost(node.epilogue) / 2 / target.lanes)
   if kernel.cycles >= rival_cycles then
     return nil
   end
-  kernel.method = ("%d pixels of every filter at a time, input staged as planes"):format(
-    vectors * target.lanes
-  )
+  lines = S.least(lines, share)
+  local counts = { images, (y.extent - 1) // lines + 1, ceil_div(x.extent, width) }
+  kernel.method = ("%d pixels of every filter at a time, input staged as planes"):format(pixels)
   kernel.blocks = {
-    count = kernel.tasks // tasks[4],
-    tasks = tasks[4],
+    count = problem.batches * images * counts[2],
+    tasks = counts[3],
     lines = function(block)
-      local first = block // tasks[3] * y.extent + block % tasks[3] * lines
-      return first, first + math.min(lines, y.extent - block % tasks[3] * lines) - 1
+      local first = block // counts[2] * y.extent + block % counts[2] * lines
+      return first, first + math.min(lines, y.extent - block % counts[2] * lines) - 1
     end,
   }
   local tiling = {
     y = y,
     x = x,
-    counts = list.slice(tasks, 2),
+    counts = counts,
     lines = lines,
     width = width,
     vectors = vectors,
     plane = plane,
+    filled = S.least(plane, round_up(x.extent, pixels) + round_up(overlap, target.lanes)),
   }
   return kernel:expand("products/planar/driver", plan_driver(kernel, node, problem, tiling))
 end

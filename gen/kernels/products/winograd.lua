@@ -3,6 +3,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
@@ -26,7 +27,7 @@ local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
 
----@alias WinogradAxis { axis: RowAxis, outputs: integer, taps: integer, size: integer, tiles: integer }
+---@alias WinogradAxis { axis: RowAxis, outputs: integer, taps: integer, size: integer, tiles: Size }
 
 ---What winograd/driver.c.in is written from. The fields that are not listed are the values of its constants.
 ---@class WinogradPlan: { [string]: any }
@@ -34,7 +35,7 @@ local TRANSFORM_IN_TILES = 8
 ---@field tiling WinogradTiling
 ---@field y WinogradAxis
 ---@field x WinogradAxis
----@field grid integer[] tiles along the images, y and x
+---@field grid Size[] tiles along the images, y and x
 ---@field positions integer in a tile's transform
 ---@field at table<string, Index> the driver's variables
 ---@field parts Loop over the channels
@@ -80,7 +81,7 @@ local function plan_staging(plan, faint, target)
   local rows, stage = plan.tiling.tile.rows, {}
   stage.y_stride = index.stride(stage, "input_y_stride", y.stride // y.sampling) * y.sampling
   stage.x_stride = index.stride(stage, "input_x_stride", x.stride // x.sampling) * x.sampling
-  local is_whole = at.tiles.low % rows == 0 and at.tiles.high % rows == 0
+  local is_whole = plan.tiling.rows % rows == 0 and list.product(plan.grid) % rows == 0
   stage.filled = loops.over("t", 0, is_whole and at.tiles or (at.tiles + rows - 1) // rows * rows)
   stage.tile, stage.exists = at.first_tile + stage.filled.at, index.less(stage.filled.at, at.tiles)
   local exists = is_whole or code.format("exists")
@@ -122,7 +123,7 @@ local function epilogue(kernel, node, lanes, tile_width)
       source.tensor ~= tensor.index
       and source.tensor.role ~= "private"
       and source.strides[rank] == 1
-      and source:unbroadcast():count() * bytes > kernel.target.l2_bytes // 2
+      and S.high(source:unbroadcast():count()) * bytes > kernel.target.l2_bytes // 2
     then
       local near = formula:reach(source, source == node.output and "output" or nil)
       local distance = TILES_AHEAD * tile_width * source.strides[rank - 2] * bytes
@@ -191,7 +192,7 @@ end
 ---@param parts integer
 local function plan_scratch(kernel, plan, parts)
   local tiling = plan.tiling
-  local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
+  local tiles = { integers.round_up(S.high(tiling.rows), tiling.tile.rows), "tiles" }
   local channels, filters = { tiling.channels, "channels" }, { tiling.width, "filters" }
   local function planes(name, count, rows, columns, contents)
     local size = rows[1] * columns[1] + SKEW
@@ -218,7 +219,8 @@ end
 local function plan_loops(kernel, plan)
   local problem, tiling = plan.problem, plan.tiling
   local parts, may_slice =
-    integers.ceil_div(problem.channels, tiling.channels), problem.batches * tiling.blocks < ENOUGH_BLOCKS
+    integers.ceil_div(problem.channels, tiling.channels),
+    problem.batches * S.low(tiling.blocks) < ENOUGH_BLOCKS
   plan_scratch(kernel, plan, parts)
   plan.tasks = plan_tasks(kernel, problem.batches, tiling.blocks, tiling.panels, may_slice)
   local at = plan.tasks.at
@@ -267,7 +269,7 @@ return function(node, choices, target)
   define_steps(kernel, plan)
   kernel:expand("products/winograd/driver", plan)
 
-  kernel.macs = node.output:count() * problem.depth
+  kernel.macs = S.high(node.output:count()) * problem.depth
   kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   local function first_line(tile)
     local row = tile // x.tiles
@@ -285,7 +287,7 @@ return function(node, choices, target)
     x.outputs,
     y.taps,
     x.taps,
-    tiling.rows,
+    S.high(tiling.rows),
     tiling.channels,
     tiling.tile.rows,
     tiling.width

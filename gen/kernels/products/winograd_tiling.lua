@@ -1,4 +1,5 @@
 -- Chooses a Winograd convolution's register tile and cache blocks. None of them changes a bit of the result.
+local S = require("ir.size")
 local contraction = require("ir.contraction")
 local gemm_tiling = require("kernels.products.gemm_tiling")
 local integers = require("base.integers")
@@ -11,15 +12,15 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 ---@field tile RegisterTile
 ---@field width integer the columns of a panel of weights
 ---@field panels integer
----@field rows integer Winograd tiles in a block
----@field blocks integer
+---@field rows Size Winograd tiles in a block
+---@field blocks Size
 ---@field channels integer whose weights are transformed at a time
----@field cycles number
+---@field cycles number at the bound
 
 ---@class TileGrid
----@field images integer
----@field height integer in tiles
----@field width integer
+---@field images Size
+---@field height Size in tiles
+---@field width Size
 ---@field positions integer in a tile's transform
 ---@field is_banded boolean? blocks should then end where a row of tiles does
 
@@ -30,23 +31,34 @@ local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4,
 -- Cycles for each vector that a transform writes or reads.
 local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
 
+---Blocks of about one length, and an even number of them, for two threads.
+---@param tiles Size
+---@param most integer in a block, before that is rounded up
+---@param unit integer
+---@return Size the tiles in a block
+local function even_share(tiles, most, unit)
+  local blocks = S.choose(S.less(most, tiles), 2 * ceil_div(tiles, 2 * most), 1)
+  return unit * S.least((tiles - 1) // (blocks * unit) + 1, ceil_div(most, unit))
+end
+
 ---@param problem Contraction
 ---@param grid TileGrid
 ---@param tile RegisterTile
 ---@param target Target
 ---@return WinogradTiling
 local function plan_for(problem, grid, tile, target)
-  local tiles, positions = grid.images * grid.height * grid.width, grid.positions
+  local actual_tiles, positions = grid.images * grid.height * grid.width, grid.positions
   local most_rows = math.min(
     MOST_BLOCK_ROWS,
-    contraction.most_block_rows(problem, grid.height, grid.width),
+    S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
     MOST_INPUT_BYTES // (4 * positions * problem.channels)
   )
-  local blocks = ceil_div(tiles, math.max(most_rows, tile.rows))
-  local rows = round_up(ceil_div(tiles, blocks > 1 and round_up(blocks, 2) or 1), tile.rows)
-  if grid.is_banded and grid.width > rows // 2 then
-    rows = ceil_div(grid.width, ceil_div(grid.width, math.max(most_rows, tile.rows)))
+  most_rows = math.max(most_rows, tile.rows)
+  local actual_rows = even_share(actual_tiles, most_rows, tile.rows)
+  if grid.is_banded and grid.width > actual_rows // 2 then
+    actual_rows = ceil_div(grid.width, ceil_div(grid.width, most_rows))
   end
+  local rows, tiles = S.high(actual_rows), S.high(actual_tiles)
   local width, channels = tile.vectors * target.lanes, MOST_CHANNELS
   -- The transformed weights and the sums stay in the second-level cache, while the inputs stream through it.
   while
@@ -55,8 +67,7 @@ local function plan_for(problem, grid, tile, target)
     channels = channels // 2
   end
   channels = round_up(ceil_div(problem.channels, ceil_div(problem.channels, channels)), FEWEST_CHANNELS)
-  local panels = ceil_div(problem.columns, width)
-  blocks = ceil_div(tiles, rows)
+  local panels, blocks = ceil_div(problem.columns, width), ceil_div(tiles, rows)
   local step = gemm_tiling.step_cycles(tile) + tile.rows * tile.vectors / channels
   -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
   -- single thread loses nothing.
@@ -73,8 +84,8 @@ local function plan_for(problem, grid, tile, target)
     tile = tile,
     width = width,
     panels = panels,
-    rows = math.min(rows, tiles),
-    blocks = blocks,
+    rows = S.is_symbolic(actual_tiles) and actual_rows or math.min(rows, tiles),
+    blocks = (actual_tiles - 1) // actual_rows + 1,
     channels = channels,
     cycles = problem.batches * positions * (products + edges),
   }
