@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "descriptors.h"
+
 /* Computes tasks begin to end - 1. No two calls that run at once share a worker number. */
 typedef void (*TaskRange)(void *context, size_t begin, size_t end, size_t worker);
 
@@ -28,6 +30,7 @@ typedef struct {
     float (*widen)(uint64_t bits); /* of a narrow float that some input, output or state has */
 } Dtype;
 
+/* An input, an output or a state, in the shape that it has in one run. */
 typedef struct {
     const char *name;  /* the model's own: any text */
     const char *dtype; /* the name of a Dtype */
@@ -38,7 +41,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    double flops; /* of one call */
+    double flops; /* of one call, at the bounds of its sizes */
 } ModelKernel;
 
 /* Rows of pixels with no gaps, each pixel a red, a green and a blue byte. */
@@ -64,35 +67,31 @@ typedef struct {
     bool (*encode_png)(FILE *file, const Frame *frame);
 } ModelImage;
 
-typedef struct Model {
+typedef struct {
     const char *name;
     const char *target;
     const char *source_sha256;
     const char *weights_sha256;
     bool has_seeded_weights;
-    const ModelImage *image; /* NULL unless the one input is a frame; `run` then takes a Frame for it */
-    size_t input_count, output_count, kernel_count;
-    const ModelTensor *inputs, *outputs;
-    const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
-    size_t state_count;           /* their tensors follow the inputs' */
+    const ModelImage *image; /* NULL unless the first input is a frame */
+    size_t input_count, output_count, state_count;
+    size_t signature_count; /* one for each gear */
+    size_t gear_size_count; /* a signature's sizes start with so many that choose its gear */
+    const IngotSignature *signatures, *largest;
+    const ModelTensor *states;
     void *(*state)(size_t index); /* the elements that the next run will read */
-    /* A build for several shapes has a Model for each, and linked_model repeats the largest. */
-    size_t gear_count;
-    const struct Model *gears;
-    const char *sizes;   /* this gear's, such as "240,320" */
-    size_t first_kernel; /* this gear's place in `kernels` */
-    /* Both are NULL unless an output's shape depends on the data, in which case `outputs` has the bounds. */
-    const unsigned *varying_axes; /* for each output, a bit for each such axis */
-    const ModelTensor *results;   /* the outputs as the last successful run gave them */
+    const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
     const ModelKernel *kernels;
-    size_t max_threads; /* worker numbers stay below this */
-    void **workspace;   /* where the runtime puts it, before the first `run` or `state` */
+    const size_t *first_kernels; /* each signature's place in `kernels`, and then their count */
+    size_t max_threads;          /* worker numbers stay below this */
+    void **workspace;            /* where the runtime puts it, before the first `run` or `state` */
     size_t workspace_bytes;
     const char *cpu_needs; /* for people, such as "AVX2, FMA and F16C" */
     bool (*cpu_is_enough)(void);
     const char *wrong_weights; /* the one result of `run` for which the inputs are not to blame */
+    int (*shapes_for)(const size_t *sizes, IngotTensor *inputs, IngotTensor *outputs);
     /* Returns NULL, or what went wrong. */
-    const char *(*run)(const void *const *inputs, void *const *outputs, const ModelHooks *hooks);
+    const char *(*run)(const IngotTensor *inputs, IngotTensor *outputs, const ModelHooks *hooks);
 } Model;
 
 extern const Model linked_model;

@@ -24,6 +24,8 @@ return {
   gears = 100,
   -- A size in one of those
   gear_size = (1 << 31) - 1,
+  -- The end of a range in `--dim` or `--input_shape`
+  range_bound = (1 << 31) - 1,
   -- One tensor
   tensor_bytes = 1 << 36,
   -- All sparse tensors once they are dense, as a multiple of their values' bytes

@@ -8,7 +8,7 @@ local wording = {}
 local MOST_LISTED = 12
 local LONGEST_TYPO = 3
 
----@param shape (integer|string)[]
+---@param shape (Size|string)[]
 ---@return string
 function wording.shape(shape)
   return list.show(list.map(shape, function(size)
@@ -16,7 +16,7 @@ function wording.shape(shape)
   end))
 end
 
----@param values {shape: integer[]}[]
+---@param values {shape: Size[]}[]
 ---@return string
 function wording.shapes(values)
   return table.concat(list.map(list.field(values, "shape"), wording.shape), " ")

@@ -42,7 +42,8 @@ end
 function runtime.write(temp, main)
   temp:write("runtime/codecs.h", joined("formats/codecs.c"))
   temp:write(("runtime/%s.c"):format(main), joined(("cli/%s.c"):format(main)))
-  temp:write("runtime/model.h", assert(host.embedded("runtime/model.h")))
+  local descriptors = { ['#include "descriptors.h"\n'] = host.embedded("runtime/descriptors.h") }
+  temp:write("runtime/model.h", (assert(host.embedded("runtime/model.h")):gsub("#include .-\n", descriptors)))
   temp:write("runtime/pool.c", joined("pool/pool.c"))
   temp:write("runtime/pool.h", assert(host.embedded("runtime/pool/pool.h")))
 end

@@ -1,6 +1,7 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
 local c = require("kernels.text.c")
-local dtypes = require("ir.dtypes")
+local interface = require("emit.interface")
+local list = require("base.list")
 local narrow_floats = require("emit.narrow_floats")
 local palette = require("emit.palette")
 local symbols = require("emit.symbols")
@@ -15,14 +16,12 @@ local binding = {}
 function binding.render(program, hashes)
   return template.expand("unit/binding.c", {
     c = c,
-    dtypes = dtypes,
     name = program.settings.name,
     program = program,
-    symbols = symbols.of(program),
+    api = interface.of(program),
     label = symbols.label,
-    gears = program.module.entries,
-    main_gear = program.module.main,
-    suffix = symbols.suffix,
+    largest = list.index_of(program.module.entries, program.module.main) - 1,
+    first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),
     bytes = tensor.bytes,
     features = program.schedule.target.features(program.settings.fma),
     hashes = hashes,

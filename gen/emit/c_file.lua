@@ -1,13 +1,16 @@
 -- NAME.c, in the order of its sections: provenance, the memory map, the calls, the vocabulary, the kernels,
 -- the prelude, the platform, the entry and the weights. The templates in unit/ and platform/ have the text.
 local Listing = require("emit.listing")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local comments = require("emit.comments")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
+local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
+local signatures = require("emit.signatures")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local template = require("kernels.text.template")
@@ -18,27 +21,48 @@ local c_file = {}
 
 ---@param program Program
 ---@param entry Entry
----@return string[] spans the C of each argument's start and size in bytes
----@return integer written how many of them, from the first, a run writes
-local function spans_of(program, entry)
-  local names = symbols.of(program).tensors
+---@param api Interface
+---@return table the C with which a run chooses the entry, and tests that its arguments lie apart
+local function checks_of(program, entry, api)
+  local names, suffix, needs_sizes = symbols.of(program), symbols.suffix(entry), false
   local spans = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }
-  local function add(ports, frame_bytes)
-    for _, port in ipairs(ports) do
-      local bytes = port.is_frame_sized and frame_bytes or tensor.bytes(port.view.tensor)
-      spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names[port.view.tensor], bytes) or nil
+  local function add(ports, first)
+    for index, port in ipairs(ports) do
+      local owner, bytes = port.view.tensor, nil
+      if not port.view:is_contiguous() then
+        bytes = "(size_t)((height - 1) * stride + 3 * width)"
+      elseif list.common(S.symbols(port.view.shape), entry.symbols)[1] then
+        bytes, needs_sizes = ("room_of(&tensors%s[%d], sizes)"):format(suffix, first + index - 1), true
+      end
+      bytes = bytes or tensor.bytes(owner)
+      spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names.tensors[owner], bytes) or nil
     end
-    return #spans
   end
-  local written = add(list.join(entry.outputs, { entry.shapes }), "(size_t)(frame[0] * frame[1])")
-  add(entry.inputs, "(size_t)((frame[1] - 1) * frame[2] + 3 * frame[0])")
-  return spans, written
+  add(entry.outputs, #entry.inputs)
+  spans[#spans + 1] = api.shapes and ("{shapes, %d}"):format(8 * api.shapes) or nil
+  local written, tests, tests_of_sizes = #spans, {}, {}
+  add(entry.inputs, 0)
+  for place, size in ipairs(entry.sizes) do
+    tests[place] = api.gears[place] .. " == " .. size
+    tests_of_sizes[place] = ("sizes[%d] == %d"):format(place - 1, size)
+  end
+  return {
+    spans = spans,
+    written = written,
+    needs_sizes = needs_sizes,
+    sizes = list.map(api.sizes, function(name, place)
+      return entry.sizes[place] or "(size_t)" .. name
+    end),
+    test = table.concat(tests, " && "),
+    test_of_sizes = table.concat(tests_of_sizes, " && "),
+  }
 end
 
 ---@param program Program
+---@param api Interface
 ---@return table[] entries
 ---@return table[] weights
-local function entries_and_weights(program)
+local function entries_and_weights(program, api)
   local names, describe = symbols.of(program).tensors, comments.tensors(program)
   local function place_of(placed)
     local subject = placed.tensor
@@ -47,18 +71,11 @@ local function entries_and_weights(program)
     return { name = names[subject], type = type, comment = comment, offset = placed.offset, tensor = subject }
   end
   local entries = list.map(program.module.entries, function(entry, index)
-    local spans, written = spans_of(program, entry)
-    local tests = list.map(program.module.gear_parameters or {}, function(size, place)
-      return size .. " == " .. entry.sizes[place]
-    end)
-    return {
+    return list.changed(checks_of(program, entry, api), {
       label = entry.label,
       suffix = symbols.suffix(entry),
-      test = table.concat(tests, " && "),
       buffers = list.map(program.memory.entries[index].buffers, place_of),
-      spans = spans,
-      written = written,
-    }
+    })
   end)
   return entries,
     list.map(program.weights.entries, function(placed)
@@ -97,6 +114,7 @@ local function plan_of(program, provenance)
   local names, settings, target = symbols.of(program), program.settings, program.schedule.target
   local features, stamp =
     target.features(settings.fma), program.weights.mode == "incbin" and program.weights.stamp
+  local api = interface.of(program)
   local top_k = settings.image and settings.image.top_k
   local plan = {
     name = settings.name,
@@ -113,9 +131,13 @@ local function plan_of(program, provenance)
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
-    api = symbols.api(program),
+    api = api,
+    tables = signatures(program, api),
     declarations = symbols.declarations(names.of_entry),
     arguments = list.names(list.slice(names.of_entry, 2)),
+    converted = list.map(list.slice(names.of_entry, 2), function(parameter)
+      return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
+    end),
     callers = callers_of(program),
     prelude = prelude.of(program),
     own_workspace = program.memory.is_mapped and "own_workspace()" or "static_workspace",
@@ -127,7 +149,7 @@ local function plan_of(program, provenance)
     } or false,
     labels = list.map(top_k and top_k.labels --[[@as string[]? ]] or {}, c.string),
   }
-  plan.entries, plan.weights = entries_and_weights(program)
+  plan.entries, plan.weights = entries_and_weights(program, api)
   return plan
 end
 

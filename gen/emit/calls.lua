@@ -234,6 +234,30 @@ function calls.head(name, declarations, ending)
   return Listing.filled(("static void %s("):format(name), phrases, INDENT .. INDENT)
 end
 
+---@param sizes Size[] that follow from the caller's
+---@param names Symbols
+---@return string[] their C
+---@return string[] the lines that must come before it
+function calls.formulas(sizes, names)
+  local fields = { names = list.merge({}, names.sizes), is_used = {}, locals = {}, pieces = {}, indent = "" }
+  local writer = setmetatable(fields, CallWriter)
+  local texts = list.map(sizes, function(size)
+    return writer:size(size)
+  end)
+  return texts, list.join({ writer.is_used.extremes and EXTREMES or nil }, list.field(writer.pieces, "text"))
+end
+
+---@param entry Entry
+function CallWriter:shapes(entry)
+  for index, port in ipairs(entry.outputs) do
+    local start = self.symbols.outputs[index].shape_start
+    for axis, size in ipairs(start and port.view.shape or {}) do
+      self:line("shapes[%d] = %s;", start + axis - 1, self:size(size))
+      self.is_used.shapes = true
+    end
+  end
+end
+
 ---@param program Program
 ---@param entry Entry
 ---@param listing Listing takes the function
@@ -241,7 +265,7 @@ function calls.write(program, entry, listing)
   local names, next_call = symbols.of(program), program.schedule.sequences[entry].first_call
   local fields = { program = program, symbols = names, next_call = next_call }
   fields.counters, fields.loops, fields.is_used, fields.pieces = {}, 0, {}, listing.pieces
-  fields.names, fields.locals, fields.indent = list.merge({}, names.sizes or {}), {}, ""
+  fields.names, fields.locals, fields.indent = list.merge({}, names.sizes), {}, ""
   local writer = setmetatable(fields, CallWriter)
   local declarations = symbols.declarations(names.of_entry)
   local head = writer:line("%s", calls.head("run_model" .. symbols.suffix(entry), declarations, " {"))
@@ -250,6 +274,7 @@ function calls.write(program, entry, listing)
     writer:renumber()
   end
   writer:nodes(entry.nodes)
+  writer:shapes(entry)
   for _, parameter in ipairs(names.of_entry) do
     if not writer.is_used[parameter.name] then
       writer:line("(void)%s;", parameter.name)

@@ -1,19 +1,32 @@
 -- What the C tells an auditor of each kernel, call, buffer and weight, in the model's own names and shapes.
 local E = require("ir.expr")
 local Listing = require("emit.listing")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local graph = require("ir.graph")
+local interface = require("emit.interface")
 local list = require("base.list")
 local precision = require("source.precision.plan")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
-local wording = require("base.wording")
 
 local comments = {}
 
 local SPATIAL_AXES = { { "positions" }, { "rows", "columns" }, { "planes", "rows", "columns" } }
 local WINDOWS = { fma = "depthwise convolution", max = "max pooling", add = "sum pooling" }
+
+---@param shape Size[]
+---@return string
+local function shown(shape)
+  return interface.shape(shape, c.comment_text)
+end
+
+---@param size Size
+---@return string
+local function shown_size(size)
+  return shown({ size }):sub(2, -2)
+end
 
 ---@param text string
 ---@return string[] its parts up to each comma or semicolon outside brackets
@@ -57,8 +70,8 @@ end
 ---@return string the order of its elements in memory, such as "[25 rows][5 columns][64 channels]"
 local function order_of(source, names)
   if not names then
-    return source:is_contiguous() and list.show(source.shape) .. " row-major"
-      or ("%s with strides %s"):format(list.show(source.shape), list.show(source.strides))
+    return source:is_contiguous() and shown(source.shape) .. " row-major"
+      or ("%s with strides %s"):format(shown(source.shape), shown(source.strides))
   end
   local axes, dense = {}, 1
   for _, axis in ipairs(list.reversed(source:memory_order())) do
@@ -68,7 +81,11 @@ local function order_of(source, names)
       table.insert(
         axes,
         1,
-        ("[%d %s%s]"):format(extent, name, stride == dense and "" or ", stride " .. stride)
+        ("[%s %s%s]"):format(
+          shown_size(extent),
+          name,
+          stride == dense and "" or ", stride " .. shown_size(stride)
+        )
       )
       dense = stride * extent
     end
@@ -98,7 +115,7 @@ end
 local function layer_shape(node, source)
   local last = #node.geometry.kernel + 1
   local channels = list.product(source.shape, last + 1)
-  return list.show(list.join({ source.shape[1], channels }, list.slice(source.shape, 2, last)))
+  return shown(list.join({ source.shape[1], channels }, list.slice(source.shape, 2, last)))
 end
 
 ---@param node Node a conv or a window
@@ -107,10 +124,10 @@ local function padding_of(node)
   local starts = node.geometry.pads
   local ends = list.map(starts, function(pad, axis)
     local reach = graph.window_reach(node.geometry, axis, node.output.shape[axis + 1])
-    return math.max(0, reach - pad - node.input.shape[axis + 1])
+    return S.most(0, reach - pad - node.input.shape[axis + 1])
   end)
   return #list.without(list.join(starts, ends), { 0 }) == 0 and "no padding"
-    or ("reads padding of %s at the start and %s at the end"):format(list.show(starts), list.show(ends))
+    or ("reads padding of %s at the start and %s at the end"):format(shown(starts), shown(ends))
 end
 
 ---@param expr Expr?
@@ -127,7 +144,8 @@ end
 local function work_of(node)
   local geometry, kind = node.geometry, node.kind .. (node.combine and " (" .. node.combine .. ")" or "")
   if node.kind == "loop" then
-    local count = #node.space.shape > 0 and wording.count(list.product(node.space.shape), "band") or "bands"
+    local turns = #node.space.shape > 0 and list.product(node.space.shape)
+    local count = turns == 1 and "1 band" or turns and shown_size(turns) .. " bands" or "bands"
     return ("%s, each through %d kernels"):format(count, #node.body)
   elseif geometry then
     local groups = node.kind == "conv" and node.input.shape[#node.input.shape - 1] or 1
@@ -144,12 +162,12 @@ local function work_of(node)
     )
   end
   local from = node.input and node.input.shape or node.shape
-  local by = node.weights and " by " .. list.show(node.weights.shape) or ""
+  local by = node.weights and " by " .. shown(node.weights.shape) or ""
   return ("%s%s%s into %s%s%s"):format(
     kind,
-    from and " of " .. list.show(from) or "",
+    from and " of " .. shown(from) or "",
     by,
-    list.show(node.output.shape),
+    shown(node.output.shape),
     operations_of(node.expr, node.combine and "; each term by %s" or "; each element by %s"),
     operations_of(node.epilogue, "; then %s")
   )
@@ -215,10 +233,10 @@ function comments.kernel(each, plans)
   return table.concat(lines, "\n") .. "\n */\n"
 end
 
----@param value { name: string, shape: integer[] }
+---@param value { name: string, shape: Size[] }
 ---@return string
 local function named(value)
-  return ('"%s" %s'):format(c.comment_text(value.name), list.show(value.shape))
+  return ('"%s" %s'):format(c.comment_text(value.name), shown(value.shape))
 end
 
 ---@param subject Tensor that is not one of the model's values
@@ -243,15 +261,8 @@ end
 ---@param parameter Parameter
 ---@return string
 function comments.port(parameter)
-  local port = parameter.port
-  local bound = (port.extents or port.is_frame_sized) and " at most" or ""
-  return sentence(
-    ("%s is %s%s, row-major"):format(
-      parameter.name,
-      named({ name = port.name, shape = port.view.shape }),
-      bound
-    )
-  )
+  local port = { name = parameter.port.name, shape = parameter.port.view.shape }
+  return sentence(("%s is %s, row-major"):format(parameter.name, named(port)))
 end
 
 ---@param program Program
@@ -276,8 +287,8 @@ function comments.tensors(program)
       and view.new(subject, value.shape, value.strides, 0)
     local order = whole and whole:is_contiguous() and "row-major"
       or orders[subject]
-      or whole and "with strides " .. list.show(whole.strides)
-      or ("[%d]"):format(subject.size)
+      or whole and "with strides " .. shown(whole.strides)
+      or shown({ subject.size })
     return sentence(("%s, as %s %s%s"):format(what, subject.dtype, order, note))
   end
 end

@@ -1,22 +1,26 @@
 -- NAME.h: the C API.
+local S = require("ir.size")
 local c = require("kernels.text.c")
+local dtypes = require("ir.dtypes")
+local host = require("host")
+local interface = require("emit.interface")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
-local tensor = require("ir.tensor")
 
 local header = {}
 
 ---@param program Program
 ---@return string
 function header.render(program)
-  local parameters = symbols.of(program).parameters
   return template.expand("unit/model.h", {
     c = c,
     name = program.settings.name,
     program = program,
-    parameters = parameters,
-    api = symbols.api(program),
-    bytes = tensor.bytes,
+    S = S,
+    dtypes = dtypes,
+    descriptors = host.embedded("runtime/descriptors.h"),
+    interface = interface,
+    api = interface.of(program),
     symbols = symbols.of(program),
     suffix = symbols.suffix,
   })

@@ -1,5 +1,6 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
-local extents = require("ops.extents")
+local S = require("ir.size")
+local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local symbols = require("emit.symbols")
@@ -15,12 +16,20 @@ end
 ---@param port Port
 ---@return table
 function summary.port(port)
-  local varying = port.extents
-    and list.map(extents.varying(port.extents), function(axis)
-      return axis - 1
-    end)
-  varying = port.is_frame_sized and { 0, 1 } or varying
-  return { name = port.name, dtype = port.view.dtype, shape = port.view.shape, dynamic_axes = varying }
+  local shape, varying = port.view.shape, {}
+  for axis, size in ipairs(shape) do
+    varying[#varying + 1] = S.is_symbolic(size) and axis - 1 or nil
+  end
+  local formulas = list.map(shape, function(size)
+    return interface.formula(size) or S.is_symbolic(size) and "<=" .. S.high(size) or size
+  end)
+  return {
+    name = port.name,
+    dtype = port.view.dtype,
+    shape = S.bounds(shape),
+    dynamic_axes = varying[1] and varying,
+    formulas = varying[1] and formulas,
+  }
 end
 
 ---@param program Program
@@ -77,13 +86,29 @@ local function count_macs(schedule, entry)
 end
 
 ---@alias StateSummary {input: string, output: string, dtype: string, shape: integer[]}
+---@alias RangeSummary {name: string, argument: string, low: integer, high: integer}
 ---@alias GearSummary {sizes: integer[], inputs: PortSummary[], outputs: PortSummary[]}
 
----What a caller needs to know.
+---@class InterfaceSummary what a caller needs to know
+---@field inputs PortSummary[]
+---@field outputs PortSummary[]
+---@field states StateSummary[]?
+---@field gears GearSummary[]?
+---@field ranges RangeSummary[]?
+
 ---@param program Program
----@return {inputs: PortSummary[], outputs: PortSummary[], states: StateSummary[]?, gears: GearSummary[]?}
+---@return InterfaceSummary
 function summary.interface(program)
+  local ranges = list.map(symbols.of(program).ranges, function(range)
+    return {
+      name = range.symbol.name,
+      argument = range.name,
+      low = range.symbol.low,
+      high = range.symbol.high,
+    }
+  end)
   return {
+    ranges = ranges[1] and ranges,
     inputs = list.map(program.module.inputs, summary.port),
     outputs = list.map(program.module.outputs, summary.port),
     states = program.module.states[1] and list.map(program.module.states, function(state)

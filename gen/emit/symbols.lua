@@ -1,6 +1,7 @@
 -- The C names of a program's inputs, outputs, buffers, weights and kernels. Kernels with the same text get
 -- one function, named after its first user.
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -10,6 +11,9 @@ local list = require("base.list")
 ---@field name string
 ---@field macro string
 ---@field type string of the pointer
+---@field shape_start integer? of an output whose shape a run tells: the place of its first size in `shapes`
+
+---@alias SizeParameter { symbol: Atom, name: string, macro: string }
 
 ---@class KernelFunction
 ---@field name string
@@ -21,14 +25,31 @@ local list = require("base.list")
 ---@class Symbols
 ---@field inputs Parameter[]
 ---@field outputs Parameter[]
----@field parameters Parameter[] both, with a frame's sizes between; last the outputs' shapes if they vary
----@field of_entry { name: string, type: string }[] the parameters of run_model
+---@field shapes_length integer
+---@field sizes table<Atom, string> those that the caller gives
+---@field ranges SizeParameter[] the same without a frame's
+---@field of_entry { name: string, type: string, is_size: boolean? }[] the parameters of run_model
 ---@field states { index: integer, input: Parameter, output: Parameter }[]
 ---@field tensors table<Tensor, string>
 ---@field functions KernelFunction[] each after those that it calls
 ---@field function_of table<Node, KernelFunction>
 
 local symbols = {}
+
+-- What a size cannot be called: the words of C and C++, and the names that the run functions use.
+local TAKEN = [[
+  alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
+  co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype
+  default delete do double dynamic_cast else enum errno explicit export extern false float for friend goto
+  i386 if imaginary inline int linux long mutable namespace new noexcept noreturn not not_eq nullptr
+  operator or or_eq private protected public register reinterpret_cast requires restrict return short signed
+  sizeof static static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
+  true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile
+  while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
+  float_mode hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp stamp_start
+  start_stream state_of static_workspace tensors try_lock turn unlock workspace
+]]
+local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d" }
 
 ---@type table<Program, Symbols>
 local known = setmetatable({}, { __mode = "k" })
@@ -53,11 +74,45 @@ local function described(subject)
   return subject.name .. (subject.purpose and " " .. subject.purpose or "")
 end
 
+---Names are in lower case, which keeps them clear of macros.
+---@param program Program
+---@param result Symbols
+---@param namer Namer
+local function name_sizes(program, result, namer)
+  local module = program.module
+  local frame = program.settings.image and S.symbols(module.inputs[1].view:sizes()) or {}
+  for _, symbol in ipairs(frame) do
+    result.sizes[symbol] = symbol.name
+  end
+  namer:claim(list.join(module.gear_parameters or {}, list.names(frame)))
+  result.ranges = list.map(list.without(module.main.symbols, frame), function(symbol)
+    local text = symbol.name:lower()
+    local word = text:gsub("%W+", "_"):match("^_?(.-)_?$")
+    local is_taken = TAKEN:find("%s" .. word .. "%s")
+      or list.find(TAKEN_FORMS, function(form)
+        return word:find(form) ~= nil
+      end)
+    local name = namer:fresh(is_taken and "dim_" or "", text)
+    result.sizes[symbol] = name
+    return { symbol = symbol, name = name, macro = program.settings.name .. "_" .. name:upper() }
+  end)
+  for index, output in ipairs(result.outputs) do
+    local rank, is_told = 0, false
+    for _, entry in ipairs(module.entries) do
+      local shape = entry.outputs[index].view.shape
+      rank, is_told = math.max(rank, #shape), is_told or list.without(S.symbols(shape), frame)[1] ~= nil
+    end
+    output.shape_start = is_told and result.shapes_length or nil
+    result.shapes_length = result.shapes_length + (is_told and rank or 0)
+  end
+end
+
 ---@param program Program
 ---@param namer Namer
 ---@return Symbols with only the parameters
 local function name_parameters(program, namer)
-  local module, result = program.module, { tensors = {}, functions = {}, function_of = {} }
+  local module, result =
+    program.module, { tensors = {}, functions = {}, function_of = {}, sizes = {}, shapes_length = 0 }
   local function parameter(port, name, macro, is_written)
     result.tensors[port.view.tensor] = name
     local type = (is_written and "" or "const ") .. dtypes[port.view.dtype].c .. " *"
@@ -69,11 +124,14 @@ local function name_parameters(program, namer)
   result.outputs = list.map(module.outputs, function(port, index)
     return parameter(port, namer:fresh("out_", port.name), "OUTPUT_" .. index - 1, true)
   end)
-  local frame = module.main.frame and parameter(module.main.frame, "frame", "FRAME", false)
-  local shapes = module.main.shapes and parameter(module.main.shapes, "shapes", "SHAPES", true)
-  result.parameters = list.join(result.inputs, { frame }, result.outputs, { shapes })
+  name_sizes(program, result, namer)
   local own = { { name = "run", type = "struct run *" }, { name = "arena", type = "unsigned char *" } }
-  result.of_entry = list.join(own, result.parameters)
+  result.of_entry = list.join(
+    own,
+    result.inputs,
+    result.outputs,
+    { result.shapes_length > 0 and { name = "shapes", type = "int64_t *" } or nil }
+  )
   result.states = list.map(module.states, function(state, index)
     local macro = "STATE_" .. index - 1
     local old = parameter(state.input, namer:fresh("old_", state.input.name), macro, false)
@@ -81,6 +139,9 @@ local function name_parameters(program, namer)
     list.extend(result.of_entry, { old, new })
     return { index = index - 1, input = old, output = new }
   end)
+  for _, symbol in ipairs(module.main.symbols) do
+    table.insert(result.of_entry, { name = result.sizes[symbol], type = "ptrdiff_t ", is_size = true })
+  end
   return result
 end
 
@@ -173,32 +234,6 @@ function symbols.declarations(list_of)
   return list.map(list_of, function(parameter)
     return parameter.type .. parameter.name
   end)
-end
-
----The parameters of the run functions. They take a frame's sizes one by one, where kernels have an array.
----@param program Program
----@return { run: string[], run_in: string[], arguments: string[] } the last are what one gives the other
-function symbols.api(program)
-  local declarations, arguments = {}, { "NULL" }
-  local function add(type, names)
-    for _, name in ipairs(names) do
-      declarations[#declarations + 1], arguments[#arguments + 1] = type .. name, name
-    end
-  end
-  for _, parameter in ipairs(symbols.of(program).parameters) do
-    if parameter.port == program.module.main.frame then
-      add("size_t ", { "width", "height", "stride" })
-    else
-      add(parameter.type, { parameter.name })
-    end
-  end
-  add("size_t ", program.module.gear_parameters or {})
-  local own = { "void *workspace", ("const %s_hooks *hooks"):format(program.settings.name) }
-  return {
-    run = declarations[1] and declarations or { "void" },
-    run_in = list.join(own, declarations),
-    arguments = arguments,
-  }
 end
 
 return symbols

@@ -1,5 +1,6 @@
 -- A module: the entries that a caller can run, over one set of constants and one state. It suits any target.
 -- Each gear is an entry, which goes through the passes as if it were alone and so keeps its bits.
+local S = require("ir.size")
 local errors = require("base.errors")
 local gears = require("options.declarations.gears")
 local graph = require("ir.graph")
@@ -10,9 +11,6 @@ local list = require("base.list")
 ---@field name string
 ---@field view View
 ---@field state integer? the number of its pair under --state
----@field is_frame_sized boolean? its view is the bound; as an output, its kernel writes it in place
----@field extents Size[]? of an output with a run-time extent, whose view is the bound
----@field shape_start integer? the place of its first size in the entry's `shapes`
 
 ---@alias State { input: Port, output: Port }
 
@@ -30,8 +28,7 @@ local list = require("base.list")
 ---@field inputs Port[]
 ---@field outputs Port[]
 ---@field states State[]
----@field frame Port? the width, the height and the stride of an image model's input
----@field shapes Port? the extra argument of a model whose outputs have extents
+---@field symbols Atom[] that the caller gives, as they first appear in the inputs; the same in every gear
 ---@field cuts Cut[]
 ---@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
 ---@field source_nodes SourceNode[]
@@ -128,7 +125,7 @@ local function largest_ports(entries, role)
   return list.map(entries[1][role], function(port, index)
     for _, entry in ipairs(entries) do
       local other = entry[role][index]
-      port = other.view:count() > port.view:count() and other or port
+      port = S.high(other.view:count()) > S.high(port.view:count()) and other or port
     end
     return port
   end)

@@ -189,15 +189,20 @@ return {
   -- output starts with input's elements in row-major order, but only those within `sizes` along `axes`
   pack = record({ "axes: integers", "output: view", "input: view", "sizes: view" }),
 
-  -- output = the RGB frame in input, resized; sizes are its width, its height and its stride in bytes
-  resize = record({ "resizing: record", "output: view", "input: view", "sizes: view" }),
+  -- output = an RGB frame of those sides, resized; input is the frame, or the lines of a first pass
+  resize = record({
+    "resizing: record",
+    "output: view",
+    "input: view",
+    "frame_height: size",
+    "frame_width: size",
+  }),
 
-  -- output starts with input [H, W] scaled to the width and the height in sizes, row-major
+  -- output = input [H, W], scaled
   enlarge = record({
     "output: view",
     "input: view",
     "lookup: view?", -- what it writes for each value
-    "sizes: view",
   }),
 
   -- output = the figures of probe.lua: the reference's range, and how far the other is from it

@@ -35,13 +35,14 @@ local list = require("base.list")
 ---@class SourceValue
 ---@field name string
 ---@field dtype string? as in SourceTensor, or "sequence", "map", "optional"; absent when undeclared
----@field shape (integer|string)[]? only integers on the main graph's inputs; "" is an unnamed unknown
+---@field shape (Size|string)[]? only sizes on the main graph's inputs; "" is an unnamed unknown
+---@field row_stride Size? of an input that is a frame, whose rows may have gaps between them
 ---@field state integer? the number of the pair that this input or output of the main graph belongs to
 
 ---@class SourceGear
 ---@field sizes integer[]
 ---@field label string the sizes as people type them
----@field shapes table<string, integer[]> by input
+---@field shapes table<string, Size[]> by input
 
 ---@class SourceGraph
 ---@field nodes SourceNode[] producers before consumers

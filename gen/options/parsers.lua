@@ -2,6 +2,7 @@
 
 local errors = require("base.errors")
 local home = require("options.home")
+local limits = require("base.limits")
 local list = require("base.list")
 local wording = require("base.wording")
 
@@ -136,8 +137,33 @@ function parsers.names(text)
   return #names > 0 and names or errors.input("the list is empty; give names with ';' between them")
 end
 
+---A size, or a range as the text "LOW..HIGH".
+---@alias GivenSize integer|string
+
+---@param text string "8", "1..8" or "1~8"
+---@return GivenSize? nil if it is none of those
+local function to_size_or_range(text)
+  local low, high = text:gsub("~", ".."):match("^%s*(%d+)%s*%.%.%s*(%d+)%s*$")
+  if not low then
+    return to_size(text)
+  elseif tonumber(high) > limits.range_bound then
+    local large = "the range %q is too large; end it at the largest size that you need, and at most at %d"
+    errors.input(large, text, limits.range_bound)
+  elseif tonumber(low) > tonumber(high) then
+    errors.input("the range %q is empty; put the smaller size first, as in %s..%s", text, high, low)
+  end
+  return ("%d..%d"):format(low, high)
+end
+
+---@param range string a GivenSize
+---@return integer low
+---@return integer high
+function parsers.ends(range)
+  return table.unpack(list.map(list.matches(range, "%d+"), to_size))
+end
+
 ---@param text string "a:1,3;b:8", where a name may hold colons
----@return {name: string, shape: integer[]}[]
+---@return {name: string, shape: GivenSize[]}[]
 function parsers.shapes(text)
   local entries = {}
   for i, entry in ipairs(parsers.names(text)) do
@@ -147,8 +173,9 @@ function parsers.shapes(text)
     end
     local shape = {}
     for _, size in ipairs(sizes == "" and {} or parsers.slots(sizes)) do
-      local wrong = "%q in %q is not a size; give whole numbers from 0, or -1 for a --dynamic_* flag to fill"
-      shape[#shape + 1] = to_size(size) or size == "-1" and -1 or errors.input(wrong, size, entry)
+      local wrong = "%q in %q is not a size; give whole numbers from 0, a range such as 1..512, "
+        .. "or -1 for a --dynamic_* flag to fill"
+      shape[#shape + 1] = to_size_or_range(size) or size == "-1" and -1 or errors.input(wrong, size, entry)
     end
     entries[i] = { name = name, shape = shape }
   end
@@ -166,21 +193,23 @@ end
 
 ---@param form string as the help writes it
 ---@param example string
----@return fun(text: string): {name: string, size: integer}[] parser of "batch=1", where a name may hold "="
-function parsers.named_size(form, example)
+---@param takes_ranges boolean?
+---@return fun(text: string): {name: string, size: GivenSize}[] parser of "batch=1", where a name may hold "="
+function parsers.named_size(form, example, takes_ranges)
   return function(text)
-    local name, size = text:match("^(.+)=(.*)$")
-    if not (name and to_size(size)) then
+    local name, typed = text:match("^(.+)=(.*)$")
+    local size = name and (takes_ranges and to_size_or_range or to_size)(typed)
+    if not size then
       errors.input("%q is not %s; write for example %s", text, form, example)
     end
-    return { { name = name, size = to_size(size) } }
+    return { { name = name, size = size } }
   end
 end
 
----@param entry {name: string, size: integer}
+---@param entry {name: string, size: GivenSize}
 ---@return string
 function parsers.show_named_size(entry)
-  return ("%s=%d"):format(entry.name, entry.size)
+  return entry.name .. "=" .. entry.size
 end
 
 ---@param text string "mask=mask.npy"

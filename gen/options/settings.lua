@@ -195,7 +195,7 @@ function settings.resolve(schema, command, model, given, is_reference)
   values.fusion, values.measure_tilings = fusion.combine(values, origins)
   values.knobs = combine_knobs(values, origins, record, asked, asking.model_knobs or {})
   values.image = image.combine(values, record)
-  values.gears = gears.combine(values, origins, record)
+  values.gears = gears.combine(values, record)
   return read_only(values), record
 end
 

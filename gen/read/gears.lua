@@ -1,5 +1,7 @@
--- Takes a source graph one gear at a time.
+-- Gears: the -1s of --input_shape are symbols, and each gear gives them values.
+local S = require("ir.size")
 local blockers = require("base.blockers")
+local declarations = require("options.declarations.gears")
 local errors = require("base.errors")
 local list = require("base.list")
 
@@ -7,6 +9,52 @@ local gears = {}
 
 ---@type SourceGear that of a model with one set of shapes
 gears.ONLY = { sizes = {}, label = "", shapes = {} }
+
+---@param settings Settings
+---@return {name: string, shape: (GivenSize|Size)[]}[] --input_shape without its -1s
+---@return Size[] what stands for each of a gear's sizes; the same for two that are equal in every gear
+function gears.with_symbols(settings)
+  local by_values, used = {}, 0
+  local sizes = list.map(settings.gears and settings.gears.parameters or {}, function(name, place)
+    local values = list.field(list.field(settings.gears.choices, "sizes"), place)
+    local key, low, high = list.show(values), math.min(table.unpack(values)), math.max(table.unpack(values))
+    by_values[key] = by_values[key] or low == high and low or S.symbol(name, low, high)
+    return by_values[key]
+  end)
+  local entries = list.map(settings.input_shape, function(entry)
+    local shape = list.map(entry.shape, function(size)
+      used = used + (size == -1 and 1 or 0)
+      return size == -1 and sizes[(used - 1) % #sizes + 1] or size
+    end)
+    return { name = entry.name, shape = shape }
+  end)
+  return entries, sizes
+end
+
+---@param source SourceGraph which gains its gears, and whose inputs take the shapes of the largest
+---@param chosen GearSettings
+---@param symbols Size[] from `gears.with_symbols`
+function gears.specialise(source, chosen, symbols)
+  local all = list.map(chosen.choices, function(choice)
+    local gear, values = { sizes = list.slice(choice.sizes), label = choice.label, shapes = {} }, {}
+    for place, symbol in ipairs(symbols) do
+      values[S.atom(symbol) or place] = choice.sizes[place]
+    end
+    for _, input in ipairs(source.inputs) do
+      gear.shapes[input.name] = input.shape
+        and list.map(input.shape, function(size)
+          return S.is_symbolic(size) and S.substitute(size, values) or size
+        end)
+    end
+    return gear
+  end)
+  for _, input in ipairs(source.inputs) do
+    list.merge(input.shape or {}, declarations.largest(all).shapes[input.name] or {})
+  end
+  if not source.sizing.is_open then
+    source.gears, source.gear_parameters = all, list.slice(chosen.parameters)
+  end
+end
 
 ---@param source SourceGraph
 ---@param gear SourceGear

@@ -1,8 +1,9 @@
 -- Applies the settings that concern a model's inputs: their shapes, and which of them are frozen.
 
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
-local gears = require("options.declarations.gears")
+local gears = require("read.gears")
 local host = require("host")
 local list = require("base.list")
 local paths = require("base.paths")
@@ -57,7 +58,7 @@ local function read_frozen(input, file, fixer)
 end
 
 ---@param declared SourceValue[] changed in place
----@param entries {name: string, shape: integer[]}[] of --input_shape, without any -1
+---@param entries {name: string, shape: (GivenSize|Size)[]}[] of --input_shape, without any -1
 ---@param settings Settings
 ---@return ShapeFixer
 local function assign_shapes(declared, entries, settings)
@@ -69,43 +70,6 @@ local function assign_shapes(declared, entries, settings)
   return fixer
 end
 
----@param declared SourceValue[]
----@return SourceValue[] with shapes of their own
-local function copies_of(declared)
-  return list.map(declared, function(input)
-    return { name = input.name, dtype = input.dtype, shape = input.shape and list.slice(input.shape) }
-  end)
-end
-
----Goes through the steps of `inputs.apply` again for each gear, since a size may imply those of other inputs.
----@param graph SourceGraph whose inputs are fixed and frozen
----@param declared SourceValue[] as the file has them
----@param all_frozen FrozenInput[]
----@param settings Settings
----@return SourceGear[]
-local function find_gears(graph, declared, all_frozen, settings)
-  return list.map(settings.gears.choices, function(choice)
-    local own, found = copies_of(declared), {}
-    local fixer = assign_shapes(own, choice.input_shape, settings)
-    for _, frozen in ipairs(all_frozen) do
-      local input = find_input("--const_input", frozen.input.name, own)
-      errors.within(frozen_place(input, frozen.file), fixer.assign, fixer, input, frozen.input.shape)
-    end
-    local used = list.map(list.filter(graph.inputs, values.is_tensor), function(input)
-      return find_input("--input_shape", input.name, own)
-    end)
-    local open = fixer:finish(used)
-    if open[1] then
-      local unsized = "%s %s: the shapes of %s stay open; give them in --input_shape"
-      errors.input(unsized, settings.gears.flag, choice.label, wording.names(open))
-    end
-    for _, input in ipairs(used) do
-      found[input.name] = input.shape
-    end
-    return { sizes = list.slice(choice.sizes), label = choice.label, shapes = found }
-  end)
-end
-
 ---@param graph SourceGraph changed in place
 ---@param declared SourceValue[] its inputs before --cut_at dropped any
 ---@param defaulted SourceValue[] the inputs that have an initializer, which --const_input may replace
@@ -113,12 +77,11 @@ end
 ---@return string[] problems the inputs whose shapes stay open
 ---@return {input: string, file: string, sha256: string}[] frozen_files
 function inputs.apply(graph, declared, defaulted, settings)
-  local as_declared = settings.gears and copies_of(list.join(declared, defaulted))
-  local chosen = settings.gears and gears.largest(settings.gears.choices) or settings
+  local entries, gear_sizes = gears.with_symbols(settings)
   local flexible = list.filter(declared, function(input)
     return not values.is_fixed(input)
   end)
-  local fixer = assign_shapes(declared, chosen.input_shape, settings)
+  local fixer = assign_shapes(declared, entries, settings)
 
   local is_used, to_fix = {}, {}
   for _, input in ipairs(graph.inputs) do
@@ -142,22 +105,24 @@ function inputs.apply(graph, declared, defaulted, settings)
 
   local problems, sizing = fixer:finish(to_fix)
   graph.sizing, sizing.flexible = sizing, list.names(flexible)
-  for _, input in ipairs(to_fix) do
-    if values.is_fixed(input) then
-      errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, input.shape)
-    end
-  end
   for _, frozen in ipairs(all_frozen) do
     local input, file = frozen.input, frozen.file
-    if values.is_fixed(input) then
+    if values.is_fixed(input) and not S.are_fixed(input.shape) then
+      local varying =
+        "%s: a constant has one shape, but the input's is %s; give that shape with --input_shape"
+      errors.input(varying, frozen_place(input, file), wording.shape(input.shape))
+    elseif values.is_fixed(input) then
       graph.inputs = list.without(graph.inputs, { input })
       graph.constants[input.name] = frozen.tensor
         or errors.within(frozen_place(input, file), tensor_files.read, file, input)
     end
   end
-  if as_declared and #problems == 0 then
-    graph.gears = find_gears(graph, as_declared, all_frozen, settings)
-    graph.gear_parameters = list.slice(settings.gears.parameters)
+  if settings.gears then
+    gears.specialise(graph, settings.gears, gear_sizes)
+  end
+  for _, input in ipairs(list.filter(to_fix, values.is_fixed)) do
+    local bounds = S.bounds(input.shape --[[@as Size[] ]])
+    errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, bounds)
   end
   return problems, frozen_files
 end

@@ -1,14 +1,18 @@
--- Gives the main graph's inputs fixed shapes: --input_shape, --dim, and a batch of one by default.
+-- Gives the main graph's inputs their shapes: --input_shape, --dim, and a batch of one by default.
+-- A range becomes a symbol.
 
+local S = require("ir.size")
 local errors = require("base.errors")
+local formulas = require("read.formulas")
 local list = require("base.list")
+local parsers = require("options.parsers")
 local wording = require("base.wording")
 
 local shapes = {}
 
 ---@class UnsizedInput one with a size that the user has not chosen
 ---@field name string
----@field shape (integer|string)[]?
+---@field shape (Size|string)[]?
 ---@field is_open boolean
 ---@field symbols string[] for each axis, the name by which --dim can size it, or ""
 ---@field is_default table<integer, true> the axes that are taken as 1
@@ -16,25 +20,44 @@ local shapes = {}
 ---@class Sizing how the inputs came by their shapes
 ---@field is_open boolean some have none yet
 ---@field unsized UnsizedInput[]
----@field known table<string, integer> the named sizes that are settled
+---@field known table<string, Size> the named sizes that are settled
 ---@field flexible string[] the inputs that the model declares with open sizes
 
 ---@class ShapeFixer
----@field private chosen table<string, integer> by --dim
----@field private implied table<string, integer|false> by whole shapes; false where they disagree
+---@field private chosen table<string, Size> by --dim
+---@field private implied table<string, Size|false> by whole shapes; false where they disagree
 ---@field private is_default table<string, true> the names of the first dimensions that are taken as 1
 local ShapeFixer = {}
 ShapeFixer.__index = ShapeFixer
 
+---@param size Size
+---@return string as a flag gives it
+local function typed(size)
+  return S.is_symbolic(size) and S.low(size) .. ".." .. S.high(size) or tostring(size)
+end
+
+---@param name string
+---@param given GivenSize|Size
+---@return Size
+local function size_of(name, given)
+  return type(given) == "string" and S.symbol(name, parsers.ends(given)) or given --[[@as Size]]
+end
+
 ---@param inputs SourceValue[] all that the model declares
----@param dims {name: string, size: integer}[] --dim
+---@param dims {name: string, size: GivenSize}[] --dim
 ---@return ShapeFixer
 function shapes.fixer(inputs, dims)
   local symbols, is_symbol, chosen = {}, { [""] = false }, {}
+  local ones = setmetatable({}, {
+    __index = function()
+      return 1
+    end,
+  })
   for _, input in ipairs(inputs) do
     for _, size in ipairs(input.shape or {}) do
       if type(size) == "string" and is_symbol[size] == nil then
         symbols[#symbols + 1], is_symbol[size] = size, true
+        list.merge(is_symbol, list.inverse(formulas.value(size, ones) and formulas.parts(size) or {}))
       end
     end
   end
@@ -49,14 +72,14 @@ function shapes.fixer(inputs, dims)
         wording.names(symbols)
       )
     end
-    chosen[name] = dim.size
+    chosen[name] = size_of(name, dim.size)
   end
   return setmetatable({ chosen = chosen, implied = {}, is_default = {} }, ShapeFixer)
 end
 
 ---Gives an input a whole shape, which also sizes its named dimensions in other inputs.
 ---@param input SourceValue
----@param shape integer[]
+---@param shape (GivenSize|Size)[]
 function ShapeFixer:assign(input, shape)
   local declared = input.shape or shape
   local fits = #declared == #shape
@@ -67,22 +90,66 @@ function ShapeFixer:assign(input, shape)
     local misfit = "the shape %s does not fit the input's %s; only its open dimensions can be chosen"
     errors.input(misfit, wording.shape(shape), wording.shape(declared))
   end
-  for axis, symbol in ipairs(declared) do
-    local size = shape[axis]
-    if (self.chosen[symbol] or size) ~= size then
-      local conflict = "the shape %s makes the dimension %s %d, but --dim makes it %d; drop one of the two"
-      errors.input(conflict, wording.shape(shape), errors.quote(tostring(symbol)), size, self.chosen[symbol])
-    elseif type(symbol) == "string" and symbol ~= "" then
+  local names = input.shape or {}
+  input.shape = list.map(shape, function(given, axis)
+    local name = type(names[axis]) == "string" and names[axis] ~= "" and names[axis] or nil
+    local earlier = self.chosen[name] or self.implied[name]
+    local size = earlier and typed(earlier) == given and earlier
+      or size_of(earlier == nil and name or ("%s_%d"):format(input.name, axis - 1), given)
+    if (self.chosen[name] or size) ~= size then
+      local conflict = "the shape %s makes the dimension %q %s, but --dim makes it %s; drop one of the two"
+      errors.input(conflict, wording.shape(shape), name, typed(size), typed(self.chosen[name]))
+    elseif name then
       -- Exporters reuse names for sizes that differ, so two shapes may disagree; a third then learns nothing.
-      self.implied[symbol] = (self.implied[symbol] == nil or self.implied[symbol] == size) and size
+      self.implied[name] = (self.implied[name] == nil or self.implied[name] == size) and size
+    end
+    return size
+  end)
+end
+
+---@private
+---@return table<string, Size>
+function ShapeFixer:known()
+  local known = {}
+  for name, size in pairs(list.changed(self.implied, self.chosen)) do
+    known[name] = size or nil
+  end
+  return known
+end
+
+---Gives the axes that are named by formulas the sizes that follow from their parts.
+---@private
+---@param inputs SourceValue[]
+function ShapeFixer:follow_formulas(inputs)
+  local known, is_axis = self:known(), {}
+  for _, input in ipairs(inputs) do
+    for _, size in ipairs(input.shape or {}) do
+      is_axis[known[size] or size] = true
     end
   end
-  input.shape = list.slice(shape)
+  for _, input in ipairs(inputs) do
+    for _, name in ipairs(input.shape or {}) do
+      local size = type(name) == "string" and not self.chosen[name] and self.implied[name] == nil
+      size = size and formulas.value(name, known)
+      if size and S.low(size) < 0 then
+        local negative =
+          "the dimension %q of input %q would be as low as %d; choose other sizes for its parts"
+        errors.input(negative, name, input.name, S.low(size))
+      elseif size then
+        -- A run reads each symbol from an axis that has nothing else.
+        local are_shown = list.all(S.symbols({ size }), function(symbol)
+          return is_axis[S.of(symbol)]
+        end)
+        self.implied[name] = are_shown and size or S.symbol(name, S.low(size), S.high(size))
+      end
+    end
+  end
 end
 
 ---@private
 ---@param input SourceValue
-function ShapeFixer:default_leading(input)
+---@param inputs SourceValue[] all of them
+function ShapeFixer:default_leading(input, inputs)
   local symbol = input.shape and input.shape[1]
   if symbol == "" then
     local unnamed = "the first dimension of input %s is taken as 1; choose another size with --input_shape"
@@ -92,6 +159,7 @@ function ShapeFixer:default_leading(input)
     local flag = wording.command(wording.flag("--dim", wording.spelled(symbol) .. "=SIZE"))
     errors.notice(named, errors.quote(symbol), errors.quote(input.name), flag)
     self.implied[symbol], self.is_default[symbol] = 1, true
+    self:follow_formulas(inputs)
   end
 end
 
@@ -116,20 +184,16 @@ end
 ---@return string[] open the inputs whose shapes stay so
 ---@return Sizing without `flexible`
 function ShapeFixer:finish(inputs)
+  self:follow_formulas(inputs)
   for _, input in ipairs(inputs) do
-    self:default_leading(input)
+    self:default_leading(input, inputs)
   end
-  local open, unsized, known = {}, {}, {}
+  local open, unsized = {}, {}
   for _, input in ipairs(inputs) do
     local rest = self:settle(input)
     unsized[#unsized + 1], open[#open + 1] = rest, rest and rest.is_open and input.name or nil
   end
-  for _, sizes in ipairs({ self.implied, self.chosen }) do
-    for symbol, size in pairs(sizes) do
-      known[symbol] = size or nil
-    end
-  end
-  return open, { is_open = #open > 0, unsized = unsized, known = known, flexible = {} }
+  return open, { is_open = #open > 0, unsized = unsized, known = self:known(), flexible = {} }
 end
 
 return shapes

@@ -1,6 +1,7 @@
 /* One call of the model, with its memory and its threads, ready to be repeated. */
 #include "posix.h"
 #include "cli/inference.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "pool/pool.h"
 #include <errno.h>
@@ -27,30 +28,21 @@ static void allocate_workspace(const Model *model) {
 #endif
 }
 
-/* The list ends with NULL. The model needs no alignment, but is faster with it. */
-static void **allocate_tensors(const ModelTensor *tensors, size_t count) {
-    void **buffers = allocate(count + 1, sizeof *buffers);
+/* The model needs no alignment, but is faster with it. */
+static void allocate_tensors(IngotTensor *tensors, const IngotTensorInfo *infos, size_t count) {
     for (size_t index = 0; index < count; index++) {
-        size_t bytes = tensors[index].bytes;
-        if (posix_memalign(&buffers[index], TENSOR_ALIGNMENT, bytes ? bytes : 1) != 0)
+        const size_t bytes = tensors[index].bytes;
+        if (!tensors[index].data &&
+            posix_memalign(&tensors[index].data, TENSOR_ALIGNMENT, bytes ? bytes : 1) != 0)
             fail(EXIT_SYSTEM,
                  "out of memory for the %zu bytes of '%s'; free some or raise the process's limit", bytes,
-                 tensors[index].name);
+                 infos[index].name);
     }
-    return buffers;
 }
 
-static void free_tensors(void **buffers) {
-    for (void **buffer = buffers; *buffer; buffer++) free(*buffer);
-    free(buffers);
-}
-
-/* An image model's input is a Frame, which gets its pixels once its size is known. */
-static void **allocate_inputs(const Model *model) {
-    if (!model->image) return allocate_tensors(model->inputs, model->input_count);
-    void **inputs = allocate(2, sizeof *inputs);
-    inputs[0] = allocate(1, sizeof(Frame));
-    return inputs;
+static void free_tensors(IngotTensor *tensors, size_t count) {
+    for (size_t index = 0; index < count; index++) free(tensors[index].data);
+    free(tensors);
 }
 
 size_t usual_threads(const Model *model) {
@@ -58,11 +50,33 @@ size_t usual_threads(const Model *model) {
     return cpus < model->max_threads ? cpus : model->max_threads;
 }
 
-Inference open_inference(const Model *model) {
+Inference open_inference(const Model *model, size_t *sizes, Frame frame) {
     allocate_workspace(model);
-    Inference inference = {.model = model, .threads = 1, .inputs = allocate_inputs(model)};
-    inference.outputs = allocate_tensors(model->outputs, model->output_count);
+    Inference inference = {
+        .model = model, .signature = signature_for(model, sizes), .sizes = sizes, .threads = 1};
+    inference.inputs = allocate(model->input_count, sizeof *inference.inputs);
+    inference.outputs = allocate(model->output_count, sizeof *inference.outputs);
+    if (model->image) {
+        sizes[dims_count(model)] = frame.height;
+        sizes[dims_count(model) + 1] = frame.width;
+        inference.inputs[0].data = frame.pixels;
+    }
+    model->shapes_for(sizes, inference.inputs, inference.outputs);
+    allocate_tensors(inference.inputs, inference.signature->inputs, model->input_count);
+    allocate_tensors(inference.outputs, inference.signature->outputs, model->output_count);
     return inference;
+}
+
+static ModelTensor named_tensor(const IngotTensorInfo *info, const IngotTensor *tensor) {
+    return (ModelTensor){info->name, info->type, tensor->rank, tensor->shape, tensor->bytes};
+}
+
+ModelTensor input_tensor(const Inference *inference, size_t index) {
+    return named_tensor(&inference->signature->inputs[index], &inference->inputs[index]);
+}
+
+ModelTensor output_tensor(const Inference *inference, size_t index) {
+    return named_tensor(&inference->signature->outputs[index], &inference->outputs[index]);
 }
 
 void start_threads(Inference *inference, size_t threads) {
@@ -77,14 +91,13 @@ void start_threads(Inference *inference, size_t threads) {
 
 void close_inference(Inference *inference) {
     if (inference->hooks.pool) stop_pool(inference->hooks.pool);
-    if (inference->model->image) free(((Frame *)inference->inputs[0])->pixels);
-    free_tensors(inference->inputs);
-    free_tensors(inference->outputs);
+    free_tensors(inference->inputs, inference->model->input_count);
+    free_tensors(inference->outputs, inference->model->output_count);
+    free(inference->sizes);
 }
 
 HOT const char *try_inference(const Inference *inference) {
-    return inference->model->run((const void *const *)inference->inputs, inference->outputs,
-                                 &inference->hooks);
+    return inference->model->run(inference->inputs, inference->outputs, &inference->hooks);
 }
 
 HOT void infer(const Inference *inference) {

@@ -7,7 +7,9 @@
 
 typedef struct {
     const Model *model;
-    void **inputs, **outputs;
+    const IngotSignature *signature;
+    size_t *sizes;
+    IngotTensor *inputs, *outputs;
     ModelHooks hooks;
     size_t threads;
 } Inference;
@@ -15,8 +17,14 @@ typedef struct {
 /* One for each CPU that this process may use, as far as the build allows. */
 INTERNAL size_t usual_threads(const Model *model);
 
-/* With room for the workspace, the inputs and the outputs, and as yet no threads. */
-INTERNAL Inference open_inference(const Model *model);
+/* With room for the workspace, the inputs and the outputs, and as yet no threads. It takes over the sizes,
+ * and any frame, whose sides it adds to them. */
+INTERNAL Inference open_inference(const Model *model, size_t *sizes, Frame frame);
+
+INTERNAL ModelTensor input_tensor(const Inference *inference, size_t index);
+
+/* As the last successful run gave it. */
+INTERNAL ModelTensor output_tensor(const Inference *inference, size_t index);
 
 INTERNAL void start_threads(Inference *inference, size_t threads);
 

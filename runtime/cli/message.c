@@ -66,3 +66,10 @@ void flush_standard_output(void) {
         fail(EXIT_SYSTEM, "cannot write to standard output: %s; %s", strerror(errno),
              write_remedy(errno, "check where it leads"));
 }
+
+char *join_texts(char *start, const char *between, char *end) {
+    char *text = format_text("%s%s%s", start, *start ? between : "", end);
+    free(start);
+    free(end);
+    return text;
+}

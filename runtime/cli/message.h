@@ -15,6 +15,9 @@ INTERNAL void *allocate(size_t count, size_t size);
 /* Formatted text for free(), never NULL. */
 INTERNAL __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
 
+/* Both texts are for free(), and so is the result. Nothing comes between them if the first is empty. */
+INTERNAL char *join_texts(char *start, const char *between, char *end);
+
 /* Prints one line. Control characters come out as \xNN, so that a name cannot command the terminal. */
 INTERNAL __attribute__((format(printf, 2, 3))) void print_line(FILE *stream, const char *format, ...);
 

@@ -1,8 +1,9 @@
 /* The command line. */
 #include "posix.h"
 #include "cli/options.h"
-#include "cli/input/gears.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/tensor.h"
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,39 +29,39 @@ static const struct option long_options[] = {
 
 static void print_examples(const Model *model) {
     printf("\nExamples:\n  %s", model->name);
-    if (model->image)
-        printf(" -i %s", model->image->decode ? "photograph.jpg" : "frame.npy");
-    else if (model->input_count == 1)
+    if (model->image) printf(" -i %s", model->image->decode ? "photograph.jpg" : "frame.npy");
+    if (!model->image && model->input_count == 1)
         printf(" -i input.npy");
     else
-        for (size_t index = 0; index < model->input_count; index++) printf(" -i input_%zu.npy", index);
+        for (size_t index = model->image ? 1 : 0; index < model->input_count; index++)
+            printf(" -i input_%zu.npy", index);
     printf(" -o results\n  %s --bench 2 --threads 1\n", model->name);
 }
 
 void print_help(const Model *model) {
-    printf("usage: %s -i [INPUT=]FILE ... [-o DIR] [--threads N] [--bench SECONDS] [--profile] [--info]\n"
-           "       %s --stream%s [--select N] [--threads N]\n\n"
-           "  -i [INPUT=]FILE  %s\n"
-           "  -o DIR           write DIR/output_0.npy and so on, instead of a summary\n"
-           "  --threads N      1 to %zu; default: one per CPU that this process may use\n"
-           "  --bench SECONDS  time the inference call and print one line of JSON\n"
-           "  --profile        print time, share and GFLOP/s per kernel\n"
-           "  --info           print the inputs, outputs, target and hashes\n"
-           "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
-           "  --select N       with --stream, write only output N\n"
-           "%s%s"
-           "  -h, --help       print this text\n\n"
-           "Without -i, --bench and --profile use seeded inputs.\n%s",
-           model->name, model->name, model->image ? " --raw WxH" : "",
-           model->image ? frame_formats(model->image)
-                        : "a .npy or raw .bin file; unnamed files go in the model's order",
-           model->max_threads,
-           model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n"
-                        : "",
-           model->gears ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
-           model->state_count
-               ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
-               : "");
+    printf(
+        "usage: %s -i [INPUT=]FILE ... [-o DIR] [--threads N] [--bench SECONDS] [--profile] [--info]\n"
+        "       %s --stream%s [--select N] [--threads N]\n\n"
+        "  -i [INPUT=]FILE  %s\n"
+        "  -o DIR           write DIR/output_0.npy and so on, instead of a summary\n"
+        "  --threads N      1 to %zu; default: one per CPU that this process may use\n"
+        "  --bench SECONDS  time the inference call and print one line of JSON\n"
+        "  --profile        print time, share and GFLOP/s per kernel\n"
+        "  --info           print the inputs, outputs, target and hashes\n"
+        "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
+        "  --select N       with --stream, write only output N\n"
+        "%s%s"
+        "  -h, --help       print this text\n\n"
+        "Without -i, --bench and --profile use seeded inputs.\n%s",
+        model->name, model->name, model->image ? " --raw WxH" : "",
+        model->image ? frame_formats(model->image)
+                     : "a .npy or raw .bin file; unnamed files go in the model's order",
+        model->max_threads,
+        model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
+        dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
+        model->state_count
+            ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
+            : "");
     print_examples(model);
 }
 
@@ -108,8 +109,8 @@ static size_t parse_output(const char *text, const Model *model) {
 static size_t find_named_input(const char *argument, const Model *model) {
     size_t found = SIZE_MAX, longest = 0;
     for (size_t input = 0; input < model->input_count + model->state_count; input++) {
-        size_t length = strlen(model->inputs[input].name);
-        if (length >= longest && strncmp(argument, model->inputs[input].name, length) == 0 &&
+        size_t length = strlen(input_name(model, input));
+        if (length >= longest && strncmp(argument, input_name(model, input), length) == 0 &&
             argument[length] == '=') {
             found = input;
             longest = length;
@@ -129,7 +130,7 @@ static const char **assign_inputs(const char **arguments, size_t count, const Mo
             arguments[unnamed_count++] = arguments[index];
             continue;
         }
-        const char *name = model->inputs[input].name;
+        const char *name = input_name(model, input);
         if (input < first)
             fail(EXIT_BAD_INPUT, "--stream reads input '%s' from standard input; drop its -i", name);
         if (paths[input]) fail(EXIT_BAD_INPUT, "input '%s' is given twice; keep one", name);
@@ -137,7 +138,7 @@ static const char **assign_inputs(const char **arguments, size_t count, const Mo
     }
     size_t used = 0;
     for (size_t input = first; input < end; input++) {
-        const char *name = model->inputs[input].name;
+        const char *name = input_name(model, input);
         if (!paths[input] && used < unnamed_count) paths[input] = arguments[used++];
         if (paths[input] ? !*paths[input] : input < model->input_count)
             fail(EXIT_BAD_INPUT, "input '%s' has no file; add -i '%s=FILE' (--info lists the inputs)", name,
@@ -178,6 +179,7 @@ void free_options(Options *options) {
     for (char **path = options->expanded; *path; path++) free(*path);
     free(options->expanded);
     free(options->input_paths);
+    free(options->dims);
 }
 
 static void refuse_repeat(bool already_given, const char *flag) {
@@ -191,9 +193,11 @@ static void check_stream(const Options *options, size_t file_count, const Model 
     if ((file_count && !model->state_count) || options->output_folder || options->bench_seconds > 0 ||
         options->profile)
         fail(EXIT_BAD_INPUT, "--stream uses standard input and output; drop -i, -o, --bench and --profile");
-    if (model->gear_count > 1 && !options->gear)
-        fail(EXIT_BAD_INPUT, "--stream needs the frames' shape; add --dims with one of: %s",
-             list_gears(model));
+    bool has_choice = model->signature_count > 1;
+    for (size_t place = 0; place < dims_count(model); place++)
+        has_choice |= model->largest->sizes[place].least < model->largest->sizes[place].most;
+    if (has_choice && !options->dims)
+        fail(EXIT_BAD_INPUT, "--stream needs the frames' shape; add --dims with %s", dims_choices(model));
     if (model->image && !options->raw.width)
         fail(EXIT_BAD_INPUT, "--stream needs the frames' size; add --raw WxH, such as --raw 1280x720");
 }
@@ -243,8 +247,8 @@ Options parse_options(int argc, char **argv, const Model *model) {
             options.raw = parse_frame_size(optarg, model);
             break;
         case DIMS:
-            refuse_repeat(options.gear != NULL, "--dims");
-            options.gear = named_gear(optarg, model);
+            refuse_repeat(options.dims != NULL, "--dims");
+            options.dims = parse_dims(optarg, model);
             break;
         case 'h':
         case HELP:

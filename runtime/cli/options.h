@@ -8,7 +8,7 @@
 
 typedef struct {
     const char **input_paths;  /* for each input and state; NULL if none is given or needed */
-    const Model *gear;         /* NULL without --dims */
+    size_t *dims;              /* NULL without --dims */
     const char *output_folder; /* NULL without -o */
     size_t threads;            /* 0 without --threads */
     double bench_seconds;      /* 0 without --bench */

@@ -2,7 +2,6 @@
 #include "posix.h"
 #include "cli/stream.h"
 #include "cli/input/files.h"
-#include "cli/input/frames.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
 #include "model.h"
@@ -10,47 +9,32 @@
 #include <stdio.h>
 #include <string.h>
 
-static size_t streamed_bytes(const Inference *inference) {
-    const Model *model = inference->model;
-    if (model->image) return frame_bytes(inference->inputs[0]);
-    size_t bytes = 0;
-    for (size_t index = 0; index < model->input_count; index++) bytes += model->inputs[index].bytes;
-    return bytes;
-}
-
 /* Returns how many bytes came. */
 static size_t read_streamed(const Inference *inference) {
-    const Model *model = inference->model;
-    const Frame *frame = inference->inputs[0];
-    if (model->image) return fread(frame->pixels, 1, frame_bytes(frame), stdin);
     size_t bytes = 0;
-    for (size_t index = 0; index < model->input_count; index++) {
-        const size_t count = fread(inference->inputs[index], 1, model->inputs[index].bytes, stdin);
+    for (size_t index = 0; index < inference->model->input_count; index++) {
+        const ModelTensor tensor = input_tensor(inference, index);
+        const size_t count = fread(inference->inputs[index].data, 1, tensor.bytes, stdin);
         bytes += count;
-        if (count < model->inputs[index].bytes) break;
-        normalise_booleans(&model->inputs[index], inference->inputs[index]);
+        if (count < tensor.bytes) break;
+        normalise_booleans(&tensor, inference->inputs[index].data);
     }
     return bytes;
 }
 
 static void write_streamed(const Inference *inference, size_t index) {
-    const Model *model = inference->model;
-    const ModelTensor *tensor = actual_output(model, index);
-    /* A reader knows the frame's size, but not a shape that depends on the data. */
-    const bool needs_shape = model->varying_axes && model->varying_axes[index] && !has_class_map(model);
+    const IngotTensor *tensor = &inference->outputs[index];
+    /* A reader knows the sizes, but not a shape that depends on the data. */
+    const bool needs_shape = has_axis(&inference->signature->outputs[index], INGOT_MEASURED);
     for (size_t axis = 0; needs_shape && axis < tensor->rank; axis++)
         fwrite(&(int64_t){(int64_t)tensor->shape[axis]}, sizeof(int64_t), 1, stdout);
-    fwrite(inference->outputs[index], 1, tensor->bytes, stdout);
+    fwrite(tensor->data, 1, tensor->bytes, stdout);
 }
 
 void run_stream(const Inference *inference, const Options *options) {
     const Model *model = inference->model;
-    if (model->image) {
-        Frame *frame = inference->inputs[0];
-        *frame = (Frame){.width = options->raw.width, .height = options->raw.height};
-        allocate_frame(frame, "--raw");
-    }
-    const size_t wanted = streamed_bytes(inference);
+    size_t wanted = 0;
+    for (size_t index = 0; index < model->input_count; index++) wanted += inference->inputs[index].bytes;
     if (!wanted) fail(EXIT_BAD_INPUT, "--stream: the model's inputs have no bytes; run it without the flag");
     size_t done = 0, bytes = 0;
     for (; (bytes = read_streamed(inference)) == wanted; done++) {

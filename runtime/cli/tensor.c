@@ -2,7 +2,7 @@
 #include "posix.h"
 #include "cli/tensor.h"
 #include "cli/message.h"
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -62,27 +62,45 @@ HOT double element_value(const Dtype *dtype, const void *data, size_t index) {
     return value;
 }
 
-char *format_bounds(size_t rank, const size_t *shape, unsigned bounded_axes) {
-    size_t capacity = (rank + 1) * sizeof ", <=18446744073709551615";
-    char *text = allocate(capacity, 1);
-    size_t length = 0;
-    text[length++] = '(';
-    for (size_t axis = 0; axis < rank; axis++, bounded_axes >>= 1)
-        length += (size_t)snprintf(text + length, capacity - length, "%s%s%zu", axis ? ", " : "",
-                                   bounded_axes & 1 ? "<=" : "", shape[axis]);
-    if (rank == 1) text[length++] = ',';
-    text[length] = ')';
+static char *as_tuple(char *items, size_t count) {
+    char *text = format_text(count == 1 ? "(%s,)" : "(%s)", items);
+    free(items);
     return text;
 }
 
-char *format_shape(size_t rank, const size_t *shape) { return format_bounds(rank, shape, 0); }
-
-const ModelTensor *actual_output(const Model *model, size_t index) {
-    return &(model->results ? model->results : model->outputs)[index];
+char *format_shape(size_t rank, const size_t *shape) {
+    char *text = allocate(1, 1);
+    for (size_t axis = 0; axis < rank; axis++) text = join_texts(text, ", ", format_text("%zu", shape[axis]));
+    return as_tuple(text, rank);
 }
 
-const ModelTensor *state_tensor(const Model *model, size_t index) {
-    return &model->inputs[model->input_count + index];
+char *format_axes(const IngotTensorInfo *info) {
+    char *text = allocate(1, 1);
+    for (size_t place = 0; place < info->rank; place++) {
+        const IngotAxis *axis = &info->axes[place];
+        const bool is_side = linked_model.image && axis->kind == INGOT_GIVEN &&
+                             axis->place + 2 >= linked_model.largest->size_count;
+        text = join_texts(text, ", ",
+                          axis->name && !is_side
+                              ? format_text("%s", axis->name)
+                              : format_text("%s%zu", axis->kind == INGOT_FIXED ? "" : "<=", axis->most));
+    }
+    return as_tuple(text, info->rank);
+}
+
+bool has_axis(const IngotTensorInfo *info, IngotAxisKind kind) {
+    for (size_t axis = 0; axis < info->rank; axis++)
+        if (info->axes[axis].kind == kind) return true;
+    return false;
+}
+
+bool is_fixed(const IngotTensorInfo *info) {
+    return !has_axis(info, INGOT_GIVEN) && !has_axis(info, INGOT_DERIVED);
+}
+
+const char *input_name(const Model *model, size_t index) {
+    return index < model->input_count ? model->largest->inputs[index].name
+                                      : model->states[index - model->input_count].name;
 }
 
 bool has_class_map(const Model *model) { return model->image && model->image->colours; }

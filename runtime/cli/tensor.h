@@ -18,15 +18,18 @@ INTERNAL uint64_t element_bits(const Dtype *dtype, const void *data, size_t inde
 
 INTERNAL double element_value(const Dtype *dtype, const void *data, size_t index);
 
-/* Such as "(<=100, 4)", for free(). Each bit of `bounded_axes` marks a size as an upper bound. */
-INTERNAL char *format_bounds(size_t rank, const size_t *shape, unsigned bounded_axes);
+/* Such as "(batch, <=100, 4)", for free(). A side of a frame shows as its bound too. */
+INTERNAL char *format_axes(const IngotTensorInfo *info);
 
 /* A Python tuple, such as "(3,)" or "(1, 10)", for free(). */
 INTERNAL char *format_shape(size_t rank, const size_t *shape);
 
-INTERNAL const ModelTensor *actual_output(const Model *model, size_t index);
+INTERNAL bool has_axis(const IngotTensorInfo *info, IngotAxisKind kind);
 
-INTERNAL const ModelTensor *state_tensor(const Model *model, size_t index);
+INTERNAL bool is_fixed(const IngotTensorInfo *info);
+
+/* Of an input, or after them of a state. */
+INTERNAL const char *input_name(const Model *model, size_t index);
 
 INTERNAL bool has_class_map(const Model *model);
 

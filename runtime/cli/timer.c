@@ -6,6 +6,7 @@
 #include "cli/inference.h"
 #include "cli/input/frames.h"
 #include "cli/input/seeded.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
 #include "cli/timing.h"
@@ -35,8 +36,7 @@ HOT static uint64_t add_to_hash(uint64_t hash, const ModelTensor *tensor, const 
 }
 
 /* Seeded inputs may hold an index that is out of range. Every kernel runs all the same. */
-static void time_kernels(Inference inference, int64_t *fewest_ns) {
-    const size_t count = inference.model->kernel_count;
+static void time_kernels(Inference inference, size_t count, int64_t *fewest_ns) {
     Profile profile = {0, allocate(count, sizeof *profile.totals)};
     inference.hooks.after_kernel = record_kernel;
     inference.hooks.observer = &profile;
@@ -58,7 +58,7 @@ static void time_kernels(Inference inference, int64_t *fewest_ns) {
 static void start_stream(const Inference *inference) {
     const Model *model = inference->model;
     for (size_t index = 0; index < model->state_count; index++)
-        memset(model->state(index), 0, state_tensor(model, index)->bytes);
+        memset(model->state(index), 0, model->states[index].bytes);
     try_inference(inference);
     try_inference(inference);
 }
@@ -66,10 +66,12 @@ static void start_stream(const Inference *inference) {
 static uint64_t hash_results(const Inference *inference) {
     const Model *model = inference->model;
     uint64_t hash = 0;
-    for (size_t index = 0; index < model->output_count; index++)
-        hash = add_to_hash(hash, &model->outputs[index], inference->outputs[index]);
+    for (size_t index = 0; index < model->output_count; index++) {
+        const ModelTensor tensor = output_tensor(inference, index);
+        hash = add_to_hash(hash, &tensor, inference->outputs[index].data);
+    }
     for (size_t index = 0; index < model->state_count; index++)
-        hash = add_to_hash(hash, state_tensor(model, index), model->state(index));
+        hash = add_to_hash(hash, &model->states[index], model->state(index));
     return hash;
 }
 
@@ -77,19 +79,20 @@ int main(int argc, char **argv) {
     (void)argv;
     const Model *model = &linked_model;
     if (!model->cpu_is_enough()) fail(EXIT_SYSTEM, "it needs a CPU with %s", model->cpu_needs);
-    Inference inference = open_inference(model);
-    seed_inputs(model, (FrameSize){0, 0}, inference.inputs);
+    const Frame frame = model->image ? seeded_frame((FrameSize){0, 0}) : (Frame){0};
+    Inference inference = open_inference(model, largest_sizes(model->largest), frame);
+    seed_inputs(&inference);
     for (size_t index = 0; index < model->output_count; index++)
-        memset(inference.outputs[index], 0, model->outputs[index].bytes);
+        memset(inference.outputs[index].data, 0, inference.outputs[index].bytes);
     start_threads(&inference, argc > 1 ? usual_threads(model) : 1);
 
     try_inference(&inference); /* maps the pages and warms the caches */
-    int64_t *fewest_ns = allocate(model->kernel_count, sizeof *fewest_ns);
-    time_kernels(inference, fewest_ns);
+    const size_t kernel_count = model->first_kernels[model->signature_count];
+    int64_t *fewest_ns = allocate(kernel_count, sizeof *fewest_ns);
+    time_kernels(inference, kernel_count, fewest_ns);
     if (model->state_count) start_stream(&inference);
     printf("timed %016llx", (unsigned long long)hash_results(&inference));
-    for (size_t kernel = 0; kernel < model->kernel_count; kernel++)
-        printf(" %lld", (long long)fewest_ns[kernel]);
+    for (size_t kernel = 0; kernel < kernel_count; kernel++) printf(" %lld", (long long)fewest_ns[kernel]);
     printf("\n");
 
     free(fewest_ns);

@@ -1,6 +1,7 @@
 /* Times the inference call as a whole and kernel by kernel. */
 #include "posix.h"
 #include "cli/timing.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "pool/clock.h"
 #include "model.h"
@@ -82,13 +83,14 @@ HOT void record_kernel(void *observer, size_t kernel) {
     profile->previous_ns = now;
 }
 
-/* The name comes last: it may have any width. */
+/* The name comes last: it may have any width. Negative flops are unknown. */
 static void print_row(FILE *stream, const char *name, KernelTotal total, double flops, size_t runs,
                       int64_t whole_ns) {
     double ns = (double)total.ns;
-    print_line(stream, "%11.4f %6.1f%% %9.1f %7.6g  %s", ns * 1e-6 / (double)runs,
-               total.ns ? 100 * ns / (double)whole_ns : 0, total.ns ? flops / ns : 0,
-               (double)total.calls / (double)runs, name);
+    char *rate = flops < 0 ? format_text("-") : format_text("%.1f", total.ns ? flops / ns : 0);
+    print_line(stream, "%11.4f %6.1f%% %9s %7.6g  %s", ns * 1e-6 / (double)runs,
+               total.ns ? 100 * ns / (double)whole_ns : 0, rate, (double)total.calls / (double)runs, name);
+    free(rate);
 }
 
 void print_profile(FILE *stream, const Inference *inference, double seconds) {
@@ -96,7 +98,8 @@ void print_profile(FILE *stream, const Inference *inference, double seconds) {
     int64_t duration_ns = (int64_t)(seconds * 1e9);
     warm_up(inference, duration_ns);
 
-    const size_t end = model->first_kernel + model->kernel_count;
+    const size_t *first_kernel = &model->first_kernels[inference->signature - model->signatures];
+    const size_t end = first_kernel[1];
     Profile profile = {0, allocate(end, sizeof *profile.totals)};
     Inference observed = *inference;
     observed.hooks.after_kernel = record_kernel;
@@ -109,16 +112,19 @@ void print_profile(FILE *stream, const Inference *inference, double seconds) {
         whole.ns += now_ns() - start;
     }
 
+    bool knows_flops = true;
+    for (size_t place = 0; place < dims_count(model); place++)
+        knows_flops &= inference->sizes[place] == inference->signature->sizes[place].most;
     double whole_flops = 0;
     fprintf(stream, "%11s %7s %9s %7s  kernel (mean of %zu runs, threads: %zu)\n", "ms", "share", "GFLOP/s",
             "calls", runs, inference->threads);
-    for (size_t kernel = model->first_kernel; kernel < end; kernel++) {
+    for (size_t kernel = *first_kernel; kernel < end; kernel++) {
         KernelTotal total = profile.totals[kernel];
         double flops = model->kernels[kernel].flops * (double)total.calls;
-        print_row(stream, model->kernels[kernel].name, total, flops, runs, whole.ns);
+        print_row(stream, model->kernels[kernel].name, total, knows_flops ? flops : -1, runs, whole.ns);
         whole.calls += total.calls;
         whole_flops += flops;
     }
-    print_row(stream, "total", whole, whole_flops, runs, whole.ns);
+    print_row(stream, "total", whole, knows_flops ? whole_flops : -1, runs, whole.ns);
     free(profile.totals);
 }

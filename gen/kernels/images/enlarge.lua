@@ -1,6 +1,7 @@
 -- The kernel that scales a class map to the frame's size, as OpenCV's INTER_NEAREST does.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local loops = require("kernels.text.loops")
 
@@ -19,12 +20,13 @@ return function(node, choices, target)
     advice = "drop 'frame_size' and 'mask' if the class map at the network's size will do",
   }
   kernel.tasks, kernel.cycles = choices.by_pixel and 1 or BANDS, node.input:count()
-  local input, most_columns = node.input, node.output.shape[2]
+  kernel.work = kernel.cycles
+  local input, most_columns = node.input, S.high(node.output.shape[2])
   local class = Formula.element("from", input:permute({ 2 }), { "column" })
   local contents = ("int32 [%d], the input's column for each of the frame's"):format(most_columns)
   return kernel:expand("images/enlarge", {
-    width = kernel:size(node.sizes, 1),
-    height = kernel:size(node.sizes, 2),
+    width = node.output.shape[2],
+    height = node.output.shape[1],
     input = kernel:pointer(input, "input"),
     value = node.lookup and code.format("%s[%s]", kernel:pointer(node.lookup, "lookup"), class) or class,
     output = kernel:pointer(node.output, "output"),

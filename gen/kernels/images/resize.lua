@@ -38,11 +38,7 @@ return function(node, _, target)
   local lines = ("int16 [2 rows][%d columns][3 colours], mixed across"):format(width)
   return kernel:expand("images/resize", {
     form = form,
-    frame = {
-      width = kernel:size(node.sizes, 1),
-      height = kernel:size(node.sizes, 2),
-      stride = kernel:size(node.sizes, 3),
-    },
+    frame = { width = node.frame_width, height = node.frame_height, stride = node.input.strides[1] },
     input = kernel:pointer(node.input, "input"),
     output = kernel:pointer(node.output, "output"),
     width = width,

@@ -1,11 +1,11 @@
 -- Lowers a whole model: its inputs, its graph and its outputs.
 local Lowering = require("ops.lowering")
 local Multiplier = require("ops.lowering.multiplier")
+local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
-local extent_outputs = require("ops.extents.outputs")
 local list = require("base.list")
 local short_activations = require("ops.lowering.short_activations")
 local tensor = require("ir.tensor")
@@ -14,7 +14,7 @@ local view = require("ir.view")
 ---@param role Role
 ---@param declared SourceValue
 ---@param dtype string?
----@param shape integer[]
+---@param shape Size[]
 ---@return Port
 local function new_port(role, declared, dtype, shape)
   if not (dtype and rawget(dtypes, dtype)) then
@@ -22,7 +22,12 @@ local function new_port(role, declared, dtype, shape)
   end
   ---@cast dtype string
   local owner = tensor.new(role, declared.name, dtype, tensor.checked_size(dtype, shape))
-  return { name = declared.name, view = view.dense(owner, shape), state = declared.state }
+  local whole = view.dense(owner, shape)
+  if declared.row_stride then
+    owner.size = shape[1] * declared.row_stride
+    whole = view.new(owner, shape, list.with(whole.strides, 1, declared.row_stride), 0)
+  end
+  return { name = declared.name, view = whole, state = declared.state }
 end
 
 ---@param lowering Lowering
@@ -31,17 +36,10 @@ end
 ---@param dtype string
 ---@return Port
 local function written_output(lowering, output, result, dtype)
-  if result.view.tensor.role == "output" then -- too large to copy
-    return { name = output.name, view = result.view, is_frame_sized = true }
-  end
   local port = new_port("output", output, dtype, result.view.shape)
   local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
     or result.view
-  if value.extents then
-    extent_outputs.write(lowering.builder, port, value)
-  else
-    lowering.builder:assign(port.view, value)
-  end
+  lowering.builder:assign(port.view, value)
   return port
 end
 
@@ -52,12 +50,15 @@ end
 return function(typed, observer)
   local lowering, source = Lowering.new(typed, observer), typed.source
   local builder, inputs, outputs, known, scope = lowering.builder, {}, {}, {}, {}
+  local symbols = {}
   for index, input in ipairs(source.inputs) do
     known[index] = false
     lowering:attempt("input " .. errors.quote(input.name), function()
       local dtype = (typed.input_types or {})[index] or input.dtype
-      inputs[index] = new_port("input", input, dtype, input.shape --[[@as integer[] ]])
-      inputs[index].is_frame_sized = typed.settings.image and not input.state or nil
+      inputs[index] = new_port("input", input, dtype, input.shape --[[@as Size[] ]])
+      for _, size in ipairs(inputs[index].view:sizes()) do
+        list.extend(symbols, S.symbols({ size }))
+      end
       known[index] = Typing.known(input.name, inputs[index].view, scope, input.dtype)
     end)
   end
@@ -73,8 +74,7 @@ return function(typed, observer)
     end
   end
   local entry = { nodes = builder.nodes, inputs = inputs, outputs = outputs, rules = lowering.rules }
-  entry.shapes, entry.cuts = extent_outputs.write_shapes(builder, outputs), cuts.list(builder)
-  entry.frame = builder.frame and { name = "frame", view = builder.frame }
+  entry.symbols, entry.cuts = list.unique(symbols), cuts.list(builder)
   for _, rule in ipairs(list.join(Multiplier.RULES, { short_activations.RULE })) do
     entry.rules[rule.name] = rule
   end

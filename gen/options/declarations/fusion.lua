@@ -140,7 +140,7 @@ function fusion.declarations(vocabulary)
       help = "Whether a shape may depend on the data: true, false.",
       parse = parsers.boolean,
       is_bare = true,
-      default = false,
+      default = true,
       decides_graph = true,
       in_reference = { "true" }, -- a rewrite that --exact turns off may be all that keeps the build static
     },
@@ -153,7 +153,7 @@ function fusion.declarations(vocabulary)
     {
       name = "max_extent",
       argument = "NODE=N",
-      help = "With --runtime_extents, the bound on a node's extent where none follows from the graph.",
+      help = "The bound on a size that a node takes from the data, in place of what follows from the graph.",
       parse = parsers.named_size("NODE=N", "range1=1000"),
       show = parsers.show_named_size,
       repeats = true,
@@ -199,16 +199,15 @@ end
 function fusion.combine(values, origins)
   local is_on, size, measures =
     values.fusion, values.max_fusion_size, values.fusion and values.measure_tilings
-  local measuring, extents = origins.measure_tilings.spelling.flag, origins.runtime_extents.spelling.flag
+  local measuring = origins.measure_tilings.spelling.flag
   if not is_on then
     report_void(origins)
   end
-  if measures and values.runtime_extents then
-    errors.input("%s needs a static graph, so it cannot be combined with %s; drop one", measuring, extents)
-  elseif measures and values.tiling then
+  if measures and values.tiling then
     errors.input("--tiling gives the tilings that %s would measure; keep one", measuring)
   elseif values.max_extent[1] and not values.runtime_extents then
-    errors.input("--max_extent bounds a shape that depends on data; add --runtime_extents, or drop it")
+    local forbidden = "--max_extent bounds a shape that depends on data, which %s=false forbids; drop one"
+    errors.input(forbidden, origins.runtime_extents.spelling.flag)
   elseif measures and not list.index_of(TIMING_COMMANDS, values.command) then
     local idle = "`ingot %s` times no tilings, so %s has no effect; no result depends on them"
     errors.notice(idle, values.command, measuring)

@@ -18,7 +18,7 @@ local gears = {}
 ---@class GearSettings
 ---@field flag string
 ---@field parameters string[] what the C API calls the sizes
----@field choices {sizes: integer[], label: string, input_shape: {name: string, shape: integer[]}[]}[]
+---@field choices {sizes: integer[], label: string}[] the sizes fill the -1s in turn, over and over
 
 local OPEN = -1
 local FLAGS = { "dynamic_dims", "dynamic_batch_size", "dynamic_image_size" }
@@ -88,7 +88,7 @@ for _, declaration in ipairs(gears.declarations) do
   declaration.record, declaration.decides_graph, declaration.in_reference = as_text, true, false
 end
 
----@param entry {shape: integer[]}
+---@param entry {shape: GivenSize[]}
 ---@return integer
 local function open_count(entry)
   return #list.common(entry.shape, { OPEN })
@@ -96,7 +96,7 @@ end
 
 ---@param name string the flag's
 ---@param count integer of the sizes in a gear
----@param entries {name: string, shape: integer[]}[] of --input_shape
+---@param entries {name: string, shape: GivenSize[]}[] of --input_shape
 local function check_counts(name, count, entries)
   local total = 0
   for _, entry in ipairs(entries) do
@@ -118,20 +118,6 @@ local function check_counts(name, count, entries)
   end
 end
 
----@param entries {name: string, shape: integer[]}[]
----@param sizes integer[] which fill the -1s in turn, over and over
----@return {name: string, shape: integer[]}[]
-local function filled(entries, sizes)
-  local used = 0
-  return list.map(entries, function(entry)
-    local shape = list.map(entry.shape, function(size)
-      used = used + (size == OPEN and 1 or 0)
-      return size == OPEN and sizes[(used - 1) % #sizes + 1] or size
-    end)
-    return { name = entry.name, shape = shape }
-  end)
-end
-
 ---@param name string the flag's
 ---@param count integer
 ---@return string[]
@@ -141,20 +127,6 @@ local function parameter_names(name, count)
     or list.map(list.range(0, count - 1), function(place)
       return count == 1 and "size" or "size_" .. place
     end)
-end
-
----@param flag string
----@param settings Settings
----@param origins Origins
-local function refuse_rivals(flag, settings, origins)
-  local rival = settings.runtime_extents and origins.runtime_extents.spelling.flag
-    or settings.measure_tilings and origins.measure_tilings.spelling.flag
-    or settings.tiling and "--tiling"
-  if rival then
-    errors.input("%s cannot be combined with %s; drop one, or build each shape by itself", flag, rival)
-  elseif settings.image then
-    errors.input("%s: an image deployment resizes every frame to one size; give each a configuration", flag)
-  end
 end
 
 ---The flag from the latest source counts, unless a still later --input_shape leaves it no -1.
@@ -183,27 +155,25 @@ local function chosen_flag(settings, record, is_open)
 end
 
 ---@param settings Settings
----@param origins Origins
 ---@param record SettingsRecord
 ---@return GearSettings?
-function gears.combine(settings, origins, record)
+function gears.combine(settings, record)
   local open = list.find(settings.input_shape, function(entry)
     return open_count(entry) > 0
   end)
   local name = chosen_flag(settings, record, open ~= nil)
   if not name then
-    local unfilled = "--input_shape has -1 for %q; give a size, or list the choices with "
-      .. "--dynamic_dims, --dynamic_batch_size or --dynamic_image_size"
+    local unfilled = "--input_shape has -1 for %q; give a size or a range such as 1..512, "
+      .. "or list the choices with --dynamic_dims, --dynamic_batch_size or --dynamic_image_size"
     return open and errors.input(unfilled, open.name)
   end
   local count = #settings[name][1]
   check_counts(name, count, settings.input_shape)
-  refuse_rivals("--" .. name, settings, origins)
   return {
     flag = "--" .. name,
     parameters = parameter_names(name, count),
     choices = list.map(settings[name], function(sizes)
-      return { sizes = sizes, label = label_of(sizes), input_shape = filled(settings.input_shape, sizes) }
+      return { sizes = sizes, label = label_of(sizes) }
     end),
   }
 end

@@ -38,8 +38,8 @@ local public_words = require("options.public_words")
 ---@field depfile string?
 ---@field max_threads integer
 ---@field weights "auto"|"inline"|"incbin"
----@field input_shape {name: string, shape: integer[]}[]
----@field dim {name: string, size: integer}[]
+---@field input_shape {name: string, shape: GivenSize[]}[]
+---@field dim {name: string, size: GivenSize}[]
 ---@field const_input {name: string, file: string}[]
 ---@field cut_at string[]
 ---@field state string[]
@@ -215,7 +215,8 @@ return function(vocabulary)
     {
       name = "input_shape",
       argument = "SHAPES",
-      help = 'Shapes of inputs with open dimensions, as in "image:1,3,224,224;mask:1,8".',
+      help = 'Shapes of inputs with open dimensions, as in "image:1,3,224,224;mask:1,8". '
+        .. "A size may be a range, as in 64~1024 or 64..1024.",
       parse = parsers.shapes,
       repeats = true,
       show = function(entry)
@@ -227,8 +228,9 @@ return function(vocabulary)
     {
       name = "dim",
       argument = "NAME=SIZE",
-      help = "Size of a named dimension in all inputs. An input's first dimension is 1 by default.",
-      parse = parsers.named_size("NAME=SIZE", "batch=1"),
+      help = "Size of a named dimension in all inputs, or its range, as in length=1..512, for each run to "
+        .. "choose from. An input's first dimension is 1 by default.",
+      parse = parsers.named_size("NAME=SIZE or NAME=LOW..HIGH", "batch=1 or length=1..512", true),
       repeats = true,
       show = parsers.show_named_size,
       decides_graph = true,

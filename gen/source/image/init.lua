@@ -1,4 +1,5 @@
 -- Image deployments: puts the nodes that a description's `image` section asks for around a source graph.
+local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local ending = require("source.image.ending")
@@ -15,6 +16,7 @@ require("source.image.operators")
 local image = {}
 
 local OPSET, ONNX_FLOAT, ONNX_UINT8 = 17, 1, 2
+local WIDEST_FRAME_BYTES = 1 << 60
 local ATTRIBUTE_TYPES = { number = "int", string = "string", table = "ints" }
 
 ---@class Wrapper
@@ -103,8 +105,9 @@ function Wrapper:prepare(section, input, layout)
     errors.input(small, section.short_side, width, height, math.max(height, width))
   end
   local pixels = self:tensor("pixels")
-  self.graph.inputs =
-    { { name = pixels, dtype = "uint8", shape = { section.max_height, section.max_width, 3 } } }
+  local shape = { S.symbol("height", 1, section.max_height), S.symbol("width", 1, section.max_width), 3 }
+  local stride = S.symbol("stride", 3, WIDEST_FRAME_BYTES // section.max_height)
+  self.graph.inputs = { { name = pixels, dtype = "uint8", shape = shape, row_stride = stride } }
   local resized = self:add("resize", "ImageResize", { pixels }, { height = height, width = width })
   local attributes = { layout = layout, dtype = input.dtype }
   self:add("normalise", "ImageNormalise", { resized }, attributes, { input.name })
@@ -122,7 +125,7 @@ function Wrapper:map_classes(section, scores, layout)
   local bytes = self:add("cast", "Cast", { best }, { to = ONNX_UINT8 })
   local map = self:add("class_map", "ImageClassMap", { bytes, shape }, { axis = is_last and 4 or 2 })
   local function enlarged(name, mask)
-    return self:add(name, "ImageEnlarge", { map }, { mask = mask })
+    return self:add(name, "ImageEnlarge", { map, self.graph.inputs[1].name }, { mask = mask })
   end
   local outputs = { map, wanted.frame_size and enlarged("frame_class_map") or nil }
   outputs[#outputs + 1] = wanted.mask and enlarged("mask", wanted.mask)

@@ -7,17 +7,8 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local registry = require("ops.registry")
 local section = require("options.image_section")
-local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 local define, required = registry.family("Images", registry.INTERNAL), registry.required
-
----@param b Builder
----@return View
-local function frame_of(b)
-  b.frame = b.frame or view.dense(tensor.new("input", "frame", "int64", 3), { 3 })
-  return b.frame
-end
 
 -- From the frame to uint8 [1, height, width, 3], in the network's channel order.
 define("ImageResize", "mixing", {
@@ -35,8 +26,14 @@ define("ImageResize", "mixing", {
         is_bgr = image.channel_order == "bgr",
         threads = chosen.resize_threads,
       }
-      local sizes = frame_of(b)
-      b:append({ kind = "resize", resizing = resizing, input = input, sizes = sizes, output = output })
+      b:append({
+        kind = "resize",
+        resizing = resizing,
+        input = input,
+        frame_height = pixels.shape[1],
+        frame_width = pixels.shape[2],
+        output = output,
+      })
       return output
     end
     local resized = b:allocate("uint8", { 1, height, width, 3 })
@@ -93,14 +90,13 @@ define("ImageClassMap", "mixing", {
   end,
 })
 
--- From the class map to an output of the frame's size. With a `mask`, those classes give 1 and the others 0.
+-- From the class map and the frame to an output of the frame's size.
+-- With a `mask`, those classes give 1 and the others 0.
 define("ImageEnlarge", "mixing", {
-  inputs = "I",
+  inputs = "II",
   attributes = { mask = registry.optional("ints") },
-  lower = function(b, node, classes)
-    local image, mask = assert(b.settings.image), node.mask
-    local bound = { image.max_height, image.max_width }
-    local output = view.dense(tensor.new("output", b:name(), "uint8", list.product(bound)), bound)
+  lower = function(b, node, classes, pixels)
+    local output, mask = b:allocate("uint8", list.slice(pixels.shape, 1, 2)), node.mask
     local flags = mask
       and list.map(list.range(0, section.MOST_CLASSES - 1), function(class)
         return list.index_of(mask, class) and 1 or 0
@@ -109,7 +105,6 @@ define("ImageEnlarge", "mixing", {
       kind = "enlarge",
       input = classes,
       lookup = flags and b:constant("uint8", { #flags }, flags),
-      sizes = frame_of(b),
       output = output,
     })
     return output

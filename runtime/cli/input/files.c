@@ -8,17 +8,17 @@
 #include <string.h>
 #include <strings.h>
 
-FILE *open_input(const char *path, const ModelTensor *tensor) {
+FILE *open_input(const char *path, const char *input) {
     FILE *stream = fopen(path, "rb");
     if (!stream)
-        fail(EXIT_BAD_INPUT, "%s: cannot open it for input '%s': %s; check the path%s", path, tensor->name,
+        fail(EXIT_BAD_INPUT, "%s: cannot open it for input '%s': %s; check the path%s", path, input,
              strerror(errno), strchr(path, '=') ? ", and the name before '=' against --info" : "");
     return stream;
 }
 
-InputFile load_file(const char *path, const ModelTensor *tensor) {
-    FILE *stream = open_input(path, tensor);
-    size_t limit = NPY_MAX_HEADER_BYTES + tensor->bytes + 1;
+InputFile load_file(const char *path, const char *input, size_t most_bytes) {
+    FILE *stream = open_input(path, input);
+    size_t limit = NPY_MAX_HEADER_BYTES + most_bytes + 1;
     InputFile file = {.path = path, .bytes = allocate(limit, 1)};
     file.size = file.loaded = fread(file.bytes, 1, limit, stream);
     if (ferror(stream))
@@ -41,7 +41,7 @@ static void check_dtype(const char *path, const NpyHeader *header, const ModelTe
          wanted->name, format_shape(tensor->rank, tensor->shape), wanted->python);
 }
 
-bool has_shape(const NpyHeader *header, const ModelTensor *tensor) {
+static bool has_shape(const NpyHeader *header, const ModelTensor *tensor) {
     bool same = header->rank == tensor->rank;
     for (size_t axis = 0; same && axis < header->rank; axis++)
         same = header->shape[axis] == tensor->shape[axis];
@@ -78,17 +78,27 @@ void decode_npy(const InputFile *file, const ModelTensor *tensor, unsigned char 
     copy_npy_elements(&header, file->bytes + header.data_offset, stored, data);
 }
 
-_Noreturn void refuse_file(const InputFile *file, const ModelTensor *tensor, bool is_raw) {
+static void refuse_other_format(const InputFile *file, bool is_raw) {
     bool ends_with_stop = file->size > 2 && file->size == file->loaded && file->bytes[file->size - 1] == '.';
     const char *other = describe_other_format(file->bytes, file->loaded, !is_raw || ends_with_stop);
     if (other) fail(EXIT_BAD_INPUT, "%s: %s", file->path, other);
-    if (is_raw)
+}
+
+_Noreturn void refuse_format(const InputFile *file) {
+    refuse_other_format(file, false);
+    fail(EXIT_BAD_INPUT, "%s: is %s; save the array with numpy.save, or as raw bytes in a file named *.bin",
+         file->path, file->size ? "not a .npy file" : "empty");
+}
+
+static void decode_raw(const InputFile *file, const ModelTensor *tensor, void *data) {
+    if (file->size != tensor->bytes) {
+        refuse_other_format(file, true);
         fail(EXIT_BAD_INPUT,
              "%s: has %zu bytes, but input '%s' is %s %s, %zu bytes; check its dtype and shape", file->path,
              file->size, tensor->name, tensor->dtype, format_shape(tensor->rank, tensor->shape),
              tensor->bytes);
-    fail(EXIT_BAD_INPUT, "%s: is %s; save the array with numpy.save, or as raw bytes in a file named *.bin",
-         file->path, file->size ? "not a .npy file" : "empty");
+    }
+    memcpy(data, file->bytes, file->size);
 }
 
 HOT void normalise_booleans(const ModelTensor *tensor, unsigned char *bytes) {
@@ -104,10 +114,10 @@ bool is_named_raw(const InputFile *file) {
 void decode_input(InputFile file, const ModelTensor *tensor, void *data) {
     if (has_npy_magic(file.bytes, file.size))
         decode_npy(&file, tensor, data);
-    else if (is_named_raw(&file) && file.size == tensor->bytes)
-        memcpy(data, file.bytes, file.size);
+    else if (is_named_raw(&file))
+        decode_raw(&file, tensor, data);
     else
-        refuse_file(&file, tensor, is_named_raw(&file));
+        refuse_format(&file);
     free(file.bytes);
     normalise_booleans(tensor, data);
 }

@@ -14,18 +14,16 @@ typedef struct {
     size_t size; /* of the whole file, where that can be known */
 } InputFile;
 
-INTERNAL FILE *open_input(const char *path, const ModelTensor *tensor);
+INTERNAL FILE *open_input(const char *path, const char *input);
 
-/* The tensor is the largest that the file may hold. */
-INTERNAL InputFile load_file(const char *path, const ModelTensor *tensor);
-
-INTERNAL bool has_shape(const NpyHeader *header, const ModelTensor *tensor);
+INTERNAL InputFile load_file(const char *path, const char *input, size_t most_bytes);
 
 INTERNAL NpyHeader header_of(const InputFile *file);
 
 INTERNAL void decode_npy(const InputFile *file, const ModelTensor *tensor, unsigned char *data);
 
-INTERNAL _Noreturn void refuse_file(const InputFile *file, const ModelTensor *tensor, bool is_raw);
+/* For a file that is neither .npy nor raw. */
+INTERNAL _Noreturn void refuse_format(const InputFile *file);
 
 /* Any byte but 0 is true, and the model takes only 1 for that. */
 INTERNAL void normalise_booleans(const ModelTensor *tensor, unsigned char *bytes);

@@ -64,7 +64,7 @@ static void read_npy_frame(FILE *stream, const char *path, Frame *frame) {
     const size_t limit = NPY_MAX_HEADER_BYTES + frame_bytes(frame) + 1;
     file.bytes = check_allocation(realloc(file.bytes, limit));
     file.size += fread(file.bytes + file.size, 1, limit - file.size, stream);
-    const ModelTensor tensor = {linked_model.inputs[0].name, "uint8", 3, header.shape, frame_bytes(frame)};
+    const ModelTensor tensor = {input_name(&linked_model, 0), "uint8", 3, header.shape, frame_bytes(frame)};
     decode_npy(&file, &tensor, frame->pixels);
     free(file.bytes);
 }
@@ -72,7 +72,7 @@ static void read_npy_frame(FILE *stream, const char *path, Frame *frame) {
 void read_frame(const char *path, FrameSize raw, Frame *frame) {
     enum { PNG_START = 0x89, JPEG_START = 0xff };
     const ModelImage *image = linked_model.image;
-    FILE *stream = open_input(path, &linked_model.inputs[0]);
+    FILE *stream = open_input(path, input_name(&linked_model, 0));
     const int start = ungetc(getc(stream), stream);
     if (ferror(stream))
         fail(errno == EISDIR ? EXIT_BAD_INPUT : EXIT_SYSTEM, "%s: %s; give a readable image", path,

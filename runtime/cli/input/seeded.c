@@ -26,26 +26,25 @@ HOT void seed_input(const ModelTensor *tensor, void *data, size_t seed) {
     }
 }
 
-HOT static void seed_frame(FrameSize size, Frame *frame) {
+HOT Frame seeded_frame(FrameSize size) {
     const ModelImage *image = linked_model.image;
-    frame->width = size.width                        ? size.width
-                   : image->max_width < SEEDED_WIDTH ? image->max_width
-                                                     : SEEDED_WIDTH;
-    frame->height = size.height                         ? size.height
-                    : image->max_height < SEEDED_HEIGHT ? image->max_height
-                                                        : SEEDED_HEIGHT;
-    allocate_frame(frame, "--raw");
-    uint64_t random = 1;
-    for (size_t index = 0; index < frame_bytes(frame); index++) {
-        random = random * UINT64_C(6364136223846793005) + 1;
-        frame->pixels[index] = (uint8_t)(random >> 56);
+    Frame frame = {.width = size.width, .height = size.height};
+    if (!size.width) {
+        frame.width = image->max_width < SEEDED_WIDTH ? image->max_width : SEEDED_WIDTH;
+        frame.height = image->max_height < SEEDED_HEIGHT ? image->max_height : SEEDED_HEIGHT;
     }
+    allocate_frame(&frame, "--raw");
+    uint64_t random = 1;
+    for (size_t index = 0; index < frame_bytes(&frame); index++) {
+        random = random * UINT64_C(6364136223846793005) + 1;
+        frame.pixels[index] = (uint8_t)(random >> 56);
+    }
+    return frame;
 }
 
-void seed_inputs(const Model *model, FrameSize size, void **inputs) {
-    if (model->image)
-        seed_frame(size, inputs[0]);
-    else
-        for (size_t index = 0; index < model->input_count; index++)
-            seed_input(&model->inputs[index], inputs[index], index);
+void seed_inputs(const Inference *inference) {
+    for (size_t index = inference->model->image ? 1 : 0; index < inference->model->input_count; index++) {
+        const ModelTensor tensor = input_tensor(inference, index);
+        seed_input(&tensor, inference->inputs[index].data, index);
+    }
 }

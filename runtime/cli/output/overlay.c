@@ -13,15 +13,15 @@ HOT static uint8_t blend(uint8_t under, uint8_t over, uint8_t opacity) {
     return (uint8_t)((under * (256 - opacity) + over * opacity) >> 8);
 }
 
-HOT Frame draw_overlay(const Model *model, const Frame *frame, const uint8_t *class_map) {
-    const size_t rows = model->outputs[0].shape[0], columns = model->outputs[0].shape[1];
-    const Frame overlay = {allocate(frame->width * frame->height, 3), frame->width, frame->height};
-    const uint8_t *from = frame->pixels;
+HOT Frame draw_overlay(const Model *model, const IngotTensor *frame, const IngotTensor *class_map) {
+    const size_t rows = class_map->shape[0], columns = class_map->shape[1];
+    const Frame overlay = {allocate(frame->bytes, 1), frame->shape[1], frame->shape[0]};
+    const uint8_t *from = frame->data, *map = class_map->data;
     uint8_t *to = overlay.pixels;
-    for (size_t y = 0; y < frame->height; y++) {
-        const uint8_t *classes = class_map + nearest_place(y, frame->height, rows) * columns;
-        for (size_t x = 0; x < frame->width; x++) {
-            const Colour colour = model->image->colours[classes[nearest_place(x, frame->width, columns)]];
+    for (size_t y = 0; y < overlay.height; y++) {
+        const uint8_t *classes = map + nearest_place(y, overlay.height, rows) * columns;
+        for (size_t x = 0; x < overlay.width; x++) {
+            const Colour colour = model->image->colours[classes[nearest_place(x, overlay.width, columns)]];
             *to++ = blend(*from++, colour.red, colour.opacity);
             *to++ = blend(*from++, colour.green, colour.opacity);
             *to++ = blend(*from++, colour.blue, colour.opacity);

@@ -6,6 +6,6 @@
 #include "model.h"
 
 /* Its pixels are for free(). */
-INTERNAL Frame draw_overlay(const Model *model, const Frame *frame, const uint8_t *class_map);
+INTERNAL Frame draw_overlay(const Model *model, const IngotTensor *frame, const IngotTensor *class_map);
 
 #endif

@@ -2,11 +2,12 @@
 #include "posix.h"
 #include "cli/output/report.h"
 #include "cli/input/frames.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
 #include <stdlib.h>
 
-enum { FIRST_COUNT = 10, TOP_COUNT = 5, HEIGHT_AND_WIDTH = 0x3 };
+enum { FIRST_COUNT = 10, TOP_COUNT = 5 };
 
 /* Values are kept as indices, so that 64-bit integers compare and print exactly. */
 typedef struct {
@@ -14,35 +15,49 @@ typedef struct {
     double sum;
 } Statistics;
 
-static void print_heading(FILE *stream, const char *role, size_t index, const ModelTensor *tensor,
-                          unsigned bounded_axes) {
-    char *shape = format_bounds(tensor->rank, tensor->shape, bounded_axes);
-    print_line(stream, "%s %zu '%s': %s %s", role, index, tensor->name, tensor->dtype, shape);
+/* Frees the shape. */
+static void print_heading(FILE *stream, const char *role, size_t index, const char *name, const char *type,
+                          char *shape) {
+    print_line(stream, "%s %zu '%s': %s %s", role, index, name, type, shape);
     free(shape);
 }
 
-static void print_tensors(FILE *stream, const Model *model) {
-    if (model->sizes) fprintf(stream, "with --dims %s:\n", model->sizes);
-    for (size_t index = 0; index < model->input_count; index++)
-        print_heading(stream, "input", index, &model->inputs[index], model->image ? HEIGHT_AND_WIDTH : 0);
-    for (size_t index = 0; index < model->output_count; index++)
-        print_heading(stream, "output", index, &model->outputs[index],
-                      model->varying_axes ? model->varying_axes[index] : 0);
+static void print_infos(FILE *stream, const char *role, const IngotTensorInfo *infos, size_t count) {
+    for (size_t index = 0; index < count; index++)
+        print_heading(stream, role, index, infos[index].name, infos[index].type, format_axes(&infos[index]));
 }
 
-void print_info(FILE *stream, const Model *model, size_t threads) {
+static void print_signature(FILE *stream, const Model *model, const IngotSignature *signature) {
+    char *gear = format_gear(model, signature);
+    if (*gear)
+        fprintf(stream, "with --dims %s%s:\n", gear,
+                dims_count(model) > model->gear_size_count ? ",..." : "");
+    free(gear);
+    print_infos(stream, "input", signature->inputs, model->input_count);
+    print_infos(stream, "output", signature->outputs, model->output_count);
+}
+
+void print_info(FILE *stream, const Model *model, const size_t *dims, size_t threads) {
+    const IngotSignature *chosen = dims ? signature_for(model, dims) : model->largest;
+    const size_t *first_kernel = &model->first_kernels[chosen - model->signatures];
     fprintf(stream,
             "model: %s\ntarget: %s\nthreads: %zu of at most %zu\nworkspace: %zu bytes\nkernels: %zu\n"
             "source sha256: %s\nweights sha256: %s\n",
             model->name, model->target, threads, model->max_threads, model->workspace_bytes,
-            model->kernel_count, model->source_sha256, model->weights_sha256);
+            first_kernel[1] - first_kernel[0], model->source_sha256, model->weights_sha256);
     if (model->has_seeded_weights) fputs("seeded weights: yes, so the outputs mean nothing\n", stream);
     if (model->image) fprintf(stream, "image: %s\n", frame_formats(model->image));
-    for (size_t index = 0; index < model->state_count; index++)
-        print_heading(stream, "state", index, state_tensor(model, index), 0);
-    if (!model->gears) print_tensors(stream, model);
-    for (size_t gear = 0; model->gears && gear < model->gear_count; gear++)
-        print_tensors(stream, &model->gears[gear]);
+    char *ranges = list_ranges(model);
+    if (*ranges) print_line(stream, "sizes, in the order of --dims: %s", ranges);
+    free(ranges);
+    for (size_t index = 0; index < model->state_count; index++) {
+        const ModelTensor *state = &model->states[index];
+        print_heading(stream, "state", index, state->name, state->dtype,
+                      format_shape(state->rank, state->shape));
+    }
+    for (size_t gear = 0; gear < model->signature_count; gear++)
+        if (!dims || &model->signatures[gear] == chosen)
+            print_signature(stream, model, &model->signatures[gear]);
 }
 
 HOT static bool is_less(const Dtype *dtype, const void *data, size_t left, size_t right) {
@@ -97,11 +112,14 @@ static void summarise(const Dtype *dtype, const void *data, size_t count) {
     puts(count ? "" : " none");
 }
 
-void print_classes(const Model *model, void *const *outputs) {
-    const int64_t *classes = outputs[0];
-    for (size_t place = 0; place < model->outputs[0].shape[0]; place++) {
+void print_classes(const Inference *inference) {
+    const Model *model = inference->model;
+    const int64_t *classes = inference->outputs[0].data;
+    const ModelTensor scores = output_tensor(inference, 1);
+    for (size_t place = 0; place < scores.shape[0]; place++) {
         const char *label = model->image->label ? model->image->label(classes[place]) : NULL;
-        print_line(stdout, "%.4f %5jd%s%s", element_value(dtype_of(&model->outputs[1]), outputs[1], place),
+        print_line(stdout, "%.4f %5jd%s%s",
+                   element_value(dtype_of(&scores), inference->outputs[1].data, place),
                    (intmax_t)classes[place], label ? "  " : "", label ? label : "");
     }
 }
@@ -115,14 +133,15 @@ HOT static void print_shares(const uint8_t *classes, size_t count) {
             printf("  %zu: %.2f%% of the pixels\n", value, 100.0 * (double)pixels[value] / (double)count);
 }
 
-void print_summary(const Model *model, void *const *outputs) {
-    for (size_t index = 0; index < model->output_count; index++) {
-        const ModelTensor *tensor = actual_output(model, index);
-        const Dtype *dtype = dtype_of(tensor);
-        print_heading(stdout, "output", index, tensor, 0);
-        if (has_class_map(model))
-            print_shares(outputs[index], tensor->bytes);
+void print_summary(const Inference *inference) {
+    for (size_t index = 0; index < inference->model->output_count; index++) {
+        const ModelTensor tensor = output_tensor(inference, index);
+        const Dtype *dtype = dtype_of(&tensor);
+        print_heading(stdout, "output", index, tensor.name, tensor.dtype,
+                      format_shape(tensor.rank, tensor.shape));
+        if (has_class_map(inference->model))
+            print_shares(inference->outputs[index].data, tensor.bytes);
         else
-            summarise(dtype, outputs[index], tensor->bytes / dtype->size);
+            summarise(dtype, inference->outputs[index].data, tensor.bytes / dtype->size);
     }
 }

@@ -48,13 +48,14 @@ int write_result(FILE *file, size_t index, const Inference *inference) {
     bool is_whole = true;
     errno = EIO; /* in case libpng fails for a reason of its own */
     if (index < model->output_count) {
-        write_npy_header(file, actual_output(model, index));
-        fwrite(inference->outputs[index], 1, actual_output(model, index)->bytes, file);
+        const ModelTensor tensor = output_tensor(inference, index);
+        write_npy_header(file, &tensor);
+        fwrite(inference->outputs[index].data, 1, tensor.bytes, file);
     } else if (state < model->state_count) {
-        write_npy_header(file, state_tensor(model, state));
-        fwrite(model->state(state), 1, state_tensor(model, state)->bytes, file);
+        write_npy_header(file, &model->states[state]);
+        fwrite(model->state(state), 1, model->states[state].bytes, file);
     } else {
-        Frame overlay = draw_overlay(model, inference->inputs[0], inference->outputs[0]);
+        Frame overlay = draw_overlay(model, &inference->inputs[0], &inference->outputs[0]);
         is_whole = model->image->encode_png(file, &overlay) && fseek(file, -PNG_END_BYTES, SEEK_CUR) == 0;
         if (is_whole) fwrite(marked_png_end, 1, MARKED_PNG_END_BYTES, file);
         free(overlay.pixels);
