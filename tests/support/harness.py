@@ -51,7 +51,7 @@ static void *soiled(void *workspace) {
     const char *byte = getenv("WORKSPACE_BYTE");
     return runs++ ? workspace : memset(workspace, byte ? atoi(byte) : 255, NAME_WORKSPACE_BYTES);
 }
-#define NAME_run_in(workspace, ...) NAME_run_in(soiled(workspace), __VA_ARGS__)
+#define NAME_run_tensors_in(workspace, ...) NAME_run_tensors_in(soiled(workspace), __VA_ARGS__)
 """
 
 
@@ -147,7 +147,7 @@ def build(
         binding = program.folder / "runtime" / "binding.c"
         binding.write_text(SOILING.replace("NAME", program.name) + binding.read_text())
     if share_all:
-        text, count = re.subn(r"\(run, (ALONE|SHARED),", "(run, SHARED,", program.c_file.read_text())
+        text, count = re.subn(r"\(run, (ALONE|SHARED|[^;]*? \? SHARED : ALONE),", "(run, SHARED,", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
     if target == "avx512" and emulation.is_emulated(target):
