@@ -1,0 +1,98 @@
+"""The kernels of windows, Winograd layers, few filters and chains, on maps and batches that a run chooses."""
+
+import math
+
+import numpy as np
+import pytest
+
+import harness
+from ranged import Ranged
+
+CLOSE = {"rtol": 1e-4, "atol": 1e-4, "share_all": True}
+DIRECT = ["--knob=arithmetic=direct"]
+
+
+class Layers(Ranged):
+    def conv(self, x, *shape, **attributes):
+        attributes = {"pads": [size // 2 for size in shape[2:]] * 2} | attributes
+        weights = self.weights(*shape, scale=math.prod(shape[1:]) ** -0.5)
+        return self.op("Conv", x, weights, self.weights(shape[0]), **attributes)
+
+    def maps(self, *sizes):
+        return [dict(zip(self.ranges, each, strict=True)) for each in sizes]
+
+
+def methods(program, words):
+    return program.source.count(words)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param(each, marks=[pytest.mark.long] * (n > 0)) for n, each in enumerate(harness.TARGETS)],
+)
+def test_windows_around_their_tiles_and_on_maps_smaller_than_they_are(tmp_path, target):
+    g = Layers(batch=(0, 2), height=(1, 20), width=(1, 35))
+    x, wide = g.tensor("batch", 11, "height", "width"), g.tensor("batch", 136, "height", "width")
+    g.output(g.conv(wide, 136, 1, 3, 3, group=136))
+    g.output(g.op("Tanh", g.op("Add", g.conv(x, 11, 1, 5, 5, group=11), x)))
+    g.output(g.conv(x, 11, 1, 3, 3, group=11, strides=[2, 2]))
+    g.output(g.conv(x, 11, 1, 2, 9, group=11, dilations=[2, 1], pads=[2, 4, 0, 4]))
+    g.case("Conv", x, g.weights(11, 1, 3, 4), group=11, strides=[2, 3], auto_pad="SAME_UPPER")
+    g.case("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    g.case("AveragePool", x, kernel_shape=[3, 2], pads=[1, 1, 1, 0])
+    g.case("MaxPool", g.tensor(2, "width", "height"), kernel_shape=[3], pads=[1, 1])
+    g.output(g.conv(g.tensor(1, 8, "height", 3, "width"), 8, 1, 3, 3, 3, group=8))
+    sizes = g.maps(
+        (1, 1, 1), (2, 20, 35), (1, 2, 7), (2, 3, 8), (1, 4, 9), (1, 7, 16), (2, 8, 17), (1, 19, 2)
+    )
+    program = g.check(tmp_path, sizes, target=target, **CLOSE)
+    g.assert_fixed_builds_agree(program, tmp_path, sizes[4:5])
+
+
+def test_winograd_gives_the_same_bits_whatever_the_bounds_and_the_batch(tmp_path):
+    g = Layers(batch=(1, 3), height=(1, 50), width=(1, 50))
+    x = g.op("Relu", g.conv(g.tensor("batch", 3, "height", "width"), 36, 3, 1, 1))
+    x = g.op("Add", g.conv(x, 36, 36, 3, 3), x)
+    g.output(x)
+    g.output(g.conv(g.op("MaxPool", x, kernel_shape=[1, 1], strides=[4, 4]), 72, 36, 3, 3))
+    g.output(g.conv(g.tensor("batch", 80, "width"), 64, 80, 3))
+    sizes = g.maps((1, 1, 1), (2, 3, 13), (1, 5, 8), (3, 1, 50), (1, 41, 2), (2, 17, 19), (3, 50, 50))
+    program = g.check(tmp_path, sizes, **CLOSE)
+    assert methods(program, "Winograd F(") == 3
+
+    # These leave the pooled map one size, for which a fixed build takes another tile.
+    narrow = g.build(tmp_path, ranges={"batch": (1, 2), "height": (33, 36), "width": (33, 35)}, sanitizers="")
+    g.resize(g.maps((2, 34, 33))[0])
+    g.arrays[0][0, 0, 5, 7], g.arrays[0][1, 1, 20, 20] = 1e6, np.inf
+    g.assert_same_bits(program, narrow)
+    together = program.run(g.arrays)
+    for image in range(2):
+        alone = program.run([each[image : image + 1] for each in g.arrays])
+        for actual, wanted in zip(alone, together, strict=True):
+            harness.assert_same_bits(actual, wanted[image : image + 1], f"image {image}")
+
+    g.resize(sizes[1])
+    g.assert_same_bits(program, g.build(tmp_path, DIRECT, sanitizers=""))
+
+
+def test_few_filters_along_rows_of_any_length(tmp_path):
+    g = Layers(batch=(1, 2), height=(1, 40), width=(1, 600))
+    x = g.tensor("batch", 5, "height", "width")
+    g.output(g.conv(x, 2, 5, 1, 1))
+    g.output(g.op("Relu", g.conv(x, 3, 5, 3, 5, strides=[2, 2])))
+    g.output(g.conv(g.tensor("batch", 6, "width"), 1, 6, 7, dilations=[2], pads=[6, 6]))
+    sizes = g.maps((1, 1, 1), (2, 3, 8), (1, 17, 33), (2, 9, 321), (2, 40, 600))
+    program = g.check(tmp_path, sizes, flags=DIRECT, **CLOSE)
+    assert methods(program, "staged as planes") == 3
+    g.assert_fixed_builds_agree(program, tmp_path, sizes[2:3], flags=DIRECT)
+
+
+def test_a_batch_goes_through_a_chain_image_by_image(tmp_path):
+    g = Layers(batch=(0, 3))
+    x = g.tensor("batch", 8, 61, 57)
+    y = g.op("Relu", g.conv(g.op("Relu", g.conv(x, 32, 8, 1, 1)), 32, 1, 3, 3, group=32))
+    y = g.op("Add", g.conv(y, 32, 32, 3, 3), g.tensor("batch", 32, 1, 1))
+    g.case("MaxPool", y, kernel_shape=[3, 3], strides=[2, 2])
+    program = g.check(tmp_path, g.maps((1,), (3,), (2,)), **CLOSE)
+    assert methods(program, "bands, with the maps between the layers in scratch") == 1
+    g.assert_fixed_builds_agree(program, tmp_path, g.maps((2,)))
