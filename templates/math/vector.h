@@ -14,6 +14,10 @@ static inline vf vf_with_sign_of(vf magnitude, vf x) {
     return vf_xor(vf_abs(magnitude), vf_and(x, vf_set_bits(0x80000000)));
 }
 
+static inline vf vf_within(float bound, vf x) {
+    return vf_at_most(vf_set(bound), vf_at_least(vf_set(-bound), x));
+}
+
 /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits. */
 static inline vf vf_exponent_offset(void) { return vf_set(0x1.8p23f + 127); }
 
@@ -109,6 +113,54 @@ static inline vf vf_log(vf x) {
     return vf_select(vf_lt(vf_set(0), x), vf_select(vf_lt(x, infinity), logarithm, x), not_positive);
 }
 
+/* The angle between -pi/2 and pi/2 that has the sine of a + quarters * pi/2, for a finite a above 2^17.
+   In whole numbers, the complete turns overflow and are gone. */
+static inline float f32_far_angle(float a, uint64_t quarters) {
+    static const uint32_t turns_per_radian[] = {0,          0x28be60db, 0x9391054a, 0x7f09d5f4,
+                                                0x7d4d3770, 0x36d8a566, 0x4f10e410, 0x7f9458ea};
+    const uint32_t first_bit = (f32_bits(a) >> 23) - 118;
+    const uint64_t mantissa = (f32_bits(a) & 0x7fffff) | 0x800000;
+    uint64_t parts[3];
+    for (uint32_t i = 0; i < 3; i++) {
+        const uint32_t *const pair = turns_per_radian + first_bit / 32 + i;
+        parts[i] = mantissa * (((uint64_t)pair[0] << 32 | pair[1]) << first_bit % 32 >> 32);
+    }
+    const uint64_t turns = (parts[0] << 32) + parts[1] + (parts[2] >> 32) + (quarters << 62);
+    const uint64_t near = (turns + (UINT64_C(1) << 62)) >> 63 ? (UINT64_C(1) << 63) - turns : turns;
+    return (float)((double)(int64_t)near * 0x1.921fb54442d18p-62);
+}
+
+static inline vf vf_with_far_angles(vf angle, vf a, uint64_t quarters) {
+    float angles[sizeof a / sizeof(float)], each[sizeof a / sizeof(float)];
+    vf_store(angles, angle);
+    vf_store(each, a);
+    for (size_t lane = 0; lane < sizeof a / sizeof(float); lane++)
+        if (each[lane] > 0x1p17f && each[lane] <= 0x1.fffffep127f)
+            angles[lane] = f32_far_angle(each[lane], quarters);
+    return vf_load(angles);
+}
+
+/* sin(a + quarters * pi/2), for an a that is not negative, and 0 or 1 quarter. */
+static inline vf vf_shifted_sin(vf a, uint64_t quarters) {
+    const vf offset = vf_set(0x1.8p23f), per_radian = vf_set(0.318309873f), shift = vf_set(0.5f);
+    const vf offset_n =
+        quarters ? vf_add(vf_fma(a, per_radian, shift), offset) : vf_fma(a, per_radian, offset);
+    const vf n = quarters ? vf_sub(vf_sub(offset_n, offset), shift) : vf_sub(offset_n, offset);
+    const vf rough = vf_fma(n, vf_set(8.74227766e-8f), vf_fma(n, vf_set(-3.14159274f), a));
+    vf r = vf_xor(vf_fma(n, vf_set(3.43024902e-15f), rough), vf_shift_left(offset_n, 31));
+    if (vm_any(vf_lt(vf_set(0x1p17f), a))) r = vf_with_far_angles(r, a, quarters);
+    const vf square = vf_mul(r, r);
+    vf series = vf_fma(square, vf_set(2.60514753e-6f), vf_set(-0.000198094422f));
+    series = vf_fma(square, series, vf_set(0.00833306648f));
+    series = vf_fma(square, series, vf_set(-0.166666597f));
+    return vf_within(1, vf_fma(vf_mul(square, series), r, r));
+}
+
+static inline vf vf_sin(vf x) {
+    return vf_xor(vf_shifted_sin(vf_abs(x), 0), vf_and(x, vf_set_bits(0x80000000)));
+}
+static inline vf vf_cos(vf x) { return vf_shifted_sin(vf_abs(x), 1); }
+
 /* The short forms below are for activations, and only as accurate as bfloat16. */
 
 /* 2^t. It is 0 from -126.5 down, and infinite from 127.5 up. */
@@ -124,10 +176,6 @@ static inline vf vf_short_exp(vf x) { return vf_short_exp2(vf_mul(x, vf_set(1.44
 
 static inline vf vf_short_sigmoid(vf x) {
     return vf_div(vf_set(1), vf_add(vf_short_exp2(vf_mul(x, vf_set(-1.44269502f))), vf_set(1)));
-}
-
-static inline vf vf_within(float bound, vf x) {
-    return vf_at_most(vf_set(bound), vf_at_least(vf_set(-bound), x));
 }
 
 /* This fit and the next end just above 1, so that the tails are exact. */

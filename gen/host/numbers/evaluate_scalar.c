@@ -26,12 +26,12 @@ static const ScalarType types[] = {
     INTEGER_TYPES(64) INTEGER_TYPES(32) INTEGER_TYPES(16) INTEGER_TYPES(8) NARROW_FLOATS(AS_NARROW_TYPE)
 };
 
-#define LIBM_FUNCTIONS(X) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh)
+#define LIBM_FUNCTIONS(X) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh)
 #define PRIMITIVES(X) \
     X(add) X(sub) X(mul) X(div) X(rem) X(pow) X(fma) X(neg) X(abs) X(max) X(min) X(sqrt) X(floor) X(ceil) \
     X(round) X(exp) X(log) X(tanh) X(erf) X(sigmoid) X(eq) X(lt) X(le) X(band) X(bor) X(bxor) X(bnot) X(shl) \
     X(shr) X(where) X(keep) X(checked) X(saturate) X(short_exp) X(short_tanh) X(short_erf) \
-    X(short_sigmoid) X(sticky) LIBM_FUNCTIONS(X)
+    X(short_sigmoid) X(sticky) X(sin) X(cos) LIBM_FUNCTIONS(X)
 /* clang-format on */
 #define AS_CONSTANT(name) OP_##name,
 #define AS_TEXT(name) #name,
@@ -140,6 +140,10 @@ static double apply_real(int primitive, bool single, double a, double b, double 
         return single ? vf_tanh((float)a) : __builtin_tanh(a);
     case OP_erf:
         return single ? vf_erf((float)a) : __builtin_erf(a);
+    case OP_sin:
+        return single ? vf_sin((float)a) : __builtin_sin(a);
+    case OP_cos:
+        return single ? vf_cos((float)a) : __builtin_cos(a);
     case OP_short_exp:
         return vf_short_exp((float)a);
     case OP_short_tanh:

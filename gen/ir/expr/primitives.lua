@@ -109,7 +109,7 @@ for name, builtin in pairs({ sqrt = "sqrt", floor = "floor", ceil = "ceil", roun
   })
 end
 
-for _, name in ipairs({ "exp", "log", "tanh", "erf", "sigmoid" }) do
+for _, name in ipairs({ "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos" }) do
   declare(name, {
     float32 = "vf_first(vf_" .. name .. "(vf_set($1)))",
     float64 = name == "sigmoid" and "f64_sigmoid($1)" or "__builtin_" .. name .. "($1)",
@@ -127,7 +127,7 @@ for _, name in ipairs({ "short_exp", "short_tanh", "short_erf", "short_sigmoid" 
 end
 
 -- Computed in double even for float32, so that libraries rarely disagree after the rounding.
-for name in ("sin cos tan asin acos atan sinh cosh asinh acosh atanh"):gmatch("%S+") do
+for name in ("tan asin acos atan sinh cosh asinh acosh atanh"):gmatch("%S+") do
   declare(name, { float = "($T)__builtin_" .. name .. "($1)", cost = 80 })
 end
 

@@ -1,4 +1,4 @@
-"""The error of ingot's own exp, log, tanh, erf and sigmoid, in units in the last place, against float64."""
+"""The error of ingot's own float32 functions, in units in the last place, against float64."""
 
 import numpy as np
 import pytest
@@ -17,6 +17,8 @@ FUNCTIONS = {
     "Tanh": (np.tanh, 2.5),
     "Erf": (scipy.special.erf, 2.5),
     "Sigmoid": (scipy.special.expit, 3.5),
+    "Sin": (np.sin, 2),
+    "Cos": (np.cos, 2),
 }
 FLOAT32 = np.finfo(np.float32)
 COUNT = 1 << 19
@@ -39,6 +41,8 @@ def sample():
         FLOAT32.max,
     ]
     edges += [np.log(float(limit)) for limit in (FLOAT32.max, FLOAT32.tiny, FLOAT32.smallest_subnormal)]
+    # Where sin and cos change their reduction, and where they are nearest to 0, at each scale.
+    edges += [2**17, 7.729179e28, *(np.pi / 2 * turns for turns in (1, 2, 3, 161, 322, 51819, 52174, 573204))]
     near_edges = (
         np.abs(np.float32(edges)).view(np.int32)[:, None] + np.arange(-64, 65, dtype=np.int32)
     ).clip(0)

@@ -108,7 +108,10 @@ for name in ("Ceil Floor Round"):gmatch("%S+") do
   define(name, "abrupt", elementwise.operator("F", E[name:lower()]))
 end
 
-local FROM_LIBRARY = { abrupt = "Acos Acosh Asin Atanh", smooth = "Asinh Atan Cos Cosh Sin Sinh Tan" }
+define("Sin", "smooth", elementwise.operator("F", E.sin))
+define("Cos", "smooth", elementwise.operator("F", E.cos))
+
+local FROM_LIBRARY = { abrupt = "Acos Acosh Asin Atanh", smooth = "Asinh Atan Cosh Sinh Tan" }
 for class, names in pairs(FROM_LIBRARY) do
   for name in names:gmatch("%S+") do
     define(name, class, elementwise.operator("F", E[name:lower()], { note = "Scalar, from the C library." }))
