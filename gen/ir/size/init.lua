@@ -173,13 +173,15 @@ local function divide(size, divisor)
   return whole - lift + operation("div", { rest, divisor }, low(rest) // divisor, most)
 end
 
+local divided = polynomial.remembered(divide)
+
 ---Rounds down. With a divisor that is a formula, a negative dividend counts as 0 and a divisor below 1 as 1.
 function Symbolic.__idiv(a, b)
   local exact = S.quotient(a, b)
   if exact then
     return exact
   elseif type(b) == "number" then
-    return b > 0 and divide(a, b) or divide(-a, -b)
+    return b > 0 and divided(a, b) or divided(-a, -b)
   end
   a, b = S.most(a, 0), S.most(b, 1)
   local least = high(b) < math.huge and low(a) // high(b) or 0

@@ -170,6 +170,28 @@ function polynomial.quotient(dividend, divisor)
   return quotient
 end
 
+---Every layer of a model does the same few sums on its shapes.
+---@generic T
+---@param operation fun(a: Size, b: Size): T
+---@return fun(a: Size, b: Size): T
+function polynomial.remembered(operation)
+  local results = {}
+  return function(a, b)
+    if type(a) == "number" and type(b) == "number" then
+      return operation(a, b)
+    end
+    local of_first = results[a] or {}
+    if of_first[b] == nil then
+      results[a], of_first[b] = of_first, operation(a, b) or false
+    end
+    return of_first[b] or nil
+  end
+end
+
+for _, name in ipairs({ "add", "multiply", "quotient" }) do
+  polynomial[name] = polynomial.remembered(polynomial[name])
+end
+
 ---@param size Size
 ---@param atom Atom
 ---@return Size multiplier of the atom
