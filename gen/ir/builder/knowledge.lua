@@ -11,7 +11,7 @@ local tensor = require("ir.tensor")
 local view = require("ir.view")
 
 ---A number with no formula. A float may have one for each way of rounding it to a whole number.
----@alias Vague { low: number, high: number, floor: Size?, ceil: Size? }
+---@alias Vague { low: number, high: number, floor: Size?, ceil: Size?, denominator: integer? }
 ---@alias Fact number|Symbolic|Vague
 
 ---@class Knowledge
@@ -36,6 +36,8 @@ end
 local function range_of(fact)
   if type(fact) == "table" and not S.is_symbolic(fact) then
     return fact.low, fact.high
+  elseif fact ~= fact then
+    return -math.huge, math.huge
   end
   return S.low(fact), S.high(fact)
 end
@@ -67,32 +69,11 @@ local function plain(value)
   return math.abs(value) <= LARGEST and 1 / value ~= -math.huge and math.tointeger(value) or value
 end
 
----@param op "mul"|"div"
----@param dtype string a float type
----@param size Size
----@param number number
----@return Vague?
-local function fraction(op, dtype, size, number)
-  if not (number > 0 and S.low(size) >= 0 and number < math.huge) then
-    return nil
-  end
-  local factor = op == "mul" and number or 1 / number
-  local fact = { low = math.max(S.low(size) * factor // 1 - 1, 0), high = S.high(size) * factor // 1 + 1 }
-  local inverse = op == "div" and number or select(2, math.modf(math.log(number, 2))) == 0 and 1 / number
-  local divisor = inverse and inverse <= FLOAT32_WHOLE and math.tointeger(inverse)
-  if divisor and S.high(size) + divisor < FLOAT32_WHOLE then
-    fact.floor, fact.ceil = size // divisor, (size + divisor - 1) // divisor
-  elseif op == "mul" and dtype == "float32" then
-    fact.floor = S.scaled(size, number)
-  end
-  return fact
-end
-
 ---@param a Size
 ---@param b Size
----@return boolean whether C's division rounds down
-local function are_natural(a, b)
-  return S.low(a) >= 0 and S.low(b) >= 1
+---@return Size? as C divides
+local function truncated(a, b)
+  return S.low(b) >= 1 and S.most(a, 0) // b - S.most(-a, 0) // b or nil
 end
 
 -- On whole numbers of any type. These cannot leave the range of their operands.
@@ -104,7 +85,10 @@ local CHOICES = {
   le = S.at_most,
   eq = S.equal,
   where = function(test, a, b)
-    return S.choose(S.test(test), a, b)
+    -- That is how a remainder gets its divisor's sign.
+    local divisor = a - b
+    local wraps = test == S.less(b, 0) and type(divisor) == "number" and S.magnitude(b) < divisor
+    return wraps and b % divisor or S.choose(S.test(test), a, b)
   end,
 }
 
@@ -127,16 +111,13 @@ local ARITHMETIC = {
   end,
   div = function(expr, a, b)
     if dtypes[expr.dtype].kind ~= "float" then
-      return are_natural(a, b) and a // b
-        or type(b) == "number" and b > 0 and S.most(a, 0) // b - S.most(-a, 0) // b
-        or nil
+      return truncated(a, b)
     end
-    return S.low(b) > 0 and S.quotient(a, b)
-      or type(b) == "number" and fraction("div", expr.dtype, a, b)
-      or nil
+    return S.low(b) > 0 and S.quotient(a, b) or nil
   end,
-  rem = function(_, a, b)
-    return are_natural(a, b) and a % b or nil
+  rem = function(expr, a, b)
+    local quotient = (S.low(a) >= 0 or dtypes[expr.dtype].kind ~= "float") and truncated(a, b)
+    return quotient and a - quotient * b or nil
   end,
   band = function(expr, a, b)
     return expr.dtype == "bool" and S.least(a, b) or nil
@@ -166,28 +147,76 @@ local function of_numbers(expr, args)
   return plain(constants.values(result)[1])
 end
 
+-- Each rises or falls with an operand while the other stays, and so does its rounded result.
+local MONOTONIC = list.matches("add sub mul div neg min max sqrt floor ceil round cast", "%S+")
+
 ---@param expr Expr
----@param args Fact[] not all whole numbers with formulas
+---@param args Fact[]
+---@return Vague? from the results at the ends of the operands' ranges
+local function by_corners(expr, args)
+  local op, firsts, seconds = expr.op, { range_of(args[1]) }, { range_of(args[#args]) }
+  local has_pole = op == "div" and seconds[1] <= 0 and seconds[2] >= 0 or op == "sqrt" and firsts[1] < 0
+  -- Only a value that nothing bounds can be NaN.
+  local is_finite = math.max(-firsts[1], firsts[2], -seconds[1], seconds[2]) <= LARGEST
+  local may_wrap = dtypes[expr.dtype].kind ~= "float" and dtypes[expr.args[1].dtype].kind ~= "float"
+  if has_pole or may_wrap or not (is_finite and list.index_of(MONOTONIC, op)) then
+    return nil
+  end
+  local results = list.flat_map(firsts, function(first)
+    return list.map(seconds, function(second)
+      return of_numbers(expr, { first, args[2] and second })
+    end)
+  end)
+  return { low = math.min(table.unpack(results)), high = math.max(table.unpack(results)) }
+end
+
+---Gives a size times a number, or such a fraction plus a whole number, its formulas for rounding.
+---@param fact Vague the result's range
+---@param expr Expr of floats
+---@param a Fact
+---@param b number
+local function find_roundings(fact, expr, a, b)
+  local op, is_power = expr.op, b > 0 and b == 2.0 ^ (math.log(b, 2) // 1)
+  local divisor = is_size(a) and math.tointeger(op == "div" and b or op == "mul" and is_power and 1 / b or 0)
+  local shift = not is_size(a)
+    and a.denominator
+    and math.tointeger(op == "add" and b or op == "sub" and -b or 0.5)
+  local denominator = divisor or shift and a.denominator or 0
+  -- Then no rounding error reaches the next whole number.
+  local is_exact = denominator > 0
+    and (math.max(-fact.low, fact.high) + math.abs(shift or 0) + 1) * denominator < FLOAT32_WHOLE / 2
+  if is_exact then
+    fact.floor = divisor and a // divisor or a.floor + shift
+    fact.ceil, fact.denominator = divisor and (a + divisor - 1) // divisor or a.ceil + shift, denominator
+  elseif is_size(a) and expr.dtype == "float32" and (op == "mul" or op == "div" and is_power) then
+    fact.floor = S.scaled(a, op == "mul" and b or 1 / b)
+  end
+end
+
+---@param expr Expr
+---@param args Fact[] whose result has no formula
 ---@return Fact?
 local function of_vague(expr, args)
-  local op, a, b = expr.op, args[1], args[2]
-  local low, high = range_of(a)
-  local to_integer = op == "cast" and dtypes[expr.dtype].kind ~= "float"
-  if op == "mul" or op == "div" then
-    local size, number = is_size(a) and a, b
-    if op == "mul" and not size then
-      size, number = is_size(b) and b, a
-    end
-    return size and type(number) == "number" and fraction(op, expr.dtype, size, number) or nil
-  elseif op == "floor" or op == "ceil" or op == "round" or op == "cast" then
-    local exact = type(a) == "table" and a[to_integer and low >= 0 and "floor" or op]
-    -- NaN becomes 0, and only a value that nothing bounds can be NaN.
-    return exact or low > -math.huge and high < math.huge and { low = low // 1, high = -(-high // 1) } or nil
-  elseif (op == "min" or op == "max") and dtypes[expr.dtype].kind ~= "float" then
+  local op, a, b, is_float = expr.op, args[1], args[2], dtypes[expr.dtype].kind == "float"
+  local low, high = range_of(op == "where" and args[3] or a)
+  if expr.dtype == "uint64" then -- Lua reads its upper half as negative
+    return nil
+  elseif op == "where" or (op == "min" or op == "max") and not is_float then
     local other_low, other_high = range_of(b)
-    return { low = math[op](low, other_low), high = math[op](high, other_high) }
+    return { low = (math[op] or math.min)(low, other_low), high = (math[op] or math.max)(high, other_high) }
   end
-  return nil
+  local rounding = op == "cast" and not is_float and (low >= 0 and "floor" or high <= 0 and "ceil") or op
+  local exact = (rounding == "floor" or rounding == "ceil") and not is_size(a) and a[rounding]
+  local fact = not exact and by_corners(expr, args)
+  if type(a) == "number" and (op == "add" or op == "mul") then
+    a, b = b, a
+  end
+  if fact and type(b) == "number" then
+    find_roundings(fact, expr, a, b)
+  elseif fact and op == "cast" and expr.dtype == "float64" and not is_size(a) then
+    fact = a
+  end
+  return exact or fact or nil
 end
 
 ---@param expr Expr an operation
@@ -208,10 +237,10 @@ local function of_operation(expr, args)
       return S.low(size) >= -LARGEST and S.high(size) <= LARGEST
     end)
     local fits = is_small and (op ~= "mul" or S.magnitude(args[1]) * 1.0 * S.magnitude(args[2]) <= LARGEST)
-    return stored(fits and ARITHMETIC[op](expr, table.unpack(args)) or nil, expr.dtype)
+    return stored(fits and ARITHMETIC[op](expr, table.unpack(args)) or of_vague(expr, args), expr.dtype)
   end
   local fact = of_vague(expr, args)
-  return (op == "min" or op == "max") and fact or stored(fact, expr.dtype)
+  return CHOICES[op] and fact or stored(fact, expr.dtype)
 end
 
 ---@param shape integer[]

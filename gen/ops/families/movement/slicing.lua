@@ -14,7 +14,7 @@ local MISFIT = "a size of %d does not split into %s"
 
 ---@alias Span { start: Size, stop: Size, step: Size }
 
----Exporters write int64's extremes for "to the end", and the data may hold anything. Sums of those would wrap.
+---Exporters write int64's extremes for "to the end", and data may hold anything. Sums of those would wrap.
 ---@param value Size
 ---@param size Size of the axis
 ---@return Size one that takes the same elements
