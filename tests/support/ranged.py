@@ -7,6 +7,7 @@ g.check(tmp_path)  # at both ends and between; or at [{"batch": 2, "length": 7},
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,8 @@ class Ranged(Graph):
 
     def flags(self, **ranges: tuple[int, int]) -> list[str]:
         """With these ranges in place of its own. One of a single size fixes it."""
-        spans = self.ranges | ranges
+        used = re.findall(r"\w+", " ".join(str(shape) for shape, _ in self.declared.values()))
+        spans = {name: span for name, span in (self.ranges | ranges).items() if name in used}
         return [f"--dim={name}={low}" + f"..{high}" * (low < high) for name, (low, high) in spans.items()]
 
     def build(

@@ -8,7 +8,6 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import command_support
-import harness
 from ranged import Ranged
 
 END, BEGINNING = np.iinfo(np.int64).max, np.iinfo(np.int64).min
@@ -45,7 +44,7 @@ class Masked(Ranged):
 
     def flags(self):
         """These rules would take the extents out of some cases."""
-        return [harness.PARTITIONING, "--disable_rewrite", "masked_reduce,defer_extract,mask_put_to_where"]
+        return ["--disable_rewrite", "masked_reduce,defer_extract,mask_put_to_where"]
 
 
 @pytest.fixture(params=[Ranged, pytest.param(Masked, marks=pytest.mark.long)])
@@ -167,7 +166,7 @@ def test_slices_and_ranges_at_positions_from_the_data(tmp_path):
     g.case("Slice", x, start, stop, chosen([[0], [-1], [1], [-2]], 0, 1))
     counted = g.op("Range", *(chosen(ranges, place) for place in range(3)))
     g.output(counted)
-    program = g.build(tmp_path, [harness.PARTITIONING, "--max_extent", f"{counted}=5"])
+    program = g.build(tmp_path, ["--max_extent", f"{counted}=5"])
     for turn in range(12):
         g.resize({"rows": (9, 0, 4, 6, 1)[turn % 5], "turn": turn})
         first, second, third = program.run(g.arrays)
@@ -202,7 +201,7 @@ def test_ranges_and_arithmetic_on_shapes(g, tmp_path):
         g.op("Div", g.op("Sub", count, g.scalar(3)), g.scalar(4)),
     ):
         g.case("ConstantOfShape", g.op("Unsqueeze", g.op("Cast", size, to=TensorProto.INT64), g.ints(0)))
-    g.check(tmp_path, SIZES, flags=[harness.PARTITIONING])
+    g.check(tmp_path, SIZES)
 
 
 def test_pads(g, tmp_path):
