@@ -5,6 +5,13 @@ local list = require("base.list")
 
 local layout = {}
 
+---The order decides what fuses, and so what a mode rounds, which must not depend on a bound.
+---@param size Size
+---@return number
+local function nominal(size)
+  return S.is_symbolic(size) and 16.0 or size --[[@as number]]
+end
+
 ---The order of the largest operand. Among equals, one that a kernel chose beats the model's row-major one.
 ---@param operands View[] all of one rank
 ---@param rank integer
@@ -15,7 +22,8 @@ function layout.follow(operands, rank)
     if not operand:is_constant() then
       local order = operand:memory_order()
       local is_row_major = list.equal(order, list.range(1, rank))
-      local score = 2 * S.high(operand:unbroadcast():count()) + (is_row_major and 0 or 1)
+      local score = 2 * list.product(list.map(operand:unbroadcast().shape, nominal))
+        + (is_row_major and 0 or 1)
       if score > best_score then
         best, best_score = order, score
       end

@@ -2,6 +2,7 @@
 -- them, unless all its computing nodes are on the blacklist. A group grows node by node, so while it is
 -- wholly on the list its enhanced form is kept beside it.
 local E = require("ir.expr")
+local S = require("ir.size")
 local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
@@ -14,6 +15,7 @@ local registry = require("ops.registry")
 ---@class Enhancement
 ---@field keepers table<Tensor, SourceNode[]> for a tensor whose rounding may go, the readers that need it
 ---@field asks table<SourceNode, boolean> it computes, and is not on the blacklist
+---@field sums_range table<SourceNode, any> it rounds what it reads and writes, since bounds decide its nodes
 ---@field makers table<Tensor, SourceNode> of those tensors
 ---@field skipped table<SourceNode, table<SourceNode, any>> for a node, those that read its result unrounded
 ---@field private unrounded table<Node, Node> the form that a node takes if its group becomes enhanced
@@ -81,17 +83,29 @@ local function converts_input(node, uses)
   return not (writer and next(uses.writers[read.tensor].nodes).sources[1] == node.sources[1])
 end
 
+---@param node Node
+---@return boolean whether a run chooses how many terms it combines
+local function has_ranged_terms(node)
+  local terms = node.kind == "matmul" and node.input.shape[#node.input.shape]
+    or node.kind == "reduce" and list.product(node.shape, #node.output.shape + 1)
+  return S.is_symbolic(terms)
+end
+
 ---@param writer Node
 ---@param free table<ValueFacts, string>
+---@param sums_range table<SourceNode, any>
 ---@param entry Entry
 ---@param survey FusionSurvey
 ---@return SourceNode[]? in no order; nil if every reader needs the rounding
-local function find_keepers(writer, free, entry, survey)
+local function find_keepers(writer, free, sums_range, entry, survey)
   local written, keepers, any_is_free = writer.output.tensor, {}, false
   local readers = survey.uses.readers[written]
   for reader in pairs(readers and readers.nodes or {}) do
     for _, source in ipairs(reader.sources) do
       local plan, is_free = entry.plans[source], nil
+      if sums_range[source] or sums_range[writer.sources[1]] then
+        return nil
+      end
       for place, value in pairs(plan.facts.inputs) do
         if survey.makers[value] == writer.sources[1] then
           is_free = is_free ~= false and free[value] == written.dtype and stays_in(plan, place, written.dtype)
@@ -107,7 +121,8 @@ end
 ---@param survey FusionSurvey
 ---@return Enhancement
 function Enhancement.new(entry, survey)
-  local self = setmetatable({ keepers = {}, asks = {}, makers = {}, skipped = {} }, Enhancement)
+  local self =
+    setmetatable({ keepers = {}, asks = {}, sums_range = {}, makers = {}, skipped = {} }, Enhancement)
   self.unrounded, self.skips = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
   -- Without a mode, every narrow type is the model's own or a rule's, and the graph says where it rounds.
   local is_off = entry.settings.precision.mode == "original"
@@ -123,19 +138,25 @@ function Enhancement.new(entry, survey)
   end
   entry.rules[RULE.name] = RULE
   local is_listed, free = blacklist.test(entry.settings.fusion.always_round), free_values(entry, survey)
+  for _, node in ipairs(list.filter(survey.nodes, has_ranged_terms)) do
+    list.merge(self.sums_range, list.inverse(node.sources))
+  end
   for _, node in ipairs(survey.nodes) do
     local moves = node.kind == "map" and node.expr.view
     for _, source in ipairs(moves and {} or node.sources) do
       local facts = assert(entry.plans[source].facts)
       local as_written = list.changed(facts, { node = source }) -- a slow-path rule may have replaced it
       self.asks[source] = not (
-        registry.of(source).class == "cast" or is_listed(as_written, survey.labels[facts])
+        self.sums_range[source]
+        or registry.of(source).class == "cast"
+        or is_listed(as_written, survey.labels[facts])
       )
     end
     local written = node.output.tensor
     local is_single = #node.sources == 1 and written.role == "temporary" and node.output:covers_tensor()
     if is_single and is_narrow(written.dtype) and not converts_input(node, survey.uses) then
-      self.keepers[written], self.makers[written] = find_keepers(node, free, entry, survey), node.sources[1]
+      self.keepers[written], self.makers[written] =
+        find_keepers(node, free, self.sums_range, entry, survey), node.sources[1]
     end
   end
   return self

@@ -240,6 +240,9 @@ local function joined(writer, map, entry)
     return limits:allows(writer, map) and entry.enhancement:join(writer, map, compose.as_epilogue) or nil
   end
   local is_allowed = #writer.sources + #map.sources <= MOST_SOURCES and limits:allows_destination(map)
+  if is_allowed and entry.enhancement.sums_range[writer.origin] then -- as if a higher bound had cut it up
+    return entry.enhancement:join(writer, map, compose.as_epilogue)
+  end
   return is_allowed and compose.as_epilogue(writer, map, E.cast) or nil
 end
 

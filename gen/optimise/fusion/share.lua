@@ -175,7 +175,9 @@ local function enhance(growth, enhancement, uses)
     return member.node.kind ~= "matmul"
   end)
   local originals = list.field(members, "original")
-  for _, member in ipairs(enhancement:applies_to(originals) and members or {}) do
+  -- With a higher bound, such rows would be summed in two rounds and share no loop.
+  local is_enhanced = not S.is_symbolic(growth.terms) and enhancement:applies_to(originals)
+  for _, member in ipairs(is_enhanced and members or {}) do
     local link = member.original.output.tensor
     local form = enhancement:form_of(member.original)
     local enhanced = form and band.cut(form, growth.bands)

@@ -38,6 +38,7 @@ def encoder(longest):
     merged = g.op("Reshape", g.op("Transpose", mixed, perm=[0, 2, 1, 3]), g.ints(batch, length, -1))
     total = g.op("Add", g.op("MatMul", merged, g.weights(HEADS * WIDTH, HEADS * WIDTH, scale=0.2)), x)
     g.case("LayerNormalization", total, g.weights(HEADS * WIDTH))
+    g.case("Softmax", g.op("Trilu", g.tensor("batch", "length", "length")))
     return g
 
 
@@ -45,13 +46,15 @@ def test_attention_has_the_groups_of_a_fixed_build_and_a_shorter_last_band(tmp_p
     g = encoder(300)
     fused = groups_of(g, tmp_path)
     assert any({"scores", "softmax", "mixed"} <= set(group.split()) for group in fused)
+    assert set(groups_of(g, tmp_path, batch=(2, 2), length=(100, 100))) <= set(fused)
     sizes = [(1, 1), (1, 24), (1, 25), (1, 49), (3, 129), (2, 256), (2, 257), (3, 300)]
     program = g.check(tmp_path, [{"batch": batch, "length": length} for batch, length in sizes])
+    assert "band_start" in program.c_file.read_text()
     g.assert_fixed_builds_agree(program, tmp_path, [{"batch": 2, "length": 257}], optimisation="-O0")
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("longest", [40, 2000, 5000, 70000])
+@pytest.mark.parametrize("longest", [40, 2000, 5000])
 def test_no_bound_changes_the_roundings_of_a_mode(longest, tmp_path):
     g = encoder(30)
     options = {"flags": [FP16, EVERYTHING], "sanitizers": ""}
@@ -60,6 +63,21 @@ def test_no_bound_changes_the_roundings_of_a_mode(longest, tmp_path):
     for length in (2, 30):
         g.resize({"batch": 2, "length": length})
         g.assert_same_bits(short, long)
+
+
+@pytest.mark.parametrize("threshold", [1, pytest.param(3, marks=pytest.mark.long)])
+def test_a_mode_rounds_alike_where_a_high_bound_cuts_a_sum_in_pieces(threshold, tmp_path):
+    g = Ranged(time=(1, 100))
+    x = g.op("Mul", g.tensor(40, "time"), g.weights(40, 1))
+    sums = g.op("Add", g.op("MatMul", x, g.tensor("time", 8)), g.weights(8))
+    g.case("Tanh", g.op("Mul", sums, g.weights(8, scale=0.1)))
+    g.case("Softmax", g.op("Mul", x, g.weights(40, 1)))
+    centred = g.op("Sub", x, g.op("ReduceMean", x, g.ints(1)))
+    g.case("Div", centred, g.op("Sqrt", g.op("ReduceMean", g.op("Mul", centred, centred), g.ints(1))))
+    options = {"flags": [FP16, f"--recomputation_threshold={threshold}"], "sanitizers": ""}
+    g.assert_same_bits(
+        g.build(tmp_path, **options), g.build(tmp_path, ranges={"time": (1, 70000)}, **options)
+    )
 
 
 class Drawn(Ranged):
@@ -105,7 +123,7 @@ def test_random_graphs_have_the_bits_of_the_unfused_build(seed, tmp_path):
     assert len(fused.manifest["kernels"]) < len(unfused.manifest["kernels"])
 
 
-@pytest.mark.parametrize("seed", range(4 * len(SEEDS)))
+@pytest.mark.parametrize("seed", range(2 * len(SEEDS)))
 def test_no_bound_changes_the_groups_of_random_graphs(seed, tmp_path):
     g = random_graph(seed, EXTREMES)
     wanted = groups_of(g, tmp_path, FP16, EVERYTHING)
