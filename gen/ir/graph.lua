@@ -96,7 +96,7 @@ end
 ---@param node Node
 ---@return boolean whether it only measures or checks sizes
 function graph.is_guard(node)
-  return node.kind == "measure" or node.holds ~= nil
+  return node.kind == "measure" or node.kind == "check" and node.holds ~= nil
 end
 
 ---@param node Node

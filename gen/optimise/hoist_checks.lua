@@ -13,7 +13,7 @@ end
 return function(entry)
   local checks, others, seen = {}, {}, {}
   for _, node in ipairs(entry.nodes) do
-    if not (node.holds and list.all(S.symbols({ node.holds }), is_given)) then
+    if not (node.kind == "check" and node.holds and list.all(S.symbols({ node.holds }), is_given)) then
       others[#others + 1] = node
     elseif not seen[node.holds] then
       checks[#checks + 1], seen[node.holds] = node, true
