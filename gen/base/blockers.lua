@@ -27,6 +27,7 @@ local blockers = {}
 ---@field holders string[]? the names of such nodes, where there are several
 ---@field kind BlockerKind?
 ---@field subject string?
+---@field deciders string[]? the tensors whose values give a size that has no bound
 ---@field is_misfit boolean?
 ---@field remedy Remedy? the findings of one cause share its advice
 

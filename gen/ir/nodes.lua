@@ -95,12 +95,7 @@ return {
   scan = record({ "combine: add|mul|max|min", "output: view", "expr: expr" }),
 
   -- output = the first positions of a stable sort of input along the last axis, with NaN as the largest
-  sort = record({
-    "descending: boolean",
-    "output: view",
-    "input: view",
-    "sizes: view?", -- int64: the extents of that axis in the input and the output
-  }),
+  sort = record({ "descending: boolean", "output: view", "input: view" }),
 
   -- output[address] = expr, or its combination with what is there, in row-major order
   scatter = record({
@@ -177,17 +172,14 @@ return {
     "output: view",
     "input: view", -- the scores
     "boxes: view",
-    "sizes: view", -- the extents of the scores, then the most boxes to keep for each class
+    "most_kept: size", -- for each class
     "most_overlap: view",
     "least_score: view?",
   }),
 
-  -- output [5, N], for the distinct ones among the first sizes[0] rows of input [N, width] = the first row of
+  -- output [5, N], for the distinct ones among the at most N rows of input [rows, width] = the first row of
   -- each, the one that each row is, how often each occurs, their count, and room to work in
-  group = record({ "sorted: boolean", "output: view", "input: view", "sizes: view" }),
-
-  -- output starts with input's elements in row-major order, but only those within `sizes` along `axes`
-  pack = record({ "axes: integers", "output: view", "input: view", "sizes: view" }),
+  group = record({ "sorted: boolean", "output: view", "input: view" }),
 
   -- output = an RGB frame of those sides, resized; input is the frame, or the lines of a first pass
   resize = record({

@@ -1,8 +1,8 @@
 -- What If, Loop and Scan share: checking a subgraph, trying to lower it, and carrying values through turns.
+local S = require("ir.size")
 local common = require("ops.common")
 local errors = require("base.errors")
 local list = require("base.list")
-local rules = require("ops.extents.rules")
 
 local bodies = {}
 
@@ -39,13 +39,40 @@ function bodies.all_given(...)
   end)
 end
 
+---@param b Builder
+---@param size Size
+---@return boolean whether a run knows it here, and not only inside a body that has ended
+function bodies.is_at_hand(b, size)
+  return list.all(S.symbols({ size }), function(symbol)
+    return not symbol.value or b.facts[symbol]
+  end)
+end
+
+---@param b Builder outside the body
+---@param x View that a turn gives
+---@param what string
+local function need_one_shape(b, x, what)
+  for axis, size in ipairs(x.shape) do
+    if not bodies.is_at_hand(b, size) then
+      local changes = "axis %d of its %s has a size that depends on the data of each turn"
+      errors.blocker("extent", nil, changes, axis - 1, what)
+    end
+  end
+end
+
+---@param b Builder outside the body
 ---@param variables View[]
----@param values View[] for the next turn
-function bodies.check_carried(variables, values)
-  for index, variable in ipairs(variables) do
-    rules.need_static(values[index], "carried value " .. index - 1)
-    local before, after = bodies.describe(variable), bodies.describe(values[index])
-    if before ~= after then
+---@param values View[] for the next turn, then the rows of the scan outputs
+function bodies.check_results(b, variables, values)
+  for index, value in ipairs(values) do
+    local variable = variables[index]
+    need_one_shape(
+      b,
+      value,
+      variable and "carried value " .. index - 1 or "scan output " .. index - #variables - 1
+    )
+    if variable and not (variable.dtype == value.dtype and list.equal(variable.shape, value.shape)) then
+      local before, after = bodies.describe(variable), bodies.describe(value)
       local changes = "carried value %d is %s before a turn and %s after it; give it one type and one shape"
       errors.input(changes, index - 1, before, after)
     end
@@ -55,12 +82,11 @@ end
 ---Stores one turn's rows in new tensors that have a row for every turn.
 ---@param b Builder
 ---@param rows View[]
----@param count integer
+---@param count Size
 ---@param at fun(x: View, axis: integer): View
 ---@return View[]
 function bodies.stack(b, rows, count, at)
-  return list.map(rows, function(row, index)
-    rules.need_static(row, "scan output " .. index - 1)
+  return list.map(rows, function(row)
     local stacked = b:allocate(row.dtype, list.join({ count }, row.shape))
     b:assign(at(stacked, 1), row)
     return stacked

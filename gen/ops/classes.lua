@@ -27,7 +27,6 @@ local classes = {}
 ---@field combine ("add"|"mul"|"max"|"min")? of a reduction that takes its terms as they are
 ---@field image_axes ("kept"|"channels first")? it leaves them in place, or reads the second as channels
 ---@field keeps_indices boolean? its one result holds only values of its first input
----@field passes_sizes (integer[]|true)? the inputs, or all, whose entries it hands on in shape arithmetic
 
 ---"magnified": it jumps, or has no value, just beside an input that is common. "blurred": its result keeps no
 ---zero, sign or tie of its inputs.
@@ -53,7 +52,7 @@ local TRAITS = {
   image_axes = { "kept", "channels first" },
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
-  has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices passes_sizes]]
+  has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices]]
 for name in OTHER_TRAITS:gmatch("%S+") do
   TRAITS[name] = true
 end
@@ -113,7 +112,6 @@ local CLASSES = {
   measure = class("gray", "blurred", "unknown", {
     keeps_types = "reads only a shape",
     reads_as_stored = true,
-    passes_sizes = true,
   }),
   selection = class("gray", "magnified", "unknown", { keeps_types = "its values decide a shape" }),
   quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types" }),

@@ -1,5 +1,4 @@
 -- The nodes at which a shape comes to depend on the data: their bounds, and what the user is told of them.
-local E = require("ir.expr")
 local Ranges = require("ir.expr.ranges")
 local S = require("ir.size")
 local errors = require("base.errors")
@@ -20,14 +19,8 @@ local MAY_FOLLOW_A_COUNTER = { Loop = true, Slice = true }
 -- What only its 32-bit type keeps a value below is no bound to plan a buffer for.
 local ENDLESS = 1 << 30
 
-cuts.FLAG = "--runtime_extents"
+local NO_BOUND = "no bound on its result's shape follows from the graph"
 local CAUSE = "its result's shape depends on the data"
-
----@param b Builder
----@return boolean
-function cuts.are_allowed(b)
-  return b.settings ~= nil and b.settings.runtime_extents
-end
 
 ---@param b Builder
 ---@return { name: string, size: integer }[]
@@ -61,7 +54,7 @@ end
 ---@param b Builder
 ---@param size Size
 ---@return boolean whether it follows from the caller's symbols and from axes that exist
-local function is_derived(b, size)
+function cuts.is_derived(b, size)
   return list.all(S.symbols({ size }), function(symbol)
     return not symbol.value or b.facts[fact(S.of(symbol))] == S.of(symbol)
   end)
@@ -82,13 +75,14 @@ end
 ---@param b Builder
 ---@param size Size
 ---@param natural Size?
----@return integer low
 ---@return integer? high as far as the nodes that compute its values tell
-local function range_of(b, size, natural)
+---@return integer low
+function cuts.range(b, size, natural)
+  size = restated(b, size)
   local ranges, values = nil, {}
   for _, symbol in ipairs(S.symbols({ size })) do
-    if not is_derived(b, S.of(symbol)) then
-      ranges = ranges or Ranges.new(b.nodes)
+    if not cuts.is_derived(b, S.of(symbol)) then
+      ranges = ranges or Ranges.so_far(b)
       local low, high = table.unpack(ranges:of_tensor(symbol.value:root()))
       low, high = math.max(symbol.low, low), math.min(symbol.high, high)
       values[symbol] = S.symbol(symbol.name, math.tointeger(low) or low, math.tointeger(high) or high)
@@ -97,47 +91,59 @@ local function range_of(b, size, natural)
   local narrowed = S.most(S.substitute(size, values), 0)
   local high = S.high(narrowed)
   high = natural and math.min(high, S.high(natural)) or (high < ENDLESS or not ranges) and high or nil
-  return S.low(narrowed), high
+  return high, S.low(narrowed)
 end
 
 ---@param b Builder
----@param natural integer? the bound that follows from the graph
+---@param natural integer?
+---@param size Size?
 ---@param given integer?
 ---@param is_named_only boolean?
 ---@return Cut
-local function new_cut(b, natural, given, is_named_only)
+local function new_cut(b, natural, size, given, is_named_only)
   local node = assert(b.source)
   if b.forbids_cuts and not is_named_only then
     b.wanted_cut = true
     errors.input(CAUSE)
   elseif not (natural or given) then
-    errors.blocker("bound", node.name, "no bound on its result's shape follows from the graph")
+    local _, failure = errors.attempt(errors.blocker, "bound", node.name, NO_BOUND)
+    error(list.merge(failure, { deciders = list.names(S.symbols({ size })) }), 0)
   end
   local bound = math.min(natural or math.maxinteger, given or math.maxinteger)
   b.cuts[#b.cuts + 1] = { node = node, bound = bound, symbols = {}, is_named_only = is_named_only }
   return b.cuts[#b.cuts]
 end
 
----Notes that the node being lowered makes an extent, for a node that needs its room before it has its size.
+---Notes that the node being lowered makes an extent, whose room it needs before it knows the size.
 ---@param b Builder
----@param natural integer? the bound that follows from the graph
+---@param limit Size? that it cannot exceed
 ---@return Cut
-function cuts.new(b, natural)
-  return new_cut(b, natural, given_bound(b))
+function cuts.new(b, limit)
+  return new_cut(b, limit and cuts.range(b, limit), limit, given_bound(b))
 end
 
 ---@param b Builder
 ---@param cut Cut
----@param value Size|Operand certain to lie between `low` and the cut's bound
+---@param value Size|View certain to lie between `low` and the cut's bound
 ---@param low integer
 ---@return Size
 function cuts.extent(b, cut, value, low)
   local symbol = S.is_symbolic(value) and S.atom(value)
   local is_fit = symbol and symbol.value and symbol.low == low and symbol.high == cut.bound
-  local extent = is_fit and value or b:measure(E.of(value), low, cut.bound) --[[@as Size]]
+  local extent = is_fit and S.of(symbol) or b:measure(symbol and symbol.value or value, low, cut.bound)
   b.facts[fact(extent)] = extent
   list.extend(cut.symbols, S.symbols({ extent }))
   return extent
+end
+
+---Like `extent`, but ends the runs in which the size is above the cut's bound.
+---@param b Builder
+---@param cut Cut
+---@param size Size never negative
+---@return Size
+function cuts.within(b, cut, size)
+  b:require(S.at_most(size, cut.bound), "EXTENT_EXCEEDED")
+  return cuts.extent(b, cut, size, math.min(S.low(size), cut.bound))
 end
 
 ---@param b Builder
@@ -147,12 +153,12 @@ end
 ---@return Size
 local function bounded(b, size, natural, given)
   size = restated(b, size)
-  local follows = is_derived(b, size)
+  local follows = cuts.is_derived(b, size)
   if type(size) == "number" or follows and not given then
     return size
   end
-  local low, high = range_of(b, size, natural)
-  local cut = new_cut(b, high, given, follows)
+  local high, low = cuts.range(b, size, natural)
+  local cut = new_cut(b, high, size, given, follows)
   if cut.bound ~= high then
     b:require(S.at_most(size, cut.bound), "EXTENT_EXCEEDED")
   elseif follows then
@@ -180,7 +186,7 @@ end
 ---@return Size[]
 function cuts.bounded_shape(b, shape)
   local endless = list.filter(shape, function(size)
-    return not select(2, range_of(b, restated(b, size)))
+    return not cuts.range(b, size)
   end)
   return list.map(shape, function(size)
     local is_spared = endless[1] and not list.index_of(endless, size)
@@ -193,7 +199,7 @@ end
 ---@param size Size
 ---@return integer? its value in the first turn; the loop finds out whether that holds, or takes another form
 function cuts.steady(b, size)
-  local first = b.forbids_cuts and b.rehearsal and not is_derived(b, size) and b.rehearsal:guess(size)
+  local first = b.forbids_cuts and b.rehearsal and not cuts.is_derived(b, size) and b.rehearsal:guess(size)
   b.wanted_cut = b.wanted_cut or first and true
   return first or nil
 end
@@ -234,7 +240,7 @@ end
 ---@return Finding[]
 function cuts.refusals(b, is_complete, dropped, lowered)
   local all = cuts.list(b)
-  local refusals = cuts.are_allowed(b) and {} or cuts.findings(all)
+  local refusals = b.settings.runtime_extents and {} or cuts.findings(all)
   local names = list.names(list.field(all, "node"))
   for _, given in ipairs(is_complete and given_bounds(b) or {}) do
     local function is_meant(name)

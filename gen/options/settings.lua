@@ -193,6 +193,7 @@ function settings.resolve(schema, command, model, given, is_reference)
   values.gates = list.map(values.gate, gates.parse)
   values.precision = precision.combine(values, origins, is_reference)
   values.fusion, values.measure_tilings = fusion.combine(values, origins)
+  values.prefers_extents = values.runtime_extents and origins.runtime_extents.text ~= nil
   values.knobs = combine_knobs(values, origins, record, asked, asking.model_knobs or {})
   values.image = image.combine(values, record)
   values.gears = gears.combine(values, record)

@@ -16,7 +16,6 @@ local families = {
   find = require("kernels.selection.find"),
   suppress = require("kernels.selection.suppress"),
   group = require("kernels.selection.group"),
-  pack = require("kernels.selection.pack"),
   resize = require("kernels.images.resize"),
   enlarge = require("kernels.images.enlarge"),
   probe = require("kernels.reductions.probe").kernel,

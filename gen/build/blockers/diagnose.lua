@@ -176,7 +176,13 @@ return function(source, settings, first)
   local best = best_of(all, reach)
   local findings = list.join(size_findings(source, all, best), best.findings)
   local bound = BOUND_PER_SIZE * best.guess.size
-  add_remedies({ reach = reach, settings = settings, findings = findings, bound = bound })
+  add_remedies({
+    inputs = source.inputs,
+    reach = reach,
+    settings = settings,
+    findings = findings,
+    bound = bound,
+  })
   local guessing = list.find(findings, function(finding)
     return finding.kind == "size" or finding.kind == "bound"
   end)

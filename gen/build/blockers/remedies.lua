@@ -1,9 +1,12 @@
 -- Gives each kind of blocker its remedy, with flags that work as they are when added to the user's command.
-local cuts = require("ops.cuts")
+local S = require("ir.size")
 local list = require("base.list")
 local wording = require("base.wording")
 
+local EXTENTS_FLAG, MOST_SHAPE_ELEMENTS = "--runtime_extents", 64
+
 ---@class Diagnosis
+---@field inputs SourceValue[] the model's
 ---@field reach Reach
 ---@field settings Settings
 ---@field findings Finding[]
@@ -52,24 +55,6 @@ local function advise_cut(diagnosis)
   end
 end
 
----@param diagnosis Diagnosis
-local function advise_extents(diagnosis)
-  local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
-  local rival = settings.gears and settings.gears.flag or settings.measure_tilings and "--measure_tilings"
-  local start = rival and ("drop %s, and "):format(rival) or ""
-  local needing = of_kinds(diagnosis, "runtime_extents")
-  give(needing, { advice = start .. "allow run-time extents with", flags = { cuts.FLAG } })
-  local flags = { not settings.runtime_extents and cuts.FLAG or nil }
-  for _, subject in ipairs(list.unique(list.field(unbounded, "subject"))) do
-    list.extend(
-      flags,
-      wording.flag("--max_extent", ("%s=%d"):format(wording.spelled(subject), diagnosis.bound))
-    )
-  end
-  local advice = start .. "give the largest extent that a run may need, for example"
-  give(unbounded, { advice = advice, flags = flags })
-end
-
 ---@param inputs string[]
 ---@return string[] flags that freeze each from a file of its own
 local function freezing(inputs)
@@ -83,6 +68,39 @@ local function freezing(inputs)
     list.extend(flags, wording.flag("--const_input", ("%s=%s.npy"):format(wording.spelled(name, "="), stem)))
   end
   return flags
+end
+
+---@param input SourceValue
+---@return boolean whether it may well be a shape, and not data
+local function is_small(input)
+  return input.shape ~= nil and S.are_fixed(input.shape) and list.product(input.shape) <= MOST_SHAPE_ELEMENTS
+end
+
+---@param diagnosis Diagnosis
+local function advise_extents(diagnosis)
+  local settings, unbounded = diagnosis.settings, of_kinds(diagnosis, "bound")
+  give(
+    of_kinds(diagnosis, "runtime_extents"),
+    { advice = "allow run-time extents with", flags = { EXTENTS_FLAG } }
+  )
+  local flags = { not settings.runtime_extents and EXTENTS_FLAG or nil }
+  for _, subject in ipairs(list.unique(list.field(unbounded, "subject"))) do
+    list.extend(
+      flags,
+      wording.flag("--max_extent", ("%s=%d"):format(wording.spelled(subject), diagnosis.bound))
+    )
+  end
+  local inputs = list.unique(list.flat_map(unbounded, function(finding)
+    local own = list.without(diagnosis.reach:inputs_of(finding.deciders), list.names(settings.const_input))
+    return list.all(own, function(name)
+      return is_small((assert(list.named(diagnosis.inputs, name))))
+    end) and own or {}
+  end))
+  local other = inputs[1] and ("fix the shape with %s, or "):format(wording.command(freezing(inputs))) or ""
+  give(
+    unbounded,
+    { advice = other .. "give the largest extent that a run may need, for example", flags = flags }
+  )
 end
 
 ---@param diagnosis Diagnosis

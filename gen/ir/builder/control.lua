@@ -7,6 +7,9 @@ local tensor = require("ir.tensor")
 
 local control = {}
 
+---@type table<Node[], table<any, any>> what holds at the end of each block
+local facts_after = setmetatable({}, { __mode = "k" })
+
 ---Writes into part or all of a tensor from `allocate` or `variable`. The value must not read other elements
 ---of that tensor than the one that it writes.
 ---@param self Builder
@@ -52,11 +55,35 @@ end
 function control.block(self, build)
   local outer, facts, inner = self.nodes, self.facts, {}
   self.nodes, self.facts = inner, setmetatable({}, { __index = facts })
+  table.insert(self.enclosing, outer)
   local _ <close> = errors.finally(function()
-    self.nodes, self.facts = outer, facts
+    self.nodes, self.facts = table.remove(self.enclosing), facts
   end)
   build()
+  facts_after[inner] = self.facts
   return inner
+end
+
+---Adds a block's nodes to the current list, which gains their checks and their symbols.
+---@param self Builder
+---@param nodes Node[] from `block`
+function control.adopt(self, nodes)
+  list.extend(self.nodes, nodes)
+  list.merge(self.facts, facts_after[nodes])
+end
+
+---Adds nodes to the end of a block.
+---@param self Builder
+---@param nodes Node[] from `block`
+---@param build fun()
+function control.extend(self, nodes, build)
+  list.extend(
+    nodes,
+    self:block(function()
+      list.merge(self.facts, facts_after[nodes])
+      build()
+    end)
+  )
 end
 
 ---Runs a body `count` times. Inside it, `at(x, axis)` is x without that axis, at the iteration's position.

@@ -21,6 +21,7 @@ local view = require("ir.view")
 
 ---@class Builder
 ---@field nodes Node[] the list that new nodes go to
+---@field enclosing Node[][] the lists that hold it, as far as they have come
 ---@field facts table<any, any> what holds from here to the end of that list, such as a check that has passed
 ---@field source SourceNode? the node that is being lowered
 ---@field obstacle Obstacle? keeps that node in the scalar tier
@@ -34,7 +35,7 @@ local view = require("ir.view")
 ---@field rehearsal_work number? of all loops so far
 ---@field longest_unrolling integer? the most turns of one loop so far
 ---@field multiplier Multiplier for the node that is being lowered
----@field forbids_cuts boolean? while a loop looks for a form that has static shapes
+---@field forbids_cuts boolean? while a loop looks for a form that has no extents
 ---@field wanted_cut boolean? that was in the way
 ---@field frame View? int64: the width, the height and the stride in bytes of the frame that a run is given
 local Builder = {}
@@ -45,6 +46,7 @@ Builder.pool, Builder.unfold = contractions.pool, contractions.unfold
 Builder.variable, Builder.assign, Builder.update = control.variable, control.assign, control.update
 Builder.block, Builder.loop, Builder.branch = control.block, control.loop, control.branch
 Builder.check, Builder.forbid = control.check, control.forbid
+Builder.adopt, Builder.extend = control.adopt, control.extend
 Builder.from_sizes, Builder.sizes_in, Builder.settled = sizes.from_sizes, sizes.sizes_in, sizes.settled
 Builder.measure, Builder.require = sizes.measure, sizes.require
 
@@ -58,6 +60,7 @@ local SMALL_FOLD = 1 << 12
 function Builder.new(settings)
   local fields = {
     nodes = {},
+    enclosing = {},
     facts = {},
     fold_work = 0,
     fold_budget = math.huge,

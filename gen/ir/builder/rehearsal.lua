@@ -52,6 +52,12 @@ function Rehearsal:record(build)
   end)
 end
 
+---@param symbol Atom
+---@return boolean
+local function is_measured(symbol)
+  return symbol.value ~= nil
+end
+
 ---@param self Rehearsal
 ---@param wanted View[]
 ---@return table<Node, true>? the nodes that those come from, in any turn; nil if they depend on the data
@@ -76,7 +82,11 @@ local function needed_for(self, wanted)
       for _, writer in ipairs(writers[root] or {}) do
         local node = writer --[[@as Node?]]
         while node and not needed[node] do
-          list.extend(pending, graph.reads(node))
+          local symbols = S.symbols(graph.sizes(node))
+          if not list.all(symbols, is_measured) then
+            return nil
+          end
+          list.extend(pending, list.join(graph.reads(node), list.field(symbols, "value")))
           needed[node], node = true, owners[node]
         end
       end
@@ -88,7 +98,7 @@ end
 ---@param node Node
 ---@return boolean
 local function is_small_map(node)
-  return node.kind == "map" and node.output:count() <= FEW_ELEMENTS
+  return node.kind == "map" and S.are_fixed(graph.sizes(node)) and node.output:count() <= FEW_ELEMENTS
 end
 
 ---@param node Node

@@ -34,6 +34,16 @@ function Ranges.new(nodes)
   return setmetatable({ writers = graph.writers(nodes), known = {} }, Ranges)
 end
 
+---@param b Builder
+---@return Ranges of the nodes that it has made. A variable may yet take other values
+function Ranges.so_far(b)
+  local ranges = Ranges.new(list.join(b.nodes, table.unpack(b.enclosing)))
+  for owner in pairs(ranges.writers) do
+    ranges.writers[owner] = not owner.is_variable and ranges.writers[owner] or nil
+  end
+  return ranges
+end
+
 ---@param dtype string
 ---@return Range
 local function of_dtype(dtype)

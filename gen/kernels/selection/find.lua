@@ -1,6 +1,7 @@
 -- The kernel that lists the coordinates of the true elements. Each waits for the count so far, so it is one
 -- task.
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 local list = require("base.list")
@@ -16,9 +17,10 @@ return function(node, _, target)
     reason = "each element's place depends on how many were found before it",
     advice = "keep the full shape and use Where",
   }
-  kernel.tasks, kernel.cycles = 1, node.input:count() * 2
+  kernel.tasks, kernel.cycles = 1, S.high(node.input:count()) * 2
   local rank, extent, room = #shape, shape[#shape], node.output.shape[1] - 1
-  local rows, eights = loops.over("row", 0, node.input:count() // extent), loops.over("first", 0, extent, 8)
+  local rows, eights =
+    loops.over("row", 0, list.product(shape, 1, rank - 1)), loops.over("first", 0, extent, 8)
   local columns = loops.over("column", eights.at, index.least(eights.at + 8, extent))
   local coordinates = list.join(index.coordinates(rows.at, list.slice(shape, 1, rank - 1)), { columns.at })
   local flags, found = kernel:pointer(node.input, "input"), kernel:pointer(node.output, "output")

@@ -1,6 +1,7 @@
--- The kernel that finds equal rows, by a merge sort of the actual ones. It works inside its output.
+-- The kernel that finds equal rows, by a merge sort of their positions. It works inside its output.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local loops = require("kernels.text.loops")
@@ -13,11 +14,12 @@ return function(node, _, target)
   local kernel, input = Kernel.new(target), node.input
   kernel.obstacle =
     { reason = "sorting has no vector form", advice = "count with OneHot where values are few" }
-  kernel.tasks, kernel.cycles = 1, input.shape[1] * 10 * math.log(input.shape[1] + 1, 2)
+  local bound = S.high(input.shape[1])
+  kernel.tasks, kernel.cycles = 1, bound * 10 * math.log(bound + 1, 2)
   local columns = loops.over("column", 0, input.shape[2])
   return kernel:expand("selection/group", {
     keys = kernel:pointer(input, "input"),
-    length = kernel:size(node.sizes, 1),
+    length = input.shape[1],
     output = kernel:pointer(node.output, "output"),
     columns = columns,
     key_i = Formula.element("keys", input, { "i", columns.at }),
@@ -25,7 +27,7 @@ return function(node, _, target)
     stored_type = dtypes[input.dtype].c,
     type = c.value_type(input.dtype),
     has_nan = dtypes[input.dtype].kind == "float",
-    bound = input.shape[1],
+    bound = node.output.shape[2],
     sorted = node.sorted,
   })
 end

@@ -1,6 +1,7 @@
 -- The sorting kernel. It keeps a heap of the best positions in the output itself, so it needs no scratch.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
@@ -14,11 +15,12 @@ local loops = require("kernels.text.loops")
 return function(node, _, target)
   local kernel, input, output = Kernel.new(target), node.input, node.output
   local last = #output.shape
-  local tasks = loops.tasks(kernel, { "row", output:count() // output.shape[last] })
+  local tasks = loops.tasks(kernel, { "row", list.product(output.shape, 1, last - 1) })
   local rows = { { variable = tasks.at.row, axes = list.range(1, last - 1) } }
   kernel.obstacle =
     { reason = "sorting has no vector form", advice = "use ArgMax where one element is enough" }
-  kernel.cycles = input:count() * 4 + output:count() * 20 * math.log(output.shape[last] + 1, 2)
+  kernel.cycles = S.high(input:count()) * 4
+    + S.high(output:count()) * 20 * math.log(S.high(output.shape[last]) + 1, 2)
   local function at(name, further)
     return (index.variable(name) + further) * output.strides[last]
   end
@@ -32,9 +34,8 @@ return function(node, _, target)
     type = c.value_type(input.dtype),
     has_nan = dtypes[input.dtype].kind == "float",
     descending = node.descending,
-    length = node.sizes and kernel:size(node.sizes, 1) or input.shape[last],
-    count = node.sizes and kernel:size(node.sizes, 2) or output.shape[last],
-    may_be_empty = node.sizes ~= nil,
+    length = input.shape[last],
+    count = output.shape[last],
     at = { child = at("child", 0), sibling = at("child", 1), hole = at("hole", 0), size = at("size", 0) },
   })
 end

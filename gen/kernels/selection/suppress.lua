@@ -3,6 +3,7 @@
 -- be set aside for every thread.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local list = require("base.list")
 
 ---@param node Node
@@ -18,15 +19,13 @@ return function(node, _, target)
     reason = "each box depends on those kept before it",
     advice = "raise the score threshold, or lower the number of boxes for each class",
   }
-  kernel.tasks, kernel.cycles = 1, scores:count() * 4
+  kernel.tasks, kernel.cycles = 1, S.high(scores:count()) * 4
   return kernel:expand("selection/suppress", {
     score = element(scores, "scores", "batch", "label", "box"),
     numbers = list.map(list.range(0, 3), function(place)
       return element(node.boxes, "boxes", "batch", "box", place)
     end),
-    sizes = list.map(list.range(1, 4), function(place)
-      return kernel:size(node.sizes, place)
-    end),
+    sizes = list.join(scores.shape, { node.most_kept }),
     most_overlap = element(node.most_overlap, "most_overlap"),
     least_score = node.least_score and element(node.least_score, "least_score") or false,
     has_centres = node.has_centres,
@@ -34,6 +33,6 @@ return function(node, _, target)
     room = node.room,
     heap_start = 3 * (node.room + 1),
     count_place = 3 * node.room,
-    most_boxes = scores.shape[3],
+    most_boxes = S.high(scores.shape[3]),
   })
 end

@@ -3,7 +3,6 @@ local Builder = require("ir.builder")
 local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local common = require("ops.common")
-local cuts = require("ops.cuts")
 local errors = require("base.errors")
 local graph = require("ir.graph")
 local limits = require("base.limits")
@@ -79,13 +78,13 @@ function Lowering:attempt(place, action, node)
   elseif not errors.is(failure) then
     error(("at %s: %s"):format(place, failure), 0)
   end
-  local asks_for_flag = not cuts.are_allowed(self.builder) and failure.message:find(cuts.FLAG, 1, true)
   self.failures[#self.failures + 1] = {
     place = place,
     message = failure.message,
     node = node,
-    kind = failure.kind or asks_for_flag and "runtime_extents" or nil,
+    kind = failure.kind,
     subject = failure.subject,
+    deciders = failure.deciders,
     is_misfit = failure.is_misfit,
   }
 end

@@ -13,6 +13,7 @@ local fusion = {}
 ---@field measure_tilings boolean
 ---@field tiling string? the path of a tiling.json
 ---@field runtime_extents boolean
+---@field prefers_extents boolean the user has asked for them, so that they come before a long unrolling
 ---@field max_extent {name: string, size: integer}[]
 ---@field disable_rewrite string[]
 

@@ -1,7 +1,6 @@
 -- Recognises a shape that counts a mask's places itself, as ReduceSum(Cast(mask)), and not by its NonZero.
 -- It is looked for only where a shape is wanted, so to other readers the sum stays a static tensor.
 local Draft = require("source.masks.draft")
-local common = require("ops.common")
 local list = require("base.list")
 local selections = require("source.masks.selections")
 
@@ -24,11 +23,12 @@ end
 ---@param draft MaskDraft
 ---@param name string of int64
 ---@param passed SourceNode[] to extend
----@return integer[]
+---@return Size[]
 local function entries(draft, name, passed)
   local given = draft:static(name)
-  if given:is_constant() then
-    return common.values(given, "shape")
+  local known = draft:sizes(given)
+  if known then
+    return known
   end
   need(#given.shape <= 1)
   local parts = inputs_of(draft, name, "Concat", passed)
@@ -41,13 +41,13 @@ local function entries(draft, name, passed)
   local flat = need(inputs_of(draft, terms, "Cast", passed))[1]
   local mask = draft:static((inputs_of(draft, flat, "Reshape", passed) or { flat })[1])
   -- Only a sum of all the places, each of them 0 or 1, is the count.
-  need(given:count() == 1 and mask.dtype == "bool" and mask:count() > 0)
+  need(given:count() == 1 and mask.dtype == "bool" and mask:count() ~= 0)
   return { need(selections.of_mask(draft, mask)).token }
 end
 
 ---@param draft MaskDraft
 ---@param name string a shape of int64
----@return integer[] its entries, with a token for each count
+---@return Size[] its entries, with a token for each count
 function counts.values(draft, name)
   local passed = {}
   local values = entries(draft, name, passed)

@@ -1,6 +1,8 @@
 -- The draft of the rules for indices and masks, which also knows the tensors that depend on a selection.
 local Draft = require("source.rewriting.draft")
+local S = require("ir.size")
 local common = require("ops.common")
+local knowledge = require("ir.builder.knowledge")
 local list = require("base.list")
 local registry = require("ops.registry")
 local rules = require("source.masks.rules")
@@ -10,7 +12,7 @@ local rules = require("source.masks.rules")
 ---@field selections MaskSelection[]
 ---@field cores table<string, View[]> those of the selections, by signature
 ---@field selected table<string, Selected> by tensor
----@field extents table<string, TokenShape> by tensor
+---@field shapes table<string, TokenShape> by tensor
 ---@field counts table<string, { absorbed: SourceNode[] }> by tensor, the static ones that were read as shapes
 local MaskDraft = setmetatable({}, Draft)
 MaskDraft.__index = MaskDraft
@@ -19,7 +21,7 @@ MaskDraft.__index = MaskDraft
 ---@param makers table<Tensor, Maker>
 function MaskDraft.extend(draft, makers)
   local own = setmetatable(draft, MaskDraft) --[[@as MaskDraft]]
-  own.makers, own.selections, own.cores, own.selected, own.extents = makers, {}, {}, {}, {}
+  own.makers, own.selections, own.cores, own.selected, own.shapes = makers, {}, {}, {}, {}
   own.counts = {}
 end
 
@@ -27,7 +29,7 @@ end
 ---@param name string
 ---@return { dtype: string }?
 function MaskDraft:typed(name)
-  local chosen, shape = self.selected[name], self.extents[name]
+  local chosen, shape = self.selected[name], self.shapes[name]
   return self.scope[chosen and chosen.full or name] or chosen and chosen.samples or shape and shape.view
 end
 
@@ -38,11 +40,31 @@ function MaskDraft:is_on(rule, is_exact)
   return rules.is_on(self.settings, rule, is_exact)
 end
 
+---Each lowering has its own symbols for extents, so no recipe may keep one.
+---@param sizes Size[]
+---@return boolean
+function MaskDraft.has_extent(sizes)
+  return list.find(S.symbols(sizes), function(symbol)
+    return symbol.value
+  end) ~= nil
+end
+
+---Needs a tensor whose shape does not depend on the data.
 ---@param name string?
 ---@return View
 function MaskDraft:static(name)
-  Draft.need(not (self.selected[name] or self.extents[name]))
-  return Draft.static(self, name)
+  local value = self:view(name)
+  Draft.need(not (self.selected[name] or self.shapes[name] or self.has_extent(value.shape)))
+  return value
+end
+
+---@param x View
+---@return Size[]? its elements, if they are a few integers that do not depend on the data
+function MaskDraft:sizes(x)
+  local is_small = S.are_fixed(x.shape) and x:count() <= knowledge.MOST_ELEMENTS
+  local is_known = is_small and not common.is_float(x) and (x:is_constant() or knowledge.follows_sizes(x))
+  local values = is_known and knowledge.of(x) --[[@as Size[] ]]
+  return values and not self.has_extent(values) and values or nil
 end
 
 ---A list that older opsets give as an attribute and newer ones as a constant input.

@@ -2,6 +2,7 @@
 -- over x once and fuses with its neighbours. The mask of constant indices is made at build time.
 local Draft = require("source.masks.draft")
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local list = require("base.list")
 local positions = require("ops.positions")
@@ -14,8 +15,8 @@ local FEWEST_INDICES, MOST_PLACES_FOR_EACH = 8, 8
 
 ---What a scatter writes, with one index for each mark.
 ---@class Marking
----@field shape integer[] of the mask, which broadcasts to x
----@field count integer of indices
+---@field shape Size[] of the mask, which broadcasts to x
+---@field count Size of indices
 ---@field same integer[] the axes along which the updates must not change
 ---@field places fun(b: Builder, mask: View, indices: View): Expr[]
 
@@ -25,7 +26,7 @@ local FEWEST_INDICES, MOST_PLACES_FOR_EACH = 8, 8
 local function of_tuples(x, tuples)
   local rank = #tuples.shape
   local outer = list.slice(tuples.shape, 1, rank - 1)
-  need(tuples.shape[rank] > 0)
+  need(tuples.shape[rank] ~= 0)
   return {
     shape = list.slice(x.shape, 1, tuples.shape[rank]),
     count = list.product(outer),
@@ -64,11 +65,11 @@ return function(draft, node)
     draft:static(node.inputs[1]), draft:static(node.inputs[2]), draft:static(node.inputs[3])
   local call = draft:call(node)
   need(draft:is_on("index_put_to_mask") and call.reduction == "none")
-  need(not draft:static(node.outputs[1]):is_constant() and updates:count() > 0)
+  need(not draft:static(node.outputs[1]):is_constant() and updates:count() ~= 0)
   local marking = node.op == "ScatterND" and of_tuples(x, indices)
     or of_elements(x, indices, common.axis(call.axis, #x.shape))
-  need(marking.count >= FEWEST_INDICES)
-  need(marking.count * MOST_PLACES_FOR_EACH >= list.product(marking.shape))
+  need(S.high(marking.count) >= FEWEST_INDICES)
+  need(S.high(marking.count) * MOST_PLACES_FOR_EACH >= S.high(list.product(marking.shape)))
   local repeated = uniform.axes(updates)
   need(#list.without(marking.same, repeated) == 0)
   draft:replace(node, {

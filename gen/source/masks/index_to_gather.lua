@@ -26,7 +26,7 @@ local function from_elements(call, indices)
   local shape = indices.shape
   local axis = common.axis(call.axis, #shape)
   local repeated = list.without(uniform.axes(indices), { axis })
-  need(#list.without(list.range(axis + 1, #shape), repeated) == 0 and list.product(shape, axis + 1) > 1)
+  need(#list.without(list.range(axis + 1, #shape), repeated) == 0 and list.product(shape, axis + 1) ~= 1)
   return function(b, x, all)
     local chosen = positions.checked(b, uniform.first(all, repeated), x.shape[axis])
     return positions.read(b, x, list.with(positions.own(shape), axis, chosen), shape)
@@ -38,7 +38,7 @@ end
 return function(draft, node)
   local indices, result = draft:static(node.inputs[2]), draft:static(node.outputs[1])
   need(draft:is_on("index_to_gather") and draft:static(node.inputs[1]))
-  need(result:count() > 0 and not result:is_constant())
+  need(result:count() ~= 0 and not result:is_constant())
   local recipe = (node.op == "GatherND" and from_tuples or from_elements)(draft:call(node), indices)
   draft:replace(node, { rule = "index_to_gather", recipe = recipe })
 end

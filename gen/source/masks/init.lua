@@ -1,8 +1,8 @@
 -- The pass for indices and masks: it hands each node to the rule that may take it.
 local Draft = require("source.masks.draft")
+local S = require("ir.size")
 local defer_extract = require("source.masks.defer_extract")
 local errors = require("base.errors")
-local extents = require("source.masks.extents")
 local index_put_to_mask = require("source.masks.index_put_to_mask")
 local index_to_gather = require("source.masks.index_to_gather")
 local list = require("base.list")
@@ -14,6 +14,7 @@ local registry = require("ops.registry")
 local rewriting = require("source.rewriting")
 local selected = require("source.masks.selected")
 local selections = require("source.masks.selections")
+local shapes = require("source.masks.shapes")
 
 ---What to try on a node whose inputs are all static. Every rewrite starts at one of these.
 ---@type table<string, fun(draft: MaskDraft, node: SourceNode)>
@@ -28,6 +29,10 @@ local STARTS = {
 ---@param draft MaskDraft
 ---@param node SourceNode
 local function match(draft, node)
+  -- A rule that holds only for some sizes does not apply.
+  local _ <close> = S.checking(function()
+    Draft.need(false)
+  end)
   if draft.scope[node.outputs[1]] then
     selections.note_makers(draft, node)
   else
@@ -41,13 +46,13 @@ local function match(draft, node)
     end)
   end
   if not (fills or reads(draft.selected)) then
-    if reads(draft.extents) then
-      return extents.follow(draft, node)
+    if reads(draft.shapes) then
+      return shapes.follow(draft, node)
     end
     return STARTS[op] and STARTS[op](draft, node)
   end
   if op == "Shape" and first then
-    extents.start(draft, node)
+    shapes.start(draft, node)
   elseif op == "GatherND" or op == "Gather" and not first then
     mask_index(draft, node)
   elseif op == "ScatterND" or op == "ScatterElements" then

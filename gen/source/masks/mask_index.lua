@@ -1,5 +1,6 @@
 -- Recognises x[mask]: a gather at the coordinates that a NonZero found. Its full form is a view of x.
 local Draft = require("source.masks.draft")
+local S = require("ir.size")
 local common = require("ops.common")
 local list = require("base.list")
 local selected = require("source.masks.selected")
@@ -13,27 +14,29 @@ local need = Draft.need
 ---@field steps integer[] for each axis of the mask
 
 ---@param samples View of one index, as a vector
----@param grid integer[]
----@param size integer of the axis that it indexes
+---@param grid Size[]
+---@param size Size of the axis that it indexes
 ---@return AffinePosition that is in range at every place, so that no check is lost
 local function position_of(samples, grid, size)
   local values = common.values(samples, "indices")
   local first = values[1]
   local lowest, highest = first, first
   local steps = list.map(grid, function(extent, axis)
-    local step = extent > 1 and values[axis + 1] - first or 0
-    need(-size < step and step < size)
+    local step = extent ~= 1 and values[axis + 1] - first or 0
+    need(-S.high(size) < step and step < S.high(size))
     lowest, highest = lowest + math.min(step, 0) * (extent - 1), highest + math.max(step, 0) * (extent - 1)
     return step
   end)
-  need(first >= 0 and first < size and lowest >= 0 and highest < size)
+  need(
+    first >= 0 and first < S.high(size) and S.never_exceeds(0, lowest) and S.never_exceeds(highest, size - 1)
+  )
   return { first = first, steps = steps }
 end
 
 ---@param x View
 ---@param axis integer the first of those that the positions index
 ---@param places AffinePosition[]
----@param grid integer[]
+---@param grid Size[]
 ---@return View with the grid's axes instead of those
 local function at_every_place(x, axis, places, grid)
   local offset, strides = x.offset, list.repeated(0, #grid)
@@ -60,9 +63,9 @@ return function(draft, node)
     axis, samples = common.axis(call.axis, #x.shape), samples:insert_axis(#samples.shape + 1)
   end
   local rank = #samples.shape
-  local count = samples.shape[rank]
+  local count = S.fixed(samples.shape[rank], "a tuple's length")
   need((node.op == "Gather" or call.batch_dims == 0) and indices.axis < rank and count > 0)
-  need(axis + count - 1 <= #x.shape and x:count() > 0)
+  need(axis + count - 1 <= #x.shape and x:count() ~= 0)
   local tuples = draft.builder:reshape(samples, { #grid + 1, count })
   local places = list.map(list.range(1, count), function(part)
     return position_of(tuples:select(2, part - 1), grid, x.shape[axis + part - 1])

@@ -58,9 +58,9 @@ end
 ---@param b Builder
 ---@param samples View
 ---@param axis integer
----@param grid integer[]
+---@param grid Size[]
 local function need_own_places(b, samples, axis, grid)
-  need(#samples.shape == axis + 1 and samples.shape[axis + 1] == axis - 1 + #grid and samples:count() > 0)
+  need(#samples.shape == axis + 1 and samples.shape[axis + 1] == axis - 1 + #grid and samples:count() ~= 0)
   local shape = list.slice(samples.shape, 1, axis)
   for part = 1, samples.shape[axis + 1] do
     local own = part < axis and E.coordinate(shape, part)
@@ -93,7 +93,7 @@ function mask_put_to_where.where(draft, node)
   local condition, x = draft:static(node.inputs[1]), draft:static(node.inputs[3])
   local selection = need(draft.selected[node.inputs[2]]).selection
   local length = selection.grid[#selection.grid]
-  need(length > 1 and length == list.product(selection.grid))
+  need(length ~= 1 and length == list.product(selection.grid))
   need(condition.dtype == "bool" and selections.core(draft, condition:broadcast(x.shape)) == selection.core)
   put(draft, node, { mask = 1, updates = 2, x = 3 }, selection, 1)
 end

@@ -1,9 +1,10 @@
 -- The operators that move the elements of a selected tensor and keep its slots apart and in order.
 local Draft = require("source.masks.draft")
+local S = require("ir.size")
 local common = require("ops.common")
-local extents = require("source.masks.extents")
 local list = require("base.list")
 local selections = require("source.masks.selections")
+local shapes = require("source.masks.shapes")
 local view = require("ir.view")
 
 local need = Draft.need
@@ -74,7 +75,7 @@ function moves.Slice(draft, node, x)
   local axes = common.axes(draft:list(node, "axes", 4) or list.range(0, #starts - 1), #x.shape)
   if list.index_of(axes, x.axis) then
     -- PyTorch cuts the updates of x[mask] = y to the number of selected places.
-    local last = need(selections.of_token(draft, need(extents.values(draft, node.inputs[3])[1])))
+    local last = need(selections.of_token(draft, need(shapes.values(draft, node.inputs[3])[1])))
     need(#axes == 1 and starts[1] == 0 and (draft:list(node, "steps", 5) or { 1 })[1] == 1)
     need(selections.are_equal(last, x.selection))
     step.inputs, step.recipe = { node.inputs[1] }, function(_, _, whole)
@@ -85,7 +86,7 @@ function moves.Slice(draft, node, x)
 end
 
 ---@param draft MaskDraft
----@param shape integer[]
+---@param shape Size[]
 ---@return integer? axis of its token
 ---@return MaskSelection? selection
 local function find_token(draft, shape)
@@ -97,7 +98,7 @@ local function find_token(draft, shape)
 end
 
 function moves.ConstantOfShape(draft, node)
-  local shape = extents.values(draft, node.inputs[1])
+  local shape = shapes.values(draft, node.inputs[1])
   local axis, selection = find_token(draft, shape)
   local given = draft:call(node).value
   return {
@@ -114,7 +115,7 @@ function moves.ConstantOfShape(draft, node)
 end
 
 function moves.Expand(draft, node, x)
-  local shape = extents.values(draft, node.inputs[2])
+  local shape = shapes.values(draft, node.inputs[2])
   local place, selection = find_token(draft, shape)
   local own = x and x.shape or draft:static(node.inputs[1]).shape
   -- Broadcasting lines axes up from the last.
@@ -140,7 +141,7 @@ end
 
 function moves.Reshape(draft, node, x)
   local copies = draft:call(node).allowzero == 0
-  local shape = list.map(extents.values(draft, node.inputs[2]), function(extent, axis)
+  local shape = list.map(shapes.values(draft, node.inputs[2]), function(extent, axis)
     return extent == 0 and copies and (axis == x.axis and x.selection.token or need(x.shape[axis])) or extent
   end)
   local place, stated = find_token(draft, shape)
@@ -153,10 +154,9 @@ function moves.Reshape(draft, node, x)
   local outer = list.product(x.shape, 1, x.axis - 1)
   if free then
     local given = list.product(list.with(shape, free, 1))
-    need(given > 0)
-    shape[free] = outer * run // given
+    shape[free] = need(S.quotient(outer * run, given))
   end
-  need(outer * run > 0 and shape[axis] > 0)
+  need(outer * run ~= 0 and S.high(shape[axis]) > 0)
   need(list.product(shape, 1, axis - 1) == outer and list.product(shape, axis) == run)
   return {
     selection = selections.regrouped(draft, x.selection, shape[axis]),

@@ -13,7 +13,7 @@ local selected = {}
 ---@class Selected
 ---@field selection MaskSelection
 ---@field axis integer
----@field shape integer[] of the full form
+---@field shape Size[] of the full form
 ---@field full string? the tensor
 ---@field samples View? a constant, with the samples along the axis
 ---@field absorbed SourceNode[] the nodes behind it that no kernel accounts for yet
@@ -27,25 +27,25 @@ local selected = {}
 ---@field computes boolean? it is work, which defer_extract then does on the full form
 ---@field gathers boolean? it is the extraction
 ---@field inputs string[]? those of the recipe
----@field recipe (fun(b: Builder, slots: integer, ...: View): View)? where its own operator will not do
+---@field recipe (fun(b: Builder, slots: Size, ...: View): View)? where its own operator will not do
 
 ---@param draft MaskDraft
 ---@param node SourceNode
 ---@return SourceNode[] what its inputs have absorbed
 function selected.behind(draft, node)
   return list.unique(list.flat_map(node.inputs, function(name)
-    return (draft.selected[name] or draft.extents[name] or draft.counts[name] or {}).absorbed or {}
+    return (draft.selected[name] or draft.shapes[name] or draft.counts[name] or {}).absorbed or {}
   end))
 end
 
----Starts from a NonZero. One that is folded has a static shape already.
+---Starts from a NonZero. One that is folded has no extent to get rid of.
 ---@param draft MaskDraft
 ---@param node SourceNode
 function selected.start(draft, node)
   local mask, result = draft:static(node.inputs[1]), draft.scope[node.outputs[1]]
   local rank, values = #mask.shape, {}
-  need(#node.inputs == 1 and not next(node.attributes) and rank > 0 and mask:count() > 0)
-  need(not (result and result.view:is_constant() and not result.view.extents))
+  need(#node.inputs == 1 and not next(node.attributes) and rank > 0 and mask:count() ~= 0)
+  need(not result or draft.has_extent(result.view.shape))
   for axis = 1, rank do
     list.extend(values, list.with(list.repeated(0, rank + 1), axis + 1, 1))
   end

@@ -1,6 +1,7 @@
 -- What a NonZero selects, and whether two of them select the same. Exporters write a NonZero for each use of
 -- a mask, and may compute the mask again, or expand it to the rows that it picks.
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local host = require("host")
 local list = require("base.list")
@@ -10,10 +11,10 @@ local selections = {}
 
 ---@class MaskSelection
 ---@field mask string the tensor, as bool
----@field grid integer[] the shape whose places it chooses among
+---@field grid Size[] the shape whose places it chooses among
 ---@field core View the mask without the last axes along which it repeats; shared by those that are equal
----@field repeats integer how many places of the grid there are for each element of the core
----@field token integer stands for the number of selected places in a shape
+---@field repeats Size how many places of the grid there are for each element of the core
+---@field token Symbolic stands for the number of selected places in a shape
 ---@field node SourceNode? its NonZero, unless it was regrouped
 
 ---How a tensor was computed.
@@ -24,8 +25,6 @@ local selections = {}
 ---@field result View
 ---@field signature string
 
--- Above any extent that a tensor can have.
-local FIRST_TOKEN = 1 << 61
 -- How many nodes back two masks are compared.
 local DEEPEST = 6
 local MOST_SIGNED_ELEMENTS = 64
@@ -37,6 +36,12 @@ local function core_of(mask)
     mask = mask:select(#mask.shape, 0)
   end
   return mask
+end
+
+---@param constant View
+---@return string without the repeats that a run chooses
+local function bytes_of(constant)
+  return constants.compact(constant.is_symbolic and constant:unbroadcast() or constant).tensor.data:bytes()
 end
 
 ---@param makers table<Tensor, Maker>
@@ -52,7 +57,8 @@ local function is_same_value(makers, a, b, depth)
   elseif a:key() == b:key() then
     return true
   elseif a:is_constant() and b:is_constant() then
-    return constants.compact(a).tensor.data:bytes() == constants.compact(b).tensor.data:bytes()
+    return bytes_of(a) == bytes_of(b)
+      and (not (a.is_symbolic or b.is_symbolic) or list.equal(a:unbroadcast().shape, b:unbroadcast().shape))
   end
   local left, right = makers[a.tensor], makers[b.tensor]
   return depth < DEEPEST
@@ -74,8 +80,8 @@ end
 ---@return string
 local function signature(makers, value)
   if not value or value:is_constant() then
-    local is_small = value and value.tensor.data and value:count() <= MOST_SIGNED_ELEMENTS
-    return is_small and constants.compact(assert(value)).tensor.data:bytes() or ""
+    local is_small = value and value.tensor.data and S.high(value:count()) <= MOST_SIGNED_ELEMENTS
+    return is_small and bytes_of(assert(value)) or ""
   end
   return makers[value.tensor] and makers[value.tensor].signature .. value.offset or value:key()
 end
@@ -118,7 +124,7 @@ end
 ---@return MaskSelection
 local function register(draft, selection)
   selection.repeats = list.product(selection.grid) // selection.core:count()
-  selection.token = FIRST_TOKEN + #draft.selections + 1
+  selection.token = S.symbol("selected", 0, S.high(list.product(selection.grid)))
   table.insert(draft.selections, selection)
   return selection
 end
@@ -142,7 +148,7 @@ end
 ---The selection that is left when the selected rows are cut into more or fewer pieces.
 ---@param draft MaskDraft
 ---@param selection MaskSelection
----@param repeats integer
+---@param repeats Size
 ---@return MaskSelection
 function selections.regrouped(draft, selection, repeats)
   if repeats == selection.repeats then
@@ -164,10 +170,10 @@ function selections.of_mask(draft, mask)
 end
 
 ---@param draft MaskDraft
----@param extent integer an entry of a shape
+---@param size Size an entry of a shape
 ---@return MaskSelection? the one whose token it is
-function selections.of_token(draft, extent)
-  return extent > FIRST_TOKEN and draft.selections[extent - FIRST_TOKEN] or nil
+function selections.of_token(draft, size)
+  return list.find_by(draft.selections, "token", size)
 end
 
 ---@param a MaskSelection

@@ -4,11 +4,9 @@
 --   built      as in the build, from the built values, which gives the accumulated error;
 --   alone      as in the build, from the reference's values stored as the build stores them: its own error.
 -- Probes reduce each value to a row of figures, and those rows are one more output.
-local E = require("ir.expr")
 local Lowering = require("ops.lowering")
 local Typing = require("ops.lowering.typing")
 local Unrounded = require("tools.layers.unrounded")
-local extents = require("ops.extents")
 local graph = require("ir.graph")
 local list = require("base.list")
 local probe = require("kernels.reductions.probe")
@@ -82,16 +80,7 @@ end
 function Tracer:probe(actual, reference)
   local row = view.new(self.figures, { WIDTH }, { 1 }, self.figures.size)
   self.figures.size = self.figures.size + WIDTH
-  local in_actual, in_reference = extents.inside(actual), extents.inside(reference)
-  local inside = in_actual and in_reference and E.band(in_actual, in_reference) or in_actual or in_reference
-  local node = {
-    kind = "probe",
-    sources = {},
-    actual = extents.plain(actual),
-    reference = extents.plain(reference),
-    inside = inside and self.builder:map(inside, { shape = actual.shape }),
-    output = row,
-  }
+  local node = { kind = "probe", sources = {}, actual = actual, reference = reference, output = row }
   table.insert(self.builder.nodes, node)
   return self.figures.size // WIDTH
 end
@@ -164,7 +153,7 @@ function Tracer:stored_reference(name)
   end
   local nodes = self.builder.nodes
   local first, twin = #nodes + 1, self.unrounded.twins[built.view.tensor]
-  local stored = extents.like(self.builder:cast(reference.view, built.view.dtype), reference.view)
+  local stored = self.builder:cast(reference.view, built.view.dtype)
   if twin then
     self.unrounded:add(nodes, first, stored.tensor, twin.maker, twin)
   end

@@ -4,7 +4,6 @@
 local E = require("ir.expr")
 local Typing = require("ops.lowering.typing")
 local constants = require("ir.constants")
-local extents = require("ops.extents")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
 local tensor = require("ir.tensor")
@@ -82,7 +81,7 @@ function Switches:switched(x, unit)
     local is_exact = rounded and x:count() == 1 and list.equal(constants.values(rounded), constants.values(x))
     value = is_exact and value or E.where(choice.is_on, rounded or E.cast(x, choice.dtype), value)
   end
-  return extents.like(b:cast(b:map(value), x.dtype), x)
+  return b:cast(b:map(value), x.dtype)
 end
 
 ---@param given table<integer, Known>
@@ -103,7 +102,7 @@ local function branched_place(site, given)
   local best
   for place = 1, #site.facts.node.inputs do
     local x = given[place] and given[place].view
-    if x and x.extents then
+    if x and x.is_symbolic then
       return nil
     elseif x and site.inputs[place] and x.tensor.role == "constant" and x.tensor.size >= LEAST_BRANCHED then
       best = best and given[best].view.tensor.size >= x.tensor.size and best or place

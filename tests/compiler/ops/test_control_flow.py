@@ -432,7 +432,7 @@ def test_a_branch_excuses_only_what_no_runtime_could_run(tmp_path):
 def test_refusals(tmp_path):
     g = Cases(18)
     x, unknown = g.random(2), g.input(np.array(3))
-    branch(g, g.input(YES), lambda b: [x], lambda b: [b.op("Concat", x, x, axis=0)])
+    branch(g, g.input(YES), lambda b: [x], lambda b: [b.op("Unsqueeze", x, b.constant([0]))])
     branch(g, g.input(YES), lambda b: [x], lambda b: [x, x])
     branch(g, g.input(np.ones(2, bool)), lambda b: [x], lambda b: [x])
     loop(g, unknown, "", [x], lambda b, _, going, v: [going, b.op("Concat", v, x, axis=0)])
@@ -442,11 +442,11 @@ def test_refusals(tmp_path):
     scan(g, [], [x, g.random(3)], lambda b, p, q: [p])
     scan(g, [], [x], lambda b, p: [p], scan_output_directions=[2])
     phrases = [
-        "float32 [2] in one branch and float32 [4] in the other",
+        "float32 [2] in one branch and float32 [1, 2] in the other",
         "else_branch has 2 outputs but must have 1",
         "must have one element",
         "float32 [2] before a turn and float32 [4] after it",
-        "length of its scan outputs must be known",
+        "(Loop): no bound on its result's shape",
         "never ends",
         "(MatMul): cannot multiply",
         "different lengths, 2 and 3",

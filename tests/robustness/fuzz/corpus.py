@@ -45,7 +45,7 @@ SOURCES = {
 RECORDED = (
     "compiler/build/test_lowering_errors.py",
     "compiler/cli",
-    "compiler/ops/extents/test_rules.py",
+    "compiler/sizes/test_extents.py",
     "compiler/ops/test_control_flow.py",
     "compiler/optimise/test_autofuse_settings.py",
     "compiler/options/test_groups.py",

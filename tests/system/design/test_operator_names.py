@@ -16,7 +16,7 @@ LISTS = {
     "a pattern of names": r"\bop:(?:find|match)\(\"\^?[A-Z]",
 }
 # The operators themselves with their rules for run-time extents, and how other tools spell them.
-HOMES = ("gen/ops/families/", "gen/ops/extents/", "gen/options/aliases/")
+HOMES = ("gen/ops/families/", "gen/options/aliases/")
 
 
 def lists_in(text):

@@ -1,48 +1,91 @@
--- If. A shape is the same in each branch unless it has run-time extents.
+-- If. A size that differs between its branches is chosen by the run.
 local E = require("ir.expr")
+local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
 local cuts = require("ops.cuts")
 local errors = require("base.errors")
-local extents = require("ops.extents")
+local knowledge = require("ir.builder.knowledge")
 local list = require("base.list")
 local registry = require("ops.registry")
+local view = require("ir.view")
 
 local define = registry.family("Control flow")
 
 local BRANCHES = { "then_branch", "else_branch" }
 
----Has each branch leave its value in one new tensor, and the sizes that differ in variables.
+---An axis whose size each branch stores.
+---@alias Fork { cut: Cut, value: View, low: integer, extent: Size? }
+
+---@class Merger
+---@field blocks Node[][] one for each branch
+---@field test Test? the condition, if it follows from sizes
+---@field forks table<string, Fork> by the two sizes, so that outputs which are equally long stay so
+
 ---@param b Builder
----@param blocks Node[][]
----@param values View[] one for each block
----@return View
-local function merged(b, blocks, values)
-  local sizes = list.map(extents.of(values[1]), function(size, axis)
-    local other = extents.of(values[2])[axis]
-    local high = math.max(size.high, other.high)
-    return extents.same(size, other) and extents.at_most(size, other.high)
-      or { low = 0, high = cuts.bound(b, high), value = b:allocate("int64", {}) }
-  end)
-  local result = b:allocate(values[1].dtype, extents.bounds(sizes))
-  for side, value in ipairs(values) do
-    local stores = b:block(function()
-      local part = result
-      for axis, own in ipairs(extents.of(value)) do
-        if not extents.same(own, sizes[axis]) then
-          local size =
-            cuts.within(b, extents.value(own), sizes[axis].high, math.max(own.high, sizes[axis].high))
-          b:assign(sizes[axis].value, extents.value(size))
-        end
-        part = part:slice(axis, 0, math.min(own.high, sizes[axis].high))
-      end
-      b:assign(part, extents.resized(b, value, part.shape))
-    end)
-    list.extend(blocks[side], stores)
+---@param merger Merger
+---@param first Size
+---@param second Size
+---@return Fork
+local function fork_of(b, merger, first, second)
+  local key = S.key(first) .. " " .. S.key(second)
+  if not merger.forks[key] then
+    local cut, value = cuts.new(b, math.max(S.high(first), S.high(second))), b:allocate("int64", {})
+    for side, own in ipairs({ first, second }) do
+      b:extend(merger.blocks[side], function()
+        b:require(S.at_most(own, cut.bound), "EXTENT_EXCEEDED")
+        b:assign(value, own)
+      end)
+    end
+    local low = math.max(math.min(S.low(first), S.low(second), cut.bound), 0)
+    merger.forks[key] = { cut = cut, value = value, low = low }
   end
-  -- Neither branch writes a result whose bounds come from different ones, each of them empty.
-  local is_unwritten = values[1]:count() + values[2]:count() == 0
-  return extents.attach(b, is_unwritten and b:fill(result.dtype, result.shape, 0) or result, sizes)
+  return merger.forks[key]
+end
+
+---Has each branch leave its value in one new tensor, without gaps.
+---@param b Builder
+---@param merger Merger
+---@param values View[] one for each branch
+---@return fun(): View the result, for after the branches
+local function merged(b, merger, values)
+  local forks = {}
+  local shape = list.map(values[1].shape, function(first, axis)
+    local second = values[2].shape[axis]
+    local are_at_hand = bodies.is_at_hand(b, first) and bodies.is_at_hand(b, second)
+    if are_at_hand and (first == second or merger.test) then
+      return first == second and first or cuts.bounded(b, S.choose(merger.test, first, second))
+    end
+    forks[axis] = fork_of(b, merger, first, second)
+    return forks[axis].cut.bound
+  end)
+  local shapes = list.map(values, function(value)
+    return list.map(value.shape, function(size, axis)
+      return S.least(size, S.high(shape[axis]))
+    end)
+  end)
+  local room = math.max(S.high(list.product(shapes[1])), S.high(list.product(shapes[2])))
+  local is_alike = not next(forks) and list.equal(shapes[1], shapes[2])
+  local result = b:allocate(values[1].dtype, is_alike and shape or { room }).tensor
+  for side, value in ipairs(values) do
+    b:extend(merger.blocks[side], function()
+      b:assign(
+        view.dense(result, shapes[side]),
+        view.new(value.tensor, shapes[side], value.strides, value.offset)
+      )
+    end)
+  end
+  return function()
+    for axis = 1, #shape do
+      local fork = forks[axis]
+      if fork then
+        fork.extent = fork.extent or cuts.extent(b, fork.cut, fork.value, fork.low)
+        shape[axis] = fork.extent
+      end
+    end
+    -- Neither branch writes a result that is empty in both.
+    return room == 0 and b:fill(result.dtype, shape, 0) or view.dense(result, shape)
+  end
 end
 
 ---@param b Builder
@@ -70,7 +113,7 @@ define("If", "control", {
   inputs = "B",
   attributes = { then_branch = registry.required("graph"), else_branch = registry.required("graph") },
   sets_types = true,
-  note = "Branches of different shapes need a constant condition or run-time extents. "
+  note = "The branches may give different sizes, but not different ranks unless the condition is a constant. "
     .. "If one branch does not fit its shapes or has a constant index out of range, a run that takes it "
     .. "ends with an [error status](embedding.md).",
   lower = function(b, node, condition)
@@ -86,23 +129,25 @@ define("If", "control", {
     for side, name in ipairs(BRANCHES) do
       if misfits[side] then
         bodies.forbid(b, side == 1 and condition or b:map(E.bnot(condition)), name, misfits[side])
-        list.extend(b.nodes, blocks[3 - side])
+        b:adopt(blocks[3 - side])
         return table.unpack(values[3 - side])
       end
     end
+    local test = knowledge.follows_sizes(condition) and b:sizes_in(condition)[1]
+    local merger =
+      { blocks = blocks, forks = {}, test = test and cuts.is_derived(b, test) and S.test(test) or nil }
     local results = list.map(values[1], function(first, index)
       local second = values[2][index]
-      local may_differ = first.extents or second.extents or cuts.are_allowed(b)
-      local is_alike = #first.shape == #second.shape and first.dtype == second.dtype
-      local one, other = bodies.describe(first), bodies.describe(second)
-      if one ~= other and not (may_differ and is_alike) then
+      if #first.shape ~= #second.shape or first.dtype ~= second.dtype then
         local differs = "output %d is %s in one branch and %s in the other; make them alike"
-        local kind = is_alike and "runtime_extents" or "value"
-        errors.blocker(kind, condition.tensor.name, differs, index - 1, one, other)
+        local one, other = bodies.describe(first), bodies.describe(second)
+        errors.blocker("value", condition.tensor.name, differs, index - 1, one, other)
       end
-      return merged(b, blocks, { first, second })
+      return merged(b, merger, { first, second })
     end)
     b:branch(condition, blocks[1], blocks[2])
-    return table.unpack(results)
+    return table.unpack(list.map(results, function(result)
+      return result()
+    end))
   end,
 })

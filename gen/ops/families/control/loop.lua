@@ -1,17 +1,16 @@
 -- Loop. It stays a loop if its shapes are the same at each turn. Otherwise it is unrolled, or has an extent.
 local E = require("ir.expr")
 local Rehearsal = require("ir.builder.rehearsal")
+local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
 local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
-local elements = require("ops.extents.elements")
 local errors = require("base.errors")
-local extents = require("ops.extents")
+local knowledge = require("ir.builder.knowledge")
 local limits = require("base.limits")
 local list = require("base.list")
 local registry = require("ops.registry")
-local rules = require("ops.extents.rules")
 
 local define = registry.family("Control flow")
 
@@ -23,12 +22,12 @@ local FEW_TURNS = 128
 ---@class LoopCall
 ---@field node Call
 ---@field count View? the most turns, of rank 0
+---@field limit Size? the same, if it follows from constants and sizes
 ---@field condition View? for the first turn, of rank 0; without it, the body's is ignored too
 ---@field first View that condition, or true
 ---@field initial View[]
 ---@field needs_room boolean? the length of its scan outputs depends on the data
----@field most_turns integer? a bound on the count
----@field most_unrolled integer
+---@field most_unrolled integer?
 ---@field prefers_unrolling boolean?
 
 ---A loop's body, lowered once for all turns.
@@ -80,7 +79,7 @@ local function rolled_turn(b, loop, watches_count)
   end)
   local never_stops = bodies.known(condition, "condition") == 1
   carried = bodies.next_values(variables, loop.initial, carried)
-  bodies.check_carried(variables, carried)
+  bodies.check_results(b, variables, list.join(carried, rows))
   rehearsal.updates = b:block(function()
     b:update(list.join(variables, { going }), list.join(carried, { goes_on(condition, iteration + 1) }))
     b:assign(iteration, iteration + 1)
@@ -97,11 +96,11 @@ end
 
 ---Runs the loop's counters at build time.
 ---@param turn Turn
----@param count integer? the trip count
----@return integer? turns if those counters end the loop
+---@param count Size? the trip count
+---@return Size? turns if those counters end the loop
 ---@return View[] finals the carried values after it, as constants where they are counters too
 local function count_turns(turn, count)
-  local rehearsal, most = turn.rehearsal, count or MOST_COUNTED_TURNS
+  local rehearsal, most = turn.rehearsal, count and S.high(count) or MOST_COUNTED_TURNS
   local going = rehearsal:can_follow(turn.going) and turn.going or nil
   local counters = list.filter(going and turn.variables or {}, function(variable)
     return rehearsal:is_counter(variable)
@@ -117,10 +116,10 @@ local function count_turns(turn, count)
     return nil, turn.variables
   end
   local finals = list.map(turn.variables, function(variable)
-    return list.index_of(counters, variable) and after(variable) or variable
+    return not S.is_symbolic(count) and list.index_of(counters, variable) and after(variable) or variable
   end)
   local turns = common.value(after(turn.iteration), "count") --[[@as integer]]
-  return turns, finals
+  return S.least(turns, count or turns), finals
 end
 
 ---@param turn Turn
@@ -136,7 +135,7 @@ end
 
 ---@param b Builder
 ---@param turn Turn
----@param count integer?
+---@param count Size?
 ---@param is_counted boolean it runs exactly that often
 ---@return View[] stacks
 local function repeat_turn(b, turn, count, is_counted)
@@ -152,10 +151,9 @@ end
 
 ---@param b Builder
 ---@param loop LoopCall
----@return View[]? nil if it is better unrolled
+---@return View[]? nil if it is better unrolled, or needs an extent
 local function rolled(b, loop)
-  local limit = bodies.known(loop.count, "trip count")
-  local count = limit and limit <= MOST_COUNTED_TURNS and math.max(limit, 0) or nil
+  local count = loop.limit and S.high(loop.limit) <= MOST_COUNTED_TURNS and S.most(loop.limit, 0) or nil
   count = bodies.known(loop.first, "condition") == 0 and 0 or count
   local turn = rolled_turn(b, loop, not count)
   common.demand(
@@ -167,7 +165,7 @@ local function rolled(b, loop)
   if #turn.rows > 0 and not is_counted or turn.rehearsal.has_guessed then
     local turns
     turns, finals = count_turns(turn, count)
-    local is_short = turns and turns > 0 and turns <= FEW_TURNS
+    local is_short = type(turns) == "number" and turns > 0 and turns <= FEW_TURNS
     if is_short and not loop.prefers_unrolling and gains_by_unrolling(turn, finals) then
       loop.prefers_unrolling = true
       return nil
@@ -176,31 +174,26 @@ local function rolled(b, loop)
   end
   if #turn.rows > 0 and not is_counted then
     loop.needs_room = true
-    errors.input(
-      "the length of its scan outputs must be known at build time; have a constant trip count or a counter "
-        .. "end it within %d turns, freezing inputs with --const_input NAME=FILE if need be, "
-        .. "or build with %s",
-      MOST_COUNTED_TURNS,
-      cuts.FLAG
-    )
+    return nil
   end
+  count = turn.rows[1] and cuts.bounded(b, assert(count)) or count
   return list.join(finals, repeat_turn(b, turn, count, is_counted))
 end
 
 ---@param b Builder
 ---@param loop LoopCall
----@return View[]? nil unless its scan outputs need a run-time extent, and may have one
+---@return View[]? nil unless its scan outputs need an extent
 local function with_extent(b, loop)
-  if not (loop.needs_room and cuts.are_allowed(b)) then
+  if not loop.needs_room then
     return nil
   end
-  local room = cuts.new(b, loop.most_turns).bound
+  local cut = cuts.new(b, loop.count and b:sizes_in(loop.count)[1])
   local turn = rolled_turn(b, loop, true)
-  local stacks = repeat_turn(b, turn, room, false)
+  local stacks = repeat_turn(b, turn, cut.bound, false)
   b:check(b:map(E.bnot(turn.going)), "EXTENT_EXCEEDED")
-  local turns = extents.computed(b, E.min(turn.iteration, room), room)
+  local turns = cuts.extent(b, cut, turn.iteration, 0)
   stacks = list.map(stacks, function(stacked)
-    return extents.attach(b, stacked, list.with(extents.of(stacked), 1, turns))
+    return stacked:slice(1, 0, turns)
   end)
   return list.join(turn.variables, stacks)
 end
@@ -228,7 +221,6 @@ local function unrolled(b, loop)
   end
   local stacks = list.map(turns[1] or {}, function(_, index)
     local pieces = list.map(turns, function(rows)
-      rules.need_static(rows[index], "scan output " .. index - 1)
       return rows[index]:insert_axis(1)
     end)
     return b:concat(pieces, 1)
@@ -257,7 +249,7 @@ local function in_any_form(b, loop, forms)
       return form(b, loop)
     end)
     if results then
-      list.extend(b.nodes, nodes)
+      b:adopt(nodes)
       return results
     end
     failure = new_failure or failure
@@ -289,16 +281,18 @@ local function without_turns(b, loop, misfit)
   return results
 end
 
----Static shapes come first, unless that means unrolling many turns where extents are allowed.
+---A form without extents comes first, unless it unrolls many turns and the user has asked for extents.
 ---@param b Builder
 ---@param loop LoopCall
 ---@return View[]
 local function in_best_form(b, loop)
   local forbids_cuts, wanted_cut = b.forbids_cuts, b.wanted_cut
   b.forbids_cuts, b.wanted_cut = true, false
+  loop.most_unrolled = b.settings.prefers_extents and FEW_TURNS or limits.unrolled_turns
   local results, failure = in_any_form(b, loop, FORMS)
   b.forbids_cuts = forbids_cuts
   if not results and b.wanted_cut and not forbids_cuts then
+    loop.most_unrolled = FEW_TURNS
     results, failure = in_any_form(b, loop, FORMS)
   end
   if not results and loop.most_unrolled < limits.unrolled_turns then
@@ -314,22 +308,25 @@ define("Loop", "control", {
   attributes = { body = registry.required("graph") },
   sets_types = true,
   note = (
-    "Scan outputs need a number of turns that follows from constants, at most %d: a trip count, or a counter "
-    .. "in the condition. With run-time extents, it may depend on the data. "
+    "Scan outputs have an extent, unless the number of turns follows from sizes and constants and is at "
+    .. "most %d: a trip count, or a counter in the condition. "
     .. "A loop whose shapes change from turn to turn is unrolled, and must be known to end within %d turns. "
     .. "If the body does not fit its shapes but may have no turn, a run that enters it ends with an "
     .. "[error status](embedding.md)."
   ):format(MOST_COUNTED_TURNS, limits.unrolled_turns),
   lower = function(b, node, count, condition, ...)
     condition = condition and common.scalar(condition, "condition")
+    count = count and b:cast(common.scalar(count, "trip count"), "int64")
+    local limit = count
+      and (count:is_constant() or knowledge.follows_sizes(count))
+      and common.sizes(b, count, "trip count")[1]
     local loop = {
       node = node,
-      count = count and b:cast(common.scalar(count, "trip count"), "int64"),
+      count = count,
+      limit = limit and cuts.is_derived(b, limit) and limit or nil,
       condition = condition,
       first = condition or b:fill("bool", {}, 1),
       initial = bodies.all_given(...),
-      most_turns = count and elements.bound(elements.of(count)[1]),
-      most_unrolled = cuts.are_allowed(b) and FEW_TURNS or limits.unrolled_turns,
     }
     local outputs = math.max(node.output_count, #loop.initial) + 1
     bodies.check_signature(node.body, "body", #loop.initial + 2, outputs)

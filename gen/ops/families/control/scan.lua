@@ -1,4 +1,5 @@
 -- Scan. A shape is the same at each turn.
+local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
 local errors = require("base.errors")
@@ -13,17 +14,20 @@ local define = registry.family("Control flow")
 ---@param turn fun(inputs: View[]): View[] from the variables and a row of each sequence, to their like
 ---@return View[] the variables, then the stacked rows
 local function walk(b, sequences, variables, turn)
-  local count, stacks = sequences[1].shape[1], {}
+  local count, stacks, results = sequences[1].shape[1], {}, {}
   for _, sequence in ipairs(sequences) do
     local length = sequence.shape[1]
-    common.check(length == count, "its inputs have different lengths, %d and %d", count, length)
+    common.check(S.equal(length, count), "its inputs have different lengths, %d and %d", count, length)
   end
   b:loop(count, function(at)
     local rows = list.map(sequences, function(sequence)
-      return at(sequence, 1)
+      return at(sequence:slice(1, 0, count), 1)
     end)
-    local results = turn(list.join(variables, rows))
-    bodies.check_carried(variables, results)
+    local body = b:block(function()
+      results = turn(list.join(variables, rows))
+    end)
+    bodies.check_results(b, variables, results)
+    b:adopt(body)
     stacks = bodies.stack(b, list.slice(results, #variables + 1), count, at)
     b:update(variables, results)
   end)

@@ -19,7 +19,6 @@ define("Cast", "cast", {
   end,
   image_axes = "kept",
   keeps_indices = true,
-  passes_sizes = { 1 },
   lower = function(b, node, x)
     return b:cast(x, common.dtype(node.to))
   end,

@@ -45,7 +45,7 @@ define("BitShift", "logic", {
   end,
 })
 
-define("Where", "logic", elementwise.operator("BAT", E.where, { scores = "chosen", passes_sizes = { 2, 3 } }))
+define("Where", "logic", elementwise.operator("BAT", E.where, { scores = "chosen" }))
 define("IsNaN", "logic", elementwise.operator("F", E.is_nan))
 
 define("IsInf", "logic", {

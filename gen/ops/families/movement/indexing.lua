@@ -16,7 +16,6 @@ define("Gather", "gather", {
   inputs = "AI",
   attributes = { axis = 0 },
   weights_first = true,
-  passes_sizes = { 1 },
   lower = function(b, node, x, indices)
     local axis = common.axis(node.axis, #x.shape)
     local size = x.shape[axis]

@@ -14,7 +14,6 @@ local define = registry.family("Shapes")
 define("Identity", "rearrangement", {
   inputs = "A",
   image_axes = "kept",
-  passes_sizes = { 1 },
   lower = function(_, _, x)
     return x
   end,
@@ -66,7 +65,6 @@ end
 define("Reshape", "rearrangement", {
   inputs = "AI",
   attributes = { allowzero = 0 },
-  passes_sizes = { 1 },
   lower = function(b, node, x, shape_input)
     local wanted = common.sizes(b, shape_input, "shape")
     local shape = list.map(wanted, function(size, axis)
@@ -101,7 +99,6 @@ define("Flatten", "rearrangement", {
 define("Squeeze", "rearrangement", {
   inputs = "Ai",
   attributes = { axes = registry.optional("ints") },
-  passes_sizes = { 1 },
   lower = function(_, node, x, axes_input)
     local all = list.range(1, #x.shape)
     local given = common.attribute_or_input(node.axes, axes_input, "axes")
@@ -125,7 +122,6 @@ define("Squeeze", "rearrangement", {
 define("Unsqueeze", "rearrangement", {
   inputs = "Ai",
   attributes = { axes = registry.optional("ints") },
-  passes_sizes = { 1 },
   lower = function(_, node, x, axes_input)
     local given = common.attribute_or_input(node.axes, axes_input, "axes")
     common.check(given, "it has no axes")
@@ -156,7 +152,6 @@ define("Concat", "movement", {
   attributes = { axis = registry.required("int") },
   scores = "chosen",
   image_axes = "kept",
-  passes_sizes = true,
   lower = function(b, node, ...)
     local parts = { ... }
     return joined(b, parts, common.axis(node.axis, #parts[1].shape))

@@ -83,7 +83,6 @@ define("Slice", "movement", {
   },
   image_axes = "kept",
   keeps_indices = true,
-  passes_sizes = { 1 },
   lower = function(b, node, x, starts_input, ends_input, axes_input, steps_input)
     local starts = common.attribute_or_input(node.starts, starts_input, "starts", b)
     local ends = common.attribute_or_input(node.ends, ends_input, "ends", b)

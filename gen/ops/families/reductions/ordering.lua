@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local common = require("ops.common")
+local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
@@ -93,9 +94,10 @@ define("TopK", "search", {
   lower = function(b, node, x, k_input)
     local axis = common.axis(node.axis, #x.shape)
     common.check((node.k == nil) ~= (k_input == nil), "k must be given once, as an attribute or as an input")
-    local k = node.k or common.value(k_input, "k") --[[@as integer]]
-    local size = x.shape[axis]
-    common.check(k >= 0 and k <= size, "k is %d but axis %d has %d elements", k, node.axis, size)
+    local k, size = node.k or common.sizes(b, common.scalar(k_input, "k"), "k")[1], x.shape[axis]
+    local fits = S.all(S.at_most(0, k), S.at_most(k, size))
+    common.check(fits, "k is %d but axis %d has %d elements", k, node.axis, size)
+    k = cuts.bounded(b, k, size)
     local places = b:argsort(x, axis, k, node.largest ~= 0)
     local own = list.with(positions.own(places.shape), axis, places)
     return b:map(E.element(x, own), { shape = places.shape }), places

@@ -10,7 +10,7 @@ import pytest
 
 import command_support
 import harness
-from compiler.ops.extents.selections import Selections, compare
+from compiler.sizes.selections import Selections, compare
 
 TAILS = [f"{tail}_{exporter}" for tail in ("one_class", "many_classes") for exporter in ("tracing", "dynamo")]
 

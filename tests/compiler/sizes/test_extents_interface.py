@@ -5,7 +5,7 @@ import pytest
 
 import command_support
 import harness
-from compiler.ops.extents.selections import Selections
+from compiler.sizes.selections import Selections
 
 DRIVER = """
 #include "net.h"

@@ -4,73 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import harness
-from compiler.ops.extents.selections import Selections
-
-END = np.iinfo(np.int64).max
-
-
-def test_elementwise_and_reductions(tmp_path):
-    g = Selections()
-    rows, columns, some = g.mask(21), g.mask(5), g.mask(21, fewest=1)
-    x, y, filled = g.chosen(rows, 21, 5), g.chosen(g.twin(rows), 21, 1), g.chosen(some, 21, 3)
-    both = g.op("Compress", x, columns, axis=1)
-    g.case("Where", g.op("Less", x, y), g.op("Sigmoid", x), g.input(g.random(5)))
-    g.case("Mul", y, g.op("Transpose", y))
-    g.case("Add", x, g.op("Slice", filled, g.ints(0, 0), g.ints(1, 1)))  # an extent that is always 1
-    g.case("Cast", g.op("Clip", both, "", g.scalar(0.5, np.float32)), to=TensorProto.INT32)
-    for op in ("ReduceSum", "ReduceProd", "ReduceL2"):
-        g.case(op, both, g.ints(0), keepdims=0)
-    g.case("ReduceSum", both)
-    g.case("ReduceMax", x, g.ints(1))
-    for op in ("ReduceMax", "ReduceMin", "ReduceMean", "ReduceLogSumExp"):
-        g.case(op, filled, g.ints(0))
-    integers = g.chosen(some, 21, dtype=np.int32)
-    g.case("ReduceMean", integers)
-    g.case("ArgMin", integers, select_last_index=1)
-    g.case("ArgMax", g.op("Sub", filled, g.scalar(np.inf, np.float32)), select_last_index=1)
-    g.case("ArgMax", x, axis=1, keepdims=0)
-    g.case("Softmax", both, axis=0)
-    g.case("LogSoftmax", both)
-    g.case("CumSum", x, g.scalar(0), reverse=1, exclusive=1)
-    g.check(tmp_path)
-
-
-def test_shapes(tmp_path):
-    g = Selections()
-    rows, columns = g.mask(7), g.mask(4, fewest=1)
-    x, other = g.chosen(rows, 7, 4), g.chosen(g.mask(3), 3, 4)
-    both, count = g.op("Compress", x, columns, axis=1), g.size(x)
-    g.case("Shape", both)
-    g.case("Size", both)
-    g.case("Squeeze", g.op("Transpose", g.op("Unsqueeze", both, g.ints(0, -1))), g.ints(0))
-    g.case("Reshape", x, g.ints(-1, 2))
-    g.case("Reshape", both, g.ints(-1))
-    g.case("Reshape", x, g.ints(2, -1))
-    g.case("Reshape", x, g.op("Concat", g.ints(2), count, g.ints(2), axis=0), allowzero=1)
-    g.case("Reshape", x, g.op("Concat", g.op("Mul", count, g.size(x, 1)), g.ints(1), axis=0), allowzero=1)
-    g.case("Flatten", g.chosen(rows, 2, 7, 3, axis=1), axis=2)
-    g.case("Concat", x, g.input(g.random(2, 4)), other, x, axis=0)
-    g.case("Concat", both, x, g.chosen(g.twin(rows), 7, 1), axis=1)
-    whole = g.op("Neg", g.input(g.random(7, 4)))
-    g.case("Concat", g.op("Slice", whole, g.ints(0), count), other, axis=0)
-    g.case("Abs", whole)  # the rows beyond the slice are still needed
-    g.case("Tile", both, g.ints(2, 3))
-    g.case("Expand", g.input(g.random(3)), g.op("Concat", count, g.ints(1), axis=0))
-    seven = numpy_helper.from_array(np.array([7], np.int32))
-    g.case("ConstantOfShape", g.op("Add", g.op("Shape", both), g.ints(1, 0)), value=seven)
-    g.case("Range", g.scalar(0), g.op("Squeeze", count), g.scalar(1))
-    as_float = g.op("Cast", g.op("Squeeze", count), to=TensorProto.FLOAT)
-    g.case("Range", as_float, g.scalar(1, np.float32), g.scalar(-2, np.float32))
-    for start, stop, step in ((1, -1, 1), (-3, END, 2), (0, 2, 1), (END, -END, -2), (9, END, 1)):
-        g.case("Slice", x, g.ints(start), g.ints(stop), g.ints(0), g.ints(step))
-    g.case("Slice", g.input(g.random(9)), g.op("Div", count, g.ints(2)), count)
-    g.case("Pad", x, g.ints(0, 1, 0, 2), mode="edge")
-    up_to_five = g.op("Concat", g.ints(0, 1), g.op("Sub", g.ints(5), count), g.ints(0), axis=0)
-    g.case("Pad", x, up_to_five, g.scalar(-1, np.float32))
-    g.output(*g.op_with_outputs("Split", 2, x, g.ints(1, 3), axis=1))
-    lengths = g.op("Concat", g.size(other), count, axis=0)
-    g.output(*g.op_with_outputs("Split", 2, g.op("Concat", other, x, axis=0), lengths))
-    g.check(tmp_path)
+from compiler.sizes.selections import Selections
 
 
 def test_indexing_and_selection(tmp_path):
@@ -99,22 +33,6 @@ def test_indexing_and_selection(tmp_path):
     g.check(tmp_path)
 
 
-def test_large_bounds_go_in_bands(tmp_path):
-    g = Selections()
-    mask = g.mask(8209, fewest=1)  # a prime, so the last band reaches beyond the bound
-    x, column = g.chosen(mask, 8209, 3), g.chosen(g.twin(mask), 8209, 1)
-    g.case("Gather", g.input(g.random(2, 8209)), g.op("NonZero", mask), axis=1)
-    g.case("Cast", g.op("Sub", g.input(g.random(3)), g.op("Mul", x, column)), to=TensorProto.FLOAT16)
-    g.case("Concat", x, column, axis=1)
-    g.case("ReduceMax", x)
-    g.case("ReduceMean", x, g.ints(0))
-    g.case("ReduceSum", g.op("Transpose", x), g.ints(0), keepdims=0)
-    g.case("ArgMin", x, axis=1)
-    g.case("Softmax", x)
-    program = g.check(tmp_path)
-    assert program.source.count("for (ptrdiff_t turn") >= len(g.outputs)
-
-
 def test_layers_over_a_batch(tmp_path):
     g = Selections()
     rows, some = g.mask(80), g.mask(7, fewest=1)
@@ -135,8 +53,7 @@ def test_layers_over_a_batch(tmp_path):
     corners = g.op("Abs", g.chosen(some, 7, 4))
     image_numbers = g.op("Compress", g.constant(np.arange(7) % 2), some)
     g.case("RoiAlign", g.input(g.random(2, 2, 4, 4)), corners, image_numbers, sampling_ratio=2)
-    program = g.check(tmp_path, share_all=True)
-    assert program.source.count("for (ptrdiff_t turn") >= 2, "Gemm and Conv stop where the batch ends"
+    g.check(tmp_path, share_all=True)
 
 
 def subgraph(nodes, inputs=()):
