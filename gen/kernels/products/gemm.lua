@@ -177,7 +177,10 @@ local function plan_weights(kernel, node, plan)
   plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
   if weights.is_packed then
     local pointer = packing.operand(kernel, node, problem, width)
-    weights.packed = index.at(pointer, (at.batch * panels + at.panel) * panel_size + at.first_k * width)
+    function weights.start_of(panel)
+      return index.at(pointer, (at.batch * panels + panel) * panel_size)
+    end
+    weights.packed = weights.start_of(at.panel) + at.first_k * width
   end
   weights.ahead = false
   if weights.fetching then
@@ -195,6 +198,38 @@ local function plan_weights(kernel, node, plan)
     local runs_done = at.slot // plan.tiling.tile.rows * cut.runs + run
     list.extend(weights.arguments, { index.at("ahead", runs_done * (cut.length * step)), step })
   end
+end
+
+---@param plan GemmPlan
+---@return integer|false how many panels a run with a single row takes at once, where that is worth its code
+local function panels_for_one_row(plan)
+  local rows, tile = plan.problem.rows, plan.tiling.tile
+  local count =
+    math.min(integers.ceil_div(gemm_tiling.BUSY_SUMS, tile.vectors), tile.rows, S.high(plan.tiling.panels))
+  local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied
+  return is_plain and S.is_symbolic(S.equal(rows, 1)) and count > 1 and count
+end
+
+---@param kernel Kernel
+---@param plan GemmPlan
+---@param count integer of panels
+---@return table plan for gemm/one_row.c.in
+local function plan_one_row(kernel, plan, count)
+  local at, width, each = plan.at, plan.tiling.width, loops.over("r", 0, count)
+  local groups = loops.over("panel", at.first_panel, at.end_panel, count)
+  local limit = index.least(count, at.end_panel - groups.at) * width
+  local vectors = loops.over("at", 0, limit, kernel.target.lanes, "LANES")
+  return {
+    holds = index.less(plan.problem.rows, 2),
+    count = count,
+    groups = groups,
+    each = each,
+    vectors = vectors,
+    input = plan.staging and "staged" or plan.input,
+    packed = plan.weights.start_of(index.least(groups.at + each.at, at.end_panel - 1)),
+    multiply = micro_kernel.define_across(kernel, plan.micro, plan.weights.dtype, count),
+    column = groups.at * width + vectors.at,
+  }
 end
 
 ---@param kernel Kernel
@@ -230,13 +265,15 @@ return function(node, choices, target)
   plan_panels(kernel, plan)
   plan_weights(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)
+  local across = panels_for_one_row(plan)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
-    save = plan.cut.count ~= 1 or plan.finish.is_long,
+    save = plan.cut.count ~= 1 or plan.finish.is_long or across ~= false,
     resume = plan.cut.count ~= 1,
     short_rows = plan.short and plan.short.rows or nil,
   })
+  plan.one_row = across and plan_one_row(kernel, plan, across)
   name_sizes(kernel, plan)
   kernel:expand("products/gemm/driver", plan)
 

@@ -20,11 +20,8 @@ local function short_tiles(plan)
   local rows = integers.ceil_div(2 * tile.rows, 3)
   local is_faster = gemm_tiling.step_cycles({ rows = rows, vectors = tile.vectors })
     < 0.9 * gemm_tiling.step_cycles(tile)
-  if
-    not is_faster
-    or not S.is_symbolic(blocks.rows)
-    or S.low(plan.problem.rows) >= MANY_TILES * tile.rows
-  then
+  local may_be_few = S.is_symbolic(blocks.rows) and S.low(plan.problem.rows) < MANY_TILES * tile.rows
+  if not (is_faster and may_be_few) then
     return false
   end
   local empty_rows = tile.rows - 1 - (plan.at.row_count + tile.rows - 1) % tile.rows
@@ -53,7 +50,7 @@ local function plan_tiles(plan)
   plan.short = short
 end
 
----A division by a size of the run is too slow for every tile, so a block lists its rows' starts, line by line.
+---Dividing by a size of the run is too slow for every tile, so a block lists its rows' starts, line by line.
 ---@param kernel Kernel
 ---@param plan GemmPlan
 ---@param first IndexLike the count of the block's first row

@@ -30,7 +30,12 @@ local tiling = {}
 -- Cycles: of a chain of fused multiply-adds for each link, and of the work around one tile.
 local FMA_LATENCY, TILE_OVERHEAD = 4, 24
 local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS = 48, 240, 8
+-- Bounds and bands tend to be powers of two, which a few more rows spare a block.
+local MOST_RUN_TIME_ROWS = 256
 local CANDIDATE_TILES = 4
+
+-- With this many accumulators, two multiply-adds can start in every cycle.
+tiling.BUSY_SUMS = 2 * FMA_LATENCY
 
 ---@param problem Contraction
 ---@param box Size[]
@@ -54,7 +59,8 @@ end
 ---@return Size
 local function most_block_rows(problem)
   local x, y = problem.axes[#problem.axes], problem.axes[#problem.axes - 1] or { extent = 1 }
-  return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, MOST_BLOCK_ROWS)
+  local most = S.is_symbolic(problem.rows) and MOST_RUN_TIME_ROWS or MOST_BLOCK_ROWS
+  return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, most)
 end
 
 ---Threads do better to share the smaller operand, so a tall product is cut between its rows.
@@ -69,11 +75,10 @@ end
 ---@return RowBlocks
 local function blocks_in_place(problem, tile_rows)
   local span, most = S.most(problem.rows, 1), most_block_rows(problem)
-  local count = ceil_div(span, most)
-  count = S.choose(is_tall(problem), round_up(count, 2), count)
-  local rows = S.least(span, round_up(ceil_div(span, count), tile_rows))
+  local count = S.choose(is_tall(problem), 2 * ceil_div(span, 2 * most), ceil_div(span, most))
+  local rows = S.least(span, ceil_div(span, count * tile_rows) * tile_rows)
   rows = count == 1 and span or S.clamp(rows, 1, round_up(S.high(most), tile_rows))
-  count = count == 1 and 1 or S.clamp(ceil_div(span, rows), 1, S.high(count))
+  count = count == 1 and 1 or ceil_div(span, rows)
   return { span = span, rows = rows, per_span = count, count = count }
 end
 

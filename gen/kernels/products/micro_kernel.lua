@@ -1,6 +1,7 @@
 -- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
 -- function that adds products to it. A driver knows no more of either than a MicroKernel says.
 local Formula = require("kernels.text.formula")
+local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
@@ -110,6 +111,28 @@ function micro_kernel.define(kernel, kind, tile, use)
     return list.changed(plan, { short = short })
   end
   return plan
+end
+
+---Gives the kernel a function that takes one row of inputs, and a panel for each of the tile's first rows.
+---@param kernel Kernel
+---@param micro MicroKernel
+---@param dtype string of the weights
+---@param count integer of panels
+---@return string its name
+function micro_kernel.define_across(kernel, micro, dtype, count)
+  local vectors = #micro.accumulators // micro.rows
+  local sums = list.map(list.slice(micro.accumulators, 1, count * vectors), function(sum, place)
+    local panel, lane = (place - 1) // vectors, (place - 1) % vectors * kernel.target.lanes
+    local from =
+      code.format("panels[%d] + %s", panel, index.variable("k") * (micro.size // micro.rows) + lane)
+    return { name = sum.name, weights = Formula.vector_load(from, dtype, 1, nil, kernel.target) }
+  end)
+  local name = ("%s_multiply_%d_%s_panels"):format(micro.tile, count, dtype)
+  return kernel:define(
+    name,
+    "products/micro_kernel/across",
+    list.changed(micro, { across = name, sums = sums })
+  )
 end
 
 return micro_kernel
