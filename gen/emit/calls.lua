@@ -13,8 +13,6 @@ local calls = {}
 -- Below this, handing out the work and moving its data between cores costs more than it gains.
 local FEWEST_SHARED_CYCLES = 12000
 local INDENT = "    "
--- A longer part of a size gets a name.
-local LONGEST_NESTED = 48
 local EXTREMES = [[
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
@@ -57,27 +55,21 @@ end
 ---@param size Size
 ---@return string its C
 function CallWriter:size(size)
-  local function name_of(atom)
-    if not self.names[atom] then
-      assert(atom.op ~= "symbol", "a symbol is used before it has a value")
-      local text = S.text(S.of(atom), function(inner)
-        return inner ~= atom and name_of(inner) or nil
-      end)
-      self.is_used.extremes = self.is_used.extremes or atom.op == "least" or atom.op == "most"
-      text = atom.op == "div" and "(" .. text .. ")" or text:gsub("^%l+", string.upper)
-      if #text <= LONGEST_NESTED then
-        return text
-      end
-      self:declare(atom, "size", text)
-    end
-    self.is_used[self.names[atom]] = true
-    return self.names[atom]
+  local function with_macros(text)
+    local changed = text:gsub("%l+%(", string.upper)
+    self.is_used.extremes = self.is_used.extremes or changed ~= text
+    return changed
   end
-  return (
-    S.text(size, name_of):gsub("^%b()$", function(whole)
-      return not whole:find("[?<=]") and whole:sub(2, -2) or nil
-    end)
-  )
+  local function name_of(atom)
+    local name = self.names[atom]
+    assert(name or atom.op ~= "symbol", "a symbol is used before it has a value")
+    self.is_used[name or ""] = true
+    return name
+  end
+  return with_macros(S.text(size, name_of, function(atom, text)
+    self:declare(atom, "size", with_macros(text))
+    return name_of(atom)
+  end))
 end
 
 ---@param test Test
@@ -89,7 +81,10 @@ function CallWriter:test(test)
     return self:test(atom.args[1]) .. " && " .. self:test(atom.args[2])
   elseif either.op == "less" or either.op == "equal" then
     local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
-    return ("%s %s %s"):format(self:size(either.args[1]), sign, self:size(either.args[2]))
+    local left, right = self:size(either.args[1]), self:size(either.args[2])
+    return tonumber(left)
+        and ("%s %s %s"):format(right, sign:gsub("[<>]", { ["<"] = ">", [">"] = "<" }), left)
+      or ("%s %s %s"):format(left, sign, right)
   end
   return self:size(S.count(test)) .. (test and " != 0" or "")
 end
@@ -120,6 +115,7 @@ end
 ---@return Test whether there is enough work to share
 local function is_shared(node, kernel)
   local work = kernel.work or Kernel.work_of(node)
+  work = S.is_symbolic(work) and S.quotient(work, math.abs(work.terms[1].factor)) or work
   local least = math.min(FEWEST_SHARED_CYCLES / kernel.cycles, 1) * S.high(work)
   return kernel.cycles >= FEWEST_SHARED_CYCLES
     and S.all(S.less(1, kernel.tasks), S.at_most(math.ceil(least), work))
@@ -145,8 +141,12 @@ function CallWriter:call(node, kernel)
     or "ALONE"
   local tasks = (S.is_symbolic(kernel.tasks) and "(size_t)(%s)" or "%s"):format(self:size(kernel.tasks))
   table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
-  self:line("%s%s(run, %s, %s,%s);", test, caller, sharing, tasks, table.concat(arguments, ",")).is_call =
-    true
+  if type(shared) == "table" or S.is_symbolic(kernel.tasks) then
+    table.insert(arguments, 1, argument("sharing", sharing) .. "," .. argument("tasks", tasks))
+  else
+    arguments[1] = (" %s, %s,%s"):format(sharing, tasks, arguments[1])
+  end
+  self:line("%s%s(run,%s);", test, caller, table.concat(arguments, ",")).is_call = true
   self.next_call, self.is_used.run = self.next_call + 1, true
   if is_needed ~= true then
     self:renumber()

@@ -9,11 +9,13 @@ local FORMS = {
   equal = "(%s == %s)",
   choose = "(%s ? %s : %s)",
 }
+local LONGEST_NESTED = 40
 
 ---@param size Size
 ---@param name_of (fun(atom: Atom): string?)? by default symbols have their own names, and other atoms none
+---@param bind (fun(atom: Atom, text: string): string)? gives a name to one whose text is long
 ---@return string
-local function text_of(size, name_of)
+local function text_of(size, name_of, bind)
   ---@param atom Atom
   ---@param is_factor boolean
   local function atom_text(atom, is_factor)
@@ -24,9 +26,11 @@ local function text_of(size, name_of)
     local args = list.map(atom.args, function(arg)
       local inner = polynomial.atom(arg)
       local is_tight = atom.op ~= "div" or type(arg) == "number" or inner and inner.op ~= "div"
-      return (is_tight and "%s" or "(%s)"):format(text_of(arg, name_of))
+      return (is_tight and "%s" or "(%s)"):format(text_of(arg, name_of, bind))
     end)
-    return (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
+    local text = (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
+    return bind and #text > LONGEST_NESTED and bind(atom, text:find("^%b()$") and text:sub(2, -2) or text)
+      or text
   end
   local added, taken = {}, {}
   for _, term in ipairs(polynomial.terms(size)) do

@@ -79,13 +79,46 @@ local function work_of(node, parts)
 end
 
 ---@param node Node a parallel loop
+---@param counter Counter of its last axes
+---@param bindings Code[] takes those of the sizes that differ from band to band
+---@return fun(size: Size): Code which may add more
+local function band_sizes(node, counter, bindings)
+  local shape, own, names = node.space.shape, S.symbols({ node.symbol or 0, node.start or 0 }), {}
+  if own[1] then
+    local place = index.coordinates(counter.variable --[[@as Index]], list.pick(shape, counter.axes))
+    local start = loops.let(bindings, "band_start", place[#place] * node.length)
+    local rows = loops.let(bindings, "band_rows", index.least(node.length, node.total - start))
+    for _, symbol in ipairs(own) do
+      local value = tostring(S.of(symbol) == node.symbol and rows or start)
+      names[symbol] = value:find(" ") and "(" .. value .. ")" or value
+    end
+  end
+  local function name_of(atom)
+    local varies = list.find(own, function(symbol)
+      return atom.symbols[symbol]
+    end)
+    return names[atom] or not varies and code.field(atom) or nil
+  end
+  return function(size)
+    return code.fill(
+      S.text(size, name_of, function(atom, text)
+        names[atom] = "band_size_" .. #bindings
+        bindings[#bindings + 1] = code.binding("ptrdiff_t", names[atom], code.fill(text, {}))
+        return names[atom]
+      end),
+      {}
+    )
+  end
+end
+
+---@param node Node a parallel loop
 ---@param target Target
 ---@param parts Kernel[] those of its body
 ---@return Kernel
 function bands.kernel(node, target, parts)
   local shape = node.space.shape
   local kernel = bands.around(node, target, parts, repeats_of(node))
-  local tasks, buffers = loops.tasks(kernel, { "band", list.product(shape) }), private_buffers(parts)
+  local tasks, buffers = loops.tasks(kernel, { "band", shape }), private_buffers(parts)
   local bytes, namer, names = placement.assign(buffers, Kernel.ALIGNMENT), c.namer(), {}
   local contents = { "one band's results, on their way from part to part" }
   local results = list.map(buffers, function(buffer)
@@ -98,21 +131,13 @@ function bands.kernel(node, target, parts)
     return { name = names[owner], type = dtypes[owner.dtype].c, place = index.at("between", buffer.offset) }
   end)
   local between = kernel:scratch(bytes, "between", table.concat(contents, "; "))
-  local counters = { { variable = tasks.at.band, axes = list.range(1, #shape) } }
+  local counters = loops.rows(shape, list.range(1, #shape), tasks.at.band)
   local formula = Formula.new(kernel, { counters = counters, vector = false })
 
-  local own, plan = {}, { tasks = tasks, between = between, results = results, strides = formula.outer }
-  for field, name in pairs({ symbol = "band_rows", start = "band_start" }) do
-    own[S.atom(node[field]) or field] = node[field] and name
-  end
-  plan.start = next(own) and index.coordinates(tasks.at.band, shape)[#shape] * node.length or 0
-  plan.rows = node.symbol and index.least(node.length, node.total - index.variable("band_start")) or 0
+  local plan = { tasks = tasks, between = between, results = results, strides = formula.outer, sizes = {} }
+  local value_of = band_sizes(node, counters[#counters], plan.sizes)
   kernel.work = work_of(node, parts)
 
-  ---@param size Size
-  local function value_of(size)
-    return code.fill(code.size(size, own), {})
-  end
   ---@param operand KernelOperand
   local function address(operand)
     local owner, varies = operand.tensor, S.is_symbolic(operand.offset)

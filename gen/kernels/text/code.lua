@@ -66,21 +66,18 @@ end)
 ---@type table<string, Atom> by the mark that stands for one until then
 code.marked = {}
 
+---@param atom Atom
+---@return string
+function code.field(atom)
+  local mark = ("SIZE@%07d"):format(atom.id) -- of one length, as a text's length may decide its form
+  code.marked[mark] = atom
+  return "p." .. mark
+end
+
 ---@param size Size
----@param own table<Atom, string>? the variables that hold the symbols which the kernel itself defines
 ---@return string its C in a kernel, without brackets
-function code.size(size, own)
-  return math.type(size) and tostring(size)
-    or S.text(size, function(atom)
-      for symbol in pairs(own or {}) do
-        if atom.symbols[symbol] then
-          return own and own[atom]
-        end
-      end
-      local mark = ("SIZE@%07d"):format(atom.id) -- of one length, as a text's length may decide its form
-      code.marked[mark] = atom
-      return "p." .. mark
-    end)
+function code.size(size)
+  return math.type(size) and tostring(size) or S.text(size, code.field)
 end
 
 ---@param value Piece

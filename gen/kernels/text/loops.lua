@@ -100,7 +100,7 @@ local function needs_digits(counts)
 end
 
 ---@param shape Size[]
----@param axes integer[] that a kernel's tasks count as `row`
+---@param axes integer[] that a kernel's tasks count together
 ---@param row string|Index
 ---@return Counter[] counters
 ---@return string type of `row`: an index, or else one for each of the axes
@@ -109,7 +109,7 @@ function loops.rows(shape, axes, row)
     return { { variable = row, axes = axes } }, "ptrdiff_t"
   end
   return list.map(axes, function(axis, place)
-    return { variable = index.counter(("row[%d]"):format(place - 1), shape[axis]), axes = { axis } }
+    return { variable = index.counter(("%s[%d]"):format(row, place - 1), shape[axis]), axes = { axis } }
   end),
     "const ptrdiff_t *"
 end
