@@ -40,7 +40,7 @@ local function describe(result)
     result.settings.target.value,
     wording.count(#result.kernels, "kernel"),
     scalar_count > 0 and (" (%d scalar, see `ingot inspect`)"):format(scalar_count) or "",
-    wording.macs(result.macs),
+    (result.ranges and "at most " or "") .. wording.macs(result.macs),
     wording.bytes(result.memory.weight_bytes),
     wording.bytes(result.memory.workspace_bytes),
     result.manifest and ("It shares the folder, so its manifest is %s.\n"):format(result.manifest) or ""
@@ -56,6 +56,7 @@ return {
     'ingot build detector.onnx --input_shape "images:1,3,640,640" --target avx2',
     "ingot build model.json --all -j 2 --weights_file checkpoint.safetensors",
     "ingot build encoder.onnx --dim sequence=128 --no_compile",
+    "ingot build encoder.onnx --dim batch=1..8 --dim sequence=1..512",
     'ingot build encoder.onnx --input_shape "tokens:1,-1" --dynamic_dims "32;64;128"',
     "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin > out.bin",
     "ingot build resnet50.onnx --precision mixed_float16 --precision_lists lists.json",

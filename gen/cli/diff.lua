@@ -31,9 +31,12 @@ local function list_graph(manifest, needs_kind, add)
       add(
         "interface",
         role .. " " .. port.name,
-        ("%s [%s]"):format(port.dtype, table.concat(port.shape, ","))
+        ("%s [%s]"):format(port.dtype, table.concat(port.formulas or port.shape, ","))
       )
     end
+  end
+  for _, range in ipairs(manifest.ranges or {}) do
+    add("interface", "size " .. range.name, range.low .. ".." .. range.high)
   end
   for _, node in ipairs(manifest.nodes) do
     add("dtypes", node.name, node.dtype)

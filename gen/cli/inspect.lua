@@ -1,5 +1,6 @@
 -- `ingot inspect`: what a model is, what it will cost, and what would stop or slow a build.
 
+local S = require("ir.size")
 local compile = require("build.compile")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -10,6 +11,8 @@ local source = require("build.source")
 local source_graph = require("ir.source")
 local summary = require("emit.summary")
 local wording = require("base.wording")
+
+local LARGEST_BUFFERS = 5
 
 ---@param node SourceNode
 ---@return string
@@ -29,6 +32,58 @@ local function count_operators(graph)
   return operators
 end
 
+---@param program Program
+---@return table<Atom|Tensor, string> the setting that bounds each symbol, and the room in which one is found
+local function bounding_settings(program)
+  local bounding, dims = {}, list.map(list.names(program.settings.dim), wording.unspelled)
+  for _, port in ipairs(list.reversed(program.module.main.inputs)) do
+    for _, symbol in ipairs(S.symbols(port.view.shape)) do
+      local is_dim = list.index_of(dims, symbol.name)
+      bounding[symbol] = is_dim and "--dim " .. wording.spelled(symbol.name)
+        or "--input_shape " .. wording.spelled(port.name, ";")
+    end
+  end
+  local searches = list.filter(program.module:nodes(), function(node)
+    return node.kind == "find" or node.kind == "suppress"
+  end)
+  for _, cut in ipairs(program.module.cuts) do
+    local rooms = list.field(list.field(list.filter_by(searches, "origin", cut.node), "output"), "tensor")
+    for _, bounded in ipairs(list.join(cut.symbols, rooms)) do
+      bounding[bounded] = ("--max_extent %s=N"):format(wording.spelled(cut.node.name))
+    end
+  end
+  return bounding
+end
+
+---@param program Program
+---@return {name: string, bytes: integer, settings: string[]}[] with those that would shrink each
+local function largest_buffers(program)
+  local bounding = bounding_settings(program)
+  local buffers = list.map(program.memory.buffers, function(buffer)
+    local settings = list.collect(
+      list.join(S.symbols({ buffer.tensor.size }), { buffer.tensor }),
+      function(key)
+        return bounding[key]
+      end
+    )
+    return { name = buffer.tensor.name, bytes = buffer.bytes, settings = list.unique(settings) }
+  end)
+  table.sort(buffers, function(a, b)
+    return a.bytes > b.bytes or a.bytes == b.bytes and a.name < b.name
+  end)
+  return list.slice(buffers, 1, LARGEST_BUFFERS)
+end
+
+---@param input SourceValue
+---@return table
+local function declared_port(input)
+  local shape = input.shape
+    and list.map(input.shape, function(size)
+      return S.is_symbolic(size) and tostring(size) or size
+    end)
+  return { name = input.name, dtype = input.dtype, shape = shape, state = input.state }
+end
+
 ---@param model ImportedModel
 ---@param settings Settings
 ---@return table result the program's summary, or without one what the model declares
@@ -36,11 +91,12 @@ local function inspect(model, settings)
   local operators = count_operators(model.graph)
   log.step(settings, "optimising")
   local program, problems = compile.try(model.graph, settings)
-  local declared = { inputs = model.graph.inputs, outputs = model.graph.outputs }
+  local declared = { inputs = list.map(model.graph.inputs, declared_port), outputs = model.graph.outputs }
   ---@type table
   local result = program and summary.of(program) or declared
   result.model, result.target = settings.model, settings.target
   result.operators, result.problems = operators, problems
+  result.largest_buffers = program and largest_buffers(program)
   return result
 end
 
@@ -64,10 +120,7 @@ end
 ---@param value table a SourceValue, or a port of the summary
 ---@return string[]
 local function value_row(value)
-  local sizes = value.shape
-  for _, axis in ipairs(value.dynamic_axes or {}) do
-    sizes = list.with(sizes, axis + 1, "<=" .. sizes[axis + 1])
-  end
+  local sizes = value.formulas or value.shape
   local shape = sizes and " " .. wording.shape(sizes) or ""
   return { errors.plain(value.name), (value.dtype or "undeclared") .. shape }
 end
@@ -106,6 +159,19 @@ local function gear_row(gear)
   }
 end
 
+---@param range RangeSummary
+---@return string[]
+local function range_row(range)
+  return { errors.plain(range.name), range.low .. " to " .. range.high }
+end
+
+---@param buffer table
+---@return string[]
+local function buffer_row(buffer)
+  local remedy = buffer.settings[1] and "; shrinks with " .. table.concat(buffer.settings, " or ") or ""
+  return { errors.plain(buffer.name), wording.bytes(buffer.bytes) .. remedy }
+end
+
 ---@param kernel table
 ---@return string[]?
 local function slow_path_row(kernel)
@@ -122,6 +188,7 @@ local function describe(result)
   local lines = { errors.plain(result.model) .. ": " .. verdict }
   add_section(lines, "Inputs", list.collect(result.inputs, value_row))
   add_section(lines, "Outputs", list.collect(result.outputs, value_row))
+  add_section(lines, "Sizes", list.collect(result.ranges or {}, range_row))
   add_section(lines, "State", list.collect(result.states or {}, state_row))
   add_section(lines, "Gears", list.collect(result.gears or {}, gear_row))
   local operator_rows = list.collect(result.operators, function(operator)
@@ -134,7 +201,8 @@ local function describe(result)
       return { errors.plain(cut.node), ("%s, at most %d"):format(cut.op, cut.max_extent) }
     end)
     add_section(lines, "Shapes that depend on the data", cut_rows)
-    add_section(lines, "Cost", cost_rows(result))
+    add_section(lines, result.ranges and "Cost, at the bounds" or "Cost", cost_rows(result))
+    add_section(lines, "Largest buffers", list.collect(result.largest_buffers, buffer_row))
     add_section(lines, "Slow paths (scalar kernels)", list.collect(result.kernels, slow_path_row))
   end
   local problem_rows = list.collect(result.problems, function(problem)

@@ -36,6 +36,7 @@ local list = require("base.list")
 ---@field name string
 ---@field dtype string? as in SourceTensor, or "sequence", "map", "optional"; absent when undeclared
 ---@field shape (Size|string)[]? only sizes on the main graph's inputs; "" is an unnamed unknown
+---@field ranges table<integer, string>? that a description gives unnamed axes, unless a flag says otherwise
 ---@field row_stride Size? of an input that is a frame, whose rows may have gaps between them
 ---@field state integer? the number of the pair that this input or output of the main graph belongs to
 

@@ -142,7 +142,7 @@ end
 
 ---@param text string "8", "1..8" or "1~8"
 ---@return GivenSize? nil if it is none of those
-local function to_size_or_range(text)
+function parsers.size_or_range(text)
   local low, high = text:gsub("~", ".."):match("^%s*(%d+)%s*%.%.%s*(%d+)%s*$")
   if not low then
     return to_size(text)
@@ -175,7 +175,9 @@ function parsers.shapes(text)
     for _, size in ipairs(sizes == "" and {} or parsers.slots(sizes)) do
       local wrong = "%q in %q is not a size; give whole numbers from 0, a range such as 1..512, "
         .. "or -1 for a --dynamic_* flag to fill"
-      shape[#shape + 1] = to_size_or_range(size) or size == "-1" and -1 or errors.input(wrong, size, entry)
+      shape[#shape + 1] = parsers.size_or_range(size)
+        or size == "-1" and -1
+        or errors.input(wrong, size, entry)
     end
     entries[i] = { name = name, shape = shape }
   end
@@ -198,7 +200,7 @@ end
 function parsers.named_size(form, example, takes_ranges)
   return function(text)
     local name, typed = text:match("^(.+)=(.*)$")
-    local size = name and (takes_ranges and to_size_or_range or to_size)(typed)
+    local size = name and (takes_ranges and parsers.size_or_range or to_size)(typed)
     if not size then
       errors.input("%q is not %s; write for example %s", text, form, example)
     end

@@ -32,7 +32,7 @@ ShapeFixer.__index = ShapeFixer
 
 ---@param size Size
 ---@return string as a flag gives it
-local function typed(size)
+function shapes.typed(size)
   return S.is_symbolic(size) and S.low(size) .. ".." .. S.high(size) or tostring(size)
 end
 
@@ -41,6 +41,13 @@ end
 ---@return Size
 local function size_of(name, given)
   return type(given) == "string" and S.symbol(name, parsers.ends(given)) or given --[[@as Size]]
+end
+
+---@param input {name: string}
+---@param axis integer
+---@return string the name of a symbol for an axis that has none
+function shapes.axis_name(input, axis)
+  return ("%s_%d"):format(input.name, axis - 1)
 end
 
 ---@param inputs SourceValue[] all that the model declares
@@ -94,11 +101,11 @@ function ShapeFixer:assign(input, shape)
   input.shape = list.map(shape, function(given, axis)
     local name = type(names[axis]) == "string" and names[axis] ~= "" and names[axis] or nil
     local earlier = self.chosen[name] or self.implied[name]
-    local size = earlier and typed(earlier) == given and earlier
-      or size_of(earlier == nil and name or ("%s_%d"):format(input.name, axis - 1), given)
+    local size = earlier and shapes.typed(earlier) == given and earlier
+      or size_of(earlier == nil and name or shapes.axis_name(input, axis), given)
     if (self.chosen[name] or size) ~= size then
       local conflict = "the shape %s makes the dimension %q %s, but --dim makes it %s; drop one of the two"
-      errors.input(conflict, wording.shape(shape), name, typed(size), typed(self.chosen[name]))
+      errors.input(conflict, wording.shape(shape), name, shapes.typed(size), shapes.typed(self.chosen[name]))
     elseif name then
       -- Exporters reuse names for sizes that differ, so two shapes may disagree; a third then learns nothing.
       self.implied[name] = (self.implied[name] == nil or self.implied[name] == size) and size
@@ -184,6 +191,14 @@ end
 ---@return string[] open the inputs whose shapes stay so
 ---@return Sizing without `flexible`
 function ShapeFixer:finish(inputs)
+  for _, input in ipairs(inputs) do
+    for axis, size in ipairs(input.ranges and input.shape or {}) do
+      input.shape[axis] = size == ""
+          and input.ranges[axis]
+          and size_of(shapes.axis_name(input, axis), input.ranges[axis])
+        or size
+    end
+  end
   self:follow_formulas(inputs)
   for _, input in ipairs(inputs) do
     self:default_leading(input, inputs)

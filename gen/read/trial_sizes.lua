@@ -1,62 +1,87 @@
 -- Guesses for the sizes that the user has not chosen, and the flags that would choose the same.
 
+local S = require("ir.size")
+local formulas = require("read.formulas")
 local list = require("base.list")
+local shapes = require("read.shapes")
 local wording = require("base.wording")
 
 local trial_sizes = {}
 
 ---@class Guess
 ---@field size integer for each open size
+---@field is_range boolean? each may be anything from 1 to that
 ---@field leading integer for each first dimension that is 1 by default
 
----Exporters name a size by how it follows from others, as in "past_length + length".
----@param symbol string
----@param known table<string, integer>
----@param size integer for each term that is not known
----@return integer
-local function size_of(symbol, known, size)
-  local total = 0
-  for term in (symbol .. "+"):gmatch("%s*(.-)%s*%+") do
-    total = total + (known[term] or term:find("^%d%d?%d?%d?$") and tonumber(term) or size)
+---@param name string
+---@param guess Guess
+---@return Size
+local function guessed(name, guess)
+  return guess.is_range and S.symbol(name, 1, guess.size) or guess.size
+end
+
+---@param sizing Sizing
+---@param guess Guess
+---@return table<string, Size> sizes by name, with those that the user has chosen
+---@return table<string, boolean> follows the formulas that need no flag, since their parts have one
+local function named_sizes(sizing, guess)
+  local sizes, follows, open = list.merge({}, sizing.known), {}, {}
+  for _, input in ipairs(sizing.unsized) do
+    for axis, name in ipairs(input.symbols) do
+      sizes[name] = input.is_default[axis] and guess.leading or sizes[name]
+      open[#open + 1] = name ~= "" and type(input.shape[axis]) == "string" and name or nil
+    end
   end
-  return symbol:find("%S%s*%+%s*%S") and total or size
+  local plain = list.filter(open, function(name)
+    return formulas.parts(name)[1] == name
+  end)
+  for _, name in ipairs(list.unique(list.join(plain, open))) do
+    local size = formulas.value(name, sizes)
+    follows[name] = size ~= nil and S.low(size) >= 0
+    sizes[name] = follows[name] and size or guessed(name, guess)
+  end
+  sizes[""] = nil
+  return sizes, follows
 end
 
 ---@param input UnsizedInput
----@param known table<string, integer>
+---@param sizes table<string, Size>
+---@param follows table<string, boolean>
 ---@param guess Guess
----@return integer[] shape
+---@return Size[] shape
 ---@return string[][] flags that give it, each with its value
-local function guessed_shape(input, known, guess)
+local function guessed_shape(input, sizes, follows, guess)
   local shape, flags, needs_whole = list.slice(input.shape or { 1, guess.size }), {}, not input.shape
-  for axis, symbol in ipairs(input.symbols) do
+  for axis, name in ipairs(input.symbols) do
     local is_open = type(shape[axis]) == "string"
     if is_open or input.is_default[axis] and guess.leading ~= 1 then
-      shape[axis] = is_open and size_of(symbol, known, guess.size) or guess.leading
-      flags[#flags + 1] = { "--dim", ("%s=%d"):format(wording.spelled(symbol), shape[axis]) }
-      needs_whole = needs_whole or symbol == ""
+      shape[axis] = is_open and (sizes[name] or guessed(shapes.axis_name(input, axis), guess))
+        or guess.leading
+      local flag = { "--dim", wording.spelled(name) .. "=" .. shapes.typed(shape[axis]) }
+      flags[#flags + 1], needs_whole = not follows[name] and flag or nil, needs_whole or name == ""
     end
   end
-  local whole = { "--input_shape", wording.spelled(input.name, ";") .. ":" .. table.concat(shape, ",") }
-  return shape, needs_whole and { whole } or flags
+  local whole = wording.spelled(input.name, ";") .. ":" .. table.concat(list.map(shape, shapes.typed), ",")
+  return shape, needs_whole and { { "--input_shape", whole } } or flags
 end
 
 ---@param source SourceGraph
 ---@param guess Guess
----@return SourceGraph trial whose inputs all have fixed shapes
+---@return SourceGraph trial whose inputs all have shapes
 ---@return string[] flags that give them those
 function trial_sizes.apply(source, guess)
-  local shapes, flags, is_given = {}, {}, {}
-  for _, input in ipairs(source.sizing and source.sizing.unsized or {}) do
-    local shape, own = guessed_shape(input, source.sizing.known, guess)
-    shapes[input.name] = shape
+  local sizing, found, flags, is_given = source.sizing or { known = {}, unsized = {} }, {}, {}, {}
+  local sizes, follows = named_sizes(sizing, guess)
+  for _, input in ipairs(sizing.unsized) do
+    local shape, own = guessed_shape(input, sizes, follows, guess)
+    found[input.name] = shape
     for _, flag in ipairs(own) do
       list.extend(flags, is_given[flag[2]] and {} or wording.flag(flag[1], flag[2]))
       is_given[flag[2]] = true
     end
   end
   local inputs = list.map(source.inputs, function(input)
-    return list.changed(input, { shape = shapes[input.name] })
+    return list.changed(input, { shape = found[input.name] })
   end)
   return list.changed(source, { inputs = inputs }), flags
 end

@@ -11,6 +11,7 @@ local wording = require("base.wording")
 
 -- Networks that halve an image five times accept the first two.
 local SIZES = { 64, 224, 8, 1 }
+local RANGE_BOUNDS = { 512, 64 }
 local BOUND_PER_SIZE = 16
 
 ---@class TrialLowering
@@ -108,6 +109,28 @@ local function best_of(all, reach)
   return best
 end
 
+---@param source SourceGraph
+---@param settings Settings
+---@param reach Reach
+---@param best TrialLowering
+---@return TrialLowering with ranges in place of its open sizes, unless those bring problems of their own
+local function with_ranges(source, settings, reach, best)
+  local open, places = unsized_inputs(source), list.field(best.findings, "place")
+  local needs_fixed = settings.image
+    or list.find(open, function(input)
+      return (list.named(source.inputs, input.name) or {}).state
+        or list.named(settings.const_input, input.name)
+    end)
+  for _, bound in ipairs(open[1] and not needs_fixed and RANGE_BOUNDS or {}) do
+    local trial =
+      try(source, settings, reach, { size = bound, is_range = true, leading = best.guess.leading })
+    if not list.without(list.field(trial.findings, "place"), places)[1] and not trial.doubts[1] then
+      return trial
+    end
+  end
+  return best
+end
+
 ---@param doubt Finding
 ---@return string
 local function reason_of(doubt)
@@ -173,7 +196,7 @@ return function(source, settings, first)
   local reach = Reach.new(source)
   local all = try_guesses(source, settings, reach, first)
   settle_doubts(all)
-  local best = best_of(all, reach)
+  local best = with_ranges(source, settings, reach, best_of(all, reach))
   local findings = list.join(size_findings(source, all, best), best.findings)
   local bound = BOUND_PER_SIZE * best.guess.size
   add_remedies({

@@ -276,8 +276,8 @@ return function(file, written)
     turns_inside = {},
   }, Expander)
   for i, input in ipairs(written.inputs) do
-    local name, shape = input.name.value, scope:read(input.shape, literals.open_shape)
-    graph.inputs[i] = { name = name, dtype = literals.dtype(scope, input.dtype), shape = shape }
+    local name, declared = input.name.value, scope:read(input.shape, literals.open_shape)
+    graph.inputs[i] = list.merge(declared, { name = name, dtype = literals.dtype(scope, input.dtype) })
     wires.bind(scope, input.name.line, name, { name = name, is_settled = true })
   end
   local last = expander:nodes(written.nodes, scope, graph.inputs[1] and scope.labels[graph.inputs[1].name])

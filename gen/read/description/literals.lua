@@ -40,10 +40,17 @@ end
 literals.size = size
 literals.shape = list_of(size)
 
--- A text names a dimension that --dim fixes.
-literals.open_shape = list_of(function(value)
-  return type(value) == "string" and value or size(value)
-end)
+---A text is a range, or else names a dimension for --dim.
+---@param value BlockValue
+---@return {shape: (integer|string)[], ranges: table<integer, string>} as a SourceValue has them
+function literals.open_shape(value)
+  local ranges = {}
+  local shape = list.map(expression.expect(value, "table"), function(item, axis)
+    ranges[axis] = type(item) == "string" and item:find("[.~]") and parsers.size_or_range(item) or nil
+    return ranges[axis] and "" or type(item) == "string" and item or size(item)
+  end)
+  return { shape = shape, ranges = ranges }
+end
 
 ---@param value BlockValue
 ---@return integer

@@ -68,29 +68,52 @@ function Wrapper:add(name, op, inputs, attributes, outputs)
 end
 
 ---@param section ImageSection
----@param inputs SourceValue[]
+---@param input SourceValue
 ---@return string layout
-local function input_layout(section, inputs)
-  if #inputs ~= 1 then
-    errors.input(
-      "'image' needs a network with one input, not %d; freeze the others with --const_input",
-      #inputs
-    )
-  end
-  local input = inputs[1]
+---@return boolean whether the input can take an image in it
+local function input_layout(section, input)
   local shape, dtype = input.shape or {}, rawget(dtypes, input.dtype)
   local layout = section.layout or (shape[2] ~= 3 and shape[4] == 3 and "nhwc" or "nchw")
   local fits = #shape == 4 and shape[1] == 1 and shape[layout == "nchw" and 2 or 4] == 3
-  if not (fits and list.product(shape) > 0 and dtype and dtype.kind == "float") then
+  return layout, fits and list.product(shape) ~= 0 and dtype ~= nil and dtype.kind == "float"
+end
+
+---@param section ImageSection
+---@param graph SourceGraph
+---@return SourceValue the network's input that takes the image
+---@return string layout
+local function image_input(section, graph)
+  local inputs = states.visible(graph.inputs)
+  local fitting = list.filter(inputs, function(input)
+    return select(2, input_layout(section, input))
+  end)
+  if #inputs ~= 1 and #fitting ~= 1 then
+    local unclear = "'image' needs a network with one input that is an image, not %d; %s"
+    errors.input(
+      unclear,
+      #fitting,
+      fitting[1] and "freeze the others with --const_input" or "check 'layout' and --input_shape"
+    )
+  end
+  local input = fitting[1] or inputs[1]
+  local layout = input_layout(section, input)
+  local has_one_shape = list.all(graph.gears or {}, function(gear)
+    return list.equal(gear.shapes[input.name] or {}, input.shape or {})
+  end)
+  if not fitting[1] then
     errors.input(
       "input %q is %s %s, but 'image' needs floats of shape %s; check 'layout' and --input_shape",
       input.name,
       input.dtype,
-      wording.shape(shape),
+      wording.shape(input.shape or {}),
       layout == "nchw" and "[1, 3, height, width]" or "[1, height, width, 3]"
     )
+  elseif not (has_one_shape and S.are_fixed(input.shape)) then
+    local varying = "an image deployment resizes every frame to one size, but input %q has several; "
+      .. "fix its shape, and give each size a configuration"
+    errors.input(varying, input.name)
   end
-  return layout
+  return input, layout
 end
 
 ---@param section ImageSection
@@ -154,7 +177,7 @@ function Wrapper:rank_classes(top_k, scores)
   return { classes, best }
 end
 
----@param graph SourceGraph with fixed inputs
+---@param graph SourceGraph whose inputs have shapes
 ---@param settings Settings
 ---@return SourceGraph the same one, unless the model takes images
 function image.wrap(graph, settings)
@@ -166,10 +189,11 @@ function image.wrap(graph, settings)
   local wrapper =
     setmetatable({ graph = wrapped, node_names = names.pool(), tensor_names = names.pool() }, Wrapper)
   wrapper:reserve_names(graph)
-  local inputs, scored = states.visible(graph.inputs), states.visible(graph.outputs)
-  local layout = input_layout(section, inputs)
-  wrapper:prepare(section, inputs[1], layout)
-  list.extend(wrapped.inputs, states.carried(graph.inputs))
+  local input, layout = image_input(section, graph)
+  local scored = states.visible(graph.outputs)
+  wrapper:prepare(section, input, layout)
+  list.extend(wrapped.inputs, list.without(graph.inputs, { input }))
+  wrapped.gears, wrapped.gear_parameters = graph.gears, graph.gear_parameters
   list.extend(wrapped.nodes, graph.nodes)
   if section.class_map or section.top_k then
     if #scored ~= 1 then

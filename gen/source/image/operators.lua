@@ -1,7 +1,7 @@
 -- The steps around a network that ONNX has no operator for. No model can name one.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
-local constants = require("ir.constants")
 local errors = require("base.errors")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -68,7 +68,8 @@ define("ImageClassMap", "mixing", {
   attributes = { axis = required("int") },
   lower = function(b, node, classes, scores_shape)
     local class_map, axis = assert(b.settings.image.class_map), node.axis
-    local shape = constants.values(scores_shape)
+    local shape = b:sizes_in(scores_shape)
+    S.fixed(list.product(shape), "the size of a class map's scores")
     common.check(
       #shape == 4 and shape[1] == 1 and shape[axis] > 1 and shape[axis] <= section.MOST_CLASSES,
       "the network's output is %s, but 'class_map' needs %s with 2 to %d classes; check its 'layout'",
@@ -117,7 +118,7 @@ define("ImageScores", "mixing", {
   attributes = { adds_softmax = required("int") },
   lower = function(b, node, scores)
     local top_k = assert(b.settings.image.top_k)
-    local count, labels = scores:count(), top_k.labels
+    local count, labels = S.fixed(scores:count(), "the number of classes"), top_k.labels
     common.check(
       list.index_of(scores.shape, count) ~= nil,
       "the network's output is %s, but 'top_k' needs one score for each class; use 'class_map' for a map",

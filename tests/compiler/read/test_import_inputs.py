@@ -58,7 +58,7 @@ def test_every_open_input_is_named_with_its_flags(tmp_path):
     message = refusal(sum_model(tmp_path, [2, "h", "w"], [2, None]))
     assert "input 'a:0' has the open shape [2, h, w]" in message
     assert "input 'b' has the open shape [2, ?]" in message
-    assert re.search(r" --dim h=\d+ --dim w=\d+ --input_shape b:2,\d+\n", message)
+    assert re.search(r" --dim h=1\.\.512 --dim w=1\.\.512 --input_shape b:2,1\.\.512\n", message)
     assert "input 'b' has no declared shape" in refusal(sum_model(tmp_path, [2], None))
 
 

@@ -375,6 +375,7 @@ CASES = {
     "many gears": Case(
         "gears", "1 to 100 choices", model(open_batch, *GEARS, ";".join(map(str, range(1, 102))))
     ),
+    "a huge range": Case("range_bound", "2147483647", model(open_batch, f"--input_shape=x:1..{1 << 31}")),
     "a huge gear": Case("gear_size", "2147483647", model(open_batch, *GEARS, f"1;{1 << 31}")),
     "many jobs": Case("jobs", "256", model(add_model, "-j", "257")),
     "many threads": Case("threads", "1024", model(add_model, "--max_threads=1025")),

@@ -28,24 +28,38 @@ NARROW_FLOATS = f"""
 
 def copying_model(arrays):
     """The C text of a model whose outputs are its inputs."""
+    axes = ["".join(f"{{NULL, {size}, {size}, INGOT_FIXED, 0}}, " for size in a.shape) for a in arrays]
     tensors = "".join(
-        f'{{"t{n}", "{a.dtype.name}", {a.ndim}, (const size_t[]){{{"".join(f"{d}, " for d in a.shape)}0}},'
-        f" {a.nbytes}}},"
+        f'{{"t{n}", "{a.dtype.name}", {a.itemsize}, {a.nbytes}, {a.ndim},'
+        f" (const IngotAxis[]){{{axes[n]}{{0}}}}}},"
         for n, a in enumerate(arrays)
     )
+    count = len(arrays)
     return f"""#include "model.h"
         #include <string.h>
         {NARROW_FLOATS}
-        static const ModelTensor tensors[] = {{{tensors} {{0}}}};
+        static const IngotTensorInfo tensors[] = {{{tensors} {{0}}}};
+        static const IngotSignature signature = {{{count}, {count}, 0, tensors, tensors, NULL}};
         static bool yes(void) {{ return true; }}
-        static const char *run(const void *const *in, void *const *out, const ModelHooks *hooks) {{
+        static int shapes_for(const size_t *sizes, IngotTensor *in, IngotTensor *out) {{
+            (void)sizes;
+            for (size_t n = 0; tensors[n].name; n++) {{
+                in[n] = (IngotTensor){{.rank = tensors[n].rank, .bytes = tensors[n].most_bytes}};
+                for (size_t axis = 0; axis < in[n].rank; axis++)
+                    in[n].shape[axis] = tensors[n].axes[axis].most;
+                out[n] = in[n];
+            }}
+            return 0;
+        }}
+        static const char *run(const IngotTensor *in, IngotTensor *out, const ModelHooks *hooks) {{
             (void)hooks;
-            for (size_t n = 0; tensors[n].name; n++) memcpy(out[n], in[n], tensors[n].bytes);
+            for (size_t n = 0; tensors[n].name; n++) memcpy(out[n].data, in[n].data, in[n].bytes);
             return NULL;
         }}
-        const Model linked_model = {{.name = "copy", .input_count = {len(arrays)}, .inputs = tensors,
-            .output_count = {len(arrays)}, .outputs = tensors, .max_threads = 1, .cpu_is_enough = yes,
-            .narrow_floats = narrow_floats, .run = run}};\n"""
+        const Model linked_model = {{.name = "copy", .input_count = {count}, .output_count = {count},
+            .signature_count = 1, .signatures = &signature, .largest = &signature, .max_threads = 1,
+            .first_kernels = (const size_t[]){{0, 0}}, .cpu_is_enough = yes, .narrow_floats = narrow_floats,
+            .shapes_for = shapes_for, .run = run}};\n"""
 
 
 @pytest.fixture(scope="module")

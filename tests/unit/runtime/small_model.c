@@ -19,9 +19,9 @@ static void double_elements(void *context, size_t begin, size_t end, size_t work
 
 static bool cpu_is_enough(void) { return !getenv("SMALL_MODEL_OLD_CPU"); }
 
-static const char *run(const void *const *inputs, void *const *outputs, const ModelHooks *hooks) {
+static const char *run(const IngotTensor *inputs, IngotTensor *outputs, const ModelHooks *hooks) {
     if (!cpu_is_enough()) abort();
-    Doubling doubling = {inputs[0], outputs[0]};
+    Doubling doubling = {inputs[0].data, outputs[0].data};
     for (int repeat = 0; repeat < 3; repeat++) {
         if (hooks->parallel_for)
             hooks->parallel_for(hooks->pool, double_elements, &doubling, ELEMENTS);
@@ -29,19 +29,31 @@ static const char *run(const void *const *inputs, void *const *outputs, const Mo
             double_elements(&doubling, 0, ELEMENTS, 0);
         if (hooks->after_kernel) hooks->after_kernel(hooks->observer, 0);
     }
-    int64_t index = *(const int64_t *)inputs[1];
+    int64_t index = *(const int64_t *)inputs[1].data;
     if (index < 0 || index >= ELEMENTS) return "node 'pick': index out of range";
-    *(float *)outputs[1] = doubling.x[index];
-    *(bool *)outputs[2] = hooks->parallel_for != NULL;
+    *(float *)outputs[1].data = doubling.x[index];
+    *(bool *)outputs[2].data = hooks->parallel_for != NULL;
     if (hooks->after_kernel) hooks->after_kernel(hooks->observer, 1);
     return NULL;
 }
 
-static const size_t matrix[] = {2, 3};
-static const ModelTensor inputs[] = {{"x", "float32", 2, matrix, 24}, {"x=index", "int64", 0, NULL, 8}};
-static const ModelTensor outputs[] = {{"doubled", "float32", 2, matrix, 24},
-                                      {"größe %s\x1b[2J\xc2\x9b\n", "float32", 0, NULL, 4},
-                                      {"has_pool", "bool", 0, NULL, 1}};
+static const IngotAxis matrix[] = {{NULL, 2, 2, INGOT_FIXED, 0}, {NULL, 3, 3, INGOT_FIXED, 0}};
+static const IngotTensorInfo tensors[] = {{"x", "float32", 4, 24, 2, matrix},
+                                          {"x=index", "int64", 8, 8, 0, NULL},
+                                          {"doubled", "float32", 4, 24, 2, matrix},
+                                          {"größe %s\x1b[2J\xc2\x9b\n", "float32", 4, 4, 0, NULL},
+                                          {"has_pool", "bool", 1, 1, 0, NULL}};
+static const IngotSignature signature = {2, 3, 0, tensors, tensors + 2, NULL};
+
+static int shapes_for(const size_t *sizes, IngotTensor *inputs, IngotTensor *outputs) {
+    (void)sizes;
+    for (size_t index = 0; index < 5; index++) {
+        IngotTensor *tensor = index < 2 ? &inputs[index] : &outputs[index - 2];
+        *tensor = (IngotTensor){tensor->data, tensors[index].rank, {2, 3}, tensors[index].most_bytes};
+    }
+    return 0;
+}
+
 static const ModelKernel kernels[] = {{"double", ELEMENTS}, {"pick", 0}, {"never_reached", 1}};
 static void *workspace;
 
@@ -52,14 +64,16 @@ const Model linked_model = {
     .weights_sha256 = "4567",
     .input_count = 2,
     .output_count = 3,
-    .kernel_count = 3,
-    .inputs = inputs,
-    .outputs = outputs,
+    .signature_count = 1,
+    .signatures = &signature,
+    .largest = &signature,
+    .first_kernels = (const size_t[]){0, 3},
     .kernels = kernels,
     .max_threads = 4,
     .workspace = &workspace,
     .workspace_bytes = 5 << 20,
     .cpu_needs = "AVX2, FMA and F16C",
     .cpu_is_enough = cpu_is_enough,
+    .shapes_for = shapes_for,
     .run = run,
 };
