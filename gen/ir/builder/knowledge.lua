@@ -86,9 +86,11 @@ local CHOICES = {
   eq = S.equal,
   where = function(test, a, b)
     -- That is how a remainder gets its divisor's sign.
-    local divisor = a - b
-    local wraps = test == S.less(b, 0) and type(divisor) == "number" and S.magnitude(b) < divisor
-    return wraps and b % divisor or S.choose(S.test(test), a, b)
+    local chosen, divisor = S.choose(S.test(test), a, b), a - b
+    if test ~= S.less(b, 0) or not (S.never_exceeds(-divisor, b) and S.less(b, divisor) == true) then
+      return chosen
+    end
+    return type(divisor) == "number" and b % divisor or S.clamp(chosen, 0, divisor - 1)
   end,
 }
 
@@ -117,7 +119,8 @@ local ARITHMETIC = {
   end,
   rem = function(expr, a, b)
     local quotient = (S.low(a) >= 0 or dtypes[expr.dtype].kind ~= "float") and truncated(a, b)
-    return quotient and a - quotient * b or nil
+    -- The clamp changes no value, but tells the bounds what a formula as the divisor hides.
+    return quotient and S.clamp(a - quotient * b, S.low(a) < 0 and 1 - b or 0, b - 1) or nil
   end,
   band = function(expr, a, b)
     return expr.dtype == "bool" and S.least(a, b) or nil

@@ -198,6 +198,7 @@ def test_ranges_and_arithmetic_on_shapes(g, tmp_path):
         g.op("Sqrt", real),
         g.op("Div", real, floats(g, width)),
         g.op("Mod", g.op("Neg", count), g.scalar(8)),
+        g.op("Mod", g.op("Sub", count, g.scalar(7)), width),
         g.op("Div", g.op("Sub", count, g.scalar(3)), g.scalar(4)),
     ):
         g.case("ConstantOfShape", g.op("Unsqueeze", g.op("Cast", size, to=TensorProto.INT64), g.ints(0)))
@@ -299,6 +300,8 @@ def test_equal_sizes_are_known_to_be(tmp_path):
     g.case("Add", x, g.op("Unsqueeze", floats(g, counted), g.ints(1)))
     padded = g.op("Pad", x, g.ints(0, 0, g.op("Mod", g.op("Neg", length), g.ints(8)), 0))
     g.case("Add", x, part(g.op("Reshape", g.op("Reshape", padded, g.ints(-1, 16)), g.ints(-1, 2)), 0, length))
+    turned = g.op("Mod", g.ints(-3), length)
+    g.case("Add", x, g.op("Concat", part(x, turned, END), part(x, 0, turned), axis=0))
     # As PyTorch writes expand(length, -1).
     shape = g.ints(length, -1)
     wanted = g.op("Where", g.op("Equal", shape, g.ints(-1, -1)), g.ints(1, 1), shape)

@@ -91,7 +91,9 @@ local function range_length(b, start, limit, delta)
     and list.flat_map({ start, limit, delta }, function(operand)
       return b:sizes_in(operand)
     end)
-  if sizes and math.max(table.unpack(list.map(sizes, S.magnitude))) <= limits.tensor_bytes then
+  if sizes and sizes[1] == 0 and sizes[3] == 1 then
+    return S.most(sizes[2], 0)
+  elseif sizes and math.max(table.unpack(list.map(sizes, S.magnitude))) <= limits.tensor_bytes then
     local first, last, step = table.unpack(sizes)
     return positions.count(S.most(S.choose(S.less(0, step), last - first, first - last), 0), step)
   end
