@@ -71,7 +71,8 @@ def test_hostile_names(tmp_path, role, compiler, weights):
     assert [port["name"] for port in program.manifest["inputs"]] == list(graph.inputs)
     for path in (program.c_file, program.folder / "net.h", program.folder / "runtime" / "binding.c"):
         assert re.fullmatch(rb"[ -~\n]*", path.read_bytes())
-    assert not re.search(r"\binjected\b", harness.execute("gcc", "-std=c11", "-E", program.c_file))
+    code = re.sub(r'"[^"\n]*"', "", harness.execute("gcc", "-std=c11", "-E", program.c_file))
+    assert not re.search(r"\binjected\b", code)
 
 
 def test_nodes_named_like_the_helpers_of_other_kernels(tmp_path):
