@@ -192,26 +192,28 @@ end
 ---@param parts integer
 local function plan_scratch(kernel, plan, parts)
   local tiling = plan.tiling
-  local tiles = { integers.round_up(S.high(tiling.rows), tiling.tile.rows), "tiles" }
+  local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
   local channels, filters = { tiling.channels, "channels" }, { tiling.width, "filters" }
   local function planes(name, count, rows, columns, contents)
     local size = rows[1] * columns[1] + SKEW
     local layout =
       c.layout({ { count, "parts of the channels" }, { plan.positions, "positions" }, rows, columns })
-    contents = ("float32 %s, %s; positions are %d elements apart"):format(layout, contents, size)
-    plan.scratch[name] = kernel:scratch(4 * count * plan.positions * size, name, contents)
+    contents = ("float32 %s, %s; positions are %s elements apart"):format(layout, contents, c.amount(size))
+    plan.scratch[name] = kernel:scratch(4 * count * plan.positions * S.high(size), name, contents)
     return size
   end
   plan.input_plane = planes("inputs", parts, tiles, channels, "a block's transformed input")
   plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
   plan.sum_plane = planes("sums", 1, tiles, filters, "their products")
   plan.scratch.is_balanced = kernel:scratch(
-    tiles[1],
+    S.high(tiles[1]),
     "is_balanced",
-    ("bool [%d tiles], whether to trust the transforms"):format(tiles[1])
+    ("bool [%s tiles], whether to trust the transforms"):format(c.amount(tiles[1]))
   )
-  -- With few tiles, the weights must be fetched all along; with many, their inputs must.
-  plan.streams_weights = tiles[1] <= FEW_TILES
+  -- With few tiles, the weights must be fetched all along; with many, their inputs must. Where a run decides,
+  -- it is the weights if they overflow the cache.
+  local is_heavy = 4 * plan.problem.depth * plan.problem.columns > kernel.target.l2_bytes
+  plan.streams_weights = (is_heavy and S.low or S.high)(tiles[1]) <= FEW_TILES
 end
 
 ---@param kernel Kernel
@@ -265,7 +267,9 @@ return function(node, choices, target)
   plan.staging, plan.finish =
     plan_staging(plan, node.faint_channels, kernel.target), plan_finish(kernel, node, plan)
   local use = { weights = "float32", fetching = "streaming", save = true, resume = plan.parts.head ~= false }
-  plan.micro = micro_kernel.define(kernel, micro_kernel.kind(problem, target), tiling.tile, use)
+  plan.micros = list.map({ tiling.tile, tiling.last_tile }, function(tile)
+    return micro_kernel.define(kernel, micro_kernel.kind(problem, target), tile, use)
+  end)
   define_steps(kernel, plan)
   kernel:expand("products/winograd/driver", plan)
 

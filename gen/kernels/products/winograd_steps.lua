@@ -3,6 +3,7 @@
 local Formula = require("kernels.text.formula")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
+local list = require("base.list")
 local loops = require("kernels.text.loops")
 local transforms = require("kernels.products.winograd_transforms")
 
@@ -19,6 +20,7 @@ local function names_of(plan, target)
   local panel, by_tap = tiling.channels .. "x" .. tiling.width, problem.choices.packs_by_tap
   local faint = plan.staging.faint and "_unless_faint" or ""
   local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
+  local heights = table.concat(list.field(plan.micros, "rows"), "_or_")
   return {
     pixels = stem .. "pixels_" .. problem.input.dtype,
     input = stem .. "input_" .. input,
@@ -34,7 +36,7 @@ local function names_of(plan, target)
       panel,
       by_tap and "_of_" .. problem.channels or ""
     ),
-    multiply = ("%smultiply_%dx%s%s"):format(stem, tiling.tile.rows, panel, manner),
+    multiply = ("%smultiply_%sx%s%s"):format(stem, heights, panel, manner),
   }
 end
 
@@ -190,10 +192,18 @@ function steps.weights(plan, target)
 end
 
 function steps.multiply(plan)
-  local rows = loops.unrolled("r", plan.tiling.tile.rows)
+  local lower = plan.micros[2]
   return {
-    rows = rows,
-    row = index.at("first_row", rows.at * index.variable("row_size")),
+    tile_rows = plan.tiling.tile.rows,
+    cases = list.map(plan.micros, function(micro)
+      local rows = loops.unrolled("r", micro.rows)
+      return {
+        head = lower and code.format(micro == lower and "else" or "if (tiles - top > %d)", lower.rows) or false,
+        micro = micro,
+        rows = rows,
+        row = index.at("first_row", rows.at * index.variable("row_size")),
+      }
+    end),
     resumes = plan.parts.head ~= false,
     part_channels = plan.tiling.channels,
     width = plan.tiling.width,

@@ -10,6 +10,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 ---@class WinogradTiling
 ---@field name string
 ---@field tile RegisterTile
+---@field last_tile RegisterTile? a lower one, for what is left of a block whose length a run chooses
 ---@field width integer the columns of a panel of weights
 ---@field panels integer
 ---@field rows Size Winograd tiles in a block
@@ -27,6 +28,8 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 local tiling = {}
 
 local MOST_BLOCK_ROWS, MOST_INPUT_BYTES, CANDIDATES = 60, 6 << 20, 5
+-- With fewer accumulators, a tile waits for its own results.
+local FEWEST_ACCUMULATORS = 8
 local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4, 64, 16
 -- Cycles for each vector that a transform writes or reads.
 local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
@@ -72,19 +75,19 @@ local function plan_for(problem, grid, tile, target)
   -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
   -- single thread loses nothing.
   local waited_panels = problem.batches * blocks == 1 and panels > 1 and panels % 2 / 2 or 0
-  local products = (panels + waited_panels)
-    * problem.channels
-    * (
-      (tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)) * step
-      + blocks * tile.vectors * WEIGHTS_CYCLES
-    )
+  local is_ranged, low_rows = S.is_symbolic(actual_tiles), ceil_div(FEWEST_ACCUMULATORS, tile.vectors)
+  -- Over a range, half a register tile goes to waste on average, whatever does at the bound.
+  local turns = is_ranged and tiles / tile.rows + 0.5
+    or tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)
+  local products = (panels + waited_panels) * problem.channels * (turns * step + blocks * tile.vectors * WEIGHTS_CYCLES)
   local edges = tiles / target.lanes * (problem.channels * INPUT_CYCLES + problem.columns * OUTPUT_CYCLES)
   return {
     name = ("tile=%dx%d rows=%d channels=%d"):format(tile.rows, width, rows, channels),
     tile = tile,
+    last_tile = is_ranged and low_rows < tile.rows and { rows = low_rows, vectors = tile.vectors } or nil,
     width = width,
     panels = panels,
-    rows = S.is_symbolic(actual_tiles) and actual_rows or math.min(rows, tiles),
+    rows = is_ranged and actual_rows or math.min(rows, tiles),
     blocks = (actual_tiles - 1) // actual_rows + 1,
     channels = channels,
     cycles = problem.batches * positions * (products + edges),
