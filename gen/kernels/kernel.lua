@@ -188,6 +188,15 @@ function Kernel:size(sizes, place)
   return code.format("%s[%d]", self:pointer(sizes, "sizes"), (place - 1) * sizes.strides[1])
 end
 
+---Names the fields that these sizes become. Of two names for one size, the earlier stands.
+---@param ... Size|string each size, then its name
+function Kernel:name_sizes(...)
+  local named = { ... }
+  for place = #named - 1, 1, -2 do
+    self.size_names[named[place]] = named[place + 1] --[[@as string]]
+  end
+end
+
 ---Offers the plans as this kernel's tilings, and takes one.
 ---@generic T: { name: string }
 ---@param plans T[] the default first

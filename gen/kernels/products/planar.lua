@@ -228,7 +228,7 @@ return function(node, choices, target, rival_cycles)
     return nil
   end
   lines = S.least(lines, share)
-  local counts = { images, (y.extent - 1) // lines + 1, ceil_div(x.extent, width) }
+  local counts = { images, ceil_div(y.extent, lines), ceil_div(x.extent, width) }
   kernel.method = ("%d pixels of every filter at a time, input staged as planes"):format(pixels)
   kernel.blocks = {
     count = problem.batches * images * counts[2],
@@ -238,6 +238,8 @@ return function(node, choices, target, rival_cycles)
       return first, first + math.min(lines, y.extent - block % counts[2] * lines) - 1
     end,
   }
+  kernel:name_sizes(y.extent, "height", x.extent, "width", y.size, "input_height", x.size, "input_width")
+  kernel:name_sizes(lines, "block_lines", counts[2], "blocks_down", counts[3], "blocks_across")
   local tiling = {
     y = y,
     x = x,
@@ -248,5 +250,6 @@ return function(node, choices, target, rival_cycles)
     plane = plane,
     filled = S.least(plane, round_up(x.extent, pixels) + round_up(overlap, target.lanes)),
   }
+  kernel:name_sizes(tiling.filled, "staged_columns")
   return kernel:expand("products/planar/driver", plan_driver(kernel, node, problem, tiling))
 end

@@ -198,7 +198,8 @@ function steps.multiply(plan)
     cases = list.map(plan.micros, function(micro)
       local rows = loops.unrolled("r", micro.rows)
       return {
-        head = lower and code.format(micro == lower and "else" or "if (tiles - top > %d)", lower.rows) or false,
+        head = lower and code.format(micro == lower and "else" or "if (tiles - top > %d)", lower.rows)
+          or false,
         micro = micro,
         rows = rows,
         row = index.at("first_row", rows.at * index.variable("row_size")),

@@ -79,7 +79,9 @@ local function plan_for(problem, grid, tile, target)
   -- Over a range, half a register tile goes to waste on average, whatever does at the bound.
   local turns = is_ranged and tiles / tile.rows + 0.5
     or tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)
-  local products = (panels + waited_panels) * problem.channels * (turns * step + blocks * tile.vectors * WEIGHTS_CYCLES)
+  local products = (panels + waited_panels)
+    * problem.channels
+    * (turns * step + blocks * tile.vectors * WEIGHTS_CYCLES)
   local edges = tiles / target.lanes * (problem.channels * INPUT_CYCLES + problem.columns * OUTPUT_CYCLES)
   return {
     name = ("tile=%dx%d rows=%d channels=%d"):format(tile.rows, width, rows, channels),

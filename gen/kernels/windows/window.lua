@@ -250,6 +250,18 @@ return function(node, choices, target)
       return start + first, start + math.min(first + cut.strip, down.extent) - 1
     end,
   }
+  kernel:name_sizes(
+    down.extent,
+    "height",
+    along.extent,
+    "width",
+    down.size,
+    "input_height",
+    along.size,
+    "input_width"
+  )
+  kernel:name_sizes(strips, "strips", integers.ceil_div(along.extent, cut.width), "tiles_across")
+  kernel:name_sizes(down.pad, "pad_top", along.pad, "pad_left")
   local source = band and "staged in a band" or "read in place"
   kernel.method = ("%d x %d outputs at a time, input %s"):format(cut.height, cut.width, source)
   return kernel:expand("windows/window", plan)

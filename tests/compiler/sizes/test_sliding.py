@@ -49,6 +49,19 @@ def test_windows_around_their_tiles_and_on_maps_smaller_than_they_are(tmp_path, 
     g.assert_fixed_builds_agree(program, tmp_path, sizes[4:5])
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "flag", ["--knob=arithmetic=winograd6", "--knob=stage_depthwise=1", "--knob=pack_depthwise=0"]
+)
+def test_the_other_forms_of_the_kernels(tmp_path, flag):
+    g = Layers(batch=(1, 2), height=(1, 70), width=(1, 70))
+    x = g.conv(g.tensor("batch", 44, "height", "width"), 44, 44, 3, 3)
+    g.output(g.conv(x, 44, 1, 5, 5, group=44, strides=[2, 2]))
+    g.output(g.conv(x, 64, 22, 3, 3, group=2))
+    g.case("Conv", x, g.weights(44, 1, 3, 3), group=44, strides=[2, 2], auto_pad="SAME_LOWER")
+    g.check(tmp_path, flags=[flag], **CLOSE | {"atol": 1e-3})
+
+
 def test_winograd_gives_the_same_bits_whatever_the_bounds_and_the_batch(tmp_path):
     g = Layers(batch=(1, 3), height=(1, 50), width=(1, 50))
     x = g.op("Relu", g.conv(g.tensor("batch", 3, "height", "width"), 36, 3, 1, 1))
@@ -93,6 +106,6 @@ def test_a_batch_goes_through_a_chain_image_by_image(tmp_path):
     y = g.op("Relu", g.conv(g.op("Relu", g.conv(x, 32, 8, 1, 1)), 32, 1, 3, 3, group=32))
     y = g.op("Add", g.conv(y, 32, 32, 3, 3), g.tensor("batch", 32, 1, 1))
     g.case("MaxPool", y, kernel_shape=[3, 3], strides=[2, 2])
-    program = g.check(tmp_path, g.maps((1,), (3,), (2,)), **CLOSE)
+    program = g.check(tmp_path, g.maps((1,), (3,), (2,), (0,)), **CLOSE)
     assert methods(program, "bands, with the maps between the layers in scratch") == 1
     g.assert_fixed_builds_agree(program, tmp_path, g.maps((2,)))
