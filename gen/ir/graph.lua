@@ -251,6 +251,14 @@ function graph.partial_count(node)
   return not is_ordered and S.high(list.product(node.shape, #node.output.shape + 1)) >= 16 and 16 or 1
 end
 
+---@param node Node
+---@return boolean whether it is a reduction or a product, and a run chooses how many terms it combines
+function graph.has_ranged_terms(node)
+  local terms = node.kind == "matmul" and node.input.shape[#node.input.shape]
+    or node.kind == "reduce" and list.product(node.shape, #node.output.shape + 1)
+  return S.is_symbolic(terms)
+end
+
 ---The value that a combination starts from.
 ---@param combine string
 ---@param dtype Dtype

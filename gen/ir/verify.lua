@@ -97,6 +97,9 @@ end
 ---@param source View
 ---@return boolean false if every run would leave the tensor
 local function is_in_bounds(source)
+  if source.is_symbolic and S.low(source:count()) < 1 then
+    return true
+  end
   local lowest, highest = source:reach()
   local owner = source.tensor
   while owner.base do
@@ -106,7 +109,7 @@ local function is_in_bounds(source)
     end
     owner = assert(owner.base)
   end
-  return S.high(lowest) >= 0 and S.less(highest, owner.size) ~= false or S.low(source:count()) < 1
+  return S.high(lowest) >= 0 and S.less(highest, owner.size) ~= false
 end
 
 ---@param node Node

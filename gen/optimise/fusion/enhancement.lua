@@ -2,7 +2,6 @@
 -- them, unless all its computing nodes are on the blacklist. A group grows node by node, so while it is
 -- wholly on the list its enhanced form is kept beside it.
 local E = require("ir.expr")
-local S = require("ir.size")
 local blacklist = require("source.precision.blacklist")
 local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
@@ -83,14 +82,6 @@ local function converts_input(node, uses)
   return not (writer and next(uses.writers[read.tensor].nodes).sources[1] == node.sources[1])
 end
 
----@param node Node
----@return boolean whether a run chooses how many terms it combines
-local function has_ranged_terms(node)
-  local terms = node.kind == "matmul" and node.input.shape[#node.input.shape]
-    or node.kind == "reduce" and list.product(node.shape, #node.output.shape + 1)
-  return S.is_symbolic(terms)
-end
-
 ---@param writer Node
 ---@param free table<ValueFacts, string>
 ---@param sums_range table<SourceNode, any>
@@ -138,7 +129,7 @@ function Enhancement.new(entry, survey)
   end
   entry.rules[RULE.name] = RULE
   local is_listed, free = blacklist.test(entry.settings.fusion.always_round), free_values(entry, survey)
-  for _, node in ipairs(list.filter(survey.nodes, has_ranged_terms)) do
+  for _, node in ipairs(list.filter(survey.nodes, graph.has_ranged_terms)) do
     list.merge(self.sums_range, list.inverse(node.sources))
   end
   for _, node in ipairs(survey.nodes) do

@@ -42,7 +42,8 @@ local function repeated_cost(producer, consumer, limits)
     return nil
   end
   local repeats = list.find(loads, function(load)
-    return not S.never_exceeds(load.view:count(), producer.output:count()) or load.view:is_broadcast()
+    local is_part = limits.is_chunked[subject] or S.never_exceeds(load.view:count(), producer.output:count())
+    return not is_part or load.view:is_broadcast()
   end)
   if not repeats or graph.copied(producer) then
     return 0
@@ -60,7 +61,7 @@ local function prologue(only_inner)
     for _, read in ipairs(E.views(consumer.expr)) do
       local subject = read.tensor
       local producer = (limits:is_inner(subject) or not only_inner)
-        and (uses:reader_count(subject) == 1 or limits.is_recomputed[subject])
+        and (uses:reader_count(subject) == 1 or limits.is_recomputed[subject] or limits.is_chunked[subject])
         and uses:producer(subject, consumer)
       producers[#producers + 1] = producer and producer.kind == "map" and producer or nil
     end

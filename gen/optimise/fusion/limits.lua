@@ -15,6 +15,7 @@ local registry = require("ops.registry")
 ---@field reduces table<FusionUnit, true>
 ---@field edges table<Tensor, integer> the consuming edges; 0 for a tensor inside a unit
 ---@field is_recomputed table<Tensor, boolean>
+---@field is_chunked table<Tensor, boolean> a long sum reads it in two parts, which count as one reader
 ---@field is_concat_result table<Tensor, true>
 ---@field repeated_cost table<Node, integer> of the work on small operands that a map repeats along broadcasts
 local FusionLimits = {}
@@ -47,6 +48,19 @@ local function is_final(node, uses)
     count = count + writer.output:count()
   end
   return S.never_exceeds(count, root.size)
+end
+
+---@param subject Tensor
+---@param uses Uses
+---@return boolean whether only the whole chunks and the rest of one sum along a ranged axis read it
+local function is_chunked(subject, uses)
+  if uses:reader_count(subject) ~= 2 then
+    return false
+  end
+  local first = next(uses.readers[subject].nodes)
+  local second = next(uses.readers[subject].nodes, first)
+  local are_alike = first.kind == "reduce" and second.kind == "reduce" and first.origin == second.origin
+  return are_alike and graph.has_ranged_terms(first) ~= graph.has_ranged_terms(second)
 end
 
 ---@param source SourceNode
@@ -102,6 +116,7 @@ function FusionLimits.new(entry, survey)
     reduces = {},
     edges = {},
     is_recomputed = {},
+    is_chunked = {},
     is_concat_result = {},
     repeated_cost = setmetatable({}, { __mode = "k" }),
   }, FusionLimits)
@@ -118,7 +133,8 @@ function FusionLimits.new(entry, survey)
     end
     if source and not self.edges[written] then
       local edges = self:count_edges(node, entry, survey)
-      self.edges[written] = edges
+      self.edges[written], self.is_chunked[written] =
+        edges, not written.base and is_chunked(written, survey.uses)
       -- One consumer that reads a tensor in several loops, as a softmax does, is no reason to repeat work.
       self.is_recomputed[written] = self.fuses
         and edges <= settings.recomputation_threshold

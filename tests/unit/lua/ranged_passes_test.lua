@@ -140,6 +140,13 @@ function tests.test_an_epilogue_splits_heads_and_a_map_reads_through_their_mergi
   )
 end
 
+function tests.test_both_parts_of_a_long_sum_take_the_map_before_it()
+  local s = Sketch.new(EVERYTHING)
+  local sizes = s:node("abs"):map(E.abs(s:input("x", { S.symbol("samples", 1, 100000), 3 })))
+  s:node("sum", "ReduceSum"):reduce("add", sizes, { 1 })
+  luaunit.assertEquals(kinds_after(s, survey, inline.epilogues, inline.reductions), "reduce reduce reduce")
+end
+
 function tests.test_pieces_take_an_epilogue_or_are_interleaved()
   local s = Sketch.new(EVERYTHING)
   local parts = { product(s, "left", s:input("a", { B, 3 })), product(s, "right", s:input("b", { T, 3 })) }
