@@ -19,6 +19,7 @@ local BOUND_PER_SIZE = 16
 ---@field flags string[] that choose its sizes
 ---@field findings Finding[]
 ---@field doubts Finding[] those that other sizes or bounds might not have
+---@field unsuited Finding? what some of the sizes in its ranges meet
 
 ---@param source SourceGraph
 ---@return UnsizedInput[] open
@@ -125,7 +126,7 @@ local function with_ranges(source, settings, reach, best)
     local trial =
       try(source, settings, reach, { size = bound, is_range = true, leading = best.guess.leading })
     if not list.without(list.field(trial.findings, "place"), places)[1] and not trial.doubts[1] then
-      return trial
+      return list.changed(trial, { unsuited = best.doubts[1] })
     end
   end
   return best
@@ -143,7 +144,8 @@ end
 ---@return Finding[] one for each input whose sizes the user must choose
 local function size_findings(source, all, best)
   local open, defaulted = unsized_inputs(source)
-  local remedy = { advice = "choose the sizes that you need, for example", flags = best.flags }
+  local caution = best.unsuited and ("not every size suits %s\n  "):format(reason_of(best.unsuited)) or ""
+  local remedy = { advice = caution .. "choose the sizes that you need, for example", flags = best.flags }
   local function finding(input, message)
     local place = "input " .. errors.quote(input.name)
     local text = place .. " " .. message

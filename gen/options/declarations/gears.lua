@@ -163,8 +163,8 @@ function gears.combine(settings, record)
   end)
   local name = chosen_flag(settings, record, open ~= nil)
   if not name then
-    local unfilled = "--input_shape has -1 for %q; give a size or a range such as 1..512, "
-      .. "or list the choices with --dynamic_dims, --dynamic_batch_size or --dynamic_image_size"
+    local unfilled = "--input_shape has -1 for %q; give a size, or list the choices with "
+      .. "--dynamic_dims, --dynamic_batch_size or --dynamic_image_size, or give a range such as 1..512"
     return open and errors.input(unfilled, open.name)
   end
   local count = #settings[name][1]

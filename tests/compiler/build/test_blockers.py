@@ -50,15 +50,15 @@ def flags_of(problem):
     return flags
 
 
-def assert_each_remedy_works(path, causes):
+def assert_each_remedy_works(path, causes, given=""):
     """`causes` has a phrase of each entry, in their order."""
-    found = problems(path)
+    found = problems(path, given)
     assert len(found) == len(causes), found
-    message = refusal(path)
+    message = refusal(path, *given.split())
     for cause, problem in zip(causes, found, strict=True):
         assert cause in problem
         assert all(line.strip() in message for line in problem.splitlines())
-        assert not [left for left in problems(path, flags_of(problem)) if cause in left]
+        assert not [left for left in problems(path, f"{given} {flags_of(problem)}") if cause in left]
     return found
 
 
@@ -73,7 +73,7 @@ def test_many_inputs_with_three_open_sizes(tmp_path):
     (problem,) = assert_each_remedy_works(path, ["has the open shape"])
     assert "32 places" in problem
     assert len(problem.splitlines()) < 10
-    assert flags_of(problem).count("--dim") == 3
+    assert flags_of(problem).count("--dim") == 2
     assert problems(path, flags_of(problem)) == []
     (rest,) = problems(path, "--dim new=1")
     assert problems(path, "--dim new=1 " + flags_of(rest)) == []
@@ -89,7 +89,7 @@ def test_many_nodes_that_need_one_flag(tmp_path):
     nodes += [node("If", "c", "either", **sides), node("NonZero", "either", "behind")]
     inputs = [value("x"), value("short", [2]), value("c", [], TensorProto.BOOL)]
     path = save(make_model(nodes, inputs, outputs(*(each.output[0] for each in nodes))), tmp_path)
-    (problem,) = assert_each_remedy_works(path, ["allow run-time extents"])
+    (problem,) = assert_each_remedy_works(path, ["allow run-time extents"], "--runtime_extents=false")
     assert "42 places" in problem
     assert len(problem.splitlines()) < 10
     assert problems(path, flags_of(problem)) == []
@@ -103,7 +103,8 @@ def chain(name):
         node("ReduceMax", "noise", "longest", keepdims=0),
         node("Cast", "longest", "count", to=INT64),
         node("Range", "zero count one", "steps", name=name),
-        node("ReduceSum", "steps", "sum", keepdims=0),
+        node("ReduceSum", "steps", "total", keepdims=0),
+        node("Mul", "total count", "sum"),
         node("Range", "zero sum one", "more", name="second"),
         helper.make_node("Reshape", [name + "u", name], ["shaped"]),
     ]
@@ -115,9 +116,9 @@ def chain(name):
 def test_blockers_behind_each_other_with_any_names(tmp_path, name):
     path = save(chain(name), tmp_path)
     np.save(tmp_path / (re.sub(rb"\W", b"_", name.encode()).decode() + ".npy"), np.array([-1]))
-    causes = ["open shape", "allow run-time extents", "no bound", "RandomNormalLike", "known at build time"]
+    causes = ["open shape", "no bound", "RandomNormalLike", "known at build time"]
     found = assert_each_remedy_works(path, causes)
-    assert flags_of(found[2]).count("--max_extent") == 2
+    assert flags_of(found[1]).count("--max_extent") == 2
     assert problems(path, " ".join(map(flags_of, found))) == []
 
 

@@ -185,5 +185,5 @@ def test_inspect_lists_open_shapes_and_unsupported_operators_together(tmp_path):
     assert result.returncode == 2
     assert "x  float32 [1, length]" in result.stdout
     problems = result.stdout.split("Problems")[1]
-    assert "--dim length=64" in problems
+    assert "--dim length=1..512" in problems
     assert "Frobnicate" in problems

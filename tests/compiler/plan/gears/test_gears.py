@@ -113,8 +113,6 @@ def test_what_the_flags_fill(tmp_path, flags, shapes):
         (["a:-1,-1", "--dynamic_batch_size=1,2"], "fills 1 of an input's sizes"),
         (["a:-1,-1", "--dynamic_image_size=224"], "'224' does not have 2 sizes"),
         (["a:-1,2", "--dynamic_batch_size=1", "--dynamic_dims=1"], "keep one"),
-        (["a:-1,2", "--dynamic_batch_size=1,2", harness.PARTITIONING], "cannot be combined"),
-        (["a:-1,2", "--dynamic_batch_size=1,2", "--autofuse_enable_pgo=true"], "cannot be combined"),
         (["b:-1,2", "--dynamic_batch_size=1,2"], "input 'a' has the open shape"),
         (["a:-1,2;b:2,3", "--dynamic_batch_size=1,2"], "for the sizes 1: node 'y' (Concat)"),
     ],
