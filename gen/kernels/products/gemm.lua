@@ -207,7 +207,7 @@ local function panels_for_one_row(plan)
   local count =
     math.min(integers.ceil_div(gemm_tiling.BUSY_SUMS, tile.vectors), tile.rows, S.high(plan.tiling.panels))
   local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied
-  return is_plain and S.is_symbolic(S.equal(rows, 1)) and count > 1 and count
+  return is_plain and S.low(rows) <= 1 and S.high(rows) > 1 and count > 1 and count
 end
 
 ---@param kernel Kernel

@@ -25,7 +25,8 @@ local function short_tiles(plan)
     return false
   end
   local empty_rows = tile.rows - 1 - (plan.at.row_count + tile.rows - 1) % tile.rows
-  return { rows = rows, count = empty_rows // (tile.rows - rows) }
+  local count = empty_rows // (tile.rows - rows)
+  return count.high > 0 and { rows = rows, count = count }
 end
 
 ---@param plan GemmPlan

@@ -123,21 +123,23 @@ end
 ---@return RowBlocks
 local function grown_blocks(problem, target, tile_rows)
   local last, most = #problem.axes, most_block_rows(problem)
-  local box, span, rows, is_cut = list.repeated(1, last), 1, 1, false ---@type Size[], Size, Size, Test
-  local least_room = list.product(tiling.staged_shape(problem, list.with(box, last, FEWEST_STAGED_ROWS)))
+  local whole = list.repeated(1, last) ---@type Size[] the box if nothing were cut so far
+  local least_room = list.product(tiling.staged_shape(problem, list.with(whole, last, FEWEST_STAGED_ROWS)))
   local room = math.max(target.l2_bytes // (4 * S.high(problem.channels)), least_room)
+  local box, span, is_cut = {}, 1, false ---@type Size[], Size, Test
   for place = last, 1, -1 do
     local axis, extent = problem.axes[place], S.most(problem.axes[place].extent, 1)
-    local across = list.product(list.with(tiling.staged_shape(problem, box), place, 1))
+    local across = list.product(list.with(tiling.staged_shape(problem, whole), place, 1))
     local fitting = (room // across - contraction.span(axis, 1)) // axis.step + 1
-    local limit = S.choose(is_cut, 1, S.most(S.least(fitting, most // rows), 1))
-    local share = round_up(ceil_div(extent, ceil_div(extent, limit)), place == last and tile_rows or 1)
-    box[place] = S.never_exceeds(extent, limit) and extent or S.clamp(share, 1, S.least(extent, limit))
-    span, rows = S.choose(is_cut, span, span * extent), rows * box[place]
-    is_cut = S.any(is_cut, S.less(limit, extent))
+    local limit = S.most(S.least(fitting, most // list.product(whole)), 1)
+    local share = place == last and ceil_div(extent, ceil_div(extent, limit) * tile_rows) * tile_rows
+    box[place] = S.never_exceeds(extent, limit) and extent
+      or S.clamp(share or limit, 1, S.least(extent, limit))
+    whole[place] = extent
+    span, is_cut = S.choose(is_cut, span, list.product(whole)), S.any(is_cut, S.less(limit, extent))
   end
   local pixels = math.min(room, S.high(list.product(tiling.staged_shape(problem, box))))
-  return boxed_blocks(problem, box, span, S.least(rows, S.high(most)), pixels)
+  return boxed_blocks(problem, box, span, S.least(list.product(box), S.high(most)), pixels)
 end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.

@@ -1,5 +1,7 @@
 """Products and direct convolutions whose rows, batches, depth, columns and padding a run chooses."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -62,13 +64,15 @@ def over_images():
     return g, each(batch=[1, 3, 3, 2, 1, 2], height=[1, 5, 40, 33, 2, 7], width=[1, 6, 1, 47, 481, 500])
 
 
+# Along a ranged axis, the choice of Winograd may differ from a fixed build's.
+DIRECT = "--knob=arithmetic=direct"
 MODELS = pytest.mark.parametrize("model", [layers, attention, along_time, over_images])
 
 
 @MODELS
 def test_sizes_around_tiles_and_blocks(tmp_path, model):
     g, sizes = model()
-    g.check(tmp_path, sizes, atol=3e-5, share_all=True)
+    g.check(tmp_path, sizes, atol=3e-5, flags=[DIRECT], share_all=True)
 
 
 @pytest.mark.long
@@ -76,8 +80,10 @@ def test_sizes_around_tiles_and_blocks(tmp_path, model):
 @pytest.mark.parametrize("model", [along_time, over_images])
 def test_presets_cut_the_maps_of_each_run(tmp_path, model, preset):
     g, sizes = model()
-    plain = g.build(tmp_path, sanitizers="")
-    program = g.check(tmp_path, sizes, atol=3e-5, flags=[f"--knob=conv_preset={preset}"], same_as=[plain])
+    plain = g.build(tmp_path, [DIRECT], sanitizers="")
+    program = g.check(
+        tmp_path, sizes, atol=3e-5, flags=[DIRECT, f"--knob=conv_preset={preset}"], same_as=[plain]
+    )
     assert "prefetch_run" in program.source
     assert "prefetch_run" not in plain.source
 
@@ -87,7 +93,7 @@ def test_presets_cut_the_maps_of_each_run(tmp_path, model, preset):
 @pytest.mark.parametrize("mode", ["force_fp16", "cube_fp16in_fp32out"])
 def test_narrow_operands_give_the_bits_of_a_fixed_build(tmp_path, model, mode):
     g, sizes = model()
-    flags = [f"--precision_mode={mode}"]
+    flags = [DIRECT, f"--precision_mode={mode}"]
     g.assert_fixed_builds_agree(g.build(tmp_path, flags), tmp_path, [sizes[0], sizes[3]], flags=flags)
 
 
@@ -96,7 +102,32 @@ def test_narrow_operands_give_the_bits_of_a_fixed_build(tmp_path, model, mode):
 def test_every_target_and_bound_gives_the_bits_of_a_fixed_build(tmp_path, model):
     g, sizes = model()
     wider = {name: (low, 2 * high + 1) for name, (low, high) in g.ranges.items()}
-    others = [g.build(tmp_path, target=target, sanitizers="") for target in harness.ALL_TARGETS[1:]]
-    others.append(g.build(tmp_path, ranges=wider, sanitizers=""))
-    program = g.check(tmp_path, sizes, same_as=others, atol=3e-5)
-    g.assert_fixed_builds_agree(program, tmp_path, sizes[2:4])
+    others = [g.build(tmp_path, [DIRECT], target=target, sanitizers="") for target in harness.ALL_TARGETS[1:]]
+    others.append(g.build(tmp_path, [DIRECT], ranges=wider, sanitizers=""))
+    program = g.check(tmp_path, sizes, same_as=others, atol=3e-5, flags=[DIRECT])
+    g.assert_fixed_builds_agree(program, tmp_path, sizes[2:4], flags=[DIRECT])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(12))
+def test_narrow_ranges_and_odd_windows(tmp_path, seed):
+    """Ranges decide which loops and tests are written, and small ones decide the most."""
+    pick = random.Random(seed).choice
+    spans = [(0, 1), (1, 2), (0, 5), (2, 3), (3, 9), (1, 30), (100, 130)]
+    g = Ranged(a=pick(spans), b=pick(spans), n=pick([(1, 2), (2, 5)]), side=pick([(7, 8), (7, 70)]))
+    for _ in range(6):
+        rows, depth, columns = pick(["a", "a", 1, 7]), pick(["b", "b", 5]), pick(["a", "b", 3, 40])
+        is_packed = isinstance(depth, int) and isinstance(columns, int)
+        right = g.weights(depth, columns) if is_packed else g.tensor(*pick([(), ("n",)]), depth, columns)
+        g.case("MatMul", g.tensor(*pick([(), ("n",)]), rows, depth), right)
+    g.case("MatMul", g.tensor("a", 6), g.weights(6, pick([3, 17, 70])))
+    for _ in range(4):
+        kernel, strides = ([pick([1, 2, 3]) for _ in range(2)] for _ in range(2))
+        x = g.tensor(pick(["n", 1]), 4, pick(["side", 9]), pick(["side", "side", 7]))
+        window = {
+            "strides": strides,
+            "dilations": [pick([1, 2]), 1],
+            "pads": [pick([0, 1]) for _ in range(4)],
+        }
+        g.case("Conv", x, g.weights(pick([8, 20]), 4, *kernel, scale=0.2), **window)
+    g.check(tmp_path, g.some_sizes()[::-2], atol=3e-5, flags=[DIRECT], share_all=True)
