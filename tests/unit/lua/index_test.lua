@@ -1,5 +1,7 @@
 -- Index expressions: what they fold, and that their C and their ranges agree with plain arithmetic.
 
+local S = require("ir.size")
+local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 local luaunit = require("luaunit")
 
@@ -59,27 +61,41 @@ function tests.test_a_loop_of_one_turn_is_no_loop()
   )
 end
 
+function tests.test_a_size_of_the_run_bounds_its_counters()
+  local rows = S.symbol("rows", 0, 100)
+  local row = index.loop("row", 0, rows)
+  luaunit.assertEquals({ index.less(row, rows), (rows - row).low }, { true, 1 })
+  assert_text((index.counter("image", 4) * rows + row) // rows, "image")
+  assert_text((index.counter("image", 4) * rows + row) % rows, "row")
+  luaunit.assertEquals(index.least(rows, 8).size, S.least(rows, 8))
+  -- It may have no turn.
+  luaunit.assertNotFalse(select(2, index.loop("row", 0, rows, 100)))
+end
+
 function tests.test_random_expressions_keep_their_value_and_range()
   math.randomseed(1)
-  for _ = 1, 2000 do
-    local values = { least = math.min, most = math.max }
+  local size = S.symbol("size", 1, 9)
+  for turn = 1, 2400 do
+    local values, actual, is_fixed = { least = math.min, most = math.max }, math.random(9), turn <= 2000
     local function grow(depth)
       if depth == 0 then
         local name = "v" .. math.random(3)
-        values[name] = values[name] or math.random(0, 5)
-        return index.counter(name, 6), values[name]
+        values[name] = values[name] or math.random(0, is_fixed and 5 or actual - 1)
+        return index.counter(name, is_fixed and 6 or size), values[name]
       end
       local a, x = grow(depth - 1)
       local b, y = grow(math.random(0, depth - 1))
       local n = math.random(1, 7)
+      local k = not is_fixed and ({ size, size * 2 + n, (size + 2) // 3, 10 - size })[math.random(6)] or n
+      n = S.substitute(k, { [S.atom(size)] = actual })
       local choices = {
         { a + b, x + y },
-        { n - a, n - x },
-        { a * n - b, x * n - y },
-        { index.least(a, b + n), math.min(x, y + n) },
-        { index.most(a, b - n), math.max(x, y - n) },
-        a.low >= 0 and { a // n, x // n } or { a, x },
-        a.low >= 0 and { a % n, x % n } or { a, x },
+        { k - a, n - x },
+        { a * k - b, x * n - y },
+        { index.least(a, b + k), math.min(x, y + n) },
+        { index.most(a, b - k), math.max(x, y - n) },
+        a.low >= 0 and { a // k, x // n } or { a, x },
+        a.low >= 0 and { a % k, x % n } or { a, x },
         { a * b, x * y },
       }
       return table.unpack(choices[math.random(#choices)])
@@ -87,6 +103,9 @@ function tests.test_random_expressions_keep_their_value_and_range()
     local expression, value = grow(3)
     -- C's division truncates, so a leading minus may as well apply last.
     local text = tostring(expression):gsub("/", "//"):gsub("^%-", "0 - "):gsub("([(,] ?)%-", "%10 - ")
+    text = text:gsub("p%.(SIZE@%d+)", function(mark)
+      return ("(%d)"):format(S.substitute(S.of(code.marked[mark]), { [S.atom(size)] = actual }))
+    end)
     luaunit.assertEquals(load("return " .. text, text, "t", values)(), value, text)
     luaunit.assertTrue(expression.low <= value and value <= expression.high, text)
   end
