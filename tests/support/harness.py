@@ -147,7 +147,7 @@ def build(
         binding = program.folder / "runtime" / "binding.c"
         binding.write_text(SOILING.replace("NAME", program.name) + binding.read_text())
     if share_all:
-        sharing = r"\(run,\s+(ALONE|SHARED|[^;]*? \? SHARED : ALONE),"
+        sharing = r"\(run,[^;]*?\b(ALONE|SHARED),"
         text, count = re.subn(sharing, "(run, SHARED,", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
