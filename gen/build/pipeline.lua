@@ -8,6 +8,7 @@ return {
   annotate = require("source.annotate").graph, -- gives each gear's graph its types, shapes and constants
   source = { -- on that TypedGraph; while it has problems, only the passes that may mend them run
     { "masks", require("source.masks"), mends = true },
+    { "phases", require("source.phases") },
     { "exact_sums", require("source.exact_sums") },
     { "precision", require("source.precision") },
     { "check_halves", require("source.precision.check_halves") },
