@@ -148,9 +148,6 @@ function contractions.pool(self, combine, x, geometry, counts)
   if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
     local windows = self:unfold(x, geometry, counts, graph.identity(combine, dtypes[x.dtype]))
     return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
-  elseif S.is_symbolic(shape[2]) then -- the kernel's vectors run across a fixed number of channels
-    local planes = self:reshape(x, list.join({ shape[1] * shape[2], 1 }, list.slice(x.shape, 3)))
-    return self:reshape(self:pool(combine, planes, geometry, counts), shape)
   end
   local node = { kind = "window", combine = combine, geometry = geometry, input = layout.channels_last(x) }
   return layout.channels_first(add_node(self, node, list.join({ shape[1] }, counts, { shape[2] })))

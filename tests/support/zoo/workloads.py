@@ -66,7 +66,13 @@ WORKLOADS = {
         noise(lambda samples: (1, samples)),
     ),
     "tagger": Workload({"time": (1, 1000)}, [(1,), (7,), (133,), (1000,)], noise(lambda time: (1, time, 80))),
-    "hub_kokoro": Workload({"sequence_length": (3, 512)}, [(12,), (51,)], phonemes, [], is_sound=True),
+    "hub_kokoro": Workload(
+        {"sequence_length": (3, 512)},
+        [(12,), (51,)],
+        phonemes,
+        ["--max_extent=/encoder/Range=2000"],
+        is_sound=True,
+    ),
     "faster_rcnn": Workload({}, [()], picture),
     "ssdlite": Workload({}, [()], picture),
 }
