@@ -24,6 +24,12 @@ class Variant:
     low: int
 
 
+@dataclass(frozen=True)
+class Run:
+    inputs: Sequence[np.ndarray]
+    outputs: Sequence[np.ndarray]
+
+
 class Case:
     """A backend test with its parameters as constants."""
 
@@ -69,6 +75,12 @@ class Case:
             for symbol, axes in variant.symbols.items()
         ]
 
+    @staticmethod
+    def fixing(variant: Variant, run: Run) -> list[str]:
+        """The flags of a build for that run's shapes alone."""
+        firsts = {symbol: axes[0] for symbol, axes in variant.symbols.items()}
+        return [f"--dim={symbol}={run.inputs[place].shape[axis]}" for symbol, (place, axis) in firsts.items()]
+
     def ranged(self, variant: Variant) -> onnx.ModelProto:
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
@@ -87,8 +99,8 @@ class Case:
             first.graph.MergeFrom(other.graph)
         return first
 
-    def resized(self, variant: Variant, change: int) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
-        """Inputs with each symbol changed within its range, and ONNX Runtime's outputs if it has any."""
+    def resized(self, variant: Variant, change: int) -> Run | None:
+        """With each symbol changed within its range, if ONNX Runtime can run that."""
         inputs = list(self.inputs)
         for place, axis in (axis for axes in variant.symbols.values() for axis in axes):
             size = self.size((place, axis))
@@ -98,6 +110,6 @@ class Case:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:
             session = onnxruntime.InferenceSession(self.ranged(variant).SerializeToString(), options)
-            return inputs, session.run(None, dict(zip(self.names, inputs, strict=True)))
+            return Run(inputs, session.run(None, dict(zip(self.names, inputs, strict=True))))
         except Exception:  # Its errors have no base of their own.
             return None

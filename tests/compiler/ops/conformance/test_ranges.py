@@ -1,7 +1,7 @@
 """The backend tests with ranges on their inputs' axes: each axis alone, and all that work at once.
 
 An axis is either refused for one of the reasons below, or gives the expected outputs, and ONNX Runtime's at
-other sizes.
+other sizes if that passes the test itself.
 """
 
 import re
@@ -12,7 +12,7 @@ import pytest
 import command_support
 import harness
 from compiler.ops.conformance import backend
-from compiler.ops.conformance.ranges import SPARE, Case
+from compiler.ops.conformance.ranges import SPARE, Case, Run
 from compiler.ops.conformance.test_backend import tolerances
 
 FAILURES = backend.expected_failures()
@@ -30,10 +30,9 @@ FIXED = {
 }
 
 
-def refusal(case, variants, folder):
+def refusal(case, variants, folder, flags):
     """Empty if they build."""
     model = command_support.save(case.joined(variants), folder)
-    flags = case.flags(variants)
     result = command_support.ingot("build", model, "-o", folder / "out", "--no_compile", *flags)
     if result.returncode:
         command_support.assert_failed(result, 2)
@@ -41,7 +40,7 @@ def refusal(case, variants, folder):
 
 
 def accepted(case, variants, folder):
-    error = variants and refusal(case, variants, folder)
+    error = variants and refusal(case, variants, folder, case.flags(variants))
     if not error:
         return variants
     if len(variants) > 1:
@@ -52,15 +51,26 @@ def accepted(case, variants, folder):
     return []
 
 
-def compare(name, actual, expected, label, **least):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
-    if expected.dtype.kind in "biu":
-        np.testing.assert_array_equal(actual, expected, label)
-    else:
-        allowed = {
-            key: max(value, least.get(key, 0)) for key, value in tolerances(name, expected.dtype).items()
-        }
-        np.testing.assert_allclose(np.float64(actual), np.float64(expected), **allowed, err_msg=label)
+def difference(name, actual, expected, is_noisy):
+    """Empty if there is none. With `is_noisy`, ONNX Runtime's own rounding counts too."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return f"{actual.dtype} {actual.shape} is not {expected.dtype} {expected.shape}"
+    allowed = tolerances(name, expected.dtype)
+    allowed["atol"] += is_noisy * (4e-3 if expected.dtype.itemsize == 2 else 1e-5)
+    is_close = (
+        np.array_equal(actual, expected)
+        if expected.dtype.kind in "biu"
+        else np.allclose(np.float64(actual), np.float64(expected), equal_nan=True, **allowed)
+    )
+    return "" if is_close else f"{actual} is not {expected}"
+
+
+def check(name, program, variants, runs, is_noisy):
+    outputs = iter(program.run([array for run in runs for array in run.inputs]))
+    for variant, run in zip(variants, runs, strict=True):
+        for expected in run.outputs:
+            shapes = [array.shape for array in run.inputs]
+            assert not difference(name, next(outputs), expected, is_noisy), f"{variant.label} on {shapes}"
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -81,11 +91,19 @@ def test_with_ranges(name, tmp_path):
         optimisation="-O0",
         dirty=True,
     )
-    for change in (0, SPARE, -1, -1000):
-        runs = [change and case.resized(variant, change) for variant in variants]
-        outputs = iter(program.run([array for run in runs for array in (run[0] if run else case.inputs)]))
-        for variant, run in zip(variants, runs, strict=True):
-            for expected in run[1] if run else case.expected:
-                # ONNX Runtime's own rounding counts too.
-                noise = {"atol": 4e-3 if expected.dtype.itemsize == 2 else 1e-5} if run else {}
-                compare(name, next(outputs), expected, f"{variant.label}, changed by {change}", **noise)
+    own = Run(case.inputs, case.expected)
+    check(name, program, variants, [own] * len(variants), is_noisy=False)
+    oracle = case.resized(variants[0], 0)
+    if not oracle or any(difference(name, *pair, is_noisy=True) for pair in zip(oracle.outputs, own.outputs, strict=True)):
+        return
+    for change in (SPARE, -1, -1000):
+        runs = [case.resized(variant, change) or own for variant in variants]
+        try:
+            check(name, program, variants, runs, is_noisy=True)
+        except harness.CommandError:
+            # ONNX Runtime takes some shapes that ONNX forbids. A run may fail only where a fixed build would.
+            runs = [
+                own if refusal(case, [variant], tmp_path, case.fixing(variant, run)) else run
+                for variant, run in zip(variants, runs, strict=True)
+            ]
+            check(name, program, variants, runs, is_noisy=True)
