@@ -372,9 +372,11 @@ local function reduce_long(self, combine, expr, shape, axes)
     -- Which axes make a round must not depend on the bounds, so they count as one.
     local kept = list.without(list.range(1, #shape), axes)
     local order, flat = list.join(kept, axes), list.join(list.pick(shape, kept), { terms })
-    local along_one = E.map_views(expr, function(source)
-      return self:reshape(source:permute(order), flat)
-    end)
+    local function merged(source)
+      return source:permute(order):try_reshape(flat)
+    end
+    local along_one = list.all(E.views(expr), merged) and E.map_views(expr, merged)
+      or self:reshape(self:map(expr, { shape = shape }):permute(order), flat)
     local result = self:reduce(combine, along_one, { #flat }, flat):select(#flat, 0)
     for _, axis in ipairs(axes) do
       result = result:insert_axis(axis)

@@ -274,6 +274,17 @@ def test_large_bounds(tmp_path):
     g.check(tmp_path, [{"rows": rows, "twin": rows} for rows in (1, 82, 2463, 8209)])
 
 
+def test_a_long_sum_of_gathered_terms(tmp_path):
+    """Its axes do not merge, and its bound is enough for two rounds."""
+    g = Ranged(19, batch=(1, 300), length=(1, 300))
+    g.case(
+        "NegativeLogLikelihoodLoss",
+        g.tensor("batch", 3, "length"),
+        g.indices("batch", "length", below=3, signed=False),
+    )
+    g.check(tmp_path, [{"batch": 2, "length": 7}, {"batch": 300, "length": 299}])
+
+
 def lowered(g, folder):
     model = command_support.save(g.model(), folder)
     result = command_support.ingot(

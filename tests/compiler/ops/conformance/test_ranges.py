@@ -94,7 +94,9 @@ def test_with_ranges(name, tmp_path):
     own = Run(case.inputs, case.expected)
     check(name, program, variants, [own] * len(variants), is_noisy=False)
     oracle = case.resized(variants[0], 0)
-    if not oracle or any(difference(name, *pair, is_noisy=True) for pair in zip(oracle.outputs, own.outputs, strict=True)):
+    if not oracle or any(
+        difference(name, *pair, is_noisy=True) for pair in zip(oracle.outputs, own.outputs, strict=True)
+    ):
         return
     for change in (SPARE, -1, -1000):
         runs = [case.resized(variant, change) or own for variant in variants]
