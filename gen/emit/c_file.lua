@@ -51,7 +51,7 @@ local function checks_of(program, entry, api)
     written = written,
     needs_sizes = needs_sizes,
     sizes = list.map(api.sizes, function(name, place)
-      return entry.sizes[place] or "(size_t)" .. name
+      return entry.sizes[place] or ("(size_t)" .. name)
     end),
     test = table.concat(tests, " && "),
     test_of_sizes = table.concat(tests_of_sizes, " && "),

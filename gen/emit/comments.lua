@@ -73,7 +73,7 @@ local function order_of(source, names)
     return source:is_contiguous() and shown(source.shape) .. " row-major"
       or ("%s with strides %s"):format(shown(source.shape), shown(source.strides))
   end
-  local axes, dense = {}, 1
+  local axes, dense = {}, 1 ---@type string[], Size
   for _, axis in ipairs(list.reversed(source:memory_order())) do
     local extent, stride = source.shape[axis], source.strides[axis]
     if stride ~= 0 then

@@ -159,7 +159,8 @@ end
 ---@return integer low
 ---@return integer high
 function parsers.ends(range)
-  return table.unpack(list.map(list.matches(range, "%d+"), to_size))
+  local low, high = range:match("(%d+)%.%.(%d+)")
+  return assert(to_size(low)), (assert(to_size(high)))
 end
 
 ---@param text string "a:1,3;b:8", where a name may hold colons

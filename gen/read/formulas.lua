@@ -49,7 +49,8 @@ end
 ---@param known table<string, Size|false> by name
 ---@return Size? nil unless it is a formula in those, whose value is a whole number
 function formulas.value(text, known)
-  local rest, level = text, nil
+  local rest = text
+  local level ---@type fun(depth: integer): Fraction?
   local function take(pattern)
     local token, after = rest:match("^%s*(" .. pattern .. ")(.*)")
     rest = after or rest

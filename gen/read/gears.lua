@@ -43,7 +43,7 @@ function gears.specialise(source, chosen, symbols)
     for _, input in ipairs(source.inputs) do
       gear.shapes[input.name] = input.shape
         and list.map(input.shape, function(size)
-          return S.is_symbolic(size) and S.substitute(size, values) or size
+          return S.is_symbolic(size) and S.substitute(size --[[@as Size]], values) or size
         end)
     end
     return gear

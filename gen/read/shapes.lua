@@ -99,7 +99,7 @@ function ShapeFixer:assign(input, shape)
   end
   local names = input.shape or {}
   input.shape = list.map(shape, function(given, axis)
-    local name = type(names[axis]) == "string" and names[axis] ~= "" and names[axis] or nil
+    local name = type(names[axis]) == "string" and names[axis] ~= "" and tostring(names[axis]) or nil
     local earlier = self.chosen[name] or self.implied[name]
     local size = earlier and shapes.typed(earlier) == given and earlier
       or size_of(earlier == nil and name or shapes.axis_name(input, axis), given)
@@ -137,7 +137,7 @@ function ShapeFixer:follow_formulas(inputs)
   for _, input in ipairs(inputs) do
     for _, name in ipairs(input.shape or {}) do
       local size = type(name) == "string" and not self.chosen[name] and self.implied[name] == nil
-      size = size and formulas.value(name, known)
+      size = size and formulas.value(name --[[@as string]], known)
       if size and S.low(size) < 0 then
         local negative =
           "the dimension %q of input %q would be as low as %d; choose other sizes for its parts"
@@ -147,7 +147,7 @@ function ShapeFixer:follow_formulas(inputs)
         local are_shown = list.all(S.symbols({ size }), function(symbol)
           return is_axis[S.of(symbol)]
         end)
-        self.implied[name] = are_shown and size or S.symbol(name, S.low(size), S.high(size))
+        self.implied[name] = are_shown and size or S.symbol(name --[[@as string]], S.low(size), S.high(size))
       end
     end
   end

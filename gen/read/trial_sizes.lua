@@ -57,7 +57,10 @@ local function guessed_shape(input, sizes, follows, guess)
     if is_open or input.is_default[axis] and guess.leading ~= 1 then
       shape[axis] = is_open and (sizes[name] or guessed(shapes.axis_name(input, axis), guess))
         or guess.leading
-      local flag = { "--dim", wording.spelled(name) .. "=" .. shapes.typed(shape[axis]) }
+      local flag = {
+        "--dim",
+        wording.spelled(name) .. "=" .. shapes.typed(shape[axis] --[[@as Size]]),
+      }
       flags[#flags + 1], needs_whole = not follows[name] and flag or nil, needs_whole or name == ""
     end
   end

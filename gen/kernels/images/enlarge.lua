@@ -19,7 +19,7 @@ return function(node, choices, target)
     reason = "where each pixel lies depends on the frame's size",
     advice = "drop 'frame_size' and 'mask' if the class map at the network's size will do",
   }
-  kernel.tasks, kernel.cycles = choices.by_pixel and 1 or BANDS, node.input:count()
+  kernel.tasks, kernel.cycles = choices.by_pixel and 1 or BANDS, S.high(node.input:count())
   kernel.work = kernel.cycles
   local input, most_columns = node.input, S.high(node.output.shape[2])
   local class = Formula.element("from", input:permute({ 2 }), { "column" })

@@ -1,5 +1,6 @@
 -- The kernels that resize a frame whose size is known only at run time, as OpenCV's 8-bit INTER_LINEAR does.
 local Kernel = require("kernels.kernel")
+local S = require("ir.size")
 local code = require("kernels.text.code")
 local loops = require("kernels.text.loops")
 
@@ -32,7 +33,7 @@ return function(node, _, target)
       }
     or nil
   kernel.tasks = resizing.form == "fused" and math.min(resizing.threads, resizing.height) or 1
-  kernel.cycles = node.output:count() * 4
+  kernel.cycles = S.high(node.output:count()) * 4
   local form, width, short_side = resizing.form, resizing.width, resizing.short_side or false
   local columns = ("linear_taps [%d], for each column of the output"):format(width)
   local lines = ("int16 [2 rows][%d columns][3 colours], mixed across"):format(width)
