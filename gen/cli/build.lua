@@ -56,7 +56,7 @@ return {
     'ingot build detector.onnx --input_shape "images:1,3,640,640" --target avx2',
     "ingot build model.json --all -j 2 --weights_file checkpoint.safetensors",
     "ingot build encoder.onnx --dim sequence=128 --no_compile",
-    "ingot build encoder.onnx --dim batch=1..8 --dim sequence=1..512",
+    "ingot build encoder.onnx --dim sequence=1..512",
     'ingot build encoder.onnx --input_shape "tokens:1,-1" --dynamic_dims "32;64;128"',
     "ingot build vad.onnx --state new_state:state -o out && out/vad --stream < frames.bin > out.bin",
     "ingot build resnet50.onnx --precision mixed_float16 --precision_lists lists.json",

@@ -36,7 +36,7 @@ def test_a_plain_build_fuses_everything(model):
         "--recomputation_threshold": 1,
         "--max_fusion_size": 64,
         PGO: False,
-        PARTITIONS: False,
+        PARTITIONS: True,
     }
     assert {flag: settings[flag] for flag in expected} == {k: (v, "default") for k, v in expected.items()}
     assert printed == ""
@@ -115,10 +115,9 @@ def test_a_bad_item_is_refused_with_its_place(model, text, phrase):
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
-        ([PGO, PARTITIONS], f"cannot be combined with {PARTITIONS}"),
         ([PGO, "--tiling=tiling.json"], "keep one"),
         ([f"{ENABLE}=reduce", f"{DISABLE}=reduce"], "the pass reduce is in both"),
-        (["--max_extent=a=b=4"], "add --runtime_extents"),
+        (["--max_extent=a=b=4", f"{PARTITIONS}=false"], f"which {PARTITIONS}=false forbids"),
         (["--max_extent=4"], "'4' is not NODE=N"),
         (["--disable_rewrite=mask_zeros"], "did you mean 'mask_zero'?"),
         ([f"{BLACKLIST}=Prod"], f"{BLACKLIST}: 'Prod' is always"),
