@@ -32,6 +32,8 @@ local FMA_LATENCY, TILE_OVERHEAD = 4, 24
 local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS = 48, 240, 8
 -- Bounds and bands tend to be powers of two, which a few more rows spare a block.
 local MOST_RUN_TIME_ROWS = 256
+-- Long rows stay in the second-level cache in blocks of this many, if the weights are few enough to reread.
+local MOST_LONG_ROWS, LONG_ROW, MOST_CACHED_WEIGHTS = 96, 256, 1 << 20
 local CANDIDATE_TILES = 4
 
 -- With this many accumulators, two multiply-adds can start in every cycle.
@@ -59,7 +61,13 @@ end
 ---@return Size
 local function most_block_rows(problem)
   local x, y = problem.axes[#problem.axes], problem.axes[#problem.axes - 1] or { extent = 1 }
-  local most = S.is_symbolic(problem.rows) and MOST_RUN_TIME_ROWS or MOST_BLOCK_ROWS
+  local has_long_rows = problem.is_packed
+    and not problem.is_staged
+    and problem.depth > LONG_ROW
+    and problem.depth * problem.columns <= MOST_CACHED_WEIGHTS
+  local most = not S.is_symbolic(problem.rows) and MOST_BLOCK_ROWS
+    or has_long_rows and MOST_LONG_ROWS
+    or MOST_RUN_TIME_ROWS
   return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, most)
 end
 
