@@ -77,8 +77,13 @@ end
 function CallWriter:test(test)
   local atom, negated = S.atom(S.count(test)), S.atom(1 - S.count(test))
   local either = atom or negated or {}
-  if atom and atom.op == "least" and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
-    return self:test(atom.args[1]) .. " && " .. self:test(atom.args[2])
+  local joint = atom and ({ least = " && ", most = " || " })[atom.op]
+  if atom and joint and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
+    local sides = list.map(atom.args, function(side)
+      local text = self:test(side)
+      return text:find(joint == " && " and " || " or " && ", 1, true) and "(" .. text .. ")" or text
+    end)
+    return table.concat(sides, joint)
   elseif either.op == "less" or either.op == "equal" then
     local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
     local left, right = self:size(either.args[1]), self:size(either.args[2])
