@@ -4,6 +4,7 @@
 -- other nodes stay in the graph, for other readers and for `verify --layers`.
 local Draft = require("source.rewriting.draft")
 local S = require("ir.size")
+local common = require("ops.common")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -31,7 +32,7 @@ local MOST_CHANNEL_TRIPLES = 1 << 33
 ---@class DoubledMap
 ---@field up BlockLayer
 ---@field skip BlockLayer?
----@field zeros integer[] before it along each axis, then after it
+---@field zeros Size[] before it along each axis, which are fixed, then after it
 ---@field nodes SourceNode[]
 
 ---@param draft Draft
@@ -64,12 +65,17 @@ end
 ---Needs a Pad that only puts zeros around the map.
 ---@param draft Draft
 ---@param node SourceNode
----@return integer[] those before each spatial axis, then those after
+---@return Size[] those before each spatial axis, then those after
 local function zeros_around(draft, node)
-  local call, given, filler = draft:call(node), draft:constant(node, 2), draft:constant(node, 3)
-  local pads = call.pads or constants.values(need(given))
+  local call, filler = draft:call(node), draft:constant(node, 3)
+  local pads = call.pads or common.sizes(draft.builder, draft:static(node.inputs[2]), "pads")
+  -- A size that is read from the data belongs to one lowering.
+  need(not list.find(S.symbols(pads), function(symbol)
+    return symbol.value
+  end))
   need(call.mode == "constant" and (call.value or filler and constants.values(filler)[1] or 0) == 0)
-  need((node.inputs[4] or "") == "" and math.min(table.unpack(pads)) >= 0)
+  need((node.inputs[4] or "") == "" and math.min(table.unpack(list.map(pads, S.low))) >= 0)
+  need(S.are_fixed(list.slice(pads, 3, 4)))
   need(list.equal(list.pick(pads, { 1, 2, 5, 6 }), { 0, 0, 0, 0 }))
   return list.pick(pads, { 3, 4, 7, 8 })
 end
