@@ -152,6 +152,18 @@ function graph.window_reach(geometry, axis, count)
   return graph.reach(count, geometry.strides[axis], geometry.kernel[axis], geometry.dilations[axis])
 end
 
+---@param geometry Geometry
+---@param axis integer
+---@param size Size of the input
+---@param count Size of the output
+---@return Size first the taps before this one meet nothing but padding
+---@return Size last and so do those after this one
+function graph.busy_taps(geometry, axis, size, count)
+  local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
+  return S.most(0, -(((count - 1) * geometry.strides[axis] - pad) // dilation)),
+    S.least(geometry.kernel[axis] - 1, (size - 1 + pad) // dilation)
+end
+
 ---Every node, each before those of its blocks.
 ---@param nodes Node[]
 ---@param into Node[]?

@@ -30,6 +30,17 @@ local function pixels_of(source, node)
   return list.product(source.shape, 2, #node.geometry.kernel + 1)
 end
 
+---@param node Node a conv whose map follows from a size that a run chooses
+---@return Test whether it takes the direct sums. A fixed map that is one pixel thin has lost taps
+local function is_small(node)
+  local sides = list.slice(node.output.shape, 2, #node.geometry.kernel + 1)
+  local thinnest = math.maxinteger
+  for _, side in ipairs(sides[2] and sides or {}) do
+    thinnest = S.least(thinnest, side)
+  end
+  return S.any(S.less(list.product(sides), FEWEST_PIXELS), S.less(thinnest, 2))
+end
+
 ---A narrow range may leave a strided layer one size, where a wider range would leave it several.
 ---@param entry Entry
 ---@return table<Node, true> the layers whose maps follow from a size that a run chooses
@@ -112,9 +123,8 @@ local function with_winograd(node, entry, is_ranged)
   -- A quantised convolution's sums of whole numbers must stay exact.
   local is_float = dtypes[entry.plans[node.origin].dtype].kind == "float"
     and dtypes[node.input.dtype].kind == "float"
-  local is_small = is_ranged and S.high(pixels_of(node.output, node)) < FEWEST_PIXELS
   local is_stored = node.weights.tensor.role == "constant" and not node.weights.is_symbolic
-  if node.winograd or is_small or not (is_float and is_stored) then
+  if node.winograd or is_ranged and is_small(node) == true or not (is_float and is_stored) then
     return nil
   end
   -- A sample's bits must not depend on its batch.
@@ -141,8 +151,8 @@ local function with_direct_forms(nodes)
     for _, field in ipairs(graph.kinds[node.kind].blocks) do
       node[field] = with_direct_forms(node[field])
     end
-    local is_small = node.winograd and S.less(pixels_of(node.output, node), FEWEST_PIXELS)
-    if not S.is_symbolic(is_small) then
+    local holds = node.winograd and S.is_symbolic(pixels_of(node.output, node)) and is_small(node)
+    if not holds then
       return node
     end
     local direct = list.changed(node, { is_for_small_maps = true })
@@ -150,7 +160,7 @@ local function with_direct_forms(nodes)
     direct.winograd, direct.faint_channels, direct.rules = nil, nil, list.without(node.rules, { "winograd" })
     return {
       kind = "branch",
-      holds = is_small,
+      holds = S.count(holds),
       body = { direct },
       otherwise = { node },
       sources = node.sources,

@@ -221,8 +221,8 @@ local function without_idle_taps(x, weights, geometry, counts)
     list.changed(geometry, { kernel = list.slice(geometry.kernel), pads = list.slice(geometry.pads) })
   for axis, outputs in ipairs(counts) do
     local pad, dilation = geometry.pads[axis], geometry.dilations[axis]
-    local first = S.most(0, integers.ceil_div(pad - (outputs - 1) * geometry.strides[axis], dilation))
-    local count = S.least(geometry.kernel[axis] - 1, (x.shape[axis + 2] - 1 + pad) // dilation) - first + 1
+    local first, last = graph.busy_taps(geometry, axis, x.shape[axis + 2], outputs)
+    local count = last - first + 1
     if S.are_fixed({ pad, outputs, x.shape[axis + 2] }) and count > 0 then
       weights = weights:slice(axis + 2, first, count)
       geometry.kernel[axis], geometry.pads[axis] = count, pad - first * dilation

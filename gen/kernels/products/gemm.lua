@@ -9,6 +9,7 @@ local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
 local dtypes = require("ir.dtypes")
 local gemm_tiling = require("kernels.products.gemm_tiling")
+local graph = require("ir.graph")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -24,6 +25,7 @@ local walks = require("kernels.products.walks")
 
 -- With this many blocks, threads balance well without sharing any.
 local ENOUGH_BLOCKS = 32
+local FEWEST_SKIPPING_WEIGHTS = 1 << 17
 local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 
 ---What gemm/driver.c.in is written from. The fields that are not listed are the values of its constants.
@@ -126,6 +128,32 @@ local function plan_depth(plan)
     + piece_start
 end
 
+---On a tiny map, a layer's time is that of reading its weights, and most of its taps meet only padding. So
+---where a run chooses the map, each run of the depth leaves out what lies outside the taps that meet inputs.
+---@param node Node
+---@param plan GemmPlan
+local function skip_idle_taps(node, plan)
+  local problem, depth, first, last = plan.problem, plan.depth, 0, 0
+  local taps = node.geometry and node.geometry.kernel or {}
+  for axis, count in ipairs(taps) do
+    local from, to =
+      graph.busy_taps(node.geometry, axis, node.input.shape[axis + 1], node.output.shape[axis + 1])
+    first, last = first * count + from, last * count + to
+  end
+  depth.skips = #taps > 1
+    and list.product(taps) > 1
+    and not S.are_fixed({ first, last })
+    and problem.depth * problem.columns >= FEWEST_SKIPPING_WEIGHTS
+  depth.idle = index.of(0)
+  if depth.skips then
+    local start = index.let(depth, "run_k", plan.at.first_k + depth.runs.at * plan.cut.length)
+    first, last = first * problem.channels, (last + 1) * problem.channels
+    depth.idle = index.let(depth, "skipped", index.least(index.most(first - start, 0), depth.run_length))
+    depth.run_length = index.let(depth, "busy", index.least(last - start, depth.run_length) - depth.idle)
+    plan.reading.run_start = plan.reading.run_start + depth.idle
+  end
+end
+
 ---The loops over the panels, in groups whose unfinished sums fit the second-level cache.
 ---@param kernel Kernel
 ---@param plan GemmPlan
@@ -173,7 +201,12 @@ local function plan_weights(kernel, node, plan)
   end
   local panel_size = index.stride(weights, "panel_size", problem.depth * width)
   weights.panel, weights.widened = at.panel, weights.is_packed and weights.is_copied and at.part_depth * width
-  weights.arguments = { index.at(weights.is_copied and "weights" or "packed", run * (cut.length * width)) }
+  weights.arguments = {
+    index.at(
+      weights.is_copied and "weights" or "packed",
+      run * (cut.length * width) + plan.depth.idle * width
+    ),
+  }
   plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
   if weights.is_packed then
     local pointer = packing.operand(kernel, node, problem, width)
@@ -196,7 +229,10 @@ local function plan_weights(kernel, node, plan)
     distance = index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance)
     weights.ahead = index.at("packed", cut.count == 1 and has_more and to_next_group or distance)
     local runs_done = at.slot // plan.tiling.tile.rows * cut.runs + run
-    list.extend(weights.arguments, { index.at("ahead", runs_done * (cut.length * step)), step })
+    list.extend(
+      weights.arguments,
+      { index.at("ahead", runs_done * (cut.length * step) + plan.depth.idle * step), step }
+    )
   end
 end
 
@@ -262,6 +298,7 @@ return function(node, choices, target)
   plan.at = plan.tasks.at
   plan_rows(kernel, plan)
   plan_depth(plan)
+  skip_idle_taps(node, plan)
   plan_panels(kernel, plan)
   plan_weights(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)

@@ -88,6 +88,45 @@ def test_winograd_gives_the_same_bits_whatever_the_bounds_and_the_batch(tmp_path
     g.assert_same_bits(program, g.build(tmp_path, DIRECT, sanitizers=""))
 
 
+def test_heavy_layers_skip_the_taps_that_meet_only_padding(tmp_path):
+    g = Layers(height=(1, 9), width=(1, 45))
+    x = g.tensor(1, 128, "height", "width")
+    g.output(g.conv(x, 128, 128, 3, 3))
+    g.output(g.conv(x, 120, 128, 3, 3, strides=[2, 2]))
+    g.output(g.conv(x, 48, 128, 5, 5, dilations=[2, 3], pads=[4, 6] * 2))
+    g.output(g.conv(g.op("MaxPool", x, kernel_shape=[1, 1], strides=[4, 1]), 64, 128, 3, 3))
+    program = g.check(tmp_path, g.maps((1, 1), (2, 2), (1, 45), (9, 1), (3, 4), (5, 9)), **CLOSE)
+    assert methods(program, "On a tiny map") == 3
+    # This leaves the pooled map one row, and its layer one row of taps.
+    narrow = g.build(tmp_path, ranges={"height": (1, 4)}, sanitizers="")
+    for sizes in g.maps((4, 45), (1, 2)):
+        g.resize(sizes)
+        g.assert_same_bits(program, narrow)
+
+
+def test_an_up_block_that_is_padded_to_its_skip_becomes_sub_pixel_layers(tmp_path):
+    g = Layers(height=(2, 30), width=(2, 30))
+    skip = g.tensor(1, 16, "height", "width")
+    small = g.conv(g.op("MaxPool", skip, kernel_shape=[2, 2], strides=[2, 2]), 32, 16, 1, 1)
+    up = g.op("ConvTranspose", small, g.weights(32, 16, 2, 2, scale=0.2), g.weights(16), strides=[2, 2])
+    rows, columns = (g.op("Sub", g.size(skip, axis), g.size(up, axis)) for axis in (2, 3))
+    padded = g.op("Pad", up, g.ints(0, 0, 0, 0, 0, 0, rows, columns))
+    g.output(g.conv(g.op("Concat", padded, skip, axis=1), 16, 32, 3, 3))
+    program = g.check(tmp_path, g.maps((2, 2), (3, 3), (2, 29), (17, 18), (30, 15), (29, 29)), **CLOSE)
+    assert "subpixel" in [each["rule"] for each in program.manifest["rewrites"]]
+
+
+def test_sub_pixel_layers_still_refuse_a_skip_of_another_size(tmp_path):
+    g = Layers(height=(2, 9), width=(2, 9))
+    skip = g.tensor(1, 16, "height", "width")
+    small = g.conv(g.op("MaxPool", skip, kernel_shape=[2, 2], strides=[2, 2]), 32, 16, 1, 1)
+    up = g.op("ConvTranspose", small, g.weights(32, 16, 2, 2, scale=0.2), strides=[2, 2])
+    g.output(g.conv(g.op("Concat", up, skip, axis=1), 16, 32, 3, 3))
+    program = g.check(tmp_path, g.maps((4, 8)), flags=DIRECT, **CLOSE)
+    assert "subpixel" in [each["rule"] for each in program.manifest["rewrites"]]
+    g.assert_run_fails(program, {"height": 4, "width": 7}, "shape|size")
+
+
 def test_few_filters_along_rows_of_any_length(tmp_path):
     g = Layers(batch=(1, 2), height=(1, 40), width=(1, 600))
     x = g.tensor("batch", 5, "height", "width")
