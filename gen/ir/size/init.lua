@@ -315,6 +315,8 @@ end
 function S.choose(test, a, b)
   if type(test) == "boolean" or a == b then
     return test and a or b
+  elseif S.atom(1 - test) then -- clang warns of `1 - (x < y) ? a : b`
+    return S.choose(S.negated(test), b, a)
   end
   return operation("choose", { test, a, b }, math.min(low(a), low(b)), math.max(high(a), high(b)))
 end
