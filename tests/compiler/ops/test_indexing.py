@@ -208,7 +208,6 @@ def test_refusals(tmp_path):
     cases.op("TensorScatter", x, x)
     cases.op("OneHot", x, cases.ints(0), cases.random(2))
     cases.op("Col2Im", cases.random(1, 4, 5), cases.ints([3, 3]), cases.ints([2, 2]))
-    cases.op("NonZero", x)
     cases.op("Compress", x, cases.constant(np.ones(3, bool)), axis=0)
     cases.assert_refused(
         tmp_path,
@@ -224,6 +223,5 @@ def test_refusals(tmp_path):
             "depth is 0",
             "must have [1, 4, 4]",
             "selects beyond a size of 2",
-            "(NonZero): its result's shape depends on the data",
         ],
     )

@@ -113,7 +113,6 @@ def test_refusals(tmp_path):
     x, one = cases.random(5), cases.ints([1])
     cases.op("Slice", x, one, one, "", cases.ints([0]))
     cases.op("Slice", x, one, cases.ints([1, 2]))
-    cases.op("Slice", x, cases.input(np.array([1])), one)
     cases.op_with_outputs("Split", 3, x, cases.ints([INT64.max, INT64.max, 7]))
     cases.op_with_outputs("Split", 4, x, num_outputs=4)
     cases.op("Pad", x, one)
@@ -135,6 +134,5 @@ def test_refusals(tmp_path):
             "mode edge has no elements",
             "constant_value is int64",
             "negative size",
-            "(Slice): its result's shape depends on the data",
         ],
     )

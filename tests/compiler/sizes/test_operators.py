@@ -179,7 +179,7 @@ def test_slices_and_ranges_at_positions_from_the_data(tmp_path):
 
 def test_ranges_and_arithmetic_on_shapes(g, tmp_path):
     count, width = (g.op("Squeeze", g.size(g.tensor(name))) for name in ("rows", "columns"))
-    real = floats(g, count)
+    real, width = floats(g, count), g.op("Max", width, g.scalar(1))
 
     def single(value):
         return g.scalar(value, np.float32)

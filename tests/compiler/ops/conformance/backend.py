@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from compiler.ops.conformance import extents, freezing
+from compiler.ops.conformance import freezing
 from zoo.cache import CACHE, SUPPORT
 
 PACKAGED = Path("backend", "test", "data")
 SUITES = ("node", "pytorch-converted", "pytorch-operator", "simple")
 GENERATOR = Path(__file__).with_name("generation.py")
+MAX_EXTENT = 100
 EXPECTED_FAILURES = Path(__file__).with_name("expected_failures.txt")
 
 
@@ -71,8 +72,14 @@ def feeds(name: str, data_set: Path) -> tuple[list[str], list[Path]]:
     """Gives ingot's flags, and the files of the inputs that are left for run time."""
     graph = onnx.load(folder(name) / "model.onnx").graph
     constants = {initializer.name for initializer in graph.initializer}
-    flags, files, shapes = extents.flags(graph), [], []
-    frozen = set() if flags else freezing.parameter_inputs(graph)
+    last, files, shapes = graph.node[-1], [], []
+    # ONNX expands Range to a Loop whose length another node computes.
+    counts = last.op_type == "Range" or (
+        last.op_type == "Loop" and any(last.input[0] in node.output for node in graph.node)
+    )
+    flags = ["--max_extent", f"{last.name or last.output[0]}={MAX_EXTENT}"] if counts else []
+    is_bounded = counts or (len(graph.node) == 1 and last.op_type in ("Slice", "TopK"))
+    frozen = set() if is_bounded else freezing.parameter_inputs(graph)
     for index, value in enumerate(value for value in graph.input if value.name not in constants):
         file = data_set / f"input_{index}.pb"
         if value.name in frozen:

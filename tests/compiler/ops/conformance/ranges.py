@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import compose, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from compiler.ops.conformance import backend, freezing
 
@@ -28,6 +28,18 @@ class Variant:
 class Run:
     inputs: Sequence[np.ndarray]
     outputs: Sequence[np.ndarray]
+
+
+def _prefix(graph: onnx.GraphProto, prefix: str) -> None:
+    """onnx.compose misses what a subgraph reads from outside."""
+    for named in (*graph.input, *graph.output, *graph.initializer, *graph.value_info, *graph.node):
+        named.name = named.name and prefix + named.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _prefix(attribute.g, prefix)
 
 
 class Case:
@@ -94,7 +106,9 @@ class Case:
 
     def joined(self, variants: Sequence[Variant]) -> onnx.ModelProto:
         """The names in each copy start with its label and a slash."""
-        first, *others = (compose.add_prefix(self.ranged(each), f"{each.label}/") for each in variants)
+        first, *others = models = [self.ranged(variant) for variant in variants]
+        for model, variant in zip(models, variants, strict=True):
+            _prefix(model.graph, f"{variant.label}/")
         for other in others:
             first.graph.MergeFrom(other.graph)
         return first

@@ -27,6 +27,9 @@ FIXED = {
     "the last axis of its indices": "GatherND ScatterND",
     "the number of channels": "GroupNormalization",
     "the size of a head": "RotaryEmbedding",
+    "without a scale, the size of a head": "Attention",
+    "the number of heads": "Attention",
+    **{f"the width of its {name}": "Attention" for name in "QKV"},
 }
 
 
