@@ -2,6 +2,7 @@
 
 local E = require("ir.expr")
 local Module = require("ir.module")
+local S = require("ir.size")
 local Sketch = require("support.sketch")
 local choose = require("plan.choices")
 local kernels = require("plan.kernels")
@@ -160,6 +161,16 @@ function tests.test_weights_lie_aligned_in_the_order_of_their_first_use()
   end)
   luaunit.assertEquals({ places, plan.bytes, plan.mode }, { { "early at 0", "late at 64" }, 84, "inline" })
   luaunit.assertEquals(plan_of({ weights = { "incbin" } }).mode, "incbin")
+end
+
+function tests.test_a_buffer_has_the_room_of_its_bound_and_lasts_until_it_is_measured()
+  local s, n = Sketch.new(), S.symbol("n", 0, 16)
+  local count = s:node("count"):map(s:input("k", {}, "int64") + 1)
+  local x = s:node("both"):map(-s:input("x", { n, n // 2 }))
+  s:output("y", x:slice(1, 0, S.least(s.b:measure(count, 0, 9), n)))
+  local buffers = planned({ s }, choose, kernels, memory).memory.buffers
+  luaunit.assertEquals(list.field(buffers, "last"), { 2, 2 })
+  luaunit.assertEquals(list.field(buffers, "bytes"), { 8, 4 * 16 * 8 })
 end
 
 return tests
