@@ -26,6 +26,7 @@ end
 ---@return Node
 local function with_prepared_input(b, node)
   local input = node.input
+  ---@type Size[], Size[]
   local before, after = list.repeated(0, #input.shape), list.repeated(0, #input.shape)
   local geometry = node.geometry and list.changed(node.geometry, { pads = {} })
   for axis, pad in ipairs(node.geometry and node.geometry.pads or {}) do

@@ -285,7 +285,7 @@ function Uses:pieces(read, reader, most, fits)
   if not writers or writers.count < 2 or writers.count > most or self:reader_count(subject) > 1 then
     return nil
   end
-  local pieces, count = {}, 0
+  local pieces, count = {}, 0 ---@type Node[], Size
   for piece in pairs(writers.nodes) do
     if not (fits(piece) and piece.output.tensor == subject and self:can_move_to(piece, reader)) then
       return nil

@@ -188,9 +188,9 @@ function polynomial.remembered(operation)
   end
 end
 
-for _, name in ipairs({ "add", "multiply", "quotient" }) do
-  polynomial[name] = polynomial.remembered(polynomial[name])
-end
+polynomial.add, polynomial.multiply =
+  polynomial.remembered(polynomial.add), polynomial.remembered(polynomial.multiply)
+polynomial.quotient = polynomial.remembered(polynomial.quotient)
 
 ---@param size Size
 ---@param atom Atom

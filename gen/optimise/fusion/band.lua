@@ -25,7 +25,7 @@ local band = {}
 ---@param space Size[]
 ---@return Size[]? the space, then what is left of the shape
 local function cut_shape(shape, space)
-  local count, product = list.product(space), 1
+  local count, product = list.product(space), 1 ---@type Size, Size
   for axis, extent in ipairs(shape) do
     product = product * extent
     local rest = S.quotient(product, count)

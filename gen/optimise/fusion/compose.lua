@@ -53,12 +53,12 @@ function compose.pieces(read, dense)
         break
       end
       local steps = backwards == 0 and S.quotient(length, step)
-      extent = steps and S.quotient(extent, steps)
-      if not extent then
+      local lines = steps and S.quotient(extent, steps)
+      if not lines then
         return nil
       end
       table.insert(inner, 1, steps)
-      stride = stride * steps
+      stride, extent = stride * steps, lines
     end
     pieces[axis] = list.join({ extent }, inner)
   end
@@ -73,7 +73,7 @@ local function divided(offset, length)
   if offset == 0 or S.are_fixed({ offset, length }) then
     return offset // length, offset % length
   end
-  local leader, lines = polynomial.terms(length)[1], 0
+  local leader, lines = polynomial.terms(length)[1], 0 ---@type Term, Size
   for _, term in ipairs(polynomial.terms(offset)) do
     local part = S.quotient(polynomial.product(term.atoms), polynomial.product(leader.atoms))
     lines = lines + (part or 0) * (term.factor // leader.factor)

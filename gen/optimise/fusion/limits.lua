@@ -40,7 +40,7 @@ end
 ---@param uses Uses
 ---@return boolean whether its tensor is filled once, unlike a variable that some lowering needs
 local function is_final(node, uses)
-  local root, count = node.output:root(), 0
+  local root, count = node.output:root(), 0 ---@type Tensor, Size
   for writer in pairs(uses.writers[root].nodes) do
     if writer.kind ~= "map" or uses.block[writer] ~= uses.block[node] then
       return false
@@ -57,8 +57,8 @@ local function is_chunked(subject, uses)
   if uses:reader_count(subject) ~= 2 then
     return false
   end
-  local first = next(uses.readers[subject].nodes)
-  local second = next(uses.readers[subject].nodes, first)
+  local first = assert(next(uses.readers[subject].nodes))
+  local second = assert(next(uses.readers[subject].nodes, first))
   local are_alike = first.kind == "reduce" and second.kind == "reduce" and first.origin == second.origin
   return are_alike and graph.has_ranged_terms(first) ~= graph.has_ranged_terms(second)
 end

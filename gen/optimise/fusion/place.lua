@@ -122,7 +122,7 @@ local function hoisted(copy, uses)
     and uses:private_producer(read.tensor, copy)
   local can_move = map
     and map.kind == "map"
-    and uses:is_ready_at(read, map, copy)
+    and uses:is_ready_at(copy.expr.view, map, copy)
     and uses:is_ready_at(copy.output, map, copy)
   return can_move and { [copy] = {}, [map] = { map, copy } } or nil
 end

@@ -42,7 +42,7 @@ local function bands_of(kept, terms, most_rows)
   while #space > 0 and S.are_fixed({ terms, space[#space] }) and rows * space[#space] <= most_rows do
     rows = rows * table.remove(space)
   end
-  local length = S.most(1, most_rows // rows)
+  local length = S.most(1, most_rows // rows) --[[@as integer]]
   if #space == 0 then
     return { shape = { 1 } }, rows
   elseif not S.are_fixed({ terms, space[#space] }) then
@@ -60,7 +60,7 @@ end
 local function product_rows(kept, terms)
   local rows, total = S.least(MOST_PRODUCT_ROWS, PRODUCT_BAND // terms), kept[#kept] or 1
   if total == 1 or S.are_fixed({ terms, total }) then
-    return total == 1 and 1 or math.min(rows, total)
+    return total == 1 and 1 or S.least(rows, total)
   end
   local is_alone = S.less(list.product(kept, 1, #kept - 1), FEWEST_MATRICES)
   return S.most(FEWEST_PRODUCT_ROWS, S.choose(is_alone, S.least(rows, (total + 1) // 2), rows))
@@ -82,10 +82,10 @@ end
 local function is_in_scale(node, growth)
   local elements = S.quotient(list.product(node.shape or node.output.shape), list.product(growth.bands.shape))
   local terms, most = growth.terms, 8 * growth.rows
-  if S.is_symbolic(elements) then
+  if type(elements) == "table" then
     elements = S.quotient(elements, terms)
   else
-    most = math.min(most * math.max(S.is_symbolic(terms) and 0 or terms, 64), PRODUCT_BAND)
+    most = math.min(most * math.max(type(terms) == "number" and terms or 0, 64), PRODUCT_BAND)
   end
   return type(elements) == "number" and elements <= most
 end
@@ -137,7 +137,7 @@ local function grow(node, uses, takes_products, limits)
   local cut = band.cut(node, bands)
   local is_short = takes_products
     and not bands.length
-    and rows < math.min(FEWEST_PRODUCT_ROWS, kept[#kept] or 1)
+    and rows < S.least(FEWEST_PRODUCT_ROWS, kept[#kept] or 1)
   if not cut or is_short then
     return nil
   end
