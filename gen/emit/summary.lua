@@ -14,14 +14,16 @@ local function source_names(node)
 end
 
 ---@param port Port
+---@param ranged Atom[] the symbols that have names for the user, which a frame's sides lack
 ---@return table
-function summary.port(port)
+local function port_summary(port, ranged)
   local shape, varying = port.view.shape, {}
   for axis, size in ipairs(shape) do
     varying[#varying + 1] = S.is_symbolic(size) and axis - 1 or nil
   end
   local formulas = list.map(shape, function(size)
-    return interface.formula(size) or S.is_symbolic(size) and "<=" .. S.high(size) or size
+    local is_named = not list.without(S.symbols({ size }), ranged)[1]
+    return is_named and interface.formula(size) or S.is_symbolic(size) and "<=" .. S.high(size) or size
   end)
   return {
     name = port.name,
@@ -107,10 +109,13 @@ function summary.interface(program)
       high = range.symbol.high,
     }
   end)
+  local function port(each)
+    return port_summary(each, list.field(symbols.of(program).ranges, "symbol"))
+  end
   return {
     ranges = ranges[1] and ranges,
-    inputs = list.map(program.module.inputs, summary.port),
-    outputs = list.map(program.module.outputs, summary.port),
+    inputs = list.map(program.module.inputs, port),
+    outputs = list.map(program.module.outputs, port),
     states = program.module.states[1] and list.map(program.module.states, function(state)
       local view = state.input.view
       return { input = state.input.name, output = state.output.name, dtype = view.dtype, shape = view.shape }
@@ -118,8 +123,8 @@ function summary.interface(program)
     gears = program.module.gear_parameters and list.map(program.module.entries, function(gear, index)
       return {
         sizes = gear.sizes,
-        inputs = list.map(gear.inputs, summary.port),
-        outputs = list.map(gear.outputs, summary.port),
+        inputs = list.map(gear.inputs, port),
+        outputs = list.map(gear.outputs, port),
         macs = count_macs(program.schedule, gear),
         arena_bytes = program.memory.entries[index].arena_bytes,
         first_kernel = program.schedule.sequences[gear].first_call,

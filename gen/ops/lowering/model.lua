@@ -36,6 +36,9 @@ end
 ---@param dtype string
 ---@return Port
 local function written_output(lowering, output, result, dtype)
+  if result.view.tensor.role == "output" then -- too large for the arena
+    return { name = output.name, view = result.view }
+  end
   local port = new_port("output", output, dtype, result.view.shape)
   local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
     or result.view

@@ -7,6 +7,8 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local registry = require("ops.registry")
 local section = require("options.image_section")
+local tensor = require("ir.tensor")
+local view = require("ir.view")
 
 local define, required = registry.family("Images", registry.INTERNAL), registry.required
 
@@ -97,7 +99,8 @@ define("ImageEnlarge", "mixing", {
   inputs = "II",
   attributes = { mask = registry.optional("ints") },
   lower = function(b, node, classes, pixels)
-    local output, mask = b:allocate("uint8", list.slice(pixels.shape, 1, 2)), node.mask
+    local shape, mask = list.slice(pixels.shape, 1, 2), node.mask
+    local output = view.dense(tensor.new("output", b:name(), "uint8", list.product(shape)), shape)
     local flags = mask
       and list.map(list.range(0, section.MOST_CLASSES - 1), function(class)
         return list.index_of(mask, class) and 1 or 0

@@ -5,6 +5,7 @@ local host = require("host")
 local list = require("base.list")
 local registry = require("ops.registry")
 local spellings = require("options.spellings")
+local typed = require("read.shapes").typed
 
 local identity = {}
 
@@ -88,7 +89,7 @@ end
 ---@return string in the form of --input_shape
 local function describe_shapes(source)
   local shapes = list.map(source.inputs, function(input)
-    return input.name .. ":" .. table.concat(input.shape, ",")
+    return input.name .. ":" .. table.concat(list.map(input.shape, typed), ",")
   end)
   return table.concat(shapes, ";")
 end

@@ -1,12 +1,20 @@
-"""An image model whose other inputs have ranges or gears."""
+"""An image model's sizes: those of its frame, and the ranges or gears of its other inputs."""
 
 import cv2
 import numpy as np
 import pytest
 
 import harness
-from command_support import make_model, node, refusal, value
-from system.images.image_support import NORMALISED, SANITIZERS, describe, frame, normalised, run_file
+from command_support import inspect, make_model, node, refusal, value
+from system.images.image_support import (
+    NORMALISED,
+    SANITIZERS,
+    describe,
+    frame,
+    identity,
+    normalised,
+    run_file,
+)
 
 
 def prompted(folder):
@@ -40,3 +48,10 @@ def test_other_inputs_follow_the_frame(tmp_path, flags):
 @pytest.mark.parametrize("flags", [["--dim=side=4..8"], ["--input_shape=x:1,3,-1,6", "--dynamic_dims=4;8"]])
 def test_the_image_itself_has_one_size(tmp_path, flags):
     assert "resizes every frame to one size, but input 'x' has several" in refusal(prompted(tmp_path), *flags)
+
+
+def test_outputs_of_the_frame_s_size_take_no_room_in_the_arena(tmp_path):
+    path = describe(tmp_path, identity(1, 3, 8, 8), {"class_map": {"frame_size": True, "mask": [1]}})
+    summary = inspect(path)
+    assert summary["outputs"][1]["formulas"] == ["<=4096", "<=4096"]
+    assert summary["memory"]["arena_bytes"] < 4096
