@@ -25,6 +25,7 @@ return function(node, _, target)
     numbers = list.map(list.range(0, 3), function(place)
       return element(node.boxes, "boxes", "batch", "box", place)
     end),
+    across = element(node.boxes, "boxes", "batch", "box", node.has_centres and 0 or 1),
     sizes = list.join(scores.shape, { node.most_kept }),
     most_overlap = element(node.most_overlap, "most_overlap"),
     least_score = node.least_score and element(node.least_score, "least_score") or false,
