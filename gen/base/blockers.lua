@@ -11,7 +11,7 @@ local blockers = {}
 ---| "operator" # that ingot lacks
 ---| "runtime_extents" # is off, and a shape depends on the data
 ---| "bound" # none follows for the extent that the node `subject` makes
----| "extent" # reaches a node that cannot take one
+---| "extent" # or the range of the dimension `subject`, reaches a node that cannot take one
 ---| "value" # of the tensor `subject` is needed at build time
 ---| "consequence" # of another blocker
 
@@ -56,7 +56,7 @@ local function cause_of(finding)
   if finding.kind == "operator" then
     return finding.place
   elseif finding.kind and finding.remedy then
-    return finding.kind
+    return finding.kind == "extent" and finding.remedy.advice or finding.kind --[[@as string]]
   end
   return (finding.message:gsub("%f[%w']%b''", ""):gsub("%b[]", ""))
 end

@@ -8,6 +8,7 @@ local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
 local tensor = require("ir.tensor")
+local wording = require("base.wording")
 
 local common = {}
 
@@ -112,7 +113,13 @@ function common.shape(b, sizes, operand, what)
       return symbol.value and symbol.value:root().role == "input"
     end)
   -- A shape that is an input seldom changes, so freezing it is the better advice.
-  return shape or is_given and common.values(operand, what) or error(failure, 0)
+  if is_given then
+    local format = "its %s must be known at build time, unless %s bounds it, but depends on the "
+      .. "model's inputs; freeze the input that it comes from with --const_input NAME=FILE"
+    local flag = wording.command(wording.flag("--max_extent", wording.spelled(b:name(), ";") .. "=N"))
+    errors.blocker("value", operand.tensor.name, format, what, flag)
+  end
+  return shape or error(failure, 0)
 end
 
 ---@param x View

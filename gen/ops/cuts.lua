@@ -75,14 +75,15 @@ end
 ---@param b Builder
 ---@param size Size
 ---@param natural Size?
+---@param assumed table<Tensor, Range>?
 ---@return integer? high as far as the nodes that compute its values tell
 ---@return integer low
-function cuts.range(b, size, natural)
+function cuts.range(b, size, natural, assumed)
   size = restated(b, size)
   local ranges, values = nil, {}
   for _, symbol in ipairs(S.symbols({ size })) do
     if not cuts.is_derived(b, S.of(symbol)) then
-      ranges = ranges or Ranges.so_far(b)
+      ranges = ranges or Ranges.so_far(b, assumed)
       local low, high = table.unpack(ranges:of_tensor(symbol.value:root()))
       low, high = math.max(symbol.low, low), math.min(symbol.high, high)
       values[symbol] = S.symbol(symbol.name, math.tointeger(low) or low, math.tointeger(high) or high)
@@ -126,11 +127,13 @@ end
 ---@param cut Cut
 ---@param value Size|View certain to lie between `low` and the cut's bound
 ---@param low integer
+---@param natural Size? which it is certain not to exceed either
 ---@return Size
-function cuts.extent(b, cut, value, low)
+function cuts.extent(b, cut, value, low, natural)
   local symbol = S.is_symbolic(value) and S.atom(value)
   local is_fit = symbol and symbol.value and symbol.low == low and symbol.high == cut.bound
-  local extent = is_fit and S.of(symbol) or b:measure(symbol and symbol.value or value, low, cut.bound)
+  local high = S.least(natural or symbol and symbol.ceiling or cut.bound, cut.bound)
+  local extent = is_fit and S.of(symbol) or b:measure(symbol and symbol.value or value, low, high)
   b.facts[fact(extent)] = extent
   list.extend(cut.symbols, S.symbols({ extent }))
   return extent
@@ -158,15 +161,21 @@ local function bounded(b, size, natural, given)
     return size
   end
   local high, low = cuts.range(b, size, natural)
+  -- What is computed from a value that has been given a bound has one too, unless that value is negative.
+  given = given or not high and cuts.range(b, size, nil, b.facts) or nil
   local cut = new_cut(b, high, size, given, follows)
   if cut.bound ~= high then
     b:require(S.at_most(size, cut.bound), "EXTENT_EXCEEDED")
   elseif follows then
     return size
   end
-  local extent = cuts.extent(b, cut, S.most(size, 0), math.min(low, cut.bound))
+  local extent = cuts.extent(b, cut, S.most(size, 0), math.min(low, cut.bound), natural)
   if not follows then
     b.facts[fact(size)] = extent
+  end
+  local symbol = S.symbols({ size })[1]
+  if symbol.value and symbol.value:root().size == 1 and fact(S.of(symbol)) == fact(size) then
+    b.facts[symbol.value:root()] = { 0.0, cut.bound + 0.0 }
   end
   return extent
 end

@@ -50,7 +50,9 @@ end
 function positions.checked(b, indices, size)
   -- An index that fails its check reads element 0, which an empty axis lacks.
   local count = list.product(b.shape_of(indices))
-  local can_read = S.quotient(count, size) ~= nil or S.any(S.less(0, size), S.equal(count, 0))
+  local can_read = S.quotient(count, size) ~= nil
+    or S.never_exceeds(count, size)
+    or S.any(S.less(0, size), S.equal(count, 0))
   common.check(can_read ~= false, "it indexes an axis of size 0")
   b:require(can_read, "INDEX_OUT_OF_RANGE")
   local checked = E.checked(E.cast(indices, "int64"), size)

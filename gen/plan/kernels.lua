@@ -59,6 +59,19 @@ local function add_calls(schedule, kernel_of, nodes, repeats)
   end
 end
 
+-- The int64 of extents and of the indices along them is not the model's, so nobody can cast it.
+local BOOKKEEPING = {
+  reason = "it computes a run-time extent, or indices that follow one",
+  advice = "keep the full shape and use Where",
+}
+
+---@param node Node
+---@param plan NodePlan? of its origin
+---@return boolean
+local function keeps_books(node, plan)
+  return S.has_extent(graph.sizes(node)) and not (plan and (plan.facts.inputs[1] or {}).dtype == "int64")
+end
+
 ---@param program Program
 return function(program)
   local schedule = program.schedule
@@ -70,5 +83,14 @@ return function(program)
     add_calls(schedule, kernel_of, entry.nodes, 1)
     schedule.sequences[entry] =
       { calls = list.slice(schedule.calls, first_call + 1), first_call = first_call }
+  end
+  for node, kernel in pairs(schedule.kernels) do
+    if
+      kernel.obstacle
+      and kernel.obstacle.dtype == "int64"
+      and keeps_books(node, program.module.plans[node.origin])
+    then
+      kernel.obstacle = BOOKKEEPING
+    end
   end
 end

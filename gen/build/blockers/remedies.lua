@@ -1,5 +1,6 @@
 -- Gives each kind of blocker its remedy, with flags that work as they are when added to the user's command.
 local S = require("ir.size")
+local errors = require("base.errors")
 local list = require("base.list")
 local wording = require("base.wording")
 
@@ -50,7 +51,9 @@ local function advise_cut(diagnosis)
     .. (settings.cut_at[1] and "if --cut_at becomes" or "with")
   local flags = names[1] and wording.flag("--cut_at", table.concat(names, ";"))
   for _, finding in ipairs(stopped) do
-    local advice = finding.remedy and finding.remedy.advice or "apply it before the selection"
+    local advice = finding.remedy and finding.remedy.advice
+      or finding.subject and ("give the dimension %s one size"):format(errors.quote(finding.subject))
+      or "apply it before the selection"
     finding.remedy = { advice = advice .. (flags and cut or ""), flags = flags }
   end
 end

@@ -47,14 +47,16 @@ end
 ---@param self Builder
 ---@param value Operand one integer, which is certain to lie in the range
 ---@param low number
----@param high number
+---@param high Size|number
 ---@return Size
 function sizes.measure(self, value, low, high)
-  if low == high then
+  if low == S.high(high) then
     return low --[[@as integer]]
   end
-  local size = S.symbol(self:name(), low, high, (assert(self:map(value):try_reshape({}))))
-  define(self, assert(S.atom(size)))
+  local size = S.symbol(self:name(), low, S.high(high), (assert(self:map(value):try_reshape({}))))
+  local symbol = assert(S.atom(size))
+  symbol.ceiling = S.is_symbolic(high) and high or nil
+  define(self, symbol)
   return size
 end
 

@@ -35,9 +35,11 @@ function Ranges.new(nodes)
 end
 
 ---@param b Builder
+---@param assumed table<Tensor, Range>?
 ---@return Ranges of the nodes that it has made. A variable may yet take other values
-function Ranges.so_far(b)
+function Ranges.so_far(b, assumed)
   local ranges = Ranges.new(list.join(b.nodes, table.unpack(b.enclosing)))
+  setmetatable(ranges.known, { __index = assumed })
   for owner in pairs(ranges.writers) do
     ranges.writers[owner] = not owner.is_variable and ranges.writers[owner] or nil
   end

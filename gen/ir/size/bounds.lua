@@ -34,12 +34,14 @@ local function by_intervals(size)
 end
 
 ---@param size Symbolic of degree 1
----@return Atom? the newest operation that depends on a symbol of another term
+---@return Atom? the newest that its ceiling may tell more of, or that depends on a symbol of another term
 local function entangled(size)
   for place = #size.terms, 1, -1 do
     local atom = size.terms[place].atoms[1]
     local op = atom and atom.op
-    if op == "least" or op == "most" or op == "div" and type(atom.args[2]) == "number" then
+    if atom and atom.ceiling and size.terms[place].factor < 0 then
+      return atom
+    elseif op == "least" or op == "most" or op == "div" and type(atom.args[2]) == "number" then
       for symbol in pairs(polynomial.symbols(select(2, polynomial.split(size, atom)), {})) do
         if atom.symbols[symbol] then
           return atom
@@ -73,7 +75,9 @@ end
 local function by_operands(size, atom, depth)
   local factor, rest = polynomial.split(size, atom)
   local first, second = atom.args[1], atom.args[2]
-  if atom.op == "div" then
+  if atom.ceiling then
+    return lowest(rest + factor * atom.ceiling, depth)
+  elseif atom.op == "div" then
     local scaled = rest * second + factor * (factor > 0 and first - second + 1 or first)
     return math.ceil(lowest(scaled, depth) / second)
   end

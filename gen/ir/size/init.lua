@@ -110,12 +110,21 @@ function S.symbols(sizes)
   return symbols
 end
 
+---@param sizes Size[]
+---@return boolean whether one of them depends on the data
+function S.has_extent(sizes)
+  return list.find(S.symbols(sizes), function(symbol)
+    return symbol.value
+  end) ~= nil
+end
+
 ---@param size Size
 ---@param what string such as "the kernel's size"
 ---@return integer the size, which the node cannot do without
 function S.fixed(size, what)
   if type(size) == "table" then
-    errors.blocker("extent", nil, "%s must be fixed at build time, but is %s", what, size)
+    local dimension = not S.has_extent({ size }) and S.symbols({ size })[1].name or nil
+    errors.blocker("extent", dimension, "%s must be fixed at build time, but is %s", what, size)
   end
   return size --[[@as integer]]
 end

@@ -26,7 +26,7 @@ end
 ---@return Size[]
 local function entries(draft, name, passed)
   local given = draft:static(name)
-  local known = draft:sizes(given)
+  local known = draft.sizes_in(given)
   if known then
     return known
   end

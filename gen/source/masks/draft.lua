@@ -40,31 +40,22 @@ function MaskDraft:is_on(rule, is_exact)
   return rules.is_on(self.settings, rule, is_exact)
 end
 
----Each lowering has its own symbols for extents, so no recipe may keep one.
----@param sizes Size[]
----@return boolean
-function MaskDraft.has_extent(sizes)
-  return list.find(S.symbols(sizes), function(symbol)
-    return symbol.value
-  end) ~= nil
-end
-
----Needs a tensor whose shape does not depend on the data.
+---Needs a tensor without extents. Each lowering has its own symbols for those, so no recipe may keep one.
 ---@param name string?
 ---@return View
 function MaskDraft:static(name)
   local value = self:view(name)
-  Draft.need(not (self.selected[name] or self.shapes[name] or self.has_extent(value.shape)))
+  Draft.need(not (self.selected[name] or self.shapes[name] or S.has_extent(value.shape)))
   return value
 end
 
 ---@param x View
 ---@return Size[]? its elements, if they are a few integers that do not depend on the data
-function MaskDraft:sizes(x)
+function MaskDraft.sizes_in(x)
   local is_small = S.are_fixed(x.shape) and x:count() <= knowledge.MOST_ELEMENTS
   local is_known = is_small and not common.is_float(x) and (x:is_constant() or knowledge.follows_sizes(x))
   local values = is_known and knowledge.of(x) --[[@as Size[] ]]
-  return values and not self.has_extent(values) and values or nil
+  return values and not S.has_extent(values) and values or nil
 end
 
 ---A list that older opsets give as an attribute and newer ones as a constant input.

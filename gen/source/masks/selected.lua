@@ -3,6 +3,7 @@
 -- slot for every place of the mask. Indices are affine in the place, so they are known from samples: their
 -- values at the origin, and one step from it along each axis of the mask.
 local Draft = require("source.masks.draft")
+local S = require("ir.size")
 local list = require("base.list")
 local selections = require("source.masks.selections")
 
@@ -45,7 +46,7 @@ function selected.start(draft, node)
   local mask, result = draft:static(node.inputs[1]), draft.scope[node.outputs[1]]
   local rank, values = #mask.shape, {}
   need(#node.inputs == 1 and not next(node.attributes) and rank > 0 and mask:count() ~= 0)
-  need(not result or draft.has_extent(result.view.shape))
+  need(not result or S.has_extent(result.view.shape))
   for axis = 1, rank do
     list.extend(values, list.with(list.repeated(0, rank + 1), axis + 1, 1))
   end

@@ -32,7 +32,7 @@ end
 function shapes.values(draft, name)
   local given = draft.shapes[name] and draft.shapes[name].view or draft:static(name)
   need(given.dtype == "int64")
-  local values = draft.shapes[name] and need(draft:sizes(given)) or counts.values(draft, need(name))
+  local values = draft.shapes[name] and need(draft.sizes_in(given)) or counts.values(draft, need(name))
   for _, size in ipairs(values) do
     need(selections.of_token(draft, size) or not has_token(draft, { size }))
   end
@@ -75,10 +75,10 @@ function shapes.follow(draft, node)
   for place, name in ipairs(node.inputs) do
     local shape = draft.shapes[name]
     operands[place] = shape and shape.view or name ~= "" and draft:static(name) or nil
-    need(name == "" or draft:sizes(operands[place]))
+    need(name == "" or draft.sizes_in(operands[place]))
   end
   local result = draft:evaluate(node, operands)[1]
-  record(draft, node, result.dtype, result.shape, need(draft:sizes(result)))
+  record(draft, node, result.dtype, result.shape, need(draft.sizes_in(result)))
 end
 
 return shapes

@@ -103,8 +103,9 @@ def chain(name):
         node("ReduceMax", "noise", "longest", keepdims=0),
         node("Cast", "longest", "count", to=INT64),
         node("Range", "zero count one", "steps", name=name),
-        node("ReduceSum", "steps", "total", keepdims=0),
-        node("Mul", "total count", "sum"),
+        node("Cast", "steps", "times", to=TensorProto.FLOAT),
+        node("ReduceSum", "times", "total", keepdims=0),
+        node("Cast", "total", "sum", to=INT64),
         node("Range", "zero sum one", "more", name="second"),
         helper.make_node("Reshape", [name + "u", name], ["shaped"]),
     ]

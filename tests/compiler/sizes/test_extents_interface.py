@@ -1,11 +1,16 @@
 """What users see of run-time extents: refusals, bounds, error statuses, the C API and the reports."""
 
+import re
+
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import command_support
 import harness
+from compiler.ops.test_control_flow import loop
 from compiler.sizes.selections import Selections
+from ranged import Ranged
 
 DRIVER = """
 #include "net.h"
@@ -114,12 +119,13 @@ def test_sizes_that_do_not_fit_give_a_status(tmp_path):
 
 def test_refusals(tmp_path):
     model = command_support.save(open_ended().model(), tmp_path)
-    message = command_support.refusal(model)
+    message = command_support.refusal(model, "--runtime_extents=false")
     assert "node 'found' (NonZero): its result's shape depends on the data" in message
     assert "  --runtime_extents\n" in message
     assert "  --runtime_extents --max_extent steps=1024\n" in message
-    message = command_support.refusal(model, harness.PARTITIONING)
+    message = command_support.refusal(model)
     assert "node 'steps' (Range): no bound on its result's shape follows from the graph" in message
+    assert "--const_input x1=x1.npy" in message
     assert message.endswith("  --max_extent steps=1024\n")
     message = command_support.refusal(
         model, harness.PARTITIONING, "--max_extent=steps=4", "--max_extent=neg1=4"
@@ -127,21 +133,73 @@ def test_refusals(tmp_path):
     assert "no node 'neg1' has a shape that depends on the data; name one of 'found', 'steps'" in message
 
 
-def test_operators_that_cannot_take_an_extent(tmp_path):
-    g = Selections()
-    mask = g.mask(4)
-    x = g.chosen(mask, 1, 2, 4, axis=2)
-    g.case("Conv", x, g.constant(g.random(1, 2, 1)), name="conv")
-    g.case("Einsum", x, equation="abc->a", name="einsum")
-    g.case("Squeeze", x, name="squeeze")
-    g.output(*g.op_with_outputs("Split", 2, x, axis=2, num_outputs=2, name="split"))
+def test_what_cannot_take_an_extent_or_a_range(tmp_path):
+    g = Ranged(18, taps=(1, 3))
+    mask, x = g.tensor(4, dtype=bool), g.tensor(1, 2, 4)
+    chosen = g.op("Compress", x, mask, axis=2)
+    g.case("Squeeze", chosen, name="squeeze")
     g.case("ReduceSum", x, g.op("Compress", g.ints(0, 1, 2, 0), mask), name="sum")
-    message = command_support.refusal(command_support.save(g.model(), tmp_path), harness.PARTITIONING)
+    g.case("Reshape", x, g.tensor(3, dtype=np.int64), name="reshape")
+    g.case("Conv", x, g.tensor(1, 2, "taps"), name="conv")
+    g.output(
+        *loop(
+            g,
+            g.tensor(dtype=np.int64),
+            "",
+            [x],
+            lambda b, _, going, v: [going, b.op("Compress", v, b.op("Not", mask), axis=2)],
+        )
+    )
+    message = command_support.refusal(command_support.save(g.model(), tmp_path), *g.flags())
     for phrase in (
-        "'conv' (Conv): axis 2 of its input has a size that depends on the data",
-        "'einsum' (Einsum): axis 2 of its input 0 has a size",
-        "'squeeze' (Squeeze): without axes, its result's rank would depend on the data",
-        "also node 'split' (Split)",
-        "'sum' (ReduceSum): axis 0 of its input 1 has a size",
+        "'squeeze' (Squeeze)",
+        "'sum' (ReduceSum)",
+        "unless --max_extent reshape=N bounds it",
+        "--const_input x2=x2.npy",
+        "give the dimension 'taps' one size",
+        "axis 2 of its carried value 0 has a size that depends on the data of each turn",
     ):
         assert phrase in message
+
+
+def test_one_bound_serves_every_use_of_a_value(tmp_path):
+    g = Ranged(18, length=(1, 5))
+    durations = g.tensor("length", fill=lambda shape, _: g.generator.integers(1, 5, shape))
+    total = g.op("ReduceSum", durations)
+    steps = g.case("Range", g.scalar(0), g.op("Squeeze", total), g.scalar(1), name="steps")
+    g.case("Add", steps, g.op("Expand", g.scalar(1), total))
+    g.case("ConstantOfShape", g.op("Mul", total, g.ints(2)))
+    program = g.check(tmp_path, flags=["--max_extent=steps=20"])
+    assert [port["shape"] for port in program.manifest["outputs"]] == [[20], [20], [40]]
+
+
+def test_bounds_follow_from_what_computes_a_size(tmp_path):
+    g = Ranged(18, length=(1, 70))
+    x = g.tensor("length")
+    flags = g.op("Cast", g.op("Less", x, g.scalar(0, np.float32)), to=TensorProto.INT64)
+    clipped = g.op("Clip", g.op("ReduceSum", x), g.scalar(0, np.float32), g.scalar(9, np.float32))
+    for size in (g.op("ReduceSum", flags), g.op("ArgMax", x), g.op("Cast", clipped, to=TensorProto.INT64)):
+        g.case("ConstantOfShape", size)
+    program = g.check(tmp_path)
+    assert [port["shape"] for port in program.manifest["outputs"]] == [[70], [69], [9]]
+
+
+def test_equal_counts_need_no_checks(tmp_path):
+    g = Ranged(18, length=(0, 9))
+    x, mask = g.tensor("length", 3), g.tensor("length", 3, dtype=bool)
+    flat, flat_mask = (g.op("Reshape", each, g.ints(-1)) for each in (x, mask))
+    taken = g.op("GatherND", x, g.op("Transpose", g.case("NonZero", mask)))
+    both = g.case("Add", taken, g.op("Compress", x, flat_mask))
+    g.case("Mul", both, g.op("Slice", flat, g.ints(0), g.size(taken)))
+    g.output(*g.op_with_outputs("TopK", 2, flat, g.size(taken)))
+    program = g.check(tmp_path, flags=["--disable_rewrite=defer_extract"])
+    assert not re.findall(r"REQUIRE.*SHAPE_MISMATCH", program.source)
+
+
+def test_ranges_alone_are_no_extents_but_take_a_bound(tmp_path):
+    g = Ranged(18, length=(1, 9))
+    g.case("Range", g.scalar(0), g.op("Squeeze", g.size(g.tensor("length"))), g.scalar(1), name="steps")
+    g.check(tmp_path, flags=["--runtime_extents=false"])
+    program = g.check(tmp_path, [{"length": 4}], flags=["--max_extent=steps=4"])
+    assert program.manifest["outputs"][0]["shape"] == [4]
+    g.assert_run_fails(program, {"length": 5}, "EXTENT_EXCEEDED")

@@ -17,14 +17,19 @@ local function walk(b, sequences, variables, turn)
   local count, stacks, results = sequences[1].shape[1], {}, {}
   for _, sequence in ipairs(sequences) do
     local length = sequence.shape[1]
-    common.check(S.equal(length, count), "its inputs have different lengths, %d and %d", count, length)
+    local agreed = S.agreed(count, length)
+    common.check(agreed ~= nil, "its inputs have different lengths, %d and %d", count, length)
+    count = agreed
   end
   b:loop(count, function(at)
     local rows = list.map(sequences, function(sequence)
       return at(sequence:slice(1, 0, count), 1)
     end)
     local body = b:block(function()
-      results = turn(list.join(variables, rows))
+      -- Unlike a Loop's, its states may not change their shapes, so a run can check that.
+      results = list.map(turn(list.join(variables, rows)), function(result, index)
+        return variables[index] and b.fitted(result, variables[index].shape) or result
+      end)
     end)
     bodies.check_results(b, variables, results)
     b:adopt(body)

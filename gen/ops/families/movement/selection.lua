@@ -61,7 +61,7 @@ end
 ---@param natural integer the most elements that can be found without an error
 ---@return View [rank, found] the coordinates of the elements that are not 0, in row-major order
 local function find(b, mask, natural)
-  local cut, most = cuts.new(b, natural), S.high(mask:count())
+  local cut = cuts.new(b, natural)
   local key = "found in " .. (mask:try_reshape({ mask:count() }) or mask):key()
   local earlier = b.facts[key] and S.high(b.facts[key].count) <= cut.bound and b.facts[key]
   local count, found =
@@ -73,7 +73,7 @@ local function find(b, mask, natural)
     b:append({ kind = "find", input = flags:is_contiguous() and flags or b:copy(flags), output = found })
   end
   if not count then
-    count = b:measure(found:select(1, cut.bound):select(1, 0), 0, most)
+    count = b:measure(found:select(1, cut.bound):select(1, 0), 0, mask:count())
     b:require(S.at_most(count, natural), "INDEX_OUT_OF_RANGE")
   end
   count = cuts.within(b, cut, count)
@@ -212,7 +212,7 @@ local function groups_of(b, slices, is_sorted)
     sorted = is_sorted,
     output = groups,
   })
-  local count = cuts.within(b, cut, b:measure(groups:select(1, 3):select(1, 0), 0, S.high(length)))
+  local count = cuts.within(b, cut, b:measure(groups:select(1, 3):select(1, 0), 0, length))
   local function row(place, size)
     return groups:select(1, place):slice(1, 0, size)
   end

@@ -52,7 +52,11 @@ define("NonMaxSuppression", "selection", {
       has_centres = node.center_point_box == 1,
       output = kept,
     })
-    local found = cuts.within(b, cut, b:measure(kept:select(1, 3 * cut.bound), 0, natural))
+    local found = cuts.within(
+      b,
+      cut,
+      b:measure(kept:select(1, 3 * cut.bound), 0, S.least(batches * classes * count, natural))
+    )
     return view.dense(kept.tensor, { found, 3 })
   end,
 })

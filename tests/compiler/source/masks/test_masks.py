@@ -16,6 +16,7 @@ from compiler.source.masks.masking import (
 )
 
 WHERE, ZERO, REDUCE, DEFER = "mask_put_to_where", "mask_zero", "masked_reduce", "defer_extract"
+NO_EXTENTS = "--runtime_extents=false"
 
 
 def assignments():
@@ -172,7 +173,7 @@ def test_other_sums_are_not_the_count(summed, tmp_path):
         counted = g.input(g.bools(3, 1) if summed == "one column" else g.bools(1, 3))
         m = g.op("Expand", counted, g.constant([3, 3]))
     g.output(assign_counted(g, x, m, g.constant(np.float32(2)), count(g, counted)))
-    assert "(NonZero)" in command_support.refusal(command_support.save(g.model(), tmp_path))
+    assert "(NonZero)" in command_support.refusal(command_support.save(g.model(), tmp_path), NO_EXTENTS)
 
 
 def test_a_where_is_an_assignment_only_if_onnx_agrees(tmp_path):
@@ -199,7 +200,9 @@ def test_a_nonzero_survives_for_its_other_uses(tmp_path):
     g.expect(indices)
     g.expect(taken)
     g.check(tmp_path, PARTITION)
-    assert "'nonzero0' (NonZero)" in command_support.refusal(command_support.save(g.model(), tmp_path))
+    assert "'nonzero0' (NonZero)" in command_support.refusal(
+        command_support.save(g.model(), tmp_path), NO_EXTENTS
+    )
 
 
 def test_each_pattern_may_feed_the_next(tmp_path):
