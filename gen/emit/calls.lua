@@ -80,7 +80,7 @@ function CallWriter:test(test)
   local joint = atom and ({ least = " && ", most = " || " })[atom.op]
   if atom and joint and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
     local sides = list.map(atom.args, function(side)
-      local text = self:test(side)
+      local text = self:test(S.test(side))
       return text:find(joint == " && " and " || " or " && ", 1, true) and "(" .. text .. ")" or text
     end)
     return table.concat(sides, joint)

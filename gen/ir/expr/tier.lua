@@ -46,7 +46,8 @@ local function is_whole(expr)
   if expr.dtype ~= "int64" then
     return expr.dtype == "int32" or tier.is_short_integer(expr.dtype)
   elseif expr.value or expr.size then
-    return tier.fits_int32(expr.value or expr.size, expr.value or expr.size)
+    local value = assert(expr.value or expr.size)
+    return tier.fits_int32(value, value)
   elseif expr.op == "load" and expr.view.tensor == tensor.index then
     return tier.fits_int32(expr.view:reach())
   end

@@ -37,7 +37,8 @@ local function text_of(size, name_of, bind)
     local factors = list.map(term.atoms, function(atom, place)
       return atom_text(atom, place > 1)
     end)
-    factors[#factors + 1] = (math.abs(term.factor) ~= 1 or not factors[1]) and math.abs(term.factor) or nil
+    factors[#factors + 1] = (math.abs(term.factor) ~= 1 or not factors[1]) and tostring(math.abs(term.factor))
+      or nil
     table.insert(term.factor > 0 and added or taken, table.concat(factors, " * "))
   end
   local sum = table.concat(added, " + ")

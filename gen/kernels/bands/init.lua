@@ -150,7 +150,7 @@ function bands.kernel(node, target, parts)
   plan.parts = list.map(parts, function(part, place)
     local is_needed = Kernel.is_needed(node.body[place])
     return {
-      is_needed = S.is_symbolic(is_needed) and value_of(is_needed) or is_needed,
+      is_needed = S.is_symbolic(is_needed) and value_of(S.count(is_needed)) or is_needed,
       tasks = value_of(part.tasks),
       operands = Kernel.operands_of(part, place, address, value_of),
     }

@@ -53,7 +53,7 @@ end
 ---@return Expr[] for each position along the last axis, the expression over the others
 local function along_last_axis(node)
   local last = #node.output.shape
-  return list.map(list.range(0, node.output.shape[last] - 1), function(position)
+  return list.map(list.range(0, S.high(node.output.shape[last]) - 1), function(position)
     return E.map_views(node.expr, function(source)
       return source:select(last, position)
     end)

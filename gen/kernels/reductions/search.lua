@@ -102,14 +102,14 @@ function search.across(kernel, node, plan, width)
   plan.round_end = plan.rounds and index.least(plan.rounds.at + ROUND, plan.terms)
   plan.wins, plan.is_vector = wins(searches[node.combine], node.expr.dtype, vector), vector
   plan.result, plan.origin = vector and "vi" or "int64_t", vector and Formula.broadcast(0, "int32") or 0
-  local blocks = integers.ceil_div(extent, block)
+  local blocks = integers.ceil_div(S.high(extent), block)
   kernel.blocks = width
     and {
       count = kernel.tasks,
       tasks = 1,
       lines = function(task)
         local row, first = task // blocks * extent, task % blocks * block
-        return (row + first) // width, (row + math.min(first + block, extent) - 1) // width
+        return (row + first) // width, (row + S.least(first + block, extent) - 1) // width
       end,
     }
   return kernel:expand("reductions/search_across", plan)

@@ -86,7 +86,7 @@ function code.text(value)
   if type(value) == "string" or math.type(value) == "integer" then
     return value --[[@as string|integer]]
   elseif S.is_symbolic(value) then
-    return (S.atom(value) and "%s" or "(%s)"):format(code.size(value --[[@as Size]]))
+    return (S.atom(value --[[@as Size]]) and "%s" or "(%s)"):format(code.size(value --[[@as Size]]))
   elseif type(value) == "table" and (getmetatable(value) or value[1]) then
     return getmetatable(value) and (value.text or tostring(value))
       or table.concat(list.map(value, code.text), ", ")

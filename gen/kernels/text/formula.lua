@@ -58,7 +58,7 @@ function Formula.new(kernel, place)
   return setmetatable(self, Formula)
 end
 
----@param variable string|Index
+---@param variable string|IndexLike
 ---@return Index
 local function as_index(variable)
   return type(variable) == "string" and not tonumber(variable) and index.variable(variable)

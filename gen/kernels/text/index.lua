@@ -51,7 +51,8 @@ end
 ---@return Edge top
 local function product_range(a, bottom, top)
   if bottom == top and bottom ~= 0 and math.type(top) and math.type(a.bottom) and math.type(a.top) then
-    return math.min(a.bottom * top, a.top * top), math.max(a.bottom * top, a.top * top)
+    local from, to = a.bottom * top, a.top * top
+    return top > 0 and from or to, top > 0 and to or from
   end
   local is_plain = not (is_endless(a.bottom) or is_endless(a.top) or is_endless(top))
   if is_plain and bottom == top and S.high(top) <= 0 then
@@ -89,6 +90,7 @@ local function sum_of(terms, constant)
   }, Index)
 end
 
+---@param value any a size
 local constants = code.cache(function(value)
   return sum_of({}, S.is_symbolic(value) and value or assert(math.tointeger(value)))
 end)

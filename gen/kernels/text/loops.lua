@@ -39,6 +39,7 @@ end
 ---@field left Index the elements from the counter on, which templates call `lanes`
 ---@field lanes Index? how many lanes are in use, unless all always are
 ---@field limit Index
+---@field whole { first: Index, limit: Index }|false? where whole vectors have a loop of their own
 
 ---Along an axis, a vector or an element at a time.
 ---@param name string
@@ -63,7 +64,7 @@ end
 function loops.last_vectors(terms, round, step)
   local left, vectors = terms % round, {}
   for first = 0, math.min(S.high(left), round) - 1, step do
-    local lanes = S.is_symbolic(left) and left - first or math.min(step, left - first)
+    local lanes = S.is_symbolic(left) and left - first or S.least(step, left - first)
     vectors[#vectors + 1] = {
       number = first // step,
       term = index.of(terms - left + first),
@@ -136,7 +137,9 @@ end
 function loops.tasks(kernel, ...)
   local axes, name, counts, digits, tasks = { ... }, "task", {}, {}, { coordinates = {}, at = {} }
   for _, axis in ipairs(axes) do
-    local extents = type(axis[2]) == "table" and not S.is_symbolic(axis[2]) and axis[2] or { axis[2] }
+    local is_list = type(axis[2]) == "table" and not S.is_symbolic(axis[2])
+    local extents = is_list and axis[2] or { axis[2] } --[[@as any]]
+    ---@cast extents Size[]
     local extent, is_spread = list.product(extents), needs_digits(extents)
     local count = S.high(extent) <= S.low(axis[3] or 1) and 1 or integers.ceil_div(extent, axis[3] or 1)
     digits[axis] = { first = #counts + 1, count = count, extent = extent, is_spread = is_spread }

@@ -34,7 +34,7 @@ end
 ---@param stride Size
 ---@return Index the stride by its name, unless a run chooses it, or it is too plain or too large for one
 function Strides:named(owner, counted, stride)
-  if S.is_symbolic(stride) or math.abs(stride) <= 1 or math.abs(stride) > LARGEST_NAMED then
+  if S.is_symbolic(stride) or S.magnitude(stride) <= 1 or S.magnitude(stride) > LARGEST_NAMED then
     return index.of(stride)
   end
   local stem, repeats = ("%s_%s_stride"):format(tostring(owner):match("[%w_]+$"), counted), 1
