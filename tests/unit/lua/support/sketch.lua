@@ -24,7 +24,16 @@ function Sketch.new(given)
   local resolved = settings.resolve(schema, "inspect", "sketch.onnx", given)
   local b = Builder.new(resolved)
   local entry = { settings = resolved, nodes = b.nodes, sizes = {}, label = "" }
-  for _, field in ipairs({ "inputs", "outputs", "states", "cuts", "source_nodes", "plans", "rules" }) do
+  for _, field in ipairs({
+    "symbols",
+    "inputs",
+    "outputs",
+    "states",
+    "cuts",
+    "source_nodes",
+    "plans",
+    "rules",
+  }) do
     entry[field] = {}
   end
   return setmetatable({ b = b, entry = entry }, Sketch)
