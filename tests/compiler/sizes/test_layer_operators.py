@@ -119,6 +119,18 @@ def test_bits_are_those_of_fixed_builds(make: Callable[[], Ranged], tmp_path: Pa
 
 
 @long
+@pytest.mark.parametrize("make", [windows, images, normalisations, recurrent, attention, quantised])
+def test_bits_ignore_the_bounds(make: Callable[[], Ranged], tmp_path: Path) -> None:
+    g = make()
+    wide = g.build(
+        tmp_path, ranges={name: (0, 9 * high) for name, (_, high) in g.ranges.items() if name != "length"}
+    )
+    g.check(tmp_path, g.some_sizes()[-2:], same_as=[wide], sanitizers="")
+    g.resize({**g.sizes, next(iter(g.ranges)): 0})
+    assert wide.run(g.arrays)[0].size == 0
+
+
+@long
 def test_a_long_product_is_cut_by_its_actual_depth(tmp_path: Path) -> None:
     g = Ranged(depth=(0, 9000))
     g.case("MatMul", g.tensor(3, "depth"), g.tensor("depth", 5))

@@ -88,4 +88,5 @@ def test_operators_agree_with_onnx_runtime(make: Callable[[], Ranged], tmp_path:
 def test_bits_are_those_of_fixed_builds(make: Callable[[], Ranged], tmp_path: Path) -> None:
     g = make()
     sizes = g.some_sizes()
-    g.assert_fixed_builds_agree(g.build(tmp_path, sanitizers=""), tmp_path, [sizes[0], *sizes[-3:]])
+    wide = g.build(tmp_path, ranges={name: (0, 3 * high) for name, (_, high) in g.ranges.items()})
+    g.assert_fixed_builds_agree(wide, tmp_path, [sizes[0], *sizes[-3:]])

@@ -33,11 +33,19 @@ end
 ---@param b Builder
 ---@param x View
 ---@param what string
----@param lowest integer
 ---@return Size a constant, unless it follows from sizes or the graph bounds it
-local function length_input(b, x, what, lowest)
+local function length_in(b, x, what)
   local value = common.sizes(b, common.scalar(x, what), what)[1]
-  return checked_length(b, S.high(value) < LONGEST and value or common.value(x, what), what, lowest)
+  return S.high(value) < LONGEST and value or common.value(x, what)
+end
+
+---@param b Builder
+---@param x View
+---@param what string
+---@param lowest integer
+---@return Size
+local function length_input(b, x, what, lowest)
+  return checked_length(b, length_in(b, x, what), what, lowest)
 end
 
 ---@param x View
@@ -88,8 +96,10 @@ define("DFT", "mixing", {
     local axis, last = common.axis(given_axis, #x.shape), #x.shape - 1
     common.check(axis <= last, "axis %d holds the real and imaginary parts", given_axis)
     local size, gives_real = x.shape[axis], node.inverse == 1 and node.onesided == 1
-    local length = dft_length and length_input(b, dft_length, "dft_length", 1)
-      or checked_length(b, gives_real and 2 * (size - 1) or size, "length", 1)
+    local length = dft_length and length_in(b, dft_length, "dft_length")
+      or gives_real and 2 * (size - 1)
+      or size
+    length = checked_length(b, length, "length", 1)
     x = x:move_axis(axis, last):slice(last, 0, S.least(size, gives_real and length // 2 + 1 or length))
     if node.inverse == 0 then
       return fourier.transform(b, x, forward(length, node.onesided)):move_axis(last, axis)
@@ -111,8 +121,10 @@ define("STFT", "mixing", {
     check_parts(signal)
     local batch, samples, parts = table.unpack(signal.shape)
     local step = length_input(b, frame_step, "frame_step", 1)
-    local length = frame_length and length_input(b, frame_length, "frame_length", 1)
-      or checked_length(b, window and window:count() or samples, "frame length", 1)
+    local length = frame_length and length_in(b, frame_length, "frame_length")
+      or window and window:count()
+      or samples
+    length = checked_length(b, length, "frame length", 1)
     common.check(S.at_most(length, samples), "a frame of %d does not fit a signal of %d", length, samples)
     local strides = list.join({ signal.strides[1], step * signal.strides[2] }, list.slice(signal.strides, 2))
     local shape = { batch, S.most(samples - length, 0) // step + 1, length, parts }
