@@ -1,9 +1,13 @@
 """How the networks with open sizes are built and fed, for the tests and the benchmark alike."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import onnx
+
+from zoo.cache import fetch
 
 Sizes = tuple[int, ...]
 
@@ -33,9 +37,28 @@ def sentences(random: np.random.Generator, batch: int, length: int) -> list[np.n
     return [random.integers(1000, 30000, (batch, length)) * mask, mask, np.zeros_like(mask)]
 
 
+@functools.cache
+def average_voice() -> np.ndarray:
+    """Kokoro's file has no voice, and on a random style ONNX Runtime does not even agree with itself.
+
+    Training moves a layer's weights along its average input as it moves its bias, so the layers that read
+    each half of the style tell that half's direction.
+    """
+    graph = onnx.load(fetch("hub_kokoro") / "model.onnx").graph
+    stored = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    halves = []
+    for part in ("/decoder", "/encoder"):
+        layers = [
+            node.input[1:] for node in graph.node if node.op_type == "Gemm" and node.name.startswith(part)
+        ]
+        direction = sum(stored[bias] @ stored[w] for w, bias in layers if stored[w].shape[1] == 128)
+        halves.append(direction / np.linalg.norm(direction))
+    return np.concatenate(halves)[None]
+
+
 def phonemes(random: np.random.Generator, length: int) -> list[np.ndarray]:
     ids = np.pad(random.integers(43, 69, (1, length - 2)), ((0, 0), (1, 1)))
-    return [ids, (0.1 * random.standard_normal((1, 256))).astype(np.float32), np.ones(1, np.float32)]
+    return [ids, average_voice(), np.ones(1, np.float32)]
 
 
 def noise(shape: Callable[..., Sizes]) -> Callable[..., list[np.ndarray]]:
