@@ -70,6 +70,9 @@ local function along_axis(values, what, x, axis)
     return values and common.scalar(values, what)
   end
   axis = common.axis(axis, #x.shape)
+  if #values.shape == 1 and S.equal(values:count(), 1) then -- in some runs, one for the whole tensor
+    values = values:broadcast({ x.shape[axis] })
+  end
   return common.check_shape(values, what, { x.shape[axis] }):align(axis, #x.shape)
 end
 

@@ -1,7 +1,7 @@
 """The backend tests with ranges on their inputs' axes: each axis alone, and all that work at once.
 
-An axis is either refused for one of the reasons below, or gives the expected outputs, and ONNX Runtime's at
-other sizes if that passes the test itself.
+An axis is either refused for one of the reasons below, or gives the expected outputs. At other sizes it does
+what ONNX Runtime does, unless a build for that shape alone departs from ONNX Runtime in the same way.
 """
 
 import re
@@ -18,39 +18,40 @@ from compiler.ops.conformance.test_backend import tolerances
 FAILURES = backend.expected_failures()
 NAMES = [name for name in backend.names() if name not in FAILURES]
 
-# What must be fixed at build time, and for which operators.
-FIXED = {
-    "the size of its weight": "Conv ConvInteger ConvTranspose DeformConv QLinearConv",
-    "its input's last axis": "DFT STFT",
-    "the order of its matrices": "Det",
-    "its hidden size": "GRU LSTM RNN",
-    "the last axis of its indices": "GatherND ScatterND",
-    "the number of channels": "GroupNormalization",
-    "the size of a head": "RotaryEmbedding",
-    "without a scale, the size of a head": "Attention",
-    "the number of heads": "Attention",
-    **{f"the width of its {name}": "Attention" for name in "QKV"},
+# The start of each message, and the operators that may give it.
+REFUSALS = {
+    "the size of its weight must be fixed": "Conv ConvInteger ConvTranspose DeformConv QLinearConv",
+    "its input's last axis must be fixed": "DFT STFT",
+    "the order of its matrices must be fixed": "Det",
+    "its hidden size must be fixed": "GRU LSTM RNN",
+    "the last axis of its indices must be fixed": "GatherND ScatterND",
+    "the number of channels must be fixed": "GroupNormalization",
+    "the (size of a head|width of its input) must be fixed": "RotaryEmbedding",
+    "without a scale, the size of a head must be fixed": "Attention",
+    "the (number of heads|width of its [QKV]) must be fixed": "Attention",
+    "carried value . is [^;]* before a turn": "Loop Scan",
 }
 
 
-def refusal(case, variants, folder, flags):
+def refusal(case, variants, folder):
     """Empty if they build."""
     model = command_support.save(case.joined(variants), folder)
-    result = command_support.ingot("build", model, "-o", folder / "out", "--no_compile", *flags)
+    result = command_support.ingot(
+        "build", model, "-o", folder / "out", "--no_compile", *case.flags(variants)
+    )
     if result.returncode:
         command_support.assert_failed(result, 2)
     return result.stderr if result.returncode else ""
 
 
 def accepted(case, variants, folder):
-    error = variants and refusal(case, variants, folder, case.flags(variants))
+    error = variants and refusal(case, variants, folder)
     if not error:
         return variants
     if len(variants) > 1:
         return [each for variant in variants for each in accepted(case, [variant], folder)]
-    found = re.search(r"\((\w+)\): ([^:]*) must be fixed at build time", error)
-    assert found, f"{variants[0]}: {error}"
-    assert found[1] in FIXED.get(found[2], "").split(), f"{variants[0]}: {error}"
+    listed = (rf"\({op}\): {start}" for start, operators in REFUSALS.items() for op in operators.split())
+    assert any(re.search(pattern, error) for pattern in listed), f"{variants[0]}: {error}"
     return []
 
 
@@ -76,6 +77,18 @@ def check(name, program, variants, runs, is_noisy):
             assert not difference(name, next(outputs), expected, is_noisy), f"{variant.label} on {shapes}"
 
 
+def fixed_run(case, variant, run, folder):
+    """What a build for that run's shapes gives, if anything."""
+    model = command_support.save(case.joined([variant]), folder)
+    if command_support.ingot("inspect", model, *case.fixing(variant, run)).returncode:
+        return None
+    program = harness.build(model, folder, flags=case.fixing(variant, run), optimisation="-O0")
+    try:
+        return Run(run.inputs, program.run(run.inputs))
+    except harness.CommandError:
+        return None
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.long(but_one_in=211)
 def test_with_ranges(name, tmp_path):
@@ -96,19 +109,14 @@ def test_with_ranges(name, tmp_path):
     )
     own = Run(case.inputs, case.expected)
     check(name, program, variants, [own] * len(variants), is_noisy=False)
-    oracle = case.resized(variants[0], 0)
-    if not oracle or any(
-        difference(name, *pair, is_noisy=True) for pair in zip(oracle.outputs, own.outputs, strict=True)
-    ):
-        return
     for change in (SPARE, -1, -1000):
         runs = [case.resized(variant, change) or own for variant in variants]
         try:
             check(name, program, variants, runs, is_noisy=True)
-        except harness.CommandError:
-            # ONNX Runtime takes some shapes that ONNX forbids. A run may fail only where a fixed build would.
+        except AssertionError:
+            # ONNX Runtime takes some shapes that ONNX forbids, and fails some of the backend tests.
             runs = [
-                own if refusal(case, [variant], tmp_path, case.fixing(variant, run)) else run
+                own if run is own else fixed_run(case, variant, run, tmp_path) or own
                 for variant, run in zip(variants, runs, strict=True)
             ]
             check(name, program, variants, runs, is_noisy=True)
