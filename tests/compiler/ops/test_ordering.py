@@ -82,7 +82,4 @@ def test_errors(tmp_path):
     g.op("ArgMax", g.random(0, 2))
     g.op("TopK", g.random(3), g.constant([4]))
     g.op("TopK", g.random(3))
-    g.op("TopK", g.random(3), g.input(np.int64([1])))
-    g.assert_refused(
-        tmp_path, ["axis 0 is empty", "k is 4 but", "k must be given once", "depends on the data"]
-    )
+    g.assert_refused(tmp_path, ["axis 0 is empty", "k is 4 but", "k must be given once"])

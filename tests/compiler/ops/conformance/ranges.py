@@ -122,8 +122,12 @@ class Case:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        model = self.ranged(variant)
         try:
-            session = onnxruntime.InferenceSession(self.ranged(variant).SerializeToString(), options)
+            # ONNX Runtime overlooks a condition that selects beyond the axis. NumPy and ingot do not.
+            if (node := model.graph.node[0]).op_type == "Compress":
+                np.compress(inputs[1], inputs[0], node.attribute[0].i if node.attribute else None)
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
             return Run(inputs, session.run(None, dict(zip(self.names, inputs, strict=True))))
         except Exception:  # Its errors have no base of their own.
             return None
