@@ -85,6 +85,26 @@ local function by_operands(size, atom, depth)
   return pick(lowest(rest + factor * first, depth), lowest(rest + factor * second, depth))
 end
 
+---A quotient times its divisor is at most the dividend, as where a Reshape has a -1 beside a formula.
+---@param size Symbolic of a higher degree
+---@param depth integer
+---@return number
+local function by_dividend(size, depth)
+  for _, atom in ipairs(depth < MOST_DEPTH and size.terms[1].atoms or {}) do
+    local divisor = atom.op == "div" and atom.args[2]
+    if type(divisor) == "table" then
+      local guard = polynomial.atom(divisor)
+      divisor = guard and guard.op == "most" and guard.args[2] == 1 and guard.args[1] or divisor
+      local unit, slope, rest = math.abs(divisor.terms[1].factor), polynomial.split(size, atom)
+      local times_divisor = polynomial.quotient(slope * unit, divisor)
+      if times_divisor and lowest(times_divisor * -1, depth + 1) >= 0 then
+        return math.ceil(lowest(rest * unit + times_divisor * atom.args[1], depth + 1) / unit)
+      end
+    end
+  end
+  return -math.huge
+end
+
 ---@param size Size
 ---@param depth integer of the atoms that have been looked into
 ---@return number
@@ -93,6 +113,9 @@ function lowest(size, depth)
     return size
   end
   local plain = by_intervals(size)
+  if plain > -math.huge and size.terms[1].atoms[2] then
+    plain = math.max(plain, by_dividend(size, depth))
+  end
   if plain == -math.huge or not size.terms[2] or size.terms[MOST_TERMS + 1] then
     return plain
   elseif size.terms[1].atoms[2] then

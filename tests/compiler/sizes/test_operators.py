@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import command_support
+import harness
 from ranged import Ranged
 
 END, BEGINNING = np.iinfo(np.int64).max, np.iinfo(np.int64).min
@@ -177,6 +178,28 @@ def test_slices_and_ranges_at_positions_from_the_data(tmp_path):
         np.testing.assert_array_equal(second, wanted, strict=True)
 
 
+def test_shapes_from_the_data(tmp_path):
+    g = Ranged(19, rows=(1, 6))
+    x = g.tensor("rows", 4)
+
+    def given(values):
+        return g.tensor(len(values(1)), fill=lambda _, sizes: np.array(values(sizes["rows"])))
+
+    g.case("Reshape", x, given(lambda rows: [2, 2 * rows]))
+    g.case("Expand", x, given(lambda rows: [7 - rows, rows, 1]))
+    g.case("Tile", x, given(lambda rows: [rows % 3, 2]))
+    g.case("ConstantOfShape", given(lambda rows: [rows - 1]))
+    for mode in ("constant", "edge"):
+        g.case("Pad", x, given(lambda rows: [rows, 3 - rows, 1, rows - 1]), mode=mode)
+    flags = [f"--max_extent={name}=13" for name in g.outputs]
+    g.output(*g.op_with_outputs("Split", 2, x, given(lambda rows: [rows // 2, rows - rows // 2])))
+    program = g.check(tmp_path, flags=flags)
+    for place, operand in enumerate(g.arrays[1:], 1):
+        for value in (END, BEGINNING, -20, 14):
+            with pytest.raises(harness.CommandError, match="gave status 2"):
+                program.run([*g.arrays[:place], np.full_like(operand, value), *g.arrays[place + 1 :]])
+
+
 def test_ranges_and_arithmetic_on_shapes(g, tmp_path):
     count, width = (g.op("Squeeze", g.size(g.tensor(name))) for name in ("rows", "columns"))
     real, width = floats(g, count), g.op("Max", width, g.scalar(1))
@@ -321,6 +344,15 @@ def test_equal_sizes_are_known_to_be(tmp_path):
     assert "map" in graph
     assert "check" not in graph
     assert "measure" not in graph
+
+
+def test_a_reshape_needs_no_more_room_than_its_input(tmp_path):
+    g = Ranged(19, rows=(0, 1000), twin=(0, 1000))
+    parts = g.op("Reshape", g.tensor("rows", 364), g.ints(g.size(g.tensor("twin")), -1, 4))
+    g.case("ReduceSum", g.op("CumSum", parts, g.scalar(1)), g.ints(2))
+    sizes = [{"rows": rows, "twin": twin} for rows, twin in ((1000, 1000), (1000, 1), (2, 7))]
+    program = g.check(tmp_path, sizes, atol=1e-2)
+    assert program.manifest["memory"]["arena_bytes"] < 2 * 1000 * 364 * 4
 
 
 def test_sizes_that_do_not_fit_end_the_run(tmp_path):
