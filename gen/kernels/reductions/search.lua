@@ -62,7 +62,7 @@ function search.along(kernel, node, plan, width)
   local round = math.min(CHAINS, S.high(terms) // step) * step
   local whole = terms - terms % round
   plan.tasks = loops.tasks(kernel, { "row", plan.rows })
-  kernel.blocks = width and Kernel.blocks_of_lines(kernel.tasks // width, width)
+  kernel.blocks = width and Kernel.blocks_of_lines(S.high(kernel.tasks) // width, width)
   -- A run may have too few terms for a first round, so its chains start with the identity.
   plan.is_fixed = not S.is_symbolic(terms)
   local second = plan.is_fixed and round or 0

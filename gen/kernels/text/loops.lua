@@ -2,7 +2,6 @@
 local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
-local integers = require("base.integers")
 local list = require("base.list")
 
 local loops = {}
@@ -141,7 +140,8 @@ function loops.tasks(kernel, ...)
     local extents = is_list and axis[2] or { axis[2] } --[[@as any]]
     ---@cast extents Size[]
     local extent, is_spread = list.product(extents), needs_digits(extents)
-    local count = S.high(extent) <= S.low(axis[3] or 1) and 1 or integers.ceil_div(extent, axis[3] or 1)
+    local share = axis[3] or 1
+    local count = S.high(extent) <= S.low(share) and 1 or (extent + share - 1) // share
     digits[axis] = { first = #counts + 1, count = count, extent = extent, is_spread = is_spread }
     list.extend(counts, is_spread and extents or { count })
   end
