@@ -69,7 +69,7 @@ function loops.last_vectors(terms, round, step)
       term = index.of(terms - left + first),
       lanes = index.of(lanes),
       is_there = index.less(first, left),
-      is_whole = lanes == step or S.quotient(terms, step) ~= nil,
+      is_whole = S.low(lanes) >= step or S.quotient(terms, step) ~= nil,
     }
   end
   return vectors

@@ -82,6 +82,21 @@ def test_every_target_and_bound_gives_those_bits(tmp_path, target):
     maps().check(tmp_path, sizes_of([0, 15, 16, 17, 4097]), target=target)
 
 
+@pytest.mark.parametrize(
+    "span",
+    [
+        (25, 31),
+        *(
+            pytest.param(span, marks=pytest.mark.long)
+            for span in [(1, 2), (7, 9), (15, 16), (16, 17), (47, 49), (57, 63), (64, 65)]
+        ),
+    ],
+    ids=str,
+)
+def test_a_narrow_range_decides_some_branches(tmp_path, span):
+    reductions().check(tmp_path, sizes_of(span), ranges={"length": span}, sanitizers="")
+
+
 def test_a_reduction_of_no_terms_gives_its_identity(tmp_path):
     g = Ranged(length=(0, 40))
     for op in ("ReduceSum", "ReduceMax", "ReduceProd"):
