@@ -16,7 +16,8 @@ typedef struct {
     /* Covers tasks 0 to count - 1 once each and returns when all are done. NULL runs them in the caller. */
     void (*parallel_for)(void *pool, TaskRange task, void *context, size_t count);
     void *pool;
-    /* Called on the calling thread after each entry of Model.kernels; a loop repeats entries. May be NULL. */
+    /* Called on the calling thread after each kernel, with its number; a loop repeats kernels. May be NULL.
+     */
     void (*after_kernel)(void *observer, size_t kernel);
     void *observer;
 } ModelHooks;
@@ -38,11 +39,6 @@ typedef struct {
     const size_t *shape;
     size_t bytes;
 } ModelTensor;
-
-typedef struct {
-    const char *name;
-    double flops; /* of one call, at the bounds of its sizes */
-} ModelKernel;
 
 /* Rows of pixels with no gaps, each pixel a red, a green and a blue byte. */
 typedef struct {
@@ -81,8 +77,10 @@ typedef struct {
     const ModelTensor *states;
     void *(*state)(size_t index); /* the elements that the next run will read */
     const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
-    const ModelKernel *kernels;
-    const size_t *first_kernels; /* each signature's place in `kernels`, and then their count */
+    const char *const *kernel_names;
+    /* Of one call of each kernel; negative where the data decides. */
+    void (*count_flops)(const size_t *sizes, double *flops);
+    const size_t *first_kernels; /* each signature's place in `kernel_names`, and then their count */
     size_t max_threads;          /* worker numbers stay below this */
     void **workspace;            /* where the runtime puts it, before the first `run` or `state` */
     size_t workspace_bytes;

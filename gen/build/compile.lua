@@ -69,7 +69,7 @@ local function compile_module(source, settings, observer)
   end
   assert(not (observer and source.gears), "an observer follows one gear")
   local module, findings = Module.new(source.gear_parameters), {}
-  for _, gear in ipairs(source.gears or { gears.ONLY }) do
+  for _, gear in ipairs(gears.of(source)) do
     local entry = gears.attempt(source, gear, findings, compile_entry, settings, observer)
     if entry and not findings[1] then
       entry.sizes, entry.label = gear.sizes, gear.label

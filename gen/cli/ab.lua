@@ -21,6 +21,7 @@ local wording = require("base.wording")
 ---@field values table<string, string>
 ---@field time Timing
 ---@field memory table<string, integer>
+---@field timed_at string? the sizes of the first sample, if the variant has ranges
 ---@field identical boolean? to the first variant, on every sample
 ---@field comparison Verdict? with the first variant
 ---@field incomparable string? why there is no comparison
@@ -48,22 +49,34 @@ local function build(variant, temp)
 end
 
 ---@param variant BuiltVariant
----@param first BuiltVariant
----@return string? reason why their outputs cannot be compared
-local function obstacle(variant, first)
-  if variant.samples:hash(1) ~= first.samples:hash(1) then
-    return "it takes other inputs"
-  elseif wording.shapes(variant.binary.outputs) ~= wording.shapes(first.binary.outputs) then
-    return "its outputs have other shapes"
-  end
-  return nil
-end
-
----@param variant BuiltVariant
 ---@param index integer
 ---@return SourceTensor[]
 local function outputs_on(variant, index)
   return errors.within(variant.name, variant.binary.run, variant.binary, variant.samples:get(index))
+end
+
+---@param variant BuiltVariant
+---@param first BuiltVariant
+---@return string? reason why their outputs cannot be compared
+local function obstacle(variant, first)
+  for index = 1, first.samples.count do
+    if
+      variant.samples.count ~= first.samples.count
+      or variant.samples:hash(index) ~= first.samples:hash(index)
+    then
+      return "it takes other inputs"
+    end
+  end
+  local ours, theirs = outputs_on(variant, 1), outputs_on(first, 1)
+  local are_comparable = #ours == #theirs
+    and list.all(list.range(1, #ours), function(place)
+      local varying = list.join(
+        variant.binary.outputs[place].dynamic_axes or {},
+        first.binary.outputs[place].dynamic_axes or {}
+      )
+      return metrics.are_comparable(ours[place].shape, theirs[place].shape, varying)
+    end)
+  return not are_comparable and "its outputs have other shapes" or nil
 end
 
 ---A description's gates are about the reference build, so only those of --gate count between variants.
@@ -112,7 +125,8 @@ local function run(settings)
     errors.notice("the variants are compared with each other; `ingot verify` uses the expected outputs")
   end
   local reports = list.map(built, function(variant)
-    return { name = variant.name, values = variant.values, memory = variant.binary.memory }
+    local label = variant.sample.label ~= "" and variant.sample.label or nil
+    return { name = variant.name, values = variant.values, memory = variant.binary.memory, timed_at = label }
   end)
   compare_outputs(built, reports, settings)
   for index, timing in ipairs(race.run(built, settings)) do
@@ -150,7 +164,7 @@ end
 local function row_of(variant)
   local time, memory = variant.time, variant.memory
   return {
-    variant.name,
+    variant.name .. (variant.timed_at and " at " .. errors.plain(variant.timed_at) or ""),
     ("%.4g (%.4g to %.4g)"):format(time.median_ms, table.unpack(time.spread_ms)),
     show_speedup(time.speedup),
     ("%d"):format(time.threads),

@@ -1,6 +1,7 @@
 -- `ingot build`: from a model to a folder with its C, its binary and its manifest.
 
 local build_all = require("cli.build_all")
+local errors = require("base.errors")
 local folder = require("build.folder")
 local layout = require("emit.layout")
 local log = require("base.log")
@@ -14,6 +15,11 @@ local wording = require("base.wording")
 ---@param record SettingsRecord
 ---@return table result the manifest, and the folder under `folder`
 local function run(settings, record)
+  if (settings.data or settings.at[1]) and not settings.measure_tilings then
+    local idle =
+      "%s chooses what --measure_tilings times; add that flag, or check a build with `ingot verify`"
+    errors.input(idle, settings.data and "--data" or "--at")
+  end
   folder.check(settings.folder)
   local model = source.read(settings)
   source.refuse_problems(model, settings)

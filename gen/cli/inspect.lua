@@ -2,6 +2,7 @@
 
 local S = require("ir.size")
 local compile = require("build.compile")
+local core_graph = require("ir.graph")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
@@ -32,6 +33,16 @@ local function count_operators(graph)
   return operators
 end
 
+---@param node Node
+---@return Tensor[] those that it fills up to an extent: a search's result, or a loop's stacked outputs
+local function rooms_of(node)
+  return list.collect(core_graph.flatten({ node }), function(inner)
+    local written = inner.output and inner.output.tensor
+    local is_stacked = written and node.kind == "loop" and not node.parallel and written.loop == node.space
+    return (is_stacked or node.kind == "find" or node.kind == "suppress") and inner.output:root() or nil
+  end)
+end
+
 ---@param program Program
 ---@return table<Atom|Tensor, string> the setting that bounds each symbol, and the room in which one is found
 local function bounding_settings(program)
@@ -43,11 +54,9 @@ local function bounding_settings(program)
         or "--input_shape " .. wording.spelled(port.name, ";")
     end
   end
-  local searches = list.filter(program.module:nodes(), function(node)
-    return node.kind == "find" or node.kind == "suppress"
-  end)
+  local nodes = program.module:nodes()
   for _, cut in ipairs(program.module.cuts) do
-    local rooms = list.field(list.field(list.filter_by(searches, "origin", cut.node), "output"), "tensor")
+    local rooms = list.flat_map(list.filter_by(nodes, "origin", cut.node), rooms_of)
     for _, bounded in ipairs(list.join(cut.symbols, rooms)) do
       bounding[bounded] = ("--max_extent %s=N"):format(wording.spelled(cut.node.name))
     end

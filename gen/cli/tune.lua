@@ -46,11 +46,6 @@ local function run(settings)
       "a plan must be confirmed on samples that the search has not seen; name them with --held_out DIR"
     )
   end
-  if settings.gears then
-    local one = "tune searches one shape; give --input_shape without -1 in place of %s, "
-      .. "and then hold a build of all shapes to the gates with `ingot verify`"
-    errors.input(one, settings.gears.flag)
-  end
   folder.check(settings.folder)
   plan_files.check(settings.folder, settings.name)
   local subject = subjects.open(without_plan(settings))

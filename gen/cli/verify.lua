@@ -5,7 +5,6 @@ local built_folder = require("tools.verify.built_folder")
 local errors = require("base.errors")
 local gates = require("options.gates")
 local log = require("base.log")
-local one_gear = require("tools.verify.one_gear")
 local reference = require("tools.verify.reference")
 local scorecard = require("tools.verify.scorecard")
 local subjects = require("tools.verify.subject")
@@ -56,7 +55,7 @@ local function run(settings, record)
   subject.verdict = subject.reference:hold(subject.binary, subject.samples, subject.gates)
   local result = subject.verdict --[[@as table]]
   if settings.layers then
-    result.layers = require("tools.layers").run(graph.gears and one_gear(subject, temp) or subject, temp)
+    result.layers = require("tools.layers").run(subject, temp)
   end
   return result
 end

@@ -1,5 +1,9 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
+local Kernel = require("kernels.kernel")
+local S = require("ir.size")
+local bands = require("kernels.bands")
 local c = require("kernels.text.c")
+local calls = require("emit.calls")
 local interface = require("emit.interface")
 local list = require("base.list")
 local narrow_floats = require("emit.narrow_floats")
@@ -10,15 +14,60 @@ local tensor = require("ir.tensor")
 
 local binding = {}
 
+---@param schedule Schedule
+---@param node Node
+---@return { factor: number, size: Size }[] terms whose sum is its floating-point operations
+local function flops_of(schedule, node)
+  local kernel = schedule.kernels[node]
+  if kernel.macs == 0 then
+    return {}
+  elseif not kernel.parts then
+    return { { factor = 2 * kernel.macs / S.high(Kernel.work_of(node)), size = Kernel.work_of(node) } }
+  end
+  return list.flat_map(kernel.parts, function(part)
+    return list.map(flops_of(schedule, part), function(term)
+      return { factor = term.factor, size = bands.in_all(node, term.size) }
+    end)
+  end)
+end
+
+---@param program Program
+---@param api Interface
+---@return string[] C for each call's operations in a run; -1 where the data decides them
+---@return string[] locals that it needs
+local function flops_texts(program, api)
+  local names, sizes = symbols.of(program), {}
+  local sums = list.map(program.schedule.calls, function(node)
+    local terms = flops_of(program.schedule, node)
+    local are_given = list.all(S.symbols(list.field(terms, "size")), function(symbol)
+      return names.sizes[symbol] ~= nil
+    end)
+    list.extend(sizes, are_given and list.field(terms, "size") or {})
+    return are_given and terms
+  end)
+  local formulas, locals = calls.formulas(sizes, names, api)
+  return list.map(sums, function(terms)
+    local products = list.map(terms or {}, function(term)
+      return ("%.17g * (double)(%s)"):format(term.factor, formulas[list.index_of(sizes, term.size)])
+    end)
+    return products[1] and table.concat(products, " + ") or terms and "0" or "-1"
+  end),
+    locals
+end
+
 ---@param program Program
 ---@param hashes { source_sha256: string, weights_sha256: string }
 ---@return string
 function binding.render(program, hashes)
+  local api = interface.of(program)
+  local flops, locals = flops_texts(program, api)
   return template.expand("unit/binding.c", {
     c = c,
     name = program.settings.name,
     program = program,
-    api = interface.of(program),
+    api = api,
+    flops = flops,
+    locals = locals,
     label = symbols.label,
     largest = list.index_of(program.module.entries, program.module.main) - 1,
     first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),

@@ -241,15 +241,21 @@ end
 
 ---@param sizes Size[] that follow from the caller's
 ---@param names Symbols
+---@param api Interface whose sizes the C has in the array `sizes`
 ---@return string[] their C
 ---@return string[] the lines that must come before it
-function calls.formulas(sizes, names)
+function calls.formulas(sizes, names, api)
   local fields = { names = list.merge({}, names.sizes), is_used = {}, locals = {}, pieces = {}, indent = "" }
   local writer = setmetatable(fields, CallWriter)
   local texts = list.map(sizes, function(size)
     return writer:size(size)
   end)
-  return texts, list.join({ writer.is_used.extremes and EXTREMES or nil }, list.field(writer.pieces, "text"))
+  local given = list.map(S.symbols(sizes), function(symbol)
+    local name = names.sizes[symbol]
+    return ("const ptrdiff_t %s = (ptrdiff_t)sizes[%d];"):format(name, list.index_of(api.sizes, name) - 1)
+  end)
+  return texts,
+    list.join(given, { writer.is_used.extremes and EXTREMES or nil }, list.field(writer.pieces, "text"))
 end
 
 ---@param entry Entry

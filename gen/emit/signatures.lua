@@ -110,16 +110,12 @@ return function(program, api)
   local signatures = list.map(program.module.entries, function(entry)
     return writer:signature(entry)
   end)
-  local locals = list.map(S.symbols(writer.derived), function(symbol)
-    local name = names.sizes[symbol]
-    return ("const ptrdiff_t %s = (ptrdiff_t)sizes[%d];"):format(name, list.index_of(api.sizes, name) - 1)
-  end)
-  local formulas, needed = calls.formulas(writer.derived, names)
+  local formulas, locals = calls.formulas(writer.derived, names, api)
   return {
     has = writer.has,
     axes = writer.axes,
     signatures = signatures,
-    locals = list.join(locals, needed),
+    locals = locals,
     formulas = formulas,
   }
 end

@@ -202,6 +202,5 @@ return {
     "output: view",
     "actual: view",
     "reference: view",
-    "inside: view?", -- the elements that count, if not all do
   }),
 }

@@ -52,6 +52,7 @@ local list = require("base.list")
 ---@field constants table<string, SourceTensor>
 ---@field gears SourceGear[]? of a main graph with several sets of shapes
 ---@field gear_parameters string[]? what the C API calls their sizes
+---@field spanning_gear SourceGear? whose shapes have ranges that take in every gear
 ---@field sizing Sizing? of a main graph
 ---@field dropped string[]? the nodes that --cut_at took away
 

@@ -41,7 +41,7 @@ function variants.reference(settings)
 end
 
 -- They concern the command that is running, and not what it builds.
-local NOT_PASSED_ON = { "folder", "json", "log", "dump_after" }
+local NOT_PASSED_ON = { "folder", "data", "at", "json", "log", "dump_after" }
 
 ---@param settings Settings
 ---@return string[] words of the `ingot build` that has these settings

@@ -21,7 +21,7 @@ local vary = {}
 
 local MOST_VARIANTS = 64
 local EXAMPLE = "--vary epilogue=0 --vary epilogue=1"
-local SHARED = { "model", "data", "samples", "gate", "vary", "seconds", "json", "log" }
+local SHARED = { "model", "data", "samples", "at", "gate", "vary", "seconds", "json", "log" }
 
 ---@param schema Schema
 ---@param name string as a flag, with or without its dashes, or as an environment variable

@@ -10,6 +10,22 @@ local gears = {}
 ---@type SourceGear that of a model with one set of shapes
 gears.ONLY = { sizes = {}, label = "", shapes = {} }
 
+---@param source SourceGraph
+---@return SourceGear[]
+function gears.of(source)
+  return source.gears or { gears.ONLY }
+end
+
+---@param shape (Size|string)[]?
+---@param values table<Atom, integer>
+---@return (Size|string)[]?
+local function substituted(shape, values)
+  return shape
+    and list.map(shape, function(size)
+      return S.is_symbolic(size) and S.substitute(size --[[@as Size]], values) or size
+    end)
+end
+
 ---@param settings Settings
 ---@return {name: string, shape: (GivenSize|Size)[]}[] --input_shape without its -1s
 ---@return Size[] what stands for each of a gear's sizes; the same for two that are equal in every gear
@@ -41,27 +57,27 @@ function gears.specialise(source, chosen, symbols)
       values[S.atom(symbol) or place] = choice.sizes[place]
     end
     for _, input in ipairs(source.inputs) do
-      gear.shapes[input.name] = input.shape
-        and list.map(input.shape, function(size)
-          return S.is_symbolic(size) and S.substitute(size --[[@as Size]], values) or size
-        end)
+      gear.shapes[input.name] = substituted(input.shape, values)
     end
     return gear
   end)
+  local spanning = { sizes = {}, label = "", shapes = {} }
   for _, input in ipairs(source.inputs) do
+    spanning.shapes[input.name] = substituted(input.shape, {})
     list.merge(input.shape or {}, declarations.largest(all).shapes[input.name] or {})
   end
   if not source.sizing.is_open then
-    source.gears, source.gear_parameters = all, list.slice(chosen.parameters)
+    source.gears, source.gear_parameters, source.spanning_gear = all, list.slice(chosen.parameters), spanning
   end
 end
 
 ---@param source SourceGraph
 ---@param gear SourceGear
+---@param values table<Atom, integer>? for its ranges
 ---@return SourceGraph without gears
-function gears.graph(source, gear)
+function gears.graph(source, gear, values)
   local inputs = list.map(source.inputs, function(input)
-    return list.changed(input, { shape = gear.shapes[input.name] })
+    return list.changed(input, { shape = substituted(gear.shapes[input.name] or input.shape, values or {}) })
   end)
   return { nodes = source.nodes, inputs = inputs, outputs = source.outputs, constants = source.constants }
 end

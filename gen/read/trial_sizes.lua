@@ -10,14 +10,19 @@ local trial_sizes = {}
 
 ---@class Guess
 ---@field size integer for each open size
----@field is_range boolean? each may be anything from 1 to that
+---@field low integer? with this, each is a range up to that
+---@field batch integer? the bound of a range for a dimension that is called a batch
 ---@field leading integer for each first dimension that is 1 by default
 
 ---@param name string
 ---@param guess Guess
+---@param is_default boolean? it is a first dimension, which is 1 without a flag
 ---@return Size
-local function guessed(name, guess)
-  return guess.is_range and S.symbol(name, 1, guess.size) or guess.size
+local function guessed(name, guess, is_default)
+  if guess.batch and name:lower():find("batch") and (guess.leading == 1 or not is_default) then
+    return S.symbol(name, 1, guess.batch)
+  end
+  return is_default and guess.leading or guess.low and S.symbol(name, guess.low, guess.size) or guess.size
 end
 
 ---@param sizing Sizing
@@ -28,7 +33,7 @@ local function named_sizes(sizing, guess)
   local sizes, follows, open = list.merge({}, sizing.known), {}, {}
   for _, input in ipairs(sizing.unsized) do
     for axis, name in ipairs(input.symbols) do
-      sizes[name] = input.is_default[axis] and guess.leading or sizes[name]
+      sizes[name] = input.is_default[axis] and guessed(name, guess, true) or sizes[name]
       open[#open + 1] = name ~= "" and type(input.shape[axis]) == "string" and name or nil
     end
   end
@@ -54,9 +59,10 @@ local function guessed_shape(input, sizes, follows, guess)
   local shape, flags, needs_whole = list.slice(input.shape or { 1, guess.size }), {}, not input.shape
   for axis, name in ipairs(input.symbols) do
     local is_open = type(shape[axis]) == "string"
-    if is_open or input.is_default[axis] and guess.leading ~= 1 then
-      shape[axis] = is_open and (sizes[name] or guessed(shapes.axis_name(input, axis), guess))
-        or guess.leading
+    local size = (is_open or input.is_default[axis])
+      and (sizes[name] or is_open and guessed(shapes.axis_name(input, axis), guess) or guess.leading)
+    if size and size ~= shape[axis] then
+      shape[axis] = size
       local flag = {
         "--dim",
         wording.spelled(name) .. "=" .. shapes.typed(shape[axis] --[[@as Size]]),

@@ -1,13 +1,12 @@
 /* Times a trial build for measured tilings: it takes the place of main.c.
  *
- * It runs on one thread, or with any argument on as many as the model's program would. It prints a hash of
- * the outputs and states, and then for each kernel call the fewest nanoseconds that it took in one run. */
+ * It takes its inputs and threads as the model's program does. It prints a hash of the outputs and states,
+ * and then for each kernel call the fewest nanoseconds that it took in one run. */
 #include "posix.h"
 #include "cli/inference.h"
-#include "cli/input/frames.h"
-#include "cli/input/seeded.h"
-#include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/options.h"
+#include "cli/start.h"
 #include "cli/tensor.h"
 #include "cli/timing.h"
 #include "marks.h"
@@ -35,7 +34,7 @@ HOT static uint64_t add_to_hash(uint64_t hash, const ModelTensor *tensor, const 
     return hash;
 }
 
-/* Seeded inputs may hold an index that is out of range. Every kernel runs all the same. */
+/* After an index that is out of range, every kernel runs all the same. */
 static void time_kernels(Inference inference, size_t count, int64_t *fewest_ns) {
     Profile profile = {0, allocate(count, sizeof *profile.totals)};
     inference.hooks.after_kernel = record_kernel;
@@ -76,17 +75,16 @@ static uint64_t hash_results(const Inference *inference) {
 }
 
 int main(int argc, char **argv) {
-    (void)argv;
     const Model *model = &linked_model;
     if (!model->cpu_is_enough()) fail(EXIT_SYSTEM, "it needs a CPU with %s", model->cpu_needs);
-    const Frame frame = model->image ? seeded_frame((FrameSize){0, 0}) : (Frame){0};
-    Inference inference = open_inference(model, largest_sizes(model->largest), frame);
-    seed_inputs(&inference);
+    Options options = parse_options(argc, argv, model);
+    if (!options.threads) options.threads = usual_threads(model);
+    Inference inference = start_inference(model, &options);
     for (size_t index = 0; index < model->output_count; index++)
         memset(inference.outputs[index].data, 0, inference.outputs[index].bytes);
-    start_threads(&inference, argc > 1 ? usual_threads(model) : 1);
 
-    try_inference(&inference); /* maps the pages and warms the caches */
+    const char *problem = try_inference(&inference); /* maps the pages and warms the caches */
+    if (problem) printf("refused: %s\n", problem);
     const size_t kernel_count = model->first_kernels[model->signature_count];
     int64_t *fewest_ns = allocate(kernel_count, sizeof *fewest_ns);
     time_kernels(inference, kernel_count, fewest_ns);
@@ -97,5 +95,6 @@ int main(int argc, char **argv) {
 
     free(fewest_ns);
     close_inference(&inference);
+    free_options(&options);
     return EXIT_SUCCESS;
 }

@@ -1,7 +1,6 @@
 /* Times the inference call as a whole and kernel by kernel. */
 #include "posix.h"
 #include "cli/timing.h"
-#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "pool/clock.h"
 #include "model.h"
@@ -112,19 +111,19 @@ void print_profile(FILE *stream, const Inference *inference, double seconds) {
         whole.ns += now_ns() - start;
     }
 
-    bool knows_flops = true;
-    for (size_t place = 0; place < dims_count(model); place++)
-        knows_flops &= inference->sizes[place] == inference->signature->sizes[place].most;
+    double *each_call = allocate(model->first_kernels[model->signature_count], sizeof *each_call);
+    model->count_flops(inference->sizes, each_call);
     double whole_flops = 0;
     fprintf(stream, "%11s %7s %9s %7s  kernel (mean of %zu runs, threads: %zu)\n", "ms", "share", "GFLOP/s",
             "calls", runs, inference->threads);
     for (size_t kernel = *first_kernel; kernel < end; kernel++) {
         KernelTotal total = profile.totals[kernel];
-        double flops = model->kernels[kernel].flops * (double)total.calls;
-        print_row(stream, model->kernels[kernel].name, total, knows_flops ? flops : -1, runs, whole.ns);
+        double flops = each_call[kernel] * (double)total.calls;
+        print_row(stream, model->kernel_names[kernel], total, flops, runs, whole.ns);
         whole.calls += total.calls;
-        whole_flops += flops;
+        whole_flops = flops < 0 || whole_flops < 0 ? -1 : whole_flops + flops;
     }
-    print_row(stream, "total", whole, knows_flops ? whole_flops : -1, runs, whole.ns);
+    print_row(stream, "total", whole, whole_flops, runs, whole.ns);
+    free(each_call);
     free(profile.totals);
 }

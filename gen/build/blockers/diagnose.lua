@@ -11,7 +11,7 @@ local wording = require("base.wording")
 
 -- Networks that halve an image five times accept the first two.
 local SIZES = { 64, 224, 8, 1 }
-local RANGE_BOUNDS = { 512, 64 }
+local RANGES = { { size = 512, batch = 8 }, { size = 512 }, { size = 64 } }
 local BOUND_PER_SIZE = 16
 
 ---@class TrialLowering
@@ -110,6 +110,22 @@ local function best_of(all, reach)
   return best
 end
 
+---@param suits fun(size: integer): boolean
+---@param high integer which does
+---@return integer a size that does, above one that does not
+local function least_suiting(suits, high)
+  local low = 0
+  while high - low > 1 do
+    local middle = (low + high) // 2
+    if suits(middle) then
+      high = middle
+    else
+      low = middle
+    end
+  end
+  return high
+end
+
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param reach Reach
@@ -122,10 +138,27 @@ local function with_ranges(source, settings, reach, best)
       return (list.named(source.inputs, input.name) or {}).state
         or list.named(settings.const_input, input.name)
     end)
-  for _, bound in ipairs(open[1] and not needs_fixed and RANGE_BOUNDS or {}) do
-    local trial =
-      try(source, settings, reach, { size = bound, is_range = true, leading = best.guess.leading })
-    if not list.without(list.field(trial.findings, "place"), places)[1] and not trial.doubts[1] then
+  local function sound(guess)
+    local trial = try(source, settings, reach, list.changed(guess, { leading = best.guess.leading }))
+    return not (list.without(list.field(trial.findings, "place"), places)[1] or trial.doubts[1]) and trial
+      or nil
+  end
+  for _, range in ipairs(open[1] and not needs_fixed and RANGES or {}) do
+    local trial = sound(list.changed(range, { low = 1 }))
+    -- A model that needs a long input, such as a sound, gets room for that many of its shortest.
+    if trial and best.doubts[1] and sound({ size = range.size }) then
+      local low = least_suiting(function(size)
+        return sound({ size = size }) ~= nil
+      end, range.size)
+      local is_line = list.all(open, function(input)
+        return #list.filter(input.shape or {}, function(size)
+          return type(size) == "string"
+        end) <= 1
+      end)
+      trial = sound(list.changed(range, { low = low, size = is_line and low * range.size or range.size }))
+        or trial
+    end
+    if trial then
       return list.changed(trial, { unsuited = best.doubts[1] })
     end
   end

@@ -64,18 +64,25 @@ local function repeats_of(node)
 end
 
 ---@param node Node a parallel loop
----@param parts Kernel[]
----@return Size that of its slowest part, in all bands
-local function work_of(node, parts)
-  local shape, slowest = node.space.shape, 1
-  for place, part in ipairs(parts) do
-    slowest = part.cycles > parts[slowest].cycles and place or slowest
-  end
-  local work, whole = parts[slowest].work or Kernel.work_of(node.body[slowest]), {}
+---@param work Size of one band
+---@return Size that of all
+function bands.in_all(node, work)
+  local shape, whole = node.space.shape, {}
   for field, value in pairs({ symbol = node.total, start = 0 }) do
     whole[S.atom(node[field]) or field] = value
   end
   return S.substitute(work, whole) * list.product(shape, 1, node.symbol and #shape - 1 or #shape)
+end
+
+---@param node Node a parallel loop
+---@param parts Kernel[]
+---@return Size that of its slowest part, in all bands
+local function work_of(node, parts)
+  local slowest = 1
+  for place, part in ipairs(parts) do
+    slowest = part.cycles > parts[slowest].cycles and place or slowest
+  end
+  return bands.in_all(node, parts[slowest].work or Kernel.work_of(node.body[slowest]))
 end
 
 ---@param node Node a parallel loop

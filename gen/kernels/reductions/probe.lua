@@ -13,6 +13,7 @@ local probe = {}
 
 ---What it writes, in order. A figure named after a type counts the reference's values that overflow it.
 probe.FIGURES = {
+  "count",
   "lowest",
   "highest",
   "reference_squares",
@@ -32,8 +33,7 @@ end
 function probe.kernel(node, _, target)
   local kernel, order = Kernel.new(target), node.reference:memory_order()
   local actual, reference = node.actual:permute(order), node.reference:permute(order)
-  local inside = node.inside and node.inside:permute(order)
-  local shape = view.merged_shape({ actual, reference, inside })
+  local shape = view.merged_shape({ actual, reference })
   local axes = list.map(shape, function(extent, axis)
     return loops.over("along_" .. axis - 1, 0, extent)
   end)
@@ -54,7 +54,6 @@ function probe.kernel(node, _, target)
     overflows = list.map(dtypes.narrow_floats, function(dtype)
       return { dtype = dtype.name, least = c.literal("float64", dtype.overflow) }
     end),
-    inside = inside and element(inside, "inside") or false,
     actual = element(actual, "actual"),
     reference = element(reference, "reference"),
     output = kernel:pointer(node.output, "output"),

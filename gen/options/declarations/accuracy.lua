@@ -1,14 +1,17 @@
--- The settings of the commands that run what they build: verify, tune and ab. No build depends on them.
+-- The settings of the commands that run what they build: verify, tune, ab, and a build that measures
+-- its tilings. No manifest records them.
 
 local errors = require("base.errors")
 local gates = require("options.gates")
 local limits = require("base.limits")
+local list = require("base.list")
 local parsers = require("options.parsers")
 
 ---@class AccuracyFlags
 ---@field data string?
 ---@field held_out string?
 ---@field samples integer
+---@field at {name: string, size: integer}[][]
 ---@field gate string[]
 ---@field gates Gate[] those, parsed
 ---@field runner string[]?
@@ -20,6 +23,7 @@ local parsers = require("options.parsers")
 ---@field seconds number
 
 local RUNNING = { "verify", "tune", "ab" }
+local SAMPLING = list.join({ "build" }, RUNNING)
 local MOST_SAMPLES, MOST_SECONDS = 100000, 3600
 
 ---@param text string
@@ -38,9 +42,9 @@ local accuracy = {
     name = "data",
     argument = "DIR",
     help = "Samples: test_data_set_N folders, .npy files, a folder for each sample, or images. "
-      .. "Default: seeded random inputs.",
+      .. "A build takes them for --measure_tilings. Default: seeded random inputs.",
     parse = parsers.path,
-    only = RUNNING,
+    only = SAMPLING,
   },
   {
     name = "held_out",
@@ -61,6 +65,22 @@ local accuracy = {
         errors.input("it counts random samples, and --data gives real ones; keep one")
       end
       return count
+    end,
+  },
+  {
+    name = "at",
+    argument = "SIZES",
+    help = "Without --data, sizes within the ranges for the seeded samples, as in batch=1,length=40.",
+    parse = function(text)
+      return { list.flat_map(parsers.slots(text), parsers.named_size("NAME=SIZE", "batch=1,length=40")) }
+    end,
+    repeats = true,
+    only = SAMPLING,
+    resolve = function(uses, earlier)
+      if earlier.data and uses[1] then
+        errors.input("it sizes random samples, and --data gives real ones; keep one")
+      end
+      return uses
     end,
   },
   {

@@ -193,7 +193,8 @@ function image.wrap(graph, settings)
   local scored = states.visible(graph.outputs)
   wrapper:prepare(section, input, layout)
   list.extend(wrapped.inputs, list.without(graph.inputs, { input }))
-  wrapped.gears, wrapped.gear_parameters = graph.gears, graph.gear_parameters
+  wrapped.gears, wrapped.gear_parameters, wrapped.spanning_gear =
+    graph.gears, graph.gear_parameters, graph.spanning_gear
   list.extend(wrapped.nodes, graph.nodes)
   if section.class_map or section.top_k then
     if #scored ~= 1 then

@@ -5,6 +5,7 @@ local compile = require("build.compile")
 local diagnosis = require("tools.layers.diagnosis")
 local errors = require("base.errors")
 local fix = require("tools.layers.fix")
+local gears = require("read.gears")
 local host = require("host")
 local list = require("base.list")
 local log = require("base.log")
@@ -41,15 +42,28 @@ local function are_alike(a, b)
 end
 
 ---@param subject VerifiedSubject
+---@return integer gear of the worst sample, which is the one to measure: each has its own nodes
+local function worst_gear(subject)
+  local verdicts, all = subject.verdict.gates, subject.model.graph.gears
+  local worst = list.find_by(verdicts, "passed", false) or verdicts[1]
+  local gear = list.named(subject.samples.found, worst.sample).sizes.gear
+  if all then
+    errors.notice("--layers measures the samples of the sizes %s, which has the worst", all[gear].label)
+  end
+  return gear
+end
+
+---@param subject VerifiedSubject
 ---@param temp TempFolder
 ---@return Measurements
 ---@return boolean follows_build
 local function measure(subject, temp)
-  local settings, samples = subject.settings, subject.samples
-  local tracer, tallies, follows =
-    Tracer.new(assert(subject.binary.program).module.main, subject.reference:settings()), {}, true
+  local settings, gear = subject.settings, worst_gear(subject)
+  local samples, entry = subject.samples:of_gear(gear), assert(subject.binary.program).module.entries[gear]
+  local graph = gears.graph(subject.model.graph, gears.of(subject.model.graph)[gear])
+  local tracer, tallies, follows = Tracer.new(entry, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
-  local traced = binary.of_program(temp, errors.quietly(compile.run, subject.model.graph, settings, tracer))
+  local traced = binary.of_program(temp, errors.quietly(compile.run, graph, settings, tracer))
   for index = 1, samples.count do
     log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
     local sample = samples:get(index)
@@ -61,7 +75,7 @@ local function measure(subject, temp)
     collectgarbage() -- the collector does not see the size of the mapped files
   end
   traced:remove()
-  return { tracer = tracer, tallies = tallies }, follows
+  return { entry = entry, tracer = tracer, tallies = tallies, samples = samples.count }, follows
 end
 
 ---@param subject VerifiedSubject
@@ -118,7 +132,7 @@ function layers.run(subject, temp)
     nodes = list.map(all, function(layer)
       return layer.row
     end),
-    samples = subject.samples.count,
+    samples = measured.samples,
     passed = passed,
     follows_build = follows_build,
     tolerance = tolerance,

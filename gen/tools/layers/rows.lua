@@ -44,6 +44,8 @@ local rows = {}
 ---@field size number? the root mean square of its result
 
 ---@class Measurements
+---@field entry Entry of the build
+---@field samples integer
 ---@field tracer Tracer
 ---@field tallies Tally[]
 
@@ -107,7 +109,7 @@ local function add_results(layer, source, measured)
   for _, name in ipairs(source.outputs) do
     local seen, value = tally_of(measured, name)
     row.note, is_traced = row.note or value and (merged or value.gap), is_traced or value ~= nil
-    row.is_constant = value and value.built:is_constant() and not value.built.extents or row.is_constant
+    row.is_constant = value and value.built:is_constant() or row.is_constant
     if seen then
       local stays_wide = measured.tracer.unrounded:stays_wide(value.built.tensor)
       local range, dtype = row.range or { seen.lowest, seen.highest }, value.built.dtype
@@ -119,7 +121,7 @@ local function add_results(layer, source, measured)
       row.own_error = worst(row.own_error, measured.tallies[value.own])
         or { rel_l2 = 0, max_abs = 0, not_finite = 0 }
       row.reference_nans = (row.reference_nans or 0) + seen.counts.reference_nans
-      layer.size = math.max(layer.size or 0, seen.norm / math.sqrt(value.built:count()))
+      layer.size = math.max(layer.size or 0, seen.size)
       local count = seen.counts[dtype] or 0
       if count > 0 then
         local hidden = stays_wide or merged ~= nil
@@ -170,18 +172,20 @@ function rows.make(source, build, measured)
       parents[inner] = node
     end
   end
-  for index, call in ipairs(build.schedule.calls) do
+  local entry, sequence = measured.entry, build.schedule.sequences[measured.entry]
+  for index, call in ipairs(sequence.calls) do
     for _, node in ipairs(call.sources) do
-      kernels[node] = { name = symbols.label(call), index = index - 1, nodes = #call.sources }
+      kernels[node] =
+        { name = symbols.label(call), index = sequence.first_call + index - 1, nodes = #call.sources }
     end
   end
-  local layers = list.map(build.module.source_nodes, function(node)
-    local plan = build.module.plans[node]
+  local layers = list.map(entry.source_nodes, function(node)
+    local plan = entry.plans[node]
     local row = { name = node.name, op = node.op, dtype = plan.dtype, kernel = kernels[node], overflows = {} }
     layer_of[node] = { row = row, plan = plan, operands = {}, consumers = {} }
     return layer_of[node]
   end)
-  for _, node in ipairs(build.module.source_nodes) do
+  for _, node in ipairs(entry.source_nodes) do
     local layer, parent = layer_of[node], parents[node]
     layer.parent = layer_of[parent]
     add_input_overflows(layer, node, measured)
@@ -194,7 +198,7 @@ function rows.make(source, build, measured)
       add_results(layer, node, measured)
     end
   end
-  link(source, build.module.source_nodes, layer_of)
+  link(source, entry.source_nodes, layer_of)
   return layers
 end
 

@@ -8,7 +8,7 @@ local tally = {}
 ---@class Tally
 ---@field lowest number of the reference's finite values, like the next; infinite if there is none
 ---@field highest number
----@field norm number the largest of the reference's Euclidean norms
+---@field size number the largest of the reference's root mean squares
 ---@field max_abs number of the worst sample, like the next
 ---@field rel_l2 number
 ---@field counts table<string, integer> over all samples
@@ -26,9 +26,9 @@ function tally.add(tallies, bytes)
       seen[name] = numbers[place]
     end
     local sum = tallies[row]
-      or { lowest = math.huge, highest = -math.huge, norm = 0, max_abs = 0, rel_l2 = 0, counts = {} }
+      or { lowest = math.huge, highest = -math.huge, size = 0, max_abs = 0, rel_l2 = 0, counts = {} }
     sum.lowest, sum.highest = math.min(sum.lowest, seen.lowest), math.max(sum.highest, seen.highest)
-    sum.norm = math.max(sum.norm, math.sqrt(seen.reference_squares))
+    sum.size = math.max(sum.size, math.sqrt(seen.reference_squares / math.max(seen.count, 1)))
     sum.max_abs = math.max(sum.max_abs, seen.max_abs)
     if seen.error_squares > 0 then
       sum.rel_l2 = math.max(sum.rel_l2, math.sqrt(seen.error_squares / seen.reference_squares))

@@ -5,6 +5,7 @@
 --   alone      as in the build, from the reference's values stored as the build stores them: its own error.
 -- Probes reduce each value to a row of figures, and those rows are one more output.
 local Lowering = require("ops.lowering")
+local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local Unrounded = require("tools.layers.unrounded")
 local graph = require("ir.graph")
@@ -74,10 +75,15 @@ function Tracer.new(build, reference_settings)
   }, Tracer)
 end
 
+---Rounding may change an extent, so the two are compared as far as both go.
 ---@param actual View
 ---@param reference View
 ---@return integer the row that gets the figures
 function Tracer:probe(actual, reference)
+  for axis, size in ipairs(actual.shape) do
+    local common = S.least(size, reference.shape[axis])
+    actual, reference = actual:slice(axis, 0, common), reference:slice(axis, 0, common)
+  end
   local row = view.new(self.figures, { WIDTH }, { 1 }, self.figures.size)
   self.figures.size = self.figures.size + WIDTH
   local node = { kind = "probe", sources = {}, actual = actual, reference = reference, output = row }
@@ -186,7 +192,7 @@ local function gap_of(built)
   elseif built:count() == 0 then
     return "it is empty"
   end
-  return built:is_constant() and not built.extents and "it is folded to a constant" or nil
+  return built:is_constant() and "it is folded to a constant" or nil
 end
 
 ---Adds the other two lowerings of a node of the main graph, and its probes.
@@ -200,7 +206,7 @@ function Tracer:measure(node, computes)
   for _, name in ipairs(names) do
     local built = self.scope[name].view
     self.values[name] = { built = built, gap = gap_of(built) }
-    varies = varies or built.tensor.role ~= "output" and (built.extents ~= nil or not built:is_constant())
+    varies = varies or built.tensor.role ~= "output" and not built:is_constant()
   end
   if not varies then
     return
@@ -233,7 +239,7 @@ function Tracer:enter(lowering, source, scope)
   self.alone = Lowering.new(typed, as_built, lowering.typing)
   for _, input in ipairs(source.inputs) do
     local given = scope[input.name].view
-    if roles.is_float(given.dtype) and given:count() > 0 then
+    if roles.is_float(given.dtype) and given:count() ~= 0 then
       self.values[input.name] = { built = given, accumulated = self:probe(given, given) }
     end
   end

@@ -36,7 +36,7 @@ end
 
 ---@param turns TrialTiming[]
 ---@param calls integer[]
----@return integer the sum of each call's best time, and at least 1: a call in a branch may never run
+---@return number the sum of each call's best time, and at least 1: a call in a branch may never run
 local function best_time(turns, calls)
   local sum = 0
   for _, call in ipairs(calls) do

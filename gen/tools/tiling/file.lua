@@ -20,7 +20,7 @@ local REMAKE = "make a new file with --measure_tilings"
 local DIFFERENCES = {
   target = { what = "another target", remedy = "build with that --target" },
   graph = { what = "another graph", remedy = "give the model, --cut_at and --const_input that it had" },
-  shapes = { what = "other input shapes", remedy = "build with that --input_shape" },
+  shapes = { what = "other input shapes", remedy = "build with those sizes, ranges or gears" },
   precision = { what = "another precision", remedy = "give the precision flags and files that it had" },
 }
 

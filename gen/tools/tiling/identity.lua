@@ -1,6 +1,8 @@
 -- What a tiling file is made for. Users keep these files, so each text here follows from what the user gave,
 -- and must stay the same in later releases.
+local S = require("ir.size")
 local errors = require("base.errors")
+local gears = require("read.gears")
 local host = require("host")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -86,12 +88,17 @@ function hash_graph(source)
 end
 
 ---@param source SourceGraph
----@return string in the form of --input_shape
+---@return string in the form of --input_shape, for each gear
 local function describe_shapes(source)
-  local shapes = list.map(source.inputs, function(input)
-    return input.name .. ":" .. table.concat(list.map(input.shape, typed), ",")
+  local texts = list.map(gears.of(source), function(gear)
+    local shapes = list.map(gears.graph(source, gear).inputs, function(input)
+      return input.name
+        .. ":"
+        .. table.concat(input.row_stride and S.bounds(input.shape) or list.map(input.shape, typed), ",")
+    end)
+    return table.concat(shapes, ";")
   end)
-  return table.concat(shapes, ";")
+  return table.concat(texts, " | ")
 end
 
 ---@param settings Settings

@@ -63,7 +63,7 @@ function tiling.plan(graph, settings)
         stored.source
     elseif made_for then
       check_static(program)
-      program = choices.apply(program, search(program, temp))
+      program = choices.apply(program, search(graph, program, temp))
       temp:write(tiling_file.NAME, tiling_file.render(program, made_for))
     end
     return program

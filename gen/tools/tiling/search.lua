@@ -1,12 +1,14 @@
 -- Finds the fastest tilings by measurement. Each round tries one candidate of every kernel at once. The best
 -- of many noisy times flatters itself, so the winners must then win again, together, in a fresh measurement.
 local choices = require("tools.tiling.choices")
+local choose_workloads = require("tools.tiling.workloads")
 local comparison = require("tools.tiling.comparison")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
 local symbols = require("emit.symbols")
 local trial = require("tools.tiling.trial")
+local wording = require("base.wording")
 
 ---Layers that share a function, and so a choice.
 ---@class TilingGroup
@@ -80,7 +82,12 @@ end
 ---@param proposals Proposal[]
 ---@return Trial
 local function build(default, proposals)
-  return trial.build(default.temp, "candidate", choices.apply(default.program, as_choices(proposals)))
+  return trial.build(
+    default.temp,
+    "candidate",
+    choices.apply(default.program, as_choices(proposals)),
+    default.workloads
+  )
 end
 
 ---@param measured Comparison
@@ -148,19 +155,51 @@ local function confirm(default, winners)
   return alone:verdict(remaining_calls).median < 1 + NOISE and kept or {}
 end
 
+---Makes each workload count alike however long it takes, and says what the workloads leave untimed.
+---@param default Trial
+---@param groups TilingGroup[]
+local function weigh_workloads(default, groups)
+  local has_run = {}
+  for _, workload in ipairs(default.workloads) do
+    local turn, total = default:time(false, { workload }), 1
+    for call, nanoseconds in ipairs(turn) do
+      total, has_run[call] = total + nanoseconds, has_run[call] or nanoseconds > 0
+    end
+    workload.weight = 1e9 / total
+    if turn.refusal then
+      errors.notice(
+        "%s: %s, so some kernels may go untimed; give samples with --data",
+        errors.plain(workload.name),
+        turn.refusal
+      )
+    end
+  end
+  local idle = list.flat_map(groups, function(group)
+    local is_timed = list.index_of(list.pick(has_run, group.calls), true)
+    return group.candidates[1] and not is_timed and list.field(group.kernels, "layer") or {}
+  end)
+  if idle[1] then
+    errors.notice(
+      "no sample runs some kernels of %s, so they keep their default tilings",
+      wording.names(list.unique(idle))
+    )
+  end
+end
+
+---@param graph SourceGraph
 ---@param program Program with the default tilings
 ---@param temp TempFolder
 ---@return Tilings
-return function(program, temp)
-  local groups = find_groups(program)
+return function(graph, program, temp)
+  local groups, workloads = find_groups(program), choose_workloads(graph, program, temp)
   local rounds = plan_rounds(groups)
   if #rounds == 0 then
     errors.notice("no kernel of this model has a choice of tiling, so nothing was measured")
     return {}
   end
   log.step(program.settings, "compiling the default tilings")
-  local default <close> = trial.build(temp, "default", program)
-  default:time(false) -- a compiler whose output cannot run should fail before more is compiled
+  local default <close> = trial.build(temp, "default", program, workloads)
+  weigh_workloads(default, groups) -- a compiler whose output cannot run should fail before more is compiled
   local winners = play_rounds(default, groups, rounds)
   return as_choices(#winners > 0 and confirm(default, winners) or {})
 end

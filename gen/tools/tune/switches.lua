@@ -102,9 +102,7 @@ local function branched_place(site, given)
   local best
   for place = 1, #site.facts.node.inputs do
     local x = given[place] and given[place].view
-    if x and x.is_symbolic then
-      return nil
-    elseif x and site.inputs[place] and x.tensor.role == "constant" and x.tensor.size >= LEAST_BRANCHED then
+    if x and site.inputs[place] and x.tensor.role == "constant" and x.tensor.size >= LEAST_BRANCHED then
       best = best and given[best].view.tensor.size >= x.tensor.size and best or place
     end
   end

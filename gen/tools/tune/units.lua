@@ -1,5 +1,6 @@
 -- What tune may narrow, one at a time: each tensor of weights, and the other tensors of each node.
 
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local names = require("source.precision.names")
@@ -34,9 +35,9 @@ local units = {}
 local LEAST_SHARE = 1 / 2000
 
 ---@param value ValueFacts
----@return integer
+---@return integer at the bound
 function units.bytes_of(value)
-  return list.product(value.shape) * dtypes[value.dtype].bytes
+  return S.high(list.product(value.shape)) * dtypes[value.dtype].bytes
 end
 
 ---Tied weights shrink only if all their readers agree.
@@ -140,7 +141,7 @@ function units.find(surveyed, plans, types, operator_dtypes)
       if
         root
         and site.is_nameable
-        and list.product(root.shape) > 1
+        and S.high(list.product(root.shape)) > 1
         and bytes[root] >= total * LEAST_SHARE
       then
         site.inputs[place] = unit_for(root, true)

@@ -1,14 +1,13 @@
 -- A model's binary as the accuracy commands use it: built for the occasion or found, and run on samples.
 
 local errors = require("base.errors")
-local evaluator = require("evaluator")
 local files = require("host.files")
+local input_files = require("tools.verify.input_files")
 local json = require("base.json")
 local list = require("base.list")
 local process = require("host.process")
 local source = require("build.source")
 local summary = require("emit.summary")
-local temp_folder = require("build.temp_folder")
 local tensor_files = require("read.tensor_files")
 local throwaway = require("build.throwaway")
 local tiling = require("tools.tiling")
@@ -22,7 +21,6 @@ local binary = {}
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
 ---@field states StateSummary[]?
----@field gears GearSummary[]?
 ---@field package last_position integer? of the last sample that ran
 ---@field memory table<string, integer> as in the manifest
 ---@field path string
@@ -53,7 +51,7 @@ end
 ---@return Binary
 local function new(place, ports, memory, path, runner)
   local own = { memory = memory, path = path, runner = runner or {}, folder = place.folder }
-  own.inputs, own.outputs, own.states, own.gears = ports.inputs, ports.outputs, ports.states, ports.gears
+  own.inputs, own.outputs, own.states = ports.inputs, ports.outputs, ports.states
   return setmetatable(own, Binary)
 end
 
@@ -120,33 +118,6 @@ function Binary:call(arguments)
   return status == 0, output
 end
 
----@private
----@param input SampleInput
----@param dtype string
----@param file string a name for it
----@return string path
-function Binary:write_tensor(input, dtype, file)
-  if input.file then
-    return input.file
-  end
-  local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
-  local path, tensor = self.folder .. "/" .. file, { dtype = dtype, shape = input.shape, data = data }
-  temp_folder.check_written("a tensor", tensor_files.write(path, tensor))
-  return path
-end
-
----@private
----@param inputs SampleInput[]
----@return string[] arguments
-function Binary:write_inputs(inputs)
-  local arguments = {}
-  for index, input in ipairs(inputs) do
-    local path = self:write_tensor(input, self.inputs[index].dtype, ("input_%d.npy"):format(index - 1))
-    list.extend(arguments, { "-i", self.inputs[index].name .. "=" .. path })
-  end
-  return arguments
-end
-
 ---Each sample has a process of its own, so the state goes from one to the next in a file.
 ---@private
 ---@param sample Sample
@@ -157,7 +128,7 @@ function Binary:write_state(sample, last_outputs)
   for index, state in ipairs((sample.state or sample.position > 1) and self.states or {}) do
     local file = ("state_%d.npy"):format(index - 1)
     if sample.state then
-      self:write_tensor(sample.state[index], state.dtype, file)
+      input_files.write(sample.state[index], state.dtype, self.folder .. "/" .. file)
     else
       assert(self.last_position == sample.position - 1, "frames run in order")
       assert(os.rename(last_outputs .. "/" .. file, self.folder .. "/" .. file))
@@ -173,7 +144,8 @@ end
 ---@return string? complaint
 function Binary:try(sample)
   local folder = self.folder .. "/outputs.d"
-  local inputs = list.join(self:write_inputs(sample.inputs), self:write_state(sample, folder))
+  local inputs =
+    list.join(input_files.arguments(sample, self.inputs, self.folder), self:write_state(sample, folder))
   files.remove_tree(folder) -- a runner that runs nothing must not leave the last sample's to be read
   local accepted, output = self:call(list.join(inputs, { "-o", folder }))
   if not accepted then
@@ -198,11 +170,12 @@ end
 
 ---@param seconds number
 ---@param threads integer?
----@param sample Sample?
+---@param sample Sample
 ---@return {min_ms: number, median_ms: number, runs: number, threads: number}
 function Binary:bench(seconds, threads, sample)
   local options = { "--bench=" .. seconds, threads and "--threads=" .. threads }
-  local accepted, output = self:call(list.join(self:write_inputs(sample and sample.inputs or {}), options))
+  local accepted, output =
+    self:call(list.join(input_files.arguments(sample, self.inputs, self.folder), options))
   if not accepted then
     errors.input("%s", output)
   end

@@ -18,7 +18,6 @@ local built_folder = {}
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
 ---@field states StateSummary[]?
----@field gears GearSummary[]?
 ---@field memory table<string, integer>
 ---@field sources table as in the manifest
 ---@field changes GivenSettings the build's settings that decide which graph it runs
@@ -26,7 +25,7 @@ local built_folder = {}
 -- A manifest has no paths, so the files are named again. The others are not about the binary.
 -- stylua: ignore
 local STILL_USED = {
-  "build", "data", "samples", "gate", "runner", "model", "framework", "config", "graph", "weights_file",
+  "build", "data", "samples", "at", "gate", "runner", "model", "framework", "config", "graph", "weights_file",
   "const_input", "cc", "input_format", "json", "log", "ignore_env",
 }
 
@@ -71,9 +70,6 @@ local function parse(schema, build)
     states = recorded.states and list.map(recorded.states, function(state)
       assert(type(state.input) == "string" and rawget(dtypes, state.dtype))
       return state
-    end),
-    gears = recorded.gears and list.map(recorded.gears, function(gear)
-      return { outputs = list.map(gear.outputs, read_port) }
     end),
     memory = recorded.memory,
     sources = recorded.sources,

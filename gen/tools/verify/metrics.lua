@@ -136,6 +136,17 @@ function metrics.measure(actual, expected, reading)
   return measures
 end
 
+---@param a integer[]
+---@param b integer[]
+---@param varying integer[] axes, from 0
+---@return boolean whether the shapes differ in none but those
+function metrics.are_comparable(a, b, varying)
+  return #a == #b
+    and list.all(list.range(1, #a), function(axis)
+      return a[axis] == b[axis] or list.index_of(varying, axis - 1) ~= nil
+    end)
+end
+
 ---@param tensor SourceTensor
 ---@return {least: number?, most: number?, nans: integer, infinities: integer} range of the finite values
 function metrics.range(tensor)

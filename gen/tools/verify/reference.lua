@@ -5,6 +5,7 @@ local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
 local log = require("base.log")
+local metrics = require("tools.verify.metrics")
 local scorecard = require("tools.verify.scorecard")
 local temp_folder = require("build.temp_folder")
 local tensor_files = require("read.tensor_files")
@@ -66,18 +67,15 @@ function Reference:outputs(sample)
   return list.collect(self.kept[sample.name], tensor_files.read)
 end
 
----A shape that the data decides is for the gates to judge. Any other mismatch means the wrong file.
+---An axis that varies is for the gates to judge. Any other mismatch means the wrong file.
 ---@param sample Sample
+---@param actual SourceTensor[]
 ---@param outputs PortSummary[]
-local function check_expected(sample, outputs)
+local function check_expected(sample, actual, outputs)
   for index, tensor in ipairs(sample.expected or {}) do
-    local output = outputs[index]
-    local fits = #tensor.shape == #output.shape
+    local output = list.changed(outputs[index], { shape = actual[index].shape })
+    local fits = metrics.are_comparable(tensor.shape, output.shape, output.dynamic_axes or {})
       and (dtypes[tensor.dtype].kind == "float") == (dtypes[output.dtype].kind == "float")
-    for axis, size in ipairs(output.shape) do
-      fits = fits
-        and (size == tensor.shape[axis] or list.index_of(output.dynamic_axes or {}, axis - 1) ~= nil)
-    end
     if not fits then
       errors.input(
         "%s: the file holds %s %s, but output %s is %s %s; save that output, or remove the expected outputs",
@@ -100,10 +98,10 @@ function Reference:hold(candidate, samples, gates)
   local card = scorecard.new(gates, candidate.outputs, self.users)
   for index = 1, samples.count do
     local sample = samples:get(index)
-    check_expected(sample, (candidate.gears and candidate.gears[sample.gear] or candidate).outputs)
     log.step(self.users, ("running sample %d of %d"):format(index, samples.count))
     -- First, so that a cross build without --runner is told so before its compiler gets the reference.
     local actual = candidate:run(sample)
+    check_expected(sample, actual, candidate.outputs)
     card:add(sample.name, actual, self:outputs(sample))
   end
   local verdict = card:result()

@@ -15,7 +15,6 @@ local sample_folder = {}
 ---@field inputs string[]
 ---@field state string[]? of a frame, in the order of the pairs
 ---@field expected string[]?
----@field gear integer?
 
 ---@class SampleSearch
 ---@field inputs string[] the model's

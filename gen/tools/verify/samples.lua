@@ -1,14 +1,16 @@
 -- The samples to run a model on. Each is read when it is asked for, so that any number of them fit in memory.
 
+local S = require("ir.size")
 local disk = require("base.disk")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local frame_folder = require("tools.verify.frame_folder")
-local gears = require("read.gears")
 local host = require("host")
 local list = require("base.list")
 local paths = require("base.paths")
 local seeded_inputs = require("tools.verify.seeded_inputs")
+local seeded_sizes = require("tools.verify.seeded_sizes")
+local sizes = require("tools.verify.sizes")
 local states = require("read.states")
 local tensor_files = require("read.tensor_files")
 local wording = require("base.wording")
@@ -24,9 +26,14 @@ local samples = {}
 ---@field inputs SampleInput[] in the graph's order
 ---@field state SampleInput[]? to start from, in place of what the sample before it left
 ---@field position integer from 1
----@field gear integer?
+---@field label string its sizes, if the model has ranges
 ---@field expected SourceTensor[]?
 ---@field expected_files string[]?
+
+---@class FoundSample: SampleFiles
+---@field sizes RunSizes
+---@field label string
+---@field seed integer? in place of files
 
 ---@class Samples
 ---@field count integer
@@ -36,38 +43,53 @@ local samples = {}
 ---@field origin string for people
 ---@field private graph SourceGraph
 ---@field private settings Settings
----@field private found (SampleFiles|{name: string, seed: integer, gear: integer?})[]
+---@field found FoundSample[]
 local Samples = {}
 Samples.__index = Samples
 
 ---@param path string
----@param input SourceValue
+---@param input SourceValue with the shape that it has in this run
+---@param declared Size[] the same, with its ranges
 ---@param settings Settings
 ---@return SampleInput
-local function read_input(path, input, settings)
-  if settings.image and not input.state then
+local function read_input(path, input, declared, settings)
+  if input.row_stride then
     paths.map_input(path)
     return { file = path, dtype = "uint8", shape = {} }
   end
-  local shape = input.shape --[[@as integer[] ]]
-  local is_narrowed = list.index_of(settings.precision.float16_inputs, input.name)
-  local raw_dtype = is_narrowed and "float16" or assert(input.dtype)
+  local shape, raw_dtype =
+    input.shape, --[[@as integer[] ]]
+    sizes.raw_dtype(input, settings)
+  if paths.extension(path) == "bin" and not S.are_fixed(shape) then
+    errors.input("a .bin file does not tell the sizes of %s; save it as .npy", wording.shape(shape))
+  end
   local tensor = tensor_files.read(path, { name = input.name, dtype = raw_dtype, shape = shape })
-  local mismatch = ("the file holds %s %s, but input %s is %s %s"):format(
-    tensor.dtype,
-    wording.shape(tensor.shape),
-    errors.quote(input.name),
-    input.dtype,
-    wording.shape(shape)
-  )
-  if tensor.dtype ~= input.dtype and not (is_narrowed and tensor.dtype == "float16") then
-    errors.input("%s; convert it with astype", mismatch)
-  elseif not list.equal(tensor.shape, shape) then
-    local is_rearranged = list.product(tensor.shape) == list.product(shape)
+  local function refuse(remedy)
+    local mismatch = "the file holds %s %s, but input %q is %s %s%s"
     errors.input(
-      "%s; %s",
       mismatch,
-      is_rearranged and "reshape or transpose it" or "give each sample that shape"
+      tensor.dtype,
+      wording.shape(tensor.shape),
+      input.name,
+      input.dtype,
+      wording.shape(declared),
+      remedy
+    )
+  end
+  if tensor.dtype ~= input.dtype and tensor.dtype ~= raw_dtype then
+    refuse("; convert it with astype")
+  elseif not list.equal(tensor.shape, shape) then
+    local own = S.are_fixed(shape)
+      and not S.are_fixed(declared)
+      and ", which this sample makes " .. wording.shape(shape)
+    local is_rearranged = list.product(tensor.shape) == list.product(shape)
+    refuse(
+      (own or "")
+        .. (
+          is_rearranged and "; reshape or transpose it"
+          or own and "; give it that shape"
+          or "; give each sample that shape"
+        )
     )
   end
   return tensor --[[@as SampleInput]]
@@ -81,51 +103,6 @@ local function read_expected(path)
     or errors.input("ingot has no type %s; convert the file", tensor.dtype)
 end
 
----@param path string
----@param input SourceValue
----@param settings Settings
----@return integer[] shape of a .bin file, only its count of elements
-local function shape_in(path, input, settings)
-  if paths.extension(path) ~= "bin" then
-    return tensor_files.read(path).shape
-  end
-  local dtype = list.index_of(settings.precision.float16_inputs, input.name) and "float16" or input.dtype
-  return { paths.map_input(path):size() // dtypes[dtype].bytes }
-end
-
----@param found SampleFiles
----@param graph SourceGraph with gears
----@param settings Settings
----@return integer
-local function find_gear(found, graph, settings)
-  local inputs = states.visible(graph.inputs)
-  local shapes = list.map(found.inputs, function(path, place)
-    return errors.in_file(path, shape_in, path, inputs[place], settings)
-  end)
-  local fitting = list.filter(graph.gears, function(gear)
-    return not list.find(inputs, function(input, place)
-      local wanted, is_raw = gear.shapes[input.name], paths.extension(found.inputs[place]) == "bin"
-      return not list.equal(shapes[place], is_raw and { list.product(wanted) } or wanted)
-    end)
-  end)
-  if fitting[2] then
-    local unclear = "%s: the sample suits both the sizes %s and %s; save it as .npy, which has a shape"
-    errors.input(unclear, errors.plain(found.name), fitting[1].label, fitting[2].label)
-  end
-  return list.index_of(graph.gears, fitting[1])
-    or errors.input(
-      "%s: the sample has %s, but the build takes only the sizes %s; pad it to one of those",
-      errors.plain(found.name),
-      table.concat(list.map(shapes, wording.shape), " "),
-      table.concat(
-        list.map(graph.gears, function(gear)
-          return gear.label
-        end),
-        "; "
-      )
-    )
-end
-
 ---@param index integer
 ---@return string
 function Samples:name(index)
@@ -136,16 +113,17 @@ end
 ---@return Sample
 function Samples:get(index)
   local found, settings = self.found[index], self.settings
-  local sample = { name = found.name, position = index, gear = found.gear, expected_files = found.expected }
-  local graph = found.gear and gears.graph(self.graph, self.graph.gears[found.gear]) or self.graph
-  local function read(files, inputs)
+  local sample = { name = found.name, position = index, label = found.label, expected_files = found.expected }
+  local graph, ranged =
+    sizes.graph(self.graph, found.sizes), sizes.graph(self.graph, { gear = found.sizes.gear, values = {} })
+  local function read(files, side)
+    local inputs, declared = side(graph.inputs), side(ranged.inputs)
     return list.map(files, function(path, place)
-      return errors.in_file(path, read_input, path, inputs[place], settings)
+      return errors.in_file(path, read_input, path, inputs[place], declared[place].shape, settings)
     end)
   end
-  sample.inputs = found.seed and seeded_inputs(graph, settings, found.seed)
-    or read(found.inputs, states.visible(graph.inputs))
-  sample.state = found.state and read(found.state, states.carried(graph.inputs))
+  sample.inputs = found.seed and seeded_inputs(graph, found.seed) or read(found.inputs, states.visible)
+  sample.state = found.state and read(found.state, states.carried)
   sample.expected = found.expected
     and list.map(found.expected, function(path)
       return errors.in_file(path, read_expected, path)
@@ -153,27 +131,34 @@ function Samples:get(index)
   return sample
 end
 
+---@param found FoundSample
+---@return integer
+function samples.gear_of(found)
+  return found.sizes.gear
+end
+
 ---@param gear integer
 ---@return Samples
 function Samples:of_gear(gear)
   local found = list.filter(self.found, function(each)
-    return each.gear == gear
+    return each.sizes.gear == gear
   end)
   return setmetatable({ found = found, count = #found }, { __index = self })
 end
 
 ---@param index integer
----@return string sha256 of the inputs' elements, whatever their files' names and formats
+---@return string sha256 of the inputs' shapes and elements, whatever their files' names and formats
 function Samples:hash(index)
   local hasher = host.hasher()
   local sample = self:get(index)
   for _, input in ipairs(list.join(sample.inputs, sample.state or {})) do
+    hasher:update(wording.shape(input.shape))
     hasher:update(assert(input.file and disk.hash(input.file) or input.data))
   end
   return hasher:hex()
 end
 
----@param found table[] at least one
+---@param found FoundSample[] at least one
 ---@param graph SourceGraph
 ---@param settings Settings
 ---@param origin string
@@ -193,35 +178,39 @@ end
 
 ---Reads every sample once, so that a bad file stops a command before its long work.
 ---@param path string
----@param graph SourceGraph with fixed inputs
+---@param graph SourceGraph
 ---@param settings Settings
 ---@return Samples
 function samples.read(path, graph, settings)
-  local found = frame_folder.find(path, graph, settings)
-  for _, each in ipairs(graph.gears and found or {}) do
-    each.gear = find_gear(each, graph, settings)
-  end
+  local found = list.map(frame_folder.find(path, graph, settings), function(each)
+    return list.changed(each, { sizes = sizes.of_files(each, graph, settings) })
+  end)
   if found[1].state then
     errors.notice("the samples have files for the state, so each starts from its own")
   end
   local read = new(found, graph, settings, errors.plain(path))
-  for index = 1, read.count do
+  for index, each in ipairs(found) do
     read:get(index)
+    each.label = sizes.label(graph, each.sizes)
   end
   return read
 end
 
----@param graph SourceGraph with fixed inputs
+---@param graph SourceGraph
 ---@param settings Settings
 ---@param seed integer each gives other samples
+---@param shares number[]? of the ranges, one for each sample. By default seed 0 starts with both their ends.
 ---@return Samples
-function samples.seeded(graph, settings, seed)
-  local found, gear_count = {}, graph.gears and #graph.gears or 1
-  local count = settings.samples * gear_count
-  for index = 1, count do
-    local own, gear = seed * count + index, graph.gears and (index - 1) % gear_count + 1
-    found[index] = { name = "seed " .. own, seed = own, gear = gear }
-  end
+function samples.seeded(graph, settings, seed, shares)
+  local count, listed = shares and #shares or settings.samples, shares or seed == 0 and { 1, 0 } or {}
+  local chosen = seeded_sizes(graph, settings, count, function(turn, place)
+    return listed[turn] or (seed * count + turn) * math.sqrt(place + 0.6) % 1 -- fills 0 to 1 evenly
+  end)
+  local found = list.map(chosen, function(own, index)
+    local own_seed, label = seed * #chosen + index, sizes.label(graph, own)
+    local name = "seed " .. own_seed .. (label ~= "" and " at " .. label or "")
+    return { name = name, seed = own_seed, sizes = own, label = label }
+  end)
   return new(found, graph, settings, "seeded random inputs")
 end
 

@@ -1,5 +1,6 @@
 -- Random inputs that are the same on every machine, and that are valid where they are indices.
 
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local list = require("base.list")
@@ -40,16 +41,15 @@ local function bound_of(input, graph)
   return dtype.bytes < 8 and math.min(bound, dtype.highest + 1) or bound --[[@as integer]]
 end
 
----@param graph SourceGraph
----@param settings Settings
+---@param graph SourceGraph with the shapes of one run
 ---@param seed integer
 ---@return SourceTensor[]
-return function(graph, settings, seed)
+return function(graph, seed)
   return list.map(states.visible(graph.inputs), function(input, index)
     local shape = input.shape --[[@as integer[] ]]
     local dtype = dtypes[input.dtype]
-    if settings.image then
-      shape = { math.min(shape[1], FRAME_HEIGHT), math.min(shape[2], FRAME_WIDTH), 3 }
+    if input.row_stride then
+      shape = { math.min(S.high(shape[1]), FRAME_HEIGHT), math.min(S.high(shape[2]), FRAME_WIDTH), 3 }
     end
     local own_seed, count = seed * #graph.inputs + index, list.product(shape)
     local data = dtype.kind == "float"

@@ -1,15 +1,18 @@
--- What verify, tune and ab start from: a model with fixed shapes, and the samples for it.
+-- What verify, tune and ab start from: a model with no open size, and the samples for it.
 
+local S = require("ir.size")
 local built_folder = require("tools.verify.built_folder")
 local errors = require("base.errors")
 local frame_folder = require("tools.verify.frame_folder")
 local list = require("base.list")
 local paths = require("base.paths")
 local samples = require("tools.verify.samples")
+local shapes = require("read.shapes")
 local source = require("build.source")
 local states = require("read.states")
 local tensor_files = require("read.tensor_files")
 local variants = require("options.variants")
+local wording = require("base.wording")
 
 local subject = {}
 
@@ -22,20 +25,43 @@ local subject = {}
 local PROVES_LITTLE = "without --data the inputs are seeded noise, which proves little: "
   .. "real inputs have other ranges, and may overflow or lose accuracy where noise does not"
 
+---@param input UnsizedInput
+---@param seen integer[][] its shapes in the samples
+---@return string[] sizes as --input_shape takes them: a range where the samples differ along an open axis
+local function spanning_shape(input, seen)
+  local declared = input.shape and #input.shape == #seen[1] and input.shape or {}
+  return list.map(seen[1], function(low, axis)
+    local high, size = low, declared[axis]
+    for _, shape in ipairs(seen) do
+      low, high = math.min(low, shape[axis] or low), math.max(high, shape[axis] or high)
+    end
+    local is_chosen = size and type(size) ~= "string" and not input.is_default[axis]
+    return shapes.typed(is_chosen and size or low < high and S.symbol("", low, high) or low)
+  end)
+end
+
 ---@param graph SourceGraph
 ---@param settings Settings
----@return string[] shapes as --input_shape takes them, for the inputs where the first sample's is another
-local function other_shapes(graph, settings)
-  local first, shapes = errors.quietly(frame_folder.find, settings.data, graph, settings)[1], {}
-  for index, input in ipairs(states.visible(graph.inputs)) do
-    local path = first.inputs[index]
-    if not list.named(settings.input_shape, input.name) and paths.extension(path) ~= "bin" then
-      local shape = errors.in_file(path, tensor_files.read, path).shape
-      local is_same = input.shape and list.equal(shape, input.shape)
-      shapes[#shapes + 1] = not is_same and input.name .. ":" .. table.concat(shape, ",") or nil
-    end
+---@return string[] entries of --input_shape, for the inputs whose sizes the samples choose
+local function sampled_shapes(graph, settings)
+  local found, visible = {}, list.names(states.visible(graph.inputs))
+  for _, folder in ipairs(graph.sizing.unsized[1] and { settings.data, settings.held_out } or {}) do
+    list.extend(found, errors.quietly(frame_folder.find, folder, graph, settings))
   end
-  return shapes
+  return list.collect(graph.sizing.unsized, function(input)
+    local seen = list.collect(found, function(sample)
+      local path = sample.inputs[list.index_of(visible, input.name)]
+      return path and paths.extension(path) ~= "bin" and errors.in_file(path, tensor_files.read, path).shape
+        or nil
+    end)
+    local shape = seen[1] and spanning_shape(input, seen)
+    local is_new = shape
+      and (
+        input.is_open
+        or #shape == #input.shape and not list.equal(shape, list.map(input.shape, shapes.typed))
+      )
+    return is_new and wording.spelled(input.name, ";") .. ":" .. table.concat(shape, ",") or nil
+  end)
 end
 
 ---@param settings Settings
@@ -47,26 +73,19 @@ end
 
 ---@param settings Settings
 ---@param record SettingsRecord
----@return Subject subject without samples, whose open dimensions the first sample has fixed
+---@return Subject subject without samples, whose open dimensions are theirs
 local function read_fitted_model(settings, record)
   local remarks, opened = errors.holding_remarks(read_model, settings, record)
-  local shapes = other_shapes(opened.model.graph, settings)
-  if shapes[1] then
-    local changes = {
-      input_shape = list.join(settings.request.given.input_shape --[[@as table?]] or {}, shapes),
-    }
-    local fitted, failure = errors.attempt(read_model, variants.derive(settings, changes))
-    if fitted then
-      errors.notice("the samples give the shapes: --input_shape %s", errors.quote(table.concat(shapes, ";")))
-      return fitted
-    elseif opened.model.problems[1] then
-      errors.input(
-        "%s: the first sample's shapes do not suit the model\n%s",
-        errors.plain(settings.data),
-        failure
-      )
+  local entries = sampled_shapes(opened.model.graph, settings)
+  if entries[1] then
+    local given = settings.request.given.input_shape --[[@as table?]]
+    local fitted, failure =
+      errors.attempt(read_model, variants.derive(settings, { input_shape = list.join(given or {}, entries) }))
+    if not fitted then
+      errors.input("%s: the samples' shapes do not suit the model\n%s", errors.plain(settings.data), failure)
     end
-    -- The shapes are fixed, and reading the samples will name the file that has another.
+    errors.notice("the samples give the shapes: --input_shape %q", table.concat(entries, ";"))
+    return fitted
   end
   for _, remark in ipairs(remarks) do
     errors.remark(remark)

@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import onnx
 import pytest
 
 import command_support
@@ -101,6 +102,16 @@ def test_refusals(tmp_path, flags, phrase):
         (appending(), ["--dim=past=0..7"], "--dim length=1..512"),
         (negating([1, None, "it's"]), [], "--input_shape x0:1,1..512,1..512"),
         (negating([1, "a", "b", "c", "d"]), [], "--dim a=1..64 --dim b=1..64 --dim c=1..64 --dim d=1..64"),
+        (negating(["batch_size", "n"]), [], "--dim batch_size=1..8 --dim n=1..512"),
+        (negating([2, "n", "Batch"]), [], "--dim n=1..512 --dim Batch=1..8"),
+        (
+            command_support.make_model(
+                [onnx.helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[400], strides=[320])],
+                [command_support.value("x", [1, 1, "samples"])],
+            ),
+            [],
+            "--dim samples=400..204800",
+        ),
         (negating([1, "n"], [2]), ["--state=y0:x0"], "--dim n=64"),
     ],
 )

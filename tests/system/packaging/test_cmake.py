@@ -187,6 +187,34 @@ def test_rebuilds_outlast_cleaning_renaming_and_a_stop_but_keep_edits(prefix, tm
     assert_builds("second", "Neg")
 
 
+def test_a_model_takes_ranges_in_either_spelling(prefix, tmp_path):
+    project = tmp_path / "project"
+    inputs = [value("x", ("rows", None)), value("z", (1, None))]
+    save(make_model([node("Concat", "x z", "y", axis=0)], inputs, [value("y", None)]), project)
+    (project / "app.c").write_text(r"""
+        #include <stdio.h>
+        #include "net.h"
+        int main(void) {
+            const float x[] = {1, 2, 3, 4}, z[] = {5, 6};
+            float y[6];
+            int64_t shapes[net_SHAPES_ELEMENTS];
+            if (net_run(x, z, y, shapes, 2, 2, 2)) return 1;
+            printf("%d %d %d %g", net_ROWS_MAX, (int)shapes[0], (int)shapes[1], y[5]);
+        }""")
+    configure = write_project(
+        project,
+        """find_package(ingot REQUIRED)
+        ingot_add_model(net MODEL net.onnx TARGET generic EXECUTABLE program
+                        OPTIONS --dim rows=1..7 --input_shape "x:1..7,1~9;z:1,1~9")
+        add_executable(app app.c)
+        target_link_libraries(app PRIVATE net)""",
+    )
+    run(*configure, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", configure[-1])
+    assert run(configure[-1] / "app") == "7 3 2 6"
+    assert "rows=1..7" in run(configure[-1] / "program", "--info")
+
+
 def test_a_program_links_the_codecs_only_if_it_reads_images(prefix, tmp_path):
     project = tmp_path / "a project"
     save(make_model([node("Neg", "x", "y")], [value("x", (1, 3, 2, 2))], [value("y", None)]), project)

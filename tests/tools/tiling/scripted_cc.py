@@ -25,7 +25,7 @@ def timer_for(name: str) -> str:
     lines = [
         f"echo timed {step.get('bits', 'aa')}{f' {ns}' * calls}" for ns in (alone, step.get("shared", alone))
     ]
-    return f"#!/bin/sh\nif [ $# = 0 ]; then {lines[0]}; else {lines[1]}; fi\n"
+    return f"#!/bin/sh\nif [ x$2 = x--threads=1 ]; then {lines[0]}; else {lines[1]}; fi\n"
 
 
 if __name__ == "__main__" and "-o" in sys.argv:

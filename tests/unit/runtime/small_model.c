@@ -54,7 +54,11 @@ static int shapes_for(const size_t *sizes, IngotTensor *inputs, IngotTensor *out
     return 0;
 }
 
-static const ModelKernel kernels[] = {{"double", ELEMENTS}, {"pick", 0}, {"never_reached", 1}};
+static void count_flops(const size_t *sizes, double *flops) {
+    (void)sizes;
+    flops[0] = ELEMENTS, flops[1] = 0, flops[2] = 1;
+}
+
 static void *workspace;
 
 const Model linked_model = {
@@ -68,7 +72,8 @@ const Model linked_model = {
     .signatures = &signature,
     .largest = &signature,
     .first_kernels = (const size_t[]){0, 3},
-    .kernels = kernels,
+    .kernel_names = (const char *const[]){"double", "pick", "never_reached"},
+    .count_flops = count_flops,
     .max_threads = 4,
     .workspace = &workspace,
     .workspace_bytes = 5 << 20,

@@ -8,9 +8,9 @@ import pytest
 
 import command_support
 import harness
-from command_support import assert_failed, ingot, make_model, node, value
+from command_support import assert_failed, make_model, node, value
 from compiler.plan.gears.gear_support import drawn
-from tools.verify.verifying import QUICK, Built, verify, write
+from tools.verify.verifying import Built, verify, write
 
 pytestmark = [pytest.mark.xdist_group("gear_interfaces"), pytest.mark.real_tools]
 
@@ -133,4 +133,3 @@ def test_layers_looks_at_the_shape_that_fails(tmp_path):
     narrow = ["--precision_mode_v2=fp16", "--enable_autofuse=false", "--layers", "-o", tmp_path / "page"]
     report = verify(path, *flags, "--data", data, *narrow)["layers"]
     assert (report["samples"], report["culprit"]["node"], report["fix"]["passes"]) == (1, "exp", True)
-    assert_failed(ingot("tune", path, *flags, QUICK), 2, "tune searches one shape")

@@ -1,0 +1,66 @@
+-- What tilings are timed on: a few samples of each gear, whose sizes span those that the model will meet.
+local errors = require("base.errors")
+local files = require("host.files")
+local input_files = require("tools.verify.input_files")
+local list = require("base.list")
+local samples = require("tools.verify.samples")
+local summary = require("emit.summary")
+local wording = require("base.wording")
+
+---@class Workload
+---@field name string its sample's
+---@field arguments string[] that give a trial its inputs
+---@field weight number what its times count for
+
+local SHARES_OF_RANGES = { 1, 1 / 4, 1 / 16 }
+local QUANTILES = { 1 / 6, 1 / 2, 5 / 6 }
+
+---@param own FoundSample[] of one gear
+---@return FoundSample[] a small, a middling and a large one
+local function typical(own)
+  local sorted = list.map(own, function(found, place)
+    local volume = 1.0
+    for _, value in pairs(found.sizes.values) do
+      volume = volume * value
+    end
+    return { found = found, volume = volume, place = place }
+  end)
+  table.sort(sorted, function(a, b)
+    return a.volume < b.volume or a.volume == b.volume and a.place < b.place
+  end)
+  return list.map(QUANTILES, function(quantile)
+    return sorted[math.ceil(quantile * #sorted)].found
+  end)
+end
+
+---@param graph SourceGraph
+---@param program Program
+---@param temp TempFolder
+---@return Workload[]
+return function(graph, program, temp)
+  local settings, workloads = program.settings, {}
+  local all = settings.data and samples.read(settings.data, graph, settings)
+    or samples.seeded(graph, settings, 0, settings.at[1] and { SHARES_OF_RANGES[2] } or SHARES_OF_RANGES)
+  local labels = {}
+  for _, own in ipairs((list.grouped(all.found, samples.gear_of))) do
+    local alike = list.grouped(all.is_seeded and own or typical(own), function(found)
+      return found.label
+    end)
+    for _, found in ipairs(list.field(alike, 1)) do
+      local folder = temp:beside(("workload-%d"):format(#workloads + 1)).folder
+      files.make_folder(folder)
+      local sample = all:get(assert(list.index_of(all.found, found)))
+      local arguments = input_files.arguments(sample, summary.interface(program).inputs, folder)
+      workloads[#workloads + 1] = { name = found.name, arguments = arguments, weight = 1 }
+      labels[#labels + 1] = found.label ~= "" and found.label or nil
+    end
+  end
+  if labels[1] and not settings.at[1] then
+    local remedy = all.is_seeded and "; choose other sizes with --at or --data" or ""
+    errors.notice("tilings are timed at %s%s", wording.names(list.unique(labels)), remedy)
+  end
+  if program.module.cuts[1] and all.is_seeded then
+    errors.notice("tilings are timed at the extents that seeded inputs give; for real ones, add --data")
+  end
+  return workloads
+end
