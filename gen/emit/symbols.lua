@@ -46,8 +46,8 @@ local TAKEN = [[
   sizeof static static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
   true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
-  float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp stamp_start
-  start_stream state_of static_workspace tensors try_lock turn unlock workspace
+  float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
+  stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace
 ]]
 local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d" }
 

@@ -12,7 +12,6 @@ local wording = require("base.wording")
 -- Networks that halve an image five times accept the first two.
 local SIZES = { 64, 224, 8, 1 }
 local RANGES = { { size = 512, batch = 8 }, { size = 512 }, { size = 64 } }
-local BOUND_PER_SIZE = 16
 
 ---@class TrialLowering
 ---@field guess Guess
@@ -20,6 +19,12 @@ local BOUND_PER_SIZE = 16
 ---@field findings Finding[]
 ---@field doubts Finding[] those that other sizes or bounds might not have
 ---@field unsuited Finding? what some of the sizes in its ranges meet
+
+---@param guess Guess
+---@return integer for an extent that has none. A range's bound is generous already
+local function guessed_bound(guess)
+  return guess.size * (guess.low and 4 or 16)
+end
 
 ---@param source SourceGraph
 ---@return UnsizedInput[] open
@@ -41,7 +46,7 @@ end
 ---@return TrialLowering
 local function try(source, settings, reach, guess, first)
   local sized, flags = trial_sizes.apply(source, guess)
-  local findings = run_trials(sized, settings, BOUND_PER_SIZE * guess.size, first)
+  local findings = run_trials(sized, settings, guessed_bound(guess), first)
   local guessed = {
     tensors = list.names(source.sizing and source.sizing.unsized or {}),
     nodes = list.names(list.field(list.filter_by(findings, "kind", "bound"), "node")),
@@ -233,13 +238,12 @@ return function(source, settings, first)
   settle_doubts(all)
   local best = with_ranges(source, settings, reach, best_of(all, reach))
   local findings = list.join(size_findings(source, all, best), best.findings)
-  local bound = BOUND_PER_SIZE * best.guess.size
   add_remedies({
     inputs = source.inputs,
     reach = reach,
     settings = settings,
     findings = findings,
-    bound = bound,
+    bound = guessed_bound(best.guess),
   })
   local guessing = list.find(findings, function(finding)
     return finding.kind == "size" or finding.kind == "bound"

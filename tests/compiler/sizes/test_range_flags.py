@@ -98,8 +98,8 @@ def test_refusals(tmp_path, flags, phrase):
 @pytest.mark.parametrize(
     ("model", "flags", "line"),
     [
-        (appending(), [], "--dim length=1..512 --dim past=1..512"),
-        (appending(), ["--dim=past=0..7"], "--dim length=1..512"),
+        (appending(), [], "--dim batch=1..8 --dim length=1..512 --dim past=1..512"),
+        (appending(), ["--dim=past=0..7"], "--dim batch=1..8 --dim length=1..512"),
         (negating([1, None, "it's"]), [], "--input_shape x0:1,1..512,1..512"),
         (negating([1, "a", "b", "c", "d"]), [], "--dim a=1..64 --dim b=1..64 --dim c=1..64 --dim d=1..64"),
         (negating(["batch_size", "n"]), [], "--dim batch_size=1..8 --dim n=1..512"),

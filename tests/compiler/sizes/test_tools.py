@@ -246,7 +246,7 @@ def test_a_profile_counts_the_work_of_its_own_sizes(built):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    ms, _, rate = table.splitlines()[-1].split()[:3]
+    ms, _, rate = next(line for line in table.splitlines() if line.endswith("total")).split()[:3]
     assert float(ms) * 1e6 * float(rate) == pytest.approx(
         2 * 2 * (2 * 17) * 128 * 128, rel=0.05 + 0.06 / float(rate)
     )
@@ -254,7 +254,8 @@ def test_a_profile_counts_the_work_of_its_own_sizes(built):
 
 def test_inspect_names_the_bound_of_a_loops_stacked_outputs(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 18]> net (bool start, float[64] x) => (float[n, 1] y) {
-        [repeat] last, rows = Loop(, start, x) <body = turn (int64 i, bool go, float[64] a) => (bool more, float[64] b, float[64] c) {
+        [repeat] last, rows = Loop(, start, x) <body =
+          turn (int64 i, bool go, float[64] a) => (bool more, float[64] b, float[64] c) {
             b = Sqrt(a)  c = Neg(b)  before = ReduceSum<keepdims = 0>(a)  after = ReduceSum<keepdims = 0>(b)
             more = Less(after, before)
         }>
