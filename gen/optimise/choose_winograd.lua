@@ -34,7 +34,7 @@ end
 ---@return Test whether it takes the direct sums. A fixed map that is one pixel thin has lost taps
 local function is_small(node)
   local sides = list.slice(node.output.shape, 2, #node.geometry.kernel + 1)
-  local thinnest = math.maxinteger
+  local thinnest = math.maxinteger ---@type Size
   for _, side in ipairs(sides[2] and sides or {}) do
     thinnest = S.least(thinnest, side)
   end
@@ -84,7 +84,7 @@ local function best_tile(problem, most_outputs, is_ranged)
   if is_ranged then
     images, lines, length = 1, LARGE_SIDE, LARGE_SIDE
   end
-  local best, least = nil, 1.0 * images * lines * length * problem.depth * vectors / LEAST_GAIN
+  local best, least = nil, 1.0 * S.high(images * lines * length * problem.depth * vectors) / LEAST_GAIN
   for _, height in ipairs(lengths(y, most_outputs)) do
     for _, width in ipairs(lengths(x, most_outputs)) do
       local tiles = images * ceil_div(lines, height) * ceil_div(length, width)
@@ -93,7 +93,7 @@ local function best_tile(problem, most_outputs, is_ranged)
           * vectors
           * (tiles + WEIGHTS_COST * ceil_div(tiles, TILES_IN_BLOCK))
         + tiles * (INPUT_COST * ceil_div(problem.channels, LANES) + OUTPUT_COST * vectors)
-      local cost = per_position * (height + y.kernel - 1) * (width + x.kernel - 1)
+      local cost = S.high(per_position) * (height + y.kernel - 1) * (width + x.kernel - 1)
       if cost < least then
         best, least = { height, width }, cost
       end
@@ -139,7 +139,7 @@ local function with_winograd(node, entry, is_ranged)
   return tile
       and list.changed(
         node,
-        { winograd = tile, faint_channels = faint_channels(node.weights, problem.channels) }
+        { winograd = tile, faint_channels = faint_channels(node.weights, S.high(problem.channels)) }
       )
     or nil
 end

@@ -68,7 +68,7 @@ local function describe_window(node, parts, owner, size)
   local shape = assert(list.find(node.body, function(layer)
     return layer.output.tensor == owner
   end)).output.shape
-  local row = owner.size // (shape[1] * shape[2])
+  local row = S.high(owner.size // (shape[1] * shape[2]))
   local rows = integers.ceil_div(size, row)
   for _, operand in ipairs(list.join(table.unpack(list.field(parts, "operands")))) do
     if operand.tensor == owner then

@@ -1,13 +1,14 @@
 -- Plans a chain of layers band by band. The layers keep the coordinates and the blocks of their whole maps,
 -- so no bit changes; a band only says which blocks to run, and which part of each inner map is in scratch.
+local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 
----How a layer's tasks cover its output. Lines count over the images and their rows.
+---How a layer's tasks cover its output. Lines count over the images and their rows. Only a fixed map's are read.
 ---@class LineBlocks
 ---@field count integer
 ---@field tasks integer in each block
----@field lines fun(block: integer): integer, integer its first line and its last, which may overhang
+---@field lines fun(block: integer): Size, Size its first line and its last, which may overhang
 
 ---@alias Stretch { low: integer, high: integer } of elements or of blocks, both ends included
 
@@ -19,12 +20,12 @@ local list = require("base.list")
 local schedule = {}
 
 ---@param source View [N, H, ...]
----@param image integer
----@param row integer
----@return integer lowest
----@return integer highest
+---@param image Size
+---@param row Size
+---@return Size lowest
+---@return Size highest
 local function row_reach(source, image, row)
-  return source:select(1, image):select(1, math.max(0, math.min(row, source.shape[2] - 1))):reach()
+  return source:select(1, image):select(1, S.clamp(row, 0, source.shape[2] - 1)):reach()
 end
 
 ---@param node Node
@@ -33,7 +34,7 @@ end
 ---@return Stretch[] the elements that each block may touch, by its number from 1
 local function reaches(node, source, blocks)
   local height, geometry = node.output.shape[2], node.geometry
-  local step, pad, span = 1, 0, 1
+  local step, pad, span = 1, 0, 1 ---@type integer, Size, Size
   if source == node.input then
     step, pad, span = geometry.strides[1], geometry.pads[1], graph.window_reach(geometry, 1, 1)
   end

@@ -133,7 +133,8 @@ end
 ---@param node Node
 ---@param plan GemmPlan
 local function skip_idle_taps(node, plan)
-  local problem, depth, first, last = plan.problem, plan.depth, 0, 0
+  local problem, depth = plan.problem, plan.depth
+  local first, last = 0, 0 ---@type Size, Size
   local taps = node.geometry and node.geometry.kernel or {}
   for axis, count in ipairs(taps) do
     local from, to =

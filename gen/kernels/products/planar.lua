@@ -190,61 +190,63 @@ end
 return function(node, choices, target, rival_cycles)
   local problem, rank = contraction.of(node, choices), #node.output.shape
   local y, x, images = contraction.as_images(problem)
-  local height, length = S.high(y.extent), S.high(x.extent)
+  local height, length, depth = S.high(y.extent), S.high(x.extent), S.high(problem.depth)
   local pieces = ceil_div(length, MOST_BLOCK_WIDTH)
-  local vectors, step_cycles = tile_for(ceil_div(length, pieces), problem.columns, target)
+  local vectors, step_cycles = tile_for(ceil_div(length, pieces), S.high(problem.columns), target)
   local is_plain = node.weights.tensor.role == "constant"
     and not node.gate
     and not next(problem.choices.preset)
   if not (images and is_plain and vectors > 0) or tier.obstacle(node.epilogue, rank - 2) then
     return nil
   end
-  local pixels, maps = vectors * target.lanes, problem.batches * S.high(images)
+  local pixels, maps = vectors * target.lanes, S.high(problem.batches * images)
   local width, overlap = round_up(ceil_div(length, pieces), pixels), (x.kernel - 1) * x.dilation // x.step
   local plane = round_up(width + overlap, target.lanes)
-  local line = 1.0 * problem.channels * x.step * plane
+  local line = 1.0 * S.high(problem.channels) * x.step * plane
+  local function staged(count)
+    return line * S.high(contraction.span(y, count))
+  end
   local share = ceil_div(images * y.extent * ceil_div(x.extent, MOST_BLOCK_WIDTH), FEWEST_BLOCKS)
   local lines = math.min(MOST_BLOCK_LINES, S.high(share), height)
-  while lines > 1 and 4 * line * contraction.span(y, lines) > target.l2_bytes // 2 do
+  while lines > 1 and 4 * staged(lines) > target.l2_bytes // 2 do
     lines = lines - 1
   end
-  if 4 * line * contraction.span(y, lines) > target.l2_bytes then
+  if 4 * staged(lines) > target.l2_bytes then
     return nil
   end
   local function blocks_of(count)
     return maps * ceil_div(height, count) * ceil_div(length, width)
   end
   lines = balanced_lines(lines, function(count)
-    return ceil_div(blocks_of(count), 2)
-      * (count * problem.depth * step_cycles + line * contraction.span(y, count))
+    return ceil_div(blocks_of(count), 2) * (count * depth * step_cycles + staged(count))
   end)
 
   local kernel, outputs = Kernel.new(target), S.high(node.output:count())
-  kernel.macs = outputs * problem.depth
-  kernel.cycles = 1.0 * maps * height * pieces * problem.depth * step_cycles
-    + blocks_of(lines) * line * contraction.span(y, lines)
+  kernel.macs = outputs * depth
+  kernel.cycles = 1.0 * maps * height * pieces * depth * step_cycles
+    + blocks_of(lines) * staged(lines)
     + outputs * (1 + E.cost(node.epilogue) / 2 / target.lanes)
   if kernel.cycles >= rival_cycles then
     return nil
   end
-  lines = S.least(lines, share)
-  local counts = { images, ceil_div(y.extent, lines), ceil_div(x.extent, width) }
+  local block_lines = S.least(lines, share)
+  local counts = { images, ceil_div(y.extent, block_lines), ceil_div(x.extent, width) }
   kernel.method = ("%d pixels of every filter at a time, input staged as planes"):format(pixels)
   kernel.blocks = {
-    count = problem.batches * images * counts[2],
-    tasks = counts[3],
+    count = maps * S.high(counts[2]),
+    tasks = S.high(counts[3]),
     lines = function(block)
       local first = block // counts[2] * y.extent + block % counts[2] * lines
-      return first, first + math.min(lines, y.extent - block % counts[2] * lines) - 1
+      return first, first + S.least(lines, y.extent - block % counts[2] * lines) - 1
     end,
   }
   kernel:name_sizes(y.extent, "height", x.extent, "width", y.size, "input_height", x.size, "input_width")
-  kernel:name_sizes(lines, "block_lines", counts[2], "blocks_down", counts[3], "blocks_across")
+  kernel:name_sizes(block_lines, "block_lines", counts[2], "blocks_down", counts[3], "blocks_across")
   local tiling = {
     y = y,
     x = x,
     counts = counts,
-    lines = lines,
+    lines = block_lines,
     width = width,
     vectors = vectors,
     plane = plane,

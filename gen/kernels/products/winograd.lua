@@ -292,15 +292,15 @@ return function(node, choices, target)
   kernel:name_sizes(plan.early_step // CACHE_LINE, "early_lines", plan.ahead_step, "ahead_bytes")
   kernel:expand("products/winograd/driver", plan)
 
-  kernel.macs = S.high(node.output:count()) * problem.depth
+  kernel.macs = S.high(node.output:count() * problem.depth)
   kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   local function first_line(tile)
     local row = tile // x.tiles
     return row // y.tiles * y.axis.extent + row % y.tiles * y.outputs
   end
   kernel.blocks = {
-    count = tiling.blocks,
-    tasks = plan.tasks.slices,
+    count = S.high(tiling.blocks),
+    tasks = S.high(plan.tasks.slices),
     lines = function(block)
       return first_line(block * tiling.rows), first_line((block + 1) * tiling.rows - 1) + y.outputs - 1
     end,

@@ -62,15 +62,15 @@ local function plan_for(problem, grid, tile, target)
     actual_rows = ceil_div(grid.width, ceil_div(grid.width, most_rows))
   end
   local rows, tiles = S.high(actual_rows), S.high(actual_tiles)
-  local width, channels = tile.vectors * target.lanes, MOST_CHANNELS
+  local width, channels, all_channels = tile.vectors * target.lanes, MOST_CHANNELS, S.high(problem.channels)
   -- The transformed weights and the sums stay in the second-level cache, while the inputs stream through it.
   while
     channels > FEWEST_CHANNELS and 4 * positions * width * (channels + rows) > target.l2_bytes * 9 // 16
   do
     channels = channels // 2
   end
-  channels = round_up(ceil_div(problem.channels, ceil_div(problem.channels, channels)), FEWEST_CHANNELS)
-  local panels, blocks = ceil_div(problem.columns, width), ceil_div(tiles, rows)
+  channels = round_up(ceil_div(all_channels, ceil_div(all_channels, channels)), FEWEST_CHANNELS)
+  local panels, blocks = ceil_div(S.high(problem.columns), width), ceil_div(tiles, rows)
   local step = gemm_tiling.step_cycles(tile) + tile.rows * tile.vectors / channels
   -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
   -- single thread loses nothing.

@@ -242,12 +242,13 @@ return function(node, choices, target)
   local window_size, strips = list.product(node.geometry.kernel), integers.ceil_div(down.extent, cut.strip)
   kernel.macs = node.weights and S.high(output:count()) * window_size or 0
   kernel.cycles = S.high(output:count()) / target.lanes * (window_size + E.cost(node.epilogue) / 2)
+  local tiles_across = integers.ceil_div(along.extent, cut.width)
   kernel.blocks = {
-    count = plane_count * strips,
-    tasks = integers.ceil_div(along.extent, cut.width) * integers.ceil_div(channels, cut.channels),
+    count = S.high(plane_count * strips),
+    tasks = S.high(tiles_across * integers.ceil_div(channels, cut.channels)),
     lines = function(block)
       local start, first = block // strips * down.extent, block % strips * cut.strip
-      return start + first, start + math.min(first + cut.strip, down.extent) - 1
+      return start + first, start + S.least(first + cut.strip, down.extent) - 1
     end,
   }
   kernel:name_sizes(
@@ -260,7 +261,7 @@ return function(node, choices, target)
     along.size,
     "input_width"
   )
-  kernel:name_sizes(strips, "strips", integers.ceil_div(along.extent, cut.width), "tiles_across")
+  kernel:name_sizes(strips, "strips", tiles_across, "tiles_across")
   kernel:name_sizes(down.pad, "pad_top", along.pad, "pad_left")
   local source = band and "staged in a band" or "read in place"
   kernel.method = ("%d x %d outputs at a time, input %s"):format(cut.height, cut.width, source)

@@ -37,7 +37,7 @@ local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
 local function tile_width(width, most)
   local best, best_cost = math.min(S.high(width), most), math.huge
   for outputs = S.is_symbolic(width) and 0 or best, 1, -1 do
-    local cost = integers.ceil_div(width, outputs) * (math.max(outputs, 5) + 1)
+    local cost = integers.ceil_div(S.high(width), outputs) * (math.max(outputs, 5) + 1)
     if cost < best_cost then
       best, best_cost = outputs, cost
     end
