@@ -108,7 +108,7 @@ local function new_cut(b, natural, size, given, is_named_only)
     errors.input(CAUSE)
   elseif not (natural or given) then
     local _, failure = errors.attempt(errors.blocker, "bound", node.name, NO_BOUND)
-    error(list.merge(failure, { deciders = list.names(S.symbols({ size })) }), 0)
+    error(list.merge(assert(failure), { deciders = list.names(S.symbols({ size })) }), 0)
   end
   local bound = math.min(natural or math.maxinteger, given or math.maxinteger)
   b.cuts[#b.cuts + 1] = { node = node, bound = bound, symbols = {}, is_named_only = is_named_only }
@@ -130,10 +130,10 @@ end
 ---@param natural Size? which it is certain not to exceed either
 ---@return Size
 function cuts.extent(b, cut, value, low, natural)
-  local symbol = S.is_symbolic(value) and S.atom(value)
-  local is_fit = symbol and symbol.value and symbol.low == low and symbol.high == cut.bound
-  local high = S.least(natural or symbol and symbol.ceiling or cut.bound, cut.bound)
-  local extent = is_fit and S.of(symbol) or b:measure(symbol and symbol.value or value, low, high)
+  local symbol = S.is_symbolic(value) and S.atom(value --[[@as Size]]) or {}
+  local is_fit = symbol.value and symbol.low == low and symbol.high == cut.bound
+  local high = S.least(natural or symbol.ceiling or cut.bound, cut.bound)
+  local extent = is_fit and S.of(symbol) or b:measure(symbol.value or value --[[@as Operand]], low, high)
   b.facts[fact(extent)] = extent
   list.extend(cut.symbols, S.symbols({ extent }))
   return extent

@@ -26,9 +26,10 @@ local FEWEST_INDICES, MOST_PLACES_FOR_EACH = 8, 8
 local function of_tuples(x, tuples)
   local rank = #tuples.shape
   local outer = list.slice(tuples.shape, 1, rank - 1)
-  need(tuples.shape[rank] ~= 0)
+  local indexed = S.fixed(tuples.shape[rank], "a tuple's length")
+  need(indexed > 0)
   return {
-    shape = list.slice(x.shape, 1, tuples.shape[rank]),
+    shape = list.slice(x.shape, 1, indexed),
     count = list.product(outer),
     same = list.range(1, rank - 1),
     places = function(b, mask, indices)

@@ -19,8 +19,8 @@ local need = Draft.need
 ---@return AffinePosition that is in range at every place, so that no check is lost
 local function position_of(samples, grid, size)
   local values = common.values(samples, "indices")
-  local first = values[1]
-  local lowest, highest = first, first
+  local first = values[1] --[[@as integer]]
+  local lowest, highest = first, first ---@type Size, Size
   local steps = list.map(grid, function(extent, axis)
     local step = extent ~= 1 and values[axis + 1] - first or 0
     need(-S.high(size) < step and step < S.high(size))

@@ -19,7 +19,7 @@ local function walk(b, sequences, variables, turn)
     local length = sequence.shape[1]
     local agreed = S.agreed(count, length)
     common.check(agreed ~= nil, "its inputs have different lengths, %d and %d", count, length)
-    count = agreed
+    count = assert(agreed)
   end
   b:loop(count, function(at)
     local rows = list.map(sequences, function(sequence)

@@ -63,9 +63,9 @@ end
 local function find(b, mask, natural)
   local cut = cuts.new(b, natural)
   local key = "found in " .. (mask:try_reshape({ mask:count() }) or mask):key()
-  local earlier = b.facts[key] and S.high(b.facts[key].count) <= cut.bound and b.facts[key]
+  local earlier = b.facts[key] and S.high(b.facts[key].count) <= cut.bound and b.facts[key] or {}
   local count, found =
-    earlier and earlier.count, earlier and list.equal(earlier.shape, mask.shape) and earlier.found
+    earlier.count, earlier.count and list.equal(earlier.shape, mask.shape) and earlier.found or nil
   cut.bound = count and S.high(count) or cut.bound
   if not found then
     local flags = b:cast(mask, "bool")
@@ -161,7 +161,7 @@ local function equal_groups(slices)
     slices.shape[1],
     limits.shape_values
   )
-  local order, groups = list.range(0, slices.shape[1] - 1), {}
+  local order, groups = list.range(0, S.high(slices.shape[1]) - 1), {}
   table.sort(order, function(first, second)
     local difference = compare(first, second)
     return difference < 0 or difference == 0 and first < second
@@ -186,7 +186,7 @@ local function constant_groups(b, slices, is_sorted)
   if not is_sorted then
     list.sort_by(groups, 1)
   end
-  local firsts, counts, inverse = {}, {}, list.repeated(0, slices.shape[1])
+  local firsts, counts, inverse = {}, {}, list.repeated(0, S.high(slices.shape[1]))
   for index, group in ipairs(groups) do
     firsts[index], counts[index] = group[1], #group
     for _, position in ipairs(group) do
