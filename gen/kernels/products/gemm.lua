@@ -317,6 +317,8 @@ return function(node, choices, target)
 
   kernel.macs = S.high(node.output:count()) * S.high(problem.depth)
   kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
+  -- Reading the weights costs about as much as two rows do.
+  kernel.work = problem.batches * (problem.rows + 2) * problem.columns * problem.depth
   kernel.blocks = {
     count = units,
     tasks = plan.tasks.slices,
