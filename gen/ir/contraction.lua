@@ -196,7 +196,7 @@ function contraction.of(node, choices)
       and (place == 1 and "image" or ({ "x", "y", "z" })[#axes + 1 - place])
     axis.name = of_image or ("axis%d"):format(row_axes[place] - 1)
     least_staged = least_staged
-      * contraction.span(axis, place == #axes and math.min(S.high(axis.extent), FEWEST_ROWS) or 1)
+      * S.high(contraction.span(axis, place == #axes and S.least(axis.extent, FEWEST_ROWS) or 1))
   end
   return {
     batch_axes = batch_axes,

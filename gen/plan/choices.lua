@@ -1,4 +1,5 @@
 -- Turns the knobs that change no bit into each node's choices.
+local S = require("ir.size")
 local choices = require("ir.choices")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -20,7 +21,7 @@ return function(program)
     elseif node.by_lines then
       in_lines = list.inverse(node.body)
     end
-    own.tiling, own.line_width = program.tilings[node], in_lines[node] and node.output.shape[3]
+    own.tiling, own.line_width = program.tilings[node], in_lines[node] and S.high(node.output.shape[3])
     program.schedule.choices[node] = own
   end
 end

@@ -320,14 +320,15 @@ return function(node, choices, target)
   -- Reading the weights costs about as much as two rows do.
   kernel.work = problem.batches * (problem.rows + 2) * problem.columns * problem.depth
   kernel.blocks = {
-    count = units,
-    tasks = plan.tasks.slices,
+    count = S.high(units),
+    tasks = S.high(plan.tasks.slices),
     lines = function(block)
       local width = problem.axes[#problem.axes].extent
       local span_start = block // blocks.per_span * blocks.span
       local first = span_start + block % blocks.per_span * blocks.rows
       local last = first + blocks.rows - 1
-      return first // width, (blocks.box and blocks.span == width and first or last) // width
+      last = blocks.box and blocks.span == width and first or last
+      return S.high(first // width), S.high(last // width)
     end,
   }
   kernel.method = ("%dx%d tiles, %s %s and %s of the depth at a time, input %s"):format(

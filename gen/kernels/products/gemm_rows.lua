@@ -14,7 +14,7 @@ local MANY_TILES = 16
 
 ---Where a run decides the rows, some tiles are short, so that few rows of the last one are empty.
 ---@param plan GemmPlan
----@return { rows: integer, count: Index }|false
+---@return { rows: integer, count: Index, holds: Condition?, top: Index? }|false
 local function short_tiles(plan)
   local tile, blocks = plan.tiling.tile, plan.tiling.blocks
   local rows = integers.ceil_div(2 * tile.rows, 3)

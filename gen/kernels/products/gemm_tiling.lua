@@ -75,7 +75,7 @@ end
 ---@param problem Contraction
 ---@return Test
 local function is_tall(problem)
-  return problem.is_packed and S.less(math.max(problem.columns, 2 * FEWEST_BLOCK_ROWS - 1), problem.rows)
+  return problem.is_packed and S.less(S.most(problem.columns, 2 * FEWEST_BLOCK_ROWS - 1), problem.rows)
 end
 
 ---@param problem Contraction
@@ -109,7 +109,7 @@ local function staged_blocks(problem, target)
   local extents, boxes = list.field(problem.axes, "extent"), {}
   for split, extent in ipairs(extents) do
     local inner = list.product(extents, split + 1)
-    for length = 1, math.min(extent, most_block_rows(problem) // inner) do
+    for length = 1, math.min(extent, S.high(most_block_rows(problem)) // inner) do
       local box = list.join(list.repeated(1, split - 1), { length }, list.slice(extents, split + 1))
       local shape, bytes = tiling.staged_shape(problem, box), 4.0 * problem.channels
       for _, size in ipairs(shape) do
@@ -181,7 +181,8 @@ local function estimate(problem, plan)
   local tiles = problem.rows // blocks.span * tiles_in_span * plan.panels * 1.0
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
-  return problem.batches * (tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging)
+  local per_batch = tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging
+  return problem.batches * per_batch --[[@as number]]
 end
 
 ---@param problem Contraction
