@@ -4,7 +4,8 @@ local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 
----How a layer's tasks cover its output. Lines count over the images and their rows. Only a fixed map's are read.
+---How a layer's tasks cover its output. Lines count over the images and their rows.
+---Only those of a fixed map are read.
 ---@class LineBlocks
 ---@field count integer
 ---@field tasks integer in each block
