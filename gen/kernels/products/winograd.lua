@@ -189,7 +189,7 @@ end
 
 ---@param kernel Kernel
 ---@param plan WinogradPlan
----@param parts integer
+---@param parts Size
 local function plan_scratch(kernel, plan, parts)
   local tiling = plan.tiling
   local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
