@@ -4,7 +4,9 @@
 local S = require("ir.size")
 local Uses = require("optimise.uses")
 local band = require("optimise.fusion.band")
+local declared = require("options.declarations.knobs")
 local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
@@ -194,7 +196,23 @@ local function chained(chaining, nodes)
 end
 
 ---@param entry Entry
+local function notice_idle_knobs(entry)
+  for _, node in ipairs(graph.flatten(entry.nodes)) do
+    local is_ranged = node.geometry and node.origin and not has_fixed_maps(node)
+    for _, name in ipairs(is_ranged and { "banded_tail", "whole_map_pixels" } or {}) do
+      if knobs.of(entry.settings, node.origin)[name] ~= list.named(declared, name).default then
+        errors.notice(
+          "%s leaves out the layers whose maps have a range; for bands, build gears instead",
+          name
+        )
+      end
+    end
+  end
+end
+
+---@param entry Entry
 return function(entry)
+  notice_idle_knobs(entry)
   entry.rules[RULE.name] = RULE
   entry.nodes = chained({ entry = entry, uses = Uses.of(entry), is_tail = true }, entry.nodes)
 end

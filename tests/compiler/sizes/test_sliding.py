@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import command_support
 import harness
 from ranged import Ranged
 
@@ -148,3 +149,14 @@ def test_a_batch_goes_through_a_chain_image_by_image(tmp_path):
     program = g.check(tmp_path, g.maps((1,), (3,), (2,), (0,)), **CLOSE)
     assert methods(program, "bands, with the maps between the layers in scratch") == 1
     g.assert_fixed_builds_agree(program, tmp_path, g.maps((2,)))
+
+
+@pytest.mark.parametrize("knob", ["banded_tail=1", "whole_map_pixels=100"])
+def test_a_knob_for_bands_says_that_it_leaves_out_a_ranged_map(tmp_path, knob):
+    g = Layers(side=(8, 64))
+    g.output(g.conv(g.conv(g.tensor(1, 8, "side", "side"), 8, 8, 3, 3), 8, 8, 3, 3))
+    model = command_support.save(g.model(), tmp_path)
+    for size, is_noticed in (("8..64", True), ("64", False)):
+        result = command_support.ingot("inspect", model, f"--dim=side={size}", f"--knob={knob}")
+        assert result.returncode == 0, result.stderr
+        assert ("leaves out the layers whose maps have a range" in result.stderr) == is_noticed
