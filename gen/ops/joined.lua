@@ -37,7 +37,7 @@ return function(b, parts, axis)
   end
   local places = places_in[b.nodes] or {}
   places_in[b.nodes] = places
-  local whole, start = b:concat(parts, axis, fewest_pieces(parts, axis, places)), 0
+  local whole, start = b:concat(parts, axis, fewest_pieces(parts, axis, places)), 0 ---@type View, Size
   for _, part in ipairs(parts) do
     local place = { whole = whole, start = start, length = part.shape[axis] }
     places[axis .. " " .. part:key()] = part.dtype == whole.dtype and place or nil

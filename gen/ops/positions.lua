@@ -149,7 +149,7 @@ end
 ---@return Expr[] a position for each axis of x
 function positions.of_tuples(b, x, tuples, batch_rank, shape)
   local rank, own = #tuples.shape, positions.own(shape)
-  local chosen = list.map(list.range(1, tuples.shape[rank]), function(part)
+  local chosen = list.map(list.range(1, S.high(tuples.shape[rank])), function(part)
     return positions.checked(b, tuples:select(rank, part - 1):align(1, #shape), x.shape[batch_rank + part])
   end)
   return list.join(list.slice(own, 1, batch_rank), chosen, list.slice(own, rank))

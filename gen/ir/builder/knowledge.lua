@@ -217,7 +217,7 @@ local function of_vague(expr, args)
   if fact and type(b) == "number" then
     find_roundings(fact, expr, a, b)
   elseif fact and op == "cast" and expr.dtype == "float64" and not is_size(a) then
-    fact = a
+    return a
   end
   return exact or fact or nil
 end
@@ -234,7 +234,7 @@ local function of_operation(expr, args)
   elseif op == "checked" and S.are_fixed(args) and args[1] >= -args[2] and args[1] < args[2] then
     return args[1] % args[2]
   elseif are_sizes and CHOICES[op] and expr.args[#args].dtype ~= "uint64" then
-    return S.count(CHOICES[op](table.unpack(args)))
+    return S.count(CHOICES[op](table.unpack(args)) --[[@as Test]])
   elseif are_sizes and ARITHMETIC[op] then
     local is_small = list.all(args, function(size)
       return S.low(size) >= -LARGEST and S.high(size) <= LARGEST

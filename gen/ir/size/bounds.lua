@@ -112,6 +112,7 @@ function lowest(size, depth)
   if type(size) == "number" then
     return size
   end
+  ---@cast size Symbolic
   local plain = by_intervals(size)
   if plain > -math.huge and size.terms[1].atoms[2] then
     plain = math.max(plain, by_dividend(size, depth))

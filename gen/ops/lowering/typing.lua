@@ -97,7 +97,7 @@ function Typing:read(known, dtype, scope)
   if known.view.dtype == dtype then
     return known.view
   elseif known.view.tensor.role == "constant" and dtypes[dtype].kind == "float" then
-    return self:rounded_constant(known, dtype)
+    return (self:rounded_constant(known, dtype))
   end
   -- A cast that a branch or a loop makes may never run, so only the tensor's own graph keeps one.
   local nodes = self.builder.nodes

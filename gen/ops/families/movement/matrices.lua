@@ -106,11 +106,11 @@ define("Det", "mixing", {
   inputs = "F",
   lower = function(b, _, x)
     common.check_rank(x, "input", 2)
-    local shape, order = list.slice(x.shape, 1, #x.shape - 2), x.shape[#x.shape]
-    order = S.agreed(x.shape[#x.shape - 1], order)
-    common.check(order ~= nil, "its input has shape %s but must be square", x.shape)
-    x =
-      common.check_shape(x, "input", list.join(shape, { S.fixed(order, "the order of its matrices"), order }))
+    local shape, side =
+      list.slice(x.shape, 1, #x.shape - 2), S.agreed(x.shape[#x.shape - 1], x.shape[#x.shape])
+    common.check(side ~= nil, "its input has shape %s but must be square", x.shape)
+    local order = S.fixed(side --[[@as Size]], "the order of its matrices")
+    x = common.check_shape(x, "input", list.join(shape, { order, order }))
     if x:count() == 0 then
       return b:fill(x.dtype, shape, 1)
     end

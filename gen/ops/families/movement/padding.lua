@@ -86,7 +86,7 @@ local function pad_together(b, x, axes, before, after, mode)
   end)
   local result, pieces = b:allocate(x.dtype, shape, layout.follow({ x }, #shape)), {}
   local function fill(output, source, index)
-    local axis, start = axes[index], 0
+    local axis, start = axes[index], 0 ---@type integer?, Size
     if not axis then
       pieces[#pieces + 1] = b.assignment(output, source)
       return
@@ -185,7 +185,7 @@ define("Pad", "movement", {
     local pads = common.attribute_or_input(node.pads, pads_input, "pads", b) or {}
     local axes = axes_input and common.axes(common.values(axes_input, "axes"), rank) or list.range(1, rank)
     common.check(#pads == 2 * #axes, "it has %d pads but needs %d", #pads, 2 * #axes)
-    local before, shape = list.repeated(0, rank), list.slice(x.shape)
+    local before, shape = list.repeated(0, rank), list.slice(x.shape) ---@type Size[], Size[]
     for index, axis in ipairs(axes) do
       before[axis], shape[axis] = padded_size(x.shape[axis], pads[index], pads[index + #axes])
     end
@@ -209,7 +209,7 @@ define("CenterCropPad", "movement", {
     common.check(#sizes == #axes, "its shape has %d sizes for %d axes", #sizes, #axes)
     sizes = common.shape(b, sizes, shape_input, "shape")
     tensor.checked_size(x.dtype, sizes)
-    local before, shape = list.repeated(0, rank), list.slice(x.shape)
+    local before, shape = list.repeated(0, rank), list.slice(x.shape) ---@type Size[], Size[]
     for index, axis in ipairs(axes) do
       local growth = sizes[index] - x.shape[axis]
       before[axis], shape[axis] = S.most(growth, 0) // 2 - S.most(-growth, 0) // 2, sizes[index]

@@ -78,8 +78,8 @@ define("Reshape", "rearrangement", {
     shape = common.shape(b, free and list.with(shape, free, 1) or shape, shape_input, "shape")
     if free then
       local known = tensor.checked_size(x.dtype, shape)
-      shape[free] = known ~= 0 and x:count() // known
-      local fits = shape[free] and S.equal(shape[free] * known, x:count())
+      shape[free] = x:count() // (known ~= 0 and known or 1)
+      local fits = known ~= 0 and S.equal(shape[free] * known, x:count())
       common.check(fits, "cannot reshape %s to %s", x.shape, wanted)
     end
     return reshape(b, x, shape)
@@ -228,7 +228,7 @@ define("DepthToSpace", "movement", {
     local block = block_size(node, x)
     local batch, depth, height, width = table.unpack(x.shape)
     local channels = depth // (block * block)
-    x = b.fitted(x, { batch, channels * block * block, height, width })
+    x = b.fitted(x, { batch, channels * block * block, height, width }) --[[@as View]]
     common.check(x, "%d channels do not divide into blocks of %d by %d", depth, block, block)
     local blocks = node.mode == "DCR"
         and x:split_axis(2, { block, block, channels }):permute({ 1, 4, 5, 2, 6, 3 })
@@ -245,7 +245,7 @@ define("SpaceToDepth", "movement", {
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)
     local rows, columns = height // block, width // block
-    x = b.fitted(x, { batch, channels, rows * block, columns * block })
+    x = b.fitted(x, { batch, channels, rows * block, columns * block }) --[[@as View]]
     common.check(x, "a map of %d by %d does not divide into blocks of %d", height, width, block)
     local order = node.mode == "DCR" and { 1, 4, 6, 2, 3, 5 } or { 1, 2, 4, 6, 3, 5 }
     local blocks = x:split_axis(4, { columns, block }):split_axis(3, { rows, block }):permute(order)

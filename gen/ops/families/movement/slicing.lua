@@ -134,7 +134,7 @@ define("Split", "movement", {
     local lengths = given or equal_parts(node, size)
     local outputs = node.output_count
     common.check(#lengths == outputs, "split has %d sizes for %d outputs", #lengths, outputs)
-    local parts, start = {}, 0
+    local parts, start = {}, 0 ---@type View[], Size
     for index, length in ipairs(lengths) do
       local fits = S.all(S.at_most(0, length), S.at_most(length, S.high(size)))
       common.check(not given or fits, MISFIT, size, lengths)
