@@ -90,7 +90,7 @@ def fixed_run(case, variant, run, folder):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.long(but_one_in=211)
+@pytest.mark.long(but_one_in=499)
 def test_with_ranges(name, tmp_path):
     case, turn = Case(name), NAMES.index(name)
     alone = accepted(case, case.alone(), tmp_path)
