@@ -329,6 +329,21 @@ function list.sort_by(items, key)
   end)
 end
 
+---@generic T
+---@param items T[]
+---@param key_of fun(item: T): any, any? a key, and one for ties, which otherwise keep their order
+---@return T[] from the least key
+function list.sorted(items, key_of)
+  local keyed = list.map(items, function(item, place)
+    local key, tie = key_of(item)
+    return { item = item, key = key, tie = tie or 0, place = place }
+  end)
+  table.sort(keyed, function(a, b)
+    return a.key < b.key or a.key == b.key and (a.tie < b.tie or a.tie == b.tie and a.place < b.place)
+  end)
+  return list.field(keyed, "item")
+end
+
 ---@param text string
 ---@param pattern string
 ---@return string[] every match, or its first capture

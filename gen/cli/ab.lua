@@ -96,13 +96,13 @@ local function compare_outputs(built, reports, settings)
     log.step(settings, ("running sample %d of %d"):format(index, first.samples.count))
     local expected = outputs_on(first, index)
     for _, entry in ipairs(cards) do
-      entry.card:add(first.samples:name(index), outputs_on(entry.variant, index), expected)
+      entry.card:add(first.samples.found[index].name, outputs_on(entry.variant, index), expected)
     end
   end
   for _, entry in ipairs(cards) do
     entry.report.comparison = entry.card:result()
-    entry.report.identical = not list.find(entry.report.comparison.outputs, function(output)
-      return output.worst.identical.value ~= 1
+    entry.report.identical = list.all(entry.report.comparison.outputs, function(output)
+      return output.worst.identical.value == 1
     end)
   end
 end

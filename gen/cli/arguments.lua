@@ -77,10 +77,7 @@ end
 ---@param uses Use[]
 ---@return table parser argparse's
 local function make_parser(commands, words, answers, uses)
-  local examples = {}
-  for i, command in ipairs(commands) do
-    examples[i] = command.examples[1]
-  end
+  local examples = list.field(list.field(commands, "examples"), 1)
   local parser = argparse("ingot", "Compiles an ONNX model into one C file and a standalone binary.")
   add_help(parser, answers)
   parser:usage("Usage: ingot COMMAND MODEL [options]"):command_target("command")
@@ -170,10 +167,7 @@ function arguments.parse(commands, words)
     print_result(answers[1] .. "\n")
     os.exit(0)
   end
-  local command
-  for _, candidate in ipairs(commands) do
-    command = candidate.name == (is_valid and parsed.command or words[1]) and candidate or command
-  end
+  local command = list.named(commands, is_valid and parsed.command or words[1])
   if not is_valid then
     errors.input("%s\nSee `ingot %s--help`.", parsed, command and command.name .. " " or "")
   end

@@ -4,6 +4,7 @@ local build_all = require("cli.build_all")
 local errors = require("base.errors")
 local folder = require("build.folder")
 local layout = require("emit.layout")
+local list = require("base.list")
 local log = require("base.log")
 local outputs = require("build.outputs")
 local source = require("build.source")
@@ -35,10 +36,7 @@ end
 ---@param result table
 ---@return string
 local function describe(result)
-  local name, scalar_count = result.settings.name.value, 0
-  for _, kernel in ipairs(result.kernels) do
-    scalar_count = scalar_count + (kernel.tier == "scalar" and 1 or 0)
-  end
+  local name, scalar_count = result.settings.name.value, #list.filter_by(result.kernels, "tier", "scalar")
   return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n%s"):format(
     result.files[name] and "Built" or "Wrote",
     result.folder:gsub("/+$", ""),

@@ -27,10 +27,9 @@ local function count_operators(graph)
   local operators = list.map(list.grouped(source_graph.flatten(graph.nodes), operator_of), function(nodes)
     return { op = operator_of(nodes[1]), count = #nodes }
   end)
-  table.sort(operators, function(a, b)
-    return a.count > b.count or a.count == b.count and a.op < b.op
+  return list.sorted(operators, function(operator)
+    return -operator.count, operator.op
   end)
-  return operators
 end
 
 ---@param node Node
@@ -77,8 +76,8 @@ local function largest_buffers(program)
     )
     return { name = buffer.tensor.name, bytes = buffer.bytes, settings = list.unique(settings) }
   end)
-  table.sort(buffers, function(a, b)
-    return a.bytes > b.bytes or a.bytes == b.bytes and a.name < b.name
+  buffers = list.sorted(buffers, function(buffer)
+    return -buffer.bytes, buffer.name
   end)
   return list.slice(buffers, 1, LARGEST_BUFFERS)
 end

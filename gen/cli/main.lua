@@ -2,6 +2,7 @@
 
 local errors = require("base.errors")
 local json = require("base.json")
+local list = require("base.list")
 local process = require("host.process")
 
 local FAILED, SYSTEM_FAILED, BUG = 1, 3, 70
@@ -58,11 +59,8 @@ return function(words)
   local failure = classify(outcome)
   errors.report("error", failure.message)
   -- Looked for in the words, because parsing them may be what failed.
-  for _, word in ipairs(words) do
-    if word == "--json" then
-      io.stdout:write(json.encode({ error = failure }))
-      break
-    end
+  if list.index_of(words, "--json") then
+    io.stdout:write(json.encode({ error = failure }))
   end
   return failure.status
 end

@@ -15,12 +15,9 @@ local MOST_SINGLE_ROWS, MOST_EXAMPLES = 30, 4
 ---@param key_of fun(node: NodeSummary): string
 ---@return NodeSummary[][] groups the largest first, then in the model's order
 local function grouped(nodes, key_of)
-  local groups = list.grouped(nodes, key_of)
-  local position = list.inverse(groups)
-  table.sort(groups, function(a, b)
-    return #a > #b or #a == #b and position[a] < position[b]
+  return list.sorted(list.grouped(nodes, key_of), function(group)
+    return -#group
   end)
-  return groups
 end
 
 ---@param nodes NodeSummary[]

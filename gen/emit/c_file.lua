@@ -6,7 +6,6 @@ local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local comments = require("emit.comments")
 local dtypes = require("ir.dtypes")
-local graph = require("ir.graph")
 local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -125,9 +124,7 @@ local function plan_of(program, provenance)
     features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
     checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it
     emulates_fma = target.lanes == 1 and not features[1],
-    has_checks = list.find(program.module.entries, function(entry)
-      return list.index_of(list.field(graph.flatten(entry.nodes), "kind"), "check") ~= nil
-    end) ~= nil,
+    has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),

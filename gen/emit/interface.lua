@@ -20,14 +20,6 @@ local LONGEST_FORMULA = 24 -- in symbols and operations
 ---@field from_tensors string[] what the form with descriptors gives it
 
 ---@param size Size
----@return boolean whether it depends on the data
-function interface.is_measured(size)
-  return not list.all(S.symbols({ size }), function(symbol)
-    return not symbol.value
-  end)
-end
-
----@param size Size
 ---@param escape (fun(name: string): string)?
 ---@return string? in the model's names, unless it is fixed, depends on the data or is too long to read
 function interface.formula(size, escape)
@@ -36,7 +28,7 @@ function interface.formula(size, escape)
     parts = parts + 1
     return parts > LONGEST_FORMULA and "" or escape and atom.name and escape(atom.name)
   end)
-  return parts > 0 and parts <= LONGEST_FORMULA and not interface.is_measured(size) and text or nil
+  return parts > 0 and parts <= LONGEST_FORMULA and not S.has_extent({ size }) and text or nil
 end
 
 ---@param shape Size[]

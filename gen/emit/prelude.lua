@@ -55,9 +55,7 @@ end
 ---@param program Program
 ---@return Definition[] those that its kernels need
 function prelude.of(program)
-  local kernels = list.map(symbols.of(program).functions, function(each)
-    return each.kernel
-  end)
+  local kernels = list.field(symbols.of(program).functions, "kernel")
   return (prelude.library(program.schedule.target):needed_by(kernels))
 end
 

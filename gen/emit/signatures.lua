@@ -40,7 +40,7 @@ function SignatureWriter:axis(size, place_in_shapes)
   if not S.is_symbolic(size) then
     self.has.fixed = true
     return ("FIXED(%d)"):format(size)
-  elseif interface.is_measured(size) then
+  elseif S.has_extent({ size }) then
     kind, place = "measured", assert(place_in_shapes)
   elseif place then
     kind = "given"

@@ -7,12 +7,6 @@ local symbols = require("emit.symbols")
 
 local summary = {}
 
----@param node Node
----@return string[]
-local function source_names(node)
-  return list.names(node.sources)
-end
-
 ---@param port Port
 ---@param ranged Atom[] the symbols that have names for the user, which a frame's sides lack
 ---@return table
@@ -51,7 +45,7 @@ local function describe_kernels(program)
       name = symbols.label(node),
       ["function"] = own.name,
       kind = kernel.parts and "bands" or node.kind,
-      nodes = source_names(node),
+      nodes = list.names(node.sources),
       tier = kernel.obstacle and "scalar" or "vector",
       reason = kernel.obstacle and kernel.obstacle.reason,
       advice = kernel.obstacle and kernel.obstacle.advice,
@@ -141,7 +135,7 @@ function summary.of(program)
   for _, node in ipairs(program.schedule.calls) do
     for _, rule in ipairs(node.rules or {}) do
       rewrites[#rewrites + 1] =
-        { rule = rule, nodes = source_names(node), exact = program.module.rules[rule].exact }
+        { rule = rule, nodes = list.names(node.sources), exact = program.module.rules[rule].exact }
     end
   end
   return list.changed(summary.interface(program), {

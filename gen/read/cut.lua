@@ -52,10 +52,7 @@ end
 ---@param graph SourceGraph sorted
 ---@param reads table<SourceNode, Read[]>
 local function drop_unused(graph, reads)
-  local is_needed, is_live = {}, {}
-  for _, output in ipairs(graph.outputs) do
-    is_needed[output.name] = true
-  end
+  local is_needed, is_live = list.inverse(list.names(graph.outputs)), {} ---@type table<string, any>, table
   for i = #graph.nodes, 1, -1 do
     local node = graph.nodes[i]
     for _, output in ipairs(node.outputs) do

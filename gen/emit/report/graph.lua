@@ -34,9 +34,7 @@ local function data_flow(program)
     end
     for _, operand in ipairs(operands) do
       if operand.is_written then
-        local root = tensor.root(operand.tensor)
-        writers[root] = writers[root] or {}
-        table.insert(writers[root], to)
+        list.append_at(writers, tensor.root(operand.tensor), to)
       end
     end
   end

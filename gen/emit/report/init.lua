@@ -99,8 +99,7 @@ local function rewrite_rows(program)
   local calls_of = {}
   for index, call in ipairs(program.schedule.calls) do
     for _, rule in ipairs(call.rules or {}) do
-      calls_of[rule] = calls_of[rule] or {}
-      table.insert(calls_of[rule], index - 1)
+      list.append_at(calls_of, rule, index - 1)
     end
   end
   return list.map(list.sorted_keys(calls_of), function(rule)

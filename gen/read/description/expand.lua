@@ -139,12 +139,7 @@ function Expander:call(node, caller, name, inputs)
   local block = assert(node.block)
   if list.index_of(self.active, block.name) then
     local chain = wording.names(list.slice(self.active, list.index_of(self.active, block.name)))
-    caller:fail(
-      node.line,
-      'the block %s uses itself, through %s; use "repeat" instead',
-      errors.quote(block.name),
-      chain
-    )
+    caller:fail(node.line, 'the block %q uses itself, through %s; use "repeat" instead', block.name, chain)
   elseif #self.active >= limits.nesting then
     caller:fail(node.line, "blocks are nested deeper than the limit of %d; flatten some", limits.nesting)
   elseif #inputs ~= #block.inputs and (node.inputs or #block.inputs > 0) then

@@ -36,11 +36,7 @@ end
 ---@param wire Wire
 function wires.bind(scope, line, label, wire)
   if scope.labels[label] then
-    scope:fail(
-      line,
-      'the name %s is taken; give the node another "name" or other "outputs"',
-      errors.quote(label)
-    )
+    scope:fail(line, 'the name %q is taken; give the node another "name" or other "outputs"', label)
   elseif label == PREVIOUS then
     scope:fail(line, "'.' stands for the previous node; choose another name")
   end
@@ -54,11 +50,7 @@ function wires.follow(wire)
   while not wire.name do
     local scope, label, line = assert(wire.scope), assert(wire.label), assert(wire.line)
     if passed[wire] then
-      scope:fail(
-        line,
-        "the graph has a cycle: %s is defined as itself; use another input",
-        errors.quote(label)
-      )
+      scope:fail(line, "the graph has a cycle: %q is defined as itself; use another input", label)
     elseif not scope.labels[label] then
       local names = list.sorted_keys(scope.labels)
       local unknown = "nothing here is called %s%s; the names are: %s"

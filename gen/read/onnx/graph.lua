@@ -220,10 +220,7 @@ function GraphReader:read_constants(message, scope)
   local function add(own_name, read, tensor)
     local name = scopes.resolve(scope, own_name or "")
     if constants[name] then
-      errors.input(
-        "the tensor %s is defined twice, by two initializers; export the model again",
-        errors.quote(name)
-      )
+      errors.input("the tensor %q is defined twice, by two initializers; export the model again", name)
     end
     self.converted[tensor] = self.converted[tensor]
       or errors.within("initializer " .. errors.quote(name), read, self.tensors, tensor)
@@ -281,10 +278,7 @@ function graph.read(model, tensors)
   for _, definition in ipairs(model.functions or NONE) do
     local key = function_key(definition.domain, definition.name, definition.overload)
     if reader.functions[key] then
-      errors.input(
-        "the function %s is defined twice; export the model again",
-        errors.quote(definition.name or "")
-      )
+      errors.input("the function %q is defined twice; export the model again", definition.name or "")
     end
     reader.functions[key] = definition
   end

@@ -64,9 +64,9 @@ end
 local function gather(slots, taken)
   local traces = { holders = {}, layers = {}, channels = {} }
   local function hold(key, slot, cause)
-    traces.holders[key] = traces.holders[key] or {}
-    table.insert(
-      traces.holders[key],
+    list.append_at(
+      traces.holders,
+      key,
       { name = slot.name, tensor = taken[slot] or slot.exported, cause = cause }
     )
   end
@@ -125,10 +125,7 @@ end
 ---@param taken table<Slot, SourceTensor> what the slots got from the file, directly or through an Identity
 ---@param report fun(problem: string?)
 function leftovers.check(file, slots, taken, report)
-  local is_named, spare_layers = {}, {}
-  for _, slot in ipairs(slots) do
-    is_named[slot.name] = true
-  end
+  local is_named, spare_layers = list.inverse(list.names(slots)), {}
   local names = list.filter(file.names, function(name)
     return not is_named[name] and file:has(name) and file:can_read(name)
   end)

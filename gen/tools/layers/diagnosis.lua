@@ -120,26 +120,34 @@ local function fault_kind(layer, tolerance)
   return rows.severity(row.error) > tolerance and diagnosis.gain(layer) >= MAGNIFYING and "magnifies" or nil
 end
 
+---@param start TracedLayer
+---@param passes_on fun(layer: TracedLayer): any
+---@return TracedLayer[] it, and the consumers of each of these that passes something on
+local function downstream(start, passes_on)
+  local queue, is_queued = { start }, {}
+  for _, layer in ipairs(queue) do
+    for _, consumer in ipairs(passes_on(layer) and layer.consumers or {}) do
+      queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
+    end
+  end
+  return queue
+end
+
 ---Whether every node that gets values which overflowed here makes a sound result of them, as a softmax does
 ---of a mask. Own errors tell, so it does not matter what else has gone wrong by then.
 ---@param start TracedLayer
 ---@param tolerance number
 ---@return boolean
 local function is_absorbed(start, tolerance)
-  local queue, is_queued = { start }, {}
-  for _, layer in ipairs(queue) do
-    if diagnosis.overflow_of(layer, "result") then
-      if layer.is_output then
-        return false
-      end
-      for _, consumer in ipairs(layer.consumers) do
-        queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
-      end
-    elseif rows.severity((layer.parent or layer).row.own_error) > tolerance then
-      return false
-    end
+  local function overflows(layer)
+    return diagnosis.overflow_of(layer, "result")
   end
-  return true
+  return list.all(downstream(start, overflows), function(layer)
+    if overflows(layer) then
+      return not layer.is_output
+    end
+    return rows.severity((layer.parent or layer).row.own_error) <= tolerance
+  end)
 end
 
 ---Whether a node's error lasts as far as an output.
@@ -148,18 +156,10 @@ end
 local function reaches_output(start)
   start = start.parent or start
   local least = math.min(rows.severity(start.row.error or start.row.own_error), 1) / FADING
-  local queue, is_queued = { start }, {}
-  for _, layer in ipairs(queue) do
-    if not layer.row.error or rows.severity(layer.row.error) > least then
-      if layer.is_output then
-        return true
-      end
-      for _, consumer in ipairs(layer.consumers) do
-        queue[#queue + 1], is_queued[consumer] = not is_queued[consumer] and consumer or nil, true
-      end
-    end
+  local function has_it(layer)
+    return not layer.row.error or rows.severity(layer.row.error) > least
   end
-  return false
+  return list.find_by(list.filter(downstream(start, has_it), has_it), "is_output", true) ~= nil
 end
 
 ---Under a tight gate or in HiFloat8 any node may fail so, and must not hide a real fault after it.

@@ -129,9 +129,7 @@ function layers.run(subject, temp)
   local faults = diagnosis.faults(all, tolerance, passed)
   local first = faults[1]
   local report = {
-    nodes = list.map(all, function(layer)
-      return layer.row
-    end),
+    nodes = list.field(all, "row"),
     samples = measured.samples,
     passed = passed,
     follows_build = follows_build,

@@ -40,9 +40,7 @@ end
 local function best_time(turns, calls)
   local sum = 0
   for _, call in ipairs(calls) do
-    sum = sum + math.min(table.unpack(list.map(turns, function(turn)
-      return turn[call]
-    end)))
+    sum = sum + math.min(table.unpack(list.field(turns, call)))
   end
   return math.max(sum, 1)
 end

@@ -41,9 +41,7 @@ function tiling_file.render(program, made_for)
   lines[#lines + 1] = '  "layers": {'
   local layers = choices.layers(program)
   for index, kernels in ipairs(layers) do
-    local names = list.map(kernels, function(tiled)
-      return json.line(tiled.kernel.tiling)
-    end)
+    local names = list.collect(list.field(list.field(kernels, "kernel"), "tiling"), json.line)
     local value = #names == 1 and names[1] or list.show(names)
     lines[#lines + 1] = ("    %s: %s%s"):format(
       json.line(kernels[1].layer),
@@ -161,9 +159,7 @@ function tiling_file.choices(stored, program, node_names)
   local is_node, chosen = list.inverse(list.map(node_names, errors.valid_utf8)), {}
   for _, entry in ipairs(stored.members.layers) do
     if not by_layer[entry.key] and not is_node[entry.key] then
-      local names = list.map(layers, function(kernels)
-        return kernels[1].layer
-      end)
+      local names = list.field(list.field(layers, 1), "layer")
       local unknown = "the model has no layer %q%s; correct the name, or remove the entry"
       entry:fail(unknown, entry.key, wording.suggestion(entry.key, names))
     end

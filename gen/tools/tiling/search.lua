@@ -31,12 +31,9 @@ local function find_groups(program)
     return function_of[tiled.node].name .. "\n" .. table.concat(tiled.kernel.tilings(), "\n")
   end)
   return list.map(alike, function(kernels)
-    local calls = list.map(kernels, function(tiled)
-      return tiled.call
-    end)
     return {
       kernels = kernels,
-      calls = list.unique(calls),
+      calls = list.unique(list.field(kernels, "call")),
       candidates = list.slice(kernels[1].kernel.tilings(), 2),
     }
   end)

@@ -18,18 +18,15 @@ local QUANTILES = { 1 / 6, 1 / 2, 5 / 6 }
 ---@param own FoundSample[] of one gear
 ---@return FoundSample[] a small, a middling and a large one
 local function typical(own)
-  local sorted = list.map(own, function(found, place)
+  local sorted = list.sorted(own, function(found)
     local volume = 1.0
     for _, value in pairs(found.sizes.values) do
       volume = volume * value
     end
-    return { found = found, volume = volume, place = place }
-  end)
-  table.sort(sorted, function(a, b)
-    return a.volume < b.volume or a.volume == b.volume and a.place < b.place
+    return volume
   end)
   return list.map(QUANTILES, function(quantile)
-    return sorted[math.ceil(quantile * #sorted)].found
+    return sorted[math.ceil(quantile * #sorted)]
   end)
 end
 
@@ -38,21 +35,21 @@ end
 ---@param temp TempFolder
 ---@return Workload[]
 return function(graph, program, temp)
-  local settings, workloads = program.settings, {}
+  local settings, workloads, labels, is_timed = program.settings, {}, {}, {}
   local all = settings.data and samples.read(settings.data, graph, settings)
     or samples.seeded(graph, settings, 0, settings.at[1] and { SHARES_OF_RANGES[2] } or SHARES_OF_RANGES)
-  local labels = {}
-  for _, own in ipairs((list.grouped(all.found, samples.gear_of))) do
-    local alike = list.grouped(all.is_seeded and own or typical(own), function(found)
-      return found.label
-    end)
-    for _, found in ipairs(list.field(alike, 1)) do
-      local folder = temp:beside(("workload-%d"):format(#workloads + 1)).folder
-      files.make_folder(folder)
-      local sample = all:get(assert(list.index_of(all.found, found)))
-      local arguments = input_files.arguments(sample, summary.interface(program).inputs, folder)
-      workloads[#workloads + 1] = { name = found.name, arguments = arguments, weight = 1 }
-      labels[#labels + 1] = found.label ~= "" and found.label or nil
+  for gear in ipairs(program.module.entries) do
+    local own = all:of_gear(gear)
+    for _, found in ipairs((all.is_seeded or own.count == 0) and own.found or typical(own.found)) do
+      if not is_timed[gear .. " " .. found.label] then
+        is_timed[gear .. " " .. found.label] = true
+        local folder = temp:beside(("workload-%d"):format(#workloads + 1)).folder
+        files.make_folder(folder)
+        local sample = all:get(assert(list.index_of(all.found, found)))
+        local arguments = input_files.arguments(sample, summary.interface(program).inputs, folder)
+        workloads[#workloads + 1] = { name = found.name, arguments = arguments, weight = 1 }
+        labels[#labels + 1] = found.label ~= "" and found.label or nil
+      end
     end
   end
   if labels[1] and not settings.at[1] then

@@ -16,7 +16,7 @@ return function(subject)
   end
   for index = 1, held.count do
     local twin = seen[held:hash(index)]
-    shared[#shared + 1] = twin and { held:name(index), searched:name(twin) }
+    shared[#shared + 1] = twin and { held.found[index].name, searched.found[twin].name }
   end
   if shared[1] and held.is_seeded then
     errors.input("seeded inputs repeat for this model, so none can be held out; give --data and --held_out")

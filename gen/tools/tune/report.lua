@@ -67,9 +67,7 @@ end
 ---@return string
 local function describe_plan(result)
   local nodes, weights = assert(result.nodes), assert(result.weights)
-  local widest = list.filter(nodes.wider, function(node)
-    return node.dtype == "float32"
-  end)
+  local widest = list.filter_by(nodes.wider, "dtype", "float32")
   local shown = list.join(widest, list.without(nodes.wider, widest))
   local rows = list.map(list.slice(shown, 1, MOST_NODES_SHOWN), function(node)
     return { errors.plain(node.name), node.op, table.concat(node.inputs, ", ") .. " -> " .. node.dtype }

@@ -68,15 +68,12 @@ end
 ---@param units TuneUnit[]
 ---@return TuneUnit[] with the least error for a byte first
 local function ranked(round, units)
-  local groups, order = measure(round, units), {}
-  table.sort(groups, function(a, b)
-    local left, right = a.error / a.bytes, b.error / b.bytes
-    return left < right or left == right and a.units[1].index < b.units[1].index
+  local groups = list.sorted(measure(round, units), function(group)
+    return group.error / group.bytes, group.units[1].index
   end)
-  for _, group in ipairs(groups) do
-    list.extend(order, group.units)
-  end
-  return order
+  return list.flat_map(groups, function(group)
+    return group.units
+  end)
 end
 
 ---@param round SearchRound

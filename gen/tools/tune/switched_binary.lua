@@ -54,9 +54,7 @@ function SwitchedBinary.build(temp, graph, settings, types)
   subject.role, subject.data, subject.size = "constant", host.buffer(off .. marker), #off + #marker
   local program = compile.plan(module, own)
   local built = binary.of_program(temp, program)
-  local is_read = list.find(program.weights.entries, function(entry)
-    return entry.tensor == subject
-  end)
+  local is_read = list.find_by(program.weights.entries, "tensor", subject)
   local found = is_read
     and (
       find_in_file(built.path, marker)

@@ -143,8 +143,8 @@ function Trials:passes(plan)
       return false
     end
   end
-  table.sort(self.order, function(a, b)
-    return used[a] > used[b] or used[a] == used[b] and a < b
+  self.order = list.sorted(self.order, function(index)
+    return -used[index], index
   end)
   local likely = likely_most(used) * SHARE / self.share
   if likely > 1 then -- so that the next such plan fails at its first sample

@@ -151,12 +151,7 @@ function built_folder.check_model(built, model)
   }) do
     local key, own, noun, remedy = table.unpack(source, 1, 4)
     if hashes_of(built.sources[key]) ~= hashes_of(own) then
-      errors.input(
-        "--build: %s was built from another %s; %s, or build again",
-        errors.quote(built.folder),
-        noun,
-        remedy
-      )
+      errors.input("--build: %q was built from another %s; %s, or build again", built.folder, noun, remedy)
     end
   end
 end

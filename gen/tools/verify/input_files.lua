@@ -1,6 +1,7 @@
 -- Writes a sample's tensors as the files that a model's binary takes.
 
 local evaluator = require("evaluator")
+local files = require("host.files")
 local list = require("base.list")
 local temp_folder = require("build.temp_folder")
 local tensor_files = require("read.tensor_files")
@@ -13,7 +14,7 @@ local input_files = {}
 ---@return string path that one, or an image's own
 function input_files.write(input, dtype, path)
   if input.file then
-    return input.file
+    return files.real_path(input.file) or input.file -- a trial runs in another folder
   end
   local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
   temp_folder.check_written(

@@ -104,12 +104,6 @@ local function read_expected(path)
 end
 
 ---@param index integer
----@return string
-function Samples:name(index)
-  return self.found[index].name
-end
-
----@param index integer
 ---@return Sample
 function Samples:get(index)
   local found, settings = self.found[index], self.settings
@@ -129,12 +123,6 @@ function Samples:get(index)
       return errors.in_file(path, read_expected, path)
     end)
   return sample
-end
-
----@param found FoundSample
----@return integer
-function samples.gear_of(found)
-  return found.sizes.gear
 end
 
 ---@param gear integer

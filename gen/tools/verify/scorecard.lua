@@ -133,9 +133,7 @@ end
 ---@param verdict Verdict
 ---@return string
 function scorecard.describe(verdict)
-  local failed = list.filter(verdict.gates, function(judged)
-    return not judged.passed
-  end)
+  local failed = list.filter_by(verdict.gates, "passed", false)
   local rows =
     list.join({ { "output", table.unpack(metrics.NAMES) } }, list.map(verdict.outputs, scorecard.output_row))
   return ("The worst of %s%s%s:\n%s\n%s\n%s\n"):format(

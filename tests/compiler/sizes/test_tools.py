@@ -9,6 +9,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+from PIL import Image
 
 from command_support import assert_failed, build, ingot
 from tools.tiling.tuning import read
@@ -32,6 +33,9 @@ GRAPHS = {
     "extent": "(float[12, 128] x, float[12] g) => (float[rows, 128] y) {"
     "[level] level = Constant<value_float = 0.5>() [twice] d = Add(g, g) [keep] k = Greater(d, level)"
     f"[pick] h = Compress<axis = 0>(x, k) {SOFTMAX} }}",
+    "pictured": """(float[n, 128] q, float[1, 3, 4, 4] image) => (float[n, 128] y) {
+        level = ReduceMean<keepdims = 0>(image)  h = Mul(q, level)  s = MatMul(h, keys)  y = MatMul(s, values)
+    }""",
     # Only lengths that are multiples of 8 suit it.
     "pooled": """(float[1, 2, h, w] x) => (float[1, 2, h, w] y) {
         small = MaxPool<kernel_shape = [8, 8], strides = [8, 8]>(x)
@@ -229,6 +233,36 @@ def test_measured_tilings_replay_and_reproduce(tmp_path, kind, flags, notice):
     build(model, tmp_path / "again", *flags, "--tiling", tuned / "tiling.json", QUICK)
     assert (tmp_path / "again/net.c").read_bytes() == (tuned / "net.c").read_bytes()
     assert ingot("reproduce", tuned / "manifest.json", "--inputs", model).returncode == 0
+    if flags:
+        others = [
+            flag.replace("2..40", "3..40").replace("13;", "14;") for flag in flags if "extent" not in flag
+        ]
+        result = ingot(
+            "build",
+            model,
+            *others,
+            "--tiling",
+            tuned / "tiling.json",
+            "-o",
+            tmp_path / "other",
+            "--no_compile",
+        )
+        assert ("other input shapes" in result.stderr) == (kind == "ranged")
+
+
+@pytest.mark.long
+def test_an_image_goes_with_an_input_that_has_a_range(tmp_path, monkeypatch):
+    monkeypatch.chdir(saved("pictured", tmp_path).parent)
+    Path("net.json").write_text(
+        '{"format": 1, "graph": "net.onnx", "image": {}, "settings": {"dim": "n=1..40"}}'
+    )
+    for rows in (2, 30):
+        folder = write(Path(f"data/s{rows}"), {"q.npy": np.ones((rows, 128), "f")})
+        Image.new("RGB", (9, 7), (200, 30, rows)).save(folder / "pixels.png")
+    assert verify(Path("net.json"), "--data=data", "--gate=rel_l2<=1e-5")["passed"]
+    assert verify(Path("net.json"), "--gate=rel_l2<=1e-5")["passed"]
+    result = ingot("build", "net.json", "--data=data", "--measure_tilings", "-o", "tuned", QUICK)
+    assert (result.returncode, "timed at 'n=2', 'n=30'" in result.stderr) == (0, True), result.stderr
 
 
 def test_a_ranged_build_is_reproduced_and_compared(built, tmp_path):
