@@ -11,7 +11,7 @@ local constants = {}
 
 ---@param name string
 ---@param dtype string
----@param shape integer[]
+---@param shape Size[] all fixed
 ---@param data Buffer? row-major; zeros by default
 ---@return View
 function constants.new(name, dtype, shape, data)

@@ -74,7 +74,7 @@ local function read_attributes(node, x, kernel)
 end
 
 ---@param size Size
----@param shortest integer
+---@param shortest Size
 ---@return Test
 local function is_empty_or_reaches(size, shortest)
   return shortest <= 1 or S.any(S.equal(size, 0), S.at_most(shortest, size))
@@ -101,6 +101,7 @@ function sliding.geometry(node, x, kernel, ceil_mode)
   for axis = 1, count do
     local size, stride = x.shape[axis + 2], geometry.strides[axis]
     local span = sliding.span(geometry, axis)
+    ---@type Size, Size, Size
     local before, after, windows = pads[axis], pads[axis + count], integers.ceil_div(size, stride)
     if node.auto_pad:find("SAME") then
       local total = S.most(0, (windows - 1) * stride + span - size)
@@ -122,14 +123,14 @@ end
 ---@param node Call with a `group`
 ---@param x View
 ---@param weights View
----@param channels fun(): integer? those that the weights take, unless they do not fit in the groups
+---@param channels fun(): Size? those that the weights take, unless they do not fit in the groups
 ---@return View x with that many
 ---@return integer[] kernel
 function sliding.operands(node, x, weights, channels)
   common.check_rank(x, "input", 3)
   common.check_rank(weights, "weight", #x.shape, #x.shape)
   S.fixed(weights:count(), "the size of its weight")
-  local kernel, wanted = list.slice(weights.shape, 3), node.group > 0 and channels()
+  local kernel, wanted = list.slice(weights.shape, 3), node.group > 0 and channels() or nil
   common.check(
     list.equal(node.kernel_shape or kernel, kernel),
     "kernel_shape differs from the weight's shape"
@@ -137,8 +138,7 @@ function sliding.operands(node, x, weights, channels)
   local fitted = wanted and Builder.fitted(x, list.with(x.shape, 2, wanted))
   local message = "an input of %s and a weight of %s do not fit in %d groups"
   common.check(fitted, message, x.shape, weights.shape, node.group)
-  return fitted, --[[@as View]]
-    kernel
+  return assert(fitted), kernel
 end
 
 ---@param node Call with a `group`

@@ -2,6 +2,7 @@
 -- blocks and folded scales are as accurate on learned weights, but lose exact zeros, signs and ties. Those
 -- matter where the weights were made by hand, and where the next operator magnifies a last bit.
 local Builder = require("ir.builder")
+local S = require("ir.size")
 local common = require("ops.common")
 local constants = require("ir.constants")
 local filters = require("host.filters")
@@ -80,7 +81,7 @@ end
 local function look_learned(weights)
   local data = constants.plain_floats(weights)
   local figures, has_idle_tap =
-    filters.survey(data, weights.shape[1], list.product(weights.shape, 3), WHOLE_NUMBER_BITS)
+    filters.survey(data, S.high(weights.shape[1]), list.product(weights.shape, 3), WHOLE_NUMBER_BITS)
   local largest = 0
   for _, filter in ipairs(figures) do
     largest = filter.largest <= LARGEST_WEIGHT and math.max(largest, filter.largest) or math.huge

@@ -74,9 +74,7 @@ end
 function contractions.matmul(self, a, b)
   local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
   local depth = S.agreed(a.shape[#a.shape], b.shape[#b.shape - 1])
-  if not depth then
-    errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
-  end
+    or errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
   local batch =
     view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })
   local rank = #batch + 2
@@ -113,7 +111,7 @@ end
 ---@param padding number
 ---@return View [N, C, counts..., kernel...]
 function contractions.unfold(self, x, geometry, counts, padding)
-  local before, after = { 0, 0 }, { 0, 0 }
+  local before, after = { 0, 0 }, { 0, 0 } ---@type Size[], Size[]
   for axis, outputs in ipairs(counts) do
     local reach = graph.window_reach(geometry, axis, outputs)
     local pad, size = S.most(geometry.pads[axis], 0), x.shape[axis + 2]
@@ -182,7 +180,7 @@ end
 ---@param counts Size[]
 ---@return View
 local function conv_in_pieces(self, x, weights, groups, geometry, counts)
-  local images, filters, channels = x.shape[1], weights.shape[1] // groups, weights.shape[2]
+  local images, filters, channels = x.shape[1], weights.shape[1] // groups, S.high(weights.shape[2])
   local taps = list.product(geometry.kernel)
   local function sums_of(first, count, length)
     local inputs = x:split_axis(2, { groups, channels }):slice(3, first, count * length)
@@ -225,7 +223,7 @@ local function without_idle_taps(x, weights, geometry, counts)
     local count = last - first + 1
     if S.are_fixed({ pad, outputs, x.shape[axis + 2] }) and count > 0 then
       weights = weights:slice(axis + 2, first, count)
-      geometry.kernel[axis], geometry.pads[axis] = count, pad - first * dilation
+      geometry.kernel[axis], geometry.pads[axis] = S.high(count), pad - first * dilation
     end
   end
   return weights, geometry

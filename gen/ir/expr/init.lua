@@ -184,7 +184,7 @@ end
 ---@param test Test
 ---@param a Value
 ---@param b Value
----@return Value a where the test holds, and b elsewhere
+---@return any chosen a where the test holds, and b elsewhere
 function E.choose(test, a, b)
   return type(test) == "table" and E.where(test, a, b) or test and a or b
 end

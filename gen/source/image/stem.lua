@@ -29,8 +29,8 @@ end
 ---Sorts the outputs along an axis by which of their taps lie on the image.
 ---@param geometry Geometry
 ---@param axis integer
----@param count integer outputs
----@param size integer pixels
+---@param count Size outputs, which like the next is fixed
+---@param size Size pixels
 ---@return integer[] kinds of the outputs, from 0
 ---@return integer[] flags [kind, tap], row-major
 local function borders(geometry, axis, count, size)

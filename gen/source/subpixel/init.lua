@@ -106,7 +106,7 @@ local function doubled_map(draft, name)
 end
 
 ---@param map DoubledMap
----@param filters integer of the 3x3 convolution
+---@param filters Size of the 3x3 convolution
 ---@return boolean
 local function is_worthwhile(map, filters)
   local small, doubled = map.up.weights.shape[1], map.up.weights.shape[2]
@@ -198,7 +198,7 @@ local function match(draft, node)
       block = { type = "nodes", value = nodes },
       place = { type = "int", value = place },
       pads = { type = "ints", value = conv.pads },
-      zeros = { type = "ints", value = map.zeros },
+      zeros = { type = "ints", value = list.slice(map.zeros, 1, 2) },
       growth = { type = "ints", value = growth },
     },
     read_types = read_types,

@@ -154,7 +154,8 @@ function tests.test_masks_remove_an_extent_and_with_it_the_problem()
       node("GatherND", "x places", "chosen"),
       node("ReduceMax", "chosen", "most"),
       node("Neg", "most", "y")
-    )
+    ),
+    { runtime_extents = { "false" } }
   )
   luaunit.assertEquals(#typed.problems, 1)
   typed = masks(typed)

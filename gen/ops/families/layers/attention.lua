@@ -128,7 +128,7 @@ define("Attention", "attention", {
     end
 
     local shape = { batch, heads, queries, k.shape[3] }
-    local scale = node.scale or 1 / math.sqrt(S.fixed(size, "without a scale, the size of a head"))
+    local scale = node.scale or (1 / math.sqrt(S.fixed(size, "without a scale, the size of a head")))
     local scaled = grouped_product(b, q, k:move_axis(3, 4)) * scale
     local capped = node.softcap ~= 0 and E.tanh(scaled / node.softcap) * node.softcap or scaled
     key_counts = common.check_shape(key_counts, "nonpad_kv_seqlen", { batch })

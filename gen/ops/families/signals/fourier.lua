@@ -101,7 +101,7 @@ function fourier.transform(b, x, transform)
       errors.input(message, fourier.largest_prime, S.high(length))
     end
   elseif depth * 1.0 * columns > LARGEST_BASIS then
-    local factor = balanced_factor(transform.length)
+    local factor = balanced_factor(S.high(length))
     if factor then
       return b:reshape(factorised(b, b:reshape(x, { signals, samples, parts }), transform, factor), shape)
     elseif transform.length > fourier.largest_prime then

@@ -62,7 +62,7 @@ end
 function interpolation.neighbours(position, rank, filter)
   local stretch = filter.stretch or 1
   local reach = filter.reach or filter.mode == "cubic" and 2 or 1
-  local offset = E.coordinate(list.with(list.repeated(1, rank + 1), 1, filter.taps or 2 * reach), 1)
+  local offset = E.coordinate(list.with(list.repeated(1, rank + 1), 1, filter.taps or (2 * reach)), 1)
     - (reach - 1)
   local bounded = E.clamp(position, -FARTHEST, FARTHEST)
   local below = E.floor(bounded)

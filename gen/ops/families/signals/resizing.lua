@@ -106,7 +106,7 @@ local function positions_of(method, resizing, rank)
   local place = E.coordinate(list.with(list.repeated(1, rank), resizing.axis, resizing.to), resizing.axis)
   place = E.cast(place, "float64")
   local position = transformations[method.coordinate_transformation_mode](place, resizing)
-  return E.choose(resizing.is_idle or false, place, position) --[[@as Expr]]
+  return E.choose(resizing.is_idle or false, place, position)
 end
 
 ---@param b Builder
@@ -122,7 +122,7 @@ end
 ---@param b Builder
 ---@param method ResizeMethod
 ---@param resizing Resizing
----@return integer? how often the nearest places repeat each element, if that is all that they do
+---@return Size? how often the nearest places repeat each element, if that is all that they do
 local function repeats_of(b, method, resizing)
   local factor = S.quotient(resizing.to, resizing.from)
   if math.type(factor) ~= "integer" or resizing.start then
@@ -148,7 +148,7 @@ end
 ---@param shape Size[]
 ---@return View
 local function nearest(b, x, method, resizings, shape)
-  local factors = list.repeated(1, #shape)
+  local factors = list.repeated(1, #shape) ---@type Size[]
   local only_repeats = list.all(resizings, function(resizing)
     factors[resizing.axis] = repeats_of(b, method, resizing)
     return factors[resizing.axis]
@@ -274,7 +274,7 @@ local function resize(b, x, method, resizings)
   local order = x:memory_order()
   local restored, shape = list.inverse(order), list.pick(x.shape, order)
   -- Scales too near 1 to change any size copy the input in PyTorch and ONNX Runtime. On cubic they disagree.
-  local is_copy = method.mode ~= "cubic"
+  local is_copy = method.mode ~= "cubic" ---@type Test
   for _, resizing in ipairs(resizings) do
     local factor = S.quotient(resizing.to, resizing.from) or S.quotient(resizing.from, resizing.to)
     is_copy =
@@ -334,7 +334,7 @@ local function scaled_size(b, resizing, half)
   elseif math.type(numerator) == "float" then
     return b:measure(
       E.cast(exact_size(resizing), "int64"),
-      math.floor(S.low(from) * numerator),
+      math.floor(S.low(from) * S.low(numerator)),
       math.floor(most)
     )
   end
