@@ -252,6 +252,13 @@ function graph.provenance(nodes)
   return source_graph.in_model_order(sources), list.unique(rules)
 end
 
+---@param node Node a reduce or a matmul
+---@return Size how many terms it combines for each output
+function graph.terms(node)
+  return node.shape and list.product(node.shape, #node.output.shape + 1)
+    or node.input.shape[#node.input.shape]
+end
+
 ---Sums of 16 terms or more go round 16 partial sums, which then fold in halves. That fixes the order of
 ---rounding for every target, and lets the widest vectors run along the sum.
 ---A product of floats goes in order: partial results of 10, 0.1, 10, 0.1 and so on would be infinity and 0.
@@ -260,15 +267,13 @@ end
 ---@return integer at the bound
 function graph.partial_count(node)
   local is_ordered = node.combine == "mul" and node.expr.dtype:find("^float")
-  return not is_ordered and S.high(list.product(node.shape, #node.output.shape + 1)) >= 16 and 16 or 1
+  return not is_ordered and S.high(graph.terms(node)) >= 16 and 16 or 1
 end
 
 ---@param node Node
 ---@return boolean whether it is a reduction or a product, and a run chooses how many terms it combines
 function graph.has_ranged_terms(node)
-  local terms = node.kind == "matmul" and node.input.shape[#node.input.shape]
-    or node.kind == "reduce" and list.product(node.shape, #node.output.shape + 1)
-  return S.is_symbolic(terms)
+  return (node.kind == "matmul" or node.kind == "reduce") and S.is_symbolic(graph.terms(node))
 end
 
 ---The value that a combination starts from.

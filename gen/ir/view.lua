@@ -47,7 +47,7 @@ end
 ---@param order integer[]? the axes from the outermost in memory to the innermost; row-major by default
 ---@return View
 function view.dense(tensor, shape, order)
-  local strides, stride = { table.unpack(shape) }, 1
+  local strides, stride = { table.unpack(shape) }, 1 ---@type Size[], Size
   for position = #shape, 1, -1 do
     local axis = order and order[position] or position
     strides[axis] = stride
@@ -77,7 +77,7 @@ function view.common_shape(shapes)
   for _, shape in ipairs(shapes) do
     rank = math.max(rank, #shape)
   end
-  local common = list.repeated(1, rank)
+  local common = list.repeated(1, rank) ---@type Size[]
   for _, shape in ipairs(shapes) do
     for axis, size in ipairs(shape) do
       local place = axis + rank - #shape
@@ -252,7 +252,7 @@ function View:broadcast(shape)
     return self
   end
   local added = #shape - #self.shape
-  local strides = list.repeated(0, #shape)
+  local strides = list.repeated(0, #shape) ---@type Size[]
   for axis, size in ipairs(self.shape) do
     local stride, wanted = self.strides[axis], shape[axis + added]
     if added < 0 or size ~= 1 and size ~= wanted then
@@ -287,12 +287,12 @@ function View:try_reshape(shape)
     return self
   end
   assert(list.product(shape) == self:count(), "a reshape keeps the element count")
-  local strides = list.repeated(0, #shape)
+  local strides = list.repeated(0, #shape) ---@type Size[]
   if self:count() == 0 then
     return view.new(self.tensor, shape, strides, self.offset)
   end
   -- From the innermost axis outwards, new axes take their elements from a run of evenly spaced ones.
-  local old, run, stride = #self.shape, 1, 0
+  local old, run, stride = #self.shape, 1, 0 ---@type integer, Size, Size
   for axis = #shape, 1, -1 do
     while not S.quotient(run, shape[axis]) do
       if run == 1 then

@@ -12,6 +12,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -89,7 +90,7 @@ end
 ---@param node Node
 ---@return Size the terms of all its outputs, or the bands of a parallel loop
 function Kernel.work_of(node)
-  local depth = node.kind == "matmul" and node.input.shape[#node.input.shape] or 1
+  local depth = node.kind == "matmul" and graph.terms(node) or 1
   return list.product(node.shape or (node.space or node.output).shape) * depth
 end
 
@@ -179,13 +180,6 @@ function Kernel.operands_of(part, place, address, value_of)
     fields[#fields + 1] = code.format(".%s = %s", field.name, (value_of or index.of)(field.size))
   end
   return code.format("&(const struct PART@%d_operands){%s}", place, fields)
-end
-
----@param sizes View a node's run-time extents
----@param place integer from 1
----@return Code one of them, in C
-function Kernel:size(sizes, place)
-  return code.format("%s[%d]", self:pointer(sizes, "sizes"), (place - 1) * sizes.strides[1])
 end
 
 ---Names the fields that these sizes become. Of two names for one size, the earlier stands.

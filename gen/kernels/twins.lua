@@ -1,6 +1,7 @@
 -- Gives nodes that do the same work on other tensors the kernel of the first of them, which is planned once.
 -- A kernel depends on its node's fields and choices, and of a tensor only on what `describe` says.
 local E = require("ir.expr")
+local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local list = require("base.list")
 local packing = require("kernels.products.packing")
@@ -51,16 +52,6 @@ local function describe(node, choices)
   return table.concat(words, " "), tensors
 end
 
----@param original table
----@return table
-local function copy(original)
-  local made = {}
-  for key, value in pairs(original) do
-    made[key] = value
-  end
-  return setmetatable(made, getmetatable(original))
-end
-
 ---@param plan fun(node: Node, choices: Choices): Kernel
 ---@return fun(node: Node, choices: Choices): Kernel the same, as a copy that the caller may change
 return function(plan)
@@ -69,14 +60,12 @@ return function(plan)
   return function(node, choices)
     local key, tensors = describe(node, choices)
     firsts[key] = firsts[key] or { kernel = plan(node, choices), tensors = tensors }
-    local kernel, own = copy(firsts[key].kernel), {}
+    local kernel, own = setmetatable(list.changed(firsts[key].kernel, {}), Kernel), {}
     for place, owner in ipairs(firsts[key].tensors) do
       own[owner] = tensors[place]
     end
     kernel.operands = list.map(kernel.operands, function(operand)
-      operand = copy(operand)
-      operand.tensor = own[operand.tensor] or packing.again(operand.tensor, own)
-      return operand
+      return list.changed(operand, { tensor = own[operand.tensor] or packing.again(operand.tensor, own) })
     end)
     return kernel
   end

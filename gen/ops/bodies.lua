@@ -1,5 +1,4 @@
 -- What If, Loop and Scan share: checking a subgraph, trying to lower it, and carrying values through turns.
-local S = require("ir.size")
 local common = require("ops.common")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -39,21 +38,12 @@ function bodies.all_given(...)
   end)
 end
 
----@param b Builder
----@param size Size
----@return boolean whether a run knows it here, and not only inside a body that has ended
-function bodies.is_at_hand(b, size)
-  return list.all(S.symbols({ size }), function(symbol)
-    return not symbol.value or b.facts[symbol]
-  end)
-end
-
 ---@param b Builder outside the body
 ---@param x View that a turn gives
 ---@param what string
 local function need_one_shape(b, x, what)
   for axis, size in ipairs(x.shape) do
-    if not bodies.is_at_hand(b, size) then
+    if not b:are_at_hand({ size }) then
       local changes = "axis %d of its %s has a size that depends on the data of each turn"
       errors.blocker("extent", nil, changes, axis - 1, what)
     end

@@ -3,17 +3,11 @@
 local S = require("ir.size")
 local list = require("base.list")
 
----@param symbol Atom
----@return boolean
-local function is_given(symbol)
-  return not symbol.value
-end
-
 ---@param entry Entry
 return function(entry)
   local checks, others, seen = {}, {}, {}
   for _, node in ipairs(entry.nodes) do
-    if not (node.kind == "check" and node.holds and list.all(S.symbols({ node.holds }), is_given)) then
+    if node.kind ~= "check" or not node.holds or S.has_extent({ node.holds }) then
       others[#others + 1] = node
     elseif not seen[node.holds] then
       checks[#checks + 1], seen[node.holds] = node, true

@@ -4,15 +4,11 @@ local E = require("ir.expr")
 local S = require("ir.size")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
-local evaluate = require("ir.builder.evaluate")
+local facts = require("ir.builder.facts")
 local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
-
----A number with no formula. A float may have one for each way of rounding it to a whole number.
----@alias Vague { low: number, high: number, floor: Size?, ceil: Size?, denominator: integer? }
----@alias Fact number|Symbolic|Vague
 
 ---@class Knowledge
 ---@field nodes Node[]? that fill a small tensor
@@ -20,230 +16,14 @@ local view = require("ir.view")
 ---@field is_exact boolean? every fact is a size that a run has at hand
 ---@field facts table<integer|string, Fact> by offset
 
-local knowledge = { MOST_ELEMENTS = 64 }
+local knowledge = {}
 
-local FLOAT32_WHOLE, LARGEST = 1 << 24, 1 << 52
+local MOST_ELEMENTS = 64
 
----@param fact Fact
+---@param shape Size[]
 ---@return boolean
-local function is_size(fact)
-  return math.type(fact) == "integer" or S.is_symbolic(fact)
-end
-
----@param fact Fact
----@return number low
----@return number high
-local function range_of(fact)
-  if type(fact) == "table" and not S.is_symbolic(fact) then
-    return fact.low, fact.high
-  elseif fact ~= fact then
-    return -math.huge, math.huge
-  end
-  return S.low(fact), S.high(fact)
-end
-
----@param dtype string
----@return Vague
-local function anything(dtype)
-  local type = dtypes[dtype]
-  local is_wide = type.kind == "float" or type.bytes == 8
-  return {
-    low = is_wide and type.kind ~= "uint" and -math.huge or type.lowest,
-    high = is_wide and math.huge or type.highest,
-  }
-end
-
----@param fact Fact? an exact result
----@param dtype string
----@return Fact what is known once it is rounded or wrapped to the type
-local function stored(fact, dtype)
-  local whole, is_float = anything(dtype), dtypes[dtype].kind == "float"
-  local low, high = range_of(fact or whole)
-  local most = dtype == "float32" and FLOAT32_WHOLE or is_float and dtype ~= "float64" and 0 or LARGEST
-  return low >= math.max(whole.low, -most) and high <= math.min(whole.high, most) and fact or whole
-end
-
----@param value number
----@return number an integer if it is a whole number
-local function plain(value)
-  return math.abs(value) <= LARGEST and 1 / value ~= -math.huge and math.tointeger(value) or value
-end
-
----@param a Size
----@param b Size
----@return Size? as C divides
-local function truncated(a, b)
-  return S.low(b) >= 1 and S.most(a, 0) // b - S.most(-a, 0) // b or nil
-end
-
--- On whole numbers of any type. These cannot leave the range of their operands.
----@type table<string, fun(...: Size): Size|Test>
-local CHOICES = {
-  min = S.least,
-  max = S.most,
-  lt = S.less,
-  le = S.at_most,
-  eq = S.equal,
-  where = function(test, a, b)
-    -- That is how a remainder gets its divisor's sign.
-    local chosen, divisor = S.choose(S.test(test), a, b), a - b
-    if test ~= S.less(b, 0) or not (S.never_exceeds(-divisor, b) and S.less(b, divisor) == true) then
-      return chosen
-    end
-    return type(divisor) == "number" and b % divisor or S.clamp(chosen, 0, divisor - 1)
-  end,
-}
-
----@type table<string, fun(expr: Expr, ...: Size): Fact?>
-local ARITHMETIC = {
-  add = function(_, a, b)
-    return a + b
-  end,
-  sub = function(_, a, b)
-    return a - b
-  end,
-  mul = function(_, a, b)
-    return a * b
-  end,
-  neg = function(_, a)
-    return -a
-  end,
-  abs = function(_, a)
-    return S.most(a, -a)
-  end,
-  div = function(expr, a, b)
-    if dtypes[expr.dtype].kind ~= "float" then
-      return truncated(a, b)
-    end
-    return S.low(b) > 0 and S.quotient(a, b) or nil
-  end,
-  rem = function(expr, a, b)
-    local quotient = (S.low(a) >= 0 or dtypes[expr.dtype].kind ~= "float") and truncated(a, b)
-    -- The clamp changes no value, but tells the bounds what a formula as the divisor hides.
-    return quotient and S.clamp(a - quotient * b, S.low(a) < 0 and 1 - b or 0, b - 1) or nil
-  end,
-  band = function(expr, a, b)
-    return expr.dtype == "bool" and S.least(a, b) or nil
-  end,
-  bor = function(expr, a, b)
-    return expr.dtype == "bool" and S.most(a, b) or nil
-  end,
-  bnot = function(expr, a)
-    return expr.dtype == "bool" and 1 - a or nil
-  end,
-}
-for _, op in ipairs({ "floor", "ceil", "round", "cast", "sticky" }) do
-  ARITHMETIC[op] = function(expr, a)
-    return (op ~= "sticky" or S.magnitude(a) <= FLOAT32_WHOLE) and stored(a, expr.dtype) or nil
-  end
-end
-
----@param expr Expr
----@param args number[]
----@return number
-local function of_numbers(expr, args)
-  local result = constants.new("value", expr.dtype, {})
-  local operands = list.map(args, function(value, place)
-    return E.const(expr.args[place].dtype, value)
-  end)
-  evaluate.node({ kind = "map", sources = {}, output = result, expr = E.with_args(expr, operands) })
-  return plain(constants.values(result)[1])
-end
-
--- Each rises or falls with an operand while the other stays, and so does its rounded result.
-local MONOTONIC = list.matches("add sub mul div neg min max sqrt floor ceil round cast", "%S+")
-
----@param expr Expr
----@param args Fact[]
----@return Vague? from the results at the ends of the operands' ranges
-local function by_corners(expr, args)
-  local op, firsts, seconds = expr.op, { range_of(args[1]) }, { range_of(args[#args]) }
-  local has_pole = op == "div" and seconds[1] <= 0 and seconds[2] >= 0 or op == "sqrt" and firsts[1] < 0
-  -- Only a value that nothing bounds can be NaN.
-  local is_finite = math.max(-firsts[1], firsts[2], -seconds[1], seconds[2]) <= LARGEST
-  local may_wrap = dtypes[expr.dtype].kind ~= "float" and dtypes[expr.args[1].dtype].kind ~= "float"
-  if has_pole or may_wrap or not (is_finite and list.index_of(MONOTONIC, op)) then
-    return nil
-  end
-  local results = list.flat_map(firsts, function(first)
-    return list.map(seconds, function(second)
-      return of_numbers(expr, { first, args[2] and second })
-    end)
-  end)
-  return { low = math.min(table.unpack(results)), high = math.max(table.unpack(results)) }
-end
-
----Gives a size times a number, or such a fraction plus a whole number, its formulas for rounding.
----@param fact Vague the result's range
----@param expr Expr of floats
----@param a Fact
----@param b number
-local function find_roundings(fact, expr, a, b)
-  local op, is_power = expr.op, b > 0 and b == 2.0 ^ (math.log(b, 2) // 1)
-  local divisor = is_size(a) and math.tointeger(op == "div" and b or op == "mul" and is_power and 1 / b or 0)
-  local shift = not is_size(a)
-    and a.denominator
-    and math.tointeger(op == "add" and b or op == "sub" and -b or 0.5)
-  local denominator = divisor or shift and a.denominator or 0
-  -- Then no rounding error reaches the next whole number.
-  local is_exact = denominator > 0
-    and (math.max(-fact.low, fact.high) + math.abs(shift or 0) + 1) * denominator < FLOAT32_WHOLE / 2
-  if is_exact then
-    fact.floor = divisor and a // divisor or a.floor + shift
-    fact.ceil, fact.denominator = divisor and (a + divisor - 1) // divisor or a.ceil + shift, denominator
-  elseif is_size(a) and expr.dtype == "float32" and (op == "mul" or op == "div" and is_power) then
-    fact.floor = S.scaled(a, op == "mul" and b or 1 / b)
-  end
-end
-
----@param expr Expr
----@param args Fact[] whose result has no formula
----@return Fact?
-local function of_vague(expr, args)
-  local op, a, b, is_float = expr.op, args[1], args[2], dtypes[expr.dtype].kind == "float"
-  local low, high = range_of(op == "where" and args[3] or a)
-  if expr.dtype == "uint64" then -- Lua reads its upper half as negative
-    return nil
-  elseif op == "where" or (op == "min" or op == "max") and not is_float then
-    local other_low, other_high = range_of(b)
-    return { low = (math[op] or math.min)(low, other_low), high = (math[op] or math.max)(high, other_high) }
-  end
-  local rounding = op == "cast" and not is_float and (low >= 0 and "floor" or high <= 0 and "ceil") or op
-  local exact = (rounding == "floor" or rounding == "ceil") and not is_size(a) and a[rounding]
-  local fact = not exact and by_corners(expr, args)
-  if type(a) == "number" and (op == "add" or op == "mul") then
-    a, b = b, a
-  end
-  if fact and type(b) == "number" then
-    find_roundings(fact, expr, a, b)
-  elseif fact and op == "cast" and expr.dtype == "float64" and not is_size(a) then
-    return a
-  end
-  return exact or fact or nil
-end
-
----@param expr Expr an operation
----@param args Fact[]
----@return Fact
-local function of_operation(expr, args)
-  local op, are_sizes = expr.op, list.all(args, is_size)
-  if op == "where" and type(args[1]) == "number" then
-    return args[args[1] == 1 and 2 or 3]
-  elseif S.are_fixed(args) and op ~= "checked" then
-    return of_numbers(expr, args)
-  elseif op == "checked" and S.are_fixed(args) and args[1] >= -args[2] and args[1] < args[2] then
-    return args[1] % args[2]
-  elseif are_sizes and CHOICES[op] and expr.args[#args].dtype ~= "uint64" then
-    return S.count(CHOICES[op](table.unpack(args)) --[[@as Test]])
-  elseif are_sizes and ARITHMETIC[op] then
-    local is_small = list.all(args, function(size)
-      return S.low(size) >= -LARGEST and S.high(size) <= LARGEST
-    end)
-    local fits = is_small and (op ~= "mul" or S.magnitude(args[1]) * 1.0 * S.magnitude(args[2]) <= LARGEST)
-    return stored(fits and ARITHMETIC[op](expr, table.unpack(args)) or of_vague(expr, args), expr.dtype)
-  end
-  local fact = of_vague(expr, args)
-  return CHOICES[op] and fact or stored(fact, expr.dtype)
+local function is_small(shape)
+  return S.are_fixed(shape) and list.product(shape) <= MOST_ELEMENTS
 end
 
 ---@param shape integer[]
@@ -273,22 +53,22 @@ local element
 ---@param position integer[]
 ---@return Fact
 local function of_expression(root, position)
-  local facts = {}
+  local known = {}
   for _, expr in ipairs(E.walk(root)) do
-    local args = list.pick(facts, expr.args)
-    facts[expr] = expr.size
-      or expr.value and plain(expr.value)
-      or expr.view and type(args[1]) == "table" and anything(expr.dtype) -- no run has checked that position
+    local args = list.pick(known, expr.args)
+    known[expr] = expr.size
+      or expr.value and facts.plain(expr.value)
+      or expr.view and type(args[1]) == "table" and facts.anything(expr.dtype) -- an unchecked position
       or expr.view and element(expr.view.tensor, offset_of(expr.view, position) + (args[1] or 0))
-      or of_operation(expr, args)
+      or facts.of_operation(expr, args)
   end
-  return facts[root]
+  return known[root]
 end
 
 ---@param node Node a map, a reduce or a scatter
----@param facts table<integer|string, Fact> takes what it stores
+---@param stored table<integer|string, Fact> takes what it stores
 ---@return boolean whether it is known where it stores
-local function run(node, facts)
+local function run(node, stored)
   local output, dtype = node.output, node.expr.dtype
   local combine = node.combine and E[node.combine](node.expr, node.expr)
   local seen = {}
@@ -300,11 +80,14 @@ local function run(node, facts)
     local offset, fact = offset_of(output, position) + address, of_expression(node.expr, position)
     if combine and (node.kind == "scatter" or seen[offset]) then
       -- Only whole numbers add up to the same in any order.
-      local are_whole = is_size(facts[offset]) and is_size(fact) and dtypes[dtype].kind ~= "float"
+      local are_whole = facts.is_size(stored[offset])
+        and facts.is_size(fact)
+        and dtypes[dtype].kind ~= "float"
       local is_extreme = node.combine == "min" or node.combine == "max"
-      fact = (are_whole or is_extreme) and of_operation(combine, { facts[offset], fact }) or anything(dtype)
+      fact = (are_whole or is_extreme) and facts.of_operation(combine, { stored[offset], fact })
+        or facts.anything(dtype)
     end
-    facts[offset], seen[offset] = dtype == output.dtype and fact or anything(output.dtype), true
+    stored[offset], seen[offset] = dtype == output.dtype and fact or facts.anything(output.dtype), true
   end
   return true
 end
@@ -317,9 +100,9 @@ function element(owner, offset)
   if owner == tensor.index then
     return offset
   elseif place:is_constant() then
-    return plain(constants.values(place)[1])
+    return facts.plain(constants.values(place)[1])
   elseif tensor.root(owner).is_variable then
-    return anything(owner.dtype)
+    return facts.anything(owner.dtype)
   end
   local known, key = owner.knowledge or { facts = {} }, S.key(offset)
   local nodes = known.nodes
@@ -330,9 +113,9 @@ function element(owner, offset)
       break
     end
   end
-  local fact = known.facts[key] or anything(owner.dtype)
-  if type(fact) == "table" and not is_size(fact) and dtypes[owner.dtype].kind ~= "float" then
-    fact = S.symbol(owner.name, plain(fact.low), plain(fact.high), place)
+  local fact = known.facts[key] or facts.anything(owner.dtype)
+  if facts.is_vague(fact) and dtypes[owner.dtype].kind ~= "float" then
+    fact = S.symbol(owner.name, facts.plain(fact.low), facts.plain(fact.high), place)
   end
   known.facts[key] = fact
   return fact
@@ -347,6 +130,13 @@ function knowledge.of(source)
 end
 
 ---@param source View
+---@return (Size|number)[]? its elements, if they are few and none is vague
+function knowledge.formulas(source)
+  local known = is_small(source.shape) and knowledge.of(source)
+  return known and not list.find(known, facts.is_vague) and known --[[@as Size[] ]] or nil
+end
+
+---@param source View
 ---@return boolean
 function knowledge.follows_sizes(source)
   local known = source.tensor.knowledge
@@ -357,18 +147,13 @@ end
 ---@param result View
 ---@param nodes Node[]
 function knowledge.note(result, nodes)
-  local count, follows, is_pure = result.tensor.size, false, true
-  if type(count) ~= "number" or count > knowledge.MOST_ELEMENTS then
+  local follows, is_pure = false, true
+  if not is_small({ result.tensor.size }) then
     return
   end
   for _, node in ipairs(nodes) do
-    local shape = node.shape or node.output.shape
     local is_plain = node.kind == "map" or node.kind == "scatter" or node.kind == "reduce" and E[node.combine]
-    if
-      not (is_plain and S.are_fixed(shape))
-      or node.output.is_symbolic
-      or list.product(shape) > knowledge.MOST_ELEMENTS
-    then
+    if not (is_plain and is_small(node.shape or node.output.shape)) or node.output.is_symbolic then
       return
     end
     follows = follows or E.sizes(node.expr)[1] ~= nil

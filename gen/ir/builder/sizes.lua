@@ -75,22 +75,20 @@ function sizes.sizes_in(self, x)
 end
 
 ---@param self Builder
+---@param values Size[]
+---@return boolean whether a run knows them here, and not only inside a body that has ended
+function sizes.are_at_hand(self, values)
+  return list.all(S.symbols(values), function(symbol)
+    return not symbol.value or self.facts[symbol]
+  end)
+end
+
+---@param self Builder
 ---@param x View
 ---@return View a constant or a tensor of sizes where x is one, so that the nodes behind it can go; or else x
 function sizes.settled(self, x)
-  local is_small = knowledge.follows_sizes(x)
-    and S.are_fixed(x.shape)
-    and x:count() <= knowledge.MOST_ELEMENTS
-  local facts = is_small and knowledge.of(x)
-  local are_at_hand = facts
-    and list.all(facts, function(fact)
-      return type(fact) == "number"
-        or S.is_symbolic(fact)
-          and list.all(S.symbols({ fact }), function(symbol)
-            return not symbol.value or self.facts[symbol]
-          end)
-    end)
-  return are_at_hand and self:from_sizes(x.dtype, x.shape, facts --[[@as Size[] ]]) or x
+  local values = knowledge.follows_sizes(x) and knowledge.formulas(x)
+  return values and self:are_at_hand(values) and self:from_sizes(x.dtype, x.shape, values) or x
 end
 
 ---Ends the run with an error status unless a test of sizes holds.

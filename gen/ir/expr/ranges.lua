@@ -212,12 +212,12 @@ end
 ---@param node Node
 ---@return Range
 function Ranges:of_combination(node)
-  local shape, dtype = node.shape or node.output.shape, node.expr.dtype
-  local count = S.high(node.shape and list.product(shape, #node.output.shape + 1) or shape[#shape])
+  local terms = node.shape and graph.terms(node) or node.output.shape[#node.output.shape]
+  local count, dtype = S.high(terms), node.expr.dtype
   if searches[node.combine] then
     return spanning(0, count - 1)
   elseif node.combine == "max" or node.combine == "min" then
-    local is_never_empty = node.kind == "scan" or S.low(list.product(shape, #node.output.shape + 1)) > 0
+    local is_never_empty = node.kind == "scan" or S.low(terms) > 0
     return is_never_empty and self:of(node.expr) or of_dtype(dtype)
   elseif node.combine == "add" and dtypes[dtype].kind ~= "float" then
     local term = self:of(node.expr)

@@ -5,7 +5,7 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local dtypes = require("ir.dtypes")
-local list = require("base.list")
+local graph = require("ir.graph")
 local primitives = require("ir.expr.primitives")
 local tensor = require("ir.tensor")
 
@@ -217,7 +217,7 @@ function tier.reduction_obstacle(node)
   if node.obstacle or dtype ~= "float32" and dtype ~= "int32" then
     return node.obstacle or tier.missing_form("reducing", dtype)
   end
-  return S.high(list.product(node.shape, #node.output.shape + 1)) > dtypes.int32.highest
+  return S.high(graph.terms(node)) > dtypes.int32.highest
       and { reason = "its positions are beyond int32", advice = "search the axis in pieces" }
     or nil
 end

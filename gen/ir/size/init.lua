@@ -4,51 +4,23 @@
 -- `a == b` means equal in every run, and `a ~= b` only that this is not known. `<`, `<=` and math.min answer
 -- where the ranges decide, and otherwise refuse the node: compute with `S.least` and `S.less` instead, or
 -- plan with `S.high`. No bit of a result may depend on a bound.
+local atoms = require("ir.size.atoms")
 local bounds = require("ir.size.bounds")
+local comparisons = require("ir.size.comparisons")
 local errors = require("base.errors")
 local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
 local text_of = require("ir.size.text")
 
----A boolean where the ranges decide it, or else a size that is 1 or 0. As a Lua condition it means "perhaps".
----@alias Test boolean|Symbolic
-
+---@class Symbolic
 local Symbolic = polynomial.class
 local low, high = bounds.low, bounds.high
 
-local S = { low = low, high = high, quotient = polynomial.quotient, atom = polynomial.atom, text = text_of }
+---@class Sizes: SizeComparisons
+local S = list.merge({}, comparisons)
 
-local operations, last_id = {}, 0
-
----@param fields table an Atom without its id and its symbols
----@return Symbolic
-local function new_atom(fields)
-  last_id = last_id + 1
-  fields.id, fields.symbols = last_id, fields.op == "symbol" and { [fields] = true } or {}
-  for _, arg in ipairs(fields.args) do
-    polynomial.symbols(arg, fields.symbols)
-  end
-  return polynomial.product({ fields }) --[[@as Symbolic]]
-end
-
----@param size Size
----@return integer|string equal for equal sizes
-function S.key(size)
-  return type(size) == "table" and size.id or size --[[@as integer]]
-end
-
----@param op string
----@param args Size[]
----@param least number
----@param most number
----@return Size
-local function operation(op, args, least, most)
-  local key = op .. " " .. table.concat(list.map(args, S.key), " ")
-  operations[key] = operations[key]
-    or least == most and least
-    or new_atom({ op = op, args = args, low = least, high = most })
-  return operations[key]
-end
+S.low, S.high, S.key, S.text = low, high, atoms.key, text_of
+S.quotient, S.atom = polynomial.quotient, polynomial.atom
 
 ---@param name string for people; two symbols may have the same
 ---@param least number
@@ -56,7 +28,7 @@ end
 ---@param value View? where a run finds it, unless the caller gives it
 ---@return Symbolic
 function S.symbol(name, least, most, value)
-  return new_atom({ op = "symbol", args = {}, name = name, low = least, high = most, value = value })
+  return atoms.new({ op = "symbol", args = {}, name = name, low = least, high = most, value = value })
 end
 
 ---@param atom Atom
@@ -104,9 +76,7 @@ function S.symbols(sizes)
   for symbol in pairs(found) do
     symbols[#symbols + 1] = symbol
   end
-  table.sort(symbols, function(first, second)
-    return first.id < second.id
-  end)
+  list.sort_by(symbols, "id")
   return symbols
 end
 
@@ -129,31 +99,12 @@ function S.fixed(size, what)
   return size --[[@as integer]]
 end
 
----@param a integer
----@param b integer
----@return integer
-local function common_divisor(a, b)
-  return b == 0 and math.abs(a) or common_divisor(b, a % b)
-end
-
----@param size Size
----@return integer unit that its variable terms are multiples of
----@return integer constant
-local function unit_and_constant(size)
-  local unit, constant = 0, 0
-  for _, term in ipairs(polynomial.terms(size)) do
-    unit, constant =
-      common_divisor(unit, term.atoms[1] and term.factor or 0), term.atoms[1] and 0 or term.factor
-  end
-  return unit, constant
-end
-
 ---One form for equal quotients, so that a chain of strided layers keeps one division.
 ---@param size Symbolic
 ---@param divisor integer above 0
 ---@return Size
 local function divide(size, divisor)
-  local whole, rest = 0, 0
+  local whole, rest = 0, 0 ---@type Size, Size
   for _, term in ipairs(size.terms) do
     local times = term.factor // divisor
     whole = whole + polynomial.product(term.atoms, times)
@@ -162,8 +113,8 @@ local function divide(size, divisor)
   if type(rest) == "number" then
     return whole
   end
-  local unit, constant = unit_and_constant(rest)
-  local shared, inner = common_divisor(unit, divisor), polynomial.atom(rest - constant)
+  local unit, constant = polynomial.unit_and_constant(rest)
+  local shared, inner = polynomial.common_divisor(unit, divisor), polynomial.atom(rest - constant)
   if shared > 1 then
     return whole + (S.quotient(rest - constant, shared) + constant // shared) // (divisor // shared)
   elseif
@@ -179,7 +130,7 @@ local function divide(size, divisor)
   local lift = math.max(0, -(low(rest) // divisor)) -- C rounds a negative quotient the other way
   rest = rest + lift * divisor
   local most = high(rest) < math.huge and high(rest) // divisor or math.huge
-  return whole - lift + operation("div", { rest, divisor }, low(rest) // divisor, most)
+  return whole - lift + atoms.operation("div", { rest, divisor }, low(rest) // divisor, most)
 end
 
 local divided = polynomial.remembered(divide)
@@ -194,7 +145,7 @@ function Symbolic.__idiv(a, b)
   end
   a, b = S.most(a, 0), S.most(b, 1)
   local least = high(b) < math.huge and low(a) // high(b) or 0
-  return operation("div", { a, b }, least, high(a) < math.huge and high(a) // low(b) or math.huge)
+  return atoms.operation("div", { a, b }, least, high(a) < math.huge and high(a) // low(b) or math.huge)
 end
 
 function Symbolic.__mod(a, b)
@@ -227,134 +178,6 @@ end
 
 function Symbolic.__concat(a, b)
   return tostring(a) .. tostring(b)
-end
-
----@param a Size
----@param b Size
----@return boolean whether a <= b in every run
-function S.never_exceeds(a, b)
-  -- A difference from one of int64's extremes would wrap.
-  return high(a) <= low(b) or type(a) == "table" and type(b) == "table" and low(b - a) >= 0
-end
-
----@param op "less"|"equal"
----@param a Size
----@param b Size
----@return Test with no term on both sides, and none negative
-local function comparison(op, a, b)
-  if type(a) == "table" and type(b) == "table" then
-    local sides = { [true] = {}, [false] = {} }
-    for _, term in ipairs(polynomial.terms(b - a)) do
-      table.insert(sides[term.factor > 0], term)
-    end
-    a, b = -polynomial.sum(sides[false]), polynomial.sum(sides[true])
-  end
-  local is_swapped = op == "equal" and (type(a) == "number" or type(b) == "table" and b.id < a.id)
-  return operation(op, is_swapped and { b, a } or { a, b }, 0, 1) --[[@as Symbolic]]
-end
-
----@param a Size
----@param b Size
----@return Test
-function S.less(a, b)
-  local is_below = high(a) < low(b) or type(a) == "table" and type(b) == "table" and low(b - a) > 0
-  return is_below or not S.never_exceeds(b, a) and comparison("less", a, b)
-end
-
----@param a Size
----@param b Size
----@return Test
-function S.at_most(a, b)
-  return S.negated(S.less(b, a))
-end
-
----@param a Size
----@param b Size
----@return Test
-function S.equal(a, b)
-  if a == b or S.less(a, b) == true or S.less(b, a) == true then
-    return a == b
-  end
-  local unit, constant = unit_and_constant(a - b)
-  return S.never_exceeds(a, b) and S.never_exceeds(b, a) or constant % unit == 0 and comparison("equal", a, b)
-end
-
----@param test Test
----@return Size 1 where it holds, and 0 elsewhere
-function S.count(test)
-  return test == true and 1 or test or 0
-end
-
----@param size Size that is 1 or 0
----@return Test
-function S.test(size)
-  return size == 1 or size ~= 0 and size --[[@as Symbolic]]
-end
-
----@param test Test
----@return Test
-function S.negated(test)
-  return S.test(1 - S.count(test))
-end
-
----@param ... Test
----@return Test
-function S.all(...)
-  local product = 1
-  for _, test in ipairs(list.unique(list.map({ ... }, S.count))) do
-    product = S.least(product, test)
-  end
-  return S.test(product)
-end
-
----@param ... Test
----@return Test
-function S.any(...)
-  local sum = 0
-  for _, test in ipairs(list.map({ ... }, S.count)) do
-    sum = S.most(sum, test)
-  end
-  return S.test(sum)
-end
-
----@param test Test
----@param a Size
----@param b Size
----@return Size
-function S.choose(test, a, b)
-  if type(test) == "boolean" or a == b then
-    return test and a or b
-  elseif S.atom(1 - test) then -- clang warns of `1 - (x < y) ? a : b`
-    return S.choose(S.negated(test), b, a)
-  end
-  return operation("choose", { test, a, b }, math.min(low(a), low(b)), math.max(high(a), high(b)))
-end
-
----@param op "least"|"most"
----@param pick fun(a: number, b: number): number
----@return fun(a: Size, b: Size): Size
-local function extreme(op, pick)
-  return function(a, b)
-    if type(a) == "number" and type(b) == "number" then
-      return pick(a, b) --[[@as integer]]
-    elseif type(a) == "number" or type(b) == "table" and b.id < a.id then
-      a, b = b, a
-    end
-    local smaller, larger = S.never_exceeds(a, b), S.never_exceeds(b, a)
-    return (op == "least" and smaller or op == "most" and larger) and a
-      or (smaller or larger) and b
-      or operation(op, { a, b }, pick(low(a), low(b)), pick(high(a), high(b)))
-  end
-end
-
-S.least, S.most = extreme("least", math.min), extreme("most", math.max)
-
----@param size Size
----@param least Size
----@param most Size
----@return Size
-function S.clamp(size, least, most)
-  return S.least(S.most(size, least), most)
 end
 
 function Symbolic.__lt(a, b)

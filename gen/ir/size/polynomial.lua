@@ -129,9 +129,7 @@ function polynomial.multiply(a, b)
   for _, left in ipairs(polynomial.terms(a)) do
     for _, right in ipairs(polynomial.terms(b)) do
       local atoms = list.join(left.atoms, right.atoms)
-      table.sort(atoms, function(first, second)
-        return first.id < second.id
-      end)
+      list.sort_by(atoms, "id")
       terms[#terms + 1] = term_of(atoms, left.factor * right.factor)
     end
   end
@@ -160,7 +158,7 @@ function polynomial.quotient(dividend, divisor)
   if type(dividend) == "number" and type(divisor) == "number" then
     return divisor ~= 0 and dividend % divisor == 0 and dividend // divisor or nil
   end
-  local leader, quotient = polynomial.terms(divisor)[1], 0
+  local leader, quotient = polynomial.terms(divisor)[1], 0 ---@type Term?, Size
   while dividend ~= 0 do
     local part = leader and term_quotient(polynomial.terms(dividend)[1], leader)
     if not part then
@@ -198,12 +196,31 @@ polynomial.quotient = polynomial.remembered(polynomial.quotient)
 ---@return Size multiplier of the atom
 ---@return Size rest
 function polynomial.split(size, atom)
-  local with, without, divisor = 0, {}, term_of({ atom }, 1)
+  local with, without, divisor = 0, {}, term_of({ atom }, 1) ---@type Size, Term[], Term
   for _, term in ipairs(polynomial.terms(size)) do
     local part = term_quotient(term, divisor)
     with, without[#without + 1] = with + (part or 0), not part and term or nil
   end
   return with, polynomial.sum(without)
+end
+
+---@param a integer
+---@param b integer
+---@return integer
+function polynomial.common_divisor(a, b)
+  return b == 0 and math.abs(a) or polynomial.common_divisor(b, a % b)
+end
+
+---@param size Size
+---@return integer unit that its variable terms are multiples of
+---@return integer constant
+function polynomial.unit_and_constant(size)
+  local unit, constant = 0, 0
+  for _, term in ipairs(polynomial.terms(size)) do
+    unit, constant =
+      polynomial.common_divisor(unit, term.atoms[1] and term.factor or 0), term.atoms[1] and 0 or term.factor
+  end
+  return unit, constant
 end
 
 ---@param size Size

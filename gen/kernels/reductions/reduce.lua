@@ -34,10 +34,7 @@ local function merged(node)
   end)
   local kept = view.merged_shape(list.join(outputs, firsts))
   kept = #kept == 0 and { 1 } or kept
-  local shape = list.join(
-    kept,
-    #terms > 0 and view.merged_shape(terms, rank + 1) or { list.product(node.shape, rank + 1) }
-  )
+  local shape = list.join(kept, #terms > 0 and view.merged_shape(terms, rank + 1) or { graph.terms(node) })
   local result = graph.map_views(node, function(source, field)
     return assert(source:try_reshape(field == "expr" and shape or kept))
   end)
@@ -127,7 +124,7 @@ return function(node, choices, target)
   node = merged(node)
   local kernel, dtype = Kernel.new(target), node.expr.dtype
   local rank, last = #node.output.shape, #node.shape
-  local terms = list.product(node.shape, rank + 1)
+  local terms = graph.terms(node)
   local partials = graph.partial_count(node)
   local always_scalar = tier.reduction_obstacle(node)
   local across_obstacle = always_scalar

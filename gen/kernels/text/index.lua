@@ -366,22 +366,18 @@ function index.at(pointer, offset)
 end
 
 ---@param name string
----@param first IndexLike
----@param limit IndexLike above `first`, so that the loop has a turn, unless a size of the run decides that
----@param step Size? 1 unless given
----@return Index counter `first` itself, if there is never a second turn
----@return Code|false header such as "for (ptrdiff_t row = 0; row < 12; row += 6)", if there may be one
-function index.loop(name, first, limit, step)
-  first, limit, step = index.of(first), index.of(limit), step or 1
+---@param first Index
+---@param limit Index above `first`, so that the loop has a turn, unless a size of the run decides that
+---@param step Size
+---@return Index? the counter of such a loop; nil if it has just one turn
+function index.stepping(name, first, limit, step)
   local length, top = limit - first, plus(limit.top, -1)
   if (length - step).high <= 0 and (length.low > 0 or not S.is_symbolic(length.bottom)) then
-    return first, false
+    return nil
   elseif first.value and math.type(top) == "integer" and math.type(step) then
     top = top - (top - first.value) % step
   end
-  local advance = step == 1 and code.format("%s++", name) or code.format("%s += %d", name, step)
-  return index.variable(name, first.bottom, top),
-    code.format("for (ptrdiff_t %s = %s; %s < %s; %s)", name, first, name, limit, advance)
+  return index.variable(name, first.bottom, top)
 end
 
 return index

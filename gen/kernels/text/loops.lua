@@ -2,6 +2,7 @@
 local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
+local integers = require("base.integers")
 local list = require("base.list")
 
 local loops = {}
@@ -17,12 +18,10 @@ local loops = {}
 ---@param spelling string? of the step
 ---@return Loop
 function loops.over(name, first, limit, step, spelling)
-  local at, repeats = index.loop(name, first, limit, step)
-  local form = "for (ptrdiff_t $1 = $2; $1 < $3; $1" .. ((step or 1) == 1 and "++)" or " += $4)")
-  return {
-    at = at,
-    head = repeats and code.fill(form, { name, index.of(first), index.of(limit), spelling or step }),
-  }
+  first, limit, step = index.of(first), index.of(limit), step or 1
+  local at = index.stepping(name, first, limit, step)
+  local form = "for (ptrdiff_t $1 = $2; $1 < $3; $1" .. (step == 1 and "++)" or " += $4)")
+  return { at = at or first, head = at ~= nil and code.fill(form, { name, first, limit, spelling or step }) }
 end
 
 ---@param name string
@@ -141,7 +140,7 @@ function loops.tasks(kernel, ...)
     ---@cast extents Size[]
     local extent, is_spread = list.product(extents), needs_digits(extents)
     local share = axis[3] or 1
-    local count = S.high(extent) <= S.low(share) and 1 or (extent + share - 1) // share
+    local count = S.high(extent) <= S.low(share) and 1 or integers.ceil_div(extent, share)
     digits[axis] = { first = #counts + 1, count = count, extent = extent, is_spread = is_spread }
     list.extend(counts, is_spread and extents or { count })
   end

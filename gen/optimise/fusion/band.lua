@@ -2,6 +2,7 @@
 local S = require("ir.size")
 local compose = require("optimise.fusion.compose")
 local graph = require("ir.graph")
+local integers = require("base.integers")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -175,7 +176,7 @@ local function turns_of(bands)
   end
   local rows = length == 1 and 1 or loop_symbol("band_rows", 1, math.min(S.high(length), S.high(total)))
   local start = loop_symbol("band_start", 0, S.high(total) - 1)
-  return list.with(shape, #shape, (total + length - 1) // length), rows, start
+  return list.with(shape, #shape, integers.ceil_div(total, length)), rows, start
 end
 
 ---@param members Banded[] with no dependence across bands

@@ -132,7 +132,7 @@ end
 ---@param limits FusionLimits
 ---@return Growth?
 local function grow(node, uses, takes_products, limits)
-  local kept, terms = node.output.shape, list.product(node.shape, #node.output.shape + 1)
+  local kept, terms = node.output.shape, graph.terms(node)
   local bands, rows = bands_of(kept, terms, takes_products and product_rows(kept, terms) or ROW_BAND // terms)
   local cut = band.cut(node, bands)
   local is_short = takes_products

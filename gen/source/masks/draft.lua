@@ -52,9 +52,8 @@ end
 ---@param x View
 ---@return Size[]? its elements, if they are a few integers that do not depend on the data
 function MaskDraft.sizes_in(x)
-  local is_small = S.are_fixed(x.shape) and x:count() <= knowledge.MOST_ELEMENTS
-  local is_known = is_small and not common.is_float(x) and (x:is_constant() or knowledge.follows_sizes(x))
-  local values = is_known and knowledge.of(x) --[[@as Size[] ]]
+  local is_known = not common.is_float(x) and (x:is_constant() or knowledge.follows_sizes(x))
+  local values = is_known and knowledge.formulas(x)
   return values and not S.has_extent(values) and values or nil
 end
 

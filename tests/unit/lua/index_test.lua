@@ -3,6 +3,7 @@
 local S = require("ir.size")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
+local loops = require("kernels.text.loops")
 local luaunit = require("luaunit")
 
 local tests = {}
@@ -52,24 +53,24 @@ function tests.test_only_what_varies_and_strides_get_names()
 end
 
 function tests.test_a_loop_of_one_turn_is_no_loop()
-  local only, header = index.loop("row", 0, 6, 6)
-  luaunit.assertEquals({ only.value, header }, { 0, false })
-  local row, repeating = index.loop("row", 0, 14, 6)
+  local only = loops.over("row", 0, 6, 6)
+  luaunit.assertEquals({ only.at.value, only.head }, { 0, false })
+  local rows = loops.over("row", 0, 14, 6)
   luaunit.assertEquals(
-    { row.high, tostring(repeating) },
+    { rows.at.high, tostring(rows.head) },
     { 12, "for (ptrdiff_t row = 0; row < 14; row += 6)" }
   )
 end
 
 function tests.test_a_size_of_the_run_bounds_its_counters()
   local rows = S.symbol("rows", 0, 100)
-  local row = index.loop("row", 0, rows)
+  local row = loops.over("row", 0, rows).at
   luaunit.assertEquals({ index.less(row, rows), (rows - row).low }, { true, 1 })
   assert_text((index.counter("image", 4) * rows + row) // rows, "image")
   assert_text((index.counter("image", 4) * rows + row) % rows, "row")
   luaunit.assertEquals(index.least(rows, 8).size, S.least(rows, 8))
   -- It may have no turn.
-  luaunit.assertNotFalse(select(2, index.loop("row", 0, rows, 100)))
+  luaunit.assertNotFalse(loops.over("row", 0, rows, 100).head)
 end
 
 function tests.test_random_expressions_keep_their_value_and_range()

@@ -52,8 +52,7 @@ local function merged(b, merger, values)
   local forks = {}
   local shape = list.map(values[1].shape, function(first, axis)
     local second = values[2].shape[axis]
-    local are_at_hand = bodies.is_at_hand(b, first) and bodies.is_at_hand(b, second)
-    if are_at_hand and (first == second or merger.test) then
+    if b:are_at_hand({ first, second }) and (first == second or merger.test) then
       return first == second and first or cuts.bounded(b, S.choose(merger.test, first, second))
     end
     forks[axis] = fork_of(b, merger, first, second)
