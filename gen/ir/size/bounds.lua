@@ -105,6 +105,32 @@ local function by_dividend(size, depth)
   return -math.huge
 end
 
+---An area is a formula in the height times one in the width, whose ends are tighter than those of its terms.
+---@param size Symbolic of a higher degree
+---@return number
+local function by_factors(size)
+  local symbols, factor, unit, leading = size.terms[1].atoms[1].symbols, 0, 0, nil
+  for _, term in ipairs(size.terms) do
+    local own = list.filter(term.atoms, function(atom)
+      return symbols[next(atom.symbols)] and not next(atom.symbols, (next(atom.symbols)))
+    end)
+    local others = polynomial.product(list.without(term.atoms, own))
+    leading = leading or others
+    if others == leading then
+      factor, unit =
+        factor + polynomial.product(own, term.factor), polynomial.common_divisor(unit, term.factor)
+    end
+  end
+  factor = polynomial.quotient(factor, unit) --[[@as Size]]
+  local other = type(factor) == "table" and polynomial.quotient(size, factor)
+  if type(other) ~= "table" then
+    return -math.huge
+  end
+  local low, high = bounds.low(other), bounds.high(other)
+  local first, last = bounds.low(factor), bounds.high(factor)
+  return math.min(times(low, first), times(low, last), times(high, first), times(high, last))
+end
+
 ---@param size Size
 ---@param depth integer of the atoms that have been looked into
 ---@return number
@@ -115,7 +141,7 @@ function lowest(size, depth)
   ---@cast size Symbolic
   local plain = by_intervals(size)
   if plain > -math.huge and size.terms[1].atoms[2] then
-    plain = math.max(plain, by_dividend(size, depth))
+    plain = math.max(plain, by_dividend(size, depth), size.terms[2] and by_factors(size) or plain)
   end
   if plain == -math.huge or not size.terms[2] or size.terms[MOST_TERMS + 1] then
     return plain

@@ -34,6 +34,9 @@ local STEPS = {
   function(_, a, _, k)
     return a // k
   end,
+  function(_, a, b, k)
+    return (a - a // k) * (b + -b % k)
+  end,
   function(_, a, _, k)
     return (a * 2 + 1) % k
   end,
@@ -106,6 +109,7 @@ function tests.test_equal_sizes_are_the_same()
   luaunit.assertIs(((n - 1) // 2 + 1 + 1) // 2, (n + 3) // 4)
   luaunit.assertIs((n * m * 384) // (m * 12), n * 32)
   luaunit.assertIs((n + 2) * (m + 1) // (m + 1), n + 2)
+  luaunit.assertIs(n + (7 - n % 7) % 7, (n + 6) // 7 * 7)
   luaunit.assertIs(S.least(n, math.maxinteger), n)
   luaunit.assertIs(S.most(S.most(n, m), m), S.most(m, n))
   luaunit.assertFalse(S.equal(n * 2, 1))
@@ -119,6 +123,7 @@ function tests.test_bounds_are_tight()
     [n % 8] = { 0, 7 },
     [n - S.least(n, 4)] = { 0, 996 },
     [(n - 2) * (m - 2)] = { 1, 998 * 6 },
+    [(n - n // 2) * (m - m // 2)] = { 4, 500 * 4 },
     [(n - 1) * (n - 1)] = { 4, 999 * 999 },
   }) do
     luaunit.assertEquals({ S.low(size), S.high(size) }, wanted, tostring(size))
