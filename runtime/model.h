@@ -88,6 +88,8 @@ typedef struct {
     bool (*cpu_is_enough)(void);
     const char *wrong_weights; /* the one result of `run` for which the inputs are not to blame */
     int (*shapes_for)(const size_t *sizes, IngotTensor *inputs, IngotTensor *outputs);
+    /* The first node that cannot take these sizes, and why; or NULL. The function itself may be NULL. */
+    const char *(*unsuited_node)(size_t gear, const size_t *sizes);
     /* Returns NULL, or what went wrong. */
     const char *(*run)(const IngotTensor *inputs, IngotTensor *outputs, const ModelHooks *hooks);
 } Model;

@@ -4,6 +4,7 @@ local S = require("ir.size")
 local bands = require("kernels.bands")
 local c = require("kernels.text.c")
 local calls = require("emit.calls")
+local errors = require("base.errors")
 local interface = require("emit.interface")
 local list = require("base.list")
 local narrow_floats = require("emit.narrow_floats")
@@ -13,6 +14,8 @@ local template = require("kernels.text.template")
 local tensor = require("ir.tensor")
 
 local binding = {}
+
+local LONGEST_TEST = 120 -- that a message spells out
 
 ---@param schedule Schedule
 ---@param node Node
@@ -56,11 +59,34 @@ local function flops_texts(program, api)
 end
 
 ---@param program Program
+---@param api Interface
+---@return { gear: integer, test: string, text: string }[] what the nodes ask of the caller's sizes
+---@return string[] locals that the tests need
+local function needs_of(program, api)
+  local needs = list.flat_map(program.module.entries, function(entry, gear)
+    return list.collect(entry.nodes, function(node)
+      local is_told = node.status == "SHAPE_MISMATCH" and node.holds and node.sources[1]
+      return is_told and not S.has_extent({ node.holds }) and { gear = gear - 1, node = node } or nil
+    end)
+  end)
+  local holds = list.field(list.field(needs, "node"), "holds")
+  local tests, locals = calls.formulas(holds, symbols.of(program), api, true)
+  for place, need in ipairs(needs) do
+    local test, source = tests[place], need.node.sources[1]
+    local is_readable = test:find("%a") and #test <= LONGEST_TEST and not test:find("%f[%w_]size_%d")
+    local reason = is_readable and ", which needs " .. test:gsub("(%u+)%(", { LEAST = "min(", MOST = "max(" })
+    need.test, need.text = test, ("node %s (%s)%s"):format(errors.quote(source.name), source.op, reason or "")
+  end
+  return needs, locals
+end
+
+---@param program Program
 ---@param hashes { source_sha256: string, weights_sha256: string }
 ---@return string
 function binding.render(program, hashes)
   local api = interface.of(program)
   local flops, locals = flops_texts(program, api)
+  local needs, locals_of_needs = needs_of(program, api)
   return template.expand("unit/binding.c", {
     c = c,
     name = program.settings.name,
@@ -68,6 +94,8 @@ function binding.render(program, hashes)
     api = api,
     flops = flops,
     locals = locals,
+    needs = needs,
+    locals_of_needs = locals_of_needs,
     label = symbols.label,
     largest = list.index_of(program.module.entries, program.module.main) - 1,
     first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),

@@ -218,6 +218,9 @@ function CallWriter:nodes(nodes)
       self:call(node, program.schedule.kernels[node])
     elseif node.kind == "check" then
       local status = node.misfit and "MISFIT_" .. list.index_of(program.module.misfits, node.misfit) - 1
+      if node.holds and node.sources[1] then
+        table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
+      end
       self:line("REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
       self.is_used.run = true
     elseif node.kind == "measure" then
@@ -242,13 +245,14 @@ end
 ---@param sizes Size[] that follow from the caller's
 ---@param names Symbols
 ---@param api Interface whose sizes the C has in the array `sizes`
+---@param are_tests boolean?
 ---@return string[] their C
 ---@return string[] the lines that must come before it
-function calls.formulas(sizes, names, api)
+function calls.formulas(sizes, names, api, are_tests)
   local fields = { names = list.merge({}, names.sizes), is_used = {}, locals = {}, pieces = {}, indent = "" }
   local writer = setmetatable(fields, CallWriter)
   local texts = list.map(sizes, function(size)
-    return writer:size(size)
+    return are_tests and writer:test(S.test(size)) or writer:size(size)
   end)
   local given = list.map(S.symbols(sizes), function(symbol)
     local name = names.sizes[symbol]

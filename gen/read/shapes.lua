@@ -70,7 +70,9 @@ function shapes.fixer(inputs, dims)
   end
   for _, dim in ipairs(dims) do
     local name = is_symbol[dim.name] and dim.name or wording.unspelled(dim.name)
-    if not is_symbol[name] then
+    if not is_symbol[name] and name:find("=%d[%d.~]*%s*[,; ]") then
+      errors.input("--dim: %q holds several dimensions; give each its own --dim", name .. "=" .. dim.size)
+    elseif not is_symbol[name] then
       local unknown = "--dim: no input has a dimension %s%s; the model's named dimensions are: %s"
       errors.input(
         unknown,

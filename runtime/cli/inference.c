@@ -96,6 +96,20 @@ void close_inference(Inference *inference) {
     free(inference->sizes);
 }
 
+void refuse_unsuited_sizes(const Inference *inference) {
+    const Model *model = inference->model;
+    const IngotSignature *signature = inference->signature;
+    const size_t gear = (size_t)(signature - model->signatures);
+    const char *node = model->unsuited_node ? model->unsuited_node(gear, inference->sizes) : NULL;
+    if (!node) return;
+    char *sizes = allocate(1, 1);
+    for (size_t place = model->gear_size_count; place < signature->size_count; place++)
+        sizes = join_texts(sizes, ", ",
+                           format_text("%s=%zu", signature->sizes[place].name, inference->sizes[place]));
+    fail(EXIT_BAD_INPUT, "the sizes %s do not suit %s (SHAPE_MISMATCH); give inputs of other shapes", sizes,
+         node);
+}
+
 HOT const char *try_inference(const Inference *inference) {
     return inference->model->run(inference->inputs, inference->outputs, &inference->hooks);
 }
@@ -104,5 +118,6 @@ HOT void infer(const Inference *inference) {
     const char *problem = try_inference(inference);
     if (!problem) return;
     if (problem == inference->model->wrong_weights) fail(EXIT_SYSTEM, "%s; build it again", problem);
+    refuse_unsuited_sizes(inference);
     fail(EXIT_BAD_INPUT, "%s; check the inputs' values", problem);
 }

@@ -30,6 +30,9 @@ INTERNAL void start_threads(Inference *inference, size_t threads);
 
 INTERNAL void close_inference(Inference *inference);
 
+/* Exits with a message if the sizes are in their ranges, but a node cannot take them. */
+INTERNAL void refuse_unsuited_sizes(const Inference *inference);
+
 /* Returns NULL, or what went wrong. */
 INTERNAL const char *try_inference(const Inference *inference);
 

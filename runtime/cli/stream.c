@@ -36,6 +36,7 @@ void run_stream(const Inference *inference, const Options *options) {
     size_t wanted = 0;
     for (size_t index = 0; index < model->input_count; index++) wanted += inference->inputs[index].bytes;
     if (!wanted) fail(EXIT_BAD_INPUT, "--stream: the model's inputs have no bytes; run it without the flag");
+    refuse_unsuited_sizes(inference);
     size_t done = 0, bytes = 0;
     for (; (bytes = read_streamed(inference)) == wanted; done++) {
         const char *problem = try_inference(inference);

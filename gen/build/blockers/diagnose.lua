@@ -12,6 +12,7 @@ local wording = require("base.wording")
 -- Networks that halve an image five times accept the first two.
 local SIZES = { 64, 224, 8, 1 }
 local RANGES = { { size = 512, batch = 8 }, { size = 512 }, { size = 64 } }
+local LONGEST_SHORT = 16
 
 ---@class TrialLowering
 ---@field guess Guess
@@ -150,16 +151,17 @@ local function with_ranges(source, settings, reach, best)
   end
   for _, range in ipairs(open[1] and not needs_fixed and RANGES or {}) do
     local trial = sound(list.changed(range, { low = 1 }))
-    -- A model that needs a long input, such as a sound, gets room for that many of its shortest.
-    if trial and best.doubts[1] and sound({ size = range.size }) then
+    if trial and (best.doubts[1] or not sound({ size = 1 })) and sound({ size = range.size }) then
       local low = least_suiting(function(size)
         return sound({ size = size }) ~= nil
       end, range.size)
-      local is_line = list.all(open, function(input)
-        return #list.filter(input.shape or {}, function(size)
-          return type(size) == "string"
-        end) <= 1
-      end)
+      -- A model that needs a long input, such as a sound, gets room for that many of its shortest.
+      local is_line = low > LONGEST_SHORT
+        and list.all(open, function(input)
+          return #list.filter(input.shape or {}, function(size)
+            return type(size) == "string"
+          end) <= 1
+        end)
       trial = sound(list.changed(range, { low = low, size = is_line and low * range.size or range.size }))
         or trial
     end

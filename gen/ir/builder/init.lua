@@ -109,7 +109,7 @@ end
 
 ---@param node table a Node without its sources
 function Builder:append(node)
-  if not node.output or node.output:count() ~= 0 then
+  if not node.output or S.high(node.output:count()) > 0 then
     node.sources, node.origin, node.obstacle = { self.source }, self.source, self.obstacle
     node.rules = self.rule and { self.rule }
     self.nodes[#self.nodes + 1] = node

@@ -101,6 +101,17 @@ local function still_holds(fold, given)
   return true
 end
 
+---@param builder Builder
+---@param x View
+---@return View with a plain 0 for each axis that is empty in every run, which operators look out for
+local function plainly_empty(builder, x)
+  local shape = x.is_symbolic
+    and list.map(x.shape, function(size)
+      return S.high(size) == 0 and 0 or size
+    end)
+  return shape and not list.equal(shape, x.shape) and builder:allocate(x.dtype, shape) or x
+end
+
 ---Lowers a node on these operands, and leaves the scope as it is.
 ---@param node SourceNode
 ---@param given table<integer, Known>
@@ -114,6 +125,9 @@ function Lowering:apply(node, given, scope)
   end
   local call = registry.bind(operator, node, given)
   local inputs = self.typing:inputs(node, given, scope)
+  for place, input in pairs(inputs) do
+    inputs[place] = input and plainly_empty(builder, input)
+  end
   function call.subgraph(source, values)
     local inner = {}
     local known = list.map(source.inputs, function(input, index)
@@ -134,7 +148,7 @@ function Lowering:apply(node, given, scope)
     if name ~= "" then
       local result = results[index]
         or errors.input("it has no output %d here; remove %q from the node", index - 1, name)
-      views[index] = builder:settled(self.typing:output(node, inputs, index, result))
+      views[index] = plainly_empty(builder, builder:settled(self.typing:output(node, inputs, index, result)))
       registry.check_result(views[index])
     end
   end

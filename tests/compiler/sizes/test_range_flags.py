@@ -81,6 +81,7 @@ def test_any_other_name_stays_open(tmp_path, name):
             ([f"--dim=n={text}"], "NAME=LOW..HIGH")
             for text in ("1..", "..8", "1...8", "-1..8", "1..2..3", "1-8")
         ],
+        *[([f"--dim=n=1..8{mark}m=2~3"], "give each its own --dim") for mark in ",; "],
         (["--input_shape=x0:1~,3"], "'1~' in 'x0:1~,3' is not a size"),
         (["--input_shape=x0:1~8,3", "--dim=n=1..9"], "makes the dimension 'n' 1..8, but --dim makes it 1..9"),
         (["--input_shape=x1:1~8,2"], "does not fit the input's [3, m - 2]"),
@@ -111,6 +112,11 @@ def test_refusals(tmp_path, flags, phrase):
             ),
             [],
             "--dim samples=400..204800",
+        ),
+        (
+            make_model([node("MaxPool", "x", "y", kernel_shape=[14, 14])], [value("x", [1, 1, "h", "w"])]),
+            [],
+            "--dim h=14..512 --dim w=14..512",
         ),
         (negating([1, "n"], [2]), ["--state=y0:x0"], "--dim n=64"),
     ],
