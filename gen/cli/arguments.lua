@@ -171,6 +171,7 @@ function arguments.parse(commands, words)
   if not is_valid then
     errors.input("%s\nSee `ingot %s--help`.", parsed, command and command.name .. " " or "")
   end
+  ---@cast command Command
   if parsed.surplus[1] then
     local surplus = "too many arguments: %s is neither a flag nor a flag's value\nSee `ingot %s --help`."
     errors.input(surplus, errors.quote(parsed.surplus[1]), command.name)

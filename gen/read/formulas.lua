@@ -70,7 +70,7 @@ function formulas.value(text, known)
     if not (inner and take("%)")) then
       return nil
     end
-    return sign and fraction(sign * (sign * inner.over // inner.under)) or not word and inner
+    return sign and fraction(sign * (sign * inner.over // inner.under)) or not word and inner or nil
   end
   function level(depth)
     if not LEVELS[depth] then

@@ -122,7 +122,7 @@ end
 
 ---@param start TracedLayer
 ---@param passes_on fun(layer: TracedLayer): any
----@return TracedLayer[] it, and the consumers of each of these that passes something on
+---@return TracedLayer[] itself and the consumers of each of these that passes something on
 local function downstream(start, passes_on)
   local queue, is_queued = { start }, {}
   for _, layer in ipairs(queue) do

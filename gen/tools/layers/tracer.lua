@@ -88,7 +88,7 @@ function Tracer:probe(actual, reference)
   self.figures.size = self.figures.size + WIDTH
   local node = { kind = "probe", sources = {}, actual = actual, reference = reference, output = row }
   table.insert(self.builder.nodes, node)
-  return self.figures.size // WIDTH
+  return self.figures.size // WIDTH --[[@as integer]]
 end
 
 ---@param typed TypedGraph

@@ -45,7 +45,7 @@ end
 ---@param workloads Workload[]? in place of its own
 ---@return TrialTiming
 function Trial:time(is_shared, workloads)
-  local turn = list.repeated(0, #self.program.schedule.calls)
+  local turn = list.repeated(0, #self.program.schedule.calls) --[[@as TrialTiming]]
   turn.outputs = ""
   for _, workload in ipairs(workloads or self.workloads) do
     local command = {

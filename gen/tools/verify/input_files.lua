@@ -14,7 +14,7 @@ local input_files = {}
 ---@return string path that one, or an image's own
 function input_files.write(input, dtype, path)
   if input.file then
-    return files.real_path(input.file) or input.file -- a trial runs in another folder
+    return (assert(files.real_path(input.file))) -- a trial runs in another folder
   end
   local data = input.dtype == dtype and input.data or evaluator.convert(input.data, input.dtype, dtype)
   temp_folder.check_written(

@@ -57,9 +57,8 @@ local function read_input(path, input, declared, settings)
     paths.map_input(path)
     return { file = path, dtype = "uint8", shape = {} }
   end
-  local shape, raw_dtype =
-    input.shape, --[[@as integer[] ]]
-    sizes.raw_dtype(input, settings)
+  local shape = input.shape --[[@as integer[] ]]
+  local raw_dtype = sizes.raw_dtype(input, settings)
   if paths.extension(path) == "bin" and not S.are_fixed(shape) then
     errors.input("a .bin file does not tell the sizes of %s; save it as .npy", wording.shape(shape))
   end
@@ -116,7 +115,8 @@ function Samples:get(index)
       return errors.in_file(path, read_input, path, inputs[place], declared[place].shape, settings)
     end)
   end
-  sample.inputs = found.seed and seeded_inputs(graph, found.seed) or read(found.inputs, states.visible)
+  sample.inputs = found.seed and seeded_inputs(graph, states.visible(ranged.inputs), found.seed)
+    or read(found.inputs, states.visible)
   sample.state = found.state and read(found.state, states.carried)
   sample.expected = found.expected
     and list.map(found.expected, function(path)
@@ -170,8 +170,9 @@ end
 ---@param settings Settings
 ---@return Samples
 function samples.read(path, graph, settings)
+  ---@type FoundSample[]
   local found = list.map(frame_folder.find(path, graph, settings), function(each)
-    return list.changed(each, { sizes = sizes.of_files(each, graph, settings) })
+    return list.changed(each, { sizes = sizes.of_files(each, graph, settings) }) --[[@as FoundSample]]
   end)
   if found[1].state then
     errors.notice("the samples have files for the state, so each starts from its own")

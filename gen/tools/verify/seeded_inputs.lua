@@ -3,6 +3,7 @@
 local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
+local host = require("host")
 local list = require("base.list")
 local noise = require("host.noise")
 local registry = require("ops.registry")
@@ -41,10 +42,24 @@ local function bound_of(input, graph)
   return dtype.bytes < 8 and math.min(bound, dtype.highest + 1) or bound --[[@as integer]]
 end
 
+---A short row of a mask would often keep nothing, which no real one does.
+---@param data Buffer of zeros and ones
+---@param bytes integer of an element
+---@param length integer of a row
+---@return Buffer whose rows start with 1
+local function with_first_kept(data, bytes, length)
+  local text, rows = data:bytes(), {}
+  for start = 1, #text, bytes * length do
+    rows[#rows + 1] = "\1" .. text:sub(start + 1, start + bytes * length - 1)
+  end
+  return host.buffer(table.concat(rows))
+end
+
 ---@param graph SourceGraph with the shapes of one run
+---@param declared SourceValue[] its visible inputs, with their ranges
 ---@param seed integer
 ---@return SourceTensor[]
-return function(graph, seed)
+return function(graph, declared, seed)
   return list.map(states.visible(graph.inputs), function(input, index)
     local shape = input.shape --[[@as integer[] ]]
     local dtype = dtypes[input.dtype]
@@ -52,9 +67,12 @@ return function(graph, seed)
       shape = { math.min(S.high(shape[1]), FRAME_HEIGHT), math.min(S.high(shape[2]), FRAME_WIDTH), 3 }
     end
     local own_seed, count = seed * #graph.inputs + index, list.product(shape)
-    local data = dtype.kind == "float"
-        and evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
-      or noise.integers(own_seed, count, dtype.bytes, bound_of(input, graph))
+    local bound = dtype.kind ~= "float" and bound_of(input, graph)
+    local data = bound and noise.integers(own_seed, count, dtype.bytes, bound)
+      or evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
+    if bound == 2 and count > 0 and S.is_symbolic(declared[index].shape[#shape]) then
+      data = with_first_kept(data, dtype.bytes, shape[#shape])
+    end
     return { dtype = dtype.name, shape = shape, data = data }
   end)
 end

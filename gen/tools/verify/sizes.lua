@@ -22,7 +22,7 @@ local sizes = {}
 ---@return Atom[] those with a range, which a frame's sides are not
 function sizes.symbols(graph)
   return S.symbols(list.flat_map(graph.inputs, function(input)
-    return input.row_stride and {} or input.shape
+    return input.row_stride and {} or input.shape --[[@as Size[] ]]
   end))
 end
 

@@ -58,9 +58,9 @@ local function sampled_shapes(graph, settings)
     local is_new = shape
       and (
         input.is_open
-        or #shape == #input.shape and not list.equal(shape, list.map(input.shape, shapes.typed))
+        or #shape == #input.shape and not list.equal(shape, list.map(assert(input.shape), shapes.typed))
       )
-    return is_new and wording.spelled(input.name, ";") .. ":" .. table.concat(shape, ",") or nil
+    return is_new and wording.spelled(input.name, ";") .. ":" .. table.concat(assert(shape), ",") or nil
   end)
 end
 

@@ -137,6 +137,16 @@ def test_seeded_samples_span_the_sizes_that_suit_the_model(tmp_path):
     assert len({tuple(shape) for shape in shapes}) == 6
 
 
+def test_a_short_seeded_mask_keeps_something(tmp_path):
+    """An average over nothing would be NaN, which fails every gate."""
+    text = """<ir_version: 10, opset_import: ["": 18]> net (int64[40, n] mask) => (float[40, n] y) {
+        kept = Cast<to = 1>(mask)  last = Constant<value_ints = [1]>()  count = ReduceSum(kept, last)
+        y = Div(kept, count)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    assert verify(tmp_path / "net.onnx", "--dim=n=1..3")["passed"]
+
+
 @pytest.mark.parametrize("kind", ["ranged", "extent"])
 def test_layers_measures_the_actual_elements(tmp_path, kind):
     """With no flag, the samples give the ranges."""
