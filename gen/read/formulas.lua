@@ -64,7 +64,7 @@ function formulas.value(text, known)
     local word = take("[%w_]+")
     if not take("%(") then
       local size = word and (word:find("^%d+$") and math.tointeger(tonumber(word)) or known[word])
-      return size and fraction(size)
+      return size and fraction(size) or nil
     end
     local inner, sign = level(1), ROUNDINGS[word]
     if not (inner and take("%)")) then
