@@ -1,10 +1,10 @@
 -- The helpers that a program's kernels may call: the target's primitives, the mathematics, the narrow floats,
 -- and those that a family of kernels keeps in a header beside its templates.
-local Formula = require("kernels.text.formula")
 local Library = require("kernels.text.library")
 local dtypes = require("ir.dtypes")
 local host = require("host")
 local list = require("base.list")
+local spell = require("kernels.text.spell")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local template = require("kernels.text.template")
@@ -37,8 +37,8 @@ function prelude.library(target)
   local texts, kinds = mathematics(target.name), {}
   for _, dtype in ipairs(dtypes.all) do
     if not dtype.is_scalar then
-      local class, suffix = Formula.vector_names(dtype.name)
-      local widen = Formula.widened("from[i * stride]", dtype.name)
+      local class, suffix = spell.vector_names(dtype.name)
+      local widen = spell.widened("from[i * stride]", dtype.name)
       kinds[#kinds + 1] = { class = class, suffix = suffix, c = dtype.c, widen = widen }
     end
   end

@@ -1,4 +1,5 @@
 -- Constant tensors: making them from Lua values, reading small ones, and laying them out anew.
+local S = require("ir.size")
 local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local host = require("host")
@@ -43,8 +44,8 @@ end
 ---@param left View
 ---@param right View
 function constants.add_product(sums, left, right)
-  local place = constants.place
-  product.add(place(sums), place(left), place(right), left.shape[1], left.shape[2], right.shape[2])
+  local place, sizes = constants.place, S.bounds({ left.shape[1], left.shape[2], right.shape[2] })
+  product.add(place(sums), place(left), place(right), table.unpack(sizes))
 end
 
 ---@param source View

@@ -191,6 +191,12 @@ function Kernel:name_sizes(...)
   end
 end
 
+---@param y { extent: Size, size: Size } a layer's outputs and inputs along an axis
+---@param x { extent: Size, size: Size }
+function Kernel:name_sides(y, x)
+  self:name_sizes(y.extent, "height", x.extent, "width", y.size, "input_height", x.size, "input_width")
+end
+
 ---Offers the plans as this kernel's tilings, and takes one.
 ---@generic T: { name: string }
 ---@param plans T[] the default first

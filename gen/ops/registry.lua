@@ -226,7 +226,7 @@ function registry.check_result(value)
   if
     value:is_constant()
     and not value.is_symbolic
-    and value:count() > math.max(limits.fold_elements, value.tensor.size)
+    and value:count() > math.max(limits.fold_elements, value.tensor.size --[[@as integer]])
   then
     local large = "its result, a constant of shape %s, is above the limit of %d elements; use smaller shapes"
     errors.input(large, value.shape, limits.fold_elements)

@@ -2,6 +2,7 @@
 local Builder = require("ir.builder")
 local S = require("ir.size")
 local common = require("ops.common")
+local graph = require("ir.graph")
 local integers = require("base.integers")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -42,13 +43,6 @@ function sliding.sizes(values, what, count, lowest)
     LARGEST
   )
   return values
-end
-
----@param geometry Geometry
----@param axis integer
----@return integer the input elements from a window's first tap to its last
-function sliding.span(geometry, axis)
-  return (geometry.kernel[axis] - 1) * geometry.dilations[axis] + 1
 end
 
 ---@param node Call
@@ -100,7 +94,7 @@ function sliding.geometry(node, x, kernel, ceil_mode)
   local counts, pads_after = {}, {}
   for axis = 1, count do
     local size, stride = x.shape[axis + 2], geometry.strides[axis]
-    local span = sliding.span(geometry, axis)
+    local span = graph.window_reach(geometry, axis, 1)
     ---@type Size, Size, Size
     local before, after, windows = pads[axis], pads[axis + count], integers.ceil_div(size, stride)
     if node.auto_pad:find("SAME") then
@@ -173,7 +167,7 @@ function sliding.transposed_geometry(node, x, kernel)
   for axis, stride in ipairs(geometry.strides) do
     local size = x.shape[axis + 2]
     common.demand(S.high(size) <= LARGEST, "an input axis of %d is longer than %d", S.high(size), LARGEST)
-    local overhang = sliding.span(geometry, axis) + extra[axis] - stride
+    local overhang = graph.window_reach(geometry, axis, 1) + extra[axis] - stride
     local full, cropped = size * stride + overhang, pads[axis] + pads[axis + count]
     counts[axis] = wanted and wanted[axis] or node.auto_pad:find("SAME") and size * stride
     if counts[axis] then

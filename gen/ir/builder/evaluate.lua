@@ -143,7 +143,7 @@ function evaluate.work(node)
   if not evaluators[node.kind] or searches[node.combine] or not S.are_fixed(graph.sizes(node)) then
     return nil
   elseif node.kind == "matmul" then
-    return node.output:count() * 1.0 * node.input.shape[#node.input.shape]
+    return S.high(node.output:count()) * 1.0 * S.high(graph.terms(node))
   end
   return list.product(node.shape or node.output.shape) * 1.0 * #E.walk(node.expr)
 end

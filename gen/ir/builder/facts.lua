@@ -142,7 +142,7 @@ local function of_numbers(expr, args)
   local operands = list.map(args, function(value, place)
     return E.const(expr.args[place].dtype, value)
   end)
-  evaluate.node({ kind = "map", sources = {}, output = result, expr = E.with_args(expr, operands) })
+  evaluate.node({ kind = "map", output = result, expr = E.with_args(expr, operands) } --[[@as Node]])
   return plain(constants.values(result)[1])
 end
 

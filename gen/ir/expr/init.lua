@@ -117,6 +117,7 @@ function E.of(value, dtype)
   if type(value) == "number" then
     return E.const(dtype or (math.type(value) == "integer" and "int64" or "float32"), value)
   elseif S.is_symbolic(value) then
+    ---@cast value Symbolic
     local size = make("size", "int64", {}, { size = value })
     return dtype and E.cast(size, dtypes[dtype].compute) or size
   elseif getmetatable(value) == view.class then

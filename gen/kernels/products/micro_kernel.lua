@@ -1,10 +1,10 @@
 -- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
 -- function that adds products to it. A driver knows no more of either than a MicroKernel says.
-local Formula = require("kernels.text.formula")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
+local spell = require("kernels.text.spell")
 
 ---@alias Accumulator { name: string, saved: Index }
 
@@ -63,7 +63,7 @@ local function plan_of(kind, tile, use, target)
     input_type = dtypes[kind.input].c,
     weights_type = dtypes[use.weights].c,
     sum_type = dtypes[kind.accumulator].c,
-    vector = (Formula.vector_names(kind.accumulator)),
+    vector = (spell.vector_names(kind.accumulator)),
     fetching = use.fetching or false,
     holds_weights = tile.vectors <= tile.rows,
     zeros = list.repeated("zero", tile.rows * tile.vectors),
@@ -72,7 +72,7 @@ local function plan_of(kind, tile, use, target)
     loads = {},
   }
   for v = 0, tile.vectors - 1 do
-    plan.loads[v] = Formula.vector_load(index.at("weights", v * lanes), use.weights, 1, nil, target)
+    plan.loads[v] = spell.vector_load(index.at("weights", v * lanes), use.weights, 1, nil, target)
   end
   for r = 0, tile.rows - 1 do
     local row = list.map(list.range(0, tile.vectors - 1), function(v)
@@ -125,7 +125,7 @@ function micro_kernel.define_across(kernel, micro, dtype, count)
     local panel, lane = (place - 1) // vectors, (place - 1) % vectors * kernel.target.lanes
     local from =
       code.format("panels[%d] + %s", panel, index.variable("k") * (micro.size // micro.rows) + lane)
-    return { name = sum.name, weights = Formula.vector_load(from, dtype, 1, nil, kernel.target) }
+    return { name = sum.name, weights = spell.vector_load(from, dtype, 1, nil, kernel.target) }
   end)
   local name = ("%s_multiply_%d_%s_panels"):format(micro.tile, count, dtype)
   return kernel:define(

@@ -8,6 +8,7 @@ local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -139,8 +140,7 @@ function packing.at_run_time(kernel, problem, tiling, at, layout)
   })
   local pointer = index.at(kernel:pointer(weights, "weights"), offset)
   local lanes_left = not S.quotient(problem.columns, lanes) and problem.columns - column or nil
-  plan.load =
-    Formula.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
+  plan.load = spell.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
   plan.to, plan.is_inside =
     index.at("to", depth.at * tiling.width + vectors.at), index.less(column, problem.columns)
   return plan

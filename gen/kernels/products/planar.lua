@@ -240,7 +240,7 @@ return function(node, choices, target, rival_cycles)
       return first, first + S.least(lines, y.extent - block % counts[2] * lines) - 1
     end,
   }
-  kernel:name_sizes(y.extent, "height", x.extent, "width", y.size, "input_height", x.size, "input_width")
+  kernel:name_sides(y, x)
   kernel:name_sizes(block_lines, "block_lines", counts[2], "blocks_down", counts[3], "blocks_across")
   local tiling = {
     y = y,

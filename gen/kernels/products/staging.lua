@@ -10,6 +10,7 @@ local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local spell = require("kernels.text.spell")
 local tiling = require("kernels.products.gemm_tiling")
 
 local staging = {}
@@ -47,7 +48,7 @@ local function gating(kernel, node, source, to, image)
   local vectors = loops.over("channel", 0, channels, target.lanes, "LANES")
   local left = channels % target.lanes ~= 0 and channels - vectors.at
   local gate = { vectors = vectors, image = image, to = to + vectors.at, lanes_left = left }
-  gate.load = Formula.vector_load(source + vectors.at, "float32", 1, left or nil, target)
+  gate.load = spell.vector_load(source + vectors.at, "float32", 1, left or nil, target)
   local lanes = index.let(gate, "lanes", channels - vectors.at)
   kernel.roles[node.gate.tensor] = "gate"
   local formula = Formula.new(kernel, {

@@ -271,24 +271,9 @@ return function(node, choices, target)
     return micro_kernel.define(kernel, micro_kernel.kind(problem, target), tile, use)
   end)
   define_steps(kernel, plan)
-  kernel:name_sizes(
-    down.extent,
-    "height",
-    across.extent,
-    "width",
-    down.size,
-    "input_height",
-    across.size,
-    "input_width"
-  )
-  kernel:name_sizes(
-    y.tiles,
-    "tiles_down",
-    x.tiles,
-    "tiles_across",
-    tiling.rows // tiling.tile.rows,
-    "block_turns"
-  )
+  kernel:name_sides(down, across)
+  kernel:name_sizes(tiling.rows // tiling.tile.rows, "block_turns")
+  kernel:name_sizes(y.tiles, "tiles_down", x.tiles, "tiles_across")
   kernel:name_sizes(plan.early_step // CACHE_LINE, "early_lines", plan.ahead_step, "ahead_bytes")
   kernel:expand("products/winograd/driver", plan)
 

@@ -1,10 +1,10 @@
 -- Plans the steps of a Winograd convolution, which layers share. Each is named by all that its text
 -- depends on. A plane holds one position of every tile's transform, and so is one plain matrix product.
-local Formula = require("kernels.text.formula")
 local code = require("kernels.text.code")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local spell = require("kernels.text.spell")
 local transforms = require("kernels.products.winograd_transforms")
 
 -- How much larger than anything in an output's own window a value in its tile may be.
@@ -85,7 +85,7 @@ end
 local function load_channels(pointer, plan, target)
   local channel, is_ragged = index.variable("channel"), plan.problem.channels % target.lanes ~= 0
   local lanes = is_ragged and index.variable("end") - channel or nil
-  return Formula.vector_load(pointer + channel, plan.problem.input.dtype, 1, lanes, target)
+  return spell.vector_load(pointer + channel, plan.problem.input.dtype, 1, lanes, target)
 end
 
 ---@param pointer Index
@@ -93,7 +93,7 @@ end
 ---@param target Target
 ---@return Code
 local function load_weights(pointer, plan, target)
-  return Formula.vector_load(pointer, plan.problem.weights.dtype, 1, nil, target)
+  return spell.vector_load(pointer, plan.problem.weights.dtype, 1, nil, target)
 end
 
 ---Each gives what its template needs beyond the kernel's plan.
@@ -164,7 +164,7 @@ function steps.direct(plan, target)
     index.less(j, x.outputs),
   })
   step.result, step.input =
-    i * x.outputs + j, Formula.widened(code.format("pixels[place][channel]"), plan.problem.input.dtype)
+    i * x.outputs + j, spell.widened(code.format("pixels[place][channel]"), plan.problem.input.dtype)
   local offset = index.variable("channel") * index.variable("channel_stride")
     + tap * index.variable("tap_stride")
   step.load = load_weights(index.at("weights", offset), plan, target)

@@ -15,6 +15,7 @@ local list = require("base.list")
 local loops = require("kernels.text.loops")
 local search = require("kernels.reductions.search")
 local searches = require("ir.expr.searches")
+local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
@@ -165,7 +166,7 @@ return function(node, choices, target)
   local plan = {
     term = term:statements(code.format("return %s;", term:value(node.expr))),
     finish = finish:store(node.output, node.epilogue):statements(),
-    type = vector and Formula.vector_names(dtype) or c.value_type(dtype),
+    type = vector and spell.vector_names(dtype) or c.value_type(dtype),
     terms = terms,
     rows = list.pick(node.shape, row_axes),
     row_type = row_type,
@@ -179,14 +180,14 @@ return function(node, choices, target)
     dtype,
     graph.identity(is_search and searches[node.combine].extreme or node.combine, dtypes[dtype])
   )
-  plan.identity, plan.scalar = vector and Formula.broadcast(identity, dtype) or identity, c.value_type(dtype)
+  plan.identity, plan.scalar = vector and spell.broadcast(identity, dtype) or identity, c.value_type(dtype)
   if is_search then
     kernel.method = ("one pass over %s terms, %s"):format(counted, direction)
     return search[along and "along" or "across"](kernel, node, plan, choices.line_width)
   end
   kernel.method = ("%s terms in %d partial results, %s"):format(counted, partials, direction)
   plan.combine = vector and plan.type .. "_" .. node.combine or Kernel.NAME .. "_combine"
-  plan.scalar_combination = not vector and Formula.primitive(node.combine, dtype, { "a", "b" }, false)
+  plan.scalar_combination = not vector and spell.primitive(node.combine, dtype, { "a", "b" }, false)
   local rounds = vector and partials > 1 and E.cost(node.expr) <= MOST_CHEAP_COST and ROUNDS or 1
   return along and along_terms(kernel, plan, partials) or across_outputs(kernel, plan, partials, rounds)
 end

@@ -10,6 +10,7 @@ local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local spell = require("kernels.text.spell")
 local tier = require("ir.expr.tier")
 
 ---@param node Node
@@ -41,14 +42,14 @@ return function(node, _, target)
     vector = vector,
     lanes = vectors.lanes,
   })
-  local combined = Formula.primitive(node.combine, dtype, { "result", formula:value(node.expr) }, vector)
+  local combined = spell.primitive(node.combine, dtype, { "result", formula:value(node.expr) }, vector)
   formula.inner[#formula.inner + 1] = code.format("result = %s;", combined)
   local identity = c.literal(dtype, graph.identity(node.combine, dtypes[dtype]))
   kernel.cycles = S.high(output:count()) / step * 4
   return kernel:expand("reductions/scan", {
     statements = formula:store(output, E.result(dtype)):statements(),
     type = vector and "vf" or c.value_type(dtype),
-    identity = vector and Formula.broadcast(identity, dtype) or identity,
+    identity = vector and spell.broadcast(identity, dtype) or identity,
     tasks = tasks,
     lanes = columns - tasks.at.column,
     terms = terms,

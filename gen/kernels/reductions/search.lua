@@ -1,7 +1,6 @@
 -- The loops of a reduce that searches for a position. In one pass, each lane keeps its best term and where
 -- that was. reduce.lua chooses the direction of the vectors, and writes the terms and the epilogue.
 local E = require("ir.expr")
-local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local across = require("kernels.reductions.across")
@@ -11,6 +10,7 @@ local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local searches = require("ir.expr.searches")
+local spell = require("kernels.text.spell")
 
 local search = {}
 
@@ -33,7 +33,7 @@ end
 ---@return Code a C condition: `value`, which comes later, replaces `best`
 local function wins(rule, dtype, vector)
   local function apply(op, type, ...)
-    return Formula.primitive(op, type, { ... }, vector)
+    return spell.primitive(op, type, { ... }, vector)
   end
   local function compare(op, better, worse)
     return rule.extreme == "min" and apply(op, dtype, better, worse) or apply(op, dtype, worse, better)
@@ -101,7 +101,7 @@ function search.across(kernel, node, plan, width)
     and loops.over("term", 1, plan.terms, ROUND)
   plan.round_end = plan.rounds and index.least(plan.rounds.at + ROUND, plan.terms)
   plan.wins, plan.is_vector = wins(searches[node.combine], node.expr.dtype, vector), vector
-  plan.result, plan.origin = vector and "vi" or "int64_t", vector and Formula.broadcast(0, "int32") or 0
+  plan.result, plan.origin = vector and "vi" or "int64_t", vector and spell.broadcast(0, "int32") or 0
   local blocks = integers.ceil_div(S.high(extent), block)
   kernel.blocks = width
     and {

@@ -7,7 +7,7 @@ local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local name_roles = require("kernels.text.roles")
-local primitives = require("ir.expr.primitives")
+local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
@@ -97,51 +97,6 @@ function Formula:reach(source, role, address, as_element)
   return as_element and code.format("%s[%s]", pointer, whole) or whole
 end
 
----@param dtype string
----@return string class the vector type, which starts the names of its loads and stores
----@return string suffix which ends them
-function Formula.vector_names(dtype)
-  local class = dtype == "bool" and "vm" or dtypes[dtype].kind == "float" and "vf" or "vi"
-  return class, (class == "vm" or dtype == "float32" or dtype == "int32") and "" or "_" .. dtype
-end
-
----@param pointer Piece
----@param dtype string
----@param stride Size
----@param lanes Piece?
----@param target Target
----@param saturates boolean? int64 is clamped to int32's range, and not cut to its low bits
----@return Code a vector from memory
-function Formula.vector_load(pointer, dtype, stride, lanes, target, saturates)
-  local class, suffix = Formula.vector_names(dtype)
-  suffix = saturates and "_saturated" or suffix
-  if target.lanes == 1 or stride == 1 and not lanes then
-    return code.format("%s_load%s(%s)", class, suffix, pointer)
-  elseif dtype == "float32" and stride == 1 then
-    return code.format("vf_load_part(%s, %s)", pointer, lanes)
-  elseif dtype == "float32" and not lanes and math.type(stride) then
-    return code.format("vf_load_strided(%s, %d)", pointer, stride)
-  end
-  return code.format("%s_collect%s(%s, %d, %s)", class, suffix, pointer, stride, lanes or "LANES")
-end
-
----@param stored Piece
----@param dtype string
----@return Piece
-function Formula.widened(stored, dtype)
-  if dtype == "bool" then
-    return code.format("(%s != 0)", stored)
-  end
-  return dtypes[dtype].compute == dtype and stored or code.format("%s_widen(%s)", dtype, stored)
-end
-
----@param value Piece
----@param dtype string
----@return Piece
-function Formula.narrowed(value, dtype)
-  return dtypes[dtype].compute == dtype and value or code.format("%s_narrow(%s)", dtype, value)
-end
-
 ---@param pointer Piece
 ---@param source View
 ---@param positions (string|IndexLike)[] along its first axes
@@ -153,56 +108,7 @@ function Formula.element(pointer, source, positions, as_stored)
     offset = offset + as_index(position --[[@as Index]]) * source.strides[axis]
   end
   local stored = code.format("%s[%s]", pointer, offset)
-  return as_stored and stored or Formula.widened(stored, source.dtype)
-end
-
----@param form string a primitive's
----@param operands Piece[]
----@param dtype string
----@param lanes Piece?
----@return Code
-local function fill(form, operands, dtype, lanes)
-  local unsigned = dtypes[dtype].bytes == 8 and "uint64_t" or "uint32_t"
-  local named = { T = c.value_type(dtype), U = unsigned, L = "$" .. #operands + 1 }
-  return code.fill((form:gsub("%$(%a)", named)), list.join(operands, { lanes or "LANES" }))
-end
-
----@param op string
----@param dtype string of the last operand
----@param operands Piece[]
----@param vector boolean
----@return Code
-function Formula.primitive(op, dtype, operands, vector)
-  local primitive = primitives[op]
-  local form = primitive.forms[dtype] or primitive.forms[dtypes[dtype].kind]
-  return fill(vector and assert(tier.primitive_form(op, dtype)) or form, operands, dtype)
-end
-
----@param expr Expr a cast or a bitcast
----@param operand Piece
----@return Piece
-local function conversion(expr, operand)
-  local from, to = dtypes[expr.from or expr.args[1].dtype], dtypes[expr.to or expr.dtype]
-  if expr.op == "bitcast" then
-    local bits = from.kind == "float"
-        and from.bytes > 2
-        and code.format("f%d_bits(%s)", 8 * from.bytes, operand)
-      or code.format("(uint%d_t)%s", 8 * from.bytes, Formula.narrowed(operand, from.name))
-    return to.kind == "float" and to.bytes > 2 and code.format("f%d_from_bits(%s)", 8 * to.bytes, bits)
-      or Formula.widened(code.format("(%s)%s", to.c, bits), to.name)
-  elseif from.kind == "float" and to.kind ~= "float" then
-    return code.format("(%s)%s_from_float(%s, %s_MAX)", to.c, to.kind, operand, to.name:upper())
-  end
-  return code.format("(%s)%s", to.c, operand)
-end
-
----@param scalar Piece
----@param dtype string
----@return Code a vector with it in every lane
-function Formula.broadcast(scalar, dtype)
-  local class = Formula.vector_names(dtype)
-  local is_cut = class == "vi" and dtype ~= "int32" and dtypes[dtype].bytes >= 4
-  return code.format(is_cut and "%s_set((int32_t)%s)" or "%s_set(%s)", class, scalar)
+  return as_stored and stored or spell.widened(stored, source.dtype)
 end
 
 ---@param source View
@@ -217,10 +123,10 @@ function Formula:load(source, address, vector, saturates)
     local count = Formula.offset(source, place.counters) + source.offset
     return code.format(vector and "vi_ramp(%s, %d)" or "(int64_t)(%s)", count, stride)
   elseif not vector then
-    return Formula.widened(self:reach(source, nil, address, true), source.dtype)
+    return spell.widened(self:reach(source, nil, address, true), source.dtype)
   end
   local pointer = self:reach(source, nil, address)
-  return Formula.vector_load(pointer, source.dtype, stride, place.lanes, self.kernel.target, saturates)
+  return spell.vector_load(pointer, source.dtype, stride, place.lanes, self.kernel.target, saturates)
 end
 
 ---@param source View
@@ -228,7 +134,7 @@ end
 ---@return Code
 function Formula:gather(source, offsets)
   local place = self.place
-  local class, suffix = Formula.vector_names(source.dtype)
+  local class, suffix = spell.vector_names(source.dtype)
   if source.strides[place.axis] ~= 0 then
     offsets = code.format("vi_add(%s, vi_ramp(0, %d))", offsets, source.strides[place.axis])
   end
@@ -265,13 +171,13 @@ function Formula:operation(expr, operands, varying)
     local cheap = bound
       and bound == bound
       and (expr.op == "max" and "vf_at_least($1, $2)" or "vf_at_most($1, $2)")
-    return fill(cheap or assert(tier.vector_form(expr)), operands, expr.dtype, self.place.lanes)
+    return spell.form(cheap or assert(tier.vector_form(expr)), operands, expr.dtype, self.place.lanes)
   elseif expr.op == "narrow" then
-    return Formula.widened(Formula.narrowed(operands[1], expr.to), expr.to)
+    return spell.widened(spell.narrowed(operands[1], expr.to), expr.to)
   elseif expr.op == "cast" or expr.op == "bitcast" then
-    return conversion(expr, operands[1])
+    return spell.conversion(expr, operands[1])
   end
-  return Formula.primitive(expr.op, expr.args[#expr.args].dtype, operands, false)
+  return spell.primitive(expr.op, expr.args[#expr.args].dtype, operands, false)
 end
 
 ---@param statements Code[]
@@ -286,7 +192,7 @@ function Formula:declare(statements, expr, value, vector)
       or tostring(self.kernel:pointer(expr.view)):match("[%w_]+$")
   end
   local name = self.namer:fresh("", nouns[expr.op] or noun .. "_value")
-  local type = vector and Formula.vector_names(expr.dtype) or c.value_type(expr.dtype)
+  local type = vector and spell.vector_names(expr.dtype) or c.value_type(expr.dtype)
   statements[#statements + 1] = code.binding(type, name, value)
   return name
 end
@@ -308,7 +214,7 @@ function Formula:value(root, as_scalar)
   -- What the lanes share is computed once, outside the innermost loop.
   local function for_every_lane(expr)
     if not varying[expr] and not spread[expr] then
-      local text = vector and Formula.broadcast(texts[expr], expr.dtype) or texts[expr]
+      local text = vector and spell.broadcast(texts[expr], expr.dtype) or texts[expr]
       local is_named = expr.op == "const" or tostring(text):find("^[%w_]+$")
       spread[expr] = is_named and text or self:declare(self.outer, expr, text, vector)
     end
@@ -343,22 +249,6 @@ function Formula:stored_value(expr, dtype)
   return self:value(expr)
 end
 
----@param to Piece
----@param dtype string
----@param stride Size
----@param lanes Piece?
----@param value Piece
----@return Code a statement
-function Formula:vector_store(to, dtype, stride, lanes, value)
-  local class, suffix = Formula.vector_names(dtype)
-  if self.kernel.target.lanes == 1 or stride == 1 and not lanes then
-    return code.format("%s_store%s(%s, %s);", class, suffix, to, value)
-  elseif dtype == "float32" and (stride == 1 or stride == 0) then
-    return code.format("vf_store_part(%s, %s, %s);", to, lanes, value)
-  end
-  return code.format("%s_spread%s(%s, %d, %s, %s);", class, suffix, to, stride, lanes or "LANES", value)
-end
-
 ---Adds the statements that compute an expression and store it.
 ---@param output View
 ---@param expr Expr
@@ -368,9 +258,10 @@ function Formula:store(output, expr, address)
   local place, dtype = self.place, output.dtype
   local value = self:stored_value(expr, dtype)
   local to = self:reach(output, "output", address and self:value(address, true), not place.vector)
+  local stride = output.strides[place.axis] or 0
   self.inner[#self.inner + 1] = place.vector
-      and self:vector_store(to, dtype, place.axis and output.strides[place.axis] or 0, place.lanes, value)
-    or code.format("%s = %s;", to, Formula.narrowed(value, dtype))
+      and spell.vector_store(to, dtype, stride, place.lanes, value, self.kernel.target)
+    or code.format("%s = %s;", to, spell.narrowed(value, dtype))
   return self
 end
 
@@ -396,7 +287,7 @@ function Formula:store_interleaved(output, exprs)
     local skipped = (number - 1) * self.kernel.target.lanes
     local lanes = place.lanes and as_index(place.lanes) * count - skipped
     local to = self:reach(output, "output") + skipped
-    local statement = self:vector_store(to, output.dtype, 1, lanes, value)
+    local statement = spell.vector_store(to, output.dtype, 1, lanes, value, self.kernel.target)
     self.inner[#self.inner + 1] = (not lanes or lanes.low > 0) and statement
       or lanes and lanes.high > 0 and code.format("if (%s > 0) %s", lanes, statement)
       or nil

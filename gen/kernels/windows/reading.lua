@@ -1,5 +1,4 @@
 -- Plans how a window's tile reads its inputs and weights, and which of them may fall in the padding.
-local Formula = require("kernels.text.formula")
 local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -8,6 +7,7 @@ local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local packing = require("kernels.products.packing")
+local spell = require("kernels.text.spell")
 local tiling = require("kernels.windows.window_tiling")
 local view = require("ir.view")
 
@@ -70,7 +70,7 @@ local function input_at(window, row, column)
   local input, kernel = window.node.input, window.kernel
   local stride = input.shape[#input.shape] == 1 and 1 or input.strides[#input.shape]
   local pointer = row + window.strides:offset("input", { { column, window.along.stride, "column" } })
-  return Formula.vector_load(pointer, input.dtype, stride, window.channels.lanes, kernel.target)
+  return spell.vector_load(pointer, input.dtype, stride, window.channels.lanes, kernel.target)
 end
 
 ---@param window Window
@@ -106,7 +106,7 @@ function reading.weights(window, planes, packs)
   )
   return function(row, column)
     local tap = { { row, weights.strides[last - 2], "row" }, { column, weights.strides[last - 1], "column" } }
-    return Formula.vector_load(window.strides:at("taps", tap), weights.dtype, lane_stride, lanes, target)
+    return spell.vector_load(window.strides:at("taps", tap), weights.dtype, lane_stride, lanes, target)
   end
 end
 

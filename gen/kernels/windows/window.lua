@@ -251,16 +251,7 @@ return function(node, choices, target)
       return start + first, start + S.least(first + cut.strip, down.extent) - 1
     end,
   }
-  kernel:name_sizes(
-    down.extent,
-    "height",
-    along.extent,
-    "width",
-    down.size,
-    "input_height",
-    along.size,
-    "input_width"
-  )
+  kernel:name_sides(down, along)
   kernel:name_sizes(strips, "strips", tiles_across, "tiles_across")
   kernel:name_sizes(down.pad, "pad_top", along.pad, "pad_left")
   local source = band and "staged in a band" or "read in place"

@@ -72,9 +72,7 @@ local function zeros_around(draft, node)
   local call, filler = draft:call(node), draft:constant(node, 3)
   local pads = call.pads or common.sizes(draft.builder, draft:static(node.inputs[2]), "pads")
   -- A size that is read from the data belongs to one lowering.
-  need(not list.find(S.symbols(pads), function(symbol)
-    return symbol.value
-  end))
+  need(not S.has_extent(pads))
   need(call.mode == "constant" and (call.value or filler and constants.values(filler)[1] or 0) == 0)
   need((node.inputs[4] or "") == "" and math.min(table.unpack(list.map(pads, S.low))) >= 0)
   need(S.are_fixed(list.slice(pads, 3, 4)))
