@@ -105,13 +105,17 @@ end
 ---@return Size
 local function divide(size, divisor)
   local whole, rest = 0, 0 ---@type Size, Size
+  local rises = false
   for _, term in ipairs(size.terms) do
     local times = term.factor // divisor
+    rises = rises or term.atoms[1] and term.factor > 0 and term.factor % divisor ~= 0
     whole = whole + polynomial.product(term.atoms, times)
     rest = rest + polynomial.product(term.atoms, term.factor - times * divisor)
   end
   if type(rest) == "number" then
     return whole
+  elseif not rises and high(size) < math.huge then -- so n + -n % 8, a padded length, is (n + 7) / 8 * 8
+    return -((divisor - 1 - size) // divisor)
   end
   local unit, constant = polynomial.unit_and_constant(rest)
   local shared, inner = polynomial.common_divisor(unit, divisor), polynomial.atom(rest - constant)
