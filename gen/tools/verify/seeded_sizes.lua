@@ -33,7 +33,8 @@ local function nearest(values, moved, share, tests)
   for step = 1, 2 * FARTHEST do
     for _, symbol in ipairs(moved) do
       local start = symbol.low + math.floor(share * (symbol.high - symbol.low) + 0.5)
-      tried[symbol] = S.clamp(start + step // 2 * (step % 2 * 2 - 1), symbol.low, symbol.high) --[[@as integer]]
+      local shift = step // 2 * (step % 2 * 2 - 1) -- 0, -1, 1, -2 and so on
+      tried[symbol] = S.clamp(start + shift, symbol.low, symbol.high) --[[@as integer]]
     end
     if list.all(tests, function(test)
       return S.substitute(test, tried) ~= 0
