@@ -142,7 +142,8 @@ local function of_numbers(expr, args)
   local operands = list.map(args, function(value, place)
     return E.const(expr.args[place].dtype, value)
   end)
-  evaluate.node({ kind = "map", output = result, expr = E.with_args(expr, operands) } --[[@as Node]])
+  local node = { kind = "map", output = result, expr = E.with_args(expr, operands) }
+  evaluate.node(node)
   return plain(constants.values(result)[1])
 end
 

@@ -109,7 +109,8 @@ end
 ---@param size Symbolic of a higher degree
 ---@return number
 local function by_factors(size)
-  local symbols, factor, unit, leading = size.terms[1].atoms[1].symbols, 0, 0, nil
+  local symbols, unit, leading = size.terms[1].atoms[1].symbols, 0, nil
+  local factor = 0 ---@type Size
   for _, term in ipairs(size.terms) do
     local own = list.filter(term.atoms, function(atom)
       return symbols[next(atom.symbols)] and not next(atom.symbols, (next(atom.symbols)))
