@@ -47,7 +47,8 @@ end
 ---@param value string
 function CallWriter:declare(atom, stem, value)
   local name = ("%s_%d"):format(stem, #self.locals + 1)
-  table.insert(self.locals, { name = name, piece = self:line("const ptrdiff_t %s = %s;", name, value) })
+  local piece = self:line("const %s %s = %s;", S.c_type(atom), name, value)
+  table.insert(self.locals, { name = name, piece = piece })
   self.names[atom] = name
 end
 
@@ -66,7 +67,7 @@ function CallWriter:size(size)
     self.is_used[name or ""] = true
     return name
   end
-  return with_macros(S.text(size, name_of, function(atom, text)
+  return with_macros(S.in_c(size, name_of, function(atom, text)
     self:declare(atom, "size", with_macros(text))
     return name_of(atom)
   end))
@@ -202,7 +203,7 @@ function CallWriter:measure(node)
   if self.tested_at ~= #self.pieces then
     self:line("if (run->status != %s_OK) return;", name)
   end
-  self:declare(atom, "extent", ("(ptrdiff_t)*(%s)"):format(self:address(node.input)))
+  self:declare(atom, "extent", ("(%s)*(%s)"):format(S.c_type(atom), self:address(node.input)))
   local piece = self.pieces[#self.pieces]
   piece.text = ("%s /* %s */\n"):format(piece.text:sub(1, -2), c.comment_text(atom.name --[[@as string]]))
   self.is_used.run, self.tested_at = true, #self.pieces

@@ -239,7 +239,7 @@ function Kernel:expand(path, values)
     local atom = code.marked[mark]
     local name = atom.name and not atom.value and self.namer:fresh("dim_", atom.name)
       or self.namer:fresh("", self.size_names[S.of(atom)] or atom.value and "extent" or "size")
-    table.insert(self.sizes, { name = name, type = "ptrdiff_t ", size = S.of(atom) })
+    table.insert(self.sizes, { name = name, type = S.c_type(atom) .. " ", size = S.of(atom) })
     return name
   end)
   local text = template.kernel(path, values, self.words):gsub("SIZE@%d+", names)

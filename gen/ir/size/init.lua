@@ -10,7 +10,7 @@ local comparisons = require("ir.size.comparisons")
 local errors = require("base.errors")
 local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
-local text_of = require("ir.size.text")
+local text = require("ir.size.text")
 
 ---@class Symbolic
 local Symbolic = polynomial.class
@@ -19,7 +19,8 @@ local low, high = bounds.low, bounds.high
 ---@class Sizes: SizeComparisons
 local S = list.merge({}, comparisons)
 
-S.low, S.high, S.key, S.text = low, high, atoms.key, text_of
+S.low, S.high, S.key = low, high, atoms.key
+S.text, S.in_c, S.c_type = text.of, text.in_c, text.c_type
 S.quotient, S.atom = polynomial.quotient, polynomial.atom
 
 ---@param name string for people; two symbols may have the same
@@ -177,7 +178,7 @@ function Symbolic.__unm(size)
 end
 
 function Symbolic.__tostring(size)
-  return text_of(size)
+  return text.of(size)
 end
 
 function Symbolic.__concat(a, b)

@@ -9,13 +9,30 @@ local FORMS = {
   equal = "(%s == %s)",
   choose = "(%s ? %s : %s)",
 }
-local LONGEST_NESTED = 40
+local LONGEST_NESTED, MOST_INT32 = 40, (1 << 31) - 1
+
+local text = {}
+
+---@param size Size
+---@return boolean whether it, or a step on the way to it, may not fit the ptrdiff_t of a 32-bit CPU
+local function is_wide(size)
+  local total = 0.0
+  for _, term in ipairs(polynomial.terms(size)) do
+    total = total
+      + math.abs(term.factor + 0.0)
+        * list.product(list.map(term.atoms, function(atom)
+          return math.max(-1.0 * atom.low, 1.0 * atom.high)
+        end))
+  end
+  return total > MOST_INT32
+end
 
 ---@param size Size
 ---@param name_of (fun(atom: Atom): string?)? by default symbols have their own names, and other atoms none
 ---@param bind (fun(atom: Atom, text: string): string)? gives a name to one whose text is long
+---@param is_c boolean?
 ---@return string
-local function text_of(size, name_of, bind)
+function text.of(size, name_of, bind, is_c)
   ---@param atom Atom
   ---@param is_factor boolean
   local function atom_text(atom, is_factor)
@@ -26,25 +43,41 @@ local function text_of(size, name_of, bind)
     local args = list.map(atom.args, function(arg)
       local inner = polynomial.atom(arg)
       local is_tight = atom.op ~= "div" or type(arg) == "number" or inner and inner.op ~= "div"
-      return (is_tight and "%s" or "(%s)"):format(text_of(arg, name_of, bind))
+      return (is_tight and "%s" or "(%s)"):format(text.of(arg, name_of, bind, is_c))
     end)
-    local text = (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
-    return bind and #text > LONGEST_NESTED and bind(atom, text:find("^%b()$") and text:sub(2, -2) or text)
-      or text
+    local own = (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
+    return bind and #own > LONGEST_NESTED and bind(atom, own:find("^%b()$") and own:sub(2, -2) or own) or own
+  end
+  if type(size) == "number" then
+    return is_c and size == math.mininteger and "INT64_MIN" or tostring(size)
   end
   local added, taken = {}, {}
-  for _, term in ipairs(polynomial.terms(size)) do
+  local cast = is_c and not polynomial.atom(size) and is_wide(size) and "(int64_t)" or ""
+  for _, term in ipairs(size.terms) do
     local factors = list.map(term.atoms, function(atom, place)
-      return atom_text(atom, place > 1)
+      return (place == 1 and cast or "") .. atom_text(atom, place > 1)
     end)
     factors[#factors + 1] = (math.abs(term.factor) ~= 1 or not factors[1]) and tostring(math.abs(term.factor))
       or nil
     table.insert(term.factor > 0 and added or taken, table.concat(factors, " * "))
   end
   local sum = table.concat(added, " + ")
-  return type(size) == "number" and tostring(size)
-    or taken[1] and (added[1] and sum .. " - " or "-") .. table.concat(taken, " - ")
-    or sum
+  return taken[1] and (added[1] and sum .. " - " or "-") .. table.concat(taken, " - ") or sum
 end
 
-return text_of
+---@param size Size
+---@param name_of fun(atom: Atom): string?
+---@param bind (fun(atom: Atom, text: string): string)?
+---@return string
+function text.in_c(size, name_of, bind)
+  return text.of(size, name_of, bind, true)
+end
+
+---@param atom Atom
+---@return string the C type that holds it. The caller's sizes fit its addresses
+function text.c_type(atom)
+  local is_given = atom.op == "symbol" and not atom.value
+  return not is_given and is_wide(polynomial.product({ atom })) and "int64_t" or "ptrdiff_t"
+end
+
+return text

@@ -77,7 +77,7 @@ end
 ---@param size Size
 ---@return string its C in a kernel, without brackets
 function code.size(size)
-  return math.type(size) and tostring(size) or S.text(size, code.field)
+  return math.type(size) and tostring(size) or S.in_c(size, code.field)
 end
 
 ---@param value Piece

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import harness
 import zoo
@@ -71,3 +72,24 @@ def test_hardware_loops_and_vectors_that_would_flush_denormals(tmp_path, optimis
     tripled = graph.op("Mul", graph.input(x), graph.constant(np.float32(3)))
     graph.output(graph.op("CumSum", tripled, graph.constant(0)))
     assert_the_hosts_bits(graph.model(), x, tmp_path, optimisation=optimisation, core="cortex-m55")
+
+
+def test_sizes_from_the_data_keep_all_64_bits(tmp_path):
+    """Addresses have 32, but a model's ends of slices and its arithmetic on shapes do not."""
+    x = np.float32([2**32, -(2**32), 2**40, 2**31, 3, 5, 7, 11])
+    graph = Graph()
+    values = graph.input(x)
+    wide = graph.op("Cast", values, to=TensorProto.INT64)
+    start, stop, far, half = (graph.op("Gather", wide, graph.constant([place])) for place in (1, 0, 2, 3))
+    lowest, one = graph.constant([-(2**63)]), graph.constant([1])
+    either = graph.op("Where", graph.op("Less", start, stop), lowest, start)
+    parts = [
+        graph.op("Slice", values, *ends) for ends in ((start, stop), (one, far), (one, half), (either, far))
+    ]
+    count = graph.op("Shape", parts[0])
+    large = graph.op("Mul", count, graph.constant([10**9]))
+    numbers = [count, large, graph.op("Mul", large, count), graph.op("Div", large, graph.constant([7]))]
+    numbers += [graph.op("Shape", part) for part in parts] + [graph.op("Max", count, far)]
+    graph.output(graph.op("Cast", graph.op("Concat", *numbers, axis=0), to=TensorProto.FLOAT))
+    program = assert_the_hosts_bits(graph.model(), x, tmp_path)
+    harness.assert_same_bits(np.fromfile(program.folder / "output.bin", np.float32), graph.reference()[0])
