@@ -58,15 +58,18 @@ end
 
 ---@param a Size not 1 in every run, like the next
 ---@param b Size
----@return Size? the size that they broadcast to, in the runs where they do
+---@return Size? the size that they broadcast to, once a run has checked that they do
 local function common_size(a, b)
   local a_is_one, b_is_one = S.equal(a, 1), S.equal(b, 1)
   if not (a_is_one or b_is_one) then
     return S.agreed(a, b)
-  elseif not (a_is_one and b_is_one) then
-    return a_is_one and b or a
   end
-  return S.low(a) > 0 and S.low(b) > 0 and S.most(a, b) or S.choose(a_is_one, b, a)
+  local common = not (a_is_one and b_is_one) and (a_is_one and b or a)
+    or S.low(a) > 0 and S.low(b) > 0 and S.most(a, b)
+    or S.choose(a_is_one, b, a)
+  local fits = S.require(S.any(S.equal(a, common), a_is_one))
+    and S.require(S.any(S.equal(b, common), b_is_one))
+  return fits and common or nil
 end
 
 ---The shape that NumPy's broadcasting gives.

@@ -43,18 +43,24 @@ local function simplified(b, known)
   return common.value(matches, "index") == 1 and guess or E.load(known)
 end
 
+---An index that fails its check reads element 0, which an empty axis lacks.
 ---@param b Builder
----@param indices Operand not empty in every run; negative ones count from the end
+---@param count Size of the indices
 ---@param size Size of the axis that they index
----@return Expr
-function positions.checked(b, indices, size)
-  -- An index that fails its check reads element 0, which an empty axis lacks.
-  local count = list.product(b.shape_of(indices))
+function positions.check_readable(b, count, size)
   local can_read = S.quotient(count, size) ~= nil
     or S.never_exceeds(count, size)
     or S.any(S.less(0, size), S.equal(count, 0))
   common.check(can_read ~= false, "it indexes an axis of size 0")
   b:require(can_read, "INDEX_OUT_OF_RANGE")
+end
+
+---@param b Builder
+---@param indices Operand not empty in every run; negative ones count from the end
+---@param size Size of the axis that they index
+---@return Expr
+function positions.checked(b, indices, size)
+  positions.check_readable(b, list.product(b.shape_of(indices)), size)
   local checked = E.checked(E.cast(indices, "int64"), size)
   return varies(checked) and checked or simplified(b, b:map(checked):unbroadcast())
 end

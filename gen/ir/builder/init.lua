@@ -233,11 +233,15 @@ function Builder:map(value, options)
   local operands = list.map(E.views(expr), function(source)
     return source:broadcast(shape)
   end)
+  -- An index is checked and followed only in the runs where it occurs, so its axes that may be empty stay.
+  local checks_in_run = not S.are_fixed(shape)
+    and list.find_by(E.walk(expr), "op", "checked")
+    and (E.sizes(expr)[1] or not view.are_constant(operands))
   local varying = list.map(shape, function(size, axis)
     local changes = list.find(operands, function(source)
       return source.strides[axis] ~= 0
     end)
-    return (changes or size == 0) and size or 1
+    return (changes or size == 0 or checks_in_run and S.low(size) < 1) and size or 1
   end)
   local order = layout.follow(options.like and { options.like } or operands, #shape)
   local result = self:allocate(E.stored_dtype(expr), varying, order)

@@ -214,14 +214,14 @@ end
 function Ranges:of_combination(node)
   local terms = node.shape and graph.terms(node) or node.output.shape[#node.output.shape]
   local count, dtype = S.high(terms), node.expr.dtype
+  local is_never_empty = node.kind == "scan" or S.low(terms) > 0
   if searches[node.combine] then
     return spanning(0, count - 1)
   elseif node.combine == "max" or node.combine == "min" then
-    local is_never_empty = node.kind == "scan" or S.low(terms) > 0
     return is_never_empty and self:of(node.expr) or of_dtype(dtype)
   elseif node.combine == "add" and dtypes[dtype].kind ~= "float" then
     local term = self:of(node.expr)
-    return stored(union(term, { term[1] * count, term[2] * count }), dtype)
+    return stored(union(is_never_empty and term or spanning(0), { term[1] * count, term[2] * count }), dtype)
   end
   return of_dtype(dtype)
 end

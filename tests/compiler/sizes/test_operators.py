@@ -356,15 +356,16 @@ def test_a_reshape_needs_no_more_room_than_its_input(tmp_path):
 
 
 def test_sizes_that_do_not_fit_end_the_run(tmp_path):
-    g = Ranged(19, length=(1, 20), even=(2, 9), unit=(1, 3), some=(0, 4))
+    g = Ranged(19, length=(1, 20), even=(2, 9), unit=(1, 3), some=(0, 4), wanted=(1, 4))
     x = g.tensor("length", 2)
     g.case("Add", x, g.op("Slice", g.weights(12, 2), g.ints(0), g.size(x)))
     g.case("Reshape", g.tensor("even"), g.ints(2, -1))
     g.case("Squeeze", g.tensor("unit", 2), g.ints(0))
     g.case("Gather", g.tensor("some", 2), g.tensor(3, fill=lambda shape, _: np.ones(shape, np.int64)))
-    fitting = {"length": 12, "even": 8, "unit": 1, "some": 2}
+    g.case("Expand", g.tensor(3), g.size(g.tensor("wanted")))
+    fitting = {"length": 12, "even": 8, "unit": 1, "some": 2, "wanted": 1}
     program = g.check(tmp_path, [fitting])
-    for misfit in ({"length": 13}, {"even": 7}, {"unit": 2}):
+    for misfit in ({"length": 13}, {"even": 7}, {"unit": 2}, {"wanted": 2}):
         g.assert_run_fails(program, fitting | misfit, "size")
     for misfit in ({"some": 1}, {"some": 0}):
         g.assert_run_fails(program, fitting | misfit, "index")

@@ -2,6 +2,7 @@
 local Builder = require("ir.builder")
 local E = require("ir.expr")
 local S = require("ir.size")
+local check_readable = require("ops.positions").check_readable
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -156,6 +157,7 @@ local function angles(b, cache, what, positions, shape)
   cache = common.check_shape(cache, what, list.with(cache.shape, #cache.shape, shape[3]))
   if positions and list.product(shape) ~= 0 then
     common.check(cache.shape[1] ~= 0, "its %s has no rows", what)
+    check_readable(b, list.product(shape), cache.shape[1])
     local rows = E.cast(positions:broadcast(list.slice(shape, 1, 2)):insert_axis(3), "int64")
     cache = b:map(E.element(cache, { E.checked(rows, cache.shape[1]), E.coordinate(shape, 3) }))
   elseif positions then

@@ -26,6 +26,7 @@ local function likelihood_loss(b, node, logarithms, labels, class_weights)
   local function unless_ignored(value)
     return node.ignore_index and E.where(E.eq(label, node.ignore_index), 0, value) or value
   end
+  positions.check_readable(b, list.product(shape), classes)
   local class = E.checked(unless_ignored(label), classes)
   local places = positions.own(shape)
   table.insert(places, 2, class)
