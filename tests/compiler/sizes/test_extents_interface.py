@@ -203,3 +203,32 @@ def test_ranges_alone_are_no_extents_but_take_a_bound(tmp_path):
     program = g.check(tmp_path, [{"length": 4}], flags=["--max_extent=steps=4"])
     assert program.manifest["outputs"][0]["shape"] == [4]
     g.assert_run_fails(program, {"length": 5}, "EXTENT_EXCEEDED")
+
+
+FAILING_POOL = """
+#include "net.h"
+#include <string.h>
+
+static void fail_first(void *calls, net_task task, void *context, size_t count) {
+    task(context, 0, count, (*(int *)calls)++ ? 0 : net_MAX_THREADS);
+}
+
+int main(void) {
+    static unsigned char workspace[net_WORKSPACE_BYTES];
+    const uint8_t mask[6] = {1};
+    int64_t found[net_OUTPUT_0_ELEMENTS], shapes[net_SHAPES_ELEMENTS];
+    int calls = 0;
+    const net_hooks hooks = {.parallel_for = fail_first, .pool = &calls};
+    memset(workspace, 1, sizeof workspace);
+    return net_run_in(workspace, &hooks, mask, found, shapes) != net_TOO_MANY_THREADS || calls != 1;
+}
+"""
+
+
+def test_no_extent_is_read_from_a_kernel_that_has_not_run(tmp_path):
+    g = Selections()
+    g.case("NonZero", g.input(np.ones(6, bool)))
+    folder = harness.build(g.model(), tmp_path, flags=["--name", "net"], share_all=True).folder
+    (folder / "driver.c").write_text(FAILING_POOL)
+    harness.execute("gcc", *harness.WARNINGS, "driver.c", "model.o", "-lm", "-o", "driver", cwd=folder)
+    harness.execute(folder / "driver")
