@@ -27,7 +27,9 @@ local EXTREMES = [[
 ---@field next_call integer its place in the manifest's list
 ---@field is_used table<string, boolean> by the name of a parameter
 ---@field pieces ListedPiece[]
----@field names table<Atom, string> of the sizes that the block at hand can see
+---@field names table<Atom|string, string> of the sizes and checks that the block at hand can see
+---@field namer Namer
+---@field kernel Kernel? the one being called, whose plan has words for its sizes
 ---@field locals { name: string, piece: ListedPiece }[] those that it has declared, in any block
 ---@field indent string of that block
 ---@field tested_at integer? the number of pieces when the status was last known to be good
@@ -42,52 +44,110 @@ function CallWriter:line(format, ...)
   return self.pieces[#self.pieces]
 end
 
----@param atom Atom
----@param stem string
+---@param text string of a size
+---@return boolean whether it says more than a name would, as `height / 2` does
+local function is_plain(text)
+  return not text:find(" ") or text:find("^[%w_]+ [*/] [%w_]+$") ~= nil
+end
+
+---@param names Symbols
+---@param pieces ListedPiece[] takes the lines
+---@param prefix string? of the header's names
+---@return CallWriter
+local function new_writer(names, pieces, prefix)
+  local fields = { symbols = names, pieces = pieces, namer = c.namer(prefix), indent = "" }
+  fields.names, fields.is_used, fields.locals = list.merge({}, names.sizes), {}, {}
+  fields.counters, fields.loops = {}, 0
+  fields.namer:claim(list.names(names.of_entry))
+  return setmetatable(fields, CallWriter)
+end
+
+---@param size Size
+---@param name string
 ---@param value string
-function CallWriter:declare(atom, stem, value)
-  local name = ("%s_%d"):format(stem, #self.locals + 1)
-  local piece = self:line("const %s %s = %s;", S.c_type(atom), name, value)
+---@param note string?
+function CallWriter:declare(size, name, value, note)
+  local piece =
+    self:line("const %s %s = %s; /* %s%s */", S.c_type(size), name, value, comments.range(size), note or "")
   table.insert(self.locals, { name = name, piece = piece })
-  self.names[atom] = name
+end
+
+---@param text string of a size
+---@return string the same with the macros of run_model
+function CallWriter:with_macros(text)
+  local changed = text:gsub("%l+%(", string.upper)
+  self.is_used.extremes = self.is_used.extremes or changed ~= text
+  return changed
+end
+
+---@param key Size|string
+---@param size Size
+---@param stem string
+---@param text string
+---@return string the name of a new local, which is about to be used
+function CallWriter:bind(key, size, stem, text)
+  local number = 1
+  while not self.namer:claim({ stem .. "_" .. number }) do
+    number = number + 1
+  end
+  local name = stem .. "_" .. number
+  self:declare(size, name, self:with_macros(text))
+  self.names[key], self.is_used[name] = name, true
+  return name
 end
 
 ---Declares what the size needs, so call it before the line that takes it is begun.
 ---@param size Size
+---@param role string? names it for this use alone, unless it is plain as it is
 ---@return string its C
-function CallWriter:size(size)
-  local function with_macros(text)
-    local changed = text:gsub("%l+%(", string.upper)
-    self.is_used.extremes = self.is_used.extremes or changed ~= text
-    return changed
-  end
+function CallWriter:size(size, role)
   local function name_of(atom)
     local name = self.names[atom]
     assert(name or atom.op ~= "symbol", "a symbol is used before it has a value")
     self.is_used[name or ""] = true
     return name
   end
-  return with_macros(S.in_c(size, name_of, function(atom, text)
-    self:declare(atom, "size", with_macros(text))
-    return name_of(atom)
-  end))
+  local key, kernel = role and role .. S.key(size), self.kernel or { size_names = {}, sizes = {} }
+  local function field_of(value)
+    return (list.find_by(kernel.sizes, "size", value) or {}).name
+  end
+  local goal = field_of(size) or role
+  local whole = self.names[key]
+    or S.in_c(size, name_of, function(atom, text, is_long)
+      local own = S.of(atom)
+      local stem = kernel.size_names[own]
+        or atom.label
+        or text:find("^least%(extent_[%w_]+, %d+%)$") and "capped_extent"
+        or is_long and (field_of(own) or own == size and role or goal and goal .. "_term" or "size")
+      return stem and not is_plain(text) and self:bind(atom, own, stem, text) or nil
+    end)
+  return role and not is_plain(whole) and self:bind(key, size, role, whole) or self:with_macros(whole)
 end
 
 ---@param test Test
+---@param roles table<Size, string>? of what it compares
 ---@return string a C condition
-function CallWriter:test(test)
+function CallWriter:test(test, roles)
+  roles = roles or {}
   local atom, negated = S.atom(S.count(test)), S.atom(1 - S.count(test))
   local either = atom or negated or {}
   local joint = atom and ({ least = " && ", most = " || " })[atom.op]
   if atom and joint and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
     local sides = list.map(atom.args, function(side)
-      local text = self:test(S.test(side))
+      local text = self:test(S.test(side), roles)
       return text:find(joint == " && " and " || " or " && ", 1, true) and "(" .. text .. ")" or text
     end)
     return table.concat(sides, joint)
   elseif either.op == "less" or either.op == "equal" then
     local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
-    local left, right = self:size(either.args[1]), self:size(either.args[2])
+    local first, second = either.args[1], either.args[2]
+    if either.op == "less" and math.type(first) and not roles[second] then
+      second, first = S.reduced(second, first + 1)
+      first = first - 1
+    elseif either.op == "less" and math.type(second) and not roles[first] then
+      first, second = S.reduced(first, second)
+    end
+    local left, right = self:size(first, roles[first]), self:size(second, roles[second])
     return tonumber(left)
         and ("%s %s %s"):format(right, sign:gsub("[<>]", { ["<"] = ">", [">"] = "<" }), left)
       or ("%s %s %s"):format(left, sign, right)
@@ -119,18 +179,26 @@ end
 ---@param node Node
 ---@param kernel Kernel
 ---@return Test whether there is enough work to share
+---@return Size? work
 local function is_shared(node, kernel)
+  if kernel.cycles < FEWEST_SHARED_CYCLES then
+    return false
+  end
   local work = kernel.work or Kernel.work_of(node)
   work = S.is_symbolic(work) and S.quotient(work, math.abs(work.terms[1].factor)) or work
-  local least = math.min(FEWEST_SHARED_CYCLES / kernel.cycles, 1) * S.high(work)
-  return kernel.cycles >= FEWEST_SHARED_CYCLES
-    and S.all(S.less(1, kernel.tasks), S.at_most(math.ceil(least), work))
+  local least = math.ceil(FEWEST_SHARED_CYCLES / kernel.cycles * S.high(work))
+  work, least = S.reduced(work, least)
+  local is_enough, atom, tasks = S.at_most(least, work), S.atom(work), kernel.tasks
+  local enough = atom and S.is_symbolic(is_enough) and { [atom] = S.symbol("enough", least, atom.high) }
+  local has_tasks = enough and S.low(S.substitute(tasks, enough)) > 1 or S.less(1, tasks)
+  return S.all(has_tasks, is_enough), work
 end
 
 ---@param node Node
 ---@param kernel Kernel
 function CallWriter:call(node, kernel)
   local is_needed = Kernel.is_needed(node)
+  self.kernel = kernel
   local test = is_needed ~= true and ("if (%s) "):format(self:test(is_needed)) or ""
   local function argument(name, value)
     return ("\n%s/* %s */ %s"):format(self.indent .. INDENT, name, value)
@@ -141,11 +209,13 @@ function CallWriter:call(node, kernel)
   for _, field in ipairs(kernel.sizes) do
     arguments[#arguments + 1] = argument(field.name, self:size(field.size))
   end
-  local shared, caller = is_shared(node, kernel), self.symbols.function_of[node].caller
+  local tasks, shared, work = self:size(kernel.tasks, "tasks"), is_shared(node, kernel)
+  local roles = list.merge({ [work or 0] = "work" }, { [kernel.tasks] = "tasks" })
   local sharing = shared == true and "SHARED"
-    or shared and self:test(shared) .. " ? SHARED : ALONE"
+    or shared and self:test(shared, roles) .. " ? SHARED : ALONE"
     or "ALONE"
-  local tasks = (S.is_symbolic(kernel.tasks) and "(size_t)(%s)" or "%s"):format(self:size(kernel.tasks))
+  local caller = self.symbols.function_of[node].caller
+  tasks = (tonumber(tasks) and "%s" or tasks:find(" ") and "(size_t)(%s)" or "(size_t)%s"):format(tasks)
   table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
   if type(shared) == "table" or S.is_symbolic(kernel.tasks) then
     table.insert(arguments, 1, argument("sharing", sharing) .. "," .. argument("tasks", tasks))
@@ -153,7 +223,7 @@ function CallWriter:call(node, kernel)
     arguments[1] = (" %s, %s,%s"):format(sharing, tasks, arguments[1])
   end
   self:line("%s%s(run,%s);", test, caller, table.concat(arguments, ",")).is_call = true
-  self.next_call, self.is_used.run = self.next_call + 1, true
+  self.next_call, self.is_used.run, self.kernel = self.next_call + 1, true, nil
   if is_needed ~= true then
     self:renumber()
   end
@@ -203,10 +273,28 @@ function CallWriter:measure(node)
   if self.tested_at ~= #self.pieces then
     self:line("if (run->status != %s_OK) return;", name)
   end
-  self:declare(atom, "extent", ("(%s)*(%s)"):format(S.c_type(atom), self:address(node.input)))
-  local piece = self.pieces[#self.pieces]
-  piece.text = ("%s /* %s */\n"):format(piece.text:sub(1, -2), c.comment_text(atom.name --[[@as string]]))
+  local value = ("(%s)*(%s)"):format(S.c_type(node.symbol), self:address(node.input))
+  local ceiling = atom.ceiling and self.names[S.atom(atom.ceiling)]
+  self.names[atom] = self.namer:fresh("extent_", atom.name --[[@as string]])
+  self:declare(node.symbol, self.names[atom], value, ceiling and ", and at most " .. ceiling)
   self.is_used.run, self.tested_at = true, #self.pieces
+end
+
+---@param node Node a check
+---@param condition string
+function CallWriter:check(node, condition)
+  local program = self.program
+  local status = node.misfit and "MISFIT_" .. list.index_of(program.module.misfits, node.misfit) - 1
+  if node.holds then
+    local fact = condition:gsub(" >= 1$", " > 0") -- two nodes may say the same in other words
+    if self.names[fact] then
+      return
+    end
+    self.names[fact] = fact
+    table.insert(self.pieces, { text = comments.check(node, self.indent) .. "\n", owner = "calls" })
+  end
+  self:line("REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
+  self.is_used.run = true
 end
 
 ---@param nodes Node[]
@@ -218,12 +306,7 @@ function CallWriter:nodes(nodes)
     if program.schedule.kernels[node] then
       self:call(node, program.schedule.kernels[node])
     elseif node.kind == "check" then
-      local status = node.misfit and "MISFIT_" .. list.index_of(program.module.misfits, node.misfit) - 1
-      if node.holds and node.sources[1] then
-        table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
-      end
-      self:line("REQUIRE(run, %s, %s_%s);", condition, program.settings.name, status or node.status)
-      self.is_used.run = true
+      self:check(node, condition --[[@as string]])
     elseif node.kind == "measure" then
       self:measure(node)
     else
@@ -250,8 +333,7 @@ end
 ---@return string[] their C
 ---@return string[] the lines that must come before it
 function calls.formulas(sizes, names, api, are_tests)
-  local fields = { names = list.merge({}, names.sizes), is_used = {}, locals = {}, pieces = {}, indent = "" }
-  local writer = setmetatable(fields, CallWriter)
+  local writer = new_writer(names, {})
   local texts = list.map(sizes, function(size)
     return are_tests and writer:test(S.test(size)) or writer:size(size)
   end)
@@ -279,10 +361,8 @@ end
 ---@param listing Listing takes the function
 function calls.write(program, entry, listing)
   local names, next_call = symbols.of(program), program.schedule.sequences[entry].first_call
-  local fields = { program = program, symbols = names, next_call = next_call }
-  fields.counters, fields.loops, fields.is_used, fields.pieces = {}, 0, {}, listing.pieces
-  fields.names, fields.locals, fields.indent = list.merge({}, names.sizes), {}, ""
-  local writer = setmetatable(fields, CallWriter)
+  local writer = new_writer(names, listing.pieces, program.settings.name .. "_")
+  writer.program, writer.next_call = program, next_call
   local declarations = symbols.declarations(names.of_entry)
   local head = writer:line("%s", calls.head("run_model" .. symbols.suffix(entry), declarations, " {"))
   writer.indent = INDENT

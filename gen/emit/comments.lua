@@ -15,6 +15,12 @@ local comments = {}
 
 local SPATIAL_AXES = { { "positions" }, { "rows", "columns" }, { "planes", "rows", "columns" } }
 local WINDOWS = { fma = "depthwise convolution", max = "max pooling", add = "sum pooling" }
+local LONGEST_FORMULA = 48
+local FAULTS = {
+  SHAPE_MISMATCH = "the sizes do not suit it",
+  EXTENT_EXCEEDED = "a size is above its --max_extent",
+  INDEX_OUT_OF_RANGE = "it would read outside an axis",
+}
 
 ---@param shape Size[]
 ---@return string
@@ -196,6 +202,25 @@ function comments.call(node, indent)
   return sentence(sources_of(node), indent)
 end
 
+---@param node Node a check of sizes
+---@param indent string
+---@return string
+function comments.check(node, indent)
+  local fault = node.fault and c.comment_text(node.fault) or FAULTS[node.status]
+  return sentence(
+    ("Needed by %s; otherwise, %s"):format(node.sources[1] and sources_of(node) or "the model", fault),
+    indent
+  )
+end
+
+---@param size Size
+---@return string such as "1 to 96"
+function comments.range(size)
+  local low, high = S.low(size), S.high(size)
+  return high == math.huge and (low == -math.huge and "any value" or low .. " or more")
+    or (low == -math.huge and "up" or low) .. " to " .. high
+end
+
 ---@param each KernelFunction
 ---@param plans table<SourceNode, NodePlan>
 ---@return string
@@ -220,6 +245,11 @@ function comments.kernel(each, plans)
     local place = ("%s: %d bytes at %d"):format(region.name, region.bytes, region.offset)
     return table.concat({ place, region.contents }, ", ")
   end
+  local function size_of(field)
+    local formula = interface.formula(field.size, c.comment_text)
+    local is_told = formula and #formula <= LONGEST_FORMULA and not S.atom(field.size).name
+    return ("p.%s: %s%s"):format(field.name, is_told and formula .. ", " or "", comments.range(field.size))
+  end
   add("For", list.unique(list.map(each.users, user_of)))
   add("Work", { work_of(node) })
   add(
@@ -229,6 +259,7 @@ function comments.kernel(each, plans)
   local handed_on = kernel.parts
     and "p." .. table.concat(list.names(kernel.operands), ", p.") .. "; see the kernels that it calls"
   add("Operands", handed_on and { handed_on } or list.map(kernel.operands, operand_of))
+  add("Sizes", list.map(kernel.sizes, size_of))
   add("Scratch", list.map(kernel.regions, region_of))
   return table.concat(lines, "\n") .. "\n */\n"
 end

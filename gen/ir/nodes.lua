@@ -156,6 +156,7 @@ return {
     "misfit: string?", -- without a status: the subgraph that cannot run, and why
     "condition: view?",
     "holds: size?", -- in place of that: 1 or 0
+    "fault: string?", -- what is wrong with the sizes where it is 0
   }),
 
   -- gives a symbol the value of input, which is one integer, for the nodes after it

@@ -60,15 +60,15 @@ end
 ---@param b Size
 ---@return Size? the size that they broadcast to, once a run has checked that they do
 local function common_size(a, b)
-  local a_is_one, b_is_one = S.equal(a, 1), S.equal(b, 1)
+  local a_is_one, b_is_one, fault = S.equal(a, 1), S.equal(b, 1), "its operands do not broadcast together"
   if not (a_is_one or b_is_one) then
-    return S.agreed(a, b)
+    return S.agreed(a, b, fault)
   end
   local common = not (a_is_one and b_is_one) and (a_is_one and b or a)
     or S.low(a) > 0 and S.low(b) > 0 and S.most(a, b)
     or S.choose(a_is_one, b, a)
-  local fits = S.require(S.any(S.equal(a, common), a_is_one))
-    and S.require(S.any(S.equal(b, common), b_is_one))
+  local fits = S.require(S.any(S.equal(a, common), a_is_one), fault)
+    and S.require(S.any(S.equal(b, common), b_is_one), fault)
   return fits and common or nil
 end
 
@@ -260,7 +260,7 @@ function View:broadcast(shape)
     local stride, wanted = self.strides[axis], shape[axis + added]
     if added < 0 or size ~= 1 and size ~= wanted then
       local repeats = S.equal(size, 1)
-      if added < 0 or not S.require(S.any(S.equal(size, wanted), repeats)) then
+      if added < 0 or not S.require(S.any(S.equal(size, wanted), repeats), "an axis does not broadcast") then
         errors.misfit("the shape %s does not broadcast to %s", self.shape, shape)
       end
       stride = S.choose(repeats, 0, stride)

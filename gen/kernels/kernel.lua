@@ -12,6 +12,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local field_name = require("kernels.text.field_name")
 local graph = require("ir.graph")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
@@ -41,6 +42,7 @@ local template = require("kernels.text.template")
 
 ---@class Kernel
 ---@field target Target
+---@field node Node
 ---@field operands KernelOperand[]
 ---@field sizes { name: string, type: string, size: Symbolic }[] the fields that follow the operands
 ---@field namer Namer
@@ -104,11 +106,13 @@ function Kernel.is_needed(node)
 end
 
 ---@param target Target
+---@param node Node
 ---@return Kernel
-function Kernel.new(target)
+function Kernel.new(target, node)
   local fields =
     { target = target, operands = {}, namer = c.namer(), scratch_bytes = 0, definitions = {}, macs = 0 }
   fields.roles, fields.regions, fields.words, fields.sizes, fields.size_names = {}, {}, {}, {}, {}
+  fields.node = node
   return setmetatable(fields, Kernel)
 end
 
@@ -191,12 +195,6 @@ function Kernel:name_sizes(...)
   end
 end
 
----@param y { extent: Size, size: Size } a layer's outputs and inputs along an axis
----@param x { extent: Size, size: Size }
-function Kernel:name_sides(y, x)
-  self:name_sizes(y.extent, "height", x.extent, "width", y.size, "input_height", x.size, "input_width")
-end
-
 ---Offers the plans as this kernel's tilings, and takes one.
 ---@generic T: { name: string }
 ---@param plans T[] the default first
@@ -238,8 +236,8 @@ function Kernel:expand(path, values)
   local names = code.cache(function(mark)
     local atom = code.marked[mark]
     local name = atom.name and not atom.value and self.namer:fresh("dim_", atom.name)
-      or self.namer:fresh("", self.size_names[S.of(atom)] or atom.value and "extent" or "size")
-    table.insert(self.sizes, { name = name, type = S.c_type(atom) .. " ", size = S.of(atom) })
+      or self.namer:fresh("", field_name(self, atom))
+    table.insert(self.sizes, { name = name, type = S.c_type(S.of(atom)) .. " ", size = S.of(atom) })
     return name
   end)
   local text = template.kernel(path, values, self.words):gsub("SIZE@%d+", names)

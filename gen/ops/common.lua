@@ -16,7 +16,7 @@ local common = {}
 ---@param condition any
 ---@param format string
 function common.check(condition, format, ...)
-  if not (S.is_symbolic(condition) and S.require(condition) or condition) then
+  if not (S.is_symbolic(condition) and S.require(condition, (format:gsub("%%%a", "..."))) or condition) then
     errors.misfit(format .. "; correct the model", ...)
   end
 end

@@ -52,7 +52,7 @@ function positions.check_readable(b, count, size)
     or S.never_exceeds(count, size)
     or S.any(S.less(0, size), S.equal(count, 0))
   common.check(can_read ~= false, "it indexes an axis of size 0")
-  b:require(can_read, "INDEX_OUT_OF_RANGE")
+  b:require(can_read, "INDEX_OUT_OF_RANGE", "it takes elements from an empty axis")
 end
 
 ---@param b Builder

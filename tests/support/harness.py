@@ -147,8 +147,8 @@ def build(
         binding = program.folder / "runtime" / "binding.c"
         binding.write_text(SOILING.replace("NAME", program.name) + binding.read_text())
     if share_all:
-        sharing = r"\(run,[^;]*?\b(ALONE|SHARED),"
-        text, count = re.subn(sharing, "(run, SHARED,", program.c_file.read_text())
+        sharing = r"(\(run,[^;]*?)\b(?:ALONE|SHARED),"  # a condition stays, as it may be a size's only use
+        text, count = re.subn(sharing, r"\1SHARED,", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
     if target == "avx512" and emulation.is_emulated(target):

@@ -73,7 +73,7 @@ end
 ---@return View
 function contractions.matmul(self, a, b)
   local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
-  local depth = S.agreed(a.shape[#a.shape], b.shape[#b.shape - 1])
+  local depth = S.agreed(a.shape[#a.shape], b.shape[#b.shape - 1], "the inner sizes differ")
     or errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
   local batch =
     view.common_shape({ list.slice(a.shape, 1, #a.shape - 2), list.slice(b.shape, 1, #b.shape - 2) })

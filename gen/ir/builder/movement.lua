@@ -24,7 +24,7 @@ end
 ---@return View
 function movement.reshape(self, x, shape)
   local count = tensor.checked_size(x.dtype, shape)
-  if not S.agreed(count, x:count()) then
+  if not S.agreed(count, x:count(), "a new shape has another number of elements") then
     errors.misfit("cannot reshape %s to %s: the element counts differ", x.shape, shape)
   elseif count ~= x:count() then
     x = x:is_contiguous() and x or self:copy(x)

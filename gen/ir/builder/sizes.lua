@@ -95,10 +95,11 @@ end
 ---@param self Builder
 ---@param test Test
 ---@param status string? SHAPE_MISMATCH by default
-function sizes.require(self, test, status)
+---@param fault string? what is wrong where it fails
+function sizes.require(self, test, status, fault)
   if test ~= true and not (test and self.facts[test]) then
     self.facts[test] = true
-    self:append({ kind = "check", holds = S.count(test), status = status or "SHAPE_MISMATCH" })
+    self:append({ kind = "check", holds = S.count(test), status = status or "SHAPE_MISMATCH", fault = fault })
   end
 end
 

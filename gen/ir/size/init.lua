@@ -38,6 +38,17 @@ function S.of(atom)
   return polynomial.product({ atom }) --[[@as Symbolic]]
 end
 
+---Says what a step of a plan is, for the C that works it out. The first name stands.
+---@generic T
+---@param name string
+---@param size T
+---@return T size
+function S.called(name, size)
+  local atom = polynomial.atom(size) or {}
+  atom.label = atom.label or name
+  return size
+end
+
 ---@param value any
 ---@return boolean
 function S.is_symbolic(value)
@@ -100,6 +111,18 @@ function S.fixed(size, what)
   return size --[[@as integer]]
 end
 
+---@param size Size
+---@param limit integer
+---@return Size simpler
+---@return integer limit that it is below just where the size is below the given one
+function S.reduced(size, limit)
+  local unit, constant = polynomial.unit_and_constant(size)
+  if unit == 0 or math.abs(limit + 0.0) > 2 ^ 53 then
+    return size, limit
+  end
+  return assert(S.quotient(size - constant, unit)), -((constant - limit) // unit)
+end
+
 ---One form for equal quotients, so that a chain of strided layers keeps one division.
 ---@param size Symbolic
 ---@param divisor integer above 0
@@ -149,7 +172,7 @@ function Symbolic.__idiv(a, b)
     return b > 0 and divided(a, b) or divided(-a, -b)
   end
   a, b = S.most(a, 0), S.most(b, 1)
-  local least = high(b) < math.huge and low(a) // high(b) or 0
+  local least = math.max(high(b) < math.huge and low(a) // high(b) or 0, S.never_exceeds(b, a) and 1 or 0)
   return atoms.operation("div", { a, b }, least, high(a) < math.huge and high(a) // low(b) or math.huge)
 end
 
@@ -217,11 +240,11 @@ local REDONE = {
 }
 
 ---@param size Size
----@param values table<Atom, Size> for some of its symbols
+---@param values table<Atom, Size> for some of its atoms
 ---@return Size an integer, if all have one
 function S.substitute(size, values)
   return S.fold(size, function(atom)
-    if atom.op == "symbol" then
+    if values[atom] or atom.op == "symbol" then
       return values[atom] or S.of(atom)
     end
     return S.count((REDONE[atom.op] or S[atom.op])(table.unpack(list.map(atom.args, function(arg)
@@ -230,11 +253,11 @@ function S.substitute(size, values)
   end)
 end
 
-local checker ---@type (fun(test: Symbolic))?
+local checker ---@type (fun(test: Symbolic, fault: string?))?
 
 ---Broadcasting and reshaping are methods of views, which know no builder. So a lowering says here who takes
 ---the tests that only a run can decide. Keep the result in a `<close>` variable.
----@param take fun(test: Symbolic)
+---@param take fun(test: Symbolic, fault: string?)
 ---@return table
 function S.checking(take)
   local outer = checker
@@ -246,20 +269,23 @@ end
 
 ---Ends the runs in which a test fails, before the next node.
 ---@param test Test?
+---@param fault string? what is wrong in those, for the comment in the C
 ---@return boolean whether any run can pass
-function S.require(test)
+function S.require(test, fault)
   if type(test) == "table" then
-    assert(checker, "only a lowering may ask a run to check its sizes")(test)
+    assert(checker, "only a lowering may ask a run to check its sizes")(test, fault)
   end
   return test and true or false
 end
 
 ---@param a Size
 ---@param b Size
+---@param fault string?
 ---@return Size? the one to go on with, once a run has checked that they are equal; nil if they never are
-function S.agreed(a, b)
+function S.agreed(a, b, fault)
   local takes_second = type(b) == "number" or type(a) == "table" and high(b) < high(a)
-  return S.require(S.equal(a, b)) and (takes_second and b or a) or nil
+  return S.require(S.equal(a, b), fault or "two axes that must match differ") and (takes_second and b or a)
+    or nil
 end
 
 ---The float32 product of a size and a factor, rounded down, as exporters and Resize compute it.

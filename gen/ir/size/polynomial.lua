@@ -11,6 +11,7 @@ local list = require("base.list")
 ---@field high number
 ---@field symbols table<Atom, true> all that it depends on
 ---@field name string? of a symbol
+---@field label string? of an operation; see S.called
 ---@field value View? of a symbol that depends on the data: the integer that a `measure` node reads
 ---@field ceiling Size? that such a symbol never exceeds, as a count does not its mask's length
 

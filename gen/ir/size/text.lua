@@ -29,7 +29,7 @@ end
 
 ---@param size Size
 ---@param name_of (fun(atom: Atom): string?)? by default symbols have their own names, and other atoms none
----@param bind (fun(atom: Atom, text: string): string)? gives a name to one whose text is long
+---@param bind (fun(atom: Atom, text: string, is_long: boolean): string?)? may give an operation a name
 ---@param is_c boolean?
 ---@return string
 function text.of(size, name_of, bind, is_c)
@@ -41,12 +41,12 @@ function text.of(size, name_of, bind, is_c)
       return name
     end
     local args = list.map(atom.args, function(arg)
-      local inner = polynomial.atom(arg)
-      local is_tight = atom.op ~= "div" or type(arg) == "number" or inner and inner.op ~= "div"
-      return (is_tight and "%s" or "(%s)"):format(text.of(arg, name_of, bind, is_c))
+      local inner, own = polynomial.atom(arg), text.of(arg, name_of, bind, is_c)
+      local is_tight = atom.op ~= "div" or not own:find(" ") or inner and inner.op ~= "div"
+      return is_tight and own or "(" .. own .. ")"
     end)
     local own = (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
-    return bind and #own > LONGEST_NESTED and bind(atom, own:find("^%b()$") and own:sub(2, -2) or own) or own
+    return bind and bind(atom, own:find("^%b()$") and own:sub(2, -2) or own, #own > LONGEST_NESTED) or own
   end
   if type(size) == "number" then
     return is_c and size == math.mininteger and "INT64_MIN" or tostring(size)
@@ -67,17 +67,18 @@ end
 
 ---@param size Size
 ---@param name_of fun(atom: Atom): string?
----@param bind (fun(atom: Atom, text: string): string)?
+---@param bind (fun(atom: Atom, text: string, is_long: boolean): string?)?
 ---@return string
 function text.in_c(size, name_of, bind)
   return text.of(size, name_of, bind, true)
 end
 
----@param atom Atom
+---@param size Size
 ---@return string the C type that holds it. The caller's sizes fit its addresses
-function text.c_type(atom)
-  local is_given = atom.op == "symbol" and not atom.value
-  return not is_given and is_wide(polynomial.product({ atom })) and "int64_t" or "ptrdiff_t"
+function text.c_type(size)
+  local atom = polynomial.atom(size)
+  local is_given = atom and atom.op == "symbol" and not atom.value
+  return not is_given and is_wide(size) and "int64_t" or "ptrdiff_t"
 end
 
 return text

@@ -40,7 +40,7 @@ end
 ---@param repeats number how often each part does all its work, at the bound
 ---@return Kernel that calls the parts, without its text
 function bands.around(node, target, parts, repeats)
-  local kernel = Kernel.new(target)
+  local kernel = Kernel.new(target, node)
   local most_scratch = 0
   kernel.parts, kernel.cycles = node.body, 0
   for _, part in ipairs(parts) do
@@ -48,6 +48,10 @@ function bands.around(node, target, parts, repeats)
     kernel.cycles, kernel.macs =
       kernel.cycles + repeats * part.cycles, kernel.macs + math.floor(repeats * part.macs)
     kernel.obstacle = kernel.obstacle or part.obstacle
+    list.merge(kernel.size_names, part.size_names)
+    for _, field in ipairs(part.sizes) do
+      kernel.size_names[field.size] = kernel.size_names[field.size] or "part_" .. field.name
+    end
   end
   if most_scratch > 0 then
     kernel:scratch(most_scratch, "job->scratch", "that of each part in turn")
@@ -85,11 +89,12 @@ local function work_of(node, parts)
   return bands.in_all(node, parts[slowest].work or Kernel.work_of(node.body[slowest]))
 end
 
----@param node Node a parallel loop
+---@param kernel Kernel of a parallel loop
 ---@param counter Counter of its last axes
 ---@param bindings Code[] takes those of the sizes that differ from band to band
 ---@return fun(size: Size): Code which may add more
-local function band_sizes(node, counter, bindings)
+local function band_sizes(kernel, counter, bindings)
+  local node = kernel.node
   local shape, own, names = node.space.shape, S.symbols({ node.symbol or 0, node.start or 0 }), {}
   if own[1] then
     local place = index.coordinates(counter.variable --[[@as Index]], list.pick(shape, counter.axes))
@@ -108,9 +113,14 @@ local function band_sizes(node, counter, bindings)
   end
   return function(size)
     return code.fill(
-      S.text(size, name_of, function(atom, text)
-        names[atom] = "band_size_" .. #bindings
-        bindings[#bindings + 1] = code.binding("ptrdiff_t", names[atom], code.fill(text, {}))
+      S.text(size, name_of, function(atom, text, is_long)
+        if is_long then
+          names[atom] = ("band_%s_%d"):format(
+            kernel.size_names[S.of(atom)] or atom.label or "size",
+            #bindings
+          )
+          bindings[#bindings + 1] = code.binding("ptrdiff_t", names[atom], code.fill(text, {}))
+        end
         return names[atom]
       end),
       {}
@@ -142,8 +152,8 @@ function bands.kernel(node, target, parts)
   local formula = Formula.new(kernel, { counters = counters, vector = false })
 
   local plan = { tasks = tasks, between = between, results = results, strides = formula.outer, sizes = {} }
-  local value_of = band_sizes(node, counters[#counters], plan.sizes)
-  kernel.work = work_of(node, parts)
+  local value_of = band_sizes(kernel, counters[#counters], plan.sizes)
+  kernel.work, kernel.size_names[shape[#shape] or 1] = work_of(node, parts), "bands"
 
   ---@param operand KernelOperand
   local function address(operand)

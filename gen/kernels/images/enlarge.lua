@@ -12,7 +12,7 @@ local BANDS = 8
 ---@param target Target
 ---@return Kernel
 return function(node, choices, target)
-  local kernel = Kernel.new(target)
+  local kernel = Kernel.new(target, node)
   kernel.method = "OpenCV's INTER_NEAREST, "
     .. (choices.by_pixel and "pixel by pixel" or "with repeated rows copied")
   kernel.obstacle = {

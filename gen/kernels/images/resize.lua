@@ -24,7 +24,7 @@ local METHODS = {
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, resizing = Kernel.new(target), node.resizing
+  local kernel, resizing = Kernel.new(target, node), node.resizing
   kernel.method = METHODS[resizing.form]
   kernel.obstacle = resizing.form ~= "vertical"
       and {

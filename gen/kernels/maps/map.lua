@@ -74,7 +74,7 @@ return function(node, _, target)
   end
   local turns, last = interleaves(node, target) and along_last_axis(node), #node.output.shape
   local output = turns and node.output:select(last, 0) or node.output
-  local kernel, axis = Kernel.new(target), turns and last - 1 or lane_axis(node)
+  local kernel, axis = Kernel.new(target, node), turns and last - 1 or lane_axis(node)
   local row_axes = list.without(list.range(1, #output.shape), { axis })
   local extent = output.shape[axis]
   kernel.obstacle = node.obstacle or tier.obstacle(node.expr, axis)

@@ -21,7 +21,7 @@ return function(node, _, target)
   node = graph.map_views(node, function(source)
     return assert(source:try_reshape(shape))
   end)
-  local kernel, output, axis = Kernel.new(target), node.output, #shape
+  local kernel, output, axis = Kernel.new(target, node), node.output, #shape
   local present = E.gather(output, node.address)
   local value = node.combine and E[node.combine](present, node.expr) or node.expr
   kernel.obstacle = node.obstacle or tier.obstacle(present, axis) or tier.obstacle(value, axis)

@@ -130,15 +130,17 @@ end
 
 ---On a tiny map, a layer's time is that of reading its weights, and most of its taps meet only padding. So
 ---where a run chooses the map, each run of the depth leaves out what lies outside the taps that meet inputs.
+---@param kernel Kernel
 ---@param node Node
 ---@param plan GemmPlan
-local function skip_idle_taps(node, plan)
+local function skip_idle_taps(kernel, node, plan)
   local problem, depth = plan.problem, plan.depth
   local first, last = 0, 0 ---@type Size, Size
   local taps = node.geometry and node.geometry.kernel or {}
   for axis, count in ipairs(taps) do
     local from, to =
       graph.busy_taps(node.geometry, axis, node.input.shape[axis + 1], node.output.shape[axis + 1])
+    kernel:name_sizes(from, "first_tap_axis" .. axis, to, "end_tap_axis" .. axis)
     first, last = first * count + from, last * count + to
   end
   depth.skips = #taps > 1
@@ -274,9 +276,20 @@ end
 local function name_sizes(kernel, plan)
   local blocks, names = plan.tiling.blocks, kernel.size_names
   for place, size in ipairs(blocks.box or {}) do
-    names[size] = "block_" .. plan.problem.axes[place].name
+    local axis = plan.problem.axes[place]
+    names[size] = size ~= axis.extent and "block_" .. axis.name or nil
+    names[gemm_tiling.box_counts(plan.problem, blocks.box)[place]] = "blocks_along_" .. axis.name
   end
-  names[blocks.span], names[blocks.per_span], names[blocks.count] = "span", "span_blocks", "blocks"
+  kernel:name_sizes(
+    blocks.span,
+    "span",
+    blocks.count,
+    "blocks",
+    blocks.per_span,
+    "span_blocks",
+    plan.tile_count,
+    "block_tiles"
+  )
   names[blocks.rows], names[plan.tiling.panels], names[plan.cut.pieces] = "block_rows", "panels", "pieces"
 end
 
@@ -285,7 +298,7 @@ end
 ---@param target Target
 ---@return Kernel
 return function(node, choices, target)
-  local kernel, problem = Kernel.new(target), contraction.of(node, choices)
+  local kernel, problem = Kernel.new(target, node), contraction.of(node, choices)
   local tiling = kernel:take_tiling(gemm_tiling.candidates(problem, target), choices.tiling)
   local blocks, units = tiling.blocks, problem.batches * tiling.blocks.count
   local plan = { problem = problem, tiling = tiling, kind = micro_kernel.kind(problem, target), scratch = {} }
@@ -299,7 +312,7 @@ return function(node, choices, target)
   plan.at = plan.tasks.at
   plan_rows(kernel, plan)
   plan_depth(plan)
-  skip_idle_taps(node, plan)
+  skip_idle_taps(kernel, node, plan)
   plan_panels(kernel, plan)
   plan_weights(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)

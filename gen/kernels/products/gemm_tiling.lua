@@ -83,8 +83,10 @@ end
 ---@return RowBlocks
 local function blocks_in_place(problem, tile_rows)
   local span, most = S.most(problem.rows, 1), most_block_rows(problem)
-  local count = S.choose(is_tall(problem), 2 * ceil_div(span, 2 * most), ceil_div(span, most))
-  local rows = S.least(span, ceil_div(span, count * tile_rows) * tile_rows)
+  local count =
+    S.choose(is_tall(problem), 2 * S.called("block_pairs", ceil_div(span, 2 * most)), ceil_div(span, most))
+  local tiles = S.called("block_tiles", ceil_div(span, S.called("even_blocks", count) * tile_rows))
+  local rows = S.called("even_rows", S.least(span, tiles * tile_rows))
   rows = count == 1 and span or S.clamp(rows, 1, round_up(S.high(most), tile_rows))
   count = count == 1 and 1 or ceil_div(span, rows)
   return { span = span, rows = rows, per_span = count, count = count }
@@ -139,12 +141,14 @@ local function grown_blocks(problem, target, tile_rows)
     local axis, extent = problem.axes[place], S.most(problem.axes[place].extent, 1)
     local across = list.product(list.with(tiling.staged_shape(problem, whole), place, 1))
     local fitting = (room // across - contraction.span(axis, 1)) // axis.step + 1
-    local limit = S.most(S.least(fitting, most // list.product(whole)), 1)
-    local share = place == last and ceil_div(extent, ceil_div(extent, limit) * tile_rows) * tile_rows
+    local limit = S.called("most_" .. axis.name, S.most(S.least(fitting, most // list.product(whole)), 1))
+    local tiles = place == last and ceil_div(extent, ceil_div(extent, limit) * tile_rows)
+    local share = tiles and S.called("block_tiles", tiles) * tile_rows
     box[place] = S.never_exceeds(extent, limit) and extent
       or S.clamp(share or limit, 1, S.least(extent, limit))
     whole[place] = extent
-    span, is_cut = S.choose(is_cut, span, list.product(whole)), S.any(is_cut, S.less(limit, extent))
+    span, is_cut =
+      S.choose(is_cut, span, list.product(whole)), S.called("is_cut", S.any(is_cut, S.less(limit, extent)))
   end
   local pixels = math.min(room, S.high(list.product(tiling.staged_shape(problem, box))))
   return boxed_blocks(problem, box, span, S.least(list.product(box), S.high(most)), pixels)

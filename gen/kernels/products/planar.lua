@@ -221,7 +221,7 @@ return function(node, choices, target, rival_cycles)
     return ceil_div(blocks_of(count), 2) * (count * depth * step_cycles + staged(count))
   end)
 
-  local kernel, outputs = Kernel.new(target), S.high(node.output:count())
+  local kernel, outputs = Kernel.new(target, node), S.high(node.output:count())
   kernel.macs = outputs * depth
   kernel.cycles = 1.0 * maps * height * pieces * depth * step_cycles
     + blocks_of(lines) * staged(lines)
@@ -240,7 +240,6 @@ return function(node, choices, target, rival_cycles)
       return first, first + S.least(lines, y.extent - block % counts[2] * lines) - 1
     end,
   }
-  kernel:name_sides(y, x)
   kernel:name_sizes(block_lines, "block_lines", counts[2], "blocks_down", counts[3], "blocks_across")
   local tiling = {
     y = y,

@@ -243,7 +243,7 @@ end
 ---@param target Target
 ---@return Kernel
 return function(node, choices, target)
-  local kernel, problem = Kernel.new(target), contraction.of(node, choices)
+  local kernel, problem = Kernel.new(target, node), contraction.of(node, choices)
   local down, across, images = contraction.as_images(problem)
   local y, x = tiled(down, node.winograd[1]), tiled(across, node.winograd[2])
   local tiling = kernel:take_tiling(winograd_tiling.candidates(node, problem, target), choices.tiling)
@@ -271,10 +271,10 @@ return function(node, choices, target)
     return micro_kernel.define(kernel, micro_kernel.kind(problem, target), tile, use)
   end)
   define_steps(kernel, plan)
-  kernel:name_sides(down, across)
   kernel:name_sizes(tiling.rows // tiling.tile.rows, "block_turns")
   kernel:name_sizes(y.tiles, "tiles_down", x.tiles, "tiles_across")
   kernel:name_sizes(plan.early_step // CACHE_LINE, "early_lines", plan.ahead_step, "ahead_bytes")
+  kernel:name_sizes(tiling.blocks, "blocks", tiling.blocks - 1, "last_block")
   kernel:expand("products/winograd/driver", plan)
 
   kernel.macs = S.high(node.output:count() * problem.depth)

@@ -40,8 +40,9 @@ local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
 ---@param unit integer
 ---@return Size the tiles in a block
 local function even_share(tiles, most, unit)
-  local blocks = S.choose(S.less(most, tiles), 2 * ceil_div(tiles, 2 * most), 1)
-  return unit * S.least((tiles - 1) // (blocks * unit) + 1, ceil_div(most, unit))
+  local pairs_of_blocks = S.called("block_pairs", ceil_div(tiles, 2 * most))
+  local blocks = S.called("even_blocks", S.choose(S.less(most, tiles), 2 * pairs_of_blocks, 1))
+  return unit * S.least(S.called("last_turn", (tiles - 1) // (blocks * unit)) + 1, ceil_div(most, unit))
 end
 
 ---@param problem Contraction

@@ -31,7 +31,7 @@ end
 ---@param target Target
 ---@return Kernel
 function probe.kernel(node, _, target)
-  local kernel, order = Kernel.new(target), node.reference:memory_order()
+  local kernel, order = Kernel.new(target, node), node.reference:memory_order()
   local actual, reference = node.actual:permute(order), node.reference:permute(order)
   local shape = view.merged_shape({ actual, reference })
   local axes = list.map(shape, function(extent, axis)

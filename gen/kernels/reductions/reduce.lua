@@ -123,7 +123,7 @@ end
 ---@return Kernel
 return function(node, choices, target)
   node = merged(node)
-  local kernel, dtype = Kernel.new(target), node.expr.dtype
+  local kernel, dtype = Kernel.new(target, node), node.expr.dtype
   local rank, last = #node.output.shape, #node.shape
   local terms = graph.terms(node)
   local partials = graph.partial_count(node)

@@ -18,7 +18,7 @@ local tier = require("ir.expr.tier")
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, output, dtype = Kernel.new(target), node.output, node.expr.dtype
+  local kernel, output, dtype = Kernel.new(target, node), node.output, node.expr.dtype
   local last, axis = #output.shape, output:innermost_axis()
   if axis and axis ~= last and dtype == "float32" then
     kernel.obstacle = node.obstacle or tier.obstacle(node.expr, axis)

@@ -12,7 +12,7 @@ local loops = require("kernels.text.loops")
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, shape = Kernel.new(target), node.input.shape
+  local kernel, shape = Kernel.new(target, node), node.input.shape
   kernel.obstacle = {
     reason = "each element's place depends on how many were found before it",
     advice = "keep the full shape and use Where",

@@ -11,7 +11,7 @@ local loops = require("kernels.text.loops")
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, input = Kernel.new(target), node.input
+  local kernel, input = Kernel.new(target, node), node.input
   kernel.obstacle =
     { reason = "sorting has no vector form", advice = "count with OneHot where values are few" }
   local bound = S.high(input.shape[1])

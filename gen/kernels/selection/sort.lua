@@ -13,7 +13,7 @@ local loops = require("kernels.text.loops")
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, input, output = Kernel.new(target), node.input, node.output
+  local kernel, input, output = Kernel.new(target, node), node.input, node.output
   local last = #output.shape
   local tasks = loops.tasks(kernel, { "row", list.product(output.shape, 1, last - 1) })
   local rows = { { variable = tasks.at.row, axes = list.range(1, last - 1) } }

@@ -11,7 +11,7 @@ local list = require("base.list")
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, scores = Kernel.new(target), node.input
+  local kernel, scores = Kernel.new(target, node), node.input
   local function element(source, role, ...)
     return Formula.element(kernel:pointer(source, role), source, { ... })
   end

@@ -177,7 +177,7 @@ end
 ---@return Kernel
 return function(node, choices, target)
   node = with_lines(node)
-  local kernel, output, axes = Kernel.new(target), node.output, axes_of(node)
+  local kernel, output, axes = Kernel.new(target, node), node.output, axes_of(node)
   local rank, down, along = #output.shape, axes[#axes - 1], axes[#axes]
   local channels, cut = output.shape[rank], tiling.choose(node, choices, down, along, target)
   local plane_count = list.product(output.shape, 1, rank - 3)
@@ -251,8 +251,9 @@ return function(node, choices, target)
       return start + first, start + S.least(first + cut.strip, down.extent) - 1
     end,
   }
-  kernel:name_sides(down, along)
   kernel:name_sizes(strips, "strips", tiles_across, "tiles_across")
+  kernel:name_sizes(integers.ceil_div(channels, cut.channels), "channel_blocks")
+  kernel:name_sizes(cut.channels // 16 - 1, "block_channels_div_16_minus_1")
   kernel:name_sizes(down.pad, "pad_top", along.pad, "pad_left")
   local source = band and "staged in a band" or "read in place"
   kernel.method = ("%d x %d outputs at a time, input %s"):format(cut.height, cut.width, source)

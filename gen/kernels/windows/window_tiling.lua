@@ -90,7 +90,7 @@ function tiling.choose(node, choices, y, x, target)
     width = width,
     height = height,
     strip = strip,
-    channels = integers.round_up((channels - 1) // groups + 1, 16),
+    channels = integers.round_up((channels - 1) // S.called("channel_groups", groups) + 1, 16),
     unrolled = unrolled,
   }
 end

@@ -140,8 +140,8 @@ function Lowering:apply(node, given, scope)
       return self.typing:read(result, result.dtype, inner)
     end)
   end
-  local _ <close> = S.checking(function(test)
-    builder:require(test)
+  local _ <close> = S.checking(function(test, fault)
+    builder:require(test, nil, fault)
   end)
   local results, views = { operator.lower(builder, call, table.unpack(inputs, 1, #node.inputs)) }, {}
   for index, name in ipairs(node.outputs) do
