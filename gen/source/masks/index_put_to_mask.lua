@@ -69,9 +69,11 @@ return function(draft, node)
   need(not draft:static(node.outputs[1]):is_constant() and updates:count() ~= 0)
   local marking = node.op == "ScatterND" and of_tuples(x, indices)
     or of_elements(x, indices, common.axis(call.axis, #x.shape))
-  need(S.high(marking.count) >= FEWEST_INDICES)
-  need(S.high(marking.count) * MOST_PLACES_FOR_EACH >= S.high(list.product(marking.shape)))
-  local repeated = uniform.axes(updates)
+  -- A Where fuses, which changes what a mode rounds, so no bound may decide.
+  local count, places = marking.count, list.product(marking.shape)
+  need(S.is_symbolic(count) or count >= FEWEST_INDICES)
+  need(not S.are_fixed({ count, places }) or count * MOST_PLACES_FOR_EACH >= places)
+  local repeated = uniform.axes(updates:unbroadcast())
   need(#list.without(marking.same, repeated) == 0)
   draft:replace(node, {
     rule = "index_put_to_mask",

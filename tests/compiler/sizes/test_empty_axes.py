@@ -24,6 +24,8 @@ def test_a_repeated_index_is_read_only_if_it_occurs(tmp_path):
         ("Gather", g.weights(4, 2), g.op("Expand", invalid_unless_used, g.size(g.tensor("picks")))),
     ]:
         g.case("CumSum", g.case(op, data, indices), g.scalar(0))  # with two readers, it stays a kernel
+    halves = g.op("Expand", g.scalar(0.5, np.float32), g.op("Shape", x))
+    g.case("ScatterND", x, g.indices("rows", 1, below="rows"), halves)
     g.check(tmp_path)
 
 

@@ -129,3 +129,14 @@ def test_no_bound_changes_the_groups_of_random_graphs(seed, tmp_path):
     wanted = groups_of(g, tmp_path, FP16, EVERYTHING)
     for ranges in ({"m": (0, 2), "n": (0, 2)}, {"m": (30, 60), "n": (2, 300)}):
         assert groups_of(g, tmp_path, FP16, EVERYTHING, **ranges) == wanted
+
+
+def test_no_bound_decides_whether_a_scatter_becomes_a_mask(tmp_path):
+    g = Ranged(18, picks=(1, 3), rows=(20, 30))
+    for count, rows in (("picks", 20), (8, "rows")):
+        x, places = g.op("Mul", g.tensor(rows, 8), g.tensor(rows, 8)), g.indices(count, 1, below=rows)
+        halves = g.op("Expand", g.scalar(0.5, np.float32), g.ints(g.size(places), 8))
+        g.case("Tanh", g.op("Add", g.op("ScatterND", x, places, halves), g.weights(8)))
+    options = {"flags": ["--precision_mode_v2", "fp16"], "sanitizers": ""}
+    wide = g.build(tmp_path, ranges={"picks": (0, 600), "rows": (1, 600)}, **options)
+    g.assert_same_bits(g.build(tmp_path, **options), wide)
