@@ -114,8 +114,8 @@ function common.shape(b, sizes, operand, what)
     end)
   -- A shape that is an input seldom changes, so freezing it is the better advice.
   if is_given then
-    local format = "its %s must be known at build time but depends on the model's inputs, and has no bound "
-      .. "from %s; freeze the input that it comes from with --const_input NAME=FILE"
+    local format = "its %s must be known at build time but depends on the model's inputs, and no %s "
+      .. "bounds it; freeze the input that it comes from with --const_input NAME=FILE"
     local flag = wording.command(wording.flag("--max_extent", wording.spelled(b:name(), ";") .. "=N"))
     errors.blocker("value", operand.tensor.name, format, what, flag)
   end

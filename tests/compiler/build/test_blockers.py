@@ -73,7 +73,7 @@ def test_many_inputs_with_three_open_sizes(tmp_path):
     (problem,) = assert_each_remedy_works(path, ["has the open shape"])
     assert "32 places" in problem
     assert len(problem.splitlines()) < 10
-    assert flags_of(problem).count("--dim") == 2
+    assert flags_of(problem).count("--dim") == 3
     assert problems(path, flags_of(problem)) == []
     (rest,) = problems(path, "--dim new=1")
     assert problems(path, "--dim new=1 " + flags_of(rest)) == []
