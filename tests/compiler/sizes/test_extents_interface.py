@@ -154,7 +154,7 @@ def test_what_cannot_take_an_extent_or_a_range(tmp_path):
     for phrase in (
         "'squeeze' (Squeeze)",
         "'sum' (ReduceSum)",
-        "no bound from --max_extent reshape=N",
+        "no --max_extent reshape=N bounds it",
         "--const_input x2=x2.npy",
         "give the dimension 'taps' one size",
         "axis 2 of its carried value 0 has a size that depends on the data of each turn",
