@@ -27,6 +27,7 @@ local classes = {}
 ---@field combine ("add"|"mul"|"max"|"min")? of a reduction that takes its terms as they are
 ---@field image_axes ("kept"|"channels first")? it leaves them in place, or reads the second as channels
 ---@field keeps_indices boolean? its one result holds only values of its first input
+---@field follows_counters boolean? whether its shape is fixed depends on what ingot can tell of a loop
 
 ---"magnified": it jumps, or has no value, just beside an input that is common. "blurred": its result keeps no
 ---zero, sign or tie of its inputs.
@@ -52,7 +53,8 @@ local TRAITS = {
   image_axes = { "kept", "channels first" },
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
-  has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices]]
+  has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices
+  follows_counters]]
 for name in OTHER_TRAITS:gmatch("%S+") do
   TRAITS[name] = true
 end

@@ -3,6 +3,7 @@ local Ranges = require("ir.expr.ranges")
 local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")
+local registry = require("ops.registry")
 local wording = require("base.wording")
 
 ---@class Cut
@@ -12,9 +13,6 @@ local wording = require("base.wording")
 ---@field is_named_only boolean? its sizes follow from others, and --max_extent tightens them
 
 local cuts = {}
-
--- A user cannot tell whether ingot will work out their shapes from a loop's counter.
-local MAY_FOLLOW_A_COUNTER = { Loop = true, Slice = true }
 
 -- What only its 32-bit type keeps a value below is no bound to plan a buffer for.
 local ENDLESS = 1 << 30
@@ -257,7 +255,7 @@ function cuts.refusals(b, is_complete, dropped, lowered)
     end
     local is_counted = not list.find(names, is_meant)
       and list.find(lowered, function(facts)
-        return MAY_FOLLOW_A_COUNTER[facts.node.op] and is_meant(facts.node.name)
+        return is_meant(facts.node.name) and registry.of(facts.node).follows_counters
       end)
     if is_counted then
       errors.notice("--max_extent: node %q has a fixed shape, so it needs no bound", given.name)

@@ -30,7 +30,7 @@ def test_no_folder_requires_a_later_one():
 def test_every_require_names_its_folder():
     """A computed name would escape the test above."""
     assert [
-        str(path) for path, text in scripts().items() if re.search(r'(?<![.\w])require\b(?!\(")[(,]', text)
+        str(path) for path, text in scripts().items() if re.search(r'(?<![.:\w])require\b(?!\(")[(,]', text)
     ] == []
 
 

@@ -15,7 +15,7 @@ LISTS = {
     "a chain of comparisons": rf'(?:[=~]= "{NAME}"\s+(?:or|and)\s+[\w.]+ ){{2}}[=~]= "{NAME}"',
     "a pattern of names": r"\bop:(?:find|match)\(\"\^?[A-Z]",
 }
-# The operators themselves with their rules for run-time extents, and how other tools spell them.
+# The operators themselves, and how other tools spell them.
 HOMES = ("gen/ops/families/", "gen/options/aliases/")
 
 

@@ -45,9 +45,23 @@ def convolutions(shape: Shape = SMALL, name: str = "image", first: str = "/backb
     return make_model(nodes, [value(name, shape)], initializers=weights)
 
 
-def encoder(name: str) -> onnx.ModelProto:
-    tokens = value(name, (1, "sequence"), TensorProto.INT64)
+def encoder(name: str, shape: Shape = (1, "sequence")) -> onnx.ModelProto:
+    tokens = value(name, shape, TensorProto.INT64)
     return make_model([node("Cast", name, "y", to=TensorProto.FLOAT)], [tokens])
+
+
+def voice() -> onnx.ModelProto:
+    """As long as its durations add up to."""
+    nodes = [
+        node("ReduceSum", "durations", "total", keepdims=0),
+        node("Range", "zero total one", "y", name="/encoder/Range"),
+    ]
+    durations, sound = (
+        value("durations", (1, "sequence_length"), TensorProto.INT64),
+        value("y", None, TensorProto.INT64),
+    )
+    ends = [numpy_helper.from_array(np.array(number), name) for number, name in enumerate(("zero", "one"))]
+    return make_model(nodes, [durations], [sound], initializers=ends)
 
 
 def recurrent(new_state: str) -> onnx.ModelProto:
@@ -64,11 +78,13 @@ def models() -> dict[str, onnx.ModelProto]:
         "detector": convolutions((1, 3, "height", "width"), "images"),
         "unet": convolutions((1, 3, "height", "width")),
         "encoder": encoder("tokens"),
-        "minilm": encoder("input_ids"),
+        "minilm": encoder("input_ids", ("batch_size", "sequence_length")),
+        "text": encoder("tokens", (1, "length")),
+        "kokoro": voice(),
         "vad": recurrent("new_state"),
         "silero_vad": recurrent("stateN"),
         "masked": make_model([node("Mul", "tokens mask", "y")], [value("tokens"), value("mask")]),
-        "tail": make_model([node("NonZero", "x", "y")], outputs=[value("y", None, TensorProto.INT64)]),
+        "faster_rcnn": make_model([node("NonZero", "x", "y")], outputs=[value("y", None, TensorProto.INT64)]),
     }
 
 

@@ -305,6 +305,7 @@ end
 
 define("Loop", "control", {
   inputs = "iba+",
+  follows_counters = true,
   attributes = { body = registry.required("graph") },
   sets_types = true,
   note = (

@@ -76,6 +76,7 @@ end
 
 define("Slice", "movement", {
   inputs = "Aiiii",
+  follows_counters = true,
   attributes = {
     starts = registry.optional("ints"),
     ends = registry.optional("ints"),

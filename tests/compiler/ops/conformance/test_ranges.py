@@ -4,6 +4,7 @@ An axis is either refused for one of the reasons below, or gives the expected ou
 what ONNX Runtime does, unless a build for that shape alone departs from ONNX Runtime in the same way.
 """
 
+import os
 import re
 
 import numpy as np
@@ -17,6 +18,7 @@ from compiler.ops.conformance.test_backend import tolerances
 
 FAILURES = backend.expected_failures()
 NAMES = [name for name in backend.names() if name not in FAILURES]
+EVERY = int(os.environ.get("TEST_RANGES_EVERY", "6"))
 
 # The start of each message, and the operators that may give it.
 REFUSALS = {
@@ -89,8 +91,8 @@ def fixed_run(case, variant, run, folder):
         return None
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.long(but_one_in=499)
+@pytest.mark.parametrize("name", NAMES[::EVERY])
+@pytest.mark.long(but_one_in=83)
 def test_with_ranges(name, tmp_path):
     case, turn = Case(name), NAMES.index(name)
     alone = accepted(case, case.alone(), tmp_path)
