@@ -122,7 +122,8 @@ function inputs.apply(graph, declared, defaulted, settings)
   end
   for _, input in ipairs(list.filter(to_fix, values.is_fixed)) do
     local bounds = S.bounds(input.shape --[[@as Size[] ]])
-    errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, bounds)
+    local remedy = bounds ~= input.shape and "end its ranges at the largest sizes that you need" or nil
+    errors.within("input " .. errors.quote(input.name), tensors.checked_bytes, input.dtype, bounds, remedy)
   end
   return problems, frozen_files
 end

@@ -32,8 +32,9 @@ end
 ---Checks a shape against the limits.
 ---@param dtype string
 ---@param shape integer[]
+---@param remedy string? for too many bytes
 ---@return integer bytes
-function tensors.checked_bytes(dtype, shape)
+function tensors.checked_bytes(dtype, shape, remedy)
   if #shape > limits.rank then
     errors.input("its rank of %d is over the limit of %d; merge some of its axes", #shape, limits.rank)
   end
@@ -43,7 +44,8 @@ function tensors.checked_bytes(dtype, shape)
       errors.input("its shape %s has a negative size; export the model again", wording.shape(shape))
     elseif size > limits.tensor_bytes // bytes then
       local most = wording.bytes(limits.tensor_bytes)
-      errors.input("its shape %s is over the limit of %s for a tensor; split it", wording.shape(shape), most)
+      local large = "its shape %s is over the limit of %s for a tensor; %s"
+      errors.input(large, wording.shape(shape), most, remedy or "split it")
     end
     -- An empty tensor's other sizes count too, because strides are made from them.
     bytes, is_empty = bytes * math.max(size, 1), is_empty or size == 0

@@ -76,7 +76,7 @@ def test_any_other_name_stays_open(tmp_path, name):
         (["--input_shape=x0:9~2,3"], "--input_shape: the range '9~2' is empty"),
         (["--dim=n=1..2147483648"], "is too large; end it at the largest size that you need"),
         ([f"--dim=n=1..{10**30}"], "is too large"),
-        (["--dim=n=1..2000000000", "--dim=m=2..1000"], "input 'x0': "),
+        (["--dim=n=1..2000000000", "--dim=m=2..1000"], "for a tensor; end its ranges at the largest sizes"),
         *[
             ([f"--dim=n={text}"], "NAME=LOW..HIGH")
             for text in ("1..", "..8", "1...8", "-1..8", "1..2..3", "1-8")

@@ -65,8 +65,9 @@ def noise(shape: Callable[..., Sizes]) -> Callable[..., list[np.ndarray]]:
     return lambda random, *sizes: [random.standard_normal(shape(*sizes), np.float32)]
 
 
-def picture(random: np.random.Generator) -> list[np.ndarray]:
-    return [random.random((1, 3, 320, 320), np.float32)]
+def picture(brightness: float) -> Callable[..., list[np.ndarray]]:
+    """With seeded weights, so little of an ordinary one reaches the heads that only rounding ranks the boxes."""
+    return lambda random: [random.random((1, 3, 320, 320), np.float32) * np.float32(brightness)]
 
 
 SENTENCE_SHAPES = {1: [3, 7, 13, 24, 32, 65, 128, 255, 512], 2: [17, 200], 3: [5, 40], 4: [100, 384], 5: [33]}
@@ -96,8 +97,8 @@ WORKLOADS = {
         ["--max_extent=/encoder/Range=2000"],
         is_sound=True,
     ),
-    "faster_rcnn": Workload({}, [()], picture),
-    "ssdlite": Workload({}, [()], picture),
+    "faster_rcnn": Workload({}, [()], picture(1e7)),
+    "ssdlite": Workload({}, [()], picture(1e13)),
 }
 
 
