@@ -80,7 +80,7 @@ function CallWriter:with_macros(text)
   return changed
 end
 
----@param key Size|string
+---@param key Atom|string
 ---@param size Size
 ---@param stem string
 ---@param text string
@@ -107,7 +107,7 @@ function CallWriter:size(size, role)
     self.is_used[name or ""] = true
     return name
   end
-  local key, kernel = role and role .. S.key(size), self.kernel or { size_names = {}, sizes = {} }
+  local key, kernel = (role or "") .. " " .. S.key(size), self.kernel or { size_names = {}, sizes = {} }
   local function field_of(value)
     return (list.find_by(kernel.sizes, "size", value) or {}).name
   end
@@ -145,7 +145,7 @@ function CallWriter:test(test, roles)
       second, first = S.reduced(second, first + 1)
       first = first - 1
     elseif either.op == "less" and math.type(second) and not roles[first] then
-      first, second = S.reduced(first, second)
+      first, second = S.reduced(first, second --[[@as integer]])
     end
     local left, right = self:size(first, roles[first]), self:size(second, roles[second])
     return tonumber(left)

@@ -50,7 +50,7 @@ function bands.around(node, target, parts, repeats)
     kernel.obstacle = kernel.obstacle or part.obstacle
     list.merge(kernel.size_names, part.size_names)
     for _, field in ipairs(part.sizes) do
-      kernel.size_names[field.size] = kernel.size_names[field.size] or "part_" .. field.name
+      kernel.size_names[field.size] = kernel.size_names[field.size] or ("part_" .. field.name)
     end
   end
   if most_scratch > 0 then

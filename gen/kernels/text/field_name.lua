@@ -54,6 +54,7 @@ local function share_name(atom, axis)
   elseif not math.type(divisor) or divisor < 2 then
     return nil
   end
+  ---@cast divisor integer
   local name = ("%s_div_%d"):format(axis.name, divisor)
   return axis.size // divisor == size and name
     or integers.ceil_div(axis.size, divisor) == size and name .. "_up"

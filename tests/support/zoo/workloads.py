@@ -66,7 +66,7 @@ def noise(shape: Callable[..., Sizes]) -> Callable[..., list[np.ndarray]]:
 
 
 def picture(brightness: float) -> Callable[..., list[np.ndarray]]:
-    """With seeded weights, so little of an ordinary one reaches the heads that only rounding ranks the boxes."""
+    """Through seeded weights, so little of an ordinary one arrives that only rounding ranks the boxes."""
     return lambda random: [random.random((1, 3, 320, 320), np.float32) * np.float32(brightness)]
 
 
