@@ -47,7 +47,9 @@ registry.INTERNAL = "ingot.internal"
 
 ---@type table<string, Domain> "" is ONNX's default domain
 registry.domains = {}
-for name, newest_opset in pairs({ [""] = 29, [registry.INTERNAL] = math.maxinteger }) do
+local NEWEST_OPSETS =
+  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, [registry.INTERNAL] = math.maxinteger }
+for name, newest_opset in pairs(NEWEST_OPSETS) do
   registry.domains[name] = { newest_opset = newest_opset, operators = {}, refused = {} }
 end
 registry.onnx = registry.domains[""]
@@ -96,7 +98,7 @@ end
 function registry.find(node)
   local remedy, domain = "export the model without it", registry.domains[node.domain]
   if not domain then
-    return nil, "only ONNX's default domain is; " .. remedy
+    return nil, "ingot does not know its domain; " .. remedy
   elseif node.opset > domain.newest_opset then
     local reason = "opset %d is newer than %d, the newest that ingot knows; export the model for that one"
     return nil, reason:format(node.opset, domain.newest_opset)

@@ -120,7 +120,7 @@ def test_unsupported_operators_come_together_with_their_nodes_and_other_problems
     heading, mystery, custom, noise, words, soft = sorted_problems(refusal(save(model, tmp_path)))
     assert heading.endswith("5 problems stop the build:")
     assert "operator com.example.Mystery is not supported (nodes 'm0', 'm1', " in mystery
-    assert "'m3' and 19 more): only ONNX's default domain is" in mystery
+    assert "'m3' and 19 more): ingot does not know its domain" in mystery
     assert "operator com.example.Relu is not supported (node 'custom')" in custom
     assert "operator RandomNormal is not supported (nodes 'noise', 'inner')" in noise
     assert "operator StringNormalizer is not supported (node 'words')" in words
