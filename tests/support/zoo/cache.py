@@ -59,13 +59,15 @@ def fetch(name: str) -> Path:
     return _cached(name, ["-m", "zoo.exporters", name], sources)
 
 
-def fetch_from(script: Path) -> Path:
-    """Returns the folder that a script fills. It runs with the exporters, and gets the path to make."""
-    return _cached(script.stem, [script], [script])
+def fetch_from(script: Path, environment: str = "exporters") -> Path:
+    """Returns the folder that a script fills. It runs in that environment, and gets the path to make."""
+    return _cached(script.stem, [script], [script], environment)
 
 
-def _cached(name: str, arguments: list[str | Path], sources: list[Path]) -> Path:
-    case, recipe = CACHE / name, _recipe_hash(sources)
+def _cached(
+    name: str, arguments: list[str | Path], sources: list[Path], environment: str = "exporters"
+) -> Path:
+    case, recipe = CACHE / name, _recipe_hash(sources, environment)
     stamp = case / "recipe.sha256"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / f".{name}.lock").open("w") as lock:
@@ -73,7 +75,7 @@ def _cached(name: str, arguments: list[str | Path], sources: list[Path]) -> Path
         if not stamp.exists() or stamp.read_text() != recipe:
             with tempfile.TemporaryDirectory(dir=CACHE, prefix=f".{name}.") as scratch:
                 fresh = Path(scratch) / name
-                _export(name, arguments, fresh)
+                _export(name, arguments, fresh, environment)
                 (fresh / stamp.name).write_text(recipe)
                 if case.exists():
                     shutil.move(case, Path(scratch) / "outdated")
@@ -81,14 +83,14 @@ def _cached(name: str, arguments: list[str | Path], sources: list[Path]) -> Path
     return case
 
 
-def _recipe_hash(scripts: list[Path]) -> str:
-    sources = [SUPPORT / "setup" / "exporters.txt", *scripts]
+def _recipe_hash(scripts: list[Path], environment: str) -> str:
+    sources = [SUPPORT / "setup" / f"{environment}.txt", *scripts]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-def _export(name: str, arguments: list[str | Path], case: Path) -> None:
+def _export(name: str, arguments: list[str | Path], case: Path, environment: str) -> None:
     setup = subprocess.run(
-        [SUPPORT / "setup" / "environment", "exporters"], capture_output=True, text=True, check=False
+        [SUPPORT / "setup" / "environment", environment], capture_output=True, text=True, check=False
     )
     if setup.returncode != 0:
         raise ExporterUnavailable(f"cannot export {name}: {setup.stderr.strip()}")
