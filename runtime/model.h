@@ -76,6 +76,7 @@ typedef struct {
     const IngotSignature *signatures, *largest;
     const ModelTensor *states;
     void *(*state)(size_t index); /* the elements that the next run will read */
+    void (*seed)(uint64_t seed);  /* starts the draws again; NULL without random operators */
     const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
     const char *const *kernel_names;
     /* Of one call of each kernel; negative where the data decides. */

@@ -127,6 +127,7 @@ local function plan_of(program, provenance)
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
+    draws = names.tensors[tensor.draws] or false,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
     api = api,
     tables = signatures(program, api),

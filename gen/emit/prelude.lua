@@ -14,7 +14,7 @@ local prelude = {}
 ---@param target string its name
 ---@return string[] the texts of the vocabulary, the mathematics and the narrow floats
 local function mathematics(target)
-  local names = { "math/scalar", "math/vector", "math/pixels" }
+  local names = { "math/scalar", "math/vector", "math/pixels", "math/random" }
   for _, dtype in ipairs(dtypes.narrow_floats) do
     names[#names + 1] = "dtypes/" .. dtype.name
   end

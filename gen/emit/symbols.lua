@@ -5,6 +5,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 
 ---@class Parameter
 ---@field port Port
@@ -48,6 +49,7 @@ local TAKEN = [[
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
+  start_draws
 ]]
 local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d" }
 
@@ -139,6 +141,10 @@ local function name_parameters(program, namer)
     list.extend(result.of_entry, { old, new })
     return { index = index - 1, input = old, output = new }
   end)
+  if module.draws then
+    result.tensors[tensor.draws] = namer:fresh("in_", tensor.draws.name)
+    table.insert(result.of_entry, { name = result.tensors[tensor.draws], type = "const uint32_t *" })
+  end
   for _, symbol in ipairs(module.main.symbols) do
     table.insert(result.of_entry, { name = result.sizes[symbol], type = "ptrdiff_t ", is_size = true })
   end

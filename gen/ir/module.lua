@@ -6,6 +6,7 @@ local gears = require("options.declarations.gears")
 local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 
 ---@class Port
 ---@field name string
@@ -44,6 +45,7 @@ local list = require("base.list")
 ---@field private constants table<string, Tensor> by their contents, where several entries share them
 ---@field private hashes table<Buffer, string> the model's own weights reach every entry in the same buffers
 ---@field states State[]
+---@field draws boolean whether it has random operators
 ---@field inputs Port[] each the largest of any entry
 ---@field outputs Port[]
 ---@field cuts Cut[] of all the entries, like the rest
@@ -137,6 +139,9 @@ function Module:close()
   local main = gears.largest(self.entries)
   self.main, self.states, self.cuts, self.misfits = main, main.states, {}, graph.misfits(self:nodes())
   self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
+  self.draws = list.find(self:nodes(), function(node)
+    return graph.reads_of(node, tensor.draws)[1] ~= nil
+  end) ~= nil
   self.source_nodes, self.plans, self.rules = main.source_nodes, main.plans, main.rules
   for _, entry in ipairs(self.entries) do
     check_states(entry, main)

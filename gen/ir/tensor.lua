@@ -131,4 +131,7 @@ end
 
 tensor.index = tensor.new("index", "index", "int64", math.maxinteger)
 
+-- What the workspace holds for the random operators: the seed and the count of runs, in two words each.
+tensor.draws = tensor.new("input", "seed and run", "uint32", 4)
+
 return tensor

@@ -111,6 +111,10 @@ local CLASSES = {
   mixing = class("gray", "passed", "unknown"),
   -- The others.
   generator = class("gray", "passed", "unknown"),
+  random = class("gray", "magnified", "unknown", {
+    keeps_types = "draws keep the model's types",
+    sets_types = true,
+  }),
   measure = class("gray", "blurred", "unknown", {
     keeps_types = "reads only a shape",
     reads_as_stored = true,

@@ -21,10 +21,6 @@ local list = require("base.list")
 
 ---@class RefusedOperator
 ---@field reason string
----@field outline Outline? of its result, so that what lies behind it can be checked
-
----The sizes, and the type by default.
----@alias Outline fun(x: View?, attribute: fun(name: string, type: string): any): Size[]?, string
 
 ---A node as its lowering sees it. Attributes are fields, with their defaults filled in.
 ---@class Call
@@ -32,7 +28,7 @@ local list = require("base.list")
 ---@field output_count integer
 ---@field declared table<integer, { dtype: string }> the inputs in the types of the model
 ---@field wants fun(index: integer): boolean whether the model uses that output
----@field subgraph fun(source: SourceGraph, inputs: View[]): View[] lowers a graph attribute in place
+---@field subgraph fun(source: SourceGraph, inputs: View[], turn: LoopTurn?): View[] lowers a graph in place
 ---@field [string] any
 
 local registry = {}

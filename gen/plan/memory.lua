@@ -1,5 +1,5 @@
 -- Lays out the workspace: the locks, the arena, which holds the tensors between kernels, each worker's
--- scratch, and last the state. The entries take turns in one arena.
+-- scratch, and last the state and the seed. The entries take turns in one arena.
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
 local integers = require("base.integers")
@@ -17,13 +17,14 @@ local tensor = require("ir.tensor")
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
+---@field draws_start integer of the seed, the count of runs and the notes on them
 ---@field state_offsets integer[] of each pair in a copy
 ---@field entries { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
-local STATE_NOTE_BYTES, MOST_STATIC_BYTES = 16, 1 << 30
+local STATE_NOTE_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 16, 32, 1 << 30
 
 ---@param entry Entry
 ---@param schedule Schedule
@@ -95,7 +96,9 @@ return function(program)
   memory.state_start = memory.scratch_start + threads * memory.scratch_bytes
   local both_states = module.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
   memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + threads) * LOCK_BYTES
-  memory.workspace_bytes = memory.arena_start + memory.state_start + both_states + Kernel.ALIGNMENT
+  memory.draws_start = memory.state_start + both_states
+  local used_bytes = memory.arena_start + memory.draws_start + (module.draws and DRAWS_BYTES or 0)
+  memory.workspace_bytes = used_bytes + Kernel.ALIGNMENT
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
   program.memory = memory
 end

@@ -4,13 +4,14 @@
 #include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, HELP };
+enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, HELP };
 
 enum { MAX_BENCH_SECONDS = 1000000 };
 
@@ -23,6 +24,7 @@ static const struct option long_options[] = {
     {"select", required_argument, NULL, SELECT},
     {"raw", required_argument, NULL, RAW},
     {"dims", required_argument, NULL, DIMS},
+    {"seed", required_argument, NULL, SEED},
     {"help", no_argument, NULL, HELP},
     {NULL, 0, NULL, 0},
 };
@@ -50,7 +52,7 @@ void print_help(const Model *model) {
         "  --info           print the inputs, outputs, target and hashes\n"
         "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
         "  --select N       with --stream, write only output N\n"
-        "%s%s"
+        "%s%s%s"
         "  -h, --help       print this text\n\n"
         "Without -i, --bench and --profile use seeded inputs.\n%s",
         model->name, model->name, model->image ? " --raw WxH" : "",
@@ -59,6 +61,7 @@ void print_help(const Model *model) {
         model->max_threads,
         model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
         dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
+        model->seed ? "  --seed N         of the random operators; default: 0\n" : "",
         model->state_count
             ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
             : "");
@@ -103,6 +106,15 @@ static size_t parse_output(const char *text, const Model *model) {
         fail(EXIT_BAD_INPUT, "--select '%s': give an output from 0 to %zu (see --info)", text,
              model->output_count - 1);
     return (size_t)output;
+}
+
+static uint64_t parse_seed(const char *text, const Model *model) {
+    if (!model->seed) fail(EXIT_BAD_INPUT, "--seed: this model draws no random numbers; drop the flag");
+    errno = 0;
+    const uint64_t seed = strtoull(text, NULL, 10);
+    if (errno || !*text || text[strspn(text, "0123456789")])
+        fail(EXIT_BAD_INPUT, "--seed '%s': give a whole number from 0 to 18446744073709551615", text);
+    return seed;
 }
 
 /* Names may contain '=', so the longest one that fits wins. Returns SIZE_MAX if none does. */
@@ -249,6 +261,11 @@ Options parse_options(int argc, char **argv, const Model *model) {
         case DIMS:
             refuse_repeat(options.dims != NULL, "--dims");
             options.dims = parse_dims(optarg, model);
+            break;
+        case SEED:
+            refuse_repeat(options.has_seed, "--seed");
+            options.seed = parse_seed(optarg, model);
+            options.has_seed = true;
             break;
         case 'h':
         case HELP:

@@ -14,7 +14,8 @@ typedef struct {
     double bench_seconds;      /* 0 without --bench */
     FrameSize raw;             /* 0 by 0 without --raw */
     size_t selected;           /* the output of --select, plus 1; 0 without it */
-    bool profile, info, stream, help;
+    uint64_t seed;
+    bool has_seed, profile, info, stream, help;
     char **expanded; /* owns the paths that started with ~, and ends with NULL */
 } Options;
 

@@ -1,4 +1,4 @@
-/* Makes an inference ready as the command line asks: its sizes, inputs, states and threads. */
+/* Makes an inference ready as the command line asks: its sizes, inputs, states, seed and threads. */
 #include "posix.h"
 #include "cli/start.h"
 #include "cli/input/files.h"
@@ -74,6 +74,7 @@ Inference start_inference(const Model *model, const Options *options) {
                               ? open_with_files(model, options, frame)
                               : open_without_files(model, options, frame);
     fill_states(model, options);
+    if (model->seed) model->seed(options->seed);
     start_threads(&inference, options->threads);
     return inference;
 }

@@ -1,4 +1,4 @@
-/* Makes an inference ready as the command line asks: its sizes, inputs, states and threads. */
+/* Makes an inference ready as the command line asks: its sizes, inputs, states, seed and threads. */
 #ifndef INGOT_START_H
 #define INGOT_START_H
 

@@ -54,8 +54,9 @@ static void time_kernels(Inference inference, size_t count, int64_t *fewest_ns) 
 
 /* The clock decides how many runs are timed, so trials can only be compared on a new stream. Its second
    frame is the first to read a state that is not zero. */
-static void start_stream(const Inference *inference) {
+static void start_stream(const Inference *inference, uint64_t seed) {
     const Model *model = inference->model;
+    if (model->seed) model->seed(seed);
     for (size_t index = 0; index < model->state_count; index++)
         memset(model->state(index), 0, model->states[index].bytes);
     try_inference(inference);
@@ -88,7 +89,7 @@ int main(int argc, char **argv) {
     const size_t kernel_count = model->first_kernels[model->signature_count];
     int64_t *fewest_ns = allocate(kernel_count, sizeof *fewest_ns);
     time_kernels(inference, kernel_count, fewest_ns);
-    if (model->state_count) start_stream(&inference);
+    if (model->state_count || model->seed) start_stream(&inference, options.seed);
     printf("timed %016llx", (unsigned long long)hash_results(&inference));
     for (size_t kernel = 0; kernel < kernel_count; kernel++) printf(" %lld", (long long)fewest_ns[kernel]);
     printf("\n");

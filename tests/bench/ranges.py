@@ -21,7 +21,7 @@ from bench.targets import Check
 from bench.usage import run_measured
 from zoo.workloads import WORKLOADS, Sizes, spectrogram_cosine
 
-LEAST_MEAN_SPEED_UPS = {"hub_minilm": 1.15}
+LEAST_MEAN_SPEED_UPS = {"hub_minilm": 1.15, "hub_piper": 1.2}
 MOST_OVER_FIXED = {"hub_minilm": 1.1}
 LEAST_COSINE = 0.99
 

@@ -20,6 +20,9 @@ local sizes = require("ir.builder.sizes")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
+---Gives the number of a loop's turn, as int64. Only a body that draws random numbers asks.
+---@alias LoopTurn fun(): Value
+
 ---@class Builder
 ---@field nodes Node[] the list that new nodes go to
 ---@field enclosing Node[][] the lists that hold it, as far as they have come
@@ -32,6 +35,7 @@ local view = require("ir.view")
 ---@field fold_budget number of that work; past it, large constants are left to kernels
 ---@field cuts Cut[] where a shape has come to depend on the data
 ---@field turns GraphTurn[] the graphs lowered so far, without the forms that a loop gave up
+---@field loop_turns LoopTurn[] of the loops around that node, from the outermost
 ---@field rehearsal Rehearsal? of the innermost loop whose body is being lowered
 ---@field rehearsal_work number? of all loops so far
 ---@field longest_unrolling integer? the most turns of one loop so far
@@ -69,6 +73,7 @@ function Builder.new(settings)
     fold_budget = math.huge,
     cuts = {},
     turns = {},
+    loop_turns = {},
     settings = settings,
   }
   return setmetatable(fields, Builder)

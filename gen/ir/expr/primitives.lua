@@ -1,7 +1,7 @@
 -- The scalar operations of expressions, as data: what each takes and how C spells it.
 -- Each has one result on every target and in the evaluator (gen/host/numbers/evaluate_scalar.c).
 --
--- In a form, $1 to $3 are the operands, $T is their C type and $U an unsigned type at least as wide, in
+-- In a form, $1 to $4 are the operands, $T is their C type and $U an unsigned type at least as wide, in
 -- which integers wrap. On vectors, `vector` is the form for float32 operands, `ints` the one for int32 and
 -- `mask` the one for bool; $L is the number of lanes in use. Bools are joined with & and |, which need
 -- no branch; a cast to int tells clang that this is meant.
@@ -159,6 +159,16 @@ declare(
 )
 declare("shl", { uint = "($T)uint_shift_left($1, $2)", ints = "vi_shift_left($1, $2)" })
 declare("shr", { uint = "($T)uint_shift_right($1, $2)", ints = "vi_shift_right($1, $2)" })
+
+-- The two words that a counter's two words give under a key's two. A key is never constant, so the evaluator
+-- lacks these.
+for word = 0, 1 do
+  declare("threefry_" .. word, {
+    uint = ("threefry(%d, $1, $2, $3, $4)"):format(word),
+    ints = ("vi_threefry(%d, $1, $2, $3, $4)"):format(word),
+    cost = 60,
+  })
+end
 
 local choice = "($1 ? $2 : $3)"
 declare("where", {

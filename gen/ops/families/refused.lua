@@ -3,10 +3,9 @@ local registry = require("ops.registry")
 
 ---@param reason string
 ---@param names string
----@param outline Outline?
-local function refuse(reason, names, outline)
+local function refuse(reason, names)
   for name in names:gmatch("%S+") do
-    registry.onnx.refused[name] = { reason = reason, outline = outline }
+    registry.onnx.refused[name] = { reason = reason }
   end
 end
 
@@ -24,17 +23,3 @@ refuse(
   "it is a fused form that ingot lacks",
   "CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp"
 )
-
-local RANDOM = "its result is random"
-
-refuse(RANDOM, "Bernoulli RandomNormalLike RandomUniformLike", function(x)
-  return x and x.shape, x and x.dtype or "float32"
-end)
-
-refuse(RANDOM, "RandomNormal RandomUniform", function(_, attribute)
-  return attribute("shape", "ints"), "float32"
-end)
-
-refuse(RANDOM, "Multinomial", function(x, attribute)
-  return x and #x.shape == 2 and { x.shape[1], attribute("sample_size", "int") or 1 } or nil, "int32"
-end)

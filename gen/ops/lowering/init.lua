@@ -7,7 +7,6 @@ local errors = require("base.errors")
 local graph = require("ir.graph")
 local limits = require("base.limits")
 local list = require("base.list")
-local placeholder = require("ops.lowering.placeholders")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
 local tensor = require("ir.tensor")
@@ -128,8 +127,12 @@ function Lowering:apply(node, given, scope)
   for place, input in pairs(inputs) do
     inputs[place] = input and plainly_empty(builder, input)
   end
-  function call.subgraph(source, values)
-    local inner = {}
+  function call.subgraph(source, values, turn)
+    local inner, outer_turns = {}, builder.loop_turns
+    builder.loop_turns = list.join(outer_turns, { turn })
+    local _ <close> = errors.finally(function()
+      builder.loop_turns = outer_turns
+    end)
     local known = list.map(source.inputs, function(input, index)
       return values[index] and Typing.known(input.name, values[index], inner) or false
     end)
@@ -169,16 +172,6 @@ function Lowering:count_node(node)
   end
 end
 
----@param node SourceNode of an operator that ingot lacks
----@param scope Scopes
-function Lowering:hold_place(node, scope)
-  local name, input = node.outputs[1] or "", (node.inputs[1] or "") ~= "" and scope[node.inputs[1]]
-  local result = name ~= "" and placeholder(self.builder, node, input and input.view or nil)
-  if result then
-    result.tensor.name, scope[name] = name, Typing.known(name, result, scope)
-  end
-end
-
 ---Gives core nodes the rule of the stand-in that made them, and the nodes that it has absorbed.
 ---@param node SourceNode a stand-in
 ---@param made Node[]
@@ -198,8 +191,8 @@ end
 ---@return boolean whether it computes from sizes and constants alone
 local function follows_sizes(node, given)
   local class = registry.of(node).class
-  -- A subgraph may read any tensor.
-  local are_known = class ~= "control"
+  -- A subgraph may read any tensor, and a draw reads the seed.
+  local are_known = class ~= "control" and class ~= "random"
   for _, known in pairs(given) do
     are_known = are_known and (known.follows_sizes or known.view:is_constant())
   end
@@ -218,7 +211,7 @@ function Lowering:node(node, scope, apply)
     scope[name] = false
   end
   if not registry.find(node) then
-    return self:hold_place(node, scope)
+    return nil
   end
   for index, name in ipairs(node.inputs) do
     given[index] = name ~= "" and scope[name] or nil
@@ -328,7 +321,7 @@ function Lowering:graph(source, inputs, scope, outer)
       else
         self:node(node, scope)
       end
-      if outer and not (registry.find(node) or rawget(scope, node.outputs[1] or "")) then
+      if outer and not registry.find(node) then
         errors.blocker("consequence", nil, "the operator is not supported")
       end
     end, node)

@@ -117,7 +117,7 @@ def chain(name):
 def test_blockers_behind_each_other_with_any_names(tmp_path, name):
     path = save(chain(name), tmp_path)
     np.save(tmp_path / (re.sub(rb"\W", b"_", name.encode()).decode() + ".npy"), np.array([-1]))
-    causes = ["open shape", "no bound", "RandomNormalLike", "known at build time"]
+    causes = ["open shape", "no bound", "known at build time"]
     found = assert_each_remedy_works(path, causes)
     assert flags_of(found[1]).count("--max_extent") == 2
     assert problems(path, " ".join(map(flags_of, found))) == []

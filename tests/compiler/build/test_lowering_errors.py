@@ -105,26 +105,24 @@ def test_each_problem_is_told_once_and_its_consumers_stay_quiet(problems):
 
 
 def test_unsupported_operators_come_together_with_their_nodes_and_other_problems(tmp_path):
-    branch = helper.make_graph(
-        [node("RandomNormal", "", "r", name="inner", shape=[4])], "g", [], [value("r")]
-    )
+    branch = helper.make_graph([node("ImageDecoder", "x", "r", name="inner")], "g", [], [value("r")])
     nodes = [
         node("StringNormalizer", "x", "a", name="words"),
-        node("RandomNormal", "", "b", name="noise", shape=[4]),
+        node("ImageDecoder", "x", "b", name="picture"),
         node("Relu", "b", "c", name="custom", domain="com.example", body=branch),
         node("Softmax", "x", "d", name="soft", axis=5),
         *(node("Mystery", "c", f"m{index}", name=f"m{index}", domain="com.example") for index in range(23)),
     ]
     model = make_model(nodes, outputs=[value(each.output[0], None) for each in nodes])
     model.opset_import.append(helper.make_opsetid("com.example", 1))
-    heading, mystery, custom, noise, words, soft = sorted_problems(refusal(save(model, tmp_path)))
+    heading, mystery, custom, picture, words, soft = sorted_problems(refusal(save(model, tmp_path)))
     assert heading.endswith("5 problems stop the build:")
     assert "operator com.example.Mystery is not supported (nodes 'm0', 'm1', " in mystery
     assert "'m3' and 19 more): ingot does not know its domain" in mystery
     assert "operator com.example.Relu is not supported (node 'custom')" in custom
-    assert "operator RandomNormal is not supported (nodes 'noise', 'inner')" in noise
+    assert "operator ImageDecoder is not supported (nodes 'picture', 'inner')" in picture
     assert "operator StringNormalizer is not supported (node 'words')" in words
-    assert all("export the model without it" in entry for entry in (mystery, noise, words))
+    assert all("export the model without it" in entry for entry in (mystery, picture, words))
     assert "node 'soft' (Softmax): axis 5" in soft
 
 

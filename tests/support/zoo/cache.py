@@ -34,7 +34,7 @@ NAMES = (
     "hub_whisper_encoder",
 )
 # These have sizes that a run chooses, and no test data: see workloads.py.
-OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro")
+OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro", "hub_piper")
 
 
 class Unavailable(Exception):

@@ -81,6 +81,15 @@ def kokoro(folder: Path) -> None:
     shutil.copyfile(files / "onnx" / "model.onnx", folder / "model.onnx")
 
 
+def piper(folder: Path) -> None:
+    from zoo.exporters import hub
+
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    files = hub.download("rhasspy/piper-voices", voice, f"{voice}.json")
+    shutil.copyfile(files / voice, folder / "model.onnx")
+    shutil.copyfile(files / f"{voice}.json", folder / "voice.json")
+
+
 EXPORTERS = {
     "odd_unet": odd_unet,
     "tagger": tagger,
@@ -90,6 +99,7 @@ EXPORTERS = {
     "ssdlite": partial(detector, partial(detection.ssdlite320_mobilenet_v3_large)),
     "hub_wav2vec2": wav2vec2,
     "hub_kokoro": kokoro,
+    "hub_piper": piper,
 }
 
 if __name__ == "__main__":

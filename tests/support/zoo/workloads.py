@@ -1,6 +1,7 @@
 """How the networks with open sizes are built and fed, for the tests and the benchmark alike."""
 
 import functools
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -61,6 +62,17 @@ def phonemes(random: np.random.Generator, length: int) -> list[np.ndarray]:
     return [ids, average_voice(), np.ones(1, np.float32)]
 
 
+# "The birch canoe slid on the smooth planks. Glue the sheet to the dark blue background."
+SPEECH = "ðə bˈɜːtʃ kənˈuː slˈɪd ɔnðə smˈuːð plˈæŋks. ɡlˈuː ðə ʃˈiːt tə ðə dˈɑːɹk blˈuː bˈækɡɹaʊnd."  # noqa: RUF001
+
+
+def speech(_: np.random.Generator, length: int) -> list[np.ndarray]:
+    """Piper puts a pad after each phoneme. Its noise scales are 0, so that engines can be compared."""
+    table = json.loads((fetch("hub_piper") / "voice.json").read_text())["phoneme_id_map"]
+    ids = [table[each][0] for each in "_".join(f"^{SPEECH}")[: length - 2] + "_$"]
+    return [np.array([ids]), np.array([len(ids)]), np.array([0, 1, 0], np.float32)]
+
+
 def noise(shape: Callable[..., Sizes]) -> Callable[..., list[np.ndarray]]:
     return lambda random, *sizes: [random.standard_normal(shape(*sizes), np.float32)]
 
@@ -97,6 +109,7 @@ WORKLOADS = {
         ["--max_extent=/encoder/Range=2000"],
         is_sound=True,
     ),
+    "hub_piper": Workload({"phonemes": (1, 512)}, [(35,), (89,)], speech, ["--max_extent=/Range=2000"]),
     "faster_rcnn": Workload({}, [()], picture(1e7)),
     "ssdlite": Workload({}, [()], picture(1e13)),
 }

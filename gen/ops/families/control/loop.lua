@@ -52,7 +52,9 @@ local function lower_turn(b, loop, iteration, carried)
   local counters = list.map({ iteration, yes }, function(value, index)
     return #(body.inputs[index].shape or {}) == 1 and value:insert_axis(1) or value
   end)
-  local results = loop.node.subgraph(body, list.join(counters, carried))
+  local results = loop.node.subgraph(body, list.join(counters, carried), function()
+    return iteration
+  end)
   common.demand(results[1].dtype == "bool", "its body's condition is %s but must be bool", results[1].dtype)
   local condition = loop.condition and common.scalar(results[1], "body's condition") or yes
   return condition, list.slice(results, 2, #carried + 1), list.slice(results, #carried + 2)

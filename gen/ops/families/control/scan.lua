@@ -1,4 +1,5 @@
 -- Scan. A shape is the same at each turn.
+local E = require("ir.expr")
 local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
@@ -11,7 +12,7 @@ local define = registry.family("Control flow")
 ---@param b Builder
 ---@param sequences View[] walked along their first axes
 ---@param variables View[]
----@param turn fun(inputs: View[]): View[] from the variables and a row of each sequence, to their like
+---@param turn fun(inputs: View[], number: LoopTurn): View[] from the variables and the rows to their like
 ---@return View[] the variables, then the stacked rows
 local function walk(b, sequences, variables, turn)
   local count, stacks, results = sequences[1].shape[1], {}, {}
@@ -21,13 +22,24 @@ local function walk(b, sequences, variables, turn)
     common.check(agreed ~= nil, "its inputs have different lengths, %d and %d", count, length)
     count = assert(agreed)
   end
+  local outer = b.nodes
   b:loop(count, function(at)
+    local function number()
+      local numbers
+      list.extend(
+        outer,
+        b:block(function()
+          numbers = b:map(E.coordinate({ count }, 1))
+        end)
+      )
+      return at(numbers, 1)
+    end
     local rows = list.map(sequences, function(sequence)
       return at(sequence:slice(1, 0, count), 1)
     end)
     local body = b:block(function()
       -- Unlike a Loop's, its states may not change their shapes, so a run can check that.
-      results = list.map(turn(list.join(variables, rows)), function(result, index)
+      results = list.map(turn(list.join(variables, rows), number), function(result, index)
         return variables[index] and b.fitted(result, variables[index].shape) or result
       end)
     end)
@@ -60,8 +72,9 @@ end
 ---@param b Builder
 ---@param node Call
 ---@param inputs View[]
+---@param sample LoopTurn? in opset 8's batch
 ---@return View[]
-local function scan(b, node, inputs)
+local function scan(b, node, inputs, sample)
   local scanned = node.num_scan_inputs
   local is_in_range = scanned > 0 and scanned <= #inputs
   common.check(is_in_range, "num_scan_inputs is %d but must be from 1 to %d", scanned, #inputs)
@@ -74,8 +87,11 @@ local function scan(b, node, inputs)
   end)
   local initial = list.slice(inputs, 1, states)
   local variables = bodies.carriers(b, node.body, initial, 0, 0)
-  local results = walk(b, sequences, variables, function(values)
-    return bodies.next_values(variables, initial, node.subgraph(node.body, values))
+  local results = walk(b, sequences, variables, function(values, number)
+    local function turn()
+      return sample and sample() * (1 << 32) + number() or number()
+    end
+    return bodies.next_values(variables, initial, node.subgraph(node.body, values, turn))
   end)
   axes = entries(node, "scan_output_axes", #results - states)
   directions = entries(node, "scan_output_directions", #results - states)
@@ -115,8 +131,8 @@ define("Scan", "control", {
     for _, batch in ipairs(batches) do
       common.check_rank(batch, "input", 1)
     end
-    return table.unpack(walk(b, batches, {}, function(inputs)
-      return scan(b, node, inputs)
+    return table.unpack(walk(b, batches, {}, function(inputs, sample)
+      return scan(b, node, inputs, sample)
     end))
   end,
 })
