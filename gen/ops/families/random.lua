@@ -64,6 +64,15 @@ local function unit(words, dtype)
   return dtype == "float64" and coarse + E.cast(fraction(words[2], 24), dtype) * 2.0 ^ -24 or coarse
 end
 
+---@param x Expr
+---@param scale number
+---@param shift number
+---@return Expr
+local function affine(x, scale, shift)
+  x = scale == 1 and x or x * scale
+  return shift == 0 and x or x + shift
+end
+
 ---@param node Call
 ---@param otherwise string
 ---@return string
@@ -105,8 +114,7 @@ define_with_like(
   function(node, words, dtype)
     local radius = E.sqrt(E.log(fraction(words[1], 31) + 2.0 ^ -32) * -2)
     local normal = E.cast(radius * E.cos(fraction(words[2], 24) * (2 * math.pi)), dtypes[dtype].compute)
-    normal = node.scale == 1 and normal or normal * node.scale
-    return node.mean == 0 and normal or normal + node.mean
+    return affine(normal, node.scale, node.mean)
   end
 )
 
@@ -116,12 +124,14 @@ define_with_like(
   "It stays below `high`.",
   function(node, words, dtype)
     local low, high, share = node.low, node.high, unit(words, dtype)
+    common.check(math.abs(high - low) < math.huge, "low and high must be finite")
     common.check(low <= high, "low is %s, which is above high, %s", low, high)
     -- This rounds to the type's last value below `high`.
     local last = high - math.abs(high) * 0.625 * 2.0 ^ -dtypes[dtype].fraction_bits
-    -- In halves, since the width may be more than the type holds.
-    local half = share * ((high - low) / 2)
-    return E.min(half + low + half, math.max(last, low))
+    local is_too_wide = high - low > dtypes.float32.highest
+    local value = is_too_wide and affine(share, (high - low) / 2, low / 2) * 2
+      or affine(share, high - low, low)
+    return E.min(value, math.max(last, low))
   end
 )
 

@@ -172,6 +172,16 @@ def test_an_index_is_logical_whatever_the_bounds_and_the_layout(tmp_path):
         harness.assert_same_bits(classes, (ends[:, None] <= points[..., None]).sum(2))
 
 
+def test_gears_and_narrow_modes_keep_the_draws(tmp_path):
+    g = Ranged(length=(1, 11))
+    g.case("RandomUniformLike", g.op("Relu", g.tensor("length", 3)), name="noise")
+    flags = ["--input_shape=x0:-1,3", "--dynamic_dims=2;11", "--precision_mode=force_fp16"]
+    program = harness.build(g.model(), tmp_path, flags=flags)
+    for length in (2, 11):
+        g.resize({"length": length})
+        harness.assert_same_bits(program.run(g.arrays)[0], uniform("noise", [length, 3]))
+
+
 def body(name, nodes, inputs, outputs):
     ports = ([helper.make_empty_tensor_value_info(each) for each in side] for side in (inputs, outputs))
     return helper.make_graph(nodes, name, *ports)
@@ -265,7 +275,8 @@ def test_the_frames_of_a_stream_are_independent(tmp_path):
 @pytest.mark.parametrize(
     "words",
     [
-        ["verify", "--precision_mode=force_fp16", "--layers"],
+        ["verify", "--precision_mode=force_fp16"],
+        pytest.param(["verify", "--precision_mode=force_fp16", "--layers"], marks=pytest.mark.long),
         pytest.param(["tune"], marks=pytest.mark.long),
         pytest.param(
             ["ab", "--vary=precision=original", "--vary=precision=mixed_float16"], marks=pytest.mark.long
@@ -291,6 +302,7 @@ def test_errors(tmp_path):
     g.output(
         g.op("RandomNormalLike", g.input(np.ones(3, np.int32))),
         g.op("RandomUniform", shape=[2], low=1.0, high=0.0),
+        g.op("RandomUniform", shape=[2], high=math.inf),
         g.op("RandomUniform", shape=[-2]),
         g.op("Multinomial", row),
         g.op("Multinomial", g.input(np.ones((2, 0), np.float32))),
@@ -300,4 +312,5 @@ def test_errors(tmp_path):
     message = command_support.refusal(command_support.save(g.model(), tmp_path))
     for phrase in ["a float type", "above high", "negative", "no classes", "be positive", "int32 or int64"]:
         assert phrase in message
-    assert "7 problems" in message
+    assert "must be finite" in message
+    assert "8 problems" in message
