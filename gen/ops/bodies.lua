@@ -1,5 +1,8 @@
--- What If, Loop and Scan share: checking a subgraph, trying to lower it, and carrying values through turns.
+-- What operators with subgraphs share: checking one, trying to lower it, and carrying values through turns.
+local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
+local containers = require("ops.containers")
 local errors = require("base.errors")
 local list = require("base.list")
 
@@ -8,7 +11,9 @@ local bodies = {}
 ---@param x View
 ---@return string
 function bodies.describe(x)
-  return x.dtype .. " " .. list.show(x.shape)
+  local kind = containers.KINDS[x.dtype]
+  return kind and kind .. (x.shape[1] and " of length " .. x.shape[1] or "")
+    or x.dtype .. " " .. list.show(x.shape)
 end
 
 ---@param x View?
@@ -36,6 +41,16 @@ function bodies.all_given(...)
     common.demand(values[index], "one of the inputs for its body is missing")
     return values[index]
   end)
+end
+
+---@param values View[]
+---@param what string each of them
+---@return View[] values
+function bodies.tensors(values, what)
+  for _, value in ipairs(values) do
+    containers.check_tensor(value, what)
+  end
+  return values
 end
 
 ---@param b Builder outside the body
@@ -84,6 +99,7 @@ function bodies.stack(b, rows, count, at)
 end
 
 ---A variable for each carried value, except those that the body only hands on: they may stay constants.
+---A sequence gets a mark in place of its elements, to which the body may append.
 ---@param b Builder
 ---@param body SourceGraph
 ---@param initial View[]
@@ -99,7 +115,9 @@ function bodies.carriers(b, body, initial, inputs_before, outputs_before)
   end
   return list.map(initial, function(value, index)
     local output = body.outputs[outputs_before + index].name
+    local container = containers.of(value)
     return (original[output] or output) == body.inputs[inputs_before + index].name and value
+      or container and containers.new(container.dtype, {}, containers.new(container.dtype, {}))
       or b:variable(value)
   end)
 end
@@ -113,6 +131,48 @@ function bodies.next_values(variables, initial, results)
   return list.map(results, function(result, index)
     return variables[index] == initial[index] and initial[index] or result
   end)
+end
+
+---@param b Builder
+---@param sequences View[] walked along their first axes
+---@param variables View[]
+---@param turn fun(inputs: View[], number: LoopTurn): View[] from the variables and the rows to their like
+---@return View[] the variables, then the stacked rows
+function bodies.walk(b, sequences, variables, turn)
+  local count, stacks, results = sequences[1].shape[1], {}, {}
+  for _, sequence in ipairs(sequences) do
+    local length = sequence.shape[1]
+    local agreed = S.agreed(count, length)
+    common.check(agreed ~= nil, "its inputs have different lengths, %d and %d", count, length)
+    count = assert(agreed)
+  end
+  local outer = b.nodes
+  b:loop(count, function(at)
+    local function number()
+      local numbers
+      list.extend(
+        outer,
+        b:block(function()
+          numbers = b:map(E.coordinate({ count }, 1))
+        end)
+      )
+      return at(numbers, 1)
+    end
+    local rows = list.map(sequences, function(sequence)
+      return at(sequence:slice(1, 0, count), 1)
+    end)
+    local body = b:block(function()
+      -- Unlike a Loop's, its states may not change their shapes, so a run can check that.
+      results = list.map(turn(list.join(variables, rows), number), function(result, index)
+        return variables[index] and b.fitted(result, variables[index].shape) or result
+      end)
+    end)
+    bodies.check_results(b, variables, results)
+    b:adopt(body)
+    stacks = bodies.stack(b, list.slice(results, #variables + 1), count, at)
+    b:update(variables, results)
+  end)
+  return list.join(variables, stacks)
 end
 
 ---Lowers into a block of its own, and leaves nothing behind if that fails or gives no results.

@@ -121,6 +121,10 @@ local CLASSES = {
   }),
   selection = class("gray", "magnified", "unknown", { keeps_types = "its values decide a shape" }),
   quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types" }),
+  container = class("gray", "passed", "unknown", {
+    keeps_types = "sequences and optionals keep the model's types",
+    sets_types = true,
+  }),
   control = class("gray", "passed", "unknown", { keeps_types = "control flow keeps the model's types" }),
 }
 

@@ -122,6 +122,26 @@ function common.shape(b, sizes, operand, what)
   return shape or error(failure, 0)
 end
 
+common.UNSPLIT = "a size of %d does not split into %s"
+
+---@param b Builder
+---@param x View
+---@param axis integer
+---@param lengths Size[] that must add up to its size
+---@param each_fits boolean? that much is certain
+---@return View[]
+function common.pieces(b, x, axis, lengths, each_fits)
+  local size, parts, start = x.shape[axis], {}, 0 ---@type Size, View[], Size
+  for index, length in ipairs(lengths) do
+    local fits = each_fits or S.all(S.at_most(0, length), S.at_most(length, S.high(size)))
+    common.check(fits, common.UNSPLIT, size, lengths)
+    length = cuts.bounded(b, length, size)
+    parts[index], start = x:slice(axis, start, length), start + length
+  end
+  common.check(S.equal(start, size), common.UNSPLIT, size, lengths)
+  return parts
+end
+
 ---@param x View
 ---@param what string
 ---@return number

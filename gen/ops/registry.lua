@@ -1,5 +1,6 @@
 -- The table of operators, by domain and name. Each has its inputs, attributes, traits and lowering.
 local classes = require("ops.classes")
+local containers = require("ops.containers")
 local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -12,7 +13,8 @@ local list = require("base.list")
 
 ---@class Operator: Traits
 ---@field inputs string one letter each, upper case if required, and "+" for any number more of the last:
----  f float, i integer, b bool, n float or integer, a any. The letter t is the type of the input before it.
+---  f float, i integer, b bool, n float or integer, a any tensor, s sequence, v any value.
+---  The letter t is the type of the input before it.
 ---@field attributes table<string, AttributeSpec|number|string>? a plain value is a default of its type
 ---@field lower fun(b: Builder, node: Call, ...: View): Operand, ...
 ---@field note string? a limit that users should know of
@@ -123,6 +125,8 @@ local LETTERS = {
   b = { name = "bool", pattern = "bool" },
   n = { name = "a numeric type", pattern = "%d" },
   a = { name = "any type", pattern = "" },
+  s = { name = "a sequence", pattern = "sequence", takes_containers = true },
+  v = { name = "any value", pattern = "", takes_containers = true },
 }
 
 ---@param operator Operator
@@ -143,13 +147,11 @@ local function check_inputs(operator, count, inputs)
       end
     else
       local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$" }
-      if not input.dtype:find(class.pattern) then
-        errors.input(
-          "input %d is %s but must be %s; add a Cast to the model",
-          index - 1,
-          input.dtype,
-          class.name
-        )
+      if containers.KINDS[input.dtype] and not class.takes_containers then
+        containers.check_tensor(input, "input " .. index - 1)
+      elseif not input.dtype:find(class.pattern) then
+        local remedy = class.takes_containers and "correct the model" or "add a Cast to the model"
+        errors.input("input %d is %s but must be %s; %s", index - 1, input.dtype, class.name, remedy)
       end
       previous = input.dtype
     end

@@ -112,7 +112,7 @@ end
 ---@param declared SourceValue
 ---@param value View
 local function check_declaration(declared, value)
-  if declared.dtype and declared.dtype ~= value.dtype then
+  if declared.dtype and declared.dtype ~= value.dtype and declared.dtype ~= "optional" then
     errors.input("it is declared as %s but computed as %s; correct the model", declared.dtype, value.dtype)
   end
   local differs = declared.shape

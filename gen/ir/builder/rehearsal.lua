@@ -17,6 +17,7 @@ local view = require("ir.view")
 ---@field nodes Node[] the body so far
 ---@field guesses View[] bools that must hold in each turn
 ---@field has_guessed boolean
+---@field joins_each_turn boolean? the tensors of a sequence, only to pick one, which unrolling spares
 ---@field updates Node[] the end of the body
 local Rehearsal = {}
 Rehearsal.__index = Rehearsal

@@ -11,12 +11,6 @@ end
 
 refuse("it works on strings", "RegexFullMatch StringConcat StringNormalizer StringSplit")
 refuse("it is text preprocessing", "TfIdfVectorizer")
-refuse(
-  "it works on sequences, which PyTorch writes less often with dynamo=False",
-  [[ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert
-    SequenceLength SequenceMap SplitToSequence]]
-)
-refuse("it works on optionals", "Optional OptionalGetElement OptionalHasElement")
 refuse("its result's shape depends on the data", "ImageDecoder")
 refuse("it works on packed bits", "DequantizePacked Pack Unpack")
 refuse(

@@ -3,6 +3,7 @@ local Builder = require("ir.builder")
 local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local common = require("ops.common")
+local containers = require("ops.containers")
 local errors = require("base.errors")
 local graph = require("ir.graph")
 local limits = require("base.limits")
@@ -151,7 +152,8 @@ function Lowering:apply(node, given, scope)
     if name ~= "" then
       local result = results[index]
         or errors.input("it has no output %d here; remove %q from the node", index - 1, name)
-      views[index] = plainly_empty(builder, builder:settled(self.typing:output(node, inputs, index, result)))
+      views[index] = containers.of(result)
+        or plainly_empty(builder, builder:settled(self.typing:output(node, inputs, index, result)))
       registry.check_result(views[index])
     end
   end
@@ -235,7 +237,8 @@ function Lowering:node(node, scope, apply)
   for index, name in ipairs(node.outputs) do
     local result = views[index]
     if result then
-      scope[name] = Typing.known(name, result, scope, self.typing:model_type(node, index))
+      local dtype = not containers.of(result) and self.typing:model_type(node, index) or nil
+      scope[name] = Typing.known(name, result, scope, dtype)
       scope[name].maker = node
       scope[name].follows_sizes = follows and (result.is_symbolic or not result:is_constant())
       if result.tensor.name == node.name then

@@ -3,6 +3,7 @@ local Lowering = require("ops.lowering")
 local Multiplier = require("ops.lowering.multiplier")
 local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
+local containers = require("ops.containers")
 local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -17,7 +18,10 @@ local view = require("ir.view")
 ---@param shape Size[]
 ---@return Port
 local function new_port(role, declared, dtype, shape)
-  if not (dtype and rawget(dtypes, dtype)) then
+  if containers.KINDS[dtype] then
+    local remedy = "export the model with an input for each tensor in it"
+    errors.input("its type, %s, is not supported for an input; %s", dtype, remedy)
+  elseif not (dtype and rawget(dtypes, dtype)) then
     errors.input("its type, %s, is not supported; ingot has bool, integer and float tensors", dtype)
   end
   ---@cast dtype string
@@ -36,7 +40,14 @@ end
 ---@param dtype string
 ---@return Port
 local function written_output(lowering, output, result, dtype)
-  if result.view.tensor.role == "output" then -- too large for the arena
+  if containers.of(result.view) then
+    errors.input(
+      "node %q gives %s, but an output must be a tensor; export the model with tensors in its place, "
+        .. "or name some with --cut_at",
+      assert(result.maker).name,
+      containers.KINDS[result.dtype]
+    )
+  elseif result.view.tensor.role == "output" then -- too large for the arena
     return { name = output.name, view = result.view }
   end
   local port = new_port("output", output, dtype, result.view.shape)

@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local Multiplier = require("ops.lowering.multiplier")
 local constants = require("ir.constants")
+local containers = require("ops.containers")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -94,7 +95,7 @@ end
 ---@param scope table
 ---@return View
 function Typing:read(known, dtype, scope)
-  if known.view.dtype == dtype then
+  if known.view.dtype == dtype or containers.of(known.view) then
     return known.view
   elseif known.view.tensor.role == "constant" and dtypes[dtype].kind == "float" then
     return (self:rounded_constant(known, dtype))
@@ -137,7 +138,7 @@ function Typing:inputs(node, given, scope)
     local known, is_whole = given[index], halves and halves.weights == 2 and halves.weights_place == index
     local input = known
       and self:read(known, plan and not is_whole and plan.inputs[index] or known.dtype, scope)
-    if plan and input and dtypes[input.dtype].kind == "float" then
+    if plan and input and not containers.of(input) and dtypes[input.dtype].kind == "float" then
       local is_weight = input:is_constant() and operator.weights_first
       local types_results = is_first and not is_weight or list.index_of(operator.also_typed_by or {}, index)
       if types_results and stores_otherwise(plan, known.dtype, input.dtype) then
@@ -172,7 +173,9 @@ end
 ---@param index integer of an output
 ---@return string? its type in the model, if the node has a plan
 function Typing:model_type(node, index)
-  return self.plans[node] and self.plans[node].facts.outputs[index].dtype
+  local dtype = self.plans[node] and self.plans[node].facts.outputs[index].dtype
+  -- An optional that is empty in a loop's first turn may be a tensor in the next.
+  return not containers.KINDS[dtype] and dtype or nil
 end
 
 ---@param node SourceNode

@@ -25,10 +25,16 @@ Enhancement.__index = Enhancement
 local RULE = { name = "enhance_precision", exact = false }
 Enhancement.RULE = RULE.name
 
+---@param dtype string of one of the model's values, which may be no tensor
+---@return boolean
+local function is_float(dtype)
+  return dtypes[dtype] ~= nil and dtypes[dtype].kind == "float"
+end
+
 ---@param dtype string
 ---@return boolean
 local function is_narrow(dtype)
-  return dtypes[dtype].compute ~= dtype and dtypes[dtype].kind == "float"
+  return is_float(dtype) and dtypes[dtype].compute ~= dtype
 end
 
 ---@param plan NodePlan
@@ -45,7 +51,7 @@ end
 local function stays_in(plan, place, dtype)
   for index, value in pairs(plan.facts.outputs) do
     local stored = plan.outputs[index] or value.dtype
-    if stored ~= dtype and dtypes[stored].kind == "float" then
+    if stored ~= dtype and is_float(stored) then
       return false
     end
   end

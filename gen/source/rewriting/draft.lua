@@ -1,6 +1,7 @@
 -- What a rewrite sees of one graph, and its edits so far. Edits may be generous, because whatever turns out
 -- to be unused is dropped at the end.
 local S = require("ir.size")
+local containers = require("ops.containers")
 local errors = require("base.errors")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -44,7 +45,9 @@ end
 ---@param name string?
 ---@return View
 function Draft:view(name)
-  return Draft.need(name and self.scope[name]).view
+  local value = Draft.need(name and self.scope[name]).view
+  Draft.need(not containers.of(value))
+  return value
 end
 
 ---Needs one whose shape is known at build time.

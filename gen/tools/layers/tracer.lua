@@ -8,6 +8,7 @@ local Lowering = require("ops.lowering")
 local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local Unrounded = require("tools.layers.unrounded")
+local containers = require("ops.containers")
 local graph = require("ir.graph")
 local list = require("base.list")
 local probe = require("kernels.reductions.probe")
@@ -187,7 +188,9 @@ end
 ---@param built View
 ---@return string? why no probe can read it
 local function gap_of(built)
-  if built.tensor.role == "output" then
+  if containers.of(built) then
+    return "it is " .. containers.KINDS[built.dtype]
+  elseif built.tensor.role == "output" then
     return "it has the frame's size"
   elseif built:count() == 0 then
     return "it is empty"

@@ -3,6 +3,7 @@ local E = require("ir.expr")
 local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
+local containers = require("ops.containers")
 local cuts = require("ops.cuts")
 local errors = require("base.errors")
 local knowledge = require("ir.builder.knowledge")
@@ -87,6 +88,56 @@ local function merged(b, merger, values)
   end
 end
 
+---@param results (fun(): View)[]
+---@return View[]
+local function settled(results)
+  return list.map(results, function(result)
+    return result()
+  end)
+end
+
+---@param sequence Container
+---@return View[] its runs, with one element each if their number is fixed
+local function single_runs(sequence)
+  local elements = containers.elements(sequence)
+  return elements and containers.sequence(elements).runs or sequence.runs
+end
+
+---Like `merged`, for values of any kind.
+---@param b Builder
+---@param merger Merger
+---@param first View
+---@param second View
+---@return (fun(): View)? nil if they are too different
+local function merged_values(b, merger, first, second)
+  local one, other = containers.of(first), containers.of(second)
+  if #first.shape ~= #second.shape or first.dtype ~= second.dtype then
+    return nil
+  elseif not (one and other) then
+    return merged(b, merger, { first, second })
+  end
+  local runs, others = one.runs, other.runs
+  if one.shape[1] == other.shape[1] and not list.equal(containers.counts(one), containers.counts(other)) then
+    runs, others = single_runs(one), single_runs(other)
+  end
+  if #runs ~= #others or one.earlier ~= other.earlier then
+    return nil
+  end
+  local results = {}
+  for index, run in ipairs(runs) do
+    local function unchanged()
+      return run
+    end
+    results[index] = run == others[index] and unchanged or merged_values(b, merger, run, others[index])
+    if not results[index] then
+      return nil
+    end
+  end
+  return function()
+    return containers.new(one.dtype, settled(results), one.earlier)
+  end
+end
+
 ---@param b Builder
 ---@param node Call
 ---@return Node[][] blocks
@@ -137,16 +188,18 @@ define("If", "control", {
       { blocks = blocks, forks = {}, test = test and cuts.is_derived(b, test) and S.test(test) or nil }
     local results = list.map(values[1], function(first, index)
       local second = values[2][index]
-      if #first.shape ~= #second.shape or first.dtype ~= second.dtype then
-        local differs = "output %d is %s in one branch and %s in the other; make them alike"
-        local one, other = bodies.describe(first), bodies.describe(second)
-        errors.blocker("value", condition.tensor.name, differs, index - 1, one, other)
-      end
-      return merged(b, merger, { first, second })
+      local differs = "output %d is %s in one branch and %s in the other; make them alike"
+      return merged_values(b, merger, first, second)
+        or errors.blocker(
+          "value",
+          condition.tensor.name,
+          differs,
+          index - 1,
+          bodies.describe(first),
+          bodies.describe(second)
+        )
     end)
     b:branch(condition, blocks[1], blocks[2])
-    return table.unpack(list.map(results, function(result)
-      return result()
-    end))
+    return table.unpack(settled(results))
   end,
 })

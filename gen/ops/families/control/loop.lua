@@ -4,6 +4,7 @@ local Rehearsal = require("ir.builder.rehearsal")
 local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
+local containers = require("ops.containers")
 local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
@@ -11,6 +12,7 @@ local knowledge = require("ir.builder.knowledge")
 local limits = require("base.limits")
 local list = require("base.list")
 local registry = require("ops.registry")
+local while_counter = require("ops.while_counter")
 
 local define = registry.family("Control flow")
 
@@ -23,6 +25,7 @@ local FEW_TURNS = 128
 ---@field node Call
 ---@field count View? the most turns, of rank 0
 ---@field limit Size? the same, if it follows from constants and sizes
+---@field counter WhileCounter? which gives that limit in place of a trip count
 ---@field condition View? for the first turn, of rank 0; without it, the body's is ignored too
 ---@field first View that condition, or true
 ---@field initial View[]
@@ -35,8 +38,9 @@ local FEW_TURNS = 128
 ---@field rehearsal Rehearsal has its nodes
 ---@field iteration View
 ---@field going View whether there is another turn
----@field variables View[] for the carried values
----@field rows View[] of the scan outputs
+---@field variables View[] for the carried tensors
+---@field rows View[] what it appends to each sequence that grows, then those of the scan outputs
+---@field grows table<integer, View> the first of those rows, by carried value
 ---@field never_stops boolean by its condition
 
 ---@param b Builder
@@ -57,7 +61,70 @@ local function lower_turn(b, loop, iteration, carried)
   end)
   common.demand(results[1].dtype == "bool", "its body's condition is %s but must be bool", results[1].dtype)
   local condition = loop.condition and common.scalar(results[1], "body's condition") or yes
-  return condition, list.slice(results, 2, #carried + 1), list.slice(results, #carried + 2)
+  return condition,
+    list.slice(results, 2, #carried + 1),
+    bodies.tensors(list.slice(results, #carried + 2), "a scan output")
+end
+
+---@param values View[] one for each carried value
+---@param loop LoopCall
+---@return View[] those for the tensors
+local function of_tensors(values, loop)
+  return list.filter(values, function(_, index)
+    return not containers.of(loop.initial[index])
+  end)
+end
+
+---With its range, x[i : i + 1] has one shape in every turn.
+---@param b Builder
+---@param counter WhileCounter?
+---@param given View[]
+---@return View[] the same, with the counter as a size
+local function with_counter(b, counter, given)
+  if not counter then
+    return given
+  end
+  local variable = given[counter.place]
+  local size = b:measure(b:copy(variable), counter.start, counter.stop - 1)
+  return list.with(given, counter.place, b:from_sizes(variable.dtype, variable.shape, { size }))
+end
+
+---A sequence that the body only appends to is collected like a scan output.
+---@param b Builder
+---@param given View what a turn gets for a carried value
+---@param result View what it gives
+---@return View? the elements that it appends
+local function appended(b, given, result)
+  local before, after = containers.of(given), containers.of(result)
+  if not before or before == after then
+    return nil
+  elseif not (after and after.earlier and after.earlier == before.earlier) then
+    errors.input(
+      "its body replaces %s that it carries, so it must be known to end within %d turns; "
+        .. "give it a constant trip count",
+      containers.KINDS[before.dtype],
+      limits.unrolled_turns
+    )
+  end
+  ---@cast after -?
+  return after.runs[1] and containers.stacked(b, after) or nil
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@param turn Turn
+---@param finals View[] of its variables
+---@param stacks View[] of its rows
+---@return View[] the loop's outputs
+local function outputs_of(b, loop, turn, finals, stacks)
+  finals, stacks = list.slice(finals), list.slice(stacks)
+  local carried = list.map(loop.initial, function(initial, index)
+    local container, stack = containers.of(initial), turn.grows[index] and table.remove(stacks, 1)
+    local shape = stack and list.join({ stack.shape[1] * stack.shape[2] }, list.slice(stack.shape, 3))
+    return container and containers.extended(container, { shape and b:reshape(stack, shape) or nil })
+      or table.remove(finals, 1)
+  end)
+  return list.join(carried, stacks)
 end
 
 ---@param b Builder
@@ -72,15 +139,21 @@ local function rolled_turn(b, loop, watches_count)
   end
   local starts = { b:fill("int64", {}, 0), goes_on(loop.first, 0) }
   local iteration, going = b:variable(starts[1]), b:variable(starts[2])
-  local variables = bodies.carriers(b, loop.node.body, loop.initial, 2, 1)
-  local rehearsal =
-    Rehearsal.new(b, list.join({ iteration, going }, variables), list.join(starts, loop.initial))
+  local given, grows = bodies.carriers(b, loop.node.body, loop.initial, 2, 1), {}
+  local variables, initial = of_tensors(given, loop), of_tensors(loop.initial, loop)
+  local rehearsal = Rehearsal.new(b, list.join({ iteration, going }, variables), list.join(starts, initial))
   local condition, carried, rows
   rehearsal:record(function()
-    condition, carried, rows = lower_turn(b, loop, iteration, variables)
+    condition, carried, rows = lower_turn(b, loop, iteration, with_counter(b, loop.counter, given))
+    local added = {}
+    for index, value in ipairs(given) do
+      grows[index] = appended(b, value, carried[index])
+      added[#added + 1] = grows[index]
+    end
+    rows = list.join(added, rows)
   end)
   local never_stops = bodies.known(condition, "condition") == 1
-  carried = bodies.next_values(variables, loop.initial, carried)
+  carried = bodies.next_values(variables, initial, of_tensors(carried, loop))
   bodies.check_results(b, variables, list.join(carried, rows))
   rehearsal.updates = b:block(function()
     b:update(list.join(variables, { going }), list.join(carried, { goes_on(condition, iteration + 1) }))
@@ -92,6 +165,7 @@ local function rolled_turn(b, loop, watches_count)
     going = going,
     variables = variables,
     rows = rows,
+    grows = grows,
     never_stops = never_stops,
   }
 end
@@ -162,7 +236,14 @@ local function rolled(b, loop)
     loop.count or count or not turn.never_stops,
     "it has no trip count and its condition stays true, so it never ends"
   )
-  local is_counted = count == 0 or count ~= nil and turn.never_stops and loop.first:is_constant()
+  local fills_few = next(turn.grows) and type(count) == "number" and count <= FEW_TURNS
+  local gains = turn.rehearsal.joins_each_turn or fills_few and gains_by_unrolling(turn, {})
+  if gains and not loop.prefers_unrolling then
+    loop.prefers_unrolling = true
+    return nil
+  end
+  local is_counted = count == 0
+    or count ~= nil and (loop.counter ~= nil or turn.never_stops and loop.first:is_constant())
   local finals = turn.variables
   if #turn.rows > 0 and not is_counted or turn.rehearsal.has_guessed then
     local turns
@@ -179,7 +260,7 @@ local function rolled(b, loop)
     return nil
   end
   count = turn.rows[1] and cuts.bounded(b, assert(count)) or count
-  return list.join(finals, repeat_turn(b, turn, count, is_counted))
+  return outputs_of(b, loop, turn, finals, repeat_turn(b, turn, count, is_counted))
 end
 
 ---@param b Builder
@@ -197,7 +278,7 @@ local function with_extent(b, loop)
   stacks = list.map(stacks, function(stacked)
     return stacked:slice(1, 0, turns)
   end)
-  return list.join(turn.variables, stacks)
+  return outputs_of(b, loop, turn, turn.variables, stacks)
 end
 
 ---@param b Builder
@@ -306,7 +387,7 @@ local function in_best_form(b, loop)
 end
 
 define("Loop", "control", {
-  inputs = "iba+",
+  inputs = "ibv+",
   follows_counters = true,
   attributes = { body = registry.required("graph") },
   sets_types = true,
@@ -333,6 +414,11 @@ define("Loop", "control", {
     }
     local outputs = math.max(node.output_count, #loop.initial) + 1
     bodies.check_signature(node.body, "body", #loop.initial + 2, outputs)
+    -- Unrolling is the only other way for a list that a `while` fills.
+    if condition and not count and list.find(loop.initial, containers.of) then
+      loop.counter = while_counter(b, node, condition, loop.initial)
+      loop.limit = loop.counter and loop.counter.stop - loop.counter.start
+    end
     return table.unpack(in_best_form(b, loop))
   end,
 })

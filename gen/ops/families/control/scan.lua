@@ -1,6 +1,4 @@
 -- Scan. A shape is the same at each turn.
-local E = require("ir.expr")
-local S = require("ir.size")
 local bodies = require("ops.bodies")
 local common = require("ops.common")
 local errors = require("base.errors")
@@ -8,48 +6,6 @@ local list = require("base.list")
 local registry = require("ops.registry")
 
 local define = registry.family("Control flow")
-
----@param b Builder
----@param sequences View[] walked along their first axes
----@param variables View[]
----@param turn fun(inputs: View[], number: LoopTurn): View[] from the variables and the rows to their like
----@return View[] the variables, then the stacked rows
-local function walk(b, sequences, variables, turn)
-  local count, stacks, results = sequences[1].shape[1], {}, {}
-  for _, sequence in ipairs(sequences) do
-    local length = sequence.shape[1]
-    local agreed = S.agreed(count, length)
-    common.check(agreed ~= nil, "its inputs have different lengths, %d and %d", count, length)
-    count = assert(agreed)
-  end
-  local outer = b.nodes
-  b:loop(count, function(at)
-    local function number()
-      local numbers
-      list.extend(
-        outer,
-        b:block(function()
-          numbers = b:map(E.coordinate({ count }, 1))
-        end)
-      )
-      return at(numbers, 1)
-    end
-    local rows = list.map(sequences, function(sequence)
-      return at(sequence:slice(1, 0, count), 1)
-    end)
-    local body = b:block(function()
-      -- Unlike a Loop's, its states may not change their shapes, so a run can check that.
-      results = list.map(turn(list.join(variables, rows), number), function(result, index)
-        return variables[index] and b.fitted(result, variables[index].shape) or result
-      end)
-    end)
-    bodies.check_results(b, variables, results)
-    b:adopt(body)
-    stacks = bodies.stack(b, list.slice(results, #variables + 1), count, at)
-    b:update(variables, results)
-  end)
-  return list.join(variables, stacks)
-end
 
 ---@param node Call
 ---@param name string an attribute with an entry for each scan input or output
@@ -87,11 +43,12 @@ local function scan(b, node, inputs, sample)
   end)
   local initial = list.slice(inputs, 1, states)
   local variables = bodies.carriers(b, node.body, initial, 0, 0)
-  local results = walk(b, sequences, variables, function(values, number)
+  local results = bodies.walk(b, sequences, variables, function(values, number)
     local function turn()
       return sample and sample() * (1 << 32) + number() or number()
     end
-    return bodies.next_values(variables, initial, node.subgraph(node.body, values, turn))
+    local given = bodies.tensors(node.subgraph(node.body, values, turn), "an output of its body")
+    return bodies.next_values(variables, initial, given)
   end)
   axes = entries(node, "scan_output_axes", #results - states)
   directions = entries(node, "scan_output_directions", #results - states)
@@ -131,7 +88,7 @@ define("Scan", "control", {
     for _, batch in ipairs(batches) do
       common.check_rank(batch, "input", 1)
     end
-    return table.unpack(walk(b, batches, {}, function(inputs, sample)
+    return table.unpack(bodies.walk(b, batches, {}, function(inputs, sample)
       return scan(b, node, inputs, sample)
     end))
   end,

@@ -12,7 +12,7 @@ local view = require("ir.view")
 local define = registry.family("Shapes")
 
 define("Identity", "rearrangement", {
-  inputs = "A",
+  inputs = "V",
   image_axes = "kept",
   lower = function(_, _, x)
     return x

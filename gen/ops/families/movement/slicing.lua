@@ -10,8 +10,6 @@ local registry = require("ops.registry")
 
 local define = registry.family("Slicing and padding")
 
-local MISFIT = "a size of %d does not split into %s"
-
 ---@alias Span { start: Size, stop: Size, step: Size }
 
 ---Exporters write int64's extremes for "to the end", and data may hold anything. Sums of those would wrap.
@@ -121,7 +119,7 @@ local function equal_parts(node, size)
   local length = node.num_outputs and integers.ceil_div(size, count) or size // count
   local last = node.num_outputs and size - length * (count - 1) or length
   local splits = S.all(S.at_most(0, last), S.equal(length * (count - 1) + last, size))
-  common.check(splits, MISFIT, size, count)
+  common.check(splits, common.UNSPLIT, size, count)
   return list.with(list.repeated(length, count), count, last)
 end
 
@@ -135,14 +133,6 @@ define("Split", "movement", {
     local lengths = given or equal_parts(node, size)
     local outputs = node.output_count
     common.check(#lengths == outputs, "split has %d sizes for %d outputs", #lengths, outputs)
-    local parts, start = {}, 0 ---@type View[], Size
-    for index, length in ipairs(lengths) do
-      local fits = S.all(S.at_most(0, length), S.at_most(length, S.high(size)))
-      common.check(not given or fits, MISFIT, size, lengths)
-      length = cuts.bounded(b, length, size)
-      parts[index], start = x:slice(axis, start, length), start + length
-    end
-    common.check(S.equal(start, size), MISFIT, size, lengths)
-    return table.unpack(parts)
+    return table.unpack(common.pieces(b, x, axis, lengths, not given))
   end,
 })

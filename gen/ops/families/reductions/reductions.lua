@@ -9,7 +9,7 @@ local registry = require("ops.registry")
 
 local define = registry.family("Reductions")
 
----@alias Reduction fun(b: Builder, x: Operand, axes: integer[]): Operand with the axes kept
+---@alias Reduction fun(b: Builder, x: Operand, axes: integer[], node: Call): Operand with the axes kept
 
 ---@param name string
 ---@param input string the letter of its type
@@ -20,7 +20,7 @@ local function reduction(name, input, operator, formula)
   operator.attributes = { axes = registry.optional("ints"), keepdims = 1, noop_with_empty_axes = 0 }
   function operator.lower(b, node, x, axes_input)
     local axes = common.reduced_axes(node, x, axes_input)
-    local result = b:map(formula and formula(b, x, axes) or b:reduce(operator.combine, x, axes))
+    local result = b:map(formula and formula(b, x, axes, node) or b:reduce(operator.combine, x, axes))
     return node.keepdims ~= 0 and result or result:permute(list.without(list.range(1, #x.shape), axes))
   end
   define(name, "reduction", operator)
@@ -30,9 +30,9 @@ end
 ---@param last_bits LastBits
 ---@param formula Reduction which needs floats
 local function real_reduction(name, last_bits, formula)
-  reduction(name, "N", { last_bits = last_bits, scores = "unknown" }, function(b, x, axes)
+  reduction(name, "N", { last_bits = last_bits, scores = "unknown" }, function(b, x, axes, node)
     return elementwise.on_reals(x, function(real)
-      return formula(b, real, axes)
+      return formula(b, real, axes, node)
     end)
   end)
 end
@@ -42,8 +42,21 @@ reduction("ReduceProd", "N", { combine = "mul", precision = "black", last_bits =
 reduction("ReduceMax", "A", { combine = "max", last_bits = "passed" })
 reduction("ReduceMin", "A", { combine = "min", last_bits = "passed" })
 
-reduction("ReduceMean", "N", { combine = "add", precision = "black" }, function(b, x, axes)
-  if common.is_float(x) then
+---An exported EmbeddingBag takes the mean of gathered rows in a loop, and needs 0 where there are none.
+---@param b Builder
+---@param node Call
+---@param axes integer[]
+---@return boolean
+local function is_bag(b, node, axes)
+  local input = node.declared[1] --[[@as Known]]
+  local is_gathered = input.maker ~= nil and input.maker.op == "Gather"
+  return is_gathered and b.enclosing[1] ~= nil and list.equal(axes, { 1 })
+end
+
+reduction("ReduceMean", "N", { combine = "add", precision = "black" }, function(b, x, axes, node)
+  if common.is_float(x) and is_bag(b, node, axes) then
+    return b:reduce("add", x, axes) / S.most(b.shape_of(x)[1], 1)
+  elseif common.is_float(x) then
     return common.mean(b, x, axes)
   end
   -- The mean fits the type even where the sum does not.
