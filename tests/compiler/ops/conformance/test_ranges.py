@@ -31,6 +31,7 @@ REFUSALS = {
     "the (size of a head|width of its input) must be fixed": "RotaryEmbedding",
     "without a scale, the size of a head must be fixed": "Attention",
     "the (number of heads|width of its [QKV]) must be fixed": "Attention",
+    "the length of its split must be fixed": "SplitToSequence",
     "carried value . is [^;]* before a turn": "Loop Scan",
 }
 
