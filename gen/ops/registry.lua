@@ -17,6 +17,7 @@ local list = require("base.list")
 ---  The letter t is the type of the input before it.
 ---@field attributes table<string, AttributeSpec|number|string>? a plain value is a default of its type
 ---@field lower fun(b: Builder, node: Call, ...: View): Operand, ...
+---@field parts Expansion? of one that the reader takes apart
 ---@field note string? a limit that users should know of
 ---@field class string? of ops/classes.lua
 ---@field family string? its section of the manual
@@ -52,7 +53,7 @@ for name, newest_opset in pairs(NEWEST_OPSETS) do
 end
 registry.onnx = registry.domains[""]
 
-local FIELDS = { inputs = true, attributes = true, lower = true, note = true }
+local FIELDS = { inputs = true, attributes = true, lower = true, parts = true, note = true }
 
 ---@param family string
 ---@param domain string? by default ONNX's
@@ -95,7 +96,11 @@ end
 ---@return string? reason why there is none, with the remedy
 function registry.find(node)
   local remedy, domain = "export the model without it", registry.domains[node.domain]
-  if not domain then
+  if node.domain == "com.microsoft.nchwc" then
+    return nil,
+      "it is in a layout for one kind of CPU; "
+        .. "have ONNX Runtime save the model at the level ORT_ENABLE_EXTENDED, not ORT_ENABLE_ALL"
+  elseif not domain then
     return nil, "ingot does not know its domain; " .. remedy
   elseif node.opset > domain.newest_opset then
     local reason = "opset %d is newer than %d, the newest that ingot knows; export the model for that one"
@@ -131,7 +136,7 @@ local LETTERS = {
 
 ---@param operator Operator
 ---@param count integer
----@param inputs table<integer, { dtype: string }>
+---@param inputs table<integer, { dtype: string? }>
 local function check_inputs(operator, count, inputs)
   local letters, variadic = operator.inputs:match("^(%a*)(%+?)$")
   if count > #letters and variadic == "" then
@@ -145,7 +150,7 @@ local function check_inputs(operator, count, inputs)
       if letter:match("%u") or variadic ~= "" and index <= count and index >= #letters and letter == "t" then
         errors.input("input %d is missing; correct the model", index - 1)
       end
-    else
+    elseif input.dtype then
       local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$" }
       if containers.KINDS[input.dtype] and not class.takes_containers then
         containers.check_tensor(input, "input " .. index - 1)
@@ -184,7 +189,7 @@ end
 ---Checks a node against its operator's declaration.
 ---@param operator Operator
 ---@param node SourceNode
----@param inputs table<integer, { dtype: string }>
+---@param inputs table<integer, { dtype: string? }> one without a type only has to be there
 ---@return Call
 function registry.bind(operator, node, inputs)
   check_inputs(operator, #node.inputs, inputs)

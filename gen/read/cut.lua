@@ -22,9 +22,9 @@ end
 ---@return string[] tensors
 local function find_tensors(graph, calls, wanted)
   local names = tensor_names(graph)
-  local is_tensor, outputs_of = list.inverse(names), setmetatable({}, { __index = calls })
+  local is_tensor, outputs_of = list.inverse(names), list.changed(calls, {})
   for _, node in ipairs(graph.nodes) do
-    outputs_of[node.name] = node.outputs
+    outputs_of[node.name] = calls[node.name] or node.outputs
   end
   local tensors = {}
   for i, typed in ipairs(wanted) do
@@ -77,7 +77,7 @@ end
 
 ---@param graph SourceGraph sorted; changed in place
 ---@param reads table<SourceNode, Read[]> from sorting it
----@param calls table<string, string[]> the outputs of each inlined function call
+---@param calls table<string, string[]> the outputs of each inlined function call or fused node
 ---@param wanted string[] each a tensor, or NODE:INDEX
 function cut.at(graph, reads, calls, wanted)
   local outputs, is_output = {}, {}

@@ -1,11 +1,14 @@
--- Turns an ONNX model's graph into a source graph, with unique node names and its functions inlined.
--- The nodes are still in the file's order.
+-- Turns an ONNX model's graph into a source graph, with unique node names and its functions inlined and its
+-- fused nodes taken apart. The nodes are still in the file's order.
 
 local errors = require("base.errors")
+local fused = require("ops.fused")
 local growth = require("read.onnx.growth")
+local list = require("base.list")
 local names = require("read.names")
 local scopes = require("read.onnx.scopes")
 local values = require("read.onnx.values")
+require("ops.families")
 
 local graph = {}
 
@@ -17,7 +20,7 @@ local NONE = {}
 ---@field node_names NamePool
 ---@field tensor_names NamePool
 ---@field converted table<table, SourceAttribute|SourceTensor> by message, so that calls share weights
----@field calls table<string, string[]> the outputs of each inlined call
+---@field calls table<string, string[]> the outputs of each inlined call or fused node
 ---@field nodes integer so far
 ---@field connections integer so far
 local GraphReader = {}
@@ -35,8 +38,8 @@ end
 ---@param body table
 ---@param visit fun(name: string)
 local function each_definition(body, visit)
-  for _, list in ipairs({ body.inputs or NONE, body.initializers or NONE }) do
-    for _, value in ipairs(list) do
+  for _, declared in ipairs({ body.inputs or NONE, body.initializers or NONE }) do
+    for _, value in ipairs(declared) do
       visit(type(value) == "string" and value or value.name or "")
     end
   end
@@ -209,7 +212,12 @@ function GraphReader:read_node(message, scope, nodes)
     end
     node.attributes[name] = bound and self:read_attribute(bound, name, node, scope)
   end
-  nodes[#nodes + 1] = node
+  local parts = fused.split(node, self.tensor_names, self.node_names)
+  if parts then
+    growth.count(self, #parts - 1)
+    self.calls[node.name] = node.outputs
+  end
+  list.extend(nodes, parts or { node })
 end
 
 ---@param message table a Graph of onnx.proto

@@ -1,0 +1,252 @@
+-- ONNX Runtime's forms of attention and of rotary embeddings, with the meaning of its CPU kernels.
+local E = require("ir.expr")
+local S = require("ir.size")
+local common = require("ops.common")
+local cuts = require("ops.cuts")
+local dtypes = require("ir.dtypes")
+local heads = require("ops.heads")
+local list = require("base.list")
+local refuse = require("ops.fused").refuse
+local registry = require("ops.registry")
+local softmax = require("ops.softmax")
+
+local define = registry.family("ONNX Runtime's attention", "com.microsoft")
+
+---@param b Builder
+---@param scale number? 0 stands for the default too
+---@param q View
+---@param k View
+---@return Expr [batch, heads, queries, keys]
+local function scaled_scores(b, scale, q, k)
+  scale = scale ~= 0 and scale or 1 / math.sqrt(S.fixed(q.shape[4], "the size of a head"))
+  return heads.product(b, q, k:move_axis(3, 4)) * scale
+end
+
+---@param b Builder
+---@param weights Operand [batch, heads, queries, keys]
+---@param v View
+---@return View [batch, queries, heads x size]
+local function attended(b, weights, v)
+  return heads.joined(b, heads.product(b, b:map(weights), v))
+end
+
+---@param b Builder
+---@param mask View flags for each key, or for each query and key; or each sample's end, and then its start
+---@param shape Size[] [batch, heads, queries, keys]
+---@return Expr whether a key counts
+local function unmasked(b, mask, shape)
+  local batch, _, queries, keys = table.unpack(shape)
+  common.check_rank(mask, "mask", 1, 3)
+  if #mask.shape > 1 then
+    local flags = #mask.shape == 2 and common.check_shape(mask, "mask", { batch, keys }):insert_axis(2)
+      or common.check_shape(mask, "mask", { batch, queries, keys })
+    return E.lt(0, flags:insert_axis(2))
+  end
+  local has_starts = S.equal(mask.shape[1], 2 * batch) == true
+  mask = common.check_shape(mask, "mask", { has_starts and 2 * batch or batch })
+  local key = heads.positions(b, shape, 4, 0)
+  local function limit(first)
+    return E.cast(mask:slice(1, first, batch):align(1, 4), key.dtype)
+  end
+  return has_starts and E.band(E.le(limit(batch), key), E.lt(key, limit(0))) or E.lt(key, limit(0))
+end
+
+define("MultiHeadAttention", "attention", {
+  inputs = "Fttfifffii",
+  attributes = {
+    mask_filter_value = -10000.0,
+    num_heads = registry.required("int"),
+    scale = registry.optional("float"),
+    unidirectional = 0,
+  },
+  note = "Packed inputs, `past_sequence_length`, `cache_indirection` and the output `qk` are refused.",
+  lower = function(b, node, query, key, value, bias, mask, score_bias, past_key, past_value, ...)
+    local past_length, indirection = ...
+    refuse(not (key and value), "packed query or key")
+    refuse(past_length, "input past_sequence_length")
+    refuse(indirection, "input cache_indirection")
+    refuse(node.wants(4), "output qk")
+    common.check_rank(query, "query", 3, 3)
+    local first = 0
+    local function split(x, what)
+      -- Keys and values that are split into heads have had their bias.
+      if bias and #x.shape == 3 then
+        common.check_rank(bias, "bias", 1, 1)
+        common.check(S.at_most(first + x.shape[3], bias.shape[1]), "its bias is too short for its %s", what)
+        x, first = b:map(x + bias:slice(1, first, x.shape[3])), first + x.shape[3]
+      end
+      return heads.split(x, what, node.num_heads, "num_heads")
+    end
+    local q = split(query, "query")
+    local new_keys, new_values = heads.matched(q, split(key, "key"), split(value, "value"))
+    local k, v = heads.after_past(b, new_keys, new_values, past_key, past_value)
+    local shape, queries = list.with(q.shape, 4, k.shape[3]), q.shape[3]
+    local scores = scaled_scores(b, node.scale, q, k)
+    scores = score_bias and scores + b:cast(score_bias, scores.dtype):broadcast(shape) or scores
+    if mask then
+      scores = scores + b:map(E.where(unmasked(b, mask, shape), E.const(scores.dtype, 0), node.mask_filter_value))
+    end
+    if node.unidirectional ~= 0 then
+      -- A single query sees every key.
+      local ahead = new_keys.shape[3] ~= queries and S.choose(S.equal(queries, 1), new_keys.shape[3], 0) or 0
+      local last = heads.positions(b, shape, 3, shape[4] - new_keys.shape[3] + ahead)
+      scores = E.where(E.le(heads.positions(b, shape, 4, 0), last), scores, dtypes[scores.dtype].lowest)
+    end
+    return attended(b, softmax.probabilities(b, b:map(scores), { 4 }), v), k, v
+  end,
+})
+
+---@param b Builder
+---@param ids View [batch, sequence], or the first position of all samples
+---@param length Size
+---@return View that broadcasts to [batch, sequence]
+local function each_position(b, ids, length)
+  if #ids.shape == 2 then
+    return ids
+  end
+  return b:map(E.cast(common.scalar(ids, "position_ids"), "int64") + E.coordinate({ 1, length }, 2))
+end
+
+---@param cache View
+---@return integer how many elements of a head it rotates
+local function rotated_by(cache)
+  common.check_rank(cache, "cos_cache", 2, 2)
+  local pairs_count = S.fixed(cache.shape[2], "the width of its cos_cache")
+  common.check(pairs_count > 0, "its cos_cache is empty")
+  return 2 * pairs_count
+end
+
+define("RotaryEmbedding", "mixing", {
+  inputs = "FIFT",
+  attributes = {
+    interleaved = 0,
+    is_packed_batching = registry.choice(0),
+    num_heads = 0,
+    rotary_embedding_dim = 0,
+    scale = { type = "float", choices = { 1.0 } },
+  },
+  lower = function(b, node, x, ids, cos, sin)
+    common.check_rank(x, "input", 3, 4)
+    local count = node.num_heads
+    if count == 0 and #x.shape == 3 then
+      count = S.fixed(x.shape[3], "the width of its input") // rotated_by(cos)
+    end
+    local form =
+      { interleaved = node.interleaved, num_heads = count, rotary_embedding_dim = node.rotary_embedding_dim }
+    return heads.rotated(b, form, x, cos, sin, each_position(b, ids, x.shape[#x.shape - 1]))
+  end,
+})
+
+---@param node Call
+---@param query View with the keys and the values behind it, if they are absent
+---@param key View?
+---@param value View?
+---@return View q, View k, View v each [batch, heads, sequence, size]
+local function grouped_heads(node, query, key, value)
+  local own, shared = node.num_heads, node.kv_num_heads
+  common.check(own > 0 and shared > 0, "it has %d heads and %d for keys", own, shared)
+  common.check(not key == not value, "it needs both key and value, or neither")
+  common.check_rank(query, "query", 3, 3)
+  local q = heads.split(query, "query", key and own or own + 2 * shared, "num_heads")
+  local k = key and heads.split(key, "key", shared, "kv_num_heads") or q:slice(2, own, shared)
+  local v = value and heads.split(value, "value", shared, "kv_num_heads") or q:slice(2, own + shared, shared)
+  q = q:slice(2, 0, own)
+  return q, heads.matched(q, common.check_shape(k, "key, split into heads,", list.with(q.shape, 2, shared)), v)
+end
+
+---Each sample's new entries go straight behind those of its past that count, and zeros fill the rest.
+---@param b Builder
+---@param joined View [batch, heads, past + new, size]
+---@param new Size
+---@param kept View [batch], how many of the past's entries count
+---@param room Size the result's length
+---@return View
+local function cache_of(b, joined, new, kept, room)
+  local shape, stored = list.with(joined.shape, 3, room), joined.shape[3]
+  local place, count = E.coordinate({ 1, 1, room, 1 }, 3), kept:align(1, 4)
+  local from = b:map(E.where(E.lt(place, count), place, place - count + (stored - new)))
+  local places = list.map(shape, function(_, axis)
+    return axis == 3 and E.clamp(from:broadcast(shape), 0, stored - 1) or E.coordinate(shape, axis)
+  end)
+  return b:map(E.where(b:map(E.lt(from, stored)), E.element(joined, places), 0), { shape = shape })
+end
+
+---@param b Builder
+---@param scores View
+---@param sink Value the score of a further key, which has no value
+---@return Expr
+local function probabilities_beside(b, scores, sink)
+  local largest = b:map(E.max(b:reduce("max", scores, { 4 }), sink))
+  local powers = b:map(E.exp(scores - largest))
+  return powers / b:map(b:reduce("add", powers, { 4 }) + E.exp(sink - largest))
+end
+
+local UNIMPLEMENTED = { "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens" }
+
+define("GroupQueryAttention", "attention", {
+  inputs = "FttffIIffiffaaaaa",
+  attributes = {
+    causal = registry.choice(1),
+    do_rotary = 0,
+    k_quant_type = registry.choice("NONE"),
+    kv_num_heads = registry.required("int"),
+    local_window_size = -1,
+    num_heads = registry.required("int"),
+    qk_norm_epsilon = 1e-6,
+    qk_output = registry.choice(0),
+    rotary_interleaved = 0,
+    scale = registry.optional("float"),
+    sliding_window_cache = registry.choice(0),
+    smooth_softmax = -1,
+    softcap = 0.0,
+    v_quant_type = registry.choice("NONE"),
+  },
+  note = "The inputs after `head_sink`, and the output `output_qk`, are refused.",
+  lower = function(b, node, query, key, value, past_key, past_value, last_keys, total_length, ...)
+    local cos, sin, ids, score_bias, sink = ...
+    for index, name in ipairs(UNIMPLEMENTED) do
+      refuse(({ ... })[5 + index], "input " .. name)
+    end
+    refuse(node.wants(4), "output output_qk")
+    local q, k, v = grouped_heads(node, query, key, value)
+    local batch, count, new = table.unpack(q.shape)
+    local past = past_key and past_key.shape[3] or 0
+    local total = common.sizes(b, common.scalar(total_length, "total_sequence_length"), "total_sequence_length")[1]
+    local fits = S.all(S.at_most(new, total), S.at_most(total, past + new))
+    common.check(fits, "its total_sequence_length is %d, for %d new keys and %d past ones", total, new, past)
+    local room = cuts.bounded(b, S.most(total, past), past + new)
+
+    -- A first prompt has no past, and is padded at its end.
+    local lengths = b:map(E.cast(b:reshape(last_keys, { batch }), "int64") + 1)
+    local kept = b:map(E.max(lengths - new, 0))
+    local are_valid = E.band(E.le(E.where(E.eq(E.of(total, "int64"), new), 1, new), lengths), E.le(lengths, total))
+    b:check(b:reduce("min", are_valid, { 1 }), "INDEX_OUT_OF_RANGE")
+    if node.do_rotary ~= 0 then
+      common.check(cos and sin, "do_rotary needs cos_cache and sin_cache")
+      local form = { interleaved = node.rotary_interleaved, num_heads = 0, rotary_embedding_dim = rotated_by(cos) }
+      ids = ids and each_position(b, ids, new) or b:map(kept:align(1, 2) + E.coordinate({ 1, new }, 2))
+      q, k = heads.rotated(b, form, q, cos, sin, ids), heads.rotated(b, form, k, cos, sin, ids)
+    end
+    k, v = heads.after_past(b, k, v, past_key, past_value)
+    k, v = cache_of(b, k, new, kept, room), cache_of(b, v, new, kept, room)
+
+    local shape, scores = { batch, count, new, room }, scaled_scores(b, node.scale, q, k)
+    scores = node.softcap > 0 and E.tanh(scores / node.softcap) * node.softcap or scores
+    if score_bias then
+      common.check_rank(score_bias, "attention_bias", 4, 4)
+      local missing = S.most(room - score_bias.shape[4], 0)
+      scores = scores + b:pad(score_bias, { 0, 0, 0, 0 }, { 0, 0, 0, missing }, 0):broadcast(shape)
+    end
+    local place = heads.positions(b, shape, 4, 0)
+    local last = heads.positions(b, shape, 3, 0) + E.cast(kept:align(1, 4), place.dtype)
+    last = b:map(E.min(last, E.cast(lengths:align(1, 4) - 1, place.dtype)))
+    scores = E.where(E.le(place, last), scores, -math.huge)
+    if node.local_window_size >= 0 then
+      scores = E.where(E.lt(last - node.local_window_size, place), scores, -math.huge)
+    end
+    sink = sink and common.check_shape(sink, "head_sink", { count }):align(2, 4) or node.smooth_softmax == 1 and 0
+    local weights = sink and probabilities_beside(b, b:map(scores), sink)
+      or softmax.masked_probabilities(b, b:map(scores), { 4 })
+    return attended(b, weights, v), k, v
+  end,
+})
