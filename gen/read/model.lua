@@ -1,5 +1,6 @@
 -- Loads the model that the settings name: an ONNX file, or the graph and the weights of a description.
 
+local attention_order = require("read.attention_order")
 local cut = require("read.cut")
 local errors = require("base.errors")
 local expand = require("read.description.expand")
@@ -22,6 +23,7 @@ local model = {}
 ---@field graph SourceGraph
 ---@field defaulted SourceValue[] the inputs that an initializer makes constant
 ---@field calls table<string, string[]> the outputs of each function call or use of a block
+---@field is_optimised boolean? ONNX Runtime has saved it
 ---@field file {file: string, sha256: string}
 ---@field external ExternalData
 ---@field wanted WantedWeight[]? of a written-out graph
@@ -116,6 +118,9 @@ function model.load(settings)
   local read, description = read_graph(settings), settings.description
   local place = errors.plain(read.path)
   local reads = errors.within(place, order.sort, read.graph)
+  if read.is_optimised then
+    attention_order(read.graph, reads)
+  end
   local names = list.names((source_graph.flatten(read.graph.nodes)))
   if description then
     groups.check(description, names)

@@ -21,6 +21,7 @@ local NONE = {}
 ---@field tensor_names NamePool
 ---@field converted table<table, SourceAttribute|SourceTensor> by message, so that calls share weights
 ---@field calls table<string, string[]> the outputs of each inlined call or fused node
+---@field is_optimised boolean? it has met a fused node
 ---@field nodes integer so far
 ---@field connections integer so far
 local GraphReader = {}
@@ -215,7 +216,7 @@ function GraphReader:read_node(message, scope, nodes)
   local parts = fused.split(node, self.tensor_names, self.node_names)
   if parts then
     growth.count(self, #parts - 1)
-    self.calls[node.name] = node.outputs
+    self.calls[node.name], self.is_optimised = node.outputs, true
   end
   list.extend(nodes, parts or { node })
 end
@@ -272,6 +273,7 @@ end
 ---@return SourceGraph
 ---@return SourceValue[] defaulted the inputs that an initializer makes constant
 ---@return table<string, string[]> calls the outputs of each function call, which is a node no longer
+---@return boolean? is_optimised
 function graph.read(model, tensors)
   local reader = setmetatable({
     tensors = tensors,
@@ -297,7 +299,7 @@ function graph.read(model, tensors)
   end
   reader:reserve_names(model.graph)
   local source, defaulted = reader:read_graph(model.graph, scopes.of_model(model))
-  return source, defaulted, reader.calls
+  return source, defaulted, reader.calls, reader.is_optimised
 end
 
 return graph

@@ -14,12 +14,13 @@ local onnx = {}
 function onnx.read(path)
   local message, sha256 = protobuf.read_model(path)
   local external_data = external.beside(path)
-  local source, defaulted, calls = graph.read(message, tensors.reader(external_data))
+  local source, defaulted, calls, is_optimised = graph.read(message, tensors.reader(external_data))
   return {
     path = path,
     graph = source,
     defaulted = defaulted,
     calls = calls,
+    is_optimised = is_optimised,
     file = { file = paths.base_name(path), sha256 = sha256 },
     external = external_data,
   }

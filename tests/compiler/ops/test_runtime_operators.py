@@ -1,14 +1,14 @@
 """The operators that ONNX Runtime's optimisers write, against ONNX Runtime."""
 
 import itertools
-import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import command_support
+import optimiser
+import zoo
 from compiler.ops.expectations import Cases
 from ranged import Ranged
 
@@ -221,3 +221,25 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path):
         "ORT_ENABLE_EXTENDED",
     ]
     g.assert_refused(tmp_path, phrases)
+
+
+@pytest.mark.parametrize("name", ["kws", "policy", pytest.param("minilm", marks=pytest.mark.long)])
+def test_an_optimised_network_gets_the_kernels_of_its_plain_export(tmp_path, name):
+    case = zoo.fetch(name)
+    optimised = optimiser.save_extended(case / "model.onnx", tmp_path / "model.onnx")
+    assert any(node.domain == DOMAIN for node in onnx.load(optimised, load_external_data=False).graph.node)
+
+    def kernels(model):
+        found = command_support.inspect(model, *zoo.input_shape_flags(case))["kernels"]
+        return sorted((each["kind"], each["macs"], each["tier"], each.get("tiling", "")) for each in found)
+
+    assert kernels(optimised) == kernels(case / "model.onnx")
+
+
+def test_a_cut_at_a_fused_node_keeps_all_of_its_work(tmp_path):
+    g = Cases()
+    x, weights = g.normal(3, 4), g.normal(4, 5)
+    layer = g.op("FusedGemm", g.input(x), g.constant(weights), activation="Relu", name="layer", domain=DOMAIN)
+    g.output(g.op("Neg", layer))
+    [y] = command_support.compute(command_support.save(g.model(), tmp_path), [x], "--cut_at", "layer:0")
+    np.testing.assert_allclose(y, np.maximum(x @ weights, 0), atol=1e-5)

@@ -115,7 +115,7 @@ for _, name in ipairs({ "FusedMatMul", "TransposeMatMul" }) do
       return y
     end
     local alpha = parts:add("Constant", {}, { value_float = node.alpha })
-    return parts:add("Mul", { y, (parts:add("CastLike", { alpha, y })) })
+    return parts:add("Mul", { y, (parts:add("CastLike", { alpha, right })) })
   end)
 end
 
