@@ -3,8 +3,8 @@
 local list = require("base.list")
 local registry = require("ops.registry")
 
--- Between the two products: the softmax, a scale, masks, casts and a cap.
-local MOST_STEPS = 8
+-- Enough for a product and a softmax with a scale, masks, casts and a cap.
+local MOST_NODES = 16
 
 ---@param graph SourceGraph sorted; changed in place
 ---@param reads table<SourceNode, Read[]> from sorting it
@@ -18,27 +18,28 @@ return function(graph, reads)
   end
 
   ---@param name string?
-  ---@param steps integer
-  ---@return SourceNode[]? those that lead from a product to the tensor, and that nothing else reads
-  local function chain_to(name, steps)
-    local node = readers[name] == 1 and steps <= MOST_STEPS and makers[name]
-    if not node or goes_before[node] then
-      return nil
-    elseif steps > 1 and node.op == "MatMul" then
-      return { node }
+  ---@param block SourceNode[] takes, in front, the nodes back to a product that only the block reads
+  ---@param reads_seen table<string, integer>
+  ---@return SourceNode[] block
+  local function gather(name, block, reads_seen)
+    local node = #block < MOST_NODES and makers[name]
+    if not (name and node) or goes_before[node] then
+      return block
     end
-    local passes = steps == 1 and node.op == "Softmax" or steps > 1 and registry.of(node).is_elementwise
-    for _, input in ipairs(passes and list.slice(node.inputs, 1, math.min(#node.inputs, 3)) or {}) do
-      local chain = chain_to(input, steps + 1)
-      if chain then
-        return list.extend(chain, { node })
+    reads_seen[name] = (reads_seen[name] or 0) + 1
+    local is_step = node.op == "Softmax" or registry.of(node).is_elementwise
+    if reads_seen[name] == readers[name] and (is_step or node.op == "MatMul") then
+      table.insert(block, 1, node)
+      for _, input in ipairs(is_step and node.inputs or {}) do
+        gather(input, block, reads_seen)
       end
     end
-    return nil
+    return block
   end
 
   for _, node in ipairs(graph.nodes) do
-    goes_before[node] = node.op == "MatMul" and chain_to(node.inputs[1], 1) or nil
+    local block = node.op == "MatMul" and gather(node.inputs[1], {}, {}) or {}
+    goes_before[node] = list.find_by(block, "op", "Softmax") and block or nil
     list.merge(is_moved, list.inverse(goes_before[node] or {}))
   end
   graph.nodes = list.flat_map(graph.nodes, function(node)

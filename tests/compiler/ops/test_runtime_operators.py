@@ -223,7 +223,7 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path):
     g.assert_refused(tmp_path, phrases)
 
 
-@pytest.mark.parametrize("name", ["kws", "policy", pytest.param("minilm", marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["kws", "policy", *(pytest.param(name, marks=pytest.mark.long) for name in ("minilm", "hub_vit"))])
 def test_an_optimised_network_gets_the_kernels_of_its_plain_export(tmp_path, name):
     case = zoo.fetch(name)
     optimised = optimiser.save_extended(case / "model.onnx", tmp_path / "model.onnx")
