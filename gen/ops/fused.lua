@@ -10,7 +10,7 @@ local fused = {}
 local OPSET = 11
 
 ---Takes the names of a fused node's inputs, and gives those of its results.
----@alias Expansion fun(parts: Parts, node: Call, ...: string): string?, ...
+---@alias Unfusing fun(parts: Parts, node: Call, ...: string): string?, ...
 
 ---@class Parts
 ---@field nodes SourceNode[]
@@ -86,10 +86,10 @@ end
 ---@param operator table<string, any> with `parts` in place of a lowering
 ---@return Operator
 function fused.operator(operator)
-  -- Only a faulty node is still whole by now, and its fault is reported with the model's others.
+  -- A faulty node stays whole, so that its fault is reported with the model's others.
   function operator.lower(_, call, ...)
     expand(operator, call, { ... }, tostring)
-    error("the reader has left a fused node whole")
+    errors.input("it is read only from ONNX files; write the plain operators that it stands for")
   end
   return operator
 end
@@ -103,32 +103,34 @@ function fused.split(node, tensor_names, node_names)
   if not (operator and operator.parts) then
     return nil
   end
-  return (errors.attempt(function()
-    local inputs, given = {}, {}
-    for index, name in ipairs(node.inputs) do
-      inputs[index], given[index] = name ~= "" and name or nil, name ~= "" and {} or nil
-    end
-    local parts, results = expand(operator, registry.bind(operator, node, given), inputs, function(op)
-      return tensor_names:invent({ ("%s/%s_output"):format(node.name, op) })
+  return (
+    errors.attempt(function()
+      local inputs, given = {}, {}
+      for index, name in ipairs(node.inputs) do
+        inputs[index], given[index] = name ~= "" and name or nil, name ~= "" and {} or nil
+      end
+      local parts, results = expand(operator, registry.bind(operator, node, given), inputs, function(op)
+        return tensor_names:invent({ ("%s/%s_output"):format(node.name, op) })
+      end)
+      local own_names = {}
+      for index, name in pairs(results) do
+        own_names[name] = node.outputs[index] ~= "" and node.outputs[index] or nil
+      end
+      local is_read = list.inverse(list.flat_map(parts.nodes, function(part)
+        return part.inputs
+      end))
+      for _, part in ipairs(parts.nodes) do
+        part.name = part == parts.chief and node.name or node_names:invent({ node.name .. "/" .. part.op })
+        part.inputs = list.map(part.inputs, function(name)
+          return own_names[name] or name
+        end)
+        part.outputs = list.map(part.outputs, function(name, index)
+          return own_names[name] or (index == 1 or is_read[name]) and name or ""
+        end)
+      end
+      return parts.nodes
     end)
-    local own_names = {}
-    for index, name in pairs(results) do
-      own_names[name] = node.outputs[index] ~= "" and node.outputs[index] or nil
-    end
-    local is_read = list.inverse(list.flat_map(parts.nodes, function(part)
-      return part.inputs
-    end))
-    for _, part in ipairs(parts.nodes) do
-      part.name = part == parts.chief and node.name or node_names:invent({ node.name .. "/" .. part.op })
-      part.inputs = list.map(part.inputs, function(name)
-        return own_names[name] or name
-      end)
-      part.outputs = list.map(part.outputs, function(name, index)
-        return own_names[name] or (index == 1 or is_read[name]) and name or ""
-      end)
-    end
-    return parts.nodes
-  end))
+  )
 end
 
 return fused

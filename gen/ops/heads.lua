@@ -117,24 +117,25 @@ end
 ---@param positions View?
 ---@return View
 function heads.rotated(b, node, input, cos_cache, sin_cache, positions)
-    local count, result = node.num_heads ~= 0 and node.num_heads or nil, b:allocate(input.dtype, input.shape)
-    local x, y = heads.split(input, "input", count, "num_heads"), heads.split(result, "output", count, "num_heads")
-    local size = S.fixed(x.shape[4], "the size of a head")
-    local rotated = node.rotary_embedding_dim ~= 0 and node.rotary_embedding_dim or size
-    local makes_pairs = rotated >= 0 and rotated <= size and rotated % 2 == 0
-    common.check(makes_pairs, "cannot rotate %d of %d elements in pairs", rotated, size)
-    local shape = { x.shape[1], x.shape[3], rotated // 2 }
-    local cos, sin =
-      angles(b, cos_cache, "cos_cache", positions, shape), angles(b, sin_cache, "sin_cache", positions, shape)
-    local function half(whole, index)
-      return node.interleaved ~= 0 and whole:slice(4, index, shape[3], 2)
-        or whole:slice(4, index * shape[3], shape[3])
-    end
-    return b:commit(result, {
-      b.assignment(half(y, 0), cos * half(x, 0) - sin * half(x, 1)),
-      b.assignment(half(y, 1), sin * half(x, 0) + cos * half(x, 1)),
-      b.assignment(y:slice(4, rotated, size - rotated), x:slice(4, rotated, size - rotated)),
-    })
+  local count, result = node.num_heads ~= 0 and node.num_heads or nil, b:allocate(input.dtype, input.shape)
+  local x, y =
+    heads.split(input, "input", count, "num_heads"), heads.split(result, "output", count, "num_heads")
+  local size = S.fixed(x.shape[4], "the size of a head")
+  local rotated = node.rotary_embedding_dim ~= 0 and node.rotary_embedding_dim or size
+  local makes_pairs = rotated >= 0 and rotated <= size and rotated % 2 == 0
+  common.check(makes_pairs, "cannot rotate %d of %d elements in pairs", rotated, size)
+  local shape = { x.shape[1], x.shape[3], rotated // 2 }
+  local cos, sin =
+    angles(b, cos_cache, "cos_cache", positions, shape), angles(b, sin_cache, "sin_cache", positions, shape)
+  local function half(whole, index)
+    return node.interleaved ~= 0 and whole:slice(4, index, shape[3], 2)
+      or whole:slice(4, index * shape[3], shape[3])
+  end
+  return b:commit(result, {
+    b.assignment(half(y, 0), cos * half(x, 0) - sin * half(x, 1)),
+    b.assignment(half(y, 1), sin * half(x, 0) + cos * half(x, 1)),
+    b.assignment(y:slice(4, rotated, size - rotated), x:slice(4, rotated, size - rotated)),
+  })
 end
 
 return heads

@@ -17,7 +17,7 @@ local list = require("base.list")
 ---  The letter t is the type of the input before it.
 ---@field attributes table<string, AttributeSpec|number|string>? a plain value is a default of its type
 ---@field lower fun(b: Builder, node: Call, ...: View): Operand, ...
----@field parts Expansion? of one that the reader takes apart
+---@field parts Unfusing? of one that the reader takes apart
 ---@field note string? a limit that users should know of
 ---@field class string? of ops/classes.lua
 ---@field family string? its section of the manual

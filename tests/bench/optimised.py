@@ -1,4 +1,4 @@
-"""Times each network after ONNX Runtime's extended optimisation against its plain export, in interleaved rounds."""
+"""Times each network after ONNX Runtime's extended optimisation against its plain export."""
 
 import argparse
 import json

@@ -59,7 +59,7 @@ def test_activations_and_normalisations(tmp_path):
 
 def test_embeddings(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 9))
-    ids, kinds, places, mask = (g.counts("batch", "length", low=0, high=high) for high in (19, 1, 8, 1))
+    ids, kinds, places, mask = (g.counts("batch", "length", low=0, high=high) for high in (19, 1, 8, 2))
     words, table, segments, *norm = (g.weights(*shape) for shape in [(20, 8), (9, 8), (2, 8), (8,), (8,)])
     op = "EmbedLayerNormalization"
     g.fused(op, ids, kinds, words, table, segments, *norm, mask, epsilon=0.1, outputs=(0, 1, 2))
@@ -103,7 +103,9 @@ def test_attention_with_padding(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 9))
     layer = g.tensor("batch", "length", 8), g.weights(8, 24, scale=0.4), g.weights(24)
     lowest = float(np.finfo(np.float32).min)
-    g.fused("Attention", *layer, g.counts("batch", low=0, high="length"), num_heads=2, mask_filter_value=lowest)
+    g.fused(
+        "Attention", *layer, g.counts("batch", low=0, high="length"), num_heads=2, mask_filter_value=lowest
+    )
     mask = g.counts("batch", "length", low=0, high=1)
     g.fused("Attention", *layer, mask, num_heads=2, mask_filter_value=-3.0, unidirectional=1)
     g.check(tmp_path)
@@ -116,9 +118,13 @@ def test_attention(tmp_path):
     layer = x, g.weights(8, 24, scale=0.4), g.weights(24)
     mild = {"num_heads": 2, "mask_filter_value": -3.0}
     g.fused("Attention", *layer, num_heads=4, scale=0.3, outputs=(0, 1))
-    g.fused("Attention", x, g.weights(8, 20, scale=0.4), g.weights(20), num_heads=2, qkv_hidden_sizes=[4, 4, 12])
+    g.fused(
+        "Attention", x, g.weights(8, 20, scale=0.4), g.weights(20), num_heads=2, qkv_hidden_sizes=[4, 4, 12]
+    )
     g.fused("Attention", *layer, g.counts("2 * batch", low=0, high="length"), **mild)
-    g.fused("Attention", *layer, g.counts("batch", "length", "length", low=0, high=1), unidirectional=1, **mild)
+    g.fused(
+        "Attention", *layer, g.counts("batch", "length", "length", low=0, high=1), unidirectional=1, **mild
+    )
     g.fused("Attention", *layer, "", "", g.tensor(1, 2, "length", "length"), num_heads=2)
     mask, past = g.counts("batch", total, low=0, high=1), g.tensor(2, "batch", 2, "past", 4)
     g.fused("Attention", *layer, mask, past, unidirectional=1, outputs=(0, 1), **mild)
@@ -138,7 +144,9 @@ def test_attention(tmp_path):
 def test_rotary_embeddings(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 5))
     x, by_head = g.tensor("batch", "length", 16), g.tensor("batch", 2, "length", 8)
-    ids, first = (g.op("Cast", g.counts(*shape, low=0, high=6), to=7) for shape in [("batch", "length"), (1,)])
+    ids, first = (
+        g.op("Cast", g.counts(*shape, low=0, high=6), to=7) for shape in [("batch", "length"), (1,)]
+    )
     whole, half = ([g.weights(12, pairs) for _ in range(2)] for pairs in (4, 2))
     g.fused("RotaryEmbedding", x, ids, *whole)
     g.fused("RotaryEmbedding", by_head, first, *whole, interleaved=1)
@@ -206,7 +214,21 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path):
     g.op("Gelu", x, colour=1, domain=DOMAIN)
     g.op_with_outputs("SimplifiedLayerNormalization", 2, x, x)
     g.op("MultiHeadAttention", x, num_heads=2, domain=DOMAIN)
-    g.op("GroupQueryAttention", x, x, x, "", "", count, count, *[""] * 5, x, num_heads=1, kv_num_heads=1, domain=DOMAIN)
+    g.op(
+        "GroupQueryAttention",
+        x,
+        x,
+        x,
+        "",
+        "",
+        count,
+        count,
+        *[""] * 5,
+        x,
+        num_heads=1,
+        kv_num_heads=1,
+        domain=DOMAIN,
+    )
     g.op("ReorderInput", x, domain="com.microsoft.nchwc")
     phrases = [
         "attribute do_rotary is",
@@ -223,7 +245,9 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path):
     g.assert_refused(tmp_path, phrases)
 
 
-@pytest.mark.parametrize("name", ["kws", "policy", *(pytest.param(name, marks=pytest.mark.long) for name in ("minilm", "hub_vit"))])
+@pytest.mark.parametrize(
+    "name", ["kws", "policy", *(pytest.param(name, marks=pytest.mark.long) for name in ("minilm", "hub_vit"))]
+)
 def test_an_optimised_network_gets_the_kernels_of_its_plain_export(tmp_path, name):
     case = zoo.fetch(name)
     optimised = optimiser.save_extended(case / "model.onnx", tmp_path / "model.onnx")

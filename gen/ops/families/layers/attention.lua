@@ -49,7 +49,8 @@ local function within_reach(b, node, scores, shape, past, key_counts)
   local key = heads.positions(b, shape, 4, 0)
   local count = key_counts and E.cast(key_counts:align(1, 4), key.dtype)
   -- The queries follow the past, or else are the last of the keys that count.
-  local query = count and not past and heads.positions(b, shape, 3, -shape[3]) + count or heads.positions(b, shape, 3, past or 0)
+  local query = count and not past and heads.positions(b, shape, 3, -shape[3]) + count
+    or heads.positions(b, shape, 3, past or 0)
   scores = count and E.where(E.lt(key, count), scores, -math.huge) or scores
   scores = left ~= UNBOUNDED and E.where(E.le(query - left, key), scores, -math.huge) or scores
   return right ~= UNBOUNDED and E.where(E.le(key, query + right), scores, -math.huge) or scores

@@ -67,7 +67,7 @@ define("MultiHeadAttention", "attention", {
     refuse(indirection, "input cache_indirection")
     refuse(node.wants(4), "output qk")
     common.check_rank(query, "query", 3, 3)
-    local first = 0
+    local first = 0 ---@type Size
     local function split(x, what)
       -- Keys and values that are split into heads have had their bias.
       if bias and #x.shape == 3 then
@@ -84,7 +84,8 @@ define("MultiHeadAttention", "attention", {
     local scores = scaled_scores(b, node.scale, q, k)
     scores = score_bias and scores + b:cast(score_bias, scores.dtype):broadcast(shape) or scores
     if mask then
-      scores = scores + b:map(E.where(unmasked(b, mask, shape), E.const(scores.dtype, 0), node.mask_filter_value))
+      scores = scores
+        + b:map(E.where(unmasked(b, mask, shape), E.const(scores.dtype, 0), node.mask_filter_value))
     end
     if node.unidirectional ~= 0 then
       -- A single query sees every key.
@@ -151,7 +152,8 @@ local function grouped_heads(node, query, key, value)
   local k = key and heads.split(key, "key", shared, "kv_num_heads") or q:slice(2, own, shared)
   local v = value and heads.split(value, "value", shared, "kv_num_heads") or q:slice(2, own + shared, shared)
   q = q:slice(2, 0, own)
-  return q, heads.matched(q, common.check_shape(k, "key, split into heads,", list.with(q.shape, 2, shared)), v)
+  return q,
+    heads.matched(q, common.check_shape(k, "key, split into heads,", list.with(q.shape, 2, shared)), v)
 end
 
 ---Each sample's new entries go straight behind those of its past that count, and zeros fill the rest.
@@ -211,7 +213,8 @@ define("GroupQueryAttention", "attention", {
     local q, k, v = grouped_heads(node, query, key, value)
     local batch, count, new = table.unpack(q.shape)
     local past = past_key and past_key.shape[3] or 0
-    local total = common.sizes(b, common.scalar(total_length, "total_sequence_length"), "total_sequence_length")[1]
+    local total =
+      common.sizes(b, common.scalar(total_length, "total_sequence_length"), "total_sequence_length")[1]
     local fits = S.all(S.at_most(new, total), S.at_most(total, past + new))
     common.check(fits, "its total_sequence_length is %d, for %d new keys and %d past ones", total, new, past)
     local room = cuts.bounded(b, S.most(total, past), past + new)
@@ -219,11 +222,13 @@ define("GroupQueryAttention", "attention", {
     -- A first prompt has no past, and is padded at its end.
     local lengths = b:map(E.cast(b:reshape(last_keys, { batch }), "int64") + 1)
     local kept = b:map(E.max(lengths - new, 0))
-    local are_valid = E.band(E.le(E.where(E.eq(E.of(total, "int64"), new), 1, new), lengths), E.le(lengths, total))
+    local are_valid =
+      E.band(E.le(E.where(E.eq(E.of(total, "int64"), new), 1, new), lengths), E.le(lengths, total))
     b:check(b:reduce("min", are_valid, { 1 }), "INDEX_OUT_OF_RANGE")
     if node.do_rotary ~= 0 then
       common.check(cos and sin, "do_rotary needs cos_cache and sin_cache")
-      local form = { interleaved = node.rotary_interleaved, num_heads = 0, rotary_embedding_dim = rotated_by(cos) }
+      local form =
+        { interleaved = node.rotary_interleaved, num_heads = 0, rotary_embedding_dim = rotated_by(cos) }
       ids = ids and each_position(b, ids, new) or b:map(kept:align(1, 2) + E.coordinate({ 1, new }, 2))
       q, k = heads.rotated(b, form, q, cos, sin, ids), heads.rotated(b, form, k, cos, sin, ids)
     end
@@ -244,7 +249,8 @@ define("GroupQueryAttention", "attention", {
     if node.local_window_size >= 0 then
       scores = E.where(E.lt(last - node.local_window_size, place), scores, -math.huge)
     end
-    sink = sink and common.check_shape(sink, "head_sink", { count }):align(2, 4) or node.smooth_softmax == 1 and 0
+    sink = sink and common.check_shape(sink, "head_sink", { count }):align(2, 4)
+      or node.smooth_softmax == 1 and 0
     local weights = sink and probabilities_beside(b, b:map(scores), sink)
       or softmax.masked_probabilities(b, b:map(scores), { 4 })
     return attended(b, weights, v), k, v

@@ -11,9 +11,13 @@ local define_in_domain = registry.family(FAMILY, "com.microsoft")
 ---@param name string
 ---@param inputs string
 ---@param attributes table<string, any>
----@param parts Expansion
+---@param parts Unfusing
 local function define(name, inputs, attributes, parts)
-  define_in_domain(name, "mixing", fused.operator({ inputs = inputs, attributes = attributes, parts = parts }))
+  define_in_domain(
+    name,
+    "mixing",
+    fused.operator({ inputs = inputs, attributes = attributes, parts = parts })
+  )
 end
 
 ---@param node Call
@@ -28,7 +32,7 @@ local function passed_on(node, names)
 end
 
 ---@param approximate string
----@return Expansion
+---@return Unfusing
 local function gelu(approximate)
   return function(parts, _, x, bias)
     return parts:main("Gelu", { parts:plus(x, bias) }, { approximate = approximate })
@@ -85,7 +89,8 @@ define("FusedGemm", "FTt", {
   transA = 0,
   transB = 0,
 }, function(parts, node, left, right, bias)
-  local y = parts:main("Gemm", { left, right, bias }, passed_on(node, { "alpha", "beta", "transA", "transB" }))
+  local y =
+    parts:main("Gemm", { left, right, bias }, passed_on(node, { "alpha", "beta", "transA", "transB" }))
   local values = { alpha = node.activation_alpha, beta = node.activation_beta, gamma = node.activation_gamma }
   return parts:add(node.activation, { y }, values)
 end)
@@ -124,7 +129,12 @@ local EPSILON = 1e-12
 define("SkipLayerNormalization", "FTTtt", { epsilon = EPSILON }, function(parts, node, x, skip, ...)
   local gain, shift, bias = ...
   local sum = parts:plus(parts:plus(x, bias), skip)
-  local y, mean, inverse = parts:main("LayerNormalization", { sum, gain, shift }, { epsilon = node.epsilon }, 3)
+  local y, mean, inverse = parts:main(
+    "LayerNormalization",
+    { sum, gain, shift },
+    { epsilon = node.epsilon },
+    3
+  )
   return y, mean, inverse, sum
 end)
 
@@ -155,8 +165,10 @@ registry.family(FAMILY)(
 ---@param mask string?
 ---@return string how many tokens of each sample count; 0 without a mask
 local function token_counts(parts, ids, mask)
-  local ones = mask and parts:add("Cast", { parts:add("Cast", { mask }, { to = 9 }) }, { to = 6 })
-  return parts:add("ReduceSum", { ones or parts:add("Sub", { ids, ids }) }, { axes = { 1 }, keepdims = 0 })
+  local flags = mask or parts:add("Sub", { ids, ids })
+  local one = parts:add("CastLike", { parts:add("Constant", {}, { value_int = 1 }), flags })
+  local ones = parts:add("CastLike", { parts:add("Equal", { flags, one }), flags })
+  return parts:add("ReduceSum", { ones }, { axes = { 1 }, keepdims = 0 })
 end
 
 define(
@@ -164,7 +176,10 @@ define(
   "IiFTtTTii",
   { epsilon = EPSILON, mask_index_type = registry.choice(1, 0) },
   function(parts, node, ids, segment_ids, words, places, segments, gain, shift, mask, place_ids)
-    common.check(not segment_ids == not segments, "it needs both segment_ids and segment_embedding, or neither")
+    common.check(
+      not segment_ids == not segments,
+      "it needs both segment_ids and segment_embedding, or neither"
+    )
     local place = place_ids and parts:add("Gather", { places, place_ids })
       or parts:add("Slice", {
         places,
