@@ -55,9 +55,8 @@ typedef void (*FrameAllocator)(Frame *frame, const char *path);
 
 typedef struct {
     size_t max_width, max_height;
-    const Colour *colours;               /* 256 of them if output 0 is a class map, and otherwise NULL */
-    bool ranks_classes;                  /* output 0 is classes and output 1 their scores */
-    const char *(*label)(int64_t index); /* may be NULL */
+    const Colour *colours; /* 256 of them if output 0 is a class map, and otherwise NULL */
+    bool ranks_classes;    /* output 0 is classes and output 1 their scores */
     /* Both are NULL in a build without codecs. The first returns NULL, or what is wrong and the remedy. */
     const char *(*decode)(FILE *file, const char *path, FrameAllocator allocator, Frame *frame);
     bool (*encode_png)(FILE *file, const Frame *frame);
@@ -69,7 +68,9 @@ typedef struct {
     const char *source_sha256;
     const char *weights_sha256;
     bool has_seeded_weights;
-    const ModelImage *image; /* NULL unless the first input is a frame */
+    const ModelImage *image;             /* NULL unless the first input is a frame */
+    const char *(*label)(int64_t index); /* may be NULL, and then so is the next */
+    const bool *holds_labels;            /* for each output, whether its elements are such indices */
     size_t input_count, output_count, state_count;
     size_t signature_count; /* one for each gear */
     size_t gear_size_count; /* a signature's sizes start with so many that choose its gear */

@@ -114,7 +114,6 @@ local function plan_of(program, provenance)
   local features, stamp =
     target.features(settings.fma), program.weights.mode == "incbin" and program.weights.stamp
   local api = interface.of(program)
-  local top_k = settings.image and settings.image.top_k
   local plan = {
     name = settings.name,
     provenance = provenance,
@@ -145,7 +144,7 @@ local function plan_of(program, provenance)
       bytes = program.weights.bytes + #stamp.text,
       is_large = program.weights.is_large,
     } or false,
-    labels = list.map(top_k and top_k.labels --[[@as string[]? ]] or {}, c.string),
+    labels = list.map(api.labels, c.string),
   }
   plan.entries, plan.weights = entries_and_weights(program, api)
   return plan

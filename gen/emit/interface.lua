@@ -13,6 +13,7 @@ local LONGEST_FORMULA = 24 -- in symbols and operations
 ---@field ranges SizeParameter[] those that follow them
 ---@field sizes string[] a signature's: the two above, and then a frame's height and width
 ---@field shapes integer|false the length of the argument of that name
+---@field labels string[] what NAME_label gives
 ---@field checks_sizes boolean whether a run may find that its sizes do not suit the model
 ---@field run string[] declarations, like the next
 ---@field run_in string[]
@@ -71,7 +72,12 @@ function interface.of(program)
   local size_check = list.find(module:nodes(), function(node)
     return node.kind == "check" and not node.misfit
   end)
+  local top_k = program.settings.image and program.settings.image.top_k
+  local labelled = list.find(module.outputs, function(port)
+    return port.labels
+  end)
   return {
+    labels = top_k and top_k.labels --[[@as string[]? ]] or labelled and labelled.labels.texts or {},
     inputs = names.inputs,
     gears = gears,
     ranges = names.ranges,

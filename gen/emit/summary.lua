@@ -25,6 +25,8 @@ local function port_summary(port, ranged)
     shape = S.bounds(shape),
     dynamic_axes = varying[1] and varying,
     formulas = varying[1] and formulas,
+    labels = port.labels and not port.labels.columns and port.labels.texts or nil,
+    column_labels = port.labels and port.labels.columns,
   }
 end
 

@@ -11,6 +11,7 @@ local tensor = require("ir.tensor")
 ---@class Port
 ---@field name string
 ---@field view View
+---@field labels Labels?
 ---@field state integer? the number of its pair under --state
 
 ---@alias State { input: Port, output: Port }

@@ -5,6 +5,7 @@ local list = require("base.list")
 ---@field dtype string a key of ir.dtypes, or ONNX's lower-case name for a type that ingot lacks
 ---@field shape integer[]
 ---@field data Buffer? dense, row-major, little-endian; absent for a type that ingot lacks
+---@field texts string[]? the elements of a tensor of strings
 ---@field sparse_bytes integer? of its values in the file, if it was sparse there
 
 ---@class SourceAttribute
@@ -32,7 +33,11 @@ local list = require("base.list")
 ---@field is_carrier boolean? it moves its first input's elements, in whichever type they are stored
 ---@field read_types table<integer, string>? after the precision pass: the inputs that it retypes
 
+---An output's elements are places in `texts`, unless it has `columns`, which name its last axis.
+---@alias Labels { texts: string[], columns: (string[]|integer[])? } all of a model's outputs share `texts`
+
 ---@class SourceValue
+---@field labels Labels?
 ---@field name string
 ---@field dtype string? as in SourceTensor, or "sequence", "map", "optional"; absent when undeclared
 ---@field shape (Size|string)[]? only sizes on the main graph's inputs; "" is an unnamed unknown

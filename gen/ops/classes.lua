@@ -120,6 +120,7 @@ local CLASSES = {
     reads_as_stored = true,
   }),
   selection = class("gray", "magnified", "unknown", { keeps_types = "its values decide a shape" }),
+  classical = class("gray", "magnified", "unknown", { keeps_types = "a classical model keeps its types" }),
   quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types" }),
   container = class("gray", "passed", "unknown", {
     keeps_types = "sequences and optionals keep the model's types",

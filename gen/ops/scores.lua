@@ -1,5 +1,6 @@
 -- What the models of ai.onnx.ml share: rows of features in, and scores and labels out.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -48,18 +49,35 @@ function scores.transform(b, x, name)
   )
 end
 
+---Two classes' scores from one. As in ONNX Runtime, no softmax applies to them.
+---@param b Builder
+---@param x View [rows, 1]
+---@param other Operand the first class's, unless they are logistic
+---@param name string a post_transform
+---@return View [rows, 2]
+function scores.both(b, x, other, name)
+  common.demand(name ~= "PROBIT", "PROBIT needs a score for each class")
+  local is_logistic = name == "LOGISTIC"
+  return b:concat(
+    { b:map(is_logistic and E.sigmoid(-x) or other), b:map(is_logistic and E.sigmoid(x) or x) },
+    2
+  )
+end
+
 ---The first column with the largest score. A NaN wins only in column 0, where nothing is found to exceed it.
 ---@param b Builder
 ---@param x View [rows, classes], of floats
 ---@return View int64 [rows]
 function scores.best(b, x)
-  if x.shape[2] > LONGEST_CHAIN then
-    local for_nan = b:constant(x.dtype, { x.shape[2] }, list.with(list.repeated(-math.huge, x.shape[2]), 1, math.huge))
+  local classes = S.fixed(x.shape[2], "the number of classes")
+  if classes > LONGEST_CHAIN then
+    local for_nan =
+      b:constant(x.dtype, { classes }, list.with(list.repeated(-math.huge, classes), 1, math.huge))
     local search = { axis = 1, keepdims = 0, select_last_index = 0 } --[[@as Call]]
     return b:map((registry.onnx.operators.ArgMax.lower(b, search, b:map(E.where(E.is_nan(x), for_nan, x)))))
   end
   local best, largest = E.const("int32", 0), E.of(x:select(2, 0))
-  for column = 1, x.shape[2] - 1 do
+  for column = 1, classes - 1 do
     local wins = E.lt(largest, x:select(2, column))
     best, largest = E.where(wins, column, best), E.where(wins, x:select(2, column), largest)
   end

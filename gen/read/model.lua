@@ -7,6 +7,7 @@ local expand = require("read.description.expand")
 local external = require("read.onnx.external")
 local groups = require("options.description.groups")
 local inputs = require("read.inputs")
+local labels = require("read.labels")
 local list = require("base.list")
 local onnx = require("read.onnx")
 local order = require("read.order")
@@ -106,6 +107,7 @@ local function apply_settings(read, reads, settings)
   elseif #source.outputs == 0 then
     errors.input("the model has no outputs; name some with --cut_at")
   end
+  labels.apply(source, reads)
   local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
   states.mark(source, settings.state)
   return problems, frozen_files

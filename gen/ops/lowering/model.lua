@@ -21,6 +21,8 @@ local function new_port(role, declared, dtype, shape)
   if containers.KINDS[dtype] then
     local remedy = "export the model with an input for each tensor in it"
     errors.input("its type, %s, is not supported for an input; %s", dtype, remedy)
+  elseif dtype == "string" then
+    errors.input("its type, string, is not supported; number its categories, and export the model for those")
   elseif not (dtype and rawget(dtypes, dtype)) then
     errors.input("its type, %s, is not supported; ingot has bool, integer and float tensors", dtype)
   end
@@ -84,6 +86,7 @@ return function(typed, observer)
       lowering:attempt("output " .. errors.quote(output.name), function()
         outputs[index] =
           written_output(lowering, output, result, (typed.output_types or {})[index] or result.dtype)
+        outputs[index].labels = output.labels
       end)
     end
   end

@@ -94,7 +94,8 @@ function TensorReader:dense(message)
   local shape = message.shape or {}
   local bytes = tensors.checked_bytes(dtype, shape)
   if not dtypes[dtype] then
-    return { dtype = dtype, shape = shape }
+    local has_texts = dtype == "string" and #(message.texts or {}) == bytes
+    return { dtype = dtype, shape = shape, texts = has_texts and message.texts or nil }
   elseif message.location == EXTERNAL then
     return tensors.from_bytes(dtype, shape, self.external:read(message.external or {}, bytes))
   end

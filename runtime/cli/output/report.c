@@ -117,7 +117,7 @@ void print_classes(const Inference *inference) {
     const int64_t *classes = inference->outputs[0].data;
     const ModelTensor scores = output_tensor(inference, 1);
     for (size_t place = 0; place < scores.shape[0]; place++) {
-        const char *label = model->image->label ? model->image->label(classes[place]) : NULL;
+        const char *label = model->label ? model->label(classes[place]) : NULL;
         print_line(stdout, "%.4f %5jd%s%s",
                    element_value(dtype_of(&scores), inference->outputs[1].data, place),
                    (intmax_t)classes[place], label ? "  " : "", label ? label : "");
@@ -133,6 +133,15 @@ HOT static void print_shares(const uint8_t *classes, size_t count) {
             printf("  %zu: %.2f%% of the pixels\n", value, 100.0 * (double)pixels[value] / (double)count);
 }
 
+/* A line for each of the first elements: its index and its label. */
+static void print_labels(const Model *model, const Dtype *dtype, const void *data, size_t count) {
+    for (size_t place = 0; place < count && place < FIRST_COUNT; place++) {
+        const int64_t index = (int64_t)element_value(dtype, data, place);
+        print_line(stdout, "  %jd  %s", (intmax_t)index, model->label(index) ? model->label(index) : "");
+    }
+    if (count > FIRST_COUNT) printf("  and %zu more\n", count - FIRST_COUNT);
+}
+
 void print_summary(const Inference *inference) {
     for (size_t index = 0; index < inference->model->output_count; index++) {
         const ModelTensor tensor = output_tensor(inference, index);
@@ -141,6 +150,8 @@ void print_summary(const Inference *inference) {
                       format_shape(tensor.rank, tensor.shape));
         if (has_class_map(inference->model))
             print_shares(inference->outputs[index].data, tensor.bytes);
+        else if (inference->model->label && inference->model->holds_labels[index])
+            print_labels(inference->model, dtype, inference->outputs[index].data, tensor.bytes / dtype->size);
         else
             summarise(dtype, inference->outputs[index].data, tensor.bytes / dtype->size);
     }

@@ -8,10 +8,10 @@ import pytest
 import zoo
 
 
-def fetch_or_skip(source: str | Path) -> Path:
-    """Takes a network's name, or a script that exports."""
+def fetch_or_skip(source: str | Path, environment: str = "exporters") -> Path:
+    """Takes a network's name, or a script that exports in that environment."""
     try:
-        return zoo.fetch_from(source) if isinstance(source, Path) else zoo.fetch(source)
+        return zoo.fetch_from(source, environment) if isinstance(source, Path) else zoo.fetch(source)
     except zoo.HubUnavailable as reason:
         pytest.skip(str(reason))
     except zoo.ExporterUnavailable as reason:

@@ -78,8 +78,14 @@ for name, operator in pairs(registry.onnx.operators) do
   precision[name] = { list = abilities.list, is_cube = abilities.is_cube }
 end
 
+local domains = {}
+for name, domain in pairs(registry.domains) do
+  domains[name] = name ~= "" and name ~= registry.INTERNAL and domain or nil
+end
+
 print(encoded({
   registry = registry.onnx,
+  other_domains = domains,
   settings = list.map(schema.settings, setting_entry),
   knobs = errors.quietly(
     knobs.run,

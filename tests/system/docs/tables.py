@@ -87,14 +87,24 @@ def precision_lists() -> str:
 
 
 def operators() -> str:
+    others = sorted(declared()["other_domains"].items())
+    domains = [
+        ("The default domain", declared()["registry"]),
+        *((f"`{name}`", each) for name, each in others),
+    ]
+    return "\n".join(operators_of(title, registry) for title, registry in domains if registry["operators"])
+
+
+def operators_of(title: str, registry: dict) -> str:
     def attribute(name: str, spec: object) -> str:
         choices = spec.get("choices") if isinstance(spec, dict) else None
         return f"`{name}` ({', '.join(map(str, choices))})" if choices else f"`{name}`"
 
-    registry = declared()["registry"]
     implemented = registry["operators"]
     refused = {name: operator["reason"] for name, operator in registry["refused"].items()}
-    sections = [f"There are {len(implemented)} operators. The newest opset is {registry['newest_opset']}.\n"]
+    sections = [
+        f"{title} has {len(implemented)} operators. Its newest opset is {registry['newest_opset']}.\n"
+    ]
     for family in sorted({operator["family"] for operator in implemented.values()}):
         rows = [
             (
@@ -110,7 +120,7 @@ def operators() -> str:
         (", ".join(name for name in refused if refused[name] == reason), reason)
         for reason in sorted(set(refused.values()))
     ]
-    return "\n".join([*sections, table(("Refused", "Because"), rows)])
+    return "\n".join([*sections, table(("Refused", "Because"), rows)] if rows else sections)
 
 
 def limits() -> str:
