@@ -73,7 +73,7 @@ function scores.best(b, x)
   if classes > LONGEST_CHAIN then
     local for_nan =
       b:constant(x.dtype, { classes }, list.with(list.repeated(-math.huge, classes), 1, math.huge))
-    local search = { axis = 1, keepdims = 0, select_last_index = 0 } --[[@as Call]]
+    local search = { axis = 1, keepdims = 0, select_last_index = 0 } ---@type any
     return b:map((registry.onnx.operators.ArgMax.lower(b, search, b:map(E.where(E.is_nan(x), for_nan, x)))))
   end
   local best, largest = E.const("int32", 0), E.of(x:select(2, 0))

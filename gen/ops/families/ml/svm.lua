@@ -13,6 +13,9 @@ local define = registry.family("Classical models", "ai.onnx.ml")
 -- LIBSVM's limits, which decide the last digits of its probabilities.
 local LEAST_CHANCE, TOLERANCE, MOST_SWEEPS = 1e-7, 0.005, 100
 
+-- Of gamma times a support vector's squared distance from their centre. It keeps a kernel to five digits.
+local WIDEST_SPREAD = 32
+
 local FLOATS = registry.optional("floats")
 
 local SHARED = {
@@ -43,6 +46,25 @@ local function vectors_of(b, x, values, count, what)
   return b:copy(b:constant("float32", { count, features }, values or {}):move_axis(1, 2))
 end
 
+---A matrix product is faster than the differences, but its errors grow with the distance from the centre.
+---@param b Builder
+---@param x View [rows, features]
+---@param vectors View [features, count]
+---@param gamma number which magnifies those errors
+---@return Operand [rows, count]
+local function squared_distances(b, x, vectors, gamma)
+  local centre = b:map(common.mean(b, vectors, { 2 }))
+  local centred = b:map(vectors - centre)
+  local lengths = b:reduce("add", centred * centred, { 1 })
+  if not b:always(E.le(lengths * math.abs(gamma), WIDEST_SPREAD)) then
+    local apart = x:insert_axis(3) - vectors
+    return b:reduce("add", apart * apart, { 2 }):select(2, 0)
+  end
+  x = b:map(x - centre:select(2, 0))
+  local own = b:reduce("add", x * x, { 2 })
+  return E.where(E.eq(own, math.huge), own, b:matmul(x, b:map(centred * -2)) + lengths + own)
+end
+
 ---@param b Builder
 ---@param node Call
 ---@param x View [rows, features]
@@ -54,9 +76,7 @@ local function similarities(b, node, x, count)
   common.check(#given == 0 or #given == 3, "it has %d kernel_params, not 3", #given)
   local gamma, shift, degree = given[1] or 0, given[2] or 0, given[3] or 0
   if node.kernel_type == "RBF" then
-    -- A matrix product would lose the distance between two points that are far from the origin.
-    local apart = x:insert_axis(3) - vectors
-    return b:map(E.exp(b:reduce("add", apart * apart, { 2 }):select(2, 0) * -gamma))
+    return b:map(E.exp(squared_distances(b, x, vectors, gamma) * -gamma))
   end
   local products = b:matmul(x, vectors)
   if node.kernel_type == "POLY" then
@@ -218,7 +238,7 @@ define("SVMClassifier", "classical", {
       local chances = b:map(E.clamp(E.sigmoid(-odds), LEAST_CHANCE, 1 - LEAST_CHANCE))
       raw = coupled(b, tournament(b, chances, contests, #classes)):move_axis(1, 2)
     elseif #classes == 2 then
-      return label, scores.both(b, raw, transform == "NONE" and -raw or 1 - raw, transform)
+      return label, scores.both(b, raw, transform == "NONE" and E.neg(raw) or E.sub(1, raw), transform)
     end
     return label, scores.transform(b, raw, transform)
   end,

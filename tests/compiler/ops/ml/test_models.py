@@ -106,6 +106,15 @@ def test_support_vector_machines(kernel, counts, tmp_path):
     g.check(tmp_path, SIZES)
 
 
+def test_distances_keep_their_digits_far_from_the_origin(tmp_path):
+    g = Classical()
+    x = g.drawn([1000.1, 1000.4, 999.7, 1000.2, -1000.3, np.inf], 2)
+    model = {"kernel_type": "RBF", "kernel_params": [1.0, 0, 0], "rho": [0.0], "coefficients": [1.0, 2.0]}
+    for second in (1001.0, -1000.0):
+        g.ml_case("SVMRegressor", x, n_supports=2, support_vectors=[1000.0, 1000, second, 1000], **model)
+    g.check(tmp_path, SIZES)
+
+
 def test_tables_of_the_wrong_size_are_refused_with_their_node(tmp_path):
     g = Classical()
     x = g.tensor("rows", 4)
