@@ -12,8 +12,7 @@ local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
 local text = require("ir.size.text")
 
----@class Symbolic
-local Symbolic = polynomial.class
+local Symbolic = polynomial.class --[[@as table]]
 local low, high = bounds.low, bounds.high
 
 ---@class Sizes: SizeComparisons

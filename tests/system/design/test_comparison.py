@@ -1,6 +1,7 @@
 """tests/compare sees a change of the C, and tells one that keeps the bits from one that does not."""
 
 import subprocess
+import uuid
 
 import pytest
 
@@ -18,7 +19,8 @@ from command_support import INGOT, ROOT, environment
 @pytest.mark.long
 def test_a_planted_change(tmp_path, flag, same_c, same_bits):
     other = tmp_path / "other"
-    other.write_text(f'#!/bin/sh\nexec "{INGOT}" "$@" {flag}\n# {tmp_path}\n')
+    # What a program gave is kept under its hash, so this one must be unlike any before it.
+    other.write_text(f'#!/bin/sh\nexec "{INGOT}" "$@" {flag}\n# {uuid.uuid4()}\n')
     other.chmod(0o755)
     command = [ROOT / "tests" / "compare", other, "-k", "cases/root_of_a_conv_of_squares/plain"]
     for words, is_same in (([], same_c), (["--bits"], same_bits)):
