@@ -46,6 +46,8 @@ return {
   sample_corners = 256,
   -- Boxes of NonMaxSuppression. Its kernel packs a box's number and its score into 64 bits
   boxes = (1 << 32) - 1,
+  -- Nodes of a tree ensemble; likewise its targets, the weights of its leaves and the members of its sets
+  tree_nodes = 1 << 23,
   -- A description, a file of settings, and the header of a safetensors file
   description_bytes = 1 << 24,
   -- JSON's brackets inside one another. cJSON sets this one

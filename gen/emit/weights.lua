@@ -47,7 +47,7 @@ end
 ---@param constant Tensor
 ---@return string its elements as C
 function weights.literals(constant)
-  return evaluator.literals(data_of(constant), constant.dtype)
+  return constant.listing and constant.listing() or evaluator.literals(data_of(constant), constant.dtype)
 end
 
 return weights

@@ -182,6 +182,20 @@ return {
   -- each, the one that each row is, how often each occurs, their count, and room to work in
   group = record({ "sorted: boolean", "output: view", "input: view" }),
 
+  -- output [rows, targets] = the weights of the leaves that each row of input reaches, combined in float64
+  -- in the order of the trees. The tables are constants, from ops/forest/tables.lua
+  forest = record({
+    "combine: add|min|max",
+    "first_set: integer?", -- the first column that is tested against sets
+    "is_single: boolean", -- each leaf holds its one weight itself
+    "output: view",
+    "input: view",
+    "records: view",
+    "groups: view",
+    "columns: view?",
+    "lists: view?",
+  }),
+
   -- output = an RGB frame of those sides, resized; input is the frame, or the lines of a first pass
   resize = record({
     "resizing: record",

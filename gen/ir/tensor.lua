@@ -30,6 +30,7 @@ local list = require("base.list")
 ---@field size Size in elements. Its room is the bound of that
 ---@field data Buffer?
 ---@field pack (fun(): Buffer)?
+---@field listing (fun(): string)? its elements as C, with comments that say what they mean
 ---@field base Tensor?
 ---@field loop LoopSpace?
 ---@field is_variable boolean? it takes new values after it has been read

@@ -16,6 +16,7 @@ local families = {
   find = require("kernels.selection.find"),
   suppress = require("kernels.selection.suppress"),
   group = require("kernels.selection.group"),
+  forest = require("kernels.selection.forest"),
   resize = require("kernels.images.resize"),
   enlarge = require("kernels.images.enlarge"),
   probe = require("kernels.reductions.probe").kernel,

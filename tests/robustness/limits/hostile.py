@@ -69,6 +69,20 @@ def chain(g: Graph, first: str, length: int, step: Callable[[str], str]) -> str:
     return first
 
 
+def large_tree() -> onnx.ModelProto:
+    lists = "leaf_targetids tree_roots nodes_featureids nodes_trueleafs nodes_truenodeids nodes_falseleafs"
+    attributes = {name: [0] for name in [*lists.split(), "nodes_falsenodeids"]}
+    attributes |= dict.fromkeys(
+        ("leaf_weights", "nodes_splits"), onnx.numpy_helper.from_array(np.float32([0]))
+    )
+    modes = onnx.numpy_helper.from_array(np.zeros((1 << 23) + 1, np.uint8))
+    made = make_model(
+        [node("TreeEnsemble", "x", "y", domain="ai.onnx.ml", n_targets=1, nodes_modes=modes, **attributes)]
+    )
+    made.opset_import.add(domain="ai.onnx.ml", version=5)
+    return made
+
+
 def square(g: Graph, side: int) -> str:
     row = counting(g, side)
     return g.op("Add", row, g.op("Unsqueeze", row, g.constant([1])))
@@ -289,6 +303,7 @@ CASES = {
             )
         ),
     ),
+    "2^23 tests in a tree": Case("tree_nodes", "nodes_modes has more than 8388608", model(large_tree)),
     "2^32 boxes": Case(
         "boxes",
         "more than 4294967295 boxes",
