@@ -1,5 +1,6 @@
 """Times a random forest, an XGBoost and a LightGBM model of 500 trees against ONNX Runtime.
 
+It also takes the names of scikit-learn pipelines without trees.
 It prints a Markdown table, then the targets that are missed; with any, the exit status is 1.
 """
 
@@ -23,6 +24,7 @@ from bench.usage import run_measured
 from zoo import cache
 
 NAMES = ("random_forest", "xgboost", "lightgbm")
+PIPELINES = ("logistic", "svc", "svc_probabilities", "mlp")
 LEAST_SPEED_UPS = {1: 3, 1000: 1.5}  # by the number of rows
 MOST_BUILD_SECONDS = 60
 
@@ -38,7 +40,9 @@ def without_zip_map(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def play(name: str, options: argparse.Namespace, scratch: Path) -> Iterator[Check]:
-    folder = cache.fetch_from(cache.SUPPORT / "zoo" / "ensembles.py", "converters")
+    folder = cache.fetch_from(
+        cache.SUPPORT / "zoo" / ("pipelines.py" if name in PIPELINES else "ensembles.py"), "converters"
+    )
     path, rows = folder / f"{name}.onnx", np.load(folder / "rows.npy")
     plain = without_zip_map(onnx.load(path))
     onnx.save(plain, scratch / "plain.onnx")
@@ -91,6 +95,6 @@ def benchmark(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="tests/bench/trees", description=__doc__)
-    parser.add_argument("names", metavar="NAME", nargs="*", type=arguments.one_of(NAMES))
+    parser.add_argument("names", metavar="NAME", nargs="*", type=arguments.one_of(NAMES + PIPELINES))
     arguments.add_timing(parser, threads=[1], rounds=5, seconds=0.15)
     arguments.run(benchmark, parser.parse_args())

@@ -1,6 +1,6 @@
 """Trains scikit-learn's models and converts them with skl2onnx's defaults, for `cache.fetch_from`.
 
-Each gets a folder with model.onnx, rows.npy and the library's own answers in labels.npy.
+The folder gets rows.npy, and for each model NAME.onnx and the library's own answers in NAME.npy.
 """
 
 import sys
@@ -27,6 +27,8 @@ def main(folder: Path) -> None:
     x[:, NUMBERS:] = x[:, NUMBERS:].round().clip(-2, 2) + 2
     x[:, :NUMBERS][np.random.default_rng(0).random((len(x), NUMBERS)) < 0.03] = np.nan
     x, names = x.astype(np.float32), np.array(["low", "middle", "high"])[y]
+    folder.mkdir()
+    np.save(folder / "rows.npy", x[TRAINING:])
     for name, model, classes in (
         ("logistic", LogisticRegression(), names),
         ("svc", SVC(), y),
@@ -37,10 +39,8 @@ def main(folder: Path) -> None:
         categories = ("categories", OneHotEncoder(), list(range(NUMBERS, NUMBERS + CATEGORIES)))
         pipeline = make_pipeline(ColumnTransformer([numbers, categories]), model)
         pipeline.fit(x[:TRAINING], classes[:TRAINING])
-        (folder / name).mkdir(parents=True)
-        (folder / name / "model.onnx").write_bytes(to_onnx(pipeline, x[:1]).SerializeToString())
-        np.save(folder / name / "rows.npy", x[TRAINING:])
-        np.save(folder / name / "labels.npy", pipeline.predict(x[TRAINING:]))
+        (folder / f"{name}.onnx").write_bytes(to_onnx(pipeline, x[:1]).SerializeToString())
+        np.save(folder / f"{name}.npy", pipeline.predict(x[TRAINING:]))
 
 
 if __name__ == "__main__":

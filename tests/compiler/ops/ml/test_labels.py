@@ -75,8 +75,8 @@ def test_an_input_of_strings_is_refused_with_a_remedy(tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["logistic", "svc", "svc_probabilities", "mlp"])
 def test_a_pipeline_gives_the_labels_of_scikit_learn(name, tmp_path):
-    case = fetch_or_skip(command_support.ROOT / "tests/support/zoo/pipelines.py", "converters") / name
-    rows, wanted = np.load(case / "rows.npy"), np.load(case / "labels.npy")
-    program = harness.build(case / "model.onnx", tmp_path, flags=["--input_shape", "X:1~10000,20"])
+    case = fetch_or_skip(command_support.ROOT / "tests/support/zoo/pipelines.py", "converters")
+    rows, wanted = np.load(case / "rows.npy"), np.load(case / f"{name}.npy")
+    program = harness.build(case / f"{name}.onnx", tmp_path, flags=["--input_shape", "X:1~10000,20"])
     found, table = program.run([rows])[0], program.manifest["outputs"][0].get("labels")
     np.testing.assert_array_equal(np.array(table)[found] if table else found, wanted)
