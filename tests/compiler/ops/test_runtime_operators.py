@@ -141,6 +141,13 @@ def test_attention(tmp_path):
     g.check(tmp_path)
 
 
+def test_the_last_causal_query_sees_every_key(tmp_path):
+    g = Fused(queries=(1, 5), keys=(1, 5))
+    inputs = [g.tensor(1, rows, 8) for rows in ("queries", "keys", "keys")]
+    g.fused("MultiHeadAttention", *inputs, num_heads=2, unidirectional=1)
+    g.check(tmp_path, [{"queries": q, "keys": k} for q, k in [(1, 4), (3, 5), (5, 3), (4, 4)]])
+
+
 def test_rotary_embeddings(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 5))
     x, by_head = g.tensor("batch", "length", 16), g.tensor("batch", 2, "length", 8)
@@ -199,7 +206,11 @@ def test_grouped_queries_on_padded_prompts(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 6))
     inputs = grouped_inputs(g)
     lengths = g.counts("batch", low=0, high="length - 1"), g.op("Cast", g.size(inputs[0], 1), to=6)
-    g.fused("GroupQueryAttention", *inputs, "", "", *lengths, **GROUPS)
+    given = "GroupQueryAttention", *inputs, "", "", *lengths
+    g.fused(*given, **GROUPS)
+    g.fused(*given, local_window_size=2, **GROUPS)
+    ids = g.op("Cast", g.counts("batch", "length", low=0, high=5), to=7)
+    g.fused(*given, g.weights(12, 8), g.weights(12, 8), ids, do_rotary=1, **GROUPS)
     g.check(tmp_path)
 
 

@@ -32,6 +32,13 @@ define("OneHotEncoder", "classical", {
       value = E.where(E.is_nan(x), math.mininteger, value)
     end
     local is_hot = E.eq(b:map(value):insert_axis(last), b:constant(dtype, { #categories }, categories))
+    local places = list.inverse(categories)
+    local are_last = list.map(categories, function(category, place)
+      return places[category] == place and 1 or 0
+    end)
+    if list.index_of(are_last, 0) then -- of equal categories, the last counts
+      is_hot = E.band(is_hot, b:constant("bool", { #categories }, are_last))
+    end
     local result = b:map(E.cast(is_hot, "float32"))
     if node.zeros == 0 then
       local found = b:reduce("min", b:reduce("max", result, { last }), list.range(1, last))

@@ -63,7 +63,7 @@ define("Imputer", "classical", {
 define("Binarizer", "classical", {
   inputs = "N",
   attributes = { threshold = 0.0 },
-  note = "NaN gives 0.",
+  note = "NaN gives 0, where ONNX Runtime ends the run.",
   lower = function(_, node, x)
     return E.cast(E.lt(node.threshold, common.is_float(x) and x or E.cast(x, "float64")), x.dtype)
   end,
@@ -85,11 +85,13 @@ define("Normalizer", "classical", {
 
 define("ArrayFeatureExtractor", "gather", {
   inputs = "AI",
-  note = "A negative index counts from the end.",
   lower = function(b, _, x, indices)
     common.check_rank(x, "input", 1)
     x = #x.shape == 1 and x:insert_axis(1) or x
-    return positions.take(b, x, #x.shape, b:reshape(indices, { indices:count() }))
+    indices = b:reshape(indices, { indices:count() })
+    -- Unlike Gather's, they do not count from the end.
+    b:check(b:reduce("min", E.le(0, indices), { 1 }), "INDEX_OUT_OF_RANGE")
+    return positions.take(b, x, #x.shape, indices)
   end,
 })
 

@@ -57,7 +57,7 @@ define("MultiHeadAttention", "attention", {
     mask_filter_value = -10000.0,
     num_heads = registry.required("int"),
     scale = registry.optional("float"),
-    unidirectional = 0,
+    unidirectional = registry.choice(0, 1),
   },
   note = "Packed inputs, `past_sequence_length`, `cache_indirection` and the output `qk` are refused.",
   lower = function(b, node, query, key, value, bias, mask, score_bias, past_key, past_value, ...)
@@ -88,9 +88,10 @@ define("MultiHeadAttention", "attention", {
         + b:map(E.where(unmasked(b, mask, shape), E.const(scores.dtype, 0), node.mask_filter_value))
     end
     if node.unidirectional ~= 0 then
-      -- A single query sees every key.
-      local ahead = new_keys.shape[3] ~= queries and S.choose(S.equal(queries, 1), new_keys.shape[3], 0) or 0
-      local last = heads.positions(b, shape, 3, shape[4] - new_keys.shape[3] + ahead)
+      local last = heads.positions(b, shape, 3, shape[4] - new_keys.shape[3])
+      if new_keys.shape[3] ~= queries then -- the last query sees every key
+        last = b:map(E.where(E.lt(heads.positions(b, shape, 3, 1 - queries), 0), last, math.huge))
+      end
       scores = E.where(E.le(heads.positions(b, shape, 4, 0), last), scores, dtypes[scores.dtype].lowest)
     end
     return attended(b, softmax.probabilities(b, b:map(scores), { 4 }), v), k, v
@@ -120,7 +121,7 @@ end
 define("RotaryEmbedding", "mixing", {
   inputs = "FIFT",
   attributes = {
-    interleaved = 0,
+    interleaved = registry.choice(0, 1),
     is_packed_batching = registry.choice(0),
     num_heads = 0,
     rotary_embedding_dim = 0,
@@ -189,14 +190,14 @@ define("GroupQueryAttention", "attention", {
   inputs = "FttffIIffiffaaaaa",
   attributes = {
     causal = registry.choice(1),
-    do_rotary = 0,
+    do_rotary = registry.choice(0, 1),
     k_quant_type = registry.choice("NONE"),
     kv_num_heads = registry.required("int"),
     local_window_size = -1,
     num_heads = registry.required("int"),
     qk_norm_epsilon = 1e-6,
     qk_output = registry.choice(0),
-    rotary_interleaved = 0,
+    rotary_interleaved = registry.choice(0, 1),
     scale = registry.optional("float"),
     sliding_window_cache = registry.choice(0),
     smooth_softmax = -1,
@@ -222,13 +223,18 @@ define("GroupQueryAttention", "attention", {
     -- A first prompt has no past, and is padded at its end.
     local lengths = b:map(E.cast(b:reshape(last_keys, { batch }), "int64") + 1)
     local kept = b:map(E.max(lengths - new, 0))
-    local are_valid =
-      E.band(E.le(E.where(E.eq(E.of(total, "int64"), new), 1, new), lengths), E.le(lengths, total))
+    local is_first = E.eq(E.of(total, "int64"), new)
+    local are_valid = E.band(E.le(E.where(is_first, 1, new), lengths), E.le(lengths, total))
     b:check(b:reduce("min", are_valid, { 1 }), "INDEX_OUT_OF_RANGE")
     if node.do_rotary ~= 0 then
       common.check(cos and sin, "do_rotary needs cos_cache and sin_cache")
       local form =
         { interleaved = node.rotary_interleaved, num_heads = 0, rotary_embedding_dim = rotated_by(cos) }
+      if ids and #ids.shape == 2 then -- a first prompt counts on from the first of them
+        local start = ids:slice(1, 0, S.least(ids.shape[1], 1)):slice(2, 0, S.least(ids.shape[2], 1))
+        local counted = E.cast(start, "int64") + E.coordinate({ 1, new }, 2)
+        ids = b:map(E.where(is_first, counted, E.cast(ids, "int64")))
+      end
       ids = ids and each_position(b, ids, new) or b:map(kept:align(1, 2) + E.coordinate({ 1, new }, 2))
       q, k = heads.rotated(b, form, q, cos, sin, ids), heads.rotated(b, form, k, cos, sin, ids)
     end
@@ -243,11 +249,11 @@ define("GroupQueryAttention", "attention", {
       scores = scores + b:pad(score_bias, { 0, 0, 0, 0 }, { 0, 0, 0, missing }, 0):broadcast(shape)
     end
     local place = heads.positions(b, shape, 4, 0)
-    local last = heads.positions(b, shape, 3, 0) + E.cast(kept:align(1, 4), place.dtype)
-    last = b:map(E.min(last, E.cast(lengths:align(1, 4) - 1, place.dtype)))
+    local own = heads.positions(b, shape, 3, 0) + E.cast(kept:align(1, 4), place.dtype)
+    local last = b:map(E.min(own, E.cast(lengths:align(1, 4) - 1, place.dtype)))
     scores = E.where(E.le(place, last), scores, -math.huge)
     if node.local_window_size >= 0 then
-      scores = E.where(E.lt(last - node.local_window_size, place), scores, -math.huge)
+      scores = E.where(E.lt(b:map(own - node.local_window_size), place), scores, -math.huge)
     end
     sink = sink and common.check_shape(sink, "head_sink", { count }):align(2, 4)
       or node.smooth_softmax == 1 and 0

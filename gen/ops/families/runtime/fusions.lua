@@ -200,7 +200,7 @@ define("Attention", "FTtiffi", {
   past_present_share_buffer = registry.choice(0),
   qkv_hidden_sizes = registry.optional("ints"),
   scale = registry.optional("float"),
-  unidirectional = 0,
+  unidirectional = registry.choice(0, 1),
 }, function(parts, node, x, weights, bias, mask, past, score_bias, past_length)
   fused.refuse(past_length, "input past_sequence_length")
   local projected = parts:plus(parts:add("MatMul", { x, weights }), bias)

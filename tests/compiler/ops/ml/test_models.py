@@ -32,6 +32,7 @@ def test_encoders(tmp_path):
     for each in (gaps, whole):
         g.ml_case("OneHotEncoder", each, cats_int64s=[2, 0, -3, 1])
         g.ml_case("OneHotEncoder", each, cats_int64s=[0, 2**40, 2**40 + 1])
+    g.ml_case("OneHotEncoder", gaps, cats_int64s=[1, 0, 1])
     g.ml_case("LabelEncoder", gaps, keys_floats=[1.0, np.nan, 0.0], values_int64s=[4, 5, 6])
     g.ml_case("LabelEncoder", whole, keys_int64s=[3, 1, 3], values_floats=g.floats(3), default_float=9.0)
     g.ml_case("LabelEncoder", whole, keys_int64s=range(25, -1, -2), values_int64s=range(13), default_int64=77)
@@ -45,6 +46,13 @@ def test_an_unknown_category_can_end_the_run(tmp_path):
     g = Classical()
     x = g.tensor("rows", 1, fill=lambda shape, _: np.arange(shape[0]).reshape(shape))
     g.ml_case("OneHotEncoder", x, cats_int64s=[0, 1, 2], zeros=0)
+    g.assert_run_fails(g.check(tmp_path, [{"rows": 3}]), {"rows": 4}, "out of range")
+
+
+def test_a_negative_feature_index_ends_the_run(tmp_path):
+    g = Classical()
+    indices = g.tensor("rows", fill=lambda shape, _: 2 - np.arange(shape[0], dtype=np.int64))
+    g.ml_case("ArrayFeatureExtractor", g.tensor(2, 3), indices)
     g.assert_run_fails(g.check(tmp_path, [{"rows": 3}]), {"rows": 4}, "out of range")
 
 
