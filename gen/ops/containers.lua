@@ -58,7 +58,7 @@ function containers.of(value)
   return getmetatable(value) == Container and value --[[@as Container]] or nil
 end
 
----@param value { dtype: string }
+---@param value { dtype: string? }
 ---@param what string
 function containers.check_tensor(value, what)
   if containers.KINDS[value.dtype] then
