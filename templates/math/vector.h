@@ -123,6 +123,7 @@ static inline float f32_far_angle(float a, uint64_t quarters) {
     uint64_t parts[3];
     for (uint32_t i = 0; i < 3; i++) {
         const uint32_t *const pair = turns_per_radian + first_bit / 32 + i;
+        /* NOLINTNEXTLINE(clang-analyzer-core.*): a's range keeps first_bit from 26 to 136. */
         parts[i] = mantissa * (((uint64_t)pair[0] << 32 | pair[1]) << first_bit % 32 >> 32);
     }
     const uint64_t turns = (parts[0] << 32) + parts[1] + (parts[2] >> 32) + (quarters << 62);
@@ -131,10 +132,10 @@ static inline float f32_far_angle(float a, uint64_t quarters) {
 }
 
 static inline vf vf_with_far_angles(vf angle, vf a, uint64_t quarters) {
-    float angles[sizeof a / sizeof(float)], each[sizeof a / sizeof(float)];
+    float angles[LANES], each[LANES];
     vf_store(angles, angle);
     vf_store(each, a);
-    for (size_t lane = 0; lane < sizeof a / sizeof(float); lane++)
+    for (size_t lane = 0; lane < LANES; lane++)
         if (each[lane] > 0x1p17f && each[lane] <= 0x1.fffffep127f)
             angles[lane] = f32_far_angle(each[lane], quarters);
     return vf_load(angles);
