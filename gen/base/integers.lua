@@ -1,4 +1,4 @@
--- Division of whole numbers that rounds up.
+-- Division of whole numbers that rounds up, and their common divisors.
 local integers = {}
 
 ---@generic T: Size
@@ -15,6 +15,13 @@ end
 ---@return T
 function integers.round_up(amount, unit)
   return integers.ceil_div(amount, unit) * unit
+end
+
+---@param a integer
+---@param b integer
+---@return integer the greatest
+function integers.common_divisor(a, b)
+  return b == 0 and math.abs(a) or integers.common_divisor(b, a % b)
 end
 
 return integers

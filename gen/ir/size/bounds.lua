@@ -1,5 +1,6 @@
 -- The least and the greatest value of a size. They decide comparisons and the room of buffers, so they see
 -- through what plain intervals miss, such as n - n / 2, n - least(n, 4) and (height - 2) * (width - 2).
+local integers = require("base.integers")
 local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
 
@@ -118,8 +119,7 @@ local function by_factors(size)
     local others = polynomial.product(list.without(term.atoms, own))
     leading = leading or others
     if others == leading then
-      factor, unit =
-        factor + polynomial.product(own, term.factor), polynomial.common_divisor(unit, term.factor)
+      factor, unit = factor + polynomial.product(own, term.factor), integers.common_divisor(unit, term.factor)
     end
   end
   factor = polynomial.quotient(factor, unit) --[[@as Size]]

@@ -8,6 +8,7 @@ local atoms = require("ir.size.atoms")
 local bounds = require("ir.size.bounds")
 local comparisons = require("ir.size.comparisons")
 local errors = require("base.errors")
+local integers = require("base.integers")
 local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
 local text = require("ir.size.text")
@@ -141,7 +142,7 @@ local function divide(size, divisor)
     return -((divisor - 1 - size) // divisor)
   end
   local unit, constant = polynomial.unit_and_constant(rest)
-  local shared, inner = polynomial.common_divisor(unit, divisor), polynomial.atom(rest - constant)
+  local shared, inner = integers.common_divisor(unit, divisor), polynomial.atom(rest - constant)
   if shared > 1 then
     return whole + (S.quotient(rest - constant, shared) + constant // shared) // (divisor // shared)
   elseif

@@ -1,5 +1,6 @@
 -- Sizes that a run chooses, as polynomials with integer factors. They are shared, so equal ones are the same
 -- table, and one without a variable is a plain integer.
+local integers = require("base.integers")
 local list = require("base.list")
 
 ---What a polynomial cannot look into: a symbol, or an operation that is not a sum or a product.
@@ -205,13 +206,6 @@ function polynomial.split(size, atom)
   return with, polynomial.sum(without)
 end
 
----@param a integer
----@param b integer
----@return integer
-function polynomial.common_divisor(a, b)
-  return b == 0 and math.abs(a) or polynomial.common_divisor(b, a % b)
-end
-
 ---@param size Size
 ---@return integer unit that its variable terms are multiples of
 ---@return integer constant
@@ -219,7 +213,7 @@ function polynomial.unit_and_constant(size)
   local unit, constant = 0, 0
   for _, term in ipairs(polynomial.terms(size)) do
     unit, constant =
-      polynomial.common_divisor(unit, term.atoms[1] and term.factor or 0), term.atoms[1] and 0 or term.factor
+      integers.common_divisor(unit, term.atoms[1] and term.factor or 0), term.atoms[1] and 0 or term.factor
   end
   return unit, constant
 end

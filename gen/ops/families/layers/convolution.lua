@@ -50,18 +50,11 @@ define("Conv", "product", {
 ---@field dilation integer
 ---@field pad integer
 
----@param a integer
----@param b integer
----@return integer
-local function gcd(a, b)
-  return b == 0 and a or gcd(b, a % b)
-end
-
 ---@param geometry Geometry
 ---@param axis integer
 ---@return integer the distance between the taps of one phase
 local function tap_step(geometry, axis)
-  return geometry.strides[axis] // gcd(geometry.strides[axis], geometry.dilations[axis])
+  return geometry.strides[axis] // integers.common_divisor(geometry.strides[axis], geometry.dilations[axis])
 end
 
 ---@param conv TransposedConv
