@@ -105,6 +105,10 @@ return {
     "address: expr", -- the element offset that it adds to its output's
   }),
 
+  -- The next three compute in float32, unless they have a `zero`. Then the input is uint8 and counts as its
+  -- difference from that one uint8, so that padding adds nothing. The weights are int8, or in a window also
+  -- int16, and the result is the exact sum as int32, modulo 2^32. A maximum is that of the bytes themselves.
+
   -- input [N, spatial..., C] combined over each window, channel by channel
   window = record({
     "combine: add|max|fma",
@@ -112,11 +116,12 @@ return {
     "output: view",
     "input: view",
     "weights: view?", -- [kernel..., C], for "fma"
+    "zero: view?",
     "epilogue: expr",
   }),
 
   -- input [..., M, K] times weights [..., K, N]
-  matmul = record({ "output: view", "input: view", "weights: view", "epilogue: expr" }),
+  matmul = record({ "output: view", "input: view", "weights: view", "zero: view?", "epilogue: expr" }),
 
   -- input [N, spatial..., G, C] with weights [G, taps x C, M] gives [N, spatial..., G, M]
   conv = record({
@@ -130,6 +135,7 @@ return {
     "output: view",
     "input: view",
     "weights: view",
+    "zero: view?",
     "gate: view?", -- multiplies the input of a direct conv; of that shape, and the same for every pixel
     "epilogue: expr",
   }),

@@ -16,6 +16,7 @@ typedef vf vm;
 typedef uint32_t __attribute__((vector_size(32))) u32x8;
 typedef double __attribute__((vector_size(32))) f64x4;
 typedef int32_t __attribute__((vector_size(16))) i32x4;
+typedef int16_t __attribute__((vector_size(32))) i16x16;
 typedef char __attribute__((vector_size(16))) i8x16;
 typedef char __attribute__((vector_size(32))) i8x32;
 typedef float __attribute__((vector_size(32), may_alias, aligned(1))) f32x8;
@@ -233,6 +234,10 @@ static inline vi vi_truncate(vf x) { return (vi)INTRINSIC(_mm256_cvttps_epi32(x)
 static inline vi vi_add(vi a, vi b) { return (vi)((u32x8)a + (u32x8)b); }
 static inline vi vi_sub(vi a, vi b) { return (vi)((u32x8)a - (u32x8)b); }
 static inline vi vi_mul(vi a, vi b) { return (vi)((u32x8)a * (u32x8)b); }
+static inline vi vi_dot_words(vi sums, vi a, vi b) {
+    return vi_add(sums,
+                  (vi)INTRINSIC(_mm256_madd_epi16((__m256i)a, (__m256i)b), pmaddwd256((i16x16)a, (i16x16)b)));
+}
 static inline vi vi_max(vi a, vi b) {
     return (vi)INTRINSIC(_mm256_max_epi32((__m256i)a, (__m256i)b), pmaxsd256(a, b));
 }

@@ -16,6 +16,7 @@ typedef float __attribute__((vector_size(64), may_alias)) vf;
 typedef int32_t __attribute__((vector_size(64), may_alias)) vi;
 typedef uint16_t vm;
 typedef uint32_t __attribute__((vector_size(64))) u32x16;
+typedef int16_t __attribute__((vector_size(64))) i16x32;
 typedef double __attribute__((vector_size(64))) f64x8;
 typedef int32_t __attribute__((vector_size(32))) i32x8;
 typedef float __attribute__((vector_size(64), may_alias, aligned(1))) f32x16;
@@ -222,6 +223,10 @@ static inline vi vi_truncate(vf x) {
 static inline vi vi_add(vi a, vi b) { return (vi)((u32x16)a + (u32x16)b); }
 static inline vi vi_sub(vi a, vi b) { return (vi)((u32x16)a - (u32x16)b); }
 static inline vi vi_mul(vi a, vi b) { return (vi)((u32x16)a * (u32x16)b); }
+static inline vi vi_dot_words(vi sums, vi a, vi b) {
+    return vi_add(sums, (vi)INTRINSIC(_mm512_madd_epi16((__m512i)a, (__m512i)b),
+                                      pmaddwd512_mask((i16x32)a, (i16x32)b, (vi){0}, -1)));
+}
 static inline vi vi_max(vi a, vi b) {
     return (vi)INTRINSIC(_mm512_max_epi32((__m512i)a, (__m512i)b), pmaxsd512_mask(a, b, a, -1));
 }

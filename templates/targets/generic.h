@@ -66,6 +66,10 @@ static inline vi vi_truncate(vf x) { return (vi)x; }
 static inline vi vi_add(vi a, vi b) { return (vi)((uint32_t)a + (uint32_t)b); }
 static inline vi vi_sub(vi a, vi b) { return (vi)((uint32_t)a - (uint32_t)b); }
 static inline vi vi_mul(vi a, vi b) { return (vi)((uint32_t)a * (uint32_t)b); }
+/* A lane of a or b is two int16, and its sum gains both products. */
+static inline vi vi_dot_words(vi sums, vi a, vi b) {
+    return vi_add(vi_add(sums, (int16_t)a * (int16_t)b), (a >> 16) * (b >> 16));
+}
 static inline vi vi_div(vi a, vi b) { return (vi)int_div(a, b); }
 static inline vi vi_max(vi a, vi b) { return a > b ? a : b; }
 static inline vi vi_min(vi a, vi b) { return a < b ? a : b; }

@@ -161,6 +161,10 @@ static inline vi vi_truncate(vf x) { return vcvtq_s32_f32(x); }
 static inline vi vi_add(vi a, vi b) { return as_signed(vaddq_u32(as_unsigned(a), as_unsigned(b))); }
 static inline vi vi_sub(vi a, vi b) { return as_signed(vsubq_u32(as_unsigned(a), as_unsigned(b))); }
 static inline vi vi_mul(vi a, vi b) { return as_signed(vmulq_u32(as_unsigned(a), as_unsigned(b))); }
+static inline vi vi_dot_words(vi sums, vi a, vi b) {
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    return vi_add(sums, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+}
 static inline vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 static inline vi vi_min(vi a, vi b) { return vminq_s32(a, b); }
 static inline vi vi_and(vi a, vi b) { return vandq_s32(a, b); }

@@ -34,6 +34,14 @@ local function is_tuned(self, x)
   return not self.obstacle and dtypes[x.dtype].compute == "float32"
 end
 
+---@param self Builder
+---@param x View
+---@param zero View
+---@return View int32
+local function centred(self, x, zero)
+  return self:map(E.cast(x, "int32") - E.cast(zero, "int32"))
+end
+
 ---Planning a window kernel visits each tap along an axis, so longer windows take the general forms.
 ---@param geometry Geometry
 ---@return boolean
@@ -70,8 +78,12 @@ end
 ---@param self Builder
 ---@param a View
 ---@param b View
+---@param zero View? a uint8 scalar, for the exact int32 product of the uint8 `a` less this and the int8 `b`
 ---@return View
-function contractions.matmul(self, a, b)
+function contractions.matmul(self, a, b, zero)
+  if zero then
+    return self:matmul(centred(self, a, zero), self:cast(b, "int32"))
+  end
   local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
   local depth = S.agreed(a.shape[#a.shape], b.shape[#b.shape - 1], "the inner sizes differ")
     or errors.misfit("cannot multiply %s by %s: the inner sizes differ", a.shape, b.shape)
@@ -139,8 +151,17 @@ end
 ---@param x View [N, C, spatial...]
 ---@param geometry Geometry
 ---@param counts Size[] the output's spatial sizes
+---@param zero View? a uint8 scalar, for a uint8 x: the int32 sum of x less this, or the largest x as int32
 ---@return View [N, C, counts...]; narrow floats give float32
-function contractions.pool(self, combine, x, geometry, counts)
+function contractions.pool(self, combine, x, geometry, counts, zero)
+  if zero then
+    return self:pool(
+      combine,
+      combine == "add" and centred(self, x, zero) or self:cast(x, "int32"),
+      geometry,
+      counts
+    )
+  end
   local rank = #x.shape
   local shape = list.join(list.slice(x.shape, 1, 2), counts)
   if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
@@ -236,8 +257,12 @@ end
 ---@param groups integer
 ---@param geometry Geometry whose pads may be negative
 ---@param counts Size[] the output's spatial sizes
+---@param zero View? as for a matmul; a depthwise convolution may also have int16 weights
 ---@return View [N, M, counts...]; narrow floats give float32
-function contractions.conv(self, x, weights, groups, geometry, counts)
+function contractions.conv(self, x, weights, groups, geometry, counts, zero)
+  if zero then
+    return self:conv(centred(self, x, zero), self:cast(weights, "int32"), groups, geometry, counts)
+  end
   if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then
     return conv_by_reduction(self, x, weights, groups, geometry, counts)
   end

@@ -1,0 +1,150 @@
+-- The products of quantised tensors, whose integer sums are exact.
+local E = require("ir.expr")
+local S = require("ir.size")
+local common = require("ops.common")
+local integers = require("base.integers")
+local levels = require("ops.levels")
+local list = require("base.list")
+local registry = require("ops.registry")
+local sliding = require("ops.sliding")
+
+local define = registry.family("Quantisation")
+
+local BYTES = { "int8", "uint8" }
+
+-- float32 holds every sum of this many products of two 8-bit differences exactly.
+local EXACT_TERMS = (1 << 24) // (255 * 255)
+local MOST_PIECES = 64
+
+---Does an integer product on the float kernels, in pieces of its depth that are short enough to be exact.
+---@param b Builder
+---@param depth Size
+---@param taps integer the terms for each step of the depth
+---@param multiply fun(first: integer, count: Size, dtype: string): View
+---@return Operand int32
+local function exact_sums(b, depth, taps, multiply)
+  local longest, bound = EXACT_TERMS // taps, S.high(depth)
+  if bound == 0 or bound > longest * MOST_PIECES then
+    return multiply(0, depth, "int32")
+  end
+  local pieces, total = integers.ceil_div(bound, longest), nil
+  local length = integers.ceil_div(bound, pieces)
+  for first = 0, bound - 1, length do
+    local piece = E.cast(multiply(first, S.clamp(depth - first, 0, length), "float32"), "int32")
+    total = b:map(total and total + piece or piece)
+  end
+  return total
+end
+
+---@param b Builder
+---@param node Call
+---@param x View
+---@param weights View
+---@param x_zero View?
+---@param weight_zero View?
+---@return Operand int32
+local function integer_conv(b, node, x, weights, x_zero, weight_zero)
+  levels.check_type(x.dtype, "input", BYTES)
+  levels.check_type(weights.dtype, "weight", BYTES)
+  levels.check_type((x_zero or x).dtype, "input's zero point", { x.dtype })
+  levels.check_type((weight_zero or weights).dtype, "weight's zero point", { weights.dtype })
+  local geometry, counts, input = sliding.conv_geometry(node, x, weights)
+  local groups, channels = node.group, weights.shape[2]
+  x = b:map(levels.centred(b, input, x_zero and common.scalar(x_zero, "input's zero point")))
+  weights =
+    b:map(levels.centred(b, weights, levels.along_axis(weight_zero, "weight's zero point", weights, 0)))
+  return exact_sums(b, channels, list.product(geometry.kernel), function(first, count, dtype)
+    local part = x:split_axis(2, { groups, channels }):slice(3, first, count)
+    part = b:cast(b:reshape(part, list.with(x.shape, 2, groups * count)), dtype)
+    return b:conv(part, b:cast(weights:slice(2, first, count), dtype), groups, geometry, counts)
+  end)
+end
+
+define("ConvInteger", "mixing", {
+  inputs = "IIii",
+  attributes = sliding.attributes({ group = 1 }),
+  lower = integer_conv,
+})
+
+---@param b Builder
+---@param sums Operand int32
+---@param scales View[] of the two factors and of the output
+---@param zero_point View
+---@return View
+local function requantise(b, sums, scales, zero_point)
+  levels.check_type(zero_point.dtype, "output", BYTES)
+  local factor = b:map(scales[1] * scales[2] / common.scalar(scales[3], "output's scale"))
+  local steps = b:map(E.cast(sums, "float32")) * factor
+  return levels.quantise(b, steps, common.scalar(zero_point, "output's zero point"), zero_point.dtype)
+end
+
+define("QLinearConv", "quantisation", {
+  inputs = "IFIIFIFIi",
+  attributes = sliding.attributes({ group = 1 }),
+  lower = function(b, node, x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, bias)
+    local sums = b:map(integer_conv(b, node, x, weights, x_zero, weight_zero))
+    local scales = {
+      common.scalar(x_scale, "input's scale"),
+      levels.along_axis(weight_scale, "weight's scale", sums, 1),
+      y_scale,
+    }
+    return requantise(b, common.biased(sums, bias), scales, y_zero)
+  end,
+})
+
+---A scale or zero point for a whole matrix, for each row of a left factor or each column of a right one.
+---@param values View?
+---@param what string
+---@param matrix View
+---@param axis integer -2 for rows, -1 for columns
+---@return View?
+local function along_matrix(values, what, matrix, axis)
+  if not values or #values.shape < 2 then
+    return levels.along_axis(values, what, matrix, axis)
+  end
+  return values:broadcast(list.with(matrix.shape, #matrix.shape - 2 - axis, 1))
+end
+
+---@param b Builder
+---@param left View
+---@param left_zero View?
+---@param right View
+---@param right_zero View?
+---@return View int32
+local function integer_matmul(b, left, left_zero, right, right_zero)
+  levels.check_type(left.dtype, "first input", BYTES)
+  levels.check_type(right.dtype, "second input", BYTES)
+  levels.check_type((left_zero or left).dtype, "first zero point", { left.dtype })
+  levels.check_type((right_zero or right).dtype, "second zero point", { right.dtype })
+  local depth, right_axis = left.shape[#left.shape], #right.shape - 1
+  local fits = S.equal(depth, right.shape[right_axis])
+  common.check(fits, "the inner sizes of %s and %s differ", left.shape, right.shape)
+  left = b:map(levels.centred(b, left, along_matrix(left_zero, "first zero point", left, -2)))
+  right = b:map(levels.centred(b, right, along_matrix(right_zero, "second zero point", right, -1)))
+  return b:map(exact_sums(b, depth, 1, function(first, count, dtype)
+    local rows = b:cast(left:slice(#left.shape, first, count), dtype)
+    return b:matmul(rows, b:cast(right:slice(right_axis, first, count), dtype))
+  end))
+end
+
+define("MatMulInteger", "mixing", {
+  inputs = "IIii",
+  lower = function(b, _, first, second, left_zero, right_zero)
+    return common.as_matrices(first, second, function(left, right)
+      return integer_matmul(b, left, left_zero, right, right_zero)
+    end)
+  end,
+})
+
+define("QLinearMatMul", "quantisation", {
+  inputs = "IFIIFIFI",
+  note = "The float8 types are refused.",
+  lower = function(b, _, first, left_scale, left_zero, second, right_scale, right_zero, y_scale, y_zero)
+    return common.as_matrices(first, second, function(left, right)
+      local sums = integer_matmul(b, left, left_zero, right, right_zero)
+      local per_row = along_matrix(left_scale, "first scale", left, -2)
+      local per_column = along_matrix(right_scale, "second scale", right, -1)
+      return requantise(b, sums, { per_row, per_column, y_scale }, y_zero)
+    end)
+  end,
+})
