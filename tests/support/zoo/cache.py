@@ -98,7 +98,8 @@ def _export(name: str, arguments: list[str | Path], case: Path, environment: str
     export = subprocess.run(
         [Path(setup.stdout.strip()) / "bin" / "python", *arguments, case],
         cwd=SUPPORT,
-        env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"},
+        env=os.environ
+        | {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": str(SUPPORT)},
         capture_output=True,
         text=True,
         check=False,
