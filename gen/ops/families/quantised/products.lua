@@ -1,8 +1,7 @@
 -- The products of quantised tensors, whose integer sums are exact.
 local E = require("ir.expr")
-local S = require("ir.size")
 local common = require("ops.common")
-local integers = require("base.integers")
+local exact = require("ops.exact_products")
 local levels = require("ops.levels")
 local list = require("base.list")
 local registry = require("ops.registry")
@@ -12,62 +11,36 @@ local define = registry.family("Quantisation")
 
 local BYTES = { "int8", "uint8" }
 
--- float32 holds every sum of this many products of two 8-bit differences exactly.
-local EXACT_TERMS = (1 << 24) // (255 * 255)
-local MOST_PIECES = 64
-
----Does an integer product on the float kernels, in pieces of its depth that are short enough to be exact.
----@param b Builder
----@param depth Size
----@param taps integer the terms for each step of the depth
----@param multiply fun(first: integer, count: Size, dtype: string): View
----@return Operand int32
-local function exact_sums(b, depth, taps, multiply)
-  local longest, bound = EXACT_TERMS // taps, S.high(depth)
-  if bound == 0 or bound > longest * MOST_PIECES then
-    return multiply(0, depth, "int32")
-  end
-  local pieces, total = integers.ceil_div(bound, longest), nil
-  local length = integers.ceil_div(bound, pieces)
-  for first = 0, bound - 1, length do
-    local piece = E.cast(multiply(first, S.clamp(depth - first, 0, length), "float32"), "int32")
-    total = b:map(total and total + piece or piece)
-  end
-  return total
-end
-
 ---@param b Builder
 ---@param node Call
 ---@param x View
 ---@param weights View
 ---@param x_zero View?
 ---@param weight_zero View?
----@return Operand int32
-local function integer_conv(b, node, x, weights, x_zero, weight_zero)
+---@param bias View? that the sums must leave room for
+---@return View
+local function integer_conv(b, node, x, weights, x_zero, weight_zero, bias)
   levels.check_type(x.dtype, "input", BYTES)
   levels.check_type(weights.dtype, "weight", BYTES)
   levels.check_type((x_zero or x).dtype, "input's zero point", { x.dtype })
   levels.check_type((weight_zero or weights).dtype, "weight's zero point", { weights.dtype })
   local geometry, counts, input = sliding.conv_geometry(node, x, weights)
-  local groups, channels = node.group, weights.shape[2]
-  x = b:map(levels.centred(b, input, x_zero and common.scalar(x_zero, "input's zero point")))
-  weights =
-    b:map(levels.centred(b, weights, levels.along_axis(weight_zero, "weight's zero point", weights, 0)))
-  return exact_sums(b, channels, list.product(geometry.kernel), function(first, count, dtype)
-    local part = x:split_axis(2, { groups, channels }):slice(3, first, count)
-    part = b:cast(b:reshape(part, list.with(x.shape, 2, groups * count)), dtype)
-    return b:conv(part, b:cast(weights:slice(2, first, count), dtype), groups, geometry, counts)
-  end)
+  local pixels = { levels = input, zero = x_zero and common.scalar(x_zero, "input's zero point") }
+  local filters =
+    { levels = weights, zero = levels.along_axis(weight_zero, "weight's zero point", weights, 0) }
+  return exact.conv(b, pixels, filters, node.group, geometry, counts, bias)
 end
 
 define("ConvInteger", "mixing", {
   inputs = "IIii",
   attributes = sliding.attributes({ group = 1 }),
-  lower = integer_conv,
+  lower = function(b, ...)
+    return b:cast(integer_conv(b, ...), "int32")
+  end,
 })
 
 ---@param b Builder
----@param sums Operand int32
+---@param sums Operand
 ---@param scales View[] of the two factors and of the output
 ---@param zero_point View
 ---@return View
@@ -82,13 +55,13 @@ define("QLinearConv", "quantisation", {
   inputs = "IFIIFIFIi",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, bias)
-    local sums = b:map(integer_conv(b, node, x, weights, x_zero, weight_zero))
+    local sums = integer_conv(b, node, x, weights, x_zero, weight_zero, bias)
     local scales = {
       common.scalar(x_scale, "input's scale"),
       levels.along_axis(weight_scale, "weight's scale", sums, 1),
       y_scale,
     }
-    return requantise(b, common.biased(sums, bias), scales, y_zero)
+    return requantise(b, common.biased(sums, bias and b:cast(bias, sums.dtype)), scales, y_zero)
   end,
 })
 
@@ -110,28 +83,22 @@ end
 ---@param left_zero View?
 ---@param right View
 ---@param right_zero View?
----@return View int32
+---@return View
 local function integer_matmul(b, left, left_zero, right, right_zero)
   levels.check_type(left.dtype, "first input", BYTES)
   levels.check_type(right.dtype, "second input", BYTES)
   levels.check_type((left_zero or left).dtype, "first zero point", { left.dtype })
   levels.check_type((right_zero or right).dtype, "second zero point", { right.dtype })
-  local depth, right_axis = left.shape[#left.shape], #right.shape - 1
-  local fits = S.equal(depth, right.shape[right_axis])
-  common.check(fits, "the inner sizes of %s and %s differ", left.shape, right.shape)
-  left = b:map(levels.centred(b, left, along_matrix(left_zero, "first zero point", left, -2)))
-  right = b:map(levels.centred(b, right, along_matrix(right_zero, "second zero point", right, -1)))
-  return b:map(exact_sums(b, depth, 1, function(first, count, dtype)
-    local rows = b:cast(left:slice(#left.shape, first, count), dtype)
-    return b:matmul(rows, b:cast(right:slice(right_axis, first, count), dtype))
-  end))
+  local rows = { levels = left, zero = along_matrix(left_zero, "first zero point", left, -2) }
+  local columns = { levels = right, zero = along_matrix(right_zero, "second zero point", right, -1) }
+  return exact.matmul(b, rows, columns)
 end
 
 define("MatMulInteger", "mixing", {
   inputs = "IIii",
   lower = function(b, _, first, second, left_zero, right_zero)
     return common.as_matrices(first, second, function(left, right)
-      return integer_matmul(b, left, left_zero, right, right_zero)
+      return b:cast(integer_matmul(b, left, left_zero, right, right_zero), "int32")
     end)
   end,
 })
