@@ -39,7 +39,9 @@ function prelude.library(target)
     if not dtype.is_scalar then
       local class, suffix = spell.vector_names(dtype.name)
       local widen = spell.widened("from[i * stride]", dtype.name)
-      kinds[#kinds + 1] = { class = class, suffix = suffix, c = dtype.c, widen = widen }
+      local is_level = class == "vi" and dtype.bytes == 1
+      kinds[#kinds + 1] = { class = class, suffix = suffix, c = dtype.c, widen = widen, is_level = is_level }
+      kinds[#kinds + 1] = is_level and list.changed(kinds[#kinds], { suffix = "_clamped" .. suffix }) or nil
     end
   end
   kinds[#kinds + 1] = { class = "vi", suffix = "_saturated", c = "int64_t" }

@@ -6,6 +6,7 @@ local common = require("ops.common")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
+local levels = require("ops.levels")
 local list = require("base.list")
 
 local exact = {}
@@ -83,6 +84,7 @@ end
 local function bytes_of(b, x, dtype)
   local whole = dtypes[x.dtype]
   return x.dtype == dtype and { x }
+    or x.dtype == "int8" and { levels.unsigned(b, x) }
     or list.map(list.range(1, whole.bytes), function(place)
       local distance = E.cast(x, "int32") - whole.lowest
       distance = place == 1 and distance or E.cast(E.shr(E.cast(distance, "uint32"), 8), "int32")

@@ -4,13 +4,15 @@ local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
+local quantised = require("ir.expr.quantised")
+local view = require("ir.view")
 
 local levels = {}
 
----The float32 tensor that a quantised one was cast from. Reading it instead keeps a quantise and dequantise
----pair in the vector tier, where it fuses, and the integers are pruned if nothing else needs them.
+---The uint8 tensor that an int8 one was shifted from. Products take uint8, so each reader that can takes that
+---one instead, and the int8 one is pruned if nothing else needs it.
 ---@type table<Tensor, Tensor>
-local float_twins = setmetatable({}, { __mode = "k" })
+local unsigned_twins = setmetatable({}, { __mode = "k" })
 
 ---@param dtype string
 ---@param what string
@@ -21,20 +23,49 @@ function levels.check_type(dtype, what, allowed)
 end
 
 ---@param b Builder
+---@param x View int8 or uint8
+---@return View uint8, 128 higher than an int8
+function levels.unsigned(b, x)
+  local twin = unsigned_twins[x.tensor]
+  return x.dtype == "uint8" and x or twin and x:over(twin) or b:map(quantised.shifted(x))
+end
+
+---@param b Builder
+---@param x View uint8
+---@return View int8, 128 lower
+function levels.signed(b, x)
+  local signed = b:map(quantised.shifted(x))
+  if x:covers_tensor() and x.offset == 0 and list.equal(x.strides, signed.strides) then
+    unsigned_twins[signed.tensor] = x.tensor
+  end
+  return signed
+end
+
+---@param b Builder
+---@param zero_point View
+---@param dtype string
+---@return Expr a literal where it is one constant
+local function zero_as(b, zero_point, dtype)
+  local wide = zero_point:is_constant() and b:cast(zero_point, dtype) or E.cast(zero_point, dtype)
+  return b.spread(wide, zero_point.shape)
+end
+
+---@param b Builder
 ---@param steps Operand the value divided by its scale
 ---@param zero_point View?
 ---@param dtype string
 ---@return View
 function levels.quantise(b, steps, zero_point, dtype)
-  local working = dtypes[dtype].bytes > 2 and "float64" or steps.dtype
-  local rounded = E.where(E.is_nan(steps), 0, E.round(steps))
-  local shifted = E.cast(rounded, working) + (zero_point and b:cast(zero_point, working) or 0)
-  local whole = b:map(E.clamp(shifted, dtypes[dtype].lowest, dtypes[dtype].highest))
-  local quantised = b:cast(whole, dtype)
-  if working == "float32" and list.equal(whole.strides, quantised.strides) then
-    float_twins[quantised.tensor] = whole.tensor
+  local shape = view.common_shape({ b.shape_of(steps), zero_point and zero_point.shape })
+  if dtypes[dtype].bytes > 2 or steps.dtype == "float64" then
+    local rounded = E.cast(E.where(E.is_nan(steps), 0, E.round(steps)), "float64")
+    return b:map(E.cast(zero_point and rounded + b:cast(zero_point, "float64") or rounded, dtype))
+  elseif dtype == "int8" and not view.are_constant(E.views(E.of(steps))) then
+    local zero = levels.unsigned(b, zero_point or b:constant("int8", {}, { 0 }))
+    return levels.signed(b, levels.quantise(b, steps, zero, "uint8"))
   end
-  return quantised
+  local zero = zero_point and zero_as(b, zero_point, "int32") or 0
+  return b:map(quantised.level(E.tame(steps), zero, dtype), { shape = shape })
 end
 
 ---@param b Builder
@@ -44,10 +75,13 @@ end
 function levels.centred(b, x, zero_point)
   if zero_point and x.dtype == "int32" then
     return E.cast(E.cast(x, "int64") - E.cast(zero_point, "int64"), "float32")
+  elseif unsigned_twins[x.tensor] then
+    x, zero_point = levels.unsigned(b, x), levels.unsigned(b, zero_point or b:constant("int8", {}, { 0 }))
   end
-  local twin = float_twins[x.tensor]
-  local whole = twin and x:over(twin) or b:cast(x, "float32")
-  return zero_point and whole - b:cast(zero_point, "float32") or whole
+  local whole = E.cast(x, "float32")
+  local is_centred = not zero_point
+    or zero_point:count() == 1 and zero_as(b, zero_point, "float32").value == 0
+  return is_centred and whole or whole - zero_as(b, zero_point --[[@as View]], "float32")
 end
 
 ---A scale or zero point for the whole of x or for each position of one axis, ready to broadcast against x.

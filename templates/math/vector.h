@@ -18,6 +18,9 @@ static inline vf vf_within(float bound, vf x) {
     return vf_at_most(vf_set(bound), vf_at_least(vf_set(-bound), x));
 }
 
+/* NaN as 0, and no value so large that int32 would lack it after a zero point is added. */
+static inline vf vf_tame(vf x) { return vf_masked(vf_eq(x, x), vf_within(0x1p30f, x)); }
+
 /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits. */
 static inline vf vf_exponent_offset(void) { return vf_set(0x1.8p23f + 127); }
 

@@ -183,6 +183,27 @@ static inline void vi_store(int32_t *to, vi x) { *(i64x8 *)to = (i64x8)x; }
 static inline void vi_store_uint8(uint8_t *to, vi x) {
     *(i64x2 *)to = (i64x2)INTRINSIC(_mm512_cvtepi32_epi8((__m512i)x), pmovdb512_mask(x, (i8x16){0}, -1));
 }
+static inline void vi_store_clamped_uint8(uint8_t *to, vi x) {
+    const vi natural = vi_max(x, vi_set(0));
+    *(i64x2 *)to =
+        (i64x2)INTRINSIC(_mm512_cvtusepi32_epi8((__m512i)natural), pmovusdb512_mask(natural, (i8x16){0}, -1));
+}
+static inline void vi_store_clamped_int8(int8_t *to, vi x) {
+    *(i64x2 *)to = (i64x2)INTRINSIC(_mm512_cvtsepi32_epi8((__m512i)x), pmovsdb512_mask(x, (i8x16){0}, -1));
+}
+
+static inline void load_few_bytes(void *to, const void *from, ptrdiff_t count) {
+    const vm mask = vm_first(count);
+    *(i8x16 *)to =
+        (i8x16)INTRINSIC(_mm_maskz_loadu_epi8(mask, from), loaddquqi128_mask(from, (i8x16){0}, mask));
+}
+
+static inline void store_few_bytes(void *to, const void *from, ptrdiff_t count) {
+    const vm mask = vm_first(count);
+    const i8x16 x = *(const i8x16 *)from;
+    INTRINSIC(_mm_mask_storeu_epi8(to, mask, (__m128i)x), storedquqi128_mask(to, x, mask));
+}
+
 static inline void vi_store_uint16(uint16_t *to, vi x) {
     *(i64x4 *)to = (i64x4)INTRINSIC(_mm512_cvtepi32_epi16((__m512i)x), pmovdw512_mask(x, (i16x16){0}, -1));
 }
@@ -218,6 +239,9 @@ static inline vf vf_from_int(vi x) {
 }
 static inline vi vi_truncate(vf x) {
     return (vi)INTRINSIC(_mm512_cvttps_epi32(x), cvttps2dq512_mask(x, (vi){0}, -1, 4));
+}
+static inline vi vi_nearest(vf x) {
+    return (vi)INTRINSIC(_mm512_cvtps_epi32(x), cvtps2dq512_mask(x, (vi){0}, -1, 4));
 }
 
 static inline vi vi_add(vi a, vi b) { return (vi)((u32x16)a + (u32x16)b); }

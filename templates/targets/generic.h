@@ -62,6 +62,8 @@ static inline vf vf_from_bits(vi x) { return f32_from_bits((uint32_t)x); }
 static inline vf vf_from_int(vi x) { return (vf)x; }
 /* x is within the range of int32. */
 static inline vi vi_truncate(vf x) { return (vi)x; }
+/* Half to even; x is within the range of int32. */
+static inline vi vi_nearest(vf x) { return (vi)__builtin_rintf(x); }
 
 static inline vi vi_add(vi a, vi b) { return (vi)((uint32_t)a + (uint32_t)b); }
 static inline vi vi_sub(vi a, vi b) { return (vi)((uint32_t)a - (uint32_t)b); }

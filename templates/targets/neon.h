@@ -128,10 +128,19 @@ static inline int64x2_t high_lanes(vi x) { return vmovl_high_s32(x); }
 static inline void vi_store(int32_t *to, vi x) { vst1q_s32(to, x); }
 static inline void vi_store_uint16(uint16_t *to, vi x) { vst1_u16(to, vmovn_u32(as_unsigned(x))); }
 
-static inline void vi_store_uint8(uint8_t *to, vi x) {
-    const uint16x4_t words = vmovn_u32(as_unsigned(x));
-    const uint32_t bytes = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(words, words))), 0);
+static inline void store_four_bytes(void *to, uint8x8_t x) {
+    const uint32_t bytes = vget_lane_u32(vreinterpret_u32_u8(x), 0);
     __builtin_memcpy(to, &bytes, sizeof bytes);
+}
+
+static inline void vi_store_uint8(uint8_t *to, vi x) {
+    store_four_bytes(to, vmovn_u16(vcombine_u16(vmovn_u32(as_unsigned(x)), vdup_n_u16(0))));
+}
+static inline void vi_store_clamped_uint8(uint8_t *to, vi x) {
+    store_four_bytes(to, vqmovun_s16(vcombine_s16(vqmovn_s32(x), vdup_n_s16(0))));
+}
+static inline void vi_store_clamped_int8(int8_t *to, vi x) {
+    store_four_bytes(to, vreinterpret_u8_s8(vqmovn_s16(vcombine_s16(vqmovn_s32(x), vdup_n_s16(0)))));
 }
 
 static inline void vi_store_int64(int64_t *to, vi x) {
@@ -156,6 +165,7 @@ static inline vi vi_bits(vf x) { return vreinterpretq_s32_f32(x); }
 static inline vf vf_from_bits(vi x) { return vreinterpretq_f32_s32(x); }
 static inline vf vf_from_int(vi x) { return vcvtq_f32_s32(x); }
 static inline vi vi_truncate(vf x) { return vcvtq_s32_f32(x); }
+static inline vi vi_nearest(vf x) { return vcvtnq_s32_f32(x); }
 
 /* Unsigned, because gcc takes the overflow of signed lanes as undefined. */
 static inline vi vi_add(vi a, vi b) { return as_signed(vaddq_u32(as_unsigned(a), as_unsigned(b))); }

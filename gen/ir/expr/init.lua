@@ -152,7 +152,7 @@ local function apply(op, values)
   if (op == "max" or op == "min") and args[2].op == "const" then
     args = { args[2], args[1] }
   end
-  return make(op, primitive.compares and "bool" or dtype, args)
+  return make(op, primitive.gives or dtype, args)
 end
 
 for op in pairs(primitives) do

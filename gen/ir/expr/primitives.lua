@@ -12,7 +12,7 @@
 ---@field ints string?
 ---@field mask string?
 ---@field is_modular boolean? the low bits of an integer result need only the low bits of the operands
----@field compares boolean? the result is bool
+---@field gives string? the result's type, if it is not that of the operands
 ---@field cost integer roughly, in vector instructions
 
 ---@type table<string, Primitive>
@@ -31,7 +31,7 @@ local function declare(name, fields)
     ints = fields.ints,
     mask = fields.mask,
     is_modular = fields.is_modular,
-    compares = fields.compares,
+    gives = fields.gives,
     cost = fields.cost or 1,
   }
 end
@@ -109,6 +109,11 @@ for name, builtin in pairs({ sqrt = "sqrt", floor = "floor", ceil = "ceil", roun
   })
 end
 
+-- NaN as 0, and nothing beyond 2^30 in size.
+declare("tame", { float32 = "vf_first(vf_tame(vf_set($1)))", vector = "vf_tame($1)", cost = 4 })
+-- Rounds such a value half to even.
+declare("nearest", { float32 = "(int32_t)__builtin_rintf($1)", vector = "vi_nearest($1)", gives = "int32" })
+
 for _, name in ipairs({ "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos" }) do
   declare(name, {
     float32 = "vf_first(vf_" .. name .. "(vf_set($1)))",
@@ -140,7 +145,7 @@ for name, sign in pairs({ eq = "==", lt = "<", le = "<=" }) do
     bool = "uint_" .. name .. "($1, $2)",
     vector = "vf_" .. name .. "($1, $2)",
     ints = "vi_" .. name .. "($1, $2)",
-    compares = true,
+    gives = "bool",
   })
 end
 

@@ -7,6 +7,7 @@ local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local name_roles = require("kernels.text.roles")
+local quantised = require("ir.expr.quantised")
 local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
@@ -39,7 +40,7 @@ local nouns = {
   add = "sum", sub = "difference", mul = "product", div = "quotient", rem = "remainder_of", max = "larger",
   min = "smaller", eq = "equal", lt = "less", le = "not_more", where = "chosen", checked = "position",
   gather = "picked", cast = "converted", narrow = "rounded", const = "number", size = "count",
-  saturate = "bounded", zipped = "zipped",
+  saturate = "bounded", zipped = "zipped", tame = "tamed", nearest = "whole",
 }
 
 ---@param kernel Kernel
@@ -256,11 +257,12 @@ end
 ---@return Formula
 function Formula:store(output, expr, address)
   local place, dtype = self.place, output.dtype
-  local value = self:stored_value(expr, dtype)
+  local unclamped = place.vector and dtypes[dtype].bytes == 1 and quantised.unsaturated(expr) or nil
+  local value = unclamped and self:value(unclamped) or self:stored_value(expr, dtype)
   local to = self:reach(output, "output", address and self:value(address, true), not place.vector)
   local stride = output.strides[place.axis] or 0
   self.inner[#self.inner + 1] = place.vector
-      and spell.vector_store(to, dtype, stride, place.lanes, value, self.kernel.target)
+      and spell.vector_store(to, dtype, stride, place.lanes, value, self.kernel.target, unclamped ~= nil)
     or code.format("%s = %s;", to, spell.narrowed(value, dtype))
   return self
 end

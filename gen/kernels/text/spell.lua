@@ -42,9 +42,11 @@ end
 ---@param lanes Piece?
 ---@param value Piece
 ---@param target Target
+---@param clamps boolean? a byte is the nearest to the value, and not its low bits
 ---@return Code a statement
-function spell.vector_store(to, dtype, stride, lanes, value, target)
+function spell.vector_store(to, dtype, stride, lanes, value, target, clamps)
   local class, suffix = spell.vector_names(dtype)
+  suffix = clamps and "_clamped" .. suffix or suffix
   if target.lanes == 1 or stride == 1 and not lanes then
     return code.format("%s_store%s(%s, %s);", class, suffix, to, value)
   elseif dtype == "float32" and (stride == 1 or stride == 0) then

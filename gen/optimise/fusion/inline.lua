@@ -1,6 +1,7 @@
 -- Fusion by inlining: a map's expression moves into the node that reads its result, as a prologue, or into
 -- the store of the node that feeds it, as an epilogue. Either way the tensor between them is never stored.
 local E = require("ir.expr")
+local FusionLimits = require("optimise.fusion.limits")
 local S = require("ir.size")
 local compose = require("optimise.fusion.compose")
 local constants = require("ir.constants")
@@ -50,17 +51,18 @@ local function repeated_cost(producer, consumer, limits)
   end
   local cost = math.max(E.cost(producer.expr) - 1, 1)
   local is_cheap = cost + (limits.repeated_cost[consumer] or 0) <= MOST_REPEATED_COST
-  return is_cheap and consumer.kind == "map" and not limits:is_inner(subject) and cost or nil
+  local is_apart = limits:is_inner(subject) or limits.is_dequantised[subject]
+  return is_cheap and consumer.kind == "map" and not is_apart and cost or nil
 end
 
----@param only_inner boolean leave out what the fusion settings decide
+---@param is_wanted (fun(limits: FusionLimits, subject: Tensor): boolean)? unless every tensor is
 ---@return Rewrite that takes in one map
-local function prologue(only_inner)
+local function prologue(is_wanted)
   return function(consumer, uses, entry)
     local limits, producers = entry.fusion, {}
     for _, read in ipairs(E.views(consumer.expr)) do
       local subject = read.tensor
-      local producer = (limits:is_inner(subject) or not only_inner)
+      local producer = (not is_wanted or is_wanted(limits, subject))
         and (uses:reader_count(subject) == 1 or limits.is_recomputed[subject] or limits.is_chunked[subject])
         and uses:producer(subject, consumer)
       producers[#producers + 1] = producer and producer.kind == "map" and producer or nil
@@ -89,9 +91,22 @@ local REDUCTIONS =
   { name = "fuse_reduction", exact = true, kinds = { "reduce", "scan", "scatter" }, shares = true }
 
 -- Maps are joined first inside each operator and pattern, so that no limit cuts one.
-inline.maps_within_operators = rewrite.pass(MAPS, prologue(true))
-inline.maps = rewrite.pass(MAPS, prologue(false))
-inline.reductions = rewrite.pass(REDUCTIONS, prologue(false))
+inline.maps_within_operators = rewrite.pass(MAPS, prologue(FusionLimits.is_inner))
+inline.maps = rewrite.pass(MAPS, prologue())
+inline.reductions = rewrite.pass(REDUCTIONS, prologue())
+
+---Before any epilogue could take it, a dequantisation moves into its readers, so that the levels are stored.
+---@param entry Entry
+function inline.dequantisations(entry)
+  for _, rule in ipairs(next(entry.fusion.is_dequantised) and { MAPS, REDUCTIONS } or {}) do
+    rewrite.pass(
+      rule,
+      prologue(function(limits, subject)
+        return limits.is_dequantised[subject]
+      end)
+    )(entry)
+  end
+end
 
 ---@param node Node
 ---@return View? what it reads, if it only copies floats

@@ -4,6 +4,7 @@ local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 local registry = require("ops.registry")
+local tier = require("ir.expr.tier")
 
 ---@alias FusionUnit SourceNode|PatternLabel
 
@@ -16,6 +17,7 @@ local registry = require("ops.registry")
 ---@field edges table<Tensor, integer> the consuming edges; 0 for a tensor inside a unit
 ---@field is_recomputed table<Tensor, boolean>
 ---@field is_chunked table<Tensor, boolean> a long sum reads it in two parts, which count as one reader
+---@field is_dequantised table<Tensor, boolean> its readers compute it from the levels, however many they are
 ---@field is_concat_result table<Tensor, true>
 ---@field repeated_cost table<Node, integer> of the work on small operands that a map repeats along broadcasts
 local FusionLimits = {}
@@ -61,6 +63,16 @@ local function is_chunked(subject, uses)
   local second = assert(next(uses.readers[subject].nodes, first))
   local are_alike = first.kind == "reduce" and second.kind == "reduce" and first.origin == second.origin
   return are_alike and graph.has_ranged_terms(first) ~= graph.has_ranged_terms(second)
+end
+
+---@param node Node with an origin
+---@return boolean whether it only turns levels into floats, which are cheaper to make again than to store
+local function dequantises(node)
+  local value = node.kind == "map" and node.expr.op == "mul" and node.expr.args[1]
+  value = value and value.op == "sub" and value.args[1] or value
+  local levels = value and value.op == "cast" and value.args[1].view
+  return levels and tier.is_short_integer(levels.dtype) and registry.of(node.origin).class == "quantisation"
+    or false
 end
 
 ---@param source SourceNode
@@ -117,6 +129,7 @@ function FusionLimits.new(entry, survey)
     edges = {},
     is_recomputed = {},
     is_chunked = {},
+    is_dequantised = {},
     is_concat_result = {},
     repeated_cost = setmetatable({}, { __mode = "k" }),
   }, FusionLimits)
@@ -139,6 +152,9 @@ function FusionLimits.new(entry, survey)
       self.is_recomputed[written] = self.fuses
         and edges <= settings.recomputation_threshold
         and survey.uses:reader_count(written) <= edges
+      if self.fuses and dequantises(node) then
+        self.edges[written], self.is_recomputed[written], self.is_dequantised[written] = 1, true, true
+      end
     end
   end
   return self

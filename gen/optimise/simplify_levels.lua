@@ -1,0 +1,108 @@
+-- Takes out of fused expressions the steps of quantising that can change no value there.
+local E = require("ir.expr")
+local Ranges = require("ir.expr.ranges")
+local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
+local list = require("base.list")
+local quantised = require("ir.expr.quantised")
+
+-- What `tame` lets through, less a margin for the roundings that the bounds below leave out.
+local LARGEST_TAME = 0.99 * 2 ^ 30
+-- A sum with this has no fraction, and taking it away again never leaves -0.
+local ROUNDER = 1.5 * 2 ^ 23
+
+---@type table<string, fun(a: number, b: number): number>
+local bounds = { max = math.max, min = math.max, neg = math.abs, abs = math.abs }
+
+function bounds.add(a, b)
+  return a + b
+end
+bounds.sub = bounds.add
+
+function bounds.mul(a, b)
+  return a * b
+end
+
+---@param root Expr
+---@param ranges Ranges
+---@return number no value is larger in size; infinite if one may be NaN
+local function magnitude(root, ranges)
+  local of = {}
+  for _, expr in ipairs(E.walk(root)) do
+    local first, second, bound = expr.args[1], expr.args[2], math.huge
+    if dtypes[expr.dtype].kind ~= "float" or expr.value or expr.view and expr.view:is_constant() then
+      local range = ranges:of(expr)
+      bound = math.max(-range[1], range[2])
+    elseif expr.op == "cast" or expr.op == "tame" then
+      bound = math.min(of[first], expr.op == "tame" and 2 ^ 30 or math.huge)
+    elseif expr.op == "div" then
+      bound = of[first] / math.abs(second.value or 0)
+    elseif bounds[expr.op] then
+      bound = bounds[expr.op](of[first], of[second])
+    end
+    of[expr] = bound < dtypes.float32.highest / 2 and bound or math.huge
+  end
+  return of[root]
+end
+
+---@param level Expr
+---@param origin number a whole one
+---@return Expr? the level less that, as float32, if it comes from floats and its zero point is known
+local function as_float(level, origin)
+  local steps, zero = quantised.parts(level)
+  if not (steps and zero.value) then
+    return nil
+  end
+  local type = dtypes[level.dtype]
+  local within = E.clamp(steps, type.lowest - zero.value, type.highest - zero.value)
+  return within + ROUNDER - (ROUNDER + origin - zero.value)
+end
+
+---@param expr Expr whose operands are simplified
+---@param ranges Ranges
+---@return Expr?
+local function simplified(expr, ranges)
+  local first, unshifted = expr.args[1], quantised.unshifted(expr)
+  if unshifted then
+    local steps, zero = quantised.parts(unshifted)
+    local shift = expr.dtype == "uint8" and 128 or -128
+    return steps and quantised.level(steps, (zero.value or zero) + shift, expr.dtype)
+      or quantised.unshifted(unshifted)
+  elseif expr.op == "tame" then
+    return magnitude(first, ranges) <= LARGEST_TAME and first or nil
+  elseif expr.op == "cast" and expr.dtype == "float32" then
+    return as_float(first, 0)
+  end
+  return nil
+end
+
+---@param root Expr
+---@param ranges Ranges
+---@return Expr
+local function simplify(root, ranges)
+  local rebuilt = {}
+  return E.substitute(root, function(expr, args)
+    local first, origin = expr.args[1], expr.op == "sub" and expr.dtype == "float32" and args[2].value
+    local is_centring = origin and first.op == "cast" and origin % 1 == 0 and math.abs(origin) <= 1 << 16
+    local own = E.with_args(expr, args)
+    rebuilt[expr] = is_centring and as_float(rebuilt[first.args[1]], origin) or simplified(own, ranges) or own
+    return rebuilt[expr]
+  end)
+end
+
+---@param entry Entry
+return function(entry)
+  local ranges
+  entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
+    for _, field in ipairs(graph.kinds[node.kind].exprs) do
+      local has_levels = list.find(E.walk(node[field]), function(expr)
+        return expr.op == "tame" or quantised.unshifted(expr)
+      end)
+      if has_levels then
+        ranges = ranges or Ranges.new(entry.nodes)
+        node = list.changed(node, { [field] = simplify(node[field], ranges) })
+      end
+    end
+    return node
+  end)
+end
