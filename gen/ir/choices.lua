@@ -8,6 +8,7 @@
 ---@field packs_by_tap boolean? a Winograd convolution reads weights that are packed for a direct one
 ---@field stages_input boolean? a window copies its input into scratch
 ---@field packs_taps boolean? a window's constant weights are packed for each vector of channels
+---@field is_centred boolean? the zero point of its bytes is known to be 0
 ---@field by_pixel boolean? an enlarge copies no rows
 
 local choices = {}

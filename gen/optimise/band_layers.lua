@@ -30,7 +30,8 @@ local function has_fixed_maps(node)
   local is_ranged = S.is_symbolic(node.output.shape[1])
   return S.are_fixed(list.join(list.slice(node.shape or {}, 2), node.geometry and node.geometry.pads or {}))
     and not list.find(graph.views(node), function(source)
-      return source.is_symbolic and (source == node.weights or source:slice(1, 0, 1).is_symbolic)
+      return source.is_symbolic
+          and (source == node.weights or source == node.zero or source:slice(1, 0, 1).is_symbolic)
         or is_ranged and source.tensor == tensor.index and source.strides[1] ~= 0
     end)
 end
@@ -74,6 +75,7 @@ end
 local function streams(node, subject)
   return not graph.gathers_from(node, subject)
     and not (node.weights and node.weights:root() == subject)
+    and not (node.zero and node.zero:root() == subject)
     and list.all(graph.views(node), function(source)
       return source:root() ~= subject or goes_line_by_line(source)
     end)
@@ -154,7 +156,7 @@ local function loop_of(chain)
   end
   local body = list.map(chain, function(node)
     local part = graph.map_views(node, function(source, field)
-      local owner, is_cut = private[source.tensor], images and field ~= "weights"
+      local owner, is_cut = private[source.tensor], images and field ~= "weights" and field ~= "zero"
       if is_cut and not owner and source.strides[1] ~= 0 then
         local key = source.tensor.id .. " " .. source.strides[1]
         moving[key] = moving[key] or tensor.moving(source.tensor, space, { source.strides[1] })

@@ -20,7 +20,7 @@ local function with_channels_last(b, node, copies)
   return list.changed(node, { input = copies[key] })
 end
 
----Pads, widens and orders the whole input, for windows too wide to stage block by block.
+---Pads and orders the whole input, and widens its floats, for windows too wide to stage block by block.
 ---@param b Builder
 ---@param node Node
 ---@return Node
@@ -34,9 +34,9 @@ local function with_prepared_input(b, node)
     before[axis + 1], after[axis + 1] = S.most(pad, 0), S.most(reach - pad - input.shape[axis + 1], 0)
     geometry.pads[axis] = S.least(pad, 0)
   end
-  local wide = b:allocate("float32", input.shape)
+  local wide = b:allocate(node.zero and "uint8" or "float32", input.shape)
   b:assign(wide, input)
-  return list.changed(node, { input = b:pad(wide, before, after, 0), geometry = geometry })
+  return list.changed(node, { input = b:pad(wide, before, after, node.zero or 0), geometry = geometry })
 end
 
 ---@param b Builder

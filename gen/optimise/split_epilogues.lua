@@ -8,7 +8,11 @@ local rewrite = require("optimise.rewrite")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
-local RESULT = E.result("float32")
+---@param layer Node
+---@return Expr
+local function result_of(layer)
+  return E.result(layer.zero and "int32" or "float32")
+end
 
 ---@param source View an operand of the layer's epilogue
 ---@param layer Node
@@ -31,7 +35,8 @@ end
 ---@param uses Uses
 ---@return Expr the most of its epilogue that reads no residual, and is all that the rest needs of the result
 local function before_residual(layer, uses)
-  local is_late, kept = {}, RESULT
+  local is_late, result = {}, result_of(layer)
+  local kept = result
   for _, expr in ipairs(E.walk(layer.epilogue)) do
     is_late[expr] = expr.view and is_residual(expr.view, layer, uses)
       or list.find(expr.args, function(arg)
@@ -43,8 +48,8 @@ local function before_residual(layer, uses)
   end
   for _, expr in ipairs(E.walk(layer.epilogue)) do
     local is_cut = not is_late[expr]
-      and expr.dtype == "float32"
-      and not list.index_of(E.walk(E.replace(layer.epilogue, expr, E.const("float32", 0))), RESULT)
+      and (expr.dtype == "float32" or layer.zero and expr.dtype ~= "bool")
+      and not list.index_of(E.walk(E.replace(layer.epilogue, expr, E.const(expr.dtype, 0))), result)
     kept = is_cut and expr or kept
   end
   return kept
@@ -79,8 +84,9 @@ local function split(layer, uses, entry)
   if values.epilogue and values.long_epilogue then
     return nil
   end
-  local kept = values.epilogue and before_residual(layer, uses) or RESULT
-  if kept == layer.epilogue and (values.epilogue or output.dtype == "float32") then
+  local result = result_of(layer)
+  local kept = values.epilogue and before_residual(layer, uses) or result
+  if kept == layer.epilogue and (values.epilogue or output.dtype == result.dtype) then
     return nil
   end
   local owner = uses.owner[uses.block[layer]]
@@ -92,7 +98,7 @@ local function split(layer, uses, entry)
     epilogue = kept,
     output = between,
     sources = list.without(layer.sources, moved),
-    rules = list.without(layer.rules or {}, { kept == RESULT and "fuse_epilogue" or nil }),
+    rules = list.without(layer.rules or {}, { kept == result and "fuse_epilogue" or nil }),
   })
   local second = {
     kind = "map",

@@ -1,6 +1,7 @@
 -- Turns the knobs that change no bit into each node's choices.
 local S = require("ir.size")
 local choices = require("ir.choices")
+local constants = require("ir.constants")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local parse_preset = require("options.knobs.preset")
@@ -21,6 +22,7 @@ return function(program)
     elseif node.by_lines then
       in_lines = list.inverse(node.body)
     end
+    own.is_centred = node.zero and node.zero:is_constant() and constants.values(node.zero)[1] == 0
     own.tiling, own.line_width = program.tilings[node], in_lines[node] and S.high(node.output.shape[3])
     program.schedule.choices[node] = own
   end

@@ -17,6 +17,7 @@ typedef uint32_t __attribute__((vector_size(32))) u32x8;
 typedef double __attribute__((vector_size(32))) f64x4;
 typedef int32_t __attribute__((vector_size(16))) i32x4;
 typedef int16_t __attribute__((vector_size(32))) i16x16;
+typedef uint16_t __attribute__((vector_size(32))) u16x16;
 typedef char __attribute__((vector_size(16))) i8x16;
 typedef char __attribute__((vector_size(32))) i8x32;
 typedef float __attribute__((vector_size(32), may_alias, aligned(1))) f32x8;
@@ -251,6 +252,22 @@ static inline vi vi_dot_words(vi sums, vi a, vi b) {
     return vi_add(sums,
                   (vi)INTRINSIC(_mm256_madd_epi16((__m256i)a, (__m256i)b), pmaddwd256((i16x16)a, (i16x16)b)));
 }
+static inline vi vi_sub_words(vi a, vi b) { return (vi)((u16x16)a - (u16x16)b); }
+static inline vi vi_max_bytes(vi a, vi b) {
+    return (vi)INTRINSIC(_mm256_max_epu8((__m256i)a, (__m256i)b), pmaxub256((i8x32)a, (i8x32)b));
+}
+
+/* A broadcast from memory takes no shuffle, as a widening load does. */
+static inline vi vi_load_pairs(const uint8_t *low, const uint8_t *high) {
+    const long long a = *(const eight_bytes *)low, b = *(const eight_bytes *)high;
+    const vi first = (vi)(i64x4){a, a, a, a}, second = (vi)(i64x4){b, b, b, b};
+    const vi both = (vi)INTRINSIC(_mm256_blend_epi32((__m256i)first, (__m256i)second, 0xcc),
+                                  pblendd256(first, second, 0xcc));
+    const i8x32 places = {0, -1, 8,  -1, 1, -1, 9,  -1, 2, -1, 10, -1, 3, -1, 11, -1,
+                          4, -1, 12, -1, 5, -1, 13, -1, 6, -1, 14, -1, 7, -1, 15, -1};
+    return (vi)INTRINSIC(_mm256_shuffle_epi8((__m256i)both, (__m256i)places), pshufb256((i8x32)both, places));
+}
+
 static inline vi vi_max(vi a, vi b) {
     return (vi)INTRINSIC(_mm256_max_epi32((__m256i)a, (__m256i)b), pmaxsd256(a, b));
 }

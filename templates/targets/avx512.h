@@ -17,6 +17,8 @@ typedef int32_t __attribute__((vector_size(64), may_alias)) vi;
 typedef uint16_t vm;
 typedef uint32_t __attribute__((vector_size(64))) u32x16;
 typedef int16_t __attribute__((vector_size(64))) i16x32;
+typedef uint16_t __attribute__((vector_size(64))) u16x32;
+typedef char __attribute__((vector_size(64))) i8x64;
 typedef double __attribute__((vector_size(64))) f64x8;
 typedef int32_t __attribute__((vector_size(32))) i32x8;
 typedef float __attribute__((vector_size(64), may_alias, aligned(1))) f32x16;
@@ -250,6 +252,11 @@ static inline vi vi_mul(vi a, vi b) { return (vi)((u32x16)a * (u32x16)b); }
 static inline vi vi_dot_words(vi sums, vi a, vi b) {
     return vi_add(sums, (vi)INTRINSIC(_mm512_madd_epi16((__m512i)a, (__m512i)b),
                                       pmaddwd512_mask((i16x32)a, (i16x32)b, (vi){0}, -1)));
+}
+static inline vi vi_sub_words(vi a, vi b) { return (vi)((u16x32)a - (u16x32)b); }
+static inline vi vi_max_bytes(vi a, vi b) {
+    return (vi)INTRINSIC(_mm512_max_epu8((__m512i)a, (__m512i)b),
+                         pmaxub512_mask((i8x64)a, (i8x64)b, (i8x64)a, -1));
 }
 static inline vi vi_max(vi a, vi b) {
     return (vi)INTRINSIC(_mm512_max_epi32((__m512i)a, (__m512i)b), pmaxsd512_mask(a, b, a, -1));

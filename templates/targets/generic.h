@@ -72,6 +72,17 @@ static inline vi vi_mul(vi a, vi b) { return (vi)((uint32_t)a * (uint32_t)b); }
 static inline vi vi_dot_words(vi sums, vi a, vi b) {
     return vi_add(vi_add(sums, (int16_t)a * (int16_t)b), (a >> 16) * (b >> 16));
 }
+static inline vi vi_sub_words(vi a, vi b) {
+    return (vi)(((uint32_t)a & 0xffff0000) - ((uint32_t)b & 0xffff0000) +
+                (uint16_t)((uint32_t)a - (uint32_t)b));
+}
+/* A lane is four uint8. */
+static inline vi vi_max_bytes(vi a, vi b) {
+    uint32_t larger = 0;
+    for (uint32_t byte = 0xff; byte; byte <<= 8)
+        larger |= ((uint32_t)a & byte) > ((uint32_t)b & byte) ? (uint32_t)a & byte : (uint32_t)b & byte;
+    return (vi)larger;
+}
 static inline vi vi_div(vi a, vi b) { return (vi)int_div(a, b); }
 static inline vi vi_max(vi a, vi b) { return a > b ? a : b; }
 static inline vi vi_min(vi a, vi b) { return a < b ? a : b; }

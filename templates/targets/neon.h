@@ -175,6 +175,15 @@ static inline vi vi_dot_words(vi sums, vi a, vi b) {
     const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
     return vi_add(sums, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
+static inline vi vi_sub_words(vi a, vi b) {
+    return vreinterpretq_s32_u16(vsubq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b)));
+}
+static inline vi vi_max_bytes(vi a, vi b) {
+    return vreinterpretq_s32_u8(vmaxq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b)));
+}
+static inline vi vi_load_pairs(const uint8_t *low, const uint8_t *high) {
+    return vreinterpretq_s32_u16(vmovl_u8(vzip1_u8(load_four_bytes(low), load_four_bytes(high))));
+}
 static inline vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 static inline vi vi_min(vi a, vi b) { return vminq_s32(a, b); }
 static inline vi vi_and(vi a, vi b) { return vandq_s32(a, b); }

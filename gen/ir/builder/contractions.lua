@@ -55,7 +55,8 @@ end
 ---@param shape Size[]
 ---@return View
 local function add_node(self, node, shape)
-  node.output, node.epilogue = self:allocate("float32", shape), E.result("float32")
+  local dtype = node.zero and "int32" or "float32"
+  node.output, node.epilogue = self:allocate(dtype, shape), E.result(dtype)
   return self:commit(node.output, { node })
 end
 
@@ -154,21 +155,16 @@ end
 ---@param zero View? a uint8 scalar, for a uint8 x: the int32 sum of x less this, or the largest x as int32
 ---@return View [N, C, counts...]; narrow floats give float32
 function contractions.pool(self, combine, x, geometry, counts, zero)
-  if zero then
-    return self:pool(
-      combine,
-      combine == "add" and centred(self, x, zero) or self:cast(x, "int32"),
-      geometry,
-      counts
-    )
-  end
   local rank = #x.shape
   local shape = list.join(list.slice(x.shape, 1, 2), counts)
-  if not (is_tuned(self, x) and is_short(geometry)) or x:count() == 0 then
-    local windows = self:unfold(x, geometry, counts, graph.identity(combine, dtypes[x.dtype]))
+  if not ((zero or is_tuned(self, x)) and is_short(geometry)) or x:count() == 0 then
+    local padding = graph.identity(combine, dtypes[x.dtype])
+    x = zero and (combine == "add" and centred(self, x, zero) or self:cast(x, "int32")) or x
+    local windows = self:unfold(x, geometry, counts, padding)
     return self:reshape(self:reduce(combine, windows, list.range(rank + 1, #windows.shape)), shape)
   end
   local node = { kind = "window", combine = combine, geometry = geometry, input = layout.channels_last(x) }
+  node.zero = zero
   return layout.channels_first(add_node(self, node, list.join({ shape[1] }, counts, { shape[2] })))
 end
 
@@ -260,10 +256,23 @@ end
 ---@param zero View? as for a matmul; a depthwise convolution may also have int16 weights
 ---@return View [N, M, counts...]; narrow floats give float32
 function contractions.conv(self, x, weights, groups, geometry, counts, zero)
-  if zero then
+  local is_one_to_one = weights.shape[2] == 1 and weights.shape[1] == groups and groups > 1
+  if
+    zero
+    and not (
+      is_one_to_one
+      and is_short(geometry)
+      and x:count() ~= 0
+      and knobs.of(self.settings, self.source).depthwise_kernel
+    )
+  then
     return self:conv(centred(self, x, zero), self:cast(weights, "int32"), groups, geometry, counts)
   end
-  if not (is_tuned(self, x) and is_tuned(self, weights)) or x:count() == 0 or weights:count() == 0 then
+  if
+    not (zero or is_tuned(self, x) and is_tuned(self, weights))
+    or x:count() == 0
+    or weights:count() == 0
+  then
     return conv_by_reduction(self, x, weights, groups, geometry, counts)
   end
   weights, geometry = without_idle_taps(x, weights, geometry, counts)
@@ -276,7 +285,7 @@ function contractions.conv(self, x, weights, groups, geometry, counts, zero)
   elseif channels * taps > LONGEST_CHAIN then
     return conv_in_pieces(self, x, weights, groups, geometry, counts)
   end
-  local node = { geometry = geometry, input = layout.channels_last(x) }
+  local node = { geometry = geometry, input = layout.channels_last(x), zero = zero }
   local is_depthwise = channels == 1 and filters == 1 and groups > 1
   if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).depthwise_kernel then
     node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)

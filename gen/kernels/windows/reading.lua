@@ -7,6 +7,7 @@ local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local packing = require("kernels.products.packing")
+local paired = require("kernels.windows.pairs")
 local spell = require("kernels.text.spell")
 local tiling = require("kernels.windows.window_tiling")
 local view = require("ir.view")
@@ -65,12 +66,20 @@ end
 ---@param window Window
 ---@param row Index points to its start
 ---@param column Index
----@return Code a vector of channels from the input itself
+---@return Index points to a vector of channels in the input itself
 local function input_at(window, row, column)
-  local input, kernel = window.node.input, window.kernel
-  local stride = input.shape[#input.shape] == 1 and 1 or input.strides[#input.shape]
-  local pointer = row + window.strides:offset("input", { { column, window.along.stride, "column" } })
-  return spell.vector_load(pointer, input.dtype, stride, window.channels.lanes, kernel.target)
+  return row + window.strides:offset("input", { { column, window.along.stride, "column" } })
+end
+
+---@param window Window
+---@param pointer Index
+---@param band WindowBand|false that it points into, if not into the input
+---@return Code a vector of channels
+local function vector_at(window, pointer, band)
+  local input, lanes = window.node.input, not band and window.channels.lanes or nil
+  local stride = (band or input.shape[#input.shape] == 1) and 1 or input.strides[#input.shape]
+  return window.takes_bytes and code.format("vi_load_bytes(%s)", pointer)
+    or spell.vector_load(pointer, band and band.dtype or input.dtype, stride, lanes, window.kernel.target)
 end
 
 ---@param window Window
@@ -82,17 +91,20 @@ function reading.weights(window, planes, packs)
   local last, layout, to_vector = #weights.shape, nil, index.of(0)
   local channel_stride, lane_stride = weights.strides[last], weights.strides[last]
   if packs and weights.tensor.role == "constant" then
-    local packed = packing.panels(weights, 0, target.lanes)
+    -- Bytes take no more room than in the model, and their last vector may start anywhere.
+    local width = window.node.zero and S.high(weights.shape[last]) or target.lanes
+    local packed, kernel = packing.panels(weights, 0, width), window.node.geometry.kernel
+    lanes = window.node.zero and lanes
     layout = c.layout({
       { packed.shape[1], "vectors of channels" },
       { list.product(weights.shape, 1, last - 3), "kernel planes" },
       { window.down.taps, "kernel rows" },
-      { window.along.taps, "kernel columns" },
-      { target.lanes, "channels" },
-    }) .. (lanes and "; the last vector ends in zeros" or "")
-    to_vector = window.channels.at
-      * window.strides:constant("taps_per_channel", list.product(weights.shape, 1, last - 1))
-    channel_stride, lane_stride, lanes = 0, 1, nil
+      { kernel[#kernel], "kernel columns" },
+      { width, "channels" },
+    }) .. (weights.shape[last] % width ~= 0 and "; the last vector ends in zeros" or "")
+    local taps = window.node.zero and 1 or list.product(kernel)
+    to_vector = window.channels.at * window.strides:constant("taps_per_channel", taps)
+    channel_stride, lane_stride = 0, 1
     weights = view.new(packed.tensor, list.slice(packed.shape, 2), list.slice(packed.strides, 2), 0)
   end
   local steps = list.map(planes.taps, function(tap, place)
@@ -113,6 +125,7 @@ end
 ---@class WindowBand in scratch: for each tap across the planes, the padded inputs of one strip
 ---@field at fun(row: IndexLike, column: IndexLike): Index an offset within a plane
 ---@field plane Index points to the one at hand
+---@field dtype string
 
 ---@param window Window
 ---@param planes WindowPlanes
@@ -126,9 +139,11 @@ function reading.band(window, planes)
   end
   local layout =
     c.layout({ { count, "planes" }, { rows, "rows" }, { columns, "columns" }, { lanes, "channels" } })
-  local contents = ("float32 %s, the padded inputs of a strip"):format(layout)
+  local dtype = dtypes[dtypes[window.node.input.dtype].compute]
+  local contents = ("%s %s, the padded inputs of a strip"):format(dtype.name, layout)
   local band = {
-    scratch = window.kernel:scratch(4 * lanes * count * rows * columns, "band", contents),
+    dtype = dtype.name,
+    scratch = window.kernel:scratch(dtype.bytes * lanes * count * rows * columns, "band", contents),
     plane = strides:at("band", { { planes.at, rows * columns * lanes, "plane" } }),
     rows = loops.over("line", 0, rows),
   }
@@ -139,10 +154,48 @@ function reading.band(window, planes)
   local row = index.let(band, "row", top * down.step + band.rows.at - down.pad)
   local left = index.let(band, "left", window.x * along.step - along.pad)
   band.first, band.limit = index.most(left, 0), index.least(left + columns, along.size)
-  band.is_inside, band.place = is_inside(row, down), band.plane + band.at(band.rows.at, column - left)
-  band.load =
+  band.is_inside = is_inside(row, down)
+  local to = band.plane + band.at(band.rows.at, column - left)
+  local from =
     input_at(window, planes.input + strides:offset("input", { { row, down.stride, "row" } }), column)
+  band.copy = spell.vector_store(to, dtype.name, 1, nil, vector_at(window, from, false), window.kernel.target)
   return band
+end
+
+---The inputs along a row of a tile. In a pair, one that falls in the padding is read as the zero point.
+---@param window Window
+---@param plan table
+---@param pointer fun(place: integer): Index
+---@param exists fun(place: integer): Condition
+---@return WindowInput[]
+local function inputs_of(window, plan, pointer, exists)
+  local node, cut = window.node, window.cut
+  local function or_padding(place)
+    local test = exists(place)
+    plan.has_padding = plan.has_padding or test ~= true
+    return test == true and pointer(place)
+      or test and code.format("%s ? %s : padding", test, pointer(place))
+      or "padding"
+  end
+  local is_paired = node.zero and node.weights
+  local inputs = is_paired and paired.inputs(window.along, cut)
+    or tiling.inputs(window.along, cut.width, cut.unrolled)
+  for _, input in
+    ipairs(inputs --[[@as table[] ]])
+  do
+    local lanes = not plan.band and window.channels.lanes or nil
+    input.is_inside = exists(input.place)
+    if input.second and (input.is_inside or exists(input.second)) then
+      input.is_inside = true
+      input.load = paired.load(window, or_padding(input.place), or_padding(input.second), lanes)
+    elseif is_paired then
+      input.load = paired.load(window, pointer(input.place), nil, lanes)
+    else
+      input.load = vector_at(window, pointer(input.place), plan.band)
+      input.load = window.zero and code.format("vi_sub(%s, zeros)", input.load) or input.load
+    end
+  end
+  return inputs
 end
 
 ---The loops that fill a tile's accumulators: over runs of rows, and in each over the inputs along the row.
@@ -151,20 +204,22 @@ end
 ---@param weight (fun(row: Index, column: Index): Code)?
 function reading.taps(window, plan, weight)
   local down, along, cut, band = window.down, window.along, window.cut, plan.band
-  plan.taps = loops.over("tap_x", 0, cut.unrolled < along.taps and along.taps or 1)
+  plan.taps, plan.has_padding = loops.over("tap_x", 0, along.taps, cut.unrolled), false
   local origin, shift = window.x * along.step - along.pad, plan.taps.at * along.dilation
   local start = index.let(plan, "start", index.choose(window.inner, origin, 0))
   local left = index.let(plan, "left", origin + shift)
-  plan.inputs = tiling.inputs(along, cut.width, cut.unrolled) --[[@as table[] ]]
-  for _, input in ipairs(plan.inputs) do
-    input.is_inside = reading.unless_inner(window, is_inside(left + input.place, along))
-    input.load = band and code.format("vf_load(%s)", index.at("inputs", band.at(0, shift + input.place)))
-      or input_at(
-        window,
-        index.variable("inputs"),
-        (window.inner == true and shift or left - start) + input.place
-      )
-  end
+  plan.inputs = inputs_of(window, plan, function(place)
+    return band and index.at("inputs", band.at(0, shift + place))
+      or input_at(window, index.variable("inputs"), (window.inner == true and shift or left - start) + place)
+  end, function(place)
+    return reading.unless_inner(window, is_inside(left + place, along))
+  end)
+  local weights_at = weight and window.node.zero and paired.taps(window, plan, weight)
+    or function(row, column)
+      return list.map(list.range(0, weight and cut.unrolled - 1 or -1), function(tap)
+        return assert(weight)(row, column + tap)
+      end)
+    end
   plan.runs = list.map(tiling.runs(down, cut.height), function(rows)
     local run = loops.over("tap_y", 0, rows.count) --[[@as table]]
     local below = run.at * down.dilation + rows.place
@@ -173,13 +228,10 @@ function reading.taps(window, plan, weight)
     run.inputs = band and band.plane + band.at(below, 0)
       or plan.planes.input
         + window.strides:offset("input", { { row, down.stride, "row" }, { start, along.stride, "column" } })
-    for _, line in ipairs(weight and rows.uses or {}) do
-      for tap = 0, cut.unrolled - 1 do
-        local name = ("weight%d_%d"):format(line.output, tap)
-        table.insert(
-          run.weights,
-          code.binding("vf", name, assert(weight)(run.at + line.tap, plan.taps.at + tap))
-        )
+    for _, line in ipairs(rows.uses) do
+      for number, value in ipairs(weights_at(run.at + line.tap, plan.taps.at)) do
+        local name = ("weight%d_%d"):format(line.output, number - 1)
+        table.insert(run.weights, code.binding(plan.vector, name, value))
       end
     end
     return run

@@ -26,7 +26,7 @@ local function with_lines(node)
     return node
   end
   local result = graph.map_views(node, function(source, field)
-    return source:insert_axis(field == "weights" and 1 or 2)
+    return field == "zero" and source or source:insert_axis(field == "weights" and 1 or 2)
   end)
   result.geometry = {
     kernel = { 1, geometry.kernel[1] },
@@ -67,6 +67,8 @@ end
 ---@field y Index
 ---@field x Index
 ---@field channels VectorLoop
+---@field takes_bytes boolean a lane has four channels
+---@field zero Code|false to take from the inputs
 ---@field inner Condition whether the tile is an inner one
 ---@field strides Strides
 
@@ -172,6 +174,45 @@ local function cases_of(along, width, x)
 end
 
 ---@param node Node
+---@param target Target
+---@return boolean whether it is a maximum that is stored as it is, and whose channels fill a vector of bytes
+local function takes_bytes(node, target)
+  local rank = #node.output.shape
+  return node.combine == "max"
+    and node.epilogue == E.cast(E.result("int32"), "uint8")
+    and node.output.strides[rank] == 1
+    and S.low(node.output.shape[rank]) >= 4 * target.lanes
+    and target.lanes > 1
+end
+
+---A part of a vector of bytes is slow to load, so the last one is moved back to end at the last channel. It
+---belongs to the task of the vector that it then overlaps.
+---@param node Node
+---@param step integer channels in a vector
+---@return Size? the channels in whole vectors, where that is done
+local function whole_vectors(node, step)
+  local channels = node.output.shape[#node.output.shape]
+  local may_repeat = node.zero and not graph.reads_of(node, node.output:root())[1]
+  return may_repeat and S.low(channels) >= step and channels - channels % step or nil
+end
+
+---@param window Window
+---@param first Index of a task's channels
+---@param step integer
+---@param whole Size? as whole_vectors gives
+---@return Loop over the task's vectors
+local function vectors_of(window, first, step, whole)
+  local channels, block = window.node.output.shape[#window.node.output.shape], window.cut.channels
+  if not whole then
+    return loops.vectors("channel", channels, step, first, block)
+  end
+  local limit = index.choose(index.less(first + block, whole), first + block, channels)
+  local loop =
+    loops.over("channel", first, limit, step, window.takes_bytes and code.format("4 * LANES") or "LANES")
+  return { head = loop.head, at = whole == channels and loop.at or index.least(loop.at, channels - step) }
+end
+
+---@param node Node
 ---@param choices Choices
 ---@param target Target
 ---@return Kernel
@@ -180,13 +221,17 @@ return function(node, choices, target)
   local kernel, output, axes = Kernel.new(target, node), node.output, axes_of(node)
   local rank, down, along = #output.shape, axes[#axes - 1], axes[#axes]
   local channels, cut = output.shape[rank], tiling.choose(node, choices, down, along, target)
-  local plane_count = list.product(output.shape, 1, rank - 3)
+  along.taps = integers.round_up(along.taps, cut.unrolled)
+  local plane_count, is_bytes = list.product(output.shape, 1, rank - 3), takes_bytes(node, target)
+  local step = (is_bytes and 4 or 1) * target.lanes
+  local whole = whole_vectors(node, step)
+  local zero = node.zero and node.combine ~= "max" and not choices.is_centred
   local tasks = loops.tasks(
     kernel,
     { "plane", plane_count },
     { "top", down.extent, cut.strip },
     { "x", along.extent, cut.width },
-    { "first", channels, cut.channels }
+    { "first", whole or channels, cut.channels }
   )
   local cases, inner = cases_of(along, cut.width, tasks.at.x)
   ---@type Window
@@ -199,10 +244,15 @@ return function(node, choices, target)
     plane = index.counter("plane", plane_count),
     y = loops.over("y", 0, down.extent, cut.height).at,
     x = loops.over("x", 0, along.extent, cut.width).at,
-    channels = loops.vectors("channel", channels, target.lanes),
+    channels = loops.vectors("channel", channels, step),
+    takes_bytes = is_bytes,
+    zero = zero and code.format("%s[0]", kernel:pointer(node.zero, "zero_point")) or false,
     inner = inner,
     strides = Strides.new(),
   }
+  if whole then
+    window.channels.at, window.channels.lanes = index.variable("channel", 0, channels - step), nil
+  end
   local planes = reading.planes(window, list.slice(axes, 1, #axes - 2))
   local band = choices.stages_input and reading.band(window, planes) or false
   local top = tasks.at.top
@@ -212,7 +262,7 @@ return function(node, choices, target)
     tasks = tasks,
     cases = cases,
     strip = {
-      channels = loops.vectors("channel", channels, target.lanes, tasks.at.first, cut.channels),
+      channels = vectors_of(window, tasks.at.first, step, whole),
       lines = lines,
       band = band and index.at("band", band.at((lines.at - top) * down.step, 0)),
     },
@@ -223,9 +273,13 @@ return function(node, choices, target)
     is_staged = band ~= false,
     strides = window.strides.statements,
     width = cut.width,
-    input_type = band and "float" or dtypes[node.input.dtype].c,
-    combine = node.combine,
-    identity = c.literal("float32", graph.identity(node.combine, dtypes.float32)),
+    input_type = dtypes[band and band.dtype or node.input.dtype].c,
+    vector = node.zero and "vi" or "vf",
+    combine = is_bytes and "max_bytes" or node.combine,
+    identity = node.zero and 0 or c.literal("float32", graph.identity(node.combine, dtypes.float32)),
+    zero = window.zero or 0,
+    zeros = window.zero and node.weights and code.format("%s * 0x10001", window.zero) or window.zero or 0,
+    pairing = false,
   }
   reading.taps(window, plan, node.weights and reading.weights(window, planes, choices.packs_taps))
   plan_outputs(window, plan)
@@ -237,22 +291,25 @@ return function(node, choices, target)
   }
   local finish =
     Formula.new(kernel, { counters = counters, axis = rank, vector = true, lanes = window.channels.lanes })
-  plan.finish, plan.fetch = finish:store(output, node.epilogue):statements(), fetching(window)
+  plan.finish = is_bytes
+      and finish:statements(code.format("vi_store_bytes(%s, result);", finish:reach(output, "output")))
+    or finish:store(output, node.epilogue):statements()
+  plan.fetch = not is_bytes and fetching(window)
 
   local window_size, strips = list.product(node.geometry.kernel), integers.ceil_div(down.extent, cut.strip)
   kernel.macs = node.weights and S.high(output:count()) * window_size or 0
-  kernel.cycles = S.high(output:count()) / target.lanes * (window_size + E.cost(node.epilogue) / 2)
+  kernel.cycles = S.high(output:count()) / step * (window_size + E.cost(node.epilogue) / 2)
   local tiles_across = integers.ceil_div(along.extent, cut.width)
   kernel.blocks = {
     count = S.high(plane_count * strips),
-    tasks = S.high(tiles_across * integers.ceil_div(channels, cut.channels)),
+    tasks = S.high(tiles_across * integers.ceil_div(whole or channels, cut.channels)),
     lines = function(block)
       local start, first = block // strips * down.extent, block % strips * cut.strip
       return start + first, start + S.least(first + cut.strip, down.extent) - 1
     end,
   }
   kernel:name_sizes(strips, "strips", tiles_across, "tiles_across")
-  kernel:name_sizes(integers.ceil_div(channels, cut.channels), "channel_blocks")
+  kernel:name_sizes(integers.ceil_div(whole or channels, cut.channels), "channel_blocks")
   kernel:name_sizes(cut.channels // 16 - 1, "block_channels_div_16_minus_1")
   kernel:name_sizes(down.pad, "pad_top", along.pad, "pad_left")
   local source = band and "staged in a band" or "read in place"

@@ -22,12 +22,17 @@ local list = require("base.list")
 ---@field channels Size in a task
 ---@field unrolled integer taps along a line whose weights are in registers together
 
+---An input along an axis, with the outputs and taps that it meets.
+---@class WindowInput
+---@field place integer
+---@field uses { output: integer, tap: integer }[]
+
 local tiling = {}
 
 -- Wider windows loop over their taps, as their weights would not fit the registers.
 local MOST_UNROLLED_TAPS = 7
 local WIDEST_TILE, HIGHEST_TILE, STRIP_LINES, ALIASING_BYTES = 8, 3, 7, 1024
-local CACHE_LINE_BYTES, LOW_WINDOW_TAPS = 64, 3
+local CACHE_LINE_BYTES, LOW_WINDOW_TAPS, LOW_PAIRED_LINES = 64, 3, 4
 -- A small map is cut across its channels too, so that threads can share it.
 local FEWEST_TASKS, FEWEST_CHANNELS = 8, 64
 
@@ -67,7 +72,9 @@ end
 ---@param target Target
 ---@return WindowTiling
 function tiling.choose(node, choices, y, x, target)
-  local unrolled = x.taps <= MOST_UNROLLED_TAPS and x.taps or 1
+  -- Integer weights may end in zeros, so their loop takes several taps at a time.
+  local is_paired, turns = node.zero and node.weights, integers.ceil_div(x.taps, MOST_UNROLLED_TAPS)
+  local unrolled = (turns == 1 or is_paired) and integers.ceil_div(x.taps, turns) or 1
   local width = tile_width(x.extent, math.min(target.window_accumulators, WIDEST_TILE))
   local lines_in_registers = (target.registers - 1) // (width + (node.weights and unrolled or 0))
   local height =
@@ -79,8 +86,9 @@ function tiling.choose(node, choices, y, x, target)
   local is_low = choices.line_width
     or S.high(node.input:count()) * bytes > target.l2_bytes
     or x.stride * bytes % ALIASING_BYTES == 0
-    or y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
-  local most_lines = is_low and height or STRIP_LINES
+    or not is_paired and y.taps <= LOW_WINDOW_TAPS and target.lanes * bytes < CACHE_LINE_BYTES
+  -- It takes a few lines to repay the pairing of the weights.
+  local most_lines = is_low and (is_paired and LOW_PAIRED_LINES or height) or STRIP_LINES
   local strips = integers.ceil_div(S.high(y.extent), most_lines)
   local strip = integers.round_up(integers.ceil_div(S.high(y.extent), strips), height)
   local channels = node.output.shape[#node.output.shape]
@@ -90,7 +98,10 @@ function tiling.choose(node, choices, y, x, target)
     width = width,
     height = height,
     strip = strip,
-    channels = integers.round_up((channels - 1) // S.called("channel_groups", groups) + 1, 16),
+    channels = integers.round_up(
+      (channels - 1) // S.called("channel_groups", groups) + 1,
+      node.zero and CACHE_LINE_BYTES or 16
+    ),
     unrolled = unrolled,
   }
 end
@@ -102,11 +113,11 @@ function tiling.reach(axis, outputs)
   return (outputs - 1) * axis.step + (axis.taps - 1) * axis.dilation + 1
 end
 
----The inputs along an axis that neighbouring outputs read, each with the outputs and taps that it meets.
+---The inputs along an axis that neighbouring outputs read.
 ---@param axis WindowAxis
 ---@param outputs integer
 ---@param taps integer
----@return { place: integer, uses: { output: integer, tap: integer }[] }[]
+---@return WindowInput[]
 function tiling.inputs(axis, outputs, taps)
   local inputs, by_place = {}, {}
   for output = 0, outputs - 1 do

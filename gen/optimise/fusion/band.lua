@@ -54,6 +54,9 @@ function band.cut(node, bands)
     return nil
   end
   local cut = graph.map_views(ordered, function(source, field)
+    if field == "zero" then
+      return source
+    end
     -- The weights of a product have no axis for its rows, and must not come to need one.
     local full = field == "weights" and source:insert_axis(rank, ordered.output.shape[rank]) or source
     local reshaped = full:try_reshape(list.join(shape, list.slice(full.shape, rank + 1)))
@@ -215,7 +218,8 @@ function band.gather(members, bands, uses, origin, rule, wide)
       and cut.output.shape[rank + 1] == 1
       and not (cut.weights and cut.weights.strides[rank] ~= 0)
     local node = graph.map_views(cut, function(source, field)
-      return is_single and for_one_band(source):select(field == "weights" and 1 or 2, 0)
+      return field == "zero" and source:over(private[source.tensor] or source.tensor)
+        or is_single and for_one_band(source):select(field == "weights" and 1 or 2, 0)
         or for_one_band(source)
     end)
     node.shape = node.shape and list.join(node.output.shape, list.slice(cut.shape, #cut.output.shape + 1))
