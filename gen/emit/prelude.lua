@@ -36,7 +36,7 @@ function prelude.library(target)
   end
   local texts, kinds = mathematics(target.name), {}
   for _, dtype in ipairs(dtypes.all) do
-    if not dtype.is_scalar then
+    if not (dtype.is_scalar or dtype.encoding) then
       local class, suffix = spell.vector_names(dtype.name)
       local widen = spell.widened("from[i * stride]", dtype.name)
       local is_level = class == "vi" and dtype.bytes == 1

@@ -1,4 +1,5 @@
 -- The weights as bytes, for the side file and the hash, and as C.
+local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local host = require("host")
 local tensor = require("ir.tensor")
@@ -47,7 +48,7 @@ end
 ---@param constant Tensor
 ---@return string its elements as C
 function weights.literals(constant)
-  return constant.listing and constant.listing() or evaluator.literals(data_of(constant), constant.dtype)
+  return constant.listing and constant.listing() or evaluator.literals(data_of(constant), dtypes[constant.dtype].plain)
 end
 
 return weights

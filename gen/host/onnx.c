@@ -179,6 +179,18 @@ static int to_bools(lua_State *lua) {
     return 1;
 }
 
+static int unpack(lua_State *lua) {
+    const Buffer *source = buffer_check(lua, 1);
+    size_t bits = check_width(lua, 2), count = (size_t)luaL_checkinteger(lua, 3);
+    check_argument(lua, count <= source->size * 8 / bits, 3, "more than the source holds");
+    Buffer *result = buffer_push(lua, count);
+    for (size_t i = 0, first = 0; i < count; i++, first += bits) {
+        unsigned both = source->data[first / 8] | source->data[(first + bits - 1) / 8] << 8;
+        result->data[i] = (unsigned char)(both >> first % 8 & ((1u << bits) - 1));
+    }
+    return 1;
+}
+
 /* Folds the coordinates of one element, which are int64, into its position; -1 if one is out of range. */
 static int64_t sparse_position(lua_State *lua, int extents, const unsigned char *coordinates) {
     int64_t position = 0;
@@ -215,7 +227,7 @@ static int scatter(lua_State *lua) {
 int luaopen_host_onnx(lua_State *lua) {
     static const luaL_Reg functions[] = {{"parse", parse},     {"take_table", take_table},
                                          {"narrow", narrow},   {"to_bools", to_bools},
-                                         {"scatter", scatter}, {NULL, NULL}};
+                                         {"unpack", unpack}, {"scatter", scatter}, {NULL, NULL}};
     luaL_newmetatable(lua, parsed_type);
     lua_pushcfunction(lua, free_parsed);
     lua_setfield(lua, -2, "__gc");

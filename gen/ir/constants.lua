@@ -36,7 +36,7 @@ function constants.copy(to, from)
   to, from = to:permute(order), from:permute(order)
   local shape = view.merged_shape({ to, from })
   to, from = assert(to:try_reshape(shape)), assert(from:try_reshape(shape))
-  evaluator.copy(shape, constants.place(to), constants.place(from), to.dtype)
+  evaluator.copy(shape, constants.place(to), constants.place(from), dtypes[to.dtype].plain)
 end
 
 ---Adds the product of two float32 matrices to a third.
@@ -64,8 +64,8 @@ end
 function constants.converted(source, dtype)
   local copy = constants.new(source.tensor.name, dtype, source.shape)
   local load, store = constants.place(source), constants.place(copy)
-  load.kind, load.dtype = "load", source.dtype
-  store.kind, store.dtype, store[1], store[2] = "store", dtype, 0, 1
+  load.kind, load.dtype = "load", dtypes[source.dtype].plain
+  store.kind, store.dtype, store[1], store[2] = "store", dtypes[dtype].plain, 0, 1
   evaluator.run(source.shape, { load, store })
   return copy
 end
@@ -73,7 +73,7 @@ end
 ---@param name string
 ---@param dtype string
 ---@param shape integer[]
----@param values number[] row-major; 0 and 1 for bool
+---@param values number[] row-major; 0 and 1 for bool, and codes for a storage type
 ---@return View
 function constants.from_values(name, dtype, shape, values)
   -- By way of float32, a narrow float would be rounded twice.
@@ -118,7 +118,7 @@ end
 
 ---The elements of a small constant, such as a shape.
 ---@param source View
----@return number[] row-major; 0 and 1 for bool
+---@return number[] row-major; 0 and 1 for bool, and codes for a storage type
 function constants.values(source)
   if source:count() == 0 then
     return {}

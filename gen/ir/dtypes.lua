@@ -3,12 +3,28 @@
 -- A narrow float is stored as a bit pattern and computes in float32. Its prelude, templates/dtypes/NAME.h,
 -- defines NAME_widen, NAME_narrow, vf_round_NAME, vf_load_NAME and vf_store_NAME for the kernels, the
 -- evaluator and the binary alike. A target with instructions for the last three may replace them.
+--
+-- A storage type, such as int4 or float8e4m3fn, has no arithmetic. An element is a byte with a code in its low
+-- bits, and ir/expr/codes.lua converts it by the type's encoding.
 local list = require("base.list")
+
+---@class Encoding
+---@field kind "int"|"uint"|"float"
+---@field lowest integer? of an integer, like the next
+---@field highest integer?
+---@field fraction_bits integer? of a float, like the rest
+---@field bias integer?
+---@field top integer? the code of the largest number
+---@field nan integer? the code that NaN becomes
+---@field has_infinity boolean?
+---@field is_power boolean? it has no sign and no zero
 
 ---@class DtypeTraits
 ---@field name string
----@field kind "bool"|"int"|"uint"|"float"
+---@field kind "bool"|"int"|"uint"|"float"|"code"
 ---@field bytes integer
+---@field bits integer? that an element takes in a model's file; by default, all those of its bytes
+---@field encoding Encoding? of a storage type, whose other traits are those of its byte
 ---@field highest number for uint64, its bit pattern in a Lua integer
 ---@field lowest number? by default, the negative of the highest
 ---@field c string? the C type of a stored element; by default, the unsigned integer of its size
@@ -29,6 +45,8 @@ local list = require("base.list")
 ---@field lowest number
 ---@field c string
 ---@field compute string
+---@field bits integer
+---@field plain string the type that the evaluator and the vectors' loads and stores take it for
 
 ---@class Dtypes
 ---@field [string] Dtype
@@ -46,7 +64,9 @@ local queries = { all = {}, narrow_floats = {} }
 local function declare(dtype)
   dtype.lowest, dtype.compute = dtype.lowest or -dtype.highest, dtype.compute or dtype.name
   dtype.c = dtype.c or ("uint%d_t"):format(8 * dtype.bytes)
+  dtype.bits = dtype.bits or 8 * dtype.bytes
   dtypes[dtype.name] = dtype --[[@as Dtype]]
+  dtypes[dtype.name].plain = dtype.encoding and "uint8" or dtype.name
   table.insert(queries.all, dtype)
   if dtype.kind == "float" and dtype.compute ~= dtype.name then
     -- E.stored_dtype counts on the whole numbers up to 8, and f64_sticky leaves room for 11 bits.
@@ -101,12 +121,43 @@ for place, onnx in ipairs({ 2, 4, 12, 13 }) do
   })
 end
 
+---@param name string
+---@param bits integer
+---@param onnx integer
+---@param ml_dtypes string
+---@param encoding table an Encoding, by default a float's
+local function declare_storage(name, bits, onnx, ml_dtypes, encoding)
+  encoding.kind = encoding.kind or "float"
+  declare({
+    name = name, kind = "code", bytes = 1, bits = bits, encoding = encoding, format = "<I1",
+    lowest = 0, highest = 255, onnx = onnx, npy = "V1", ml_dtypes = ml_dtypes,
+  })
+end
+declare_storage("int4", 4, 22, "int4", { kind = "int", lowest = -8, highest = 7 })
+declare_storage("uint4", 4, 21, "uint4", { kind = "uint", lowest = 0, highest = 15 })
+declare_storage("int2", 2, 26, "int2", { kind = "int", lowest = -2, highest = 1 })
+declare_storage("uint2", 2, 25, "uint2", { kind = "uint", lowest = 0, highest = 3 })
+declare_storage("float4e2m1", 4, 23, "float4_e2m1fn", { fraction_bits = 1, bias = 1, top = 0x07 })
+declare_storage("float6e2m3", 6, 27, "float6_e2m3fn", { fraction_bits = 3, bias = 1, top = 0x1f })
+declare_storage("float6e3m2", 6, 28, "float6_e3m2fn", { fraction_bits = 2, bias = 3, top = 0x1f })
+declare_storage("float8e4m3fn", 8, 17, "float8_e4m3fn", {
+  fraction_bits = 3, bias = 7, top = 0x7e, nan = 0x7f,
+})
+declare_storage("float8e4m3fnuz", 8, 18, "float8_e4m3fnuz", {
+  fraction_bits = 3, bias = 8, top = 0x7f, nan = 0x80,
+})
+declare_storage("float8e5m2", 8, 19, "float8_e5m2", {
+  fraction_bits = 2, bias = 15, top = 0x7b, nan = 0x7e, has_infinity = true,
+})
+declare_storage("float8e5m2fnuz", 8, 20, "float8_e5m2fnuz", {
+  fraction_bits = 2, bias = 16, top = 0x7f, nan = 0x80,
+})
+declare_storage("float8e8m0", 8, 24, "float8_e8m0fnu", {
+  fraction_bits = 0, bias = 127, top = 0xfe, nan = 0xff, is_power = true,
+})
+
 -- For the messages that refuse them.
-local OTHER_ONNX_TYPES = {
-  [8] = "string", [14] = "complex64", [15] = "complex128", [17] = "float8e4m3fn", [18] = "float8e4m3fnuz",
-  [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4", [22] = "int4", [23] = "float4e2m1",
-  [24] = "float8e8m0", [25] = "uint2", [26] = "int2", [27] = "float6e2m3", [28] = "float6e3m2",
-}
+local OTHER_ONNX_TYPES = { [8] = "string", [14] = "complex64", [15] = "complex128" }
 -- stylua: ignore end
 
 ---@param format "onnx"|"npy"|"safetensors"

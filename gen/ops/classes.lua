@@ -15,6 +15,7 @@ local classes = {}
 ---@field sets_types boolean? float32 results stay so, even when the inputs are narrow floats
 ---@field also_typed_by integer[]? the inputs, beside the first, that give a result their type
 ---@field weights_first boolean? its first input may be weights, which give no result their type
+---@field takes_codes boolean? it moves or converts the storage types
 ---@field has_products boolean? most of its work is matrix products or convolutions
 ---@field weights integer[]? the inputs that may be a layer's weights, the likeliest first
 ---@field fan_in FanIn? of such a layer
@@ -54,7 +55,7 @@ local TRAITS = {
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
   has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices
-  follows_counters]]
+  follows_counters takes_codes]]
 for name in OTHER_TRAITS:gmatch("%S+") do
   TRAITS[name] = true
 end
@@ -91,12 +92,13 @@ local CLASSES = {
     keeps_types = "a cast in the model is honoured",
     reads_as_stored = true,
     sets_types = true,
+    takes_codes = true,
   }),
   -- Moving elements. A rearrangement has each of its input's exactly once.
-  rearrangement = class("gray", "passed", "kept", { keeps_indices = true }),
-  movement = class("gray", "passed", "kept"),
-  gather = class("gray", "passed", "kept"),
-  scatter = class("gray", "passed", "unknown"),
+  rearrangement = class("gray", "passed", "kept", { keeps_indices = true, takes_codes = true }),
+  movement = class("gray", "passed", "kept", { takes_codes = true }),
+  gather = class("gray", "passed", "kept", { takes_codes = true }),
+  scatter = class("gray", "passed", "unknown", { takes_codes = true }),
   resizing = class("gray", "passed", "unknown", { steering = STATED }),
   sampling = class("gray", "passed", "unknown", { coordinates = STATED }),
   -- Combining elements. "mixing" is for what no other class describes.
@@ -117,16 +119,18 @@ local CLASSES = {
   }),
   measure = class("gray", "blurred", "unknown", {
     keeps_types = "reads only a shape",
+    takes_codes = true,
     reads_as_stored = true,
   }),
   selection = class("gray", "magnified", "unknown", { keeps_types = "its values decide a shape" }),
   classical = class("gray", "magnified", "unknown", { keeps_types = "a classical model keeps its types" }),
-  quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types" }),
+  quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types", takes_codes = true }),
   container = class("gray", "passed", "unknown", {
     keeps_types = "sequences and optionals keep the model's types",
+    takes_codes = true,
     sets_types = true,
   }),
-  control = class("gray", "passed", "unknown", { keeps_types = "control flow keeps the model's types" }),
+  control = class("gray", "passed", "unknown", { keeps_types = "control flow keeps the model's types", takes_codes = true }),
 }
 
 ---Gives an operator the traits of its class that it does not state itself, and checks those that it does.

@@ -1,6 +1,7 @@
 -- The table of operators, by domain and name. Each has its inputs, attributes, traits and lowering.
 local classes = require("ops.classes")
 local containers = require("ops.containers")
+local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local limits = require("base.limits")
 local list = require("base.list")
@@ -14,6 +15,7 @@ local list = require("base.list")
 ---@class Operator: Traits
 ---@field inputs string one letter each, upper case if required, and "+" for any number more of the last:
 ---  f float, i integer, b bool, n float or integer, a any tensor, s sequence, v any value.
+---  Only a and v take the storage types, and only for an operator that `takes_codes`.
 ---  The letter t is the type of the input before it.
 ---@field attributes table<string, AttributeSpec|number|string>? a plain value is a default of its type
 ---@field lower fun(b: Builder, node: Call, ...: View): Operand, ...
@@ -129,9 +131,9 @@ local LETTERS = {
   i = { name = "an integer type", pattern = "int" },
   b = { name = "bool", pattern = "bool" },
   n = { name = "a numeric type", pattern = "%d" },
-  a = { name = "any type", pattern = "" },
+  a = { name = "any type", pattern = "", takes_codes = true },
   s = { name = "a sequence", pattern = "sequence", takes_containers = true },
-  v = { name = "any value", pattern = "", takes_containers = true },
+  v = { name = "any value", pattern = "", takes_codes = true, takes_containers = true },
 }
 
 ---@param operator Operator
@@ -151,9 +153,11 @@ local function check_inputs(operator, count, inputs)
         errors.input("input %d is missing; correct the model", index - 1)
       end
     elseif input.dtype then
-      local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$" }
+      local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$", takes_codes = true }
       if containers.KINDS[input.dtype] and not class.takes_containers then
         containers.check_tensor(input, "input " .. index - 1)
+      elseif (dtypes[input.dtype] or {}).encoding and not (operator.takes_codes and class.takes_codes) then
+        errors.input("input %d is %s, which has no arithmetic; add a Cast to the model", index - 1, input.dtype)
       elseif not input.dtype:find(class.pattern) then
         local remedy = class.takes_containers and "correct the model" or "add a Cast to the model"
         errors.input("input %d is %s but must be %s; %s", index - 1, input.dtype, class.name, remedy)

@@ -27,6 +27,12 @@ function onnx.narrow(source, from, to) end
 ---@return Buffer bytes each 0 or 1
 function onnx.to_bools(source, width) end
 
+---@param source Buffer elements with no gaps, from the low bits of each byte up
+---@param bits integer in an element, at most 8
+---@param count integer
+---@return Buffer bytes one for each element
+function onnx.unpack(source, bits, count) end
+
 ---Writes a sparse tensor's values into `dense`.
 ---@param dense Buffer
 ---@param values Buffer

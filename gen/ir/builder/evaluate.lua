@@ -20,8 +20,8 @@ local evaluate = {}
 local function step_of(expr, numbers)
   local step = expr.view and constants.place(expr.view) or {}
   list.extend(step, list.pick(numbers, expr.args))
-  step.dtype, step.value = E.stored_dtype(expr), expr.value
-  step.from = expr.from or expr.args[1] and expr.args[#expr.args].dtype
+  step.dtype, step.value = dtypes[E.stored_dtype(expr)].plain, expr.value
+  step.from = expr.args[1] and dtypes[expr.from or expr.args[#expr.args].dtype].plain
   if expr.view then
     step.kind = expr.view.tensor == tensor.index and "index" or "load"
   elseif expr.op == "const" or expr.op == "cast" or expr.op == "bitcast" then
@@ -48,7 +48,8 @@ function evaluate.add_steps(steps, output, value, address)
     end
   end
   local last = constants.place(output)
-  last.kind, last.dtype, last[1], last[2] = "store", output.dtype, numbers[address] or 0, numbers[value]
+  last.kind, last.dtype = "store", dtypes[output.dtype].plain
+  last[1], last[2] = numbers[address] or 0, numbers[value]
   steps[#steps + 1] = last
   return steps
 end

@@ -3,6 +3,7 @@
 -- Axes count from 1.
 local E = require("ir.expr")
 local S = require("ir.size")
+local codes = require("ir.expr.codes")
 local constants = require("ir.constants")
 local contractions = require("ir.builder.contractions")
 local control = require("ir.builder.control")
@@ -217,7 +218,7 @@ end
 ---@param value Value
 ---@return Node
 function Builder.assignment(output, value)
-  local expr = E.cast(E.of(value, output.dtype), output.dtype)
+  local expr = codes.cast(value, output.dtype)
   expr = expr.op == "narrow" and expr.args[1] or expr
   return { kind = "map", sources = {}, output = output, expr = Builder.spread(expr, output.shape) }
 end

@@ -22,7 +22,7 @@ local primitives = {}
 ---@param fields table<string, any> forms and Primitive's fields; `integer` stands for `int` and `uint`
 local function declare(name, fields)
   local forms = { int = fields.integer, uint = fields.integer }
-  for _, key in ipairs({ "bool", "int", "uint", "float", "float32", "float64" }) do
+  for _, key in ipairs({ "bool", "int", "uint", "float", "float32", "float64", "code" }) do
     forms[key] = fields[key] or forms[key]
   end
   primitives[name] = {
@@ -180,6 +180,7 @@ declare("where", {
   bool = choice,
   integer = choice,
   float = choice,
+  code = choice,
   vector = "vf_select($1, $2, $3)",
   ints = "vi_select($1, $2, $3)",
   mask = "vm_select($1, $2, $3)",
@@ -192,6 +193,7 @@ declare("keep", {
   bool = "((int)$1 & $2)",
   integer = kept,
   float = kept,
+  code = kept,
   vector = "vf_masked($1, $2)",
   ints = "vi_masked($1, $2)",
   mask = "vm_and($1, $2)",

@@ -81,7 +81,7 @@ function tier.primitive_form(op, dtype)
   local ignores_sign = primitive.is_modular or op == "eq" or not primitive.forms.int
   return dtype == "float32" and primitive.vector
     or dtype == "bool" and primitive.mask
-    or (dtype == "int32" or dtype == "uint32" and ignores_sign) and primitive.ints
+    or (dtype == "int32" or dtype == "uint32" and ignores_sign or dtypes[dtype].encoding) and primitive.ints
     or nil
 end
 

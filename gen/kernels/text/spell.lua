@@ -13,7 +13,7 @@ local spell = {}
 ---@return string suffix which ends them
 function spell.vector_names(dtype)
   local class = dtype == "bool" and "vm" or dtypes[dtype].kind == "float" and "vf" or "vi"
-  return class, (class == "vm" or dtype == "float32" or dtype == "int32") and "" or "_" .. dtype
+  return class, (class == "vm" or dtype == "float32" or dtype == "int32") and "" or "_" .. dtypes[dtype].plain
 end
 
 ---@param pointer Piece

@@ -3,6 +3,7 @@
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local host = require("host")
+local integers = require("base.integers")
 local limits = require("base.limits")
 local onnx = require("host.onnx")
 local wording = require("base.wording")
@@ -56,22 +57,39 @@ end
 ---@param dtype string
 ---@param shape integer[]
 ---@param data Buffer
+---@param needed integer bytes
+local function check_size(dtype, shape, data, needed)
+  if data:size() ~= needed then
+    local mismatch = "it has %d bytes of data, but %s %s needs %d; write the file again"
+    errors.input(mismatch, data:size(), dtype, wording.shape(shape), needed)
+  end
+end
+
+---@param dtype string
+---@param shape integer[]
+---@param data Buffer
 ---@param stored_bytes integer? of each element in `data`, if that is more than the type's own
 ---@return SourceTensor
 function tensors.from_bytes(dtype, shape, data, stored_bytes)
   local bytes = dtypes[dtype].bytes
   stored_bytes = stored_bytes or bytes
-  local needed = tensors.checked_bytes(dtype, shape) // bytes * stored_bytes
-  if data:size() ~= needed then
-    local mismatch = "it has %d bytes of data, but %s %s needs %d; write the file again"
-    errors.input(mismatch, data:size(), dtype, wording.shape(shape), needed)
-  end
+  check_size(dtype, shape, data, tensors.checked_bytes(dtype, shape) // bytes * stored_bytes)
   if dtype == "bool" then
     data = onnx.to_bools(data, stored_bytes)
   elseif stored_bytes ~= bytes then
     data = onnx.narrow(data, stored_bytes, bytes)
   end
   return { dtype = dtype, shape = shape, data = data }
+end
+
+---@param dtype string of fewer than 8 bits
+---@param shape integer[]
+---@param data Buffer as ONNX packs it
+---@return SourceTensor with a byte for each element
+local function from_packed(dtype, shape, data)
+  local count, bits = tensors.checked_bytes(dtype, shape), dtypes[dtype].bits
+  check_size(dtype, shape, data, integers.ceil_div(count * bits, 8))
+  return { dtype = dtype, shape = shape, data = onnx.unpack(data, bits, count) }
 end
 
 ---@class TensorReader
@@ -96,14 +114,17 @@ function TensorReader:dense(message)
   if not dtypes[dtype] then
     local has_texts = dtype == "string" and #(message.texts or {}) == bytes
     return { dtype = dtype, shape = shape, texts = has_texts and message.texts or nil }
-  elseif message.location == EXTERNAL then
-    return tensors.from_bytes(dtype, shape, self.external:read(message.external or {}, bytes))
   end
-  local field = TYPED_FIELDS[dtype] or NARROW_FIELD
-  if message[field.name] then
-    return tensors.from_bytes(dtype, shape, message[field.name], field.bytes)
+  local field, bits = TYPED_FIELDS[dtype] or NARROW_FIELD, math.min(dtypes[dtype].bits, 8)
+  local typed, decode = message[field.name], bits < 8 and from_packed or tensors.from_bytes
+  if message.location == EXTERNAL then
+    return decode(dtype, shape, self.external:read(message.external or {}, integers.ceil_div(bytes * bits, 8)))
+  elseif typed and bits <= 4 then -- each number is a byte of several elements
+    return from_packed(dtype, shape, onnx.narrow(typed, field.bytes, 1))
+  elseif typed then
+    return tensors.from_bytes(dtype, shape, typed, field.bytes)
   end
-  return tensors.from_bytes(dtype, shape, message.raw_data or host.buffer(0))
+  return decode(dtype, shape, message.raw_data or host.buffer(0))
 end
 
 ---@param message table a SparseTensor of onnx.proto
