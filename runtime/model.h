@@ -26,9 +26,9 @@ typedef struct {
     const char *name;
     char kind;                     /* NumPy's letter: b, i, u, f, or V for a type of ml_dtypes */
     size_t size;                   /* in bytes */
-    int fraction_bits;             /* 0 unless it is a floating-point type */
+    int fraction_bits;             /* 0 unless it is a floating-point type with arithmetic */
     const char *python;            /* what .astype() takes */
-    float (*widen)(uint64_t bits); /* of a narrow float that some input, output or state has */
+    float (*widen)(uint64_t bits); /* of a type that C lacks and some input, output or state has */
 } Dtype;
 
 /* An input, an output or a state, in the shape that it has in one run. */

@@ -39,6 +39,7 @@ return {
     { "simplify_levels", require("optimise.simplify_levels") },
     { "fold_batchnorm", require("optimise.fold_batchnorm") },
     { "compact_constants", require("optimise.compact_constants") },
+    { "pack_constants", require("optimise.pack_constants") },
     { "fuse_rows", share.rows },
     { "split_epilogues", require("optimise.split_epilogues") },
     { "fuse_gates", inline.gates },

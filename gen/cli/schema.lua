@@ -13,6 +13,6 @@ return Schema.new({
   native_target = targets.native,
   passes = compile.pass_names,
   rewrites = rules.names,
-  dtypes = list.names(dtypes.all),
+  dtypes = list.names(dtypes.arithmetic),
   parse_operator = blacklist.parse_name,
 })

@@ -1,12 +1,14 @@
 -- The part of the binding that tells the runtime of the types that C lacks.
+local codes = require("ir.expr.codes")
 local dtypes = require("ir.dtypes")
+local evaluator = require("evaluator")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local template = require("kernels.text.template")
 
 local narrow_floats = {}
 
----All those that a file can hold are named, for messages. Only those of the ports bring their conversion.
+---Each narrow float that a file can hold is named, for messages. Only the ports' types bring a conversion.
 ---@param module Module
 ---@return string
 function narrow_floats.render(module)
@@ -31,7 +33,19 @@ function narrow_floats.render(module)
         widen = is_used[dtype.name] and "widen_" .. dtype.name or "NULL",
       }
   end
-  return template.expand("unit/narrow_floats.c", { rows = rows, conversions = prelude.portable(calls) })
+  local storage_types = list.collect(dtypes.all, function(dtype)
+    return dtype.encoding
+        and is_used[dtype.name]
+        and {
+          name = dtype.name,
+          python = "ml_dtypes." .. dtype.ml_dtypes,
+          count = 1 << dtype.bits,
+          values = evaluator.literals(assert(codes.values(dtype.name).tensor.data), "float32"),
+        }
+      or nil
+  end)
+  local fields = { rows = rows, storage_types = storage_types, conversions = prelude.portable(calls) }
+  return template.expand("unit/narrow_floats.c", fields)
 end
 
 return narrow_floats

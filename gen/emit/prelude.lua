@@ -35,8 +35,8 @@ function prelude.library(target)
     return libraries[target]
   end
   local texts, kinds = mathematics(target.name), {}
-  for _, dtype in ipairs(dtypes.all) do
-    if not (dtype.is_scalar or dtype.encoding) then
+  for _, dtype in ipairs(dtypes.arithmetic) do
+    if not dtype.is_scalar then
       local class, suffix = spell.vector_names(dtype.name)
       local widen = spell.widened("from[i * stride]", dtype.name)
       local is_level = class == "vi" and dtype.bytes == 1

@@ -48,7 +48,8 @@ end
 ---@param constant Tensor
 ---@return string its elements as C
 function weights.literals(constant)
-  return constant.listing and constant.listing() or evaluator.literals(data_of(constant), dtypes[constant.dtype].plain)
+  return constant.listing and constant.listing()
+    or evaluator.literals(data_of(constant), dtypes[constant.dtype].plain)
 end
 
 return weights

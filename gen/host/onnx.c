@@ -225,9 +225,9 @@ static int scatter(lua_State *lua) {
 }
 
 int luaopen_host_onnx(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"parse", parse},     {"take_table", take_table},
-                                         {"narrow", narrow},   {"to_bools", to_bools},
-                                         {"unpack", unpack}, {"scatter", scatter}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"parse", parse},   {"take_table", take_table}, {"narrow", narrow}, {"to_bools", to_bools},
+        {"unpack", unpack}, {"scatter", scatter},       {NULL, NULL}};
     luaL_newmetatable(lua, parsed_type);
     lua_pushcfunction(lua, free_parsed);
     lua_setfield(lua, -2, "__gc");

@@ -4,6 +4,7 @@ local dtypes = require("ir.dtypes")
 local evaluator = require("evaluator")
 local host = require("host")
 local list = require("base.list")
+local onnx = require("host.onnx")
 local product = require("host.product")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -56,6 +57,16 @@ function constants.compact(source)
     constants.copy(copy, source)
   end
   return tensor.for_purpose(copy, source.tensor.purpose)
+end
+
+---@param bytes View with several elements in each, along the last axis and from the low bits up
+---@param dtype string of 2 or 4 bits
+---@return View
+function constants.unpacked(bytes, dtype)
+  local bits, rank = dtypes[dtype].bits, #bytes.shape
+  local shape = list.with(bytes.shape, rank, bytes.shape[rank] * (8 // bits))
+  local data = onnx.unpack(assert(constants.compact(bytes).tensor.data), bits, S.high(list.product(shape)))
+  return constants.new(bytes.tensor.name, dtype, shape, data)
 end
 
 ---@param source View

@@ -50,15 +50,16 @@ local list = require("base.list")
 
 ---@class Dtypes
 ---@field [string] Dtype
----@field all Dtype[] in the order of declaration, like the next
+---@field all Dtype[] in the order of declaration, like the next two
 ---@field narrow_floats Dtype[]
+---@field arithmetic Dtype[] all but the storage types
 ---@field find fun(format: "onnx"|"npy"|"safetensors", code: any): Dtype?
 ---@field codes fun(format: "npy"|"safetensors"): string[]
 ---@field from_onnx fun(code: integer): string
 local dtypes = {}
 
 -- Behind a metatable, so that `pairs` and `rawget` see only the types.
-local queries = { all = {}, narrow_floats = {} }
+local queries = { all = {}, narrow_floats = {}, arithmetic = {} }
 
 ---@param dtype DtypeTraits
 local function declare(dtype)
@@ -68,6 +69,9 @@ local function declare(dtype)
   dtypes[dtype.name] = dtype --[[@as Dtype]]
   dtypes[dtype.name].plain = dtype.encoding and "uint8" or dtype.name
   table.insert(queries.all, dtype)
+  if not dtype.encoding then
+    table.insert(queries.arithmetic, dtype)
+  end
   if dtype.kind == "float" and dtype.compute ~= dtype.name then
     -- E.stored_dtype counts on the whole numbers up to 8, and f64_sticky leaves room for 11 bits.
     assert(dtype.fraction_bits >= 2 and dtype.fraction_bits <= 10, "a narrow float has 2 to 10 fraction bits")

@@ -124,13 +124,23 @@ local CLASSES = {
   }),
   selection = class("gray", "magnified", "unknown", { keeps_types = "its values decide a shape" }),
   classical = class("gray", "magnified", "unknown", { keeps_types = "a classical model keeps its types" }),
-  quantisation = class("gray", "passed", "unknown", { keeps_types = "quantisation keeps the model's types", takes_codes = true }),
+  quantisation = class(
+    "gray",
+    "passed",
+    "unknown",
+    { keeps_types = "quantisation keeps the model's types", takes_codes = true }
+  ),
   container = class("gray", "passed", "unknown", {
     keeps_types = "sequences and optionals keep the model's types",
     takes_codes = true,
     sets_types = true,
   }),
-  control = class("gray", "passed", "unknown", { keeps_types = "control flow keeps the model's types", takes_codes = true }),
+  control = class(
+    "gray",
+    "passed",
+    "unknown",
+    { keeps_types = "control flow keeps the model's types", takes_codes = true }
+  ),
 }
 
 ---Gives an operator the traits of its class that it does not state itself, and checks those that it does.

@@ -1,6 +1,7 @@
 -- The arithmetic between real values and the integer levels of a quantised tensor.
 local E = require("ir.expr")
 local S = require("ir.size")
+local codes = require("ir.expr.codes")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
@@ -46,18 +47,37 @@ end
 ---@param dtype string
 ---@return Expr a literal where it is one constant
 local function zero_as(b, zero_point, dtype)
-  local wide = zero_point:is_constant() and b:cast(zero_point, dtype) or E.cast(zero_point, dtype)
+  local wide = zero_point:is_constant() and b:cast(zero_point, dtype) or codes.cast(zero_point, dtype)
   return b.spread(wide, zero_point.shape)
+end
+
+---@param b Builder
+---@param steps Operand
+---@param zero_point View?
+---@param encoding Encoding
+---@return Operand what a cast to the storage type makes a level of
+local function storable(b, steps, zero_point, encoding)
+  local zero = zero_point and zero_as(b, zero_point, steps.dtype)
+  zero = zero and zero.value ~= 0 and zero or nil
+  if encoding.kind == "float" then
+    return zero and steps - (0 - zero) or steps -- adding 0 would lose the sign of -0
+  end
+  local whole = E.where(E.is_nan(steps), 0, E.round(steps))
+  return E.cast(E.clamp(zero and whole + zero or whole, encoding.lowest, encoding.highest), "int32")
 end
 
 ---@param b Builder
 ---@param steps Operand the value divided by its scale
 ---@param zero_point View?
 ---@param dtype string
+---@param rounding Rounding? of a small float
 ---@return View
-function levels.quantise(b, steps, zero_point, dtype)
+function levels.quantise(b, steps, zero_point, dtype, rounding)
   local shape = view.common_shape({ b.shape_of(steps), zero_point and zero_point.shape })
-  if dtypes[dtype].bytes > 2 or steps.dtype == "float64" then
+  local encoding = dtypes[dtype].encoding
+  if encoding then
+    return b:map(codes.cast(storable(b, steps, zero_point, encoding), dtype, rounding), { shape = shape })
+  elseif dtypes[dtype].bytes > 2 or steps.dtype == "float64" then
     local rounded = E.cast(E.where(E.is_nan(steps), 0, E.round(steps)), "float64")
     return b:map(E.cast(zero_point and rounded + b:cast(zero_point, "float64") or rounded, dtype))
   elseif dtype == "int8" and not view.are_constant(E.views(E.of(steps))) then
@@ -78,7 +98,7 @@ function levels.centred(b, x, zero_point)
   elseif unsigned_twins[x.tensor] then
     x, zero_point = levels.unsigned(b, x), levels.unsigned(b, zero_point or b:constant("int8", {}, { 0 }))
   end
-  local whole = E.cast(x, "float32")
+  local whole = codes.cast(x, "float32")
   local is_centred = not zero_point
     or zero_point:count() == 1 and zero_as(b, zero_point, "float32").value == 0
   return is_centred and whole or whole - zero_as(b, zero_point --[[@as View]], "float32")

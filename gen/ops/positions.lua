@@ -98,6 +98,25 @@ function positions.read(b, x, places, shape)
   return b:map(element, { shape = shape, like = #shape == #x.shape and x or nil })
 end
 
+---@param x View
+---@param axis integer
+---@param indices View
+---@return Size[] the shape that `take` gives
+function positions.taken_shape(x, axis, indices)
+  return list.join(list.slice(x.shape, 1, axis - 1), indices.shape, list.slice(x.shape, axis + 1))
+end
+
+---@param b Builder
+---@param x View
+---@param axis integer
+---@param indices View
+---@return Expr[] the places that `take` reads
+function positions.taken(b, x, axis, indices)
+  local own = positions.own(positions.taken_shape(x, axis, indices))
+  local chosen = positions.checked(b, indices:align(axis, #own), x.shape[axis])
+  return list.join(list.slice(own, 1, axis - 1), { chosen }, list.slice(own, axis + #indices.shape))
+end
+
 ---The slices of x at the indices, whose axes take the place of `axis`.
 ---@param b Builder
 ---@param x View
@@ -105,14 +124,11 @@ end
 ---@param indices View
 ---@return View
 function positions.take(b, x, axis, indices)
-  local shape = list.join(list.slice(x.shape, 1, axis - 1), indices.shape, list.slice(x.shape, axis + 1))
+  local shape = positions.taken_shape(x, axis, indices)
   if tensor.checked_size(x.dtype, shape) == 0 then
     return b:fill(x.dtype, shape, 0)
   end
-  local own = positions.own(shape)
-  local chosen = positions.checked(b, indices:align(axis, #shape), x.shape[axis])
-  local places = list.join(list.slice(own, 1, axis - 1), { chosen }, list.slice(own, axis + #indices.shape))
-  return positions.read(b, x, places, shape)
+  return positions.read(b, x, positions.taken(b, x, axis, indices), shape)
 end
 
 ---@param x View

@@ -153,11 +153,16 @@ local function check_inputs(operator, count, inputs)
         errors.input("input %d is missing; correct the model", index - 1)
       end
     elseif input.dtype then
-      local class = LETTERS[letter:lower()] or { name = previous, pattern = "^" .. previous .. "$", takes_codes = true }
+      local class = LETTERS[letter:lower()]
+        or { name = previous, pattern = "^" .. previous .. "$", takes_codes = true }
       if containers.KINDS[input.dtype] and not class.takes_containers then
         containers.check_tensor(input, "input " .. index - 1)
       elseif (dtypes[input.dtype] or {}).encoding and not (operator.takes_codes and class.takes_codes) then
-        errors.input("input %d is %s, which has no arithmetic; add a Cast to the model", index - 1, input.dtype)
+        errors.input(
+          "input %d is %s, which has no arithmetic; add a Cast to the model",
+          index - 1,
+          input.dtype
+        )
       elseif not input.dtype:find(class.pattern) then
         local remedy = class.takes_containers and "correct the model" or "add a Cast to the model"
         errors.input("input %d is %s but must be %s; %s", index - 1, input.dtype, class.name, remedy)

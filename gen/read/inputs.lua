@@ -48,7 +48,7 @@ local function read_frozen(input, file, fixer)
   elseif not tensor_files.EXTENSIONS[paths.extension(file)] then
     errors.input("the file's name must end in .npy, .pb or .bin, which tells its format")
   end
-  local tensor = paths.extension(file) ~= "bin" and tensor_files.read(file, nil, true) or nil
+  local tensor = paths.extension(file) ~= "bin" and tensor_files.read(file, input, true) or nil
   if tensor and tensor.dtype ~= input.dtype then
     errors.input("the file holds %s, but the input is %s; convert it", tensor.dtype, input.dtype)
   elseif tensor then

@@ -33,6 +33,7 @@ const Dtype *dtype_of(const ModelTensor *tensor) {
 }
 
 const Dtype *find_dtype(char kind, size_t size) {
+    if (kind == 'V' && size == 1) return NULL; /* any of ml_dtypes' bytes */
     for (size_t index = 0; nth_dtype(index); index++)
         if (nth_dtype(index)->kind == kind && nth_dtype(index)->size == size) return nth_dtype(index);
     return NULL;
@@ -54,8 +55,8 @@ HOT static float float_from_bits(uint32_t bits) {
 HOT double element_value(const Dtype *dtype, const void *data, size_t index) {
     uint64_t bits = element_bits(dtype, data, index);
     if (dtype->kind == 'i') return (double)(int64_t)bits;
-    if (!dtype->fraction_bits) return (double)bits;
     if (dtype->widen) return dtype->widen(bits);
+    if (!dtype->fraction_bits) return (double)bits;
     if (dtype->size == 4) return float_from_bits((uint32_t)bits);
     double value;
     memcpy(&value, &bits, sizeof value);

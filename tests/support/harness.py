@@ -15,7 +15,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import onnx
 
@@ -29,6 +28,12 @@ from command_support import SECONDS, Word
 TARGETS = emulation.NATIVE
 # Those that `build` can run.
 ALL_TARGETS = (*TARGETS, *emulation.EMULATED)
+# The types that a .npy file holds as bare bytes, by ingot's names.
+ML_DTYPES = {
+    name.lower(): onnx.helper.tensor_dtype_to_np_dtype(code)
+    for name, code in onnx.TensorProto.DataType.items()
+    if code >= onnx.TensorProto.BFLOAT16
+}
 PARTITIONING = "--experimental_enable_jit_executor_v2=true"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 # With the sanitizers' libraries, gold takes a quarter of ld's time.
@@ -90,7 +95,7 @@ class Program:
             execute(*runner, self.folder / self.name, *flags, "--threads", str(threads), "-o", scratch)
             outputs = zoo.load_outputs(Path(scratch))
         return [
-            array.view(ml_dtypes.bfloat16) if port["dtype"] == "bfloat16" else array
+            array.view(ML_DTYPES.get(port["dtype"], array.dtype))
             for array, port in zip(outputs, self.manifest["outputs"], strict=True)
         ]
 

@@ -28,7 +28,7 @@ end
 
 ---@param dtype string a storage type
 ---@return number[] the value of each code, from 0
-function codes.values(dtype)
+local function values_of(dtype)
   local count, format = 1 << dtypes[dtype].bits, assert(dtypes[dtype].encoding)
   return list.map(list.range(0, count - 1), function(code)
     if format.kind ~= "float" then
@@ -41,21 +41,40 @@ function codes.values(dtype)
   end)
 end
 
+---@param x Expr of a storage type
+---@return Expr its code, as int32
+function codes.number(x)
+  local byte, bits = E.cast(E.bitcast(x, x.dtype, "uint8"), "int32"), dtypes[x.dtype].bits
+  return bits < 8 and E.band(byte, (1 << bits) - 1) or byte
+end
+
+---@param number Expr
+---@param dtype string a storage type
+---@return Expr its element with that code
+function codes.of_number(number, dtype)
+  return E.bitcast(E.cast(number, "uint8"), "uint8", dtype)
+end
+
 ---@type table<string, View>
 local value_tables = {}
+
+---@param dtype string a storage type
+---@return View float32: the value of each code
+function codes.values(dtype)
+  value_tables[dtype] = value_tables[dtype]
+    or constants.from_values(dtype .. " values", "float32", { 1 << dtypes[dtype].bits }, values_of(dtype))
+  return value_tables[dtype]
+end
 
 ---@param x Expr of a storage type
 ---@return Expr int32 or float32
 local function decode(x)
   local dtype, count = dtypes[x.dtype], 1 << dtypes[x.dtype].bits
-  local code = E.cast(E.bitcast(x, x.dtype, "uint8"), "int32")
-  code = dtype.bits < 8 and E.band(code, count - 1) or code
+  local code = codes.number(x)
   if dtype.encoding.kind ~= "float" then
     return dtype.encoding.kind == "int" and E.bxor(code, count // 2) - count // 2 or code
   end
-  value_tables[x.dtype] = value_tables[x.dtype]
-    or constants.from_values(x.dtype .. " values", "float32", { count }, codes.values(x.dtype))
-  return E.gather(value_tables[x.dtype]:select(1, 0), code)
+  return E.gather(codes.values(x.dtype):select(1, 0), code)
 end
 
 ---@param x Expr float32
@@ -133,7 +152,7 @@ function codes.cast(x, dtype, rounding)
   if not dtypes[dtype].encoding then
     return E.cast(expr, dtype)
   end
-  return E.bitcast(E.cast(encode(expr, dtypes[dtype], rounding or { saturate = 1 }), "uint8"), "uint8", dtype)
+  return codes.of_number(encode(expr, dtypes[dtype], rounding or { saturate = 1 }), dtype)
 end
 
 return codes

@@ -217,7 +217,10 @@ function E.cast(x, dtype)
   if E.stored_dtype(expr) == dtype then
     return expr
   elseif dtypes[dtype].encoding or dtypes[expr.dtype].encoding then
-    errors.input("it is not defined on %s; add a Cast to the model", dtypes[dtype].encoding and dtype or expr.dtype)
+    errors.input(
+      "it is not defined on %s; add a Cast to the model",
+      dtypes[dtype].encoding and dtype or expr.dtype
+    )
   elseif compute ~= dtype then
     -- The integers that float32 rounds overflow a type of short range anyway.
     local rounds_twice = expr.dtype == "float64"

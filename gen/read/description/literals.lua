@@ -12,7 +12,7 @@ local tensors = require("read.onnx.tensors")
 local literals = {}
 
 local parse_dtype = parsers.one_of(list.filter(list.sorted_keys(dtypes), function(name)
-  return dtypes[name].onnx ~= nil
+  return dtypes[name].onnx ~= nil and not dtypes[name].encoding
 end))
 
 ---@param scope BlockScope

@@ -118,7 +118,11 @@ function TensorReader:dense(message)
   local field, bits = TYPED_FIELDS[dtype] or NARROW_FIELD, math.min(dtypes[dtype].bits, 8)
   local typed, decode = message[field.name], bits < 8 and from_packed or tensors.from_bytes
   if message.location == EXTERNAL then
-    return decode(dtype, shape, self.external:read(message.external or {}, integers.ceil_div(bytes * bits, 8)))
+    return decode(
+      dtype,
+      shape,
+      self.external:read(message.external or {}, integers.ceil_div(bytes * bits, 8))
+    )
   elseif typed and bits <= 4 then -- each number is a byte of several elements
     return from_packed(dtype, shape, onnx.narrow(typed, field.bytes, 1))
   elseif typed then

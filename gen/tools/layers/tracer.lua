@@ -9,6 +9,7 @@ local S = require("ir.size")
 local Typing = require("ops.lowering.typing")
 local Unrounded = require("tools.layers.unrounded")
 local containers = require("ops.containers")
+local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
 local probe = require("kernels.reductions.probe")
@@ -81,6 +82,9 @@ end
 ---@param reference View
 ---@return integer the row that gets the figures
 function Tracer:probe(actual, reference)
+  if dtypes[actual.dtype].encoding then
+    actual, reference = self.builder:cast(actual, "float32"), self.builder:cast(reference, "float32")
+  end
   for axis, size in ipairs(actual.shape) do
     local common = S.least(size, reference.shape[axis])
     actual, reference = actual:slice(axis, 0, common), reference:slice(axis, 0, common)

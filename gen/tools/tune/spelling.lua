@@ -26,7 +26,10 @@ end
 ---@param lines string[]
 ---@return NodeRule[] as a build would read them from a file
 function spelling.rules(lines)
-  return node_rules.parse_customized(user_file.new("fix", table.concat(lines, "\n")), list.names(dtypes.all))
+  return node_rules.parse_customized(
+    user_file.new("fix", table.concat(lines, "\n")),
+    list.names(dtypes.arithmetic)
+  )
 end
 
 ---@param name string

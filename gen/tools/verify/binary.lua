@@ -151,12 +151,12 @@ function Binary:try(sample)
   if not accepted then
     return nil, output
   end
-  return list.map(self.outputs, function(_, index)
+  return list.map(self.outputs, function(port, index)
     local path = ("%s/output_%d.npy"):format(folder, index - 1)
     if not files.status(path) then
       errors.system("the model's binary wrote no output; check that --runner runs it on this machine's files")
     end
-    return tensor_files.read(path)
+    return tensor_files.read_values(path, port.dtype)
   end)
 end
 

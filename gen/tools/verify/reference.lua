@@ -75,7 +75,7 @@ local function check_expected(sample, actual, outputs)
   for index, tensor in ipairs(sample.expected or {}) do
     local output = list.changed(outputs[index], { shape = actual[index].shape })
     local fits = metrics.are_comparable(tensor.shape, output.shape, output.dynamic_axes or {})
-      and (dtypes[tensor.dtype].kind == "float") == (dtypes[output.dtype].kind == "float")
+      and (dtypes[tensor.dtype].kind == "float") == (dtypes[actual[index].dtype].kind == "float")
     if not fits then
       errors.input(
         "%s: the file holds %s %s, but output %s is %s %s; save that output, or remove the expected outputs",

@@ -95,9 +95,10 @@ local function read_input(path, input, declared, settings)
 end
 
 ---@param path string
+---@param output SourceValue?
 ---@return SourceTensor
-local function read_expected(path)
-  local tensor = tensor_files.read(path)
+local function read_expected(path, output)
+  local tensor = tensor_files.read_values(path, output and output.dtype)
   return dtypes[tensor.dtype] and tensor
     or errors.input("ingot has no type %s; convert the file", tensor.dtype)
 end
@@ -119,8 +120,8 @@ function Samples:get(index)
     or read(found.inputs, states.visible)
   sample.state = found.state and read(found.state, states.carried)
   sample.expected = found.expected
-    and list.map(found.expected, function(path)
-      return errors.in_file(path, read_expected, path)
+    and list.map(found.expected, function(path, place)
+      return errors.in_file(path, read_expected, path, states.visible(graph.outputs)[place])
     end)
   return sample
 end

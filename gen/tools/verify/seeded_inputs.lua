@@ -23,11 +23,15 @@ local function indexed_size(node, graph)
   return math.max(indexed.shape[axis < 0 and #indexed.shape + axis + 1 or axis + 1] or 1, 1)
 end
 
----@param input SourceValue of integers
+---@param input SourceValue of integers or of a storage type
 ---@param graph SourceGraph
 ---@return integer bound above its values
 local function bound_of(input, graph)
   local dtype, is_copy, bound = dtypes[input.dtype], { [input.name] = true }, nil
+  local encoding = dtype.encoding
+  if encoding then -- a small float's codes up to that of 1
+    return encoding.bias and (encoding.bias << encoding.fraction_bits) + 1 or 1 << dtype.bits
+  end
   for _, node in ipairs(graph.nodes) do
     local operator = registry.of(node)
     if operator.keeps_indices and is_copy[node.inputs[1]] and node.outputs[1] then

@@ -33,8 +33,9 @@ InputFile load_file(const char *path, const char *input, size_t most_bytes) {
 static void check_dtype(const char *path, const NpyHeader *header, const ModelTensor *tensor) {
     const Dtype *wanted = dtype_of(tensor);
     const Dtype *found = find_dtype(header->kind, header->element_size);
-    /* Without ml_dtypes, its types can be given as their bit patterns. */
-    bool is_kind = header->kind == wanted->kind || (wanted->kind == 'V' && header->kind == 'u');
+    /* Without ml_dtypes, its types can be given as their bit patterns. It saves float8_e5m2 as f1. */
+    bool is_pattern = header->kind == 'u' || (header->kind == 'f' && header->element_size == 1);
+    bool is_kind = header->kind == wanted->kind || (wanted->kind == 'V' && is_pattern);
     if (is_kind && header->element_size == wanted->size) return;
     fail(EXIT_BAD_INPUT, "%s: holds %s %s, but input '%s' is %s %s; convert it with .astype(%s)", path,
          found ? found->name : header->descr, format_shape(header->rank, header->shape), tensor->name,

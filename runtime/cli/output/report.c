@@ -61,7 +61,8 @@ void print_info(FILE *stream, const Model *model, const size_t *dims, size_t thr
 }
 
 HOT static bool is_less(const Dtype *dtype, const void *data, size_t left, size_t right) {
-    if (dtype->fraction_bits) return element_value(dtype, data, left) < element_value(dtype, data, right);
+    if (dtype->fraction_bits || dtype->widen)
+        return element_value(dtype, data, left) < element_value(dtype, data, right);
     uint64_t sign = dtype->kind == 'i' ? UINT64_C(1) << 63 : 0;
     return (element_bits(dtype, data, left) ^ sign) < (element_bits(dtype, data, right) ^ sign);
 }
@@ -86,7 +87,7 @@ HOT static Statistics gather_statistics(const Dtype *dtype, const void *data, si
 }
 
 static void print_element(const char *label, const Dtype *dtype, const void *data, size_t index) {
-    if (dtype->fraction_bits)
+    if (dtype->fraction_bits || dtype->widen)
         printf("%s%.6g", label, element_value(dtype, data, index));
     else if (dtype->kind == 'i')
         printf("%s%jd", label, (intmax_t)element_bits(dtype, data, index));

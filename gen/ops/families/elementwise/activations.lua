@@ -176,7 +176,8 @@ local function drops_elements(node, ratio, training_mode)
 end
 
 define("Dropout", "activation", {
-  inputs = "Ffb",
+  inputs = "Afb",
+  takes_codes = true,
   attributes = { is_test = registry.optional("int"), ratio = 0.5, seed = registry.optional("int") },
   note = "Inference only: it passes its input on, and the mask is all ones.",
   scores = "kept",

@@ -1,5 +1,7 @@
 -- Comparisons, logic, bitwise operations and choice.
 local E = require("ir.expr")
+local codes = require("ir.expr.codes")
+local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local elementwise = require("ops.elementwise")
 local registry = require("ops.registry")
@@ -45,18 +47,35 @@ define("BitShift", "logic", {
   end,
 })
 
-define("Where", "logic", elementwise.operator("BAT", E.where, { scores = "chosen" }))
-define("IsNaN", "logic", elementwise.operator("F", E.is_nan))
+define("Where", "logic", elementwise.operator("BAT", E.where, { scores = "chosen", takes_codes = true }))
+
+---@param x View of a float type, which may be a storage type
+---@return Operand
+local function real(x)
+  local kind = (dtypes[x.dtype].encoding or dtypes[x.dtype]).kind
+  common.check(kind == "float", "input 0 is %s but must be a float type", x.dtype)
+  return codes.cast(x, dtypes[x.dtype].encoding and "float32" or x.dtype)
+end
+
+define("IsNaN", "logic", {
+  inputs = "A",
+  takes_codes = true,
+  lower = function(_, _, x)
+    return E.is_nan(real(x))
+  end,
+})
 
 define("IsInf", "logic", {
-  inputs = "F",
+  inputs = "A",
+  takes_codes = true,
   attributes = { detect_negative = 1, detect_positive = 1 },
   lower = function(b, node, x)
     local negative, positive = node.detect_negative ~= 0, node.detect_positive ~= 0
+    local value = real(x)
     if negative and positive then
-      return E.eq(E.abs(x), math.huge)
+      return E.eq(E.abs(value), math.huge)
     elseif negative or positive then
-      return E.eq(x, positive and math.huge or -math.huge)
+      return E.eq(value, positive and math.huge or -math.huge)
     end
     return b:fill("bool", x.shape, 0)
   end,

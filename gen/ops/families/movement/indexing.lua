@@ -4,6 +4,7 @@ local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
+local packed = require("ops.packed")
 local positions = require("ops.positions")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
@@ -26,7 +27,8 @@ define("Gather", "gather", {
       b:require(is_valid, "INDEX_OUT_OF_RANGE")
       return x:select(axis, S.choose(S.less(index, 0), index + size, index))
     end
-    return positions.take(b, x, axis, indices)
+    local weights = packed.behind(x)
+    return weights and packed.take(b, weights, axis, indices) or positions.take(b, x, axis, indices)
   end,
 })
 

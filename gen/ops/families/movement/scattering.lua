@@ -47,6 +47,11 @@ end
 ---@param reduction string
 ---@return View
 local function scatter(b, x, places, updates, reduction)
+  common.check(
+    reduction == "none" or not dtypes[x.dtype].encoding,
+    "%s has no arithmetic to reduce with",
+    x.dtype
+  )
   if reduction == "mean" then
     return scatter_mean(b, x, places, updates)
   end
@@ -104,6 +109,7 @@ define("ScatterND", "scatter", {
 
 define("TensorScatter", "mixing", {
   inputs = "ATi",
+  takes_codes = true,
   attributes = { axis = -2, mode = registry.choice("linear", "circular") },
   lower = function(b, node, cache, update, starts)
     local axis = common.axis(node.axis, #cache.shape)
