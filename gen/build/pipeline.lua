@@ -28,6 +28,7 @@ return {
     { "hoist_outputs", place.outputs },
     { "plan_fusion", require("optimise.fusion.survey") },
     { "fuse_maps", inline.dequantisations },
+    { "tabulate", require("optimise.tabulate") },
     { "interleave_pieces", inline.interleavings },
     { "fuse_epilogues", inline.epilogues },
     { "fuse_maps", inline.maps_within_operators },

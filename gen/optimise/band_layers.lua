@@ -10,6 +10,7 @@ local errors = require("base.errors")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
+local quantised = require("ir.expr.quantised")
 local searches = require("ir.expr.searches")
 local tensor = require("ir.tensor")
 
@@ -36,13 +37,35 @@ local function has_fixed_maps(node)
     end)
 end
 
+---@param node Node
+---@return boolean whether it looks up each byte of a map [N, H, W, C] in a table
+local function is_lookup(node)
+  local bytes = node.kind == "map" and select(2, quantised.looked_up(node.expr)) or nil
+  return bytes ~= nil
+    and #bytes.shape == 4
+    and bytes.strides[4] == 1
+    and node.output.strides[4] == 1
+    and node.output:slice(4, 0, 1):try_reshape({ list.product(bytes.shape, 1, 3) }) ~= nil
+end
+
+---@param node Node
+---@return Node with the axes of a layer, if it is such a lookup with those of the model
+local function with_channels_last(node)
+  local turned = node.kind == "map"
+    and #node.output.shape == 4
+    and quantised.looked_up(node.expr)
+    and graph.map_views(node, function(source)
+      return source:move_axis(2, 4)
+    end)
+  return turned and is_lookup(turned) and turned or node
+end
+
 ---@param node Node?
 ---@return boolean whether its kernel goes through its output line by line
 local function is_layer(node)
+  local slides = node and node.geometry and #node.geometry.kernel == 2
   return node ~= nil
-    and node.geometry ~= nil
-    and #node.geometry.kernel == 2
-    and (node.kind == "window" or node.output.shape[4] == 1)
+    and (slides and (node.kind == "window" or node.output.shape[4] == 1) or is_lookup(node))
     and not node.obstacle
     and has_fixed_maps(node)
 end
@@ -110,8 +133,8 @@ local function is_wanted(chaining, writers, reader)
     values = knobs.of(chaining.entry.settings, writer.up_block)
     return values.subpixel_in_cache == "all" and pixels > SUBPIXEL_MARGIN * values.whole_map_pixels
   end
-  -- A window does little work for each element, so its speed is that of the memory.
-  return pixels > values.whole_map_pixels and (writer.kind == "window" or reader.kind == "window")
+  -- A window or a table does little work for each element, so its speed is that of the memory.
+  return pixels > values.whole_map_pixels and (writer.kind ~= "conv" or reader.kind ~= "conv")
 end
 
 ---The layers just before a chain that fill a map which only the chain reads.
@@ -176,7 +199,7 @@ end
 ---@param nodes Node[]
 ---@return Node[]
 local function chained(chaining, nodes)
-  local pending, reversed = list.slice(nodes), {}
+  local pending, reversed = list.map(nodes, with_channels_last), {}
   while #pending > 0 do
     local chain = { table.remove(pending) }
     local writers = (is_layer(chain[1]) or decides_classes(chain[1]))

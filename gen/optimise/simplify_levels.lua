@@ -25,14 +25,19 @@ end
 
 ---@param root Expr
 ---@param ranges Ranges
+---@param depth integer how many more tensors of floats it may follow back
 ---@return number no value is larger in size; infinite if one may be NaN
-local function magnitude(root, ranges)
+local function magnitude(root, ranges, depth)
   local of = {}
   for _, expr in ipairs(E.walk(root)) do
     local first, second, bound = expr.args[1], expr.args[2], math.huge
     if dtypes[expr.dtype].kind ~= "float" or expr.value or expr.view and expr.view:is_constant() then
       local range = ranges:of(expr)
       bound = math.max(-range[1], range[2])
+    elseif expr.view and expr.view.dtype == "float32" and depth > 0 then
+      local writers = expr.view.tensor.role == "temporary" and ranges.writers[expr.view.tensor] or {}
+      local is_plain = #writers == 1 and (writers[1].kind == "map" or writers[1].epilogue)
+      bound = is_plain and magnitude(graph.stored_value(writers[1]), ranges, depth - 1) or bound
     elseif expr.op == "cast" or expr.op == "tame" then
       bound = math.min(of[first], expr.op == "tame" and 2 ^ 30 or math.huge)
     elseif expr.op == "div" then
@@ -69,7 +74,7 @@ local function simplified(expr, ranges)
     return steps and quantised.level(steps, (zero.value or zero) + shift, expr.dtype)
       or quantised.unshifted(unshifted)
   elseif expr.op == "tame" then
-    return magnitude(first, ranges) <= LARGEST_TAME and first or nil
+    return magnitude(first, ranges, 1) <= LARGEST_TAME and first or nil
   elseif expr.op == "cast" and expr.dtype == "float32" then
     return as_float(first, 0)
   end

@@ -304,3 +304,29 @@ static inline vi vi_div(vi a, vi b) {
     const i32x4 low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
     return vi_select(vi_eq(b, vi_set(0)), b, joined_lanes(low, high));
 }
+
+/* By each place's low four bits; a place from 128 on gives 0. */
+static inline vi sixteen_entries(const uint8_t *entries, vi places) {
+    const i64x2 half = *(const i64x2 *)entries;
+    const i64x4 both = INTRINSIC(_mm256_broadcastsi128_si256(half), vbroadcastsi256(half));
+    return (vi)INTRINSIC(_mm256_shuffle_epi8(both, (__m256i)places), pshufb256((i8x32)both, (i8x32)places));
+}
+
+/* By all but bits 5 and 6 of each place. vi_select heeds the highest bit of each byte. */
+static inline vi sixty_four_entries(const uint8_t *entries, vi places) {
+    const vi upper = places ^ vi_set((int32_t)0x80808080);
+    return vi_select((vm)((u32x8)places << 3),
+                     sixteen_entries(entries + 16, places) | sixteen_entries(entries + 144, upper),
+                     sixteen_entries(entries, places) | sixteen_entries(entries + 128, upper));
+}
+
+/* Three times as fast as a load for each byte, and five times as fast as gathers. */
+static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
+    const vi places = (vi)(*(const i64x4 *)from);
+    const vm bit_6 = (vm)vi_add(places, places), bit_5 = (vm)vi_add((vi)bit_6, (vi)bit_6);
+    const vi low =
+        vi_select(bit_5, sixty_four_entries(table + 32, places), sixty_four_entries(table, places));
+    const vi high =
+        vi_select(bit_5, sixty_four_entries(table + 96, places), sixty_four_entries(table + 64, places));
+    *(i64x4 *)to = (i64x4)vi_select(bit_6, high, low);
+}

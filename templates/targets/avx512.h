@@ -297,3 +297,27 @@ static inline vi vi_div(vi a, vi b) {
     const i32x8 low = quotients(low_lanes(a), low_lanes(b)), high = quotients(high_lanes(a), high_lanes(b));
     return vi_select(vi_eq(b, vi_set(0)), b, joined_lanes(low, high));
 }
+
+static inline i16x32 select_words(i16x32 signs, i16x32 a, i16x32 b) {
+    return (signs >> 15 & a) | (~(signs >> 15) & b);
+}
+
+/* Of 64 words, by each place's low six bits. */
+static inline i16x32 pair_of_entries(const uint8_t *entries, i16x32 places) {
+    const i16x32 low = (i16x32)(*(const i64x8 *)entries), high = (i16x32)(*(const i64x8 *)(entries + 64));
+    return (i16x32)INTRINSIC(_mm512_permutex2var_epi16((__m512i)low, (__m512i)places, (__m512i)high),
+                             vpermt2varhi512_mask(places, low, high, -1));
+}
+
+/* The entry for the high byte of each word, as a low byte. */
+static inline u32x16 entries_of_high_bytes(u32x16 x, const uint8_t *table) {
+    const i16x32 places = (i16x32)(x >> 9);
+    const i16x32 pair =
+        select_words((i16x32)x, pair_of_entries(table + 128, places), pair_of_entries(table, places));
+    return (u32x16)select_words((i16x32)(x << 7), pair >> 8, pair) & 0x00ff00ff;
+}
+
+static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
+    const u32x16 x = (u32x16)(*(const i64x8 *)from);
+    *(i64x8 *)to = (i64x8)(entries_of_high_bytes(x, table) << 8 | entries_of_high_bytes(x << 8, table));
+}

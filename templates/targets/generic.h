@@ -103,3 +103,9 @@ static inline vf vf_permute(vf x, vi places) {
     (void)places;
     return x;
 }
+
+/* Each of 4 * LANES bytes becomes its entry in a table of 256. */
+static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) to[i] = table[from[i]];
+}

@@ -213,3 +213,14 @@ static inline vi vi_div(vi a, vi b) {
     const int32x2_t high = quotients(high_lanes(a), high_lanes(b));
     return vi_select(vi_eq(b, vi_set(0)), b, vcombine_s32(low, high));
 }
+
+/* A table instruction reaches 64 entries, and leaves a byte alone whose place is beyond them. */
+static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
+    const uint8x16_t places = vld1q_u8(from);
+    uint8x16_t entries = vqtbl4q_u8(vld1q_u8_x4(table), places);
+#pragma GCC unroll 3
+    for (int first = 64; first < 256; first += 64)
+        entries =
+            vqtbx4q_u8(entries, vld1q_u8_x4(table + first), vsubq_u8(places, vdupq_n_u8((uint8_t)first)));
+    vst1q_u8(to, entries);
+}

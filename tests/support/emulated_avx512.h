@@ -45,6 +45,7 @@ CONVERSION(cvtepi32_pd, __m512d, double, __m256i, int32_t, 8)
     }
 
 BY_HALVES(cvtph_ps, __m512, __m256, __m256i, __m128i)
+BY_HALVES(cvtps_epi32, __m512i, __m256i, __m512, __m256)
 BY_HALVES(cvttps_epi32, __m512i, __m256i, __m512, __m256)
 BY_HALVES(cvttpd_epi32, __m256i, __m128i, __m512d, __m256d)
 
@@ -65,6 +66,19 @@ static inline __m512 emulated_maskz_loadu_ps(__mmask16 mask, const float *from) 
 static inline void emulated_mask_storeu_ps(float *to, __mmask16 mask, __m512 x) {
     for (int lane = 0; lane < 16; lane++)
         if (mask >> lane & 1) to[lane] = x[lane];
+}
+
+static inline __m128i emulated_maskz_loadu_epi8(__mmask16 mask, const uint8_t *from) {
+    uint8_t to[16];
+    for (int lane = 0; lane < 16; lane++) to[lane] = mask >> lane & 1 ? from[lane] : 0;
+    return _mm_loadu_si128((const void *)to);
+}
+
+static inline void emulated_mask_storeu_epi8(uint8_t *to, __mmask16 mask, __m128i x) {
+    uint8_t from[16];
+    memcpy(from, &x, sizeof from);
+    for (int lane = 0; lane < 16; lane++)
+        if (mask >> lane & 1) to[lane] = from[lane];
 }
 
 static inline __m512 emulated_gather_ps(__m512i offsets, const void *from, ptrdiff_t scale) {
@@ -92,6 +106,10 @@ static inline __m512 emulated_gather_ps(__m512i offsets, const void *from, ptrdi
 #define _mm512_cvtepi32_ps emulated_cvtepi32_ps
 #define _mm512_cvtepi32_pd emulated_cvtepi32_pd
 #define _mm512_cvtph_ps emulated_cvtph_ps
+#define _mm512_cvtps_epi32 emulated_cvtps_epi32
+#define _mm512_cvtusepi32_epi8(x) emulated_cvtepi32_epi8(_mm512_min_epu32(x, _mm512_set1_epi32(255)))
+#define _mm_mask_storeu_epi8 emulated_mask_storeu_epi8
+#define _mm_maskz_loadu_epi8 emulated_maskz_loadu_epi8
 #define _mm512_cvtss_f32(x) ((x)[0])
 #define _mm512_cvttps_epi32 emulated_cvttps_epi32
 #define _mm512_cvttpd_epi32 emulated_cvttpd_epi32

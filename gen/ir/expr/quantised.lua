@@ -4,6 +4,9 @@ local dtypes = require("ir.dtypes")
 
 local quantised = {}
 
+---The purpose of the entries of a `lookup`.
+quantised.TABLE = "byte_table"
+
 ---@param x Value int32
 ---@param dtype string a narrower integer
 ---@return Expr the nearest value of that type
@@ -55,6 +58,23 @@ function quantised.unshifted(expr)
   local sum = expr.op == "cast" and expr.args[1]
   local x = sum and sum.op == "add" and sum.args[1].op == "cast" and sum.args[1].args[1]
   return x and (x.dtype == "int8" or x.dtype == "uint8") and quantised.shifted(x) == expr and x or nil
+end
+
+---@param entries View a uint8 constant with an element for each pattern of 8 bits
+---@param byte Expr a load
+---@return Expr
+function quantised.lookup(entries, byte)
+  return E.gather(entries:select(1, 0):broadcast(byte.view.shape), E.cast(E.cast(byte, "uint8"), "int32"))
+end
+
+---@param expr Expr
+---@return View? entries of which it is a `lookup`
+---@return View? bytes unless they are int8
+function quantised.looked_up(expr)
+  if expr.op ~= "gather" or expr.view.tensor.purpose ~= quantised.TABLE then
+    return nil
+  end
+  return expr.view, expr.args[1].args[1].view
 end
 
 return quantised

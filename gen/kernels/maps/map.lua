@@ -4,6 +4,7 @@ local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local along_row = require("kernels.maps.row")
+local bytes = require("kernels.maps.bytes")
 local graph = require("ir.graph")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -66,11 +67,16 @@ end
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
+  local shape = node.output.shape
   node = graph.in_memory_order(node)
   if #node.output.shape == 0 then
     node = graph.map_views(node, function(source)
       return source:insert_axis(1)
     end)
+  end
+  local whole_registers = not node.obstacle and bytes(node, shape, target)
+  if whole_registers then
+    return whole_registers
   end
   local turns, last = interleaves(node, target) and along_last_axis(node), #node.output.shape
   local output = turns and node.output:select(last, 0) or node.output

@@ -4,6 +4,7 @@ local S = require("ir.size")
 local graph = require("ir.graph")
 local list = require("base.list")
 local polynomial = require("ir.size.polynomial")
+local quantised = require("ir.expr.quantised")
 local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
@@ -169,6 +170,10 @@ end
 ---@return Node?
 function compose.as_prologue(producer, consumer, round)
   local subject = producer.output.tensor
+  local has_table = quantised.looked_up(producer.expr) or quantised.looked_up(consumer.expr)
+  if has_table and not (graph.copied(producer) or graph.copied(consumer)) then
+    return nil -- alone, it goes several times as fast
+  end
   producer = graph.in_memory_order(producer)
   for _ = 1, #compose.loads(consumer, subject) do
     local pieces = compose.pieces(compose.loads(consumer, subject)[1].view, producer.output)
@@ -192,7 +197,7 @@ end
 function compose.as_epilogue(writer, map, round)
   local written = writer.output
   local load = compose.only_load(map, written.tensor)
-  if not (load and load.view:covers_tensor()) then
+  if not (load and load.view:covers_tensor()) or quantised.looked_up(map.expr) then
     return nil
   end
   map = graph.in_memory_order(map, load.view)
