@@ -1,5 +1,5 @@
--- The kernel of a map that only copies rows of bytes, or looks them up in a table. It takes a whole register of
--- them at a time, where the other maps take one for each lane.
+-- The kernel of a map that only copies rows of bytes, or looks them up in a table. It takes a whole register
+-- of them at a time, where the other maps take one for each lane.
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")

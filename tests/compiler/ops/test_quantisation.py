@@ -67,7 +67,7 @@ def test_ties_infinities_and_types(tmp_path):
 def test_dynamic_ranges(tmp_path):
     cases = Cases(11)
     x = cases.normal(5, 13)
-    for values in (x, np.abs(x), -np.abs(x), x * 0, x[0, 0]):
+    for values in (x, np.abs(x), -np.abs(x), x * 0, x[0, 0], cases.normal(2, 3, 67), cases.normal(70000)):
         cases.output(*cases.op_with_outputs("DynamicQuantizeLinear", 3, cases.input(values)))
     cases.check(tmp_path)
 

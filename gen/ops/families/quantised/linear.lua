@@ -18,6 +18,8 @@ end
 
 -- A smaller constant of a storage type is folded, since a kernel would take more room than it saves.
 local FEWEST_PACKED = 512
+-- A shorter row is not worth a reduction of its own.
+local SHORTEST_ROW = 64
 
 ---@param node Call
 ---@param values View a scale or a zero point
@@ -137,18 +139,34 @@ define("DequantizeLinear", "quantisation", {
   end,
 })
 
+---How far the values reach on either side of 0; one of the two is NaN if a value is. The bits of positive
+---floats have their order, so one reduction of integers finds both, with the signs as they are and flipped.
+---It takes each row first, which threads can share, as can the loop that writes the rows.
+---@param b Builder
+---@param x View
+---@return Expr above
+---@return Expr below
+local function reaches(b, x)
+  local rows = x:permute(x:memory_order())
+  rows = (#x.shape == 0 and rows:insert_axis(1) or rows)
+  local sides = #rows.shape
+  local signs = b:constant("int32", { 2, 1 }, { 0, dtypes.int32.lowest })
+  local bits = E.bxor(E.bitcast(rows:insert_axis(sides), "float32", "int32"), signs)
+  local of_rows = S.high(rows.shape[sides]) >= SHORTEST_ROW and b:reduce("max", bits, { sides + 1 }) or bits
+  local both = b:reshape(b:reduce("max", of_rows, list.without(list.range(1, sides + 1), { sides })), { 2 })
+  return E.bitcast(E.max(both:select(1, 0), 0), "int32", "float32"),
+    E.bitcast(E.max(both:select(1, 1), 0), "int32", "float32")
+end
+
 define("DynamicQuantizeLinear", "quantisation", {
   inputs = "F",
   note = "An input of zeros has a scale of 1.",
   last_bits = "magnified",
   lower = function(b, _, x)
     levels.check_type(x.dtype, "input", { "float32" })
-    local function bound(combine)
-      return E[combine](common.scalar(b:reduce(combine, x, list.range(1, #x.shape)), "bound"), 0)
-    end
-    local lowest, highest = bound("min"), bound("max")
-    local scale = b:map(E.where(E.eq(lowest, highest), 1, (highest - lowest) / 255))
-    local zero_point = levels.quantise(b, -lowest / scale, nil, "uint8")
+    local above, below = reaches(b, x)
+    local scale = b:map(E.where(E.eq(above + below, 0), 1, (above + below) / 255))
+    local zero_point = levels.quantise(b, below / scale, nil, "uint8")
     return levels.quantise(b, x / scale, zero_point, "uint8"), scale, zero_point
   end,
 })
