@@ -13,11 +13,11 @@ local paired = {}
 ---@class WindowPair: WindowInput whose uses count the pairs of taps
 ---@field second integer? the other input's place
 
----@param along WindowAxis
----@param cut WindowTiling
+---@param window Window
 ---@return WindowPair[] of a tile's line
 ---@return integer[] the first tap of each pair of taps that they meet, which may be -1
-function paired.inputs(along, cut)
+function paired.inputs(window)
+  local along, cut = window.along, window.cut
   local inputs = tiling.inputs(along, cut.width, cut.unrolled)
   local taken, firsts = {}, {}
   return list.collect(inputs, function(input)
@@ -41,19 +41,39 @@ function paired.inputs(along, cut)
     firsts
 end
 
+---In a pair, an input that falls in the padding is read as the zero point. A band takes the pairs as they are.
 ---@param window Window
----@param first Piece points to a vector of channels
----@param second Piece?
----@param lanes Index? how many channels, unless a whole vector
----@return Code both, less the zero point
-function paired.load(window, first, second, lanes)
-  local function bytes(pointer)
-    return spell.vector_load(pointer, "uint8", 1, lanes, window.kernel.target)
+---@param plan table takes the inputs along a row of a tile
+---@param pointer fun(place: integer): Index to a vector of channels in the input
+---@param exists fun(place: integer): Condition
+function paired.read(window, plan, pointer, exists)
+  local band, lanes, inputs = plan.band, window.channels.lanes, paired.inputs(window) --[[@as table[] ]]
+  local function or_padding(place)
+    local test = exists(place)
+    plan.has_padding = plan.has_padding or test ~= true
+    return test == true and pointer(place)
+      or test and code.format("%s ? %s : padding", test, pointer(place))
+      or "padding"
   end
-  local words = not second and bytes(first)
-    or lanes and code.format("vi_pair_words(%s, %s)", bytes(first), bytes(second))
-    or code.format("vi_load_pairs(%s, %s)", first, second)
-  return window.zero and code.format("vi_sub_words(%s, zeros)", words) or words
+  local function bytes(from)
+    return spell.vector_load(from, "uint8", 1, lanes, window.kernel.target)
+  end
+  for number, input in ipairs(inputs) do
+    input.is_inside, input.load = exists(input.place), bytes(pointer(input.place))
+    if input.second and (input.is_inside or exists(input.second)) then
+      local first, second = or_padding(input.place), or_padding(input.second)
+      input.is_inside = true
+      input.load = lanes and code.format("vi_pair_words(%s, %s)", bytes(first), bytes(second))
+        or code.format("vi_load_pairs(%s, %s)", first, second)
+    end
+    input.load = window.zero and code.format("vi_sub_words(%s, zeros)", input.load) or input.load
+    if band then
+      local column = plan.taps.at // window.cut.unrolled * #inputs + number - 1
+      input.staging = code.format("vi_store(%s, %s);", band.plane + band.at(band.rows.at, column), input.load)
+      input.load = code.format("vi_load(%s)", index.at("inputs", band.at(0, column)))
+    end
+  end
+  plan.inputs = inputs
 end
 
 ---The weights stay as narrow as the model's. A strip pairs those of each vector of channels in scratch.
@@ -63,7 +83,7 @@ end
 ---@return fun(row: Index, column: Index): Code[] the pairs for a run of taps that starts there
 function paired.taps(window, plan, weight)
   local along, unrolled, lanes = window.along, window.cut.unrolled, window.kernel.target.lanes
-  local _, firsts = paired.inputs(along, window.cut)
+  local _, firsts = paired.inputs(window)
   local planes, rows, count = plan.planes.at.high + 1, window.down.taps, along.taps // unrolled * #firsts
   local layout = c.layout({
     { planes, "kernel planes" },

@@ -72,14 +72,14 @@ local function input_at(window, row, column)
 end
 
 ---@param window Window
----@param pointer Index
----@param band WindowBand|false that it points into, if not into the input
+---@param pointer Index into the input
 ---@return Code a vector of channels
-local function vector_at(window, pointer, band)
-  local input, lanes = window.node.input, not band and window.channels.lanes or nil
-  local stride = (band or input.shape[#input.shape] == 1) and 1 or input.strides[#input.shape]
-  return window.takes_bytes and code.format("vi_load_bytes(%s)", pointer)
-    or spell.vector_load(pointer, band and band.dtype or input.dtype, stride, lanes, window.kernel.target)
+local function vector_at(window, pointer)
+  local input = window.node.input
+  local stride = input.shape[#input.shape] == 1 and 1 or input.strides[#input.shape]
+  local value = window.takes_bytes and code.format("vi_load_bytes(%s)", pointer)
+    or spell.vector_load(pointer, input.dtype, stride, window.channels.lanes, window.kernel.target)
+  return window.zero and code.format("vi_sub(%s, zeros)", value) or value
 end
 
 ---@param window Window
@@ -125,7 +125,6 @@ end
 ---@class WindowBand in scratch: for each tap across the planes, the padded inputs of one strip
 ---@field at fun(row: IndexLike, column: IndexLike): Index an offset within a plane
 ---@field plane Index points to the one at hand
----@field dtype string
 
 ---@param window Window
 ---@param planes WindowPlanes
@@ -133,17 +132,17 @@ end
 function reading.band(window, planes)
   local down, along, strides, lanes = window.down, window.along, window.strides, window.kernel.target.lanes
   local rows, columns = tiling.reach(down, window.cut.strip), tiling.reach(along, window.cut.width)
+  columns = window.is_paired and #paired.inputs(window) * along.taps // window.cut.unrolled or columns
   local count = planes.at.high + 1
   if count * rows * columns > MOST_STAGED_VECTORS then
     return nil
   end
-  local layout =
-    c.layout({ { count, "planes" }, { rows, "rows" }, { columns, "columns" }, { lanes, "channels" } })
-  local dtype = dtypes[dtypes[window.node.input.dtype].compute]
-  local contents = ("%s %s, the padded inputs of a strip"):format(dtype.name, layout)
+  local across = { columns, window.is_paired and "pairs" or "columns" }
+  local layout = c.layout({ { count, "planes" }, { rows, "rows" }, across, { lanes, "channels" } })
+  local contents = window.is_paired and "int16 %s[2 columns], the inputs of a strip less the zero point"
+    or "float32 %s, the padded inputs of a strip"
   local band = {
-    dtype = dtype.name,
-    scratch = window.kernel:scratch(dtype.bytes * lanes * count * rows * columns, "band", contents),
+    scratch = window.kernel:scratch(4 * lanes * count * rows * columns, "band", contents:format(layout)),
     plane = strides:at("band", { { planes.at, rows * columns * lanes, "plane" } }),
     rows = loops.over("line", 0, rows),
   }
@@ -154,48 +153,10 @@ function reading.band(window, planes)
   local row = index.let(band, "row", top * down.step + band.rows.at - down.pad)
   local left = index.let(band, "left", window.x * along.step - along.pad)
   band.first, band.limit = index.most(left, 0), index.least(left + columns, along.size)
-  band.is_inside = is_inside(row, down)
-  local to = band.plane + band.at(band.rows.at, column - left)
-  local from =
-    input_at(window, planes.input + strides:offset("input", { { row, down.stride, "row" } }), column)
-  band.copy = spell.vector_store(to, dtype.name, 1, nil, vector_at(window, from, false), window.kernel.target)
+  band.is_inside, band.place = is_inside(row, down), band.plane + band.at(band.rows.at, column - left)
+  band.inputs = planes.input + strides:offset("input", { { row, down.stride, "row" } })
+  band.load = vector_at(window, input_at(window, band.inputs, column))
   return band
-end
-
----The inputs along a row of a tile. In a pair, one that falls in the padding is read as the zero point.
----@param window Window
----@param plan table
----@param pointer fun(place: integer): Index
----@param exists fun(place: integer): Condition
----@return WindowInput[]
-local function inputs_of(window, plan, pointer, exists)
-  local node, cut = window.node, window.cut
-  local function or_padding(place)
-    local test = exists(place)
-    plan.has_padding = plan.has_padding or test ~= true
-    return test == true and pointer(place)
-      or test and code.format("%s ? %s : padding", test, pointer(place))
-      or "padding"
-  end
-  local is_paired = node.zero and node.weights
-  local inputs = is_paired and paired.inputs(window.along, cut)
-    or tiling.inputs(window.along, cut.width, cut.unrolled)
-  for _, input in
-    ipairs(inputs --[[@as table[] ]])
-  do
-    local lanes = not plan.band and window.channels.lanes or nil
-    input.is_inside = exists(input.place)
-    if input.second and (input.is_inside or exists(input.second)) then
-      input.is_inside = true
-      input.load = paired.load(window, or_padding(input.place), or_padding(input.second), lanes)
-    elseif is_paired then
-      input.load = paired.load(window, pointer(input.place), nil, lanes)
-    else
-      input.load = vector_at(window, pointer(input.place), plan.band)
-      input.load = window.zero and code.format("vi_sub(%s, zeros)", input.load) or input.load
-    end
-  end
-  return inputs
 end
 
 ---The loops that fill a tile's accumulators: over runs of rows, and in each over the inputs along the row.
@@ -204,22 +165,39 @@ end
 ---@param weight (fun(row: Index, column: Index): Code)?
 function reading.taps(window, plan, weight)
   local down, along, cut, band = window.down, window.along, window.cut, plan.band
-  plan.taps, plan.has_padding = loops.over("tap_x", 0, along.taps, cut.unrolled), false
+  plan.taps = loops.over("tap_x", 0, along.taps, cut.unrolled)
   local origin, shift = window.x * along.step - along.pad, plan.taps.at * along.dilation
   local start = index.let(plan, "start", index.choose(window.inner, origin, 0))
   local left = index.let(plan, "left", origin + shift)
-  plan.inputs = inputs_of(window, plan, function(place)
-    return band and index.at("inputs", band.at(0, shift + place))
-      or input_at(window, index.variable("inputs"), (window.inner == true and shift or left - start) + place)
-  end, function(place)
+  local function pointer(place)
+    return input_at(
+      window,
+      index.variable("inputs"),
+      (window.inner == true and shift or left - start) + place
+    )
+  end
+  local function exists(place)
     return reading.unless_inner(window, is_inside(left + place, along))
-  end)
-  local weights_at = weight and window.node.zero and paired.taps(window, plan, weight)
-    or function(row, column)
-      return list.map(list.range(0, weight and cut.unrolled - 1 or -1), function(tap)
-        return assert(weight)(row, column + tap)
-      end)
+  end
+  local function weights_at(row, column)
+    return list.map(list.range(0, weight and cut.unrolled - 1 or -1), function(tap)
+      return assert(weight)(row, column + tap)
+    end)
+  end
+  if window.is_paired then
+    weights_at = paired.taps(window, plan, assert(weight))
+    paired.read(window, plan, pointer, exists)
+  else
+    plan.inputs = tiling.inputs(along, cut.width, cut.unrolled) --[[@as table[] ]]
+    for _, input in ipairs(plan.inputs) do
+      input.is_inside = exists(input.place)
+      input.load = band and code.format("vf_load(%s)", index.at("inputs", band.at(0, shift + input.place)))
+        or vector_at(window, pointer(input.place))
     end
+  end
+  if band then
+    band.inputs = input_at(window, band.inputs, start)
+  end
   plan.runs = list.map(tiling.runs(down, cut.height), function(rows)
     local run = loops.over("tap_y", 0, rows.count) --[[@as table]]
     local below = run.at * down.dilation + rows.place

@@ -67,6 +67,7 @@ end
 ---@field y Index
 ---@field x Index
 ---@field channels VectorLoop
+---@field is_paired boolean a lane has two inputs of a convolution
 ---@field takes_bytes boolean a lane has four channels
 ---@field zero Code|false to take from the inputs
 ---@field inner Condition whether the tile is an inner one
@@ -206,7 +207,8 @@ local function vectors_of(window, first, step, whole)
   if not whole then
     return loops.vectors("channel", channels, step, first, block)
   end
-  local limit = index.choose(index.less(first + block, whole), first + block, channels)
+  local limit = whole == channels and index.least(first + block, channels)
+    or index.choose(index.less(first + block, whole), first + block, channels)
   local loop =
     loops.over("channel", first, limit, step, window.takes_bytes and code.format("4 * LANES") or "LANES")
   return { head = loop.head, at = whole == channels and loop.at or index.least(loop.at, channels - step) }
@@ -245,6 +247,7 @@ return function(node, choices, target)
     y = loops.over("y", 0, down.extent, cut.height).at,
     x = loops.over("x", 0, along.extent, cut.width).at,
     channels = loops.vectors("channel", channels, step),
+    is_paired = node.zero ~= nil and node.weights ~= nil,
     takes_bytes = is_bytes,
     zero = zero and code.format("%s[0]", kernel:pointer(node.zero, "zero_point")) or false,
     inner = inner,
@@ -254,7 +257,9 @@ return function(node, choices, target)
     window.channels.at, window.channels.lanes = index.variable("channel", 0, channels - step), nil
   end
   local planes = reading.planes(window, list.slice(axes, 1, #axes - 2))
-  local band = choices.stages_input and reading.band(window, planes) or false
+  -- Pairing the inputs once repays a band if each row then serves two lines.
+  local is_shared = window.is_paired and cut.strip * down.taps >= 2 * tiling.reach(down, cut.strip)
+  local band = (choices.stages_input or is_shared) and reading.band(window, planes) or false
   local top = tasks.at.top
   local lines = loops.over("y", top, index.least(top + cut.strip, down.extent), cut.height)
   lines = cut.strip > cut.height and lines or { head = false, at = top }
@@ -273,13 +278,14 @@ return function(node, choices, target)
     is_staged = band ~= false,
     strides = window.strides.statements,
     width = cut.width,
-    input_type = dtypes[band and band.dtype or node.input.dtype].c,
+    input_type = dtypes[band and (node.zero and "int32" or "float32") or node.input.dtype].c,
     vector = node.zero and "vi" or "vf",
     combine = is_bytes and "max_bytes" or node.combine,
     identity = node.zero and 0 or c.literal("float32", graph.identity(node.combine, dtypes.float32)),
     zero = window.zero or 0,
-    zeros = window.zero and node.weights and code.format("%s * 0x10001", window.zero) or window.zero or 0,
+    zeros = window.zero and window.is_paired and code.format("%s * 0x10001", window.zero) or window.zero or 0,
     pairing = false,
+    has_padding = false,
   }
   reading.taps(window, plan, node.weights and reading.weights(window, planes, choices.packs_taps))
   plan_outputs(window, plan)
