@@ -205,6 +205,11 @@ local function describe(result)
   add_section(lines, "Operators", operator_rows)
   if result.memory then
     add_section(lines, "Precision", node_types.rows(result.nodes))
+    local float_rows = list.collect(result.nodes, function(node)
+      local text = node.float_reason and ("%s in %s: %s"):format(node.op, node.dtype, node.float_reason)
+      return text and { errors.plain(node.name), text }
+    end)
+    add_section(lines, "Quantised groups that run in floats", float_rows)
     local cut_rows = list.collect(result.partitions, function(cut)
       return { errors.plain(cut.node), ("%s, at most %d"):format(cut.op, cut.max_extent) }
     end)

@@ -157,7 +157,13 @@ function summary.of(program)
     end),
     nodes = list.map(program.module.source_nodes, function(node)
       local plan = program.module.plans[node]
-      return { name = node.name, op = node.op, dtype = plan.dtype, reason = plan.reason }
+      return {
+        name = node.name,
+        op = node.op,
+        dtype = plan.dtype,
+        reason = plan.reason,
+        float_reason = plan.float_reason,
+      }
     end),
     kernels = describe_kernels(program),
     rewrites = rewrites,

@@ -29,6 +29,7 @@ local list = require("base.list")
 ---@field rule string? that the manifest lists its kernels under
 ---@field rounds boolean? that rule changes the last bits
 ---@field absorbed SourceNode[]? the user's other nodes whose work it takes over
+---@field level_type string? it does that node's work in integers, which have this type in the model
 ---@field is_spare boolean? it goes if nothing reads its results
 ---@field is_carrier boolean? it moves its first input's elements, in whichever type they are stored
 ---@field read_types table<integer, string>? after the precision pass: the inputs that it retypes
@@ -91,6 +92,7 @@ local list = require("base.list")
 ---@field stored table<string, View> the main graph's initializers, as far as they have been read
 ---@field folds table<SourceNode, Fold> of the main graph
 ---@field removed table<SourceNode, string> the user's nodes that a rewrite has made needless, and their types
+---@field float_groups table<SourceNode, string>? why a node sums dequantised values in floats
 ---@field entry Entry? the lowering that annotated it, for as long as another would be the same
 ---@field plans table<SourceNode, NodePlan>? It gets this and the fields below from the precision pass.
 ---@field users SourceNode[]? the model's own nodes

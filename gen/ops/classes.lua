@@ -28,6 +28,8 @@ local classes = {}
 ---@field combine ("add"|"mul"|"max"|"min")? of a reduction that takes its terms as they are
 ---@field image_axes ("kept"|"channels first")? it leaves them in place, or reads the second as channels
 ---@field keeps_indices boolean? its one result holds only values of its first input
+---@field picks (boolean|fun(node: Call): boolean)? its results are elements of its first input, of any type
+---@field sums_levels boolean? it gives exact sums of products of its first input's bytes
 ---@field follows_counters boolean? whether its shape is fixed depends on what ingot can tell of a loop
 
 ---"magnified": it jumps, or has no value, just beside an input that is common. "blurred": its result keeps no
@@ -55,7 +57,7 @@ local TRAITS = {
 }
 local OTHER_TRAITS = [[keeps_types reads_as_stored steering coordinates sets_types also_typed_by weights_first
   has_products weights fan_in filters is_elementwise commutes is_affine keeps_indices
-  follows_counters takes_codes]]
+  follows_counters takes_codes picks sums_levels]]
 for name in OTHER_TRAITS:gmatch("%S+") do
   TRAITS[name] = true
 end
@@ -95,9 +97,9 @@ local CLASSES = {
     takes_codes = true,
   }),
   -- Moving elements. A rearrangement has each of its input's exactly once.
-  rearrangement = class("gray", "passed", "kept", { keeps_indices = true, takes_codes = true }),
+  rearrangement = class("gray", "passed", "kept", { keeps_indices = true, picks = true, takes_codes = true }),
   movement = class("gray", "passed", "kept", { takes_codes = true }),
-  gather = class("gray", "passed", "kept", { takes_codes = true }),
+  gather = class("gray", "passed", "kept", { picks = true, takes_codes = true }),
   scatter = class("gray", "passed", "unknown", { takes_codes = true }),
   resizing = class("gray", "passed", "unknown", { steering = STATED }),
   sampling = class("gray", "passed", "unknown", { coordinates = STATED }),

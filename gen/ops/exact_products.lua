@@ -8,6 +8,7 @@ local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
 local levels = require("ops.levels")
 local list = require("base.list")
+local view = require("ir.view")
 
 local exact = {}
 
@@ -35,9 +36,7 @@ local MOST_TERMS = LARGEST_SUM // (255 * 128)
 ---@return number the greatest magnitude of its elements, if it is a constant
 local function largest(b, value, otherwise)
   local shape = b.shape_of(value)
-  local is_known = list.all(E.views(E.of(value)), function(each)
-    return each:is_constant()
-  end) and S.are_fixed(shape)
+  local is_known = view.are_constant(E.views(E.of(value))) and S.are_fixed(shape)
   local most = is_known and b:reduce("max", E.abs(E.cast(value, "float64")), list.range(1, #shape))
   return most and most:is_constant() and math.max(constants.values(most)[1], 0) or otherwise
 end
@@ -61,20 +60,44 @@ end
 ---@param x Factor
 ---@param weights Factor
 ---@param axes integer[]
----@param bias View?
----@return string the narrower of int32 and int64 that is sure to hold the sums
-local function sum_type(b, x, weights, axes, bias)
-  local room = LARGEST_SUM - (bias and largest(b, bias, LARGEST_SUM) or 0)
+---@return number that no sum's magnitude passes. The weights are read only if their type leaves little room
+function exact.bound(b, x, weights, axes)
   local depth, x_reach = S.high(list.product(list.pick(weights.levels.shape, axes))), reach(b, x)
-  local mass = reach(b, weights) * depth
-  if
-    x_reach * mass > room
-    and weights.levels:is_constant()
-    and (weights.zero or weights.levels):is_constant()
-  then
-    mass = largest(b, b:reduce("add", E.abs(centred(weights, "int64")), axes), mass)
+  local mass, differences = reach(b, weights) * depth, centred(weights, "int64")
+  if x_reach * mass > LARGEST_SUM // 2 and view.are_constant(E.views(differences)) then
+    mass = largest(b, b:reduce("add", E.abs(differences), axes), mass)
   end
-  return x_reach * mass <= room and "int32" or "int64"
+  return x_reach * mass
+end
+
+---@param bound number
+---@return string the narrower type that holds such sums
+function exact.sum_type(bound)
+  return bound <= LARGEST_SUM and "int32" or "int64"
+end
+
+---@type table<Tensor, number>
+local bounds = setmetatable({}, { __mode = "k" })
+
+---Notes how much room sums leave for a bias.
+---@param sums View
+---@param bound number
+---@return View sums
+function exact.within(sums, bound)
+  bounds[sums.tensor] = bound
+  return sums
+end
+
+---@param b Builder
+---@param sums View
+---@param bias View? integers
+---@return Expr their exact total, rounded to float32
+function exact.as_float(b, sums, bias)
+  if not bias then
+    return E.cast(sums, "float32")
+  end
+  local dtype = exact.sum_type((bounds[sums.tensor] or math.huge) + largest(b, bias, math.huge))
+  return E.cast(E.cast(sums, dtype) + b:cast(bias, dtype), "float32")
 end
 
 ---@param b Builder
@@ -147,10 +170,10 @@ end
 ---@param form ProductForm
 ---@param x Factor
 ---@param weights Factor
----@param bias View?
 ---@return View
-local function multiply(b, form, x, weights, bias)
-  local dtype = sum_type(b, x, weights, form.axes, bias)
+local function multiply(b, form, x, weights)
+  local bound = exact.bound(b, x, weights, form.axes)
+  local dtype = exact.sum_type(bound)
   local parts, offset = weight_bytes(b, weights, form.takes_words and dtype == "int32")
   local ones = offset and b:copy(b:fill("int8", form.ones, 1))
   -- The builder takes one zero point, so those of the rows come off afterwards.
@@ -167,7 +190,7 @@ local function multiply(b, form, x, weights, bias)
   if row_zeros then
     sums = sums - E.cast(row_zeros, dtype) * b:reduce("add", centred(weights, dtype), form.axes)
   end
-  return b:map(sums)
+  return exact.within(b:map(sums), bound)
 end
 
 ---As Builder:conv.
@@ -177,9 +200,8 @@ end
 ---@param groups integer
 ---@param geometry Geometry
 ---@param counts Size[]
----@param bias View? integers that the caller will add
----@return View int32, or int64 if that might not hold the sums with the bias
-function exact.conv(b, x, weights, groups, geometry, counts, bias)
+---@return View int32, or int64 if that might not hold the sums
+function exact.conv(b, x, weights, groups, geometry, counts)
   local shape = weights.levels.shape
   local filters, channels, rank = shape[1], shape[2], #shape
   return multiply(b, {
@@ -199,7 +221,7 @@ function exact.conv(b, x, weights, groups, geometry, counts, bias)
       return #values.shape == 0 and values or values:move_axis(1, 2)
     end,
     takes_words = channels == 1 and filters == groups and groups > 1,
-  }, x, weights, bias)
+  }, x, weights)
 end
 
 ---@param matrix View?
@@ -213,16 +235,15 @@ end
 ---@param b Builder
 ---@param left Factor whose zero point has its rank, or none; like the next
 ---@param right Factor
----@param bias View? as for a convolution
 ---@return View
-function exact.matmul(b, left, right, bias)
+function exact.matmul(b, left, right)
   local rows, columns = left.levels, right.levels
   local depth_axis = #columns.shape - 1
   local depth = S.agreed(rows.shape[#rows.shape], columns.shape[depth_axis], "the inner sizes differ")
   common.check(depth, "the inner sizes of %s and %s differ", rows.shape, columns.shape)
   if rows:is_constant() and not columns:is_constant() then -- only the right side is packed ahead
     local x = { levels = transposed(columns), zero = transposed(right.zero) }
-    return transposed(exact.matmul(b, x, { levels = transposed(rows), zero = transposed(left.zero) }, bias))
+    return transposed(exact.matmul(b, x, { levels = transposed(rows), zero = transposed(left.zero) }))
   end
   local function as_it_is(values)
     return values
@@ -238,7 +259,7 @@ function exact.matmul(b, left, right, bias)
     ones = { columns.shape[depth_axis], 1 },
     spread = as_it_is,
     align = as_it_is,
-  }, left, right, bias)
+  }, left, right)
 end
 
 return exact

@@ -1,5 +1,6 @@
 -- The geometry that convolutions and pools share: strides, dilations, padding and the output's size.
 local Builder = require("ir.builder")
+local E = require("ir.expr")
 local S = require("ir.size")
 local common = require("ops.common")
 local graph = require("ir.graph")
@@ -112,6 +113,34 @@ function sliding.geometry(node, x, kernel, ceil_mode)
     geometry.pads[axis], pads_after[axis], counts[axis] = before, after, checked_count(windows, size)
   end
   return geometry, counts, pads_after
+end
+
+---@param node Call with a `count_include_pad`
+---@param x View
+---@param geometry Geometry
+---@param counts Size[]
+---@param pads_after Size[]
+---@return Expr how many elements each window of an average counts
+function sliding.window_sizes(node, x, geometry, counts, pads_after)
+  local shape, divisor = list.join(list.slice(x.shape, 1, 2), counts), E.of(1)
+  for axis, count in ipairs(counts) do
+    local pad, size = geometry.pads[axis], x.shape[axis + 2]
+    local first, last = pad, pad + size
+    if node.count_include_pad == 1 then
+      first, last = 0, last + pads_after[axis]
+    end
+    local taps, stride, dilation = geometry.kernel[axis], geometry.strides[axis], geometry.dilations[axis]
+    if first == 0 and S.less((count - 1) * stride + (taps - 1) * dilation, last) == true then
+      divisor = divisor * taps
+    else
+      local start = E.coordinate(shape, axis + 2) * stride
+      local function taps_before(place)
+        return E.clamp((place + dilation - 1 - start) / dilation, 0, taps)
+      end
+      divisor = divisor * (taps_before(last) - taps_before(first))
+    end
+  end
+  return divisor
 end
 
 ---@param node Call with a `group`

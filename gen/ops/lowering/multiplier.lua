@@ -12,6 +12,7 @@ local tensor = require("ir.tensor")
 ---@class Multiplier
 ---@field typing Typing
 ---@field halves HalvesPlan? without it, operands are taken as they are
+---@field sum_type string? of one that multiplies integers
 ---@field inputs table<string, View[]> the halves of each input, which the phases of a layer share
 local Multiplier = {}
 Multiplier.__index = Multiplier

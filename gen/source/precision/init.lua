@@ -3,6 +3,7 @@ local edges = require("source.precision.edges")
 local halves = require("source.precision.halves")
 local list = require("base.list")
 local plan = require("source.precision.plan")
+local registry = require("ops.registry")
 local source_graph = require("ir.source")
 local stand_ins = require("source.rewriting.stand_ins")
 
@@ -25,6 +26,22 @@ local function carrier_plan(facts, plans)
   local stored = value.producer and plans[value.producer.node].outputs[value.place]
   local dtype = stored or value.dtype
   return { dtype = dtype, reason = "", inputs = { stored }, outputs = { stored }, facts = facts }
+end
+
+---Gives a node that runs in integers the type of its levels, and says why another does not.
+---@param typed TypedGraph
+---@param plans table<SourceNode, NodePlan> whose entries for the user's nodes it changes
+local function name_integers(typed, plans)
+  for _, facts in ipairs(typed.facts) do
+    local user = source_graph.user_of(facts.node)
+    local dtype = facts.node.level_type or registry.of(facts.node).sums_levels and facts.inputs[1].dtype
+    local why = (typed.float_groups or {})[user]
+    if dtype then
+      plans[user].dtype = dtype
+    elseif why then
+      plans[user].float_reason = why
+    end
+  end
 end
 
 ---Plans each stand-in as the node of the user's that it stands for.
@@ -64,6 +81,7 @@ local function plan_as_written(typed)
   for _, user in ipairs(users) do
     plans[user] = plans[subject_of[user]]
   end
+  name_integers(typed, plans)
   return plans, typed.source == typed.written and users or source_graph.in_model_order(users)
 end
 

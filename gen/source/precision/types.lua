@@ -4,6 +4,7 @@
 ---@class NodePlan
 ---@field dtype string the node's type, for reports
 ---@field reason string
+---@field float_reason string? why it sums dequantised values in floats, and not their levels
 ---@field inputs table<integer, string> the type that each float input is read in; by default, the model's
 ---@field outputs table<integer, string> the type that each float output is stored in; by default, the model's
 ---@field is_pinned boolean? a rule for this node or its operator set the types, so no rewrite may cross it

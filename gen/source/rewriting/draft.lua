@@ -14,6 +14,7 @@ local stand_ins = require("source.rewriting.stand_ins")
 ---@field plans table<SourceNode, NodePlan> empty before the precision pass
 ---@field scope Scopes
 ---@field names table<string, true> of all the model's tensors
+---@field first Draft? that of the graph's first turn, unless this is it
 ---@field added table<SourceNode, SourceNode[]> what goes before each node
 ---@field replaced table<SourceNode, SourceNode[]>
 ---@field removable table<SourceNode, string> the nodes that go if nothing needs them, and their types
@@ -108,15 +109,20 @@ end
 ---@param node SourceNode
 ---@param changes table<string, any>
 ---@param suffix string of their names
+---@param before SourceNode? a later node, to put it before that one
 ---@return string[] outputs
-function Draft:add(node, changes, suffix)
-  local twin = stand_ins.new(node, changes)
+function Draft:add(node, changes, suffix, before)
+  before = before or node
+  local twin, place = stand_ins.new(node, changes), #(self.added[before] or {}) + 1
+  -- Each turn of a loop gets the same names, so that their drafts can agree.
+  local earlier = self.first and (self.first.added[before] or {})[place]
   twin.is_spare = true
-  twin.outputs = list.map(node.outputs, function(name)
-    return name ~= "" and self:new_name(name .. suffix) or ""
-  end)
+  twin.outputs = earlier and #earlier.outputs == #twin.outputs and earlier.outputs
+    or list.map(twin.outputs, function(name)
+      return name ~= "" and self:new_name(name .. suffix) or ""
+    end)
   self.lowering:node(twin, self.scope)
-  list.append_at(self.added, node, twin)
+  list.append_at(self.added, before, twin)
   return twin.outputs
 end
 

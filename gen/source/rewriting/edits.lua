@@ -34,23 +34,43 @@ local function needed(source, nodes, draft)
   end)
 end
 
----The shapes and constants of an unrolled loop may differ from turn to turn, and a recipe holds for one turn.
+---@param first SourceNode[]
+---@param others SourceNode[]?
+---@return boolean whether they are the same stand-ins. A recipe holds for one turn only
+local function are_alike(first, others)
+  return #first == #(others or {})
+    and not list.find(first, function(own, index)
+      local other = assert(others)[index]
+      return stand_ins.is_recipe(own)
+        or not (list.equal(own.inputs, other.inputs) and list.equal(own.outputs, other.outputs))
+        or not source_graph.is_same_operation(own, other)
+    end)
+end
+
+---The shapes and constants of an unrolled loop may differ from turn to turn.
 ---@param editor Editor
 ---@param drafts Draft[]
----@return Draft with only the replacements on which all the turns agree
+---@return Draft with only the edits on which all the turns agree
 local function agreed(editor, drafts)
   local kept, replaced = list.filter(drafts, function(draft)
     return editor.is_kept[draft.scope]
   end), {}
-  for node, first in pairs(kept[1] and kept[1].replaced or {}) do
-    local is_agreed = list.all(kept, function(draft)
-      local own = draft.replaced[node] and draft.replaced[node][1]
-      return own and list.equal(own.inputs, first[1].inputs) and source_graph.is_same_operation(own, first[1])
+  local function is_agreed(edits, node)
+    return list.all(kept, function(draft)
+      return are_alike(kept[1][edits][node], draft[edits][node])
     end)
-    local stands_alone = #first == 1 and not stand_ins.is_recipe(first[1]) and not next(kept[1].added)
-    replaced[node] = stands_alone and is_agreed and first or nil
   end
-  return list.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
+  local first = kept[1] or { added = {}, replaced = {} }
+  local has_additions, is_whole = next(first.added) ~= nil, true
+  for node in pairs(first.added) do
+    is_whole = is_whole and is_agreed("added", node)
+  end
+  for node, stand_in in pairs(first.replaced) do
+    is_whole = is_whole and is_agreed("replaced", node)
+    replaced[node] = #stand_in == 1 and not has_additions and is_agreed("replaced", node) and stand_in or nil
+  end
+  return has_additions and is_whole and first
+    or list.changed(drafts[1], { added = {}, replaced = replaced, removable = {} })
 end
 
 ---@param editor Editor
@@ -64,6 +84,9 @@ local function edited(editor, source, repeats)
   end
   repeats = repeats or #drafts > 1
   local draft = repeats and agreed(editor, drafts) or drafts[1]
+  if editor.rewrite.reaches_inwards and next(drafts[1].added) and not next(draft.added) then
+    return source
+  end
   for _, node in ipairs(source.nodes) do
     local changes = {}
     for _, name in ipairs(source_graph.graph_attributes(node)) do

@@ -16,6 +16,7 @@ local source_graph = require("ir.source")
 ---@field starts string[] operators; a model without any of them has nothing to rewrite
 ---@field match fun(draft: Draft, node: SourceNode) edits the draft, or gives up through `Draft.need`
 ---@field prepare fun(draft: Draft)? adds what the rewrite keeps for each graph
+---@field reaches_inwards boolean? a subgraph's edits may read what it has added outside
 ---@field revise (fun(nodes: SourceNode[]): SourceNode[])? takes edits back, once it is known what they leave
 
 local rewriting = {}
@@ -30,7 +31,7 @@ Matcher.__index = Matcher
 
 function Matcher:enter(lowering, source, scope)
   local draft = Draft.new(lowering, scope, self.names)
-  self.by_scope[scope] = draft
+  self.by_scope[scope], draft.first = draft, (self.drafts[source] or {})[1]
   list.append_at(self.drafts, source, draft)
   if self.rewrite.prepare then
     self.rewrite.prepare(draft)

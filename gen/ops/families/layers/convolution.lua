@@ -34,6 +34,7 @@ define("Conv", "product", {
 ---Element i of the input reaches element i * stride + tap * dilation - pad of the output.
 ---@class TransposedConv
 ---@field x View
+---@field dtype string of the result
 ---@field weights View [M, C / groups, kernel...], as for an ordinary convolution
 ---@field bias View? ready to broadcast
 ---@field groups integer
@@ -103,7 +104,7 @@ end
 local function phase_by_phase(b, conv)
   local x, count = conv.x, #conv.sizes
   local result = layout.channels_first(
-    b:allocate(x.dtype, list.join({ x.shape[1] }, conv.sizes, { conv.weights.shape[1] }))
+    b:allocate(conv.dtype, list.join({ x.shape[1] }, conv.sizes, { conv.weights.shape[1] }))
   )
   local pieces, with_outputs = {}, 1
   for axis, stride in ipairs(conv.geometry.strides) do
@@ -168,7 +169,7 @@ local function some_phases(b, conv, runs, sizes)
   end
   local channels = list.join({ conv.groups }, counts, { filters })
   if list.product(inner.kernel) == 0 then
-    return b:fill(conv.x.dtype, list.join({ conv.x.shape[1] }, sizes, channels), 0)
+    return b:fill(conv.dtype, list.join({ conv.x.shape[1] }, sizes, channels), 0)
   end
   weights = b:reshape(weights, list.join({ list.product(channels), conv.weights.shape[2] }, inner.kernel))
   return layout
@@ -245,7 +246,8 @@ define("ConvTranspose", "product", {
     local geometry, sizes = sliding.transposed_geometry(node, x, kernel)
     local channels, filters = weights.shape[1] // groups, weights.shape[2] * groups
     local shape = list.join({ x.shape[1], filters }, sizes)
-    local zeros = b:fill(x.dtype, shape, 0)
+    local dtype = b.multiplier.sum_type or x.dtype
+    local zeros = b:fill(dtype, shape, 0)
     bias = bias and common.per_channel(bias, "bias", zeros)
     if x:count() == 0 or zeros:count() == 0 then
       return bias and bias:broadcast(shape) or zeros
@@ -257,8 +259,15 @@ define("ConvTranspose", "product", {
       sizes[axis] = sizes[axis] + pad - geometry.pads[axis]
       return pad - geometry.pads[axis]
     end)
-    local conv =
-      { x = x, weights = weights, bias = bias, groups = groups, geometry = geometry, sizes = sizes }
+    local conv = {
+      x = x,
+      dtype = dtype,
+      weights = weights,
+      bias = bias,
+      groups = groups,
+      geometry = geometry,
+      sizes = sizes,
+    }
     local phases, tiles, is_dilated = 1, true, false
     for axis, length in ipairs(kernel) do
       phases = phases * math.min(length, tap_step(geometry, axis))

@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local common = require("ops.common")
+local levels = require("ops.levels")
 local list = require("base.list")
 local registry = require("ops.registry")
 local sliding = require("ops.sliding")
@@ -44,14 +45,29 @@ local function places_of_largest(b, x, largest, geometry, column_major)
   return E.where(E.lt(first, plane), planes_before * plane + index, -1)
 end
 
+---@param b Builder
+---@param x View
+---@param geometry Geometry
+---@param counts Size[]
+---@return View
+local function largest_in_windows(b, x, geometry, counts)
+  if x.dtype == "int8" then
+    return levels.signed(b, largest_in_windows(b, levels.unsigned(b, x), geometry, counts))
+  elseif x.dtype == "uint8" then
+    return b:cast(b:pool("max", x, geometry, counts, b:constant("uint8", {}, { 0 })), "uint8")
+  end
+  return b:pool("max", x, geometry, counts)
+end
+
 define("MaxPool", "pool", {
   inputs = "N",
   attributes = pool_attributes({ storage_order = registry.choice(0, 1) }),
   precision = "white",
+  picks = true,
   image_axes = "channels first",
   lower = function(b, node, x)
     local geometry, counts = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
-    local largest = b:pool("max", x, geometry, counts)
+    local largest = largest_in_windows(b, x, geometry, counts)
     return largest,
       node.wants(2) and places_of_largest(b, x, largest, geometry, node.storage_order == 1) or nil
   end,
@@ -88,24 +104,8 @@ define("AveragePool", "pool", {
   image_axes = "channels first",
   lower = function(b, node, x)
     local geometry, counts, pads_after = sliding.geometry(node, x, node.kernel_shape, node.ceil_mode == 1)
-    local sums, divisor = b:pool("add", x, geometry, counts), E.of(1)
-    for axis, count in ipairs(counts) do
-      local pad, size = geometry.pads[axis], x.shape[axis + 2]
-      local first, last = pad, pad + size
-      if node.count_include_pad == 1 then
-        first, last = 0, last + pads_after[axis]
-      end
-      local taps, stride, dilation = geometry.kernel[axis], geometry.strides[axis], geometry.dilations[axis]
-      if first == 0 and S.less((count - 1) * stride + (taps - 1) * dilation, last) == true then
-        divisor = divisor * taps
-      else
-        local start = E.coordinate(sums.shape, axis + 2) * stride
-        local function taps_before(place)
-          return E.clamp((place + dilation - 1 - start) / dilation, 0, taps)
-        end
-        divisor = divisor * (taps_before(last) - taps_before(first))
-      end
-    end
+    local sums = b:pool("add", x, geometry, counts)
+    local divisor = sliding.window_sizes(node, x, geometry, counts, pads_after)
     return sums / b:map(E.cast(divisor, sums.dtype))
   end,
 })

@@ -168,6 +168,7 @@ define("Size", "measure", {
 define("Expand", "movement", {
   inputs = "AI",
   keeps_indices = true,
+  picks = true,
   lower = function(b, _, x, shape_input)
     local wanted = common.shape(b, common.sizes(b, shape_input, "shape"), shape_input, "shape")
     local shape = view.common_shape({ x.shape, wanted })
@@ -178,6 +179,7 @@ define("Expand", "movement", {
 
 define("Tile", "movement", {
   inputs = "AI",
+  picks = true,
   lower = function(b, _, x, repeats_input)
     local repeats = common.sizes(b, repeats_input, "repeats")
     common.check(#repeats == #x.shape, "it has %d repeats for %d axes", #repeats, #x.shape)
@@ -224,6 +226,7 @@ define("DepthToSpace", "movement", {
   inputs = "A",
   attributes = { blocksize = registry.required("int"), mode = registry.choice("DCR", "CRD") },
   scores = "unknown",
+  picks = true,
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, depth, height, width = table.unpack(x.shape)
@@ -241,6 +244,7 @@ define("SpaceToDepth", "movement", {
   inputs = "A",
   attributes = { blocksize = registry.required("int"), mode = registry.choice("DCR", "CRD") },
   scores = "unknown",
+  picks = true,
   lower = function(b, node, x)
     local block = block_size(node, x)
     local batch, channels, height, width = table.unpack(x.shape)

@@ -82,6 +82,7 @@ define("Slice", "movement", {
   },
   image_axes = "kept",
   keeps_indices = true,
+  picks = true,
   lower = function(b, node, x, starts_input, ends_input, axes_input, steps_input)
     local starts = common.attribute_or_input(node.starts, starts_input, "starts", b)
     local ends = common.attribute_or_input(node.ends, ends_input, "ends", b)
@@ -126,6 +127,7 @@ end
 define("Split", "movement", {
   inputs = "Ai",
   attributes = { axis = 0, split = registry.optional("ints"), num_outputs = registry.optional("int") },
+  picks = true,
   lower = function(b, node, x, split_input)
     local axis = common.axis(node.axis, #x.shape)
     local size, given = x.shape[axis], common.attribute_or_input(node.split, split_input, "split", b)

@@ -1,5 +1,4 @@
 -- The products of quantised tensors, whose integer sums are exact.
-local E = require("ir.expr")
 local common = require("ops.common")
 local exact = require("ops.exact_products")
 local levels = require("ops.levels")
@@ -17,9 +16,8 @@ local BYTES = { "int8", "uint8" }
 ---@param weights View
 ---@param x_zero View?
 ---@param weight_zero View?
----@param bias View? that the sums must leave room for
 ---@return View
-local function integer_conv(b, node, x, weights, x_zero, weight_zero, bias)
+local function integer_conv(b, node, x, weights, x_zero, weight_zero)
   levels.check_type(x.dtype, "input", BYTES)
   levels.check_type(weights.dtype, "weight", BYTES)
   levels.check_type((x_zero or x).dtype, "input's zero point", { x.dtype })
@@ -28,11 +26,12 @@ local function integer_conv(b, node, x, weights, x_zero, weight_zero, bias)
   local pixels = { levels = input, zero = x_zero and common.scalar(x_zero, "input's zero point") }
   local filters =
     { levels = weights, zero = levels.along_axis(weight_zero, "weight's zero point", weights, 0) }
-  return exact.conv(b, pixels, filters, node.group, geometry, counts, bias)
+  return exact.conv(b, pixels, filters, node.group, geometry, counts)
 end
 
 define("ConvInteger", "mixing", {
   inputs = "IIii",
+  sums_levels = true,
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, ...)
     return b:cast(integer_conv(b, ...), "int32")
@@ -40,28 +39,33 @@ define("ConvInteger", "mixing", {
 })
 
 ---@param b Builder
----@param sums Operand
+---@param total Operand float32
 ---@param scales View[] of the two factors and of the output
 ---@param zero_point View
 ---@return View
-local function requantise(b, sums, scales, zero_point)
+local function requantise(b, total, scales, zero_point)
   levels.check_type(zero_point.dtype, "output", BYTES)
   local factor = b:map(scales[1] * scales[2] / common.scalar(scales[3], "output's scale"))
-  local steps = b:map(E.cast(sums, "float32")) * factor
-  return levels.quantise(b, steps, common.scalar(zero_point, "output's zero point"), zero_point.dtype)
+  return levels.quantise(
+    b,
+    total * factor,
+    common.scalar(zero_point, "output's zero point"),
+    zero_point.dtype
+  )
 end
 
 define("QLinearConv", "quantisation", {
   inputs = "IFIIFIFIi",
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, node, x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, bias)
-    local sums = integer_conv(b, node, x, weights, x_zero, weight_zero, bias)
+    local sums = integer_conv(b, node, x, weights, x_zero, weight_zero)
     local scales = {
       common.scalar(x_scale, "input's scale"),
       levels.along_axis(weight_scale, "weight's scale", sums, 1),
       y_scale,
     }
-    return requantise(b, common.biased(sums, bias and b:cast(bias, sums.dtype)), scales, y_zero)
+    bias = bias and common.per_channel(bias, "bias", sums)
+    return requantise(b, exact.as_float(b, sums, bias), scales, y_zero)
   end,
 })
 
@@ -96,6 +100,7 @@ end
 
 define("MatMulInteger", "mixing", {
   inputs = "IIii",
+  sums_levels = true,
   lower = function(b, _, first, second, left_zero, right_zero)
     return common.as_matrices(first, second, function(left, right)
       return b:cast(integer_matmul(b, left, left_zero, right, right_zero), "int32")
@@ -111,7 +116,7 @@ define("QLinearMatMul", "quantisation", {
       local sums = integer_matmul(b, left, left_zero, right, right_zero)
       local per_row = along_matrix(left_scale, "first scale", left, -2)
       local per_column = along_matrix(right_scale, "second scale", right, -1)
-      return requantise(b, sums, { per_row, per_column, y_scale }, y_zero)
+      return requantise(b, exact.as_float(b, sums), { per_row, per_column, y_scale }, y_zero)
     end)
   end,
 })

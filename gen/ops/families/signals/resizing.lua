@@ -170,6 +170,9 @@ define("Resize", "resizing", {
   note = "Interpolated integers are rounded to the nearest. Unless the mode is cubic, "
     .. "scales that change no size copy the input, as in PyTorch and ONNX Runtime.",
   steering = { 2, 3 },
+  picks = function(node)
+    return node.mode == "nearest" and node.coordinate_transformation_mode ~= "tf_crop_and_resize"
+  end,
   image_axes = "kept",
   lower = function(b, node, x, roi, scales, sizes)
     if node.opset < 11 then

@@ -1,0 +1,120 @@
+-- The pass for quantised groups. From each DequantizeLinear it follows the levels through the operators that
+-- can work on integers, up to a QuantizeLinear. Each of their float results keeps a stand-in, which goes
+-- unless something else reads it.
+local Draft = require("source.rewriting.draft")
+local dtypes = require("ir.dtypes")
+local groups = require("source.quantised.draft")
+local list = require("base.list")
+local moves = require("source.quantised.moves")
+local rewriting = require("source.rewriting")
+local sums = require("source.quantised.sums")
+
+local need = Draft.need
+
+---@param draft GroupDraft
+---@param node SourceNode
+---@param levels string those that it reads or gives
+---@return string? why no group can start or end with them
+local function obstacle(draft, node, levels)
+  local dtype = dtypes[draft:view(levels).dtype]
+  return draft:call(node).block_size ~= 0 and "%q has a scale for each block"
+    or dtype.kind ~= "int" and dtype.kind ~= "uint" and "%q has levels of " .. dtype.name
+    or nil
+end
+
+---@param draft GroupDraft
+---@param node SourceNode
+local function dequantise(draft, node)
+  local result = need(draft.scope[node.outputs[1]])
+  draft.obstacles[result] = obstacle(draft, node, node.inputs[1])
+  need(not draft.obstacles[result])
+  local known = groups.levels_of(draft, node, node.inputs[1])
+  known.absorbed = groups.and_node({}, node)
+  draft.dequantised[result], draft.removable[node] = known, result.dtype
+end
+
+---@param draft GroupDraft
+---@param node SourceNode a QuantizeLinear
+---@param name string a float tensor
+---@return table<string, any>? the changes that have the node quantise it from its sums
+local function from_sums(draft, node, name)
+  local summed, scale = draft.summed[draft.scope[name]], node.inputs[2]
+  -- Bounds change places under a negative scale.
+  if summed and (groups.is_ordinary(draft, scale) or not summed.attributes.lowest) then
+    local output = { dtype = draft:view(node.outputs[1]).dtype, axis = draft:call(node).axis }
+    return sums.rescaled(summed, output, scale, node.inputs[3])
+  end
+end
+
+---@param draft GroupDraft
+---@param node SourceNode a QuantizeLinear
+---@param target Dequantised its result
+---@param name string a float tensor
+---@return string? the levels that it would give for that, if no float needs to be rounded or joined for them
+local function known_levels(draft, node, target, name)
+  local known, concat = draft.dequantised[draft.scope[name]], draft:made_by(name, "Concat")
+  if known and draft:view(name).dtype == "float32" and groups.are_alike(draft, known, target) then
+    return known.levels
+  elseif not (concat and groups.is_uniform(draft, target)) then
+    return nil
+  end
+  local parts = list.map(concat.inputs, function(part)
+    local levels = known_levels(draft, node, target, part)
+    if not levels then
+      local changes = from_sums(draft, node, part) or { inputs = list.with(node.inputs, 1, part) }
+      levels = groups.levels_of(draft, node, draft:add(node, changes, "/part")[1]).levels
+    end
+    -- A constant has kept its sign.
+    return need(draft:view(levels).dtype == draft:view(target.levels).dtype and levels)
+  end)
+  draft.removable[concat] = draft:view(name).dtype
+  local changes = { inputs = parts, rule = "integer_group", level_type = target.dtype }
+  return draft:add(concat, changes, "/levels", node)[1]
+end
+
+---@param draft GroupDraft
+---@param node SourceNode
+local function quantise(draft, node)
+  local x, result = node.inputs[1], draft:view(node.outputs[1])
+  need(not result:is_constant() and not obstacle(draft, node, node.outputs[1]))
+  need(draft:call(node).precision == 0)
+  local changes = from_sums(draft, node, x)
+  if not changes then
+    need(draft.dequantised[draft.scope[x]] or draft:made_by(x, "Concat"))
+    local levels = need(known_levels(draft, node, groups.levels_of(draft, node, node.outputs[1]), x))
+    changes = groups.stand_in("Signed", { levels }, {})
+    if draft:view(levels).dtype == result.dtype then
+      changes.op, changes.domain = "Identity", ""
+    end
+  end
+  draft:replace(node, changes)
+end
+
+---@param draft GroupDraft
+---@param node SourceNode
+local function match(draft, node)
+  need(node.domain == "")
+  local rule = node.op == "DequantizeLinear" and dequantise
+    or node.op == "QuantizeLinear" and quantise
+    or node.op == "Add" and sums.add_bias
+    or (node.op == "Relu" or node.op == "Clip") and sums.add_bounds
+    or sums.has_stand_in(node) and sums.start
+    or moves
+  rule(draft, node)
+end
+
+---@param typed TypedGraph
+---@return TypedGraph
+return function(typed)
+  local known = { dequantised = {}, summed = {}, obstacles = {}, float_groups = {} }
+  local result = rewriting.apply(typed, {
+    starts = { "DequantizeLinear" },
+    reaches_inwards = true,
+    prepare = function(draft)
+      list.merge(draft, known)
+    end,
+    match = match,
+  })
+  result.float_groups = known.float_groups
+  return result
+end

@@ -1,0 +1,145 @@
+"""Operators between DequantizeLinear and QuantizeLinear run on integers, by the written rule."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import integer_rule as rule
+from compiler.ops.expectations import Cases
+from integer_rule import Quantised
+
+BYTES = (np.uint8, np.int8)
+PADS = {"pads": [1, 1, 1, 1]}
+
+
+def types_of(program, *ops):
+    return {node["dtype"] for node in program.manifest["nodes"] if node["op"] in ops}
+
+
+def biases(cases, count):
+    return cases.rng.integers(-9999, 9999, count, np.int32)
+
+
+@pytest.mark.parametrize("types", [BYTES, (np.uint16, np.int8), (np.int16, np.uint8)])
+def test_products_follow_the_rule(tmp_path, types):
+    cases = Cases(21)
+    pairs = itertools.cycle(itertools.product(types, types))
+    for op, x_shape, shape, axis, filters, attributes in (
+        ("Conv", (2, 6, 5, 4), (5, 6, 3, 3), 0, 5, PADS),
+        ("Conv", (1, 6, 7), (4, 3, 2), None, 4, {"group": 2, "strides": [2]}),
+        ("Conv", (1, 9, 5, 4), (9, 1, 3, 3), 0, 9, {"group": 9, **PADS}),
+        ("ConvTranspose", (1, 6, 3, 4), (6, 5, 2, 2), 1, 5, {"strides": [2, 2]}),
+        ("ConvTranspose", (1, 6, 3, 4), (6, 2, 3, 3), None, 4, {"strides": [2, 2], "group": 2, **PADS}),
+        ("ConvTranspose", (1, 4, 5), (4, 3, 2), 1, 6, {"strides": [3], "group": 2}),
+        ("MatMul", (2, 3, 19), (19, 7), 1, 7, {}),
+        ("MatMul", (19,), (2, 19, 7), None, 7, {}),
+    ):
+        x_type, weight_type = next(pairs)
+        x = Quantised.random(cases.rng, x_shape, x_type)
+        for weights in (
+            Quantised.weights(cases.rng, shape, axis),
+            Quantised.random(cases.rng, shape, weight_type, axis),
+        ):
+            cases.expect(*rule.qdq(cases, op, x, weights, biases(cases, filters), x_type, **attributes))
+    program = cases.check(tmp_path, optimisation="-O0")
+    assert "float32" not in types_of(program, "Conv", "ConvTranspose", "MatMul")
+
+
+def test_what_quantisers_write_around_a_product(tmp_path):
+    cases = Cases(21)
+    x, weights = Quantised.random(cases.rng, (5, 24), np.int8), Quantised.weights(cases.rng, (24, 6), 1)
+    shared, (sums, scale) = x.as_input(cases), rule.layer("MatMul", x, weights)
+    y, bias = rule.requantised(sums, scale), biases(cases, 6)
+    turned = dataclasses.replace(weights, levels=weights.levels.T, axis=0)
+
+    def expect(product, steps):
+        cases.expect(y.quantise(cases, product), rule.saturated(steps, y.zero))
+
+    steps = np.float32(sums) * (scale / y.scale)
+    trained = weights.dequantise(cases, weights.quantise(cases, cases.constant(weights.real)))
+    product = cases.op("MatMul", shared, trained)
+    expect(product, steps)
+    cases.expect(product, np.float32(sums) * scale)
+    expect(cases.op("Relu", product), np.maximum(steps, 0))
+    bounds = np.float32([-3, 5]) * y.scale
+    expect(cases.op("Clip", product, *map(cases.constant, bounds)), np.clip(steps, -3, 5))
+    offset = cases.normal(6)
+    expect(cases.op("Add", cases.constant(offset), product), steps + offset / y.scale)
+    other = Quantised(bias, np.asarray(np.float32(1e-4)), np.asarray(np.int32(0)))
+    expect(cases.op("Gemm", shared, trained, other.as_constant(cases)), steps + other.real / y.scale)
+    cube = dataclasses.replace(turned, levels=turned.levels.reshape(6, 4, 6)).as_constant(cases)
+    flat = cases.op("Reshape", cube, cases.constant([6, 24]))
+    expect(cases.op("MatMul", shared, cases.op("Transpose", flat)), steps)
+    quarters = Quantised(bias, scale[0] / 4, np.zeros(6, np.int32), 0).as_constant(cases)
+    operands = cases.op("Transpose", shared), turned.as_constant(cases), quarters
+    gemm = cases.op("Gemm", *operands, transA=1, transB=1, alpha=0.5, beta=2.0)
+    expect(gemm, np.float32(sums + bias) * (scale / 2 / y.scale))
+    expect(
+        cases.op("Transpose", cases.op("Gemm", turned.as_constant(cases), shared, transB=1)),
+        np.float32(sums) * scale / y.scale,
+    )
+    assert types_of(cases.check(tmp_path, optimisation="-O0"), "MatMul", "Gemm") == {"int8"}
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_moves_and_pools_stay_in_bytes(tmp_path, dtype):
+    cases = Cases(21)
+    x = Quantised.random(cases.rng, (1, 8, 6, 6), dtype)
+    x = dataclasses.replace(x, zero=np.asarray(dtype(77)))
+    real, c = x.as_input(cases), cases.constant
+    other = Quantised.random(cases.rng, (1, 3, 6, 6), dtype).as_input(cases)
+    moved = [
+        cases.op("MaxPool", real, kernel_shape=[3, 3], strides=[2, 2], **PADS),
+        cases.op("Concat", real, real, axis=2),
+        cases.op("Concat", other, real, axis=1),
+        cases.op("Resize", real, "", c(np.float32([1, 1, 2, 2]))),
+        cases.op("Pad", real, c([0, 0, 1, 2, 0, 1, 0, 1])),
+        cases.op("Flatten", cases.op("Transpose", real)),
+        *cases.op_with_outputs("Split", 2, real, axis=1, num_outputs=2),
+        cases.op("Slice", real, c([1]), c([5]), c([3])),
+        cases.op("Gather", real, cases.input(np.int64([5, 0])), axis=2),
+    ]
+    cases.output(*(x.quantise(cases, name) for name in moved), moved[0])
+    windows = rule.conv(x.centred, np.ones((8, 1, 3, 3), int), 8, **PADS)
+    counts = rule.conv(np.ones((1, 1, 6, 6), int), np.ones((1, 1, 3, 3), int), **PADS)
+    for mean, sums, count in (
+        (cases.op("AveragePool", real, kernel_shape=[3, 3], **PADS), windows, counts),
+        (cases.op("GlobalAveragePool", real), x.centred.sum((2, 3), keepdims=True), 36),
+        (cases.op("ReduceMean", real, c([1]), keepdims=0), x.centred.sum(1), 8),
+    ):
+        y = rule.requantised(sums, x.scale / np.float32(count), dtype)
+        cases.expect(y.quantise(cases, mean), y.levels)
+    program = cases.check(tmp_path, optimisation="-O0")
+    ops = {node["op"] for node in program.manifest["nodes"]} - {"QuantizeLinear", "DequantizeLinear"}
+    assert types_of(program, *ops) == {np.dtype(dtype).name}
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_table_is_read_as_bytes(tmp_path, axis):
+    cases = Cases(21)
+    table, rows = Quantised.random(cases.rng, (500, 64), np.int8, axis), np.int64([[3, -1], [499, 0]])
+    cases.expect(cases.op("Gather", table.as_constant(cases), cases.input(rows)), table.real[rows])
+    assert cases.check(tmp_path).manifest["memory"]["weight_bytes"] < 1.15 * table.levels.size
+
+
+@pytest.mark.parametrize("turns", [2, 500])
+def test_groups_in_a_loop(tmp_path, turns):
+    cases, body = Cases(21), Cases(21)
+    x, weights = Quantised.random(cases.rng, (3, 8), np.int8), Quantised.weights(cases.rng, (8, 8), 1)
+    outer = weights.as_constant(cases)
+    body.nodes, body.constants = [helper.make_node("Identity", ["go"], ["on"])] * 9, cases.constants
+    result = x.quantise(body, body.op("MatMul", x.dequantise(body, "state"), outer))
+    types = {"turn": TensorProto.INT64, "go": TensorProto.BOOL, "state": TensorProto.INT8}
+    inputs = [helper.make_tensor_value_info(name, dtype, None) for name, dtype in types.items()]
+    graph = helper.make_graph(
+        body.nodes[8:], "body", inputs, [*map(helper.make_empty_tensor_value_info, ["on", result])]
+    )
+    loop = cases.op("Loop", cases.constant(turns), "", cases.input(x.levels), body=graph)
+    for _ in range(turns):
+        sums, scale = rule.layer("MatMul", x, weights)
+        x = dataclasses.replace(x, levels=rule.saturated(np.float32(sums) * (scale / x.scale), x.zero))
+    cases.expect(loop, x.levels)
+    assert types_of(cases.check(tmp_path), "MatMul") == {"int8"}
