@@ -316,7 +316,8 @@ function comments.tensors(program)
       and not subject.pack
       and list.product(value.shape) == subject.size
       and view.new(subject, value.shape, value.strides, 0)
-    local order = whole and whole:is_contiguous() and "row-major"
+    local order = subject.layout
+      or whole and whole:is_contiguous() and "row-major"
       or orders[subject]
       or whole and "with strides " .. shown(whole.strides)
       or shown({ subject.size })

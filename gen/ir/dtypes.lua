@@ -4,8 +4,8 @@
 -- defines NAME_widen, NAME_narrow, vf_round_NAME, vf_load_NAME and vf_store_NAME for the kernels, the
 -- evaluator and the binary alike. A target with instructions for the last three may replace them.
 --
--- A storage type, such as int4 or float8e4m3fn, has no arithmetic. An element is a byte with a code in its low
--- bits, and ir/expr/codes.lua converts it by the type's encoding.
+-- A storage type, such as int4 or float8e4m3fn, has no arithmetic. An element is a byte with a code in its
+-- low bits, and ir/expr/codes.lua converts it by the type's encoding.
 local list = require("base.list")
 
 ---@class Encoding

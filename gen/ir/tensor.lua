@@ -31,6 +31,7 @@ local list = require("base.list")
 ---@field data Buffer?
 ---@field pack (fun(): Buffer)?
 ---@field listing (fun(): string)? its elements as C, with comments that say what they mean
+---@field layout string? how the model's elements lie in it, if strides cannot say
 ---@field base Tensor?
 ---@field loop LoopSpace?
 ---@field is_variable boolean? it takes new values after it has been read

@@ -67,8 +67,9 @@ local function pack(owner, overlap)
     local joined = E.bor(output, E.cast(code * (1 << part * bits), "uint8"))
     evaluate.node({ kind = "map", sources = {}, output = output, expr = joined })
   end
-  bytes.tensor.value = owner.value
-  return tensor.for_purpose(bytes, "packed").tensor
+  local layout = "with %s element %d * k + i in byte i, from bit %d * k"
+  bytes.tensor.value, bytes.tensor.layout = owner.value, layout:format(owner.dtype, length, bits)
+  return tensor.for_purpose(bytes, "packed levels").tensor
 end
 
 ---@param read Expr a load or a gather
@@ -81,7 +82,10 @@ local function unpacked(read, address, bytes)
   local counter = tier.fits_int32(0, source.tensor.size) and "int32" or "int64"
   local within, between = divide_axes(source)
   local start = E.cast(view.new(tensor.index, source.shape, between, source.offset), counter)
-  start = address and start + E.cast(address, counter) or start
+  if address then
+    local is_zero = source.offset == 0 and list.equal(between, list.repeated(0, #between))
+    start = is_zero and E.cast(address, counter) or start + E.cast(address, counter)
+  end
   local part = start / length
   local byte = E.gather(view.new(bytes, source.shape, within, 0), start - part * length)
   return E.band(

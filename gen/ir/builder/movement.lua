@@ -118,7 +118,8 @@ function movement.scatter(self, x, positions, updates, combine)
   local result = self:allocate(x.dtype, x.shape)
   local place = E.element(result, positions)
   local shape = view.common_shape({ self.shape_of(place), self.shape_of(updates) })
-  E[combine or "eq"](place, updates) -- refuses types that differ or cannot be combined so
+  -- This refuses types that differ or cannot be combined so.
+  local _ = combine and E[combine](place, updates) or E.where(E.const("bool", 1), place, updates)
   local node = {
     kind = "scatter",
     combine = combine,

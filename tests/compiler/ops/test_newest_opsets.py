@@ -59,5 +59,5 @@ def test_space_to_depth_of_a_map_with_its_channels_last(tmp_path):
 def test_what_is_left_out_is_refused_by_name(tmp_path):
     g = Cases(29)
     g.op("Range", *(g.constant(np.float16(value)) for value in (0, 4, 1)), stash_type=10)
-    g.op("Cast", g.random(2), to=27)
-    g.assert_refused(tmp_path, ["attribute stash_type is '10'", "float6e2m3 is not supported"])
+    g.op("Cast", g.random(2), to=15)
+    g.assert_refused(tmp_path, ["attribute stash_type is '10'", "complex128 is not supported"])

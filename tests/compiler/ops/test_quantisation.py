@@ -147,8 +147,8 @@ def test_requantised_products_saturate(tmp_path):
 def test_faults(tmp_path):
     cases = Cases(23)
     x, one, small = cases.random(2, 6), cases.constant(np.float32(1)), cases.input(np.ones((2, 3), np.uint8))
-    cases.op("QuantizeLinear", x, one, output_dtype=TensorProto.FLOAT8E4M3FN)
-    cases.op("QuantizeLinear", x, one, output_dtype=TensorProto.INT4)
+    cases.op("QuantizeLinear", x, one, output_dtype=TensorProto.FLOAT8E8M0)
+    cases.op("QuantizeLinear", x, one, output_dtype=TensorProto.COMPLEX64)
     cases.op("QuantizeLinear", x, one, cases.constant(np.uint8(0)), output_dtype=TensorProto.INT8)
     cases.op("QuantizeLinear", x, cases.random(5))
     cases.op("QuantizeLinear", x, cases.random(2, 2), block_size=2)
@@ -156,8 +156,8 @@ def test_faults(tmp_path):
     cases.op("DequantizeLinear", small, one, cases.constant(np.int8(0)))
     cases.op("MatMulInteger", small, small)
     phrases = [
-        "float8e4m3fn is not supported",
-        "int4 is not supported",
+        "output is float8e8m0 but must be",
+        "complex64 is not supported",
         "unlike its zero point",
         "scale has shape [5] but must have [6]",
         "scale has shape [2, 2] but must have [2, 3]",

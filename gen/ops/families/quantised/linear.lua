@@ -84,7 +84,7 @@ define("QuantizeLinear", "quantisation", {
     precision = 0,
     saturate = registry.choice(1, 0), -- concerns only float8
   },
-  note = "NaN becomes the zero point, in a type that has no NaN.",
+  note = "NaN becomes the zero point of an integer type.",
   last_bits = "magnified",
   scores = "kept",
   lower = function(b, node, x, scale, zero_point)

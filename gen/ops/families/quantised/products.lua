@@ -1,5 +1,6 @@
 -- The products of quantised tensors, whose integer sums are exact.
 local common = require("ops.common")
+local dtypes = require("ir.dtypes")
 local exact = require("ops.exact_products")
 local levels = require("ops.levels")
 local list = require("base.list")
@@ -9,6 +10,14 @@ local sliding = require("ops.sliding")
 local define = registry.family("Quantisation")
 
 local BYTES = { "int8", "uint8" }
+
+---@param dtype string that must be a byte or a storage type
+---@param what string
+local function check_level_type(dtype, what)
+  if not dtypes[dtype].encoding then
+    levels.check_type(dtype, what, BYTES)
+  end
+end
 
 ---@param b Builder
 ---@param node Call
@@ -44,7 +53,7 @@ define("ConvInteger", "mixing", {
 ---@param zero_point View
 ---@return View
 local function requantise(b, total, scales, zero_point)
-  levels.check_type(zero_point.dtype, "output", BYTES)
+  check_level_type(zero_point.dtype, "output")
   local factor = b:map(scales[1] * scales[2] / common.scalar(scales[3], "output's scale"))
   return levels.quantise(
     b,
@@ -108,15 +117,28 @@ define("MatMulInteger", "mixing", {
   end,
 })
 
+---@param b Builder
+---@param x View
+---@param zero View
+---@param axis integer as along_matrix takes it
+---@return View float32: a factor less its zero point, in a product that has a small float
+local function real_factor(b, x, zero, axis)
+  check_level_type(x.dtype, "input")
+  levels.check_type(zero.dtype, "zero point", { x.dtype })
+  return b:map(levels.centred(b, x, along_matrix(zero, "zero point", x, axis)))
+end
+
 define("QLinearMatMul", "quantisation", {
-  inputs = "IFIIFIFI",
-  note = "The float8 types are refused.",
+  inputs = "AFAAFAFA",
+  note = "With a float8 factor, it sums in float32.",
   lower = function(b, _, first, left_scale, left_zero, second, right_scale, right_zero, y_scale, y_zero)
     return common.as_matrices(first, second, function(left, right)
-      local sums = integer_matmul(b, left, left_zero, right, right_zero)
+      local sums = (dtypes[left.dtype].encoding or dtypes[right.dtype].encoding)
+          and b:matmul(real_factor(b, left, left_zero, -2), real_factor(b, right, right_zero, -1))
+        or exact.as_float(b, integer_matmul(b, left, left_zero, right, right_zero))
       local per_row = along_matrix(left_scale, "first scale", left, -2)
       local per_column = along_matrix(right_scale, "second scale", right, -1)
-      return requantise(b, exact.as_float(b, sums), { per_row, per_column, y_scale }, y_zero)
+      return requantise(b, sums, { per_row, per_column, y_scale }, y_zero)
     end)
   end,
 })

@@ -79,7 +79,7 @@ define("GatherBlockQuantized", "quantisation", {
     local weights, axis = table_of(b, node, data, scale, zero), common.axis(node.gather_axis, #data.shape)
     local size, index = weights.levels.shape[axis], E.cast(indices, "int64")
     local is_inside = b:map(E.band(E.le(-size, index), E.lt(index, size)))
-    local rows = packed.take(b, weights, axis, b:map(E.where(is_inside, index, 0)))
+    local rows = packed.take(b, weights, axis, b:map(E.clamp(index, -size, size - 1)))
     return E.cast(E.where(is_inside:align(axis, #rows.shape), rows, 0), rows.dtype)
   end,
 })
