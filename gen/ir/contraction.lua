@@ -33,6 +33,7 @@ local view = require("ir.view")
 ---@field channel_stride Size
 ---@field input View its batch axes alone
 ---@field weights View [batch axes..., depth, columns]
+---@field zero View? of an integer product
 ---@field is_packed boolean whether the weights can be packed at build time
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
 ---@field choices Choices
@@ -186,7 +187,7 @@ function contraction.of(node, choices)
   local channels, channel_stride = input.shape[rank], input.shape[rank] == 1 and 1 or input.strides[rank]
   local weights = node.kind == "conv" and node.weights
     or node.weights:permute(list.join(batch_axes, { rank - 1, rank }))
-  local is_staged = input.dtype ~= "float32"
+  local is_staged = input.dtype ~= (node.zero and "uint8" or "float32")
     or node.gate ~= nil
     or channel_stride ~= 1
     or list.find(axes, contraction.is_padded) ~= nil
@@ -210,6 +211,7 @@ function contraction.of(node, choices)
     channel_stride = channel_stride,
     input = input:permute(batch_axes),
     weights = weights,
+    zero = node.zero,
     is_packed = weights.tensor.role == "constant" and not weights.is_symbolic,
     is_staged = is_staged,
     choices = choices or Choices.free(),

@@ -17,6 +17,17 @@ return {
         { rows = 8, vectors = 1 },
       },
     },
+    {
+      input = "uint8",
+      weights = "int8",
+      accumulator = "int32",
+      dot = "bytes",
+      tiles = {
+        { rows = 2, vectors = 2 },
+        { rows = 1, vectors = 4 },
+        { rows = 4, vectors = 1 },
+      },
+    },
   },
   window_accumulators = 8,
   l1_bytes = 32 << 10,

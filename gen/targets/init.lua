@@ -9,6 +9,7 @@ local list = require("base.list")
 ---@field input string
 ---@field weights string
 ---@field accumulator string
+---@field dot string? how it multiplies bytes: one of those in kernels/products/dots.lua
 ---@field tiles RegisterTile[] preferred ones first
 
 ---@class Target

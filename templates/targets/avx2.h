@@ -18,6 +18,7 @@ typedef double __attribute__((vector_size(32))) f64x4;
 typedef int32_t __attribute__((vector_size(16))) i32x4;
 typedef int16_t __attribute__((vector_size(32))) i16x16;
 typedef uint16_t __attribute__((vector_size(32))) u16x16;
+typedef uint8_t __attribute__((vector_size(32))) u8x32;
 typedef char __attribute__((vector_size(16))) i8x16;
 typedef char __attribute__((vector_size(32))) i8x32;
 typedef float __attribute__((vector_size(32), may_alias, aligned(1))) f32x8;
@@ -329,4 +330,21 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
     const vi high =
         vi_select(bit_5, sixty_four_entries(table + 96, places), sixty_four_entries(table + 64, places));
     *(i64x4 *)to = (i64x4)vi_select(bit_6, high, low);
+}
+
+static inline vi vi_add_words(vi a, vi b) { return (vi)((u16x16)a + (u16x16)b); }
+static inline vi vi_sub_bytes(vi a, vi b) { return (vi)((u8x32)a - (u8x32)b); }
+static inline vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((u16x16)x << 8)); }
+static inline vi vi_odd_bytes(vi x) { return (vi)((i16x16)x >> 8); }
+static inline vi vi_pair_products(vi a, vi b) {
+    return (vi)INTRINSIC(_mm256_maddubs_epi16((__m256i)a, (__m256i)b), pmaddubsw256((i8x32)a, (i8x32)b));
+}
+static inline vi vi_swap_lanes(vi x) {
+    return (vi)INTRINSIC(_mm256_shuffle_epi32((__m256i)x, 0xb1), pshufd256(x, 0xb1));
+}
+static inline uint32_t vm_bits(vm x) { return (uint32_t)INTRINSIC(_mm256_movemask_ps(x), movmskps256(x)); }
+
+static inline vi vi_settled(vi x) {
+    __asm__("" : "+x"(x));
+    return x;
 }

@@ -19,6 +19,7 @@ typedef uint32_t __attribute__((vector_size(64))) u32x16;
 typedef int16_t __attribute__((vector_size(64))) i16x32;
 typedef uint16_t __attribute__((vector_size(64))) u16x32;
 typedef char __attribute__((vector_size(64))) i8x64;
+typedef uint8_t __attribute__((vector_size(64))) u8x64;
 typedef double __attribute__((vector_size(64))) f64x8;
 typedef int32_t __attribute__((vector_size(32))) i32x8;
 typedef float __attribute__((vector_size(64), may_alias, aligned(1))) f32x16;
@@ -320,4 +321,19 @@ static inline u32x16 entries_of_high_bytes(u32x16 x, const uint8_t *table) {
 static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
     const u32x16 x = (u32x16)(*(const i64x8 *)from);
     *(i64x8 *)to = (i64x8)(entries_of_high_bytes(x, table) << 8 | entries_of_high_bytes(x << 8, table));
+}
+
+static inline vi vi_add_words(vi a, vi b) { return (vi)((u16x32)a + (u16x32)b); }
+static inline vi vi_sub_bytes(vi a, vi b) { return (vi)((u8x64)a - (u8x64)b); }
+static inline vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((u16x32)x << 8)); }
+static inline vi vi_odd_bytes(vi x) { return (vi)((i16x32)x >> 8); }
+static inline vi vi_pair_products(vi a, vi b) {
+    return (vi)INTRINSIC(_mm512_maddubs_epi16((__m512i)a, (__m512i)b),
+                         pmaddubsw512_mask((i8x64)a, (i8x64)b, (i16x32){0}, -1));
+}
+static inline uint32_t vm_bits(vm x) { return x; }
+
+static inline vi vi_settled(vi x) {
+    __asm__("" : "+v"(x));
+    return x;
 }

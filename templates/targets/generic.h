@@ -76,6 +76,7 @@ static inline vi vi_sub_words(vi a, vi b) {
     return (vi)(((uint32_t)a & 0xffff0000) - ((uint32_t)b & 0xffff0000) +
                 (uint16_t)((uint32_t)a - (uint32_t)b));
 }
+static inline vi vi_add_words(vi a, vi b) { return vi_sub_words(a, vi_sub_words(0, b)); }
 /* A lane is four uint8. */
 static inline vi vi_max_bytes(vi a, vi b) {
     uint32_t larger = 0;
@@ -109,3 +110,34 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) to[i] = table[from[i]];
 }
+
+/* Products of bytes. A target needs only those of its record's `dot`. */
+
+/* For "bytes": a lane of a is four uint8 and one of b four int8, and its sum gains their products. */
+static inline vi vi_dot_bytes(vi sums, vi a, vi b) {
+    return vi_add(sums, (uint8_t)a * (int8_t)b + (uint8_t)(a >> 8) * (int8_t)(b >> 8) +
+                            (uint8_t)(a >> 16) * (int8_t)(b >> 16) + (uint8_t)(a >> 24) * (b >> 24));
+}
+
+/* For "signed_bytes": both are int8. */
+static inline vi vi_dot_signed_bytes(vi sums, vi a, vi b) {
+    return vi_add(sums, (int8_t)a * (int8_t)b + (int8_t)(a >> 8) * (int8_t)(b >> 8) +
+                            (int8_t)(a >> 16) * (int8_t)(b >> 16) + (a >> 24) * (b >> 24));
+}
+
+/* For "words" and "pairs": two of a lane's four int8, as int16. */
+static inline vi vi_even_bytes(vi x) { return (int8_t)(x >> 16) * 0x10000 | (uint16_t)(int8_t)x; }
+static inline vi vi_odd_bytes(vi x) { return vi_even_bytes(x >> 8); }
+
+/* For "pairs": as vi_dot_bytes, but each word has the sum of its own two products, which must fit it. */
+static inline vi vi_pair_products(vi a, vi b) {
+    return (vi)((uint32_t)vi_dot_bytes(0, a & ~0xffff, b) << 16 | (uint16_t)vi_dot_bytes(0, a & 0xffff, b));
+}
+
+static inline vi vi_sub_bytes(vi a, vi b) {
+    const vi even = 0x00ff00ff;
+    return (vi_sub_words(a, b) & even) | (vi_sub_words(a & ~even, b & ~even) & ~even);
+}
+
+/* Lane i gives bit i. */
+static inline uint32_t vm_bits(vm x) { return x; }

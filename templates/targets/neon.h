@@ -224,3 +224,15 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
             vqtbx4q_u8(entries, vld1q_u8_x4(table + first), vsubq_u8(places, vdupq_n_u8((uint8_t)first)));
     vst1q_u8(to, entries);
 }
+
+static inline vi vi_add_words(vi a, vi b) {
+    return vreinterpretq_s32_u16(vaddq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b)));
+}
+
+/* The even bytes' products and the odd ones' are added apart, as two of -128 by -128 would overflow a word.
+ */
+static inline vi vi_dot_signed_bytes(vi sums, vi a, vi b) {
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    sums = vpadalq_s16(sums, vmull_s8(vmovn_s16(x), vmovn_s16(y)));
+    return vpadalq_s16(sums, vmull_s8(vshrn_n_s16(x, 8), vshrn_n_s16(y, 8)));
+}

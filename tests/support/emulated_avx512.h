@@ -92,6 +92,7 @@ static inline __m512 emulated_gather_ps(__m512i offsets, const void *from, ptrdi
 /* The compilers' own headers have some of these as macros. */
 #undef _mm512_cmplt_epi32_mask
 #undef _mm512_i32gather_ps
+#undef _mm512_madd_epi16
 #undef _mm512_maskz_cvtps_ph
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -117,6 +118,7 @@ static inline __m512 emulated_gather_ps(__m512i offsets, const void *from, ptrdi
 #define _mm512_kand(a, b) ((__mmask16)((a) & (b)))
 #define _mm512_kor(a, b) ((__mmask16)((a) | (b)))
 #define _mm512_kxor(a, b) ((__mmask16)((a) ^ (b)))
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
 #define _mm512_maskz_loadu_ps emulated_maskz_loadu_ps
 #define _mm512_maskz_cvtps_ph(mask, x, rounding)                                                             \

@@ -13,7 +13,7 @@ local view = require("ir.view")
 
 local contractions = {}
 
-local LONGEST_WINDOW = 4096
+local LONGEST_WINDOW, LONGEST_LINE = 4096, 1 << 17
 -- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
 local LONGEST_PRODUCT, LONGEST_CHAIN, SHORTEST_PIECE = 1 << 12, 1 << 13, 1 << 9
 
@@ -40,6 +40,12 @@ end
 ---@return View int32
 local function centred(self, x, zero)
   return self:map(E.cast(x, "int32") - E.cast(zero, "int32"))
+end
+
+---@param depth Size of an integer product
+---@return boolean whether its kernel takes that, with a few whole rows in scratch
+local function is_lined(depth)
+  return S.high(depth) > 0 and S.high(depth) <= LONGEST_LINE
 end
 
 ---Planning a window kernel visits each tap along an axis, so longer windows take the general forms.
@@ -82,7 +88,7 @@ end
 ---@param zero View? a uint8 scalar, for the exact int32 product of the uint8 `a` less this and the int8 `b`
 ---@return View
 function contractions.matmul(self, a, b, zero)
-  if zero then
+  if zero and (not is_lined(a.shape[#a.shape]) or view.are_constant({ a, b, zero })) then
     return self:matmul(centred(self, a, zero), self:cast(b, "int32"))
   end
   local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
@@ -94,7 +100,10 @@ function contractions.matmul(self, a, b, zero)
   a = assert(self.fitted(a, list.with(a.shape, #a.shape, depth))):broadcast(list.join(batch, { rows, depth }))
   b = assert(self.fitted(b, list.with(b.shape, #b.shape - 1, depth)))
   b = b:broadcast(list.join(batch, { depth, columns }))
-  if not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
+  if zero then
+    local node = { kind = "matmul", input = a, weights = b, zero = zero }
+    return add_node(self, node, list.join(batch, { rows, columns }))
+  elseif not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
   elseif S.high(depth) > LONGEST_PRODUCT then
     -- The side that is not constant may have the batch, on which no bit may depend.
@@ -256,15 +265,13 @@ end
 ---@param zero View? as for a matmul; a depthwise convolution may also have int16 weights
 ---@return View [N, M, counts...]; narrow floats give float32
 function contractions.conv(self, x, weights, groups, geometry, counts, zero)
-  local is_one_to_one = weights.shape[2] == 1 and weights.shape[1] == groups and groups > 1
+  local may_slide = weights.shape[2] == 1
+    and weights.shape[1] == groups
+    and groups > 1
+    and knobs.of(self.settings, self.source).depthwise_kernel
+  local has_product = weights.dtype == "int8" and is_lined(list.product(weights.shape, 2))
   if
-    zero
-    and not (
-      is_one_to_one
-      and is_short(geometry)
-      and x:count() ~= 0
-      and knobs.of(self.settings, self.source).depthwise_kernel
-    )
+    zero and (not (may_slide and is_short(geometry) or has_product) or x:count() == 0 or weights:count() == 0)
   then
     return self:conv(centred(self, x, zero), self:cast(weights, "int32"), groups, geometry, counts)
   end
@@ -278,16 +285,16 @@ function contractions.conv(self, x, weights, groups, geometry, counts, zero)
   weights, geometry = without_idle_taps(x, weights, geometry, counts)
   local rank, filters, channels = #x.shape, weights.shape[1] // groups, weights.shape[2]
   local pixels, taps = list.join({ x.shape[1] }, counts), list.product(geometry.kernel)
-  if taps > LONGEST_CHAIN and rank == 3 and x.shape[2] == 1 and filters > 1 then
+  local longest = zero and LONGEST_LINE or LONGEST_CHAIN
+  if taps > longest and rank == 3 and x.shape[2] == 1 and filters > 1 then
     return conv_by_product(self, x, weights, geometry, counts)
-  elseif taps > LONGEST_CHAIN then
+  elseif taps > longest then
     return conv_by_reduction(self, x, weights, groups, geometry, counts)
-  elseif channels * taps > LONGEST_CHAIN then
+  elseif channels * taps > longest then
     return conv_in_pieces(self, x, weights, groups, geometry, counts)
   end
   local node = { geometry = geometry, input = layout.channels_last(x), zero = zero }
-  local is_depthwise = channels == 1 and filters == 1 and groups > 1
-  if is_depthwise and is_short(geometry) and knobs.of(self.settings, self.source).depthwise_kernel then
+  if may_slide and is_short(geometry) then
     node.kind, node.combine, node.weights = "window", "fma", weights:select(2, 0):move_axis(1, rank - 1)
     return layout.channels_first(add_node(self, node, list.join(pixels, { groups })))
   end

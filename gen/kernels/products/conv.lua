@@ -12,7 +12,7 @@ local winograd = require("kernels.products.winograd")
 return function(node, choices, target)
   if node.winograd then
     return winograd(node, choices, target)
-  elseif choices.tiling or node.output.shape[#node.output.shape] >= target.lanes then
+  elseif choices.tiling or node.zero or node.output.shape[#node.output.shape] >= target.lanes then
     return gemm(node, choices, target)
   end
   local best = gemm_tiling.ranked(contraction.of(node, choices), target)[1]

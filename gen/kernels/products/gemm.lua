@@ -17,6 +17,7 @@ local loops = require("kernels.text.loops")
 local micro_kernel = require("kernels.products.micro_kernel")
 local packing = require("kernels.products.packing")
 local plan_finish = require("kernels.products.gemm_finish")
+local plan_lines = require("kernels.products.gemm_lines")
 local plan_rows = require("kernels.products.gemm_rows")
 local plan_tasks = require("kernels.products.tasks")
 local staging = require("kernels.products.staging")
@@ -33,6 +34,8 @@ local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 ---@field problem Contraction
 ---@field tiling Tiling
 ---@field kind MicroKernelKind
+---@field dot Dot? of an integer product
+---@field zero Piece? its zero point
 ---@field at table<string, Index> the driver's variables
 ---@field scratch table<string, Code> pointers to its regions
 ---@field tiles Loop over a block's rows
@@ -52,7 +55,7 @@ local function plan_input(kernel, node, plan)
   end
   local batch = { variable = index.counter("batch", problem.batches), axes = list.range(1, #source.shape) }
   plan.input = index.at(kernel:pointer(source, "input"), Formula.offset(source, { batch }))
-  plan.staging = problem.is_staged and staging.plan(kernel, node, problem, blocks, plan.kind.input)
+  plan.staging = problem.is_staged and staging.plan(kernel, node, problem, blocks, plan.kind.input, plan.zero)
   local shape = plan.staging and list.join(plan.staging.shape, { problem.channels })
   if shape then
     local contents = ("%s %s, a block's input"):format(plan.kind.input, plan.staging.layout)
@@ -80,6 +83,11 @@ local function plan_input(kernel, node, plan)
   end
   plan.windows = { starts = starts, taps = taps, run = run, runs = list.product(list.field(taps, "extent")) }
   plan.reading = { strides = strides.statements, coordinates = {}, taps = {} }
+  if plan.dot and not (plan.dot.reads_in_place and S.quotient(run, plan.dot.step)) then
+    plan.gathered = plan.windows
+    plan.windows =
+      { starts = starts, taps = {}, run = integers.round_up(problem.depth, plan.dot.step), runs = 1 }
+  end
 end
 
 ---Decides whether the micro-kernel reads the weights in place, and how the depth is cut.
@@ -95,13 +103,17 @@ local function choose_weights(plan, target)
   local is_copied = not is_packed or dtype.name ~= plan.kind.weights and is_reused and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
   plan.cut = gemm_tiling.depth_blocks(plan.windows.runs, plan.windows.run, tiling, is_copied)
+  local has_offsets = plan.dot
+    and plan.dot.origin
+    and not (plan.dot.origin == 0 and problem.choices.is_centred)
   -- Small weights stay in the cache anyway, and then finishing whole rows writes the output in order.
-  plan.rows_outside = is_small and plan.cut.count == 1 and not is_copied
+  plan.rows_outside = is_small and plan.cut.count == 1 and not is_copied and not has_offsets
   plan.weights = {
     dtype = dtype.name,
     packed_type = dtype.c,
     is_packed = is_packed,
     is_copied = is_copied,
+    offsets = has_offsets or false,
     -- When few tiles share the fetching, a burst of it before each one would stall the core.
     fetching = is_packed
         and (fetches or fetches == nil and is_reused and not is_small)
@@ -144,6 +156,7 @@ local function skip_idle_taps(kernel, node, plan)
     first, last = first * count + from, last * count + to
   end
   depth.skips = #taps > 1
+    and not plan.dot
     and list.product(taps) > 1
     and not S.are_fixed({ first, last })
     and problem.depth * problem.columns >= FEWEST_SKIPPING_WEIGHTS
@@ -184,9 +197,13 @@ local function plan_panels(kernel, plan)
     not plan.rows_outside and panels.head, plan.rows_outside and panels.head
   local panel_stride = index.stride(plan, "partials_panel_stride", rows * tiling.width)
   plan.saved = index.at("partials", (at.panel - at.group) * panel_stride + at.slot * tiling.width)
-  plan.reading.fetches = plan.problem.choices.preset.fetches_inputs == true
-    and not plan.staging
+  local fetches = plan.problem.choices.preset.fetches_inputs == true and not plan.staging
+  plan.reading.fetches = fetches
+    and not plan.lines
     and (not plan.outer_panels or code.format("panel == %s", at.group))
+  if plan.lines then
+    plan.lines.reading.fetches = fetches
+  end
 end
 
 ---Where the micro-kernel finds a part of a panel, and the next one.
@@ -202,7 +219,7 @@ local function plan_weights(kernel, node, plan)
     plan.scratch.weights =
       kernel:scratch(bytes, "weights", ("%s %s, a part of a panel"):format(plan.kind.weights, layout))
   end
-  local panel_size = index.stride(weights, "panel_size", problem.depth * width)
+  local panel_size = index.stride(weights, "panel_size", plan.windows.runs * plan.windows.run * width)
   weights.panel, weights.widened = at.panel, weights.is_packed and weights.is_copied and at.part_depth * width
   weights.arguments = {
     index.at(
@@ -211,6 +228,10 @@ local function plan_weights(kernel, node, plan)
     ),
   }
   plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
+  if weights.offsets then
+    local factor = code.format("%d - %s", plan.dot.origin, plan.zero)
+    weights.offsets = { weights.is_copied and "weights" or "packed", at.part_depth, factor }
+  end
   if weights.is_packed then
     local pointer = packing.operand(kernel, node, problem, width)
     function weights.start_of(panel)
@@ -245,7 +266,7 @@ local function panels_for_one_row(plan)
   local rows, tile = plan.problem.rows, plan.tiling.tile
   local count =
     math.min(integers.ceil_div(gemm_tiling.BUSY_SUMS, tile.vectors), tile.rows, S.high(plan.tiling.panels))
-  local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied
+  local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied and not plan.dot
   return is_plain and S.low(rows) <= 1 and S.high(rows) > 1 and count > 1 and count
 end
 
@@ -305,12 +326,17 @@ return function(node, choices, target)
   plan.words = node.kind == "conv" and { rows = "pixels", columns = "filters" }
     or { rows = "rows", columns = "columns" }
   plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
+  plan.dot = tiling.dot
+  plan.zero = node.zero
+    and (choices.is_centred and 0 or code.format("*%s", kernel:pointer(node.zero, "zero_point")))
   plan_input(kernel, node, plan)
   choose_weights(plan, target)
   local has_enough = S.low(units) >= (plan.rows_outside and 2 or ENOUGH_BLOCKS)
   plan.tasks = plan_tasks(kernel, problem.batches, blocks.count, tiling.panels, not has_enough)
   plan.at = plan.tasks.at
   plan_rows(kernel, plan)
+  plan.lines = plan.gathered and plan_lines(kernel, plan) or false
+  plan.line_size = plan.line_size or false
   plan_depth(plan)
   skip_idle_taps(kernel, node, plan)
   plan_panels(kernel, plan)
@@ -322,6 +348,8 @@ return function(node, choices, target)
     fetching = plan.weights.fetching,
     save = plan.cut.count ~= 1 or plan.finish.is_long or across ~= false,
     resume = plan.cut.count ~= 1,
+    dot = plan.dot,
+    offsets = plan.weights.offsets,
     short_rows = plan.short and plan.short.rows or nil,
   })
   plan.one_row = across and plan_one_row(kernel, plan, across)
@@ -350,7 +378,7 @@ return function(node, choices, target)
     c.amount(blocks.rows),
     plan.words.rows,
     c.amount(plan.cut.runs * plan.cut.length),
-    problem.is_staged and "staged in scratch" or "read in place"
+    problem.is_staged and "staged in scratch" or plan.lines and "lined up in scratch" or "read in place"
   )
   return kernel
 end

@@ -29,6 +29,17 @@ local function short_tiles(plan)
   return count.high > 0 and { rows = rows, count = count }
 end
 
+---Integer sums never wait for each other, so a last tile gains by leaving its empty rows out.
+---@param plan GemmPlan
+---@return { rows: integer, holds: Condition }|false
+local function last_tile(plan)
+  local rows, height = plan.heights[1], plan.tiling.tile.rows
+  local is_worthwhile = 2 * rows <= height
+    and #plan.heights > 1
+    and S.low(plan.problem.rows) < MANY_TILES * height
+  return is_worthwhile and { rows = rows, holds = index.less(plan.at.row_count - plan.at.top, rows + 1) }
+end
+
 ---@param plan GemmPlan
 local function plan_tiles(plan)
   local blocks, at, height = plan.tiling.blocks, plan.at, plan.tiling.tile.rows
@@ -37,7 +48,7 @@ local function plan_tiles(plan)
       and list.unique({ (most - 1) % height + 1, (fewest - 1) % height + 1, math.min(most, height) })
     or list.range(1, math.min(most, height))
   table.sort(plan.heights)
-  local short = short_tiles(plan)
+  local short = not plan.dot and short_tiles(plan)
   if short then
     local count = index.variable("short_tiles", 0, short.count.high)
     plan.tiles = loops.over("tile", 0, (at.row_count + height - 1) // height)
@@ -48,7 +59,7 @@ local function plan_tiles(plan)
     plan.tiles = loops.over("top", 0, at.row_count, height)
     at.slot, at.top, at.height = plan.tiles.at, plan.tiles.at, index.of(height)
   end
-  plan.short = short
+  plan.short = short or plan.dot and last_tile(plan) or false
 end
 
 ---Dividing by a size of the run is too slow for every tile, so a block lists its rows' starts, line by line.

@@ -1,7 +1,8 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
--- every output is one chain of fused multiply-adds in the order of its depth.
+-- every output is one chain of fused multiply-adds in the order of its depth, or an exact integer.
 local S = require("ir.size")
 local contraction = require("ir.contraction")
+local dots = require("kernels.products.dots")
 local integers = require("base.integers")
 local list = require("base.list")
 local micro_kernel = require("kernels.products.micro_kernel")
@@ -18,6 +19,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 ---@class Tiling
 ---@field tile RegisterTile
+---@field dot Dot? of an integer product
 ---@field width integer the columns of a panel of weights
 ---@field panels Size
 ---@field blocks RowBlocks
@@ -34,6 +36,8 @@ local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS = 48, 240, 8
 local MOST_RUN_TIME_ROWS = 256
 -- Long rows stay in the second-level cache in blocks of this many, if the weights are few enough to reread.
 local MOST_LONG_ROWS, LONG_ROW, MOST_CACHED_WEIGHTS = 96, 256, 1 << 20
+-- The inputs of an integer product's block, whose lines stay in the second-level cache.
+local MOST_LINED_INPUTS = 3 << 16
 local CANDIDATE_TILES = 4
 
 -- With this many accumulators, two multiply-adds can start in every cycle.
@@ -68,6 +72,10 @@ local function most_block_rows(problem)
   local most = not S.is_symbolic(problem.rows) and MOST_BLOCK_ROWS
     or has_long_rows and MOST_LONG_ROWS
     or MOST_RUN_TIME_ROWS
+  if problem.zero then
+    most =
+      S.clamp(MOST_LINED_INPUTS // math.max(S.high(problem.depth), 1), FEWEST_STAGED_ROWS, MOST_RUN_TIME_ROWS)
+  end
   return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, most)
 end
 
@@ -156,9 +164,13 @@ end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.
 ---@param tile RegisterTile
+---@param dot Dot?
 ---@return number for one step along the depth
-function tiling.step_cycles(tile)
+function tiling.step_cycles(tile, dot)
   local products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
+  if dot then
+    return (math.max(products * dot.operations / 2, loads / 2, 1) + loads / 8) / dots.QUAD
+  end
   return math.max(products / 2, loads / 2, FMA_LATENCY * 1.05) + loads / 32
 end
 
@@ -181,10 +193,13 @@ local function estimate(problem, plan)
   local last_rows = blocks.span - (blocks.per_span - 1) * blocks.rows
   local tiles_in_span = (blocks.per_span - 1) * ceil_div(blocks.rows, tile.rows)
     + ceil_div(last_rows, tile.rows)
-  local products, step = tile.rows * tile.vectors, tiling.step_cycles(tile)
+  local products, step = tile.rows * tile.vectors, tiling.step_cycles(tile, plan.dot)
   local tiles = problem.rows // blocks.span * tiles_in_span * plan.panels * 1.0
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
+  if plan.dot then
+    streaming, staging = streaming / 4, staging / 4 + problem.rows * (problem.depth / 8 + TILE_OVERHEAD / 2)
+  end
   local per_batch = tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging
   return problem.batches * per_batch --[[@as number]]
 end
@@ -195,19 +210,28 @@ end
 function tiling.ranked(problem, target)
   local bounded = contraction.at_bounds(problem)
   local staged = problem.is_staged and staged_blocks(bounded, target)
-  local tiles = list.filter(micro_kernel.kind(problem, target).tiles, function(tile)
+  local kind = micro_kernel.kind(problem, target)
+  local tiles = list.filter(kind.tiles, function(tile)
     return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
   end)
   local plans = list.map(tiles, function(tile)
     local width, best = tile.vectors * target.lanes, nil
     for _, blocks in ipairs(staged or { blocks_in_place(bounded, tile.rows) }) do
       local plan = { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
+      plan.dot = dots.of(problem, kind)
       plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
       best = best and best.cycles <= plan.cycles and best or plan
     end
     return best
   end)
   return tiling.by_estimate(plans)
+end
+
+---@param plan Tiling
+---@return integer of the depth
+local function longest_part(plan)
+  return plan.dot and plan.dot.has_planes and math.maxinteger
+    or plan.panel_bytes // (4 * plan.width) * (plan.dot and dots.QUAD or 1)
 end
 
 ---@param problem Contraction
@@ -223,7 +247,7 @@ function tiling.candidates(problem, target)
         or blocks_in_place(problem, rows)
     end
     plans[#plans + 1] = plan
-    if 4 * S.high(problem.depth) * plan.width > plan.panel_bytes then
+    if S.high(problem.depth) > longest_part(plan) then
       plans[#plans + 1] = list.changed(plan, { panel_bytes = target.l2_bytes // 4 })
     end
   end
@@ -248,7 +272,7 @@ end
 ---@param must_cut boolean even when there is no reuse, because the weights go through scratch
 ---@return DepthCut
 function tiling.depth_blocks(all_runs, run, plan, must_cut)
-  local longest, bound = plan.panel_bytes // (4 * plan.width), S.high(run)
+  local longest, bound = longest_part(plan), S.high(run)
   if S.high(plan.blocks.rows) <= plan.tile.rows and not must_cut then
     return { count = 1, runs = all_runs, pieces = 1, length = run }
   elseif bound > longest then

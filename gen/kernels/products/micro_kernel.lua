@@ -1,6 +1,7 @@
 -- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
 -- function that adds products to it. A driver knows no more of either than a MicroKernel says.
 local code = require("kernels.text.code")
+local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
@@ -25,6 +26,8 @@ local spell = require("kernels.text.spell")
 ---@field fetching ("prefetching"|"streaming")? fetches later weights in one burst, or along the depth
 ---@field save boolean whether it calls _save
 ---@field resume boolean
+---@field dot Dot? of an integer product
+---@field offsets boolean? whether it calls _find_offsets and _add_offsets
 ---@field short_rows integer? of a second function, which leaves the other rows as they are
 
 local micro_kernel = {}
@@ -34,7 +37,8 @@ local micro_kernel = {}
 ---@return MicroKernelKind the one for the types that the operands compute in
 function micro_kernel.kind(problem, target)
   -- An image's bytes become floats as they are staged.
-  local input = problem.input.dtype == "uint8" and "float32" or dtypes[problem.input.dtype].compute
+  local input = problem.input.dtype == "uint8" and not problem.zero and "float32"
+    or dtypes[problem.input.dtype].compute
   return (
     assert(list.find(target.micro_kernels, function(kind)
       return kind.input == input and kind.weights == dtypes[problem.weights.dtype].compute
@@ -49,7 +53,7 @@ end
 ---@return MicroKernel
 local function plan_of(kind, tile, use, target)
   local width, lanes = tile.vectors * target.lanes, target.lanes
-  local name = ("tile_%dx%d"):format(tile.rows, width)
+  local name = ("%s_%dx%d"):format(kind.accumulator == "int32" and "int_tile" or "tile", tile.rows, width)
   local plan = {
     tile = name,
     multiply = name
@@ -84,6 +88,48 @@ local function plan_of(kind, tile, use, target)
   return plan
 end
 
+---@param kernel Kernel
+---@param plan table of floats' micro-kernel
+---@param dot Dot
+---@param suffix string of its name
+---@return table the same for bytes, with its function defined
+local function define_quads(kernel, plan, dot, suffix)
+  local lanes = kernel.target.lanes
+  local function loads(pointer, first)
+    local each = {}
+    for v = 0, plan.vectors - 1 do
+      each[v] = code.format("vi_load_bytes(%s)", index.at(pointer, dots.QUAD * (first + v * lanes)))
+    end
+    return each
+  end
+  plan = list.changed(plan, {
+    dot = dot,
+    multiply = ("%s_%s%s"):format(plan.tile, dot.name, suffix),
+    more_parameters = code.format(plan.fetching and ", const char *ahead, ptrdiff_t ahead_step" or ""),
+    more_arguments = code.format(plan.fetching and ", ahead, ahead_step" or ""),
+    loads = loads("weights", 0),
+    next_loads = loads("weights", plan.width),
+    halves = { { name = "even", place = "k" }, { name = "odd", place = code.format("odd + k") } },
+    products = dot.name == "pairs" and "vi_pair_products" or "signed_pair_products",
+    extra_loads = {},
+    offsets = {},
+  })
+  for r = 0, plan.rows - 1 do
+    plan.extra_loads[r] = loads("weights" .. r, 0)
+  end
+  for v = 0, plan.vectors - 1 do
+    plan.offsets[v] = index.at("offsets", v * lanes)
+  end
+  kernel:define(plan.multiply, "products/micro_kernel/quads", plan)
+  if dot.has_planes and dot.name ~= "words" then
+    plan.of_pairs, plan.of_words =
+      plan.multiply, define_quads(kernel, plan, dots.named("words"), suffix).multiply
+    plan.multiply = ("%s_guarded_%s%s"):format(plan.tile, dot.name, suffix)
+    kernel:define(plan.multiply, "products/micro_kernel/guarded", plan)
+  end
+  return plan
+end
+
 ---@type table<string, MicroKernel>
 local planned = {}
 
@@ -103,6 +149,21 @@ function micro_kernel.define(kernel, kind, tile, use)
     if step == "zero" or use[step] then
       kernel:define(plan.tile .. "_" .. step, "products/micro_kernel/" .. step, plan)
     end
+  end
+  if use.dot then
+    local suffix = use.fetching and "_" .. use.fetching or ""
+    local whole, rows = define_quads(kernel, plan, use.dot, suffix), use.short_rows
+    for _, step in ipairs(use.offsets and { "find_offsets", "add_offsets" } or {}) do
+      kernel:define(plan.tile .. "_" .. step, "products/micro_kernel/" .. step, whole)
+    end
+    whole.short = rows
+      and define_quads(
+        kernel,
+        list.changed(plan, { rows = rows }),
+        use.dot,
+        ("%s_%d_rows"):format(suffix, rows)
+      )
+    return whole
   end
   kernel:define(plan.multiply, "products/micro_kernel/multiply", plan)
   if use.short_rows then

@@ -1,13 +1,17 @@
 -- Packs weights into panels: for each batch and each `width` columns, the rows of those columns one after
 -- another. The last panel is filled with zeros. Constants are packed when they are written out.
+-- Bytes lie in quads: four rows go together, column by column, and zeros fill the depth to the dot's step.
 local Formula = require("kernels.text.formula")
 local S = require("ir.size")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local constants = require("ir.constants")
+local dots = require("kernels.products.dots")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local micro_kernel = require("kernels.products.micro_kernel")
 local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -32,25 +36,29 @@ end
 ---@param weights View [outer..., columns]
 ---@param batch_rank integer how many of the outer axes come before the panels
 ---@param width integer
+---@param step integer? for quads: what the depth is padded to a multiple of
 ---@return View
-function packing.panels(weights, batch_rank, width)
+function packing.panels(weights, batch_rank, width, step)
   local rank = #weights.shape
   local columns = weights.shape[rank]
   local shape = list.with(weights.shape, rank, width)
+  shape[rank - 1] = integers.round_up(shape[rank - 1], step or 1)
   table.insert(shape, batch_rank + 1, integers.ceil_div(columns, width))
-  local forms, key = packed_forms[weights.tensor] or {}, ("%s %d %d"):format(weights:key(), batch_rank, width)
+  local forms, key =
+    packed_forms[weights.tensor] or {}, ("%s %d %d %s"):format(weights:key(), batch_rank, width, step)
   packed_forms[weights.tensor] = forms
   if not forms[key] then
     forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
     recipes[forms[key]] = {
       weights = weights,
       pack = function(twin)
-        return packing.panels(twin, batch_rank, width)
+        return packing.panels(twin, batch_rank, width, step)
       end,
     }
     forms[key].pack = function()
       local packed = constants.new("packed", weights.dtype, shape)
       local by_column, whole, rest = packed:move_axis(batch_rank + 1, rank), columns // width, columns % width
+      by_column = by_column:slice(rank - 1, 0, weights.shape[rank - 1])
       if whole > 0 then
         local from = weights:slice(rank, 0, whole * width):split_axis(rank, { whole, width })
         constants.copy(by_column:slice(rank, 0, whole), from)
@@ -60,6 +68,10 @@ function packing.panels(weights, batch_rank, width)
           by_column:select(rank, whole):slice(rank, 0, rest),
           weights:slice(rank, whole * width, rest)
         )
+      end
+      if step then
+        local quads = packed:split_axis(rank, { shape[rank] // dots.QUAD, dots.QUAD })
+        packed = constants.compact(quads:move_axis(rank + 1, rank + 2))
       end
       return assert(packed.tensor.data)
     end
@@ -100,8 +112,17 @@ function packing.operand(kernel, node, problem, width, by_channel)
     { problem.batches, is_conv and "groups" or "batches" },
     { integers.ceil_div(problem.columns, width or problem.columns), "panels" },
   }
-  local layout =
-    c.layout(list.join(outer, depth, { { width or problem.columns, is_conv and "filters" or "columns" } }))
+  local across = { { width or problem.columns, is_conv and "filters" or "columns" } }
+  local dot = problem.zero and dots.of(problem, micro_kernel.kind(problem, kernel.target))
+  local layout = c.layout(list.join(outer, depth, across))
+  if dot then
+    local quads = { { integers.round_up(problem.depth, dot.step) // dots.QUAD, "quads" } }
+    layout = ("%s, where the depth is %s%s"):format(
+      c.layout(list.join(outer, quads, across, { { dots.QUAD, "of the depth" } })),
+      c.layout(depth),
+      problem.depth % dot.step == 0 and "" or " and then zeros"
+    )
+  end
   local value = not is_conv and weights.tensor.value
   if
     value
@@ -118,7 +139,11 @@ function packing.operand(kernel, node, problem, width, by_channel)
     weights = weights:split_axis(2, { problem.depth // problem.channels, problem.channels }):move_axis(2, 3)
   end
   layout = problem.columns % width == 0 and layout or layout .. "; the last panel ends in zeros"
-  return kernel:pointer(packing.panels(weights, #problem.batch_axes, width), "weights", layout)
+  return kernel:pointer(
+    packing.panels(weights, #problem.batch_axes, width, dot and dot.step),
+    "weights",
+    layout
+  )
 end
 
 ---For weights that are no constant.
@@ -130,19 +155,36 @@ end
 ---@return table plan for gemm/pack.c.in
 function packing.at_run_time(kernel, problem, tiling, at, layout)
   local weights, rank, lanes = problem.weights, #problem.batch_axes, kernel.target.lanes
-  local depth, vectors = loops.over("k", 0, at.part_depth), loops.over("at", 0, tiling.width, lanes, "LANES")
+  local unit = tiling.dot and dots.QUAD or 1
+  local depth, vectors =
+    loops.over("k", 0, at.part_depth, unit), loops.over("at", 0, tiling.width, lanes, "LANES")
   local plan = { layout = layout, depth = depth, vectors = vectors }
   local column = index.let(plan, "column", index.counter("panel", tiling.panels) * tiling.width + vectors.at)
-  local offset = Formula.offset(weights, {
-    { variable = at.batch, axes = list.range(1, rank) },
-    { variable = at.first_k + depth.at, axes = { rank + 1 } },
-    { variable = column, axes = { rank + 2 } },
-  })
-  local pointer = index.at(kernel:pointer(weights, "weights"), offset)
   local lanes_left = not S.quotient(problem.columns, lanes) and problem.columns - column or nil
-  plan.load = spell.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
+  local function load(k)
+    local offset = Formula.offset(weights, {
+      { variable = at.batch, axes = list.range(1, rank) },
+      { variable = k, axes = { rank + 1 } },
+      { variable = column, axes = { rank + 2 } },
+    })
+    local pointer = index.at(kernel:pointer(weights, "weights"), offset)
+    return spell.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
+  end
+  plan.load = tiling.dot
+      and code.format(
+        "vi_quads_of(%s)",
+        list.map(list.range(0, unit - 1), function(place)
+          local k = at.first_k + depth.at + place
+          local exists = S.quotient(problem.depth, tiling.dot.step) ~= nil or index.less(k, problem.depth)
+          return exists == true and load(k)
+            or exists and code.format("%s ? %s : vi_set(0)", exists, load(k))
+            or code.format("vi_set(0)")
+        end)
+      )
+    or load(at.first_k + depth.at)
+  plan.store = tiling.dot and "vi_store_bytes" or "vf_store"
   plan.to, plan.is_inside =
-    index.at("to", depth.at * tiling.width + vectors.at), index.less(column, problem.columns)
+    index.at("to", depth.at * tiling.width + vectors.at * unit), index.less(column, problem.columns)
   return plan
 end
 

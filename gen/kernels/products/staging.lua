@@ -96,8 +96,9 @@ end
 ---@param problem Contraction
 ---@param blocks RowBlocks
 ---@param dtype string of the micro-kernel's input
+---@param zero Piece? what pads bytes
 ---@return table plan for gemm/stage.c.in, with the `shape` of a staged block and its `layout`
-function staging.plan(kernel, node, problem, blocks, dtype)
+function staging.plan(kernel, node, problem, blocks, dtype, zero)
   local shape, source = tiling.staged_shape(problem, assert(blocks.box)), dtypes[problem.input.dtype]
   local last, x = #shape, problem.axes[#shape]
   local extents = list.map(problem.axes, function(axis, place)
@@ -106,7 +107,8 @@ function staging.plan(kernel, node, problem, blocks, dtype)
   local plan = {
     shape = shape,
     layout = c.layout(list.join(extents, { { problem.channels, "channels" } })),
-    dtype = source.name,
+    copy = zero and "stage_bytes" or "stage_" .. source.name,
+    fill = zero and "fill_bytes" or "stage_zeros",
     source_type = source.c,
     staged_type = dtypes[dtype].c,
     lines = loops.over("line", 0, list.product(shape, 1, last - 1)),
@@ -132,6 +134,11 @@ function staging.plan(kernel, node, problem, blocks, dtype)
     shape[last],
     channels
   )
+  plan.padding, plan.zeros_before =
+    { plan.whole_line, zero }, plan.zeros_before and { plan.zeros_before, zero }
+  if plan.zeros_after then
+    plan.zeros_after.count = { plan.zeros_after.count, zero }
+  end
 
   ---@param at Index
   local function pixel_at(at)
