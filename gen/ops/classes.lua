@@ -29,7 +29,7 @@ local classes = {}
 ---@field image_axes ("kept"|"channels first")? it leaves them in place, or reads the second as channels
 ---@field keeps_indices boolean? its one result holds only values of its first input
 ---@field picks (boolean|fun(node: Call): boolean)? its results are elements of its first input, of any type
----@field sums_levels boolean? it gives exact sums of products of its first input's bytes
+---@field sums_levels integer? the input whose bytes it multiplies exactly, to give sums or floats
 ---@field follows_counters boolean? whether its shape is fixed depends on what ingot can tell of a loop
 
 ---"magnified": it jumps, or has no value, just beside an input that is common. "blurred": its result keeps no

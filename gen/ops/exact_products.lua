@@ -256,7 +256,7 @@ function exact.matmul(b, left, right)
       return input:slice(#input.shape, first, count)
     end,
     axes = { depth_axis },
-    ones = { columns.shape[depth_axis], 1 },
+    ones = list.with(list.repeated(1, #columns.shape), depth_axis, columns.shape[depth_axis]),
     spread = as_it_is,
     align = as_it_is,
   }, left, right)

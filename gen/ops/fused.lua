@@ -76,7 +76,8 @@ end
 ---@return table<integer, string> results
 local function expand(operator, call, inputs, new_tensor)
   local parts = setmetatable({ nodes = {}, new_tensor = new_tensor }, Parts)
-  local results = { operator.parts(parts, call, table.unpack(inputs, 1, #operator.inputs)) }
+  local results =
+    { operator.parts(parts, call, table.unpack(inputs, 1, math.max(#operator.inputs, #inputs))) }
   for index = 1, call.output_count do
     fused.refuse(call.wants(index) and not results[index], "output " .. index - 1)
   end
@@ -92,6 +93,26 @@ function fused.operator(operator)
     errors.input("it is read only from ONNX files; write the plain operators that it stands for")
   end
   return operator
+end
+
+---@param family string of ONNX Runtime's domain
+---@return fun(name: string, inputs: string, attributes: table<string, any>, parts: Unfusing)
+function fused.family(family)
+  local define = registry.family(family, "com.microsoft")
+  return function(name, inputs, attributes, parts)
+    define(name, "mixing", fused.operator({ inputs = inputs, attributes = attributes, parts = parts }))
+  end
+end
+
+---@param node Call
+---@param names string[]
+---@return table<string, any> those of its attributes
+function fused.passed_on(node, names)
+  local values = {}
+  for _, name in ipairs(names) do
+    values[name] = node[name]
+  end
+  return values
 end
 
 ---@param node SourceNode

@@ -4,6 +4,7 @@ local S = require("ir.size")
 local codes = require("ir.expr.codes")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
 local list = require("base.list")
 local quantised = require("ir.expr.quantised")
 local view = require("ir.view")
@@ -21,6 +22,19 @@ local unsigned_twins = setmetatable({}, { __mode = "k" })
 function levels.check_type(dtype, what, allowed)
   local is_allowed = list.index_of(allowed, dtype)
   common.check(is_allowed, "its %s is %s but must be one of %s", what, dtype, table.concat(allowed, ", "))
+end
+
+---@param b Builder
+---@param ... View
+function levels.check_scales(b, ...)
+  for _, scale in ipairs({ ... }) do
+    local is_known = scale:is_constant() and common.is_float(scale) and not scale.is_symbolic
+    local are_finite = is_known
+      and b:reduce("min", E.lt(E.abs(scale), math.huge), list.range(1, #scale.shape))
+    if are_finite and are_finite:is_constant() and not b:always(are_finite) then
+      errors.misfit("its scale %q holds NaN or an infinity; quantise the model again", scale.tensor.name)
+    end
+  end
 end
 
 ---@param b Builder

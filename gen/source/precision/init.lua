@@ -34,7 +34,8 @@ end
 local function name_integers(typed, plans)
   for _, facts in ipairs(typed.facts) do
     local user = source_graph.user_of(facts.node)
-    local dtype = facts.node.level_type or registry.of(facts.node).sums_levels and facts.inputs[1].dtype
+    local multiplied = facts.inputs[registry.of(facts.node).sums_levels]
+    local dtype = facts.node.level_type or multiplied and multiplied.dtype
     local why = (typed.float_groups or {})[user]
     if dtype then
       plans[user].dtype = dtype

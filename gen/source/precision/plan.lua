@@ -7,6 +7,7 @@ local lists = require("source.precision.lists")
 local names = require("source.precision.names")
 local operators = require("source.precision.operators")
 local patterns = require("source.precision.patterns")
+local quantised_groups = require("source.precision.quantised_groups")
 local registry = require("ops.registry")
 local roles = require("source.precision.roles")
 local rules = require("source.precision.rules")
@@ -27,6 +28,7 @@ local plan = {}
 ---@field customized RuleBook
 ---@field kept RuleBook
 ---@field kept_groups { name: string, globs: string[] }[]
+---@field in_groups table<NodeFacts, any> as a set
 ---@field plans table<SourceNode, NodePlan>
 local Planner = {}
 Planner.__index = Planner
@@ -156,6 +158,7 @@ function Planner:node_plan(subject)
   end)
   local why_kept = kept and ("keep_dtype (%s)"):format(kept.place)
     or group and ("keep_groups (%s)"):format(group.name)
+    or self.in_groups[subject.facts] and self.mode .. ": part of a quantised group"
   local chosen = subject.role.exemption and self:exempt_plan(subject)
     or self:ladder_plan(subject, why_kept, rule ~= nil)
   if rule then
@@ -206,6 +209,7 @@ function plan.make(nodes, precision)
     customized = rules.new(precision.node_dtypes),
     kept = rules.new(precision.kept),
     kept_groups = precision.kept_groups,
+    in_groups = precision.mode == "original" and {} or quantised_groups(nodes),
     plans = {},
   }, Planner)
   for _, subject in ipairs(subjects_of(nodes, precision)) do

@@ -39,8 +39,9 @@ end
 ---@return table<string, any>? the changes that have the node quantise it from its sums
 local function from_sums(draft, node, name)
   local summed, scale = draft.summed[draft.scope[name]], node.inputs[2]
-  -- Bounds change places under a negative scale.
-  if summed and (groups.is_ordinary(draft, scale) or not summed.attributes.lowest) then
+  -- Bounds change places under a negative scale, and under 0 a sum and its bias may be opposite infinities.
+  local is_open = summed and not (summed.attributes.lowest or draft:view(scale):is_constant())
+  if is_open or summed and groups.is_ordinary(draft, scale) then
     local output = { dtype = draft:view(node.outputs[1]).dtype, axis = draft:call(node).axis }
     return sums.rescaled(summed, output, scale, node.inputs[3])
   end

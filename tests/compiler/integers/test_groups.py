@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import command_support
+import harness
 import integer_rule as rule
 from compiler.ops.expectations import Cases
 from integer_rule import Quantised
@@ -143,3 +145,77 @@ def test_groups_in_a_loop(tmp_path, turns):
         x = dataclasses.replace(x, levels=rule.saturated(np.float32(sums) * (scale / x.scale), x.zero))
     cases.expect(loop, x.levels)
     assert types_of(cases.check(tmp_path), "MatMul") == {"int8"}
+
+
+def test_what_runs_in_floats_is_named(tmp_path):
+    cases = Cases(21)
+    x, weights = Quantised.random(cases.rng, (4, 16), np.uint8), Quantised.weights(cases.rng, (16, 6), 0)
+    plain = Quantised.weights(cases.rng, (16, 6)).as_constant(cases)
+    blocks = cases.constant(weights.levels), cases.constant(np.full((2, 6), 0.01, np.float32))
+    for name, left, right in (
+        ("depth", x.as_input(cases), weights.as_constant(cases)),
+        ("input", cases.input(x.real, "real"), plain),
+        ("blocks", x.as_input(cases), cases.op("DequantizeLinear", *blocks, axis=0, block_size=8, name="w")),
+        ("whole", x.as_input(cases), plain),
+    ):
+        cases.output(cases.op("MatMul", left, right, name=name))
+    cases.check(tmp_path)
+    text = command_support.ingot("inspect", command_support.save(cases.model(), tmp_path)).stdout
+    assert text.split("Quantised groups that run in floats\n")[1].split("\n\n")[0].splitlines() == [
+        "  depth   MatMul in float32: the terms of a sum have different scales in its second input",
+        "  input   MatMul in float32: 'real' is not quantised",
+        "  blocks  MatMul in float32: 'w' has a scale for each block",
+    ]
+
+
+def test_scales_of_zero_or_below(tmp_path):
+    cases = Cases(21)
+    x, weights = (
+        Quantised.random(cases.rng, (1, 2, 4, 4), np.uint8),
+        Quantised.weights(cases.rng, (4, 2, 1, 1), 0),
+    )
+    weights, bias = (
+        dataclasses.replace(weights, scale=np.float32([0, -1, 1, 0]) / 64),
+        np.float32([0, 1, -1, 2]),
+    )
+    for x_scale, y_scale in itertools.product(np.float32([0, -1 / 64, 1 / 64]), repeat=2):
+        x = dataclasses.replace(x, scale=np.asarray(x_scale))
+        y = dataclasses.replace(x, scale=np.asarray(y_scale))
+        sums, scale = rule.layer("Conv", x, weights)
+        real, pairs = x.as_input(cases), x.real.reshape(1, 2, 4, 2, 2)
+        product = cases.op("Conv", real, weights.as_constant(cases), cases.constant(bias))
+        for name, value in (
+            (cases.op("Relu", product), np.maximum(sums * scale + bias[:, None, None], 0)),
+            (cases.op("MaxPool", real, kernel_shape=[1, 2], strides=[1, 2]), pairs.max(4)),
+        ):
+            with np.errstate(all="ignore"):
+                cases.expect(y.quantise(cases, name), rule.saturated(np.nan_to_num(value / y_scale), y.zero))
+    cases.check(tmp_path, optimisation="-O0")
+
+
+@pytest.mark.parametrize("scale", [np.nan, np.inf])
+def test_scales_that_are_no_numbers(tmp_path, scale):
+    cases = Cases(21)
+    levels, zero = cases.input(np.ones((2, 2), np.uint8)), cases.constant(np.uint8(0))
+    scales = [cases.constant(np.float32(scale), name) for name in "abc"]
+    cases.op("QuantizeLinear", cases.random(2), scales[0])
+    cases.op("DequantizeLinear", levels, scales[1])
+    cases.op("QLinearMatMul", *[levels, cases.constant(np.float32(1)), zero] * 2, scales[2], zero)
+    cases.assert_refused(tmp_path, [f"its scale '{name}' holds NaN or an infinity" for name in "abc"])
+
+
+def test_a_precision_mode_leaves_the_groups_alone(tmp_path):
+    cases = Cases(21)
+    x, weights = Quantised.random(cases.rng, (9, 300), np.uint8), Quantised.weights(cases.rng, (300, 300), 1)
+    product = cases.op("MatMul", x.as_input(cases), weights.as_constant(cases))
+    cases.output(x.quantise(cases, cases.op("Tanh", cases.op("Add", product, x.as_input(cases)))))
+    levels, scale, zero = cases.op_with_outputs("DynamicQuantizeLinear", 3, x.as_input(cases))
+    sums = cases.op("MatMulInteger", levels, cases.constant(weights.levels), zero)
+    factor = cases.op("Mul", scale, cases.constant(weights.scale))
+    cases.output(cases.op("Mul", cases.op("Cast", sums, to=TensorProto.FLOAT), factor))
+    plain, narrow = (
+        harness.run(cases.model(), cases.arrays, tmp_path, flags=flags).outputs
+        for flags in ([], ["--precision_mode_v2", "fp16"])
+    )
+    for actual, expected in zip(narrow, plain, strict=True):
+        harness.assert_same_bits(actual, expected)

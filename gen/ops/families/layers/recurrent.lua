@@ -123,6 +123,7 @@ end
 ---@field projected View [steps, batch, gates x hidden], in the order of running
 ---@field active View? [steps, batch, 1], likewise: false beyond a sequence's end
 ---@field weights View [hidden, gates x hidden]
+---@field multiply fun(x: View, weights: View): View by those
 ---@field bias View? [gates x hidden]
 ---@field peepholes View?
 
@@ -152,7 +153,7 @@ local function advance(b, pass, states, at, store)
     inputs = by_gate(at(pass.projected, 1), pass.cell.gates),
     recur = function(hidden, first, count)
       local start, width = (first - 1) * size, count * size
-      local shares = b:matmul(hidden, pass.weights:slice(2, start, width))
+      local shares = pass.multiply(hidden, pass.weights:slice(2, start, width))
       return table.unpack(
         by_gate(pass.bias and b:map(shares + pass.bias:slice(1, start, width)) or shares, count)
       )
@@ -235,8 +236,9 @@ end
 ---@param b Builder
 ---@param node Call
 ---@param inputs View[] X, W, R, B, sequence_lens, the initial states and P, with gaps
+---@param multiplier fun(place: integer, direction: integer): (fun(x: View, weights: View): View) for W or R
 ---@return View ... Y, then the final states
-local function lower_layer(cell, b, node, inputs)
+local function lower_layer(cell, b, node, inputs, multiplier)
   local x, w, r, bias, lengths = table.unpack(inputs, 1, 5)
   local peepholes, compute = inputs[8], dtypes[x.dtype].compute
   common.check_rank(x, "X", 3, 3)
@@ -271,7 +273,7 @@ local function lower_layer(cell, b, node, inputs)
     local function own(value)
       return value:select(1, direction)
     end
-    local projected = b:matmul(x, own(w):move_axis(1, 2))
+    local projected = multiplier(2, direction)(x, own(w):move_axis(1, 2))
     local history, final = (steps == 1 and run_once or run_loop)(b, {
       cell = cell,
       node = node,
@@ -279,6 +281,7 @@ local function lower_layer(cell, b, node, inputs)
       projected = in_order(bias and b:map(projected + own(bias):slice(1, 0, width)) or projected),
       active = active and in_order(active),
       weights = own(r):move_axis(1, 2),
+      multiply = multiplier(3, direction),
       bias = bias and own(bias):slice(1, width, width),
       peepholes = peepholes and own(peepholes):split_axis(1, { 3, size }),
     }, list.map(initial, own))
@@ -313,7 +316,11 @@ local function define_layer(name, attributes, cell)
     attributes = attributes,
     note = "A sequence of length 0 has final states of 0, as in ONNX Runtime.",
     lower = function(b, node, ...)
-      return lower_layer(cell, b, node, { ... })
+      return lower_layer(cell, b, node, { ... }, function()
+        return function(x, weights)
+          return b:matmul(x, weights)
+        end
+      end)
     end,
   })
 end
@@ -327,9 +334,42 @@ define_layer("GRU", { linear_before_reset = 0 }, {
   advance = gru_cell,
 })
 
-define_layer("LSTM", { input_forget = 0 }, {
+local LSTM = {
   gates = 4,
   states = { "initial_h", "initial_c" },
   activations = { "Sigmoid", "Tanh", "Tanh" },
   advance = lstm_cell,
-})
+}
+
+define_layer("LSTM", { input_forget = 0 }, LSTM)
+
+registry.family("ONNX Runtime's quantised operators", "com.microsoft")(
+  "DynamicQuantizeLSTM",
+  "quantisation",
+  {
+    inputs = "FIIfifffFIFI",
+    attributes = list.changed(registry.onnx.operators.LSTM.attributes, { layout = registry.choice(0) }),
+    sums_levels = 2,
+    lower = function(b, node, ...)
+      local inputs = { ... }
+      for place = 2, 3 do
+        common.check_rank(inputs[place], place == 2 and "W" or "R", 3, 3)
+        inputs[place] = inputs[place]:move_axis(2, 3)
+      end
+      return lower_layer(LSTM, b, node, inputs, function(place, direction)
+        local function own(values, what)
+          common.check_rank(values, what, 1, 2)
+          local shape = list.slice(inputs[place].shape, 1, #values.shape)
+          return common.check_shape(values, what, shape):select(1, direction)
+        end
+        local scale, zero = own(inputs[2 * place + 5], "scale"), own(inputs[2 * place + 6], "zero point")
+        local quantise = registry.onnx.operators.DynamicQuantizeLinear.lower
+        local multiply = registry.domains["com.microsoft"].operators.MatMulIntegerToFloat.lower
+        return function(x, weights)
+          local levels, x_scale, x_zero = quantise(b, node, x)
+          return b:map(multiply(b, node, levels, weights, x_scale, scale, x_zero, zero))
+        end
+      end)
+    end,
+  }
+)

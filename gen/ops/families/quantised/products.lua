@@ -40,7 +40,7 @@ end
 
 define("ConvInteger", "mixing", {
   inputs = "IIii",
-  sums_levels = true,
+  sums_levels = 1,
   attributes = sliding.attributes({ group = 1 }),
   lower = function(b, ...)
     return b:cast(integer_conv(b, ...), "int32")
@@ -54,6 +54,7 @@ define("ConvInteger", "mixing", {
 ---@return View
 local function requantise(b, total, scales, zero_point)
   check_level_type(zero_point.dtype, "output")
+  levels.check_scales(b, table.unpack(scales))
   local factor = b:map(scales[1] * scales[2] / common.scalar(scales[3], "output's scale"))
   return levels.quantise(
     b,
@@ -109,7 +110,7 @@ end
 
 define("MatMulInteger", "mixing", {
   inputs = "IIii",
-  sums_levels = true,
+  sums_levels = 1,
   lower = function(b, _, first, second, left_zero, right_zero)
     return common.as_matrices(first, second, function(left, right)
       return b:cast(integer_matmul(b, left, left_zero, right, right_zero), "int32")
@@ -142,3 +143,20 @@ define("QLinearMatMul", "quantisation", {
     end)
   end,
 })
+
+registry.family("ONNX Runtime's quantised operators", "com.microsoft")(
+  "MatMulIntegerToFloat",
+  "quantisation",
+  {
+    inputs = "IIFTiif",
+    sums_levels = 1,
+    lower = function(b, _, first, second, left_scale, right_scale, left_zero, right_zero, bias)
+      levels.check_scales(b, left_scale, right_scale)
+      local product = common.as_matrices(first, second, function(left, right)
+        local sums = integer_matmul(b, left, left_zero, right, right_zero)
+        return b:map(exact.as_float(b, sums) * b:map(left_scale * right_scale), { shape = sums.shape })
+      end)
+      return bias and product + bias:broadcast(product.shape) or product
+    end,
+  }
+)

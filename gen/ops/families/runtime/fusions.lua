@@ -6,30 +6,7 @@ local registry = require("ops.registry")
 local sliding = require("ops.sliding")
 
 local FAMILY = "ONNX Runtime's fusions"
-local define_in_domain = registry.family(FAMILY, "com.microsoft")
-
----@param name string
----@param inputs string
----@param attributes table<string, any>
----@param parts Unfusing
-local function define(name, inputs, attributes, parts)
-  define_in_domain(
-    name,
-    "mixing",
-    fused.operator({ inputs = inputs, attributes = attributes, parts = parts })
-  )
-end
-
----@param node Call
----@param names string[]
----@return table<string, any> those of its attributes
-local function passed_on(node, names)
-  local values = {}
-  for _, name in ipairs(names) do
-    values[name] = node[name]
-  end
-  return values
-end
+local define, passed_on = fused.family(FAMILY), fused.passed_on
 
 ---@param approximate string
 ---@return Unfusing
@@ -171,29 +148,38 @@ local function token_counts(parts, ids, mask)
   return parts:add("ReduceSum", { ones }, { axes = { 1 }, keepdims = 0 })
 end
 
+---@type Unfusing
+local function embedded(parts, node, ids, segment_ids, words, places, segments, gain, shift, mask, place_ids)
+  common.check(not segment_ids == not segments, "it needs both segment_ids and segment_embedding, or neither")
+  local place = place_ids and parts:add("Gather", { places, place_ids })
+    or parts:add("Slice", {
+      places,
+      parts:add("Constant", {}, { value_ints = { 0 } }),
+      parts:add("Shape", { ids }, { start = 1 }),
+    })
+  local sum = parts:plus(parts:add("Gather", { words, ids }), place)
+  sum = parts:plus(sum, segments and parts:add("Gather", { segments, segment_ids }))
+  local y = parts:main("LayerNormalization", { sum, gain, shift }, { epsilon = node.epsilon })
+  return y, node.wants(2) and token_counts(parts, ids, mask) or nil, sum
+end
+
 define(
   "EmbedLayerNormalization",
   "IiFTtTTii",
   { epsilon = EPSILON, mask_index_type = registry.choice(1, 0) },
-  function(parts, node, ids, segment_ids, words, places, segments, gain, shift, mask, place_ids)
-    common.check(
-      not segment_ids == not segments,
-      "it needs both segment_ids and segment_embedding, or neither"
-    )
-    local place = place_ids and parts:add("Gather", { places, place_ids })
-      or parts:add("Slice", {
-        places,
-        parts:add("Constant", {}, { value_ints = { 0 } }),
-        parts:add("Shape", { ids }, { start = 1 }),
-      })
-    local sum = parts:plus(parts:add("Gather", { words, ids }), place)
-    sum = parts:plus(sum, segments and parts:add("Gather", { segments, segment_ids }))
-    local y = parts:main("LayerNormalization", { sum, gain, shift }, { epsilon = node.epsilon })
-    return y, node.wants(2) and token_counts(parts, ids, mask) or nil, sum
-  end
+  embedded
 )
 
-define("Attention", "FTtiffi", {
+define("QEmbedLayerNormalization", "IiIIiIIiFFfFFIIiII", { epsilon = EPSILON }, function(parts, node, ...)
+  local given = { ... }
+  for place = 3, 7 do -- the tables, the gain and the shift, whose scales and zero points come later
+    given[place] = given[place]
+      and parts:add("DequantizeLinear", { given[place], given[place + 6] or "", given[place + 11] or "" })
+  end
+  return embedded(parts, node, table.unpack(given, 1, 8))
+end)
+
+local ATTENTION_ATTRIBUTES = {
   do_rotary = registry.choice(0),
   mask_filter_value = registry.optional("float"),
   num_heads = registry.required("int"),
@@ -201,9 +187,10 @@ define("Attention", "FTtiffi", {
   qkv_hidden_sizes = registry.optional("ints"),
   scale = registry.optional("float"),
   unidirectional = registry.choice(0, 1),
-}, function(parts, node, x, weights, bias, mask, past, score_bias, past_length)
-  fused.refuse(past_length, "input past_sequence_length")
-  local projected = parts:plus(parts:add("MatMul", { x, weights }), bias)
+}
+
+---@type Unfusing
+local function attended(parts, node, projected, mask, past, score_bias)
   local q, k, v = parts:add("Split", { projected }, { axis = 2, split = node.qkv_hidden_sizes }, 3)
   local inputs, first = { q, k, v, "", mask or "", score_bias or "" }, { axes = { 0 } }
   for _, half in ipairs(past and { parts:add("Split", { past }, {}, 2) } or {}) do
@@ -216,4 +203,15 @@ define("Attention", "FTtiffi", {
   end
   local halves = { parts:add("Unsqueeze", { keys }, first), (parts:add("Unsqueeze", { contents }, first)) }
   return y, parts:add("Concat", halves, { axis = 0 })
+end
+
+define("Attention", "FTtiffi", ATTENTION_ATTRIBUTES, function(parts, node, x, weights, bias, ...)
+  fused.refuse((select(4, ...)), "input past_sequence_length")
+  return attended(parts, node, parts:plus(parts:add("MatMul", { x, weights }), bias), ...)
+end)
+
+define("QAttention", "IIFFFiiif", ATTENTION_ATTRIBUTES, function(parts, node, x, weights, bias, ...)
+  local x_scale, scale, mask, x_zero, zero, past = ...
+  local inputs = { x, weights, x_scale, scale, x_zero or "", zero or "", bias }
+  return attended(parts, node, parts:add("MatMulIntegerToFloat", inputs), mask, past)
 end)
