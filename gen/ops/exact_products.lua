@@ -16,7 +16,7 @@ local LARGEST_SUM, MOST_PIECES = dtypes.int32.highest, 64
 local MOST_TERMS = LARGEST_SUM // (255 * 128)
 
 ---Integers of up to 16 bits, and the zero point to take from them.
----@class Factor
+---@class Levels
 ---@field levels View
 ---@field zero View? broadcasts against them, and is the same along the depth
 
@@ -41,7 +41,7 @@ local function largest(b, value, otherwise)
   return most and most:is_constant() and math.max(constants.values(most)[1], 0) or otherwise
 end
 
----@param factor Factor
+---@param factor Levels
 ---@param dtype string
 ---@return Expr
 local function centred(factor, dtype)
@@ -49,7 +49,7 @@ local function centred(factor, dtype)
 end
 
 ---@param b Builder
----@param factor Factor
+---@param factor Levels
 ---@return number how far its type lets a level lie from the zero point
 local function reach(b, factor)
   local dtype, zero = dtypes[factor.levels.dtype], E.cast(factor.zero or 0, "int32")
@@ -57,8 +57,8 @@ local function reach(b, factor)
 end
 
 ---@param b Builder
----@param x Factor
----@param weights Factor
+---@param x Levels
+---@param weights Levels
 ---@param axes integer[]
 ---@return number that no sum's magnitude passes. The weights are read only if their type leaves little room
 function exact.bound(b, x, weights, axes)
@@ -116,7 +116,7 @@ local function bytes_of(b, x, dtype)
 end
 
 ---@param b Builder
----@param weights Factor
+---@param weights Levels
 ---@param takes_words boolean?
 ---@return View[] bytes the least first
 ---@return View? offset int32, to add to what they stand for
@@ -168,8 +168,8 @@ end
 
 ---@param b Builder
 ---@param form ProductForm
----@param x Factor
----@param weights Factor
+---@param x Levels
+---@param weights Levels
 ---@return View
 local function multiply(b, form, x, weights)
   local bound = exact.bound(b, x, weights, form.axes)
@@ -195,8 +195,8 @@ end
 
 ---As Builder:conv.
 ---@param b Builder
----@param x Factor with one zero point
----@param weights Factor
+---@param x Levels with one zero point
+---@param weights Levels
 ---@param groups integer
 ---@param geometry Geometry
 ---@param counts Size[]
@@ -233,8 +233,8 @@ end
 
 ---As Builder:matmul.
 ---@param b Builder
----@param left Factor whose zero point has its rank, or none; like the next
----@param right Factor
+---@param left Levels whose zero point has its rank, or none; like the next
+---@param right Levels
 ---@return View
 function exact.matmul(b, left, right)
   local rows, columns = left.levels, right.levels

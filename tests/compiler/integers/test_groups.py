@@ -12,6 +12,7 @@ import harness
 import integer_rule as rule
 from compiler.ops.expectations import Cases
 from integer_rule import Quantised
+from ranged import Ranged
 
 BYTES = (np.uint8, np.int8)
 PADS = {"pads": [1, 1, 1, 1]}
@@ -219,3 +220,29 @@ def test_a_precision_mode_leaves_the_groups_alone(tmp_path):
     )
     for actual, expected in zip(narrow, plain, strict=True):
         harness.assert_same_bits(actual, expected)
+
+
+def test_groups_with_ranges(tmp_path):
+    g, rng = Ranged(21, batch=(1, 2), width=(2, 9)), np.random.default_rng(0)
+
+    def exact(shape, dtype, scale, axis=None):
+        """Powers of two, with which ONNX Runtime's floats are exact too."""
+        drawn = Quantised.random(rng, shape, dtype, axis)
+        return dataclasses.replace(drawn, scale=np.full_like(drawn.scale, scale), zero=drawn.zero // 4)
+
+    def rounded(name, scale):
+        y = exact((), np.int8, scale)
+        return y.dequantise(g, y.quantise(g, name))
+
+    x = rounded(g.tensor("batch", 4, 4, "width"), 2**-6)
+    y = rounded(g.op("Conv", x, exact((6, 4, 3, 3), np.uint8, 2**-9, 0).as_constant(g), **PADS), 2**-5)
+    y = g.op("MaxPool", y, kernel_shape=[2, 2])
+    up = g.op("ConvTranspose", y, exact((6, 2, 2, 2), np.int8, 2**-8).as_constant(g), strides=[2, 2])
+    g.output(rounded(g.op("Concat", up, g.op("Relu", up), axis=3), 2**-5))
+    g.case("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2]))
+    g.case("GlobalAveragePool", y)
+    g.case("AveragePool", y, kernel_shape=[3, 3], **PADS)
+    program = g.check(tmp_path, optimisation="-O0")
+    assert types_of(program, "Conv", "ConvTranspose", "MatMul", "GlobalAveragePool", "AveragePool") == {
+        "int8"
+    }

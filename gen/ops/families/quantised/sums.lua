@@ -17,30 +17,30 @@ require("ops.families.reductions.reductions")
 local define = registry.family("Rewrites", registry.INTERNAL)
 
 ---A quantised tensor, whose three views have one shape.
----@class ScaledFactor: Factor
+---@class ScaledLevels: Levels
 ---@field scale View
 ---@field zero View
 
 ---@param levels View
 ---@param scale View
 ---@param zero View
----@return ScaledFactor
+---@return ScaledLevels
 local function scaled_factor(levels, scale, zero)
   return { levels = levels, scale = scale:broadcast(levels.shape), zero = zero:broadcast(levels.shape) }
 end
 
----@param factor ScaledFactor
+---@param factor ScaledLevels
 ---@param move fun(x: View, ...): View
----@return ScaledFactor
+---@return ScaledLevels
 local function moved(factor, move, ...)
   return { levels = move(factor.levels, ...), scale = move(factor.scale, ...), zero = move(factor.zero, ...) }
 end
 
 ---A scale can come out of a sum only if all the terms share it.
----@param factor ScaledFactor
+---@param factor ScaledLevels
 ---@param axes integer[]
 ---@param what string
----@return Factor
+---@return Levels
 ---@return View scale without its repetitions, like the zero point
 local function uniform_along(factor, axes, what)
   local scale, zero = factor.scale:unbroadcast(), factor.zero:unbroadcast()
@@ -52,8 +52,8 @@ local function uniform_along(factor, axes, what)
   return { levels = factor.levels, zero = zero }, scale
 end
 
----@param x ScaledFactor
----@return Factor
+---@param x ScaledLevels
+---@return Levels
 ---@return View scale
 local function uniform(x)
   local factor, scale = uniform_along(x, list.range(1, #x.levels.shape), "input")
@@ -61,7 +61,7 @@ local function uniform(x)
 end
 
 ---@param op string
----@param multiply fun(b: Builder, node: Call, x: ScaledFactor, weights: ScaledFactor): View, Operand
+---@param multiply fun(b: Builder, node: Call, x: ScaledLevels, weights: ScaledLevels): View, Operand
 local function product(op, multiply)
   define(op .. "Sums", "quantisation", {
     inputs = "IFIIFI",
@@ -110,8 +110,8 @@ product("ConvTranspose", function(b, node, x, weights)
 end)
 
 ---@param b Builder
----@param left ScaledFactor
----@param right ScaledFactor
+---@param left ScaledLevels
+---@param right ScaledLevels
 ---@return View sums
 ---@return View scale
 local function matrix_sums(b, left, right)
@@ -141,7 +141,7 @@ product("Gemm", function(b, node, left, right)
 end)
 
 ---@param op string
----@param add fun(b: Builder, node: Call, x: Factor, axes: View?): View, Value the sums, and of how many terms
+---@param add fun(b: Builder, node: Call, x: Levels, axes: View?): View, Value the sums, and of how many terms
 local function average(op, add)
   define(op .. "Sums", "quantisation", {
     inputs = "IFIi",
@@ -154,7 +154,7 @@ local function average(op, add)
   })
 end
 
----@param x Factor
+---@param x Levels
 ---@param count Size of the terms
 ---@return Expr the levels less the zero point, in a type that holds their sum
 local function terms(x, count)
@@ -174,7 +174,7 @@ average("AveragePool", function(b, node, x)
 end)
 
 ---@param b Builder
----@param x Factor
+---@param x Levels
 ---@param axes integer[]
 ---@return View sums
 ---@return Size count
