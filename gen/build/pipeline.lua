@@ -9,6 +9,7 @@ return {
   source = { -- on that TypedGraph; while it has problems, only the passes that may mend them run
     { "masks", require("source.masks"), mends = true },
     { "phases", require("source.phases") },
+    { "int8", require("source.precision.int8") },
     { "quantised", require("source.quantised") },
     { "exact_sums", require("source.exact_sums") },
     { "precision", require("source.precision") },

@@ -17,12 +17,14 @@ local variants = require("options.variants")
 ---@return SettingsRecord
 local function without_plan(settings)
   local mode = settings.precision.mode
-  local implied = mode:find("bfloat16") and "bfloat16" or mode:find("hifloat8") and "hifloat8" or "float16"
+  local implied = mode:match("bfloat16") or mode:match("hifloat8") or mode:match("int8") or "float16"
   local dtype = settings.request.given.to and settings.to or implied
+  local keeps_calibration = dtype == "int8" and settings.request.given.calibration
   local replaced = list.join(
-    { mode ~= "original" and mode ~= plan_files.MODES[dtype] and "the mode " .. mode or nil },
+    { mode ~= "original" and mode ~= "mixed_" .. dtype and "the mode " .. mode or nil },
     { settings.precision.list_edits[1] and "the edits of --precision_lists" },
-    { settings.precision.node_dtypes[1] and "the rules of --node_dtypes" }
+    { settings.precision.node_dtypes[1] and "the rules of --node_dtypes" },
+    { settings.calibration and not keeps_calibration and "the ranges of --calibration" or nil }
   )
   if replaced[1] then
     errors.warning(
@@ -35,6 +37,7 @@ local function without_plan(settings)
     precision = { "original" },
     precision_lists = false,
     node_dtypes = false,
+    calibration = keeps_calibration or false,
   })
 end
 
@@ -47,8 +50,9 @@ local function run(settings)
     )
   end
   folder.check(settings.folder)
-  plan_files.check(settings.folder, settings.name)
-  local subject = subjects.open(without_plan(settings))
+  local own, record = without_plan(settings)
+  plan_files.check(own)
+  local subject = subjects.open(own, record)
   local held_out = read_held_out(subject)
   return tune.run(subject, held_out, gates.or_default(settings.gates))
 end
@@ -60,6 +64,7 @@ return {
   examples = {
     'ingot tune net.onnx --data samples --held_out others --gate "cosine>=0.999" -o tuned',
     'ingot tune net.onnx --data samples --held_out others --to hifloat8 --gate "cosine>=0.99"',
+    'ingot tune net.onnx --data samples --held_out others --to int8 --gate "cosine>=0.99" -o plan',
   },
   run = run,
   describe = report.describe,

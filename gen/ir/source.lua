@@ -92,6 +92,7 @@ local list = require("base.list")
 ---@field stored table<string, View> the main graph's initializers, as far as they have been read
 ---@field folds table<SourceNode, Fold> of the main graph
 ---@field removed table<SourceNode, string> the user's nodes that a rewrite has made needless, and their types
+---@field int8 Int8Plan? of a build with a calibration
 ---@field float_groups table<SourceNode, string>? why a node sums dequantised values in floats
 ---@field entry Entry? the lowering that annotated it, for as long as another would be the same
 ---@field plans table<SourceNode, NodePlan>? It gets this and the fields below from the precision pass.

@@ -14,6 +14,7 @@ local MODES = {
   { "mixed_float16", "mixed_float16" },
   { "mixed_bfloat16", "mixed_bfloat16" },
   { "mixed_hif8", "mixed_hifloat8" },
+  { "mixed_int8", "mixed_int8" },
   { "cube_hif8", "hifloat8_products" },
 }
 

@@ -17,7 +17,7 @@ local parsers = require("options.parsers")
 ---@field runner string[]?
 ---@field build string?
 ---@field layers boolean
----@field to "float16"|"bfloat16"|"hifloat8"
+---@field to "float16"|"bfloat16"|"hifloat8"|"int8"
 ---@field vary string[] when there are any, nothing else is resolved
 ---@field threads integer?
 ---@field seconds number
@@ -118,8 +118,9 @@ local accuracy = {
   {
     name = "to",
     argument = "TYPE",
-    help = "The type to narrow to: float16, bfloat16, hifloat8. Default: the precision mode's, else float16.",
-    parse = parsers.one_of({ "float16", "bfloat16", "hifloat8" }),
+    help = "The type to narrow to: float16, bfloat16, hifloat8, int8. "
+      .. "Default: the precision mode's, else float16.",
+    parse = parsers.one_of({ "float16", "bfloat16", "hifloat8", "int8" }),
     default = "float16",
     only = { "tune" },
   },

@@ -1,5 +1,6 @@
 -- The settings that choose the types of nodes, and the PrecisionSettings that they add up to.
 
+local calibration = require("options.calibration")
 local errors = require("base.errors")
 local is_later = require("options.sources").is_later
 local list = require("base.list")
@@ -15,10 +16,10 @@ local precision = {}
 
 -- stylua: ignore
 local MODES = {
-  "original", "float16", "mixed_float16", "mixed_bfloat16", "mixed_hifloat8",
+  "original", "float16", "mixed_float16", "mixed_bfloat16", "mixed_hifloat8", "mixed_int8",
   "float16_products", "hifloat8_products", "float16_product_inputs", "bfloat16_fallback",
 }
-local FILES = { "precision_lists", "node_dtypes", "keep_dtype", "operator_dtypes" }
+local FILES = { "precision_lists", "node_dtypes", "keep_dtype", "operator_dtypes", "calibration" }
 local OTHERS = { "precision", "keep_groups", "float16_inputs", "output_type", "clip_weights" }
 local OUTPUT_TYPES = { "float32", "float16", "bfloat16" }
 
@@ -39,6 +40,31 @@ local function resolve_lists(path, earlier, origins)
     errors.input(idle, mode)
   end
   return user_file.read(path, mixlist.parse)
+end
+
+---@param path string?
+---@param earlier table
+---@param origins Origins
+---@return ParsedFile?
+local function resolve_calibration(path, earlier, origins)
+  local is_used = earlier.precision == "mixed_int8"
+    or earlier.command == "tune"
+    or list.find(earlier.node_dtypes and earlier.node_dtypes.entries or {}, function(rule)
+      return list.index_of(list.join(rule.inputs or {}, rule.outputs or {}), "int8")
+    end)
+  if path and not is_used then
+    local mode, source = origins.precision.word or earlier.precision, origins.calibration.source
+    if is_later(origins.precision.source, source) then
+      local dropped = "the mode %s from the %s has no int8, so the %s's calibration is dropped"
+      errors.notice(dropped, mode, origins.precision.source, source)
+      return nil
+    end
+    errors.input(
+      "the mode is %s, which needs no calibration; add --precision=mixed_int8, or drop the file",
+      mode
+    )
+  end
+  return user_file.read(path, calibration.parse)
 end
 
 ---@param text string
@@ -137,6 +163,13 @@ function precision.declarations(vocabulary)
       resolve = reading(node_rules.parse_customized),
     },
     {
+      name = "calibration",
+      argument = "FILE",
+      help = "The ranges of the model's tensors, for int8. `ingot tune --to int8` writes it.",
+      parse = parsers.file,
+      resolve = resolve_calibration,
+    },
+    {
       name = "keep_dtype",
       argument = "FILE",
       help = "Nodes, or OpType::TYPE, that keep the model's type, one a line.",
@@ -211,6 +244,7 @@ function precision.combine(values, origins, is_reference)
       return { name = name, globs = values.description.groups[name] }
     end),
     operator_dtypes = entries.operator_dtypes,
+    calibration = values.calibration and entries.calibration,
     float16_inputs = values.float16_inputs,
     output_types = values.output_type or {},
     clips_weights = values.clip_weights,

@@ -2,31 +2,9 @@
 local edges = require("source.precision.edges")
 local halves = require("source.precision.halves")
 local list = require("base.list")
-local plan = require("source.precision.plan")
+local plan_as_written = require("source.precision.as_written")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
-local stand_ins = require("source.rewriting.stand_ins")
-
----Enough facts for the plan to list a node that is gone, and to find the rules that name it.
----@param node SourceNode
----@param dtype string
----@return NodeFacts
-local function facts_of_removed(node, dtype)
-  local function value(name)
-    return { name = name, dtype = dtype, shape = {}, is_constant = false, consumers = {} }
-  end
-  return { node = node, inputs = list.map(node.inputs, value), outputs = list.map(node.outputs, value) }
-end
-
----@param facts NodeFacts
----@param plans table<SourceNode, NodePlan>
----@return NodePlan
-local function carrier_plan(facts, plans)
-  local value = facts.inputs[1]
-  local stored = value.producer and plans[value.producer.node].outputs[value.place]
-  local dtype = stored or value.dtype
-  return { dtype = dtype, reason = "", inputs = { stored }, outputs = { stored }, facts = facts }
-end
 
 ---Gives a node that runs in integers the type of its levels, and says why another does not.
 ---@param typed TypedGraph
@@ -37,53 +15,35 @@ local function name_integers(typed, plans)
     local multiplied = facts.inputs[registry.of(facts.node).sums_levels]
     local dtype = facts.node.level_type or multiplied and multiplied.dtype
     local why = (typed.float_groups or {})[user]
+    local step = plans[user].step
     if dtype then
-      plans[user].dtype = dtype
-    elseif why then
-      plans[user].float_reason = why
+      plans[user].dtype = step and "int8" or dtype
+    elseif why and not (step and not step.is_int8) then
+      plans[user].dtype, plans[user].float_reason = step and "float32" or plans[user].dtype, why
     end
   end
 end
 
----Plans each stand-in as the node of the user's that it stands for.
+---A stand-in that int8 has brought keeps those types of its node's plan that are for the same tensors.
 ---@param typed TypedGraph
----@return table<SourceNode, NodePlan> plans of the stand-ins and of the user's nodes
+---@return table<SourceNode, NodePlan> plans
 ---@return SourceNode[] users
-local function plan_as_written(typed)
-  local subjects, nodes, subject_of, users = {}, {}, {}, {}
-  local function enter(facts, user)
-    subjects[#subjects + 1], users[#users + 1], subject_of[user] = facts, user, facts.node
-  end
-  for index, facts in ipairs(typed.facts) do
+local function handed_on(typed)
+  local int8 = assert(typed.int8)
+  local plans = list.changed(int8.plans, {})
+  for _, facts in ipairs(typed.facts) do
     local node, user = facts.node, source_graph.user_of(facts.node)
-    nodes[index] = node
-    if node.is_carrier then
-      facts.outputs[1].producer, facts.outputs[1].place = facts.inputs[1].producer, facts.inputs[1].place
-    else
-      facts.node = stand_ins.is_recipe(node) and list.changed(node, { op = user.op, domain = user.domain })
-        or node
-      enter(facts, user)
-    end
+    local own = int8.plans[user]
+    plans[node] = plans[node]
+      or {
+        dtype = own.dtype,
+        reason = own.reason,
+        facts = facts,
+        inputs = node.op == user.op and not node.level_type and own.inputs or {},
+        outputs = list.equal(node.outputs, user.outputs) and own.outputs or {},
+      }
   end
-  local gone = list.filter(source_graph.flatten(typed.written.nodes), function(node)
-    return typed.removed[node] and not subject_of[node]
-  end)
-  for _, node in ipairs(gone) do
-    enter(facts_of_removed(node, typed.removed[node]), node)
-  end
-  local plans = plan.make(subjects, typed.settings.precision)
-  for _, node in ipairs(gone) do
-    plans[node].reason = "removed by a rewrite"
-  end
-  for index, facts in ipairs(typed.facts) do
-    plans[nodes[index]] = plans[facts.node] or carrier_plan(facts, plans)
-    facts.node = nodes[index]
-  end
-  for _, user in ipairs(users) do
-    plans[user] = plans[subject_of[user]]
-  end
-  name_integers(typed, plans)
-  return plans, typed.source == typed.written and users or source_graph.in_model_order(users)
+  return plans, int8.users
 end
 
 ---@param node_plan NodePlan
@@ -108,7 +68,8 @@ return function(typed)
     output_types = edges.output_types(typed.written, entry.outputs, precision),
     folds = {},
   })
-  planned.plans, planned.users = plan_as_written(typed)
+  planned.plans, planned.users = (typed.int8 and handed_on or plan_as_written)(typed)
+  name_integers(typed, planned.plans)
   halves.plan(typed.facts, planned.plans, typed.settings)
   local is_changed = (next(planned.input_types) or next(planned.output_types)) ~= nil
   for _, facts in ipairs(typed.facts) do

@@ -60,6 +60,7 @@ ladders.MODES = {
   mixed_float16 = { white = { any = TOWARDS.float16 }, all = KEEP },
   mixed_bfloat16 = { white = { float32 = TOWARDS.bfloat16, any = ladders.KEEP }, all = KEEP },
   mixed_hifloat8 = { white = { any = TOWARDS.hifloat8 }, all = KEEP },
+  mixed_int8 = { white = KEEP, all = KEEP }, -- source/precision/int8/ takes it from here
   hifloat8_products = { cube = { any = TOWARDS.hifloat8 }, all = KEEP },
   float16_products = {
     cube = { float32 = { FLOAT16, OWN, SCALAR_OWN }, any = { OWN, FLOAT32, FLOAT16, SCALAR_OWN } },

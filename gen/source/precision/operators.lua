@@ -133,6 +133,13 @@ function OperatorTable:abilities(operator, kinds)
   return abilities
 end
 
+---@param abilities OperatorAbilities
+---@return boolean whether --operator_dtypes leaves the operator an int8 form, if it has one
+function operators.allows_int8(abilities)
+  local tier = abilities.vector
+  return tier == VECTOR_FORMS or tier == CUBE_FORMS or operators.has_form(tier, "int8")
+end
+
 ---@param tier OperatorForm[]
 ---@param input string?
 ---@param output string?

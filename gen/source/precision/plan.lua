@@ -167,6 +167,7 @@ function Planner:node_plan(subject)
     chosen.reason = table.concat({ ("node_dtypes (%s)"):format(rule.place), chosen.scalar_reason }, "; ")
   end
   chosen.is_pinned, chosen.facts = (rule or kept) and true, subject.facts
+  chosen.abilities = subject.abilities
   chosen.is_kept = why_kept and true
   set_dtype(subject, chosen)
   return chosen
@@ -206,7 +207,7 @@ function plan.make(nodes, precision)
   local planner = setmetatable({
     mode = precision.mode,
     float16_inputs = list.inverse(precision.float16_inputs),
-    customized = rules.new(precision.node_dtypes),
+    customized = rules.new(precision.node_dtypes, precision.calibration ~= nil),
     kept = rules.new(precision.kept),
     kept_groups = precision.kept_groups,
     in_groups = precision.mode == "original" and {} or quantised_groups(nodes),

@@ -16,6 +16,7 @@ local rules = {}
 ---@field matched table<NodeRule, true>
 ---@field folded table<NodeRule, string[]> the constant nodes that each one met
 ---@field has_surplus table<NodeRule, true>
+---@field allows_int8 boolean? for float tensors, as far as source/precision/int8/ does
 local RuleBook = {}
 RuleBook.__index = RuleBook
 
@@ -30,9 +31,11 @@ local function say_the_same(a, b)
 end
 
 ---@param lines NodeRule[]
+---@param allows_int8 boolean?
 ---@return RuleBook
-function rules.new(lines)
+function rules.new(lines, allows_int8)
   local book = { by_name = {}, by_kind = {}, in_order = {}, matched = {}, folded = {}, has_surplus = {} }
+  book.allows_int8 = allows_int8
   for _, rule in ipairs(lines) do
     local index = rule.is_type and book.by_kind or book.by_name
     local key = rule.is_type and (names.kind(rule.text) or rule.text:lower()) or rule.text
@@ -126,6 +129,7 @@ end
 local function check_usable(rule, subject, plan, field, place, dtype)
   local node, usable = subject.facts.node, usable_types(subject, plan, field, place)
   if not list.index_of(usable, dtype) then
+    local needs_ranges = dtype == "int8" and usable[2] and operators.allows_int8(subject.abilities)
     errors.input(
       "%s: %s of node %q (%s) cannot be %s; it can take %s; write one of those or leave the slot empty%s",
       rule.place,
@@ -134,7 +138,8 @@ local function check_usable(rule, subject, plan, field, place, dtype)
       node.op,
       dtype,
       usable[1] and table.concat(usable, ", ") or ("no float type (%s)"):format(subject.abilities.place),
-      rule.is_type and ", or give this node a rule of its own" or ""
+      (rule.is_type and ", or give this node a rule of its own" or "")
+        .. (needs_ranges and "; int8 needs --calibration" or "")
     )
   end
 end
@@ -158,13 +163,20 @@ function RuleBook:apply(rule, subject, plan)
   local pattern = subject.pattern
   local is_for_pattern = pattern and rule.is_type and names.kind(rule.text) == pattern.kind
   local slots = is_for_pattern and slots_in_pattern(rule, subject) or rule
+  plan.ruled = { place = rule.place, inputs = {}, outputs = {} }
   for _, side in ipairs(SIDES) do
     for place, dtype in ipairs(slots[side] or {}) do
       if dtype and not subject.facts[side][place] then
         self:report_surplus(rule, subject, NOUNS[side] .. " " .. place - 1)
       elseif dtype then
-        check_usable(rule, subject, plan, side, place, dtype)
-        plan[side][place] = roles.is_float(dtype) and dtype or nil
+        local is_float = roles.is_float(subject.facts[side][place].dtype)
+        if
+          not (dtype == "int8" and is_float and self.allows_int8 and operators.allows_int8(subject.abilities))
+        then
+          check_usable(rule, subject, plan, side, place, dtype)
+        end
+        plan[side][place], plan.ruled[side][place] =
+          roles.is_float(dtype) and dtype or nil, is_float and dtype or nil
       end
     end
   end

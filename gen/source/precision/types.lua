@@ -10,6 +10,9 @@
 ---@field is_pinned boolean? a rule for this node or its operator set the types, so no rewrite may cross it
 ---@field is_kept boolean? --keep_dtype or --keep_groups names it
 ---@field facts NodeFacts
+---@field abilities OperatorAbilities? with the list that the node is on
+---@field ruled { place: string?, inputs: table<integer, string>, outputs: table<integer, string> }? its slots
+---@field step Int8Step? int8 is in no other field but `dtype`, since stand-ins do that rounding
 ---@field scalar_reason string? why the node must run in the scalar tier
 ---@field halves HalvesPlan? of a layer that splits either operand
 ---@field planned_dtype string? what `dtype` was before activation_halves widened it
@@ -43,6 +46,8 @@
 ---@field kept NodeRule[]
 ---@field kept_groups { name: string, globs: string[] }[]
 ---@field operator_dtypes OpInfo[]
+---@field calibration Calibration?
+---@field emulates_int8 boolean? an observer does its rounding, so the graph gets no stand-ins
 ---@field float16_inputs string[] names of graph inputs
 ---@field output_types { node: string?, index: integer?, dtype: string }[] no node: every float output
 ---@field clips_weights boolean

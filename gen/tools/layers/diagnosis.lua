@@ -20,6 +20,7 @@ local diagnosis = {}
 ---@field is_absorbed boolean? an overflow that does no harm
 
 local FLOAT32_ROUNDOFF = 2 ^ -20 -- with room for the order of sums
+local BYTE_ROUNDOFF = 2 ^ -7 -- of a typical value, which lies well within its range
 local ROUNDINGS_ALLOWED = 8
 -- A fault has faded once the accumulated error is this much smaller.
 local FADING = 100
@@ -36,7 +37,9 @@ end
 ---@param layer TracedLayer
 ---@return number of the coarsest type that it reads or stores
 function diagnosis.roundoff(layer)
-  local roundoff = roundoff_of(layer.row.dtype)
+  local step = layer.plan.step
+  local is_bytes = step and (step.is_int8 or step.layer or next(step.reads))
+  local roundoff = is_bytes and BYTE_ROUNDOFF or roundoff_of(layer.row.dtype)
   for _, side in ipairs({ layer.plan.inputs, layer.plan.outputs }) do
     for _, dtype in pairs(side) do
       roundoff = math.max(roundoff, roundoff_of(dtype))
@@ -59,7 +62,8 @@ function diagnosis.tolerance(gates, layers)
     end
   end
   for _, layer in ipairs(layers) do
-    roundoff = math.max(roundoff, roundoff_of(layer.row.dtype))
+    roundoff =
+      math.max(roundoff, layer.plan.step and diagnosis.roundoff(layer) or roundoff_of(layer.row.dtype))
   end
   return implied < math.huge and implied or ROUNDINGS_ALLOWED * roundoff
 end

@@ -3,6 +3,7 @@ local Tracer = require("tools.layers.tracer")
 local binary = require("tools.verify.binary")
 local compile = require("build.compile")
 local diagnosis = require("tools.layers.diagnosis")
+local emulation = require("tools.emulation")
 local errors = require("base.errors")
 local fix = require("tools.layers.fix")
 local gears = require("read.gears")
@@ -27,6 +28,7 @@ local layers = { describe = require("tools.layers.text") }
 ---@field samples integer
 ---@field passed boolean the gates hold
 ---@field follows_build boolean the measured outputs had the build's bits on every sample
+---@field imitates_int8 boolean? in float32, where a value near a tie may take the next level
 ---@field tolerance number the rel_l2 above which a node fails
 ---@field culprit { node: string, index: integer, kind: FaultKind }?
 ---@field fix LayersFix?
@@ -63,7 +65,8 @@ local function measure(subject, temp)
   local graph = gears.graph(subject.model.graph, gears.of(subject.model.graph)[gear])
   local tracer, tallies, follows = Tracer.new(entry, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
-  local traced = binary.of_program(temp, errors.quietly(compile.run, graph, settings, tracer))
+  local observed = settings.calibration and emulation.settings(settings) or settings
+  local traced = binary.of_program(temp, errors.quietly(compile.run, graph, observed, tracer))
   for index = 1, samples.count do
     log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
     local sample = samples:get(index)
@@ -133,6 +136,7 @@ function layers.run(subject, temp)
     samples = measured.samples,
     passed = passed,
     follows_build = follows_build,
+    imitates_int8 = subject.settings.calibration and true,
     tolerance = tolerance,
     culprit = first
       and { node = first.layer.row.name, index = list.index_of(all, first.layer) - 1, kind = first.kind },

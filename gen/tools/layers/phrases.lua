@@ -36,6 +36,7 @@ end
 function phrases.cells(row)
   local remarks = list.map(row.overflows, overflow_phrase)
   remarks[#remarks + 1] = row.unrounded and #remarks == 0 and "not rounded in its kernel" or nil
+  remarks[#remarks + 1] = row.clipped and ("%.3g%% clipped"):format(100 * row.clipped)
   remarks[#remarks + 1] = (row.reference_nans or 0) > 0 and "NaN in the reference" or nil
   remarks[#remarks + 1] = row.note
   return {
@@ -101,8 +102,9 @@ end
 ---@param report LayersReport
 ---@return string
 function phrases.verdict(report)
-  local caution =
-    " With probes the outputs differ from the build's in some bits, so these figures are not exact."
+  local caution = report.imitates_int8
+      and " The probes imitate int8 in float32, so these figures are not exact."
+    or " With probes the outputs differ from the build's in some bits, so these figures are not exact."
   return finding(report) .. (report.follows_build and "" or caution)
 end
 

@@ -28,6 +28,7 @@ local rows = {}
 ---@field overflows Overflow[]
 ---@field error LayerError? accumulated
 ---@field own_error LayerError?
+---@field clipped number? the share of values beyond their range, in the worst tensor that it rounds to bytes
 ---@field reference_nans integer?
 ---@field unrounded boolean? fusion keeps its result in float32
 ---@field is_constant boolean? it is folded
@@ -131,6 +132,9 @@ local function add_results(layer, source, measured)
         )
       end
     end
+  end
+  for _, seen in ipairs(list.pick(measured.tallies, measured.tracer.bytes.clipping[source] or {})) do
+    row.clipped = math.max(row.clipped or 0, seen.squares / math.max(seen.counts.count, 1))
   end
   row.note = not is_traced and "a rewrite removes its result" or row.note
 end

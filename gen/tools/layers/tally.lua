@@ -9,11 +9,12 @@ local tally = {}
 ---@field lowest number of the reference's finite values, like the next; infinite if there is none
 ---@field highest number
 ---@field size number the largest of the reference's root mean squares
+---@field squares number the sum of the reference's, over all samples
 ---@field max_abs number of the worst sample, like the next
 ---@field rel_l2 number
 ---@field counts table<string, integer> over all samples
 
-local COUNTS = list.join({ "reference_nans", "not_finite" }, list.names(dtypes.narrow_floats))
+local COUNTS = list.join({ "count", "reference_nans", "not_finite" }, list.names(dtypes.narrow_floats))
 local ROW = "<" .. ("d"):rep(#probe.FIGURES)
 
 ---@param tallies Tally[] one for each probe, or none before the first sample
@@ -26,9 +27,18 @@ function tally.add(tallies, bytes)
       seen[name] = numbers[place]
     end
     local sum = tallies[row]
-      or { lowest = math.huge, highest = -math.huge, size = 0, max_abs = 0, rel_l2 = 0, counts = {} }
+      or {
+        lowest = math.huge,
+        highest = -math.huge,
+        size = 0,
+        squares = 0,
+        max_abs = 0,
+        rel_l2 = 0,
+        counts = {},
+      }
     sum.lowest, sum.highest = math.min(sum.lowest, seen.lowest), math.max(sum.highest, seen.highest)
     sum.size = math.max(sum.size, math.sqrt(seen.reference_squares / math.max(seen.count, 1)))
+    sum.squares = sum.squares + seen.reference_squares
     sum.max_abs = math.max(sum.max_abs, seen.max_abs)
     if seen.error_squares > 0 then
       sum.rel_l2 = math.max(sum.rel_l2, math.sqrt(seen.error_squares / seen.reference_squares))

@@ -4,20 +4,17 @@
 --   built      as in the build, from the built values, which gives the accumulated error;
 --   alone      as in the build, from the reference's values stored as the build stores them: its own error.
 -- Probes reduce each value to a row of figures, and those rows are one more output.
+local Figures = require("tools.layers.figures")
 local Lowering = require("ops.lowering")
-local S = require("ir.size")
+local TracedBytes = require("tools.layers.bytes")
 local Typing = require("ops.lowering.typing")
 local Unrounded = require("tools.layers.unrounded")
 local containers = require("ops.containers")
-local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local list = require("base.list")
-local probe = require("kernels.reductions.probe")
 local registry = require("ops.registry")
 local roles = require("source.precision.roles")
 local source_graph = require("ir.source")
-local tensor = require("ir.tensor")
-local view = require("ir.view")
 
 ---What the program measures of one tensor of the model.
 ---@class TracedValue
@@ -32,7 +29,8 @@ local view = require("ir.view")
 ---@field merged table<SourceNode, string> why the build has no value for these nodes
 ---@field values table<string, TracedValue> by tensor, for the main graph
 ---@field clipped table<SourceNode, table<integer, integer>> by input: a constant's values that are too large
----@field figures Tensor
+---@field figures Figures
+---@field bytes TracedBytes
 ---@field builder Builder
 ---@field reference Lowering
 ---@field alone Lowering
@@ -40,8 +38,6 @@ local view = require("ir.view")
 ---@field reference_scope Scopes
 local Tracer = {}
 Tracer.__index = Tracer
-
-local WIDTH = #probe.FIGURES
 
 ---A probe between a layer and the scale that the build folds into its weights would prevent that fold.
 ---@param build Entry
@@ -73,27 +69,7 @@ function Tracer.new(build, reference_settings)
     merged = folded_into_weights(build),
     values = {},
     clipped = {},
-    figures = tensor.new("temporary", "figures", "float64", 0),
   }, Tracer)
-end
-
----Rounding may change an extent, so the two are compared as far as both go.
----@param actual View
----@param reference View
----@return integer the row that gets the figures
-function Tracer:probe(actual, reference)
-  if dtypes[actual.dtype].encoding then
-    actual, reference = self.builder:cast(actual, "float32"), self.builder:cast(reference, "float32")
-  end
-  for axis, size in ipairs(actual.shape) do
-    local common = S.least(size, reference.shape[axis])
-    actual, reference = actual:slice(axis, 0, common), reference:slice(axis, 0, common)
-  end
-  local row = view.new(self.figures, { WIDTH }, { 1 }, self.figures.size)
-  self.figures.size = self.figures.size + WIDTH
-  local node = { kind = "probe", sources = {}, actual = actual, reference = reference, output = row }
-  table.insert(self.builder.nodes, node)
-  return self.figures.size // WIDTH --[[@as integer]]
 end
 
 ---@param typed TypedGraph
@@ -121,7 +97,7 @@ end
 ---@param scope Scopes
 function Tracer:lower_as_built(lowering, node, scope)
   local first = #self.builder.nodes + 1
-  lowering:node(node, scope)
+  self.bytes:lower(lowering, node, scope, scope == self.scope)
   for _, name in ipairs(node.outputs) do
     if scope[name] then
       self.unrounded:add(self.builder.nodes, first, scope[name].view.tensor, source_graph.user_of(node))
@@ -164,7 +140,7 @@ function Tracer:stored_reference(name)
   end
   local nodes = self.builder.nodes
   local first, twin = #nodes + 1, self.unrounded.twins[built.view.tensor]
-  local stored = self.builder:cast(reference.view, built.view.dtype)
+  local stored = self.bytes:stored(name, self.builder:cast(reference.view, built.view.dtype))
   if twin then
     self.unrounded:add(nodes, first, stored.tensor, twin.maker, twin)
   end
@@ -224,9 +200,9 @@ function Tracer:measure(node, computes)
     local value, reference = self.values[name], self.reference_scope[name].view
     if not value.gap then
       value.gap = self.merged[source_graph.user_of(node)]
-      value.accumulated = not value.gap and self:probe(value.built, reference) or nil
+      value.accumulated = not value.gap and self.figures:probe(value.built, reference) or nil
       alone = alone or (computes or value.gap) and self:lower_alone(node)
-      value.own = alone and self:probe(alone[name].view, reference) or nil
+      value.own = alone and self.figures:probe(alone[name].view, reference) or nil
     end
   end
 end
@@ -237,6 +213,8 @@ function Tracer:enter(lowering, source, scope)
   end
   local typed, builder = lowering.typed, lowering.builder
   self.builder, self.scope, self.reference_scope = builder, scope, setmetatable({}, { __index = scope })
+  self.figures = Figures.new(builder, "figures")
+  self.bytes = TracedBytes.new(lowering, self.figures)
   self.reference = Lowering.new(typed, nil, Typing.new(builder, reference_plans(typed)))
   local as_built = {
     visit = function(_, ...)
@@ -247,7 +225,7 @@ function Tracer:enter(lowering, source, scope)
   for _, input in ipairs(source.inputs) do
     local given = scope[input.name].view
     if roles.is_float(given.dtype) and given:count() ~= 0 then
-      self.values[input.name] = { built = given, accumulated = self:probe(given, given) }
+      self.values[input.name] = { built = given, accumulated = self.figures:probe(given, given) }
     end
   end
 end
@@ -268,10 +246,7 @@ end
 
 ---The figures become the last output.
 function Tracer:finish(_, entry)
-  local shape = { self.figures.size // WIDTH, WIDTH }
-  local output = view.dense(tensor.new("output", self.figures.name, "float64", self.figures.size), shape)
-  self.builder:assign(output, view.dense(self.figures, shape))
-  table.insert(entry.outputs, { name = self.figures.name, view = output })
+  self.figures:give(entry)
   entry.nodes, entry.is_traced = self.unrounded:apply(entry.nodes), true
 end
 

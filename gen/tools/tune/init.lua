@@ -1,8 +1,11 @@
 -- Tunes a model's precision: a search on one build with switches, and then a real build of what it found.
 
+local Int8Switches = require("tools.tune.int8_switches")
 local SwitchedBinary = require("tools.tune.switched_binary")
+local Switches = require("tools.tune.switches")
 local Trials = require("tools.tune.trials")
 local binary = require("tools.verify.binary")
+local calibrate = require("tools.tune.calibrate")
 local errors = require("base.errors")
 local gears = require("read.gears")
 local list = require("base.list")
@@ -27,6 +30,7 @@ local tune = {}
 ---@field switches Switches
 ---@field trials Trials
 ---@field macs number
+---@field calibration string? the text of a new one
 
 ---@class TunedBuild
 ---@field plan TunePlan
@@ -54,7 +58,7 @@ local function search_and_build(tuning, attempt)
   end
   log.step(settings, "building the plan")
   local place = tuning.temp:beside("plan-" .. attempt)
-  local rules = plan_files.write(place, graph, settings, tuning.switches.sites, plan)
+  local rules = plan_files.write(place, graph, settings, tuning.switches.sites, plan, tuning.calibration)
   local built = errors.quietly(
     binary.build_tiled,
     tuning.temp,
@@ -81,6 +85,27 @@ local function best_build(tuning)
 end
 
 ---@param subject Subject whose settings have no mode
+---@param temp TempFolder
+---@return SwitchedBinary
+---@return string? calibration
+local function build_with_switches(subject, temp)
+  local settings, graph = subject.settings, subject.model.graph
+  local spanning = gears.graph(graph, graph.spanning_gear or gears.ONLY) -- one build serves every gear
+  local calibration = plan_files.calibrates(settings) and calibrate(subject, spanning, temp) or nil
+  local switches = settings.to == "int8" and Int8Switches.new() or Switches.new(TYPES[settings.to])
+  if settings.to == "int8" then
+    local place, path = temp:beside("calibrated"), nil
+    if calibration then
+      place:write(plan_files.CALIBRATION, calibration)
+      path = { place.folder .. "/" .. plan_files.CALIBRATION }
+    end
+    settings = errors.quietly(variants.derive, settings, { precision = { "mixed_int8" }, calibration = path })
+  end
+  log.step(settings, "building the model with switches")
+  return errors.quietly(SwitchedBinary.build, temp, spanning, settings, switches), calibration
+end
+
+---@param subject Subject whose settings have no mode
 ---@param held_out Samples
 ---@param gates Gate[]
 ---@return TuneResult
@@ -95,9 +120,7 @@ function tune.run(subject, held_out, gates)
   log.step(settings, "optimising")
   local wide = summary.of(source.compile(graph, settings))
   local temp <close> = temp_folder.open()
-  log.step(settings, "building the model with switches")
-  local spanning = gears.graph(graph, graph.spanning_gear or gears.ONLY) -- one build serves every gear
-  local switched = errors.quietly(SwitchedBinary.build, temp, spanning, settings, TYPES[settings.to])
+  local switched, calibration = build_with_switches(subject, temp)
   local switches, expected = switched.switches, reference.open(temp, graph, settings, true)
   if not list.find(switches.units, function(unit)
     return unit.allows[settings.to]
@@ -121,6 +144,7 @@ function tune.run(subject, held_out, gates)
     switches = switches,
     trials = trials,
     macs = wide.macs,
+    calibration = calibration,
   })
   result.trials, result.data = trials.count, build and build.verdict
   if not build then
@@ -138,7 +162,7 @@ function tune.run(subject, held_out, gates)
     )
   end
 
-  plan_files.publish(build.place, settings.folder, settings.name)
+  plan_files.publish(build.place, settings)
   local tuned = plan_files.settings(settings, settings.folder, build.rules > 0)
   result.passed, result.command = true, wording.command(variants.build_words(tuned))
   result.files = list.map(build.place.paths, function(name)

@@ -15,7 +15,7 @@ local variants = require("options.variants")
 local plan_files = {}
 
 plan_files.MIXLIST, plan_files.RULES = "ops_info.json", "customize_dtypes.cfg"
-plan_files.MODES = { float16 = "mixed_float16", bfloat16 = "mixed_bfloat16", hifloat8 = "mixed_hifloat8" }
+plan_files.CALIBRATION = "calibration.json"
 
 local SIDES = { "inputs", "outputs" }
 local FOR_MODEL = "# For the model "
@@ -28,6 +28,18 @@ local HEADING = "# The nodes whose types are not those of their operator's list 
 ---@return string
 local function seal(mixlist, rules)
   return ("# Written by ingot tune, checksum %s\n"):format(host.sha256(mixlist .. rules):sub(1, 16))
+end
+
+---@param text string
+---@return string the line of the rules by which a later run knows that calibration as unchanged
+local function calibration_seal(text)
+  return ("# With the %s of checksum %s\n"):format(plan_files.CALIBRATION, host.sha256(text):sub(1, 16))
+end
+
+---@param settings Settings
+---@return boolean whether the plan comes with a calibration of its own
+function plan_files.calibrates(settings)
+  return settings.to == "int8" and not settings.calibration
 end
 
 ---@param site TuneSite
@@ -70,7 +82,9 @@ local function needs_rule(site, plan, listed)
   end
   return list.find(SIDES, function(side)
     return list.find(site.role[side], function(place)
-      return (listed[side][place] or site.facts[side][place].dtype)
+      local step = listed.step
+      local is_int8 = step and (step.reads[place] or step.layer and step.layer.place == place)
+      return (is_int8 and "int8" or listed[side][place] or site.facts[side][place].dtype)
         ~= plan_files.type_at(site, plan, side, place)
     end)
   end) ~= nil
@@ -102,7 +116,8 @@ function plan_files.settings(settings, folder, has_rules)
   local is_needed = has_rules or settings.description ~= nil
   return (
     errors.quietly(variants.derive, settings, {
-      precision = { plan_files.MODES[settings.to] },
+      precision = { "mixed_" .. settings.to },
+      calibration = plan_files.calibrates(settings) and { prefix .. plan_files.CALIBRATION } or nil,
       precision_lists = { prefix .. plan_files.MIXLIST },
       node_dtypes = is_needed and { prefix .. plan_files.RULES },
     })
@@ -114,11 +129,15 @@ end
 ---@param settings Settings the user's, without a mode
 ---@param sites TuneSite[]
 ---@param plan TunePlan
+---@param calibration string?
 ---@return integer rules
-function plan_files.write(place, graph, settings, sites, plan)
+function plan_files.write(place, graph, settings, sites, plan, calibration)
   local mixlist = mixlist_text(sites, plan, settings.to)
   place:write(plan_files.MIXLIST, mixlist)
   place:write(plan_files.RULES, HEADING)
+  if calibration then
+    place:write(plan_files.CALIBRATION, calibration)
+  end
   local own, listed, lines = plan_files.settings(settings, place.folder, false), {}, {}
   local typed = errors.quietly(source_passes, graph, own)
   for _, node in ipairs(typed.users) do
@@ -131,41 +150,51 @@ function plan_files.write(place, graph, settings, sites, plan)
     end
   end
   place:edit(plan_files.RULES, function(heading)
-    local rules = heading .. FOR_MODEL .. settings.name .. "\n" .. table.concat(lines)
+    local rules = heading
+      .. FOR_MODEL
+      .. settings.name
+      .. "\n"
+      .. (calibration and calibration_seal(calibration) or "")
+      .. table.concat(lines)
     return rules .. seal(mixlist, rules)
   end)
   return #lines
 end
 
 ---Refuses, before any long work, to replace anything but the files of an earlier run for this model.
----@param folder string
----@param model string its name
-function plan_files.check(folder, model)
-  local texts, found = {}, nil
-  for index, name in ipairs({ plan_files.MIXLIST, plan_files.RULES }) do
+---@param settings Settings
+function plan_files.check(settings)
+  local folder, model = settings.folder, settings.name
+  local function text_of(name)
     local path = folder .. "/" .. name
-    local contents = files.status(path) and errors.in_file(path, paths.map_input, path)
-    texts[index], found = contents and contents:bytes() or "", contents and path or found
+    return files.status(path) and errors.in_file(path, paths.map_input, path):bytes()
   end
-  local rules, last_line = texts[2]:match("^(.*\n)(.+)$")
-  if found and last_line ~= seal(texts[1], rules or "") then
+  local mixlist, sealed = text_of(plan_files.MIXLIST), text_of(plan_files.RULES)
+  local rules, last_line = (sealed or ""):match("^(.*\n)(.+)$")
+  if (mixlist or sealed) and last_line ~= seal(mixlist or "", rules or "") then
     local foreign = "%s and %s in %s are not as tune wrote them; move them, or choose another folder with -o"
     errors.input(foreign, plan_files.MIXLIST, plan_files.RULES, errors.quote(folder))
   end
-  local owner = texts[2]:match("\n" .. FOR_MODEL .. "([%w_]+)\n")
+  local owner = (rules or ""):match("\n" .. FOR_MODEL .. "([%w_]+)\n")
   if owner and owner ~= model then
     local taken = "%s holds the plan of the model %s; move it, or choose another folder with -o"
     errors.input(taken, errors.quote(folder), errors.quote(owner))
   end
+  local calibration = plan_files.calibrates(settings) and text_of(plan_files.CALIBRATION)
+  if calibration and not (rules or ""):find(calibration_seal(calibration), 1, true) then
+    local edited = "%s in %s is not as tune wrote it; use it with --calibration, move it, "
+      .. "or choose another folder with -o"
+    errors.input(edited, plan_files.CALIBRATION, errors.quote(folder))
+  end
 end
 
----Replaces earlier files only once both new ones are whole.
+---Replaces earlier files only once all the new ones are whole.
 ---@param place TempFolder
----@param folder string
----@param model string its name
-function plan_files.publish(place, folder, model)
+---@param settings Settings
+function plan_files.publish(place, settings)
+  local folder = settings.folder
   local _ <close> = output_folder.lock(folder, {})
-  plan_files.check(folder, model)
+  plan_files.check(settings)
   local incoming, renames = folder .. "/" .. INCOMING, {}
   output_folder.check_written(folder, paths.make_folders(incoming, {}))
   local _ <close> = errors.finally(function()

@@ -96,7 +96,8 @@ function report.describe(result)
   if not result.passed then
     return ("%sNo plan passes, so nothing was written: %s.\n"):format(scores, result.problem)
   end
-  local written = table.concat(list.map(assert(result.files), errors.plain), " and ")
+  local written =
+    table.concat(list.map(assert(result.files), errors.plain), result.files[3] and ", " or " and ")
   return ("%s\n%sWrote %s. Build with:\n%s\n"):format(describe_plan(result), scores, written, result.command)
 end
 

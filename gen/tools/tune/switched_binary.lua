@@ -1,15 +1,14 @@
 -- The binary of a model with switches. They lie among its weights and are set in the file, because the
 -- binary of an image deployment takes no second input.
 
-local Switches = require("tools.tune.switches")
 local binary = require("tools.verify.binary")
 local compile = require("build.compile")
 local disk = require("base.disk")
+local emulation = require("tools.emulation")
 local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
 local temp_folder = require("build.temp_folder")
-local variants = require("options.variants")
 
 ---@class SwitchedBinary
 ---@field binary Binary
@@ -17,9 +16,6 @@ local variants = require("options.variants")
 ---@field private offset integer? of the switches in the file, unless no kernel reads one
 local SwitchedBinary = {}
 SwitchedBinary.__index = SwitchedBinary
-
--- These rewrites read a layer's weights past its switches. The @* passes a model's own knob of that name.
-local BYPASSES = { "subpixel@*=0", "stem_kernel@*=0" }
 
 ---@param path string
 ---@param marker string
@@ -39,14 +35,11 @@ end
 
 ---@param temp TempFolder
 ---@param graph SourceGraph
----@param settings Settings without a precision mode
----@param types string[] the narrowest last
+---@param settings Settings without a precision mode, or for int8 with all of it
+---@param switches Switches
 ---@return SwitchedBinary with every switch off
-function SwitchedBinary.build(temp, graph, settings, types)
-  local switches = Switches.new(types)
-  local given = settings.request.given.knob --[[@as string[]?]]
-  local knobs = list.join(given or {}, BYPASSES)
-  local own = variants.derive(settings, { knob = knobs, dump_after = false })
+function SwitchedBinary.build(temp, graph, settings, switches)
+  local own = emulation.settings(settings)
   local module = errors.in_file(settings.model, compile.module, graph, own, switches)
 
   -- Only now a constant, so that no pass has folded it. The marker follows the switches.

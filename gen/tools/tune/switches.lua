@@ -2,20 +2,20 @@
 -- Values stay in the model's types, so that one compilation serves every plan.
 
 local E = require("ir.expr")
-local Typing = require("ops.lowering.typing")
+local branches = require("tools.tune.branches")
 local constants = require("ir.constants")
-local layout = require("ir.builder.layout")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local units = require("tools.tune.units")
 local view = require("ir.view")
+local with_views = require("tools.emulation").with_views
 
 ---@class Switches: Observer
 ---@field types string[] the narrowest last
 ---@field sites TuneSite[]
 ---@field units TuneUnit[]
 ---@field tensor Tensor a bool for each unit and type
----@field private builder Builder
+---@field protected builder Builder
 ---@field private site_of table<SourceNode, TuneSite>
 ---@field private rounded table<Tensor, table<string, Tensor>>
 local Switches = {}
@@ -84,17 +84,6 @@ function Switches:switched(x, unit)
   return b:cast(b:map(value), x.dtype)
 end
 
----@param given table<integer, Known>
----@param views table<integer, View> in place of some of theirs
----@return table<integer, Known> without their casts, which another branch may have made
-local function with_views(given, views)
-  local changed = {}
-  for place, known in pairs(given) do
-    changed[place] = Typing.known(known.name, views[place] or known.view, known.scope, known.dtype)
-  end
-  return changed
-end
-
 ---@param site TuneSite
 ---@param given table<integer, Known>
 ---@return integer? the place of the largest weights, if they are worth a branch
@@ -110,36 +99,6 @@ local function branched_place(site, given)
 end
 
 ---@private
----@param weights View
----@param unit TuneUnit
----@param lower fun(weights: View): table<integer, View>
----@return table<integer, View>
-function Switches:branch(weights, unit, lower)
-  local b, results = self.builder, {}
-  local function arm(form)
-    return b:block(function()
-      local made = lower(form)
-      for _, place in
-        ipairs(list.sorted_keys(made --[[@as table]]))
-      do
-        local x = made[place]
-        results[place] = results[place] or b:allocate(x.dtype, x.shape, layout.follow({ x }, #x.shape))
-        b:assign(results[place], x)
-      end
-    end)
-  end
-  local nodes = arm(weights)
-  for _, choice in ipairs(self:choices(unit)) do
-    local narrow, otherwise = arm(self:rounded_constant(weights, choice.dtype)), nodes
-    nodes = b:block(function()
-      b:branch(choice.is_on, narrow, otherwise)
-    end)
-  end
-  list.extend(b.nodes, nodes)
-  return results
-end
-
----@private
 ---@param site TuneSite
 ---@param given table<integer, Known>
 ---@param lower fun(given: table<integer, Known>): table<integer, View>
@@ -149,8 +108,11 @@ function Switches:lower_site(site, given, lower)
   for _, place in ipairs(list.without(site.role.inputs, { branched })) do
     views[place] = self:switched(given[place].view, site.inputs[place])
   end
+  local choices = list.map(branched and self:choices(site.inputs[branched]) or {}, function(choice)
+    return { is_on = choice.is_on, weights = self:rounded_constant(given[branched].view, choice.dtype) }
+  end)
   local results = not branched and lower(with_views(given, views))
-    or self:branch(given[branched].view, site.inputs[branched], function(weights)
+    or branches(self.builder, given[branched].view, choices, function(weights)
       views[assert(branched)] = weights
       return lower(with_views(given, views))
     end)

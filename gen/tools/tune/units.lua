@@ -50,6 +50,23 @@ function units.root_of(value)
   return value
 end
 
+---@param facts NodeFacts
+---@param role NodeRole
+---@return TuneSite without its units
+function units.site(facts, role)
+  local node = facts.node
+  local op = (node.user or node).op
+  return {
+    name = node.name,
+    op = op,
+    operator = spelling.operator(op, facts),
+    is_nameable = spelling.fits_a_rule(node.name),
+    facts = facts,
+    role = role,
+    inputs = {},
+  }
+end
+
 ---@param surveyed NodeFacts[]
 ---@param plans table<SourceNode, NodePlan> without a mode
 ---@return TuneSite[] sites without their units
@@ -59,16 +76,7 @@ local function find_sites(surveyed, plans)
     local node = facts.node
     local role, plan = roles.of(facts), plans[node]
     if not (role.exemption or node.is_carrier or plan.is_pinned or plan.is_kept) then
-      local op = (node.user or node).op
-      sites[#sites + 1] = {
-        name = node.name,
-        op = op,
-        operator = spelling.operator(op, facts),
-        is_nameable = spelling.fits_a_rule(node.name),
-        facts = facts,
-        role = role,
-        inputs = {},
-      }
+      sites[#sites + 1] = units.site(facts, role)
     end
   end
   return sites
