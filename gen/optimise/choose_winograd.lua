@@ -1,5 +1,6 @@
 -- Chooses Winograd's algorithm, and its tile, for the convolutions that it speeds up. This changes rounding,
 -- so the choice looks at the shapes of one sample alone, and is the same for every target and every bound.
+-- In integers it changes nothing, if the weights prove that no sum is too large, so a target may decline it.
 local S = require("ir.size")
 local constants = require("ir.constants")
 local contraction = require("ir.contraction")
@@ -10,6 +11,7 @@ local integers = require("base.integers")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local rewrite = require("optimise.rewrite")
+local winograd_points = require("ir.winograd_points")
 
 local ceil_div = integers.ceil_div
 
@@ -18,7 +20,7 @@ local LANES, INPUT_COST, WEIGHTS_COST, OUTPUT_COST = 16, 10, 4, 6
 local TILES_IN_BLOCK, LEAST_GAIN = 48, 1.15
 -- One register tile of transformed inputs must fit in scratch.
 local MOST_CHANNELS = 4096
-local FAINT_SHARE = 1 / 32
+local FAINT_SHARE, LARGEST_PRODUCT = 1 / 32, 128 * 255
 local MOST_OUTPUTS = { winograd4 = 4, winograd6 = 6, approximate = 6 }
 -- A map whose size a run chooses gets the tile of one with this side, and direct sums below that many pixels.
 local LARGE_SIDE, FEWEST_PIXELS = 240, 40
@@ -74,10 +76,11 @@ end
 ---@param problem Contraction
 ---@param most_outputs integer
 ---@param is_ranged boolean?
+---@param is_exact (fun(sizes: integer[], taps: integer[]): boolean)? of the transforms of integers
 ---@return integer[]? the best tile, if it beats the direct convolution
-local function best_tile(problem, most_outputs, is_ranged)
+local function best_tile(problem, most_outputs, is_ranged, is_exact)
   local y, x, images = contraction.as_images(problem)
-  if not images then
+  if not images or problem.channels > MOST_CHANNELS then
     return nil
   end
   local vectors, lines, length = ceil_div(problem.columns, LANES), y.extent, x.extent
@@ -93,8 +96,9 @@ local function best_tile(problem, most_outputs, is_ranged)
           * vectors
           * (tiles + WEIGHTS_COST * ceil_div(tiles, TILES_IN_BLOCK))
         + tiles * (INPUT_COST * ceil_div(problem.channels, LANES) + OUTPUT_COST * vectors)
-      local cost = S.high(per_position) * (height + y.kernel - 1) * (width + x.kernel - 1)
-      if cost < least then
+      local sizes = { height + y.kernel - 1, width + x.kernel - 1 }
+      local cost = S.high(per_position) * sizes[1] * sizes[2]
+      if cost < least and (not is_exact or is_exact(sizes, { y.kernel, x.kernel })) then
         best, least = { height, width }, cost
       end
     end
@@ -116,15 +120,51 @@ local function faint_channels(weights, channels)
 end
 
 ---@param node Node
+---@param is_ranged boolean?
+---@return boolean
+local function is_candidate(node, is_ranged)
+  local is_stored = node.weights.tensor.role == "constant" and not node.weights.is_symbolic
+  return is_stored and not node.winograd and not (is_ranged and is_small(node) == true)
+end
+
+---@param node Node
+---@param entry Entry
+---@param is_ranged boolean?
+---@return Node?
+local function with_whole_winograd(node, entry, is_ranged)
+  local most_outputs = node.zero and MOST_OUTPUTS[knobs.wanted(entry.settings, node.origin, "arithmetic")]
+  -- A lane holds four channels.
+  if
+    not (most_outputs and is_candidate(node, is_ranged) and node.input.shape[#node.input.shape] % 4 == 0)
+  then
+    return nil
+  end
+  local problem, largest = contraction.of(node), nil
+  local tile = best_tile(problem, most_outputs, is_ranged, function(sizes, taps)
+    local limit = winograd_points.exact_limit(sizes, taps)
+    if problem.depth * LARGEST_PRODUCT < limit then
+      return true
+    end
+    largest = largest
+      or filters.largest_sum(
+        assert(constants.compact(node.weights:move_axis(2, 3)).tensor.data),
+        S.high(problem.depth),
+        node.zero:is_constant() and constants.values(node.zero)[1] or 0
+      )
+    return largest < limit
+  end)
+  return tile and list.changed(node, { winograd = tile })
+end
+
+---@param node Node
 ---@param entry Entry
 ---@param is_ranged boolean?
 ---@return Node?
 local function with_winograd(node, entry, is_ranged)
-  -- A quantised convolution's sums of whole numbers must stay exact.
+  -- Sums of whole numbers must stay exact.
   local is_float = dtypes[entry.plans[node.origin].dtype].kind == "float"
     and dtypes[node.input.dtype].kind == "float"
-  local is_stored = node.weights.tensor.role == "constant" and not node.weights.is_symbolic
-  if node.winograd or is_ranged and is_small(node) == true or not (is_float and is_stored) then
+  if not (is_float and is_candidate(node, is_ranged)) then
     return nil
   end
   -- A sample's bits must not depend on its batch.
@@ -133,9 +173,7 @@ local function with_winograd(node, entry, is_ranged)
   -- Stacked halves must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
-  local tile = most_outputs
-    and problem.channels <= MOST_CHANNELS
-    and best_tile(problem, most_outputs, is_ranged)
+  local tile = most_outputs and best_tile(problem, most_outputs, is_ranged)
   return tile
       and list.changed(
         node,
@@ -157,7 +195,8 @@ local function with_direct_forms(nodes)
     end
     local direct = list.changed(node, { is_for_small_maps = true })
     direct.purpose = (node.purpose and node.purpose .. " " or "") .. "small"
-    direct.winograd, direct.faint_channels, direct.rules = nil, nil, list.without(node.rules, { "winograd" })
+    direct.winograd, direct.faint_channels = nil, nil
+    direct.rules = list.without(node.rules, { "winograd", "integer_winograd" })
     return {
       kind = "branch",
       holds = S.count(holds),
@@ -175,6 +214,9 @@ function choose_winograd.tiles(entry)
   local is_ranged = ranged_layers(entry)
   rewrite.pass({ name = "winograd", exact = false, kinds = { "conv" } }, function(node)
     return with_winograd(node, entry, is_ranged[node])
+  end)(entry)
+  rewrite.pass({ name = "integer_winograd", exact = true, kinds = { "conv" } }, function(node)
+    return with_whole_winograd(node, entry, is_ranged[node])
   end)(entry)
 end
 

@@ -25,6 +25,7 @@ local requests = {}
 ---@field via string? the setting, or the model's knob, that it follows from
 ---@field is_implied boolean? by what that one leaves out
 ---@field globs string[]? the target's
+---@field wanted any the value that gave way to --exact, if one did
 
 ---@alias Origins table<string, Request> by setting: the request that won, or the default
 

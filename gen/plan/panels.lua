@@ -18,7 +18,8 @@ local winograd_tiling = require("kernels.products.winograd_tiling")
 ---@return table<integer, number> cycles by width
 ---@return number least
 local function estimates(node, problem, target)
-  local plans = node.winograd and winograd_tiling.ranked(node, problem, target)
+  local plans = winograd_tiling.is_taken(node, problem.choices, target)
+      and winograd_tiling.ranked(node, problem, target)
     or gemm_tiling.ranked(problem, target)
   local cycles = {}
   for _, plan in ipairs(plans) do

@@ -47,6 +47,7 @@ return {
       },
     },
   },
+  word_operations = 2.4,
   window_accumulators = 21,
   l1_bytes = 32 << 10,
   l2_bytes = 1 << 20,

@@ -18,6 +18,7 @@ local list = require("base.list")
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
 ---@field micro_kernels MicroKernelKind[]
+---@field word_operations number? a Dot's `operations` for vi_dot_words; without it, no Winograd in integers
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field l1_bytes integer
 ---@field l2_bytes integer

@@ -284,6 +284,7 @@ static inline vi vi_shift_left(vi x, vi places) {
 static inline vi vi_shift_right(vi x, vi places) {
     return (vi)INTRINSIC(_mm256_srlv_epi32((__m256i)x, (__m256i)places), psrlv8si(x, places));
 }
+static inline vi vi_shift_right_signed(vi x, int places) { return x >> places; }
 static inline vm vi_eq(vi a, vi b) { return (vm)(a == b); }
 static inline vm vi_lt(vi a, vi b) { return (vm)(b > a); }
 static inline vi vi_select(vm mask, vi a, vi b) {
@@ -333,6 +334,10 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
 }
 
 static inline vi vi_add_words(vi a, vi b) { return (vi)((u16x16)a + (u16x16)b); }
+static inline vi vi_mul_words(int16_t factor, vi x) { return (vi)((u16x16)x * (uint16_t)factor); }
+static inline vi vi_load_some_bytes(const void *from, ptrdiff_t lanes) {
+    return (vi)vf_load_part(from, lanes);
+}
 static inline vi vi_sub_bytes(vi a, vi b) { return (vi)((u8x32)a - (u8x32)b); }
 static inline vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((u16x16)x << 8)); }
 static inline vi vi_odd_bytes(vi x) { return (vi)((i16x16)x >> 8); }

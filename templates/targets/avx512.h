@@ -274,6 +274,7 @@ static inline vi vi_shift_left(vi x, vi places) {
 static inline vi vi_shift_right(vi x, vi places) {
     return (vi)INTRINSIC(_mm512_srlv_epi32((__m512i)x, (__m512i)places), psrlv16si_mask(x, places, x, -1));
 }
+static inline vi vi_shift_right_signed(vi x, int places) { return x >> places; }
 static inline vm vi_eq(vi a, vi b) {
     return INTRINSIC(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b), pcmpeqd512_mask(a, b, -1));
 }
@@ -324,6 +325,10 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
 }
 
 static inline vi vi_add_words(vi a, vi b) { return (vi)((u16x32)a + (u16x32)b); }
+static inline vi vi_mul_words(int16_t factor, vi x) { return (vi)((u16x32)x * (uint16_t)factor); }
+static inline vi vi_load_some_bytes(const void *from, ptrdiff_t lanes) {
+    return (vi)vf_load_part(from, lanes);
+}
 static inline vi vi_sub_bytes(vi a, vi b) { return (vi)((u8x64)a - (u8x64)b); }
 static inline vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((u16x32)x << 8)); }
 static inline vi vi_odd_bytes(vi x) { return (vi)((i16x32)x >> 8); }

@@ -76,6 +76,9 @@ static inline vi vi_sub_words(vi a, vi b) {
     return (vi)(((uint32_t)a & 0xffff0000) - ((uint32_t)b & 0xffff0000) +
                 (uint16_t)((uint32_t)a - (uint32_t)b));
 }
+static inline vi vi_mul_words(int16_t factor, vi x) {
+    return vi_mul(factor, x & ~0xffff) | (uint16_t)vi_mul(factor, x);
+}
 static inline vi vi_add_words(vi a, vi b) { return vi_sub_words(a, vi_sub_words(0, b)); }
 /* A lane is four uint8. */
 static inline vi vi_max_bytes(vi a, vi b) {
@@ -95,6 +98,8 @@ static inline vi vi_shift_left(vi x, vi places) { return (vi)uint_shift_left((ui
 static inline vi vi_shift_right(vi x, vi places) {
     return (vi)uint_shift_right((uint32_t)x, (uint32_t)places);
 }
+/* Rounds down, and takes 1 to 31 places. */
+static inline vi vi_shift_right_signed(vi x, int places) { return x >> places; }
 static inline vm vi_eq(vi a, vi b) { return a == b; }
 static inline vm vi_lt(vi a, vi b) { return a < b; }
 static inline vi vi_select(vm mask, vi a, vi b) { return mask ? a : b; }

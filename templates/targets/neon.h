@@ -199,6 +199,7 @@ static inline vi vi_shift_right(vi x, vi places) {
     return as_signed(vshlq_u32(as_unsigned(x), vnegq_s32(shift_count(places))));
 }
 
+static inline vi vi_shift_right_signed(vi x, int places) { return vshlq_s32(x, vdupq_n_s32(-places)); }
 static inline vm vi_eq(vi a, vi b) { return vceqq_s32(a, b); }
 static inline vm vi_lt(vi a, vi b) { return vcltq_s32(a, b); }
 static inline vi vi_select(vm mask, vi a, vi b) { return vbslq_s32(mask, a, b); }
@@ -227,6 +228,15 @@ static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint
 
 static inline vi vi_add_words(vi a, vi b) {
     return vreinterpretq_s32_u16(vaddq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b)));
+}
+
+static inline vi vi_mul_words(int16_t factor, vi x) {
+    return vreinterpretq_s32_u16(vmulq_n_u16(vreinterpretq_u16_s32(x), (uint16_t)factor));
+}
+
+static inline vi vi_even_bytes(vi x) { return vi_odd_bytes(vshlq_n_s32(x, 8)); }
+static inline vi vi_odd_bytes(vi x) {
+    return vreinterpretq_s32_s16(vshrq_n_s16(vreinterpretq_s16_s32(x), 8));
 }
 
 /* The even bytes' products and the odd ones' are added apart, as two of -128 by -128 would overflow a word.

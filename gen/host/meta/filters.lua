@@ -19,4 +19,10 @@ function filters.survey(weights, count, taps, bits) end
 ---@return number[] the size of each channel's largest weight
 function filters.channel_peaks(weights, channels) end
 
+---@param weights Buffer int8 [filters, depth]
+---@param depth integer
+---@param zero integer the bytes' zero point. 0 gives a bound for all the others too
+---@return integer the largest size that a filter's sum of products can have, whatever the bytes
+function filters.largest_sum(weights, depth, zero) end
+
 return filters

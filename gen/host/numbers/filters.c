@@ -97,8 +97,32 @@ static int channel_peaks(lua_State *lua) {
     return 1;
 }
 
+static int largest_sum(lua_State *lua) {
+    const Buffer *buffer = buffer_check(lua, 1);
+    const lua_Integer depth = luaL_checkinteger(lua, 2), zero = luaL_checkinteger(lua, 3);
+    const lua_Integer count = (lua_Integer)buffer->size;
+    check_argument(lua, depth > 0 && count % depth == 0, 2, "does not divide the weights");
+    check_argument(lua, zero >= 0 && zero <= UINT8_MAX, 3, "not a byte");
+    const int8_t *weights = (const int8_t *)buffer->data;
+    lua_Integer largest = 0;
+    for (lua_Integer first = 0; first < count; first += depth) {
+        lua_Integer positive = 0, total = 0;
+        for (lua_Integer place = first; place < first + depth; place++) {
+            positive += weights[place] > 0 ? weights[place] : 0;
+            total += weights[place];
+        }
+        const lua_Integer highest = UINT8_MAX * positive - zero * total;
+        const lua_Integer lowest = UINT8_MAX * (total - positive) - zero * total;
+        largest = highest > largest ? highest : largest;
+        largest = -lowest > largest ? -lowest : largest;
+    }
+    lua_pushinteger(lua, largest);
+    return 1;
+}
+
 int luaopen_host_filters(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"survey", survey}, {"channel_peaks", channel_peaks}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"survey", survey}, {"channel_peaks", channel_peaks}, {"largest_sum", largest_sum}, {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

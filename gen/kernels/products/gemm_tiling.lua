@@ -164,7 +164,7 @@ end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.
 ---@param tile RegisterTile
----@param dot Dot?
+---@param dot { operations: number }?
 ---@return number for one step along the depth
 function tiling.step_cycles(tile, dot)
   local products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors

@@ -32,6 +32,8 @@ local spell = require("kernels.text.spell")
 
 local micro_kernel = {}
 
+local ADD_PRODUCT = { vf = "vf_fma($1, $2, sums->$3)", vi = "vi_settled(vi_dot_words(sums->$3, $1, $2))" }
+
 ---@param problem Contraction
 ---@param target Target
 ---@return MicroKernelKind the one for the types that the operands compute in
@@ -74,6 +76,7 @@ local function plan_of(kind, tile, use, target)
     accumulators = {},
     names_by_row = {},
     loads = {},
+    sums = {},
   }
   for v = 0, tile.vectors - 1 do
     plan.loads[v] = spell.vector_load(index.at("weights", v * lanes), use.weights, 1, nil, target)
@@ -82,7 +85,10 @@ local function plan_of(kind, tile, use, target)
     local row = list.map(list.range(0, tile.vectors - 1), function(v)
       return { name = ("r%dv%d"):format(r, v), saved = index.at("saved", r * width + v * lanes) }
     end)
-    plan.names_by_row[r + 1] = list.names(row)
+    plan.names_by_row[r + 1], plan.sums[r] = list.names(row), {}
+    for v = 0, tile.vectors - 1 do
+      plan.sums[r][v] = code.fill(ADD_PRODUCT[plan.vector], { "input" .. r, "weights" .. v, row[v + 1].name })
+    end
     list.extend(plan.accumulators, row)
   end
   return plan

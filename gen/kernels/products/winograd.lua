@@ -8,6 +8,7 @@ local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
 local define_steps = require("kernels.products.winograd_steps")
+local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
@@ -26,8 +27,16 @@ local SKEW = 16
 local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
+---@type MicroKernelKind whose operands are pairs of int16
+local PAIRS = { input = "int32", weights = "int32", accumulator = "int32", tiles = {} }
 
----@alias WinogradAxis { axis: RowAxis, outputs: integer, taps: integer, size: integer, tiles: Size }
+---@class WinogradAxis
+---@field axis RowAxis
+---@field outputs integer
+---@field taps integer
+---@field size integer
+---@field tiles Size
+---@field is_whole boolean its transforms are in integers
 
 ---What winograd/driver.c.in is written from. The fields that are not listed are the values of its constants.
 ---@class WinogradPlan: { [string]: any }
@@ -37,14 +46,17 @@ local TRANSFORM_IN_TILES = 8
 ---@field x WinogradAxis
 ---@field grid Size[] tiles along the images, y and x
 ---@field positions integer in a tile's transform
+---@field zero Piece|false the zero point of integers
+---@field paired integer the channels in one element of a plane
 ---@field at table<string, Index> the driver's variables
 ---@field parts Loop over the channels
 ---@field steps table<string, string> the names of the shared functions
 
 ---@param axis RowAxis
 ---@param outputs integer
+---@param is_whole boolean
 ---@return WinogradAxis
-local function tiled(axis, outputs)
+local function tiled(axis, outputs, is_whole)
   local tiles = integers.ceil_div(axis.extent, outputs)
   return {
     axis = axis,
@@ -52,6 +64,7 @@ local function tiled(axis, outputs)
     taps = axis.kernel,
     size = outputs + axis.kernel - 1,
     tiles = tiles,
+    is_whole = is_whole,
   }
 end
 
@@ -94,7 +107,8 @@ local function plan_staging(plan, faint, target)
     or plan.x.outputs * x.stride * dtypes[problem.input.dtype].bytes
   stage.channel_range =
     { at.first_channel, index.least(at.first_channel + plan.tiling.channels, problem.channels) }
-  stage.to = index.at("planes", at.part_planes + stage.filled.at * plan.tiling.channels)
+  stage.to = index.at("planes", at.part_planes + stage.filled.at * (plan.tiling.channels // plan.paired))
+  stage.outside = code.format(plan.zero and "padding" or "zeros")
   stage.extents =
     list.join(plan.y.outputs > 1 and { place.height } or {}, plan.x.outputs > 1 and { place.width } or {})
   stage.faint = faint ~= nil
@@ -160,9 +174,11 @@ end
 ---@param plan WinogradPlan
 local function plan_weights(kernel, node, plan)
   local problem, tiling, at, taps = plan.problem, plan.tiling, plan.at, plan.y.taps * plan.x.taps
-  local by_tap, width = problem.choices.packs_by_tap, tiling.width
+  local by_tap, width = plan.zero or problem.choices.packs_by_tap, tiling.width
   local weights = { tap_stride = by_tap and problem.channels * width or width }
-  local panel_size = index.stride(weights, "panel_size", problem.depth * width)
+  local dot = dots.of(problem, micro_kernel.kind(problem, kernel.target))
+  local depth = integers.round_up(problem.depth, dot and dot.step or 1)
+  local panel_size = index.stride(weights, "panel_size", depth * width)
   local channel_stride = index.stride(weights, "channel_stride", by_tap and width or taps * width)
   local pointer =
     index.at(packing.operand(kernel, node, problem, width, not by_tap), at.batch * tiling.panels * panel_size)
@@ -176,15 +192,17 @@ local function plan_weights(kernel, node, plan)
     + done % (tiling.panels * problem.channels) * (by_tap and taps * width or channel_stride)
   plan.weights = weights
 
-  local bytes = taps * kernel.target.lanes * dtypes[problem.weights.dtype].bytes
+  local bytes = taps * plan.paired * kernel.target.lanes * dtypes[problem.weights.dtype].bytes
   bytes = problem.choices.preset.fetches_weights == false and 0 or bytes
   plan.early_step = bytes * TRANSFORM_IN_TILES
     // (TRANSFORM_IN_TILES + tiling.rows)
     // CACHE_LINE * CACHE_LINE
   local steps = plan.positions * integers.ceil_div(tiling.rows, tiling.tile.rows)
   plan.ahead_step = integers.ceil_div((bytes - plan.early_step) * tiling.tile.vectors, steps)
-  plan.ahead =
-    index.at("next", at.count * tiling.tile.vectors * index.stride({}, "early_step", plan.early_step))
+  plan.ahead = index.at(
+    "next",
+    at.count // plan.paired * tiling.tile.vectors * index.stride({}, "early_step", plan.early_step)
+  )
 end
 
 ---@param kernel Kernel
@@ -193,26 +211,30 @@ end
 local function plan_scratch(kernel, plan, parts)
   local tiling = plan.tiling
   local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
-  local channels, filters = { tiling.channels, "channels" }, { tiling.width, "filters" }
+  local channels = { tiling.channels // plan.paired, plan.zero and "pairs of channels" or "channels" }
+  local filters = { tiling.width, "filters" }
   local function planes(name, count, rows, columns, contents)
     local size = rows[1] * columns[1] + SKEW
     local layout =
       c.layout({ { count, "parts of the channels" }, { plan.positions, "positions" }, rows, columns })
-    contents = ("float32 %s, %s; positions are %s elements apart"):format(layout, contents, c.amount(size))
+    local dtype = not plan.zero and "float32" or name == "sums" and "int32" or "pairs of int16"
+    contents = ("%s %s, %s; positions are %s elements apart"):format(dtype, layout, contents, c.amount(size))
     plan.scratch[name] = kernel:scratch(4 * count * plan.positions * S.high(size), name, contents)
     return size
   end
   plan.input_plane = planes("inputs", parts, tiles, channels, "a block's transformed input")
   plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
   plan.sum_plane = planes("sums", 1, tiles, filters, "their products")
-  plan.scratch.is_balanced = kernel:scratch(
-    S.high(tiles[1]),
-    "is_balanced",
-    ("bool [%s tiles], whether to trust the transforms"):format(c.amount(tiles[1]))
-  )
+  if plan.zero then
+    local contents = ("uint8 [%d channels], a pixel of zero points"):format(plan.channels)
+    plan.scratch.padding = kernel:scratch(plan.channels, "padding", contents)
+  else
+    local contents = ("bool [%s tiles], whether to trust the transforms"):format(c.amount(tiles[1]))
+    plan.scratch.is_balanced = kernel:scratch(S.high(tiles[1]), "is_balanced", contents)
+  end
   -- With few tiles, the weights must be fetched all along; with many, their inputs must. Where a run decides,
   -- it is the weights if they overflow the cache.
-  local is_heavy = 4 * plan.problem.depth * plan.problem.columns > kernel.target.l2_bytes
+  local is_heavy = (plan.zero and 1 or 4) * plan.problem.depth * plan.problem.columns > kernel.target.l2_bytes
   plan.streams_weights = (is_heavy and S.low or S.high)(tiles[1]) <= FEW_TILES
 end
 
@@ -232,6 +254,7 @@ local function plan_loops(kernel, plan)
     at, loops.over("panel", at.first_panel, at.end_panel), loops.over("part", 0, parts)
   at.first_channel = index.let(plan, "first_channel", plan.parts.at * tiling.channels)
   at.count = index.let(plan, "count", index.least(tiling.channels, problem.channels - at.first_channel))
+  plan.depth = plan.zero and "pairs" or "count"
   at.part_planes = plan.parts.at * plan.positions * index.variable("input_plane")
   plan.part_inputs, plan.each_tile = index.at("inputs", at.part_planes), loops.over("t", 0, at.tiles)
   plan.tile, plan.tile_sums =
@@ -245,7 +268,8 @@ end
 return function(node, choices, target)
   local kernel, problem = Kernel.new(target, node), contraction.of(node, choices)
   local down, across, images = contraction.as_images(problem)
-  local y, x = tiled(down, node.winograd[1]), tiled(across, node.winograd[2])
+  local is_whole = node.zero ~= nil
+  local y, x = tiled(down, node.winograd[1], is_whole), tiled(across, node.winograd[2], is_whole)
   local tiling = kernel:take_tiling(winograd_tiling.candidates(node, problem, target), choices.tiling)
   local batch = { variable = index.counter("batch", problem.batches), axes = { 1 } }
   local plan = {
@@ -259,6 +283,11 @@ return function(node, choices, target)
     input = index.at(kernel:pointer(problem.input, "input"), Formula.offset(problem.input, { batch })),
     input_type = dtypes[problem.input.dtype].c,
     weights_type = dtypes[problem.weights.dtype].c,
+    element = is_whole and "int32_t" or "float",
+    vector = is_whole and "vi" or "vf",
+    zero = is_whole
+      and (choices.is_centred and 0 or code.format("*%s", kernel:pointer(node.zero, "zero_point"))),
+    paired = is_whole and 2 or 1,
     scratch = {},
   }
   plan.place = locate(plan)
@@ -266,9 +295,11 @@ return function(node, choices, target)
   plan_weights(kernel, node, plan)
   plan.staging, plan.finish =
     plan_staging(plan, node.faint_channels, kernel.target), plan_finish(kernel, node, plan)
-  local use = { weights = "float32", fetching = "streaming", save = true, resume = plan.parts.head ~= false }
+  local kind = is_whole and PAIRS or micro_kernel.kind(problem, target)
+  local use =
+    { weights = kind.weights, fetching = "streaming", save = true, resume = plan.parts.head ~= false }
   plan.micros = list.map({ tiling.tile, tiling.last_tile }, function(tile)
-    return micro_kernel.define(kernel, micro_kernel.kind(problem, target), tile, use)
+    return micro_kernel.define(kernel, kind, tile, use)
   end)
   define_steps(kernel, plan)
   kernel:name_sizes(tiling.rows // tiling.tile.rows, "block_turns")

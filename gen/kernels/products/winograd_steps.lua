@@ -5,6 +5,7 @@ local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local spell = require("kernels.text.spell")
+local winograd_points = require("ir.winograd_points")
 local transforms = require("kernels.products.winograd_transforms")
 
 -- How much larger than anything in an output's own window a value in its tile may be.
@@ -12,12 +13,20 @@ local MOST_CONTRAST = 64
 
 ---@param plan WinogradPlan
 ---@param target Target
+---@return boolean whether the last vector of a pixel's channels is not full
+local function is_ragged(plan, target)
+  return plan.problem.channels % (target.lanes * (plan.zero and 4 or 1)) ~= 0
+end
+
+---@param plan WinogradPlan
+---@param target Target
 ---@return table<string, string>
 local function names_of(plan, target)
   local problem, tiling = plan.problem, plan.tiling
   local stem = ("winograd_%dx%d_%dx%d_"):format(plan.y.outputs, plan.x.outputs, plan.y.taps, plan.x.taps)
-  local input = problem.input.dtype .. (problem.channels % target.lanes ~= 0 and "_ragged" or "")
-  local panel, by_tap = tiling.channels .. "x" .. tiling.width, problem.choices.packs_by_tap
+  local input = problem.input.dtype .. (is_ragged(plan, target) and "_ragged" or "")
+  local panel, by_tap = tiling.channels .. "x" .. tiling.width, plan.zero or problem.choices.packs_by_tap
+  local whole = plan.zero and "_whole" or ""
   local faint = plan.staging.faint and "_unless_faint" or ""
   local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
   local heights = table.concat(list.field(plan.micros, "rows"), "_or_")
@@ -29,14 +38,14 @@ local function names_of(plan, target)
     find = stem .. "find_" .. input .. faint,
     is_balanced = stem .. "is_balanced_" .. input .. faint,
     direct = ("%sdirect_%s_by_%s"):format(stem, input, problem.weights.dtype),
-    output = stem .. "output",
+    output = stem .. "output" .. whole,
     weights = ("%sweights_%s_%s%s"):format(
       stem,
       problem.weights.dtype,
       panel,
       by_tap and "_of_" .. problem.channels or ""
     ),
-    multiply = ("%smultiply_%sx%s%s"):format(stem, heights, panel, manner),
+    multiply = ("%smultiply_%sx%s%s%s"):format(stem, heights, panel, whole, manner),
   }
 end
 
@@ -44,7 +53,7 @@ end
 ---@param part string
 ---@return string
 local function transform_name(axis, part)
-  return ("winograd_%d_%d_%s"):format(axis.outputs, axis.taps, part)
+  return ("winograd_%d_%d_%s%s"):format(axis.outputs, axis.taps, part, axis.is_whole and "_whole" or "")
 end
 
 ---@param plan WinogradPlan
@@ -65,7 +74,7 @@ local function both_axes(plan, part, from, to)
     }
   end
   local y, x = along(plan.y, "i"), along(plan.x, "j")
-  return { y = y, x = x, measures = part == "input" },
+  return { y = y, x = x, measures = part == "input" and not plan.zero },
     y.read.at * x.from + x.read.at,
     y.written.at * x.to + x.written.at
 end
@@ -83,8 +92,12 @@ end
 ---@param target Target
 ---@return Code
 local function load_channels(pointer, plan, target)
-  local channel, is_ragged = index.variable("channel"), plan.problem.channels % target.lanes ~= 0
-  local lanes = is_ragged and index.variable("end") - channel or nil
+  local channel = index.variable("channel")
+  local lanes = is_ragged(plan, target) and index.variable("end") - channel or nil
+  if plan.zero then
+    local form = lanes and "vi_load_some_bytes(%s, (%s) / 4)" or "vi_load_bytes(%s)"
+    return code.format("vi_unsigned_half(%s, half)", code.format(form, pointer + channel, lanes))
+  end
   return spell.vector_load(pointer + channel, plan.problem.input.dtype, 1, lanes, target)
 end
 
@@ -93,7 +106,8 @@ end
 ---@param target Target
 ---@return Code
 local function load_weights(pointer, plan, target)
-  return spell.vector_load(pointer, plan.problem.weights.dtype, 1, nil, target)
+  return plan.zero and code.format("vi_signed_half(vi_load_bytes(%s), half)", pointer)
+    or spell.vector_load(pointer, plan.problem.weights.dtype, 1, nil, target)
 end
 
 ---Each gives what its template needs beyond the kernel's plan.
@@ -115,7 +129,11 @@ end
 function steps.input(plan, target)
   local transform, read = both_axes(plan, "input", "size", "size")
   transform.load = load_channels(index.variable(("pixels[%s]"):format(read)), plan, target)
-  transform.store = code.format("vf_store(to, value[%s]), to += plane", transform.x.written.at)
+  transform.store = code.format(plan.vector .. "_store(to, value[%s]), to += plane", transform.x.written.at)
+  if plan.zero then
+    local gain = winograd_points.divisor(plan.y.size, 1) * winograd_points.divisor(plan.x.size, 1)
+    return { transform = transform, gain = gain }
+  end
   local column = index.counter("place", plan.positions) % plan.x.size
   return { transform = transform, is_new_column = index.at_least(column, plan.x.taps - 1) }
 end
@@ -171,11 +189,30 @@ function steps.direct(plan, target)
   return step
 end
 
+---@param odd integer
+---@return integer the int32 whose product with it is 1, modulo 2^32
+local function inverse_of(odd)
+  local inverse = odd
+  -- Each of Newton's steps doubles the bits that are right.
+  while inverse * odd & 0xffffffff ~= 1 do
+    inverse = inverse * (2 - odd * inverse)
+  end
+  return (inverse + (1 << 31)) % (1 << 32) - (1 << 31)
+end
+
 function steps.output(plan)
   local transform, read, written = both_axes(plan, "output", "size", "outputs")
-  transform.load = code.format("vf_load(%s)", index.at("planes", read * index.variable("plane")))
-  transform.store = code.format("results[%s] = value[%s]", written, transform.x.written.at)
-  return { transform = transform }
+  transform.load = code.format(plan.vector .. "_load(%s)", index.at("planes", read * index.variable("plane")))
+  local step, value = { transform = transform }, code.format("value[%s]", transform.x.written.at)
+  if plan.zero then
+    step.scale = winograd_points.scale(plan.y.size) * winograd_points.scale(plan.x.size)
+    local shift = math.tointeger(math.log(step.scale & -step.scale, 2))
+    step.inverse, step.sum_bits = inverse_of(step.scale >> shift), 31 - shift
+    value = step.inverse == 1 and value or code.format("vi_mul(%s, vi_set(%d))", value, step.inverse)
+    value = code.format("vi_shift_right_signed(%s, %d)", value, shift)
+  end
+  transform.store = code.format("results[%s] = %s", written, value)
+  return step
 end
 
 function steps.weights(plan, target)
@@ -187,7 +224,7 @@ function steps.weights(plan, target)
   local taps = index.at("taps", read * index.stride(step, "tap_stride", plan.weights.tap_stride))
   transform.load = load_weights(taps, plan, target)
   local to = index.at("planes", written * index.variable("plane") + at)
-  transform.store = code.format("vf_store(%s, value[%s])", to, transform.x.written.at)
+  transform.store = code.format(plan.vector .. "_store(%s, value[%s])", to, transform.x.written.at)
   return step
 end
 
@@ -206,13 +243,16 @@ function steps.multiply(plan)
       }
     end),
     resumes = plan.parts.head ~= false,
-    part_channels = plan.tiling.channels,
+    part_channels = plan.tiling.channels // plan.paired,
     width = plan.tiling.width,
   }
 end
 
 local CALLEES_FIRST =
   { "pixels", "input", "exceeds", "find", "is_balanced", "direct", "output", "weights", "multiply" }
+-- Integers lose nothing, and so need no test.
+local WHOLE_STEPS = { "pixels", "input", "output", "weights", "multiply" }
+local WHOLE_TEMPLATES = { input = "input_words", weights = "weight_words" }
 
 ---Gives the kernel its steps, and the plan their names.
 ---@param kernel Kernel
@@ -222,12 +262,14 @@ return function(kernel, plan)
   plan.channel_parameters =
     code.format(plan.faint and "ptrdiff_t channels, const uint8_t *is_faint" or "ptrdiff_t channels")
   plan.channel_arguments = code.format(plan.faint and "channels, is_faint" or "channels")
-  kernel:define(plan.steps.any_exceeds, "products/winograd/steps/exceeds", function()
-    local step = steps.exceeds(plan, kernel.target)
-    step.own, step.faint, step.input_type = plan.steps.any_exceeds, false, plan.input_type
-    return step
-  end)
-  for _, step in ipairs(CALLEES_FIRST) do
+  if not plan.zero then
+    kernel:define(plan.steps.any_exceeds, "products/winograd/steps/exceeds", function()
+      local step = steps.exceeds(plan, kernel.target)
+      step.own, step.faint, step.input_type = plan.steps.any_exceeds, false, plan.input_type
+      return step
+    end)
+  end
+  for _, step in ipairs(plan.zero and WHOLE_STEPS or CALLEES_FIRST) do
     for _, axis in ipairs(transforms[step] and { plan.y, plan.x } or {}) do
       local name = transform_name(axis, step)
       kernel:define(name, "products/winograd/steps/axis", function()
@@ -235,12 +277,15 @@ return function(kernel, plan)
           own = name,
           step = step,
           axis = axis,
+          vector = plan.vector,
+          scale = axis.is_whole and winograd_points.scale(axis.size),
           points = transforms.points(axis),
           statements = transforms[step](axis),
         }
       end)
     end
-    kernel:define(plan.steps[step], "products/winograd/steps/" .. step, function()
+    local path = "products/winograd/steps/" .. (plan.zero and WHOLE_TEMPLATES[step] or step)
+    kernel:define(plan.steps[step], path, function()
       return setmetatable(steps[step](plan, kernel.target), { __index = plan })
     end)
   end

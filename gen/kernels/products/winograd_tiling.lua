@@ -33,6 +33,8 @@ local FEWEST_ACCUMULATORS = 8
 local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4, 64, 16
 -- Cycles for each vector that a transform writes or reads.
 local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
+-- Integers take less room, so that a quantised model's arena stays small.
+local MOST_WHOLE_INPUT_BYTES = 320 << 10
 
 ---Blocks of about one length, and an even number of them, for two threads.
 ---@param tiles Size
@@ -52,10 +54,12 @@ end
 ---@return WinogradTiling
 local function plan_for(problem, grid, tile, target)
   local actual_tiles, positions = grid.images * grid.height * grid.width, grid.positions
+  local paired = problem.zero and 2 or 1 -- channels in four bytes
   local most_rows = math.min(
     MOST_BLOCK_ROWS,
     S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
-    MOST_INPUT_BYTES // (4 * positions * problem.channels)
+    (problem.zero and MOST_WHOLE_INPUT_BYTES or MOST_INPUT_BYTES) * paired
+      // (4 * positions * problem.channels)
   )
   most_rows = math.max(most_rows, tile.rows)
   local actual_rows = even_share(actual_tiles, most_rows, tile.rows)
@@ -63,16 +67,19 @@ local function plan_for(problem, grid, tile, target)
     actual_rows = ceil_div(grid.width, ceil_div(grid.width, most_rows))
   end
   local rows, tiles = S.high(actual_rows), S.high(actual_tiles)
-  local width, channels, all_channels = tile.vectors * target.lanes, MOST_CHANNELS, S.high(problem.channels)
+  local width, channels = tile.vectors * target.lanes, MOST_CHANNELS * paired
+  local all_channels, unit = S.high(problem.channels), problem.zero and 4 * target.lanes or FEWEST_CHANNELS
   -- The transformed weights and the sums stay in the second-level cache, while the inputs stream through it.
   while
-    channels > FEWEST_CHANNELS and 4 * positions * width * (channels + rows) > target.l2_bytes * 9 // 16
+    channels > FEWEST_CHANNELS
+    and 4 * positions * width * (channels // paired + rows) > target.l2_bytes * 9 // 16
   do
     channels = channels // 2
   end
-  channels = round_up(ceil_div(all_channels, ceil_div(all_channels, channels)), FEWEST_CHANNELS)
+  channels = round_up(ceil_div(all_channels, ceil_div(all_channels, channels)), unit)
   local panels, blocks = ceil_div(S.high(problem.columns), width), ceil_div(tiles, rows)
-  local step = gemm_tiling.step_cycles(tile) + tile.rows * tile.vectors / channels
+  local step = gemm_tiling.step_cycles(tile, problem.zero and { operations = target.word_operations })
+    + tile.rows * tile.vectors / channels
   -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
   -- single thread loses nothing.
   local waited_panels = problem.batches * blocks == 1 and panels > 1 and panels % 2 / 2 or 0
@@ -82,8 +89,10 @@ local function plan_for(problem, grid, tile, target)
     or tiles // rows * ceil_div(rows, tile.rows) + ceil_div(tiles % rows, tile.rows)
   local products = (panels + waited_panels)
     * problem.channels
-    * (turns * step + blocks * tile.vectors * WEIGHTS_CYCLES)
-  local edges = tiles / target.lanes * (problem.channels * INPUT_CYCLES + problem.columns * OUTPUT_CYCLES)
+    * (turns * step + blocks * tile.vectors * WEIGHTS_CYCLES / paired)
+  local edges = tiles
+    / target.lanes
+    * (problem.channels * INPUT_CYCLES / paired + problem.columns * OUTPUT_CYCLES)
   return {
     name = ("tile=%dx%d rows=%d channels=%d"):format(tile.rows, width, rows, channels),
     tile = tile,
@@ -117,12 +126,28 @@ function tiling.ranked(node, problem, target)
     local is_allowed = not problem.choices.panel_width
       or problem.choices.panel_width == vectors * target.lanes
     for rows = 1, MOST_TILE_ROWS do
-      if is_allowed and rows * vectors + math.min(rows, vectors) < target.registers then
+      -- A product of words takes a register before it is added.
+      local registers = rows * vectors + math.min(rows, vectors) + (problem.zero and 1 or 0)
+      if is_allowed and registers < target.registers then
         plans[#plans + 1] = plan_for(problem, grid, { rows = rows, vectors = vectors }, target)
       end
     end
   end
   return gemm_tiling.by_estimate(plans)
+end
+
+---Integers have the same bits either way, so the target takes the faster.
+---@param node Node a conv or a matmul
+---@param choices Choices
+---@param target Target
+---@return boolean whether it is computed by Winograd's algorithm
+function tiling.is_taken(node, choices, target)
+  if not (node.winograd and node.zero and target.word_operations) then
+    return node.winograd ~= nil and not node.zero
+  end
+  -- The answer must hold whatever width the weights are then given.
+  local problem = contraction.of(node, list.changed(choices, { panel_width = false }))
+  return tiling.ranked(node, problem, target)[1].cycles < gemm_tiling.ranked(problem, target)[1].cycles
 end
 
 ---@param node Node

@@ -151,7 +151,9 @@ return function(settings, origins, record, all, model_knobs)
   end)
   local assignments = list.map(in_order(list.join(defaults, direct, mapped)), function(item)
     if exact and changes_rounding(item) then
+      local wanted = item.value
       item = yield_to_exact(item, item.spelling.declaration.under_exact[1], exact)
+      item.wanted = wanted
     end
     item.globs = item.target and (groups[item.target] or { item.target })
     if item.target and not item.via then

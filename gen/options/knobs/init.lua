@@ -11,6 +11,7 @@ local knobs = {}
 ---What a set of assignments adds up to.
 ---@class KnobOutcome
 ---@field values KnobValues
+---@field winners table<string, Request> by knob
 ---@field unmet UnmetNeed[]
 
 ---@class KnobCache
@@ -45,7 +46,7 @@ local function outcome_at(settings, name)
       for knob, winner in pairs(winners) do
         values[knob] = winner.value
       end
-      cache.by_matches[key] = { values = values, unmet = unmet }
+      cache.by_matches[key] = { values = values, winners = winners, unmet = unmet }
     end
     cache.by_node[name] = cache.by_matches[key]
   end
@@ -57,6 +58,16 @@ end
 ---@return KnobValues values which other nodes share, and so must not be changed
 function knobs.of(settings, node)
   return outcome_at(settings, node and node.name or "").values
+end
+
+---For work whose bits no value of the knob changes.
+---@param settings Settings
+---@param node {name: string}
+---@param name string
+---@return KnobValue the one that it had before it gave way to --exact
+function knobs.wanted(settings, node, name)
+  local winner = outcome_at(settings, node.name).winners[name]
+  return winner.wanted or winner.value
 end
 
 ---@param resolved KnobSettings
