@@ -6,7 +6,7 @@ local list = require("base.list")
 local registry = require("ops.registry")
 local stand_ins = require("source.rewriting.stand_ins")
 
-local groups = {}
+local groups = { RULE = "integer_group" }
 
 ---A float tensor that is (levels - zero) * scale. The names are those of a "Levels" stand-in's results.
 ---@class Dequantised
@@ -42,7 +42,7 @@ function groups.stand_in(op, inputs, values, more)
     attributes[name].value = value
   end
   local changes = { op = op, domain = registry.INTERNAL, inputs = inputs, attributes = attributes }
-  return list.merge(list.merge(changes, { rule = "integer_group" }), more or {})
+  return list.merge(list.merge(changes, { rule = groups.RULE }), more or {})
 end
 
 ---Has stand-ins give a node's results, for as long as anything reads them.
@@ -105,6 +105,14 @@ function groups.are_alike(draft, first, second)
     and agree("zero")
     and agree("scale")
     and groups.is_ordinary(draft, first.scale)
+end
+
+---@param draft GroupDraft
+---@param node SourceNode
+---@return boolean? whether its results are elements of its first input
+function groups.picks(draft, node)
+  local picks = registry.of(node).picks
+  return picks == true or picks and picks(draft:call(node))
 end
 
 ---Needs a float32 tensor whose levels are known.

@@ -51,26 +51,36 @@ end
 ---@param node SourceNode a QuantizeLinear
 ---@param target Dequantised its result
 ---@param name string a float tensor
----@return string? the levels that it would give for that, if no float needs to be rounded or joined for them
-local function known_levels(draft, node, target, name)
-  local known, concat = draft.dequantised[draft.scope[name]], draft:made_by(name, "Concat")
-  if known and draft:view(name).dtype == "float32" and groups.are_alike(draft, known, target) then
+---@param is_needed boolean? they are wanted even if that takes a plain QuantizeLinear
+---@return string? the levels that it would give for that tensor, if they spare the moving of floats
+local function early_levels(draft, node, target, name, is_needed)
+  local result = draft.scope[name]
+  local known, maker = draft.dequantised[result], result.maker
+  if known and result.dtype == "float32" and groups.are_alike(draft, known, target) then
     return known.levels
-  elseif not (concat and groups.is_uniform(draft, target)) then
-    return nil
   end
-  local parts = list.map(concat.inputs, function(part)
-    local levels = known_levels(draft, node, target, part)
-    if not levels then
-      local changes = from_sums(draft, node, part) or { inputs = list.with(node.inputs, 1, part) }
-      levels = groups.levels_of(draft, node, draft:add(node, changes, "/part")[1]).levels
-    end
-    -- A constant has kept its sign.
-    return need(draft:view(levels).dtype == draft:view(target.levels).dtype and levels)
-  end)
-  draft.removable[concat] = draft:view(name).dtype
-  local changes = { inputs = parts, rule = "integer_group", level_type = target.dtype }
-  return draft:add(concat, changes, "/levels", node)[1]
+  local inputs
+  if draft:made_by(name, "Concat") then
+    inputs = list.map(maker.inputs, function(part)
+      local levels = early_levels(draft, node, target, part, true)
+      -- Those of a constant have kept their sign.
+      return need(draft:view(levels).dtype == draft:view(target.levels).dtype and levels)
+    end)
+  elseif maker and #maker.outputs == 1 and groups.picks(draft, maker) then
+    local levels = early_levels(draft, node, target, maker.inputs[1])
+    inputs = levels and list.with(maker.inputs, 1, levels)
+  end
+  if maker and inputs then
+    draft.removable[maker] = result.dtype
+    return draft:add(
+      maker,
+      { inputs = inputs, rule = groups.RULE, level_type = target.dtype },
+      "/levels",
+      node
+    )[1]
+  end
+  local changes = from_sums(draft, node, name) or is_needed and { inputs = list.with(node.inputs, 1, name) }
+  return changes and groups.levels_of(draft, node, draft:add(node, changes, "/early")[1]).levels or nil
 end
 
 ---@param draft GroupDraft
@@ -81,8 +91,9 @@ local function quantise(draft, node)
   need(draft:call(node).precision == 0)
   local changes = from_sums(draft, node, x)
   if not changes then
-    need(draft.dequantised[draft.scope[x]] or draft:made_by(x, "Concat"))
-    local levels = need(known_levels(draft, node, groups.levels_of(draft, node, node.outputs[1]), x))
+    local target = groups.levels_of(draft, node, node.outputs[1])
+    need(groups.is_uniform(draft, target) and groups.is_ordinary(draft, target.scale))
+    local levels = need(early_levels(draft, node, target, x))
     changes = groups.stand_in("Signed", { levels }, {})
     if draft:view(levels).dtype == result.dtype then
       changes.op, changes.domain = "Identity", ""

@@ -12,7 +12,6 @@ local need = Draft.need
 ---@param x Dequantised its first input
 ---@return string[] inputs that give its results' levels
 local function on_levels(draft, node, x)
-  local call, operator = draft:call(node), registry.of(node)
   if node.op == "Concat" then
     return list.map(node.inputs, function(name)
       local part = groups.dequantised(draft, name)
@@ -21,11 +20,13 @@ local function on_levels(draft, node, x)
   elseif node.op == "Pad" then
     local value = draft:constant(node, 3)
     need(node.opset >= 11 and groups.is_uniform(draft, x) and groups.is_ordinary(draft, x.scale))
-    need(call.mode ~= "constant" or not value or draft.builder:always(E.eq(value, 0)))
+    need(draft:call(node).mode ~= "constant" or not value or draft.builder:always(E.eq(value, 0)))
     return { x.levels, node.inputs[2], x.zero, node.inputs[4] }
   end
-  need(operator.picks == true or operator.picks and operator.picks(call))
-  need(operator.class ~= "pool" or groups.is_uniform(draft, x) and groups.is_ordinary(draft, x.scale))
+  need(groups.picks(draft, node))
+  need(
+    registry.of(node).class ~= "pool" or groups.is_uniform(draft, x) and groups.is_ordinary(draft, x.scale)
+  )
   return list.with(node.inputs, 1, x.levels)
 end
 
@@ -38,7 +39,7 @@ return function(draft, node)
     need(draft:view(name).dtype == "float32")
   end
   local function twin(own, suffix)
-    return draft:add(node, { inputs = own, rule = "integer_group", level_type = x.dtype }, suffix)
+    return draft:add(node, { inputs = own, rule = groups.RULE, level_type = x.dtype }, suffix)
   end
   -- A scale for each channel has the shape of the levels, and goes the same way.
   local function follow(name, suffix)

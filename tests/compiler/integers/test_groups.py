@@ -82,7 +82,7 @@ def test_what_quantisers_write_around_a_product(tmp_path):
     expect(gemm, np.float32(sums + bias) * (scale / 2 / y.scale))
     expect(
         cases.op("Transpose", cases.op("Gemm", turned.as_constant(cases), shared, transB=1)),
-        np.float32(sums) * scale / y.scale,
+        steps,
     )
     assert types_of(cases.check(tmp_path, optimisation="-O0"), "MatMul", "Gemm") == {"int8"}
 
@@ -246,3 +246,29 @@ def test_groups_with_ranges(tmp_path):
     assert types_of(program, "Conv", "ConvTranspose", "MatMul", "GlobalAveragePool", "AveragePool") == {
         "int8"
     }
+
+
+def test_a_later_quantisation_reaches_the_sums(tmp_path):
+    cases = Cases(21)
+    x, weights = (
+        Quantised.random(cases.rng, (1, 8, 32, 32), np.int8),
+        Quantised.weights(cases.rng, (32, 8, 1, 1), 0),
+    )
+    sums, scale = rule.layer("Conv", x, weights)
+    y = rule.requantised(np.maximum(sums, 0).reshape(1, 32, 16, 2, 16, 2).max((3, 5)), scale, np.int8)
+    product = cases.op("Conv", x.as_input(cases), weights.as_constant(cases))
+    pooled = cases.op("MaxPool", cases.op("Relu", product), kernel_shape=[2, 2], strides=[2, 2])
+    cases.expect(y.quantise(cases, cases.op("Flatten", pooled)), y.levels.reshape(1, -1))
+    assert cases.check(tmp_path).manifest["memory"]["arena_bytes"] < 2 * sums.size
+
+
+def test_a_normalisation_does_not_change_the_weights(tmp_path):
+    cases = Cases(21)
+    x, weights = (
+        Quantised.random(cases.rng, (1, 8, 5, 5), np.uint8),
+        Quantised.weights(cases.rng, (6, 8, 3, 3), 0),
+    )
+    product = cases.op("Conv", x.as_input(cases), weights.as_constant(cases))
+    statistics = [cases.constant(np.abs(cases.normal(6))) for _ in range(4)]
+    cases.output(cases.op("BatchNormalization", product, *statistics))
+    assert types_of(cases.check(tmp_path), "Conv") == {"uint8"}
