@@ -11,6 +11,7 @@ int luaopen_host_compare(lua_State *lua);
 int luaopen_host_files(lua_State *lua);
 int luaopen_host_filters(lua_State *lua);
 int luaopen_host_json(lua_State *lua);
+int luaopen_host_levels(lua_State *lua);
 int luaopen_host_noise(lua_State *lua);
 int luaopen_host_npy(lua_State *lua);
 int luaopen_host_onnx(lua_State *lua);

@@ -34,6 +34,7 @@ local view = require("ir.view")
 ---@field input View its batch axes alone
 ---@field weights View [batch axes..., depth, columns]
 ---@field zero View? of an integer product
+---@field coding Coding? then the weights give only the shape and the type of their values
 ---@field is_packed boolean whether the weights can be packed at build time
 ---@field is_staged boolean whether the input is padded, widened or reordered block by block, or read in place
 ---@field choices Choices
@@ -191,6 +192,12 @@ function contraction.of(node, choices)
     or node.gate ~= nil
     or channel_stride ~= 1
     or list.find(axes, contraction.is_padded) ~= nil
+  if node.coding then
+    local depth = list.product(list.field(axes, "kernel")) * channels
+    local shape, floats = list.with(weights.shape, #weights.shape - 1, depth), { dtype = "float32" }
+    weights = view.new(list.changed(weights.tensor, floats), shape, weights.strides, weights.offset)
+    is_staged = is_staged and not node.coding.quantises_input -- which has a staging of its own
+  end
   local least_staged = S.high(channels) * 1.0
   for place, axis in ipairs(axes) do
     local of_image = node.kind == "conv"
@@ -212,6 +219,7 @@ function contraction.of(node, choices)
     input = input:permute(batch_axes),
     weights = weights,
     zero = node.zero,
+    coding = node.coding,
     is_packed = weights.tensor.role == "constant" and not weights.is_symbolic,
     is_staged = is_staged,
     choices = choices or Choices.free(),

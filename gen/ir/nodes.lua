@@ -14,6 +14,7 @@ local list = require("base.list")
 ---@field expr Expr
 ---@field epilogue Expr
 ---@field geometry Geometry
+---@field coding Coding
 ---@field body Node[]
 ---@field [string] any
 
@@ -121,7 +122,16 @@ return {
   }),
 
   -- input [..., M, K] times weights [..., K, N]
-  matmul = record({ "output: view", "input: view", "weights: view", "zero: view?", "epilogue: expr" }),
+  matmul = record({
+    "coding: record?", -- a Coding, where a product of floats has weights [..., words, N] of packed levels
+    "output: view",
+    "input: view",
+    "weights: view",
+    "scales: view?", -- [..., blocks, N] of those, like the next
+    "zeros: view?",
+    "zero: view?",
+    "epilogue: expr",
+  }),
 
   -- input [N, spatial..., G, C] with weights [G, taps x C, M] gives [N, spatial..., G, M]
   conv = record({
@@ -132,9 +142,12 @@ return {
     "stacked_halves: integer?", -- how many halves of its weights it has side by side
     "gated_dtype: string?", -- which the product of the input and the gate is rounded to
     "reads_low_half: boolean?", -- it takes what that rounding leaves of the product
+    "coding: record?", -- as for a matmul, with its scales and zeros
     "output: view",
     "input: view",
     "weights: view",
+    "scales: view?",
+    "zeros: view?",
     "zero: view?",
     "gate: view?", -- multiplies the input of a direct conv; of that shape, and the same for every pixel
     "epilogue: expr",

@@ -2,9 +2,12 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local codes = require("ir.expr.codes")
+local coding = require("ir.builder.coding")
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 local positions = require("ops.positions")
 local tensor = require("ir.tensor")
+local view = require("ir.view")
 
 ---@class Packed
 ---@field levels View of a storage type or of bytes
@@ -49,6 +52,41 @@ local function value_at(weights, places)
   return E.cast(steps * real(weights.scale, block), weights.dtype)
 end
 
+---Lets a product of floats find the levels behind its weights, if they are constant small integers.
+---@param b Builder
+---@param values View all of them
+---@param weights Packed
+---@return View values
+function packed.note(b, values, weights)
+  local levels, dtype, axis = weights.levels, dtypes[weights.levels.dtype], weights.axis
+  local zero = weights.zero or b:fill("uint8", weights.scale.shape, 0)
+  local format = dtype.encoding or dtype
+  local is_fixed = view.are_constant({ levels, weights.scale, zero }) and not levels.is_symbolic
+  if not is_fixed or dtype.bytes > 1 or format.kind == "float" or levels:count() == 0 then
+    return values
+  end
+  local shape = view.common_shape({ weights.scale:unbroadcast().shape, zero:unbroadcast().shape })
+  local function flat(each)
+    return b:reshape(each:broadcast(shape), { list.product(shape) })
+  end
+  local scales, offset = weights.scale:unbroadcast(), -format.lowest
+  return coding.note(values, {
+    bits = dtype.bits,
+    offset = offset,
+    scales = flat(dtypes[scales.dtype].compute == "float32" and scales or b:cast(scales, "float32")),
+    zeros = flat(b:map(E.cast(codes.cast(zero:unbroadcast(), "int32") + offset, "uint8"))),
+    roundings = { weights.dtype ~= "float32" and weights.dtype or nil },
+    block = weights.length > 1 and weights.length or nil,
+    parts = function(folder)
+      local owners = folder:cast(view.dense(tensor.index, shape), "int32"):broadcast(weights.scale.shape)
+      local padded = list.with(owners.shape, axis, owners.shape[axis] * weights.length)
+      owners = weights.length > 1 and folder:reshape(owners:insert_axis(axis + 1, weights.length), padded)
+        or owners
+      return levels, view.new(owners.tensor, levels.shape, owners.strides, owners.offset)
+    end,
+  })
+end
+
 ---All the values. They are never folded, and are pruned if no node needs them whole.
 ---@param b Builder
 ---@param weights Packed
@@ -58,7 +96,7 @@ function packed.dequantise(b, weights)
   local shape = parts.levels.shape
   b:append(b.assignment(b:reshape(result, shape), value_at(parts, positions.own(shape))))
   behind[result.tensor] = weights
-  return result
+  return packed.note(b, result, weights)
 end
 
 ---@param x View

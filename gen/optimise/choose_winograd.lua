@@ -123,7 +123,8 @@ end
 ---@param is_ranged boolean?
 ---@return boolean
 local function is_candidate(node, is_ranged)
-  local is_stored = node.weights.tensor.role == "constant" and not node.weights.is_symbolic
+  local weights = node.weights.tensor.floats or node.weights
+  local is_stored = weights.tensor.role == "constant" and not weights.is_symbolic
   return is_stored and not node.winograd and not (is_ranged and is_small(node) == true)
 end
 
@@ -174,12 +175,8 @@ local function with_winograd(node, entry, is_ranged)
   problem.columns = problem.columns // (node.stacked_halves or 1)
   local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
   local tile = most_outputs and best_tile(problem, most_outputs, is_ranged)
-  return tile
-      and list.changed(
-        node,
-        { winograd = tile, faint_channels = faint_channels(node.weights, S.high(problem.channels)) }
-      )
-    or nil
+  local faint = tile and faint_channels(node.weights.tensor.floats or node.weights, S.high(problem.channels))
+  return tile and list.changed(node, { winograd = tile, faint_channels = faint }) or nil
 end
 
 ---@param nodes Node[]

@@ -13,6 +13,7 @@ return function(program)
     local own = choices.free()
     if node.kind == "conv" then
       own.preset = parse_preset(knobs.of(settings, node.origin).conv_preset)
+      own.packs_by_tap = node.coding and true
     elseif node.kind == "window" and node.weights then
       local values = knobs.of(settings, node.origin)
       own.stages_input = values.stage_depthwise and list.product(node.geometry.strides) > 1

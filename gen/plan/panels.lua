@@ -70,7 +70,8 @@ return function(program)
       return not reader.node.winograd
     end)
     for _, reader in ipairs((module.gear_parameters or readers[2]) and readers or {}) do
-      choices[reader.node].panel_width, choices[reader.node].packs_by_tap = width, direct ~= nil
+      choices[reader.node].panel_width, choices[reader.node].packs_by_tap =
+        width, direct ~= nil or reader.node.coding ~= nil
     end
   end
 end

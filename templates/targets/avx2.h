@@ -347,6 +347,12 @@ static inline vi vi_pair_products(vi a, vi b) {
 static inline vi vi_swap_lanes(vi x) {
     return (vi)INTRINSIC(_mm256_shuffle_epi32((__m256i)x, 0xb1), pshufd256(x, 0xb1));
 }
+static inline vi vi_dot_nibbles(vi partial, vi levels, vi inputs) {
+    return vi_settled(vi_add_words(partial, vi_pair_products(levels, inputs)));
+}
+static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
+    return vi_dot_words(sums, partial, vi_set(factor * 0x10001));
+}
 static inline uint32_t vm_bits(vm x) { return (uint32_t)INTRINSIC(_mm256_movemask_ps(x), movmskps256(x)); }
 
 static inline vi vi_settled(vi x) {

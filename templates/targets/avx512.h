@@ -336,6 +336,12 @@ static inline vi vi_pair_products(vi a, vi b) {
     return (vi)INTRINSIC(_mm512_maddubs_epi16((__m512i)a, (__m512i)b),
                          pmaddubsw512_mask((i8x64)a, (i8x64)b, (i16x32){0}, -1));
 }
+static inline vi vi_dot_nibbles(vi partial, vi levels, vi inputs) {
+    return vi_settled(vi_add_words(partial, vi_pair_products(levels, inputs)));
+}
+static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
+    return vi_dot_words(sums, partial, vi_set(factor * 0x10001));
+}
 static inline uint32_t vm_bits(vm x) { return x; }
 
 static inline vi vi_settled(vi x) {

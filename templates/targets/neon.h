@@ -184,6 +184,14 @@ static inline vi vi_max_bytes(vi a, vi b) {
 static inline vi vi_load_pairs(const uint8_t *low, const uint8_t *high) {
     return vreinterpretq_s32_u16(vmovl_u8(vzip1_u8(load_four_bytes(low), load_four_bytes(high))));
 }
+static inline vi vi_dot_nibbles(vi partial, vi levels, vi inputs) {
+    const int8x16_t x = vreinterpretq_s8_s32(levels), y = vreinterpretq_s8_s32(inputs);
+    const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y));
+    return vi_add_words(partial, vreinterpretq_s32_s16(pairs));
+}
+static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
+    return vmlaq_n_s32(sums, vpaddlq_s16(vreinterpretq_s16_s32(partial)), factor);
+}
 static inline vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 static inline vi vi_min(vi a, vi b) { return vminq_s32(a, b); }
 static inline vi vi_and(vi a, vi b) { return vandq_s32(a, b); }

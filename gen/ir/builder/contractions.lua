@@ -2,6 +2,7 @@
 -- types become reductions over overlapping views.
 local E = require("ir.expr")
 local S = require("ir.size")
+local coding = require("ir.builder.coding")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local graph = require("ir.graph")
@@ -63,6 +64,7 @@ end
 local function add_node(self, node, shape)
   local dtype = node.zero and "int32" or "float32"
   node.output, node.epilogue = self:allocate(dtype, shape), E.result(dtype)
+  coding.pack_weights(self, node)
   return self:commit(node.output, { node })
 end
 
@@ -79,6 +81,17 @@ local function sum_of_pieces(self, total, length, most, axis, sums_of)
   local sum = self:reduce("add", sums_of(0, whole, length), { axis })
   sum = rest ~= 0 and self:map(E.choose(S.less(0, rest), sum + sums_of(whole * length, 1, rest), sum)) or sum
   return sum:select(axis, 0)
+end
+
+---Vectors run along the columns and only the right side is packed ahead, so this form, which has the same
+---bits, can be the better one.
+---@param self Builder
+---@param a View
+---@param b View of the same rank
+---@return View
+local function transposed_product(self, a, b)
+  local rank = #a.shape
+  return self:matmul(b:move_axis(rank, rank - 1), a:move_axis(rank, rank - 1)):move_axis(rank, rank - 1)
 end
 
 ---[..., M, K] times [..., K, N], with the leading axes broadcast. Narrow floats give float32.
@@ -105,9 +118,12 @@ function contractions.matmul(self, a, b, zero)
     return add_node(self, node, list.join(batch, { rows, columns }))
   elseif not (is_tuned(self, a) and is_tuned(self, b)) or depth == 0 then
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
-  elseif S.high(depth) > LONGEST_PRODUCT then
+  elseif coding.is_wanted(self, a) and not (coding.is_wanted(self, b) or b:is_constant()) then
+    return transposed_product(self, a, b)
+  elseif S.high(depth) > LONGEST_PRODUCT and not (b.tensor.dequantised or {}).quantises_input then
     -- The side that is not constant may have the batch, on which no bit may depend.
     local short = piece_length(depth, 1, a:is_constant() and rows or columns)
+    short = coding.whole_blocks(b, short, LONGEST_PRODUCT)
     local piece = S.clamp(S.choose(S.less(LONGEST_PRODUCT, depth), short, depth), 1, LONGEST_PRODUCT)
     local most = integers.ceil_div(S.high(depth), SHORTEST_PIECE)
     return sum_of_pieces(self, depth, piece, most, rank - 1, function(first, count, length)
@@ -116,11 +132,9 @@ function contractions.matmul(self, a, b, zero)
       return self:matmul(left:move_axis(rank, rank - 1), right)
     end)
   end
-  -- Vectors run along the columns and only the right side is packed ahead, so the transposed product, which
-  -- has the same bits, can be the faster one.
   local is_narrow = S.high(columns) < 4 and S.high(rows) > 2 * S.high(columns)
   if is_narrow and a:is_constant() and not b:is_constant() then
-    return self:matmul(b:move_axis(rank, rank - 1), a:move_axis(rank, rank - 1)):move_axis(rank, rank - 1)
+    return transposed_product(self, a, b)
   end
   return add_node(self, { kind = "matmul", input = a, weights = b }, list.join(batch, { rows, columns }))
 end
@@ -216,7 +230,8 @@ local function conv_in_pieces(self, x, weights, groups, geometry, counts)
     part = self:reshape(part, list.join({ groups * count * filters, length }, geometry.kernel))
     return self:conv(inputs, part, groups * count, geometry, counts):split_axis(2, { groups, count, filters })
   end
-  local sums = sum_of_pieces(self, channels, piece_length(channels, taps, filters), channels, 3, sums_of)
+  local length = coding.whole_blocks(weights, piece_length(channels, taps, filters), LONGEST_CHAIN // taps)
+  local sums = sum_of_pieces(self, channels, length, channels, 3, sums_of)
   return self:reshape(sums, list.join({ images, groups * filters }, counts))
 end
 

@@ -4,6 +4,7 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local codes = require("ir.expr.codes")
+local coding = require("ir.builder.coding")
 local constants = require("ir.constants")
 local contractions = require("ir.builder.contractions")
 local control = require("ir.builder.control")
@@ -30,6 +31,7 @@ local view = require("ir.view")
 ---@field facts table<any, any> what holds from here to the end of that list, such as a check that has passed
 ---@field source SourceNode? the node that is being lowered
 ---@field obstacle Obstacle? keeps that node in the scalar tier
+---@field weight_type string? that its constant weights are quantised to
 ---@field rule string? the rewrite that its lowering applies
 ---@field settings Settings?
 ---@field fold_work number
@@ -279,7 +281,7 @@ function Builder:cast(x, dtype)
   end
   local source = x:unbroadcast()
   local result = self:allocate(dtype, source.shape, layout.follow({ source }, #x.shape))
-  return self:commit(result, { Builder.assignment(result, source) }):broadcast(x.shape)
+  return coding.copied(self:commit(result, { Builder.assignment(result, source) }), source):broadcast(x.shape)
 end
 
 return Builder

@@ -1,6 +1,7 @@
 -- The builder's operations that put elements in other places.
 local E = require("ir.expr")
 local S = require("ir.size")
+local coding = require("ir.builder.coding")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local layout = require("ir.builder.layout")
@@ -30,7 +31,7 @@ function movement.reshape(self, x, shape)
     x = x:is_contiguous() and x or self:copy(x)
     return view.new(x.tensor, shape, view.dense(x.tensor, shape).strides, x.offset)
   end
-  return x:try_reshape(shape) or assert(self:copy(x):try_reshape(shape))
+  return x:try_reshape(shape) or assert(coding.copied(self:copy(x), x):try_reshape(shape))
 end
 
 ---@param x View

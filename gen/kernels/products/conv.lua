@@ -13,7 +13,12 @@ local winograd_tiling = require("kernels.products.winograd_tiling")
 return function(node, choices, target)
   if winograd_tiling.is_taken(node, choices, target) then
     return winograd(node, choices, target)
-  elseif choices.tiling or node.zero or node.output.shape[#node.output.shape] >= target.lanes then
+  elseif
+    choices.tiling
+    or node.zero
+    or node.coding
+    or node.output.shape[#node.output.shape] >= target.lanes
+  then
     return gemm(node, choices, target)
   end
   local best = gemm_tiling.ranked(contraction.of(node, choices), target)[1]

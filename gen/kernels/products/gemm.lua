@@ -16,6 +16,7 @@ local list = require("base.list")
 local loops = require("kernels.text.loops")
 local micro_kernel = require("kernels.products.micro_kernel")
 local packing = require("kernels.products.packing")
+local plan_blocks = require("kernels.products.blocks")
 local plan_finish = require("kernels.products.gemm_finish")
 local plan_lines = require("kernels.products.gemm_lines")
 local plan_rows = require("kernels.products.gemm_rows")
@@ -91,9 +92,10 @@ local function plan_input(kernel, node, plan)
 end
 
 ---Decides whether the micro-kernel reads the weights in place, and how the depth is cut.
+---@param node Node
 ---@param plan GemmPlan
 ---@param target Target
-local function choose_weights(plan, target)
+local function choose_weights(node, plan, target)
   local problem, tiling = plan.problem, plan.tiling
   local fewest_tiles, is_reused = S.low(plan.tile_count), S.high(plan.tile_count) > 1
   local dtype, is_packed = dtypes[problem.weights.dtype], problem.is_packed
@@ -102,6 +104,9 @@ local function choose_weights(plan, target)
   local is_cheap = dtype.bytes == 2 and (fewest_tiles < FEWEST_WIDENING_TILES or is_small)
   local is_copied = not is_packed or dtype.name ~= plan.kind.weights and is_reused and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
+  if node.coding then
+    is_copied, fetches = plan_blocks.are_copied(node, plan), false
+  end
   plan.cut = gemm_tiling.depth_blocks(plan.windows.runs, plan.windows.run, tiling, is_copied)
   local has_offsets = plan.dot
     and plan.dot.origin
@@ -329,8 +334,10 @@ return function(node, choices, target)
   plan.dot = tiling.dot
   plan.zero = node.zero
     and (choices.is_centred and 0 or code.format("*%s", kernel:pointer(node.zero, "zero_point")))
-  plan_input(kernel, node, plan)
-  choose_weights(plan, target)
+  plan.quantises_input = node.coding and node.coding.quantises_input or false
+  local plan_reading = plan.quantises_input and plan_blocks.input or plan_input
+  plan_reading(kernel, node, plan)
+  choose_weights(node, plan, target)
   local has_enough = S.low(units) >= (plan.rows_outside and 2 or ENOUGH_BLOCKS)
   plan.tasks = plan_tasks(kernel, problem.batches, blocks.count, tiling.panels, not has_enough)
   plan.at = plan.tasks.at
@@ -340,9 +347,10 @@ return function(node, choices, target)
   plan_depth(plan)
   skip_idle_taps(kernel, node, plan)
   plan_panels(kernel, plan)
-  plan_weights(kernel, node, plan)
+  local plan_panel = node.coding and plan_blocks.weights or plan_weights
+  plan_panel(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)
-  local across = panels_for_one_row(plan)
+  local across = not node.coding and panels_for_one_row(plan)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
@@ -350,9 +358,13 @@ return function(node, choices, target)
     resume = plan.cut.count ~= 1,
     dot = plan.dot,
     offsets = plan.weights.offsets,
+    is_bare = node.coding and not plan.weights.is_copied,
     short_rows = plan.short and plan.short.rows or nil,
   })
   plan.one_row = across and plan_one_row(kernel, plan, across)
+  if node.coding then
+    plan_blocks.micro_kernels(kernel, node, plan)
+  end
   name_sizes(kernel, plan)
   kernel:expand("products/gemm/driver", plan)
 
@@ -377,8 +389,11 @@ return function(node, choices, target)
     tiling.width,
     c.amount(blocks.rows),
     plan.words.rows,
-    c.amount(plan.cut.runs * plan.cut.length),
-    problem.is_staged and "staged in scratch" or plan.lines and "lined up in scratch" or "read in place"
+    c.amount(plan.quantises_input and problem.depth or plan.cut.runs * plan.cut.length),
+    plan.quantises_input and "quantised into scratch"
+      or problem.is_staged and "staged in scratch"
+      or plan.lines and "lined up in scratch"
+      or "read in place"
   )
   return kernel
 end

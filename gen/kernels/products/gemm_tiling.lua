@@ -24,6 +24,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 ---@field panels Size
 ---@field blocks RowBlocks
 ---@field panel_bytes integer the most of a panel that the rows go by at a time
+---@field is_whole boolean? the micro-kernel takes the whole depth
 ---@field cycles number
 ---@field name string
 
@@ -220,6 +221,7 @@ function tiling.ranked(problem, target)
       local plan = { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
       plan.dot = dots.of(problem, kind)
       plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
+      plan.is_whole = problem.coding and problem.coding.quantises_input
       best = best and best.cycles <= plan.cycles and best or plan
     end
     return best
@@ -230,7 +232,7 @@ end
 ---@param plan Tiling
 ---@return integer of the depth
 local function longest_part(plan)
-  return plan.dot and plan.dot.has_planes and math.maxinteger
+  return (plan.is_whole or plan.dot and plan.dot.has_planes) and math.maxinteger
     or plan.panel_bytes // (4 * plan.width) * (plan.dot and dots.QUAD or 1)
 end
 

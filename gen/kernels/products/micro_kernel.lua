@@ -1,5 +1,6 @@
 -- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
 -- function that adds products to it. A driver knows no more of either than a MicroKernel says.
+local block_steps = require("kernels.products.block_steps")
 local code = require("kernels.text.code")
 local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
@@ -28,6 +29,7 @@ local spell = require("kernels.text.spell")
 ---@field resume boolean
 ---@field dot Dot? of an integer product
 ---@field offsets boolean? whether it calls _find_offsets and _add_offsets
+---@field is_bare boolean? it needs only the tile, and multiplies in its own way
 ---@field short_rows integer? of a second function, which leaves the other rows as they are
 
 local micro_kernel = {}
@@ -41,11 +43,10 @@ function micro_kernel.kind(problem, target)
   -- An image's bytes become floats as they are staged.
   local input = problem.input.dtype == "uint8" and not problem.zero and "float32"
     or dtypes[problem.input.dtype].compute
-  return (
-    assert(list.find(target.micro_kernels, function(kind)
-      return kind.input == input and kind.weights == dtypes[problem.weights.dtype].compute
-    end))
-  )
+  local kind = assert(list.find(target.micro_kernels, function(each)
+    return each.input == input and each.weights == dtypes[problem.weights.dtype].compute
+  end))
+  return problem.coding and block_steps.kind(kind, problem.coding, target) or kind
 end
 
 ---@param kind MicroKernelKind
@@ -170,6 +171,8 @@ function micro_kernel.define(kernel, kind, tile, use)
         ("%s_%d_rows"):format(suffix, rows)
       )
     return whole
+  elseif use.is_bare then
+    return plan
   end
   kernel:define(plan.multiply, "products/micro_kernel/multiply", plan)
   if use.short_rows then

@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
+local blocks = require("kernels.products.blocks")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
@@ -180,16 +181,23 @@ local function plan_weights(kernel, node, plan)
   local depth = integers.round_up(problem.depth, dot and dot.step or 1)
   local panel_size = index.stride(weights, "panel_size", depth * width)
   local channel_stride = index.stride(weights, "channel_stride", by_tap and width or taps * width)
-  local pointer =
-    index.at(packing.operand(kernel, node, problem, width, not by_tap), at.batch * tiling.panels * panel_size)
-  weights.packed, weights.part =
-    pointer + plan.panels.at * panel_size, index.at("packed", at.first_channel * channel_stride)
-  -- By tap, a part is spread over its panel, so as much of the next panel is fetched instead.
-  local done = plan.panels.at * problem.channels
-    + at.first_channel
-    + (by_tap and problem.channels or at.count)
-  weights.next = pointer
-    + done % (tiling.panels * problem.channels) * (by_tap and taps * width or channel_stride)
+  weights.part = index.at("packed", at.first_channel * channel_stride)
+  if node.coding then
+    weights.unpacking = blocks.whole_panel(kernel, node, plan, plan.panels.at)
+    weights.packed, weights.next = "unpacked", "unpacked"
+  else
+    local pointer = index.at(
+      packing.operand(kernel, node, problem, width, not by_tap),
+      at.batch * tiling.panels * panel_size
+    )
+    -- By tap, a part is spread over its panel, so as much of the next panel is fetched instead.
+    local done = plan.panels.at * problem.channels
+      + at.first_channel
+      + (by_tap and problem.channels or at.count)
+    weights.packed = pointer + plan.panels.at * panel_size
+    weights.next = pointer
+      + done % (tiling.panels * problem.channels) * (by_tap and taps * width or channel_stride)
+  end
   plan.weights = weights
 
   local bytes = taps * plan.paired * kernel.target.lanes * dtypes[problem.weights.dtype].bytes

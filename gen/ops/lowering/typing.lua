@@ -1,6 +1,7 @@
 -- The types that nodes are lowered in: the model's own, or a precision plan's, with each rounding explicit.
 local E = require("ir.expr")
 local Multiplier = require("ops.lowering.multiplier")
+local coding = require("ir.builder.coding")
 local constants = require("ir.constants")
 local containers = require("ops.containers")
 local dtypes = require("ir.dtypes")
@@ -56,7 +57,10 @@ function Typing:rounded_constant(known, dtype)
   if not forms[dtype] then
     local rounded, overflows = constants.rounded(source.tensor, dtype, clips)
     forms[dtype] = { tensor = rounded, overflows = overflows }
-    if overflows > 0 then
+    if overflows == 0 and source.tensor.dequantised then
+      local whole = assert(source.tensor.dequantised.whole)
+      coding.copied(whole:over(rounded), whole)
+    elseif overflows > 0 then
       errors.warning(
         "constant %q has %s too large for %s, which %s",
         known.name,
@@ -86,6 +90,7 @@ function Typing:clipped(known, dtype)
   local is_narrowed = known.follows_sizes and dtypes[dtype].compute ~= dtype
   return is_narrowed
       and self.builder.settings.precision.clips_weights
+      and not coding.stays_within(self.builder, x, highest)
       and self.builder:map(E.where(E.eq(E.abs(x), math.huge), x, E.clamp(x, -highest, highest)))
     or x
 end

@@ -137,7 +137,9 @@ define("DequantizeLinear", "quantisation", {
       return packed.dequantise(b, as_packed(node, x, scale, zero_point, dtype))
     end
     local steps = levels.centred(b, x, zero_point and spread_over(b, node, zero_point, "zero point", x))
-    return E.cast(steps * spread_over(b, node, b:cast(scale, own), "scale", x), dtype)
+    local values = E.cast(steps * spread_over(b, node, b:cast(scale, own), "scale", x), dtype)
+    local is_matrix = x:is_constant() and #x.shape > 1
+    return is_matrix and packed.note(b, b:map(values), as_packed(node, x, scale, zero_point, dtype)) or values
   end,
 })
 

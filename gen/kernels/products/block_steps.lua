@@ -1,0 +1,158 @@
+-- Plans the functions that read a panel of weights in blocks, which products with the same coding share.
+local code = require("kernels.text.code")
+local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
+local list = require("base.list")
+local loops = require("kernels.text.loops")
+local spell = require("kernels.text.spell")
+
+local steps = {}
+
+-- Bytes. A row or a few leave the core waiting for the weights, unless it asks this far ahead.
+local FETCH_DISTANCE = 1024
+local MOST_QUADS, MOST_VECTORS = 8, 4
+
+---@param floats MicroKernelKind
+---@param form Coding
+---@param target Target
+---@return MicroKernelKind with the tiles that leave registers for unpacking
+function steps.kind(floats, form, target)
+  local tiles = list.filter(floats.tiles, function(tile)
+    local fits = not form.quantises_input or (tile.rows + 1) * tile.vectors + 2 <= target.registers
+    return fits and tile.vectors <= MOST_VECTORS
+  end)
+  return list.changed(floats, { tiles = tiles, input = form.quantises_input and "int32" or nil })
+end
+
+---@param node Node
+---@return string all that the functions' text depends on, besides the tile
+local function name_of(node)
+  local form = node.coding
+  local zero = node.zeros and node.zeros.dtype .. "_zeros" or "zero_" .. form.zero
+  local words =
+    { form.bits .. "_bits", form.block and "in_" .. form.block or "whole", node.scales.dtype, zero }
+  return table.concat(list.join(words, { form.roundings[1] and "to" }, form.roundings), "_")
+end
+
+---@param node Node
+---@param width integer
+---@param name string
+---@return table what every template takes
+local function basics(node, width, name)
+  local parameters = list.collect({ "weights", "scales", "zeros" }, function(field)
+    local parameter = field == "weights" and "words" or field
+    return node[field] and code.format("const %s *%s", dtypes[node[field].dtype].c, parameter)
+  end)
+  return {
+    function_name = name,
+    parameters = parameters,
+    width = width,
+    per_word = 32 // node.coding.bits,
+    word_bytes = 4 * width,
+    fetch_distance = FETCH_DISTANCE,
+  }
+end
+
+---@param node Node
+---@param at Index in a panel's scales
+---@param target Target
+---@return Code zero
+---@return Code scale
+local function loads(node, at, target)
+  local zeros = node.zeros and spell.vector_load(index.at("zeros", at), node.zeros.dtype, 1, nil, target)
+  return not zeros and code.format("vf_set(%d)", node.coding.zero)
+    or node.zeros.dtype == "uint8" and code.format("vf_from_int(%s)", zeros)
+    or zeros,
+    spell.vector_load(index.at("scales", at), node.scales.dtype, 1, nil, target)
+end
+
+---@param form Coding
+---@param suffix string|integer of the variables
+---@return Code
+local function weight_of(form, suffix)
+  local weight = code.fill("vf_dequantised(levels$1, place, $2, zero$1, scale$1)", { suffix, form.bits })
+  for _, dtype in ipairs(form.roundings) do
+    weight = code.format("vf_round_%s(%s)", dtype, weight)
+  end
+  return weight
+end
+
+---@param kernel Kernel
+---@param node Node
+---@param width integer
+---@return string the name of a function that dequantises a part of a panel
+function steps.unpack(kernel, node, width)
+  local form, name = node.coding, ("unpack_%d_by_%s"):format(width, name_of(node))
+  return kernel:define(name, "products/blocks/unpack", function()
+    local plan, word = basics(node, width, name), index.variable("word")
+    plan.vectors, plan.word_floats =
+      loops.over("at", 0, width, kernel.target.lanes, "LANES"), plan.per_word * width
+    plan.block_of_word = form.block and word // (form.block // plan.per_word) or 0
+    local block = form.block and index.variable("block") or index.of(0)
+    plan.zero, plan.scale = loads(node, block * width + plan.vectors.at, kernel.target)
+    plan.words_at, plan.weight = index.at("words", word * width + plan.vectors.at), weight_of(form, "")
+    plan.to = index.at("to", index.variable("place") * width + plan.vectors.at)
+    return plan
+  end)
+end
+
+---@param plan table
+---@param form Coding
+---@return Index block
+---@return Index word from the one that `words` points at
+local function plan_floats(plan, form)
+  local depth = index.variable("depth", 1)
+  plan.blocks = loops.over("block", 0, form.block and (depth + form.block - 1) // form.block or 1)
+  plan.first_k = plan.blocks.at * (form.block or 0)
+  plan.end_k = form.block and index.least(plan.first_k + form.block, depth) or depth
+  return plan.blocks.at, index.of(0)
+end
+
+---@param plan table
+---@param form Coding
+---@return Index block
+---@return Index word
+local function plan_bytes(plan, form)
+  local all_quads, bits = form.block // 4, math.min(form.bits, 4)
+  local halves, planes, at = form.bits // bits, 8 // form.bits, index.variable("at")
+  plan.quads = math.min(all_quads, MOST_QUADS)
+  plan.rounds = loops.over("turn", 0, all_quads // plan.quads * halves)
+  local half, quad = plan.rounds.at % halves, index.counter("quad", plan.quads)
+  local first_quad = plan.rounds.at // halves * plan.quads
+  plan.shift, plan.mask = (quad % planes + half) * bits, ("0x%08x"):format(((1 << bits) - 1) * 0x01010101)
+  plan.shift = code.format(half.value and "%s" or "(int)(%s)", plan.shift)
+  plan.weight_of_round = half.value and 1 or code.format("%s ? 16 : 1", half)
+  plan.input_at, plan.scale_at, plan.sum_at = at + first_quad + quad, at + all_quads, at + all_quads + 1
+  plan.input_words, plan.block_words = all_quads + 2, all_quads // planes * plan.width
+  plan.block_bytes = 4 * plan.block_words
+  return index.variable("block"), first_quad // planes + quad // planes
+end
+
+---@param kernel Kernel
+---@param node Node
+---@param micro MicroKernel
+---@param rows integer the first of the tile
+---@return string the name of a micro-kernel that reads the words themselves
+function steps.multiply(kernel, node, micro, rows)
+  local form, width, lanes = node.coding, micro.size // micro.rows, kernel.target.lanes
+  local step = form.quantises_input and "multiply_bytes" or "multiply"
+  local name = ("%s_%s_by_%s%s"):format(
+    micro.tile,
+    step,
+    name_of(node),
+    rows < micro.rows and "_" .. rows .. "_rows" or ""
+  )
+  return kernel:define(name, "products/blocks/" .. step, function()
+    local plan = list.changed(basics(node, width, name), { tile = micro.tile, rows = rows })
+    local block, word = (form.quantises_input and plan_bytes or plan_floats)(plan, form)
+    plan.vectors = list.map(list.range(0, width // lanes - 1), function(v)
+      local vector =
+        { number = v, words = index.at("words", word * width + v * lanes), weight = weight_of(form, v) }
+      vector.zero, vector.scale = loads(node, block * width + v * lanes, kernel.target)
+      return vector
+    end)
+    return plan
+  end)
+end
+
+return steps
