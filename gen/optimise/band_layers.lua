@@ -199,7 +199,7 @@ end
 ---@param nodes Node[]
 ---@return Node[]
 local function chained(chaining, nodes)
-  local pending, reversed = list.map(nodes, with_channels_last), {}
+  local pending, reversed = list.slice(nodes), {}
   while #pending > 0 do
     local chain = { table.remove(pending) }
     local writers = (is_layer(chain[1]) or decides_classes(chain[1]))
@@ -239,5 +239,6 @@ end
 return function(entry)
   notice_idle_knobs(entry)
   entry.rules[RULE.name] = RULE
+  entry.nodes = graph.rebuild_backwards(entry.nodes, with_channels_last)
   entry.nodes = chained({ entry = entry, uses = Uses.of(entry), is_tail = true }, entry.nodes)
 end

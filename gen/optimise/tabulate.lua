@@ -18,7 +18,7 @@ local MOST_EPILOGUE_COST = 24
 ---@return Expr? the one load in it, if that is of bytes and nothing else varies
 local function only_byte(expr)
   local load = #E.views(expr) == 1 and not E.sizes(expr)[1] and list.find_by(E.walk(expr), "op", "load")
-  return load and (load.dtype == "uint8" or load.dtype == "int8") and load or nil
+  return load and quantised.is_byte(load.view.dtype) and load or nil
 end
 
 ---Takes in the maps before one, as far back as it is a function of a single byte.

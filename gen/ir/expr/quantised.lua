@@ -7,6 +7,12 @@ local quantised = {}
 ---The purpose of the entries of a `lookup`.
 quantised.TABLE = "byte_table"
 
+---@param dtype string
+---@return boolean
+function quantised.is_byte(dtype)
+  return dtype == "uint8" or dtype == "int8"
+end
+
 ---@param x Value int32
 ---@param dtype string a narrower integer
 ---@return Expr the nearest value of that type
@@ -57,7 +63,7 @@ end
 function quantised.unshifted(expr)
   local sum = expr.op == "cast" and expr.args[1]
   local x = sum and sum.op == "add" and sum.args[1].op == "cast" and sum.args[1].args[1]
-  return x and (x.dtype == "int8" or x.dtype == "uint8") and quantised.shifted(x) == expr and x or nil
+  return x and quantised.is_byte(x.dtype) and quantised.shifted(x) == expr and x or nil
 end
 
 ---@param entries View a uint8 constant with an element for each pattern of 8 bits

@@ -34,9 +34,8 @@ return function(node, shape, target)
   local output, axis, entries, read = node.output, #node.output.shape, quantised.looked_up(node.expr)
   local extent = output.shape[axis]
   read = read or S.high(extent) >= SHORTEST_COPY and graph.copied(node) or nil
-  local is_level = output.dtype == "uint8" or output.dtype == "int8"
   if
-    not (read and is_level and read.dtype == output.dtype)
+    not (read and quantised.is_byte(read.dtype) and read.dtype == output.dtype)
     or read.strides[axis] ~= 1
     or output.strides[axis] ~= 1
   then

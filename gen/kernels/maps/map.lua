@@ -8,6 +8,7 @@ local bytes = require("kernels.maps.bytes")
 local graph = require("ir.graph")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local quantised = require("ir.expr.quantised")
 local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local tier = require("ir.expr.tier")
@@ -42,7 +43,7 @@ local function interleaves(node, target)
     and S.high(output.shape[last - 1]) >= 8
     and output.strides[last] == 1
     and output.strides[last - 1] == count
-    and spell.vector_names(output.dtype) == "vf"
+    and (spell.vector_names(output.dtype) == "vf" or quantised.is_byte(output.dtype))
     and count * E.cost(node.expr) <= MOST_INTERLEAVED_COST
     and not (node.obstacle or tier.obstacle(node.expr, last - 1))
   return fits

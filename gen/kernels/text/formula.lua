@@ -267,12 +267,12 @@ function Formula:store(output, expr, address)
   return self
 end
 
----Adds the statements that compute vectors of floats, and store their elements in turn, side by side.
+---Adds the statements that compute vectors, and store their elements in turn, side by side.
 ---@param output View of the first expression's elements
 ---@param exprs Expr[] as many as its stride along the lanes, which is a power of two
 ---@return Formula
 function Formula:store_interleaved(output, exprs)
-  local place, count = self.place, #exprs
+  local place, count, class = self.place, #exprs, spell.vector_names(output.dtype)
   local values = list.map(exprs, function(expr)
     return self:declare(self.inner, expr, self:stored_value(expr, output.dtype), true)
   end)
@@ -281,8 +281,9 @@ function Formula:store_interleaved(output, exprs)
     local earlier = values
     values = list.map(earlier, function(_, number)
       local first, half = (number + 1) // 2, number % 2 == 1 and "low" or "high"
-      local zipped = code.format("vf_zip_%s(%s, %s)", half, earlier[first], earlier[first + count // 2])
-      return self:declare(self.inner, { op = "zipped", dtype = "float32" }, zipped, true)
+      local zipped =
+        code.format("%s_zip_%s(%s, %s)", class, half, earlier[first], earlier[first + count // 2])
+      return self:declare(self.inner, { op = "zipped", dtype = output.dtype }, zipped, true)
     end)
   end
   for number, value in ipairs(values) do

@@ -10,6 +10,7 @@ local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
+local quantised = require("ir.expr.quantised")
 local rewrite = require("optimise.rewrite")
 
 local inline = {}
@@ -109,10 +110,11 @@ function inline.dequantisations(entry)
 end
 
 ---@param node Node
----@return View? what it reads, if it only copies floats
-local function copied_floats(node)
+---@return View? what it reads, if it only copies floats or bytes
+local function copied_values(node)
   local read = not node.obstacle and graph.copied(node)
-  return read and node.expr.dtype == "float32" and read.dtype == node.output.dtype and read or nil
+  local has_lanes = read and (node.expr.dtype == "float32" or quantised.is_byte(read.dtype))
+  return read and has_lanes and read.dtype == node.output.dtype and read or nil
 end
 
 ---@param piece Node a copy
@@ -140,8 +142,8 @@ end
 ---@return Node? ... absorbed
 local function interleaved(copy, uses, entry)
   local shape, axis = copy.output.shape, copy.output:innermost_axis()
-  local read, limits = next(entry.fusion.is_concat_result) and copied_floats(copy), entry.fusion
-  local pieces = read and uses:pieces(read, copy, MOST_PIECES, copied_floats)
+  local read, limits = next(entry.fusion.is_concat_result) and copied_values(copy), entry.fusion
+  local pieces = read and uses:pieces(read, copy, MOST_PIECES, copied_values)
   if not (axis and pieces and #pieces == shape[axis]) then
     return nil
   end
@@ -155,9 +157,10 @@ local function interleaved(copy, uses, entry)
       return nil
     end
     local value = E.load(source:insert_axis(axis, #pieces))
+    value = value.dtype == "float32" and value or E.cast(value, "int32")
     expr = expr and E.where(E.eq(turn, index - 1), value, expr) or value
   end
-  return list.changed(copy, { expr = expr }), table.unpack(pieces)
+  return list.changed(copy, { expr = E.cast(expr, copy.expr.dtype) }), table.unpack(pieces)
 end
 
 inline.interleavings = rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, interleaved)

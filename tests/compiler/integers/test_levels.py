@@ -1,5 +1,7 @@
 """The work between products: quantising, elementwise chains, tables and copies of bytes."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -114,3 +116,87 @@ def test_a_table_has_the_bits_of_the_unfused_kernels(tmp_path):
     assert "vf_div" not in tabulated.source and "look_up_bytes" not in plain.source
     for actual, expected in zip(tabulated.run(lanes.arrays), plain.run(lanes.arrays), strict=True):
         harness.assert_same_bits(actual, expected)
+
+
+@on_every_target
+def test_copies_and_shuffles_of_bytes(tmp_path, targets):
+    lanes = Lanes("copies")
+    for width, count, dtype in zip((8, 15, 16, 17, 29, 58), (2, 4, 2, 3, 2, 2), BYTES * 3, strict=True):
+        parts = [rule.levels(lanes.random, (3, width), dtype) for _ in range(count)]
+        lanes.expect(lanes.op("Concat", *map(lanes.input, parts), axis=1), np.hstack(parts))
+        name = lanes.op("Concat", *map(lanes.input, parts), axis=1)
+        name = lanes.op(
+            "Transpose", lanes.op("Reshape", name, lanes.constant([3, count, width])), perm=[0, 2, 1]
+        )
+        lanes.expect(name, np.stack(parts, axis=2))
+    source = lanes.check(tmp_path, targets).source
+    assert "__builtin_memmove(p.output" in source
+
+
+def test_shifts_between_int8_and_uint8_cancel(tmp_path):
+    lanes = Lanes("shifts")
+    x = lanes.random.standard_normal((5, 24), np.float32)
+    name, y = quantised(lanes, lanes.input(x), x, np.int8)
+    lanes.expect(name, y.levels)
+    name, y = quantised(lanes, lanes.input(x), x, np.int8)
+    weights = rule.levels(lanes.random, (24, 16), np.int8)
+    sums = lanes.op("MatMulInteger", name, lanes.constant(weights), lanes.constant(y.zero))
+    lanes.expect(sums, np.int32(y.centred @ weights))
+    kernels = lanes.check(tmp_path, TARGETS[:1]).source.partition("==== Kernels")[2]
+    assert "vi_store_clamped_int8(p." in kernels and "vi_store_clamped_uint8(p." in kernels
+    assert not re.search(r"vi_wrap|vi_store_u?int8\(p\.", kernels)
+
+
+def test_tables_join_the_bands_of_their_layers(tmp_path):
+    lanes = Lanes("bands")
+    x = Quantised.random(lanes.random, (2, 8, 61, 59), np.uint8)
+    name = x.as_input(lanes)
+    for shape, group in (((24, 8, 1, 1), 1), ((24, 1, 3, 3), 24)):
+        weights, pads = Quantised.weights(lanes.random, shape, 0), [shape[2] // 2] * 4
+        x = rule.requantised(*rule.layer("Conv", x, weights, group=group, pads=pads))
+        name = x.quantise(lanes, lanes.op("Conv", name, weights.as_constant(lanes), group=group, pads=pads))
+        name, x = gated(lanes, x, x.dequantise(lanes, name))
+        name = x.dequantise(lanes, name)
+    y = rule.requantised(x.centred.sum((2, 3), keepdims=True), x.scale / np.float32(61 * 59))
+    lanes.expect(y.quantise(lanes, lanes.op("GlobalAveragePool", name)), y.levels)
+    program = lanes.check(tmp_path)
+    assert "look_up_bytes(p." in program.source
+    assert [kernel["kind"] for kernel in program.manifest["kernels"][:2]] == ["bands", "reduce"]
+    assert program.manifest["memory"]["arena_bytes"] < 2 * x.levels.size
+
+
+def test_a_residual_sum_is_an_epilogue_between_bytes(tmp_path):
+    lanes = Lanes("residual")
+    x = Quantised.random(lanes.random, (1, 16, 9, 9), np.uint8)
+    name = x.as_input(lanes)
+    for _ in range(3):
+        weights = Quantised.weights(lanes.random, (16, 16, 1, 1), 0)
+        y = rule.requantised(*rule.layer("Conv", x, weights))
+        branch = y.dequantise(lanes, y.quantise(lanes, lanes.op("Conv", name, weights.as_constant(lanes))))
+        last, x = quantised(lanes, lanes.op("Add", branch, name), y.real + x.real)
+        name = x.dequantise(lanes, last)
+    lanes.expect(last, x.levels)
+    program = lanes.check(tmp_path)
+    assert [kernel["kind"] for kernel in program.manifest["kernels"]] == ["conv"] * 3
+    assert "ARENA(float" not in program.source and "vf_tame" not in program.source
+
+
+def test_dynamic_ranges_of_rows_and_of_special_values(tmp_path):
+    lanes = Lanes("dynamic")
+    for shape, special in (
+        ((3, 64), 0),
+        ((2, 3, 67), 9),
+        ((5, 7), -9),
+        ((2, 70), np.nan),
+        ((2, 70), -np.nan),
+    ):
+        x = lanes.random.standard_normal(shape, np.float32)
+        x.flat[-1] = special
+        lowest, highest = np.minimum(x.min(), 0), np.maximum(x.max(), 0)
+        scale = (highest - lowest) / np.float32(255)
+        zero = rule.saturated(np.nan_to_num(-lowest / scale), np.uint8(0))
+        names = lanes.op_with_outputs("DynamicQuantizeLinear", 3, lanes.input(x))
+        values = rule.saturated(np.nan_to_num(x / scale), zero), scale, zero
+        for name, value in zip(names, values, strict=True):
+            lanes.expect(name, value)
+    lanes.check(tmp_path)
