@@ -65,7 +65,7 @@ local queries = { all = {}, narrow_floats = {}, arithmetic = {} }
 local function declare(dtype)
   dtype.lowest, dtype.compute = dtype.lowest or -dtype.highest, dtype.compute or dtype.name
   dtype.c = dtype.c or ("uint%d_t"):format(8 * dtype.bytes)
-  dtype.bits = dtype.bits or 8 * dtype.bytes
+  dtype.bits = dtype.bits or (8 * dtype.bytes)
   dtypes[dtype.name] = dtype --[[@as Dtype]]
   dtypes[dtype.name].plain = dtype.encoding and "uint8" or dtype.name
   table.insert(queries.all, dtype)

@@ -84,7 +84,7 @@ end
 ---@param steps Operand the value divided by its scale
 ---@param zero_point View?
 ---@param dtype string
----@param rounding Rounding? of a small float
+---@param rounding CastOptions? of a small float
 ---@return View
 function levels.quantise(b, steps, zero_point, dtype, rounding)
   local shape = view.common_shape({ b.shape_of(steps), zero_point and zero_point.shape })
@@ -125,7 +125,8 @@ end
 ---@param axis integer as ONNX counts
 ---@return View?
 function levels.along_axis(values, what, x, axis)
-  if not values or values:count() == 1 then
+  -- Where x lacks the axis, a length that varies can only be 1.
+  if not values or values:count() == 1 or axis >= #x.shape and S.is_symbolic(values:count()) then
     return values and common.scalar(values, what)
   end
   axis = common.axis(axis, #x.shape)

@@ -2,6 +2,7 @@
 --
 -- A tensor is cut into as many parts as a byte has room for, and each part lies in its own bits of the same
 -- bytes. Each part also repeats the start of the next, so a row never changes parts, and loads as vectors.
+local Builder = require("ir.builder")
 local E = require("ir.expr")
 local S = require("ir.size")
 local codes = require("ir.expr.codes")
@@ -42,7 +43,10 @@ local function divide_axes(source)
     local stride = source.strides[axis]
     local further = math.type(stride) and stride > 0 and span + stride * (S.high(source.shape[axis]) - 1)
     if further and further <= source.tensor.size // OVERLAP_SHARE then
-      within[axis], between[axis], span = stride, 0, further
+      within[axis], between[axis], span =
+        stride, --[[@as integer]]
+        0,
+        S.high(further)
     end
   end
   return within, between, span
@@ -65,7 +69,7 @@ local function pack(owner, overlap)
     local code = codes.number(E.load(view.new(owner, { count }, { 1 }, part * length)))
     local output = bytes:slice(1, 0, count)
     local joined = E.bor(output, E.cast(code * (1 << part * bits), "uint8"))
-    evaluate.node({ kind = "map", sources = {}, output = output, expr = joined })
+    evaluate.node(Builder.assignment(output, joined))
   end
   local layout = "with %s element %d * k + i in byte i, from bit %d * k"
   bytes.tensor.value, bytes.tensor.layout = owner.value, layout:format(owner.dtype, length, bits)

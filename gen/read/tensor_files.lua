@@ -1,6 +1,6 @@
 -- Tensors in .npy, .pb and .bin files, of which a command may read any number without holding on to them.
 
-local codes = require("ir.expr.codes")
+local Builder = require("ir.builder")
 local constants = require("ir.constants")
 local disk = require("base.disk")
 local dtypes = require("ir.dtypes")
@@ -42,7 +42,7 @@ local function read_npy(file, wanted)
   if wanted and wanted.encoding and dtype.name == "uint8" then
     tensor.dtype = wanted.name
   elseif UNTYPED[code] then
-    tensor.dtype = code
+    tensor.dtype = code --[[@as string]]
   end
   return tensor
 end
@@ -80,7 +80,7 @@ function tensor_files.read_values(path, dtype)
   end
   local values = constants.new(path, encoding.kind == "float" and "float32" or "int8", tensor.shape)
   local stored = constants.new(path, tensor.dtype, tensor.shape, tensor.data)
-  evaluate.node({ kind = "map", sources = {}, output = values, expr = codes.cast(stored, values.dtype) })
+  evaluate.node(Builder.assignment(values, stored))
   return { dtype = values.dtype, shape = tensor.shape, data = values.tensor.data }
 end
 

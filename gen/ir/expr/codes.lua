@@ -6,7 +6,7 @@ local dtypes = require("ir.dtypes")
 local list = require("base.list")
 
 ---What ONNX's attributes of these names ask of a conversion to a small float.
----@class Rounding
+---@class CastOptions
 ---@field saturate integer
 ---@field round_mode ("up"|"down"|"nearest")?
 
@@ -92,7 +92,7 @@ end
 
 ---@param x Expr float32
 ---@param format Encoding
----@param rounding Rounding
+---@param rounding CastOptions
 ---@return Expr the code of a power of two near its magnitude
 local function power_code(x, format, rounding)
   local bits, largest = bits_of(E.abs(x)), format.top << FRACTION_BITS
@@ -105,7 +105,7 @@ end
 
 ---@param x Expr float32
 ---@param dtype Dtype
----@param rounding Rounding
+---@param rounding CastOptions
 ---@return Expr the nearest code, with ties to the even one
 local function float_code(x, dtype, rounding)
   local format, sign = assert(dtype.encoding), 1 << dtype.bits - 1
@@ -125,7 +125,7 @@ end
 
 ---@param x Expr not of a storage type
 ---@param dtype Dtype
----@param rounding Rounding
+---@param rounding CastOptions
 ---@return Expr int32
 local function encode(x, dtype, rounding)
   local format = assert(dtype.encoding)
@@ -141,7 +141,7 @@ end
 ---As E.cast, for the storage types too. A float beyond the range of a small integer gives 0.
 ---@param x Value
 ---@param dtype string
----@param rounding Rounding? by default, ONNX's
+---@param rounding CastOptions? by default, ONNX's
 ---@return Expr
 function codes.cast(x, dtype, rounding)
   local expr = E.of(x, dtype)

@@ -95,6 +95,33 @@ def test_dequantised_constants(target, tmp_path):
         harness.assert_same_bits(actual, wanted, name)
 
 
+def test_packed_constants_in_fused_kernels(tmp_path):
+    """In epilogues, in a softmax's rows, and cut to a length that the run gives."""
+    graph = Graph()
+
+    def values(*shape):
+        return graph.op(
+            "DequantizeLinear", graph.constant(levels(ml_dtypes.int4, shape)), graph.constant(scales(()))
+        )
+
+    rows, pixels = graph.input(scales((40, 19))), graph.input(scales((1, 8, 12, 13)))
+    product = graph.op("MatMul", rows, graph.constant(scales((19, 35))))
+    part = graph.op("Slice", values(40, 35), graph.constant([0]), graph.op("Shape", rows, end=1))
+    graph.output(
+        graph.op("Add", product, part), graph.op("Softmax", graph.op("Mul", part, graph.op("Tanh", product)))
+    )
+    layer = graph.op("Conv", pixels, graph.constant(scales((8, 8, 3, 3))), pads=[1] * 4)
+    graph.output(graph.op("Add", layer, values(1, 8, 12, 13)))
+    model = graph.model()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    program = harness.build(model, tmp_path, flags=["--dim", "n=1~40"])
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for count in (7, 40):
+        inputs = graph.inputs | {rows: graph.inputs[rows][:count]}
+        for actual, wanted in zip(program.run(list(inputs.values())), session.run(None, inputs), strict=True):
+            np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-6)
+
+
 def test_rows_with_a_range(tmp_path):
     graph = Graph()
     gather(graph, ml_dtypes.int4, (99, 32), np.arange(4), has_zero=True)

@@ -16,7 +16,7 @@ local SATURATE, ROUND_MODE = 1, registry.choice("up", "down", "nearest")
 ---@param dtype string
 ---@return Operand
 local function cast(b, node, x, dtype)
-  return dtypes[dtype].encoding and codes.cast(x, dtype, node --[[@as Rounding]]) or b:cast(x, dtype)
+  return dtypes[dtype].encoding and codes.cast(x, dtype, node --[[@as CastOptions]]) or b:cast(x, dtype)
 end
 
 define("Cast", "cast", {

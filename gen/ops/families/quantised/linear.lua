@@ -101,7 +101,7 @@ define("QuantizeLinear", "quantisation", {
     precision = dtypes[precision].kind == "float" and precision or "float64"
     local steps = E.cast(x, precision) / spread_over(b, node, b:cast(scale, precision), "scale", x)
     zero_point = zero_point and spread_over(b, node, zero_point, "zero point", x)
-    return levels.quantise(b, E.cast(steps, precision), zero_point, dtype, node --[[@as Rounding]])
+    return levels.quantise(b, E.cast(steps, precision), zero_point, dtype, node --[[@as CastOptions]])
   end,
 })
 
