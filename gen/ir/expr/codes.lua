@@ -132,13 +132,11 @@ local function encode(x, dtype, rounding)
   if format.kind == "float" then
     local single = E.cast(x.dtype ~= "float32" and dtypes[x.dtype].bytes >= 4 and E.sticky(x) or x, "float32")
     return format.is_power and power_code(single, format, rounding) or float_code(single, dtype, rounding)
-  elseif dtypes[x.dtype].kind == "float" then
-    x = E.where(E.band(E.lt(format.lowest - 1, x), E.lt(x, format.highest + 1)), x, 0)
   end
   return E.band(E.cast(x, "int32"), (1 << dtype.bits) - 1)
 end
 
----As E.cast, for the storage types too. A float beyond the range of a small integer gives 0.
+---As E.cast, for the storage types too. A small integer takes the low bits of the int32.
 ---@param x Value
 ---@param dtype string
 ---@param rounding CastOptions? by default, ONNX's

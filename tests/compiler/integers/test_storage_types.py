@@ -106,8 +106,9 @@ def test_rounding_edges(target, folded, tmp_path):
         cases.expect(numpy_helper.saturate_cast(x, dtype), "Cast", name, to=code(dtype))
         cases.expect(x.astype(dtype), "CastLike", name, cases.graph.constant(drawn(dtype, 1)), saturate=0)
     for dtype in INTEGERS:
-        for x in (np.append(edges(dtype), np.float32(np.nan)), np.arange(-20, 21)):
-            cases.expect(x.astype(dtype), "Cast", x, to=code(dtype))
+        for x in (np.arange(-20, 21, 0.25, np.float32), np.arange(-20, 21)):
+            cases.expect(x.astype(np.int32).astype(dtype), "Cast", x, to=code(dtype))
+        cases.expect(np.zeros(1, dtype), "Cast", np.float32([np.nan]), to=code(dtype))
     cases.check(tmp_path)
 
 

@@ -23,7 +23,7 @@ define("Cast", "cast", {
   inputs = "A",
   attributes = { to = registry.required("int"), saturate = SATURATE, round_mode = ROUND_MODE },
   note = "Floats saturate into integers, with NaN as 0; integers wrap. "
-    .. "A float beyond the range of a 2-bit or 4-bit integer gives 0.",
+    .. "A 2-bit or 4-bit integer takes the low bits of the cast to int32.",
   last_bits = function(node)
     local to = dtypes.find("onnx", (node.attributes.to or {}).value)
     return not (to and to.kind == "float") and 1 or nil
