@@ -163,6 +163,7 @@ function summary.of(program)
         dtype = plan.dtype,
         reason = plan.reason,
         float_reason = plan.float_reason,
+        weight_type = plan.weight_type,
       }
     end),
     kernels = describe_kernels(program),

@@ -10,13 +10,19 @@
 #include <sysexits.h>
 
 static void set_up_modules(lua_State *lua) {
-    static const luaL_Reg modules[] = {
-        {"host.files", luaopen_host_files},     {"host.filters", luaopen_host_filters},
-        {"host.levels", luaopen_host_levels},   {"host.json", luaopen_host_json},
-        {"host.noise", luaopen_host_noise},     {"host.onnx", luaopen_host_onnx},
-        {"host.process", luaopen_host_process}, {"host.product", luaopen_host_product},
-        {"host.compare", luaopen_host_compare}, {"host.npy", luaopen_host_npy},
-        {"evaluator", luaopen_evaluator},       {NULL, NULL}};
+    static const luaL_Reg modules[] = {{"host.files", luaopen_host_files},
+                                       {"host.filters", luaopen_host_filters},
+                                       {"host.levels", luaopen_host_levels},
+                                       {"host.json", luaopen_host_json},
+                                       {"host.noise", luaopen_host_noise},
+                                       {"host.onnx", luaopen_host_onnx},
+                                       {"host.process", luaopen_host_process},
+                                       {"host.product", luaopen_host_product},
+                                       {"host.rounding", luaopen_host_rounding},
+                                       {"host.compare", luaopen_host_compare},
+                                       {"host.npy", luaopen_host_npy},
+                                       {"evaluator", luaopen_evaluator},
+                                       {NULL, NULL}};
     luaL_openlibs(lua);
     luaL_requiref(lua, "host", luaopen_host, 0); /* at once: the others need its Buffer type */
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);

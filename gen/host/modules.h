@@ -17,6 +17,7 @@ int luaopen_host_npy(lua_State *lua);
 int luaopen_host_onnx(lua_State *lua);
 int luaopen_host_process(lua_State *lua);
 int luaopen_host_product(lua_State *lua);
+int luaopen_host_rounding(lua_State *lua);
 
 /* luaL_argcheck, for where an analyser has to know that a failed check does not return. */
 static inline void check_argument(lua_State *lua, bool holds, int index, const char *problem) {

@@ -106,6 +106,22 @@ function packed.behind(x)
   return weights and x:is_contiguous() and list.equal(x.shape, weights.levels.shape) and weights or nil
 end
 
+---@type table<Tensor, table<string, Packed>>
+local quantised_tables = setmetatable({}, { __mode = "k" })
+
+---@param x View a constant matrix
+---@param dtype string of --weight_type
+---@return Packed with blocks along its rows
+function packed.quantised(x, dtype)
+  local forms, key = quantised_tables[x.tensor] or {}, x:key() .. dtype
+  quantised_tables[x.tensor] = forms
+  if not forms[key] then
+    local levels, scale = coding.quantised(x, dtype)
+    forms[key] = { levels = levels, scale = scale, axis = 2, length = coding.BLOCK, dtype = x.dtype }
+  end
+  return forms[key]
+end
+
 ---As positions.take, of the values.
 ---@param b Builder
 ---@param weights Packed

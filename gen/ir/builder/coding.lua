@@ -7,6 +7,7 @@ local dtypes = require("ir.dtypes")
 local host_levels = require("host.levels")
 local integers = require("base.integers")
 local list = require("base.list")
+local rounding = require("host.rounding")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -39,6 +40,8 @@ local coding = {}
 
 -- Fewer filters in a group have a faster kernel of their own, and would mostly be padding.
 coding.FEWEST_FILTERS = 8
+-- Of the weights that ingot quantises itself.
+coding.BLOCK = 32
 
 ---@param whole View of floats
 ---@param origin Dequantised
@@ -107,8 +110,8 @@ function coding.copied(copy, x)
   local function parts(b)
     return parts_of(b, x)
   end
-  local rounding = copy.dtype ~= x.dtype and copy.dtype ~= "float32" and copy.dtype or nil
-  local roundings = list.join(origin.roundings, { rounding })
+  local is_rounded = copy.dtype ~= x.dtype and copy.dtype ~= "float32"
+  local roundings = list.join(origin.roundings, { is_rounded and copy.dtype or nil })
   return coding.note(copy, list.changed(origin, { parts = parts, roundings = roundings }))
 end
 
@@ -186,6 +189,34 @@ local function as_stored(b, weights)
   return coded
 end
 
+---@param lines View [..., depth], a constant
+---@param dtype string int4 or int8
+---@param channels integer? in each tap of the depth
+---@return View levels
+---@return View scales [..., blocks]
+function coding.quantised(lines, dtype, channels)
+  local rank, name = #lines.shape, lines.tensor.name
+  local depth, floats =
+    S.high(lines.shape[rank]), lines.dtype == "float32" and constants.compact(lines) or lines
+  local levels, scales =
+    rounding.in_blocks(constants.plain_floats(floats), depth, channels or depth, dtypes[dtype].bits)
+  local shape = list.with(lines.shape, rank, integers.ceil_div(depth, coding.BLOCK))
+  return constants.new(name, dtype, lines.shape, levels),
+    tensor.for_purpose(constants.new(name, "bfloat16", shape, scales), "scales")
+end
+
+---@param b Builder
+---@param weights View [..., depth, columns], a constant
+---@param dtype string
+---@param channels integer
+---@return CodedWeights
+local function as_quantised(b, weights, dtype, channels)
+  local rank, bits = #weights.shape, dtypes[dtype].bits
+  local levels, scales = coding.quantised(weights:move_axis(rank, rank - 1), dtype, channels)
+  local form = { bits = bits, block = coding.BLOCK, zero = 1 << bits - 1, roundings = {} }
+  return packed(b, weights, assert(levels.tensor.data), form.zero, scales:move_axis(rank, rank - 1), form)
+end
+
 -- A model is lowered several times, and a layer in an unrolled loop once for each turn.
 ---@type table<Tensor, table<string, CodedWeights|false>>
 local coded_forms = setmetatable({}, { __mode = "k" })
@@ -194,7 +225,8 @@ local coded_forms = setmetatable({}, { __mode = "k" })
 ---@param weights View
 ---@return boolean whether a product would try to pack them
 function coding.is_wanted(self, weights)
-  return weights.tensor.dequantised ~= nil or self.weight_type ~= nil and weights.tensor.role == "constant"
+  return self.weight_type and weights.tensor.role == "constant"
+    or not self.weight_type and weights.tensor.dequantised ~= nil
 end
 
 ---@param weights View
@@ -228,10 +260,13 @@ function coding.pack_weights(self, node)
   if weights.is_symbolic or weights:count() == 0 or is_narrow then
     return
   end
-  local forms, key = coded_forms[weights.tensor] or {}, weights:key()
+  local forms, key = coded_forms[weights.tensor] or {}, weights:key() .. (self.weight_type or "")
   coded_forms[weights.tensor] = forms
   if forms[key] == nil then
-    forms[key] = as_stored(self.new(), weights) or false
+    local channels = S.high(node.input.shape[#node.input.shape])
+    forms[key] = self.weight_type and as_quantised(self.new(), weights, self.weight_type, channels)
+      or as_stored(self.new(), weights)
+      or false
   end
   for field, value in pairs(forms[key] or {}) do
     node[field] = field == "coding" and value

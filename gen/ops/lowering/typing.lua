@@ -154,6 +154,7 @@ function Typing:inputs(node, given, scope)
     inputs[index] = input
   end
   self.builder.multiplier = Multiplier.new(self, halves)
+  self.builder.weight_type = plan and plan.weight_type
   local reason = plan and plan.scalar_reason
   self.builder.obstacle = reason
     and { reason = reason, advice = "allow the operator another type in --operator_dtypes" }

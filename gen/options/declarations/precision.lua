@@ -29,7 +29,8 @@ local OUTPUT_TYPES = { "float32", "float16", "bfloat16" }
 ---@return ParsedFile?
 local function resolve_lists(path, earlier, origins)
   local mode, source = origins.precision.word or earlier.precision, origins.precision_lists.source
-  if path and not earlier.precision:find("^mixed_") then
+  local is_mixed = earlier.precision:find("^mixed_")
+  if path and not (is_mixed or earlier.weight_type) then
     if is_later(origins.precision.source, source) then
       local dropped = "the mode %s from the %s uses no lists, so the %s's lists are dropped"
       errors.notice(dropped, mode, origins.precision.source, source)
@@ -39,7 +40,25 @@ local function resolve_lists(path, earlier, origins)
       .. "--precision=mixed_float16, or drop the lists"
     errors.input(idle, mode)
   end
-  return user_file.read(path, mixlist.parse)
+  local lists = user_file.read(path, mixlist.parse)
+  for _, edit in ipairs(lists and not is_mixed and lists.entries or {}) do
+    if edit.list ~= "black" and edit.action == "add" then
+      errors.warning("%s: in the mode %s, only black-list matters, to --weight_type", edit.place, mode)
+    end
+  end
+  return lists
+end
+
+---@param dtype string?
+---@param earlier table
+---@return string? dtype
+local function check_weight_type(dtype, earlier)
+  if dtype and earlier.precision == "mixed_int8" then
+    errors.input("the mode mixed_int8 quantises the weights itself; drop one of the two")
+  elseif dtype and earlier.command == "tune" then
+    errors.input("tune does not plan it; tune without it, then add it to build and to verify")
+  end
+  return dtype
 end
 
 ---@param path string?
@@ -47,6 +66,11 @@ end
 ---@param origins Origins
 ---@return ParsedFile?
 local function resolve_calibration(path, earlier, origins)
+  if path and earlier.weight_type then
+    errors.input(
+      "int8 layers have their own weights, so --weight_type cannot go with it; drop one of the two"
+    )
+  end
   local is_used = earlier.precision == "mixed_int8"
     or earlier.command == "tune"
     or list.find(earlier.node_dtypes and earlier.node_dtypes.entries or {}, function(rule)
@@ -149,6 +173,13 @@ function precision.declarations(vocabulary)
       default = "original",
     },
     {
+      name = "weight_type",
+      argument = "TYPE",
+      help = "Quantise the weights of layers and embedding tables alone, in blocks of 32: int4, int8.",
+      parse = parsers.one_of({ "int4", "int8" }),
+      resolve = check_weight_type,
+    },
+    {
       name = "precision_lists",
       argument = "FILE",
       help = "JSON edits to the black, white and gray lists of a mixed mode.",
@@ -237,6 +268,7 @@ function precision.combine(values, origins, is_reference)
   end
   return {
     mode = is_reference and "float32" or values.precision,
+    weight_type = values.weight_type,
     list_edits = entries.precision_lists,
     node_dtypes = entries.node_dtypes,
     kept = entries.keep_dtype,

@@ -3,6 +3,7 @@ local edges = require("source.precision.edges")
 local halves = require("source.precision.halves")
 local list = require("base.list")
 local plan_as_written = require("source.precision.as_written")
+local plan_weight_type = require("source.precision.weight_type")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
 
@@ -71,11 +72,12 @@ return function(typed)
   planned.plans, planned.users = (typed.int8 and handed_on or plan_as_written)(typed)
   name_integers(typed, planned.plans)
   halves.plan(typed.facts, planned.plans, typed.settings)
+  plan_weight_type(typed, planned.plans)
   local is_changed = (next(planned.input_types) or next(planned.output_types)) ~= nil
   for _, facts in ipairs(typed.facts) do
     local node_plan = planned.plans[facts.node]
     local values = retyped(node_plan)
-    is_changed = is_changed or #values > 0 or node_plan.scalar_reason ~= nil
+    is_changed = is_changed or #values > 0 or (node_plan.scalar_reason or node_plan.weight_type) ~= nil
     planned.folds[facts.node] = not list.find_by(values, "is_constant", true) and typed.folds[facts.node]
       or nil
   end

@@ -15,6 +15,7 @@
 ---@field step Int8Step? int8 is in no other field but `dtype`, since stand-ins do that rounding
 ---@field scalar_reason string? why the node must run in the scalar tier
 ---@field halves HalvesPlan? of a layer that splits either operand
+---@field weight_type string? that its weights are quantised to, in blocks
 ---@field planned_dtype string? what `dtype` was before activation_halves widened it
 
 ---The operator names in users' files keep their spelling; source/precision/names.lua decides what they match.
@@ -41,6 +42,7 @@
 
 ---@class PrecisionSettings
 ---@field mode string a value of --precision
+---@field weight_type string?
 ---@field list_edits MixlistEdit[]
 ---@field node_dtypes NodeRule[]
 ---@field kept NodeRule[]

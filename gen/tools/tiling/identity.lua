@@ -45,6 +45,7 @@ local function describe_precision(settings)
     local place = output.node and ("%s:%s:"):format(output.node, output.index) or ""
     words[#words + 1] = "output_type=" .. place .. output.dtype
   end
+  words[#words + 1] = precision.weight_type and "weight_type=" .. precision.weight_type
   table.sort(words)
   local mode = spellings.released(spelled.precision.declaration, precision.mode)
   return table.concat(list.join({ mode }, words), " ")

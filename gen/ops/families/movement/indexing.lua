@@ -27,7 +27,7 @@ define("Gather", "gather", {
       b:require(is_valid, "INDEX_OUT_OF_RANGE")
       return x:select(axis, S.choose(S.less(index, 0), index + size, index))
     end
-    local weights = packed.behind(x)
+    local weights = b.weight_type and packed.quantised(x, b.weight_type) or packed.behind(x)
     return weights and packed.take(b, weights, axis, indices) or positions.take(b, x, axis, indices)
   end,
 })
