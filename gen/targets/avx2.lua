@@ -39,7 +39,7 @@ return {
       },
     },
   },
-  word_operations = 2.4,
+  word_operations = 2,
   window_accumulators = 8,
   l1_bytes = 32 << 10,
   l2_bytes = 512 << 10,

@@ -29,7 +29,7 @@ return {
       },
     },
   },
-  word_operations = 1,
+  word_operations = 0.8,
   window_accumulators = 8,
   l1_bytes = 32 << 10,
   l2_bytes = 256 << 10,

@@ -1,66 +1,100 @@
 -- The ways in which micro-kernels multiply bytes, all of them exact. A target names one as its kind's `dot`.
--- Each reads weights that are packed in quads: four of one column, along the depth, in each lane.
+-- All read the same packed weights, in quads: four of one column, along the depth, in each lane.
+local integers = require("base.integers")
+local list = require("base.list")
 
 ---@class Dot
 ---@field name string
----@field step integer of the depth, which is padded to a multiple of this
+---@field step integer of the depth, in a turn of its loop
 ---@field encoder string the function of lines.h that gives a tile's rows the form which it reads
 ---@field reads_in_place boolean? that form is the input's own
 ---@field primitive string? adds the products of two vectors of quads to a third
 ---@field origin integer? the input that it takes for 0, if not the zero point: columns then need offsets
 ---@field has_planes boolean? a line has a second half, so its depth is never cut
----@field operations number for each accumulator and quad
+---@field pair_products string? multiplies pairs of bytes into words
+---@field operations number for each accumulator and quad, where two start in a cycle
+---@field weight_operations number? likewise for each vector of weights
+---@field line_cycles { each: number, per_input: number } of its encoder
 
 local dots = {}
 
 dots.QUAD = 4
 
----@type table<string, Dot>
-local known = {
+---@type Dot[]
+local all = {
   -- Unsigned inputs times signed weights.
-  bytes = {
+  {
     name = "bytes",
     step = 4,
     encoder = "lines_of_bytes",
     reads_in_place = true,
     primitive = "vi_dot_bytes",
     origin = 0,
-    operations = 1,
+    operations = 0.8,
+    line_cycles = { each = 0, per_input = 0 },
   },
-  signed_bytes = {
+  {
     name = "signed_bytes",
     step = 4,
     encoder = "lines_of_signed_bytes",
     primitive = "vi_dot_signed_bytes",
     origin = 128,
-    operations = 1,
+    operations = 0.8,
+    line_cycles = { each = 4, per_input = 1 / 16 },
   },
   -- The inputs are widened ahead and the weights in registers, for vi_dot_words.
-  words = { name = "words", step = 4, encoder = "lines_of_words", has_planes = true, operations = 3 },
+  {
+    name = "words",
+    step = 4,
+    encoder = "lines_of_words",
+    has_planes = true,
+    operations = 1.95,
+    weight_operations = 0.8,
+    line_cycles = { each = 4, per_input = 1 / 12 },
+  },
   -- Sums of 16 bits, which lines.h keeps from overflowing. Tiles with many large inputs take words.
-  pairs = { name = "pairs", step = 8, encoder = "lines_of_pairs", has_planes = true, operations = 1.75 },
+  {
+    name = "pairs",
+    step = 8,
+    encoder = "lines_of_pairs",
+    has_planes = true,
+    pair_products = "vi_pair_products",
+    operations = 1.35,
+    line_cycles = { each = 30, per_input = 1 / 4 },
+  },
   -- Around any other zero point than 0, the inputs are the signed factor.
-  signed_pairs = {
+  {
     name = "signed_pairs",
     step = 8,
     encoder = "lines_of_signed_pairs",
     has_planes = true,
-    operations = 1.9,
+    pair_products = "signed_pair_products",
+    operations = 1.35,
+    weight_operations = 0.3,
+    line_cycles = { each = 45, per_input = 1 / 3 },
   },
 }
 
 ---@param name string
 ---@return Dot
 function dots.named(name)
-  return assert(known[name], name)
+  return assert(list.find_by(all, "name", name))
+end
+
+---@param depth Size
+---@return Size that of packed weights, which suits every dot
+function dots.padded(depth)
+  return integers.round_up(depth, 2 * dots.QUAD)
 end
 
 ---@param problem Contraction
 ---@param kind MicroKernelKind
----@return Dot? nil for floats
-function dots.of(problem, kind)
-  return kind.dot
-    and dots.named(kind.dot == "pairs" and not problem.choices.is_centred and "signed_pairs" or kind.dot)
+---@return (Dot|false)[] those to choose from; false alone for floats
+function dots.choices(problem, kind)
+  if kind.dot == "pairs" then
+    return { dots.named(problem.choices.is_centred and "pairs" or "signed_pairs"), dots.named("words") }
+  end
+  return { kind.dot ~= nil and dots.named(kind.dot) }
 end
 
 return dots

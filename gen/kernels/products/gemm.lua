@@ -7,6 +7,7 @@ local Strides = require("kernels.text.strides")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
+local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
 local gemm_tiling = require("kernels.products.gemm_tiling")
 local graph = require("ir.graph")
@@ -224,7 +225,8 @@ local function plan_weights(kernel, node, plan)
     plan.scratch.weights =
       kernel:scratch(bytes, "weights", ("%s %s, a part of a panel"):format(plan.kind.weights, layout))
   end
-  local panel_size = index.stride(weights, "panel_size", plan.windows.runs * plan.windows.run * width)
+  local panel_size =
+    index.stride(weights, "panel_size", (plan.dot and dots.padded(problem.depth) or problem.depth) * width)
   weights.panel, weights.widened = at.panel, weights.is_packed and weights.is_copied and at.part_depth * width
   weights.arguments = {
     index.at(
@@ -384,9 +386,10 @@ return function(node, choices, target)
       return S.high(first // width), S.high(last // width)
     end,
   }
-  kernel.method = ("%dx%d tiles, %s %s and %s of the depth at a time, input %s"):format(
+  kernel.method = ("%dx%d tiles%s, %s %s and %s of the depth at a time, input %s"):format(
     tiling.tile.rows,
     tiling.width,
+    plan.dot and " of " .. plan.dot.name:gsub("_", " ") or "",
     c.amount(blocks.rows),
     plan.words.rows,
     c.amount(plan.quantises_input and problem.depth or plan.cut.runs * plan.cut.length),

@@ -170,7 +170,8 @@ end
 function tiling.step_cycles(tile, dot)
   local products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
   if dot then
-    return (math.max(products * dot.operations / 2, loads / 2, 1) + loads / 8) / dots.QUAD
+    local operations = (products + 0.4 * loads) * dot.operations + tile.vectors * (dot.weight_operations or 0)
+    return math.max(operations / 2, loads / 2, 1) / dots.QUAD
   end
   return math.max(products / 2, loads / 2, FMA_LATENCY * 1.05) + loads / 32
 end
@@ -199,7 +200,9 @@ local function estimate(problem, plan)
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
   if plan.dot then
-    streaming, staging = streaming / 4, staging / 4 + problem.rows * (problem.depth / 8 + TILE_OVERHEAD / 2)
+    local line = plan.dot.line_cycles
+    streaming, staging =
+      streaming / 4, staging / 4 + problem.rows * (line.each + problem.depth * line.per_input)
   end
   local per_batch = tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging
   return problem.batches * per_batch --[[@as number]]
@@ -215,17 +218,20 @@ function tiling.ranked(problem, target)
   local tiles = list.filter(kind.tiles, function(tile)
     return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
   end)
-  local plans = list.map(tiles, function(tile)
-    local width, best = tile.vectors * target.lanes, nil
-    for _, blocks in ipairs(staged or { blocks_in_place(bounded, tile.rows) }) do
-      local plan = { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
-      plan.dot = dots.of(problem, kind)
-      plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
-      plan.is_whole = problem.coding and problem.coding.quantises_input
-      best = best and best.cycles <= plan.cycles and best or plan
+  local plans = {}
+  for _, dot in ipairs(dots.choices(problem, kind)) do
+    for _, tile in ipairs(tiles) do
+      local width, best = tile.vectors * target.lanes, nil
+      for _, blocks in ipairs(staged or { blocks_in_place(bounded, tile.rows) }) do
+        local plan =
+          { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
+        plan.dot, plan.is_whole = dot or nil, problem.coding and problem.coding.quantises_input
+        plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
+        best = best and best.cycles <= plan.cycles and best or plan
+      end
+      plans[#plans + 1] = best
     end
-    return best
-  end)
+  end
   return tiling.by_estimate(plans)
 end
 
@@ -254,11 +260,12 @@ function tiling.candidates(problem, target)
     end
   end
   for _, plan in ipairs(plans) do
-    plan.name = ("tile=%dx%d rows=%d panel=%dK"):format(
+    plan.name = ("tile=%dx%d rows=%d panel=%dK%s"):format(
       plan.tile.rows,
       plan.width,
       S.high(plan.blocks.rows),
-      plan.panel_bytes >> 10
+      plan.panel_bytes >> 10,
+      plan.dot and " dot=" .. plan.dot.name or ""
     )
   end
   return plans

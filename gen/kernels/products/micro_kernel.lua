@@ -117,7 +117,6 @@ local function define_quads(kernel, plan, dot, suffix)
     loads = loads("weights", 0),
     next_loads = loads("weights", plan.width),
     halves = { { name = "even", place = "k" }, { name = "odd", place = code.format("odd + k") } },
-    products = dot.name == "pairs" and "vi_pair_products" or "signed_pair_products",
     extra_loads = {},
     offsets = {},
   })
@@ -128,9 +127,10 @@ local function define_quads(kernel, plan, dot, suffix)
     plan.offsets[v] = index.at("offsets", v * lanes)
   end
   kernel:define(plan.multiply, "products/micro_kernel/quads", plan)
-  if dot.has_planes and dot.name ~= "words" then
+  if dot.pair_products then
     plan.of_pairs, plan.of_words =
       plan.multiply, define_quads(kernel, plan, dots.named("words"), suffix).multiply
+    kernel:define(plan.of_words .. "_apart", "products/micro_kernel/apart", plan)
     plan.multiply = ("%s_guarded_%s%s"):format(plan.tile, dot.name, suffix)
     kernel:define(plan.multiply, "products/micro_kernel/guarded", plan)
   end

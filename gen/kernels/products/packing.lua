@@ -1,6 +1,6 @@
 -- Packs weights into panels: for each batch and each `width` columns, the rows of those columns one after
 -- another. The last panel is filled with zeros. Constants are packed when they are written out.
--- Bytes lie in quads: four rows go together, column by column, and zeros fill the depth to the dot's step.
+-- Bytes lie in quads: four rows go together, column by column, and zeros fill up the depth.
 local Formula = require("kernels.text.formula")
 local S = require("ir.size")
 local c = require("kernels.text.c")
@@ -11,7 +11,6 @@ local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
-local micro_kernel = require("kernels.products.micro_kernel")
 local spell = require("kernels.text.spell")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -36,23 +35,23 @@ end
 ---@param weights View [outer..., columns]
 ---@param batch_rank integer how many of the outer axes come before the panels
 ---@param width integer
----@param step integer? for quads: what the depth is padded to a multiple of
+---@param in_quads boolean?
 ---@return View
-function packing.panels(weights, batch_rank, width, step)
+function packing.panels(weights, batch_rank, width, in_quads)
   local rank = #weights.shape
   local columns = weights.shape[rank]
   local shape = list.with(weights.shape, rank, width)
-  shape[rank - 1] = integers.round_up(shape[rank - 1], step or 1)
+  shape[rank - 1] = in_quads and dots.padded(shape[rank - 1]) or shape[rank - 1]
   table.insert(shape, batch_rank + 1, integers.ceil_div(columns, width))
   local forms, key =
-    packed_forms[weights.tensor] or {}, ("%s %d %d %s"):format(weights:key(), batch_rank, width, step)
+    packed_forms[weights.tensor] or {}, ("%s %d %d %s"):format(weights:key(), batch_rank, width, in_quads)
   packed_forms[weights.tensor] = forms
   if not forms[key] then
     forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
     recipes[forms[key]] = {
       weights = weights,
       pack = function(twin)
-        return packing.panels(twin, batch_rank, width, step)
+        return packing.panels(twin, batch_rank, width, in_quads)
       end,
     }
     forms[key].pack = function()
@@ -69,7 +68,7 @@ function packing.panels(weights, batch_rank, width, step)
           weights:slice(rank, whole * width, rest)
         )
       end
-      if step then
+      if in_quads then
         local quads = packed:split_axis(rank, { shape[rank] // dots.QUAD, dots.QUAD })
         packed = constants.compact(quads:move_axis(rank + 1, rank + 2))
       end
@@ -113,14 +112,13 @@ function packing.operand(kernel, node, problem, width, by_channel)
     { integers.ceil_div(problem.columns, width or problem.columns), "panels" },
   }
   local across = { { width or problem.columns, is_conv and "filters" or "columns" } }
-  local dot = problem.zero and dots.of(problem, micro_kernel.kind(problem, kernel.target))
   local layout = c.layout(list.join(outer, depth, across))
-  if dot then
-    local quads = { { integers.round_up(problem.depth, dot.step) // dots.QUAD, "quads" } }
+  if problem.zero then
+    local quads = { { dots.padded(problem.depth) // dots.QUAD, "quads" } }
     layout = ("%s, where the depth is %s%s"):format(
       c.layout(list.join(outer, quads, across, { { dots.QUAD, "of the depth" } })),
       c.layout(depth),
-      problem.depth % dot.step == 0 and "" or " and then zeros"
+      problem.depth == dots.padded(problem.depth) and "" or " and then zeros"
     )
   end
   local value = not is_conv and weights.tensor.value
@@ -140,7 +138,7 @@ function packing.operand(kernel, node, problem, width, by_channel)
   end
   layout = problem.columns % width == 0 and layout or layout .. "; the last panel ends in zeros"
   return kernel:pointer(
-    packing.panels(weights, #problem.batch_axes, width, dot and dot.step),
+    packing.panels(weights, #problem.batch_axes, width, problem.zero and true),
     "weights",
     layout
   )

@@ -177,8 +177,7 @@ local function plan_weights(kernel, node, plan)
   local problem, tiling, at, taps = plan.problem, plan.tiling, plan.at, plan.y.taps * plan.x.taps
   local by_tap, width = plan.zero or problem.choices.packs_by_tap, tiling.width
   local weights = { tap_stride = by_tap and problem.channels * width or width }
-  local dot = dots.of(problem, micro_kernel.kind(problem, kernel.target))
-  local depth = integers.round_up(problem.depth, dot and dot.step or 1)
+  local depth = problem.zero and dots.padded(problem.depth) or problem.depth
   local panel_size = index.stride(weights, "panel_size", depth * width)
   local channel_stride = index.stride(weights, "channel_stride", by_tap and width or taps * width)
   weights.part = index.at("packed", at.first_channel * channel_stride)

@@ -82,7 +82,7 @@ static inline const line_notes *notes_of(const uint8_t *line, ptrdiff_t depth) {
 
 static inline vi vi_swap_lanes(vi x) { return vi_permute(x, vi_partners(1)); }
 
-/* A target may use this to keep the compiler from regrouping sums, which takes more registers. */
+/* A target may hide the value from the compiler, which would regroup sums and run out of registers. */
 static inline vi vi_settled(vi x) { return x; }
 
 static inline vi vi_add_both_words(vi sums, vi x) {
@@ -100,21 +100,23 @@ static inline uint64_t lanes_beyond(vi words, int32_t limit) {
     return vm_bits(vi_eq(vi_and(words, vi_set(~(limit * 0x00010001))), vi_set(0))) ^ ((1u << LANES) - 1);
 }
 
-/* Writes four inputs as a sum of at most five quads, in which no pair passes the limit. Gives their count. */
-static NEVER_INLINE int split_quad(extra_quad *to, const uint8_t *row, ptrdiff_t k, uint8_t zero, int limit) {
-    int rest[4] = {row[k] - zero, row[k + 1] - zero, row[k + 2] - zero, row[k + 3] - zero}, count = 0;
-    do {
-        to[count].k = (int32_t)k;
-#pragma GCC unroll 4
-        for (int i = 0, room = 0; i < 4; i++) {
-            room = i % 2 ? room : limit;
-            const int part = (int)most(-room, least(room, rest[i]));
-            to[count].bytes[i] = (uint8_t)part;
-            room -= (int)most(part, -part);
-            rest[i] -= part;
-        }
-        count++;
-    } while (rest[0] | rest[1] | rest[2] | rest[3]);
+/* Writes four inputs as a sum of at most six quads, in which each pair has only one. Gives their count. */
+static ALWAYS_INLINE int split_quad(extra_quad *to, const uint8_t *row, ptrdiff_t k, uint8_t zero,
+                                    bool is_signed) {
+    int count = 0;
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; half++) {
+        ptrdiff_t first = row[k + half] - zero, second = row[k + half + 2] - zero;
+        do {
+            const ptrdiff_t a = is_signed ? most(-128, least(first, 127)) : first;
+            const ptrdiff_t b = is_signed ? most(-128, least(second, 127)) : second;
+            to[count] = (extra_quad){(int32_t)k, {0}};
+            to[count].bytes[half] = (uint8_t)a;
+            to[count++].bytes[half + 2] = (uint8_t)b;
+            first -= a;
+            second -= b;
+        } while (first | second);
+    }
     return count;
 }
 
@@ -146,20 +148,20 @@ static ALWAYS_INLINE ptrdiff_t line_of_pairs(uint8_t *line, const uint8_t *row, 
         }
         /* Of two quads that are too large only together, the second moves. */
         uint64_t moving = (too_large & 0xaaaaaaaaaaaaaaaau & ~(too_large_alone << 1)) | too_large_alone;
-        if (count + __builtin_popcountll(moving) + 2 * __builtin_popcountll(too_large_alone) > room)
+        if (count + __builtin_popcountll(moving) + 2 * __builtin_popcountll(too_large_alone) >= room)
             return -1;
         for (; moving; moving &= moving - 1) {
             const int quad = __builtin_ctzll(moving);
             const ptrdiff_t k = first + 4 * quad;
             if (too_large_alone >> quad & 1) {
-                count += split_quad(extras + count, row, k, zero, limit);
+                count += split_quad(extras + count, row, k, zero, is_signed);
             } else {
                 extras[count].k = (int32_t)k;
                 __builtin_memcpy(extras[count++].bytes, line + k, 4);
             }
             __builtin_memset(line + k, 0, 4);
-            /* The five quads of a split may have reached into the notes, but no further. */
-            if (count >= room) return -1;
+            /* A split into six quads may reach into the line's notes, but not beyond them. */
+            if (is_signed && count >= room - 1) return -1;
         }
     }
 #pragma GCC unroll 4
@@ -184,9 +186,10 @@ static ALWAYS_INLINE void encode_pairs(uint8_t *lines, const uint8_t *const *row
         }
         longest = most(longest, extra_counts[r]);
     }
+    const vi zeros = vi_settled(vi_set(0)); /* or else the loop becomes a slower call of memset */
     for (int r = 0; r < count; r++, lines += size) {
         ptrdiff_t filled = extra_counts[r];
-        do vi_store_bytes(lines + length + filled * (ptrdiff_t)sizeof(extra_quad), vi_set(0));
+        do vi_store_bytes(lines + length + filled * (ptrdiff_t)sizeof(extra_quad), zeros);
         while ((filled += LANES / 2) < longest);
         *(line_notes *)(void *)(lines + 2 * length) = (line_notes){(int32_t)longest, offsets[r]};
     }
