@@ -6,6 +6,7 @@ local common = require("ops.common")
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
+local layout = require("ir.builder.layout")
 local levels = require("ops.levels")
 local list = require("base.list")
 local view = require("ir.view")
@@ -13,6 +14,7 @@ local view = require("ir.view")
 local exact = {}
 
 local LARGEST_SUM, MOST_PIECES = dtypes.int32.highest, 64
+local LOW_BITS = (1 << 12) - 1
 local MOST_TERMS = LARGEST_SUM // (255 * 128)
 
 ---Integers of up to 16 bits, and the zero point to take from them.
@@ -26,6 +28,7 @@ local MOST_TERMS = LARGEST_SUM // (255 * 128)
 ---@field slice fun(x: View, first: integer, count: Size): View a part of the input's depth
 ---@field axes integer[] of the weights, those that are summed; the first is the depth
 ---@field ones integer[] the shape of the weights that sum each row of the input
+---@field laid_out fun(weights: View): View a copy that several products can share
 ---@field spread fun(row_sums: View): View those sums, ready to broadcast against the result
 ---@field align fun(values: View): View likewise for what broadcasts against the weights
 ---@field takes_words boolean? the weights may be int16
@@ -96,8 +99,22 @@ function exact.as_float(b, sums, bias)
   if not bias then
     return E.cast(sums, "float32")
   end
-  local dtype = exact.sum_type((bounds[sums.tensor] or math.huge) + largest(b, bias, math.huge))
-  return E.cast(E.cast(sums, dtype) + b:cast(bias, dtype), "float32")
+  local bound, size = bounds[sums.tensor] or math.huge, largest(b, bias, math.huge)
+  if bound + size <= LARGEST_SUM then
+    return E.cast(sums + b:cast(bias, "int32"), "float32")
+  elseif sums.dtype == "int64" or size > 1 << 32 then
+    return E.cast(E.cast(sums, "int64") + E.cast(bias, "int64"), "float32")
+  end
+  -- Channels that have all but died get biases near the end of int32. Lanes have no 64 bits, but the high
+  -- and the low parts are each exact in float32, so only their sum rounds.
+  local low_bias = E.band(E.cast(bias, "int64"), LOW_BITS)
+  local high = b:map(E.cast(E.cast(bias, "int64") - low_bias, "float32")) ---@type Operand
+  local low = sums ---@type Operand
+  if bound + LOW_BITS > 1 << 24 then
+    low = E.band(sums, LOW_BITS)
+    high = E.cast(sums - low, "float32") + high
+  end
+  return E.cast(low + b:map(E.cast(low_bias, "int32")), "float32") + high
 end
 
 ---@param b Builder
@@ -175,7 +192,8 @@ local function multiply(b, form, x, weights)
   local bound = exact.bound(b, x, weights, form.axes)
   local dtype = exact.sum_type(bound)
   local parts, offset = weight_bytes(b, weights, form.takes_words and dtype == "int32")
-  local ones = offset and b:copy(b:fill("int8", form.ones, 1))
+  local ones = offset and form.laid_out(b:fill("int8", form.ones, 1))
+  parts = dtypes[x.levels.dtype].bytes > 1 and list.map(parts, form.laid_out) or parts
   -- The builder takes one zero point, so those of the rows come off afterwards.
   local row_zeros = x.zero and x.zero:count() ~= 1 and x.zero
   local zero = x.zero and not row_zeros and x.zero:permute({}) or b:fill(x.levels.dtype, {}, 0)
@@ -214,6 +232,9 @@ function exact.conv(b, x, weights, groups, geometry, counts)
     end,
     axes = list.range(2, rank),
     ones = list.with(shape, 1, groups),
+    laid_out = function(part)
+      return layout.channels_first(b:copy(layout.channels_last(part)))
+    end,
     spread = function(row_sums)
       return b:reshape(row_sums:insert_axis(3, filters // groups), list.with(row_sums.shape, 2, filters))
     end,
@@ -257,6 +278,9 @@ function exact.matmul(b, left, right)
     end,
     axes = { depth_axis },
     ones = list.with(list.repeated(1, #columns.shape), depth_axis, columns.shape[depth_axis]),
+    laid_out = function(part)
+      return b:copy(part)
+    end,
     spread = as_it_is,
     align = as_it_is,
   }, left, right)

@@ -15,6 +15,7 @@ from integer_rule import Quantised
 from ranged import Ranged
 
 BYTES = (np.uint8, np.int8)
+WIDE = ((np.uint16, np.int8), (np.int16, np.uint8))
 PADS = {"pads": [1, 1, 1, 1]}
 
 
@@ -26,7 +27,7 @@ def biases(cases, count):
     return cases.rng.integers(-9999, 9999, count, np.int32)
 
 
-@pytest.mark.parametrize("types", [BYTES, (np.uint16, np.int8), (np.int16, np.uint8)])
+@pytest.mark.parametrize("types", [BYTES, *(pytest.param(pair, marks=pytest.mark.long) for pair in WIDE)])
 def test_products_follow_the_rule(tmp_path, types):
     cases = Cases(21)
     pairs = itertools.cycle(itertools.product(types, types))
@@ -36,6 +37,7 @@ def test_products_follow_the_rule(tmp_path, types):
         ("Conv", (1, 9, 5, 4), (9, 1, 3, 3), 0, 9, {"group": 9, **PADS}),
         ("ConvTranspose", (1, 6, 3, 4), (6, 5, 2, 2), 1, 5, {"strides": [2, 2]}),
         ("ConvTranspose", (1, 6, 3, 4), (6, 2, 3, 3), None, 4, {"strides": [2, 2], "group": 2, **PADS}),
+        ("ConvTranspose", (1, 3, 4), (3, 16, 2), 1, 16, {"strides": [2]}),
         ("ConvTranspose", (1, 4, 5), (4, 3, 2), 1, 6, {"strides": [3], "group": 2}),
         ("MatMul", (2, 3, 19), (19, 7), 1, 7, {}),
         ("MatMul", (19,), (2, 19, 7), None, 7, {}),
@@ -272,3 +274,15 @@ def test_a_normalisation_does_not_change_the_weights(tmp_path):
     statistics = [cases.constant(np.abs(cases.normal(6))) for _ in range(4)]
     cases.output(cases.op("BatchNormalization", product, *statistics))
     assert types_of(cases.check(tmp_path), "Conv") == {"uint8"}
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_words_keep_their_weights_narrow(tmp_path, dtype):
+    cases = Cases(21)
+    x, weights = (
+        Quantised.random(cases.rng, (1, 64, 4, 4), np.uint16),
+        Quantised.random(cases.rng, (128, 64, 3, 3), dtype, 0),
+    )
+    cases.expect(*rule.qdq(cases, "Conv", x, weights, biases(cases, 128), np.int16, **PADS))
+    program = cases.check(tmp_path, optimisation="-O0")
+    assert program.manifest["memory"]["weight_bytes"] < 1.15 * weights.levels.nbytes

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+import harness
 import integer_rule as rule
 from compiler.ops.expectations import Cases
 from integer_rule import Quantised
@@ -59,4 +60,22 @@ def test_sums_beyond_32_bits(tmp_path):
         ):
             assert rule.layer(op, x, weights, bias)[0].min() < -(2**31)
             cases.expect(*rule.qlinear(cases, op, x, weights, bias))
-    cases.check(tmp_path, sanitizers="undefined")
+    cases.check(tmp_path, sanitizers="undefined", optimisation="-O0")
+
+
+def test_biases_at_the_ends_of_int32_stay_in_vectors(tmp_path):
+    cases = Cases(13)
+    bias = np.int32([2**31 - 1, -(2**31), 2**31 - 70001, 12345, -(2**30) - 4097, 2**24 + 1, -1, 0])
+    for depth in (9, 4000):
+        x, weights = (
+            Quantised.random(cases.rng, (1, depth, 7), np.uint8),
+            Quantised.weights(cases.rng, (8, depth, 1)),
+        )
+        sums, scale = rule.layer("Conv", x, weights, bias)
+        offset = Quantised(bias, np.asarray(scale), np.asarray(np.int32(0))).as_constant(cases)
+        product = cases.op("Conv", x.as_input(cases), weights.as_constant(cases), offset)
+        cases.expect(product, np.float32(sums) * scale)
+    result = harness.run(cases.model(), cases.arrays, tmp_path)
+    for name, actual in zip(cases.outputs, result.outputs, strict=True):
+        harness.assert_same_bits(actual, cases.expected[name])
+    assert {kernel["tier"] for kernel in result.manifest["kernels"]} == {"vector"}

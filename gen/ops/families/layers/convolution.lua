@@ -13,6 +13,7 @@ local define = registry.family("Convolution")
 
 -- Each phase is a kernel of its own, so more than this share kernels.
 local MOST_PHASES = 64
+local FEW_PHASES, WIDE_PHASE = 8, 16
 
 define("Conv", "product", {
   inputs = "FTt",
@@ -275,7 +276,11 @@ define("ConvTranspose", "product", {
       is_dilated = is_dilated or length > 1 and geometry.dilations[axis] > 1
     end
     -- Single-channel groups are faster phase by phase, where each is a window with its lanes across groups.
-    local is_at_once = tiles and channels > 1 or phases > MOST_PHASES and not is_dilated
+    -- So are a few wide phases of integers, whose sums are then never stored.
+    local stores_bytes = dtype ~= x.dtype
+      and phases <= FEW_PHASES
+      and weights.shape[1] // groups >= WIDE_PHASE
+    local is_at_once = tiles and channels > 1 and not stores_bytes or phases > MOST_PHASES and not is_dilated
     local result = (is_at_once and all_phases_at_once or phase_by_phase)(b, conv)
     for axis, start in ipairs(cropped) do
       result = start ~= 0 and b:map(result):slice(axis + 2, start, shape[axis + 2]) or result
