@@ -15,6 +15,8 @@ local view = require("ir.view")
 local contractions = {}
 
 local LONGEST_WINDOW, LONGEST_LINE = 4096, 1 << 17
+-- A product of bytes prepares each group's inputs, which takes some filters to repay.
+local MOST_REPEATED_CHANNELS, FEWEST_FILTERS = 16, 8
 -- The error of one chain of additions grows with its length, so a longer sum is cut into pieces.
 local LONGEST_PRODUCT, LONGEST_CHAIN, SHORTEST_PIECE = 1 << 12, 1 << 13, 1 << 9
 
@@ -270,6 +272,43 @@ local function without_idle_taps(x, weights, geometry, counts)
   return weights, geometry
 end
 
+---An integer convolution whose groups have few filters, in a faster form. A channel is repeated for each of
+---its filters, which makes it depthwise. Wider groups are joined, with zeros where they do not meet.
+---@param self Builder
+---@param x View
+---@param weights View
+---@param groups integer
+---@return View x
+---@return View weights
+---@return integer groups
+local function regrouped(self, x, weights, groups)
+  if groups == 1 or not S.are_fixed(weights.shape) or weights:count() == 0 or x:count() == 0 then
+    return x, weights, groups
+  end
+  local rank, filters, channels = #x.shape, S.high(weights.shape[1]) // groups, weights.shape[2]
+  if
+    channels == 1
+    and filters <= MOST_REPEATED_CHANNELS
+    and knobs.of(self.settings, self.source).depthwise_kernel
+  then
+    local pixels = layout.channels_last(x)
+    pixels =
+      self:reshape(pixels:insert_axis(rank + 1, filters), list.with(pixels.shape, rank, groups * filters))
+    return layout.channels_first(pixels), weights, groups * filters
+  end
+  local count = math.max(FEWEST_FILTERS // filters, 1)
+  while groups % count ~= 0 do
+    count = count - 1
+  end
+  if count == 1 then
+    return x, weights, groups
+  end
+  local blocks = weights:split_axis(1, { groups // count, count, filters }):insert_axis(4, count)
+  local is_own = E.eq(E.coordinate(blocks.shape, 2), E.coordinate(blocks.shape, 4))
+  local joined = self:map(E.where(is_own, blocks, 0))
+  return x, self:reshape(joined, list.with(weights.shape, 2, count * channels)), groups // count
+end
+
 ---A convolution without a bias.
 ---@param self Builder
 ---@param x View [N, C, spatial...]
@@ -280,6 +319,9 @@ end
 ---@param zero View? as for a matmul; a depthwise convolution may also have int16 weights
 ---@return View [N, M, counts...]; narrow floats give float32
 function contractions.conv(self, x, weights, groups, geometry, counts, zero)
+  if zero then
+    x, weights, groups = regrouped(self, x, weights, groups)
+  end
   local may_slide = weights.shape[2] == 1
     and weights.shape[1] == groups
     and groups > 1

@@ -30,6 +30,8 @@ function spell.vector_load(pointer, dtype, stride, lanes, target, saturates)
     return code.format("%s_load%s(%s)", class, suffix, pointer)
   elseif dtype == "float32" and stride == 1 then
     return code.format("vf_load_part(%s, %s)", pointer, lanes)
+  elseif dtype == "int32" and stride == 1 then
+    return code.format("vi_load_some_bytes(%s, %s)", pointer, lanes)
   elseif dtype == "float32" and not lanes and math.type(stride) then
     return code.format("vf_load_strided(%s, %d)", pointer, stride)
   end

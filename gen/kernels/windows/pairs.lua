@@ -41,7 +41,7 @@ function paired.inputs(window)
     firsts
 end
 
----In a pair, an input that falls in the padding is read as the zero point. A band takes the pairs as they are.
+---In a pair, an input in the padding is read as the zero point. A band takes the pairs as they are.
 ---@param window Window
 ---@param plan table takes the inputs along a row of a tile
 ---@param pointer fun(place: integer): Index to a vector of channels in the input

@@ -193,7 +193,10 @@ end
 ---@return Size? the channels in whole vectors, where that is done
 local function whole_vectors(node, step)
   local channels = node.output.shape[#node.output.shape]
-  local may_repeat = node.zero and not graph.reads_of(node, node.output:root())[1]
+  local may_repeat = node.zero
+    and not list.find(E.views(node.epilogue), function(source)
+      return source:root() == node.output:root()
+    end)
   return may_repeat and S.low(channels) >= step and channels - channels % step or nil
 end
 
