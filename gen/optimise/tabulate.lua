@@ -41,7 +41,8 @@ local function of_one_byte(map, uses, limits)
       break
     end
     whole, taken[#taken + 1] = rewrite.inherit(joined, { latest, whole }), latest
-    if only_byte(whole.expr) and #whole.sources <= limits.settings.max_fusion_size then
+    local is_allowed = #whole.sources <= limits.settings.max_fusion_size
+    if is_allowed and only_byte(whole.expr) and (not best or compose.keeps_rows(whole)) then
       best, count = whole, #taken
     end
   end

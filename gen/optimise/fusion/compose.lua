@@ -145,6 +145,13 @@ function compose.is_vector(node)
   return not tier.obstacle(node.expr, axis)
 end
 
+---@param map Node
+---@return boolean whether what lies side by side in its output does so in its first operand
+function compose.keeps_rows(map)
+  local axis = map.output:innermost_axis()
+  return not axis or map.output.strides[axis] == 1 and E.views(map.expr)[1].strides[axis] == 1
+end
+
 ---@param node Node
 ---@param pieces Size[][]
 ---@return Node? with each axis split into its pieces
@@ -171,8 +178,9 @@ end
 function compose.as_prologue(producer, consumer, round)
   local subject = producer.output.tensor
   local has_table = quantised.looked_up(producer.expr) or quantised.looked_up(consumer.expr)
-  if has_table and not (graph.copied(producer) or graph.copied(consumer)) then
-    return nil -- alone, it goes several times as fast
+  local copy = graph.copied(producer) and producer or graph.copied(consumer) and consumer
+  if has_table and not (copy and compose.keeps_rows(copy)) then
+    return nil -- a table goes several times as fast over plain rows
   end
   producer = graph.in_memory_order(producer)
   for _ = 1, #compose.loads(consumer, subject) do
