@@ -51,7 +51,7 @@ def write_paragraphs(folder: Path, seed: int) -> None:
 WRITERS = {"hub_resnet18": write_crops, "hub_minilm": write_paragraphs}
 
 
-def worst_cosine(model: Path, command: str, samples: Path, scratch: Path) -> float:
+def cosines_of(model: Path, command: str, samples: Path, scratch: Path) -> list[float]:
     built = scratch / "built"
     subprocess.run(
         [os.environ["INGOT"], *shlex.split(command)[1:], "--name=net", "-o", built],
@@ -66,7 +66,7 @@ def worst_cosine(model: Path, command: str, samples: Path, scratch: Path) -> flo
         expected = session.run(None, {name: np.load(file) for name, file in files.items()})
         for ours, theirs in zip(case.load_outputs(scratch / "outputs"), expected, strict=True):
             cosines.append(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
-    return float(np.min(cosines))
+    return cosines
 
 
 def processor_seconds() -> float:
@@ -85,7 +85,7 @@ def measure(network: str, dtype: str, scratch: Path) -> bool:
     if not result.get("passed"):
         print(row, result.get("problem") or result["error"]["message"], flush=True)
         return False
-    weights, cosine = result["weights"], worst_cosine(model, result["command"], scratch / "held_out", scratch)
+    weights, cosine = result["weights"], np.min(cosines_of(model, result["command"], scratch / "held_out", scratch))
     sizes = f"{weights['before_bytes'] / 2**20:.1f} to {weights['after_bytes'] / 2**20:.1f} MiB"
     nodes = f"{result['nodes']['narrow']} of {result['nodes']['total']}"
     print(f"{row} {weights['narrow_share']:.1%} | {nodes} | {sizes} | {cosine:.6f} |", flush=True)

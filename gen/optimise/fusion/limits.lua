@@ -66,13 +66,14 @@ local function is_chunked(subject, uses)
 end
 
 ---@param node Node with an origin
+---@param plan NodePlan of that origin
 ---@return boolean whether it only turns levels into floats, which are cheaper to make again than to store
-local function dequantises(node)
+local function dequantises(node, plan)
   local value = node.kind == "map" and node.expr.op == "mul" and node.expr.args[1]
   value = value and value.op == "sub" and value.args[1] or value
   local levels = value and value.op == "cast" and value.args[1].view
-  return levels and tier.is_short_integer(levels.dtype) and registry.of(node.origin).class == "quantisation"
-    or false
+  local is_quantised = plan.step ~= nil or registry.of(node.origin).class == "quantisation"
+  return levels and tier.is_short_integer(levels.dtype) and is_quantised or false
 end
 
 ---@param source SourceNode
@@ -152,7 +153,7 @@ function FusionLimits.new(entry, survey)
       self.is_recomputed[written] = self.fuses
         and edges <= settings.recomputation_threshold
         and survey.uses:reader_count(written) <= edges
-      if self.fuses and dequantises(node) then
+      if self.fuses and dequantises(node, entry.plans[source]) then
         self.edges[written], self.is_recomputed[written], self.is_dequantised[written] = 1, true, true
       end
     end
