@@ -68,7 +68,15 @@ def peer_cosines(model: Path, scratch: Path) -> dict[str, list[float]]:
 def measure(network: str, scratch: Path) -> bool:
     model, used = model_of(network), tune_networks.processor_seconds()
     flags = ["--data", scratch / "data", "--held_out", scratch / "held_out", "--to", "int8", "--json"]
-    command = [os.environ["INGOT"], "tune", model, *flags, f"--gate=cosine>={LEAST_COSINE}", "-o", scratch / "plan"]
+    command = [
+        os.environ["INGOT"],
+        "tune",
+        model,
+        *flags,
+        f"--gate=cosine>={LEAST_COSINE}",
+        "-o",
+        scratch / "plan",
+    ]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
     row = f"| {network} | {tune_networks.processor_seconds() - used:.0f} s |"
     if not result.get("passed"):
@@ -93,7 +101,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="chooses other samples")
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # the quantiser's advice
-    print("| Network | CPU | Layers in int8 | Weights | Worst and mean cosine | ONNX Runtime's | Its recipe |")
+    print(
+        "| Network | CPU | Layers in int8 | Weights | Worst and mean cosine | ONNX Runtime's | Its recipe |"
+    )
     print("|---" * 7 + "|")
     passes = []
     for network in options.networks:

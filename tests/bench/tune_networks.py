@@ -85,7 +85,10 @@ def measure(network: str, dtype: str, scratch: Path) -> bool:
     if not result.get("passed"):
         print(row, result.get("problem") or result["error"]["message"], flush=True)
         return False
-    weights, cosine = result["weights"], np.min(cosines_of(model, result["command"], scratch / "held_out", scratch))
+    weights, cosine = (
+        result["weights"],
+        np.min(cosines_of(model, result["command"], scratch / "held_out", scratch)),
+    )
     sizes = f"{weights['before_bytes'] / 2**20:.1f} to {weights['after_bytes'] / 2**20:.1f} MiB"
     nodes = f"{result['nodes']['narrow']} of {result['nodes']['total']}"
     print(f"{row} {weights['narrow_share']:.1%} | {nodes} | {sizes} | {cosine:.6f} |", flush=True)
