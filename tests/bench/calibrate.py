@@ -88,7 +88,8 @@ def measure(network: str, scratch: Path) -> bool:
     recipe = max(peers, key=lambda name: np.mean(peers[name]))
     print(
         f"{row} {result['nodes']['narrow']} of {result['nodes']['total']} | {share:.1%} |",
-        f"{min(ours):.4f}, {np.mean(ours):.4f} | {min(peers[recipe]):.4f}, {np.mean(peers[recipe]):.4f} | {recipe} |",
+        *(f"{min(cosines):.4f}, {np.mean(cosines):.4f} |" for cosines in (ours, peers[recipe])),
+        f"{recipe} |",
         flush=True,
     )
     leads = all(min(ours) >= min(theirs) and np.mean(ours) >= np.mean(theirs) for theirs in peers.values())

@@ -13,7 +13,7 @@ local list = require("base.list")
 local log = require("base.log")
 local tally = require("tools.layers.tally")
 
----@alias ChannelTotals { sums: number[], lowest: number[], highest: number[] }
+---@alias ChannelTotals { sums: number[], squares: number[], lowest: number[], highest: number[] }
 
 local FILE = [[
 {
@@ -28,6 +28,8 @@ local FILE = [[
 }
 ]]
 
+-- A mean within this many standard errors of 0 may be an accident, and correcting for that does harm.
+local STANDARD_ERRORS = 3
 -- A channel is an outlier if it reaches further than this share of them.
 local ORDINARY_SHARE, LARGEST_GAIN = 0.9, 16
 -- How much further the furthest must reach. Few values of a channel say little of the next ones.
@@ -47,6 +49,7 @@ local function add_channels(totals, measured, bytes)
       return false
     end
     totals.sums[channel] = sum
+    totals.squares[channel] = (totals.squares[channel] or 0) + figure(measured.squares)
     if measured.lowest then
       totals.lowest[channel] = math.min(totals.lowest[channel] or 0, figure(measured.lowest))
       totals.highest[channel] = math.max(totals.highest[channel] or 0, figure(measured.highest))
@@ -78,7 +81,7 @@ local function measure(subject, survey, surveying)
     local bytes = assert(outputs[#outputs].data):bytes()
     tally.add(tallies, assert(outputs[#outputs - 1].data):bytes())
     for _, measured in ipairs(survey.tensors) do
-      totals[measured] = totals[measured] or { sums = {}, lowest = {}, highest = {} }
+      totals[measured] = totals[measured] or { sums = {}, squares = {}, lowest = {}, highest = {} }
       if measured.channels and not add_channels(totals[measured], measured, bytes) then
         local boundless = "%s: with this sample, tensor %q has values that are not finite; "
           .. "mend the sample, or leave it out"
@@ -108,6 +111,19 @@ local function gains_of(totals, values)
   return list.map(peaks, function(own)
     return tonumber(("%.3g"):format(math.min(math.sqrt(peak / math.max(own, ordinary)), LARGEST_GAIN)))
   end)
+end
+
+---@param totals ChannelTotals
+---@param values number how many each channel has had
+---@return string[]? means unless all are 0
+local function means_of(totals, values)
+  local texts = list.map(totals.sums, function(sum, channel)
+    local mean = sum / values
+    local variance = totals.squares[channel] / values - mean * mean
+    return mean * mean * (values - 1) > STANDARD_ERRORS ^ 2 * math.max(variance, 0) and ("%.4g"):format(mean)
+      or "0"
+  end)
+  return list.without(texts, { "0" })[1] and texts
 end
 
 ---@param value number
@@ -167,15 +183,8 @@ return function(subject, graph, temp)
     ranges[#ranges + 1] =
       entry(measured.name, lowest <= highest and list.map({ lowest, highest }, float_text) or { 0, 0 })
     gains[#gains + 1] = factors and entry(measured.name, list.map(factors, float_text))
-    means[#means + 1] = measured.channels
-        and values > 0
-        and entry(
-          measured.name,
-          list.map(own.sums, function(sum)
-            return ("%.4g"):format(sum / values)
-          end)
-        )
-      or nil
+    local centres = means_of(own, values)
+    means[#means + 1] = centres and entry(measured.name, centres)
   end
   return FILE:format(
     FORMAT,

@@ -62,7 +62,9 @@ local function mixlist_text(sites, plan, dtype)
   local votes, lists = {}, {}
   for _, site in ipairs(sites) do
     local weight = site.is_nameable and 1 or #sites
-    votes[site.operator] = (votes[site.operator] or 0) + (plan[site.unit] == dtype and weight or -weight)
+    -- A rule for int8 would force roundings that the list leaves out, so there the rules only widen.
+    local is_white = plan[site.unit] == dtype or dtype == "int8" and site.is_nameable
+    votes[site.operator] = (votes[site.operator] or 0) + (is_white and weight or -weight)
   end
   for _, operator in ipairs(list.filter(list.sorted_keys(votes), names.kind)) do
     local name = votes[operator] > 0 and "white-list" or "black-list"

@@ -10,7 +10,8 @@ local list = require("base.list")
 ---@field name string
 ---@field row integer of its probe
 ---@field channels integer?
----@field sums integer? where those of its channels start among the second figures, like the next two
+---@field sums integer? where those of its channels start among the second figures, like the next three
+---@field squares integer?
 ---@field lowest integer? only if matrix products read it
 ---@field highest integer?
 
@@ -40,12 +41,13 @@ function Survey:measure(name, x)
   table.insert(self.tensors, measured)
   if found and x.shape[found.channel_axis] == found.channels then
     local b, others = self.builder, list.without(list.range(1, #x.shape), { found.channel_axis })
-    local function per_channel(combine)
+    local function per_channel(combine, value)
       local place = self.channels:reserve(assert(found.channels))
-      b:assign(place, b:reduce(combine, x, others):permute({ found.channel_axis }))
+      b:assign(place, b:reduce(combine, value or x, others):permute({ found.channel_axis }))
       return place.offset
     end
-    measured.channels, measured.sums = found.channels, per_channel("add")
+    measured.channels, measured.sums, measured.squares =
+      found.channels, per_channel("add"), per_channel("add", x * x)
     if not found.groups then
       measured.lowest, measured.highest = per_channel("min"), per_channel("max")
     end

@@ -227,7 +227,7 @@ def test_lists_and_rules_choose_the_nodes(edited, tmp_path):
     assert types(manifest)["soft"] == "float16"
     reasons = {node["name"]: node["reason"] for node in manifest["nodes"]}
     assert reasons["mix"] == "node_dtypes (rules.cfg:1); reads int8 weights"
-    assert reasons["sum"].endswith("'mix' is a float")
+    assert reasons["up"] == "mixed_int8: white-list (built in)"
 
 
 @pytest.mark.parametrize(

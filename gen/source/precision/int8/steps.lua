@@ -72,17 +72,18 @@ function Planner:is_chosen(step, plan)
     or is_epilogue(operator)
     or MOVING[operator.class]
     or SAMPLING[operator.class]
+  local places = varying(plan, step.role)
   local stray = abilities.list == "gray"
-    and list.find(varying(plan, step.role), function(place)
+    and list.find(places, function(place)
       return not self.offered[node.inputs[place]]
     end)
   step.obstacle = step.role.own ~= "float32" and "only float32 becomes int8"
     or self.layers[node][2]
     or not (has_form or self.layers[node][1]) and "it has no int8 form"
     or not operators.allows_int8(abilities) and ("it has no int8 form (%s)"):format(abilities.place)
-    or stray and ("%s is a float"):format(errors.quote(node.inputs[stray]))
+    or stray and stray ~= places[1] and ("%s is a float"):format(errors.quote(node.inputs[stray]))
     or nil
-  return not step.obstacle
+  return not (step.obstacle or stray)
 end
 
 ---@param step Int8Step
