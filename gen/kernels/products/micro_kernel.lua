@@ -34,7 +34,7 @@ local spell = require("kernels.text.spell")
 
 local micro_kernel = {}
 
-local ADD_PRODUCT = { vf = "vf_fma($1, $2, sums->$3)", vi = "vi_settled(vi_dot_words(sums->$3, $1, $2))" }
+local ADD_PRODUCT = { vf = "vf_fma($1, $2, sums->$3)", vi = "vi_dot_words(sums->$3, $1, $2)" }
 
 ---@param problem Contraction
 ---@param target Target
