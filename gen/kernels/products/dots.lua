@@ -1,5 +1,6 @@
 -- The ways in which micro-kernels multiply bytes, all of them exact. A target names one as its kind's `dot`.
 -- All read the same packed weights, in quads: four of one column, along the depth, in each lane.
+local code = require("kernels.text.code")
 local integers = require("base.integers")
 local list = require("base.list")
 
@@ -95,6 +96,13 @@ function dots.choices(problem, kind)
     return { dots.named(problem.choices.is_centred and "pairs" or "signed_pairs"), dots.named("words") }
   end
   return { kind.dot ~= nil and dots.named(kind.dot) }
+end
+
+---@param kernel Kernel
+---@param problem Contraction of integers
+---@return Piece the input's zero point
+function dots.zero_point(kernel, problem)
+  return problem.choices.is_centred and 0 or code.format("*%s", kernel:pointer(assert(problem.zero), "zero_point"))
 end
 
 return dots

@@ -334,8 +334,7 @@ return function(node, choices, target)
     or { rows = "rows", columns = "columns" }
   plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
   plan.dot = tiling.dot
-  plan.zero = node.zero
-    and (choices.is_centred and 0 or code.format("*%s", kernel:pointer(node.zero, "zero_point")))
+  plan.zero = node.zero and dots.zero_point(kernel, problem)
   plan.quantises_input = node.coding and node.coding.quantises_input or false
   local plan_reading = plan.quantises_input and plan_blocks.input or plan_input
   plan_reading(kernel, node, plan)

@@ -29,7 +29,8 @@ local recipes = setmetatable({}, { __mode = "k" })
 ---@return Tensor that one, packed in the same way
 function packing.again(packed, twins)
   local from = recipes[packed].weights
-  return recipes[packed].pack(view.new(twins[from.tensor], from.shape, from.strides, from.offset)).tensor
+  local twin = twins[from.tensor] or packing.again(from.tensor, twins)
+  return recipes[packed].pack(view.new(twin, from.shape, from.strides, from.offset)).tensor
 end
 
 ---@param weights View [outer..., columns]
@@ -78,12 +79,17 @@ function packing.panels(weights, batch_rank, width, in_quads)
   return view.dense(forms[key], shape)
 end
 
----@param weights View a constant of any float type
----@return View the same values in float32, row-major
+---@param weights View a constant of any float type, or of int8
+---@return View the same values in float32 or in int16, row-major
 function packing.widened(weights)
   local forms, key = packed_forms[weights.tensor] or {}, weights:key()
   packed_forms[weights.tensor] = forms
-  forms[key] = forms[key] or constants.rounded(constants.compact(weights).tensor, "float32", false)
+  forms[key] = forms[key]
+    or weights.dtype == "int8" and tensor.for_purpose(
+      constants.converted(weights, "int16"),
+      weights.tensor.purpose
+    ).tensor
+    or constants.rounded(constants.compact(weights).tensor, "float32", false)
   recipes[forms[key]] = { weights = weights, pack = packing.widened }
   return view.dense(forms[key], weights.shape)
 end

@@ -1,12 +1,15 @@
 -- Plans the kernel of convolutions with too few filters to fill a vector. The lanes lie along a row of pixels
 -- instead, so a block of the input is staged as one plane for each channel and each phase of the stride.
--- Every output is the same chain of fused multiply-adds as in kernels/products/gemm.lua.
+-- Every output is the same chain of fused multiply-adds as in kernels/products/gemm.lua. In integers, a
+-- plane holds two channels, as int16.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local c = require("kernels.text.c")
+local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
+local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
@@ -20,17 +23,19 @@ local tier = require("ir.expr.tier")
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
 local MOST_VECTORS, MOST_BLOCK_WIDTH, MOST_BLOCK_LINES, FEWEST_BLOCKS = 8, 512, 16, 8
+local FMA_CYCLES, WORD_CYCLES = 0.5, 0.65
 
 ---@param width integer
 ---@param filters integer
+---@param product_cycles number
 ---@param target Target
 ---@return integer vectors along the row in a tile; 0 if not even one fits the registers
 ---@return number cycles for one step along the depth of a whole row
-local function tile_for(width, filters, target)
+local function tile_for(width, filters, product_cycles, target)
   local best, least = 0, math.huge
   for vectors = 1, math.min(MOST_VECTORS, (target.registers - 2) // (filters + 1)) do
     -- Few of the loads are aligned, so each takes a cycle.
-    local step = math.max(vectors * filters / 2, vectors + filters / 2, 4)
+    local step = math.max(vectors * filters * product_cycles, vectors + filters / 2, 4)
     local cycles = ceil_div(width, vectors * target.lanes) * step
     if cycles <= least then
       best, least = vectors, cycles
@@ -59,8 +64,16 @@ end
 ---@field lines Size in a block
 ---@field width integer of a block
 ---@field vectors integer in a tile
----@field plane integer floats from one to the next
----@field filled Size floats of each that the tiles read
+---@field planes Size in a line, for each phase
+---@field plane integer elements from one to the next
+---@field filled Size elements of each that the tiles read
+
+---@param problem Contraction
+---@param tiling PlanarTiling
+---@return Loop
+local function plane_loop(problem, tiling)
+  return loops.over(problem.zero and "pair" or "channel", 0, tiling.planes)
+end
 
 ---@param problem Contraction
 ---@param tiling PlanarTiling
@@ -71,17 +84,18 @@ local function plan_staging(problem, tiling, at)
   local plan = {
     layout = c.layout({
       { contraction.span(y, S.high(tiling.lines)), "rows" },
-      { problem.channels, "channels" },
+      { tiling.planes, problem.zero and "pairs of channels" or "channels" },
       { x.step, "phases" },
       { tiling.plane, "columns" },
     }),
     dtype = problem.input.dtype,
     source_type = dtypes[problem.input.dtype].c,
     lines = loops.over("line", 0, (at.height - 1) * y.step + contraction.span(y, 1)),
-    channels = loops.over("channel", 0, problem.channels),
+    fill = problem.zero and "stage_zero_pairs" or "stage_zeros",
+    channels = plane_loop(problem, tiling),
     phases = loops.over("phase", 0, x.step),
   }
-  local line_size = index.stride(plan, "line_size", problem.channels * x.step * tiling.plane)
+  local line_size = index.stride(plan, "line_size", tiling.planes * x.step * tiling.plane)
   local planes = (plan.channels.at * x.step + plan.phases.at) * index.stride(plan, "plane_size", tiling.plane)
   plan.to = index.at("staged", plan.lines.at * line_size + planes)
   local row = index.let(plan, "y", at.top * y.step + plan.lines.at - y.pad)
@@ -91,14 +105,18 @@ local function plan_staging(problem, tiling, at)
   local skipped = (index.most(0 - start, 0) + x.step - 1) // x.step
   local first, limit = staging.padded_line(plan, skipped, index.let(plan, "inside", inside), tiling.filled, 1)
   local x_stride = index.stride(plan, "input_x_stride", x.stride // x.sampling) * x.sampling
+  local channel = plan.channels.at * (problem.zero and 2 or 1)
+  local channel_stride = index.stride(plan, "input_channel_stride", problem.channel_stride)
   local offset = row * index.stride(plan, "input_y_stride", y.stride // y.sampling) * y.sampling
-    + plan.channels.at * index.stride(plan, "input_channel_stride", problem.channel_stride)
+    + channel * channel_stride
     + (start + first * x.step) * x_stride
   plan.run = {
     to = index.at("to", first),
     from = index.at("input", offset),
     stride = x_stride * x.step,
     count = limit - first,
+    -- A last, odd channel is its own partner, whose weights are zeros.
+    apart = problem.zero and index.choose(index.less(channel + 1, problem.channels), channel_stride, 0),
   }
   return plan
 end
@@ -116,27 +134,53 @@ local function plan_tile(problem, tiling, lanes)
     vectors = vectors,
     taps_y = loops.over("tap_y", 0, y.kernel),
     taps_x = loops.over("tap_x", 0, x.kernel),
-    channels = loops.over("channel", 0, problem.channels),
+    channels = plane_loop(problem, tiling),
+    weights_type = problem.zero and "int16_t" or "float",
     accumulators = {},
+    broadcasts = {},
     input_vectors = {},
   }
   local reach = index.let(plan, "reach", plan.taps_x.at * x.dilation)
   local lines = plan.taps_y.at
     * y.dilation
-    * index.stride(plan, "line_size", problem.channels * x.step * tiling.plane)
+    * index.stride(plan, "line_size", tiling.planes * x.step * tiling.plane)
   local planes = (plan.channels.at * x.step + reach % x.step) * index.stride(plan, "plane_size", tiling.plane)
   plan.inputs = index.at("staged", lines + planes + reach // x.step)
   plan.taps = index.at(
     "weights",
-    ((plan.taps_y.at * x.kernel + plan.taps_x.at) * problem.channels + plan.channels.at) * filters
+    ((plan.taps_y.at * x.kernel + plan.taps_x.at) * tiling.planes + plan.channels.at)
+      * filters
+      * (problem.zero and 2 or 1)
   )
   for place = 0, filters * vectors - 1 do
     local f, v = place // vectors, place % vectors
     plan.input_vectors[v] = index.at("inputs", v * lanes)
+    plan.broadcasts[f] = problem.zero and code.format("vi_set_quad(%s)", index.at("taps", 2 * f))
+      or code.format("vf_set(taps[%d])", f)
     plan.accumulators[place + 1] =
       { name = ("f%dv%d"):format(f, v), result = index.at("results", (v * filters + f) * lanes) }
   end
   return plan
+end
+
+---@param kernel Kernel
+---@param problem Contraction of integers
+---@param tiling PlanarTiling
+---@return string pointer
+---@return Size the weights of a group
+local function paired_weights(kernel, problem, tiling)
+  local taps = problem.depth // problem.channels
+  local by_filter = packing.widened(problem.weights):split_axis(2, { taps, problem.channels }):move_axis(3, 4)
+  local layout = c.layout({
+    { problem.batches, "groups" },
+    { tiling.y.kernel, "kernel rows" },
+    { tiling.x.kernel, "kernel columns" },
+    { tiling.planes, "pairs of input channels" },
+    { problem.columns, "filters" },
+    { 2, "of the pair" },
+  })
+  local packed = packing.panels(by_filter, 2, 2)
+  return kernel:pointer(packed, "weights", layout), list.product(packed.shape, 2)
 end
 
 ---@param kernel Kernel
@@ -158,10 +202,22 @@ local function plan_driver(kernel, node, problem, tiling)
     kernel:pointer(problem.input, "input"),
     Formula.offset(problem.input, { { variable = at.batch, axes = { 1 } } })
   ) + Formula.offset(contraction.image_walk(problem), { image })
-  plan.weights = index.at(packing.operand(kernel, node, problem), at.batch * (problem.depth * filters))
+  local weights, group_size
+  if node.zero then
+    plan.element, plan.vector, plan.zero = "int32_t", "vi", dots.zero_point(kernel, problem)
+    weights, group_size = paired_weights(kernel, problem, tiling)
+  else
+    plan.element, plan.vector, plan.zero = "float", "vf", false
+    weights, group_size = packing.operand(kernel, node, problem), problem.depth * filters
+  end
+  plan.weights = index.at(weights, at.batch * group_size)
   plan.staging, plan.tile = plan_staging(problem, tiling, at), plan_tile(problem, tiling, lanes)
   local bytes = 4 * plan.tile.line_size * contraction.span(y, S.high(tiling.lines))
-  plan.staged = kernel:scratch(bytes, "staged", ("float32 %s, a block's input"):format(plan.staging.layout))
+  local contents = ("%s %s, a block's input"):format(
+    node.zero and "pairs of int16" or "float32",
+    plan.staging.layout
+  )
+  plan.staged = kernel:scratch(bytes, "staged", contents)
 
   plan.lines, plan.tiles = loops.over("line", 0, at.height), loops.over("x", 0, width, tiling.vectors * lanes)
   local pixels = index.least(tiling.vectors * lanes, width - plan.tiles.at)
@@ -191,8 +247,14 @@ return function(node, choices, target, rival_cycles)
   local problem, rank = contraction.of(node, choices), #node.output.shape
   local y, x, images = contraction.as_images(problem)
   local height, length, depth = S.high(y.extent), S.high(x.extent), S.high(problem.depth)
-  local pieces = ceil_div(length, MOST_BLOCK_WIDTH)
-  local vectors, step_cycles = tile_for(ceil_div(length, pieces), S.high(problem.columns), target)
+  local pieces, planes = ceil_div(length, MOST_BLOCK_WIDTH), ceil_div(problem.channels, node.zero and 2 or 1)
+  local steps = depth // S.high(problem.channels) * S.high(planes)
+  local vectors, step_cycles = tile_for(
+    ceil_div(length, pieces),
+    S.high(problem.columns),
+    node.zero and WORD_CYCLES or FMA_CYCLES,
+    target
+  )
   local is_plain = node.weights.tensor.role == "constant"
     and not node.gate
     and not next(problem.choices.preset)
@@ -202,7 +264,7 @@ return function(node, choices, target, rival_cycles)
   local pixels, maps = vectors * target.lanes, S.high(problem.batches * images)
   local width, overlap = round_up(ceil_div(length, pieces), pixels), (x.kernel - 1) * x.dilation // x.step
   local plane = round_up(width + overlap, target.lanes)
-  local line = 1.0 * S.high(problem.channels) * x.step * plane
+  local line = 1.0 * S.high(planes) * x.step * plane
   local function staged(count)
     return line * S.high(contraction.span(y, count))
   end
@@ -218,12 +280,12 @@ return function(node, choices, target, rival_cycles)
     return maps * ceil_div(height, count) * ceil_div(length, width)
   end
   lines = balanced_lines(lines, function(count)
-    return ceil_div(blocks_of(count), 2) * (count * depth * step_cycles + staged(count))
+    return ceil_div(blocks_of(count), 2) * (count * steps * step_cycles + staged(count))
   end)
 
   local kernel, outputs = Kernel.new(target, node), S.high(node.output:count())
   kernel.macs = outputs * depth
-  kernel.cycles = 1.0 * maps * height * pieces * depth * step_cycles
+  kernel.cycles = 1.0 * maps * height * pieces * steps * step_cycles
     + blocks_of(lines) * staged(lines)
     + outputs * (1 + E.cost(node.epilogue) / 2 / target.lanes)
   if kernel.cycles >= rival_cycles then
@@ -248,6 +310,7 @@ return function(node, choices, target, rival_cycles)
     lines = block_lines,
     width = width,
     vectors = vectors,
+    planes = planes,
     plane = plane,
     filled = S.least(plane, round_up(x.extent, pixels) + round_up(overlap, target.lanes)),
   }

@@ -292,8 +292,7 @@ return function(node, choices, target)
     weights_type = dtypes[problem.weights.dtype].c,
     element = is_whole and "int32_t" or "float",
     vector = is_whole and "vi" or "vf",
-    zero = is_whole
-      and (choices.is_centred and 0 or code.format("*%s", kernel:pointer(node.zero, "zero_point"))),
+    zero = is_whole and dots.zero_point(kernel, problem),
     paired = is_whole and 2 or 1,
     scratch = {},
   }

@@ -33,6 +33,8 @@ local FEWEST_ACCUMULATORS = 8
 local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4, 64, 16
 -- Cycles for each vector that a transform writes or reads.
 local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
+-- For each channel. A tile of words that is one vector wide waits for its loads.
+local WORD_LOAD_CYCLES = 0.37
 -- Integers take less room, so that a quantised model's arena stays small.
 local MOST_WHOLE_INPUT_BYTES = 320 << 10
 
@@ -45,6 +47,18 @@ local function even_share(tiles, most, unit)
   local pairs_of_blocks = S.called("block_pairs", ceil_div(tiles, 2 * most))
   local blocks = S.called("even_blocks", S.choose(S.less(most, tiles), 2 * pairs_of_blocks, 1))
   return unit * S.least(S.called("last_turn", (tiles - 1) // (blocks * unit)) + 1, ceil_div(most, unit))
+end
+
+---@param problem Contraction
+---@param tile RegisterTile
+---@param target Target
+---@return number for each channel
+local function step_cycles(problem, tile, target)
+  if not problem.zero then
+    return gemm_tiling.step_cycles(tile)
+  end
+  local products = gemm_tiling.step_cycles(tile, { operations = target.word_operations })
+  return math.max(products, (tile.rows + tile.vectors) * WORD_LOAD_CYCLES)
 end
 
 ---@param problem Contraction
@@ -78,8 +92,7 @@ local function plan_for(problem, grid, tile, target)
   end
   channels = round_up(ceil_div(all_channels, ceil_div(all_channels, channels)), unit)
   local panels, blocks = ceil_div(S.high(problem.columns), width), ceil_div(tiles, rows)
-  local step = gemm_tiling.step_cycles(tile, problem.zero and { operations = target.word_operations })
-    + tile.rows * tile.vectors / channels
+  local step = step_cycles(problem, tile, target) + tile.rows * tile.vectors / channels
   -- Threads share a lone block by panels, so an odd one leaves the second idle. That counts half, as a
   -- single thread loses nothing.
   local waited_panels = problem.batches * blocks == 1 and panels > 1 and panels % 2 / 2 or 0
