@@ -102,7 +102,8 @@ end
 ---@param problem Contraction of integers
 ---@return Piece the input's zero point
 function dots.zero_point(kernel, problem)
-  return problem.choices.is_centred and 0 or code.format("*%s", kernel:pointer(assert(problem.zero), "zero_point"))
+  return problem.choices.is_centred and 0
+    or code.format("*%s", kernel:pointer(assert(problem.zero), "zero_point"))
 end
 
 return dots

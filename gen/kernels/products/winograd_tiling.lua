@@ -35,8 +35,8 @@ local MOST_TILE_ROWS, MOST_TILE_VECTORS, MOST_CHANNELS, FEWEST_CHANNELS = 12, 4,
 local INPUT_CYCLES, WEIGHTS_CYCLES, OUTPUT_CYCLES = 6, 3, 3
 -- For each channel. A tile of words that is one vector wide waits for its loads.
 local WORD_LOAD_CYCLES = 0.37
--- Integers take less room, so that a quantised model's arena stays small.
-local MOST_WHOLE_INPUT_BYTES = 320 << 10
+-- Quantised models are short of room, but a block needs enough tiles to repay the weights' transform.
+local MOST_WHOLE_INPUT_BYTES, FEWEST_WHOLE_ROWS = 320 << 10, 16
 
 ---Blocks of about one length, and an even number of them, for two threads.
 ---@param tiles Size
@@ -69,11 +69,12 @@ end
 local function plan_for(problem, grid, tile, target)
   local actual_tiles, positions = grid.images * grid.height * grid.width, grid.positions
   local paired = problem.zero and 2 or 1 -- channels in four bytes
+  local tile_bytes = 4 * positions * problem.channels // paired
   local most_rows = math.min(
-    MOST_BLOCK_ROWS,
+    problem.zero and S.clamp(MOST_WHOLE_INPUT_BYTES // tile_bytes, FEWEST_WHOLE_ROWS, MOST_BLOCK_ROWS)
+      or MOST_BLOCK_ROWS,
     S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
-    (problem.zero and MOST_WHOLE_INPUT_BYTES or MOST_INPUT_BYTES) * paired
-      // (4 * positions * problem.channels)
+    MOST_INPUT_BYTES // tile_bytes
   )
   most_rows = math.max(most_rows, tile.rows)
   local actual_rows = even_share(actual_tiles, most_rows, tile.rows)

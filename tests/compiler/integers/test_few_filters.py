@@ -1,5 +1,7 @@
 """Integer convolutions with too few filters to fill a vector, whose lanes lie along a row of pixels."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from compiler.integers.convolutions import SAME, TARGETS, Layers
 from integer_rule import Quantised
 from ranged import Ranged
 
-METHOD = "pixels of every filter"
+METHOD = r"Method: +\d+ pixels of every filter"
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -38,7 +40,7 @@ def test_sizes_around_pairs_and_vectors(tmp_path, target):
     layers.expect(*rule.qlinear(layers, "Conv", image, filters, np.int32([-900, 0, 900]), **SAME))
     program = layers.check_on(tmp_path, target)
     if target == "avx2":
-        assert program.source.count(METHOD) == len(layers.outputs) - 1
+        assert len(re.findall(METHOD, program.source)) == len(layers.outputs) - 1
 
 
 @pytest.mark.long
@@ -52,4 +54,4 @@ def test_maps_that_a_run_chooses(tmp_path):
         g.resize(sizes)
         expected = rule.conv(g.arrays[0].astype(np.int64) - 9, weights, **SAME)
         np.testing.assert_array_equal(program.run(g.arrays, threads=2)[0], expected, str(sizes))
-    assert METHOD in harness.generate(g.model(), tmp_path, target="avx2", flags=g.flags()).source
+    assert re.search(METHOD, harness.generate(g.model(), tmp_path, target="avx2", flags=g.flags()).source)

@@ -111,6 +111,7 @@ def test_sums_at_the_edge_of_the_proof(tmp_path, target):
             assert [tile == "4x4, 3x3" for tile in found] == [not beyond] * len(EDGES)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_largest_sums_take_the_smallest_tile_or_none(tmp_path, target):
     layers = Layers()
