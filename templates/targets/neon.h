@@ -254,3 +254,9 @@ static inline vi vi_dot_signed_bytes(vi sums, vi a, vi b) {
     sums = vpadalq_s16(sums, vmull_s8(vmovn_s16(x), vmovn_s16(y)));
     return vpadalq_s16(sums, vmull_s8(vshrn_n_s16(x, 8), vshrn_n_s16(y, 8)));
 }
+
+/* Volatile, or gcc would start all of a tile's products before it adds any. */
+static inline vi vi_settled(vi x) {
+    __asm__ volatile("" : "+w"(x));
+    return x;
+}

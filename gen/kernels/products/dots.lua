@@ -15,7 +15,7 @@ local list = require("base.list")
 ---@field pair_products string? multiplies pairs of bytes into words
 ---@field operations number for each accumulator and quad, where two start in a cycle
 ---@field weight_operations number? likewise for each vector of weights
----@field line_cycles { each: number, per_input: number } of its encoder
+---@field line_cycles { each: number, per_input: number } of its encoder, with eight lanes
 
 local dots = {}
 

@@ -6,7 +6,8 @@ local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 
-local LONGEST_UNROLLED_EPILOGUE = 12
+-- Integer tiles leave more registers free.
+local LONGEST_UNROLLED_EPILOGUE = { float32 = 12, int32 = 30 }
 
 ---@param kernel Kernel
 ---@param node Node
@@ -17,7 +18,7 @@ return function(kernel, node, plan)
   local heights, width = plan.heights, tiling.width
   -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
   local finish = {
-    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE or S.high(node.output.strides[rank]) > 1,
+    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE[plan.kind.accumulator] or S.high(node.output.strides[rank]) > 1,
     height = #heights == 1 and heights[1] or index.least(plan.at.height, plan.at.row_count - plan.at.top),
     unrolled = {},
     is_conv = node.kind == "conv",

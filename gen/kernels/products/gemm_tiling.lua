@@ -200,9 +200,9 @@ local function estimate(problem, plan)
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
   if plan.dot then
-    local line = plan.dot.line_cycles
+    local line, lanes = plan.dot.line_cycles, plan.width // tile.vectors
     streaming, staging =
-      streaming / 4, staging / 4 + problem.rows * (line.each + problem.depth * line.per_input)
+      streaming / 4, staging / 4 + problem.rows * (line.each + problem.depth * line.per_input * 8 / lanes)
   end
   local per_batch = tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging
   return problem.batches * per_batch --[[@as number]]
