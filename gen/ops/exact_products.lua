@@ -261,7 +261,7 @@ function exact.matmul(b, left, right)
   local rows, columns = left.levels, right.levels
   local depth_axis = #columns.shape - 1
   local depth = S.agreed(rows.shape[#rows.shape], columns.shape[depth_axis], "the inner sizes differ")
-  common.check(depth, "the inner sizes of %s and %s differ", rows.shape, columns.shape)
+  common.check(depth ~= nil, "the inner sizes of %s and %s differ", rows.shape, columns.shape)
   if rows:is_constant() and not columns:is_constant() then -- only the right side is packed ahead
     local x = { levels = transposed(columns), zero = transposed(right.zero) }
     return transposed(exact.matmul(b, x, { levels = transposed(rows), zero = transposed(left.zero) }))

@@ -18,7 +18,8 @@ return function(kernel, node, plan)
   local heights, width = plan.heights, tiling.width
   -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
   local finish = {
-    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE[plan.kind.accumulator] or S.high(node.output.strides[rank]) > 1,
+    is_long = E.cost(node.epilogue) > LONGEST_UNROLLED_EPILOGUE[plan.kind.accumulator]
+      or S.high(node.output.strides[rank]) > 1,
     height = #heights == 1 and heights[1] or index.least(plan.at.height, plan.at.row_count - plan.at.top),
     unrolled = {},
     is_conv = node.kind == "conv",

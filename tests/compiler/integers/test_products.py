@@ -1,6 +1,7 @@
 """The integer kernel of convolutions and matrix products, at the edges of its tiles and its shortcuts."""
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ TARGETS = [
     pytest.param(target, marks=[] if target == "avx2" else [pytest.mark.long])
     for target in harness.ALL_TARGETS
 ]
+FORMS = ("tiles of words", "tiles of pairs", "tiles of signed pairs")
 Draw = Callable[[np.random.Generator, Sequence[int], int], np.ndarray]
 
 
@@ -39,6 +41,16 @@ def at_the_limits(rng: np.random.Generator, shape: Sequence[int], zero: int) -> 
     return np.clip(zero + rng.choice([-1, 1], (*shape[:-1], 1)) * sizes * is_used, 0, 255).astype(np.uint8)
 
 
+def lone_groups(rng: np.random.Generator, shape: Sequence[int], zero: int) -> np.ndarray:
+    """Few enough for a tile to keep its short sums: here and there two or four inputs that share one."""
+    x = np.full(np.prod(shape) + 8, zero)
+    for first in rng.choice(len(x) // 8, len(x) // 64 + 1) * 8:
+        places = first + rng.choice([0, 2]) + rng.permutation([0, 1, 4, 5])[: rng.choice([2, 4])]
+        total = rng.choice([127, 128, 129, 130, 255, 256, 257, 258, 259, 510, 1020])
+        x[places] += rng.choice([-1, 1]) * ((total + np.arange(len(places))) // len(places))
+    return np.clip(x[:-8], 0, 255).reshape(shape).astype(np.uint8)
+
+
 # From none that a sum of 16 bits must leave out, over a few and many, to all.
 DRAWS: tuple[Draw, ...] = (
     near(8),
@@ -47,6 +59,7 @@ DRAWS: tuple[Draw, ...] = (
     near(45, 0.03),
     near(70),
     at_the_limits,
+    lone_groups,
     lambda rng, shape, _: rule.levels(rng, shape, np.uint8),
     lambda _, shape, __: np.full(shape, 255, np.uint8),
     lambda _, shape, __: np.zeros(shape, np.uint8),
@@ -103,12 +116,13 @@ class Products(Cases):
 
         self.redraws.append(redraw)
 
-    def check_all(self, folder: Path, target: str) -> harness.Program:
+    def check_all(self, folder: Path, target: str, variants: Sequence[str], *flags: str) -> None:
+        """The avx2 code must match each of the `variants`."""
         program = harness.build(
             self.model(),
             folder,
             target=target,
-            flags=["--max_threads", "3"],
+            flags=["--max_threads", "3", *flags],
             compiler=sweep.COMPILERS[target],
             sanitizers="address,undefined",
             optimisation="-O0",
@@ -124,7 +138,9 @@ class Products(Cases):
                 )
         kinds = [kernel["kind"] for kernel in program.manifest["kernels"]]
         assert kinds.count("conv") + kinds.count("matmul") == len(self.outputs)
-        return program
+        text = program.c_file.read_text()
+        missing = [variant for variant in variants if not re.search(variant, text)]
+        assert target != "avx2" or not missing, f"no case reaches {missing}"
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -140,13 +156,13 @@ def test_matrix_products(tmp_path, target):
         (13, 257, 33),
         (49, 520, 65),
         (261, 24, 24),
-        (10, 9000, 20),
+        (5, 12500, 20),
     ):
         cases.add("MatMul", (rows, depth), (depth, columns))
     cases.add("MatMul", (2, 9, 37), (2, 37, 19), varies=True)
     cases.add("MatMul", (2, 6, 64), (64, 32), varies=True)
     cases.add("MatMul", (3, 5, 12), (3, 12, 9))
-    cases.check_all(tmp_path, target)
+    cases.check_all(tmp_path, target, [*FORMS, "guarded_pairs_streaming", r"guarded_\w+_1_rows", r"_pack\("])
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -159,14 +175,23 @@ def test_convolutions(tmp_path, target):
     cases.add("Conv", (1, 40, 23), (17, 40, 5))
     cases.add("Conv", (1, 6, 4, 5, 4), (16, 6, 2, 2, 2), pads=[1, 0, 0, 0, 1, 1])
     cases.add("Conv", (1, 12, 18, 17), (20, 12, 3, 2), varies=True, pads=[1, 0, 1, 1])
-    cases.add("Conv", (1, 4, 6, 6), (8, 1, 3, 2), group=4)
-    cases.check_all(tmp_path, target)
+    cases.add("Conv", (1, 12, 6, 6), (27, 4, 3, 2), group=3)
+    cases.check_all(tmp_path, target, FORMS)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("preset", ["rows3+fetch_both", "columns2+fetch_inputs"])
+def test_presets(tmp_path, preset):
+    cases = Products()
+    cases.add("Conv", (1, 64, 12, 13), (48, 64, 1, 1))
+    cases.add("Conv", (1, 24, 12, 13), (48, 24, 3, 2), pads=[1, 1, 1, 1])
+    cases.check_all(tmp_path, "avx2", [r"prefetch_run\(rows"], f"--knob=conv_preset={preset}")
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_sizes_that_a_run_chooses(tmp_path, target):
-    g = Ranged(10, rows=(0, 300), depth=(1, 70), side=(1, 20))
-    draws, checks = itertools.cycle(DRAWS[:7]), []
+    g = Ranged(10, rows=(0, 300), depth=(0, 70), side=(1, 20))
+    draws, checks = itertools.cycle(DRAWS[:8]), []
 
     def add(op: str, x_shape: Sequence[int | str], shape: Sequence, zero: int, **attributes: object) -> None:
         x = g.tensor(*x_shape, fill=lambda actual, _: next(draws)(g.generator, actual, zero))
