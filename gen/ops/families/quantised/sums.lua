@@ -86,27 +86,35 @@ product("ConvTranspose", function(b, node, x, weights)
   local summed = list.join({ 2 }, list.range(4, rank + 1))
   local grouped = moved(weights, weights.levels.split_axis, 1, { groups, shape[1] // groups })
   local filters, scale = uniform_along(grouped, summed, "weights")
-  local bound, whole = exact.bound(b, input, filters, summed), weights.levels
-  local zeros = assert(filters.zero)
-  local zero = zeros:permute({}) ---@type View?
-  -- The phases rearrange the weights, which only a single zero point survives.
-  if not b:always(E.eq(zeros, zero)) and zeros:count() ~= 1 then
-    if dtypes[whole.dtype].bytes > 1 then
-      errors.input("its 16-bit weights have several zero points")
-    end
-    whole, zero = b:map(E.cast(E.cast(whole, "int32") - E.cast(weights.zero, "int32"), "int16")), nil
-  end
+  local bound = exact.bound(b, input, filters, summed)
   local sum_type = exact.sum_type(bound)
-  b.multiplier = {
-    sum_type = sum_type,
-    conv = function(_, levels, part, ...)
-      local sums = exact.conv(b, { levels = levels, zero = input.zero }, { levels = part, zero = zero }, ...)
-      return b:cast(sums, sum_type)
-    end,
-  } --[[@as Multiplier]]
-  local sums = b:map(registry.onnx.operators.ConvTranspose.lower(b, node, input.levels, whole))
-  scale = b:reshape(scale:permute({ 1, 3 }):broadcast({ groups, shape[2] }), { groups * shape[2] })
-  return exact.within(sums, bound), x_scale * scale:align(2, rank)
+  local function transposed(whole, zero)
+    b.multiplier = {
+      sum_type = sum_type,
+      conv = function(_, levels, part, ...)
+        local sums = exact.conv(
+          b,
+          { levels = levels, zero = input.zero },
+          { levels = part, zero = zero },
+          ...
+        )
+        return b:cast(sums, sum_type)
+      end,
+    } --[[@as Multiplier]]
+    return b:map(registry.onnx.operators.ConvTranspose.lower(b, node, input.levels, whole))
+  end
+  local function by_channel(values)
+    return b:reshape(values:permute({ 1, 3 }):broadcast({ groups, shape[2] }), { groups * shape[2] })
+      :align(2, rank)
+  end
+  -- The phases rearrange the weights, which only a single zero point survives.
+  local zeros = assert(filters.zero)
+  local sums = transposed(weights.levels, zeros:count() == 1 and zeros:permute({}) or nil)
+  if zeros:count() ~= 1 then
+    local totals = transposed(b:fill("int8", list.with(shape, 2, 1), 1)):insert_axis(3, shape[2])
+    sums = b:map(sums - b:reshape(totals, sums.shape) * b:cast(by_channel(zeros), sum_type))
+  end
+  return exact.within(sums, bound), x_scale * by_channel(scale)
 end)
 
 ---@param b Builder
