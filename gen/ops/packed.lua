@@ -65,6 +65,7 @@ function packed.note(b, values, weights)
   if not is_fixed or dtype.bytes > 1 or format.kind == "float" or levels:count() == 0 then
     return values
   end
+  behind[values.tensor] = values:is_contiguous() and weights or nil
   local shape = view.common_shape({ weights.scale:unbroadcast().shape, zero:unbroadcast().shape })
   local function flat(each)
     return b:reshape(each:broadcast(shape), { list.product(shape) })

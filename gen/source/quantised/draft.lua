@@ -8,6 +8,8 @@ local stand_ins = require("source.rewriting.stand_ins")
 
 local groups = { RULE = "integer_group" }
 
+local FEWEST_NARROW = 4096
+
 ---A float tensor that is (levels - zero) * scale. The names are those of a "Levels" stand-in's results.
 ---@class Dequantised
 ---@field levels string
@@ -66,11 +68,13 @@ end
 ---@param draft GroupDraft
 ---@param node SourceNode a QuantizeLinear or a DequantizeLinear
 ---@param levels string
+---@param are_weights boolean? so int8 stays signed
 ---@return Dequantised those levels under the node's scale and zero point
-function groups.levels_of(draft, node, levels)
+function groups.levels_of(draft, node, levels, are_weights)
   local call, name, dtype = draft:call(node), node.outputs[1], draft:view(levels).dtype
   local outputs = { name .. "/levels", name .. "/scale", name .. "/zero" }
-  local changes = groups.stand_in("Levels", list.with(node.inputs, 1, levels), { axis = call.axis })
+  local values = { axis = call.axis, are_weights = are_weights and 1 or 0 }
+  local changes = groups.stand_in("Levels", list.with(node.inputs, 1, levels), values)
   local names = draft:add(node, list.changed(changes, { outputs = outputs }), "")
   return { levels = names[1], scale = names[2], zero = names[3], dtype = dtype, absorbed = {} }
 end
@@ -113,6 +117,17 @@ end
 function groups.picks(draft, node)
   local picks = registry.of(node).picks
   return picks == true or picks and picks(draft:call(node))
+end
+
+---@param draft GroupDraft
+---@param name string
+---@return Dequantised? its levels, if it is a constant that would take much more room in float32
+function groups.large_constant(draft, name)
+  local result = draft.scope[name]
+  local known = result and result.dtype == "float32" and draft.dequantised[result]
+  local levels = known and dtypes[known.dtype].bytes <= 2 and draft:view(known.levels):unbroadcast()
+  local is_large = levels and levels:is_constant() and not result.view.is_symbolic and #levels.shape > 1
+  return is_large and levels:count() >= FEWEST_NARROW and known or nil
 end
 
 ---Needs a float32 tensor whose levels are known.

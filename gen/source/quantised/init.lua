@@ -3,9 +3,11 @@
 -- unless something else reads it.
 local Draft = require("source.rewriting.draft")
 local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
 local groups = require("source.quantised.draft")
 local list = require("base.list")
 local moves = require("source.quantised.moves")
+local registry = require("ops.registry")
 local rewriting = require("source.rewriting")
 local sums = require("source.quantised.sums")
 
@@ -28,7 +30,7 @@ local function dequantise(draft, node)
   local result = need(draft.scope[node.outputs[1]])
   draft.obstacles[result] = obstacle(draft, node, node.inputs[1])
   need(not draft.obstacles[result])
-  local known = groups.levels_of(draft, node, node.inputs[1])
+  local known = groups.levels_of(draft, node, node.inputs[1], draft:view(node.inputs[1]):is_constant())
   known.absorbed = groups.and_node({}, node)
   draft.dequantised[result], draft.removable[node] = known, result.dtype
 end
@@ -62,9 +64,7 @@ local function early_levels(draft, node, target, name, is_needed)
   local inputs
   if draft:made_by(name, "Concat") then
     inputs = list.map(maker.inputs, function(part)
-      local levels = early_levels(draft, node, target, part, true)
-      -- Those of a constant have kept their sign.
-      return need(draft:view(levels).dtype == draft:view(target.levels).dtype and levels)
+      return early_levels(draft, node, target, part, true)
     end)
   elseif maker and #maker.outputs == 1 and groups.picks(draft, maker) then
     local levels = early_levels(draft, node, target, maker.inputs[1])
@@ -102,6 +102,21 @@ local function quantise(draft, node)
   draft:replace(node, changes)
 end
 
+---Has a node dequantise its large constants as it reads them.
+---@param draft GroupDraft
+---@param node SourceNode
+local function keep_narrow(draft, node)
+  need(not draft:view(node.outputs[1]):is_constant())
+  local inputs = list.map(node.inputs, function(name)
+    local known = groups.large_constant(draft, name)
+    local changes = known
+      and groups.stand_in("Real", { known.levels, known.scale, known.zero }, {}, { outputs = { name } })
+    return changes and draft:add(assert(draft.scope[name].maker), changes, "/real", node)[1] or name
+  end)
+  need(not list.equal(inputs, node.inputs))
+  groups.supersede(draft, node, { { inputs = inputs } })
+end
+
 ---@param draft GroupDraft
 ---@param node SourceNode
 local function match(draft, node)
@@ -112,7 +127,10 @@ local function match(draft, node)
     or (node.op == "Relu" or node.op == "Clip") and sums.add_bounds
     or sums.has_stand_in(node) and sums.start
     or moves
-  rule(draft, node)
+  local _, failure = errors.attempt(rule, draft, node)
+  if failure and (registry.of(node).is_elementwise or node.op == "Concat") then
+    keep_narrow(draft, node)
+  end
 end
 
 ---@param typed TypedGraph

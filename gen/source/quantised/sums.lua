@@ -105,6 +105,7 @@ function sums.add_bias(draft, node)
   local place = draft.summed[draft.scope[node.inputs[1]]] and 1 or 2
   local summed = need(draft.summed[draft.scope[node.inputs[place]]])
   need(not summed.bias and not next(summed.attributes) and draft:constant(node, 3 - place))
+  need(not groups.large_constant(draft, node.inputs[3 - place]))
   need(list.equal(draft:view(node.outputs[1]).shape, draft:view(node.inputs[place]).shape))
   settle(draft, node, with_bias(draft, summed, node.inputs[3 - place]))
 end

@@ -286,3 +286,24 @@ def test_words_keep_their_weights_narrow(tmp_path, dtype):
     cases.expect(*rule.qdq(cases, "Conv", x, weights, biases(cases, 128), np.int16, **PADS))
     program = cases.check(tmp_path, optimisation="-O0")
     assert program.manifest["memory"]["weight_bytes"] < 1.15 * weights.levels.nbytes
+
+
+@pytest.mark.parametrize("use", ["sum", "joined", "token", "blocks"])
+def test_other_constants_stay_narrow(tmp_path, use):
+    cases = Cases(21)
+    table, x = (
+        Quantised.random(cases.rng, (64, 256), np.int8, 0),
+        Quantised.random(cases.rng, (2, 256), np.int8),
+    )
+    if use == "sum":
+        cases.output(
+            cases.op("Add", cases.random(2, 256, 64), cases.op("Transpose", table.as_constant(cases)))
+        )
+    elif use == "blocks":
+        inputs = cases.constant(table.levels), cases.constant(cases.normal(64, 4))
+        real = cases.op("DequantizeLinear", *inputs, axis=1, block_size=64)
+        cases.output(cases.op("Gather", real, cases.input(np.int64([63, 2]))))
+    else:
+        joined = cases.op("Concat", table.as_constant(cases), x.as_input(cases), axis=0)
+        cases.output(x.quantise(cases, joined) if use == "token" else joined)
+    assert cases.check(tmp_path).manifest["memory"]["weight_bytes"] < 1.15 * table.levels.size

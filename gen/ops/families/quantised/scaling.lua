@@ -13,7 +13,7 @@ local SCALE_TOLERANCE = 2 ^ -21
 -- axes or those of the levels.
 define("Levels", "quantisation", {
   inputs = "IFi",
-  attributes = { axis = 1 },
+  attributes = { axis = 1, are_weights = 0 },
   sets_types = true,
   lower = function(b, node, x, scale, zero)
     local function spread(values)
@@ -23,7 +23,7 @@ define("Levels", "quantisation", {
       return is_single and first or aligned:broadcast(x.shape)
     end
     zero = zero or b:constant(x.dtype, {}, { 0 })
-    if x.dtype == "int8" and not x:is_constant() then
+    if x.dtype == "int8" and node.are_weights == 0 then
       x, zero = levels.unsigned(b, x), levels.unsigned(b, zero)
     end
     return x, spread(b:cast(scale, "float32")), spread(zero)
@@ -37,11 +37,16 @@ define("Signed", "quantisation", {
   end,
 })
 
--- The real values of what "Levels" gives.
+-- The real values of what "Levels" gives. They are never folded.
 define("Real", "quantisation", {
   inputs = "IFI",
   lower = function(b, _, x, scale, zero)
-    return levels.centred(b, x, zero) * scale
+    if not x:is_constant() then
+      return levels.centred(b, x, zero) * scale
+    end
+    local values = b:allocate("float32", x.shape)
+    b:append(b.assignment(values, (E.cast(x, "float32") - b:cast(zero, "float32")) * scale))
+    return values
   end,
 })
 
