@@ -1,5 +1,6 @@
 -- The tracer's int8: it lowers a node with the roundings of its step, and counts the values that they clip.
 local E = require("ir.expr")
+local changes = require("source.precision.int8.steps").changes
 local emulation = require("tools.emulation")
 local list = require("base.list")
 
@@ -56,7 +57,7 @@ end
 ---@param counts boolean
 function TracedBytes:lower(lowering, node, scope, counts)
   local step = self.steps[node]
-  if not (step and (step.layer or next(step.reads) or next(step.stores))) then
+  if not changes(step) then
     lowering:node(node, scope)
     return
   end

@@ -1,14 +1,18 @@
 """tune --to int8, and the builds that follow its files."""
 
 import json
+import shlex
 
+import cv2
 import numpy as np
 import pytest
+from onnx import helper
 
 import harness
 import integer_rule
-from command_support import assert_failed, build, ingot, inspect, refusal
+from command_support import assert_failed, build, ingot, inspect, refusal, value
 from graphs import Graph
+from system.images import image_support
 from tools.tune.tuning import QUICK, Job, wider
 
 INT8, GATE = "--to=int8", "--gate=rel_l2<=0.05"
@@ -278,15 +282,18 @@ def test_no_setting_is_idle(edited):
     assert "rules.cfg:1: input 2 of node 'mix' (Conv) cannot be int8" in refusal(model, *flags)
     remarks = ingot("inspect", *edited(lambda file: file["ranges"].update(cilp=[0, 1]))).stderr
     assert "no tensor 'cilp'" in remarks
+    kept = model.with_name("kept.cfg")
+    kept.write_text("OpType::Conv\nOpType::ConvTranspose\nOpType::Gemm")
+    assert "nothing becomes int8" in ingot("inspect", *edited(), "--keep_dtype", kept).stderr
 
 
 @pytest.mark.parametrize(
-    ("value", "phrase"), [(0, "all zeros"), (np.nan, "not finite"), (np.inf, "not finite")]
+    ("filling", "phrase"), [(0, "all zeros"), (np.nan, "not finite"), (np.inf, "not finite")]
 )
-def test_samples_without_a_range_are_refused(value, phrase, tmp_path):
+def test_samples_without_a_range_are_refused(filling, phrase, tmp_path):
     job = Job.write(two_paths(), tmp_path)
     for sample in (tmp_path / "data").iterdir():
-        np.save(sample / "input_0.npy", np.full((4, 64), value, np.float32))
+        np.save(sample / "input_0.npy", np.full((4, 64), filling, np.float32))
     assert_failed(job.run(INT8, GATE), 2, phrase, "data")
     assert not (tmp_path / "tuned").exists()
 
@@ -335,3 +342,123 @@ def test_a_description_names_the_file_for_the_depfile_and_reproduce(edited, tune
     changed = ingot("reproduce", "out", cwd=tmp_path)
     assert changed.returncode != 0
     assert "ranges.json" in changed.stdout + changed.stderr
+
+
+def odd_layers() -> Graph:
+    """Its one output has a row from each."""
+    graph = Graph()
+    x, rows = graph.input(floats(16, 16), "x"), []
+
+    def weights(*shape):
+        return graph.constant(floats(*shape, seed=len(graph.constants)) / 4)
+
+    def add(y):
+        rows.append(graph.op("Reshape", y, graph.constant([1, -1])))
+
+    lifted, tied = graph.op("Add", x, graph.constant(np.float32(2))), weights(16, 16)
+    add(graph.op("MatMul", weights(16, 16), lifted, name="weights_first"))
+    add(graph.op("MatMul", lifted, weights(2, 16, 8), name="batched"))
+    add(graph.op("MatMul", graph.op("Transpose", lifted), tied, name="odd #name"))
+    add(graph.op("MatMul", lifted, graph.op("Transpose", tied), name="tied"))
+    add(graph.op("Gemm", lifted, weights(16, 16), weights(16, 1), transA=1, alpha=0.5, name="scaled"))
+    add(graph.op("Gemm", lifted, weights(16, 16), weights(16, 16), transB=1, name="full_bias"))
+    add(graph.op("Gemm", weights(16, 16), lifted, transA=1, name="gemm_first"))
+    signal = graph.op(
+        "Conv",
+        graph.op("Reshape", lifted, graph.constant([1, 8, 32])),
+        weights(16, 4, 3),
+        group=2,
+        name="grouped",
+    )
+    gated = graph.op("Mul", signal, graph.op("Sigmoid", signal))
+    left, right = graph.op_with_outputs("Split", 2, gated, axis=1, num_outputs=2)
+    left = graph.op(
+        "Resize",
+        graph.op("Pad", left, graph.constant([0, 0, 1, 0, 0, 1])),
+        "",
+        graph.constant(np.array([1, 1, 2], np.float32)),
+        mode="linear",
+    )
+    add(graph.op("Conv", left, weights(8, 8, 1), name="resized"))
+    add(
+        graph.op(
+            "ConvTranspose", right, weights(8, 4, 3), weights(8), group=2, strides=[2], name="transposed"
+        )
+    )
+    inner = helper.make_node("MatMul", [right, weights(30, 8)], ["inner"], "inner")
+    branch = helper.make_graph([inner], "then", [], [value("inner", None)])
+    other = helper.make_graph(
+        [helper.make_node("MatMul", [right, weights(30, 8)], ["other"])], "else", [], [value("other", None)]
+    )
+    add(
+        graph.op(
+            "If",
+            graph.op("Greater", graph.op("ReduceMax", x, keepdims=0), graph.constant(np.float32(0))),
+            then_branch=branch,
+            else_branch=other,
+        )
+    )
+    graph.output(graph.op("Concat", *rows, axis=1))
+    return graph
+
+
+def test_every_form_of_layer(tmp_path):
+    job = Job.write(odd_layers(), tmp_path)
+    job.add_sample("data/loud", 1.5 * floats(16, 16, seed=9))
+    result = job.tune(INT8, "--gate=rel_l2<=0.02")
+    error, manifest = job.follow(result)
+    assert error <= 0.02
+    assert (result["trials"], result["nodes"]["narrow"]) == (2, 10)
+    products = [
+        node for node in manifest["nodes"] if node["op"] in ("MatMul", "Gemm", "Conv", "ConvTranspose")
+    ]
+    assert [node["dtype"] for node in products] == ["int8"] * 10 + ["float32"] * 2
+
+
+@pytest.mark.long
+def test_an_image_deployment(tmp_path):
+    description = image_support.describe(
+        tmp_path, image_support.convolution((1, 3, 8, 8), 4), image_support.NORMALISED
+    )
+    for index, name in enumerate(("data", "held")):
+        (tmp_path / name).mkdir()
+        cv2.imwrite(tmp_path / name / "frame.png", image_support.frame(20 + index, 12))
+    outcome = ingot(
+        "tune",
+        description,
+        "--data=data",
+        "--held_out=held",
+        INT8,
+        "--gate=rel_l2<=0.2",
+        QUICK,
+        "--json",
+        cwd=tmp_path,
+    )
+    result = json.loads(outcome.stdout)
+    assert (result["passed"], result["nodes"]["narrow"]) == (True, 1)
+    built = ingot(*shlex.split(result["command"])[1:], "--no_compile", cwd=tmp_path)
+    assert built.returncode == 0, built.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--dim=batch=4", "--state=next:x"],
+        ["--input_shape=x:-1,16", "--dynamic_batch_size=1,4"],
+        ["--dim=batch=4", "--float16_inputs=x"],
+    ],
+)
+def test_states_gears_and_narrow_inputs(flags, tmp_path):
+    graph = Graph()
+    x = graph.op("Add", graph.input(floats(4, 16), "x"), graph.input(floats(1, 16), "y"))
+    x = graph.op("Tanh", graph.op("MatMul", x, graph.constant(floats(16, 16) / 8)), name="next")
+    graph.output(graph.op("MatMul", x, graph.constant(floats(16, 8))), x)
+    model = graph.model()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    outcome = ingot(
+        "tune", "net.onnx", *flags, "--samples=16", INT8, "--gate=rel_l2<=0.2", QUICK, "--json", cwd=tmp_path
+    )
+    assert outcome.returncode == 0, outcome.stdout
+    assert json.loads(outcome.stdout)["nodes"]["narrow"] == 2

@@ -65,6 +65,7 @@ return function(typed)
   local plans, users = plan_as_written(typed)
   local int8 = { plans = plans, users = users, layers = {} }
   int8.steps = steps.find(typed, plans, int8.layers)
+  local is_used = false
   for _, node in ipairs(users) do
     local plan, step = plans[node], int8.steps[node]
     if plan.ruled then
@@ -72,7 +73,11 @@ return function(typed)
     end
     if step then
       report(plan, step)
+      is_used = is_used or steps.changes(step)
     end
+  end
+  if not is_used and precision.mode == "mixed_int8" then
+    errors.warning("nothing becomes int8; `ingot inspect` says why for each node")
   end
   typed = list.changed(typed, { int8 = int8 })
   return precision.emulates_int8 and typed or annotate.again(insert(typed, plans, int8.steps))

@@ -2,6 +2,7 @@
 -- quantised file would have. A stored result keeps its name, which its DequantizeLinear gives.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local changes = require("source.precision.int8.steps").changes
 local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local host = require("host")
@@ -60,9 +61,9 @@ function Writer:add(op, inputs, output, integers)
   for name, value in pairs(integers or {}) do
     attributes[name] = { type = "int", value = value }
   end
-  local changes =
+  local fields =
     { op = op, domain = "", opset = OPSET, inputs = inputs, outputs = { output }, attributes = attributes }
-  table.insert(self.nodes, stand_ins.new(self.user, changes))
+  table.insert(self.nodes, stand_ins.new(self.user, fields))
   return output
 end
 
@@ -127,7 +128,7 @@ function Writer:with_normalisation(step)
   local b, scale, shift, mean, variance = Builder.new(), table.unpack(terms)
   local gain = b:map(scale / E.sqrt(variance + layer.attribute(after.node, "epsilon", 1e-5)))
   local weights = b:map(found.weights * gain:align(found.axis, #found.weights.shape))
-  if not b:always(E.lt(E.abs(weights), math.huge)) then
+  if not layer.is_finite(weights) then
     return found, step
   end
   self.removed[after.node] = "float32"
@@ -237,8 +238,7 @@ return function(typed, plans, steps)
   }, Writer)
   for _, node in ipairs(source.nodes) do
     local step = steps[node]
-    local is_changed = step and (step.layer or next(step.reads) or next(step.stores))
-    if is_changed and not writer.removed[node] then
+    if changes(step) and not writer.removed[node] then
       writer:write(step)
     elseif not writer.removed[node] then
       table.insert(writer.nodes, node)

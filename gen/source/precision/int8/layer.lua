@@ -38,6 +38,12 @@ function layer.constant(scope, name)
     or nil
 end
 
+---@param weights View
+---@return boolean
+function layer.is_finite(weights)
+  return select(2, constants.magnitudes(weights)) < math.huge
+end
+
 ---@param node SourceNode
 ---@param name string
 ---@param absent number?
@@ -105,7 +111,7 @@ function layer.of(facts, scope)
   local found = { weights = scope[node.inputs[place]].view, place = place }
   if maker and registry.of(maker.node).class == "quantisation" then
     return nil, "the model has quantised its weights"
-  elseif not Builder.new():always(E.lt(E.abs(found.weights), math.huge)) then
+  elseif not layer.is_finite(found.weights) then
     return nil, "some weights are not finite"
   elseif is_table then
     found.axis = layer.attribute(node, "axis") % #found.weights.shape + 1

@@ -169,6 +169,12 @@ function Planner:settle(step, plan, is_output)
   end
 end
 
+---@param step Int8Step?
+---@return boolean whether it rounds anything
+function steps.changes(step)
+  return step ~= nil and (step.layer or next(step.reads) or next(step.stores)) ~= nil
+end
+
 ---@param typed TypedGraph
 ---@param plans table<SourceNode, NodePlan>
 ---@param layers table<SourceNode, table> to keep between calls for one graph
