@@ -44,8 +44,10 @@ end
 function emulation.weights(step, grid)
   local found = assert(step.layer)
   local rounded = layer.round(found, step.means, grid)
+  local real = E.cast(rounded.levels, "float32") * rounded.scales
+  real = grid and grid.gains and real * rounded.gains or real
   local shift = found.groups and rounded.shift and rounded.shift:align(2, #found.weights.shape)
-  return Builder.new():map(rounded.real), shift or rounded.shift
+  return Builder.new():map(real, { like = found.weights }), shift or rounded.shift
 end
 
 ---@param given table<integer, Known>

@@ -1,4 +1,4 @@
-/* Quantises weights in blocks, without data. gen/host/meta/rounding.lua describes the call. */
+/* Quantises weights to few levels. gen/host/meta/rounding.lua describes the calls. */
 #include "gen/host/buffer.h"
 #include "gen/host/modules.h"
 
@@ -114,8 +114,45 @@ static int in_blocks(lua_State *lua) {
     return 2;
 }
 
+static float element(const Buffer *floats, lua_Integer place) {
+    float value;
+    memcpy(&value, floats->data + (size_t)place * sizeof value, sizeof value);
+    return value;
+}
+
+static int by_lines(lua_State *lua) {
+    const Buffer *weights = buffer_check(lua, 1), *floors = buffer_check(lua, 2);
+    const Buffer *gains = buffer_check(lua, 3), *means = buffer_check(lua, 4);
+    const lua_Integer lines = (lua_Integer)(floors->size / sizeof(float));
+    const lua_Integer depth = (lua_Integer)(gains->size / sizeof(float));
+    check_argument(lua, depth > 0 && weights->size == (size_t)lines * gains->size, 1, "not [lines, depth]");
+    const lua_Integer groups = (lua_Integer)(means->size / gains->size);
+    check_argument(lua, groups > 0 && lines % groups == 0, 4, "not [groups, depth]");
+    int8_t *levels = (int8_t *)buffer_push(lua, (size_t)(lines * depth))->data;
+    unsigned char *scales = buffer_push(lua, floors->size)->data,
+                  *shifts = buffer_push(lua, floors->size)->data;
+    for (lua_Integer line = 0; line < lines; line++) {
+        const lua_Integer first = line * depth, first_mean = line / (lines / groups) * depth;
+        float largest = 0;
+        for (lua_Integer k = 0; k < depth; k++)
+            largest = fmaxf(largest, fabsf(element(weights, first + k) / element(gains, k)));
+        const float scale = fmaxf(largest / INT8_MAX, element(floors, line));
+        double lost = 0;
+        for (lua_Integer k = 0; k < depth; k++) {
+            const float weight = element(weights, first + k), gain = element(gains, k);
+            const float level = nearest_level(weight / gain / scale, INT8_MAX + 1);
+            levels[first + k] = (int8_t)level;
+            lost += (double)(weight - level * scale * gain) * element(means, first_mean + k);
+        }
+        const float shift = (float)lost;
+        memcpy(scales + (size_t)line * sizeof scale, &scale, sizeof scale);
+        memcpy(shifts + (size_t)line * sizeof shift, &shift, sizeof shift);
+    }
+    return 3;
+}
+
 int luaopen_host_rounding(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"in_blocks", in_blocks}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"in_blocks", in_blocks}, {"by_lines", by_lines}, {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

@@ -5,6 +5,7 @@ local constants = require("ir.constants")
 local grids = require("source.precision.int8.grids")
 local list = require("base.list")
 local registry = require("ops.registry")
+local rounding = require("host.rounding")
 
 local layer = {}
 
@@ -20,7 +21,7 @@ local layer = {}
 ---@field groups integer? of a convolution with such sums
 ---@field bias View? [results], in the node's third input; zeros if it could have one there
 
-local TOP, SHORTEST_ROW = 127, 8
+local SHORTEST_ROW = 8
 -- A bias takes at most this many steps of a sum, which leaves the rest of 32 bits to the products.
 local MOST_BIAS_STEPS = 0x1p28
 
@@ -39,9 +40,9 @@ function layer.constant(scope, name)
 end
 
 ---@param weights View
----@return boolean
+---@return boolean whether they are, with room for a gain
 function layer.is_finite(weights)
-  return select(2, constants.magnitudes(weights)) < math.huge
+  return select(2, constants.magnitudes(weights)) < 0x1p100
 end
 
 ---@param node SourceNode
@@ -62,6 +63,7 @@ local function plain_bias(node, scope, results)
   end
   local bias = layer.constant(scope, node.inputs[3])
   return bias
+      and layer.is_finite(bias)
       and bias:count() == results
       and bias.shape[#bias.shape] == results
       and bias:try_reshape({ results })
@@ -112,7 +114,7 @@ function layer.of(facts, scope)
   if maker and registry.of(maker.node).class == "quantisation" then
     return nil, "the model has quantised its weights"
   elseif not layer.is_finite(found.weights) then
-    return nil, "some weights are not finite"
+    return nil, "some weights are huge or not finite"
   elseif is_table then
     found.axis = layer.attribute(node, "axis") % #found.weights.shape + 1
     local is_long = found.weights:count() >= SHORTEST_ROW * found.weights.shape[found.axis]
@@ -123,25 +125,10 @@ function layer.of(facts, scope)
   return found
 end
 
----@param found Layer
----@param values number[] one for each channel of its input
----@return View ready to broadcast against its weights
-local function by_channel(found, values)
-  local b, shape = Builder.new(), found.weights.shape
-  if not found.groups then
-    return b:constant("float32", { #values }, values):align(3 - found.axis, 2)
-  end
-  local grouped = b:constant("float32", { found.groups, 1, shape[2] }, values)
-  return b:reshape(
-    grouped:broadcast({ found.groups, shape[1] // found.groups, shape[2] }),
-    { shape[1], shape[2] }
-  ):align(1, #shape)
-end
-
 ---@class RoundedLayer
 ---@field levels View int8
 ---@field scales View ready to broadcast against those
----@field real Expr the weights that they stand for, with the gains taken out again
+---@field gains View likewise; the weights are the product of the three
 ---@field shift View? [results]: what the rounding takes from the mean of each
 
 ---@param found Layer
@@ -149,21 +136,29 @@ end
 ---@param grid Grid? of its input, if the product is one of integers
 ---@return RoundedLayer
 function layer.round(found, means, grid)
-  local b, weights, rank = Builder.new(), found.weights, #found.weights.shape
-  local others = list.without(list.range(1, rank), { found.axis })
-  local gains = grid and grid.gains and by_channel(found, grid.gains)
-  local wanted = gains and weights / gains or weights
-  local scales = E.max(b:reduce("max", E.abs(wanted), others) / TOP, grids.LEAST_SCALE)
-  if grid and found.bias then
-    scales = E.max(scales, E.abs(found.bias:align(found.axis, rank)) / (grid.scale * MOST_BIAS_STEPS))
+  local b, lines = Builder.new(), found.weights:move_axis(found.axis, 1)
+  local results, depth = lines.shape[1], list.slice(lines.shape, 2)
+  local function along_depth(values, absent)
+    local groups = values and found.groups or 1
+    local channels = values and b:constant("float32", { groups, depth[1] }, values):align(1, #lines.shape)
+    return (channels or b:fill("float32", {}, absent)):broadcast(list.join({ groups }, depth))
   end
-  scales = b:map(scales)
-  local levels = b:map(E.cast(E.round(wanted / scales), "int8"))
-  local real = E.cast(levels, "float32") * scales
-  real = gains and real * gains or real
-  local shift = means and b:reduce("add", (weights - real) * by_channel(found, means), others)
-  shift = shift and constants.compact(shift):try_reshape({ weights.shape[found.axis] })
-  return { levels = levels, scales = scales, real = real, shift = shift }
+  local gains, least = along_depth(grid and grid.gains, 1), grids.LEAST_SCALE
+  local floors = grid and found.bias and E.max(E.abs(found.bias) / (grid.scale * MOST_BIAS_STEPS), least)
+    or E.of(least, "float32")
+  local operands = list.map(
+    { lines, b:map(floors, { shape = { results } }), gains, along_depth(means, 0) },
+    function(x)
+      return constants.compact(x).tensor.data
+    end
+  )
+  local levels, scales, shifts = rounding.by_lines(table.unpack(operands))
+  return {
+    levels = constants.new("levels", "int8", lines.shape, levels):move_axis(1, found.axis),
+    scales = constants.new("scales", "float32", { results }, scales):align(found.axis, #lines.shape),
+    gains = gains:move_axis(1, found.axis),
+    shift = means and constants.new("shift", "float32", { results }, shifts),
+  }
 end
 
 return layer
