@@ -168,8 +168,8 @@ def test_matrix_products(tmp_path, target):
 @pytest.mark.parametrize("target", TARGETS)
 def test_convolutions(tmp_path, target):
     cases = Products()
-    cases.add("Conv", (1, 3, 19, 21), (16, 3, 7, 7), strides=[2, 2], pads=[3, 3, 3, 3])
-    cases.add("Conv", (2, 16, 9, 7), (24, 16, 3, 3), strides=[2, 2], pads=[1, 1, 1, 1])
+    cases.add("Conv", (1, 3, 19, 21), (64, 3, 7, 7), strides=[2, 2], pads=[3, 3, 3, 3])
+    cases.add("Conv", (2, 16, 9, 7), (80, 16, 3, 3), strides=[2, 2], pads=[1, 1, 1, 1])
     cases.add("Conv", (1, 64, 7, 7), (33, 64, 1, 1), strides=[2, 2])
     cases.add("Conv", (1, 10, 8, 9), (34, 5, 2, 3), group=2, dilations=[2, 1], pads=[0, 2, 1, 0])
     cases.add("Conv", (1, 40, 23), (17, 40, 5))
