@@ -68,7 +68,7 @@ local kinds_by_operator = {
 ---@param pattern PatternLabel? that the node is part of
 ---@return string[] kinds the broadest first; where two disagree, the later one decides
 function names.kinds_of(facts, pattern)
-  local op = facts.node.op
+  local op = (facts.node.level_type and facts.node.user or facts.node).op
   local kinds = kinds_by_operator[op] and kinds_by_operator[op](facts) or { op }
   kinds[#kinds + 1] = pattern and pattern.kind
   return kinds

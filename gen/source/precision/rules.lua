@@ -74,6 +74,19 @@ function RuleBook:rule_for(subject)
   return rule
 end
 
+---@param typed TypedGraph
+---@return table<SourceNode, NodeRule> the nodes whose first input or output --node_dtypes makes a float
+function rules.asking_for_floats(typed)
+  local book, asked = rules.new(typed.settings.precision.node_dtypes), {}
+  for _, facts in ipairs(book.in_order[1] and typed.facts or {}) do
+    local rule =
+      book:rule_for({ facts = facts, kinds = names.kinds_of(facts), role = {} } --[[@as PlanSubject]])
+    local asks = rule and (roles.is_float((rule.inputs or {})[1]) or roles.is_float((rule.outputs or {})[1]))
+    asked[facts.node] = asks and rule or nil
+  end
+  return asked
+end
+
 ---A rule for LayerNorm or Gelu speaks of the whole pattern. The tensors inside it take the input's type.
 ---@param rule NodeRule
 ---@param subject PlanSubject

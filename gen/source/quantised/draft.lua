@@ -30,6 +30,7 @@ local FEWEST_NARROW = 4096
 ---@field dequantised table<Known, Dequantised> of all the model's graphs, like the next
 ---@field summed table<Known, Summed>
 ---@field obstacles table<Known, string> what keeps a dequantised tensor out of the groups
+---@field ruled table<SourceNode, NodeRule> the nodes that the user wants in floats
 ---@field float_groups table<SourceNode, string>
 
 ---@param op string of the rewrites' domain

@@ -9,6 +9,7 @@ local list = require("base.list")
 local moves = require("source.quantised.moves")
 local registry = require("ops.registry")
 local rewriting = require("source.rewriting")
+local rules = require("source.precision.rules")
 local sums = require("source.quantised.sums")
 
 local need = Draft.need
@@ -58,6 +59,7 @@ end
 local function early_levels(draft, node, target, name, is_needed)
   local result = draft.scope[name]
   local known, maker = draft.dequantised[result], result.maker
+  need(not draft.ruled[maker])
   if known and result.dtype == "float32" and groups.are_alike(draft, known, target) then
     return known.levels
   end
@@ -120,7 +122,7 @@ end
 ---@param draft GroupDraft
 ---@param node SourceNode
 local function match(draft, node)
-  need(node.domain == "")
+  need(node.domain == "" and (sums.has_stand_in(node) or not draft.ruled[node]))
   local rule = node.op == "DequantizeLinear" and dequantise
     or node.op == "QuantizeLinear" and quantise
     or node.op == "Add" and sums.add_bias
@@ -137,6 +139,7 @@ end
 ---@return TypedGraph
 return function(typed)
   local known = { dequantised = {}, summed = {}, obstacles = {}, float_groups = {} }
+  known.ruled = typed.int8 and {} or rules.asking_for_floats(typed) -- that plan has heeded them
   local result = rewriting.apply(typed, {
     starts = { "DequantizeLinear" },
     reaches_inwards = true,

@@ -68,6 +68,9 @@ end
 ---@param draft GroupDraft
 ---@param node SourceNode
 local function add_up(draft, node)
+  if draft.ruled[node] then
+    errors.input("%s asks for that", draft.ruled[node].place)
+  end
   local call, name, inputs, absorbed = draft:call(node), node.outputs[1], {}, list.slice(node.absorbed or {})
   local operator = registry.of(node)
   local factors = { factor(draft, node, 1), operator.has_products and factor(draft, node, 2) or nil }

@@ -307,3 +307,16 @@ def test_other_constants_stay_narrow(tmp_path, use):
         joined = cases.op("Concat", table.as_constant(cases), x.as_input(cases), axis=0)
         cases.output(x.quantise(cases, joined) if use == "token" else joined)
     assert cases.check(tmp_path).manifest["memory"]["weight_bytes"] < 1.15 * table.levels.size
+
+
+def test_a_rule_for_a_node_is_heeded(tmp_path):
+    cases = Cases(21)
+    x, weights = Quantised.random(cases.rng, (4, 16), np.uint8), Quantised.weights(cases.rng, (16, 6))
+    for name in ("ruled", "kept"):
+        cases.output(cases.op("MatMul", x.as_input(cases), weights.as_constant(cases), name=name))
+    (tmp_path / "types.cfg").write_text("ruled:InputDtype:float16,float16,OutputDtype:float16\n")
+    flags = "--customize_dtypes", tmp_path / "types.cfg"
+    nodes = command_support.inspect(command_support.save(cases.model(), tmp_path), *flags)["nodes"]
+    ruled, kept = (node for node in nodes if node["op"] == "MatMul")
+    assert (ruled["dtype"], kept["dtype"]) == ("float16", "uint8")
+    assert ruled["float_reason"].endswith("types.cfg:1 asks for that")
