@@ -84,7 +84,9 @@ end
 ---@param problem Contraction
 ---@return Test
 local function is_tall(problem)
-  return problem.is_packed and S.less(S.most(problem.columns, 2 * FEWEST_BLOCK_ROWS - 1), problem.rows)
+  -- Threads that share rows of bytes each make their lines.
+  local columns = problem.zero and problem.columns // 4 or problem.columns
+  return problem.is_packed and S.less(S.most(columns, 2 * FEWEST_BLOCK_ROWS - 1), problem.rows)
 end
 
 ---@param problem Contraction
