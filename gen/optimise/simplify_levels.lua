@@ -1,4 +1,5 @@
--- Takes out of fused expressions the steps of quantising that can change no value there.
+-- Takes out of fused expressions the steps of quantising that can change no value there, and the divisions.
+local Builder = require("ir.builder")
 local E = require("ir.expr")
 local Ranges = require("ir.expr.ranges")
 local dtypes = require("ir.dtypes")
@@ -10,6 +11,8 @@ local quantised = require("ir.expr.quantised")
 local LARGEST_TAME = 0.99 * 2 ^ 30
 -- A sum with this has no fraction, and taking it away again never leaves -0.
 local ROUNDER = 1.5 * 2 ^ 23
+-- The ties on one side of 0 that a byte can reach, and how many floats on either side of each are tried.
+local TIES, BESIDE = 256, 4
 
 ---@type table<string, fun(a: number, b: number): number>
 local bounds = { max = math.max, min = math.max, neg = math.abs, abs = math.abs }
@@ -26,8 +29,8 @@ end
 ---@param root Expr
 ---@param ranges Ranges
 ---@param depth integer how many more tensors of floats it may follow back
----@return number no value is larger in size; infinite if one may be NaN
-local function magnitude(root, ranges, depth)
+---@return table<Expr, number> no value of each part is larger in size; infinite if one may be NaN
+local function magnitudes(root, ranges, depth)
   local of = {}
   for _, expr in ipairs(E.walk(root)) do
     local first, second, bound = expr.args[1], expr.args[2], math.huge
@@ -37,7 +40,8 @@ local function magnitude(root, ranges, depth)
     elseif expr.view and expr.view.dtype == "float32" and depth > 0 then
       local writers = expr.view.tensor.role == "temporary" and ranges.writers[expr.view.tensor] or {}
       local is_plain = #writers == 1 and (writers[1].kind == "map" or writers[1].epilogue)
-      bound = is_plain and magnitude(graph.stored_value(writers[1]), ranges, depth - 1) or bound
+      local value = is_plain and graph.stored_value(writers[1])
+      bound = value and magnitudes(value, ranges, depth - 1)[value] or bound
     elseif expr.op == "cast" or expr.op == "tame" then
       bound = math.min(of[first], expr.op == "tame" and 2 ^ 30 or math.huge)
     elseif expr.op == "div" then
@@ -47,7 +51,7 @@ local function magnitude(root, ranges, depth)
     end
     of[expr] = bound < dtypes.float32.highest / 2 and bound or math.huge
   end
-  return of[root]
+  return of
 end
 
 ---@param level Expr
@@ -63,34 +67,59 @@ local function as_float(level, origin)
   return within + ROUNDER - (ROUNDER + origin - zero.value)
 end
 
+---Two products with the parts of a reciprocal are within a last bit of the quotient. So they can give another
+---byte only beside a tie, and all those places are tried. Both parts are positive, which keeps infinity.
+---@param x Expr
+---@param divisor number
+---@return Expr? quicker than x / divisor, and with the same bytes for its levels
+local function without_division(x, divisor)
+  if not (divisor > 2 ^ -60 and divisor < 2 ^ 60) then
+    return nil
+  end
+  local high = E.const("float32", 1 / divisor).value
+  high = high * divisor > 1 and E.const("float32", high * (1 - 2 ^ -24)).value or high
+  local low = (1 - high * divisor) / divisor
+  local function quotient(dividend)
+    return low == 0 and dividend * high or E.fma(dividend, high, dividend * low)
+  end
+  local tie = (E.cast(E.coordinate({ TIES, 1 }, 1), "float32") + 0.5) * divisor
+  local step = E.cast(E.coordinate({ 2 * BESIDE + 1 }, 1), "int32") - BESIDE
+  local near = E.bitcast(E.bitcast(tie, "float32", "int32") + step, "int32", "float32")
+  return Builder.new():always(E.eq(E.round(quotient(near)), E.round(near / divisor))) and quotient(x) or nil
+end
+
 ---@param expr Expr whose operands are simplified
----@param ranges Ranges
 ---@return Expr?
-local function simplified(expr, ranges)
-  local first, unshifted = expr.args[1], quantised.unshifted(expr)
+local function simplified(expr)
+  local unshifted = quantised.unshifted(expr)
+  local steps, zero = quantised.parts(unshifted or expr)
   if unshifted then
-    local steps, zero = quantised.parts(unshifted)
     local shift = expr.dtype == "uint8" and 128 or -128
     return steps and quantised.level(steps, (zero.value or zero) + shift, expr.dtype)
       or quantised.unshifted(unshifted)
-  elseif expr.op == "tame" then
-    return magnitude(first, ranges, 1) <= LARGEST_TAME and first or nil
-  elseif expr.op == "cast" and expr.dtype == "float32" then
-    return as_float(first, 0)
+  elseif steps and quantised.is_byte(expr.dtype) then
+    local quotient = steps.op == "tame" and steps.args[1] or steps
+    local divisor = quotient.op == "div" and quotient.args[2].value
+    local product = divisor and without_division(quotient.args[1], divisor)
+    return product and quantised.level(steps == quotient and product or E.tame(product), zero, expr.dtype)
+      or nil
   end
-  return nil
+  return expr.op == "cast" and expr.dtype == "float32" and as_float(expr.args[1], 0) or nil
 end
 
 ---@param root Expr
 ---@param ranges Ranges
 ---@return Expr
 local function simplify(root, ranges)
-  local rebuilt = {}
+  local rebuilt, sizes = {}, magnitudes(root, ranges, 1)
   return E.substitute(root, function(expr, args)
     local first, origin = expr.args[1], expr.op == "sub" and expr.dtype == "float32" and args[2].value
     local is_centring = origin and first.op == "cast" and origin % 1 == 0 and math.abs(origin) <= 1 << 16
     local own = E.with_args(expr, args)
-    rebuilt[expr] = is_centring and as_float(rebuilt[first.args[1]], origin) or simplified(own, ranges) or own
+    rebuilt[expr] = is_centring and as_float(rebuilt[first.args[1]], origin)
+      or expr.op == "tame" and sizes[first] <= LARGEST_TAME and args[1]
+      or simplified(own)
+      or own
     return rebuilt[expr]
   end)
 end

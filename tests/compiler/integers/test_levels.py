@@ -59,6 +59,23 @@ def test_quantising_at_ties_ends_and_nan(tmp_path, targets):
     lanes.check(tmp_path, targets)
 
 
+def test_a_constant_scale_needs_no_division(tmp_path):
+    lanes = Lanes("ties of scales")
+    special = np.float32([np.inf, -np.inf, np.nan, 3e38, -3e38, 1e-45, 0])
+    for scale in np.float32(
+        [*2 ** lanes.random.uniform(-30, 30, 12), 0.25, 3, np.nextafter(np.float32(2), 0)]
+    ):
+        ties = np.arange(-256.5, 257, dtype=np.float32) * scale
+        x = np.append(
+            (ties.view(np.int32)[:, None] + np.arange(-8, 9, dtype=np.int32)).view(np.float32), special
+        )
+        zero = rule.levels(lanes.random, (), np.uint8)
+        with np.errstate(over="ignore"):
+            y = Quantised(rule.saturated(np.nan_to_num(x / scale), zero), np.asarray(scale), zero)
+        lanes.expect(y.quantise(lanes, lanes.input(x)), y.levels)
+    assert lanes.check(tmp_path).source.count("vf_div(") < 4
+
+
 def test_chains_keep_the_bits_of_their_operators(tmp_path):
     lanes = Lanes("chains")
     for length, dtype in zip(range(17, 33), BYTES * 8, strict=True):
