@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnxruntime import quantization
 
@@ -23,6 +24,7 @@ from bench import tune_networks
 from zoo import quantised
 
 LEAST_COSINE, LARGEST_SHARE = 0.99, 0.35
+PER_CHANNEL_OPSET = 13
 WRITERS = tune_networks.WRITERS | {"trained_mobilenet": tune_networks.write_crops}
 
 
@@ -37,7 +39,10 @@ def feeds_in(folder: Path) -> list[quantised.Feed]:
 
 def peer_recipes(model: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
     prepared, made, feeds = scratch / "prepared.onnx", scratch / "peer.onnx", feeds_in(scratch / "data")
-    quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
+    loaded = onnx.load(model)
+    if loaded.opset_import[0].version < PER_CHANNEL_OPSET:
+        loaded = onnx.version_converter.convert_version(loaded, PER_CHANNEL_OPSET)
+    quantization.quant_pre_process(loaded, prepared, skip_symbolic_shape=True)
     for name, operators in (("static", None), ("static, products", ["Conv", "Gemm", "MatMul", "Gather"])):
         quantization.quantize_static(
             prepared,

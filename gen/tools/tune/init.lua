@@ -172,7 +172,11 @@ function tune.run(subject, held_out, gates)
   result.weights = {
     before_bytes = wide.memory.weight_bytes,
     after_bytes = build.binary.memory.weight_bytes,
-    narrow_share = report.narrow_share(switches.sites, build.plan, settings.to),
+    narrow_share = report.narrow_share(
+      list.join(switches.sites, switches.bystanders or {}),
+      build.plan,
+      settings.to
+    ),
   }
   return result
 end

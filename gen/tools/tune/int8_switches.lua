@@ -19,7 +19,7 @@ Int8Switches.__index = Int8Switches
 
 ---@return Int8Switches
 function Int8Switches.new()
-  local fields = { types = { "int8" }, sites = {}, units = {}, tests = {} }
+  local fields = { types = { "int8" }, sites = {}, bystanders = {}, units = {}, tests = {} }
   return setmetatable(
     list.merge(fields, { tensor = tensor.new("input", "switches", "bool", 0) }),
     Int8Switches
@@ -92,8 +92,11 @@ function Int8Switches:enter(lowering, source, scope)
     self.typed, self.builder = lowering.typed, lowering.builder
     local int8, shared = assert(self.typed.int8), {}
     for _, node in ipairs(source.nodes) do
-      if int8.steps[node] and int8.steps[node].layer then
-        self:add_site(int8.steps[node], int8.plans[node].facts, shared)
+      local step, facts = int8.steps[node], int8.plans[node].facts
+      if step and step.layer then
+        self:add_site(step, facts, shared)
+      elseif step then
+        table.insert(self.bystanders, units.site(facts, step.role))
       end
     end
   end

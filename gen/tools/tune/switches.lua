@@ -13,6 +13,7 @@ local with_views = require("tools.emulation").with_views
 ---@class Switches: Observer
 ---@field types string[] the narrowest last
 ---@field sites TuneSite[]
+---@field bystanders TuneSite[]? without units: no plan narrows their constants
 ---@field units TuneUnit[]
 ---@field tensor Tensor a bool for each unit and type
 ---@field protected builder Builder

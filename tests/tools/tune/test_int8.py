@@ -210,6 +210,7 @@ def test_a_table_stays_in_bytes_for_every_length(tmp_path):
     error, manifest = job.follow(result)
     assert error <= 0.05
     assert types(manifest) == {"rows": "int8", "norm": "float32", "dense": "int8"}
+    assert result["weights"]["narrow_share"] == pytest.approx(532 / 533)
     assert manifest["memory"]["weight_bytes"] < 0.3 * result["weights"]["before_bytes"]
 
 
