@@ -168,7 +168,7 @@ local function work_of(node)
     )
   end
   local from = node.input and node.input.shape or node.shape
-  local by = node.weights and " by " .. shown(node.weights.shape) or ""
+  local by = node.weights and " by " .. shown((node.weights.tensor.floats or node.weights).shape) or ""
   return ("%s%s%s into %s%s%s"):format(
     kind,
     from and " of " .. shown(from) or "",

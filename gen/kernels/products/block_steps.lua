@@ -9,7 +9,7 @@ local spell = require("kernels.text.spell")
 local steps = {}
 
 -- Bytes. A row or a few leave the core waiting for the weights, unless it asks this far ahead.
-local FETCH_DISTANCE = 1024
+local FETCH_DISTANCE = 2048
 local MOST_QUADS, MOST_VECTORS = 8, 4
 
 ---@param floats MicroKernelKind
@@ -22,6 +22,13 @@ function steps.kind(floats, form, target)
     return fits and tile.vectors <= MOST_VECTORS
   end)
   return list.changed(floats, { tiles = tiles, input = form.quantises_input and "int32" or nil })
+end
+
+---With 32 quantised inputs, a sum takes 20 operations and unpacking its levels 12. Four start in a cycle.
+---@param tile RegisterTile
+---@return number for one step along the depth
+function steps.cycles(tile)
+  return (20 * tile.rows + 12) * tile.vectors / 4 / 32
 end
 
 ---@param node Node

@@ -1,6 +1,7 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
 -- every output is one chain of fused multiply-adds in the order of its depth, or an exact integer.
 local S = require("ir.size")
+local block_steps = require("kernels.products.block_steps")
 local contraction = require("ir.contraction")
 local dots = require("kernels.products.dots")
 local integers = require("base.integers")
@@ -24,7 +25,7 @@ local ceil_div, round_up = integers.ceil_div, integers.round_up
 ---@field panels Size
 ---@field blocks RowBlocks
 ---@field panel_bytes integer the most of a panel that the rows go by at a time
----@field is_whole boolean? the micro-kernel takes the whole depth
+---@field is_whole boolean? the input is quantised in blocks, and the micro-kernel takes the whole depth
 ---@field cycles number
 ---@field name string
 
@@ -197,7 +198,8 @@ local function estimate(problem, plan)
   local last_rows = blocks.span - (blocks.per_span - 1) * blocks.rows
   local tiles_in_span = (blocks.per_span - 1) * ceil_div(blocks.rows, tile.rows)
     + ceil_div(last_rows, tile.rows)
-  local products, step = tile.rows * tile.vectors, tiling.step_cycles(tile, plan.dot)
+  local products = tile.rows * tile.vectors
+  local step = plan.is_whole and block_steps.cycles(tile) or tiling.step_cycles(tile, plan.dot)
   local tiles = problem.rows // blocks.span * tiles_in_span * plan.panels * 1.0
   local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4

@@ -9,7 +9,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import command_support
 import harness
@@ -217,6 +217,21 @@ def test_dequantised_matrices(tmp_path):
     assert count_packed(source) == len(g.rules)
 
 
+def test_levels_are_found_behind_casts_reshapes_and_slices(tmp_path):
+    g = Blocks()
+    name, weights = g.dequantised((72, 32), ml_dtypes.uint4, 0, 0, real=F16)
+    matrix = g.op("Reshape", g.op("Cast", name, to=TensorProto.FLOAT), g.ints(36, 64))
+    matrix = g.op("Slice", matrix, g.ints(3), g.ints(20))
+    x = g.tensor(2, 64)
+    y = g.op("Gemm", x, matrix, transB=1)
+    g.expect(y, lambda: chain(g.inputs[x], weights.reshape(36, 64)[3:20].T), "rows as blocks")
+    stack, matrices = g.dequantised((3, 32, 20), np.int8, 1, 16)
+    z = g.tensor(2, 3, 5, 32)
+    g.expect(g.op("MatMul", z, stack), lambda: chain(g.inputs[z], matrices), "a batch of weights")
+    assert count_packed(g.check_exactly(tmp_path)) == len(g.rules)
+
+
+@pytest.mark.long
 def test_blocks_across_the_columns_are_right(tmp_path):
     g = Blocks()
     g.matmul(3, 24, 64, ml_dtypes.int4, 16, axis=1)
@@ -253,6 +268,7 @@ def test_n_bits(tmp_path, level):
     assert count_packed(source) == len(g.rules)
 
 
+@pytest.mark.long
 def test_n_bits_of_an_input(tmp_path):
     g = Blocks(21)
     g.n_bits((3,), 40, 9, 4, 16, "packed", 0, varying=True)
@@ -271,6 +287,7 @@ def test_ranges(tmp_path):
     g.check_exactly(tmp_path, [r"multiply_bytes_by\w+_1_rows", r"multiply_by\w+_1_rows"], sizes)
 
 
+@pytest.mark.long
 def test_long_sums_are_cut_between_blocks(tmp_path):
     g = Blocks(21)
     g.n_bits((2,), 4500, 16, 4, 32, "packed", 0)
@@ -280,6 +297,7 @@ def test_long_sums_are_cut_between_blocks(tmp_path):
     assert count_packed(program.source) == program.source.count("*weights;") >= len(g.rules)
 
 
+@pytest.mark.long
 def test_winograd_and_narrow_modes_keep_the_bits_of_floats(tmp_path):
     """Each layer has a twin with the same weights as floats."""
     g = Blocks(21)

@@ -96,6 +96,14 @@ def test_a_network(tmp_path, flags, least):
     assert program.manifest["memory"]["weight_bytes"] < floats * (0.3 if flags[1] == "int4" else 0.42)
 
 
+def test_gears_share_the_weights(tmp_path):
+    g = Ranged(21, batch=(1, 9))
+    g.case("MatMul", g.tensor("batch", 256), g.weights(256, 96))
+    flags = ["--weight_type", "int4", "--input_shape", "x0:-1,256", "--dynamic_batch_size", "1,9"]
+    memory = harness.generate(g.model(), tmp_path, flags=flags).manifest["memory"]
+    assert memory["weight_bytes"] == 256 * 96 * 18 // BLOCK
+
+
 def test_inspect_says_what_is_left_and_why(tmp_path):
     g = network()
     mask = np.full((40, 40), np.finfo(np.float32).min, np.float32)
@@ -122,6 +130,7 @@ def test_inspect_says_what_is_left_and_why(tmp_path):
         assert phrase in reasons[name]
 
 
+@pytest.mark.long
 def test_verify_measures_it_against_the_float_model(tmp_path):
     g = Ranged(21)
     g.case("MatMul", g.tensor(4, 64), g.weights(64, 32), name="layer")

@@ -5,6 +5,7 @@ local coding = require("ir.builder.coding")
 local common = require("ops.common")
 local constants = require("ir.constants")
 local integers = require("base.integers")
+local levels = require("ops.levels")
 local list = require("base.list")
 local registry = require("ops.registry")
 local tensor = require("ir.tensor")
@@ -12,6 +13,7 @@ local view = require("ir.view")
 
 local define = registry.family("Quantisation", "com.microsoft")
 
+local FLOATS = { "float32", "float16", "bfloat16" }
 -- The sums of such a block, of any levels and any int8, are exact in float32.
 local LONGEST_INT8_BLOCK = 256
 
@@ -41,12 +43,12 @@ local function unpacked(b, bytes, bits, count)
     return constants.unpacked(bytes, "uint" .. bits):slice(2, 0, count)
   end
   local per_byte, length = 8 // bits, bytes.shape[2]
-  local levels = b:allocate("uint8", { bytes.shape[1], length * per_byte })
+  local apart = b:allocate("uint8", { bytes.shape[1], length * per_byte })
   local parts = list.map(list.range(0, per_byte - 1), function(part)
     local level = E.band(E.shr(bytes, part * bits), (1 << bits) - 1)
-    return b.assignment(levels:slice(2, part, length, per_byte), level)
+    return b.assignment(apart:slice(2, part, length, per_byte), level)
   end)
-  return b:commit(levels, parts):slice(2, 0, count)
+  return b:commit(apart, parts):slice(2, 0, count)
 end
 
 ---@param b Builder
@@ -60,11 +62,6 @@ local function zero_points(b, node, zeros, blocks)
   elseif common.is_float(zeros) then
     return shaped(b, zeros, "zero_points", { node.N, blocks })
   end
-  common.check(
-    zeros.dtype == "uint8",
-    "its zero_points are %s but must be uint8 or a float type",
-    zeros.dtype
-  )
   local bytes = shaped(b, zeros, "zero_points", { node.N, integers.ceil_div(blocks * node.bits, 8) })
   return b:cast(unpacked(b, bytes, node.bits, blocks), "uint8")
 end
@@ -85,8 +82,8 @@ local function weights_of(b, node, bytes, scales, zeros)
     return builder:reshape(values:insert_axis(3, block), { node.N, blocks * block }):slice(2, 0, node.K)
   end
   if not view.are_constant({ bytes, scales, zeros }) then
-    local levels = b:cast(unpacked(b, bytes, node.bits, node.K), "float32")
-    return b:map((levels - E.cast(spread(b, zeros), "float32")) * spread(b, scales))
+    local steps = b:cast(unpacked(b, bytes, node.bits, node.K), "float32")
+    return b:map((steps - E.cast(spread(b, zeros), "float32")) * spread(b, scales))
   end
   return coding.unexpanded(b, bytes.tensor.name, shape, {
     bits = node.bits,
@@ -131,7 +128,11 @@ define("MatMulNBits", "product", {
       "block_size is %d but must be a power of two from 16 up",
       block
     )
-    common.check(bytes.dtype == "uint8", "its B is %s but must be uint8", bytes.dtype)
+    levels.check_type(x.dtype, "A", FLOATS)
+    levels.check_type(bytes.dtype, "B", { "uint8" })
+    levels.check_type(scales.dtype, "scales", FLOATS)
+    levels.check_type((zeros or bytes).dtype, "zero_points", list.join({ "uint8" }, FLOATS))
+    levels.check_type((bias or x).dtype, "bias", FLOATS)
     tensor.checked_size("float32", { node.N, math.max(node.K, block) })
     local sizes = { node.K, node.N, node.bits, block, node.accuracy_level }
     local key = table.concat(list.join(sizes, { bytes:key(), scales:key(), zeros and zeros:key() }), " ")
