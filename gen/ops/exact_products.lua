@@ -218,7 +218,7 @@ end
 ---@param groups integer
 ---@param geometry Geometry
 ---@param counts Size[]
----@return View int32, or int64 if that might not hold the sums
+---@return View sums of int32, or of int64 if that might not hold the sums
 function exact.conv(b, x, weights, groups, geometry, counts)
   local shape = weights.levels.shape
   local filters, channels, rank = shape[1], shape[2], #shape

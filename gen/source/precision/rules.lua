@@ -55,7 +55,7 @@ function rules.new(lines, allows_int8)
   return setmetatable(book, RuleBook)
 end
 
----@param subject PlanSubject
+---@param subject { facts: NodeFacts, kinds: string[], role: { is_folded: boolean? } }
 ---@return NodeRule? rule for its name, or else for the narrowest of its kinds; none for a constant node
 function RuleBook:rule_for(subject)
   local name, found = subject.facts.node.name, {}
@@ -79,8 +79,7 @@ end
 function rules.asking_for_floats(typed)
   local book, asked = rules.new(typed.settings.precision.node_dtypes), {}
   for _, facts in ipairs(book.in_order[1] and typed.facts or {}) do
-    local rule =
-      book:rule_for({ facts = facts, kinds = names.kinds_of(facts), role = {} } --[[@as PlanSubject]])
+    local rule = book:rule_for({ facts = facts, kinds = names.kinds_of(facts), role = {} })
     local asks = rule and (roles.is_float((rule.inputs or {})[1]) or roles.is_float((rule.outputs or {})[1]))
     asked[facts.node] = asks and rule or nil
   end

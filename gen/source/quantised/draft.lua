@@ -8,10 +8,11 @@ local stand_ins = require("source.rewriting.stand_ins")
 
 local groups = { RULE = "integer_group" }
 
+local ATTRIBUTE_TYPES = { integer = "int", float = "float", string = "string" }
 local FEWEST_NARROW = 4096
 
 ---A float tensor that is (levels - zero) * scale. The names are those of a "Levels" stand-in's results.
----@class Dequantised
+---@class Levelled
 ---@field levels string
 ---@field scale string
 ---@field zero string
@@ -27,7 +28,7 @@ local FEWEST_NARROW = 4096
 ---@field absorbed SourceNode[]
 
 ---@class GroupDraft: Draft
----@field dequantised table<Known, Dequantised> of all the model's graphs, like the next
+---@field dequantised table<Known, Levelled> of all the model's graphs, like the next
 ---@field summed table<Known, Summed>
 ---@field obstacles table<Known, string> what keeps a dequantised tensor out of the groups
 ---@field ruled table<SourceNode, NodeRule> the nodes that the user wants in floats
@@ -39,12 +40,11 @@ local FEWEST_NARROW = 4096
 ---@param more table<string, any>? fields
 ---@return table<string, any> the changes that make such a stand-in of a node
 function groups.stand_in(op, inputs, values, more)
-  local attributes = values and {}
+  local attributes = {}
   for name, value in pairs(values or {}) do
-    attributes[name] = { type = ({ integer = "int", float = "float" })[math.type(value) or ""] or "string" }
-    attributes[name].value = value
+    attributes[name] = { type = ATTRIBUTE_TYPES[math.type(value) or "string"], value = value }
   end
-  local changes = { op = op, domain = registry.INTERNAL, inputs = inputs, attributes = attributes }
+  local changes = { op = op, domain = registry.INTERNAL, inputs = inputs, attributes = values and attributes }
   return list.merge(list.merge(changes, { rule = groups.RULE }), more or {})
 end
 
@@ -70,7 +70,7 @@ end
 ---@param node SourceNode a QuantizeLinear or a DequantizeLinear
 ---@param levels string
 ---@param are_weights boolean? so int8 stays signed
----@return Dequantised those levels under the node's scale and zero point
+---@return Levelled those levels under the node's scale and zero point
 function groups.levels_of(draft, node, levels, are_weights)
   local call, name, dtype = draft:call(node), node.outputs[1], draft:view(levels).dtype
   local outputs = { name .. "/levels", name .. "/scale", name .. "/zero" }
@@ -81,7 +81,7 @@ function groups.levels_of(draft, node, levels, are_weights)
 end
 
 ---@param draft GroupDraft
----@param tensor Dequantised
+---@param tensor Levelled
 ---@return boolean whether it has one scale and one zero point
 function groups.is_uniform(draft, tensor)
   return #draft:view(tensor.scale).shape == 0 and #draft:view(tensor.zero).shape == 0
@@ -96,8 +96,8 @@ function groups.is_ordinary(draft, scale)
 end
 
 ---@param draft GroupDraft
----@param first Dequantised
----@param second Dequantised
+---@param first Levelled
+---@param second Levelled
 ---@return boolean whether a level means the same in both, and comes back from its real value
 function groups.are_alike(draft, first, second)
   local function agree(field)
@@ -122,19 +122,21 @@ end
 
 ---@param draft GroupDraft
 ---@param name string
----@return Dequantised? its levels, if it is a constant that would take much more room in float32
+---@return Levelled? its levels, if it is a constant that would take much more room in float32
 function groups.large_constant(draft, name)
-  local result = draft.scope[name]
-  local known = result and result.dtype == "float32" and draft.dequantised[result]
-  local levels = known and dtypes[known.dtype].bytes <= 2 and draft:view(known.levels):unbroadcast()
-  local is_large = levels and levels:is_constant() and not result.view.is_symbolic and #levels.shape > 1
-  return is_large and levels:count() >= FEWEST_NARROW and known or nil
+  local known = draft.dequantised[draft.scope[name]]
+  if not known or dtypes[known.dtype].bytes > 2 or draft:view(name).dtype ~= "float32" then
+    return nil
+  end
+  local levels = draft:view(known.levels)
+  local is_stored = levels:is_constant() and not levels.is_symbolic and #levels.shape > 1
+  return is_stored and levels:unbroadcast():count() >= FEWEST_NARROW and known or nil
 end
 
 ---Needs a float32 tensor whose levels are known.
 ---@param draft GroupDraft
 ---@param name string
----@return Dequantised
+---@return Levelled
 function groups.dequantised(draft, name)
   Draft.need(draft:view(name).dtype == "float32")
   return Draft.need(draft.dequantised[draft.scope[name]])

@@ -28,7 +28,7 @@ end
 ---@param draft GroupDraft
 ---@param node SourceNode
 local function dequantise(draft, node)
-  local result = need(draft.scope[node.outputs[1]])
+  local result = need(draft.scope[node.outputs[1]]) --[[@as Known]]
   draft.obstacles[result] = obstacle(draft, node, node.inputs[1])
   need(not draft.obstacles[result])
   local known = groups.levels_of(draft, node, node.inputs[1], draft:view(node.inputs[1]):is_constant())
@@ -52,19 +52,19 @@ end
 
 ---@param draft GroupDraft
 ---@param node SourceNode a QuantizeLinear
----@param target Dequantised its result
+---@param target Levelled its result
 ---@param name string a float tensor
 ---@param is_needed boolean? they are wanted even if that takes a plain QuantizeLinear
 ---@return string? the levels that it would give for that tensor, if they spare the moving of floats
 local function early_levels(draft, node, target, name, is_needed)
-  local result = draft.scope[name]
+  local result = draft.scope[name] --[[@as Known]]
   local known, maker = draft.dequantised[result], result.maker
   need(not draft.ruled[maker])
   if known and result.dtype == "float32" and groups.are_alike(draft, known, target) then
     return known.levels
   end
   local inputs
-  if draft:made_by(name, "Concat") then
+  if maker and draft:made_by(name, "Concat") then
     inputs = list.map(maker.inputs, function(part)
       return early_levels(draft, node, target, part, true)
     end)

@@ -9,7 +9,7 @@ local need = Draft.need
 
 ---@param draft GroupDraft
 ---@param node SourceNode
----@param x Dequantised its first input
+---@param x Levelled its first input
 ---@return string[] inputs that give its results' levels
 local function on_levels(draft, node, x)
   if node.op == "Concat" then

@@ -33,7 +33,7 @@ end
 ---@param node SourceNode
 ---@param summed Summed what its result is
 local function settle(draft, node, summed)
-  local result = draft.scope[node.outputs[1]]
+  local result = draft.scope[node.outputs[1]] --[[@as Known]]
   groups.supersede(draft, node, { sums.rescaled(summed, { dtype = result.dtype }) })
   draft.summed[result] = list.changed(summed, { absorbed = groups.and_node(summed.absorbed, node) })
 end
@@ -53,7 +53,7 @@ end
 ---@param draft GroupDraft
 ---@param node SourceNode
 ---@param place integer
----@return Dequantised
+---@return Levelled
 local function factor(draft, node, place)
   local name = node.inputs[place]
   local known = draft.dequantised[draft.scope[name]]

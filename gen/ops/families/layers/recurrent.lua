@@ -367,6 +367,7 @@ registry.family("ONNX Runtime's quantised operators", "com.microsoft")(
         local multiply = registry.domains["com.microsoft"].operators.MatMulIntegerToFloat.lower
         return function(x, weights)
           local levels, x_scale, x_zero = quantise(b, node, x)
+          ---@cast levels View
           return b:map(multiply(b, node, levels, weights, x_scale, scale, x_zero, zero))
         end
       end)

@@ -89,7 +89,7 @@ product("ConvTranspose", function(b, node, x, weights)
   local bound = exact.bound(b, input, filters, summed)
   local sum_type = exact.sum_type(bound)
   local function transposed(whole, zero)
-    b.multiplier = {
+    b.multiplier = list.changed(b.multiplier, {
       sum_type = sum_type,
       conv = function(_, levels, part, ...)
         local sums = exact.conv(
@@ -100,7 +100,7 @@ product("ConvTranspose", function(b, node, x, weights)
         )
         return b:cast(sums, sum_type)
       end,
-    } --[[@as Multiplier]]
+    })
     return b:map(registry.onnx.operators.ConvTranspose.lower(b, node, input.levels, whole))
   end
   local function by_channel(values)
