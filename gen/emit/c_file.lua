@@ -122,7 +122,7 @@ local function plan_of(program, provenance)
     memory = program.memory,
     features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
     checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it
-    emulates_fma = target.lanes == 1 and not features[1],
+    emulates_fma = target.name == "generic" and not features[1],
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,

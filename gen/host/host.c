@@ -11,6 +11,9 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <string.h>
+#include <sys/auxv.h>
 #endif
 
 static const char hasher_type[] = "Hasher";
@@ -55,7 +58,7 @@ static int hasher_hex(lua_State *lua) {
 
 static int cpu_has(lua_State *lua) {
     static const char *const features[] = {"avx2",     "fma",      "f16c",     "avx512f",
-                                           "avx512bw", "avx512dq", "avx512vl", NULL};
+                                           "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "dotprod", NULL};
     int feature = luaL_checkoption(lua, 1, NULL, features);
 #if defined(__x86_64__) || defined(__i386__)
     /* clang's builtin does not know F16C. */
@@ -67,8 +70,12 @@ static int cpu_has(lua_State *lua) {
                             __builtin_cpu_supports("avx512f"),
                             __builtin_cpu_supports("avx512bw"),
                             __builtin_cpu_supports("avx512dq"),
-                            __builtin_cpu_supports("avx512vl")};
+                            __builtin_cpu_supports("avx512vl"),
+                            __builtin_cpu_supports("avx512vnni"),
+                            false};
     lua_pushboolean(lua, present[feature]);
+#elif defined(__aarch64__) && defined(__linux__)
+    lua_pushboolean(lua, strcmp(features[feature], "dotprod") == 0 && getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
 #else
     (void)feature;
     lua_pushboolean(lua, false);

@@ -14,15 +14,16 @@ local list = require("base.list")
 
 ---@class Target
 ---@field name string
+---@field base Target? the one whose prelude it adds to, and whose stored tilings it takes
 ---@field machine string? the only architecture that it runs on, where no feature says so
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
 ---@field micro_kernels MicroKernelKind[]
----@field word_operations number? a Dot's `operations` for vi_dot_words; without it, no Winograd in integers
+---@field word_operations (number|false)? a Dot's `operations` for vi_dot_words; without it, no Winograd in integers
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field l1_bytes integer
 ---@field l2_bytes integer
----@field features fun(fma: boolean): string[] the x86 extensions that the code uses, given --fma
+---@field features fun(fma: boolean): string[] the extensions that the code uses, given --fma
 
 local targets = {}
 
@@ -32,14 +33,19 @@ function targets.get(name)
   return (require("targets." .. name))
 end
 
----A prelude has an opening comment, any preprocessor lines, and the definitions, of which a typedef is first.
+---A prelude has an opening comment, any preprocessor lines, and the definitions.
 ---@param name string
----@return string definitions the vector vocabulary; generic.h gives each primitive's meaning
+---@return string definitions the vector vocabulary, its own before its base's; generic.h gives their meaning
 ---@return string? includes the lines that bring in its intrinsics
 function targets.prelude(name)
-  local text = assert(host.embedded("templates/targets/" .. name .. ".h"))
-  local head, definitions = text:match("^(.-)\n\n(typedef.*)")
-  return definitions, head:match("\n\n(.*)")
+  local text = assert(host.embedded("templates/targets/" .. name .. ".h")):match("\n\n(.*)")
+  local includes, definitions = text:match("^(.-\n#%C*)\n\n(.*)")
+  local base = targets.get(name).base
+  if not base then
+    return definitions or text, includes
+  end
+  local inherited, first = targets.prelude(base.name)
+  return (definitions or text) .. inherited, first and includes and first .. "\n" .. includes or first or includes
 end
 
 ---@type string[] the widest vectors, and so the fastest, last

@@ -21,7 +21,10 @@ enum { DEFAULT_PROFILE_SECONDS = 1 };
 static const char *flags_for_this_cpu(void) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("fma")) return "--target generic --fma off";
+    if (__builtin_cpu_supports("avx512bw")) return "--target avx512";
     return __builtin_cpu_supports("avx2") ? "--target avx2" : "--target generic --fma on";
+#elif defined(__aarch64__)
+    return "--target neon";
 #else
     return "--target generic";
 #endif

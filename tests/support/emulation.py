@@ -1,4 +1,4 @@
-"""Builds and runs the targets that this CPU lacks: neon under QEMU, and avx512 through SIMDe."""
+"""Builds and runs the targets that this CPU lacks: Arm's under QEMU, and AVX-512 through SIMDe."""
 
 import os
 import platform
@@ -6,15 +6,21 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from boards import BOARDS
+
 CPU_FEATURES = set(Path("/proc/cpuinfo").read_text().split())
 NEEDS = {
+    "avx512_vnni": "avx512f avx512bw avx512dq avx512vl avx512_vnni",
     "avx512": "avx512f avx512bw avx512dq avx512vl",
     "avx2": "avx2 fma f16c",
+    "neon_dot": "asimd asimddp",
     "neon": "asimd",
     "generic": "",
 }
 # Those that run here, the fastest first.
 NATIVE = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
+# Each has another target's code for floats.
+FOR_INTEGERS = ("avx512_vnni", "neon_dot", *BOARDS)
 # Emulation is slow, so by default only a slice of the tests takes it.
 EVERYWHERE = os.environ.get("TEST_ALL_TARGETS") == "1"
 AVX512_HEADER = Path(__file__).with_name("emulated_avx512.h")
@@ -27,19 +33,21 @@ class Tools:
 
 
 def is_emulated(target: str) -> bool:
-    if target == "avx512":
+    if target.startswith("avx512"):
         return target not in NATIVE and "avx2" in NATIVE
-    return target == "neon" and platform.machine() != "aarch64"
+    return target in BOARDS or (target.startswith("neon") and platform.machine() != "aarch64")
 
 
-EMULATED = tuple(filter(is_emulated, NEEDS))
+EMULATED = tuple(filter(is_emulated, (*NEEDS, *BOARDS)))
 
 
 def tools(target: str, compiler: str) -> Tools:
     """`compiler` is gcc or clang."""
     if not is_emulated(target):
         return Tools((compiler,))
-    if target == "avx512":
+    if target in BOARDS:
+        return Tools(BOARDS[target].compiler, BOARDS[target].runner)
+    if target.startswith("avx512"):
         # SIMDe counts on signed lanes to wrap.
         return Tools((compiler, "-mavx2", "-mfma", "-mf16c", "-fwrapv", "-Wno-psabi"))
     cross = {"gcc": ("aarch64-linux-gnu-gcc",), "clang": ("clang", "--target=aarch64-linux-gnu")}

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+import boards
 import command_support
 import emulation
 import shortcuts
@@ -28,6 +29,8 @@ from command_support import SECONDS, Word
 TARGETS = emulation.NATIVE
 # Those that `build` can run.
 ALL_TARGETS = (*TARGETS, *emulation.EMULATED)
+# Those of them that differ on floats.
+FLOAT_TARGETS = (TARGETS[0], *(each for each in ALL_TARGETS[1:] if each not in emulation.FOR_INTEGERS))
 # The types that a .npy file holds as bare bytes, by ingot's names.
 ML_DTYPES = {
     name.lower(): onnx.helper.tensor_dtype_to_np_dtype(code)
@@ -72,6 +75,10 @@ class Program:
         return self.manifest["settings"]["name"]["value"]
 
     @property
+    def target(self) -> str:
+        return self.manifest["settings"]["target"]["value"]
+
+    @property
     def c_file(self) -> Path:
         return self.folder / f"{self.name}.c"
 
@@ -89,15 +96,25 @@ class Program:
 
     def run(self, inputs: Sequence[np.ndarray], threads: int = 1) -> list[np.ndarray]:
         """The runtime gives each input and output a heap block of its exact size, for ASan to guard."""
+        if self.target in boards.BOARDS:
+            return self.run_on_board(inputs, threads)[0]
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             flags = zoo.save_inputs(inputs, Path(scratch))
-            runner = emulation.tools(self.manifest["settings"]["target"]["value"], "gcc").runner
+            runner = emulation.tools(self.target, "gcc").runner
             execute(*runner, self.folder / self.name, *flags, "--threads", str(threads), "-o", scratch)
             outputs = zoo.load_outputs(Path(scratch))
         return [
             array.view(ML_DTYPES.get(port["dtype"], array.dtype))
             for array, port in zip(outputs, self.manifest["outputs"], strict=True)
         ]
+
+    def run_on_board(self, inputs: Sequence[np.ndarray], threads: int = 1) -> tuple[list[np.ndarray], float]:
+        """Gives the outputs, and the count of instructions."""
+        board = boards.BOARDS[self.target]
+        boards.write_inputs(self.folder, inputs, threads)
+        ticks = int(execute(*board.runner, self.name, cwd=self.folder))
+        dtypes = [ML_DTYPES.get(port["dtype"], port["dtype"]) for port in self.manifest["outputs"]]
+        return list(boards.read_outputs(self.folder, dtypes)), ticks / board.ticks_per_instruction
 
 
 @dataclass(frozen=True)
@@ -146,6 +163,7 @@ def build(
     """With `share_all`, even the kernels that are too small to gain from threads are split among them.
 
     With `dirty`, the workspace starts full of the byte that $WORKSPACE_BYTE gives.
+    A Cortex-M has only gcc and no sanitizers, and its workspace is always dirty.
     """
     program = generate(model, folder, target=target, flags=flags)
     if dirty:
@@ -156,7 +174,12 @@ def build(
         text, count = re.subn(sharing, r"\1SHARED,", program.c_file.read_text())
         assert count or not program.manifest["kernels"]
         program.c_file.write_text(text)
-    if target == "avx512" and emulation.is_emulated(target):
+    if target in boards.BOARDS:
+        board, main = boards.BOARDS[target], boards.write_main(program.folder, program.name)
+        options = ("-std=c11", *WARNINGS, "-Wno-misleading-indentation", optimisation, *cflags)
+        execute(*board.compiler, *options, program.c_file, main, *board.linking, "-o", program.name, cwd=program.folder)
+        return program
+    if target.startswith("avx512") and emulation.is_emulated(target):
         text = emulation.without_avx512(program.c_file.read_text())
         program.c_file.write_text(INTRINSICS.sub(f'#include "{emulation.AVX512_HEADER}"\\n', text))
     base = (*emulation.tools(target, compiler).compiler, "-std=c11", *WARNINGS, *sanitizer_flags(sanitizers))

@@ -50,7 +50,7 @@ function host.embedded(path) end
 ---@return string[] sorted
 function host.embedded_paths() end
 
----@param feature "avx2"|"fma"|"f16c"|"avx512f"|"avx512bw"|"avx512dq"|"avx512vl"
+---@param feature "avx2"|"fma"|"f16c"|"avx512f"|"avx512bw"|"avx512dq"|"avx512vl"|"avx512vnni"|"dotprod"
 ---@return boolean
 function host.cpu_has(feature) end
 

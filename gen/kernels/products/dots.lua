@@ -7,6 +7,7 @@ local list = require("base.list")
 ---@class Dot
 ---@field name string
 ---@field step integer of the depth, in a turn of its loop
+---@field turn integer? of the depth in one turn of the loop, if more than a step
 ---@field encoder string the function of lines.h that gives a tile's rows the form which it reads
 ---@field reads_in_place boolean? that form is the input's own
 ---@field primitive string? adds the products of two vectors of quads to a third
@@ -42,6 +43,16 @@ local all = {
     origin = 128,
     operations = 0.8,
     line_cycles = { each = 4, per_input = 1 / 16 },
+  },
+  -- For one lane and one column: sixteen products along the depth go into one sum.
+  {
+    name = "runs",
+    step = 4,
+    turn = 16,
+    encoder = "lines_of_signed_bytes",
+    origin = 128,
+    operations = 0.4,
+    line_cycles = { each = 4, per_input = 1 },
   },
   -- The inputs are widened ahead and the weights in registers, for vi_dot_words.
   {

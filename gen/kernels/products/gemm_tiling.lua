@@ -64,8 +64,9 @@ function tiling.box_counts(problem, box)
 end
 
 ---@param problem Contraction
+---@param target Target
 ---@return Size
-local function most_block_rows(problem)
+local function most_block_rows(problem, target)
   local x, y = problem.axes[#problem.axes], problem.axes[#problem.axes - 1] or { extent = 1 }
   local has_long_rows = problem.is_packed
     and not problem.is_staged
@@ -75,8 +76,8 @@ local function most_block_rows(problem)
     or has_long_rows and MOST_LONG_ROWS
     or MOST_RUN_TIME_ROWS
   if problem.zero then
-    most =
-      S.clamp(MOST_LINED_INPUTS // math.max(S.high(problem.depth), 1), FEWEST_STAGED_ROWS, MOST_RUN_TIME_ROWS)
+    local inputs = math.min(MOST_LINED_INPUTS, target.l2_bytes * 3 // 8)
+    most = S.clamp(inputs // math.max(S.high(problem.depth), 1), FEWEST_STAGED_ROWS, MOST_RUN_TIME_ROWS)
   end
   return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, most)
 end
@@ -91,10 +92,11 @@ local function is_tall(problem)
 end
 
 ---@param problem Contraction
+---@param target Target
 ---@param tile_rows integer
 ---@return RowBlocks
-local function blocks_in_place(problem, tile_rows)
-  local span, most = S.most(problem.rows, 1), most_block_rows(problem)
+local function blocks_in_place(problem, target, tile_rows)
+  local span, most = S.most(problem.rows, 1), most_block_rows(problem, target)
   local count =
     S.choose(is_tall(problem), 2 * S.called("block_pairs", ceil_div(span, 2 * most)), ceil_div(span, most))
   local tiles = S.called("block_tiles", ceil_div(span, S.called("even_blocks", count) * tile_rows))
@@ -123,7 +125,7 @@ local function staged_blocks(problem, target)
   local extents, boxes = list.field(problem.axes, "extent"), {}
   for split, extent in ipairs(extents) do
     local inner = list.product(extents, split + 1)
-    for length = 1, math.min(extent, S.high(most_block_rows(problem)) // inner) do
+    for length = 1, math.min(extent, S.high(most_block_rows(problem, target)) // inner) do
       local box = list.join(list.repeated(1, split - 1), { length }, list.slice(extents, split + 1))
       local shape, bytes = tiling.staged_shape(problem, box), 4.0 * problem.channels
       for _, size in ipairs(shape) do
@@ -144,7 +146,7 @@ end
 ---@param tile_rows integer
 ---@return RowBlocks
 local function grown_blocks(problem, target, tile_rows)
-  local last, most = #problem.axes, most_block_rows(problem)
+  local last, most = #problem.axes, most_block_rows(problem, target)
   local whole = list.repeated(1, last) ---@type Size[] the box if nothing were cut so far
   local least_room = list.product(tiling.staged_shape(problem, list.with(whole, last, FEWEST_STAGED_ROWS)))
   local room = math.max(target.l2_bytes // (4 * S.high(problem.channels)), least_room)
@@ -226,7 +228,7 @@ function tiling.ranked(problem, target)
   for _, dot in ipairs(dots.choices(problem, kind)) do
     for _, tile in ipairs(tiles) do
       local width, best = tile.vectors * target.lanes, nil
-      for _, blocks in ipairs(staged or { blocks_in_place(bounded, tile.rows) }) do
+      for _, blocks in ipairs(staged or { blocks_in_place(bounded, target, tile.rows) }) do
         local plan =
           { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
         plan.dot, plan.is_whole = dot or nil, problem.coding and problem.coding.quantises_input
@@ -256,7 +258,7 @@ function tiling.candidates(problem, target)
     if S.is_symbolic(problem.rows) then
       local rows = plan.tile.rows
       plan.blocks = problem.is_staged and grown_blocks(problem, target, rows)
-        or blocks_in_place(problem, rows)
+        or blocks_in_place(problem, target, rows)
     end
     plans[#plans + 1] = plan
     if S.high(problem.depth) > longest_part(plan) then

@@ -111,6 +111,7 @@ local function define_quads(kernel, plan, dot, suffix)
   end
   plan = list.changed(plan, {
     dot = dot,
+    turn = dot.turn or dot.step,
     multiply = ("%s_%s%s"):format(plan.tile, dot.name, suffix),
     more_parameters = code.format(plan.fetching and ", const char *ahead, ptrdiff_t ahead_step" or ""),
     more_arguments = code.format(plan.fetching and ", ahead, ahead_step" or ""),

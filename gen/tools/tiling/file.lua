@@ -8,6 +8,7 @@ local list = require("base.list")
 local parse_json = require("base.text.json_file")
 local paths = require("base.paths")
 local user_file = require("base.text.user_file")
+local targets = require("targets")
 local wording = require("base.wording")
 
 local tiling_file = {}
@@ -117,9 +118,10 @@ end
 ---@param stored TilingFile
 ---@param built Identity
 function tiling_file.check_identity(stored, built)
+  local base = targets.get(built.target).base
   for _, key in ipairs(identity.KEYS) do
     local member, difference = stored.members[key], DIFFERENCES[key]
-    if member.value ~= built[key] then
+    if member.value ~= built[key] and not (key == "target" and base and member.value == base.name) then
       local other = "the file was made for %s: %s, and this build has %s; %s, or %s"
       local theirs, ours = errors.quote(member.value), errors.quote(built[key])
       member:fail(other, difference.what, theirs, ours, difference.remedy, REMAKE)

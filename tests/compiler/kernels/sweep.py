@@ -23,7 +23,7 @@ FLOAT32, FLOAT16 = np.dtype(np.float32), np.dtype(np.float16)
 SEED = int(os.environ.get("TEST_SEED", "0"))
 THREADS = (1, 2, 3)
 # Two compilers, so that the same bits are not an accident of one.
-COMPILERS = {"avx512": "gcc", "avx2": "clang", "neon": "gcc", "generic": "gcc"}
+COMPILERS = dict.fromkeys(harness.ALL_TARGETS, "gcc") | {"avx2": "clang"}
 TARGETS = harness.ALL_TARGETS if emulation.EVERYWHERE else harness.TARGETS
 # For float32 arithmetic, as a share of a case's largest value.
 TOLERANCE = 4e-6

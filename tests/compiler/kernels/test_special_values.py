@@ -8,7 +8,7 @@ import harness
 from compiler.kernels.sweep import SEED
 from graphs import BFLOAT16, Graph
 
-pytestmark = pytest.mark.parametrize("target", harness.ALL_TARGETS)
+pytestmark = pytest.mark.parametrize("target", harness.FLOAT_TARGETS)
 each_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float16"), BFLOAT16], ids=str)
 
 

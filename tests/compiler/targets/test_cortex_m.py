@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 import harness
 import zoo
+from boards import QEMU
 from graphs import Graph
 from harness import execute
 from zoo.skipping import fetch_or_skip
@@ -19,7 +20,6 @@ CORES = {
     "cortex-m4": (("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"), "mps2-an386"),
     "cortex-m55": (("-mfloat-abi=hard",), "mps3-an547"),
 }
-QEMU = ("qemu-system-arm", "-display", "none", "-nic", "none", "-semihosting")
 
 
 def assert_the_hosts_bits(model, x, folder, flags=(), optimisation="-O2", core="cortex-m4"):
