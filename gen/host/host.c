@@ -57,8 +57,8 @@ static int hasher_hex(lua_State *lua) {
 }
 
 static int cpu_has(lua_State *lua) {
-    static const char *const features[] = {"avx2",     "fma",      "f16c",     "avx512f",
-                                           "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "dotprod", NULL};
+    static const char *const features[] = {"avx2",     "fma",      "f16c",       "avx512f", "avx512bw",
+                                           "avx512dq", "avx512vl", "avx512vnni", "dotprod", NULL};
     int feature = luaL_checkoption(lua, 1, NULL, features);
 #if defined(__x86_64__) || defined(__i386__)
     /* clang's builtin does not know F16C. */

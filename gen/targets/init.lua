@@ -19,7 +19,7 @@ local list = require("base.list")
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
 ---@field micro_kernels MicroKernelKind[]
----@field word_operations (number|false)? a Dot's `operations` for vi_dot_words; without it, no Winograd in integers
+---@field word_operations number|false a Dot's `operations` for vi_dot_words; false for no integer Winograd
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field l1_bytes integer
 ---@field l2_bytes integer
@@ -45,7 +45,8 @@ function targets.prelude(name)
     return definitions or text, includes
   end
   local inherited, first = targets.prelude(base.name)
-  return (definitions or text) .. inherited, first and includes and first .. "\n" .. includes or first or includes
+  return (definitions or text) .. inherited,
+    first and includes and first .. "\n" .. includes or first or includes
 end
 
 ---@type string[] the widest vectors, and so the fastest, last

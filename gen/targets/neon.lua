@@ -46,7 +46,7 @@ return {
       },
     },
   },
-  word_operations = 1.7,
+  word_operations = 1.1,
   window_accumulators = 16,
   l1_bytes = 32 << 10,
   l2_bytes = 512 << 10,

@@ -3,6 +3,9 @@
 #if !defined(__ARM_FEATURE_SIMD32) || !defined(__ARMEL__)
 #error "This target needs a compiler for a Cortex-M: add --no_compile, then use arm-none-eabi-gcc with -mcpu."
 #endif
+#ifndef __clang__ /* gcc would move loads so far ahead that the sums lose their registers */
+#pragma GCC optimize("no-schedule-insns")
+#endif
 #include <arm_acle.h>
 
 static inline vi vi_dot_words(vi sums, vi a, vi b) {

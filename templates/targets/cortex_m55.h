@@ -13,4 +13,4 @@ static inline byte_run load_run(const void *from, ptrdiff_t count) {
     return count >= 16 ? vldrbq_s8(from) : vldrbq_z_s8(from, vctp8q((uint32_t)count));
 }
 static inline vi dot_runs(vi sum, byte_run a, byte_run b) { return vmladavaq_s8(sum, a, b); }
-static inline vi add_run(vi sum, byte_run x) { return vaddvaq_s8(sum, x); }
+static inline byte_run set_run(uint8_t x) { return vdupq_n_s8((int8_t)x); }

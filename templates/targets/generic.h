@@ -131,7 +131,8 @@ static inline vi vi_dot_bytes(vi sums, vi a, vi b) {
                             (uint8_t)(a >> 16) * (int8_t)(b >> 16) + (uint8_t)(a >> 24) * (b >> 24));
 }
 
-/* For "signed_bytes": both are int8, and all lanes of a are alike. */
+/* For "signed_bytes": both are int8, and all lanes of a are alike.
+   A target may also add any amount that depends on b alone, which the columns' offsets take away. */
 static inline vi vi_dot_signed_bytes(vi sums, vi a, vi b) {
     return vi_add(sums, (int8_t)a * (int8_t)b + (int8_t)(a >> 8) * (int8_t)(b >> 8) +
                             (int8_t)(a >> 16) * (int8_t)(b >> 16) + (a >> 24) * (b >> 24));

@@ -171,9 +171,16 @@ static inline vi vi_nearest(vf x) { return vcvtnq_s32_f32(x); }
 static inline vi vi_add(vi a, vi b) { return as_signed(vaddq_u32(as_unsigned(a), as_unsigned(b))); }
 static inline vi vi_sub(vi a, vi b) { return as_signed(vsubq_u32(as_unsigned(a), as_unsigned(b))); }
 static inline vi vi_mul(vi a, vi b) { return as_signed(vmulq_u32(as_unsigned(a), as_unsigned(b))); }
+
+/* The lanes' first words, and then their second ones. A tile does this once for each operand. */
+static inline int8x16_t words_apart(vi x) {
+    return vqtbl1q_s8(vreinterpretq_s8_s32(x),
+                      (uint8x16_t){0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15});
+}
+
 static inline vi vi_dot_words(vi sums, vi a, vi b) {
-    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
-    return vi_add(sums, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+    const int16x8_t x = vreinterpretq_s16_s8(words_apart(a)), y = vreinterpretq_s16_s8(words_apart(b));
+    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(y)), x, y);
 }
 static inline vi vi_sub_words(vi a, vi b) {
     return vreinterpretq_s32_u16(vsubq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b)));
@@ -247,12 +254,10 @@ static inline vi vi_odd_bytes(vi x) {
     return vreinterpretq_s32_s16(vshrq_n_s16(vreinterpretq_s16_s32(x), 8));
 }
 
-/* The even bytes' products and the odd ones' are added apart, as two of -128 by -128 would overflow a word.
- */
+/* Two products of -128 by -128 would overflow a word. So the second is x + 1 times y, as -(~x * y). */
 static inline vi vi_dot_signed_bytes(vi sums, vi a, vi b) {
-    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
-    sums = vpadalq_s16(sums, vmull_s8(vmovn_s16(x), vmovn_s16(y)));
-    return vpadalq_s16(sums, vmull_s8(vshrn_n_s16(x, 8), vshrn_n_s16(y, 8)));
+    const int8x16_t x = words_apart(a), y = words_apart(b);
+    return vpadalq_s16(sums, vmlsl_high_s8(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmvnq_s8(x), y));
 }
 
 /* Volatile, or gcc would start all of a tile's products before it adds any. */

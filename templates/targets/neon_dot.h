@@ -9,4 +9,6 @@ static inline vi vi_dot_nibbles(vi partial, vi levels, vi inputs) {
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(partial) : "w"(levels), "w"(inputs));
     return partial;
 }
-static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) { return vmlaq_n_s32(sums, partial, factor); }
+static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
+    return vmlaq_n_s32(sums, partial, factor);
+}

@@ -49,7 +49,8 @@ def write_main(folder: Path, name: str) -> Path:
 
 def write_inputs(folder: Path, inputs: Sequence[np.ndarray], threads: int) -> None:
     tensors = (
-        DESCRIPTOR.pack(0, x.ndim, *x.shape, *[0] * (MOST_AXES - x.ndim), x.nbytes) + x.tobytes() for x in inputs
+        DESCRIPTOR.pack(0, x.ndim, *x.shape, *[0] * (MOST_AXES - x.ndim), x.nbytes) + x.tobytes()
+        for x in inputs
     )
     (folder / "inputs.bin").write_bytes(struct.pack("<I", threads) + b"".join(tensors))
 

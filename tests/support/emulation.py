@@ -23,6 +23,7 @@ NATIVE = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <
 FOR_INTEGERS = ("avx512_vnni", "neon_dot", *BOARDS)
 # Emulation is slow, so by default only a slice of the tests takes it.
 EVERYWHERE = os.environ.get("TEST_ALL_TARGETS") == "1"
+is_long = False  # set by --long, before the tests are collected
 AVX512_HEADER = Path(__file__).with_name("emulated_avx512.h")
 
 

@@ -177,7 +177,16 @@ def build(
     if target in boards.BOARDS:
         board, main = boards.BOARDS[target], boards.write_main(program.folder, program.name)
         options = ("-std=c11", *WARNINGS, "-Wno-misleading-indentation", optimisation, *cflags)
-        execute(*board.compiler, *options, program.c_file, main, *board.linking, "-o", program.name, cwd=program.folder)
+        execute(
+            *board.compiler,
+            *options,
+            program.c_file,
+            main,
+            *board.linking,
+            "-o",
+            program.name,
+            cwd=program.folder,
+        )
         return program
     if target.startswith("avx512") and emulation.is_emulated(target):
         text = emulation.without_avx512(program.c_file.read_text())

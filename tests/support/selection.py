@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import emulation
+
 TESTS = Path(__file__).parents[1]
 
 # Of each file under these paths, one test in so many runs.
@@ -37,6 +39,10 @@ STRIDES = {
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--quick", action="store_true", help="run a sample that takes about a minute")
     parser.addoption("--long", action="store_true", help="run the tests that are marked long too")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    emulation.is_long = config.getoption("long")
 
 
 def without_long(items: list[pytest.Item]) -> list[pytest.Item]:

@@ -236,8 +236,8 @@ local function plan_weights(kernel, node, plan)
   }
   plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
   if weights.offsets then
-    local factor = code.format("%d - %s", plan.dot.origin, plan.zero)
-    weights.offsets = { weights.is_copied and "weights" or "packed", at.part_depth, factor }
+    local zero = plan.dot.origin == 0 and plan.zero or code.format("%s ^ %d", plan.zero, plan.dot.origin)
+    weights.offsets = { weights.is_copied and "weights" or "packed", at.part_depth, zero }
   end
   if weights.is_packed then
     local pointer = packing.operand(kernel, node, problem, width)

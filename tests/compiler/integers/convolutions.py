@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import harness
 import integer_rule as rule
 from compiler.kernels import sweep
 from compiler.ops.expectations import Cases
 
-TARGETS = [
-    pytest.param(target, marks=[] if target == "avx2" else [pytest.mark.long])
-    for target in harness.ALL_TARGETS
-]
+TARGETS = sweep.FEW_INTEGER_TARGETS
 SAME = {"pads": [1, 1, 1, 1]}
 
 

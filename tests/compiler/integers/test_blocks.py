@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 import command_support
 import harness
-from compiler.kernels.sweep import COMPILERS, TARGETS, flattened
+from compiler.kernels.sweep import COMPILERS, INTEGER_TARGETS, flattened
 from ranged import Ranged
 
 F32, F16 = np.float32, np.float16
@@ -173,7 +173,7 @@ class Blocks(Ranged):
         self.expect(y, rule, (rows, attributes, zeros, real, options))
 
     def check_exactly(self, folder, variants=(), sizes=None, flags=("--exact",)):
-        for target in TARGETS:
+        for target in INTEGER_TARGETS:
             options = {"target": target, "compiler": COMPILERS[target], "share_all": True}
             program = self.build(folder, ["--max_threads", "3", *flags], **options)
             for turn, each in enumerate(sizes or [self.sizes] * 2):
@@ -323,7 +323,7 @@ def test_inputs_that_are_zero_or_not_finite(tmp_path):
     g.n_bits((4,), 64, 8, 4, 32, "packed", 4)
     x = g.inputs["x0"]
     x[0], x[1, :32], x[2, 5], x[3, 40] = 0, 1e-44, np.nan, np.inf
-    for target in TARGETS:
+    for target in INTEGER_TARGETS:
         y = g.build(tmp_path, target=target).run(g.arrays)[0]
         x[1, :32] = 0
         with np.errstate(invalid="ignore"):

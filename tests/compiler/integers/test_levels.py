@@ -3,18 +3,14 @@
 import re
 
 import numpy as np
-import pytest
 
 import harness
 import integer_rule as rule
 from compiler.kernels.lanes import Lanes
-from compiler.kernels.sweep import TARGETS
+from compiler.kernels.sweep import INTEGER_TARGETS
 from integer_rule import Quantised
 
 BYTES = (np.uint8, np.int8)
-on_every_target = pytest.mark.parametrize(
-    "targets", [TARGETS, pytest.param(harness.ALL_TARGETS, marks=pytest.mark.long)]
-)
 
 
 def quantised(lanes: Lanes, name: str, values: np.ndarray, dtype: type = np.uint8) -> tuple[str, Quantised]:
@@ -41,8 +37,7 @@ def gated(lanes: Lanes, x: Quantised, name: str) -> tuple[str, Quantised]:
     return quantised(lanes, lanes.op("Mul", name, gate), x.real * values, x.zero.dtype.type)
 
 
-@on_every_target
-def test_quantising_at_ties_ends_and_nan(tmp_path, targets):
+def test_quantising_at_ties_ends_and_nan(tmp_path):
     lanes = Lanes("ties")
     huge = [2.0**power for power in (15, 16, 22, 30, 31, 32, 127)]
     special = np.float32([np.nan, np.inf, 0, 0.3, 0.5, 1.5, 2.5, 126.5, 127.5, 254.5, 255.5, 32767.5, *huge])
@@ -56,7 +51,7 @@ def test_quantising_at_ties_ends_and_nan(tmp_path, targets):
         if extra < 4:
             inputs = lanes.input(x), lanes.constant(y.scale), lanes.input(zero)
             lanes.expect(lanes.op("QuantizeLinear", *inputs), y.levels)
-    lanes.check(tmp_path, targets)
+    lanes.check(tmp_path, INTEGER_TARGETS)
 
 
 def test_a_constant_scale_needs_no_division(tmp_path):
@@ -104,8 +99,7 @@ def test_scales_that_overflow_keep_the_test_for_nan(tmp_path):
     lanes.check(tmp_path)
 
 
-@on_every_target
-def test_functions_of_one_byte_are_tables(tmp_path, targets):
+def test_functions_of_one_byte_are_tables(tmp_path):
     lanes = Lanes("tables")
     shapes = [(256,), (257,), (319,), (4096 + 15,), (2 * 4096,), (4096 + 65,)]
     for shape, dtype in [*((shape, np.uint8) for shape in shapes), ((300,), np.int8)]:
@@ -119,7 +113,7 @@ def test_functions_of_one_byte_are_tables(tmp_path, targets):
     x = every_byte(lanes, (20, 17), np.uint8)
     name, y = gated(lanes, x, x.as_input(lanes))
     lanes.expect(lanes.op("Transpose", name), y.levels.T)
-    program = lanes.check(tmp_path, targets)
+    program = lanes.check(tmp_path, INTEGER_TARGETS)
     assert "vf_div" not in program.source and "look_up_bytes" in program.source
 
 
@@ -135,8 +129,7 @@ def test_a_table_has_the_bits_of_the_unfused_kernels(tmp_path):
         harness.assert_same_bits(actual, expected)
 
 
-@on_every_target
-def test_copies_and_shuffles_of_bytes(tmp_path, targets):
+def test_copies_and_shuffles_of_bytes(tmp_path):
     lanes = Lanes("copies")
     for width, count, dtype in zip((8, 15, 16, 17, 29, 58), (2, 4, 2, 3, 2, 2), BYTES * 3, strict=True):
         parts = [rule.levels(lanes.random, (3, width), dtype) for _ in range(count)]
@@ -146,7 +139,7 @@ def test_copies_and_shuffles_of_bytes(tmp_path, targets):
             "Transpose", lanes.op("Reshape", name, lanes.constant([3, count, width])), perm=[0, 2, 1]
         )
         lanes.expect(name, np.stack(parts, axis=2))
-    source = lanes.check(tmp_path, targets).source
+    source = lanes.check(tmp_path, INTEGER_TARGETS).source
     assert "__builtin_memmove(p.output" in source
 
 
@@ -159,7 +152,7 @@ def test_shifts_between_int8_and_uint8_cancel(tmp_path):
     weights = rule.levels(lanes.random, (24, 16), np.int8)
     sums = lanes.op("MatMulInteger", name, lanes.constant(weights), lanes.constant(y.zero))
     lanes.expect(sums, np.int32(y.centred @ weights))
-    kernels = lanes.check(tmp_path, TARGETS[:1]).source.partition("==== Kernels")[2]
+    kernels = lanes.check(tmp_path, INTEGER_TARGETS[:1]).source.partition("==== Kernels")[2]
     assert "vi_store_clamped_int8(p." in kernels and "vi_store_clamped_uint8(p." in kernels
     assert not re.search(r"vi_wrap|vi_store_u?int8\(p\.", kernels)
 

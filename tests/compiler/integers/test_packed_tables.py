@@ -9,13 +9,10 @@ from onnx.reference import ReferenceEvaluator
 
 import command_support
 import harness
+from compiler.kernels.sweep import FEW_INTEGER_TARGETS
 from graphs import Graph
 
 RANDOM = np.random.default_rng(0)
-TARGETS = [
-    harness.TARGETS[0],
-    *(pytest.param(target, marks=pytest.mark.long) for target in harness.ALL_TARGETS[1:]),
-]
 
 
 def levels(dtype, shape):
@@ -51,7 +48,7 @@ def with_domain(graph):
     return model
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", FEW_INTEGER_TARGETS)
 def test_gather_block_quantized(target, tmp_path):
     graph, every = Graph(), np.arange(-67, 67)
     for bits in (2, 4, 8):
@@ -71,7 +68,7 @@ def test_gather_block_quantized(target, tmp_path):
         harness.assert_same_bits(actual, wanted, name)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", FEW_INTEGER_TARGETS)
 def test_dequantised_constants(target, tmp_path):
     graph, shape = Graph(25), (3, 35, 24)
     cases = [

@@ -14,10 +14,7 @@ from compiler.kernels import sweep
 from compiler.ops.expectations import Cases
 from ranged import Ranged
 
-TARGETS = [
-    pytest.param(target, marks=[] if target == "avx2" else [pytest.mark.long])
-    for target in harness.ALL_TARGETS
-]
+TARGETS = sweep.FEW_INTEGER_TARGETS
 FORMS = ("tiles of words", "tiles of pairs", "tiles of signed pairs")
 Draw = Callable[[np.random.Generator, Sequence[int], int], np.ndarray]
 

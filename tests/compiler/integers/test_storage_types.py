@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 import command_support
 import harness
+from compiler.kernels.sweep import FEW_INTEGER_TARGETS
 from graphs import Graph
 
 TYPES = {name: dtype for name, dtype in harness.ML_DTYPES.items() if name != "bfloat16"}
@@ -18,9 +19,8 @@ FLOATS = [dtype for dtype in TYPES.values() if dtype not in (*INTEGERS, POWER)]
 OPSET = 28
 # A build's target, and whether its operands are constants, which the evaluator folds.
 PLACES = [
-    (harness.TARGETS[0], False),
+    *((target, False) for target in FEW_INTEGER_TARGETS),
     ("generic", True),
-    *(pytest.param(target, False, marks=pytest.mark.long) for target in harness.ALL_TARGETS[1:]),
 ]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -8,6 +8,7 @@ import pytest
 import command_support
 import harness
 from command_support import assert_failed, ingot
+from compiler.kernels.sweep import INTEGER_TARGETS
 from ranged import Ranged
 
 BLOCK = 32
@@ -56,7 +57,7 @@ def test_weights_become_levels_that_beat_min_max(tmp_path, dtype, levels):
     g.case("Gather", g.constant(weights), g.input(np.arange(100)))
     g.case("Transpose", g.op("MatMul", g.input(np.eye(72, dtype=np.float32)), g.constant(weights.T)))
     runs = [
-        g.build(tmp_path, ["--weight_type", dtype], target=each).run(g.arrays) for each in harness.TARGETS
+        g.build(tmp_path, ["--weight_type", dtype], target=each).run(g.arrays) for each in INTEGER_TARGETS
     ]
     for outputs in runs:
         for actual in outputs:

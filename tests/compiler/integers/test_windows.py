@@ -11,7 +11,7 @@ import pytest
 import emulation
 import harness
 import integer_rule as rule
-from compiler.kernels.sweep import COMPILERS, TARGETS, THREADS, Sweep, flattened
+from compiler.kernels.sweep import COMPILERS, INTEGER_TARGETS, THREADS, Sweep, flattened
 from compiler.kernels.windows import channels_last, draw_geometry
 from compiler.ops.expectations import Cases
 from integer_rule import Quantised
@@ -75,7 +75,7 @@ class ByteSweep(Sweep):
             self.expect(self.op("ConvInteger", *inputs, **attributes), sums.astype(np.int32), label)
 
     def check_exactly(self, folder, variants):
-        for target in TARGETS:
+        for target in INTEGER_TARGETS:
             program = harness.build(
                 self.model(),
                 folder,

@@ -25,6 +25,14 @@ THREADS = (1, 2, 3)
 # Two compilers, so that the same bits are not an accident of one.
 COMPILERS = dict.fromkeys(harness.ALL_TARGETS, "gcc") | {"avx2": "clang"}
 TARGETS = harness.ALL_TARGETS if emulation.EVERYWHERE else harness.TARGETS
+# Targets differ most on integers, so --long takes those sweeps everywhere too.
+INTEGER_TARGETS = harness.ALL_TARGETS if emulation.is_long else TARGETS
+# For the sweeps that cost most.
+FEW_INTEGER_TARGETS = [
+    each
+    for each in INTEGER_TARGETS
+    if emulation.is_long or emulation.EVERYWHERE or each in ("avx2", TARGETS[0])
+]
 # For float32 arithmetic, as a share of a case's largest value.
 TOLERANCE = 4e-6
 EXACT_OPERATORS = {"Abs", "Concat", "Gather", "MaxPool", "Neg", "Relu", "Reshape", "Transpose"}

@@ -102,7 +102,9 @@ def test_narrow_operands_give_the_bits_of_a_fixed_build(tmp_path, model, mode):
 def test_every_target_and_bound_gives_the_bits_of_a_fixed_build(tmp_path, model):
     g, sizes = model()
     wider = {name: (low, 2 * high + 1) for name, (low, high) in g.ranges.items()}
-    others = [g.build(tmp_path, [DIRECT], target=target, sanitizers="") for target in harness.FLOAT_TARGETS[1:]]
+    others = [
+        g.build(tmp_path, [DIRECT], target=target, sanitizers="") for target in harness.FLOAT_TARGETS[1:]
+    ]
     others.append(g.build(tmp_path, [DIRECT], ranges=wider, sanitizers=""))
     program = g.check(tmp_path, sizes, same_as=others, atol=3e-5, flags=[DIRECT])
     g.assert_fixed_builds_agree(program, tmp_path, sizes[2:4], flags=[DIRECT])

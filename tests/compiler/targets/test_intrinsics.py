@@ -21,7 +21,7 @@ def instructions(prelude: str, target: str) -> dict[str, list[str]]:
     prototypes = "".join(f"{result} {name}({given});" for result, name, given in SIGNATURE.findall(functions))
     source = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
     source += f"{head}\ntypedef{types}\n{prototypes}\n{functions.replace('static inline', 'inline')}"
-    features = [f"-m{feature}" for feature in NEEDS[target].split()]
+    features = [f"-m{feature.replace('_', '')}" for feature in NEEDS[target].split()]
     command = [
         "gcc",
         "-std=c11",
@@ -44,9 +44,12 @@ def instructions(prelude: str, target: str) -> dict[str, list[str]]:
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86")
-@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize("target", ["avx2", "avx512_vnni"])
 def test_builtins_and_intrinsics_are_the_same_instructions(target):
-    prelude = (TEMPLATES / "targets" / f"{target}.h").read_text()
+    prelude = (TEMPLATES / "targets" / f"{target.removesuffix('_vnni')}.h").read_text()
+    if target == "avx512_vnni":
+        # Renamed, its definitions stand beside those that they replace.
+        prelude += (TEMPLATES / "targets" / f"{target}.h").read_text().replace("_dot", "_vnni_dot")
     builtins, intrinsics = (
         instructions(re.sub(r"(?m)^#if .*__GNUC__.*", f"#if {choice}", prelude), target) for choice in (1, 0)
     )

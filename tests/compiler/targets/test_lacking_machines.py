@@ -75,7 +75,7 @@ def test_the_build_that_an_old_cpu_is_advised_runs_on_it(tmp_path):
     model = save(add_model(), tmp_path)
     np.save(tmp_path / "x.npy", X)
     arguments = ("-i", tmp_path / "x.npy", "-o", tmp_path / "results")
-    build(model, tmp_path / "first", "--target=avx512", "--cflags=-O0")
+    build(model, tmp_path / "first", "--target=avx512_vnni", "--cflags=-O0")
     for cpu, target in (("Nehalem", "generic"), ("Opteron_G5", "generic"), ("Haswell", "avx2")):
         emulator = ("qemu-x86_64", "-cpu", cpu)
         refusal = run(*emulator, tmp_path / "first/net", *arguments)

@@ -26,6 +26,14 @@ def test_a_cross_compiler_with_an_x86_target_is_told_the_target(tmp_path):
     command_support.assert_failed(command_support.ingot("build", model, *flags), 3, "add --target neon")
 
 
+def test_a_cpu_without_dot_products_is_told_the_target(tmp_path):
+    program = harness.build(NETWORK.model(), tmp_path, target="neon_dot", optimisation="-O0")
+    emulator, binary = emulation.tools("neon_dot", "gcc").runner, program.folder / program.name
+    harness.execute(*emulator, "-cpu", "cortex-a76", binary, "--profile", "--bench", "0.001")
+    with pytest.raises(harness.CommandError, match=r"status 3:\n.*DOTPROD.*rebuild with --target neon\n"):
+        harness.execute(*emulator, "-cpu", "cortex-a72", binary, "--profile")
+
+
 @pytest.mark.real_tools
 @pytest.mark.long
 def test_a_cross_build_has_the_hosts_bits(tmp_path):

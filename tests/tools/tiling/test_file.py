@@ -30,6 +30,16 @@ def test_a_file_of_the_first_format_opens(tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.parametrize(("base", "target"), [("avx512", "avx512_vnni"), ("neon", "neon_dot")])
+def test_a_file_serves_the_target_that_native_prefers_to_its_own(tmp_path, base, target):
+    save(layers("dense").model(), tmp_path)
+    choice = f"tile=4x{64 if base == 'avx512' else 16} rows=40 panel=24K"
+    stored = json.loads(FIRST_FORMAT) | {"target": base, "layers": {"dense": choice}}
+    assert replay(tmp_path, stored, "--target", target).stderr == ""
+    assert tilings(tmp_path / "replayed") == [choice]
+    assert_failed(replay(tmp_path, stored | {"target": target}, "--target", base), 2, "another target")
+
+
 def test_a_choice_changes_the_code_and_not_the_bits(tmp_path):
     graph = attention()
     tune(graph, tmp_path, {1: {"ns": 500}})

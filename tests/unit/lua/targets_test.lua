@@ -24,9 +24,13 @@ local tests = {}
 
 function tests.test_native_is_the_best_that_the_machine_runs()
   luaunit.assertEquals(native_on("aarch64", {}), "neon")
+  luaunit.assertEquals(native_on("aarch64", { "dotprod" }), "neon_dot")
   luaunit.assertEquals(native_on("armv7l", {}), "generic")
   luaunit.assertEquals(native_on("x86_64", { "fma" }), "generic")
   luaunit.assertEquals(native_on("x86_64", { "avx2", "fma", "f16c", "avx512f" }), "avx2")
+  local wide = { "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl" }
+  luaunit.assertEquals(native_on("x86_64", wide), "avx512")
+  luaunit.assertEquals(native_on("x86_64", list.join(wide, { "avx512vnni" })), "avx512_vnni")
 end
 
 return tests
