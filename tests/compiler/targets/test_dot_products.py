@@ -22,7 +22,7 @@ def layers() -> Layers:
 
 
 def inner_loops(assembly: str, instruction: str) -> list[str]:
-    loops = re.finditer(r"(?m)^(\.L\w+):.*\n((?:[\t#].*\n|\n)*?)\t[jb]\S+\t\1\b", assembly)
+    loops = re.finditer(r"(?m)^(\.L\w+):.*\n((?:(?!\.L).*\n)*?)\t[jb]\S+\t\1\b", assembly)
     return [loop[2] for loop in loops if instruction in loop[2]]
 
 

@@ -33,7 +33,7 @@ def test_a_file_of_the_first_format_opens(tmp_path):
 @pytest.mark.parametrize(("base", "target"), [("avx512", "avx512_vnni"), ("neon", "neon_dot")])
 def test_a_file_serves_the_target_that_native_prefers_to_its_own(tmp_path, base, target):
     save(layers("dense").model(), tmp_path)
-    choice = f"tile=4x{64 if base == 'avx512' else 16} rows=40 panel=24K"
+    choice = f"tile=8x{16 if base == 'avx512' else 8} rows=40 panel=24K"
     stored = json.loads(FIRST_FORMAT) | {"target": base, "layers": {"dense": choice}}
     assert replay(tmp_path, stored, "--target", target).stderr == ""
     assert tilings(tmp_path / "replayed") == [choice]
