@@ -66,7 +66,12 @@ local function prologue(is_wanted)
       local producer = (not is_wanted or is_wanted(limits, subject))
         and (uses:reader_count(subject) == 1 or limits.is_recomputed[subject] or limits.is_chunked[subject])
         and uses:producer(subject, consumer)
-      producers[#producers + 1] = producer and producer.kind == "map" and producer or nil
+      -- A copy of bytes that others need too is read faster than it is repeated.
+      local stays = producer
+        and graph.copied(producer)
+        and quantised.is_byte(read.dtype)
+        and uses:reader_count(subject) > 1
+      producers[#producers + 1] = producer and producer.kind == "map" and not stays and producer or nil
     end
     -- With the latest first, branches are taken before their fork, which is then taken only once.
     for _, producer in ipairs(uses:latest_first(producers)) do
