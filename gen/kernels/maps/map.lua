@@ -43,7 +43,7 @@ local function interleaves(node, target)
     and S.high(output.shape[last - 1]) >= 8
     and output.strides[last] == 1
     and output.strides[last - 1] == count
-    and (spell.vector_names(output.dtype) == "vf" or quantised.is_byte(output.dtype))
+    and (spell.vector_names(output.dtype) == "vf" or quantised.is_byte(output.dtype) and count <= 4)
     and count * E.cost(node.expr) <= MOST_INTERLEAVED_COST
     and not (node.obstacle or tier.obstacle(node.expr, last - 1))
   return fits

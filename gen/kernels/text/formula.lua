@@ -269,21 +269,29 @@ end
 
 ---Adds the statements that compute vectors, and store their elements in turn, side by side.
 ---@param output View of the first expression's elements
----@param exprs Expr[] as many as its stride along the lanes, which is a power of two
+---@param exprs Expr[] as many as its stride along the lanes, which is a power of two; of bytes, 2 or 4
 ---@return Formula
 function Formula:store_interleaved(output, exprs)
-  local place, count, class = self.place, #exprs, spell.vector_names(output.dtype)
+  local place, count = self.place, #exprs
   local values = list.map(exprs, function(expr)
     return self:declare(self.inner, expr, self:stored_value(expr, output.dtype), true)
   end)
+  if quantised.is_byte(output.dtype) then
+    local packed = values[count] ---@type Piece
+    for number = count - 1, 1, -1 do
+      packed = code.format("vi_byte_before(%s, %s)", values[number], packed)
+    end
+    local to, lanes = self:reach(output, "output"), place.lanes or "LANES"
+    self.inner[#self.inner + 1] = code.format("vi_store_low_bytes(%s, %d, %s, %s);", to, count, lanes, packed)
+    return self
+  end
   -- Each round is a perfect shuffle of all the elements.
   for _ = 1, math.floor(math.log(count, 2) + 0.5) do
     local earlier = values
     values = list.map(earlier, function(_, number)
       local first, half = (number + 1) // 2, number % 2 == 1 and "low" or "high"
-      local zipped =
-        code.format("%s_zip_%s(%s, %s)", class, half, earlier[first], earlier[first + count // 2])
-      return self:declare(self.inner, { op = "zipped", dtype = output.dtype }, zipped, true)
+      local zipped = code.format("vf_zip_%s(%s, %s)", half, earlier[first], earlier[first + count // 2])
+      return self:declare(self.inner, { op = "zipped", dtype = "float32" }, zipped, true)
     end)
   end
   for number, value in ipairs(values) do
