@@ -50,7 +50,7 @@ end
 ---@return View int8, 128 lower
 function levels.signed(b, x)
   local signed = b:map(quantised.shifted(x))
-  if x:covers_tensor() and x.offset == 0 and list.equal(x.strides, signed.strides) then
+  if x:covers_tensor() and not x.tensor.is_variable and list.equal(x.strides, signed.strides) then
     unsigned_twins[signed.tensor] = x.tensor
   end
   return signed
