@@ -11,7 +11,7 @@ return list.changed(base, {
     base.micro_kernels[1],
     list.changed(base.micro_kernels[2], {
       dot = "words",
-      tiles = { { rows = 2, vectors = 2 }, { rows = 4, vectors = 1 }, { rows = 1, vectors = 2 } },
+      tiles = { { rows = 2, vectors = 2 }, { rows = 1, vectors = 2 } },
     }),
   },
   word_operations = false, -- Winograd's scratch would fill the RAM
