@@ -180,7 +180,7 @@ static inline int8x16_t words_apart(vi x) {
 
 static inline vi vi_dot_words(vi sums, vi a, vi b) {
     const int16x8_t x = vreinterpretq_s16_s8(words_apart(a)), y = vreinterpretq_s16_s8(words_apart(b));
-    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(y)), x, y);
+    return vi_settled(vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(y)), x, y));
 }
 static inline vi vi_sub_words(vi a, vi b) {
     return vreinterpretq_s32_u16(vsubq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b)));

@@ -8,8 +8,7 @@ local list = require("base.list")
 ---@field name string
 ---@field step integer of the depth, in a turn of its loop
 ---@field turn integer? of the depth in one turn of the loop, if more than a step
----@field encoder string the function of lines.h that gives a tile's rows the form which it reads
----@field reads_in_place boolean? that form is the input's own
+---@field encoder string? the function of lines.h that gives a tile's rows their form, if not the input's own
 ---@field primitive string? adds the products of two vectors of quads to a third
 ---@field origin integer? the input that it takes for 0, if not the zero point: columns then need offsets
 ---@field has_planes boolean? a line has a second half, so its depth is never cut
@@ -28,8 +27,6 @@ local all = {
   {
     name = "bytes",
     step = 4,
-    encoder = "lines_of_bytes",
-    reads_in_place = true,
     primitive = "vi_dot_bytes",
     origin = 0,
     operations = 0.8,

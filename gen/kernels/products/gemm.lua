@@ -85,7 +85,7 @@ local function plan_input(kernel, node, plan)
   end
   plan.windows = { starts = starts, taps = taps, run = run, runs = list.product(list.field(taps, "extent")) }
   plan.reading = { strides = strides.statements, coordinates = {}, taps = {} }
-  if plan.dot and not (plan.dot.reads_in_place and S.quotient(run, plan.dot.step)) then
+  if plan.dot and (plan.dot.encoder or not S.quotient(run, plan.dot.step)) then
     plan.gathered = plan.windows
     plan.windows =
       { starts = starts, taps = {}, run = integers.round_up(problem.depth, plan.dot.step), runs = 1 }

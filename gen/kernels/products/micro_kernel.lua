@@ -117,7 +117,8 @@ local function define_quads(kernel, plan, dot, suffix)
     more_arguments = code.format(plan.fetching and ", ahead, ahead_step" or ""),
     loads = loads("weights", 0),
     next_loads = loads("weights", plan.width),
-    halves = { { name = "even", place = "k" }, { name = "odd", place = code.format("odd + k") } },
+    -- In this order gcc addresses the odd half by a positive offset, which reaches further on a Cortex-M.
+    halves = { { name = "odd", place = code.format("odd + k") }, { name = "even", place = "k" } },
     extra_loads = {},
     offsets = {},
   })

@@ -36,10 +36,6 @@ static inline void fill_bytes(uint8_t *to, ptrdiff_t count, uint8_t x) {
     for (ptrdiff_t i = whole; i < count; i++) to[i] = x;
 }
 
-static inline void lines_of_bytes(uint8_t *lines, const uint8_t *const *rows, int count, ptrdiff_t length) {
-    for (int r = 0; r < count; r++) stage_bytes(lines + r * length, rows[r], 1, length);
-}
-
 /* Each input less 128. */
 static inline void lines_of_signed_bytes(uint8_t *lines, const uint8_t *const *rows, int count,
                                          ptrdiff_t length) {
@@ -84,6 +80,9 @@ static inline vi vi_swap_lanes(vi x) { return vi_permute(x, vi_partners(1)); }
 
 /* A target may hide the value from the compiler, which would regroup sums and run out of registers. */
 static inline vi vi_settled(vi x) { return x; }
+
+/* What follows reads it again, so that it takes no registers while a tile needs them. */
+static inline void keep_in_memory(const void *data) { __asm__ volatile("" : : "r"(data) : "memory"); }
 
 static inline vi vi_add_both_words(vi sums, vi x) {
     return vi_settled(vi_dot_words(sums, x, vi_set(0x00010001)));

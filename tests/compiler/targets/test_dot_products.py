@@ -16,7 +16,7 @@ def layers() -> Layers:
     """Dense with a ragged depth, pointwise and depthwise."""
     cases = Layers()
     cases.drawn((1, 5, 9, 7), (19, 5, 3, 3), strides=[2, 2], **SAME)
-    cases.drawn((1, 128, 10, 12), (64, 128, 1, 1))
+    cases.drawn((1, 128, 8, 16), (96, 128, 1, 1))
     cases.drawn((1, 20, 6, 9), (20, 1, 3, 3), group=20, **SAME)
     return cases
 
@@ -42,9 +42,10 @@ def test_a_tiles_sums_stay_in_their_registers(tmp_path, target, instruction, com
     command = emulation.tools(target, compiler).compiler if target == "neon_dot" else (compiler,)
     options = ("-std=c11", "-O2", *harness.WARNINGS, "-Wno-misleading-indentation")
     assembly = harness.execute(*command, *options, "-S", program.c_file, "-o", "-")
-    loop = max(inner_loops(assembly, instruction), key=lambda loop: loop.count(instruction))
-    assert loop.count(instruction) >= 20
-    assert not re.search(r"vmov\S+\t%zmm|mov\tv|\tst[rp]\t", loop), loop
+    loops = [loop for loop in inner_loops(assembly, instruction) if loop.count(instruction) >= 20]
+    assert loops
+    for loop in loops:
+        assert not re.search(r"vmov\S+\t%zmm|mov\tv|\tst[rp]\t", loop), loop
     assert target == "neon_dot" or "vpdpwssd" in assembly
 
 
