@@ -8,6 +8,7 @@ sums = conv(x.centred, weights.centred, pads=[1, 1, 1, 1])
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def conv(
     strides, dilations, pads = strides or [1] * count, dilations or [1] * count, pads or [0] * 2 * count
     x = np.pad(x.astype(np.int64), [(0, 0), (0, 0), *zip(pads[:count], pads[count:], strict=True)])
     spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, x.ndim))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, x.ndim))
     windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
     batch, sizes = len(x), windows.shape[2 : 2 + count]
     windows = windows.reshape(batch, group, weights.shape[1], np.prod(sizes), np.prod(kernel))
@@ -147,7 +148,7 @@ def layer(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums of a Conv, a ConvTranspose or a MatMul, and their scale."""
     multiply = {"Conv": conv, "ConvTranspose": conv_transpose, "MatMul": np.matmul}[op]
-    sums = multiply(x.centred, weights.centred, **attributes)  # type: ignore[operator]
+    sums = multiply(x.centred, weights.centred, **attributes)
     axis = -1 if op == "MatMul" else 1
     scale = x.scale * (np.resize(weights.scale, sums.shape[axis]) if weights.scale.ndim else weights.scale)
     return sums + (0 if bias is None else along(bias, axis, sums.ndim)), along(
@@ -162,7 +163,7 @@ def qlinear(
     weights: Quantised,
     bias: np.ndarray | None = None,
     dtype: type = np.uint8,
-    **attributes: object,
+    **attributes: Any,  # noqa: ANN401
 ) -> tuple[str, np.ndarray]:
     """Adds the QLinear form of a Conv or a MatMul, and gives its name and the value that it must have."""
     y = requantised(*layer(op, x, weights, bias, **attributes), dtype)
@@ -173,7 +174,7 @@ def qlinear(
         *weights.parameters(graph),
     ]
     inputs += [*y.parameters(graph), *([] if bias is None else [graph.constant(bias)])]
-    return graph.op(f"QLinear{op}", *inputs, **attributes), y.levels  # type: ignore[arg-type]
+    return graph.op(f"QLinear{op}", *inputs, **attributes), y.levels
 
 
 def qdq(
@@ -183,7 +184,7 @@ def qdq(
     weights: Quantised,
     bias: np.ndarray | None = None,
     dtype: type = np.uint8,
-    **attributes: object,
+    **attributes: Any,  # noqa: ANN401
 ) -> tuple[str, np.ndarray]:
     """Likewise for the operator between DequantizeLinear and QuantizeLinear. A MatMul's bias is an Add."""
     sums, scale = layer(op, x, weights, bias, **attributes)
@@ -191,6 +192,6 @@ def qdq(
     if bias is not None:
         flat = scale.reshape(-1) if scale.ndim else scale
         inputs.append(Quantised(bias, flat, np.zeros(flat.shape, np.int32), 0).as_constant(graph))
-    product = graph.op(op, *inputs[: 2 if op == "MatMul" else 3], **attributes)  # type: ignore[arg-type]
+    product = graph.op(op, *inputs[: 2 if op == "MatMul" else 3], **attributes)
     product = graph.op("Add", product, inputs[2]) if op == "MatMul" and bias is not None else product
     return y.quantise(graph, product), y.levels

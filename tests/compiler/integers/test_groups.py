@@ -89,7 +89,7 @@ def test_what_quantisers_write_around_a_product(tmp_path):
     assert types_of(cases.check(tmp_path, optimisation="-O0"), "MatMul", "Gemm") == {"int8"}
 
 
-@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("dtype", [pytest.param(np.uint8, marks=pytest.mark.long), np.int8])
 def test_moves_and_pools_stay_in_bytes(tmp_path, dtype):
     cases = Cases(21)
     x = Quantised.random(cases.rng, (1, 8, 6, 6), dtype)
@@ -276,7 +276,7 @@ def test_a_normalisation_does_not_change_the_weights(tmp_path):
     assert types_of(cases.check(tmp_path), "Conv") == {"uint8"}
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+@pytest.mark.parametrize("dtype", [pytest.param(np.int8, marks=pytest.mark.long), np.int16])
 def test_words_keep_their_weights_narrow(tmp_path, dtype):
     cases = Cases(21)
     x, weights = (

@@ -38,7 +38,7 @@ class Runtime(Cases):
         return model
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("dtype", [pytest.param(np.uint8, marks=pytest.mark.long), np.int8])
 def test_operators_on_levels(tmp_path, dtype):
     g = Runtime(17)
     x, other, row = g.operand(dtype, 2, 4, 6, 5), g.operand(dtype, 2, 4, 6, 5), g.operand(dtype, 5)
@@ -208,7 +208,7 @@ def test_the_quantisers_files(tmp_path, network, form, activations, weights, per
     assert form == "dynamic" or all("int" in node["dtype"] for node in products)
 
 
-@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("per_channel", [pytest.param(False, marks=pytest.mark.long), True])
 def test_a_quantised_lstm(tmp_path, per_channel):
     g = recurrent_network()
     manifest = assert_agrees(g, quantised_file(g, tmp_path, "dynamic", "", "QInt8", per_channel), tmp_path)
