@@ -186,6 +186,13 @@ static inline i16x8 packed_words(vi x) {
     return (i16x8)INTRINSIC(_mm_packus_epi32((__m128i)low, (__m128i)high), packusdw128(low, high));
 }
 
+static inline void store_packed_bytes(uint8_t *to, vi x) {
+    const i16x8 words = packed_words(x);
+    const i64x2 bytes =
+        (i64x2)INTRINSIC(_mm_packus_epi16((__m128i)words, (__m128i)words), packuswb128(words, words));
+    *(eight_bytes *)to = bytes[0];
+}
+
 static inline i16x8 clamped_words(vi x) {
     const i32x4 high = high_lanes(x), low = low_lanes(x);
     return (i16x8)INTRINSIC(_mm_packs_epi32((__m128i)low, (__m128i)high), packssdw128(low, high));
@@ -205,9 +212,9 @@ static inline void vi_store_clamped_uint8(uint8_t *to, vi x) {
     *(eight_bytes *)to = bytes[0];
 }
 
-static inline void vm_store(uint8_t *to, vm x) { vi_store_clamped_uint8(to, (vi)((u32x8)x >> 31)); }
+static inline void vm_store(uint8_t *to, vm x) { store_packed_bytes(to, (vi)((u32x8)x >> 31)); }
 static inline void vi_store(int32_t *to, vi x) { *(i64x4 *)to = (i64x4)x; }
-static inline void vi_store_uint8(uint8_t *to, vi x) { vi_store_clamped_uint8(to, x & 0xff); }
+static inline void vi_store_uint8(uint8_t *to, vi x) { store_packed_bytes(to, x & 0xff); }
 static inline void vi_store_uint16(uint16_t *to, vi x) { *(i64x2 *)to = (i64x2)packed_words(x & 0xffff); }
 static inline i64x4 long_lanes(i32x4 x) {
     return INTRINSIC(_mm256_cvtepi32_epi64((__m128i)x), pmovsxdq256(x));

@@ -134,7 +134,9 @@ static inline void store_four_bytes(void *to, uint8x8_t x) {
 }
 
 static inline void vi_store_uint8(uint8_t *to, vi x) {
-    store_four_bytes(to, vmovn_u16(vcombine_u16(vmovn_u32(as_unsigned(x)), vdup_n_u16(0))));
+    const uint16x4_t words = vmovn_u32(as_unsigned(x));
+    const uint32_t bytes = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(words, words))), 0);
+    __builtin_memcpy(to, &bytes, sizeof bytes);
 }
 static inline void vi_store_clamped_uint8(uint8_t *to, vi x) {
     store_four_bytes(to, vqmovun_s16(vcombine_s16(vqmovn_s32(x), vdup_n_s16(0))));
