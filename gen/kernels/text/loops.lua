@@ -15,7 +15,7 @@ local loops = {}
 ---@param first IndexLike
 ---@param limit IndexLike above `first`, unless a size of the run decides that
 ---@param step Size? 1 unless given
----@param spelling string? of the step
+---@param spelling Piece? of the step
 ---@return Loop
 function loops.over(name, first, limit, step, spelling)
   first, limit, step = index.of(first), index.of(limit), step or 1

@@ -20,7 +20,7 @@ function paired.inputs(window)
   local along, cut = window.along, window.cut
   local inputs = tiling.inputs(along, cut.width, cut.unrolled)
   local taken, firsts = {}, {}
-  return list.collect(inputs, function(input)
+  local found = list.collect(inputs, function(input)
     if taken[input] then
       return nil
     end
@@ -37,8 +37,8 @@ function paired.inputs(window)
         return { output = use.output, tap = number - 1 }
       end),
     }
-  end),
-    firsts
+  end)
+  return found, firsts
 end
 
 ---In a pair, an input in the padding is read as the zero point. A band takes the pairs as they are.
@@ -52,7 +52,7 @@ function paired.read(window, plan, pointer, exists)
     local test = exists(place)
     plan.has_padding = plan.has_padding or test ~= true
     return test == true and pointer(place)
-      or test and code.format("%s ? %s : padding", test, pointer(place))
+      or test and code.format("%s ? %s : padding", test --[[@as Code]], pointer(place))
       or "padding"
   end
   local function bytes(from)
@@ -110,7 +110,7 @@ function paired.taps(window, plan, weight)
     columns = across,
     taps = list.map(list.range(0, unrolled - 1), function(tap)
       local exists, value = index.less(across.at + tap, kernel[#kernel]), weight(down.at, across.at + tap)
-      value = exists == true and value or code.format("%s ? %s : vi_set(0)", exists, value)
+      value = exists == true and value or code.format("%s ? %s : vi_set(0)", exists --[[@as Code]], value)
       return code.binding("vi", "tap" .. tap, value)
     end),
     stores = list.map(firsts, function(first, number)
