@@ -16,6 +16,7 @@ local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local micro_kernel = require("kernels.products.micro_kernel")
+local one_row = require("kernels.products.gemm_one_row")
 local packing = require("kernels.products.packing")
 local plan_blocks = require("kernels.products.blocks")
 local plan_finish = require("kernels.products.gemm_finish")
@@ -267,38 +268,6 @@ local function plan_weights(kernel, node, plan)
   end
 end
 
----@param plan GemmPlan
----@return integer|false how many panels a run with a single row takes at once, where that is worth its code
-local function panels_for_one_row(plan)
-  local rows, tile = plan.problem.rows, plan.tiling.tile
-  local count =
-    math.min(integers.ceil_div(gemm_tiling.BUSY_SUMS, tile.vectors), tile.rows, S.high(plan.tiling.panels))
-  local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied and not plan.dot
-  return is_plain and S.low(rows) <= 1 and S.high(rows) > 1 and count > 1 and count
-end
-
----@param kernel Kernel
----@param plan GemmPlan
----@param count integer of panels
----@return table plan for gemm/one_row.c.in
-local function plan_one_row(kernel, plan, count)
-  local at, width, each = plan.at, plan.tiling.width, loops.over("r", 0, count)
-  local groups = loops.over("panel", at.first_panel, at.end_panel, count)
-  local limit = index.least(count, at.end_panel - groups.at) * width
-  local vectors = loops.over("at", 0, limit, kernel.target.lanes, "LANES")
-  return {
-    holds = index.less(plan.problem.rows, 2),
-    count = count,
-    groups = groups,
-    each = each,
-    vectors = vectors,
-    input = plan.staging and "staged" or plan.input,
-    packed = plan.weights.start_of(index.least(groups.at + each.at, at.end_panel - 1)),
-    multiply = micro_kernel.define_across(kernel, plan.micro, plan.weights.dtype, count),
-    column = groups.at * width + vectors.at,
-  }
-end
-
 ---@param kernel Kernel
 ---@param plan GemmPlan
 local function name_sizes(kernel, plan)
@@ -351,7 +320,7 @@ return function(node, choices, target)
   local plan_panel = node.coding and plan_blocks.weights or plan_weights
   plan_panel(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)
-  local across = not node.coding and panels_for_one_row(plan)
+  local across = not node.coding and one_row.panels(plan)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
@@ -362,7 +331,7 @@ return function(node, choices, target)
     is_bare = node.coding and not plan.weights.is_copied,
     short_rows = plan.short and plan.short.rows or nil,
   })
-  plan.one_row = across and plan_one_row(kernel, plan, across)
+  plan.one_row = across and one_row.plan(kernel, plan, across)
   if node.coding then
     plan_blocks.micro_kernels(kernel, node, plan)
   end

@@ -77,7 +77,8 @@ local function most_block_rows(problem, target)
     or MOST_RUN_TIME_ROWS
   if problem.zero then
     local inputs = math.min(MOST_LINED_INPUTS, target.l2_bytes * 3 // 8)
-    most = S.clamp(inputs // math.max(S.high(problem.depth), 1), FEWEST_STAGED_ROWS, MOST_RUN_TIME_ROWS)
+    most =
+      math.min(math.max(inputs // math.max(S.high(problem.depth), 1), FEWEST_STAGED_ROWS), MOST_RUN_TIME_ROWS)
   end
   return S.clamp(contraction.most_block_rows(problem, y.extent, x.extent), 1, most)
 end
@@ -170,7 +171,7 @@ end
 
 ---Two multiply-adds and two loads start in a cycle, and loads get in the way a little even below that.
 ---@param tile RegisterTile
----@param dot { operations: number }?
+---@param dot { operations: number, weight_operations: number? }?
 ---@return number for one step along the depth
 function tiling.step_cycles(tile, dot)
   local products, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
@@ -207,8 +208,8 @@ local function estimate(problem, plan)
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
   if plan.dot then
     local line, lanes = plan.dot.line_cycles, plan.width // tile.vectors
-    streaming, staging =
-      streaming / 4, staging / 4 + problem.rows * (line.each + problem.depth * line.per_input * 8 / lanes)
+    local each_line = line.each + S.high(problem.depth) * line.per_input * 8 / lanes
+    streaming, staging = streaming / 4, staging / 4 + S.high(problem.rows) * each_line
   end
   local per_batch = tiles * (problem.depth * step + TILE_OVERHEAD + products) + streaming + staging
   return problem.batches * per_batch --[[@as number]]

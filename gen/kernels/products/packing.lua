@@ -174,18 +174,17 @@ function packing.at_run_time(kernel, problem, tiling, at, layout)
     local pointer = index.at(kernel:pointer(weights, "weights"), offset)
     return spell.vector_load(pointer, weights.dtype, weights.strides[rank + 2], lanes_left, kernel.target)
   end
-  plan.load = tiling.dot
-      and code.format(
-        "vi_quads_of(%s)",
-        list.map(list.range(0, unit - 1), function(place)
-          local k = at.first_k + depth.at + place
-          local exists = S.quotient(problem.depth, tiling.dot.step) ~= nil or index.less(k, problem.depth)
-          return exists == true and load(k)
-            or exists and code.format("%s ? %s : vi_set(0)", exists, load(k))
-            or code.format("vi_set(0)")
-        end)
-      )
-    or load(at.first_k + depth.at)
+  local loads = list.map(list.range(0, unit - 1), function(place)
+    local k = at.first_k + depth.at + place
+    local exists = not tiling.dot
+      or S.quotient(problem.depth, tiling.dot.step) ~= nil
+      or index.less(k, problem.depth)
+    if type(exists) == "boolean" then
+      return exists and load(k) or code.format("vi_set(0)")
+    end
+    return code.format("%s ? %s : vi_set(0)", exists, load(k))
+  end)
+  plan.load = tiling.dot and code.format("vi_quads_of(%s)", loads) or loads[1]
   plan.store = tiling.dot and "vi_store_bytes" or "vf_store"
   plan.to, plan.is_inside =
     index.at("to", depth.at * tiling.width + vectors.at * unit), index.less(column, problem.columns)
