@@ -39,7 +39,7 @@ end
 
 ---@param b Builder
 ---@param x View int8 or uint8
----@return View uint8, 128 higher than an int8
+---@return View uint8 that is 128 higher than an int8
 function levels.unsigned(b, x)
   local twin = unsigned_twins[x.tensor]
   return x.dtype == "uint8" and x or twin and x:over(twin) or b:map(quantised.shifted(x))
@@ -47,7 +47,7 @@ end
 
 ---@param b Builder
 ---@param x View uint8
----@return View int8, 128 lower
+---@return View int8 that is 128 lower
 function levels.signed(b, x)
   local signed = b:map(quantised.shifted(x))
   if x:covers_tensor() and not x.tensor.is_variable and list.equal(x.strides, signed.strides) then

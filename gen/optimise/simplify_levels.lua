@@ -116,7 +116,7 @@ local function simplify(root, ranges)
     local first, origin = expr.args[1], expr.op == "sub" and expr.dtype == "float32" and args[2].value
     local is_centring = origin and first.op == "cast" and origin % 1 == 0 and math.abs(origin) <= 1 << 16
     local own = E.with_args(expr, args)
-    rebuilt[expr] = is_centring and as_float(rebuilt[first.args[1]], origin)
+    rebuilt[expr] = origin and is_centring and as_float(rebuilt[first.args[1]], origin)
       or expr.op == "tame" and sizes[first] <= LARGEST_TAME and args[1]
       or simplified(own)
       or own

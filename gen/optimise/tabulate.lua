@@ -37,7 +37,7 @@ local function of_one_byte(map, uses, limits)
     end)
     local latest = #E.views(whole.expr) - #producers <= 1 and uses:latest_first(producers)[1]
     local joined = latest and compose.as_prologue(latest, whole, E.cast)
-    if not joined or compose.loads(joined, latest.output.tensor)[1] then
+    if not (latest and joined) or compose.loads(joined, latest.output.tensor)[1] then
       break
     end
     whole, taken[#taken + 1] = rewrite.inherit(joined, { latest, whole }), latest
