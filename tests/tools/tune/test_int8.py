@@ -299,6 +299,7 @@ def test_samples_without_a_range_are_refused(filling, phrase, tmp_path):
     assert not (tmp_path / "tuned").exists()
 
 
+@pytest.mark.long
 def test_an_edited_calibration_is_kept_and_can_be_tuned_with(tmp_path):
     job = Job.write(two_paths(), tmp_path)
     job.tune(INT8, GATE)
