@@ -24,7 +24,7 @@ local function without_plan(settings)
     { mode ~= "original" and mode ~= "mixed_" .. dtype and "the mode " .. mode or nil },
     { settings.precision.list_edits[1] and "the edits of --precision_lists" },
     { settings.precision.node_dtypes[1] and "the rules of --node_dtypes" },
-    { settings.calibration and not keeps_calibration and "the ranges of --calibration" or nil }
+    { settings.precision.calibration and not keeps_calibration and "the ranges of --calibration" or nil }
   )
   if replaced[1] then
     errors.warning(

@@ -65,7 +65,7 @@ local function measure(subject, temp)
   local graph = gears.graph(subject.model.graph, gears.of(subject.model.graph)[gear])
   local tracer, tallies, follows = Tracer.new(entry, subject.reference:settings()), {}, true
   log.step(settings, "building the model with probes")
-  local observed = settings.calibration and emulation.settings(settings) or settings
+  local observed = settings.precision.calibration and emulation.settings(settings) or settings
   local traced = binary.of_program(temp, errors.quietly(compile.run, graph, observed, tracer))
   for index = 1, samples.count do
     log.step(settings, ("measuring the nodes on sample %d of %d"):format(index, samples.count))
@@ -136,7 +136,7 @@ function layers.run(subject, temp)
     samples = measured.samples,
     passed = passed,
     follows_build = follows_build,
-    imitates_int8 = subject.settings.calibration and true,
+    imitates_int8 = subject.settings.precision.calibration and true,
     tolerance = tolerance,
     culprit = first
       and { node = first.layer.row.name, index = list.index_of(all, first.layer) - 1, kind = first.kind },

@@ -135,8 +135,8 @@ local function float_text(value)
       return ("%." .. digits .. "g"):format(string.unpack("f", bits))
     end),
     function(text)
-      return math.abs(tonumber(text) --[[@as number]]) <= 0x1.fffffep127
-        and string.pack("f", tonumber(text)) == bits
+      local number = assert(tonumber(text))
+      return math.abs(number) <= 0x1.fffffep127 and string.pack("f", number) == bits
     end
   ) or ("%.17g"):format(value)
 end

@@ -39,7 +39,7 @@ end
 ---@param settings Settings
 ---@return boolean whether the plan comes with a calibration of its own
 function plan_files.calibrates(settings)
-  return settings.to == "int8" and not settings.calibration
+  return settings.to == "int8" and not settings.precision.calibration
 end
 
 ---@param site TuneSite

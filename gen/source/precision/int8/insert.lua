@@ -159,7 +159,7 @@ function Writer:write_product(step, found, made)
   local b, grid, name = Builder.new(), step.reads[found.input_place], made.inputs[found.place]
   local rounded = layer.round(found, step.means, grid)
   made.inputs[found.place] = self:dequantised(name, rounded.levels, rounded.scales, found.axis)
-  local bias = found.bias and b:map(rounded.shift and found.bias + rounded.shift or found.bias)
+  local bias = found.bias and rounded.shift and b:map(found.bias + rounded.shift) or found.bias
   local bias_name = (made.inputs[3] or "") ~= "" and made.inputs[3] or name .. "_bias"
   if bias and grid then
     local scales = b:map(b:reshape(rounded.scales, bias.shape) * grid.scale)

@@ -1,6 +1,7 @@
 -- The nodes whose weights can be int8, and the rounding of those: symmetric, with a scale for each result.
 local Builder = require("ir.builder")
 local E = require("ir.expr")
+local S = require("ir.size")
 local constants = require("ir.constants")
 local grids = require("source.precision.int8.grids")
 local list = require("base.list")
@@ -74,13 +75,13 @@ end
 ---@param node SourceNode
 ---@param scope Scopes
 local function describe_product(found, node, scope)
-  local shape, place = found.weights.shape, found.place
+  local shape, place = S.bounds(found.weights.shape), found.place
   local function is(name, usual)
     return layer.attribute(node, name, usual) == usual
   end
   if node.op == "Conv" then
     found.axis, found.groups = 1, layer.attribute(node, "group", 1) --[[@as integer]]
-    found.bias = plain_bias(node, scope, shape[1] --[[@as integer]])
+    found.bias = plain_bias(node, scope, shape[1])
     found.channel_axis, found.channels = found.bias and 2, shape[2] * found.groups
   elseif registry.of(node).filters then
     found.axis = 2
@@ -89,7 +90,7 @@ local function describe_product(found, node, scope)
     found.axis = is_last and #shape or #shape - 1
     if place == 2 and #shape == 2 and is("transA", 0) and is("alpha", 1) and is("beta", 1) then
       found.channel_axis, found.channels = #scope[found.input].view.shape, shape[3 - found.axis]
-      found.bias = node.op == "Gemm" and plain_bias(node, scope, shape[found.axis] --[[@as integer]]) or nil
+      found.bias = node.op == "Gemm" and plain_bias(node, scope, shape[found.axis]) or nil
     end
   end
 end
@@ -137,7 +138,7 @@ end
 ---@return RoundedLayer
 function layer.round(found, means, grid)
   local b, lines = Builder.new(), found.weights:move_axis(found.axis, 1)
-  local results, depth = lines.shape[1], list.slice(lines.shape, 2)
+  local results, depth = S.high(lines.shape[1]), S.bounds(list.slice(lines.shape, 2))
   local function along_depth(values, absent)
     local groups = values and found.groups or 1
     local channels = values and b:constant("float32", { groups, depth[1] }, values):align(1, #lines.shape)
