@@ -103,7 +103,7 @@ def test_sums_at_the_edge_of_the_proof(tmp_path, target):
             weights = layers.rng.integers(-9, 9, (48 + place, 240, 3, 3), np.int8)
             weights[-1] = filter_of(mass + beyond * np.sign(mass), 240)
             sums = layers.sums(
-                np.full((1, 240, 8, 8), level, np.uint8), weights, zero, is_known=is_known, **SAME
+                np.full((1, 240, 16, 16), level, np.uint8), weights, zero, is_known=is_known, **SAME
             )
             assert 0 <= (np.abs(sums).max() - 2**25) * (1 if beyond else -1) <= 255
         found = tiles(layers.check_on(tmp_path, target))
