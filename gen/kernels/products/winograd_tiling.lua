@@ -69,10 +69,10 @@ end
 local function plan_for(problem, grid, tile, target)
   local actual_tiles, positions = grid.images * grid.height * grid.width, grid.positions
   local paired = problem.zero and 2 or 1 -- channels in four bytes
-  local tile_bytes = 4 * positions * problem.channels // paired
+  local tile_bytes = 4 * positions * S.high(problem.channels) // paired
   local most_rows = math.min(
-    problem.zero and S.clamp(MOST_WHOLE_INPUT_BYTES // tile_bytes, FEWEST_WHOLE_ROWS, MOST_BLOCK_ROWS)
-      or MOST_BLOCK_ROWS,
+    problem.zero and math.max(MOST_WHOLE_INPUT_BYTES // tile_bytes, FEWEST_WHOLE_ROWS) or math.maxinteger,
+    MOST_BLOCK_ROWS,
     S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
     MOST_INPUT_BYTES // tile_bytes
   )
