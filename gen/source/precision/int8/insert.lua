@@ -1,6 +1,7 @@
 -- Writes the int8 steps into the source graph, as the QuantizeLinear and DequantizeLinear nodes that a
 -- quantised file would have. A stored result keeps its name, which its DequantizeLinear gives.
 local Builder = require("ir.builder")
+local Draft = require("source.rewriting.draft")
 local E = require("ir.expr")
 local changes = require("source.precision.int8.steps").changes
 local constants = require("ir.constants")
@@ -26,18 +27,9 @@ local stand_ins = require("source.rewriting.stand_ins")
 ---@field user SourceNode whose stand-ins are being written
 local Writer = {}
 Writer.__index = Writer
+Writer.name = Draft.new_name --[[@as fun(self: Int8Writer, wanted: string): string]]
 
 local OPSET = 21
-
----@param wanted string
----@return string
-function Writer:name(wanted)
-  while self.names[wanted] do
-    wanted = wanted .. "_"
-  end
-  self.names[wanted] = true
-  return wanted
-end
 
 ---@param wanted string
 ---@param values View
