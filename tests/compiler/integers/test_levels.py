@@ -68,7 +68,7 @@ def test_a_constant_scale_needs_no_division(tmp_path):
         with np.errstate(over="ignore"):
             y = Quantised(rule.saturated(np.nan_to_num(x / scale), zero), np.asarray(scale), zero)
         lanes.expect(y.quantise(lanes, lanes.input(x)), y.levels)
-    assert lanes.check(tmp_path).source.count("vf_div(") < 4
+    assert lanes.check(tmp_path, INTEGER_TARGETS).source.count("vf_div(") < 4
 
 
 def test_chains_keep_the_bits_of_their_operators(tmp_path):
@@ -81,7 +81,7 @@ def test_chains_keep_the_bits_of_their_operators(tmp_path):
         )
         name, y = quantised(lanes, lanes.op("Mul", name, gate.as_input(lanes)), real * gate.real, dtype)
         lanes.expect(name, y.levels)
-    program = lanes.check(tmp_path)
+    program = lanes.check(tmp_path, INTEGER_TARGETS)
     assert "vf_tame(" not in program.source
 
 
@@ -96,7 +96,7 @@ def test_scales_that_overflow_keep_the_test_for_nan(tmp_path):
             steps = np.nan_to_num((a.real - b.real) / np.float32(divisor))
         y = Quantised(rule.saturated(steps, np.uint8(77)), np.asarray(np.float32(divisor)), np.uint8(77))
         lanes.expect(y.quantise(lanes, lanes.op("Sub", a.as_input(lanes), b.as_input(lanes))), y.levels)
-    lanes.check(tmp_path)
+    lanes.check(tmp_path, INTEGER_TARGETS)
 
 
 def test_functions_of_one_byte_are_tables(tmp_path):
@@ -152,7 +152,8 @@ def test_shifts_between_int8_and_uint8_cancel(tmp_path):
     weights = rule.levels(lanes.random, (24, 16), np.int8)
     sums = lanes.op("MatMulInteger", name, lanes.constant(weights), lanes.constant(y.zero))
     lanes.expect(sums, np.int32(y.centred @ weights))
-    kernels = lanes.check(tmp_path, INTEGER_TARGETS[:1]).source.partition("==== Kernels")[2]
+    lanes.check(tmp_path, INTEGER_TARGETS)
+    kernels = harness.generate(lanes.model(), tmp_path, target="avx2").source.partition("==== Kernels")[2]
     assert "vi_store_clamped_int8(p." in kernels and "vi_store_clamped_uint8(p." in kernels
     assert not re.search(r"vi_wrap|vi_store_u?int8\(p\.", kernels)
 
@@ -169,7 +170,7 @@ def test_tables_join_the_bands_of_their_layers(tmp_path):
         name = x.dequantise(lanes, name)
     y = rule.requantised(x.centred.sum((2, 3), keepdims=True), x.scale / np.float32(61 * 59))
     lanes.expect(y.quantise(lanes, lanes.op("GlobalAveragePool", name)), y.levels)
-    program = lanes.check(tmp_path)
+    program = lanes.check(tmp_path, INTEGER_TARGETS)
     assert "look_up_bytes(p." in program.source
     assert [kernel["kind"] for kernel in program.manifest["kernels"][:2]] == ["bands", "reduce"]
     assert program.manifest["memory"]["arena_bytes"] < 2 * x.levels.size
@@ -186,7 +187,7 @@ def test_a_residual_sum_is_an_epilogue_between_bytes(tmp_path):
         last, x = quantised(lanes, lanes.op("Add", branch, name), y.real + x.real)
         name = x.dequantise(lanes, last)
     lanes.expect(last, x.levels)
-    program = lanes.check(tmp_path)
+    program = lanes.check(tmp_path, INTEGER_TARGETS)
     assert [kernel["kind"] for kernel in program.manifest["kernels"]] == ["conv"] * 3
     assert "ARENA(float" not in program.source and "vf_tame" not in program.source
 
@@ -209,4 +210,4 @@ def test_dynamic_ranges_of_rows_and_of_special_values(tmp_path):
         values = rule.saturated(np.nan_to_num(x / scale), zero), scale, zero
         for name, value in zip(names, values, strict=True):
             lanes.expect(name, value)
-    lanes.check(tmp_path)
+    lanes.check(tmp_path, INTEGER_TARGETS)
