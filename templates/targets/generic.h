@@ -65,9 +65,17 @@ static inline vi vi_truncate(vf x) { return (vi)x; }
 /* Half to even; x is within the range of int32. */
 static inline vi vi_nearest(vf x) { return (vi)__builtin_rintf(x); }
 
-static inline vi vi_add(vi a, vi b) { return (vi)((uint32_t)a + (uint32_t)b); }
+/* When gcc 12 vectorises a loop with several sums cast like this, it loses terms. */
+static inline vi wrapped_result(uint32_t x) {
+#if !defined(__clang__) && !(defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M')
+    __asm__("" : "+r"(x));
+#endif
+    return (vi)x;
+}
+
+static inline vi vi_add(vi a, vi b) { return wrapped_result((uint32_t)a + (uint32_t)b); }
 static inline vi vi_sub(vi a, vi b) { return (vi)((uint32_t)a - (uint32_t)b); }
-static inline vi vi_mul(vi a, vi b) { return (vi)((uint32_t)a * (uint32_t)b); }
+static inline vi vi_mul(vi a, vi b) { return wrapped_result((uint32_t)a * (uint32_t)b); }
 /* A lane of a or b is two int16, and its sum gains both products. */
 static inline vi vi_dot_words(vi sums, vi a, vi b) {
     return vi_add(vi_add(sums, (int16_t)a * (int16_t)b), (a >> 16) * (b >> 16));
