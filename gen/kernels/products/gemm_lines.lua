@@ -31,8 +31,10 @@ return function(kernel, plan)
   if windows.runs > 1 or not S.quotient(windows.run, vector) then
     local runs, copies = loops.over("run", 0, windows.runs), loops.over("r", 0, height)
     local contents = c.layout({ { height, plan.words.rows }, { length, "of the depth" } })
-    plan.scratch.gathered = dot.encoder
-      and kernel:scratch(height * S.high(length), "gathered", ("uint8 %s, a tile's input"):format(contents))
+    if dot.encoder then
+      plan.scratch.gathered =
+        kernel:scratch(height * S.high(length), "gathered", ("uint8 %s, a tile's input"):format(contents))
+    end
     local gather = { rows = copies, runs = runs, run = windows.run, taps = {}, size = height * length }
     gather.from = code.format(
       windows.runs > 1 and "rows[%s] + %s" or "rows[%s]",
