@@ -33,7 +33,7 @@ local list = require("base.list")
 ---@field listing (fun(): string)? its elements as C, with comments that say what they mean
 ---@field layout string? how the model's elements lie in it, if strides cannot say
 ---@field floats View? the weights that its words stand for
----@field dequantised Dequantised? the constants that its floats are made from
+---@field dequantised LevelsBehind? the constants that its floats are made from
 ---@field base Tensor?
 ---@field loop LoopSpace?
 ---@field is_variable boolean? it takes new values after it has been read

@@ -22,7 +22,7 @@ local view = require("ir.view")
 ---@field quantises_input boolean? to int8 in the same blocks, whose sums are exact, scaled and added in order
 
 ---The constants that a tensor of floats is made from.
----@class Dequantised
+---@class LevelsBehind
 ---@field bits integer
 ---@field offset integer that makes its levels unsigned
 ---@field scales View with one axis
@@ -44,7 +44,7 @@ coding.FEWEST_FILTERS = 8
 coding.BLOCK = 32
 
 ---@param whole View of floats
----@param origin Dequantised
+---@param origin LevelsBehind
 ---@return View whole
 function coding.note(whole, origin)
   whole.tensor.dequantised = whole:covers_tensor() and list.changed(origin, { whole = whole }) or nil
@@ -81,7 +81,7 @@ end
 ---@param b Builder
 ---@param name string
 ---@param shape integer[]
----@param origin Dequantised without an offset or roundings
+---@param origin LevelsBehind without an offset or roundings
 ---@return View
 function coding.unexpanded(b, name, shape, origin)
   local whole = view.dense(tensor.new("constant", name, "float32", list.product(shape)), shape)
@@ -232,7 +232,7 @@ end
 ---@param weights View
 ---@param length Size of a piece of their depth
 ---@param longest integer
----@return Size that, or a little more if it then is whole blocks
+---@return Size length raised if a little more is whole blocks
 function coding.whole_blocks(weights, length, longest)
   local block = (weights.tensor.dequantised or {}).block
   local whole = block and integers.round_up(length, block)

@@ -83,7 +83,7 @@ end
 ---@param node Node
 ---@param plan GemmPlan
 function blocks.input(kernel, node, plan)
-  local problem, length, rows = plan.problem, node.coding.block, plan.tiling.blocks
+  local problem, length, rows = plan.problem, assert(node.coding.block), plan.tiling.blocks
   local count, words = integers.ceil_div(problem.depth, length), length // 4 + 2
   local batch =
     { variable = index.counter("batch", problem.batches), axes = list.range(1, #problem.input.shape) }
@@ -111,7 +111,7 @@ function blocks.input(kernel, node, plan)
   local walk =
     { name = "row", extent = rows.rows, step = 1, stride = run, named = strides:named("staged", "row", run) }
   plan.scratch.staged =
-    kernel:scratch(4 * S.high(rows.rows) * run, "staged", stage.layout .. ", a block's input")
+    kernel:scratch(4 * S.high(rows.rows * run), "staged", stage.layout .. ", a block's input")
   plan.staging, plan.windows = stage, { starts = { walk }, taps = {}, run = run, runs = 1 }
   plan.reading = { strides = strides.statements, coordinates = {}, taps = {} }
 end
@@ -119,7 +119,7 @@ end
 ---@param plan GemmPlan
 ---@return boolean whether a micro-kernel could go through the whole depth of the words themselves
 local function can_read_in_place(plan)
-  local form = plan.problem.coding
+  local form = assert(plan.problem.coding)
   return form.quantises_input or plan.windows.runs == 1 and plan.problem.depth % (32 // form.bits) == 0
 end
 
@@ -144,7 +144,7 @@ function blocks.weights(kernel, node, plan)
   weights.ahead, weights.widened = false, false
   if weights.is_copied then
     local per_word = 32 // node.coding.bits
-    local rows = integers.round_up(cut.runs * cut.length + (at.first_k % per_word).high, per_word)
+    local rows = S.high(integers.round_up(cut.runs * cut.length + (at.first_k % per_word).high, per_word))
     local layout = c.layout({ { rows, "of the depth" }, { width, plan.words.columns } })
     plan.scratch.weights =
       kernel:scratch(4 * rows * width, "weights", "float32 " .. layout .. ", a part of a panel")
