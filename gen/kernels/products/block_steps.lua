@@ -24,11 +24,12 @@ function steps.kind(floats, form, target)
   return list.changed(floats, { tiles = tiles, input = form.quantises_input and "int32" or nil })
 end
 
----With 32 quantised inputs, a sum takes 20 operations and unpacking its levels 12. Four start in a cycle.
+---With 32 quantised inputs, a sum takes 20 operations and unpacking its levels 12; a row's loads hold up
+---about 4. Four start in a cycle.
 ---@param tile RegisterTile
 ---@return number for one step along the depth
 function steps.cycles(tile)
-  return (20 * tile.rows + 12) * tile.vectors / 4 / 32
+  return ((20 * tile.rows + 12) * tile.vectors + 4 * tile.rows) / 4 / 32
 end
 
 ---@param node Node

@@ -182,7 +182,7 @@ function precision.declarations(vocabulary)
     {
       name = "precision_lists",
       argument = "FILE",
-      help = "JSON edits to the black, white and gray lists of a mixed mode.",
+      help = "JSON edits to the black, white and gray lists of a mixed mode, or for --weight_type.",
       parse = parsers.file,
       resolve = resolve_lists,
     },
