@@ -168,6 +168,7 @@ function bands.kernel(node, target, parts)
     local is_needed = Kernel.is_needed(node.body[place])
     return {
       is_needed = S.is_symbolic(is_needed) and value_of(S.count(is_needed)) or is_needed,
+      caller = node.body[place].kind == "matmul" and "call_product" or "call_part",
       tasks = value_of(part.tasks),
       operands = Kernel.operands_of(part, place, address, value_of),
     }
