@@ -34,6 +34,7 @@ add_custom_command(
 include(gen/host/embed.cmake)
 file(GLOB_RECURSE EMBEDDED RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS gen/*.lua templates/* runtime/*)
 list(FILTER EMBEDDED EXCLUDE REGEX "/\\.|~$") # editors' backups
+list(FILTER EMBEDDED EXCLUDE REGEX "^runtime/python/")
 foreach(path .clang-format ${EMBEDDED})
   embed_file(${path} ${PROJECT_SOURCE_DIR}/${path})
 endforeach()
