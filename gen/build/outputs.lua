@@ -7,9 +7,10 @@ local errors = require("base.errors")
 local header = require("emit.header")
 local host = require("host")
 local layout = require("emit.layout")
+local library = require("build.library")
+local list = require("base.list")
 local log = require("base.log")
 local manifest = require("emit.manifest")
-local public_words = require("options.public_words")
 local report = require("emit.report")
 local runtime = require("build.runtime")
 local toolchain = require("build.toolchain")
@@ -47,8 +48,38 @@ local function write_sources(temp, program, name, provenance)
   end)
   local hashes = { source_sha256 = temp:sha256(name .. ".c"), weights_sha256 = provenance.weights_sha256 }
   temp:write(BINDING, binding.render(program, hashes))
-  toolchain.format(temp, { BINDING })
+  if program.settings.shared then
+    temp:write(library.SOURCE, library.render(program))
+  end
+  toolchain.format(temp, { BINDING, program.settings.shared and library.SOURCE or nil })
   return listing
+end
+
+---@param command string[]
+---@return string file that it writes
+function outputs.product_of(command)
+  local product
+  for place, word in ipairs(command) do
+    product = word == "-o" and command[place + 1] or product
+  end
+  return product
+end
+
+---@param temp TempFolder which gains the binary, and any library
+---@param commands table<string, string[]> by their fields in the manifest
+---@param skips_binary boolean
+---@return string warnings
+function outputs.compile(temp, commands, skips_binary)
+  local fields = list.without(layout.COMMANDS, { skips_binary and "compile_command" or nil })
+  local warnings = list.collect(fields, function(field)
+    local command = commands[field]
+    local output = command and toolchain.compile(temp, command, outputs.product_of(command))
+    return output ~= "" and output or nil
+  end)
+  if commands.object_command then
+    temp.paths = list.without(temp.paths, { outputs.product_of(commands.object_command) })
+  end
+  return table.concat(warnings, "\n")
 end
 
 ---Gives the program its final tilings. It may measure them in that folder, and leave their file there.
@@ -79,10 +110,11 @@ function outputs.write(temp, model, settings, record, tile)
     version = host.version,
   }
   local listing = errors.within(place, write_sources, temp, program, name, provenance)
-  local compile_command = toolchain.compile_command(settings, program.weights.cflags, temp.paths)
+  local commands = settings.shared and library.commands(settings, program.weights.cflags, temp.paths)
+    or { compile_command = toolchain.compile_command(settings, program.weights.cflags, temp.paths) }
   if not settings.no_compile then
     log.step(settings, "compiling")
-    local warnings = toolchain.compile(temp, compile_command, name)
+    local warnings = outputs.compile(temp, commands, settings.no_binary)
     if warnings ~= "" then
       errors.notice("the C compiler says:\n%s", warnings)
     end
@@ -97,7 +129,8 @@ function outputs.write(temp, model, settings, record, tile)
     temp = temp,
     weights_sha256 = weights_sha256,
     tools = tools,
-    compile_command = public_words.command(compile_command),
+    commands = commands,
+    library = settings.shared and library.file(settings) or nil,
   })
   temp:write(layout.REPORT, report.render(program, result, listing))
   result.files[layout.REPORT] = temp:sha256(layout.REPORT)

@@ -37,16 +37,19 @@ end
 ---@return string
 local function describe(result)
   local name, scalar_count = result.settings.name.value, #list.filter_by(result.kernels, "tier", "scalar")
-  return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n%s"):format(
-    result.files[name] and "Built" or "Wrote",
+  local library = result.files[result.library] and result.library
+  local compiled = result.files[name] and name or library
+  return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n%s%s"):format(
+    compiled and "Built" or "Wrote",
     result.folder:gsub("/+$", ""),
-    result.files[name] and name or name .. ".c",
+    compiled or name .. ".c",
     result.settings.target.value,
     wording.count(#result.kernels, "kernel"),
     scalar_count > 0 and (" (%d scalar, see `ingot inspect`)"):format(scalar_count) or "",
     (result.ranges and "at most " or "") .. wording.macs(result.macs),
     wording.bytes(result.memory.weight_bytes),
     wording.bytes(result.memory.workspace_bytes),
+    library and library ~= compiled and ("Its library is %s.\n"):format(library) or "",
     result.manifest and ("It shares the folder, so its manifest is %s.\n"):format(result.manifest) or ""
   )
 end

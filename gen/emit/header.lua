@@ -4,6 +4,7 @@ local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local host = require("host")
 local interface = require("emit.interface")
+local statuses = require("emit.statuses")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
 
@@ -21,6 +22,7 @@ function header.render(program)
     descriptors = host.embedded("runtime/descriptors.h"),
     interface = interface,
     api = interface.of(program),
+    statuses = statuses,
     symbols = symbols.of(program),
     suffix = symbols.suffix,
   })

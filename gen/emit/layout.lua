@@ -7,6 +7,9 @@ local layout = {}
 
 layout.MANIFEST, layout.REPORT = "manifest.json", "report.html"
 
+---The manifest's fields that hold commands, in the order in which they run. Only --shared has all.
+layout.COMMANDS = { "object_command", "compile_command", "library_command" }
+
 local COMMON = { layout.MANIFEST, layout.REPORT, "tiling.json" }
 
 ---@param path string
@@ -40,9 +43,12 @@ function layout.rename(contents, rename)
   for path, sha256 in pairs(contents.files) do
     hashes[rename(path)] = sha256
   end
-  contents.compile_command = list.map(contents.compile_command, function(word)
-    return contents.files[word] and rename(word) or word
-  end)
+  for _, field in ipairs(layout.COMMANDS) do
+    contents[field] = contents[field]
+      and list.map(contents[field], function(word)
+        return contents.files[word] and rename(word) or word
+      end)
+  end
   contents.files = hashes
 end
 

@@ -6,6 +6,7 @@ local host = require("host")
 local json = require("base.json")
 local layout = require("emit.layout")
 local list = require("base.list")
+local public_words = require("options.public_words")
 local seal = require("emit.seal")
 local summary = require("emit.summary")
 
@@ -22,7 +23,8 @@ local BEFORE_CHECKSUM = '"checksum":%s*"'
 ---@field temp TempFolder with every output but the manifest
 ---@field weights_sha256 string
 ---@field tools table<string, string>
----@field compile_command string[]
+---@field commands table<string, string[]> by field
+---@field library string? its file
 
 ---The settings have only the outcome, and a rebuild needs the order too.
 ---@param requests Request[]
@@ -59,8 +61,11 @@ function manifest.assemble(facts)
     },
     weights_sha256 = facts.weights_sha256,
     tools = facts.tools,
-    compile_command = facts.compile_command,
+    library = facts.library,
   }
+  for field, command in pairs(facts.commands) do
+    result[field] = public_words.command(command)
+  end
   for name, file in pairs(facts.setting_files) do
     result.sources[name] = file
   end

@@ -34,6 +34,8 @@ local public_words = require("options.public_words")
 ---@field cc string[]
 ---@field cflags string[]
 ---@field static boolean
+---@field shared boolean
+---@field no_binary boolean
 ---@field no_compile boolean
 ---@field depfile string?
 ---@field max_threads integer
@@ -303,6 +305,22 @@ return function(vocabulary)
       in_reference = false,
     },
     { name = "static", help = "Link the binary statically.", only = COMPILING, in_reference = false },
+    {
+      name = "shared",
+      help = "Also write a shared library with the thread pool in it: libNAME.so, .dll or .dylib.",
+      only = { "build" },
+    },
+    {
+      name = "no_binary",
+      help = "With --shared, compile only the library.",
+      resolve = function(is_set, earlier)
+        if is_set and not earlier.shared then
+          errors.input("it leaves nothing to compile; add --shared, or use --no_compile")
+        end
+        return is_set
+      end,
+      only = { "build" },
+    },
     {
       name = "no_compile",
       help = "Stop at the C. The manifest still holds the compile command.",
