@@ -1,4 +1,4 @@
--- Runs the pipeline: once for each gear up to the module, and then once for the target.
+-- Runs the pipeline: once for each gear up to the module, and then once for all the targets.
 local Module = require("ir.module")
 local blockers = require("base.blockers")
 local diagnose = require("build.blockers.diagnose")
@@ -91,9 +91,10 @@ end
 ---@param module Module
 ---@param settings Settings
 ---@param tilings Tilings?
+---@param tuned Target? the one that those are for
 ---@return Program
-function compile.plan(module, settings, tilings)
-  local program = new_program(module, settings, tilings)
+function compile.plan(module, settings, tilings, tuned)
+  local program = new_program(module, settings, tilings, tuned)
   for _, step in ipairs(pipeline.plan) do
     step[2](program)
   end

@@ -50,7 +50,7 @@ return {
     { "band_layers", require("optimise.band_layers") },
     { "small_maps", choose_winograd.small_maps },
   },
-  plan = { -- on the Program of that module and a target
+  plan = { -- on the Program of that module and its targets
     { "choices", require("plan.choices") },
     { "panels", require("plan.panels") },
     { "kernels", require("plan.kernels") },

@@ -10,7 +10,9 @@ local targets = require("targets")
 
 return Schema.new({
   targets = targets.names,
+  architectures = targets.architectures,
   native_target = targets.native,
+  spell_targets = targets.spelled,
   passes = compile.pass_names,
   rewrites = rules.names,
   dtypes = list.names(dtypes.arithmetic),

@@ -16,7 +16,9 @@ local tenstorrent = require("options.aliases.tenstorrent")
 ---The names that later folders own.
 ---@class Vocabulary
 ---@field targets string[]
+---@field architectures string[]
 ---@field native_target fun(): string
+---@field spell_targets fun(words: string[]): string
 ---@field passes string[]
 ---@field rewrites string[]
 ---@field dtypes string[]

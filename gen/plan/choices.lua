@@ -7,7 +7,8 @@ local list = require("base.list")
 local parse_preset = require("options.knobs.preset")
 
 ---@param program Program
-return function(program)
+---@param schedule Schedule
+local function choose(program, schedule)
   local settings, in_lines = program.settings, {}
   for _, node in ipairs(program.module:nodes()) do
     local own = choices.free()
@@ -24,7 +25,14 @@ return function(program)
       in_lines = list.inverse(node.body)
     end
     own.is_centred = node.zero and node.zero:is_constant() and constants.values(node.zero)[1] == 0
-    own.tiling, own.line_width = program.tilings[node], in_lines[node] and S.high(node.output.shape[3])
-    program.schedule.choices[node] = own
+    own.tiling, own.line_width = schedule.tilings[node], in_lines[node] and S.high(node.output.shape[3])
+    schedule.choices[node] = own
+  end
+end
+
+---@param program Program
+return function(program)
+  for _, schedule in ipairs(program.schedules) do
+    choose(program, schedule)
   end
 end

@@ -1,4 +1,4 @@
--- Gives each node its kernel for a target, and puts the calls in order.
+-- Gives each node its kernel for each target, and puts the calls in order.
 local S = require("ir.size")
 local bands = require("kernels.bands")
 local graph = require("ir.graph")
@@ -74,8 +74,8 @@ local function keeps_books(node, plan)
 end
 
 ---@param program Program
-return function(program)
-  local schedule = program.schedule
+---@param schedule Schedule
+local function fill(program, schedule)
   local kernel_of = twins(function(node, choices)
     return families[node.kind](node, choices, schedule.target)
   end)
@@ -93,5 +93,12 @@ return function(program)
     then
       kernel.obstacle = BOOKKEEPING
     end
+  end
+end
+
+---@param program Program
+return function(program)
+  for _, schedule in ipairs(program.schedules) do
+    fill(program, schedule)
   end
 end

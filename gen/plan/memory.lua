@@ -1,5 +1,5 @@
 -- Lays out the workspace: the locks, the arena, which holds the tensors between kernels, each worker's
--- scratch, and last the state and the seed. The entries take turns in one arena.
+-- scratch, and last the state and the seed. The entries and the targets take turns in one arena.
 local Kernel = require("kernels.kernel")
 local graph = require("ir.graph")
 local integers = require("base.integers")
@@ -27,10 +27,10 @@ local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
 local STATE_NOTE_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 16, 32, 1 << 30
 
 ---@param entry Entry
----@param schedule Schedule
+---@param schedules Schedule[]
 ---@return Placed[]
-local function lifetimes(entry, schedule)
-  local buffers, by_tensor, step = {}, {}, schedule.sequences[entry].first_call
+local function lifetimes(entry, schedules)
+  local buffers, by_tensor, step = {}, {}, schedules[1].sequences[entry].first_call
   local function touch(source, touched, at)
     local root = tensor.root(source.tensor)
     if root.role == "temporary" then
@@ -45,9 +45,11 @@ local function lifetimes(entry, schedule)
   local function visit(nodes)
     local touched = {}
     for _, node in ipairs(nodes) do
-      local kernel, start, inside = schedule.kernels[node], step, {}
-      for _, source in ipairs(kernel and kernel.operands or graph.reads(node)) do
-        touch(source, inside, step)
+      local kernel, start, inside = schedules[1].kernels[node], step, {}
+      for _, schedule in ipairs(schedules) do
+        for _, source in ipairs(kernel and schedule.kernels[node].operands or graph.reads(node)) do
+          touch(source, inside, step)
+        end
       end
       step = step + (kernel and 1 or 0)
       for _, block in ipairs(kernel and {} or graph.blocks(node)) do
@@ -74,18 +76,20 @@ end
 
 ---@param program Program
 return function(program)
-  local module, schedule, threads = program.module, program.schedule, program.settings.max_threads
+  local module, threads = program.module, program.settings.max_threads
   local memory = { buffers = {}, entries = {}, state_offsets = {} }
   memory.arena_bytes, memory.live_bytes, memory.scratch_bytes, memory.state_bytes = 0, 0, 0, 0
   for index, entry in ipairs(module.entries) do
-    local buffers = lifetimes(entry, schedule)
+    local buffers = lifetimes(entry, program.schedules)
     memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
     memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
     memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
     list.extend(memory.buffers, buffers)
   end
-  for _, node in ipairs(schedule.calls) do
-    memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
+  for _, schedule in ipairs(program.schedules) do
+    for _, node in ipairs(schedule.calls) do
+      memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
+    end
   end
   for index, state in ipairs(module.states) do
     memory.state_offsets[index] = memory.state_bytes

@@ -1,10 +1,12 @@
--- A program: a module, and all that is decided about it for one target. Each of the planning steps fills in
--- its own part. None changes the module, so it can be planned again in another way.
+-- A program: a module, and all that is decided about it for a build's targets. Each of the planning steps
+-- fills in its own part. None changes the module, so it can be planned again in another way.
+local list = require("base.list")
 local targets = require("targets")
 
 ---How a module runs on one target. Nothing in it changes a bit of the results.
 ---@class Schedule
 ---@field target Target
+---@field tilings Tilings
 ---@field choices table<Node, Choices>
 ---@field kernels table<Node, Kernel>
 ---@field calls Node[] the nodes that the entries call a kernel for, entry after entry, in running order
@@ -16,18 +18,23 @@ local targets = require("targets")
 ---@class Program
 ---@field settings Settings
 ---@field module Module
----@field tilings Tilings
----@field schedule Schedule
----@field memory MemoryPlan
----@field weights WeightsPlan
+---@field schedules Schedule[] one for each target, the best first. All have the same calls
+---@field schedule Schedule the first, which reports describe
+---@field memory MemoryPlan with room for any of them
+---@field weights WeightsPlan of them all
 
 ---@param module Module
 ---@param settings Settings
 ---@param tilings Tilings?
+---@param tuned Target? the one that those are for; by default the best
 ---@return Program with nothing decided
-return function(module, settings, tilings)
-  local target = targets.get(settings.target)
-  local schedule = { target = target, choices = {}, kernels = {}, calls = {}, repeats = {}, sequences = {} }
-  local program = { settings = settings, module = module, tilings = tilings or {}, schedule = schedule }
+return function(module, settings, tilings, tuned)
+  local all = targets.all_of(settings.target)
+  local schedules = list.map(all, function(target)
+    local schedule = { target = target, choices = {}, kernels = {}, calls = {}, repeats = {}, sequences = {} }
+    schedule.tilings = target == (tuned or all[1]) and tilings or {}
+    return schedule
+  end)
+  local program = { settings = settings, module = module, schedules = schedules, schedule = schedules[1] }
   return program --[[@as Program]]
 end

@@ -18,14 +18,16 @@ local MOST_INLINE_BYTES, LARGE_DATA_BYTES = 1 << 20, 1 << 30
 return function(program)
   local memory, mode = program.memory, program.settings.weights
   local entries, seen, bytes = {}, {}, 0
-  for _, node in ipairs(program.module:nodes()) do
-    local kernel = program.schedule.kernels[node]
-    for _, operand in ipairs(kernel and kernel.operands or graph.reads(node)) do
-      local root = tensor.root(operand.tensor)
-      if root.role == "constant" and not seen[root] then
-        seen[root] = true
-        entries[#entries + 1] = { tensor = root, offset = integers.round_up(bytes, Kernel.ALIGNMENT) }
-        bytes = entries[#entries].offset + tensor.bytes(root)
+  for _, schedule in ipairs(program.schedules) do
+    for _, node in ipairs(program.module:nodes()) do
+      local kernel = schedule.kernels[node]
+      for _, operand in ipairs(kernel and kernel.operands or graph.reads(node)) do
+        local root = tensor.root(operand.tensor)
+        if root.role == "constant" and not seen[root] then
+          seen[root] = true
+          entries[#entries + 1] = { tensor = root, offset = integers.round_up(bytes, Kernel.ALIGNMENT) }
+          bytes = entries[#entries].offset + tensor.bytes(root)
+        end
       end
     end
   end

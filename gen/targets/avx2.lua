@@ -3,6 +3,7 @@
 ---@type Target
 return {
   name = "avx2",
+  architecture = "x86-64",
   lanes = 8,
   registers = 16,
   micro_kernels = {

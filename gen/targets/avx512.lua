@@ -3,6 +3,7 @@
 ---@type Target
 return {
   name = "avx512",
+  architecture = "x86-64",
   lanes = 16,
   registers = 32,
   micro_kernels = {

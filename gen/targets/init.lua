@@ -1,4 +1,5 @@
 -- The instruction sets. Each is a record in this folder, with a prelude of its name in templates/targets/.
+local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
 
@@ -15,6 +16,7 @@ local list = require("base.list")
 ---@class Target
 ---@field name string
 ---@field base Target? the one whose prelude it adds to, and whose stored tilings it takes
+---@field architecture string? the word for it and all those that may share a file with it
 ---@field machine string? the only architecture that it runs on, where no feature says so
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
@@ -59,6 +61,40 @@ table.sort(targets.names, function(one, other)
   local difference = targets.get(one).lanes - targets.get(other).lanes
   return difference < 0 or difference == 0 and one < other
 end)
+
+---@type string[] the words that stand for all of an architecture's targets
+targets.architectures = list.unique(list.collect(targets.names, function(name)
+  return targets.get(name).architecture
+end))
+
+---@param text string a value of --target, with no "native" in it
+---@return Target[] those that it stands for, the best first
+function targets.all_of(text)
+  local is_asked = list.inverse(list.matches(text, "[^,]+"))
+  return list.filter(list.map(list.reversed(targets.names), targets.get), function(target)
+    return (is_asked[target.name] or is_asked[target.architecture]) ~= nil
+  end)
+end
+
+---Refuses targets that cannot share a file.
+---@param words string[] targets and architectures
+---@return string the one way to write them
+function targets.spelled(words)
+  local chosen = list.reversed(targets.all_of(table.concat(words, ",")))
+  local bound = list.without(chosen, { targets.get("generic") })
+  for _, target in ipairs(chosen[2] and bound or {}) do
+    if not target.architecture then
+      errors.input(
+        "%s cannot be in a list, because the compiler's flags decide it; build it alone",
+        target.name
+      )
+    elseif target.architecture ~= bound[1].architecture then
+      local mixed = "%s is for %s and %s for %s, but a list has one architecture; build each by itself"
+      errors.input(mixed, bound[1].name, bound[1].architecture, target.name, target.architecture)
+    end
+  end
+  return words[2] and table.concat(list.names(chosen), ",") or words[1]
+end
 
 ---@param name string
 ---@param fma boolean

@@ -3,6 +3,7 @@
 ---@type Target
 return {
   name = "neon",
+  architecture = "arm64",
   machine = "aarch64",
   lanes = 4,
   registers = 32,

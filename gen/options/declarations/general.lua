@@ -28,7 +28,7 @@ local public_words = require("options.public_words")
 ---@field knobs KnobSettings
 ---@field precision PrecisionSettings
 ---@field name string
----@field target string never "native"
+---@field target string an architecture, or targets with commas between them; never "native"
 ---@field folder string
 ---@field fma boolean
 ---@field cc string[]
@@ -63,11 +63,16 @@ local FOLDER_SUFFIXES = { verify = "-layers", tune = "-tuned" }
 ---@param origins Origins
 ---@return boolean
 local function resolve_fma(choice, earlier, origins)
-  if earlier.target ~= "generic" then
+  local words = parsers.slots(earlier.target)
+  if not list.index_of(words, "generic") then
     if origins.fma.source ~= "default" and not is_later(origins.target.source, origins.fma.source) then
-      errors.input("the target %s always uses FMA; drop the flag, or add --target generic", earlier.target)
+      local fixed = "only generic code has a choice of FMA, and the target is %s; "
+        .. "drop the flag, or add --target generic"
+      errors.input(fixed, earlier.target)
     end
     return true
+  elseif words[2] then -- generic is then for the CPUs that run nothing else, and not for this one
+    return choice == "on"
   end
   local fma = choice == "on" or choice == "auto" and host.cpu_has("fma")
   if not fma and (host.machine == "x86_64" or host.machine:find("^i%d86$")) then
@@ -80,6 +85,7 @@ end
 ---@return Setting[]
 return function(vocabulary)
   local targets = list.join({ "native" }, vocabulary.targets)
+  local parse_target = parsers.one_of(list.join(targets, vocabulary.architectures))
   return {
     {
       name = "model",
@@ -177,11 +183,17 @@ return function(vocabulary)
       name = "target",
       argument = "TARGET",
       help = ("Instruction set: %s. "):format(table.concat(targets, ", "))
+        .. "With a list such as avx2,avx512, the build takes the best that the CPU runs; "
+        .. ("%s stand for all of theirs. "):format(table.concat(vocabulary.architectures, " and "))
         .. "Default: native, the best that this CPU runs.",
-      parse = parsers.one_of(targets),
+      parse = function(text)
+        return table.concat(list.map(parsers.slots(text), parse_target), ",")
+      end,
       default = "native",
-      resolve = function(target)
-        return target == "native" and vocabulary.native_target() or target
+      resolve = function(text)
+        return vocabulary.spell_targets(
+          list.unique(parsers.slots((text:gsub("native", vocabulary.native_target))))
+        )
       end,
       is_pinned = true,
       in_reference = false,
@@ -205,7 +217,7 @@ return function(vocabulary)
       name = "fma",
       argument = "CHOICE",
       help = "Whether generic code may use FMA instructions on x86: auto, on, off. "
-        .. "The results are the same. Default: auto, on if this CPU has them.",
+        .. "The results are the same. Default: auto, on if this CPU has them and generic is the only target.",
       parse = parsers.one_of({ "auto", "on", "off" }),
       default = "auto",
       resolve = resolve_fma,

@@ -43,9 +43,18 @@ end
 
 ---@param program Program it stays as it is
 ---@param chosen Tilings
----@return Program
-function choices.apply(program, chosen)
-  return compile.plan(program.module, program.settings, chosen)
+---@param target Target the one that takes them
+---@return Program with all the targets of its settings
+function choices.apply(program, chosen, target)
+  return compile.plan(program.module, program.settings, chosen, target)
+end
+
+---@param program Program
+---@param target Target
+---@return Program with only that target's code, over the weights as all of them share them
+function choices.narrowed(program, target)
+  local schedule = list.find_by(program.schedules, "target", target)
+  return list.changed(program, { schedule = schedule, schedules = { schedule } })
 end
 
 return choices

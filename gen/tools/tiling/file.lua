@@ -8,7 +8,6 @@ local list = require("base.list")
 local parse_json = require("base.text.json_file")
 local paths = require("base.paths")
 local user_file = require("base.text.user_file")
-local targets = require("targets")
 local wording = require("base.wording")
 
 local tiling_file = {}
@@ -116,15 +115,39 @@ function tiling_file.read(path)
 end
 
 ---@param stored TilingFile
----@param built Identity
+---@param key string
+---@param ours string
+local function refuse(stored, key, ours)
+  local member, difference = stored.members[key], DIFFERENCES[key]
+  local other = "the file was made for %s: %s, and this build has %s; %s, or %s"
+  member:fail(
+    other,
+    difference.what,
+    errors.quote(member.value),
+    errors.quote(ours),
+    difference.remedy,
+    REMAKE
+  )
+end
+
+---@param stored TilingFile
+---@param built Target[]
+---@return Target the one that it was made for, or else one that is based on that
+function tiling_file.target(stored, built)
+  local name = stored.members.target.value
+  return list.named(built, name)
+    or list.find(built, function(target)
+      return target.base ~= nil and target.base.name == name
+    end)
+    or refuse(stored, "target", table.concat(list.reversed(list.names(built)), ",")) --[[@as Target]]
+end
+
+---@param stored TilingFile
+---@param built Identity with a target that it suits
 function tiling_file.check_identity(stored, built)
-  local base = targets.get(built.target).base
-  for _, key in ipairs(identity.KEYS) do
-    local member, difference = stored.members[key], DIFFERENCES[key]
-    if member.value ~= built[key] and not (key == "target" and base and member.value == base.name) then
-      local other = "the file was made for %s: %s, and this build has %s; %s, or %s"
-      local theirs, ours = errors.quote(member.value), errors.quote(built[key])
-      member:fail(other, difference.what, theirs, ours, difference.remedy, REMAKE)
+  for _, key in ipairs(list.without(identity.KEYS, { "target" })) do
+    if stored.members[key].value ~= built[key] then
+      refuse(stored, key, built[key])
     end
   end
 end

@@ -53,10 +53,11 @@ end
 
 ---@param source SourceGraph as it was imported, before any rewrite
 ---@param settings Settings
+---@param target Target one of theirs
 ---@return Identity
-function identity.of(source, settings)
+function identity.of(source, settings, target)
   return {
-    target = settings.target,
+    target = target.name,
     graph = fingerprint(source),
     shapes = errors.valid_utf8(describe_shapes(source)),
     precision = errors.valid_utf8(describe_precision(settings)),

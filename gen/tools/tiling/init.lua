@@ -13,16 +13,21 @@ local tiling_file = require("tools.tiling.file")
 local tiling = {}
 
 ---@param settings Settings
-local function check_target_runs(settings)
-  local missing = targets.lacking(settings.target, settings.fma)
-  if #missing > 0 then
-    errors.input(
-      "--measure_tilings: the target %s cannot be timed here, because this CPU lacks %s; "
-        .. "tune on a machine that runs it, and pass its tiling.json with --tiling",
-      settings.target,
-      table.concat(missing, ", "):upper()
-    )
+---@return Target the one of the build's that this CPU would take
+local function timed_target(settings)
+  local missing
+  for _, target in ipairs(targets.all_of(settings.target)) do
+    missing = targets.lacking(target.name, settings.fma)
+    if not missing[1] then
+      return target
+    end
   end
+  return errors.input(
+    "--measure_tilings: the target %s cannot be timed here, because this CPU lacks %s; "
+      .. "tune on a machine that runs it, and pass its tiling.json with --tiling",
+    settings.target,
+    table.concat(missing, ", "):upper()
+  )
 end
 
 ---@param program Program
@@ -45,27 +50,27 @@ end
 ---@param settings Settings
 ---@return Tiler
 function tiling.plan(graph, settings)
-  local made_for = (settings.tiling or settings.measure_tilings) and identity.of(graph, settings) or nil
   local stored = settings.tiling and tiling_file.read(settings.tiling)
+  local target = stored and tiling_file.target(stored, targets.all_of(settings.target))
+    or settings.measure_tilings and timed_target(settings)
+  local made_for = target and identity.of(graph, settings, target)
   if stored then
     tiling_file.check_identity(stored, assert(made_for))
-  elseif made_for then
-    check_target_runs(settings)
   end
   local program = source.compile(graph, settings)
   return function(temp)
+    if not (target and made_for) then
+      return program
+    end
+    local narrowed = choices.narrowed(program, target)
     if stored then
       temp:write(tiling_file.NAME, stored.bytes)
-      return choices.apply(
-        program,
-        tiling_file.choices(stored, program, list.names((source_graph.flatten(graph.nodes))))
-      ),
-        stored.source
-    elseif made_for then
-      check_static(program)
-      program = choices.apply(program, search(graph, program, temp))
-      temp:write(tiling_file.NAME, tiling_file.render(program, made_for))
+      local chosen = tiling_file.choices(stored, narrowed, list.names((source_graph.flatten(graph.nodes))))
+      return choices.apply(program, chosen, target), stored.source
     end
+    check_static(program)
+    program = choices.apply(program, search(graph, narrowed, temp), target)
+    temp:write(tiling_file.NAME, tiling_file.render(choices.narrowed(program, target), made_for))
     return program
   end
 end

@@ -79,12 +79,9 @@ end
 ---@param proposals Proposal[]
 ---@return Trial
 local function build(default, proposals)
-  return trial.build(
-    default.temp,
-    "candidate",
-    choices.apply(default.program, as_choices(proposals)),
-    default.workloads
-  )
+  local target = default.program.schedule.target
+  local changed = choices.apply(default.program, as_choices(proposals), target)
+  return trial.build(default.temp, "candidate", choices.narrowed(changed, target), default.workloads)
 end
 
 ---@param measured Comparison
@@ -184,7 +181,7 @@ local function weigh_workloads(default, groups)
 end
 
 ---@param graph SourceGraph
----@param program Program with the default tilings
+---@param program Program for one target, with the default tilings
 ---@param temp TempFolder
 ---@return Tilings
 return function(graph, program, temp)
