@@ -89,6 +89,9 @@ typedef struct {
     const char *cpu_needs; /* for people, such as "AVX2, FMA and F16C" */
     bool (*cpu_is_enough)(void);
     const char *wrong_weights; /* the one result of `run` for which the inputs are not to blame */
+    size_t weights_bytes;
+    int (*set_weights)(const void *weights,
+                       size_t bytes); /* NULL unless they are external; 0 if it takes them */
     int (*shapes_for)(const size_t *sizes, IngotTensor *inputs, IngotTensor *outputs);
     /* The first node that cannot take these sizes, and why; or NULL. The function itself may be NULL. */
     const char *(*unsuited_node)(size_t gear, const size_t *sizes);

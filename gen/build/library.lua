@@ -11,8 +11,11 @@ local library = {}
 
 library.SOURCE = "runtime/library.c"
 
--- A library's calls must reach its own functions, although another of the same name was loaded first.
-library.OWN_WORDS = { "-c", "-shared", "-Wl,-Bsymbolic" }
+---@param name string of a model
+---@return string[] words that only a library's commands have
+function library.own_words(name)
+  return { "-c", "-shared", name .. ".o", "-Wl,-Bsymbolic", ("-Wl,-soname,lib%s.so"):format(name) }
+end
 
 ---@param program Program
 ---@return string
@@ -47,18 +50,15 @@ function library.commands(settings, program_flags, outputs)
   return {
     object_command = command(object, { "-c", source, "-ffunction-sections", "-fdata-sections" }),
     compile_command = binary,
-    library_command = command(
-      library.file(settings),
-      {
-        "-shared",
-        object,
-        library.SOURCE,
-        "-lm",
-        "-pthread",
-        "-Wl,-Bsymbolic",
-        "-Wl,-soname," .. library.file(settings),
-      }
-    ),
+    library_command = command(library.file(settings), {
+      "-shared",
+      object,
+      library.SOURCE,
+      "-lm",
+      "-pthread",
+      "-Wl,-Bsymbolic",
+      "-Wl,-soname," .. library.file(settings),
+    }),
   }
 end
 

@@ -25,7 +25,7 @@ local BINDING = "runtime/binding.c"
 ---@param name string
 ---@return string sha256 of the weights, wherever they go
 local function write_weights(temp, program, name)
-  if program.weights.mode == "incbin" then
+  if program.weights.mode ~= "inline" then
     temp:write(name .. ".weights", weights.chunks(program))
     collectgarbage() -- or a packed tensor of gigabytes stays, and lets as much other garbage pile up
     return temp:sha256(name .. ".weights")

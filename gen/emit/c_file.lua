@@ -111,8 +111,7 @@ end
 ---@return table<string, any> what the templates read
 local function plan_of(program, provenance)
   local names, settings, target = symbols.of(program), program.settings, program.schedule.target
-  local features, stamp =
-    target.features(settings.fma), program.weights.mode == "incbin" and program.weights.stamp
+  local features = target.features(settings.fma)
   local api = interface.of(program)
   local plan = {
     name = settings.name,
@@ -138,12 +137,7 @@ local function plan_of(program, provenance)
     callers = callers_of(program),
     prelude = prelude.of(program),
     own_workspace = program.memory.is_mapped and "own_workspace()" or "static_workspace",
-    file = stamp and {
-      digest = stamp.digest,
-      stamp_start = program.weights.bytes,
-      bytes = program.weights.bytes + #stamp.text,
-      is_large = program.weights.is_large,
-    } or false,
+    file = weights.file(program),
     labels = list.map(api.labels, c.string),
   }
   plan.entries, plan.weights = entries_and_weights(program, api)

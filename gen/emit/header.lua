@@ -1,4 +1,5 @@
 -- NAME.h: the C API.
+local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
@@ -7,6 +8,7 @@ local interface = require("emit.interface")
 local statuses = require("emit.statuses")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
+local weights = require("emit.weights")
 
 local header = {}
 
@@ -17,6 +19,8 @@ function header.render(program)
     c = c,
     name = program.settings.name,
     program = program,
+    file = weights.file(program),
+    alignment = Kernel.ALIGNMENT,
     S = S,
     dtypes = dtypes,
     descriptors = host.embedded("runtime/descriptors.h"),

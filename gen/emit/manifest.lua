@@ -60,6 +60,8 @@ function manifest.assemble(facts)
       const_inputs = facts.model.frozen_files,
     },
     weights_sha256 = facts.weights_sha256,
+    weights_file = facts.program.weights.mode == "external" and facts.program.settings.name .. ".weights"
+      or nil,
     tools = facts.tools,
     library = facts.library,
   }

@@ -9,40 +9,56 @@ local statuses = {}
 ---@field value integer? unless it follows the one before
 
 local FIRST_MISFIT = 100
+local UNTOUCHED = "; nothing ran, and nothing was written"
 
 ---@param program Program
 ---@param api Interface
 ---@return Status[] those that this build has, but for the misfits
 function statuses.of(program, api)
   local settings = program.settings
-  local function row(name, text, is_there, value)
-    return is_there and { { name = name, text = text:gsub("NAME", settings.name), value = value } } or {}
+  local is_external, found = program.weights.mode == "external", {}
+  local function add(name, text, value)
+    found[#found + 1] = { name = name, text = text:gsub("NAME", settings.name), value = value }
   end
-  local is_external, untouched = program.weights.mode == "external", "; nothing ran, and nothing was written"
-  local wrong_weights = is_external
-      and "the weights are not the whole NAME.weights that was built with NAME.c"
-    or "NAME.c was compiled with the NAME.weights of another build; nothing ran"
-  -- stylua: ignore
-  return list.join(
-    row("OK", "no error", true),
-    row("INDEX_OUT_OF_RANGE", "an index that came from the inputs lies outside its tensor", true),
-    row("UNSUPPORTED_CPU", "this CPU lacks instructions that the model was built for", true),
-    row("TOO_MANY_THREADS", "there are more threads than the build's --max_threads", true),
-    row("EXTENT_EXCEEDED", "a size that depends on the data is above its --max_extent", api.checks_sizes),
-    row("SHAPE_MISMATCH", "a size of this run does not suit an operator, or differs from one that it must equal", api.checks_sizes),
-    row("BAD_FRAME", "no pixels, a side of 0 or above its maximum, or a stride below 3 * width; nothing ran", settings.image),
-    row("UNKNOWN_SIZES", "the sizes are not in NAME_GEARS; nothing ran", program.module.gear_parameters),
-    row("BUSY", "another call is using the workspace" .. untouched, true, 16),
-    row("BAD_ARGUMENT", "a pointer is NULL, or an output or the workspace overlaps another argument; nothing ran", true),
-    row("NO_WORKSPACE", "the workspace is NULL, or the system could not reserve it; nothing ran", true),
-    row("WRONG_WEIGHTS", wrong_weights, true),
-    row("SIZE_OUT_OF_RANGE", "a size is outside its range" .. untouched, true),
-    row("SIZES_DISAGREE", "the inputs' descriptors give one size two values" .. untouched, true),
-    row("WRONG_SHAPE", "a descriptor's rank or a fixed axis is not the input's" .. untouched, true),
-    row("NO_WEIGHTS", "the weights are external, and NAME_set_weights has accepted none; nothing ran", is_external, 23),
-    row("MISALIGNED_WEIGHTS", "the weights' address is not a multiple of NAME_WEIGHTS_ALIGNMENT", is_external),
-    row("NO_THREADS", "the system could not start the pool's threads", settings.shared, 25)
+  add("OK", "no error")
+  add("INDEX_OUT_OF_RANGE", "an index that came from the inputs lies outside its tensor")
+  add("UNSUPPORTED_CPU", "this CPU lacks instructions that the model was built for")
+  add("TOO_MANY_THREADS", "there are more threads than the build's --max_threads")
+  if api.checks_sizes then
+    add("EXTENT_EXCEEDED", "a size that depends on the data is above its --max_extent")
+    add(
+      "SHAPE_MISMATCH",
+      "a size of this run does not suit an operator, or differs from one that it must equal"
+    )
+  end
+  if settings.image then
+    add("BAD_FRAME", "no pixels, a side of 0 or above its maximum, or a stride below 3 * width; nothing ran")
+  end
+  if program.module.gear_parameters then
+    add("UNKNOWN_SIZES", "the sizes are not in NAME_GEARS; nothing ran")
+  end
+  add("BUSY", "another call is using the workspace" .. UNTOUCHED, 16)
+  add(
+    "BAD_ARGUMENT",
+    "a pointer is NULL, or an output or the workspace overlaps another argument; nothing ran"
   )
+  add("NO_WORKSPACE", "the workspace is NULL, or the system could not reserve it; nothing ran")
+  add(
+    "WRONG_WEIGHTS",
+    is_external and "the weights are not the whole of the NAME.weights that was built with NAME.c"
+      or "NAME.c was compiled with the NAME.weights of another build; nothing ran"
+  )
+  add("SIZE_OUT_OF_RANGE", "a size is outside its range" .. UNTOUCHED)
+  add("SIZES_DISAGREE", "the inputs' descriptors give one size two values" .. UNTOUCHED)
+  add("WRONG_SHAPE", "a descriptor's rank or a fixed axis is not the input's" .. UNTOUCHED)
+  if is_external then
+    add("NO_WEIGHTS", "the weights are external, and NAME_set_weights has been given none; nothing ran")
+    add("MISALIGNED_WEIGHTS", "the weights' address is not a multiple of NAME_WEIGHTS_ALIGNMENT")
+  end
+  if settings.shared then
+    add("NO_THREADS", "the system could not start the pool's threads", 25)
+  end
+  return found
 end
 
 ---@param program Program

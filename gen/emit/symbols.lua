@@ -49,7 +49,7 @@ local TAKEN = [[
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
-  start_draws
+  start_draws given_weights held_weights
 ]]
 local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d" }
 

@@ -38,11 +38,27 @@ function weights.chunks(program)
       end
       written = entry.offset + tensor.bytes(entry.tensor)
     end
-    if written > 0 then
+    if written > 0 or program.weights.mode == "external" then
       program.weights.stamp = stamp_of(hasher:hex())
       coroutine.yield(program.weights.stamp.text)
     end
   end)
+end
+
+---@param program Program whose weights have been written
+---@return table|false what the templates need to know of NAME.weights, if the C reads it
+function weights.file(program)
+  local plan = program.weights
+  return plan.mode ~= "inline"
+      and plan.stamp
+      and {
+        digest = plan.stamp.digest,
+        stamp_start = plan.bytes,
+        bytes = plan.bytes + #plan.stamp.text,
+        is_large = plan.is_large,
+        is_external = plan.mode == "external",
+      }
+    or false
 end
 
 ---@param constant Tensor

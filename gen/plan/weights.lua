@@ -7,7 +7,7 @@ local tensor = require("ir.tensor")
 ---@class WeightsPlan
 ---@field entries { tensor: Tensor, offset: integer }[]
 ---@field bytes integer
----@field mode "inline"|"incbin"
+---@field mode "inline"|"incbin"|"external"
 ---@field cflags string[]
 ---@field stamp WeightsStamp? once they have been written
 ---@field is_large boolean static data may lie beyond the reach of x86-64's usual 32-bit offsets
@@ -32,12 +32,13 @@ return function(program)
     end
   end
   local static_bytes = memory.is_mapped and 0 or memory.workspace_bytes
-  local is_large = bytes + static_bytes > LARGE_DATA_BYTES
+  mode = mode == "auto" and (bytes > MOST_INLINE_BYTES and "incbin" or "inline") or mode
+  local is_large = (mode == "external" and 0 or bytes) + static_bytes > LARGE_DATA_BYTES
   program.weights = {
     entries = entries,
     bytes = bytes,
     is_large = is_large,
-    mode = (mode == "incbin" or mode == "auto" and bytes > MOST_INLINE_BYTES) and "incbin" or "inline",
+    mode = mode,
     cflags = is_large and { "-mcmodel=medium" } or {},
   }
 end

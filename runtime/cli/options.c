@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, HELP };
+enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, WEIGHTS, HELP };
 
 enum { MAX_BENCH_SECONDS = 1000000 };
 
@@ -25,6 +25,7 @@ static const struct option long_options[] = {
     {"raw", required_argument, NULL, RAW},
     {"dims", required_argument, NULL, DIMS},
     {"seed", required_argument, NULL, SEED},
+    {"weights", required_argument, NULL, WEIGHTS},
     {"help", no_argument, NULL, HELP},
     {NULL, 0, NULL, 0},
 };
@@ -52,7 +53,7 @@ void print_help(const Model *model) {
         "  --info           print the inputs, outputs, target and hashes\n"
         "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
         "  --select N       with --stream, write only output N\n"
-        "%s%s%s"
+        "%s%s%s%s"
         "  -h, --help       print this text\n\n"
         "Without -i, --bench and --profile use seeded inputs.\n%s",
         model->name, model->name, model->image ? " --raw WxH" : "",
@@ -62,6 +63,7 @@ void print_help(const Model *model) {
         model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
         dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
         model->seed ? "  --seed N         of the random operators; default: 0\n" : "",
+        model->set_weights ? "  --weights FILE   default: the .weights file beside this program\n" : "",
         model->state_count
             ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
             : "");
@@ -181,8 +183,9 @@ static const char *with_home(const char *path, Options *options) {
 
 static void expand_paths(Options *options, const Model *model) {
     const size_t count = model->input_count + model->state_count;
-    options->expanded = allocate(count + 2, sizeof *options->expanded);
+    options->expanded = allocate(count + 3, sizeof *options->expanded);
     options->output_folder = with_home(options->output_folder, options);
+    options->weights_path = with_home(options->weights_path, options);
     for (size_t input = 0; options->input_paths && input < count; input++)
         options->input_paths[input] = with_home(options->input_paths[input], options);
 }
@@ -266,6 +269,13 @@ Options parse_options(int argc, char **argv, const Model *model) {
             refuse_repeat(options.has_seed, "--seed");
             options.seed = parse_seed(optarg, model);
             options.has_seed = true;
+            break;
+        case WEIGHTS:
+            refuse_repeat(options.weights_path != NULL, "--weights");
+            if (!model->set_weights)
+                fail(EXIT_BAD_INPUT, "--weights: this program holds its own; drop the flag, or rebuild it "
+                                     "with --weights external");
+            options.weights_path = optarg;
             break;
         case 'h':
         case HELP:

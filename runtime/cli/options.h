@@ -10,6 +10,7 @@ typedef struct {
     const char **input_paths;  /* for each input and state; NULL if none is given or needed */
     size_t *dims;              /* NULL without --dims */
     const char *output_folder; /* NULL without -o */
+    const char *weights_path;  /* NULL without --weights */
     size_t threads;            /* 0 without --threads */
     double bench_seconds;      /* 0 without --bench */
     FrameSize raw;             /* 0 by 0 without --raw */

@@ -7,6 +7,7 @@
 #include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
+#include "cli/weights.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,7 @@ static void fill_states(const Model *model, const Options *options) {
 }
 
 Inference start_inference(const Model *model, const Options *options) {
+    if (model->set_weights) load_weights(model, options->weights_path);
     const Frame frame = first_frame(model, options);
     Inference inference = options->input_paths && !options->stream
                               ? open_with_files(model, options, frame)

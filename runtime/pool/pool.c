@@ -46,7 +46,8 @@ typedef struct {
 
 struct Pool {
     size_t threads, started;
-    bool crowded; /* more threads than CPUs */
+    bool crowded;  /* more threads than CPUs */
+    pid_t process; /* that has the workers. After a fork, the child's caller claims all of their shares. */
     atomic_bool stopping;
     _Alignas(CACHE_LINE) atomic_size_t delegated_done; /* tasks that workers 1 and up have ever finished */
     _Alignas(CACHE_LINE) atomic_size_t sleepers;
@@ -238,7 +239,7 @@ void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count)
                               memory_order_release);
     }
     /* Adding 0, unlike a load, is ordered with a sleeper's increment: we see it, or it sees its share. */
-    if (atomic_fetch_add(&pool->sleepers, 0) != 0)
+    if (atomic_fetch_add(&pool->sleepers, 0) != 0 && pool->process == getpid())
         for (size_t number = 1; number < sharers; number++) wake(&pool->workers[number]);
 
     pool->delegated += count;
@@ -255,6 +256,7 @@ Pool *start_pool(size_t threads) {
     if (!pool) return NULL;
     memset(pool, 0, bytes);
     pool->threads = threads;
+    pool->process = getpid();
     pool->crowded = threads > count_cpus();
     for (pool->started = 1; pool->started < threads; pool->started++) {
         Worker *worker = &pool->workers[pool->started];
@@ -276,6 +278,7 @@ Pool *start_pool(size_t threads) {
 
 void stop_pool(Pool *pool) {
     atomic_store(&pool->stopping, true);
+    if (pool->process != getpid()) pool->started = 1;
     for (size_t number = 1; number < pool->started; number++) wake(&pool->workers[number]);
     for (size_t number = 1; number < pool->started; number++) {
         pthread_join(pool->workers[number].thread, NULL);

@@ -39,7 +39,7 @@ local public_words = require("options.public_words")
 ---@field no_compile boolean
 ---@field depfile string?
 ---@field max_threads integer
----@field weights "auto"|"inline"|"incbin"
+---@field weights "auto"|"inline"|"incbin"|"external"
 ---@field input_shape {name: string, shape: GivenSize[]}[]
 ---@field dim {name: string, size: GivenSize}[]
 ---@field const_input {name: string, file: string}[]
@@ -288,9 +288,9 @@ return function(vocabulary)
     {
       name = "weights",
       argument = "PLACE",
-      help = "Where the weights go: inline (in NAME.c), incbin (in NAME.weights), auto. "
-        .. "Default: auto, inline up to 1 MiB.",
-      parse = parsers.one_of({ "auto", "inline", "incbin" }),
+      help = "Where the weights go: inline (in NAME.c), incbin (in NAME.weights, which is compiled in), "
+        .. "external (in NAME.weights, which is read at run time), auto. Default: auto, inline up to 1 MiB.",
+      parse = parsers.one_of({ "auto", "inline", "incbin", "external" }),
       default = "auto",
     },
     {

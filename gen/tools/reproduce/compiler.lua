@@ -2,7 +2,9 @@
 
 local allowed = require("options.compiler")
 local errors = require("base.errors")
+local library = require("build.library")
 local list = require("base.list")
+local outputs = require("build.outputs")
 local toolchain = require("build.toolchain")
 
 local compiler = {}
@@ -31,27 +33,32 @@ end
 ---@param build RecordedBuild
 ---@param words string[]
 local function check_words(build, words)
-  allowed.check_flags(list.filter(list.without(words, OWN_WORDS), function(word)
+  local own = list.join(OWN_WORDS, library.own_words(build.name))
+  allowed.check_flags(list.filter(list.without(words, own), function(word)
     return not (build.manifest.files[word] and word:find("%.c$"))
   end))
 end
 
 ---@param build RecordedBuild
 ---@param chosen {cc: string[], cflags: string[]}
----@return string[] command the manifest's, with the chosen compiler and flags
-function compiler.command(build, chosen)
-  local words, record = build.manifest.compile_command, build.manifest.settings
-  local cc, middle = record.cc.value, list.join(record.cflags.value, { "-o", build.name })
+---@param field string of the manifest
+---@return string[] command that one, with the chosen compiler and flags
+function compiler.command(build, chosen, field)
+  local words, record = build.manifest[field], build.manifest.settings
+  local product = outputs.product_of(words)
+  local cc, middle = record.cc.value, list.join(record.cflags.value, { "-o", product })
   local start = list.find(list.range(#cc + 1, #words), function(index)
     return list.equal(list.slice(words, index, index + #middle - 1), middle)
   end)
-  local place = errors.plain(build.path) .. ": compile_command"
-  if not (start and list.equal(list.slice(words, 1, #cc), cc)) then
+  local place = errors.plain(build.path) .. ": " .. field
+  local is_own = product
+    and product:gsub("%.%l+$", "") == (field == "library_command" and "lib" or "") .. build.name
+  if not (is_own and start and list.equal(list.slice(words, 1, #cc), cc)) then
     errors.input("%s does not agree with the settings cc, cflags and name; build again", place)
   end
   local before, after = list.slice(words, #cc + 1, start - 1), list.slice(words, start + #middle)
   errors.within(place, check_words, build, list.join(before, after))
-  return list.join(chosen.cc, before, chosen.cflags, { "-o", build.name }, after)
+  return list.join(chosen.cc, before, chosen.cflags, { "-o", product }, after)
 end
 
 return compiler

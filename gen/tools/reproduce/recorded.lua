@@ -65,9 +65,10 @@ local function parse(text)
   for tool, version in pairs(contents.tools) do
     assert(recorded.text(tool) and recorded.text(version))
   end
-  for _, words in ipairs({ contents.compile_command, contents.settings.cc.value }) do
-    assert(list.map(words, recorded.text)[1])
+  for _, field in ipairs(layout.COMMANDS) do
+    assert(contents[field] == nil or list.map(contents[field], recorded.text)[1])
   end
+  assert(list.map(contents.settings.cc.value, recorded.text)[1])
   list.map(contents.settings.cflags.value, recorded.text)
   assert(contents.compile_command)
   return contents

@@ -45,6 +45,7 @@ void print_info(FILE *stream, const Model *model, const size_t *dims, size_t thr
             "source sha256: %s\nweights sha256: %s\n",
             model->name, model->target, threads, model->max_threads, model->workspace_bytes,
             first_kernel[1] - first_kernel[0], model->source_sha256, model->weights_sha256);
+    if (model->set_weights) fprintf(stream, "external weights: %zu bytes\n", model->weights_bytes);
     if (model->has_seeded_weights) fputs("seeded weights: yes, so the outputs mean nothing\n", stream);
     if (model->image) fprintf(stream, "image: %s\n", frame_formats(model->image));
     char *ranges = list_ranges(model);

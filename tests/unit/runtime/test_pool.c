@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MAX_THREADS = 9, MAX_TASKS = 300, LONGER_THAN_SPINNING_US = 3000 };
@@ -139,6 +140,45 @@ static void a_pool_stops_at_any_moment(void **state) {
     }
 }
 
+static atomic_bool may_rest;
+
+static void *keep_busy(void *pool) {
+    atomic_size_t total = 0;
+    while (!may_rest) share_tasks(pool, count_tasks, &total, MAX_TASKS);
+    return NULL;
+}
+
+static void check_in_child(Pool *pool) {
+    const pid_t child = fork();
+    if (child == 0) {
+        enum { SECONDS = 20 };
+        alarm(SECONDS);
+        atomic_size_t total = 0;
+        for (int round = 0; round < 2; round++) share_tasks(pool, count_tasks, &total, MAX_TASKS);
+        stop_pool(pool);
+        _exit(total != (size_t)2 * MAX_TASKS);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void a_forked_child_uses_and_stops_the_pool(void **state) {
+    (void)state;
+    Pool *pool = start_pool(3);
+    for (size_t round = 0; round < 6; round++) {
+        check_stamping(pool, 3, MAX_TASKS, 1);
+        if (round % 2) usleep(LONGER_THAN_SPINNING_US);
+        check_in_child(pool);
+    }
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, keep_busy, pool), 0);
+    for (size_t round = 0; round < 20; round++) check_in_child(pool);
+    may_rest = true;
+    pthread_join(other, NULL);
+    stop_pool(pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
@@ -146,6 +186,7 @@ int main(void) {
         cmocka_unit_test(sleepers_wake_to_their_own_share_unpinned),
         cmocka_unit_test(a_frozen_worker_holds_nobody_up),
         cmocka_unit_test(a_pool_stops_at_any_moment),
+        cmocka_unit_test(a_forked_child_uses_and_stops_the_pool),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
