@@ -89,8 +89,10 @@ function cuts.range(b, size, natural, assumed)
   end
   local narrowed = S.most(S.substitute(size, values), 0)
   local high = S.high(narrowed)
-  high = natural and math.min(high, S.high(natural)) or (high < ENDLESS or not ranges) and high or nil
-  return high, S.low(narrowed)
+  if natural then
+    return math.min(high, S.high(natural)), S.low(narrowed)
+  end
+  return (high < ENDLESS or not ranges) and high or nil, S.low(narrowed)
 end
 
 ---@param b Builder

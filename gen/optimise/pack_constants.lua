@@ -43,10 +43,7 @@ local function divide_axes(source)
     local stride = source.strides[axis]
     local further = math.type(stride) and stride > 0 and span + stride * (S.high(source.shape[axis]) - 1)
     if further and further <= source.tensor.size // OVERLAP_SHARE then
-      within[axis], between[axis], span =
-        stride, --[[@as integer]]
-        0,
-        S.high(further)
+      within[axis], between[axis], span = S.high(stride), 0, S.high(further)
     end
   end
   return within, between, span

@@ -12,7 +12,7 @@ function levels.block_length(owners, depth) end
 ---@param words integer for a line, which ends in zeros
 ---@param bits integer
 ---@param offset integer to add to each level, of which only those bits count
----@return Buffer int32, as a Coding describes them
+---@return Buffer words in int32, as a Coding describes them
 function levels.pack(bytes, depth, words, bits, offset) end
 
 return levels

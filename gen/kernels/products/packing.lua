@@ -182,7 +182,7 @@ function packing.at_run_time(kernel, problem, tiling, at, layout)
     if type(exists) == "boolean" then
       return exists and load(k) or code.format("vi_set(0)")
     end
-    return code.format("%s ? %s : vi_set(0)", exists, load(k))
+    return code.format("%s ? %s : vi_set(0)", exists --[[@as Code]], load(k))
   end)
   plan.load = tiling.dot and code.format("vi_quads_of(%s)", loads) or loads[1]
   plan.store = tiling.dot and "vi_store_bytes" or "vf_store"

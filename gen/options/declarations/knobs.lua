@@ -105,7 +105,7 @@ local knobs = {
     name = "depthwise_kernel",
     default = true,
     kind = "gated",
-    help = "A depthwise convolution, its bias and its activation are one float32 kernel; "
+    help = "A depthwise convolution, its bias and its activation are one kernel; "
       .. "0 takes the path of other grouped convolutions.",
   },
   {
