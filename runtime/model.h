@@ -64,7 +64,15 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *target;
+    const char *needs; /* of the CPU, for people: such as "AVX2, FMA, F16C" */
+} ModelTarget;
+
+typedef struct {
+    const char *name;
+    const ModelTarget *targets; /* the best first */
+    size_t target_count;
+    const char *(*target)(void);          /* the one that runs take */
+    bool (*use_target)(const char *name); /* false if this CPU cannot run it. NULL if there is only one */
     const char *source_sha256;
     const char *weights_sha256;
     bool has_seeded_weights;
@@ -86,7 +94,6 @@ typedef struct {
     size_t max_threads;          /* worker numbers stay below this */
     void **workspace;            /* where the runtime puts it, before the first `run` or `state` */
     size_t workspace_bytes;
-    const char *cpu_needs; /* for people, such as "AVX2, FMA and F16C" */
     bool (*cpu_is_enough)(void);
     const char *wrong_weights; /* the one result of `run` for which the inputs are not to blame */
     size_t weights_bytes;

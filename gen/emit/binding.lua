@@ -100,7 +100,6 @@ function binding.render(program, hashes)
     largest = list.index_of(program.module.entries, program.module.main) - 1,
     first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),
     bytes = tensor.bytes,
-    features = program.schedule.target.features(program.settings.fma),
     hashes = hashes,
     palette = palette,
     narrow_floats = narrow_floats.render(program.module),

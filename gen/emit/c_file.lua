@@ -1,5 +1,6 @@
 -- NAME.c, in the order of its sections: provenance, the memory map, the calls, the vocabulary, the kernels,
 -- the prelude, the platform, the entry and the weights. The templates in unit/ and platform/ have the text.
+-- With several targets, each has a section with its own vocabulary, kernels and prelude.
 local Listing = require("emit.listing")
 local S = require("ir.size")
 local c = require("kernels.text.c")
@@ -17,6 +18,8 @@ local tensor = require("ir.tensor")
 local weights = require("emit.weights")
 
 local c_file = {}
+
+local BANNER_WIDTH = 97 -- of its title and the rule after that
 
 ---@param program Program
 ---@param entry Entry
@@ -87,8 +90,8 @@ end
 ---@param program Program
 ---@return table[] the functions through which an entry calls its kernels
 local function callers_of(program)
-  local called = list.unique(list.map(program.schedule.calls, function(node)
-    return symbols.of(program).function_of[node]
+  local called = list.unique(list.flat_map(symbols.of(program).sections, function(section)
+    return list.pick(section.function_of, section.schedule.calls)
   end))
   return list.map(called, function(each)
     local fields = list.join(each.kernel.operands, each.kernel.sizes)
@@ -107,21 +110,57 @@ local function callers_of(program)
 end
 
 ---@param program Program
+---@return table[] sections those that have something to say, each after its lender
+---@return string[] own_names what their helpers are called
+local function sections_of(program)
+  local own_names = {}
+  local sections = list.collect(list.reversed(symbols.of(program).sections), function(section)
+    local target, kernels = section.schedule.target, list.field(section.functions, "kernel")
+    local features, helpers = target.features(program.settings.fma), prelude.library(target):needed_by(kernels)
+    list.merge(own_names, list.inverse(list.names(helpers)))
+    for _, kernel in ipairs(kernels) do
+      list.merge(own_names, list.inverse(list.names(kernel.definitions)))
+    end
+    return (kernels[1] or not program.schedules[2])
+        and {
+          target = target,
+          functions = section.functions,
+          lender = section.lender and section.lender.schedule.target or false,
+          includes = select(2, targets.prelude(target.name)),
+          features = features[1] and kernels[1] and table.concat(features, ",") or false,
+          prelude = helpers,
+        }
+      or nil
+  end)
+  return sections, list.sorted_keys(own_names)
+end
+
+---@param program Program
+---@return { name: string, needs: string }[] choices the targets, each with C for its extensions
+---@return string[] extensions all of those, with AVX-512's last
+local function choices_of(program)
+  local extensions = {}
+  local choices = list.map(list.reversed(program.schedules), function(schedule)
+    local features = schedule.target.features(program.settings.fma)
+    list.extend(extensions, features)
+    local needs = features[1] and "HAS_" .. table.concat(features, " | HAS_"):upper() or "0"
+    return { name = schedule.target.name, needs = needs }
+  end)
+  return list.reversed(choices), list.unique(extensions)
+end
+
+---@param program Program
 ---@param provenance { model_sha256: string, weights_sha256: string, version: string }
 ---@return table<string, any> what the templates read
 local function plan_of(program, provenance)
-  local names, settings, target = symbols.of(program), program.settings, program.schedule.target
-  local features = target.features(settings.fma)
+  local names, settings = symbols.of(program), program.settings
   local api = interface.of(program)
   local plan = {
     name = settings.name,
     provenance = provenance,
-    target = target,
-    includes = select(2, targets.prelude(target.name)) or false,
+    is_fleet = program.schedules[2] ~= nil,
     memory = program.memory,
-    features = features[1] and program.schedule.calls[1] and table.concat(features, ",") or false,
-    checked_features = list.without(features, { "f16c" }), -- not every compiler can ask, and AVX2 implies it
-    emulates_fma = target.name == "generic" and not features[1],
+    emulates_fma = not settings.fma and program.schedules[#program.schedules].target.name == "generic",
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
@@ -135,29 +174,44 @@ local function plan_of(program, provenance)
       return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
     end),
     callers = callers_of(program),
-    prelude = prelude.of(program),
     own_workspace = program.memory.is_mapped and "own_workspace()" or "static_workspace",
     file = weights.file(program),
     labels = list.map(api.labels, c.string),
   }
   plan.entries, plan.weights = entries_and_weights(program, api)
+  plan.sections, plan.own_names = sections_of(program)
+  plan.choices, plan.extensions = choices_of(program)
+  plan.includes = list.unique(list.collect(plan.sections, function(section)
+    return section.includes
+  end))
+  plan.target_names = table.concat(list.names(plan.choices), ", ")
   return plan
 end
 
+---@param title string
+---@param rule string? the character that it is drawn with
+---@return string
+local function banner(title, rule)
+  rule = rule or "="
+  return ("/* %s %s %s */"):format(rule:rep(4), title, rule:rep(BANNER_WIDTH - #title))
+end
+
+---@param values table<string, any>
+---@return fun(name: string, more: table?): string what expands a template with those, and any more
+local function includer(values)
+  return function(name, more)
+    local own = list.changed(values, more or {})
+    own.include, own.banner = includer(own), banner
+    return template.expand(name .. ".c", own)
+  end
+end
+
 ---@param program Program
----@param provenance { model_sha256: string, weights_sha256: string, version: string }
----@return Listing whose drafts are still to be formatted
-function c_file.draft(program, provenance)
-  local plan, listing, is_defined = plan_of(program, provenance), Listing.new(), {}
-  function plan.include(name)
-    return template.expand(name .. ".c", plan)
-  end
-  listing:add({ text = plan.include("unit/opening") })
-  for _, entry in ipairs(program.module.entries) do
-    calls.write(program, entry, listing)
-  end
-  listing:add({ text = plan.include("unit/vocabulary"), is_draft = true })
-  for _, each in ipairs(symbols.of(program).functions) do
+---@param functions KernelFunction[] of one target
+---@param listing Listing
+local function add_kernels(program, functions, listing)
+  local is_defined = {}
+  for _, each in ipairs(functions) do
     for _, definition in ipairs(each.kernel.definitions) do
       if not is_defined[definition.name] then
         is_defined[definition.name] = true
@@ -167,8 +221,30 @@ function c_file.draft(program, provenance)
     listing:add({ text = comments.kernel(each, program.module.plans), owner = each })
     listing:add({ text = each.text, owner = each, is_draft = true })
   end
-  listing:add({ text = plan.include("unit/machinery"), is_draft = true })
-  listing:add({ text = plan.include("unit/weights") })
+end
+
+---@param program Program
+---@param provenance { model_sha256: string, weights_sha256: string, version: string }
+---@return Listing whose drafts are still to be formatted
+function c_file.draft(program, provenance)
+  local plan, listing = plan_of(program, provenance), Listing.new()
+  local include = includer(plan)
+  listing:add({ text = include("unit/opening") })
+  for index, entry in ipairs(program.module.entries) do
+    plan.entries[index].versions = calls.write(program, entry, listing)
+  end
+  listing:add({ text = include("unit/vocabulary"), is_draft = true })
+  for _, section in ipairs(plan.sections) do
+    if plan.is_fleet then
+      listing:add({ text = include("unit/section_start", section), is_draft = true })
+    end
+    add_kernels(program, section.functions, listing)
+    if plan.is_fleet then
+      listing:add({ text = include("unit/section_end", section), is_draft = true })
+    end
+  end
+  listing:add({ text = include("unit/machinery"), is_draft = true })
+  listing:add({ text = include("unit/weights") })
   return listing
 end
 

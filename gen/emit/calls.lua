@@ -22,6 +22,7 @@ local EXTREMES = [[
 ---@class CallWriter
 ---@field program Program
 ---@field symbols Symbols
+---@field section Section
 ---@field counters table<LoopSpace, string>
 ---@field loops integer how many are open
 ---@field next_call integer its place in the manifest's list
@@ -214,7 +215,7 @@ function CallWriter:call(node, kernel)
   local sharing = shared == true and "SHARED"
     or shared and self:test(shared, roles) .. " ? SHARED : ALONE"
     or "ALONE"
-  local caller = self.symbols.function_of[node].caller
+  local caller = self.section.function_of[node].caller
   tasks = (tonumber(tasks) and "%s" or tasks:find(" ") and "(size_t)(%s)" or "(size_t)%s"):format(tasks)
   table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
   if type(shared) == "table" or S.is_symbolic(kernel.tasks) then
@@ -299,12 +300,12 @@ end
 
 ---@param nodes Node[]
 function CallWriter:nodes(nodes)
-  local program = self.program
+  local kernels = self.section.schedule.kernels
   for _, node in ipairs(nodes) do
     local condition = node.condition and ("*(%s)"):format(self:address(node.condition))
       or node.holds and self:test(S.test(node.holds))
-    if program.schedule.kernels[node] then
-      self:call(node, program.schedule.kernels[node])
+    if kernels[node] then
+      self:call(node, kernels[node])
     elseif node.kind == "check" then
       self:check(node, condition --[[@as string]])
     elseif node.kind == "measure" then
@@ -357,14 +358,15 @@ function CallWriter:shapes(entry)
 end
 
 ---@param program Program
+---@param section Section
 ---@param entry Entry
----@param listing Listing takes the function
-function calls.write(program, entry, listing)
-  local names, next_call = symbols.of(program), program.schedule.sequences[entry].first_call
-  local writer = new_writer(names, listing.pieces, program.settings.name .. "_")
-  writer.program, writer.next_call = program, next_call
-  local declarations = symbols.declarations(names.of_entry)
-  local head = writer:line("%s", calls.head("run_model" .. symbols.suffix(entry), declarations, " {"))
+---@param name string
+---@return ListedPiece[] the function, of which only the first has its name
+local function function_for(program, section, entry, name)
+  local names, next_call = symbols.of(program), section.schedule.sequences[entry].first_call
+  local writer = new_writer(names, {}, program.settings.name .. "_")
+  writer.program, writer.section, writer.next_call = program, section, next_call
+  local head = writer:line("%s", calls.head(name, symbols.declarations(names.of_entry), " {"))
   writer.indent = INDENT
   if next_call > 0 then
     writer:renumber()
@@ -382,6 +384,29 @@ function calls.write(program, entry, listing)
   end
   head.text, writer.indent = (writer.is_used.extremes and EXTREMES or "") .. head.text, ""
   writer:line("}\n")
+  return writer.pieces
+end
+
+---Targets that make the same calls share a function. Reports show the best target's.
+---@param program Program
+---@param entry Entry
+---@param listing Listing takes the functions
+---@return string[] their names, one for each target
+function calls.write(program, entry, listing)
+  local sections, versions, by_body = symbols.of(program).sections, {}, {}
+  for place = #sections, 1, -1 do
+    local name = "run_model" .. symbols.suffix(entry) .. sections[place].suffix
+    local pieces = function_for(program, sections[place], entry, name)
+    local body = table.concat(list.field(pieces, "text"), "", 2)
+    by_body[body] = by_body[body] or { name = name, pieces = pieces }
+    versions[place] = by_body[body]
+  end
+  for place, version in ipairs(list.unique(versions)) do
+    for _, piece in ipairs(version.pieces) do
+      listing:add(place == 1 and piece or { text = piece.text })
+    end
+  end
+  return list.names(versions)
 end
 
 return calls

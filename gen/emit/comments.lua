@@ -299,19 +299,20 @@ end
 ---@param program Program
 ---@return fun(subject: Tensor, note: string): string the comment on a buffer or a weight
 function comments.tensors(program)
-  local first_users, orders = {}, {}
-  for _, node in ipairs(list.reversed(program.module:nodes())) do
-    local kernel = program.schedule.kernels[node]
-    for _, operand in ipairs(kernel and not kernel.parts and kernel.operands or {}) do
-      local order, is_whole = operand_order(node, operand)
-      first_users[tensor.root(operand.tensor)] = node
-      orders[operand.tensor] = is_whole and order or orders[operand.tensor]
+  local first_kernels, first_users, orders = {}, {}, {}
+  for _, schedule in ipairs(list.reversed(program.schedules)) do
+    for _, node in ipairs(list.reversed(program.module:nodes())) do
+      local kernel = schedule.kernels[node]
+      for _, operand in ipairs(kernel and not kernel.parts and kernel.operands or {}) do
+        local root, order, is_whole = tensor.root(operand.tensor), operand_order(node, operand)
+        first_kernels[root], first_users[root] = kernel, node
+        orders[operand.tensor] = is_whole and order or orders[operand.tensor]
+      end
     end
   end
   return function(subject, note)
     local value, node = subject.value, first_users[subject]
-    local what = value and named(value)
-      or origin_of(subject, node or { sources = {} }, program.schedule.kernels[node])
+    local what = value and named(value) or origin_of(subject, node or { sources = {} }, first_kernels[subject])
     local whole = value
       and not subject.pack
       and list.product(value.shape) == subject.size

@@ -5,7 +5,6 @@ local dtypes = require("ir.dtypes")
 local host = require("host")
 local list = require("base.list")
 local spell = require("kernels.text.spell")
-local symbols = require("emit.symbols")
 local targets = require("targets")
 local template = require("kernels.text.template")
 
@@ -54,11 +53,18 @@ function prelude.library(target)
   return libraries[target]
 end
 
----@param program Program
----@return Definition[] those that its kernels need
-function prelude.of(program)
-  local kernels = list.field(symbols.of(program).functions, "kernel")
-  return (prelude.library(program.schedule.target):needed_by(kernels))
+---@param kernel Kernel
+---@return string[] the texts of all that it calls, but other kernels
+local function helper_texts(kernel)
+  local needed = prelude.library(kernel.target):needed_by({ kernel })
+  return list.field(list.join(kernel.definitions, needed), "text")
+end
+
+---@param one Kernel
+---@param other Kernel of another target, with the same text
+---@return boolean
+function prelude.has_same_helpers(one, other)
+  return list.equal(helper_texts(one), helper_texts(other))
 end
 
 ---@param names string[] of scalar functions

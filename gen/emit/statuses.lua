@@ -58,6 +58,9 @@ function statuses.of(program, api)
   if settings.shared then
     add("NO_THREADS", "the system could not start the pool's threads", 25)
   end
+  if program.schedules[2] then
+    add("UNKNOWN_TARGET", "the name is not in NAME_TARGETS", 32)
+  end
   return found
 end
 

@@ -144,6 +144,7 @@ function summary.of(program)
     partitions = list.map(program.module.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),
+    targets = list.names(list.field(program.schedules, "target")),
     macs = count_macs(program.schedule, program.module.main),
     memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)

@@ -5,6 +5,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
 local list = require("base.list")
+local prelude = require("emit.prelude")
 local tensor = require("ir.tensor")
 
 ---@class Parameter
@@ -23,6 +24,14 @@ local tensor = require("ir.tensor")
 ---@field kernel Kernel that of its first user
 ---@field users Node[]
 
+---A target's part of the file.
+---@class Section
+---@field schedule Schedule
+---@field suffix string what tells its names from the other targets'
+---@field functions KernelFunction[] those that it defines, each after those that it calls
+---@field function_of table<Node, KernelFunction> its own, or its lender's
+---@field lender Section? its base's, whose kernels it takes where its own would be the same
+
 ---@class Symbols
 ---@field inputs Parameter[]
 ---@field outputs Parameter[]
@@ -32,8 +41,9 @@ local tensor = require("ir.tensor")
 ---@field of_entry { name: string, type: string, is_size: boolean? }[] the parameters of run_model
 ---@field states { index: integer, input: Parameter, output: Parameter }[]
 ---@field tensors table<Tensor, string>
----@field functions KernelFunction[] each after those that it calls
----@field function_of table<Node, KernelFunction>
+---@field sections Section[] in the order of the schedules
+---@field functions KernelFunction[] those of the best target, each after those that it calls
+---@field function_of table<Node, KernelFunction> likewise
 
 local symbols = {}
 
@@ -49,9 +59,9 @@ local TAKEN = [[
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
-  start_draws given_weights held_weights
+  current_choice start_draws given_weights held_weights
 ]]
-local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d" }
+local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_" }
 
 ---@type table<Program, Symbols>
 local known = setmetatable({}, { __mode = "k" })
@@ -113,8 +123,7 @@ end
 ---@param namer Namer
 ---@return Symbols with only the parameters
 local function name_parameters(program, namer)
-  local module, result =
-    program.module, { tensors = {}, functions = {}, function_of = {}, sizes = {}, shapes_length = 0 }
+  local module, result = program.module, { tensors = {}, sizes = {}, shapes_length = 0 }
   local function parameter(port, name, macro, is_written)
     result.tensors[port.view.tensor] = name
     local type = (is_written and "" or "const ") .. dtypes[port.view.dtype].c .. " *"
@@ -181,32 +190,54 @@ local function kernel_name(kernel, label, namer)
   return namer:claim(own) and name or kernel_name(kernel, label, namer)
 end
 
----@param schedule Schedule
+---@param section Section
 ---@param gear Entry
----@param result Symbols
 ---@param namer Namer
----@param by_text table<string, KernelFunction>
-local function name_functions(schedule, gear, result, namer, by_text)
+---@param by_text table<Section, table<string, KernelFunction>>
+local function name_functions(section, gear, namer, by_text)
+  local schedule, own = section.schedule, by_text[section]
   for _, call in ipairs(schedule.sequences[gear].calls) do
     local parts = schedule.kernels[call].parts or {}
     for _, node in ipairs(list.join(parts, { call })) do
       local kernel = schedule.kernels[node]
       local text = kernel.text:gsub("PART@(%d+)", function(index)
-        return result.function_of[parts[tonumber(index)]].name
+        return section.function_of[parts[tonumber(index)]].name
       end)
-      if not by_text[text] then
+      local lent = not own[text] and section.lender and by_text[section.lender][text]
+      if lent and prelude.has_same_helpers(kernel, lent.kernel) then
+        own[text] = lent
+      elseif not own[text] then
         local label = symbols.label(node) .. (node ~= call and " " .. (node.combine or node.kind) or "")
         local purpose = node.purpose or node.kind == "map" and node.output.tensor.purpose
-        label = label .. (purpose and " " .. purpose or "") .. symbols.suffix(gear)
+        label = label .. (purpose and " " .. purpose or "") .. symbols.suffix(gear) .. section.suffix
         local name, caller = kernel_name(kernel, label, namer), namer:fresh("call_kernel_", label)
-        by_text[text] =
+        own[text] =
           { name = name, caller = caller, text = text:gsub(Kernel.NAME, name), kernel = kernel, users = {} }
-        result.functions[#result.functions + 1] = by_text[text]
+        table.insert(section.functions, own[text])
       end
-      table.insert(by_text[text].users, node)
-      result.function_of[node] = by_text[text]
+      if not (section.lender and section.lender.function_of[node] == own[text]) then
+        table.insert(own[text].users, node)
+      end
+      section.function_of[node] = own[text]
     end
   end
+end
+
+---@param program Program
+---@param namer Namer
+---@return Section[] the best first
+local function name_sections(program, namer)
+  local of_target, by_text = {}, {}
+  return list.reversed(list.map(list.reversed(program.schedules), function(schedule)
+    local target = schedule.target
+    local section = { schedule = schedule, functions = {}, function_of = {}, lender = of_target[target.base] }
+    section.suffix = program.schedules[2] and "_on_" .. target.name or ""
+    of_target[target], by_text[section] = section, {}
+    for _, gear in ipairs(program.module.entries) do
+      name_functions(section, gear, namer, by_text)
+    end
+    return section
+  end))
 end
 
 ---@param program Program
@@ -226,10 +257,16 @@ function symbols.of(program)
   for _, entry in ipairs(program.weights.entries) do
     result.tensors[entry.tensor] = namer:fresh("weight_", described(entry.tensor))
   end
-  local by_text = {}
-  for _, gear in ipairs(program.module.entries) do
-    name_functions(program.schedule, gear, result, namer, by_text)
+  result.sections = name_sections(program, namer)
+  local best = result.sections[1]
+  local is_called = {}
+  for _, each in pairs(best.function_of) do
+    is_called[each] = true
   end
+  result.function_of = best.function_of
+  result.functions = list.filter(list.join(best.lender and best.lender.functions or {}, best.functions), function(each)
+    return is_called[each]
+  end)
   known[program] = result
   return result
 end

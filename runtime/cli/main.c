@@ -17,18 +17,14 @@
 
 enum { DEFAULT_PROFILE_SECONDS = 1 };
 
-/* The fastest build for this CPU, as a model needs more than it has. The defaults follow the building CPU. */
-static const char *flags_for_this_cpu(void) {
+/* A build that runs on this CPU, whichever it is. */
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("fma")) return "--target generic --fma off";
-    if (__builtin_cpu_supports("avx512bw")) return "--target avx512";
-    return __builtin_cpu_supports("avx2") ? "--target avx2" : "--target generic --fma on";
+#define SAFE_TARGET "--target x86-64"
 #elif defined(__aarch64__)
-    return "--target neon";
+#define SAFE_TARGET "--target arm64"
 #else
-    return "--target generic";
+#define SAFE_TARGET "--target generic"
 #endif
-}
 
 static void run_and_report(const Inference *inference, const Options *options, FILE *tables) {
     const Model *model = inference->model;
@@ -44,10 +40,17 @@ static void run_and_report(const Inference *inference, const Options *options, F
         print_profile(tables, inference, bench ? options->bench_seconds : DEFAULT_PROFILE_SECONDS);
 }
 
+static void force_target(const Model *model, const ModelTarget *target) {
+    if (!(model->use_target ? model->use_target(target->name) : model->cpu_is_enough()))
+        fail(EXIT_SYSTEM, "--target %s needs a CPU with %s; for this CPU, %s%s", target->name, target->needs,
+             model->cpu_is_enough() ? "drop the flag, which gives " : "rebuild with ",
+             model->cpu_is_enough() ? model->target() : SAFE_TARGET);
+}
+
 static void run_model(const Model *model, const Options *options, FILE *tables) {
     if (!model->cpu_is_enough())
         fail(EXIT_SYSTEM, "this build (target %s) needs a CPU with %s; for this CPU, rebuild with %s",
-             model->target, model->cpu_needs, flags_for_this_cpu());
+             model->target(), model->targets[model->target_count - 1].needs, SAFE_TARGET);
     Inference inference = start_inference(model, options);
     if (options->stream)
         run_stream(&inference, options);
@@ -67,6 +70,7 @@ int main(int argc, char **argv) {
         bool bench = options.bench_seconds > 0;
         FILE *tables =
             bench || options.stream ? stderr : stdout; /* those two keep standard output to themselves */
+        if (options.target) force_target(model, options.target);
         if (options.info) print_info(tables, model, options.dims, options.threads);
         if (options.input_paths || bench || options.profile || options.stream)
             run_model(model, &options, tables);

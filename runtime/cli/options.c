@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, WEIGHTS, HELP };
+enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, WEIGHTS, TARGET, HELP };
 
 enum { MAX_BENCH_SECONDS = 1000000 };
 
@@ -26,6 +26,7 @@ static const struct option long_options[] = {
     {"dims", required_argument, NULL, DIMS},
     {"seed", required_argument, NULL, SEED},
     {"weights", required_argument, NULL, WEIGHTS},
+    {"target", required_argument, NULL, TARGET},
     {"help", no_argument, NULL, HELP},
     {NULL, 0, NULL, 0},
 };
@@ -41,6 +42,13 @@ static void print_examples(const Model *model) {
     printf(" -o results\n  %s --bench 2 --threads 1\n", model->name);
 }
 
+char *list_targets(const Model *model) {
+    char *text = allocate(1, 1);
+    for (size_t index = 0; index < model->target_count; index++)
+        text = join_texts(text, ", ", format_text("%s", model->targets[index].name));
+    return text;
+}
+
 void print_help(const Model *model) {
     printf(
         "usage: %s -i [INPUT=]FILE ... [-o DIR] [--threads N] [--bench SECONDS] [--profile] [--info]\n"
@@ -53,7 +61,7 @@ void print_help(const Model *model) {
         "  --info           print the inputs, outputs, target and hashes\n"
         "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
         "  --select N       with --stream, write only output N\n"
-        "%s%s%s%s"
+        "%s%s%s%s%s"
         "  -h, --help       print this text\n\n"
         "Without -i, --bench and --profile use seeded inputs.\n%s",
         model->name, model->name, model->image ? " --raw WxH" : "",
@@ -63,6 +71,7 @@ void print_help(const Model *model) {
         model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
         dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
         model->seed ? "  --seed N         of the random operators; default: 0\n" : "",
+        model->use_target ? "  --target NAME    force one of the build's targets (see --info)\n" : "",
         model->set_weights ? "  --weights FILE   default: the .weights file beside this program\n" : "",
         model->state_count
             ? "The state starts as zeros, or as -i STATE=FILE. -o also writes DIR/state_0.npy and so on.\n"
@@ -117,6 +126,12 @@ static uint64_t parse_seed(const char *text, const Model *model) {
     if (errno || !*text || text[strspn(text, "0123456789")])
         fail(EXIT_BAD_INPUT, "--seed '%s': give a whole number from 0 to 18446744073709551615", text);
     return seed;
+}
+
+static const ModelTarget *parse_target(const char *text, const Model *model) {
+    for (size_t index = 0; index < model->target_count; index++)
+        if (strcmp(text, model->targets[index].name) == 0) return &model->targets[index];
+    fail(EXIT_BAD_INPUT, "--target '%s': this build has only %s", text, list_targets(model));
 }
 
 /* Names may contain '=', so the longest one that fits wins. Returns SIZE_MAX if none does. */
@@ -276,6 +291,10 @@ Options parse_options(int argc, char **argv, const Model *model) {
                 fail(EXIT_BAD_INPUT, "--weights: this program holds its own; drop the flag, or rebuild it "
                                      "with --weights external");
             options.weights_path = optarg;
+            break;
+        case TARGET:
+            refuse_repeat(options.target != NULL, "--target");
+            options.target = parse_target(optarg, model);
             break;
         case 'h':
         case HELP:

@@ -15,10 +15,14 @@ typedef struct {
     double bench_seconds;      /* 0 without --bench */
     FrameSize raw;             /* 0 by 0 without --raw */
     size_t selected;           /* the output of --select, plus 1; 0 without it */
+    const ModelTarget *target; /* NULL without --target */
     uint64_t seed;
     bool has_seed, profile, info, stream, help;
     char **expanded; /* owns the paths that started with ~, and ends with NULL */
 } Options;
+
+/* The caller frees it. */
+INTERNAL char *list_targets(const Model *model);
 
 INTERNAL void print_help(const Model *model);
 

@@ -57,8 +57,4 @@ def tools(target: str, compiler: str) -> Tools:
 
 def without_avx512(source: str) -> str:
     """A model's C, which neither lets the compiler use AVX-512 nor asks the CPU for it."""
-    return re.sub(
-        r',avx512\w+|__asm__\("" : "\+v"\(x\)\);|if \(!__builtin_cpu_supports\("avx512\w+"\)\) return 0;',
-        "",
-        source,
-    )
+    return re.sub(r',avx512\w+|__asm__\("" : "\+v"\(x\)\);|\s\|\s+HAS_AVX512\w+', "", source)

@@ -66,7 +66,10 @@ local function locate(program, excerpts)
   local of_kernel, of_source = {}, {}
   for _, each in ipairs(symbols.of(program).functions) do
     local excerpt = excerpts[each]
-    for _, user in ipairs(each.users) do
+    local users = list.filter(each.users, function(user)
+      return symbols.of(program).function_of[user] == each
+    end)
+    for _, user in ipairs(users) do
       of_kernel[user] = excerpt
       for _, source in ipairs(user.sources) do
         local known = of_source[source] or {}

@@ -63,16 +63,12 @@ local FOLDER_SUFFIXES = { verify = "-layers", tune = "-tuned" }
 ---@param origins Origins
 ---@return boolean
 local function resolve_fma(choice, earlier, origins)
-  local words = parsers.slots(earlier.target)
-  if not list.index_of(words, "generic") then
+  if earlier.target ~= "generic" then
     if origins.fma.source ~= "default" and not is_later(origins.target.source, origins.fma.source) then
-      local fixed = "only generic code has a choice of FMA, and the target is %s; "
-        .. "drop the flag, or add --target generic"
+      local fixed = "the target %s leaves no choice of FMA; drop the flag, or add --target generic"
       errors.input(fixed, earlier.target)
     end
-    return true
-  elseif words[2] then -- generic is then for the CPUs that run nothing else, and not for this one
-    return choice == "on"
+    return not earlier.target:find("generic") -- in a list it is for the CPUs that run nothing else
   end
   local fma = choice == "on" or choice == "auto" and host.cpu_has("fma")
   if not fma and (host.machine == "x86_64" or host.machine:find("^i%d86$")) then
@@ -217,7 +213,7 @@ return function(vocabulary)
       name = "fma",
       argument = "CHOICE",
       help = "Whether generic code may use FMA instructions on x86: auto, on, off. "
-        .. "The results are the same. Default: auto, on if this CPU has them and generic is the only target.",
+        .. "The results are the same. Default: auto, on if this CPU has them.",
       parse = parsers.one_of({ "auto", "on", "off" }),
       default = "auto",
       resolve = resolve_fma,

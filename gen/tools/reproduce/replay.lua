@@ -45,8 +45,7 @@ function replay.given(schema, manifest)
       given[setting.name] = replay.uses(setting, record)
     end
   end
-  given.fma = tostring(record.target.value):find("generic") ~= nil
-    and replay.uses(schema.spellings.fma.declaration, record)
+  given.fma = record.target.value == "generic" and replay.uses(schema.spellings.fma.declaration, record)
   for _, request in ipairs(manifest.knob_requests or {}) do
     local words = request.source == "environment" and given.knob_variables or given.knob
     table.insert(words --[[@as string[] ]], recorded.text(request.text))

@@ -4,6 +4,7 @@
 #include "cli/input/frames.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/options.h"
 #include "cli/tensor.h"
 #include <stdlib.h>
 
@@ -43,9 +44,12 @@ void print_info(FILE *stream, const Model *model, const size_t *dims, size_t thr
     fprintf(stream,
             "model: %s\ntarget: %s\nthreads: %zu of at most %zu\nworkspace: %zu bytes\nkernels: %zu\n"
             "source sha256: %s\nweights sha256: %s\n",
-            model->name, model->target, threads, model->max_threads, model->workspace_bytes,
+            model->name, model->target(), threads, model->max_threads, model->workspace_bytes,
             first_kernel[1] - first_kernel[0], model->source_sha256, model->weights_sha256);
     if (model->set_weights) fprintf(stream, "external weights: %zu bytes\n", model->weights_bytes);
+    char *targets = list_targets(model);
+    if (model->target_count > 1) fprintf(stream, "targets in this build: %s\n", targets);
+    free(targets);
     if (model->has_seeded_weights) fputs("seeded weights: yes, so the outputs mean nothing\n", stream);
     if (model->image) fprintf(stream, "image: %s\n", frame_formats(model->image));
     char *ranges = list_ranges(model);

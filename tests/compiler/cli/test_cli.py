@@ -70,7 +70,7 @@ def test_bad_usage(words, phrase):
         (["--max_threads", "2.5"], "is not a whole number"),
         (["--name", "../up"], "cannot prefix C symbols"),
         (["--name", "runtime"], "the name of a folder in the output"),
-        (["--target", "avx2", "--fma", "on"], "--fma: the target avx2 always uses FMA"),
+        (["--target", "avx2", "--fma", "on"], "--fma: the target avx2 leaves no choice of FMA"),
         (["--cc", ""], "no program is named"),
         (["--cflags", "-DA='b"], "unclosed quote"),
         (["-o", ""], "the path is empty"),

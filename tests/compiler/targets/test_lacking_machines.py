@@ -76,11 +76,9 @@ def test_the_build_that_an_old_cpu_is_advised_runs_on_it(tmp_path):
     np.save(tmp_path / "x.npy", X)
     arguments = ("-i", tmp_path / "x.npy", "-o", tmp_path / "results")
     build(model, tmp_path / "first", "--target=avx512_vnni", "--cflags=-O0")
-    for cpu, target in (("Nehalem", "generic"), ("Opteron_G5", "generic"), ("Haswell", "avx2")):
+    build(model, tmp_path / "advised", "--target=x86-64", "--cflags=-O0")
+    for cpu in ("Nehalem", "Opteron_G5", "Haswell"):
         emulator = ("qemu-x86_64", "-cpu", cpu)
-        refusal = run(*emulator, tmp_path / "first/net", *arguments)
-        assert_failed(refusal, 3, f"rebuild with --target {target}")
-        advice = refusal.stderr.rpartition("rebuild with")[2].split()
-        build(model, tmp_path / cpu, "--target=avx512", "--cflags=-O0", *advice)
-        execute(*emulator, tmp_path / cpu / "net", *arguments)
+        assert_failed(run(*emulator, tmp_path / "first/net", *arguments), 3, "rebuild with --target x86-64")
+        execute(*emulator, tmp_path / "advised/net", *arguments)
         np.testing.assert_array_equal(np.load(tmp_path / "results/output_0.npy"), X + WEIGHTS)

@@ -30,7 +30,7 @@ def test_a_cpu_without_dot_products_is_told_the_target(tmp_path):
     program = harness.build(NETWORK.model(), tmp_path, target="neon_dot", optimisation="-O0")
     emulator, binary = emulation.tools("neon_dot", "gcc").runner, program.folder / program.name
     harness.execute(*emulator, "-cpu", "cortex-a76", binary, "--profile", "--bench", "0.001")
-    with pytest.raises(harness.CommandError, match=r"status 3:\n.*DOTPROD.*rebuild with --target neon\n"):
+    with pytest.raises(harness.CommandError, match=r"status 3:\n.*DOTPROD.*rebuild with --target arm64\n"):
         harness.execute(*emulator, "-cpu", "cortex-a72", binary, "--profile")
 
 

@@ -17,6 +17,8 @@ static void double_elements(void *context, size_t begin, size_t end, size_t work
     for (size_t index = begin; index < end; index++) doubling->doubled[index] = 2 * doubling->x[index];
 }
 
+static const char *target(void) { return "avx2"; }
+
 static bool cpu_is_enough(void) { return !getenv("SMALL_MODEL_OLD_CPU"); }
 
 static const char *run(const IngotTensor *inputs, IngotTensor *outputs, const ModelHooks *hooks) {
@@ -63,7 +65,9 @@ static void *workspace;
 
 const Model linked_model = {
     .name = "small",
-    .target = "avx2",
+    .targets = &(const ModelTarget){"avx2", "AVX2, FMA and F16C"},
+    .target_count = 1,
+    .target = target,
     .source_sha256 = "0123",
     .weights_sha256 = "4567",
     .input_count = 2,
@@ -77,7 +81,6 @@ const Model linked_model = {
     .max_threads = 4,
     .workspace = &workspace,
     .workspace_bytes = 5 << 20,
-    .cpu_needs = "AVX2, FMA and F16C",
     .cpu_is_enough = cpu_is_enough,
     .shapes_for = shapes_for,
     .run = run,
