@@ -116,7 +116,8 @@ local function sections_of(program)
   local own_names = {}
   local sections = list.collect(list.reversed(symbols.of(program).sections), function(section)
     local target, kernels = section.schedule.target, list.field(section.functions, "kernel")
-    local features, helpers = target.features(program.settings.fma), prelude.library(target):needed_by(kernels)
+    local features, helpers =
+      target.features(program.settings.fma), prelude.library(target):needed_by(kernels)
     list.merge(own_names, list.inverse(list.names(helpers)))
     for _, kernel in ipairs(kernels) do
       list.merge(own_names, list.inverse(list.names(kernel.definitions)))

@@ -312,7 +312,8 @@ function comments.tensors(program)
   end
   return function(subject, note)
     local value, node = subject.value, first_users[subject]
-    local what = value and named(value) or origin_of(subject, node or { sources = {} }, first_kernels[subject])
+    local what = value and named(value)
+      or origin_of(subject, node or { sources = {} }, first_kernels[subject])
     local whole = value
       and not subject.pack
       and list.product(value.shape) == subject.size

@@ -264,9 +264,12 @@ function symbols.of(program)
     is_called[each] = true
   end
   result.function_of = best.function_of
-  result.functions = list.filter(list.join(best.lender and best.lender.functions or {}, best.functions), function(each)
-    return is_called[each]
-  end)
+  result.functions = list.filter(
+    list.join(best.lender and best.lender.functions or {}, best.functions),
+    function(each)
+      return is_called[each]
+    end
+  )
   known[program] = result
   return result
 end

@@ -11,7 +11,21 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OPERAND = 1, THREADS = 256, BENCH, PROFILE, INFO, STREAM, SELECT, RAW, DIMS, SEED, WEIGHTS, TARGET, HELP };
+enum {
+    OPERAND = 1,
+    THREADS = 256,
+    BENCH,
+    PROFILE,
+    INFO,
+    STREAM,
+    SELECT,
+    RAW,
+    DIMS,
+    SEED,
+    WEIGHTS,
+    TARGET,
+    HELP
+};
 
 enum { MAX_BENCH_SECONDS = 1000000 };
 

@@ -33,7 +33,7 @@ def test_no_warnings_and_only_the_models_own_symbols(expected, tmp_path, compile
     assert (program.folder / "net.weights").exists() == (weights == "incbin")
     harness.assert_same_bits(program.run(NETWORK.arrays)[0], expected)
     symbols = execute("nm", "--extern-only", "--defined-only", "--just-symbols", program.folder / "model.o")
-    endings = "run run_in run_tensors run_tensors_in shapes_for signatures sizes_of supported"
+    endings = "run run_in run_tensors run_tensors_in shapes_for signatures sizes_of supported target"
     assert sorted(symbols.split()) == [f"net_{ending}" for ending in endings.split()]
 
 
