@@ -61,7 +61,8 @@ local function add_command(parser, command, words, uses)
     for index, spelling in ipairs(setting.spellings) do
       local option = setting.argument and grammar:option(spelling.flag):argname(setting.argument)
         or grammar:flag(spelling.flag)
-      option:count("*"):description(spellings.help(setting)):action(function(_, _, text)
+      local help = spellings.help(setting) .. (setting.repeats and " May be repeated." or "")
+      option:count("*"):description(help):action(function(_, _, text)
         table.insert(uses, { spelling = spelling, text = not setting.argument or text })
       end)
       -- Known to every command, so that the error can say which one takes it.

@@ -2,6 +2,7 @@
 
 local build_all = require("cli.build_all")
 local errors = require("base.errors")
+local fingerprint = require("build.fingerprint")
 local folder = require("build.folder")
 local layout = require("emit.layout")
 local list = require("base.list")
@@ -24,6 +25,9 @@ local function run(settings, record)
   folder.check(settings.folder)
   local model = source.read(settings)
   source.refuse_problems(model, settings)
+  if settings.fingerprint then
+    return { fingerprint = fingerprint(model, settings, record, tiling.inputs(model.graph, settings)) }
+  end
   log.step(settings, "optimising")
   local tile = tiling.plan(model.graph, settings)
   local temp <close> = temp_folder.open()
@@ -36,6 +40,9 @@ end
 ---@param result table
 ---@return string
 local function describe(result)
+  if result.fingerprint then
+    return result.fingerprint .. "\n"
+  end
   local name, scalar_count = result.settings.name.value, #list.filter_by(result.kernels, "tier", "scalar")
   local library = result.files[result.library] and result.library
   local compiled = result.files[name] and name or library

@@ -38,6 +38,7 @@ local public_words = require("options.public_words")
 ---@field no_binary boolean
 ---@field no_compile boolean
 ---@field depfile string?
+---@field fingerprint boolean
 ---@field max_threads integer
 ---@field weights "auto"|"inline"|"incbin"|"external"
 ---@field input_shape {name: string, shape: GivenSize[]}[]
@@ -339,6 +340,12 @@ return function(vocabulary)
       argument = "FILE",
       help = "Write a rule for Make or Ninja, by which the manifest depends on every file that was read.",
       parse = parsers.file,
+      only = { "build" },
+      record = false,
+    },
+    {
+      name = "fingerprint",
+      help = "Print a hash of all that decides the build, as the key of a cache, and build nothing.",
       only = { "build" },
       record = false,
     },

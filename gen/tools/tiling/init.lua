@@ -2,7 +2,9 @@
 local choices = require("tools.tiling.choices")
 local errors = require("base.errors")
 local identity = require("tools.tiling.identity")
+local json = require("base.json")
 local list = require("base.list")
+local samples = require("tools.verify.samples")
 local search = require("tools.tiling.search")
 local source = require("build.source")
 local source_graph = require("ir.source")
@@ -73,6 +75,19 @@ function tiling.plan(graph, settings)
     temp:write(tiling_file.NAME, tiling_file.render(choices.narrowed(program, target), made_for))
     return program
   end
+end
+
+---@param graph SourceGraph as it was imported
+---@param settings Settings
+---@return string[] texts that change with whatever the tilings are read from or measured on
+function tiling.inputs(graph, settings)
+  local texts =
+    { settings.tiling and tiling_file.read(settings.tiling).source.sha256 or json.line(settings.at) }
+  local given = settings.data and samples.read(settings.data, graph, settings)
+  for index = 1, given and given.count or 0 do
+    texts[#texts + 1] = assert(given):hash(index)
+  end
+  return texts
 end
 
 return tiling
