@@ -3,7 +3,7 @@
 It stands outside the package `ingot`, and imports little, so that the command does not wait for NumPy.
 """
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH113, PTH118
 import os
 import signal
 import sys
