@@ -50,22 +50,24 @@ static inline double f64_unfused(double x) {
     return f64_from_bits(f64_bits(x) ^ zero);
 }
 
-/* Without the instruction, newlib's fmaf rounds twice. An inexact sum is made odd here, so that it is no tie.
- */
-static inline float f32_fma(float a, float b, float c) {
-#if defined(__arm__) && !defined(__ARM_FEATURE_FMA)
+/* The product is exact. An inexact sum is made odd, so that it is no tie for the second rounding. */
+static inline float f32_fma_in_doubles(float a, float b, float c) {
     const double product = (double)a * b, sum = product + c, part = sum - product;
     const double lost = (product - (sum - part)) + (c - part);
-    union {
-        double value;
-        uint64_t bits;
-    } odd = {sum};
-    if (lost < 0 || lost > 0) odd.bits = (odd.bits - ((lost < 0) != (sum < 0))) | 1;
-    return (float)odd.value;
+    if (lost < 0 || lost > 0) return (float)f64_from_bits((f64_bits(sum) - ((lost < 0) != (sum < 0))) | 1);
+    return (float)sum;
+}
+
+/* Without the instruction, newlib's fmaf rounds twice. */
+static inline float f32_fma(float a, float b, float c) {
+#if defined(__arm__) && !defined(__ARM_FEATURE_FMA)
+    return f32_fma_in_doubles(a, b, c);
 #else
     return __builtin_fmaf(a, b, c);
 #endif
 }
+
+static inline double f64_fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 /* Clears the bits of the mask, and sets the one above them if any was set: a rounding to odd.
    What is left lies on the same side of every tie of a coarser rounding, and float32 holds it,

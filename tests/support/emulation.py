@@ -13,12 +13,15 @@ NEEDS = {
     "avx512_vnni": "avx512f avx512bw avx512dq avx512vl avx512_vnni",
     "avx512": "avx512f avx512bw avx512dq avx512vl",
     "avx2": "avx2 fma f16c",
+    "sse2": "sse2",
     "neon_dot": "asimd asimddp",
     "neon": "asimd",
     "generic": "",
 }
 # Those that run here, the fastest first.
-NATIVE = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
+RUNNABLE = tuple(target for target, needs in NEEDS.items() if set(needs.split()) <= CPU_FEATURES)
+# sse2 emulates its multiply-adds, so it goes with the emulated targets unless it is the best.
+NATIVE = tuple(target for target in RUNNABLE if target != "sse2" or target == RUNNABLE[0])
 # Each has another target's code for floats.
 FOR_INTEGERS = ("avx512_vnni", "neon_dot", *BOARDS)
 # Emulation is slow, so by default only a slice of the tests takes it.
@@ -36,6 +39,8 @@ class Tools:
 def is_emulated(target: str) -> bool:
     if target.startswith("avx512"):
         return target not in NATIVE and "avx2" in NATIVE
+    if target == "sse2":
+        return target in RUNNABLE and target not in NATIVE
     return target in BOARDS or (target.startswith("neon") and platform.machine() != "aarch64")
 
 
@@ -44,7 +49,7 @@ EMULATED = tuple(filter(is_emulated, (*NEEDS, *BOARDS)))
 
 def tools(target: str, compiler: str) -> Tools:
     """`compiler` is gcc or clang."""
-    if not is_emulated(target):
+    if target == "sse2" or not is_emulated(target):
         return Tools((compiler,))
     if target in BOARDS:
         return Tools(BOARDS[target].compiler, BOARDS[target].runner)

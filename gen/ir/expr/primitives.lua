@@ -70,7 +70,7 @@ declare("pow", {
 })
 declare("fma", {
   float32 = "f32_fma($1, $2, $3)",
-  float64 = "__builtin_fma($1, $2, $3)",
+  float64 = "f64_fma($1, $2, $3)",
   vector = "vf_fma($1, $2, $3)",
 })
 declare("neg", {

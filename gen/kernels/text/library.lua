@@ -55,7 +55,9 @@ end
 -- Their results are defined to the bit, so they are inside the promise of the same bits everywhere.
 local is_exact = {}
 for name in
-  ("fma sqrt fabs floor ceil rint fmod inf nan prefetch memcpy memmove memset ctzll popcountll"):gmatch("%S+")
+  ("fma sqrt fabs floor ceil rint fmod inf nan expect prefetch memcpy memmove memset clzll ctzll popcountll"):gmatch(
+    "%S+"
+  )
 do
   is_exact[name], is_exact[name .. "f"] = true, true
 end

@@ -73,7 +73,9 @@ local function resolve_fma(choice, earlier, origins)
   end
   local fma = choice == "on" or choice == "auto" and host.cpu_has("fma")
   if not fma and (host.machine == "x86_64" or host.machine:find("^i%d86$")) then
-    errors.notice("generic code without FMA instructions is slow on x86; use --fma on if the CPU has them")
+    errors.notice(
+      "generic code without FMA instructions is slow on x86; use --fma on if the CPU has them, or --target sse2"
+    )
   end
   return fma
 end

@@ -8,7 +8,7 @@ import harness
 from command_support import ROOT
 from compiler.kernels.sweep import FUSED, NARROW_FORMS, PLAIN, Sweep, with_forms
 
-LANES = {"avx512": 16, "avx2": 8, "neon": 4, "generic": 1}
+LANES = {"avx512": 16, "avx2": 8, "neon": 4, "sse2": 4, "generic": 1}
 IN_FLOAT32 = (PLAIN, FUSED)
 
 
@@ -32,7 +32,7 @@ def add_product(sweep, left, right, form, constant="right", transposed=()):
 
 
 def register_tiles(target):
-    text = (ROOT / "gen" / "targets" / f"{target}.lua").read_text()
+    text = (ROOT / "gen" / "targets" / f"{target}.lua").read_text().partition('"uint8"')[0]
     tiles = re.findall(r"rows = (\d+), vectors = (\d+)", text)
     assert tiles
     return [(int(rows), int(vectors) * LANES[target]) for rows, vectors in tiles]

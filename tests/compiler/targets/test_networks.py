@@ -20,6 +20,8 @@ DIALECTS = {"ours": "-std=c11", "users": "-std=gnu17"}
 SLICE = [
     ("kws", "float32", "neon", "gcc", "users"),
     ("kws", "float32", "avx512", "clang", "users"),
+    ("kws", "float32", "sse2", "gcc", "users"),
+    ("kws", "mixed_float16", "sse2", "clang", "users"),
     ("kws", "mixed_float16", "neon", "clang", "users"),
     ("kws", "mixed_float16", "avx512", "gcc", "ours"),
 ]

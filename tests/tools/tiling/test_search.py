@@ -102,7 +102,7 @@ def test_the_compilers_output_must_run_here(tmp_path, program, phrase):
     assert not list((tmp_path / "temporary").iterdir())
 
 
-@pytest.mark.parametrize("target", sorted({*emulation.NEEDS, *emulation.EMULATED} - set(harness.TARGETS)))
+@pytest.mark.parametrize("target", sorted({*emulation.NEEDS, *emulation.EMULATED} - set(emulation.RUNNABLE)))
 def test_the_target_must_run_here(tmp_path, target):
     error = refusal(save(layers("dense").model(), tmp_path), PGO, "--target", target)
     assert f"the target {target} cannot be timed here" in error
