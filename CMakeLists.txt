@@ -16,6 +16,12 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra)
 
+if(SKBUILD) # the shared Lua would tie a wheel to this machine's glibc
+  find_library(STATIC_LUA liblua5.4.a)
+  if(STATIC_LUA)
+    set(LUA_LIBRARY ${STATIC_LUA} CACHE FILEPATH "")
+  endif()
+endif()
 find_package(Lua 5.4 EXACT REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET libcjson libprotobuf-c nettle)
@@ -61,6 +67,10 @@ target_link_libraries(host PUBLIC ${LUA_LIBRARIES} PkgConfig::HOST_LIBRARIES m)
 add_executable(ingot gen/host/main.c)
 target_link_libraries(ingot PRIVATE host)
 
+if(SKBUILD) # by pyproject.toml
+  include(gen/host/package/wheel.cmake)
+  return()
+endif()
 include(gen/host/package/install.cmake)
 
 # `ingot` builds without the test libraries; tests/run installs them.

@@ -1,6 +1,7 @@
 # What `cmake --install` installs, and the .deb and the tarball that `cpack` makes of it.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/notices.cmake)
 
 set(MAN_PAGE ${GENERATED}/ingot.1)
 add_custom_command(
@@ -21,18 +22,12 @@ configure_package_config_file(
 write_basic_package_version_file(${GENERATED}/ingot-config-version.cmake COMPATIBILITY SameMajorVersion
                                  ARCH_INDEPENDENT)
 
-# The program embeds argparse, whose licence asks that its notice, the file's first comment, go with every copy.
-file(READ ${ARGPARSE_LUA} argparse)
-string(REGEX MATCH "^(--[^\n]*\n+)+" notice "${argparse}")
-string(REGEX REPLACE "\n-- ?" "\n" notice "\n${notice}")
-file(WRITE ${GENERATED}/copyright "ingot includes argparse (https://github.com/luarocks/argparse):\n${notice}")
-
 # cpack writes this file too, and could not if `sudo cmake --install` had made it.
 file(TOUCH ${PROJECT_BINARY_DIR}/install_manifest.txt)
 
 install(TARGETS ingot)
 install(FILES ${MAN_PAGE} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES README.md ${GENERATED}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md ${NOTICES} DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ${GENERATED}/ingot-config.cmake ${GENERATED}/ingot-config-version.cmake
               ${CMAKE_CURRENT_LIST_DIR}/add_model.cmake ${CMAKE_CURRENT_LIST_DIR}/generate.cmake.in
