@@ -90,11 +90,10 @@ end
 
 ---@param module Module
 ---@param settings Settings
----@param tilings Tilings?
----@param tuned Target? the one that those are for
+---@param tilings table<Target, Tilings>?
 ---@return Program
-function compile.plan(module, settings, tilings, tuned)
-  local program = new_program(module, settings, tilings, tuned)
+function compile.plan(module, settings, tilings)
+  local program = new_program(module, settings, tilings)
   for _, step in ipairs(pipeline.plan) do
     step[2](program)
   end

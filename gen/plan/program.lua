@@ -25,14 +25,12 @@ local targets = require("targets")
 
 ---@param module Module
 ---@param settings Settings
----@param tilings Tilings?
----@param tuned Target? the one that those are for; by default the best
+---@param tilings table<Target, Tilings>?
 ---@return Program with nothing decided
-return function(module, settings, tilings, tuned)
-  local all = targets.all_of(settings.target)
-  local schedules = list.map(all, function(target)
+return function(module, settings, tilings)
+  local schedules = list.map(targets.all_of(settings.target), function(target)
     local schedule = { target = target, choices = {}, kernels = {}, calls = {}, repeats = {}, sequences = {} }
-    schedule.tilings = target == (tuned or all[1]) and tilings or {}
+    schedule.tilings = tilings and tilings[target] or {}
     return schedule
   end)
   local program = { settings = settings, module = module, schedules = schedules, schedule = schedules[1] }

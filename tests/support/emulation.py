@@ -41,7 +41,7 @@ def is_emulated(target: str) -> bool:
         return target not in NATIVE and "avx2" in NATIVE
     if target == "sse2":
         return target in RUNNABLE and target not in NATIVE
-    return target in BOARDS or (target.startswith("neon") and platform.machine() != "aarch64")
+    return target in BOARDS or (target.startswith(("neon", "arm64")) and platform.machine() != "aarch64")
 
 
 EMULATED = tuple(filter(is_emulated, (*NEEDS, *BOARDS)))

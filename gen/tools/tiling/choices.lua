@@ -42,11 +42,10 @@ function choices.layers(program)
 end
 
 ---@param program Program it stays as it is
----@param chosen Tilings
----@param target Target the one that takes them
+---@param chosen table<Target, Tilings>
 ---@return Program with all the targets of its settings
-function choices.apply(program, chosen, target)
-  return compile.plan(program.module, program.settings, chosen, target)
+function choices.apply(program, chosen)
+  return compile.plan(program.module, program.settings, chosen)
 end
 
 ---@param program Program

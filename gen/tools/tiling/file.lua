@@ -132,14 +132,16 @@ end
 
 ---@param stored TilingFile
 ---@param built Target[]
----@return Target the one that it was made for, or else one that is based on that
-function tiling_file.target(stored, built)
+---@return Target[] the one that it was made for, and those that are based on that
+function tiling_file.targets(stored, built)
   local name = stored.members.target.value
-  return list.named(built, name)
-    or list.find(built, function(target)
-      return target.base ~= nil and target.base.name == name
-    end)
-    or refuse(stored, "target", table.concat(list.reversed(list.names(built)), ",")) --[[@as Target]]
+  local suited = list.filter(built, function(target)
+    return target.name == name or target.base ~= nil and target.base.name == name
+  end)
+  if not suited[1] then
+    refuse(stored, "target", table.concat(list.reversed(list.names(built)), ","))
+  end
+  return suited
 end
 
 ---@param stored TilingFile

@@ -46,6 +46,16 @@ local function check_static(program)
   end
 end
 
+---@param tuned Target[]
+---@param built Target[]
+local function tell_untuned(tuned, built)
+  local others = list.names(list.without(built, tuned))
+  if others[1] then
+    local partial = "the tilings are for %s; the defaults stay for %s"
+    errors.notice(partial, table.concat(list.names(tuned), " and "), table.concat(others, ", "))
+  end
+end
+
 ---Compiles a graph, and refuses what it can before that long work. A given tiling.json is copied unchanged:
 ---it may be the one in the output folder, and then the build must keep its comments and its hash.
 ---@param graph SourceGraph as it was imported
@@ -53,25 +63,30 @@ end
 ---@return Tiler
 function tiling.plan(graph, settings)
   local stored = settings.tiling and tiling_file.read(settings.tiling)
-  local target = stored and tiling_file.target(stored, targets.all_of(settings.target))
-    or settings.measure_tilings and timed_target(settings)
-  local made_for = target and identity.of(graph, settings, target)
+  local built = targets.all_of(settings.target)
+  local tuned = stored and tiling_file.targets(stored, built)
+    or settings.measure_tilings and { timed_target(settings) }
+  local made_for = tuned and identity.of(graph, settings, tuned[1])
   if stored then
     tiling_file.check_identity(stored, assert(made_for))
   end
   local program = source.compile(graph, settings)
   return function(temp)
-    if not (target and made_for) then
+    if not (tuned and made_for) then
       return program
     end
-    local narrowed = choices.narrowed(program, target)
+    tell_untuned(tuned, built)
     if stored then
       temp:write(tiling_file.NAME, stored.bytes)
-      local chosen = tiling_file.choices(stored, narrowed, list.names((source_graph.flatten(graph.nodes))))
-      return choices.apply(program, chosen, target), stored.source
+      local node_names, chosen = list.names((source_graph.flatten(graph.nodes))), {}
+      for _, target in ipairs(tuned) do
+        chosen[target] = tiling_file.choices(stored, choices.narrowed(program, target), node_names)
+      end
+      return choices.apply(program, chosen), stored.source
     end
     check_static(program)
-    program = choices.apply(program, search(graph, narrowed, temp), target)
+    local target = tuned[1]
+    program = choices.apply(program, { [target] = search(graph, choices.narrowed(program, target), temp) })
     temp:write(tiling_file.NAME, tiling_file.render(choices.narrowed(program, target), made_for))
     return program
   end

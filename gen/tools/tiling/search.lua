@@ -80,7 +80,7 @@ end
 ---@return Trial
 local function build(default, proposals)
   local target = default.program.schedule.target
-  local changed = choices.apply(default.program, as_choices(proposals), target)
+  local changed = choices.apply(default.program, { [target] = as_choices(proposals) })
   return trial.build(default.temp, "candidate", choices.narrowed(changed, target), default.workloads)
 end
 

@@ -13,6 +13,10 @@ def form(setting: dict[str, Any]) -> dict[str, Any]:
         return {"type": "boolean"}
     complaint = setting.get("complaint", "")
     if choices := re.search(r"use one of (.*)", complaint):
+        if setting["name"] == "target":
+            word = f"({choices[1].replace(', ', '|')})"
+            several = {"type": "string", "pattern": f"^{word}( *, *{word})+$"}
+            return {"anyOf": [{"enum": choices[1].split(", ")}, several]}
         return {"enum": [True, False, 0, 1] if choices[1] == "0, 1, false, true" else choices[1].split(", ")}
     if bounds := re.search(r"whole number from (\d+) to (\d+)", complaint):
         return {"type": "integer", "minimum": int(bounds[1]), "maximum": int(bounds[2])}

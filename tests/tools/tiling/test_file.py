@@ -1,6 +1,7 @@
 """--tiling: what it takes from a stored file, and what it refuses."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -148,3 +149,27 @@ def test_a_bad_entry_is_refused_with_its_place(folder, changes, error):
 def test_a_repeated_layer_is_refused(folder):
     text = json.dumps(read(folder / "tuned")).replace('{"dense"', '{"dense": "any",\n"dense"')
     assert_failed(replay(folder, text), 2, "stored.json:2: 'dense' is on line 1 too")
+
+
+def test_a_file_tunes_the_targets_of_a_list_that_it_suits(tmp_path):
+    save(layers("dense").model(), tmp_path)
+    stored = json.loads(FIRST_FORMAT) | {"target": "avx512", "layers": {"dense": "none"}}
+    flag = "--target=avx2,avx512,avx512_vnni"
+    default, choice = re.findall(r"'(tile=[^']+)'", replay(tmp_path, stored, flag).stderr)[:2]
+    stored["layers"] = {"dense": choice}
+    notice = replay(tmp_path, stored, flag).stderr
+    assert "the tilings are for avx512_vnni and avx512; the defaults stay for avx2" in notice
+    assert tilings(tmp_path / "replayed") == [choice] != [default]
+    assert "==== Target avx512_vnni" not in (tmp_path / "replayed/net.c").read_text()
+    assert_failed(replay(tmp_path, stored, "--target=arm64"), 2, "another target")
+
+
+def test_a_list_is_measured_on_the_target_that_this_cpu_takes(tmp_path):
+    flag = "--target=native,generic"
+    assert "the defaults stay for generic" in tune(layers("dense"), tmp_path, {1: {"ns": 500}}, flag).stderr
+    stored = read(tmp_path / "tuned")
+    assert stored["target"] == harness.TARGETS[0]
+    assert replay(tmp_path, stored, flag).returncode == 0
+    assert (tmp_path / "replayed/net.c").read_text() == (tmp_path / "tuned/net.c").read_text()
+    replay(tmp_path, stored | {"layers": {}}, flag)
+    assert tilings(tmp_path / "replayed") != tilings(tmp_path / "tuned")
