@@ -73,7 +73,9 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> Iterator[C
         milliseconds, ratio = time_ratio(fleet, single, flags, options.rounds)
         yield Check(f"{name} on {threads}: the time over a single target's", ratio, most=MOST_TIME)
         cells += [f"{milliseconds:.3g}", f"{ratio:.3f}"]
-    yield Check(f"{name}: runs with other bits", count_other_bits(fleet, single, inputs, options.emulate), most=0)
+    yield Check(
+        f"{name}: runs with other bits", count_other_bits(fleet, single, inputs, options.emulate), most=0
+    )
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -105,7 +107,9 @@ if __name__ == "__main__":
         help="the one to compare with and to force (default: %(default)s)",
     )
     parser.add_argument(
-        "--emulate", action="store_true", help=f"compare the bits under QEMU too, as {' and '.join(EMULATED_CPUS)}"
+        "--emulate",
+        action="store_true",
+        help=f"compare the bits under QEMU too, as {' and '.join(EMULATED_CPUS)}",
     )
     arguments.add_timing(parser, threads=[1, 2], rounds=7, seconds=0.3)
     arguments.run(benchmark, parser.parse_args())

@@ -94,7 +94,9 @@ class Program:
         formatter = shutil.which("clang-format", path=shortcuts.REAL_PATH) or "clang-format"
         return execute(formatter, f"--style=file:{command_support.ROOT / '.clang-format'}", self.c_file)
 
-    def run(self, inputs: Sequence[np.ndarray], threads: int = 1, options: Sequence[str] = ()) -> list[np.ndarray]:
+    def run(
+        self, inputs: Sequence[np.ndarray], threads: int = 1, options: Sequence[str] = ()
+    ) -> list[np.ndarray]:
         """The runtime gives each input and output a heap block of its exact size, for ASan to guard."""
         if self.target in boards.BOARDS:
             return self.run_on_board(inputs, threads)[0]

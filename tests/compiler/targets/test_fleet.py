@@ -85,7 +85,9 @@ def test_integers_are_exact_and_a_forced_target_runs_its_own_kernels(tmp_path):
     assert_each_gives(program, cases.arrays, [cases.expected[name] for name in cases.outputs])
     for target in HERE:
         trace = execute(program.folder / "net", "--target", target, "--bench=0.0001", "--threads=1")
-        assert set(re.findall(r"_on_([a-z]+\d+(?:_vnni)?)", trace)) - {target.removesuffix("_vnni")} <= {target}
+        assert set(re.findall(r"_on_([a-z]+\d+(?:_vnni)?)", trace)) - {target.removesuffix("_vnni")} <= {
+            target
+        }
         assert f"_on_{target}\n" in trace
 
 
@@ -230,7 +232,9 @@ LACKS = {
 def test_a_target_needs_each_of_its_extensions_and_a_system_that_saves_their_registers(tmp_path):
     program = harness.generate(add_model(), tmp_path, target="x86-64")
     text = re.sub(r'__asm__ volatile\("cpuid"[^;]*', "leaf = CPUID(number)", program.c_file.read_text())
-    (program.folder / "faked.c").write_text(re.sub(r'__asm__ volatile\("xgetbv"[^;]*', "saved = XGETBV", text))
+    (program.folder / "faked.c").write_text(
+        re.sub(r'__asm__ volatile\("xgetbv"[^;]*', "saved = XGETBV", text)
+    )
     cases = "".join(f"case {number}: {change}; break;" for number, change in enumerate(LACKS))
     (program.folder / "main.c").write_text(FAKE_CPU.replace("CASES", cases))
     execute("gcc", "main.c", "-lm", cwd=program.folder)
@@ -261,14 +265,18 @@ def test_an_emulated_cpu_takes_the_best_that_it_runs(
 ):
     graph = layers() if is_quantised else NETWORK
     wanted = [graph.expected[name] for name in graph.outputs] if is_quantised else expected
-    program = harness.build(graph.model(), tmp_path, target=architecture, compiler=compiler, optimisation="-O2")
+    program = harness.build(
+        graph.model(), tmp_path, target=architecture, compiler=compiler, optimisation="-O2"
+    )
     emulator = emulation.tools(architecture, compiler).runner or ("qemu-x86_64",)
     inputs, targets = zoo.save_inputs(graph.arrays, tmp_path), program.manifest["targets"]
     for cpu, best in best_of.items():
         command = (*emulator, "-cpu", cpu, program.folder / "net")
         assert choice_of(*command) == best
         for target in targets[: targets.index(best)]:
-            assert_failed(attempt(*command, "--info", "--target", target), 3, f"drop the flag, which gives {best}")
+            assert_failed(
+                attempt(*command, "--info", "--target", target), 3, f"drop the flag, which gives {best}"
+            )
         for flags in ([], *(["--target", target] for target in targets[targets.index(best) + 1 :])):
             execute(*command, *inputs, *flags, "-o", tmp_path / "results")
             for actual, own in zip(zoo.load_outputs(tmp_path / "results"), wanted, strict=True):
