@@ -63,6 +63,7 @@ static inline float f32_fma(float a, float b, float c) {
 #if defined(__arm__) && !defined(__ARM_FEATURE_FMA)
     return f32_fma_in_doubles(a, b, c);
 #else
+    (void)f32_fma_in_doubles;
     return __builtin_fmaf(a, b, c);
 #endif
 }
