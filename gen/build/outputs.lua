@@ -13,6 +13,7 @@ local log = require("base.log")
 local manifest = require("emit.manifest")
 local report = require("emit.report")
 local runtime = require("build.runtime")
+local systems = require("build.systems")
 local toolchain = require("build.toolchain")
 local weights = require("emit.weights")
 
@@ -49,20 +50,10 @@ local function write_sources(temp, program, name, provenance)
   local hashes = { source_sha256 = temp:sha256(name .. ".c"), weights_sha256 = provenance.weights_sha256 }
   temp:write(BINDING, binding.render(program, hashes))
   if program.settings.shared then
-    temp:write(library.SOURCE, library.render(program))
+    library.write(temp, program)
   end
   toolchain.format(temp, { BINDING, program.settings.shared and library.SOURCE or nil })
   return listing
-end
-
----@param command string[]
----@return string file that it writes
-function outputs.product_of(command)
-  local product
-  for place, word in ipairs(command) do
-    product = word == "-o" and command[place + 1] or product
-  end
-  return product
 end
 
 ---@param temp TempFolder which gains the binary, and any library
@@ -73,11 +64,11 @@ function outputs.compile(temp, commands, skips_binary)
   local fields = list.without(layout.COMMANDS, { skips_binary and "compile_command" or nil })
   local warnings = list.collect(fields, function(field)
     local command = commands[field]
-    local output = command and toolchain.compile(temp, command, outputs.product_of(command))
+    local output = command and toolchain.compile(temp, command)
     return output ~= "" and output or nil
   end)
   if commands.object_command then
-    temp.paths = list.without(temp.paths, { outputs.product_of(commands.object_command) })
+    temp.paths = list.without(temp.paths, { toolchain.product_of(commands.object_command) })
   end
   return table.concat(warnings, "\n")
 end
@@ -96,6 +87,7 @@ function outputs.write(temp, model, settings, record, tile)
   runtime.write(temp, "main")
   local tools = toolchain.versions(temp, settings)
   local program, tiling_file = tile(temp)
+  systems.check_size(program)
   -- A rebuild reads what the first build measured, which is no setting.
   local setting_files = { tiling = record.tiling and tiling_file }
   for key, file in pairs(settings.precision.files) do
@@ -110,8 +102,8 @@ function outputs.write(temp, model, settings, record, tile)
     version = host.version,
   }
   local listing = errors.within(place, write_sources, temp, program, name, provenance)
-  local commands = settings.shared and library.commands(settings, program.weights.cflags, temp.paths)
-    or { compile_command = toolchain.compile_command(settings, program.weights.cflags, temp.paths) }
+  local commands = settings.shared and library.commands(program, temp.paths)
+    or { compile_command = toolchain.compile_command(program, temp.paths) }
   if not settings.no_compile then
     log.step(settings, "compiling")
     local warnings = outputs.compile(temp, commands, settings.no_binary)

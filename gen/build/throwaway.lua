@@ -24,11 +24,7 @@ function throwaway.compile(temp, planned, main)
   temp:write(name .. ".h", header.render(program))
   local listing = c_file.draft(program, provenance)
   temp:write(name .. ".c", listing:finish(listing:drafts()))
-  toolchain.compile(
-    temp,
-    toolchain.compile_command(program.settings, program.weights.cflags, temp.paths),
-    name
-  )
+  toolchain.compile(temp, toolchain.compile_command(program, temp.paths))
   os.remove(("%s/%s.weights"):format(temp.folder, name))
   return program
 end

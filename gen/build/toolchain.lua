@@ -7,6 +7,7 @@ local host = require("host")
 local list = require("base.list")
 local process = require("host.process")
 local public_words = require("options.public_words")
+local systems = require("build.systems")
 local temp_folder = require("build.temp_folder")
 
 local toolchain = {}
@@ -17,14 +18,11 @@ local INSTALL_FORMATTER = "install it, for example with `apt install clang-forma
 local INSTALL_COMPILER = "install a C compiler, or name one with --cc"
 -- A static libpng needs zlib named.
 local CODEC_LIBRARIES = { "-lpng", "-ljpeg", "-lz" }
-local INSTALL_CODECS =
-  "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` or add --no_codecs; else "
+local INSTALL_CODECS = "if libpng or libjpeg is missing, `apt install libpng-dev libjpeg-dev` "
+  .. "(a cross compiler needs those of its system, in folders that --cflags names) or add --no_codecs; else "
 local NAME_TARGET = "if the compiler is not for x86, add --target neon or --target generic; else "
 local KILLED_STATUS = 128 + 9 -- by SIGKILL
 local TOO_LARGE_STATUS = 128 + 25 -- by SIGXFSZ
-
--- The binary has a workspace of its own, and would otherwise reserve NAME_run's as well.
-toolchain.DROP_UNUSED = { "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections" }
 
 ---@param output string
 ---@return string
@@ -121,11 +119,11 @@ function toolchain.format(temp, paths)
   end
 end
 
----@param settings Settings
----@param program_flags string[] what the generated code needs
+---@param program Program
 ---@param outputs string[] the build's files, relative
 ---@return string[] command to run in the output folder
-function toolchain.compile_command(settings, program_flags, outputs)
+function toolchain.compile_command(program, outputs)
+  local settings, system = program.settings, systems.of(program.settings)
   local sources = list.filter(outputs, function(path)
     return path:find("%.c$")
   end)
@@ -133,22 +131,33 @@ function toolchain.compile_command(settings, program_flags, outputs)
   return list.join(
     settings.cc,
     { "-std=c11", "-O2" },
-    program_flags,
+    systems.flags(program),
     { settings.static and "-static" or nil },
     settings.cflags,
-    { "-o", settings.name },
+    { "-o", system.binary:format(settings.name) },
     sources,
     settings.image and not settings.no_codecs and CODEC_LIBRARIES or {},
-    { "-lm", "-pthread" },
-    toolchain.DROP_UNUSED
+    system.libraries,
+    system.sections,
+    systems.linking(settings)
   )
+end
+
+---@param command string[]
+---@return string file that it writes
+function toolchain.product_of(command)
+  local product
+  for place, word in ipairs(command) do
+    product = word == "-o" and command[place + 1] or product
+  end
+  return product
 end
 
 ---@param temp TempFolder
 ---@param command string[]
----@param binary string its name
 ---@return string warnings
-function toolchain.compile(temp, command, binary)
+function toolchain.compile(temp, command)
+  local binary = toolchain.product_of(command)
   local status, output = toolchain.run(temp, command, INSTALL_COMPILER)
   local remedy = "check --cc and --cflags, or keep the C with --no_compile"
   if status ~= 0 then
@@ -163,6 +172,7 @@ function toolchain.compile(temp, command, binary)
       output
     )
   elseif not files.status(temp.folder .. "/" .. binary) then
+    remedy = files.status(("%s/%s.exe"):format(temp.folder, binary)) and "add --system windows" or remedy
     errors.system("the C compiler %s wrote no binary; %s", errors.quote(command[1]), remedy)
   end
   temp:adopt(binary)

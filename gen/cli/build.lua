@@ -11,6 +11,7 @@ local outputs = require("build.outputs")
 local source = require("build.source")
 local temp_folder = require("build.temp_folder")
 local tiling = require("tools.tiling")
+local toolchain = require("build.toolchain")
 local wording = require("base.wording")
 
 ---@param settings Settings
@@ -45,7 +46,8 @@ local function describe(result)
   end
   local name, scalar_count = result.settings.name.value, #list.filter_by(result.kernels, "tier", "scalar")
   local library = result.files[result.library] and result.library
-  local compiled = result.files[name] and name or library
+  local binary = toolchain.product_of(result.compile_command)
+  local compiled = result.files[binary] and binary or library
   return ("%s %s/%s for %s: %s%s, %s, weights %s, workspace %s\n%s%s"):format(
     compiled and "Built" or "Wrote",
     result.folder:gsub("/+$", ""),

@@ -40,8 +40,9 @@ end
 
 ---@param flags string[]
 function compiler.check_flags(flags)
-  for _, flag in ipairs(flags) do
-    if not generates_code(flag) then
+  for place, flag in ipairs(flags) do
+    local is_triple = flags[place - 1] == "-target" and flag:find("^%w[%w_.-]*$")
+    if not (generates_code(flag) or is_triple or flag == "-target" and flags[place + 1]) then
       errors.input("%q is not a code-generation flag that a file may give; pass it with --cflags", flag)
     end
   end
@@ -50,13 +51,14 @@ end
 ---@param words string[] a program and its flags
 function compiler.check_command(words)
   local program = words[1]:find("^%w[%w_.-]*$") and words[1]:gsub("%-[%d.]+$", ""):match("[^-]*$")
-  if not list.index_of(PROGRAMS, program) then
+  local is_zig = program == "zig" and words[2] == "cc"
+  if not (is_zig or list.index_of(PROGRAMS, program)) then
     errors.input(
       "%q is not the bare name of a compiler, such as cc, clang or aarch64-linux-gnu-gcc; pass it with --cc",
       words[1]
     )
   end
-  compiler.check_flags(list.slice(words, 2))
+  compiler.check_flags(list.slice(words, is_zig and 3 or 2))
 end
 
 return compiler

@@ -8,7 +8,6 @@ local tensor = require("ir.tensor")
 ---@field entries { tensor: Tensor, offset: integer }[]
 ---@field bytes integer
 ---@field mode "inline"|"incbin"|"external"
----@field cflags string[]
 ---@field stamp WeightsStamp? once they have been written
 ---@field is_large boolean static data may lie beyond the reach of x86-64's usual 32-bit offsets
 
@@ -39,6 +38,5 @@ return function(program)
     bytes = bytes,
     is_large = is_large,
     mode = mode,
-    cflags = is_large and { "-mcmodel=medium" } or {},
   }
 end

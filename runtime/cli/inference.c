@@ -1,5 +1,5 @@
 /* One call of the model, with its memory and its threads, ready to be repeated. */
-#include "posix.h"
+#include "system.h"
 #include "cli/inference.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
@@ -7,9 +7,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { TENSOR_ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
+enum { TENSOR_ALIGNMENT = 64 };
 
 /* Not static, or the loader would end the program without a word where it does not fit. */
 static void allocate_workspace(const Model *model) {
@@ -20,20 +19,15 @@ static void allocate_workspace(const Model *model) {
              "out of memory for the workspace of %zu bytes (%.1f GiB); use a machine with more, raise the "
              "process's limit, or rebuild with smaller inputs",
              model->workspace_bytes, (double)model->workspace_bytes / (1 << 30));
-#ifdef __linux__
-    size_t lead = -(uintptr_t)workspace % HUGE_PAGE_BYTES;
-    if (model->workspace_bytes < lead + HUGE_PAGE_BYTES) return;
-    size_t bytes = (model->workspace_bytes - lead) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    madvise(workspace + lead, bytes, MADV_HUGEPAGE); /* only advice: a refusal costs speed */
-#endif
+    ask_for_huge_pages(workspace, model->workspace_bytes);
 }
 
 /* The model needs no alignment, but is faster with it. */
 static void allocate_tensors(IngotTensor *tensors, const IngotTensorInfo *infos, size_t count) {
     for (size_t index = 0; index < count; index++) {
         const size_t bytes = tensors[index].bytes;
-        if (!tensors[index].data &&
-            posix_memalign(&tensors[index].data, TENSOR_ALIGNMENT, bytes ? bytes : 1) != 0)
+        if (!tensors[index].data) tensors[index].data = allocate_aligned(TENSOR_ALIGNMENT, bytes ? bytes : 1);
+        if (!tensors[index].data)
             fail(EXIT_SYSTEM,
                  "out of memory for the %zu bytes of '%s'; free some or raise the process's limit", bytes,
                  infos[index].name);
@@ -41,7 +35,7 @@ static void allocate_tensors(IngotTensor *tensors, const IngotTensorInfo *infos,
 }
 
 static void free_tensors(IngotTensor *tensors, size_t count) {
-    for (size_t index = 0; index < count; index++) free(tensors[index].data);
+    for (size_t index = 0; index < count; index++) free_aligned(tensors[index].data);
     free(tensors);
 }
 
@@ -91,6 +85,10 @@ void start_threads(Inference *inference, size_t threads) {
 
 void close_inference(Inference *inference) {
     if (inference->hooks.pool) stop_pool(inference->hooks.pool);
+    if (inference->model->image) { /* its frame came from allocate() */
+        free(inference->inputs[0].data);
+        inference->inputs[0].data = NULL;
+    }
     free_tensors(inference->inputs, inference->model->input_count);
     free_tensors(inference->outputs, inference->model->output_count);
     free(inference->sizes);

@@ -1,5 +1,5 @@
 /* The model's program: reads the inputs, runs the model, and writes or reports what the options ask for. */
-#include "posix.h"
+#include "system.h"
 #include "cli/inference.h"
 #include "cli/message.h"
 #include "cli/options.h"
@@ -9,7 +9,6 @@
 #include "cli/stream.h"
 #include "cli/timing.h"
 #include "model.h"
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -61,7 +60,7 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
 
 int main(int argc, char **argv) {
     const Model *model = &linked_model;
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit must fail the write, not end the process halfway */
+    if (prepare_process(&argc, &argv) != 0) fail(EXIT_SYSTEM, "cannot read the arguments; free some memory");
     Options options = parse_options(argc, argv, model);
     if (!options.threads) options.threads = usual_threads(model);
     if (options.help) {

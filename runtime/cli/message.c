@@ -1,5 +1,5 @@
 /* Lines for people, and the ways in which the program gives up. */
-#include "posix.h"
+#include "system.h"
 #include "cli/message.h"
 #include "model.h"
 #include <errno.h>
@@ -15,7 +15,7 @@ void *check_allocation(void *memory) {
 
 void *allocate(size_t count, size_t size) { return check_allocation(calloc(count ? count : 1, size)); }
 
-__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list arguments) {
+__attribute__((format(PRINTF_STYLE, 1, 0))) static char *format_list(const char *format, va_list arguments) {
     char *text = NULL;
     return check_allocation(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
@@ -28,8 +28,8 @@ char *format_text(const char *format, ...) {
     return text;
 }
 
-__attribute__((format(printf, 2, 0))) static void print_list(FILE *stream, const char *format,
-                                                             va_list arguments) {
+__attribute__((format(PRINTF_STYLE, 2, 0))) static void print_list(FILE *stream, const char *format,
+                                                                   va_list arguments) {
     char *text = format_list(format, arguments);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* U+0080 to U+009F are controls too */

@@ -1,5 +1,5 @@
 /* The command line. */
-#include "posix.h"
+#include "system.h"
 #include "cli/options.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     OPERAND = 1,
@@ -196,15 +195,17 @@ static const char **assign_inputs(const char **arguments, size_t count, const Mo
 /* A shell leaves `~` alone after `=` and in quotes. */
 static const char *with_home(const char *path, Options *options) {
     if (!path || *path != '~') return path;
-    const int length = (int)strcspn(path, "/");
-    const char *home = getenv("HOME");
-    if (length == 1 && !(home && *home))
-        fail(EXIT_BAD_INPUT, "%s starts with ~, but $HOME is not set; write the path in full", path);
+    const int length = (int)strcspn(path, SEPARATORS);
     char **slot = options->expanded;
     while (*slot) slot++;
-    if (length == 1) return *slot = format_text("%s%s", home, path + 1);
+    if (length == 1) {
+        char *home = home_folder();
+        if (!home || !*home)
+            fail(EXIT_BAD_INPUT, "%s starts with ~, but $HOME is not set; write the path in full", path);
+        return *slot = join_texts(home, "", format_text("%s", path + 1));
+    }
     *slot = format_text("%.*s", length, path);
-    if (access(*slot, F_OK) != 0)
+    if (!path_exists(*slot))
         fail(EXIT_BAD_INPUT,
              "%s seems to be in a user's home folder; write the path in full, or put ./ before it", path);
     return path;
@@ -304,6 +305,7 @@ Options parse_options(int argc, char **argv, const Model *model) {
             if (!model->set_weights)
                 fail(EXIT_BAD_INPUT, "--weights: this program holds its own; drop the flag, or rebuild it "
                                      "with --weights external");
+            if (!*optarg) fail(EXIT_BAD_INPUT, "--weights is empty; give a file");
             options.weights_path = optarg;
             break;
         case TARGET:

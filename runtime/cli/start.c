@@ -1,5 +1,5 @@
 /* Makes an inference ready as the command line asks: its sizes, inputs, states, seed and threads. */
-#include "posix.h"
+#include "system.h"
 #include "cli/start.h"
 #include "cli/input/files.h"
 #include "cli/input/frames.h"

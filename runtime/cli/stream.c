@@ -1,5 +1,5 @@
 /* --stream: runs the frames on standard input in order, and writes each result to standard output. */
-#include "posix.h"
+#include "system.h"
 #include "cli/stream.h"
 #include "cli/input/files.h"
 #include "cli/message.h"

@@ -1,5 +1,5 @@
 /* Element types and shapes of the model's inputs and outputs. */
-#include "posix.h"
+#include "system.h"
 #include "cli/tensor.h"
 #include "cli/message.h"
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  *
  * It takes its inputs and threads as the model's program does. It prints a hash of the outputs and states,
  * and then for each kernel call the fewest nanoseconds that it took in one run. */
-#include "posix.h"
+#include "system.h"
 #include "cli/inference.h"
 #include "cli/message.h"
 #include "cli/options.h"
@@ -11,7 +11,6 @@
 #include "cli/timing.h"
 #include "marks.h"
 #include "model.h"
-#include "pool/clock.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,7 @@
 /* Times the inference call as a whole and kernel by kernel. */
-#include "posix.h"
+#include "system.h"
 #include "cli/timing.h"
 #include "cli/message.h"
-#include "pool/clock.h"
 #include "model.h"
 #include <stdlib.h>
 

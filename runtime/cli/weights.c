@@ -1,41 +1,18 @@
 /* Gives a model its external weights, from their file. */
-#include "posix.h"
+#include "system.h"
 #include "cli/weights.h"
 #include "cli/message.h"
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static char *own_path(void) { return realpath("/proc/self/exe", NULL); }
-
-static const void *map_file(const char *path, size_t *bytes) {
-    struct stat status;
-    const int file = open(path, O_RDONLY | O_NONBLOCK);
-    if (file < 0) return NULL;
-    const void *start = MAP_FAILED;
-    if (fstat(file, &status) == 0) {
-        *bytes = (size_t)status.st_size;
-        start = *bytes ? mmap(NULL, *bytes, PROT_READ, MAP_PRIVATE, file, 0) : "";
-    }
-    close(file);
-    return start == MAP_FAILED ? NULL : start;
-}
-
-/* Programs of one model may share a folder under other names, each with weights of its own name. */
 static char *usual_weights(const Model *model) {
-    char *program = own_path();
-    if (!program) fail(EXIT_SYSTEM, "cannot tell where this program lies; name its weights with --weights");
-    char *path = format_text("%s.weights", program);
-    if (access(path, F_OK) != 0) {
-        free(path);
-        path = format_text("%.*s/%s.weights", (int)(strrchr(program, '/') - program), program, model->name);
-    }
-    free(program);
-    return path;
+    char *folder = own_path();
+    if (!folder) fail(EXIT_SYSTEM, "cannot tell where this program lies; name its weights with --weights");
+    size_t length = strlen(folder);
+    while (length > 0 && !strchr(SEPARATORS, folder[length - 1])) length--;
+    folder[length] = '\0';
+    return join_texts(folder, "", format_text("%s.weights", model->name));
 }
 
 void load_weights(const Model *model, const char *path) {

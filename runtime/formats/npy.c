@@ -41,7 +41,7 @@ static bool parse_descr(char **cursor, NpyHeader *header) {
     if (!*descr) return false;
     char *end = NULL;
     header->kind = *descr;
-    header->element_size = strtoul(descr + 1, &end, 10);
+    header->element_size = strtoull(descr + 1, &end, 10);
     if (*end) header->element_size = 0;
     return true;
 }
@@ -52,7 +52,7 @@ static bool parse_shape(char **cursor, NpyHeader *header) {
     while (!accept_token(cursor, ")")) {
         if (header->rank == NPY_MAX_RANK || **cursor < '0' || **cursor > '9') return false;
         errno = 0;
-        header->shape[header->rank++] = strtoul(*cursor, cursor, 10);
+        header->shape[header->rank++] = strtoull(*cursor, cursor, 10);
         if (errno) return false;
         accept_token(cursor, "L"); /* Python 2's long integers */
         if (!accept_token(cursor, ",")) return accept_token(cursor, ")");

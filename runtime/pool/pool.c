@@ -3,16 +3,11 @@
  * Each worker gets a contiguous share of the tasks, cut into slices. It claims half of the remaining slices
  * at a time from the front; a worker with none left claims from the back of another's share. The caller
  * counts finished tasks, not workers, so a worker that has claimed nothing holds nobody up. */
-#include "posix.h"
+#include "system.h"
 #include "pool/pool.h"
-#include "pool/clock.h"
 #include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     CACHE_LINE = 128, /* x86 fetches its 64-byte lines in pairs */
@@ -33,21 +28,16 @@ typedef struct {
     size_t first, count;
     atomic_int caller_cpu;
 
-    _Alignas(CACHE_LINE) atomic_bool asleep; /* whoever clears it posts the alarm */
-    sem_t alarm;
-    pthread_t thread;
+    _Alignas(CACHE_LINE) atomic_bool asleep; /* whoever clears it rings the alarm */
+    Thread *thread;
     Pool *pool;
     size_t number;
-#ifdef __linux__
-    bool barred;
-    cpu_set_t allowed_before;
-#endif
 } Worker;
 
 struct Pool {
     size_t threads, started;
-    bool crowded;  /* more threads than CPUs */
-    pid_t process; /* that has the workers. After a fork, the child's caller claims all of their shares. */
+    bool crowded; /* more threads than CPUs */
+    long process; /* that has the workers. After a fork, the child's caller claims all of their shares. */
     atomic_bool stopping;
     _Alignas(CACHE_LINE) atomic_size_t delegated_done; /* tasks that workers 1 and up have ever finished */
     _Alignas(CACHE_LINE) atomic_size_t sleepers;
@@ -56,38 +46,13 @@ struct Pool {
     Worker workers[];
 };
 
-#ifdef __linux__
-size_t count_cpus(void) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return (size_t)CPU_COUNT(&allowed);
-    return CPU_SETSIZE; /* the call fails only where the machine has more */
-}
-
-static int current_cpu(void) { return sched_getcpu(); }
+size_t count_cpus(void) { return usable_cpus(); }
 
 /* Linux may start or wake a thread on the caller's CPU although another is idle. It would queue there for
  * milliseconds, unable even to move itself. So a worker is barred from that CPU until it runs. */
-static void bar_from_cpu(Worker *worker, int cpu) {
-    cpu_set_t *before = &worker->allowed_before;
-    if (worker->pool->crowded || cpu < 0 ||
-        pthread_getaffinity_np(worker->thread, sizeof *before, before) != 0)
-        return;
-    cpu_set_t others = *before;
-    CPU_CLR((size_t)cpu, &others);
-    worker->barred = pthread_setaffinity_np(worker->thread, sizeof others, &others) == 0;
+static void keep_off_cpu(Worker *worker, int cpu) {
+    if (!worker->pool->crowded) bar_from_cpu(worker->thread, cpu);
 }
-
-static void lift_bar(Worker *worker) {
-    if (worker->barred)
-        pthread_setaffinity_np(worker->thread, sizeof worker->allowed_before, &worker->allowed_before);
-    worker->barred = false;
-}
-#else
-size_t count_cpus(void) { return (size_t)sysconf(_SC_NPROCESSORS_ONLN); }
-static int current_cpu(void) { return -1; }
-static void bar_from_cpu(Worker *worker, int cpu) { (void)worker, (void)cpu; }
-static void lift_bar(Worker *worker) { (void)worker; }
-#endif
 
 static void pause_cpu(void) {
 #if defined(__x86_64__) || defined(__i386__)
@@ -148,31 +113,26 @@ static void help_with_job(Worker *self) {
 }
 
 static void wake(Worker *worker) {
-    if (atomic_exchange(&worker->asleep, false)) sem_post(&worker->alarm);
+    if (atomic_exchange(&worker->asleep, false)) ring_alarm(worker->thread);
 }
 
 static int caller_cpu(Worker *self) { return atomic_load_explicit(&self->caller_cpu, memory_order_relaxed); }
 
-static void wait_for_alarm(Worker *self) {
-    while (sem_wait(&self->alarm) != 0 && errno == EINTR) continue;
-    lift_bar(self);
-}
-
 static void sleep_until_needed(Worker *self) {
     Pool *pool = self->pool;
-    bar_from_cpu(self, caller_cpu(self));
+    keep_off_cpu(self, caller_cpu(self));
     atomic_store(&self->asleep, true);
     atomic_fetch_add(&pool->sleepers, 1);
     if (has_share(self) || atomic_load(&pool->stopping)) wake(self);
-    wait_for_alarm(self);
+    wait_for_alarm(self->thread);
     atomic_fetch_sub(&pool->sleepers, 1);
 }
 
 static void leave_callers_cpu(Worker *self) {
     int cpu = caller_cpu(self);
     if (current_cpu() != cpu) return;
-    bar_from_cpu(self, cpu); /* moves this thread at once */
-    lift_bar(self);
+    keep_off_cpu(self, cpu); /* moves this thread at once */
+    lift_bar(self->thread);
 }
 
 static void wait_for_share(Worker *self) {
@@ -188,20 +148,18 @@ static void wait_for_share(Worker *self) {
         }
         leave_callers_cpu(self);
         if (self->pool->crowded || now - last_yield > YIELD_EVERY_NS) {
-            sched_yield();
+            yield_cpu();
             last_yield = now;
         }
     }
 }
 
-static void *work(void *worker) {
+static void work(void *worker) {
     Worker *self = worker;
-    wait_for_alarm(self);
     while (!atomic_load(&self->pool->stopping)) {
         help_with_job(self);
         wait_for_share(self);
     }
-    return NULL;
 }
 
 static void wait_for_workers(Pool *pool) {
@@ -212,7 +170,7 @@ static void wait_for_workers(Pool *pool) {
         int64_t now = now_ns();
         if (!last_yield) last_yield = now;
         if (pool->crowded || now - last_yield > YIELD_EVERY_NS) {
-            sched_yield();
+            yield_cpu();
             last_yield = now;
         }
     }
@@ -239,7 +197,7 @@ void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count)
                               memory_order_release);
     }
     /* Adding 0, unlike a load, is ordered with a sleeper's increment: we see it, or it sees its share. */
-    if (atomic_fetch_add(&pool->sleepers, 0) != 0 && pool->process == getpid())
+    if (atomic_fetch_add(&pool->sleepers, 0) != 0 && pool->process == process_number())
         for (size_t number = 1; number < sharers; number++) wake(&pool->workers[number]);
 
     pool->delegated += count;
@@ -252,37 +210,34 @@ void share_tasks(void *opaque_pool, TaskRange task, void *context, size_t count)
 Pool *start_pool(size_t threads) {
     if (threads == 0) threads = 1;
     size_t bytes = sizeof(Pool) + threads * sizeof(Worker);
-    Pool *pool = aligned_alloc(CACHE_LINE, bytes);
+    Pool *pool = allocate_aligned(CACHE_LINE, bytes);
     if (!pool) return NULL;
     memset(pool, 0, bytes);
     pool->threads = threads;
-    pool->process = getpid();
+    pool->process = process_number();
     pool->crowded = threads > count_cpus();
     for (pool->started = 1; pool->started < threads; pool->started++) {
         Worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
         worker->number = pool->started;
         atomic_store(&worker->caller_cpu, current_cpu());
-        int error =
-            sem_init(&worker->alarm, 0, 0) ? errno : pthread_create(&worker->thread, NULL, work, worker);
-        if (error) {
+        worker->thread = start_thread(work, worker);
+        if (!worker->thread) {
+            const int error = errno;
             stop_pool(pool);
             errno = error;
             return NULL;
         }
-        bar_from_cpu(worker, current_cpu());
-        sem_post(&worker->alarm);
+        keep_off_cpu(worker, current_cpu());
+        ring_alarm(worker->thread);
     }
     return pool;
 }
 
 void stop_pool(Pool *pool) {
     atomic_store(&pool->stopping, true);
-    if (pool->process != getpid()) pool->started = 1;
+    if (pool->process != process_number()) pool->started = 1;
     for (size_t number = 1; number < pool->started; number++) wake(&pool->workers[number]);
-    for (size_t number = 1; number < pool->started; number++) {
-        pthread_join(pool->workers[number].thread, NULL);
-        sem_destroy(&pool->workers[number].alarm);
-    }
-    free(pool);
+    for (size_t number = 1; number < pool->started; number++) join_thread(pool->workers[number].thread);
+    free_aligned(pool);
 }

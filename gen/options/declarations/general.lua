@@ -2,6 +2,7 @@
 
 local compiler = require("options.compiler")
 local descriptions = require("options.description")
+local cross = require("options.cross")
 local errors = require("base.errors")
 local host = require("host")
 local is_later = require("options.sources").is_later
@@ -33,6 +34,7 @@ local public_words = require("options.public_words")
 ---@field fma boolean
 ---@field cc string[]
 ---@field cflags string[]
+---@field system SystemName
 ---@field static boolean
 ---@field shared boolean
 ---@field no_binary boolean
@@ -78,6 +80,23 @@ local function resolve_fma(choice, earlier, origins)
     )
   end
   return fma
+end
+
+---@param given SystemName?
+---@param earlier Settings
+---@return SystemName
+local function resolve_system(given, earlier)
+  local named = cross.system(earlier)
+  if given and named and given ~= named then
+    errors.input(
+      "the compiler is for %s, not %s; drop the flag, or name another compiler with --cc",
+      named,
+      given
+    )
+  elseif (given or named) == "macos" and earlier.static then
+    errors.input("macOS has no static binaries; drop --static")
+  end
+  return given or named or "linux"
 end
 
 ---@param vocabulary Vocabulary
@@ -179,17 +198,31 @@ return function(vocabulary)
       is_pinned = true,
     },
     {
+      name = "system",
+      argument = "SYSTEM",
+      help = "What the compiler compiles for: linux, windows, macos. "
+        .. "Default: the one that --cc or --cflags names, else linux.",
+      parse = parsers.one_of({ "linux", "windows", "macos" }),
+      resolve = resolve_system,
+      is_pinned = true,
+      only = COMPILING,
+    },
+    {
       name = "target",
       argument = "TARGET",
       help = ("Instruction set: %s. "):format(table.concat(targets, ", "))
         .. "With a list such as avx2,avx512, the build takes the best that the CPU runs; "
         .. ("%s stand for all of theirs. "):format(table.concat(vocabulary.architectures, " and "))
-        .. "Default: native, the best that this CPU runs.",
+        .. "Default: native, the best that this CPU runs; for another system or architecture, all of its targets.",
       parse = function(text)
         return table.concat(list.map(parsers.slots(text), parse_target), ",")
       end,
       default = "native",
-      resolve = function(text)
+      resolve = function(text, earlier, origins)
+        local architecture, is_foreign = cross.architecture(earlier)
+        if origins.target.source == "default" and (is_foreign or earlier.system ~= "linux") then
+          text = architecture
+        end
         return vocabulary.spell_targets(
           list.unique(parsers.slots((text:gsub("native", vocabulary.native_target))))
         )

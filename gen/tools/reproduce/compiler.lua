@@ -4,15 +4,12 @@ local allowed = require("options.compiler")
 local errors = require("base.errors")
 local library = require("build.library")
 local list = require("base.list")
-local outputs = require("build.outputs")
+local systems = require("build.systems")
 local toolchain = require("build.toolchain")
 
 local compiler = {}
 
-local OWN_WORDS = list.join(
-  { "-std=c11", "-ffp-contract=off", "-static", "-lm", "-pthread", "-lpng", "-ljpeg", "-lz" },
-  toolchain.DROP_UNUSED
-)
+local OWN_WORDS = { "-std=c11", "-ffp-contract=off", "-static", "-lpng", "-ljpeg", "-lz" }
 
 ---@param build RecordedBuild
 ---@param settings Settings of `reproduce`
@@ -33,7 +30,7 @@ end
 ---@param build RecordedBuild
 ---@param words string[]
 local function check_words(build, words)
-  local own = list.join(OWN_WORDS, library.own_words(build.name))
+  local own = list.join(OWN_WORDS, library.own_words(build.name), systems.own_words(build.name))
   allowed.check_flags(list.filter(list.without(words, own), function(word)
     return not (build.manifest.files[word] and word:find("%.c$"))
   end))
@@ -45,7 +42,7 @@ end
 ---@return string[] command that one, with the chosen compiler and flags
 function compiler.command(build, chosen, field)
   local words, record = build.manifest[field], build.manifest.settings
-  local product = outputs.product_of(words)
+  local product = toolchain.product_of(words)
   local cc, middle = record.cc.value, list.join(record.cflags.value, { "-o", product })
   local start = list.find(list.range(#cc + 1, #words), function(index)
     return list.equal(list.slice(words, index, index + #middle - 1), middle)

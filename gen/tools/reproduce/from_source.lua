@@ -42,7 +42,7 @@ return function(build, settings)
   local skips_binary = (build.manifest.settings.no_binary or {}).value == true
   for _, field in ipairs({ "compile_command", "library_command" }) do
     if commands[field] and not (skips_binary and field == "compile_command") then
-      local product = outputs.product_of(commands[field])
+      local product = toolchain.product_of(commands[field])
       expected[product] = hashes[product] or hash_of_users(build, product)
     end
   end

@@ -9,6 +9,7 @@ local process = require("host.process")
 local source = require("build.source")
 local summary = require("emit.summary")
 local tensor_files = require("read.tensor_files")
+local systems = require("build.systems")
 local throwaway = require("build.throwaway")
 local tiling = require("tools.tiling")
 
@@ -61,7 +62,7 @@ end
 function binary.of_program(temp, program)
   local place, settings = new_place(temp), program.settings
   errors.in_file(settings.model, throwaway.compile, place, program, "main")
-  local path = place.folder .. "/" .. settings.name
+  local path = place.folder .. "/" .. systems.of(settings).binary:format(settings.name)
   local built = new(place, summary.interface(program), summary.memory(program), path, settings.runner)
   built.program = program
   return built

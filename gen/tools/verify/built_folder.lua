@@ -8,6 +8,7 @@ local list = require("base.list")
 local recorded_build = require("tools.reproduce.recorded")
 local replay = require("tools.reproduce.replay")
 local spellings = require("options.spellings")
+local toolchain = require("build.toolchain")
 local variants = require("options.variants")
 
 local built_folder = {}
@@ -61,7 +62,9 @@ end
 ---@return BuiltFolder
 ---@return string? sha256 of the binary, if the build compiled it
 local function parse(schema, build)
-  local folder, name, recorded = build.folder, build.name, build.manifest
+  local folder, recorded = build.folder, build.manifest
+  local name = toolchain.product_of(recorded.compile_command) == build.name .. ".exe" and build.name .. ".exe"
+    or build.name
   return {
     folder = folder,
     binary = folder .. "/" .. name,

@@ -1,5 +1,5 @@
 /* Fills the model's inputs from .npy and .bin files. */
-#include "posix.h"
+#include "system.h"
 #include "cli/input/files.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
@@ -9,7 +9,7 @@
 #include <strings.h>
 
 FILE *open_input(const char *path, const char *input) {
-    FILE *stream = fopen(path, "rb");
+    FILE *stream = open_file(path, "rb");
     if (!stream)
         fail(EXIT_BAD_INPUT, "%s: cannot open it for input '%s': %s; check the path%s", path, input,
              strerror(errno), strchr(path, '=') ? ", and the name before '=' against --info" : "");

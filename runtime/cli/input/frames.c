@@ -1,5 +1,5 @@
 /* Fills an image model's frame from a file. */
-#include "posix.h"
+#include "system.h"
 #include "cli/input/frames.h"
 #include "cli/input/files.h"
 #include "cli/message.h"

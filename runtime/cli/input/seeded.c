@@ -1,5 +1,5 @@
 /* Inputs for a run that was given none, the same on every machine. */
-#include "posix.h"
+#include "system.h"
 #include "cli/input/seeded.h"
 #include "cli/tensor.h"
 #include <string.h>

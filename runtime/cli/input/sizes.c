@@ -1,5 +1,5 @@
 /* Chooses the gear and the sizes of a run. */
-#include "posix.h"
+#include "system.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"

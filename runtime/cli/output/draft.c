@@ -1,22 +1,12 @@
 /* A file that is being written. */
-#include "posix.h"
+#include "system.h"
 #include "cli/output/draft.h"
-#include "cli/message.h"
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 int open_draft(Draft *draft, const char *folder, bool may_stay_open) {
-    int descriptor = -1;
-#ifdef O_TMPFILE
-    if (may_stay_open && access("/proc/self/fd", F_OK) == 0)
-        descriptor = open(folder, O_TMPFILE | O_WRONLY, 0666);
-#else
-    (void)folder, (void)may_stay_open;
-#endif
-    draft->is_nameless = descriptor >= 0;
-    draft->file = draft->is_nameless ? fdopen(descriptor, "wb") : fopen(draft->path, "wb");
+    draft->file = may_stay_open ? open_nameless(folder) : NULL;
+    draft->is_nameless = draft->file != NULL;
+    if (!draft->file) draft->file = open_file(draft->path, "wb");
     return draft->file ? 0 : errno;
 }
 
@@ -28,8 +18,6 @@ int close_draft(Draft *draft) {
 
 int name_draft(Draft *draft) {
     if (!draft->is_nameless) return 0;
-    char *handle = format_text("/proc/self/fd/%d", fileno(draft->file));
-    const int error = linkat(AT_FDCWD, handle, AT_FDCWD, draft->path, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
-    free(handle);
+    const int error = name_file(draft->file, draft->path);
     return error ? error : close_draft(draft);
 }

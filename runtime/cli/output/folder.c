@@ -1,31 +1,29 @@
 /* Puts a run's results into a folder, in place of an earlier run's and of nothing else. */
-#include "posix.h"
+#include "system.h"
 #include "cli/output/folder.h"
 #include "cli/message.h"
 #include "cli/output/draft.h"
 #include "cli/output/results.h"
 #include "model.h"
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+/* Its start may be a drive or a server, which nobody can create. So only the last step must succeed. */
 static void create_folder(const char *folder) {
     char *path = format_text("%s/", folder);
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            fail(EXIT_SYSTEM, "%s: cannot create this folder: %s; give -o a writable one", path,
-                 strerror(errno));
-        *slash = '/';
+    int error = 0;
+    for (char *end = strpbrk(path + 1, SEPARATORS); end; end = strpbrk(end + 1, SEPARATORS)) {
+        *end = '\0';
+        const int outcome = make_folder(path);
+        error = outcome == EEXIST ? 0 : outcome == ENOENT && error ? error : outcome;
+        *end = '/';
     }
     free(path);
+    if (error)
+        fail(EXIT_SYSTEM, "%s: cannot create this folder: %s; give -o a writable one", folder,
+             strerror(error));
 }
 
 static bool is_numbered(const char *name, const char *start, const char *end) {
@@ -35,29 +33,41 @@ static bool is_numbered(const char *name, const char *start, const char *end) {
     return digits > 0 && strcmp(number + digits, end) == 0;
 }
 
-static int is_result(const struct dirent *entry) {
-    const char *name = entry->d_name;
+static bool is_result(const char *name) {
     return is_numbered(name, "output_", ".npy") || is_numbered(name, "state_", ".npy") ||
            strcmp(name, OVERLAY_NAME) == 0;
 }
 
-static int is_hidden_result(const struct dirent *entry) {
-    return is_numbered(entry->d_name, ".output_", ".new") || is_numbered(entry->d_name, ".output_", ".old");
+static bool is_hidden_result(const char *name) {
+    return is_numbered(name, ".output_", ".new") || is_numbered(name, ".output_", ".old");
+}
+
+typedef struct {
+    const char *folder;
+    bool (*is_wanted)(const char *name);
+    char **paths;
+    size_t count;
+} Listing;
+
+static void add_path(void *context, const char *name) {
+    Listing *listing = context;
+    if (!listing->is_wanted(name)) return;
+    listing->paths = check_allocation(realloc(listing->paths, (listing->count + 2) * sizeof *listing->paths));
+    listing->paths[listing->count++] = format_text("%s/%s", listing->folder, name);
+    listing->paths[listing->count] = NULL;
+}
+
+static int compare_paths(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
 /* Sorted, so output_0.npy is the first result. For free_paths(), and ending with NULL. */
-static char **list_paths(const char *folder, int (*is_wanted)(const struct dirent *)) {
-    struct dirent **entries = NULL;
-    const int count = scandir(folder, &entries, is_wanted, alphasort);
-    if (count < 0)
-        fail(EXIT_SYSTEM, "%s: cannot read this folder: %s; give -o another", folder, strerror(errno));
-    char **paths = allocate((size_t)count + 1, sizeof *paths);
-    for (int index = 0; index < count; index++) {
-        paths[index] = format_text("%s/%s", folder, entries[index]->d_name);
-        free(entries[index]);
-    }
-    free(entries);
-    return paths;
+static char **list_paths(const char *folder, bool (*is_wanted)(const char *name)) {
+    Listing listing = {folder, is_wanted, allocate(1, sizeof *listing.paths), 0};
+    const int error = visit_folder(folder, add_path, &listing);
+    if (error) fail(EXIT_SYSTEM, "%s: cannot read this folder: %s; give -o another", folder, strerror(error));
+    qsort(listing.paths, listing.count, sizeof *listing.paths, compare_paths);
+    return listing.paths;
 }
 
 static void free_paths(char **paths) {
@@ -67,13 +77,8 @@ static void free_paths(char **paths) {
 
 static void remove_hidden_results(const char *folder) {
     char **paths = list_paths(folder, is_hidden_result);
-    for (char **path = paths; *path; path++) unlink(*path);
+    for (char **path = paths; *path; path++) remove_file(*path);
     free_paths(paths);
-}
-
-static bool is_same_file(const char *path, const char *other) {
-    struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 /* A state alone may be replaced, by its own next value. */
@@ -125,7 +130,7 @@ typedef struct {
 
 /* Returns 0 or an errno. */
 static int write_drafts(Replacement *job, const Inference *inference) {
-    const bool may_stay_open = (long)job->count < sysconf(_SC_OPEN_MAX) / 2;
+    const bool may_stay_open = may_keep_open(job->count);
     int error = 0;
     for (size_t index = 0; index < job->count && !error; index++) {
         Draft *draft = &job->drafts[index];
@@ -133,7 +138,7 @@ static int write_drafts(Replacement *job, const Inference *inference) {
         error = open_draft(draft, job->folder, may_stay_open);
         if (!error) error = write_result(draft->file, index, inference);
         /* Or a loss of power could leave neither the earlier file nor this one. */
-        if (!error && job->earlier[0] && fsync(fileno(draft->file)) != 0) error = errno;
+        if (!error && job->earlier[0]) error = sync_file(draft->file);
         if (!error && !draft->is_nameless) error = close_draft(draft);
     }
     for (size_t index = 0; index < job->count && !error; index++) {
@@ -153,51 +158,39 @@ static int swap_files(Replacement *job) {
     while (!error && !is_one_step && job->earlier[left]) {
         char *backup = hidden_path(job->folder, left, "old");
         job->culprit = job->earlier[left];
-        error = rename(job->culprit, backup) == 0 ? 0 : errno;
+        error = rename_file(job->culprit, backup);
         left += !error;
         free(backup);
     }
     while (!error && awaited > 0) {
         job->culprit = job->targets[awaited - 1];
-        error = rename(job->drafts[awaited - 1].path, job->culprit) == 0 ? 0 : errno;
+        error = rename_file(job->drafts[awaited - 1].path, job->culprit);
         awaited -= !error;
     }
-    while (error && awaited < job->count) unlink(job->targets[awaited++]);
+    while (error && awaited < job->count) remove_file(job->targets[awaited++]);
     while (error && left > 0) {
         char *backup = hidden_path(job->folder, --left, "old");
-        rename(backup, job->earlier[left]);
+        rename_file(backup, job->earlier[left]);
         free(backup);
     }
     return error;
 }
 
-static volatile sig_atomic_t held_signal;
-
-static void hold_signal(int number) { held_signal = number; }
-
-/* A signal to stop waits for the end. A mask would not do, because any of the threads may get it. */
 static int replace_results(Replacement *job, const Inference *inference) {
-    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    enum { STOP_SIGNALS = sizeof stop_signals / sizeof *stop_signals };
-    struct sigaction holding = {.sa_handler = hold_signal, .sa_flags = SA_RESTART}, actions[STOP_SIGNALS];
-    for (size_t index = 0; index < STOP_SIGNALS; index++)
-        sigaction(stop_signals[index], &holding, &actions[index]);
+    hold_signals();
     remove_hidden_results(job->folder); /* of a run that was killed */
     int error = write_drafts(job, inference);
     if (!error) error = swap_files(job);
     for (size_t index = 0; index < job->count; index++) close_draft(&job->drafts[index]);
     remove_hidden_results(job->folder);
-    for (size_t index = 0; index < STOP_SIGNALS; index++)
-        sigaction(stop_signals[index], &actions[index], NULL);
-    if (held_signal) raise(held_signal);
+    release_signals();
     return error;
 }
 
 void write_outputs(const char *folder, const Inference *inference, const char **inputs) {
     const Model *model = inference->model;
     create_folder(folder);
-    const int lock = open(folder, O_RDONLY);
-    if (lock >= 0) flock(lock, LOCK_EX); /* runs into one folder take turns */
+    const intptr_t lock = lock_folder(folder); /* runs into one folder take turns */
     Replacement job = {.folder = folder, .count = result_count(model)};
     job.targets = allocate(job.count + 1, sizeof *job.targets);
     job.drafts = allocate(job.count, sizeof *job.drafts);
@@ -216,5 +209,5 @@ void write_outputs(const char *folder, const Inference *inference, const char **
     free(job.drafts);
     free_paths(job.targets);
     free_paths(job.earlier);
-    if (lock >= 0) close(lock);
+    unlock_folder(lock);
 }

@@ -1,5 +1,5 @@
 /* Draws a class map over its frame. */
-#include "posix.h"
+#include "system.h"
 #include "cli/output/overlay.h"
 #include "cli/message.h"
 

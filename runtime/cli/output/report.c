@@ -1,5 +1,5 @@
 /* Describes the model and its outputs for people. */
-#include "posix.h"
+#include "system.h"
 #include "cli/output/report.h"
 #include "cli/input/frames.h"
 #include "cli/input/sizes.h"

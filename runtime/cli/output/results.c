@@ -1,5 +1,5 @@
 /* The files of one run: the outputs and the states as .npy, and a class map also as a picture. */
-#include "posix.h"
+#include "system.h"
 #include "cli/output/results.h"
 #include "cli/message.h"
 #include "cli/output/overlay.h"
@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* A text chunk, and then the chunk that ends every PNG. */
 static const char marked_png_end[] =
@@ -65,8 +64,7 @@ int write_result(FILE *file, size_t index, const Inference *inference) {
 
 bool has_mark(const char *path, bool is_picture) {
     enum { TEXT_AT = 10, MOST_BYTES = 1024 };
-    struct stat status;
-    FILE *file = lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    FILE *file = is_plain_file(path) ? open_file(path, "rb") : NULL;
     if (!file) return false;
     char bytes[MOST_BYTES] = "";
     if (is_picture) fseek(file, -MARKED_PNG_END_BYTES, SEEK_END);

@@ -1,5 +1,5 @@
 /* Reads a file as a binary would: for a model that it does not fit, and for one that it does. */
-#include "posix.h"
+#include "system.h"
 #include "runtime_npy.h"
 
 #include <setjmp.h>

@@ -21,7 +21,7 @@ add_custom_target(runtime_tests)
 add_test(NAME runtime_build_tests COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target runtime_tests)
 set_tests_properties(runtime_build_tests PROPERTIES FIXTURES_SETUP runtime_tests)
 
-set(POOL ${RUNTIME}/pool/pool.c ${RUNTIME}/pool/clock.c)
+set(POOL ${RUNTIME}/pool/pool.c ${RUNTIME}/system.c)
 set(VALUES inference.c message.c tensor.c input/files.c input/frames.c input/seeded.c input/sizes.c
            ../formats/npy.c)
 list(TRANSFORM VALUES PREPEND ${RUNTIME}/cli/)

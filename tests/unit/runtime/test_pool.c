@@ -1,6 +1,6 @@
 /* The thread pool's contract under stress. Tasks use plain memory, so ThreadSanitizer sees any missing order.
  */
-#include "posix.h"
+#include "system.h"
 #include "pool/pool.h"
 #include "unit_test.h"
 #include <sched.h>
