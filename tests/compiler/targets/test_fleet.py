@@ -248,6 +248,15 @@ def test_a_cpu_that_runs_none_of_a_list_is_told_so(tmp_path):
     assert_failed(attempt(*command, "--target=avx512"), 3, "AVX512F", "rebuild with --target x86-64")
 
 
+def floats():
+    """It has no Gather, as QEMU 7.2 ignores a vgatherdps's indices if they are in ymm4."""
+    graph = Ranged()
+    x = graph.op("Conv", graph.tensor(1, 5, 13, 12), graph.weights(35, 5, 3, 3, scale=0.1), pads=(1, 1, 1, 1))
+    x = graph.op("Conv", graph.op("Sigmoid", x), graph.weights(35, 1, 3, 3), group=35)
+    graph.output(graph.op("Softmax", graph.op("MatMul", x, graph.weights(10, 24, scale=0.1))))
+    return graph
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("is_quantised", [False, True])
@@ -259,10 +268,10 @@ def test_a_cpu_that_runs_none_of_a_list_is_told_so(tmp_path):
     ],
 )
 def test_an_emulated_cpu_takes_the_best_that_it_runs(
-    tmp_path, expected, architecture, best_of, is_quantised, compiler
+    tmp_path, architecture, best_of, is_quantised, compiler
 ):
-    graph = layers() if is_quantised else NETWORK
-    wanted = [graph.expected[name] for name in graph.outputs] if is_quantised else expected
+    graph = layers() if is_quantised else floats()
+    wanted = harness.run(graph.model(), graph.arrays, tmp_path).outputs
     program = harness.build(
         graph.model(), tmp_path, target=architecture, compiler=compiler, optimisation="-O2"
     )

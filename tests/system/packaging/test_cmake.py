@@ -132,7 +132,7 @@ def test_a_change_rebuilds_just_what_it_must(prefix, tmp_path, generator):
         models.parent,
         f"""find_package(ingot 0.2 REQUIRED)
         ingot_add_model(half MODEL [[{models.name}/net.json]] CONFIG half TARGET generic)
-        ingot_add_model(full MODEL [[{models.name}/net.json]] CONFIG full TARGET generic
+        ingot_add_model(full MODEL [[{models.name}/net.json]] CONFIG full TARGET native,generic
                         OPTIONS --weights incbin --weights_file [[{models.name}/w.safetensors]])
         add_executable(app app.c)
         target_link_libraries(app full half)""",
