@@ -19,6 +19,7 @@ from compiler.targets.test_dot_products import layers
 from harness import execute
 from ranged import Ranged
 from sample_network import sample_network
+from system.images import image_support
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs x86-64 builds")
 
@@ -145,6 +146,15 @@ def test_gears(tmp_path):
         assert_each_gives(program, graph.arrays, single.run(graph.arrays))
 
 
+def test_frames(tmp_path):
+    model = image_support.convolution((1, 3, 22, 37), 19)
+    description = image_support.describe(tmp_path, model, image_support.NORMALISED)
+    single = harness.build(description, tmp_path, optimisation="-O0")
+    program = harness.build(description, tmp_path, target="x86-64", optimisation="-O0", share_all=True)
+    pixels = [image_support.frame(50, 31)]
+    assert_each_gives(program, pixels, single.run(pixels))
+
+
 def test_a_state_outlasts_a_change_of_target_in_a_library_with_external_weights(tmp_path):
     nodes = [node("Add", "x state", "sum"), node("Mul", "sum w", "y")]
     weights = add_model().graph.initializer
@@ -248,6 +258,25 @@ def test_a_cpu_that_runs_none_of_a_list_is_told_so(tmp_path):
     assert_failed(attempt(*command, "--target=avx512"), 3, "AVX512F", "rebuild with --target x86-64")
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("system", "question"),
+    [
+        ("aarch64-linux-gnu", "getauxval"),
+        ("arm64-apple-ios", "sysctlbyname"),
+        ("aarch64-w64-mingw32", "IsProcessorFeaturePresent"),
+        ("aarch64-none-elf", None),
+    ],
+)
+def test_each_arm_system_is_asked_in_its_own_way(tmp_path, system, question):
+    program = harness.generate(layers().model(), tmp_path, target="arm64")
+    flags = ("-std=c11", "-ffreestanding", *harness.WARNINGS, "-Wno-misleading-indentation", "-S", "-o", "-")
+    assembly = execute("clang", f"--target={system}", *flags, program.c_file)
+    asked = re.search("getauxval|sysctlbyname|IsProcessorFeaturePresent", assembly)
+    assert (asked and asked[0]) == question
+    assert "sdot" in assembly
+
+
 def floats():
     """It has no Gather, as QEMU 7.2 ignores a vgatherdps's indices if they are in ymm4."""
     graph = Ranged()
@@ -267,9 +296,7 @@ def floats():
         ("arm64", {"cortex-a53": "neon", "cortex-a76": "neon_dot"}),
     ],
 )
-def test_an_emulated_cpu_takes_the_best_that_it_runs(
-    tmp_path, architecture, best_of, is_quantised, compiler
-):
+def test_an_emulated_cpu_takes_the_best_that_it_runs(tmp_path, architecture, best_of, is_quantised, compiler):
     graph = layers() if is_quantised else floats()
     wanted = harness.run(graph.model(), graph.arrays, tmp_path).outputs
     program = harness.build(
