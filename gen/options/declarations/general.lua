@@ -328,11 +328,17 @@ return function(vocabulary)
     {
       name = "cc",
       argument = "CC",
-      help = "The C compiler. Default: the description's, else $CC, else cc.",
+      help = "The C compiler. Default: the description's, else $CC, else cc, else `zig cc`.",
       parse = parsers.command,
       default = { "cc" },
       variable = "CC",
       variable_is_default = true,
+      resolve = function(words, _, origins)
+        local takes_zig = origins.cc.source == "default"
+          and not paths.is_program("cc")
+          and paths.is_program("zig")
+        return takes_zig and { "zig", "cc" } or words
+      end,
       check_described = compiler.check_command,
       record = public_words.command,
       only = list.join(COMPILING, { "reproduce" }),

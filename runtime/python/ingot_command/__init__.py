@@ -23,15 +23,9 @@ def executable() -> str:
 
 def environment() -> dict[str, str]:
     """Gives the environment to run the executable in. Its PATH finds the tools by their bare names."""
-    variables = dict(os.environ)
-    machine = os.get_exec_path()
     # The pinned formatter comes first, because another version would give other bytes.
     formatter, zig = _folders("clang_format", "data", "bin"), _folders("ziglang")
-    variables["PATH"] = os.pathsep.join(formatter + machine + zig)
-    has_compiler = any(os.access(os.path.join(folder, "cc"), os.X_OK) for folder in machine)
-    if zig and not has_compiler and not variables.get("CC"):
-        variables["CC"] = "zig cc"
-    return variables
+    return os.environ | {"PATH": os.pathsep.join(formatter + os.get_exec_path() + zig)}
 
 
 def main() -> None:
