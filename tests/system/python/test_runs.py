@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import cv2
 import ml_dtypes
 import numpy as np
 import onnx
@@ -172,6 +173,17 @@ def test_an_image_model_takes_frames(tmp_path):
         assert_same(model.run(None, {name: frame}), [expected])
     with pytest.raises(ingot.InputError, match=f"'{name}' has the shape"):
         model.run(None, {name: pixels[:0]})
+
+
+def test_an_output_may_have_the_frame_s_size(tmp_path):
+    section = {"class_map": {"frame_size": True}}
+    model = ingot.compile(
+        image_support.describe(tmp_path, image_support.identity(1, 3, 8, 8), section), **QUICK
+    )
+    small, large = model.run(None, {"pixels": image_support.frame(21, 10)})
+    np.testing.assert_array_equal(
+        large, cv2.resize(small, (21, 10), interpolation=cv2.INTER_NEAREST), strict=True
+    )
 
 
 NARROW = [
