@@ -99,10 +99,10 @@ def test_a_network(tmp_path, flags, least):
 
 def test_gears_share_the_weights(tmp_path):
     g = Ranged(21, batch=(1, 9))
-    g.case("MatMul", g.tensor("batch", 256), g.weights(256, 96))
+    g.case("MatMul", g.tensor("batch", 256), g.weights(256, 384))  # no target's panels need padding
     flags = ["--weight_type", "int4", "--input_shape", "x0:-1,256", "--dynamic_batch_size", "1,9"]
     memory = harness.generate(g.model(), tmp_path, flags=flags).manifest["memory"]
-    assert memory["weight_bytes"] == 256 * 96 * 18 // BLOCK
+    assert memory["weight_bytes"] == 256 * 384 * 18 // BLOCK
 
 
 def test_inspect_says_what_is_left_and_why(tmp_path):

@@ -171,6 +171,7 @@ def test_the_manual_lists_every_rule():
     sources = "".join(path.read_text() for path in (ROOT / "gen").rglob("*.lua"))
     declared = dict(re.findall(r'name = "(\w+)",\s+exact = (true|false)', sources))
     declared |= dict.fromkeys(re.findall(r'rule = "(\w+)",\s+rounds = true', sources), "false")
+    declared |= dict.fromkeys(re.findall(r'\bRULE = "(\w+)"', sources), "true")
     table = (ROOT / "docs" / "numerics.md").read_text().split("## Rewrites")[1]
     listed = {
         name: "true" if exact == "yes" else "false"
