@@ -66,7 +66,7 @@ function tiling.plan(graph, settings)
   local built = targets.all_of(settings.target)
   local tuned = stored and tiling_file.targets(stored, built)
     or settings.measure_tilings and { timed_target(settings) }
-  local made_for = tuned and identity.of(graph, settings, tuned[1])
+  local made_for = tuned and identity.of(graph, settings, tuned[1]) or nil
   if stored then
     tiling_file.check_identity(stored, assert(made_for))
   end

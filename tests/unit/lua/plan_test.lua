@@ -12,6 +12,7 @@ local memory = require("plan.memory")
 local new_program = require("plan.program")
 local panels = require("plan.panels")
 local weights = require("plan.weights")
+local targets = require("targets")
 
 local tests = {}
 
@@ -60,7 +61,8 @@ function tests.test_choices_follow_the_knobs_of_each_node_and_leave_the_graph_al
   local s = Sketch.new({ knob = { "conv_preset@second=rows3+fetch_inputs" } })
   s:conv("second", s:conv("first", s:input("x", { 1, 2, 6, 6 }, nil, CHANNELS_LAST), 4, 1), 4, 3)
   local before, nodes = s:after(), s.entry.nodes
-  local program = new_program(module_of({ s }), s.entry.settings, { [nodes[1]] = "4x3" })
+  local tilings = { [targets.get(s.entry.settings.target)] = { [nodes[1]] = "4x3" } }
+  local program = new_program(module_of({ s }), s.entry.settings, tilings)
   choose(program)
   luaunit.assertEquals(list.pick(program.schedule.choices, nodes), {
     { tiling = "4x3", preset = {} },
