@@ -53,6 +53,7 @@ return {
   plan = { -- on the Program of that module and its targets
     { "choices", require("plan.choices") },
     { "panels", require("plan.panels") },
+    { "strips", require("plan.strips") },
     { "kernels", require("plan.kernels") },
     { "memory", require("plan.memory") },
     { "weights", require("plan.weights") },

@@ -22,7 +22,7 @@ local families = {
   probe = require("kernels.reductions.probe").kernel,
   window = require("kernels.windows.window"),
   matmul = require("kernels.products.gemm"),
-  conv = require("kernels.products.conv"),
+  conv = require("kernels.products.conv").kernel,
 }
 
 ---@param schedule Schedule

@@ -1,11 +1,10 @@
 -- Makes the entries pack each product's weights in one way, so that those are stored once. Left alone, each
 -- would take the width of panel that suits its own shape, and so would the two forms of a Winograd layer. No
--- bit depends on the choice.
+-- bit depends on the choice. In a build of several targets, strips.lua sees to that.
 local contraction = require("ir.contraction")
-local gemm_tiling = require("kernels.products.gemm_tiling")
+local conv = require("kernels.products.conv")
 local graph = require("ir.graph")
 local list = require("base.list")
-local winograd_tiling = require("kernels.products.winograd_tiling")
 
 ---@class PanelReader
 ---@field node Node
@@ -18,10 +17,7 @@ local winograd_tiling = require("kernels.products.winograd_tiling")
 ---@return table<integer, number> cycles by width
 ---@return number least
 local function estimates(node, problem, target)
-  local plans = winograd_tiling.is_taken(node, problem.choices, target)
-      and winograd_tiling.ranked(node, problem, target)
-    or gemm_tiling.ranked(problem, target)
-  local cycles = {}
+  local plans, cycles = conv.ranked(node, problem, target), {}
   for _, plan in ipairs(plans) do
     cycles[plan.width] = cycles[plan.width] or plan.cycles
   end
@@ -50,7 +46,7 @@ return function(program)
   local function is_second_form(node)
     return node.is_for_small_maps
   end
-  if not (module.gear_parameters or list.find(module:nodes(), is_second_form)) then
+  if program.schedules[2] or not (module.gear_parameters or list.find(module:nodes(), is_second_form)) then
     return
   end
   for _, entry in ipairs(module.entries) do

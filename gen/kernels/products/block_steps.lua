@@ -42,36 +42,56 @@ local function name_of(node)
   return table.concat(list.join(words, { form.roundings[1] and "to" }, form.roundings), "_")
 end
 
+---@param pointer string to a panel of words, scales or zeros
+---@param row Index
+---@param column IndexLike
+---@param strips Strips
+---@return Index
+local function place_of(pointer, row, column, strips)
+  return index.at(
+    pointer,
+    row * strips.width + strips:place(column, index.variable(pointer .. "_strip_size"))
+  )
+end
+
 ---@param node Node
----@param width integer
+---@param strips Strips
 ---@param name string
 ---@return table what every template takes
-local function basics(node, width, name)
-  local parameters = list.collect({ "weights", "scales", "zeros" }, function(field)
+local function basics(node, strips, name)
+  local parameters, sizes = {}, {}
+  for _, field in ipairs({ "weights", "scales", node.zeros and "zeros" }) do
     local parameter = field == "weights" and "words" or field
-    return node[field] and code.format("const %s *%s", dtypes[node[field].dtype].c, parameter)
-  end)
+    table.insert(parameters, code.format("const %s *%s", dtypes[node[field].dtype].c, parameter))
+    sizes[#sizes + 1] = strips.spanned > 1 and code.format("ptrdiff_t %s", parameter .. "_strip_size") or nil
+  end
   return {
     function_name = name,
-    parameters = parameters,
-    width = width,
+    parameters = list.join(parameters, sizes),
+    width = strips.width,
+    strip_starts = list.map(list.range(0, strips.spanned - 1), function(strip)
+      return place_of("words", index.of(0), strip * strips.width, strips)
+    end),
     per_word = 32 // node.coding.bits,
-    word_bytes = 4 * width,
+    word_bytes = 4 * strips.width,
     fetch_distance = FETCH_DISTANCE,
   }
 end
 
 ---@param node Node
----@param at Index in a panel's scales
+---@param block Index
+---@param column IndexLike
+---@param strips Strips
 ---@param target Target
 ---@return Code zero
 ---@return Code scale
-local function loads(node, at, target)
-  local zeros = node.zeros and spell.vector_load(index.at("zeros", at), node.zeros.dtype, 1, nil, target)
+local function loads(node, block, column, strips, target)
+  local zeros = node.zeros
+    and spell.vector_load(place_of("zeros", block, column, strips), node.zeros.dtype, 1, nil, target)
   return not zeros and code.format("vf_set(%d)", node.coding.zero)
     or node.zeros.dtype == "uint8" and code.format("vf_from_int(%s)", zeros)
     or zeros,
-    spell.vector_load(index.at("scales", at), node.scales.dtype, 1, nil, target)
+    spell.vector_load(place_of("scales", block, column, strips), node.scales.dtype, 1, nil, target)
 end
 
 ---@param form Coding
@@ -87,18 +107,19 @@ end
 
 ---@param kernel Kernel
 ---@param node Node
----@param width integer
+---@param strips Strips
 ---@return string the name of a function that dequantises a part of a panel
-function steps.unpack(kernel, node, width)
-  local form, name = node.coding, ("unpack_%d_by_%s"):format(width, name_of(node))
+function steps.unpack(kernel, node, strips)
+  local form, width = node.coding, strips.panel_width
+  local name = ("unpack_%d_by_%s%s"):format(width, name_of(node), strips.suffix)
   return kernel:define(name, "products/blocks/unpack", function()
-    local plan, word = basics(node, width, name), index.variable("word")
+    local plan, word = basics(node, strips, name), index.variable("word")
     plan.vectors, plan.word_floats =
       loops.over("at", 0, width, kernel.target.lanes, "LANES"), plan.per_word * width
     plan.block_of_word = form.block and word // (form.block // plan.per_word) or 0
     local block = form.block and index.variable("block") or index.of(0)
-    plan.zero, plan.scale = loads(node, block * width + plan.vectors.at, kernel.target)
-    plan.words_at, plan.weight = index.at("words", word * width + plan.vectors.at), weight_of(form, "")
+    plan.zero, plan.scale = loads(node, block, plan.vectors.at, strips, kernel.target)
+    plan.words_at, plan.weight = place_of("words", word, plan.vectors.at, strips), weight_of(form, "")
     plan.to = index.at("to", index.variable("place") * width + plan.vectors.at)
     return plan
   end)
@@ -139,24 +160,26 @@ end
 ---@param kernel Kernel
 ---@param node Node
 ---@param micro MicroKernel
+---@param strips Strips
 ---@param rows integer the first of the tile
 ---@return string the name of a micro-kernel that reads the words themselves
-function steps.multiply(kernel, node, micro, rows)
+function steps.multiply(kernel, node, micro, strips, rows)
   local form, width, lanes = node.coding, micro.size // micro.rows, kernel.target.lanes
   local step = form.quantises_input and "multiply_bytes" or "multiply"
-  local name = ("%s_%s_by_%s%s"):format(
+  local name = ("%s_%s_by_%s%s%s"):format(
     micro.tile,
     step,
     name_of(node),
+    strips.suffix,
     rows < micro.rows and "_" .. rows .. "_rows" or ""
   )
   return kernel:define(name, "products/blocks/" .. step, function()
-    local plan = list.changed(basics(node, width, name), { tile = micro.tile, rows = rows })
+    local plan = list.changed(basics(node, strips, name), { tile = micro.tile, rows = rows })
     local block, word = (form.quantises_input and plan_bytes or plan_floats)(plan, form)
     plan.vectors = list.map(list.range(0, width // lanes - 1), function(v)
       local vector =
-        { number = v, words = index.at("words", word * width + v * lanes), weight = weight_of(form, v) }
-      vector.zero, vector.scale = loads(node, block * width + v * lanes, kernel.target)
+        { number = v, words = place_of("words", word, v * lanes, strips), weight = weight_of(form, v) }
+      vector.zero, vector.scale = loads(node, block, v * lanes, strips, kernel.target)
       return vector
     end)
     return plan

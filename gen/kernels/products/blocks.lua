@@ -4,6 +4,7 @@
 local Formula = require("kernels.text.formula")
 local S = require("ir.size")
 local Strides = require("kernels.text.strides")
+local Strips = require("kernels.products.strips")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
@@ -24,10 +25,11 @@ local MOST_UNPACKING_ROWS = 3
 ---@param node Node
 ---@param problem Contraction
 ---@param width integer
----@return fun(batch: Index, panel: Index): Index[] where those of a panel start
+---@return fun(batch: Index, panel: Index): IndexLike[] where those of a panel start, and then the sizes of
+---their strips if it spans several
 local function operands(kernel, node, problem, width)
   local form, is_conv, rank = node.coding, node.kind == "conv", #node.weights.shape
-  local panels, pointers, sizes = integers.ceil_div(problem.columns, width), {}, {}
+  local strips, pointers, sizes = Strips.of(problem, width), {}, {}
   local each = ("%d levels of %d bits"):format(32 // form.bits, form.bits)
   local words = "words, each with " .. each .. (is_conv and ", tap by tap" or "")
   for place, field in ipairs({ "weights", "scales", node.zeros and "zeros" }) do
@@ -36,31 +38,32 @@ local function operands(kernel, node, problem, width)
     local rows = part.shape[#part.shape - 1]
     local layout = c.layout({
       { problem.batches, is_conv and "groups" or "batches" },
-      { panels, "panels" },
+      { strips.count, strips.word .. "s" },
       { rows, place == 1 and words or ("blocks of %s"):format(form.block) },
-      { width, is_conv and "filters" or "columns" },
+      { strips.width, is_conv and "filters" or "columns" },
     })
-    pointers[place] = kernel:pointer(packing.panels(part, #problem.batch_axes, width), field, layout)
-    sizes[place] = rows * width
+    pointers[place] = kernel:pointer(packing.strips(part, #problem.batch_axes, strips), field, layout)
+    sizes[place] = rows * strips.width
   end
   return function(batch, panel)
-    return list.map(pointers, function(pointer, place)
-      return index.at(pointer, (batch * panels + panel) * sizes[place])
+    local starts = list.map(pointers, function(pointer, place)
+      return index.at(pointer, strips:start(batch, panel, sizes[place]))
     end)
+    return list.join(starts, strips.spanned > 1 and sizes or {})
   end
 end
 
 ---@param kernel Kernel
 ---@param node Node
----@param width integer
----@param starts Index[] of a panel
+---@param strips Strips
+---@param starts IndexLike[] of a panel
 ---@param first_k IndexLike
 ---@param depth IndexLike
 ---@param to string scratch for those rows of the panel, from the start of a word to the end of one
 ---@return Code a statement
-local function unpacking(kernel, node, width, starts, first_k, depth, to)
-  local panel_bytes = 4 * width * node.weights.shape[#node.weights.shape - 1]
-  local unpack = steps.unpack(kernel, node, width)
+local function unpacking(kernel, node, strips, starts, first_k, depth, to)
+  local panel_bytes = 4 * strips.spanned * strips.width * node.weights.shape[#node.weights.shape - 1]
+  local unpack = steps.unpack(kernel, node, strips)
   return code.format("%s(%s, %s, %s, %d, %s);", unpack, to, first_k, depth, panel_bytes, starts)
 end
 
@@ -75,7 +78,7 @@ function blocks.whole_panel(kernel, node, plan, panel)
   local contents = ("float32 [%d of the depth][%d filters], a panel, tap by tap"):format(rows, width)
   plan.scratch.unpacked = kernel:scratch(4 * rows * width, "unpacked", contents)
   local starts = operands(kernel, node, plan.problem, width)(plan.at.batch, panel)
-  return unpacking(kernel, node, width, starts, 0, depth, "unpacked")
+  return unpacking(kernel, node, Strips.of(plan.problem, width), starts, 0, depth, "unpacked")
 end
 
 ---In place of the driver's own, for a product that quantises its input.
@@ -149,7 +152,7 @@ function blocks.weights(kernel, node, plan)
     plan.scratch.weights =
       kernel:scratch(4 * rows * width, "weights", "float32 " .. layout .. ", a part of a panel")
     weights.unpacking =
-      unpacking(kernel, node, width, weights.arguments, at.first_k, at.part_depth, "weights")
+      unpacking(kernel, node, plan.strips, weights.arguments, at.first_k, at.part_depth, "weights")
     local row = at.first_k % per_word + plan.depth.runs.at * cut.length + plan.depth.idle
     weights.arguments = { index.at("weights", row * width) }
   end
@@ -162,9 +165,12 @@ end
 function blocks.micro_kernels(kernel, node, plan)
   local micro, rows, at, lanes = plan.micro, plan.problem.rows, plan.at, kernel.target.lanes
   if not plan.weights.is_copied then
-    local short = plan.short and { multiply = steps.multiply(kernel, node, micro, plan.short.rows) }
-    plan.micro =
-      list.changed(micro, { multiply = steps.multiply(kernel, node, micro, micro.rows), short = short })
+    local short = plan.short
+      and { multiply = steps.multiply(kernel, node, micro, plan.strips, plan.short.rows) }
+    plan.micro = list.changed(
+      micro,
+      { multiply = steps.multiply(kernel, node, micro, plan.strips, micro.rows), short = short }
+    )
   end
   local panels = loops.over("panel", at.first_panel, at.end_panel)
   plan.one_row = can_read_in_place(plan)
@@ -175,7 +181,7 @@ function blocks.micro_kernels(kernel, node, plan)
       input = plan.staging and "staged" or plan.input,
       panels = panels,
       length = plan.windows.run,
-      multiply = steps.multiply(kernel, node, micro, 1),
+      multiply = steps.multiply(kernel, node, micro, plan.strips, 1),
       arguments = plan.weights.starts_of(at.batch, panels.at),
       vectors = list.map(list.range(0, #plan.finish.looped - 1), function(v)
         return { name = "r0v" .. v, column = panels.at * plan.tiling.width + v * lanes }

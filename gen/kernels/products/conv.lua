@@ -2,25 +2,44 @@
 local contraction = require("ir.contraction")
 local gemm = require("kernels.products.gemm")
 local gemm_tiling = require("kernels.products.gemm_tiling")
+local list = require("base.list")
 local planar = require("kernels.products.planar")
 local winograd = require("kernels.products.winograd")
 local winograd_tiling = require("kernels.products.winograd_tiling")
+
+local conv = {}
+
+---@param node Node a conv or a matmul
+---@param problem Contraction
+---@param target Target
+---@return { width: integer, cycles: number }[] the tilings of its kernel of panels, from the lowest estimate
+function conv.ranked(node, problem, target)
+  return winograd_tiling.is_taken(node, problem.choices, target)
+      and winograd_tiling.ranked(node, problem, target)
+    or gemm_tiling.ranked(problem, target)
+end
+
+---@param node Node
+---@param choices Choices
+---@param target Target
+---@return Kernel? the one for few filters, where that is the fastest
+function conv.planar(node, choices, target)
+  local has_few_filters = node.output.shape[#node.output.shape] < target.lanes
+  -- Floats must keep the bits of Winograd's algorithm.
+  if node.winograd and not node.zero or node.coding or not has_few_filters then
+    return nil
+  end
+  local rival = conv.ranked(node, contraction.of(node, list.changed(choices, { strips = false })), target)[1]
+  return planar(node, choices, target, rival.cycles + contraction.epilogue_cycles(node, target))
+end
 
 ---@param node Node
 ---@param choices Choices
 ---@param target Target
 ---@return Kernel
-return function(node, choices, target)
-  local is_winograd = winograd_tiling.is_taken(node, choices, target)
-  local usual = is_winograd and winograd or gemm
-  local has_few_filters = node.output.shape[#node.output.shape] < target.lanes
-  -- Floats must keep the bits of Winograd's algorithm.
-  if is_winograd and not node.zero or choices.tiling or node.coding or not has_few_filters then
-    return usual(node, choices, target)
-  end
-  local problem = contraction.of(node, choices)
-  local rivals = is_winograd and winograd_tiling.ranked(node, problem, target)
-    or gemm_tiling.ranked(problem, target)
-  return planar(node, choices, target, rivals[1].cycles + contraction.epilogue_cycles(node, target))
-    or usual(node, choices, target)
+function conv.kernel(node, choices, target)
+  return not choices.tiling and conv.planar(node, choices, target)
+    or (winograd_tiling.is_taken(node, choices, target) and winograd or gemm)(node, choices, target)
 end
+
+return conv

@@ -4,6 +4,7 @@ local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local Strides = require("kernels.text.strides")
+local Strips = require("kernels.products.strips")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
@@ -17,12 +18,12 @@ local list = require("base.list")
 local loops = require("kernels.text.loops")
 local micro_kernel = require("kernels.products.micro_kernel")
 local one_row = require("kernels.products.gemm_one_row")
-local packing = require("kernels.products.packing")
 local plan_blocks = require("kernels.products.blocks")
 local plan_finish = require("kernels.products.gemm_finish")
 local plan_lines = require("kernels.products.gemm_lines")
 local plan_rows = require("kernels.products.gemm_rows")
 local plan_tasks = require("kernels.products.tasks")
+local plan_weights = require("kernels.products.gemm_weights")
 local staging = require("kernels.products.staging")
 local view = require("ir.view")
 local walks = require("kernels.products.walks")
@@ -36,6 +37,7 @@ local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
 ---@class GemmPlan: { [string]: any }
 ---@field problem Contraction
 ---@field tiling Tiling
+---@field strips Strips
 ---@field kind MicroKernelKind
 ---@field dot Dot? of an integer product
 ---@field zero Piece? its zero point
@@ -106,6 +108,9 @@ local function choose_weights(node, plan, target)
   local is_cheap = dtype.bytes == 2 and (fewest_tiles < FEWEST_WIDENING_TILES or is_small)
   local is_copied = not is_packed or dtype.name ~= plan.kind.weights and is_reused and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
+  if plan.strips.width > tiling.width then
+    fetches = false -- the panel before it has read the same lines
+  end
   if node.coding then
     is_copied, fetches = plan_blocks.are_copied(node, plan), false
   end
@@ -213,61 +218,6 @@ local function plan_panels(kernel, plan)
   end
 end
 
----Where the micro-kernel finds a part of a panel, and the next one.
----@param kernel Kernel
----@param node Node
----@param plan GemmPlan
-local function plan_weights(kernel, node, plan)
-  local problem, weights, at, cut = plan.problem, plan.weights, plan.at, plan.cut
-  local width, panels, run = plan.tiling.width, plan.tiling.panels, plan.depth.runs.at
-  local layout = c.layout({ { cut.runs * cut.length, "of the depth" }, { width, plan.words.columns } })
-  if weights.is_copied then
-    local bytes = dtypes[plan.kind.weights].bytes * cut.runs * S.high(cut.length) * width
-    plan.scratch.weights =
-      kernel:scratch(bytes, "weights", ("%s %s, a part of a panel"):format(plan.kind.weights, layout))
-  end
-  local panel_size =
-    index.stride(weights, "panel_size", (plan.dot and dots.padded(problem.depth) or problem.depth) * width)
-  weights.panel, weights.widened = at.panel, weights.is_packed and weights.is_copied and at.part_depth * width
-  weights.arguments = {
-    index.at(
-      weights.is_copied and "weights" or "packed",
-      run * (cut.length * width) + plan.depth.idle * width
-    ),
-  }
-  plan.packing = not weights.is_packed and packing.at_run_time(kernel, problem, plan.tiling, at, layout)
-  if weights.offsets then
-    local zero = plan.dot.origin == 0 and plan.zero or code.format("%s ^ %d", plan.zero, plan.dot.origin)
-    weights.offsets = { weights.is_copied and "weights" or "packed", at.part_depth, zero }
-  end
-  if weights.is_packed then
-    local pointer = packing.operand(kernel, node, problem, width)
-    function weights.start_of(panel)
-      return index.at(pointer, (at.batch * panels + panel) * panel_size)
-    end
-    weights.packed = weights.start_of(at.panel) + at.first_k * width
-  end
-  weights.ahead = false
-  if weights.fetching then
-    local step = integers.ceil_div(dtypes[weights.dtype].bytes * width, plan.tile_count)
-    kernel.size_names[step] = "fetch_step"
-    local ends_early = plan.tasks.is_sliced or plan.groups.head
-    local has_more = ends_early and index.less(at.panel, panels - 1)
-    local to_next_group =
-      index.let(weights, "to_next_group", index.choose(has_more, panel_size - at.first_k * width, 0))
-    local next_part = at.part_depth * width - (at.panel - at.group) * panel_size
-    local distance =
-      index.let(weights, "to_next_part", index.choose(plan.depth.goes_on, next_part, to_next_group))
-    distance = index.choose(index.less(at.panel + 1, at.group_end), panel_size, distance)
-    weights.ahead = index.at("packed", cut.count == 1 and has_more and to_next_group or distance)
-    local runs_done = at.slot // plan.tiling.tile.rows * cut.runs + run
-    list.extend(
-      weights.arguments,
-      { index.at("ahead", runs_done * (cut.length * step) + plan.depth.idle * step), step }
-    )
-  end
-end
-
 ---@param kernel Kernel
 ---@param plan GemmPlan
 local function name_sizes(kernel, plan)
@@ -302,7 +252,7 @@ return function(node, choices, target)
   plan.words = node.kind == "conv" and { rows = "pixels", columns = "filters" }
     or { rows = "rows", columns = "columns" }
   plan.tile_count = integers.ceil_div(blocks.rows, tiling.tile.rows)
-  plan.dot = tiling.dot
+  plan.dot, plan.strips = tiling.dot, Strips.of(problem, tiling.width)
   plan.zero = node.zero and dots.zero_point(kernel, problem)
   plan.quantises_input = node.coding and node.coding.quantises_input or false
   local plan_reading = plan.quantises_input and plan_blocks.input or plan_input
@@ -324,6 +274,7 @@ return function(node, choices, target)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
+    strips = not plan.weights.is_copied and plan.strips or nil,
     save = plan.cut.count ~= 1 or plan.finish.is_long or across ~= false,
     resume = plan.cut.count ~= 1,
     dot = plan.dot,

@@ -35,6 +35,7 @@ function one_row.plan(kernel, plan, count)
     vectors = vectors,
     input = plan.staging and "staged" or plan.input,
     packed = plan.weights.start_of(index.least(groups.at + each.at, at.end_panel - 1)),
+    arguments = { "panels", plan.weights.distance },
     multiply = micro_kernel.define_across(kernel, plan.micro, plan.weights.dtype, count),
     column = groups.at * width + vectors.at,
   }

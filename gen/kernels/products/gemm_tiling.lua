@@ -1,6 +1,7 @@
 -- Chooses a product's register tile and its cache blocks. No choice here changes a bit of the result, because
 -- every output is one chain of fused multiply-adds in the order of its depth, or an exact integer.
 local S = require("ir.size")
+local Strips = require("kernels.products.strips")
 local block_steps = require("kernels.products.block_steps")
 local contraction = require("ir.contraction")
 local dots = require("kernels.products.dots")
@@ -223,7 +224,7 @@ function tiling.ranked(problem, target)
   local staged = problem.is_staged and staged_blocks(bounded, target)
   local kind = micro_kernel.kind(problem, target)
   local tiles = list.filter(kind.tiles, function(tile)
-    return not problem.choices.panel_width or problem.choices.panel_width == tile.vectors * target.lanes
+    return Strips.allow(problem, tile.vectors * target.lanes)
   end)
   local plans = {}
   for _, dot in ipairs(dots.choices(problem, kind)) do

@@ -1,5 +1,6 @@
 -- Plans the micro-kernel that products and Winograd convolutions share: a tile of accumulators, and the
 -- function that adds products to it. A driver knows no more of either than a MicroKernel says.
+local Strips = require("kernels.products.strips")
 local block_steps = require("kernels.products.block_steps")
 local code = require("kernels.text.code")
 local dots = require("kernels.products.dots")
@@ -15,6 +16,7 @@ local spell = require("kernels.text.spell")
 ---@field multiply string
 ---@field short { multiply: string, rows: integer }? the same for the first rows alone
 ---@field rows integer
+---@field strips Strips if a panel spans several, each function that reads it takes `strip_size` last
 ---@field size integer outputs in the tile
 ---@field input_type string
 ---@field weights_type string
@@ -30,6 +32,7 @@ local spell = require("kernels.text.spell")
 ---@field dot Dot? of an integer product
 ---@field offsets boolean? whether it calls _find_offsets and _add_offsets
 ---@field is_bare boolean? it needs only the tile, and multiplies in its own way
+---@field strips Strips? of the weights, unless those are in scratch
 ---@field short_rows integer? of a second function, which leaves the other rows as they are
 
 local micro_kernel = {}
@@ -57,12 +60,23 @@ end
 local function plan_of(kind, tile, use, target)
   local width, lanes = tile.vectors * target.lanes, target.lanes
   local name = ("%s_%dx%d"):format(kind.accumulator == "int32" and "int_tile" or "tile", tile.rows, width)
+  local strips = use.strips or Strips.new(width, width)
+  local strip_parameter = strips.spanned > 1 and ", ptrdiff_t strip_size" or ""
   local plan = {
     tile = name,
     multiply = name
       .. "_multiply"
       .. (use.weights == kind.weights and "" or "_" .. use.weights)
-      .. (use.fetching and "_" .. use.fetching or ""),
+      .. (use.fetching and "_" .. use.fetching or "")
+      .. strips.suffix,
+    strips = strips,
+    strip_parameter = code.format(strip_parameter),
+    more_parameters = code.format(
+      (use.fetching and ", const char *ahead, ptrdiff_t ahead_step" or "") .. strip_parameter
+    ),
+    more_arguments = code.format(
+      (use.fetching and ", ahead, ahead_step" or "") .. (strips.spanned > 1 and ", strip_size" or "")
+    ),
     rows = tile.rows,
     vectors = tile.vectors,
     width = width,
@@ -80,7 +94,8 @@ local function plan_of(kind, tile, use, target)
     sums = {},
   }
   for v = 0, tile.vectors - 1 do
-    plan.loads[v] = spell.vector_load(index.at("weights", v * lanes), use.weights, 1, nil, target)
+    plan.loads[v] =
+      spell.vector_load(index.at("weights", strips:place(v * lanes)), use.weights, 1, nil, target)
   end
   for r = 0, tile.rows - 1 do
     local row = list.map(list.range(0, tile.vectors - 1), function(v)
@@ -102,10 +117,11 @@ end
 ---@return table the same for bytes, with its function defined
 local function define_quads(kernel, plan, dot, suffix)
   local lanes = kernel.target.lanes
-  local function loads(pointer, first)
+  local function loads(pointer, quad)
     local each = {}
     for v = 0, plan.vectors - 1 do
-      each[v] = code.format("vi_load_bytes(%s)", index.at(pointer, dots.QUAD * (first + v * lanes)))
+      local place = plan.strips:place(v * lanes, nil, dots.QUAD) + quad * dots.QUAD * plan.strips.width
+      each[v] = code.format("vi_load_bytes(%s)", index.at(pointer, place))
     end
     return each
   end
@@ -113,10 +129,8 @@ local function define_quads(kernel, plan, dot, suffix)
     dot = dot,
     turn = dot.turn or dot.step,
     multiply = ("%s_%s%s"):format(plan.tile, dot.name, suffix),
-    more_parameters = code.format(plan.fetching and ", const char *ahead, ptrdiff_t ahead_step" or ""),
-    more_arguments = code.format(plan.fetching and ", ahead, ahead_step" or ""),
     loads = loads("weights", 0),
-    next_loads = loads("weights", plan.width),
+    next_loads = loads("weights", 1),
     -- In this order gcc addresses the odd half by a positive offset, which reaches further on a Cortex-M.
     halves = { { name = "odd", place = code.format("odd + k") }, { name = "even", place = "k" } },
     extra_loads = {},
@@ -149,8 +163,9 @@ local planned = {}
 ---@param use MicroKernelUse
 ---@return MicroKernel
 function micro_kernel.define(kernel, kind, tile, use)
+  local suffix = (use.fetching and "_" .. use.fetching or "") .. (use.strips and use.strips.suffix or "")
   local key =
-    table.concat({ kernel.target.name, kind.input, use.weights, tile.rows, tile.vectors, use.fetching }, " ")
+    table.concat({ kernel.target.name, kind.input, use.weights, tile.rows, tile.vectors, suffix }, " ")
   local plan = planned[key] or plan_of(kind, tile, use, kernel.target)
   planned[key] = plan
   kernel:define(plan.tile, "products/micro_kernel/tile", plan)
@@ -160,10 +175,11 @@ function micro_kernel.define(kernel, kind, tile, use)
     end
   end
   if use.dot then
-    local suffix = use.fetching and "_" .. use.fetching or ""
     local whole, rows = define_quads(kernel, plan, use.dot, suffix), use.short_rows
-    for _, step in ipairs(use.offsets and { "find_offsets", "add_offsets" } or {}) do
-      kernel:define(plan.tile .. "_" .. step, "products/micro_kernel/" .. step, whole)
+    if use.offsets then
+      whole.find_offsets = plan.tile .. "_find_offsets" .. plan.strips.suffix
+      kernel:define(whole.find_offsets, "products/micro_kernel/find_offsets", whole)
+      kernel:define(plan.tile .. "_add_offsets", "products/micro_kernel/add_offsets", whole)
     end
     whole.short = rows
       and define_quads(
@@ -195,11 +211,14 @@ function micro_kernel.define_across(kernel, micro, dtype, count)
   local vectors = #micro.accumulators // micro.rows
   local sums = list.map(list.slice(micro.accumulators, 1, count * vectors), function(sum, place)
     local panel, lane = (place - 1) // vectors, (place - 1) % vectors * kernel.target.lanes
-    local from =
-      code.format("panels[%d] + %s", panel, index.variable("k") * (micro.size // micro.rows) + lane)
+    local from = code.format(
+      "panels[%d] + %s",
+      panel,
+      index.variable("k") * micro.strips.width + micro.strips:place(lane)
+    )
     return { name = sum.name, weights = spell.vector_load(from, dtype, 1, nil, kernel.target) }
   end)
-  local name = ("%s_multiply_%d_%s_panels"):format(micro.tile, count, dtype)
+  local name = ("%s_multiply_%d_%s_panels%s"):format(micro.tile, count, dtype, micro.strips.suffix)
   return kernel:define(
     name,
     "products/micro_kernel/across",

@@ -1,5 +1,5 @@
--- Packs weights into panels: for each batch and each `width` columns, the rows of those columns one after
--- another. The last panel is filled with zeros. Constants are packed when they are written out.
+-- Packs weights into strips: for each batch and each `width` columns, the rows of those columns one after
+-- another. Zeros follow the last column. Constants are packed when they are written out.
 -- Bytes lie in quads: four rows go together, column by column, and zeros fill up the depth.
 local Formula = require("kernels.text.formula")
 local S = require("ir.size")
@@ -8,7 +8,6 @@ local code = require("kernels.text.code")
 local constants = require("ir.constants")
 local dots = require("kernels.products.dots")
 local index = require("kernels.text.index")
-local integers = require("base.integers")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local spell = require("kernels.text.spell")
@@ -34,25 +33,26 @@ function packing.again(packed, twins)
 end
 
 ---@param weights View [outer..., columns]
----@param batch_rank integer how many of the outer axes come before the panels
----@param width integer
+---@param batch_rank integer how many of the outer axes come before the strips
+---@param strips { width: integer, count: integer }
 ---@param in_quads boolean?
 ---@return View
-function packing.panels(weights, batch_rank, width, in_quads)
-  local rank = #weights.shape
+function packing.strips(weights, batch_rank, strips, in_quads)
+  local rank, width = #weights.shape, strips.width
   local columns = weights.shape[rank]
   local shape = list.with(weights.shape, rank, width)
   shape[rank - 1] = in_quads and dots.padded(shape[rank - 1]) or shape[rank - 1]
-  table.insert(shape, batch_rank + 1, integers.ceil_div(columns, width))
+  table.insert(shape, batch_rank + 1, strips.count)
   local forms, key =
-    packed_forms[weights.tensor] or {}, ("%s %d %d %s"):format(weights:key(), batch_rank, width, in_quads)
+    packed_forms[weights.tensor] or {},
+    ("%s %d %d %d %s"):format(weights:key(), batch_rank, width, strips.count, in_quads)
   packed_forms[weights.tensor] = forms
   if not forms[key] then
     forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
     recipes[forms[key]] = {
       weights = weights,
       pack = function(twin)
-        return packing.panels(twin, batch_rank, width, in_quads)
+        return packing.strips(twin, batch_rank, strips, in_quads)
       end,
     }
     forms[key].pack = function()
@@ -100,11 +100,11 @@ local TAPS = { x = "kernel columns", y = "kernel rows", z = "kernel planes" }
 ---@param kernel Kernel
 ---@param node Node
 ---@param problem Contraction
----@param width integer? of a panel; without one, the weights are widened to float32 and not cut
+---@param strips Strips? without them, the weights are widened to float32 and not cut
 ---@param by_channel boolean? each channel's taps lie together, and not each tap's channels
 ---@return string pointer
-function packing.operand(kernel, node, problem, width, by_channel)
-  local weights, is_conv = problem.weights, node.kind == "conv"
+function packing.operand(kernel, node, problem, strips, by_channel)
+  local weights, is_conv, width = problem.weights, node.kind == "conv", strips and strips.width
   local depth = list.map(problem.axes, function(axis)
     return { axis.kernel, TAPS[axis.name] or "taps" }
   end)
@@ -115,7 +115,7 @@ function packing.operand(kernel, node, problem, width, by_channel)
   )
   local outer = {
     { problem.batches, is_conv and "groups" or "batches" },
-    { integers.ceil_div(problem.columns, width or problem.columns), "panels" },
+    strips and { strips.count, strips.word .. "s" } or { 1, "panels" },
   }
   local across = { { width or problem.columns, is_conv and "filters" or "columns" } }
   local layout = c.layout(list.join(outer, depth, across))
@@ -137,14 +137,16 @@ function packing.operand(kernel, node, problem, width, by_channel)
   then
     layout = layout .. ", transposed: these columns are the model's rows"
   end
-  if not width then
+  if not strips then
     return kernel:pointer(packing.widened(weights), "weights", layout)
   elseif by_channel then
     weights = weights:split_axis(2, { problem.depth // problem.channels, problem.channels }):move_axis(2, 3)
   end
-  layout = problem.columns % width == 0 and layout or layout .. "; the last panel ends in zeros"
+  layout = problem.columns == strips.count * width and layout
+    or layout
+      .. (problem.choices.strips and "; zeros follow the last column" or "; the last panel ends in zeros")
   return kernel:pointer(
-    packing.panels(weights, #problem.batch_axes, width, problem.zero and true),
+    packing.strips(weights, #problem.batch_axes, strips, problem.zero and true),
     "weights",
     layout
   )

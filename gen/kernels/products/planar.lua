@@ -6,6 +6,7 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
+local Strips = require("kernels.products.strips")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local contraction = require("ir.contraction")
@@ -17,6 +18,7 @@ local list = require("base.list")
 local loops = require("kernels.text.loops")
 local packing = require("kernels.products.packing")
 local plan_tasks = require("kernels.products.tasks")
+local spell = require("kernels.text.spell")
 local staging = require("kernels.products.staging")
 local tier = require("ir.expr.tier")
 
@@ -179,8 +181,46 @@ local function paired_weights(kernel, problem, tiling)
     { problem.columns, "filters" },
     { 2, "of the pair" },
   })
-  local packed = packing.panels(by_filter, 2, 2)
+  local packed = packing.strips(by_filter, 2, Strips.new(2, problem.channels))
   return kernel:pointer(packed, "weights", layout), list.product(packed.shape, 2)
+end
+
+---@param kernel Kernel
+---@param node Node
+---@param problem Contraction whose weights are in shared strips
+---@param tiling PlanarTiling
+---@param batch Index
+---@return table plan for planar/weights.c.in
+local function plan_copy(kernel, node, problem, tiling, batch)
+  local taps, filters, paired = problem.depth // problem.channels, problem.columns, node.zero and 2 or 1
+  local strips, unit = Strips.of(problem, filters), node.zero and dots.QUAD or 1
+  local plan = {
+    layout = c.layout({
+      { taps, "taps" },
+      { tiling.planes, "planes" },
+      { filters, "filters" },
+      { paired, "of the pair" },
+    }),
+    source_type = dtypes[problem.weights.dtype].c,
+    type = node.zero and "int16_t" or "float",
+    taps = loops.over("tap", 0, taps),
+    channels = loops.over("channel", 0, tiling.planes * paired),
+    filters = loops.over("filter", 0, filters),
+  }
+  local channel, size =
+    plan.channels.at, (node.zero and dots.padded(problem.depth) or problem.depth) * strips.width
+  local k = index.let(plan, "k", plan.taps.at * problem.channels + channel)
+  local from = k // unit * (unit * strips.width) + strips:place(plan.filters.at, size, unit) + k % unit
+  local value, exists = code.format("packed[%s]", from), index.less(channel, problem.channels)
+  value = node.zero and value or spell.widened(value, problem.weights.dtype)
+  plan.value = exists == true and value or code.format("%s ? %s : 0", exists --[[@as Code]], value)
+  plan.to = ((plan.taps.at * tiling.planes + channel // paired) * filters + plan.filters.at) * paired
+    + channel % paired
+  plan.packed = index.at(packing.operand(kernel, node, problem, strips), batch * (strips.count * size))
+  plan.scratch =
+    kernel:scratch(4 * taps * tiling.planes * filters, "weights", plan.layout .. ", a group's weights")
+  plan.mark = batch + 1
+  return plan
 end
 
 ---@param kernel Kernel
@@ -202,12 +242,15 @@ local function plan_driver(kernel, node, problem, tiling)
     kernel:pointer(problem.input, "input"),
     Formula.offset(problem.input, { { variable = at.batch, axes = { 1 } } })
   ) + Formula.offset(contraction.image_walk(problem), { image })
+  plan.element, plan.vector = node.zero and "int32_t" or "float", node.zero and "vi" or "vf"
+  plan.zero = node.zero ~= nil and dots.zero_point(kernel, problem)
+  plan.copy = problem.choices.strips ~= nil and plan_copy(kernel, node, problem, tiling, at.batch)
   local weights, group_size
-  if node.zero then
-    plan.element, plan.vector, plan.zero = "int32_t", "vi", dots.zero_point(kernel, problem)
+  if plan.copy then
+    weights, group_size = "weights", 0
+  elseif node.zero then
     weights, group_size = paired_weights(kernel, problem, tiling)
   else
-    plan.element, plan.vector, plan.zero = "float", "vf", false
     weights, group_size = packing.operand(kernel, node, problem), problem.depth * filters
   end
   plan.weights = index.at(weights, at.batch * group_size)

@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
+local Strips = require("kernels.products.strips")
 local blocks = require("kernels.products.blocks")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
@@ -159,7 +160,8 @@ local function plan_finish(kernel, node, plan)
   local finish = { down = loops.over("i", 0, place.height), across = loops.over("j", 0, place.width) }
   local first_column = index.let(finish, "first_column", index.counter("panel", plan.tiling.panels) * width)
   finish.vectors = loops.over("at", 0, index.least(width, columns - first_column), lanes, "LANES")
-  finish.taps, finish.sums = index.at("taps", finish.vectors.at), index.at("sums", finish.vectors.at)
+  finish.taps = index.at("taps", plan.weights.strips:place(finish.vectors.at))
+  finish.sums = index.at("sums", finish.vectors.at)
   finish.y, finish.x = place.top + finish.down.at, place.left + finish.across.at
   finish.column, finish.outputs = first_column + finish.vectors.at, plan.y.outputs * plan.x.outputs
   finish.result = finish.down.at * plan.x.outputs + finish.across.at
@@ -175,41 +177,53 @@ end
 ---@param plan WinogradPlan
 local function plan_weights(kernel, node, plan)
   local problem, tiling, at, taps = plan.problem, plan.tiling, plan.at, plan.y.taps * plan.x.taps
-  local by_tap, width = plan.zero or problem.choices.packs_by_tap, tiling.width
-  local weights = { tap_stride = by_tap and problem.channels * width or width }
+  local by_tap = plan.zero or problem.choices.packs_by_tap
+  local strips = node.coding and Strips.new(tiling.width, problem.columns) or Strips.of(problem, tiling.width)
+  local width, bytes_each = strips.width, dtypes[problem.weights.dtype].bytes
+  local weights = { tap_stride = by_tap and problem.channels * width or width, strips = strips }
   local depth = problem.zero and dots.padded(problem.depth) or problem.depth
-  local panel_size = index.stride(weights, "panel_size", depth * width)
+  local strip_size = index.stride(weights, strips.are_panels and "panel_size" or "strip_size", depth * width)
   local channel_stride = index.stride(weights, "channel_stride", by_tap and width or taps * width)
   weights.part = index.at("packed", at.first_channel * channel_stride)
+  weights.distance = strips.spanned > 1 and strip_size or nil
+  -- By channel, a part has a run in each of its strips, and those are fetched in turn.
+  weights.turns = by_tap and 1 or strips.spanned
   if node.coding then
     weights.unpacking = blocks.whole_panel(kernel, node, plan, plan.panels.at)
     weights.packed, weights.next = "unpacked", "unpacked"
   else
     local pointer = index.at(
-      packing.operand(kernel, node, problem, width, not by_tap),
-      at.batch * tiling.panels * panel_size
+      packing.operand(kernel, node, problem, strips, not by_tap),
+      at.batch * strips.count * strip_size
     )
+    local function start_of(panel)
+      return pointer + strips:start(index.of(0), panel, strip_size, plan.zero and dots.QUAD or 1)
+    end
     -- By tap, a part is spread over its panel, so as much of the next panel is fetched instead.
     local done = plan.panels.at * problem.channels
       + at.first_channel
       + (by_tap and problem.channels or at.count)
-    weights.packed = pointer + plan.panels.at * panel_size
-    weights.next = pointer
-      + done % (tiling.panels * problem.channels) * (by_tap and taps * width or channel_stride)
+    done = done % (tiling.panels * problem.channels)
+    weights.packed = start_of(plan.panels.at)
+    weights.next = by_tap and pointer + done * (taps * tiling.width)
+      or strips.are_panels and pointer + done * channel_stride
+      or start_of(done // problem.channels) + done % problem.channels * channel_stride
   end
   plan.weights = weights
 
-  local bytes = taps * plan.paired * kernel.target.lanes * dtypes[problem.weights.dtype].bytes
+  local bytes = taps * plan.paired * kernel.target.lanes * bytes_each
   bytes = problem.choices.preset.fetches_weights == false and 0 or bytes
   plan.early_step = bytes * TRANSFORM_IN_TILES
     // (TRANSFORM_IN_TILES + tiling.rows)
     // CACHE_LINE * CACHE_LINE
-  local steps = plan.positions * integers.ceil_div(tiling.rows, tiling.tile.rows)
+  local positions = plan.positions // weights.turns * weights.turns
+  local steps = positions * integers.ceil_div(tiling.rows, tiling.tile.rows)
   plan.ahead_step = integers.ceil_div((bytes - plan.early_step) * tiling.tile.vectors, steps)
-  plan.ahead = index.at(
-    "next",
-    at.count // plan.paired * tiling.tile.vectors * index.stride({}, "early_step", plan.early_step)
-  )
+  local vectors = integers.ceil_div(tiling.tile.vectors, weights.turns)
+  plan.ahead =
+    index.at("next", at.count // plan.paired * vectors * index.stride({}, "early_step", plan.early_step))
+  weights.arguments = { "next", "early_step", weights.distance }
+  plan.fetching = { plan.ahead, "ahead_step", weights.turns > 1 and strip_size * bytes_each or nil }
 end
 
 ---@param kernel Kernel

@@ -1,6 +1,8 @@
 -- Plans the steps of a Winograd convolution, which layers share. Each is named by all that its text
 -- depends on. A plane holds one position of every tile's transform, and so is one plain matrix product.
 local code = require("kernels.text.code")
+local dots = require("kernels.products.dots")
+local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -29,6 +31,7 @@ local function names_of(plan, target)
   local whole = plan.zero and "_whole" or ""
   local faint = plan.staging.faint and "_unless_faint" or ""
   local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
+  manner = plan.weights.turns > 1 and manner .. "_fetching_" .. plan.weights.turns or manner
   local heights = table.concat(list.field(plan.micros, "rows"), "_or_")
   return {
     pixels = stem .. "pixels_" .. problem.input.dtype,
@@ -39,11 +42,12 @@ local function names_of(plan, target)
     is_balanced = stem .. "is_balanced_" .. input .. faint,
     direct = ("%sdirect_%s_by_%s"):format(stem, input, problem.weights.dtype),
     output = stem .. "output" .. whole,
-    weights = ("%sweights_%s_%s%s"):format(
+    weights = ("%sweights_%s_%s%s%s"):format(
       stem,
       problem.weights.dtype,
       panel,
-      by_tap and "_of_" .. problem.channels or ""
+      by_tap and "_of_" .. problem.channels or "",
+      plan.weights.strips.suffix
     ),
     multiply = ("%smultiply_%sx%s%s%s"):format(stem, heights, panel, whole, manner),
   }
@@ -219,8 +223,21 @@ function steps.weights(plan, target)
   local transform, read, written = both_axes(plan, "weights", "taps", "size")
   local step, at = { transform = transform, width = plan.tiling.width }, index.variable("at")
   local channel_stride = index.stride(step, "channel_stride", plan.weights.channel_stride)
-  local offset = index.variable("channel") * channel_stride + index.counter("filter", step.width)
-  step.taps = index.at("packed", plan.problem.choices.packs_by_tap and at or offset)
+  local strips, channel, filter =
+    plan.weights.strips, index.variable("channel"), index.counter("filter", step.width)
+  local unit, quad = plan.zero and dots.QUAD or 1, index.variable("quad")
+  local is_one_run = strips.are_panels and (plan.zero or plan.problem.choices.packs_by_tap)
+  local offset = (plan.zero and channel * (unit * strips.width) or channel * channel_stride)
+    + strips:place(filter, nil, unit)
+  step.taps = is_one_run and (plan.zero and code.format("packed + 4 * %s", quad) or index.at("packed", at))
+    or index.at("packed", offset)
+  step.strip_parameter = code.format(strips.spanned > 1 and ", ptrdiff_t strip_size" or "")
+  step.fetched = code.format("at / LANES * ahead_step")
+  if plan.weights.turns > 1 then
+    local bytes = index.variable("strip_size") * dtypes[plan.problem.weights.dtype].bytes
+    local own = channel * strips.width + filter % strips.width
+    step.fetched = filter // strips.width * bytes + own // target.lanes * index.variable("ahead_step")
+  end
   local taps = index.at("taps", read * index.stride(step, "tap_stride", plan.weights.tap_stride))
   transform.load = load_weights(taps, plan, target)
   local to = index.at("planes", written * index.variable("plane") + at)
@@ -231,6 +248,8 @@ end
 function steps.multiply(plan)
   local lower = plan.micros[2]
   return {
+    turns = plan.weights.turns > 1 and plan.weights.turns,
+    strip_parameter = code.format(plan.weights.turns > 1 and ", ptrdiff_t strip_bytes" or ""),
     tile_rows = plan.tiling.tile.rows,
     cases = list.map(plan.micros, function(micro)
       local rows = loops.unrolled("r", micro.rows)

@@ -1,5 +1,6 @@
 -- Chooses a Winograd convolution's register tile and cache blocks. None of them changes a bit of the result.
 local S = require("ir.size")
+local Strips = require("kernels.products.strips")
 local contraction = require("ir.contraction")
 local gemm_tiling = require("kernels.products.gemm_tiling")
 local integers = require("base.integers")
@@ -137,8 +138,7 @@ function tiling.ranked(node, problem, target)
   }
   local plans = {}
   for vectors = 1, MOST_TILE_VECTORS do
-    local is_allowed = not problem.choices.panel_width
-      or problem.choices.panel_width == vectors * target.lanes
+    local is_allowed = Strips.allow(problem, vectors * target.lanes)
     for rows = 1, MOST_TILE_ROWS do
       -- A product of words takes a register before it is added.
       local registers = rows * vectors + math.min(rows, vectors) + (problem.zero and 1 or 0)
@@ -160,7 +160,7 @@ function tiling.is_taken(node, choices, target)
     return node.winograd ~= nil and not node.zero
   end
   -- The answer must hold whatever width the weights are then given.
-  local problem = contraction.of(node, list.changed(choices, { panel_width = false }))
+  local problem = contraction.of(node, list.changed(choices, { panel_width = false, strips = false }))
   return tiling.ranked(node, problem, target)[1].cycles < gemm_tiling.ranked(problem, target)[1].cycles
 end
 

@@ -1,5 +1,6 @@
 -- Plans how a window's tile reads its inputs and weights, and which of them may fall in the padding.
 local S = require("ir.size")
+local Strips = require("kernels.products.strips")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
@@ -84,16 +85,17 @@ end
 
 ---@param window Window
 ---@param planes WindowPlanes gets a binding
----@param packs boolean?
+---@param choices Choices
 ---@return fun(row: Index, column: Index): Code a vector of weights
-function reading.weights(window, planes, packs)
+function reading.weights(window, planes, choices)
   local target, weights, lanes = window.kernel.target, window.node.weights, window.channels.lanes
   local last, layout, to_vector = #weights.shape, nil, index.of(0)
   local channel_stride, lane_stride = weights.strides[last], weights.strides[last]
-  if packs and weights.tensor.role == "constant" then
+  if choices.packs_taps and weights.tensor.role == "constant" then
     -- Bytes take no more room than in the model, and their last vector may start anywhere.
-    local width = window.node.zero and S.high(weights.shape[last]) or target.lanes
-    local packed, kernel = packing.panels(weights, 0, width), window.node.geometry.kernel
+    local width = window.node.zero and S.high(weights.shape[last]) or choices.tap_lanes or target.lanes
+    local strips, kernel = Strips.new(width, weights.shape[last]), window.node.geometry.kernel
+    local packed = packing.strips(weights, 0, strips)
     lanes = window.node.zero and lanes
     layout = c.layout({
       { packed.shape[1], "vectors of channels" },
@@ -103,7 +105,8 @@ function reading.weights(window, planes, packs)
       { width, "channels" },
     }) .. (weights.shape[last] % width ~= 0 and "; the last vector ends in zeros" or "")
     local taps = window.node.zero and 1 or list.product(kernel)
-    to_vector = window.channels.at * window.strides:constant("taps_per_channel", taps)
+    local within = (window.node.zero or width == target.lanes) and 0 or window.channels.at % width
+    to_vector = (window.channels.at - within) * window.strides:constant("taps_per_channel", taps) + within
     channel_stride, lane_stride = 0, 1
     weights = view.new(packed.tensor, list.slice(packed.shape, 2), list.slice(packed.strides, 2), 0)
   end

@@ -290,7 +290,7 @@ return function(node, choices, target)
     pairing = false,
     has_padding = false,
   }
-  reading.taps(window, plan, node.weights and reading.weights(window, planes, choices.packs_taps))
+  reading.taps(window, plan, node.weights and reading.weights(window, planes, choices))
   plan_outputs(window, plan)
   local counters = {
     { variable = "plane", axes = list.range(1, rank - 3) },
