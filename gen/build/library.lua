@@ -38,7 +38,7 @@ function library.write(temp, program)
   temp:write(library.SOURCE, render(program))
   if exports then
     local declarations = assert(disk.text(("%s/%s.h"):format(temp.folder, name)))
-    local names = list.matches(declarations, ("\n%%l[%%w_ ]*[ *](%s_[%%l_]+)[([]"):format(name))
+    local names = list.matches(declarations, ("\n%%l[%%w_ ]*[ *\n]+(%s_[%%l_]+)[([]"):format(name))
     local lines = list.map(names, function(symbol)
       return exports.each:format(symbol)
     end)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import numpy_helper
 import command_support
 import ingot
 from command_support import X, add_model
+from system.python.sessions import QUICK, counter
 
 
 def build(folder, addend, *flags):
@@ -62,6 +64,18 @@ def test_one_of_several_models_in_a_folder(folder):
     assert [addend_of(ingot.load(place)) for place in places] == [1, 1, 3, 3]
     with pytest.raises(ingot.LoadError, match="there is no build at"):
         ingot.load(folder / "third")
+
+
+@pytest.mark.real_tools
+def test_a_long_name_loses_no_function_to_the_header_s_line_breaks(tmp_path):
+    def exported(name):
+        model = ingot.compile(counter(), name=name, state="total:state", **QUICK)
+        symbols = subprocess.check_output(
+            ["nm", "-D", "--defined-only", "-j", model.folder / f"lib{name}.so"]
+        )
+        return symbols.decode().replace(name, "NAME").split()
+
+    assert exported("q" * 64) == exported("qq")
 
 
 def replace(path, contents):
