@@ -41,17 +41,6 @@ function paths.stays_inside(path)
   return depth > 0 and path:sub(1, 1) ~= "/" and not path:find("\0", 1, true)
 end
 
----@param name string
----@return boolean whether a folder of $PATH has it
-function paths.is_program(name)
-  for folder in (os.getenv("PATH") or "/bin:/usr/bin"):gmatch("[^:]+") do
-    if (files.status(folder .. "/" .. name) or {}).kind == "file" then
-      return true
-    end
-  end
-  return false
-end
-
 ---Makes a folder and those above it, unless they exist.
 ---@param path string
 ---@param created string[] takes the new folders, the outermost first

@@ -1,6 +1,7 @@
 -- What a file from elsewhere may ask of the toolchain: a bare compiler name, and code-generation flags.
 
 local errors = require("base.errors")
+local files = require("host.files")
 local list = require("base.list")
 
 local compiler = {}
@@ -59,6 +60,22 @@ function compiler.check_command(words)
     )
   end
   compiler.check_flags(list.slice(words, is_zig and 3 or 2))
+end
+
+---@param name string
+---@return boolean whether a folder of $PATH has it
+local function is_program(name)
+  for folder in (os.getenv("PATH") or "/bin:/usr/bin"):gmatch("[^:]+") do
+    if (files.status(folder .. "/" .. name) or {}).kind == "file" then
+      return true
+    end
+  end
+  return false
+end
+
+---@return string[] command for a user who has named none
+function compiler.default()
+  return not is_program("cc") and is_program("zig") and { "zig", "cc" } or { "cc" }
 end
 
 return compiler

@@ -334,10 +334,7 @@ return function(vocabulary)
       variable = "CC",
       variable_is_default = true,
       resolve = function(words, _, origins)
-        local takes_zig = origins.cc.source == "default"
-          and not paths.is_program("cc")
-          and paths.is_program("zig")
-        return takes_zig and { "zig", "cc" } or words
+        return origins.cc.source == "default" and compiler.default() or words
       end,
       check_described = compiler.check_command,
       record = public_words.command,
