@@ -29,6 +29,7 @@ local blockers = {}
 ---@field subject string?
 ---@field deciders string[]? the tensors whose values give a size that has no bound
 ---@field is_misfit boolean?
+---@field is_in_constants boolean?
 ---@field remedy Remedy? the findings of one cause share its advice
 
 local MOST_EXAMPLES = 4

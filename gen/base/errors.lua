@@ -9,6 +9,7 @@ local errors = {}
 ---@field status integer the exit status
 ---@field message string
 ---@field is_misfit boolean? see `errors.misfit`
+---@field is_in_constants boolean? see `errors.bad_constant`
 ---@field kind BlockerKind? see `errors.blocker`
 ---@field subject string?
 local UserError = {}
@@ -51,6 +52,14 @@ end
 ---@return any never
 function errors.misfit(format, ...)
   error(setmetatable({ status = 2, message = errors.format(format, ...), is_misfit = true }, UserError))
+end
+
+---A misfit that no other sizes would mend.
+---@param format string
+---@return any never
+function errors.bad_constant(format, ...)
+  local message = errors.format(format, ...)
+  error(setmetatable({ status = 2, message = message, is_misfit = true, is_in_constants = true }, UserError))
 end
 
 ---An input error whose remedy depends on the whole model, and is found later.

@@ -125,6 +125,7 @@ local function sections_of(program)
     return (kernels[1] or not program.schedules[2])
         and {
           target = target,
+          schedule = section.schedule,
           functions = section.functions,
           lender = section.lender and section.lender.schedule.target or false,
           includes = select(2, targets.prelude(target.name)),
@@ -208,18 +209,18 @@ local function includer(values)
 end
 
 ---@param program Program
----@param functions KernelFunction[] of one target
+---@param section { schedule: Schedule, functions: KernelFunction[] }
 ---@param listing Listing
-local function add_kernels(program, functions, listing)
+local function add_kernels(program, section, listing)
   local is_defined = {}
-  for _, each in ipairs(functions) do
+  for _, each in ipairs(section.functions) do
     for _, definition in ipairs(each.kernel.definitions) do
       if not is_defined[definition.name] then
         is_defined[definition.name] = true
         listing:add({ text = definition.text, is_draft = true })
       end
     end
-    listing:add({ text = comments.kernel(each, program.module.plans), owner = each })
+    listing:add({ text = comments.kernel(each, program.module.plans, section.schedule), owner = each })
     listing:add({ text = each.text, owner = each, is_draft = true })
   end
 end
@@ -239,7 +240,7 @@ function c_file.draft(program, provenance)
     if plan.is_fleet then
       listing:add({ text = include("unit/section_start", section), is_draft = true })
     end
-    add_kernels(program, section.functions, listing)
+    add_kernels(program, section, listing)
     if plan.is_fleet then
       listing:add({ text = include("unit/section_end", section), is_draft = true })
     end

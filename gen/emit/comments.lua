@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local Listing = require("emit.listing")
 local S = require("ir.size")
+local applied_rules = require("emit.applied_rules")
 local c = require("kernels.text.c")
 local graph = require("ir.graph")
 local interface = require("emit.interface")
@@ -223,8 +224,9 @@ end
 
 ---@param each KernelFunction
 ---@param plans table<SourceNode, NodePlan>
+---@param schedule Schedule
 ---@return string
-function comments.kernel(each, plans)
+function comments.kernel(each, plans, schedule)
   local kernel, node, lines = each.kernel, each.users[1], { "/*", " * " .. each.name }
   local function add(heading, texts)
     for place, text in ipairs(texts) do
@@ -233,8 +235,8 @@ function comments.kernel(each, plans)
     end
   end
   local function user_of(user)
-    return sources_of(user, plans)
-      .. ((user.rules or {})[1] and "; rules: " .. table.concat(user.rules, ", ") or "")
+    local rules = applied_rules(schedule, user)
+    return sources_of(user, plans) .. (rules[1] and "; rules: " .. table.concat(rules, ", ") or "")
   end
   local function operand_of(operand)
     local order = operand_order(node, operand)

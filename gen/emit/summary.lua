@@ -1,5 +1,6 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local S = require("ir.size")
+local applied_rules = require("emit.applied_rules")
 local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -135,7 +136,7 @@ end
 function summary.of(program)
   local memory, rewrites = program.memory, {}
   for _, node in ipairs(program.schedule.calls) do
-    for _, rule in ipairs(node.rules or {}) do
+    for _, rule in ipairs(applied_rules(program.schedule, node)) do
       rewrites[#rewrites + 1] =
         { rule = rule, nodes = list.names(node.sources), exact = program.module.rules[rule].exact }
     end

@@ -60,6 +60,7 @@ local template = require("kernels.text.template")
 ---@field macs integer at the bound
 ---@field method string? how it computes, for the comment above it
 ---@field obstacle Obstacle? why it is in the scalar tier
+---@field declined string? a rule of its node's that the target gains nothing by
 ---@field parts Node[]? the nodes whose kernels it calls
 ---@field blocks LineBlocks? of a layer with two spatial axes and one group
 ---@field tiling string? the one in use, where there is a choice

@@ -3,6 +3,7 @@ local E = require("ir.expr")
 local S = require("ir.size")
 local codes = require("ir.expr.codes")
 local common = require("ops.common")
+local constants = require("ir.constants")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -24,15 +25,16 @@ function levels.check_type(dtype, what, allowed)
   common.check(is_allowed, "its %s is %s but must be one of %s", what, dtype, table.concat(allowed, ", "))
 end
 
----@param b Builder
 ---@param ... View
-function levels.check_scales(b, ...)
+function levels.check_scales(...)
   for _, scale in ipairs({ ... }) do
-    local is_known = scale:is_constant() and common.is_float(scale) and not scale.is_symbolic
-    local are_finite = is_known
-      and b:reduce("min", E.lt(E.abs(scale), math.huge), list.range(1, #scale.shape))
-    if are_finite and are_finite:is_constant() and not b:always(are_finite) then
-      errors.misfit("its scale %q holds NaN or an infinity; quantise the model again", scale.tensor.name)
+    local is_known = scale.tensor.role == "constant" and common.is_float(scale) and not scale.is_symbolic
+    local floats = is_known and (scale.dtype == "float32" and scale or constants.converted(scale, "float32"))
+    if floats and select(2, constants.magnitudes(floats)) == math.huge then
+      errors.bad_constant(
+        "its scale %q holds NaN or an infinity; quantise the model again",
+        scale.tensor.name
+      )
     end
   end
 end

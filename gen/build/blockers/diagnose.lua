@@ -223,7 +223,8 @@ end
 local function point_to_sizes(source, reach, findings)
   local follows_choice = reach:after({ tensors = source.sizing and source.sizing.flexible })
   for _, finding in ipairs(findings) do
-    if finding.is_misfit and finding.node and follows_choice[finding.node.name] then
+    local may_be_sizes = finding.is_misfit and not finding.is_in_constants
+    if may_be_sizes and finding.node and follows_choice[finding.node.name] then
       finding.message = blockers.split(finding.message)
         .. "; check that the inputs have sizes that the model was made for (--dim, --input_shape)"
     end

@@ -1,4 +1,5 @@
 -- report.html: the manifest for people, with the lines of C that each node became.
+local applied_rules = require("emit.applied_rules")
 local draw_graph = require("emit.report.graph")
 local draw_memory = require("emit.report.memory")
 local html = require("emit.html")
@@ -101,7 +102,7 @@ end
 local function rewrite_rows(program)
   local calls_of = {}
   for index, call in ipairs(program.schedule.calls) do
-    for _, rule in ipairs(call.rules or {}) do
+    for _, rule in ipairs(applied_rules(program.schedule, call)) do
       list.append_at(calls_of, rule, index - 1)
     end
   end

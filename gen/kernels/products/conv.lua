@@ -38,8 +38,13 @@ end
 ---@param target Target
 ---@return Kernel
 function conv.kernel(node, choices, target)
-  return not choices.tiling and conv.planar(node, choices, target)
-    or (winograd_tiling.is_taken(node, choices, target) and winograd or gemm)(node, choices, target)
+  local kernel = not choices.tiling and conv.planar(node, choices, target)
+  if not kernel and winograd_tiling.is_taken(node, choices, target) then
+    return winograd(node, choices, target)
+  end
+  kernel = kernel or gemm(node, choices, target)
+  kernel.declined = node.winograd and "integer_winograd"
+  return kernel
 end
 
 return conv

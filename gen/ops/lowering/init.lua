@@ -86,6 +86,7 @@ function Lowering:attempt(place, action, node)
     subject = failure.subject,
     deciders = failure.deciders,
     is_misfit = failure.is_misfit,
+    is_in_constants = failure.is_in_constants,
   }
 end
 

@@ -1,9 +1,11 @@
 -- The precision pass: it gives each node of the typed graph its plan, and each port its type.
+local dtypes = require("ir.dtypes")
 local edges = require("source.precision.edges")
 local halves = require("source.precision.halves")
 local list = require("base.list")
 local plan_as_written = require("source.precision.as_written")
 local plan_weight_type = require("source.precision.weight_type")
+local quantised_groups = require("source.precision.quantised_groups")
 local registry = require("ops.registry")
 local source_graph = require("ir.source")
 
@@ -21,6 +23,39 @@ local function name_integers(typed, plans)
       plans[user].dtype = step and "int8" or dtype
     elseif why and not (step and not step.is_int8) then
       plans[user].dtype, plans[user].float_reason = step and "float32" or plans[user].dtype, why
+    end
+  end
+end
+
+---Gives the elementwise nodes of a file's quantised groups the type of the levels that they store.
+---@param typed TypedGraph
+---@param plans table<SourceNode, NodePlan> as above
+local function name_elementwise(typed, plans)
+  local members, stored = quantised_groups(typed.facts), {}
+  local is_output = list.inverse(list.names(typed.source.outputs))
+  local function name(user, dtype)
+    if plans[user].dtype == "float32" and not plans[user].is_pinned then
+      plans[user].dtype = dtype
+    end
+  end
+  for _, facts in ipairs(list.reversed(typed.facts)) do
+    local node, result = facts.node, facts.outputs[1]
+    if result and (node.op == "QuantizeLinear" or node.op == "Rescale") then
+      stored[facts] = dtypes[result.dtype].kind ~= "float" and result.dtype or nil
+      for _, user in ipairs(stored[facts] and node.absorbed or {}) do
+        if registry.of(user).is_elementwise then
+          name(user, result.dtype)
+        end
+      end
+    elseif result and members[facts] and registry.of(node).is_elementwise and not is_output[result.name] then
+      local are_levels = result.consumers[1]
+        and list.all(result.consumers, function(reader)
+          return stored[reader]
+        end)
+      if are_levels then
+        stored[facts] = stored[result.consumers[1]]
+        name(source_graph.user_of(node), stored[facts])
+      end
     end
   end
 end
@@ -71,6 +106,9 @@ return function(typed)
   })
   planned.plans, planned.users = (typed.int8 and handed_on or plan_as_written)(typed)
   name_integers(typed, planned.plans)
+  if typed.float_groups and not typed.int8 then
+    name_elementwise(typed, planned.plans)
+  end
   halves.plan(typed.facts, planned.plans, typed.settings)
   plan_weight_type(typed, planned.plans)
   local is_changed = (next(planned.input_types) or next(planned.output_types)) ~= nil

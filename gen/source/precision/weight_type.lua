@@ -10,6 +10,7 @@ local registry = require("ops.registry")
 
 local UNCHANGED = require("source.precision.plan").UNCHANGED
 local LARGEST_WEIGHT = 0x1p100
+local ROTARY = "its rows only multiply activations, as a rotary table's do"
 
 ---@param facts NodeFacts
 ---@param operator Operator
@@ -55,6 +56,50 @@ local function misfit(node, operator, shape, place)
   return depth < coding.BLOCK and "its sums are shorter than a block" or nil
 end
 
+---@param facts NodeFacts
+---@return boolean? whether its result is elements of its first input
+local function passes_on(facts)
+  local class = registry.of(facts.node).class
+  return class == "rearrangement" or class == "movement" or class == "cast"
+end
+
+---@param value ValueFacts
+---@return boolean whether it is neither a constant nor the rows of a table
+local function is_computed(value)
+  while value.producer and passes_on(value.producer) do
+    value = value.producer.inputs[1]
+  end
+  return not value.is_constant and not (value.producer and registry.of(value.producer.node).class == "gather")
+end
+
+---The sines and cosines of a rotary embedding are no weights, and rounding them turns every head wrongly.
+---@param rows ValueFacts? of a table
+---@return boolean whether they only multiply activations, element by element
+local function are_factors(rows)
+  local is_used = false
+  local pending, seen = { rows }, {}
+  for _, value in ipairs(pending) do
+    for _, reader in ipairs(value.consumers) do
+      local other = reader.inputs[reader.inputs[1] == value and 2 or 1]
+      if passes_on(reader) then
+        list.extend(
+          pending,
+          not seen[reader] and list.pick(reader.outputs, list.sorted_keys(reader.outputs)) or {}
+        )
+        seen[reader] = true
+      elseif
+        reader.node.op == "RotaryEmbedding" and reader.inputs[1] ~= value
+        or reader.node.op == "Mul" and (other.shape[#other.shape] or 1) ~= 1 and is_computed(other)
+      then
+        is_used = true
+      elseif registry.of(reader.node).class ~= "measure" then
+        return false
+      end
+    end
+  end
+  return is_used
+end
+
 ---@param plan NodePlan
 ---@return string? the setting that keeps its weights
 local function exemption(plan)
@@ -96,6 +141,8 @@ local function verdicts(typed, plans)
         found[plan] = found[plan] or { places = places, why = exemption(plan) }
         found[plan].why = found[plan].why
           or known and (flaw(known.view) or misfit(node, operator, known.view.shape, place))
+          or operator.class == "gather" and are_factors(plan.facts.outputs[1]) and ROTARY
+          or nil
       end
     end
   end

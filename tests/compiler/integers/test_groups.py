@@ -320,3 +320,26 @@ def test_a_rule_for_a_node_is_heeded(tmp_path):
     ruled, kept = (node for node in nodes if node["op"] == "MatMul")
     assert (ruled["dtype"], kept["dtype"]) == ("float16", "uint8")
     assert ruled["float_reason"].endswith("types.cfg:1 asks for that")
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_elementwise_nodes_have_the_type_of_the_levels_that_they_store(tmp_path, dtype):
+    cases = Cases(21)
+    x, weights = Quantised.random(cases.rng, (5, 24), dtype), Quantised.weights(cases.rng, (24, 24), 1)
+    real = x.as_input(cases)
+    product = cases.op("MatMul", real, weights.dequantise(cases, cases.constant(weights.levels)))
+    biased = cases.op("Add", product, cases.constant(cases.normal(24)), name="bias")
+    for name in (
+        cases.op("Relu", biased, name="rectifier"),
+        cases.op("Mul", real, cases.op("Sigmoid", real, name="gate"), name="gated"),
+        cases.op("Add", real, cases.random(5, 24), name="reads_floats"),
+        cases.op("Softmax", real, name="mixes"),
+        cases.op("Tanh", real, name="is_output"),
+    ):
+        cases.output(x.quantise(cases, name))
+    cases.output("is_output", cases.op("Neg", real, name="stores_floats"))
+    types = {
+        node["name"]: node["dtype"] for node in harness.generate(cases.model(), tmp_path).manifest["nodes"]
+    }
+    assert {types[name] for name in ("bias", "rectifier", "gate", "gated")} == {dtype.__name__}
+    assert {types[name] for name in ("reads_floats", "mixes", "is_output", "stores_floats")} == {"float32"}

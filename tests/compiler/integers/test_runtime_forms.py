@@ -74,6 +74,21 @@ def test_operators_on_levels(tmp_path, dtype):
         assert errors.mean() < (1e-6 if actual.dtype == np.float32 else 0.02), name
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_means_of_levels(tmp_path, dtype):
+    """Against NumPy, since ONNX Runtime has this operator's schema but no kernel."""
+    g = Runtime(17)
+    x, y = Quantised.random(g.rng, (2, 5, 7, 3), dtype), Quantised.random(g.rng, (), dtype)
+    operands = g.input(x.levels), *x.parameters(g), *y.parameters(g)
+    forms = [((1,), 1), ((-1, 1), 0), ((1, 2, 3), 1)]
+    for axes, keepdims in forms:
+        g.own("QLinearReduceMean", *operands, axes=axes, keepdims=keepdims)
+    outputs = harness.run(g.model(), g.arrays, tmp_path, optimisation="-O0").outputs
+    for actual, (axes, keepdims) in zip(outputs, forms, strict=True):
+        means = np.float64(x.real).mean(axes, keepdims=bool(keepdims))
+        np.testing.assert_array_equal(actual, rule.saturated(means / y.scale, y.zero), strict=True)
+
+
 def test_operators_that_give_floats(tmp_path):
     g = Runtime(17)
     x, (levels, x_scale, x_zero) = g.random(2, 5, 8), g.operand(np.uint8, 2, 5, 8)
@@ -101,6 +116,36 @@ def test_operators_that_give_floats(tmp_path):
     ]
     g.own("QEmbedLayerNormalization", *ids[:2], *stored[0], ids[2], *stored[1], *stored[2], outputs=2)
     g.check(tmp_path, optimisation="-O0")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_scale_is_not_blamed_on_the_sizes(tmp_path, value):
+    g = Runtime(21)
+    x, levels, ids = g.random(2, 32), g.input(np.ones((2, 32), np.uint8)), g.input(np.int64([0, 1]))
+    bytes_ = g.constant(np.ones((4, 1, 16), np.uint8))
+    weights = g.constant(np.ones((32, 4), np.int8))
+
+    def scale(name, *shape):
+        scales = np.ones(shape, np.float32)
+        scales.flat[-1] = value
+        return g.constant(scales, name)
+
+    g.own("QuantizeLinear", x, scale("a"))
+    g.own("DequantizeLinear", levels, scale("b"))
+    g.own("DynamicQuantizeMatMul", x, weights, scale("c", 4))
+    g.own("MatMulNBits", x, bytes_, scale("d", 4), K=32, N=4, block_size=32)
+    g.own(
+        "GatherBlockQuantized", g.constant(np.ones((4, 16), np.uint8)), ids, scale("e", 4, 1), block_size=32
+    )
+    model = g.model()
+    for port in model.graph.input:
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    message = command_support.refusal(command_support.save(model, tmp_path), "--dim", "batch=2")
+    for name in "abcd":
+        assert f"its scale '{name}' holds NaN or an infinity" in message
+    assert "5 places in all" in message
+    assert "quantise the model again" in message
+    assert "--dim" not in message
 
 
 def learned(g, *shape, fan_in):
@@ -206,6 +251,9 @@ def test_the_quantisers_files(tmp_path, network, form, activations, weights, per
     )
     products = [node for node in manifest["nodes"] if node["op"] in {"Conv", "Gemm", "MatMul"}]
     assert form == "dynamic" or all("int" in node["dtype"] for node in products)
+    between = [node for node in manifest["nodes"] if node["op"] in {"Add", "Mul"} and "/" not in node["name"]]
+    if form != "dynamic" and network is residual_network:
+        assert {node["dtype"] for node in between} == {activations[1:].lower()}
 
 
 @pytest.mark.parametrize("per_channel", [pytest.param(False, marks=pytest.mark.long), True])

@@ -131,6 +131,28 @@ def test_inspect_says_what_is_left_and_why(tmp_path):
         assert phrase in reasons[name]
 
 
+def test_rotary_tables_are_left_but_not_embeddings_that_are_multiplied(tmp_path):
+    g = Ranged(23)
+    ids, x = g.input(np.int64([[3, 1, 4]])), g.tensor(1, 2, 3, 64)
+
+    def rows(name):
+        return g.op("Gather", g.weights(40, 64), ids, name=name)
+
+    g.case("Mul", x, g.op("Unsqueeze", rows("unsqueezed"), g.ints(1)))
+    half = g.op("Cast", rows("doubled"), to=1)
+    g.case("Mul", g.op("Concat", half, half, axis=-1), g.op("Concat", x, x, axis=-1))
+    g.case("RotaryEmbedding", g.tensor(1, 2, 3, 128), rows("cos"), rows("sin"))
+    g.case("Mul", rows("scaled"), g.constant(np.float32(8)))
+    g.case("Mul", rows("masked"), g.tensor(1, 3, 1))
+    g.case("Mul", rows("users"), g.op("Identity", rows("items")))
+    g.case("Add", g.op("Mul", shared := rows("added"), x), shared)
+    path = command_support.save(g.model(), tmp_path)
+    result = command_support.inspect(path, "--weight_type", "int4")
+    assert quantised_nodes(result) == {"scaled", "masked", "users", "items", "added"}
+    left = {node["name"] for node in result["nodes"] if "rotary" in node["reason"]}
+    assert left == {"unsqueezed", "doubled", "cos", "sin"}
+
+
 @pytest.mark.long
 def test_verify_measures_it_against_the_float_model(tmp_path):
     g = Ranged(21)

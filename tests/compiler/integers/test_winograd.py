@@ -171,3 +171,19 @@ def test_a_layer_in_bands(tmp_path):
     layers.check(tmp_path, sanitizers="address,undefined", optimisation="-O0", share_all=True, **options)
     generated = harness.generate(layers.model(), tmp_path, target="avx2", **options)
     assert tiles(generated) and "band_layers" in {each["rule"] for each in generated.manifest["rewrites"]}
+
+
+@pytest.mark.parametrize("flags", [[], ["--knob=whole_map_pixels=100"]])
+def test_it_is_listed_only_where_the_target_takes_it(tmp_path, flags):
+    layers = Layers()
+    x = Quantised.random(layers.rng, (1, 48, 70, 46), np.uint8)
+    name, _ = rule.qlinear(layers, "Conv", x, Quantised.weights(layers.rng, (48, 48, 3, 3), 0), **SAME)
+    taps = layers.constant(rule.levels(layers.rng, (48, 1, 3, 3), np.int8))
+    layers.output(layers.op("ConvInteger", name, taps, group=48, **SAME))
+    outcomes = set()
+    for target in ("avx2", "cortex_m4"):
+        program = harness.generate(layers.model(), tmp_path, target=target, flags=flags)
+        outcomes.add(is_taken := bool(tiles(program)))
+        for file in (program.c_file, program.folder / "manifest.json", program.folder / "report.html"):
+            assert ("integer_winograd" in file.read_text()) == is_taken, (target, file.name)
+    assert outcomes == {True, False}

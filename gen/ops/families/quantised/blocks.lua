@@ -73,6 +73,7 @@ end
 ---@param zeros View?
 ---@return View [N, K]
 local function weights_of(b, node, bytes, scales, zeros)
+  levels.check_scales(scales)
   local block, shape = node.block_size, { node.N, node.K }
   local blocks = integers.ceil_div(node.K, block)
   bytes = shaped(b, bytes, "B", { node.N, blocks, block * node.bits // 8 })

@@ -95,7 +95,7 @@ define("QuantizeLinear", "quantisation", {
     local agrees = not zero_point or zero_point.dtype == dtype
     common.check(agrees, "output_dtype is %s, unlike its zero point", dtype)
     common.check(scale.dtype ~= "bool", "its scale is bool but must be a number")
-    levels.check_scales(b, scale)
+    levels.check_scales(scale)
     local own = scale_type(scale)
     local precision = node.precision ~= 0 and common.dtype(node.precision) or own
     precision = dtypes[precision].kind == "float" and precision or "float64"
@@ -126,7 +126,7 @@ define("DequantizeLinear", "quantisation", {
   note = "Weights of a storage type are not widened at build time.",
   scores = "kept",
   lower = function(b, node, x, scale, zero_point)
-    levels.check_scales(b, scale)
+    levels.check_scales(scale)
     local own = scale_type(scale)
     common.check(dtypes[own].kind == "float", "its scale is %s but must be a float type", own)
     local dtype = node.output_dtype ~= 0 and common.dtype(node.output_dtype) or own

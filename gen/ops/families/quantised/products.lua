@@ -54,7 +54,7 @@ define("ConvInteger", "mixing", {
 ---@return View
 local function requantise(b, total, scales, zero_point)
   check_level_type(zero_point.dtype, "output")
-  levels.check_scales(b, table.unpack(scales))
+  levels.check_scales(table.unpack(scales))
   local factor = b:map(scales[1] * scales[2] / common.scalar(scales[3], "output's scale"))
   return levels.quantise(
     b,
@@ -151,7 +151,7 @@ registry.family("ONNX Runtime's quantised operators", "com.microsoft")(
     inputs = "IIFTiif",
     sums_levels = 1,
     lower = function(b, _, first, second, left_scale, right_scale, left_zero, right_zero, bias)
-      levels.check_scales(b, left_scale, right_scale)
+      levels.check_scales(left_scale, right_scale)
       local product = common.as_matrices(first, second, function(left, right)
         local sums = integer_matmul(b, left, left_zero, right, right_zero)
         return b:map(exact.as_float(b, sums) * b:map(left_scale * right_scale), { shape = sums.shape })

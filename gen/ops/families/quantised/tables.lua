@@ -36,6 +36,7 @@ end
 ---@param zero View?
 ---@return Packed
 local function table_of(b, node, data, scale, zero)
+  levels.check_scales(scale)
   local are_bytes, rank = data.dtype == "uint8", #data.shape
   local encoding = dtypes[data.dtype].encoding
   common.check(
