@@ -38,10 +38,10 @@ function library.write(temp, program)
   temp:write(library.SOURCE, render(program))
   if exports then
     local declarations = assert(disk.text(("%s/%s.h"):format(temp.folder, name)))
-    local names = list.matches(declarations, ("\n%%l[%%w_ ]*[ *\n]+(%s_[%%l_]+)[([]"):format(name))
-    local lines = list.map(names, function(symbol)
-      return exports.each:format(symbol)
-    end)
+    local lines = {}
+    for symbol, bracket in declarations:gmatch(("\n%%l[%%w_ ]*[ *\n]+(%s_[%%l_]+)([([])"):format(name)) do
+      lines[#lines + 1] = exports.each:format(symbol, bracket == "[" and exports.data or "")
+    end
     temp:write(exports.file:format(name), exports.form:format(table.concat(lines)))
   end
 end

@@ -15,7 +15,7 @@ local wording = require("base.wording")
 ---@field sections string[] that let the linker drop what is unused, such as the workspace of NAME_run
 ---@field linking string[]
 ---@field sharing string[] for a library, where %s is the model's name
----@field exports {file: string, form: string, each: string}? keeps out the linker's own names
+---@field exports {file: string, form: string, each: string, data: string}? keeps out the linker's own names
 ---@field most_bytes integer? of the data in one binary
 
 local systems = {}
@@ -23,7 +23,8 @@ local systems = {}
 -- 32-bit offsets must reach all of a binary, with its code.
 local REACH_BYTES = (1 << 31) - (1 << 26)
 
-local NO_TIME = "-Wl,--no-insert-timestamp"
+-- No time in the file, and no DLL of the compiler's to ship. zig does so unasked, and refuses to be asked.
+local MINGW_LINKING = { "-Wl,--no-insert-timestamp", "-static-libgcc" }
 
 ---@type table<SystemName, System>
 local RECORDS = {
@@ -36,7 +37,12 @@ local RECORDS = {
     linking = { "-Wl,--gc-sections" },
     -- Its calls must reach its own functions, although another library of these names was loaded first.
     sharing = { "-Wl,-Bsymbolic", "-Wl,-soname,lib%s.so", "-Wl,--version-script=%s.exports" },
-    exports = { file = "%s.exports", form = "{\nglobal:\n%slocal:\n    *;\n};\n", each = "    %s;\n" },
+    exports = {
+      file = "%s.exports",
+      form = "{\nglobal:\n%slocal:\n    *;\n};\n",
+      each = "    %s%s;\n",
+      data = "",
+    },
   },
   windows = {
     title = "Windows",
@@ -44,9 +50,9 @@ local RECORDS = {
     library = "lib%s.dll",
     libraries = {},
     sections = {}, -- with its own section, MinGW would write the workspace's zeros into the file
-    linking = { NO_TIME },
+    linking = MINGW_LINKING,
     sharing = { "%s.def" },
-    exports = { file = "%s.def", form = "EXPORTS\n%s", each = "    %s\n" },
+    exports = { file = "%s.def", form = "EXPORTS\n%s", each = "    %s%s\n", data = " DATA" },
     most_bytes = REACH_BYTES,
   },
   macos = {
@@ -73,8 +79,7 @@ end
 ---@param settings Settings
 ---@return string[] words for the linker
 function systems.linking(settings)
-  -- zig refuses this flag, and writes no time anyway.
-  return list.without(systems.of(settings).linking, { cross.is_zig(settings.cc) and NO_TIME or nil })
+  return list.without(systems.of(settings).linking, cross.is_zig(settings.cc) and MINGW_LINKING or {})
 end
 
 ---@param system System

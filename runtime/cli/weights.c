@@ -6,13 +6,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Builds of one model may share a folder under other names, each with weights of its own name. */
 static char *usual_weights(const Model *model) {
-    char *folder = own_path();
-    if (!folder) fail(EXIT_SYSTEM, "cannot tell where this program lies; name its weights with --weights");
-    size_t length = strlen(folder);
-    while (length > 0 && !strchr(SEPARATORS, folder[length - 1])) length--;
-    folder[length] = '\0';
-    return join_texts(folder, "", format_text("%s.weights", model->name));
+    char *program = own_path();
+    if (!program) fail(EXIT_SYSTEM, "cannot tell where this program lies; name its weights with --weights");
+    char *path = format_text("%s.weights", program);
+    if (!path_exists(path)) {
+        int length = (int)strlen(program);
+        while (length > 0 && !strchr(SEPARATORS, program[length - 1])) length--;
+        free(path);
+        path = format_text("%.*s%s.weights", length, program, model->name);
+    }
+    free(program);
+    return path;
 }
 
 void load_weights(const Model *model, const char *path) {

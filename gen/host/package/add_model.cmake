@@ -1,4 +1,4 @@
-# ingot_add_model: a model as a static library, and as a program if asked. docs/embedding.md has the arguments.
+# ingot_add_model: a model as a library, and as a program if asked. docs/embedding.md has the arguments.
 if(CMAKE_VERSION VERSION_LESS 3.20)
   message(FATAL_ERROR "ingot_add_model needs CMake 3.20 or later, for its depfile")
 endif()
@@ -37,7 +37,7 @@ function(ingot_add_model target)
   foreach(option IN LISTS arg_OPTIONS)
     if(option MATCHES "^(-o|--(output|name|model|depfile))(=|$)")
       message(FATAL_ERROR "ingot_add_model(${target}): ${option} is set by the function; drop it from OPTIONS")
-    elseif(option MATCHES "^--(all|static)$")
+    elseif(option MATCHES "^--(all|static|no[_-]binary)$")
       message(FATAL_ERROR "ingot_add_model(${target}): ${option} cannot apply to one library that your project "
                           "compiles; drop it from OPTIONS")
     endif()
@@ -56,6 +56,11 @@ function(ingot_add_model target)
   file(GENERATE OUTPUT "${folder}/generate.cmake" CONTENT "${script}")
 
   set(model_sources "${folder}/sources/${arg_NAME}.c" "${folder}/sources/${arg_NAME}.h")
+  set(kind STATIC)
+  if("--shared" IN_LIST arg_OPTIONS)
+    set(kind SHARED)
+    list(APPEND model_sources "${folder}/sources/runtime/library.c")
+  endif()
   set(program_sources binding.c main.c pool.c)
   list(TRANSFORM program_sources PREPEND "${folder}/sources/runtime/")
   set(program_libraries "${folder}/sources/libraries.ld")
@@ -68,19 +73,34 @@ function(ingot_add_model target)
     COMMENT "Generating the model ${target}"
     VERBATIM)
 
-  add_library(${target} STATIC "${stamp}" ${model_sources})
+  add_library(${target} ${kind} "${stamp}" ${model_sources})
   # The assembler finds NAME.weights on the include path.
   target_include_directories(${target} PUBLIC "${folder}/sources" PRIVATE "${folder}/output")
   target_compile_features(${target} PRIVATE c_std_11)
   # Without optimisation, the kernels' tiles would not stay in registers.
-  target_compile_options(${target} PRIVATE -O2 -ffp-contract=off -ffunction-sections -fdata-sections)
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=off)
   target_link_libraries(${target} PRIVATE m)
+  set_target_properties(${target} PROPERTIES INGOT_WEIGHTS_FILE "${folder}/output/${arg_NAME}.weights")
+  # Without these, a program would reserve a second workspace.
+  set(drop_unused "")
+  if(NOT WIN32)
+    target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
+    set(drop_unused LINKER:--gc-sections)
+  endif()
+  if(kind STREQUAL SHARED)
+    target_link_libraries(${target} PRIVATE -pthread)
+    target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic>)
+  endif()
 
   if(DEFINED arg_EXECUTABLE)
     add_executable(${arg_EXECUTABLE} ${program_sources})
     target_compile_features(${arg_EXECUTABLE} PRIVATE c_std_11)
     target_compile_options(${arg_EXECUTABLE} PRIVATE -O2 -ffp-contract=off -pthread)
     target_link_libraries(${arg_EXECUTABLE} PRIVATE ${target} "${program_libraries}" -pthread)
-    target_link_options(${arg_EXECUTABLE} PRIVATE LINKER:--gc-sections) # or it reserves a second workspace
+    target_link_options(${arg_EXECUTABLE} PRIVATE ${drop_unused})
+    add_custom_command(
+      TARGET ${arg_EXECUTABLE} POST_BUILD
+      COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:${arg_EXECUTABLE}>" -P "${folder}/generate.cmake"
+      VERBATIM)
   endif()
 endfunction()

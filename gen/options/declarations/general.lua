@@ -76,7 +76,8 @@ local function resolve_fma(choice, earlier, origins)
   local fma = choice == "on" or choice == "auto" and host.cpu_has("fma")
   if not fma and (host.machine == "x86_64" or host.machine:find("^i%d86$")) then
     errors.notice(
-      "generic code without FMA instructions is slow on x86; use --fma on if the CPU has them, or --target sse2"
+      "generic code without FMA instructions is slow on x86; use --fma on if the CPU has them, "
+        .. "or --target sse2"
     )
   end
   return fma
@@ -213,7 +214,8 @@ return function(vocabulary)
       help = ("Instruction set: %s. "):format(table.concat(targets, ", "))
         .. "With a list such as avx2,avx512, the build takes the best that the CPU runs; "
         .. ("%s stand for all of theirs. "):format(table.concat(vocabulary.architectures, " and "))
-        .. "Default: native, the best that this CPU runs; for another system or architecture, all of its targets.",
+        .. "Default: native, the best that this CPU runs; "
+        .. "with a compiler for Windows, macOS or another architecture, all of that architecture's.",
       parse = function(text)
         return table.concat(list.map(parsers.slots(text), parse_target), ",")
       end,

@@ -20,6 +20,7 @@ NOT_RUN = {
     r"models/demo": "installs packages and builds ingot",
     r"(\w+=\S+ )*tests/": "the suite, the linters and the benchmarks",
     r"cmake |\(cd build && cpack": "tests/system/packaging builds, packages and uses ingot with CMake",
+    r"ingot build .* --cc (\S+mingw32-gcc|.zig)": "tests/system/shipping has these compilers, with --long",
     r".*models/digits/train\.py": "downloads PyTorch",
 }
 # tests/tools/tune/test_guide.py runs these, and also checks what they print.

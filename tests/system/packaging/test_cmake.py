@@ -9,6 +9,7 @@ import tarfile
 import numpy as np
 import onnxruntime
 import pytest
+from onnx import numpy_helper
 from PIL import Image
 from safetensors.numpy import save_file
 
@@ -284,3 +285,23 @@ def test_a_cross_build_fetches_ingot_and_builds_it_for_the_host(tmp_path):
     assert "Total Tests: 0" in run("ctest", "--test-dir", build, "--show-only")
     assert "CMAKE_BUILD_TYPE:STRING=\n" in (build / "CMakeCache.txt").read_text()
     assert "-Wextra" not in (build / "build.ninja").read_text()
+
+
+@pytest.mark.long
+def test_a_shared_library_with_external_weights(prefix, tmp_path):
+    body = """find_package(ingot REQUIRED)
+ingot_add_model(net MODEL net.onnx EXECUTABLE tool OPTIONS --shared --weights external)
+file(GENERATE OUTPUT weights.txt CONTENT "$<TARGET_PROPERTY:net,INGOT_WEIGHTS_FILE>")
+"""
+    run(*write_project(tmp_path, body), "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    built = tmp_path / "build"
+    np.save(tmp_path / "x.npy", X)
+    for weights in (WEIGHTS, WEIGHTS + 1):
+        save(add_model(numpy_helper.from_array(weights, "w")), tmp_path)
+        run("cmake", "--build", built)
+        run(built / "tool", "-i", tmp_path / "x.npy", "-o", tmp_path)
+        np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), X + weights)
+        run(built / "tool", "-i", tmp_path / "x.npy", "--weights", (built / "weights.txt").read_text())
+    names = run("nm", "-Dj", "--defined-only", built / "libnet.so").split()
+    assert "net_start_pool" in names
+    assert all(name.startswith("net_") for name in names)
