@@ -35,6 +35,8 @@ NAMES = (
 )
 # These have sizes that a run chooses, and no test data: see workloads.py.
 OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro", "hub_piper")
+# These have a cache of keys and values, and their tokeniser's files.
+DECODER_NAMES = ("smol", "smol_genai_fp32", "smol_genai_int4", "smol_gguf", "distilgpt2_with_past", "whisper")
 
 
 class Unavailable(Exception):
@@ -54,6 +56,8 @@ def fetch(name: str) -> Path:
     sources = sorted(SUPPORT.glob("zoo/exporters/*.py"))
     if name in OPEN_NAMES:
         return _cached(name, ["-m", "zoo.open_exports", name], [*sources, SUPPORT / "zoo/open_exports.py"])
+    if name in DECODER_NAMES:
+        return _cached(name, ["-m", "zoo.decoders", name], [SUPPORT / "zoo/decoders.py"], "decoders")
     if name not in NAMES:
         raise ValueError(f"the zoo has no network {name!r}; it has {', '.join(NAMES)}")
     return _cached(name, ["-m", "zoo.exporters", name], sources)
