@@ -93,30 +93,34 @@ static inline doubles to_doubles(vf x) {
 }
 static inline vf to_floats(doubles x) { return _mm_movelh_ps(_mm_cvtpd_ps(x.low), _mm_cvtpd_ps(x.high)); }
 
-static inline doubles scaled(doubles x, double factor) { return (doubles){x.low * factor, x.high * factor}; }
+/* The last 32 bits of each, of which a float lacks 29. */
+static inline vi last_bits(doubles x) { return (vi)_mm_shuffle_ps((vf)x.low, (vf)x.high, 0x88); }
 
-/* As f32_fma_in_doubles. A lane of a comparison is 0 or -1. */
-static inline __m128d odd_sum(__m128d a, __m128d b) {
-    const __m128d zero = {0, 0}, sum = a + b, part = sum - a, lost = (a - (sum - part)) + (b - part);
-    const vi is_inexact = (vi)_mm_cmplt_pd(zero, lost) | (vi)_mm_cmplt_pd(lost, zero);
-    const vi is_too_large = (vi)_mm_cmplt_pd(lost, zero) ^ (vi)_mm_cmplt_pd(sum, zero);
-    return (__m128d)(((vi)sum + (is_too_large & is_inexact)) | -is_inexact);
-}
-
-static NEVER_INLINE vf fma_near_tie(vf a, vf b, vf c) {
-    const doubles x = to_doubles(a), y = to_doubles(b), z = to_doubles(c);
-    return to_floats((doubles){odd_sum(x.low * y.low, z.low), odd_sum(x.high * y.high, z.high)});
-}
-
-/* The exact sum lies between the neighbours of its double. If both round to one float, then so does it. */
-static ALWAYS_INLINE vf vf_fma(vf a, vf b, vf c) {
-    const doubles x = to_doubles(a), y = to_doubles(b), z = to_doubles(c);
-    const doubles sum = {x.low * y.low + z.low, x.high * y.high + z.high};
-    const vf inner = to_floats(scaled(sum, 1 - 0x1p-52)), outer = to_floats(scaled(sum, 1 + 0x1p-52));
-    return __builtin_expect(vm_any(_mm_cmpneq_ps(inner, outer)), 0) ? fma_near_tie(a, b, c) : inner;
+/* Taking the larger term from a sum is exact, so one of the two differences shows any rounding. */
+static inline __m128d is_rounded(__m128d sum, __m128d a, __m128d b) {
+    return _mm_or_pd(_mm_cmpneq_pd(sum - a, b), _mm_cmpneq_pd(sum - b, a));
 }
 
 static inline float f32_fma(float a, float b, float c) { return f32_fma_in_doubles(a, b, c); }
+
+static NEVER_INLINE vf fma_by_lanes(vf a, vf b, vf c) {
+    for (int lane = 0; lane < 4; lane++) c[lane] = f32_fma(a[lane], b[lane], c[lane]);
+    return c;
+}
+
+/* Rounding to double first does harm only if it moves the sum onto a tie between two floats.
+   Every such tie, a denormal one too, ends in 28 zeros.
+   Exact ties are common among narrow floats, so they must not take the branch. */
+static ALWAYS_INLINE vf vf_fma(vf a, vf b, vf c) {
+    const doubles x = to_doubles(a), y = to_doubles(b), z = to_doubles(c);
+    const doubles product = {x.low * y.low, x.high * y.high};
+    const doubles sum = {product.low + z.low, product.high + z.high};
+    const doubles moved = {is_rounded(sum.low, product.low, z.low),
+                           is_rounded(sum.high, product.high, z.high)};
+    const vm is_short = vi_eq(_mm_slli_epi32(last_bits(sum), 4), vi_set(0));
+    if (__builtin_expect(vm_any(vm_and(is_short, (vm)last_bits(moved))), 0)) return fma_by_lanes(a, b, c);
+    return to_floats(sum);
+}
 
 /* The magnitude digits * 2^exponent. */
 typedef struct {

@@ -216,7 +216,7 @@ local function plan_weights(kernel, node, plan)
   plan.early_step = bytes * TRANSFORM_IN_TILES
     // (TRANSFORM_IN_TILES + tiling.rows)
     // CACHE_LINE * CACHE_LINE
-  local positions = plan.positions // weights.turns * weights.turns
+  local positions = math.max(plan.positions // weights.turns, 1) * weights.turns
   local steps = positions * integers.ceil_div(tiling.rows, tiling.tile.rows)
   plan.ahead_step = integers.ceil_div((bytes - plan.early_step) * tiling.tile.vectors, steps)
   local vectors = integers.ceil_div(tiling.tile.vectors, weights.turns)
