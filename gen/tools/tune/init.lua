@@ -125,7 +125,9 @@ function tune.run(subject, held_out, gates)
   if not list.find(switches.units, function(unit)
     return unit.allows[settings.to]
   end) then
-    return failure("the model has no node that is wider than %s and may take it", settings.to)
+    local need = "; int8 is for the products and tables of a float32 model that is not quantised yet"
+    local problem = "the model has no node that is wider than %s and may take it%s"
+    return failure(problem, settings.to, settings.to == "int8" and need or "")
   end
   local verdict = expected:hold(switched.binary, subject.samples, gates)
   if not verdict.passed then

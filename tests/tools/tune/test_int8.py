@@ -464,3 +464,19 @@ def test_states_gears_and_narrow_inputs(flags, tmp_path):
     )
     assert outcome.returncode == 0, outcome.stdout
     assert json.loads(outcome.stdout)["nodes"]["narrow"] == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+def test_a_narrow_model_is_told_what_int8_needs(dtype, tmp_path):
+    graph = Graph()
+    x, weights = graph.input(floats(4, 16)), graph.constant((floats(16, 16) * 9).astype(dtype))
+    if dtype == np.float16:
+        graph.output(graph.op("MatMul", graph.op("Cast", x, to=10), weights))
+    else:
+        graph.output(
+            graph.op("MatMul", x, graph.op("DequantizeLinear", weights, graph.constant(np.float32(1))))
+        )
+    (tmp_path / "net.onnx").write_bytes(graph.model().SerializeToString())
+    outcome = ingot("tune", "net.onnx", INT8, GATE, QUICK, cwd=tmp_path)
+    assert outcome.returncode == 1
+    assert "a float32 model that is not quantised yet" in outcome.stdout
