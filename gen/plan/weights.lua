@@ -37,6 +37,6 @@ return function(program)
     entries = entries,
     bytes = bytes,
     is_large = is_large,
-    mode = mode,
+    mode = mode --[[@as "inline"|"incbin"|"external"]],
   }
 end
