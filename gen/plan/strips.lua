@@ -1,5 +1,6 @@
 -- Makes a build's targets pack each layer's weights in one way, so that those are stored once. Each keeps the
 -- register tile that it has alone wherever it can, and reads its panels from strips that suit them all.
+local S = require("ir.size")
 local Strips = require("kernels.products.strips")
 local contraction = require("ir.contraction")
 local conv = require("kernels.products.conv")
@@ -22,7 +23,7 @@ local function share(readers)
   if not of_panels[1] then
     return -- planar kernels pack alike
   end
-  local width, lanes, columns = 0, 1, contraction.of(readers[1].node).columns
+  local width, lanes, columns = 0, 1, S.high(contraction.of(readers[1].node).columns)
   local widths = list.map(of_panels, panel_width)
   for place, reader in ipairs(of_panels) do
     width, lanes = integers.common_divisor(width, widths[place]), math.max(lanes, reader.target.lanes)

@@ -192,7 +192,8 @@ end
 ---@param batch Index
 ---@return table plan for planar/weights.c.in
 local function plan_copy(kernel, node, problem, tiling, batch)
-  local taps, filters, paired = problem.depth // problem.channels, problem.columns, node.zero and 2 or 1
+  local taps, filters = S.high(problem.depth // problem.channels), S.high(problem.columns)
+  local paired = node.zero and 2 or 1
   local strips, unit = Strips.of(problem, filters), node.zero and dots.QUAD or 1
   local plan = {
     layout = c.layout({
@@ -217,8 +218,11 @@ local function plan_copy(kernel, node, problem, tiling, batch)
   plan.to = ((plan.taps.at * tiling.planes + channel // paired) * filters + plan.filters.at) * paired
     + channel % paired
   plan.packed = index.at(packing.operand(kernel, node, problem, strips), batch * (strips.count * size))
-  plan.scratch =
-    kernel:scratch(4 * taps * tiling.planes * filters, "weights", plan.layout .. ", a group's weights")
+  plan.scratch = kernel:scratch(
+    4 * taps * S.high(tiling.planes) * filters,
+    "weights",
+    plan.layout .. ", a group's weights"
+  )
   plan.mark = batch + 1
   return plan
 end

@@ -158,6 +158,7 @@ def test_gears_and_targets_share_them_too(tmp_path):
             pytest.param(target, "address,undefined", marks=pytest.mark.long)
             for target in ("x86-64", "avx2,sse2,generic")
         ),
+        pytest.param("arm64", "", marks=pytest.mark.long),
     ],
 )
 def test_each_target_reads_its_own_columns(tmp_path, kind, target, sanitizers):
@@ -168,9 +169,15 @@ def test_each_target_reads_its_own_columns(tmp_path, kind, target, sanitizers):
     for end in (1, 0) if g.ranges else (1,):
         g.resize({name: span[end] for name, span in g.ranges.items()})
         expected = single.run(g.arrays)
-        for each in set(program.manifest["targets"]) & set(emulation.RUNNABLE):
+        for each in set(program.manifest["targets"]) & {*emulation.RUNNABLE, "neon", "neon_dot"}:
             outputs = program.run(g.arrays, 2, ["--target", each])
             for name, actual, wanted in zip(g.outputs, outputs, expected, strict=True):
                 harness.assert_same_bits(actual, wanted, f"{name} on {each}")
     source = flattened(program.c_file.read_text())
     assert target != "x86-64" or not [variant for variant in KINDS[kind] if not re.search(variant, source)]
+
+
+def test_a_winograd_tile_may_have_fewer_planes_than_a_panel_has_strips(tmp_path):
+    g = Layers(22)
+    g.layer((1, 256, 48, 3), (512, 256, 1, 2), np.float32)
+    assert "_fetching_4" in harness.generate(g.model(), tmp_path, target="x86-64").c_file.read_text()
