@@ -67,6 +67,16 @@ typedef struct {
     const char *needs; /* of the CPU, for people: such as "AVX2, FMA, F16C" */
 } ModelTarget;
 
+/* For states that have lengths. These are the model's own functions, which give 0 on success. */
+typedef struct {
+    const char *full; /* what `run` returns for a full state */
+    const IngotTensorInfo *states;
+    size_t (*length)(void *workspace, size_t which);
+    int (*cut)(void *workspace, size_t which, size_t length);
+    int (*get_states)(void *workspace, IngotTensor *states);
+    int (*set_states)(void *workspace, const IngotTensor *states);
+} ModelLengths;
+
 typedef struct {
     const char *name;
     const ModelTarget *targets; /* the best first */
@@ -83,10 +93,14 @@ typedef struct {
     size_t signature_count; /* one for each gear */
     size_t gear_size_count; /* a signature's sizes start with so many that choose its gear */
     const IngotSignature *signatures, *largest;
-    const ModelTensor *states;
-    void *(*state)(size_t index); /* the elements that the next run will read */
-    void (*seed)(uint64_t seed);  /* starts the draws again; NULL without random operators */
-    const Dtype *narrow_floats;   /* the types that C lacks, and then one with no name. May be NULL. */
+    const ModelTensor *states;    /* at their bounds */
+    void *(*state)(size_t index); /* the elements that the next run will read, unless it has a length */
+    void (*reset)(void);          /* NULL without states */
+    const ModelLengths *lengths;  /* NULL unless a state has one */
+    size_t held_count;   /* a signature's sizes end with so many lengths, which the caller does not give */
+    size_t sparse_bytes; /* at the workspace's end, of which a short state touches little */
+    void (*seed)(uint64_t seed); /* starts the draws again; NULL without random operators */
+    const Dtype *narrow_floats;  /* the types that C lacks, and then one with no name. May be NULL. */
     const char *const *kernel_names;
     /* Of one call of each kernel; negative where the data decides. */
     void (*count_flops)(const size_t *sizes, double *flops);

@@ -26,10 +26,11 @@ end
 ---Goes back only to the last star, so that no glob takes exponential time, as a Lua pattern could.
 ---@param glob string
 ---@param name string
----@return boolean whether the glob covers the whole name
-function globs.matches(glob, name)
-  local at, position, after_star, star_end = 1, 1, nil, 0
+---@return integer[]? starts for each item of the glob, where its text starts; nil unless it covers the name
+local function align(glob, name)
+  local at, position, after_star, star_end, starts = 1, 1, nil, 0, {}
   while position <= #name do
+    starts[at] = position
     if glob:sub(at, at) == "*" then
       at, after_star, star_end = at + 1, at + 1, position
     else
@@ -41,11 +42,34 @@ function globs.matches(glob, name)
         star_end = star_end + #name:match(CHARACTER, star_end)
         at, position = after_star, star_end
       else
-        return false
+        return nil
       end
     end
   end
-  return glob:find("^%**$", at) ~= nil
+  for rest = at, #glob + 1 do
+    starts[rest] = position
+  end
+  return glob:find("^%**$", at) and starts or nil
+end
+
+---@param glob string
+---@param name string
+---@return boolean whether the glob covers the whole name
+function globs.matches(glob, name)
+  return align(glob, name) ~= nil
+end
+
+---@param glob string
+---@param name string
+---@return string[]? the text that each wildcard takes, if the glob covers the name
+function globs.captures(glob, name)
+  local starts, captures, at = align(glob, name), {}, 1
+  while starts and at <= #glob do
+    local wild_end = glob:match("^%[!?.[^%]]*%]()", at) or glob:match("^[*?]()", at)
+    captures[#captures + 1] = wild_end and name:sub(starts[at], starts[wild_end] - 1)
+    at = wild_end or at + 1
+  end
+  return starts and captures
 end
 
 ---@param patterns string[]

@@ -20,7 +20,9 @@ return {
   lower = require("build.lower"), -- makes a core graph of it
   core = { -- on that Entry; those of all the gears then become one module
     { "mask_zero", require("optimise.mask_zero") },
-    { "carry_state", require("optimise.carry_state") },
+    { "carry_state", require("optimise.state.carry") },
+    { "narrow_state", require("optimise.state.narrow") },
+    { "append_state", require("optimise.state.append") },
     { "read_narrow", require("optimise.read_narrow") },
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },

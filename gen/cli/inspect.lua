@@ -150,10 +150,11 @@ end
 ---@param state StateSummary
 ---@return string[]
 local function state_row(state)
-  local carried = "%s %s, from %s"
+  local carried, shape = "%s %s, from %s%s", wording.shape(state.formulas or state.shape)
+  local kept = state.in_place and "; in place" or state.formulas and "; in two copies" or ""
   return {
     errors.plain(state.input),
-    carried:format(state.dtype, wording.shape(state.shape), errors.plain(state.output)),
+    carried:format(state.dtype, shape, errors.plain(state.output), kept),
   }
 end
 

@@ -9,9 +9,9 @@ local interface = require("emit.interface")
 local list = require("base.list")
 local narrow_floats = require("emit.narrow_floats")
 local palette = require("emit.palette")
+local states = require("emit.states")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
-local tensor = require("ir.tensor")
 
 local binding = {}
 
@@ -99,7 +99,7 @@ function binding.render(program, hashes)
     label = symbols.label,
     largest = list.index_of(program.module.entries, program.module.main) - 1,
     first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),
-    bytes = tensor.bytes,
+    state_bytes = states.bytes,
     hashes = hashes,
     palette = palette,
     narrow_floats = narrow_floats.render(program.module),

@@ -11,6 +11,7 @@ local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local signatures = require("emit.signatures")
+local states = require("emit.states")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local template = require("kernels.text.template")
@@ -166,6 +167,9 @@ local function plan_of(program, provenance)
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     frame = settings.image and names.inputs[1].name or false,
     states = names.states,
+    in_place = list.map(list.field(names.states, "is_in_place"), tostring),
+    lengths = names.lengths,
+    state_tables = states.tables(program) or false,
     draws = names.tensors[tensor.draws] or false,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
     api = api,

@@ -260,7 +260,12 @@ function CallWriter:control(node, condition)
     self:block(head or ("while (%s)"):format(test), node.body)
     self.loops = self.loops - 1
   else
-    self:block(("if (%s)"):format(condition), node.body)
+    -- A run that has failed must not move a cache's rows.
+    local moves_rows = list.find(node.body, function(inner)
+      return inner.output and inner.output.tensor.drops_padding and inner.output.tensor.role == "output"
+    end)
+    local test = moves_rows and ("run->status == %s_OK && "):format(self.program.settings.name) or ""
+    self:block(("if (%s%s)"):format(test, condition), node.body)
     self:block("} else", node.otherwise)
   end
   self:line("}")
@@ -354,6 +359,10 @@ function CallWriter:shapes(entry)
       self:line("shapes[%d] = %s;", start + axis - 1, self:size(size))
       self.is_used.shapes = true
     end
+  end
+  for place, length in ipairs(entry.lengths) do
+    self:line("next_lengths[%d] = (size_t)(%s);", place - 1, self:size(length.next))
+    self.is_used.next_lengths = true
   end
 end
 

@@ -11,7 +11,8 @@ local LONGEST_FORMULA = 24 -- in symbols and operations
 ---@field inputs Parameter[]
 ---@field gears string[] the arguments that choose an entry
 ---@field ranges SizeParameter[] those that follow them
----@field sizes string[] a signature's: the two above, and then a frame's height and width
+---@field held SizeParameter[] the lengths that the state holds, which are no arguments
+---@field sizes string[] a signature's: the gears, the ranges, a frame's height and width, and the held ones
 ---@field shapes integer|false the length of the argument of that name
 ---@field labels string[] what NAME_label gives
 ---@field checks_sizes boolean whether a run may find that its sizes do not suit the model
@@ -81,9 +82,10 @@ function interface.of(program)
     inputs = names.inputs,
     gears = gears,
     ranges = names.ranges,
-    sizes = list.join(last, program.settings.image and { "height", "width" } or {}),
+    held = names.held,
+    sizes = list.join(last, program.settings.image and { "height", "width" } or {}, list.names(names.held)),
     shapes = names.shapes_length > 0 and names.shapes_length,
-    checks_sizes = (module.cuts[1] or names.ranges[1] or size_check) ~= nil,
+    checks_sizes = (module.cuts[1] or names.ranges[1] or names.held[1] or size_check) ~= nil,
     run = declarations[1] and declarations or { "void" },
     run_in = list.join(
       { "void *workspace", ("const %s_hooks *hooks"):format(program.settings.name) },

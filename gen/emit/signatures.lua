@@ -110,6 +110,7 @@ return function(program, api)
   local signatures = list.map(program.module.entries, function(entry)
     return writer:signature(entry)
   end)
+  writer.has.given = writer.has.given or api.held[1] ~= nil
   local formulas, locals = calls.formulas(writer.derived, names, api)
   return {
     has = writer.has,

@@ -68,7 +68,7 @@ function summary.memory(program)
     live_bytes = memory.live_bytes,
     scratch_bytes = memory.scratch_bytes,
     weight_bytes = program.weights.bytes,
-    state_bytes = program.module.states[1] and memory.state_bytes or nil,
+    state_bytes = program.module.states[1] and memory.state_bytes + memory.in_place_bytes or nil,
     workspace_bytes = memory.workspace_bytes,
   }
 end
@@ -84,7 +84,14 @@ local function count_macs(schedule, entry)
   return macs
 end
 
----@alias StateSummary {input: string, output: string, dtype: string, shape: integer[]}
+---@class StateSummary
+---@field input string
+---@field output string
+---@field dtype string
+---@field shape integer[] its room
+---@field formulas (string|integer)[]? if it has a length
+---@field in_place true?
+
 ---@alias RangeSummary {name: string, argument: string, low: integer, high: integer}
 ---@alias GearSummary {sizes: integer[], inputs: PortSummary[], outputs: PortSummary[]}
 
@@ -94,28 +101,34 @@ end
 ---@field states StateSummary[]?
 ---@field gears GearSummary[]?
 ---@field ranges RangeSummary[]?
+---@field lengths {name: string, low: integer, high: integer}[]? the sizes that the states have
 
 ---@param program Program
 ---@return InterfaceSummary
 function summary.interface(program)
-  local ranges = list.map(symbols.of(program).ranges, function(range)
-    return {
-      name = range.symbol.name,
-      argument = range.name,
-      low = range.symbol.low,
-      high = range.symbol.high,
-    }
-  end)
+  local names = symbols.of(program)
+  local function range(each)
+    return { name = each.symbol.name, argument = each.name, low = each.symbol.low, high = each.symbol.high }
+  end
   local function port(each)
-    return port_summary(each, list.field(symbols.of(program).ranges, "symbol"))
+    return port_summary(each, list.field(list.join(names.ranges, names.held), "symbol"))
   end
   return {
-    ranges = ranges[1] and ranges,
+    ranges = names.ranges[1] and list.map(names.ranges, range),
+    lengths = names.lengths[1] and list.map(names.lengths, function(length)
+      return { name = length.symbol.name, low = length.symbol.low, high = length.symbol.high }
+    end),
     inputs = list.map(program.module.inputs, port),
     outputs = list.map(program.module.outputs, port),
     states = program.module.states[1] and list.map(program.module.states, function(state)
-      local view = state.input.view
-      return { input = state.input.name, output = state.output.name, dtype = view.dtype, shape = view.shape }
+      return {
+        input = state.input.name,
+        output = state.output.name,
+        dtype = state.input.view.dtype,
+        shape = state.room,
+        formulas = port(state.input).formulas,
+        in_place = state.is_in_place,
+      }
     end),
     gears = program.module.gear_parameters and list.map(program.module.entries, function(gear, index)
       return {

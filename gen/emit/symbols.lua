@@ -16,6 +16,7 @@ local tensor = require("ir.tensor")
 ---@field shape_start integer? of an output whose shape a run tells: the place of its first size in `shapes`
 
 ---@alias SizeParameter { symbol: Atom, name: string, macro: string }
+---@alias LengthParameter { symbol: Atom, name: string, macro: string, index: integer, is_given: boolean }
 
 ---@class KernelFunction
 ---@field name string
@@ -37,9 +38,11 @@ local tensor = require("ir.tensor")
 ---@field outputs Parameter[]
 ---@field shapes_length integer
 ---@field sizes table<Atom, string> those that the caller gives
----@field ranges SizeParameter[] the same without a frame's
+---@field ranges SizeParameter[] the same without a frame's and the next
+---@field held SizeParameter[] those that the state holds instead
+---@field lengths LengthParameter[] those, and then the ranges that the state has too
 ---@field of_entry { name: string, type: string, is_size: boolean? }[] the parameters of run_model
----@field states { index: integer, input: Parameter, output: Parameter }[]
+---@field states { index: integer, input: Parameter, output: Parameter, is_in_place: boolean }[]
 ---@field tensors table<Tensor, string>
 ---@field sections Section[] in the order of the schedules
 ---@field functions KernelFunction[] those of the best target, each after those that it calls
@@ -59,7 +62,8 @@ local TAKEN = [[
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
-  current_choice start_draws given_weights held_weights
+  current_choice start_draws given_weights held_weights lengths next_lengths lengths_of check_lengths refusal
+  close_stream
 ]]
 local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_" }
 
@@ -97,7 +101,7 @@ local function name_sizes(program, result, namer)
     result.sizes[symbol] = symbol.name
   end
   namer:claim(list.join(module.gear_parameters or {}, list.names(frame)))
-  result.ranges = list.map(list.without(module.main.symbols, frame), function(symbol)
+  local named = list.map(list.without(module.main.symbols, frame), function(symbol)
     local text = symbol.name:lower()
     local word = text:gsub("%W+", "_"):match("^_?(.-)_?$")
     local is_taken = TAKEN:find("%s" .. word .. "%s")
@@ -108,6 +112,12 @@ local function name_sizes(program, result, namer)
     result.sizes[symbol] = name
     return { symbol = symbol, name = name, macro = program.settings.name .. "_" .. name:upper() }
   end)
+  result.lengths = list.map(module.main.lengths, function(length, place)
+    local parameter = assert(list.find_by(named, "symbol", length.symbol))
+    return list.merge(parameter, { index = place - 1, is_given = length.is_given })
+  end)
+  result.held = list.filter_by(result.lengths, "is_given", false)
+  result.ranges = list.without(named, result.held)
   for index, output in ipairs(result.outputs) do
     local rank, is_told = 0, false
     for _, entry in ipairs(module.entries) do
@@ -145,11 +155,16 @@ local function name_parameters(program, namer)
   )
   result.states = list.map(module.states, function(state, index)
     local macro = "STATE_" .. index - 1
-    local old = parameter(state.input, namer:fresh("old_", state.input.name), macro, false)
-    local new = parameter(state.output, namer:fresh("new_", state.input.name), macro, true)
-    list.extend(result.of_entry, { old, new })
-    return { index = index - 1, input = old, output = new }
+    local name = namer:fresh(state.is_in_place and "state_" or "old_", state.input.name)
+    local old = parameter(state.input, name, macro, false)
+    name = state.is_in_place and name or namer:fresh("new_", state.input.name)
+    local new = parameter(state.output, name, macro, true)
+    list.extend(result.of_entry, state.is_in_place and { new } or { old, new })
+    return { index = index - 1, input = old, output = new, is_in_place = state.is_in_place or false }
   end)
+  if result.lengths[1] then
+    table.insert(result.of_entry, { name = "next_lengths", type = "size_t *" })
+  end
   if module.draws then
     result.tensors[tensor.draws] = namer:fresh("in_", tensor.draws.name)
     table.insert(result.of_entry, { name = result.tensors[tensor.draws], type = "const uint32_t *" })

@@ -14,7 +14,17 @@ local tensor = require("ir.tensor")
 ---@field labels Labels?
 ---@field state integer? the number of its pair under --state
 
----@alias State { input: Port, output: Port }
+---@class State
+---@field input Port
+---@field output Port
+---@field room integer[] the bound of each axis, in the input or the output
+---@field is_in_place boolean? both lie in one copy, row-major for the room. Otherwise each has a dense copy
+
+---A size of the states that the workspace remembers from run to run.
+---@class Length
+---@field symbol Atom
+---@field next Size its value after the run
+---@field is_given boolean the caller gives it too, as a batch is given, and it never changes
 
 ---A rewrite, as the manifest lists it.
 ---@class Rule
@@ -30,6 +40,7 @@ local tensor = require("ir.tensor")
 ---@field inputs Port[]
 ---@field outputs Port[]
 ---@field states State[]
+---@field lengths Length[] those that change come first
 ---@field symbols Atom[] that the caller gives, as they first appear in the inputs; the same in every gear
 ---@field cuts Cut[]
 ---@field is_traced boolean? its lowering has already left out the roundings that enhanced precision would
@@ -117,7 +128,13 @@ local function check_states(entry, main)
         other,
         main.label
       )
+    elseif state.is_in_place ~= main.states[index].is_in_place then
+      local unlike = "--state: the sizes %s and %s change input %q in different ways; build each by itself"
+      errors.input(unlike, entry.label, main.label, state.input.name)
     end
+    main.states[index].room = list.map(state.room, function(size, axis)
+      return math.max(size, main.states[index].room[axis])
+    end)
   end
 end
 

@@ -28,6 +28,7 @@ return function(entry)
   local output_sizes = list.flat_map(entry.outputs, function(port)
     return port.view.shape
   end)
+  list.extend(output_sizes, list.field(entry.lengths or {}, "next"))
   -- A loop's variables are read before they are written, so one sweep from the end may not find everything.
   repeat
     local uses, wanted, removed = Uses.of(entry), list.inverse(S.symbols(output_sizes)), false

@@ -1,5 +1,6 @@
 -- Turns the text of a setting into its value. The caller puts the flag in front of an error.
 
+local dtype_name = require("options.aliases.dtype_names")
 local errors = require("base.errors")
 local home = require("options.home")
 local limits = require("base.limits")
@@ -192,6 +193,12 @@ function parsers.state_pairs(text)
     local wrong = "%q is not OUTPUT:INPUT; write for example new_state:state"
     return pair:find(".:.") and pair or errors.input(wrong, pair)
   end)
+end
+
+---@param text string
+---@return string the plain name
+function parsers.state_type(text)
+  return parsers.one_of({ "float16", "bfloat16", "float32" })(dtype_name(text))
 end
 
 ---@param form string as the help writes it

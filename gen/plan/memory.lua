@@ -1,6 +1,7 @@
 -- Lays out the workspace: the locks, the arena, which holds the tensors between kernels, each worker's
 -- scratch, and last the state and the seed. The entries and the targets take turns in one arena.
 local Kernel = require("kernels.kernel")
+local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -17,14 +18,17 @@ local tensor = require("ir.tensor")
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
+---@field lengths_start integer of those of the state, and a note on them
+---@field in_place_start integer of the states that have only one copy
+---@field in_place_bytes integer
 ---@field draws_start integer of the seed, the count of runs and the notes on them
----@field state_offsets integer[] of each pair in a copy
+---@field state_offsets integer[] of each pair in its first copy, from `state_start`
 ---@field entries { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
-local STATE_NOTE_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 16, 32, 1 << 30
+local STATE_NOTE_BYTES, LENGTH_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 16, 8, 32, 1 << 30
 
 ---@param entry Entry
 ---@param schedules Schedule[]
@@ -74,11 +78,38 @@ local function lifetimes(entry, schedules)
   return buffers
 end
 
+---The states that grow in place come last, so that their untouched pages lie together.
+---@param module Module
+---@param memory MemoryPlan
+---@return integer where they end
+local function place_states(module, memory)
+  local function place(are_in_place, start)
+    local bytes = 0
+    for index, state in ipairs(module.states) do
+      if (state.is_in_place or false) == are_in_place then
+        local dtype = state.input.view.dtype
+        local own = tensor.checked_size(dtype, state.room) * dtypes[dtype].bytes
+        memory.state_offsets[index], bytes = start + bytes, bytes + integers.round_up(own, Kernel.ALIGNMENT)
+      end
+    end
+    return bytes
+  end
+  memory.state_bytes = place(false, 0)
+  local both_copies = module.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
+  memory.lengths_start = memory.state_start + both_copies
+  local lengths = module.main.lengths
+  memory.draws_start = memory.lengths_start + (lengths[1] and (#lengths + 1) * LENGTH_BYTES or 0)
+  local notes_end = memory.draws_start + (module.draws and DRAWS_BYTES or 0)
+  memory.in_place_start = integers.round_up(notes_end, Kernel.ALIGNMENT)
+  memory.in_place_bytes = place(true, memory.in_place_start - memory.state_start)
+  return memory.in_place_bytes > 0 and memory.in_place_start + memory.in_place_bytes or notes_end
+end
+
 ---@param program Program
 return function(program)
   local module, threads = program.module, program.settings.max_threads
   local memory = { buffers = {}, entries = {}, state_offsets = {} }
-  memory.arena_bytes, memory.live_bytes, memory.scratch_bytes, memory.state_bytes = 0, 0, 0, 0
+  memory.arena_bytes, memory.live_bytes, memory.scratch_bytes = 0, 0, 0
   for index, entry in ipairs(module.entries) do
     local buffers = lifetimes(entry, program.schedules)
     memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
@@ -91,17 +122,10 @@ return function(program)
       memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
     end
   end
-  for index, state in ipairs(module.states) do
-    memory.state_offsets[index] = memory.state_bytes
-    memory.state_bytes = memory.state_bytes
-      + integers.round_up(tensor.bytes(state.input.view.tensor), Kernel.ALIGNMENT)
-  end
   memory.scratch_start = integers.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
   memory.state_start = memory.scratch_start + threads * memory.scratch_bytes
-  local both_states = module.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
   memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + threads) * LOCK_BYTES
-  memory.draws_start = memory.state_start + both_states
-  local used_bytes = memory.arena_start + memory.draws_start + (module.draws and DRAWS_BYTES or 0)
+  local used_bytes = memory.arena_start + place_states(module, memory)
   memory.workspace_bytes = used_bytes + Kernel.ALIGNMENT
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
   program.memory = memory

@@ -8,6 +8,7 @@ local host = require("host")
 local list = require("base.list")
 local paths = require("base.paths")
 local shapes = require("read.shapes")
+local states = require("read.states")
 local tensor_files = require("read.tensor_files")
 local tensors = require("read.onnx.tensors")
 local values = require("read.onnx.values")
@@ -81,7 +82,9 @@ function inputs.apply(graph, declared, defaulted, settings)
   local flexible = list.filter(declared, function(input)
     return not values.is_fixed(input)
   end)
+  local totals = states.totals(graph, states.pairs(graph, settings.state))
   local fixer = assign_shapes(declared, entries, settings)
+  fixer:follow_totals(totals)
 
   local is_used, to_fix = {}, {}
   for _, input in ipairs(graph.inputs) do

@@ -126,6 +126,23 @@ function ShapeFixer:known()
   return known
 end
 
+---A total that has a range of its own would hide that the state only grows.
+---@param totals Total[]
+function ShapeFixer:follow_totals(totals)
+  local known = self:known()
+  for _, total in ipairs(totals) do
+    local past, given = known[total.past], self.chosen[total.name]
+    local new = type(total.new) == "string" and known[total.new] or math.type(total.new) and total.new
+    local is_settled = not given and (self.implied[total.name] ~= nil or formulas.value(total.name, known))
+    if S.is_symbolic(past) and new and not is_settled and not math.type(given) then
+      self.chosen[total.name] = past + new
+      if given then
+        errors.notice("--dim: with --state, the dimension %q is %s; drop its range", total.name, past + new)
+      end
+    end
+  end
+end
+
 ---Gives the axes that are named by formulas the sizes that follow from their parts.
 ---@private
 ---@param inputs SourceValue[]

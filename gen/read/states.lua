@@ -1,32 +1,130 @@
 -- --state: marks the outputs that become inputs of the next call.
 
 local errors = require("base.errors")
+local globs = require("base.globs")
 local list = require("base.list")
 local values = require("read.onnx.values")
+local wording = require("base.wording")
 
 local states = {}
+
+---@alias StatePair { output: SourceValue, input: SourceValue }
+
+---@param text string a name, or else a glob
+---@param ports SourceValue[]
+---@return { port: SourceValue, key: string }[]? the key is what the wildcards take
+local function matched(text, ports)
+  local named = list.named(ports, text)
+  local found = named and { { port = named, key = "" } }
+    or list.collect(ports, function(port)
+      local captures = globs.captures(text, port.name)
+      return captures and { port = port, key = table.concat(captures, "\0") }
+    end)
+  return found[1] and found
+end
+
+---@param outputs { port: SourceValue, key: string }[]
+---@param inputs { port: SourceValue, key: string }[]
+---@return StatePair[] in the order of the inputs
+local function paired(outputs, inputs)
+  local faults = {}
+  for _, side in ipairs({ { outputs, inputs, "input" }, { inputs, outputs, "output" } }) do
+    local lone = list.collect(side[1], function(each)
+      return not list.find_by(side[2], "key", each.key) and each.port.name or nil
+    end)
+    faults[#faults + 1] = lone[1] and ("no %s goes with %s"):format(side[3], wording.names(lone))
+  end
+  if faults[1] then
+    errors.input(
+      "it matches %s and %s, and %s; write globs whose wildcards take the same text on both sides",
+      wording.count(#outputs, "output"),
+      wording.count(#inputs, "input"),
+      table.concat(faults, ", and ")
+    )
+  end
+  return list.map(inputs, function(input)
+    return { output = list.find_by(outputs, "key", input.key).port, input = input.port }
+  end)
+end
 
 ---Names may hold colons, so each colon is tried.
 ---@param text string OUTPUT:INPUT
 ---@param source SourceGraph
----@return SourceValue output
----@return SourceValue input
-local function find_pair(text, source)
+---@return StatePair[]
+local function find_pairs(text, source)
   local wrong_output, wrong_input
   for colon in text:gmatch("():") do
     local left, right = text:sub(1, colon - 1), text:sub(colon + 1)
-    local output, input = list.named(source.outputs, left), list.named(source.inputs, right)
-    if output and input then
-      return output, input
-    elseif list.named(source.inputs, left) and list.named(source.outputs, right) then
+    local outputs, inputs = matched(left, source.outputs), matched(right, source.inputs)
+    if outputs and inputs then
+      return paired(outputs, inputs)
+    elseif matched(left, source.inputs) and matched(right, source.outputs) then
       errors.input("the output comes first; write %s", errors.quote(right .. ":" .. left))
     end
-    wrong_input, wrong_output = output and right or wrong_input, input and left or wrong_output
+    wrong_input, wrong_output = outputs and right or wrong_input, inputs and left or wrong_output
   end
   if wrong_input then
     values.refuse_unknown("input", wrong_input, source.inputs)
   end
   error(values.refuse_unknown("output", wrong_output or text:match("^(.-):"), source.outputs))
+end
+
+---@param source SourceGraph
+---@param pairs_given string[]
+---@return StatePair[]
+function states.pairs(source, pairs_given)
+  local is_taken = {}
+  return list.flat_map(pairs_given, function(text)
+    local place = "--state " .. errors.plain(text)
+    local found = errors.within(place, find_pairs, text, source)
+    for _, pair in ipairs(found) do
+      local taken = is_taken[pair.output] and pair.output or is_taken[pair.input] and pair.input
+      if taken then
+        errors.input("%s: %s is in another pair too; keep one", place, errors.quote(taken.name))
+      end
+      is_taken[pair.output], is_taken[pair.input] = true, true
+    end
+    return found
+  end)
+end
+
+---@alias Total { name: string, past: string, new: string|Size } dimensions, as the model declares them
+
+---A decoder's mask may share a dimension with its state's outputs alone, such as total_sequence_length. That
+---is the past and the new rows, which the other inputs have one dimension for.
+---@param source SourceGraph whose inputs have their declared shapes
+---@param found StatePair[]
+---@return Total[]
+function states.totals(source, found)
+  local others, past_of, own = list.without(source.inputs, list.field(found, "input")), {}, { "" }
+  for _, pair in ipairs(found) do
+    for axis, past in ipairs(pair.input.shape or {}) do
+      local total = (pair.output.shape or {})[axis]
+      own[#own + 1] = past
+      if type(total) == "string" and type(past) == "string" and total ~= "" then
+        past_of[total] = past
+      end
+    end
+  end
+  local sizes = list.unique(list.flat_map(others, function(input)
+    return list.without(input.shape or {}, own)
+  end))
+  local rest = list.filter(sizes, function(size)
+    return not past_of[size]
+  end)
+  local named = list.filter(rest, function(size)
+    return type(size) == "string"
+  end)
+  return list.collect(list.without(sizes, rest), function(name)
+    local mask = assert(list.find(others, function(input)
+      return list.index_of(input.shape or {}, name)
+    end))
+    local beside = list.collect(others, function(input)
+      return list.common({ (input.shape or {})[list.index_of(mask.shape, name)] }, rest)[1]
+    end)
+    local new = #named == 1 and named[1] or beside[1]
+    return new and { name = name, past = past_of[name], new = new }
+  end)
 end
 
 ---@generic T: SourceValue|Port
@@ -54,14 +152,8 @@ end
 ---@param source SourceGraph changed in place
 ---@param pairs_given string[]
 function states.mark(source, pairs_given)
-  for number, text in ipairs(pairs_given) do
-    local place = "--state " .. errors.plain(text)
-    local output, input = errors.within(place, find_pair, text, source)
-    local taken = output.state and output or input.state and input
-    if taken then
-      errors.input("%s: %s is in another pair too; keep one", place, errors.quote(taken.name))
-    end
-    output.state, input.state = number, number
+  for number, pair in ipairs(states.pairs(source, pairs_given)) do
+    pair.output.state, pair.input.state = number, number
   end
   -- A recurrent cell may have nothing but its state to show.
   if #states.visible(source.outputs) == 0 then

@@ -3,6 +3,7 @@
 #include "cli/inference.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/state.h"
 #include "pool/pool.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 enum { TENSOR_ALIGNMENT = 64 };
 
 /* Not static, or the loader would end the program without a word where it does not fit. */
-static void allocate_workspace(const Model *model) {
+void allocate_workspace(const Model *model) {
     if (!model->workspace_bytes) return;
     char *workspace = *model->workspace = calloc(1, model->workspace_bytes);
     if (!workspace)
@@ -19,7 +20,7 @@ static void allocate_workspace(const Model *model) {
              "out of memory for the workspace of %zu bytes (%.1f GiB); use a machine with more, raise the "
              "process's limit, or rebuild with smaller inputs",
              model->workspace_bytes, (double)model->workspace_bytes / (1 << 30));
-    ask_for_huge_pages(workspace, model->workspace_bytes);
+    ask_for_huge_pages(workspace, model->workspace_bytes - model->sparse_bytes);
 }
 
 /* The model needs no alignment, but is faster with it. */
@@ -45,7 +46,6 @@ size_t usual_threads(const Model *model) {
 }
 
 Inference open_inference(const Model *model, size_t *sizes, Frame frame) {
-    allocate_workspace(model);
     Inference inference = {
         .model = model, .signature = signature_for(model, sizes), .sizes = sizes, .threads = 1};
     inference.inputs = allocate(model->input_count, sizeof *inference.inputs);
@@ -56,9 +56,42 @@ Inference open_inference(const Model *model, size_t *sizes, Frame frame) {
         inference.inputs[0].data = frame.pixels;
     }
     model->shapes_for(sizes, inference.inputs, inference.outputs);
+    for (size_t index = 0; model->held_count && index < model->input_count + model->output_count; index++) {
+        /* Their shapes may follow the state's. */
+        const size_t output = index - model->input_count;
+        if (index < model->input_count)
+            inference.inputs[index].bytes = inference.signature->inputs[index].most_bytes;
+        else
+            inference.outputs[output].bytes = inference.signature->outputs[output].most_bytes;
+    }
     allocate_tensors(inference.inputs, inference.signature->inputs, model->input_count);
     allocate_tensors(inference.outputs, inference.signature->outputs, model->output_count);
+    follow_state(&inference);
     return inference;
+}
+
+void follow_state(const Inference *inference) {
+    if (!inference->model->held_count) return;
+    take_lengths(inference->model, inference->sizes);
+    inference->model->shapes_for(inference->sizes, inference->inputs, inference->outputs);
+}
+
+HOT void rewind_state(const Inference *inference) {
+    const Model *model = inference->model;
+    const size_t *lengths = inference->sizes + inference->signature->size_count - model->held_count;
+    for (size_t which = 0; which < model->held_count; which++)
+        if (model->lengths->cut(*model->workspace, which, lengths[which]) != 0) follow_state(inference);
+}
+
+void refuse_full_state(const Inference *inference, const char *problem) {
+    const Model *model = inference->model;
+    if (!model->lengths || problem != model->lengths->full) return;
+    const IngotAxis *ranges =
+        inference->signature->sizes + inference->signature->size_count - model->held_count;
+    size_t which = 0;
+    while (model->lengths->length(*model->workspace, which) <= ranges[which].most) which++;
+    fail(EXIT_BAD_INPUT, "%s: %s is %zu, and this build takes up to %zu; rebuild with a wider range", problem,
+         ranges[which].name, model->lengths->length(*model->workspace, which), ranges[which].most);
 }
 
 static ModelTensor named_tensor(const IngotTensorInfo *info, const IngotTensor *tensor) {
@@ -116,6 +149,7 @@ HOT void infer(const Inference *inference) {
     const char *problem = try_inference(inference);
     if (!problem) return;
     if (problem == inference->model->wrong_weights) fail(EXIT_SYSTEM, "%s; build it again", problem);
+    refuse_full_state(inference, problem);
     refuse_unsuited_sizes(inference);
     fail(EXIT_BAD_INPUT, "%s; check the inputs' values", problem);
 }

@@ -17,9 +17,21 @@ typedef struct {
 /* One for each CPU that this process may use, as far as the build allows. */
 INTERNAL size_t usual_threads(const Model *model);
 
-/* With room for the workspace, the inputs and the outputs, and as yet no threads. It takes over the sizes,
- * and any frame, whose sides it adds to them. */
+/* Comes before the states and the next. */
+INTERNAL void allocate_workspace(const Model *model);
+
+/* With room for the inputs and the outputs, and as yet no threads. It takes over the sizes, and any frame,
+ * whose sides it adds to them. */
 INTERNAL Inference open_inference(const Model *model, size_t *sizes, Frame frame);
+
+/* Gives the inputs and the outputs the shapes that go with the state's lengths, which each run may change. */
+INTERNAL void follow_state(const Inference *inference);
+
+/* Cuts the state back to the lengths that the inputs are for, so that a run can be repeated. */
+INTERNAL void rewind_state(const Inference *inference);
+
+/* Exits with a message if that is the problem of a run. */
+INTERNAL void refuse_full_state(const Inference *inference, const char *problem);
 
 INTERNAL ModelTensor input_tensor(const Inference *inference, size_t index);
 

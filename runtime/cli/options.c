@@ -21,6 +21,7 @@ enum {
     RAW,
     DIMS,
     SEED,
+    STATE_LENGTH,
     WEIGHTS,
     TARGET,
     HELP
@@ -38,6 +39,7 @@ static const struct option long_options[] = {
     {"raw", required_argument, NULL, RAW},
     {"dims", required_argument, NULL, DIMS},
     {"seed", required_argument, NULL, SEED},
+    {"state_length", required_argument, NULL, STATE_LENGTH},
     {"weights", required_argument, NULL, WEIGHTS},
     {"target", required_argument, NULL, TARGET},
     {"help", no_argument, NULL, HELP},
@@ -74,7 +76,7 @@ void print_help(const Model *model) {
         "  --info           print the inputs, outputs, target and hashes\n"
         "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
         "  --select N       with --stream, write only output N\n"
-        "%s%s%s%s%s"
+        "%s%s%s%s%s%s"
         "  -h, --help       print this text\n\n"
         "Without -i, --bench and --profile use seeded inputs.\n%s",
         model->name, model->name, model->image ? " --raw WxH" : "",
@@ -84,6 +86,9 @@ void print_help(const Model *model) {
         model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
         dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
         model->seed ? "  --seed N         of the random operators; default: 0\n" : "",
+        model->held_count
+            ? "  --state_length N start from the first N rows of the states' files, or from N rows of zeros\n"
+            : "",
         model->use_target ? "  --target NAME    force one of the build's targets (see --info)\n" : "",
         model->set_weights ? "  --weights FILE   default: the .weights file beside this program\n" : "",
         model->state_count
@@ -139,6 +144,18 @@ static uint64_t parse_seed(const char *text, const Model *model) {
     if (errno || !*text || text[strspn(text, "0123456789")])
         fail(EXIT_BAD_INPUT, "--seed '%s': give a whole number from 0 to 18446744073709551615", text);
     return seed;
+}
+
+static size_t parse_state_length(const char *text, const Model *model) {
+    if (!model->held_count)
+        fail(EXIT_BAD_INPUT, "--state_length: this model has no state that grows; drop the flag");
+    const IngotAxis *range = &model->largest->sizes[model->largest->size_count - model->held_count];
+    char *end = NULL;
+    const unsigned long long length = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || length < range->least || length > range->most)
+        fail(EXIT_BAD_INPUT, "--state_length '%s': give a whole number from %zu to %zu", text, range->least,
+             range->most);
+    return (size_t)length;
 }
 
 static const ModelTarget *parse_target(const char *text, const Model *model) {
@@ -299,6 +316,11 @@ Options parse_options(int argc, char **argv, const Model *model) {
             refuse_repeat(options.has_seed, "--seed");
             options.seed = parse_seed(optarg, model);
             options.has_seed = true;
+            break;
+        case STATE_LENGTH:
+            refuse_repeat(options.has_state_length, "--state_length");
+            options.state_length = parse_state_length(optarg, model);
+            options.has_state_length = true;
             break;
         case WEIGHTS:
             refuse_repeat(options.weights_path != NULL, "--weights");

@@ -17,7 +17,8 @@ typedef struct {
     size_t selected;           /* the output of --select, plus 1; 0 without it */
     const ModelTarget *target; /* NULL without --target */
     uint64_t seed;
-    bool has_seed, profile, info, stream, help;
+    size_t state_length;
+    bool has_seed, has_state_length, profile, info, stream, help;
     char **expanded; /* owns the paths that started with ~, and ends with NULL */
 } Options;
 

@@ -6,6 +6,7 @@
 #include "cli/input/seeded.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/state.h"
 #include "cli/tensor.h"
 #include "cli/weights.h"
 #include <stdio.h>
@@ -61,21 +62,14 @@ static Inference open_without_files(const Model *model, const Options *options, 
     return inference;
 }
 
-static void fill_states(const Model *model, const Options *options) {
-    for (size_t index = 0; options->input_paths && index < model->state_count; index++) {
-        const char *path = options->input_paths[model->input_count + index];
-        const ModelTensor *tensor = &model->states[index];
-        if (path) decode_input(load_file(path, tensor->name, tensor->bytes), tensor, model->state(index));
-    }
-}
-
 Inference start_inference(const Model *model, const Options *options) {
     if (model->set_weights) load_weights(model, options->weights_path);
     const Frame frame = first_frame(model, options);
+    allocate_workspace(model);
+    start_states(model, options);
     Inference inference = options->input_paths && !options->stream
                               ? open_with_files(model, options, frame)
                               : open_without_files(model, options, frame);
-    fill_states(model, options);
     if (model->seed) model->seed(options->seed);
     start_threads(&inference, options->threads);
     return inference;

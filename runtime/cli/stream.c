@@ -31,20 +31,29 @@ static void write_streamed(const Inference *inference, size_t index) {
     fwrite(tensor->data, 1, tensor->bytes, stdout);
 }
 
+static size_t streamed_bytes(const Inference *inference) {
+    size_t bytes = 0;
+    for (size_t index = 0; index < inference->model->input_count; index++)
+        bytes += inference->inputs[index].bytes;
+    return bytes;
+}
+
 void run_stream(const Inference *inference, const Options *options) {
     const Model *model = inference->model;
-    size_t wanted = 0;
-    for (size_t index = 0; index < model->input_count; index++) wanted += inference->inputs[index].bytes;
+    size_t wanted = streamed_bytes(inference);
     if (!wanted) fail(EXIT_BAD_INPUT, "--stream: the model's inputs have no bytes; run it without the flag");
     refuse_unsuited_sizes(inference);
     size_t done = 0, bytes = 0;
-    for (; (bytes = read_streamed(inference)) == wanted; done++) {
+    for (; (bytes = read_streamed(inference)) == wanted && bytes; done++) {
         const char *problem = try_inference(inference);
+        refuse_full_state(inference, problem);
         if (problem)
             fail(EXIT_BAD_INPUT, "standard input: frame %zu: %s; check its values", done + 1, problem);
         for (size_t index = 0; index < model->output_count; index++)
             if (!options->selected || options->selected == index + 1) write_streamed(inference, index);
         flush_standard_output(); /* the next frame may wait for this result */
+        follow_state(inference);
+        wanted = streamed_bytes(inference);
     }
     if (ferror(stdin))
         fail(EXIT_SYSTEM, "cannot read standard input: %s; check where it comes from", strerror(errno));

@@ -7,6 +7,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/start.h"
+#include "cli/state.h"
 #include "cli/tensor.h"
 #include "cli/timing.h"
 #include "marks.h"
@@ -42,6 +43,7 @@ static void time_kernels(Inference inference, size_t count, int64_t *fewest_ns) 
     for (size_t run = 0; now_ns() - start < (run < FEWEST_RUNS ? LONG_TURN_NS : SHORTEST_TURN_NS) || !run;
          run++) {
         memset(profile.totals, 0, count * sizeof *profile.totals);
+        rewind_state(&inference);
         profile.previous_ns = now_ns();
         try_inference(&inference);
         for (size_t kernel = 0; kernel < count; kernel++)
@@ -56,10 +58,11 @@ static void time_kernels(Inference inference, size_t count, int64_t *fewest_ns) 
 static void start_stream(const Inference *inference, uint64_t seed) {
     const Model *model = inference->model;
     if (model->seed) model->seed(seed);
-    for (size_t index = 0; index < model->state_count; index++)
-        memset(model->state(index), 0, model->states[index].bytes);
-    try_inference(inference);
-    try_inference(inference);
+    if (model->reset) model->reset();
+    for (size_t frame = 0; frame < 2; frame++) {
+        follow_state(inference);
+        try_inference(inference);
+    }
 }
 
 static uint64_t hash_results(const Inference *inference) {
@@ -69,8 +72,12 @@ static uint64_t hash_results(const Inference *inference) {
         const ModelTensor tensor = output_tensor(inference, index);
         hash = add_to_hash(hash, &tensor, inference->outputs[index].data);
     }
-    for (size_t index = 0; index < model->state_count; index++)
-        hash = add_to_hash(hash, &model->states[index], model->state(index));
+    for (size_t index = 0; index < model->state_count; index++) {
+        const IngotTensor copy = copy_of_state(model, index);
+        const ModelTensor tensor = state_tensor(model, index, &copy);
+        hash = add_to_hash(hash, &tensor, copy.data);
+        free(copy.data);
+    }
     return hash;
 }
 

@@ -41,7 +41,10 @@ static double median_ns(Samples *samples) {
 
 HOT static int64_t time_calls(const Inference *inference, size_t calls) {
     int64_t start = now_ns();
-    for (size_t call = 0; call < calls; call++) infer(inference);
+    for (size_t call = 0; call < calls; call++) {
+        rewind_state(inference);
+        infer(inference);
+    }
     return now_ns() - start;
 }
 
@@ -105,6 +108,7 @@ void print_profile(FILE *stream, const Inference *inference, double seconds) {
     KernelTotal whole = {0, 0};
     size_t runs = 0;
     for (; runs < MIN_PROFILE_RUNS || whole.ns < duration_ns; runs++) {
+        rewind_state(inference);
         int64_t start = profile.previous_ns = now_ns();
         infer(&observed);
         whole.ns += now_ns() - start;

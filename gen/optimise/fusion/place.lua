@@ -15,7 +15,7 @@ local STRIDED_KINDS = { "map", "reduce", "scan", "sort", "scatter", "window", "m
 ---@param node Node
 ---@param subject Tensor
 ---@return boolean whether it relies on the tensor's own strides, as computed positions do
-local function needs_dense(node, subject)
+function place.needs_dense(node, subject)
   return not list.index_of(STRIDED_KINDS, node.kind)
     or graph.gathers_from(node, subject)
     or node.kind == "scatter" and node.output.tensor == subject
@@ -26,7 +26,7 @@ end
 ---@param new View
 ---@return Node? the same work on the tensor in its new place
 local function moved(node, old, new)
-  local fits = new:is_contiguous() or not needs_dense(node, old.tensor)
+  local fits = new:is_contiguous() or not place.needs_dense(node, old.tensor)
   local result = graph.map_views(node, function(source)
     if source:root() ~= old.tensor then
       return source

@@ -48,6 +48,7 @@ local public_words = require("options.public_words")
 ---@field const_input {name: string, file: string}[]
 ---@field cut_at string[]
 ---@field state string[]
+---@field state_type string?
 ---@field exact boolean
 ---@field input_format string
 ---@field log "debug"|"info"|"warning"|"error"|"null"
@@ -306,10 +307,17 @@ return function(vocabulary)
     {
       name = "state",
       argument = "OUTPUT:INPUT",
-      help = "Carry an output into the next call's input, inside the workspace. The caller passes neither.",
+      help = "Carry an output into the next call's input, inside the workspace. The caller passes neither. "
+        .. "Both may be globs, as in 'present.*:past_key_values.*'.",
       parse = parsers.state_pairs,
       repeats = true,
       decides_graph = true,
+    },
+    {
+      name = "state_type",
+      argument = "TYPE",
+      help = "Store the states of floats as float16 (FP16) or bfloat16 (BF16). Default: the model's types.",
+      parse = parsers.state_type,
     },
     { name = "exact", help = "Apply no rewrite that changes rounding." },
     {

@@ -2,6 +2,7 @@
 #include "system.h"
 #include "cli/input/sizes.h"
 #include "cli/message.h"
+#include "cli/state.h"
 #include "cli/tensor.h"
 #include "formats/npy.h"
 #include <stdlib.h>
@@ -14,7 +15,9 @@ typedef struct {
     const char **origins; /* the file or the flag that gave each; NULL until one has */
 } Choice;
 
-size_t dims_count(const Model *model) { return model->largest->size_count - (model->image ? 2 : 0); }
+size_t dims_count(const Model *model) {
+    return model->largest->size_count - (model->image ? 2 : 0) - model->held_count;
+}
 
 static char *format_sizes(size_t count, const size_t *sizes) {
     char *text = allocate(1, 1);
@@ -229,7 +232,7 @@ static void take_files(Choice *choice, const InputFile *files, const Model *mode
 }
 
 size_t *sizes_for_files(const InputFile *files, const size_t *dims, const Model *model) {
-    if (!dims_count(model)) return largest_sizes(model->largest);
+    if (!dims_count(model) && !model->held_count) return largest_sizes(model->largest);
     for (const InputFile *file = files; file < files + model->input_count; file++)
         if (file->path && !is_npy(file) && !is_named_raw(file)) refuse_format(file);
     Choice choice = {model->largest, NULL, allocate(model->largest->size_count, sizeof *choice.origins)};
@@ -238,6 +241,9 @@ size_t *sizes_for_files(const InputFile *files, const size_t *dims, const Model 
     choice.sizes = largest_sizes(choice.signature);
     for (size_t place = 0; dims && place < dims_count(model); place++)
         choice.sizes[place] = dims[place], choice.origins[place] = "--dims";
+    take_lengths(model, choice.sizes);
+    for (size_t which = 1; which <= model->held_count; which++)
+        choice.origins[choice.signature->size_count - which] = "the state";
     take_files(&choice, files, model);
     free(choice.origins);
     return choice.sizes;

@@ -58,7 +58,8 @@ void print_info(FILE *stream, const Model *model, const size_t *dims, size_t thr
     for (size_t index = 0; index < model->state_count; index++) {
         const ModelTensor *state = &model->states[index];
         print_heading(stream, "state", index, state->name, state->dtype,
-                      format_shape(state->rank, state->shape));
+                      model->lengths ? format_axes(&model->lengths->states[index])
+                                     : format_shape(state->rank, state->shape));
     }
     for (size_t gear = 0; gear < model->signature_count; gear++)
         if (!dims || &model->signatures[gear] == chosen)

@@ -4,6 +4,7 @@
 #include "cli/message.h"
 #include "cli/output/overlay.h"
 #include "cli/tensor.h"
+#include "cli/state.h"
 #include "formats/npy.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -51,8 +52,11 @@ int write_result(FILE *file, size_t index, const Inference *inference) {
         write_npy_header(file, &tensor);
         fwrite(inference->outputs[index].data, 1, tensor.bytes, file);
     } else if (state < model->state_count) {
-        write_npy_header(file, &model->states[state]);
-        fwrite(model->state(state), 1, model->states[state].bytes, file);
+        const IngotTensor copy = copy_of_state(model, state);
+        const ModelTensor tensor = state_tensor(model, state, &copy);
+        write_npy_header(file, &tensor);
+        fwrite(copy.data, 1, copy.bytes, file);
+        free(copy.data);
     } else {
         Frame overlay = draw_overlay(model, &inference->inputs[0], &inference->outputs[0]);
         is_whole = model->image->encode_png(file, &overlay) && fseek(file, -PNG_END_BYTES, SEEK_CUR) == 0;

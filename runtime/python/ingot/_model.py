@@ -1,9 +1,12 @@
 """A loaded model, and its runs."""
 
+import mmap
 import operator
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from ctypes import addressof, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +19,7 @@ from ingot._descriptors import MOST_AXES, TENSOR_BYTES, WRITERS, Signature, Tens
 from ingot._errors import Error, InputError, LoadError, RunError
 from ingot._library import open_library
 from ingot._ports import NodeArg, Port
+from ingot._states import States
 from ingot._stream import Stream
 
 
@@ -62,8 +66,18 @@ class Model:
         self._sizes_of = library.function("sizes_of", c_int, c_void_p, c_void_p)
         self._shapes_for = library.function("shapes_for", c_int, c_void_p, c_void_p, c_void_p)
         self._run = library.function("run_tensors_in", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
-        self._workspace = np.zeros(library.function("workspace_bytes", c_size_t)(), np.uint8)
+        workspace_bytes = library.function("workspace_bytes", c_size_t)()
+        # NumPy asks for huge pages, of which the first token would fill a whole cache's.
+        self._workspace: NDArray[np.uint8] = (
+            np.frombuffer(mmap.mmap(-1, workspace_bytes, mmap.MAP_PRIVATE), np.uint8)
+            if "lengths" in manifest
+            else np.zeros(workspace_bytes, np.uint8)
+        )
         self._stream = Stream(library, self._workspace.ctypes.data) if library.has("reset_in") else None
+        self._states = States(library, self._workspace.ctypes.data, manifest)
+        if library.has("sizes_of_in"):  # some sizes are the state's
+            sizes_of = library.function("sizes_of_in", c_int, c_void_p, c_void_p, c_void_p)
+            self._sizes_of = partial(sizes_of, self._workspace.ctypes.data)
         self._idle = [_Call(library.signatures[0], self._workspace)]
         self._pool = _pool.Pool(library, threads)
 
@@ -96,7 +110,11 @@ class Model:
             workspace = self._workspace if self._stream else np.zeros(self._workspace.size, np.uint8)
             call = _Call(self._library.signatures[0], workspace)
         try:
-            results = self._run_in(call, arrays)
+            if self._stream is None:
+                results = self._run_in(call, arrays)
+            else:
+                with self._stream.turn:
+                    results = self._run_in(call, arrays)
         finally:
             self._idle.append(call)
         return results if places is None else [results[place] for place in places]
@@ -105,6 +123,29 @@ class Model:
         """Starts a new stream: every state is zero, and random numbers start again from their seed."""
         if self._stream:
             self._stream.reset()
+
+    def state_length(self, name: str | None = None) -> int:
+        """The size that a dimension of the states has now; by default the first that runs change."""
+        with self._turn():
+            return self._states.length(name)
+
+    def cut_state(self, length: int, name: str | None = None) -> None:
+        """Keeps only the first rows of the states along that dimension, so that a prefix can be used again."""
+        with self._turn():
+            self._states.cut(length, name)
+
+    def get_state(self) -> dict[str, NDArray[Any]]:
+        """Gives copies of the states, by the names of their inputs."""
+        with self._turn():
+            return self._states.get()
+
+    def set_state(self, states: Mapping[str, Any]) -> None:
+        """Replaces all the states, as `get_state` gives them."""
+        with self._turn():
+            self._states.set(states)
+
+    def _turn(self) -> AbstractContextManager[object]:
+        return self._stream.turn if self._stream else nullcontext()
 
     def seed(self, seed: int) -> None:
         """Sets the seed of the model's random operators, which is 0 at first."""
@@ -165,12 +206,7 @@ class Model:
         pool = self._pool
         if pool.owner != os.getpid():
             pool = self._pool = _pool.Pool(self._library, self._threads)
-        if self._stream is None:
-            status = self._run(call.workspace_at, pool.hooks, call.inputs_at, call.outputs_at)
-        else:
-            with self._stream.turn:
-                status = self._run(call.workspace_at, pool.hooks, call.inputs_at, call.outputs_at)
-        if status:
+        if status := self._run(call.workspace_at, pool.hooks, call.inputs_at, call.outputs_at):
             self._fail(call, arrays, status)
 
         for place in self._unfinished:
@@ -186,6 +222,12 @@ class Model:
             self._shapes_for(call.sizes_at, call.inputs_at, None)
             return [tuple(tensor.shape[: tensor.rank]) for tensor in call.inputs]
 
+        for name, length in self._states.lengths.items():
+            if (now := self._states.length(name)) > length["high"]:
+                raise RunError(
+                    f"the state is full: {name} is {now}, and this build takes up to {length['high']}; "
+                    "call cut_state or reset, or compile with a wider range"
+                )
         shapes = [array.shape for array in arrays]
         if misfit := _misfits.of_shapes(self._inputs, shapes, shapes_for):
             raise InputError(misfit)

@@ -34,7 +34,7 @@ class Port:
     def __init__(self, entry: Mapping[str, Any], infos: Sequence[TensorInfo]) -> None:
         self.name: str = entry["name"]
         self.type: str = entry["dtype"]
-        self.dtype = _numpy_type(self.type, infos[0].element_bytes)
+        self.dtype = numpy_type(self.type, infos[0].element_bytes)
         self.gears: list[list[Axis]] = [info.axes[: info.rank] if info.rank else [] for info in infos]
         self.is_measured = any(axis.kind == MEASURED for axes in self.gears for axis in axes)
         self._labels = np.array(entry["labels"], object) if "labels" in entry else None
@@ -86,7 +86,7 @@ def _size(axis: Axis) -> int | str | None:
     return axis.most if axis.kind == FIXED else text(axis.name) if axis.name else None
 
 
-def _numpy_type(name: str, element_bytes: int) -> np.dtype[Any]:
+def numpy_type(name: str, element_bytes: int) -> np.dtype[Any]:
     """What NumPy lacks comes from ml_dtypes, or is bare bytes, with which nobody can compute by mistake."""
     if name in np.sctypeDict:
         return np.dtype(name)

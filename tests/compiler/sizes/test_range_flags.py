@@ -86,7 +86,6 @@ def test_any_other_name_stays_open(tmp_path, name):
         (["--input_shape=x0:1~8,3", "--dim=n=1..9"], "makes the dimension 'n' 1..8, but --dim makes it 1..9"),
         (["--input_shape=x1:1~8,2"], "does not fit the input's [3, m - 2]"),
         (["--dim=m=1..8"], "the dimension 'm - 2' of input 'x1' would be as low as -1"),
-        (["--dim=n=1..3", "--dim=m=2", "--state=y0:x0"], "a state has one size in all runs"),
         (["--dim=n=1..3", "--dim=m=2", "--const_input=x0=FILE"], "a constant has one shape"),
     ],
 )

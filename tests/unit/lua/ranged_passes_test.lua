@@ -3,7 +3,7 @@
 local E = require("ir.expr")
 local S = require("ir.size")
 local Sketch = require("support.sketch")
-local carry_state = require("optimise.carry_state")
+local carry_state = require("optimise.state.carry")
 local compact_constants = require("optimise.compact_constants")
 local constants = require("ir.constants")
 local fold_batchnorm = require("optimise.fold_batchnorm")
@@ -70,12 +70,13 @@ function tests.test_prune_keeps_a_measure_for_a_node_a_check_or_an_outputs_shape
   luaunit.assertEquals(kinds_after(s, prune), "measure check measure reduce map measure")
 end
 
-function tests.test_a_state_has_one_size()
+function tests.test_the_sizes_of_a_state_become_lengths()
   local s = Sketch.new()
   s:output("new", s:input("old", { B, 3 }))
   s.entry.inputs[1].state, s.entry.outputs[1].state = 1, 1
-  local _, failure = pcall(carry_state, s.entry)
-  luaunit.assertStrContains(failure.message, "float32 [B, 3], because a state has one size in all runs")
+  carry_state(s.entry)
+  luaunit.assertEquals(#s.entry.lengths, 1)
+  luaunit.assertIs(s.entry.lengths[1].next, B)
 end
 
 function tests.test_read_narrow_and_layout_follow_symbolic_strides()

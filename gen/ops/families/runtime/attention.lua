@@ -174,6 +174,53 @@ local function cache_of(b, joined, new, kept, room)
   return b:map(E.where(b:map(E.lt(from, stored)), E.element(joined, places), 0), { shape = shape })
 end
 
+---Without padding, the new entries are in their places already, so only a run with some moves any.
+---@param b Builder
+---@param caches View[] each the past and then the new entries, in a new tensor
+---@param new Size
+---@param counts KeyCounts
+local function drop_padding(b, caches, new, counts)
+  local body = b:block(function()
+    for _, joined in ipairs(caches) do
+      b:assign(joined, cache_of(b, b:copy(joined), new, counts.kept, joined.shape[3]))
+      joined.tensor.is_variable, joined.tensor.drops_padding = true, true
+    end
+  end)
+  b:branch(counts.is_padded, body, {})
+end
+
+---@class KeyCounts
+---@field lengths View [batch], how many keys count, with the new ones
+---@field kept View [batch], how many of the past's do
+---@field is_first Expr a first prompt has no past, and is padded at its end
+---@field is_padded View whether some of the past's do not count
+---@field positions View [batch, new]
+
+---Every layer of a decoder asks for the same.
+---@param b Builder
+---@param last_keys View [batch]
+---@param past Size
+---@param new Size
+---@param total Size
+---@return KeyCounts
+local function key_counts(b, last_keys, past, new, total)
+  local key = table.concat({ "key counts", last_keys:key(), S.key(past), S.key(new), S.key(total) }, " ")
+  if not b.facts[key] or last_keys:root().is_variable then
+    local lengths = b:map(E.cast(last_keys, "int64") + 1)
+    local kept, is_first = b:map(E.max(lengths - new, 0)), E.eq(E.of(total, "int64"), new)
+    local are_valid = E.band(E.le(E.where(is_first, 1, new), lengths), E.le(lengths, total))
+    b:check(b:reduce("min", are_valid, { 1 }), "INDEX_OUT_OF_RANGE")
+    b.facts[key] = {
+      lengths = lengths,
+      kept = kept,
+      is_first = is_first,
+      is_padded = b:reduce("max", E.lt(kept, past), { 1 }),
+      positions = b:map(kept:align(1, 2) + E.coordinate({ 1, new }, 2)),
+    }
+  end
+  return b.facts[key]
+end
+
 ---@param b Builder
 ---@param scores View
 ---@param sink Value the score of a further key, which has no value
@@ -220,12 +267,8 @@ define("GroupQueryAttention", "attention", {
     common.check(fits, "its total_sequence_length is %d, for %d new keys and %d past ones", total, new, past)
     local room = cuts.bounded(b, S.most(total, past), past + new)
 
-    -- A first prompt has no past, and is padded at its end.
-    local lengths = b:map(E.cast(b:reshape(last_keys, { batch }), "int64") + 1)
-    local kept = b:map(E.max(lengths - new, 0))
-    local is_first = E.eq(E.of(total, "int64"), new)
-    local are_valid = E.band(E.le(E.where(is_first, 1, new), lengths), E.le(lengths, total))
-    b:check(b:reduce("min", are_valid, { 1 }), "INDEX_OUT_OF_RANGE")
+    local counts = key_counts(b, b:reshape(last_keys, { batch }), past, new, total)
+    local lengths, kept, is_first = counts.lengths, counts.kept, counts.is_first
     if node.do_rotary ~= 0 then
       common.check(cos and sin, "do_rotary needs cos_cache and sin_cache")
       local form =
@@ -235,11 +278,15 @@ define("GroupQueryAttention", "attention", {
         local counted = E.cast(start, "int64") + E.coordinate({ 1, new }, 2)
         ids = b:map(E.where(is_first, counted, E.cast(ids, "int64")))
       end
-      ids = ids and each_position(b, ids, new) or b:map(kept:align(1, 2) + E.coordinate({ 1, new }, 2))
+      ids = ids and each_position(b, ids, new) or counts.positions
       q, k = heads.rotated(b, form, q, cos, sin, ids), heads.rotated(b, form, k, cos, sin, ids)
     end
     k, v = heads.after_past(b, k, v, past_key, past_value)
-    k, v = cache_of(b, k, new, kept, room), cache_of(b, v, new, kept, room)
+    if past_key and room == past + new and k.tensor.role == "temporary" and v.tensor.role == "temporary" then
+      drop_padding(b, { k, v }, new, counts)
+    else
+      k, v = cache_of(b, k, new, kept, room), cache_of(b, v, new, kept, room)
+    end
 
     local shape, scores = { batch, count, new, room }, scaled_scores(b, node.scale, q, k)
     scores = node.softcap > 0 and E.tanh(scores / node.softcap) * node.softcap or scores
