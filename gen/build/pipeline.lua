@@ -26,6 +26,7 @@ return {
     { "read_narrow", require("optimise.read_narrow") },
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
+    { "last_rows", require("optimise.last_rows") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },
     { "choose_winograd", choose_winograd.tiles },
     { "layout", require("optimise.layout") },

@@ -13,6 +13,7 @@ local tensor = require("ir.tensor")
 ---@field view View
 ---@field labels Labels?
 ---@field state integer? the number of its pair under --state
+---@field all_rows Size? how many positions there are, of which --last_row leaves the last
 
 ---@class State
 ---@field input Port

@@ -45,6 +45,7 @@ local list = require("base.list")
 ---@field ranges table<integer, string>? that a description gives unnamed axes, unless a flag says otherwise
 ---@field row_stride Size? of an input that is a frame, whose rows may have gaps between them
 ---@field state integer? the number of the pair that this input or output of the main graph belongs to
+---@field last_row integer|true? an output of --last_row, with its axis if the flag names that
 
 ---@class SourceGear
 ---@field sizes integer[]

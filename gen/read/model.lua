@@ -8,6 +8,7 @@ local external = require("read.onnx.external")
 local groups = require("options.description.groups")
 local inputs = require("read.inputs")
 local labels = require("read.labels")
+local last_rows = require("read.last_rows")
 local list = require("base.list")
 local onnx = require("read.onnx")
 local order = require("read.order")
@@ -110,6 +111,7 @@ local function apply_settings(read, reads, settings)
   labels.apply(source, reads)
   local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
   states.mark(source, settings.state)
+  last_rows(source, settings.last_row)
   return problems, frozen_files
 end
 

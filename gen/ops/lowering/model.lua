@@ -7,6 +7,7 @@ local containers = require("ops.containers")
 local cuts = require("ops.cuts")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
+local last_row = require("ops.lowering.last_row")
 local list = require("base.list")
 local short_activations = require("ops.lowering.short_activations")
 local tensor = require("ir.tensor")
@@ -49,12 +50,17 @@ local function written_output(lowering, output, result, dtype)
       assert(result.maker).name,
       containers.KINDS[result.dtype]
     )
-  elseif result.view.tensor.role == "output" then -- too large for the arena
+  elseif result.view.tensor.role == "output" and not output.last_row then -- too large for the arena
     return { name = output.name, view = result.view }
   end
-  local port = new_port("output", output, dtype, result.view.shape)
   local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
     or result.view
+  local all_rows ---@type Size?
+  if output.last_row then
+    value, all_rows = last_row(lowering.builder, output, value, lowering.typed.source.inputs)
+  end
+  local port = new_port("output", output, dtype, value.shape)
+  port.all_rows = all_rows
   lowering.builder:assign(port.view, value)
   return port
 end

@@ -1,5 +1,5 @@
--- Keeps a state that only grows in one copy, with strides at its bounds. The tensors that join its old rows and
--- its new ones become views of that copy, so only the new rows are written. They lie beyond the state's
+-- Keeps a state that only grows in one copy, with strides at its bounds. The tensors that join its old rows
+-- and its new ones become views of that copy, so only the new rows are written. They lie beyond the state's
 -- length, which a failed run leaves alone.
 local E = require("ir.expr")
 local S = require("ir.size")

@@ -1,5 +1,5 @@
--- Takes the pairs of --state out of the entry's inputs and outputs. They live in the workspace instead, and so
--- do their sizes.
+-- Takes the pairs of --state out of the entry's inputs and outputs. They live in the workspace instead, and
+-- so do their sizes.
 local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")

@@ -49,6 +49,7 @@ local public_words = require("options.public_words")
 ---@field cut_at string[]
 ---@field state string[]
 ---@field state_type string?
+---@field last_row string[]
 ---@field exact boolean
 ---@field input_format string
 ---@field log "debug"|"info"|"warning"|"error"|"null"
@@ -318,6 +319,15 @@ return function(vocabulary)
       argument = "TYPE",
       help = "Store the states of floats as float16 (FP16) or bfloat16 (BF16). Default: the model's types.",
       parse = parsers.state_type,
+      in_reference = false,
+    },
+    {
+      name = "last_row",
+      argument = "OUTPUT[:AXIS]",
+      help = "Compute only the last position of an output along its run-time axis, such as a prompt's last logits.",
+      parse = parsers.names,
+      repeats = true,
+      decides_graph = true,
     },
     { name = "exact", help = "Apply no rewrite that changes rounding." },
     {

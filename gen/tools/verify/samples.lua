@@ -6,6 +6,7 @@ local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local frame_folder = require("tools.verify.frame_folder")
 local host = require("host")
+local lengths = require("tools.verify.lengths")
 local list = require("base.list")
 local paths = require("base.paths")
 local seeded_inputs = require("tools.verify.seeded_inputs")
@@ -116,7 +117,7 @@ function Samples:get(index)
       return errors.in_file(path, read_input, path, inputs[place], declared[place].shape, settings)
     end)
   end
-  sample.inputs = found.seed and seeded_inputs(graph, states.visible(ranged.inputs), found.seed)
+  sample.inputs = found.seed and seeded_inputs(graph, states.visible(ranged.inputs), found.seed, lengths.symbols(ranged))
     or read(found.inputs, states.visible)
   sample.state = found.state and read(found.state, states.carried)
   sample.expected = found.expected
@@ -177,6 +178,13 @@ function samples.read(path, graph, settings)
   end)
   if found[1].state then
     errors.notice("the samples have files for the state, so each starts from its own")
+  elseif lengths.symbols(graph)[1] then
+    local module = lengths.reference_module(graph, settings)
+    for index, each in ipairs(found) do
+      local held = lengths.after(module, index > 1 and found[index - 1].sizes or nil)
+        or errors.input("%s: the state is full before this frame; widen its range", errors.plain(each.name))
+      list.merge(each.sizes.values, held)
+    end
   end
   local read = new(found, graph, settings, errors.plain(path))
   for index, each in ipairs(found) do

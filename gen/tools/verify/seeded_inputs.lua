@@ -62,8 +62,9 @@ end
 ---@param graph SourceGraph with the shapes of one run
 ---@param declared SourceValue[] its visible inputs, with their ranges
 ---@param seed integer
+---@param of_states Atom[]
 ---@return SourceTensor[]
-return function(graph, declared, seed)
+return function(graph, declared, seed, of_states)
   return list.map(states.visible(graph.inputs), function(input, index)
     local shape = input.shape --[[@as integer[] ]]
     local dtype = dtypes[input.dtype]
@@ -74,7 +75,11 @@ return function(graph, declared, seed)
     local bound = dtype.kind ~= "float" and bound_of(input, graph)
     local data = bound and noise.integers(own_seed, count, dtype.bytes, bound)
       or evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
-    if bound == 2 and count > 0 and S.is_symbolic(declared[index].shape[#shape]) then
+    local last_axis = declared[index].shape[#shape]
+    if bound == 2 and list.common(S.symbols({ last_axis }), of_states)[1] then
+      -- A mask over the state's rows must agree with the frames before it.
+      data = host.buffer(("\1" .. ("\0"):rep(dtype.bytes - 1)):rep(count))
+    elseif bound == 2 and count > 0 and S.is_symbolic(last_axis) then
       data = with_first_kept(data, dtype.bytes, shape[#shape])
     end
     return { dtype = dtype.name, shape = shape, data = data }

@@ -1,12 +1,11 @@
 -- Sizes for seeded samples: those of --at, or else some from across the ranges that suit the model.
 
 local S = require("ir.size")
-local compile = require("build.compile")
 local errors = require("base.errors")
 local gears = require("read.gears")
+local lengths = require("tools.verify.lengths")
 local list = require("base.list")
 local sizes = require("tools.verify.sizes")
-local variants = require("options.variants")
 local wording = require("base.wording")
 
 local FARTHEST = 2048
@@ -75,12 +74,23 @@ return function(graph, settings, count, share_of)
   local pins = list.map(settings.at[1] and settings.at or { {} }, function(given)
     return pinned_values(given, graph)
   end)
-  local module = symbols[1]
-    and errors.quietly(errors.in_file, settings.model, compile.module, graph, variants.reference(settings))
+  local module = symbols[1] and lengths.reference_module(graph, settings)
   for turn = 1, count do
     for gear in ipairs(gears.of(graph)) do
       local tests = module and tests_of(module.entries[gear], symbols) or {}
-      for _, pinned in ipairs(pins) do
+      for _, given in ipairs(pins) do
+        local held = not module and {} or lengths.after(module, chosen[#chosen])
+        if not held then
+          errors.notice("the state is full after %s, so there are no more", wording.count(#chosen, "sample"))
+          return chosen
+        end
+        local clash = list.find(symbols, function(symbol)
+          return given[symbol] and held[symbol] and given[symbol] ~= held[symbol]
+        end)
+        if clash then
+          errors.input("--at: the samples are one stream, whose state decides %q; leave that out", clash.name)
+        end
+        local pinned = list.changed(given, held)
         local free = list.filter(symbols, function(symbol)
           return not pinned[symbol]
         end)

@@ -124,8 +124,10 @@ end
 ---@return RunSizes without the values that no file tells
 function sizes.of_files(found, graph, settings)
   local files, symbols = {}, sizes.symbols(graph)
-  for place, input in ipairs((graph.gears or symbols[1]) and states.visible(graph.inputs) or {}) do
-    local path = found.inputs[place]
+  local inputs = list.join(states.visible(graph.inputs), found.state and states.carried(graph.inputs) or {})
+  local all_paths = list.join(found.inputs, found.state or {})
+  for place, input in ipairs((graph.gears or symbols[1]) and inputs or {}) do
+    local path = all_paths[place]
     files[#files + 1] = not input.row_stride and errors.in_file(path, open, path, input, settings) or nil
   end
   local chosen = { gear = graph.gears and find_gear(found.name, files, graph.gears) or 1, values = {} }

@@ -68,3 +68,15 @@ def test_each_form_of_cache(name):
     built.set_state(before)
     oracle.states = before
     follow(built, oracle, [1], start=10)
+
+
+@pytest.mark.parametrize(("name", "batch"), [("concat", "1..3"), ("grouped", 1)])
+def test_the_last_row_has_the_bits_of_the_whole(name, batch):
+    model, count = decoder(LAYERS[name][0]), 1 if batch == 1 else 2
+    whole, last = compiled(model, batch), compiled(model, batch, last_row="logits")
+    for start, rows in ((0, 4), (4, 1)):
+        inputs = feed(whole, start, rows, count)
+        np.testing.assert_array_equal(last.run(None, inputs)[0], whole.run(None, inputs)[0][:, -1:], strict=True)
+    assert_same_states(last.get_state(), whole.get_state())
+    macs = [[kernel["macs"] for kernel in built.manifest["kernels"] if kernel["macs"]] for built in (whole, last)]
+    assert macs[0][-1] == MOST_NEW * macs[1][-1]
