@@ -76,7 +76,7 @@ local function compile_module(source, settings, observer)
       module:add(entry)
     end
   end
-  return not findings[1] and module:close() or nil, findings
+  return not findings[1] and pipeline.narrow_weights(module:close()) or nil, findings
 end
 
 ---@param source SourceGraph

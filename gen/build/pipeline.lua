@@ -53,6 +53,7 @@ return {
     { "band_layers", require("optimise.band_layers") },
     { "small_maps", choose_winograd.small_maps },
   },
+  narrow_weights = require("optimise.narrow_weights"), -- on that Module, so that its entries still share them
   plan = { -- on the Program of that module and its targets
     { "choices", require("plan.choices") },
     { "panels", require("plan.panels") },

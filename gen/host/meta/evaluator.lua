@@ -38,6 +38,11 @@ function evaluator.copy(shape, to, from, dtype) end
 ---@return integer overflows
 function evaluator.convert(buffer, from, to, highest) end
 
+---@param buffer Buffer of float32
+---@param dtype string a float of 16 bits
+---@return Buffer? nil if that would change a value, or one is NaN
+function evaluator.narrow_exactly(buffer, dtype) end
+
 ---Zeros are left out, and NaN counts as infinity.
 ---@param buffer Buffer of float32
 ---@return number smallest

@@ -234,6 +234,22 @@ static int convert(lua_State *lua) {
     return 2;
 }
 
+static int narrow_exactly(lua_State *lua) {
+    const Buffer *source = buffer_check(lua, 1);
+    const ScalarType *type = scalar_check_type(lua, 2, NULL);
+    luaL_argcheck(lua, type->narrow && type->bytes == sizeof(uint16_t), 2, "not a float of 16 bits");
+    const size_t count = source->size / sizeof(float);
+    const Buffer *result = buffer_push(lua, count * sizeof(uint16_t));
+    for (size_t i = 0; i < count; i++) {
+        float value;
+        memcpy(&value, source->data + i * sizeof value, sizeof value);
+        const uint16_t half = (uint16_t)type->narrow(value);
+        if (type->widen(half) != value) return 0;
+        memcpy(result->data + i * sizeof half, &half, sizeof half);
+    }
+    return 1;
+}
+
 static int magnitudes(lua_State *lua) {
     const Buffer *source = buffer_check(lua, 1);
     float smallest = INFINITY, largest = 0, grain = INFINITY;
@@ -293,9 +309,13 @@ static int literals(lua_State *lua) {
 }
 
 int luaopen_evaluator(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"run", run},           {"copy", copy},
-                                         {"convert", convert},   {"magnitudes", magnitudes},
-                                         {"literals", literals}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"run", run},
+                                         {"copy", copy},
+                                         {"convert", convert},
+                                         {"magnitudes", magnitudes},
+                                         {"literals", literals},
+                                         {"narrow_exactly", narrow_exactly},
+                                         {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

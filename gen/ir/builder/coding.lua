@@ -154,8 +154,10 @@ local function packed(b, weights, levels, offset, scales, form)
   local count = integers.round_up(depth, form.block or per_word) // per_word
   local words = from_lines(weights, "int32", count, host_levels.pack(levels, depth, count, form.bits, offset))
   words.tensor.floats = weights
-  local is_short = scales.dtype == "float32" and b:always(E.eq(E.cast(scales, "float16"), scales))
-  scales = constants.converted(scales, is_short and "float16" or scales.dtype)
+  local short = list.find({ "float16", "bfloat16" }, function(dtype)
+    return scales.dtype == "float32" and b:always(E.eq(E.cast(scales, dtype), scales))
+  end)
+  scales = constants.converted(scales, short or scales.dtype)
   scales.tensor.name = weights.tensor.name
   return { coding = form, weights = words, scales = tensor.for_purpose(scales, "scales") }
 end

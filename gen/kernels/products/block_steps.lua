@@ -9,8 +9,21 @@ local spell = require("kernels.text.spell")
 local steps = {}
 
 -- Bytes. A row or a few leave the core waiting for the weights, unless it asks this far ahead.
-local FETCH_DISTANCE = 2048
+local FETCH_DISTANCE = 8192
 local MOST_QUADS, MOST_VECTORS = 8, 4
+-- With this many registers, a tile keeps both its floats and a block's integer sums in them.
+local ROOMY_REGISTERS = 32
+local ROOMY_TILES = {
+  { rows = 4, vectors = 3 },
+  { rows = 6, vectors = 2 },
+  { rows = 3, vectors = 4 },
+  { rows = 4, vectors = 2 },
+  { rows = 2, vectors = 4 },
+  { rows = 1, vectors = 4 },
+  { rows = 1, vectors = 2 },
+  { rows = 1, vectors = 1 },
+  { rows = 8, vectors = 1 },
+}
 
 ---@param floats MicroKernelKind
 ---@param form Coding
@@ -21,6 +34,9 @@ function steps.kind(floats, form, target)
     local fits = not form.quantises_input or (tile.rows + 1) * tile.vectors + 2 <= target.registers
     return fits and tile.vectors <= MOST_VECTORS
   end)
+  if form.quantises_input and target.registers >= ROOMY_REGISTERS then
+    tiles = ROOMY_TILES
+  end
   return list.changed(floats, { tiles = tiles, input = form.quantises_input and "int32" or nil })
 end
 
@@ -176,6 +192,12 @@ function steps.multiply(kernel, node, micro, strips, rows)
   return kernel:define(name, "products/blocks/" .. step, function()
     local plan = list.changed(basics(node, strips, name), { tile = micro.tile, rows = rows })
     local block, word = (form.quantises_input and plan_bytes or plan_floats)(plan, form)
+    plan.has_zeros, plan.scale_starts = node.zeros ~= nil, {}
+    for strip = 0, strips.spanned - 1 do
+      table.insert(plan.scale_starts, place_of("scales", block, strip * strips.width, strips))
+    end
+    plan.scale_bytes = strips.width * dtypes[node.scales.dtype].bytes
+    plan.scale_distance = plan.block_bytes and FETCH_DISTANCE * plan.scale_bytes // plan.block_bytes
     plan.vectors = list.map(list.range(0, width // lanes - 1), function(v)
       local vector =
         { number = v, words = place_of("words", word, v * lanes, strips), weight = weight_of(form, v) }

@@ -94,7 +94,8 @@ function blocks.input(kernel, node, plan)
   local own, strides, source = Strides.new(), Strides.new(), dtypes[problem.input.dtype]
   local stage = { dtype = source.name, source_type = source.c, length = length, coordinates = {} }
   stage.layout = c.layout({ { rows.rows, "rows" }, { count, "blocks" } })
-    .. ("[%d int8, their scale, minus their sum]"):format(length)
+    .. ("[%d int8, their scale, minus their sum%s]"):format(length, node.zeros and "" or " times the zero")
+  stage.zero = node.coding.zero or 1
   local first = index.let(stage, "first_row", index.counter("block", rows.count) * rows.rows)
   stage.rows = loops.over("r", 0, index.let(stage, "row_count", index.least(rows.rows, rows.span - first)))
   stage.parts = loops.over("part", 0, count)

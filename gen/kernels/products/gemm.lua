@@ -270,7 +270,7 @@ return function(node, choices, target)
   local plan_panel = node.coding and plan_blocks.weights or plan_weights
   plan_panel(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)
-  local across = not node.coding and one_row.panels(plan)
+  local across = not node.coding and one_row.panels(plan, target)
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,

@@ -206,8 +206,9 @@ end
 ---@param micro MicroKernel
 ---@param dtype string of the weights
 ---@param count integer of panels
+---@param fetched integer? bytes for each step along the depth, from `distance` beyond the first panel on
 ---@return string its name
-function micro_kernel.define_across(kernel, micro, dtype, count)
+function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
   local vectors = #micro.accumulators // micro.rows
   local sums = list.map(list.slice(micro.accumulators, 1, count * vectors), function(sum, place)
     local panel, lane = (place - 1) // vectors, (place - 1) % vectors * kernel.target.lanes
@@ -218,11 +219,25 @@ function micro_kernel.define_across(kernel, micro, dtype, count)
     )
     return { name = sum.name, weights = spell.vector_load(from, dtype, 1, nil, kernel.target) }
   end)
-  local name = ("%s_multiply_%d_%s_panels%s"):format(micro.tile, count, dtype, micro.strips.suffix)
+  local name = ("%s_multiply_%d_%s_panels%s%s"):format(
+    micro.tile,
+    count,
+    dtype,
+    fetched and "_streaming" or "",
+    micro.strips.suffix
+  )
   return kernel:define(
     name,
     "products/micro_kernel/across",
-    list.changed(micro, { across = name, sums = sums })
+    list.changed(
+      micro,
+      {
+        across = name,
+        sums = sums,
+        fetched = fetched or false,
+        fetch_parameter = code.format(fetched and ", ptrdiff_t distance" or ""),
+      }
+    )
   )
 end
 

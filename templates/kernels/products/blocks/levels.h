@@ -15,9 +15,9 @@ static ALWAYS_INLINE vi vi_swapped(vi x, int32_t distance) {
     return vi_bits(vf_permute(vf_from_bits(x), vi_xor(vi_load(places), vi_set(distance))));
 }
 
-/* Writes `count` int8 from -127 to 127, then their scale and the negative of their sum, both as float32.
+/* Writes `count` int8 from -127 to 127, then as float32 their scale, and their sum times minus the factor.
    A value that is not finite makes the scale so. */
-static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdiff_t count) {
+static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdiff_t count, float factor) {
     vi sizes = vi_set(0), sum = vi_set(0);
     for (ptrdiff_t at = 0; at < count; at += LANES)
         sizes = vi_max(sizes, vi_and(vi_bits(vf_load(values + at)), vi_set(INT32_MAX)));
@@ -35,5 +35,5 @@ static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdi
     for (int32_t distance = LANES / 2; distance > 0; distance /= 2)
         sum = vi_add(sum, vi_swapped(sum, distance));
     to[count / 4] = (int32_t)f32_bits(vf_first(vf_div(largest, vf_set(127))));
-    to[count / 4 + 1] = (int32_t)f32_bits(vf_first(vf_from_int(sum)));
+    to[count / 4 + 1] = (int32_t)f32_bits(vf_first(vf_mul(vf_from_int(sum), vf_set(factor))));
 }
