@@ -27,6 +27,7 @@ return {
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
     { "last_rows", require("optimise.last_rows") },
+    { "fuse_attention", require("optimise.attention") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },
     { "choose_winograd", choose_winograd.tiles },
     { "layout", require("optimise.layout") },

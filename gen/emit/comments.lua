@@ -154,6 +154,14 @@ local function work_of(node)
     local turns = #node.space.shape > 0 and list.product(node.space.shape)
     local count = turns == 1 and "1 band" or turns and shown_size(turns) .. " bands" or "bands"
     return ("%s, each through %d kernels"):format(count, #node.body)
+  elseif node.kind == "attention" then
+    return ("attention of queries %s over keys %s into %s%s%s"):format(
+      shown(node.input.shape),
+      shown(node.keys:unbroadcast().shape),
+      shown(node.output.shape),
+      operations_of(node.score, "; each score by %s"),
+      operations_of(node.epilogue, "; then %s")
+    )
   elseif geometry then
     local groups = node.kind == "conv" and node.input.shape[#node.input.shape - 1] or 1
     local dilations = math.max(table.unpack(geometry.dilations)) > 1 and table.concat(geometry.dilations, "x")

@@ -262,12 +262,12 @@ end
 ---Sums of 16 terms or more go round 16 partial sums, which then fold in halves. That fixes the order of
 ---rounding for every target, and lets the widest vectors run along the sum.
 ---A product of floats goes in order: partial results of 10, 0.1, 10, 0.1 and so on would be infinity and 0.
----A run with fewer terms than that goes in order too, whatever their bound.
+---A run with fewer terms than that goes in order too, whatever their bound, unless the node is folded.
 ---@param node Node a reduce
 ---@return integer at the bound
 function graph.partial_count(node)
   local is_ordered = node.combine == "mul" and node.expr.dtype:find("^float")
-  return not is_ordered and S.high(graph.terms(node)) >= 16 and 16 or 1
+  return (node.is_folded or not is_ordered and S.high(graph.terms(node)) >= 16) and 16 or 1
 end
 
 ---@param node Node

@@ -87,6 +87,7 @@ return {
   reduce = record({
     "combine: add|mul|max|min|first_max|first_min|last_max|last_min", -- the last four give a position
     "shape: sizes", -- the output's axes, then the reduced ones
+    "is_folded: boolean?", -- it takes 16 partial sums even for fewer terms, so zeros at the end change no bit
     "output: view",
     "expr: expr",
     "epilogue: expr",
@@ -150,6 +151,21 @@ return {
     "zeros: view?",
     "zero: view?",
     "gate: view?", -- multiplies the input of a direct conv; of that shape, and the same for every pixel
+    "epilogue: expr",
+  }),
+
+  -- output = epilogue(softmax(score(input x transposed keys)) x values), with the bits of those nodes. The
+  -- axes are [..., heads, rows, columns], and keys and values are the same for all of those heads
+  attention = record({
+    "shape: sizes", -- of the scores
+    "key_scale: number?", -- multiplies each element of a key first
+    "allows_no_key: boolean?", -- a row of only minus infinity has weights of 0
+    "clears_nans: boolean?", -- so does one whose weights are NaN
+    "output: view",
+    "input: view",
+    "keys: view",
+    "values: view",
+    "score: expr", -- from the first product's result
     "epilogue: expr",
   }),
 

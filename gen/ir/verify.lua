@@ -116,11 +116,11 @@ end
 ---@return string? what is wrong
 local function check_expressions(node)
   for _, field in ipairs(kinds[node.kind].exprs) do
-    local domain = field == "expr" and node.shape or node.output.shape
+    local domain = field ~= "epilogue" and node.shape or node.output.shape
     for _, expr in ipairs(E.walk(node[field])) do
       if expr.view and not list.equal(expr.view.shape, domain) then
         return "an operand does not have the node's shape"
-      elseif expr.op == "result" and field ~= "epilogue" then
+      elseif expr.op == "result" and field == "expr" then
         return "only an epilogue has a result"
       end
     end

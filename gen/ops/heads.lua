@@ -4,6 +4,7 @@ local E = require("ir.expr")
 local S = require("ir.size")
 local check_readable = require("ops.positions").check_readable
 local common = require("ops.common")
+local dtypes = require("ir.dtypes")
 local list = require("base.list")
 
 local heads = {}
@@ -127,14 +128,22 @@ function heads.rotated(b, node, input, cos_cache, sin_cache, positions)
   local shape = { x.shape[1], x.shape[3], rotated // 2 }
   local cos, sin =
     angles(b, cos_cache, "cos_cache", positions, shape), angles(b, sin_cache, "sin_cache", positions, shape)
+  local rest = b.assignment(y:slice(4, rotated, size - rotated), x:slice(4, rotated, size - rotated))
+  if node.interleaved == 0 and rotated > 0 then -- one map, which can then store into a cache
+    local function halves(whole)
+      return whole:slice(4, 0, rotated):split_axis(4, { 2, shape[3] })
+    end
+    local signs = b:constant(dtypes[x.dtype].compute, { 2, 1 }, { -1, 1 })
+    local turned = cos:insert_axis(4) * halves(x) + sin:insert_axis(4) * halves(x):reverse(4) * signs
+    return b:commit(result, { b.assignment(halves(y), turned), rest })
+  end
   local function half(whole, index)
-    return node.interleaved ~= 0 and whole:slice(4, index, shape[3], 2)
-      or whole:slice(4, index * shape[3], shape[3])
+    return whole:slice(4, index, shape[3], 2)
   end
   return b:commit(result, {
     b.assignment(half(y, 0), cos * half(x, 0) - sin * half(x, 1)),
     b.assignment(half(y, 1), sin * half(x, 0) + cos * half(x, 1)),
-    b.assignment(y:slice(4, rotated, size - rotated), x:slice(4, rotated, size - rotated)),
+    rest,
   })
 end
 

@@ -22,6 +22,7 @@ local families = {
   probe = require("kernels.reductions.probe").kernel,
   window = require("kernels.windows.window"),
   matmul = require("kernels.products.gemm"),
+  attention = require("kernels.attention"),
   conv = require("kernels.products.conv").kernel,
 }
 

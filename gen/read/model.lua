@@ -1,5 +1,6 @@
 -- Loads the model that the settings name: an ONNX file, or the graph and the weights of a description.
 
+local attention_marks = require("read.attention_marks")
 local attention_order = require("read.attention_order")
 local cut = require("read.cut")
 local errors = require("base.errors")
@@ -122,6 +123,7 @@ function model.load(settings)
   local read, description = read_graph(settings), settings.description
   local place = errors.plain(read.path)
   local reads = errors.within(place, order.sort, read.graph)
+  attention_marks(read.graph)
   if read.is_optimised then
     attention_order(read.graph, reads)
   end

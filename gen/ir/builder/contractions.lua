@@ -122,7 +122,10 @@ function contractions.matmul(self, a, b, zero)
     return self:reduce("add", a:insert_axis(rank + 1) * b:insert_axis(rank - 1), { rank }):select(rank, 0)
   elseif coding.is_wanted(self, a) and not (coding.is_wanted(self, b) or b:is_constant()) then
     return transposed_product(self, a, b)
-  elseif S.high(depth) > LONGEST_PRODUCT and not (b.tensor.dequantised or {}).quantises_input then
+  elseif
+    S.high(depth) > LONGEST_PRODUCT
+    and not ((b.tensor.dequantised or {}).quantises_input or self:sums_keys() and not b:is_constant())
+  then
     -- The side that is not constant may have the batch, on which no bit may depend.
     local short = piece_length(depth, 1, a:is_constant() and rows or columns)
     short = coding.whole_blocks(b, short, LONGEST_PRODUCT)

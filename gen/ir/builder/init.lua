@@ -53,6 +53,7 @@ Builder.copy, Builder.reshape, Builder.fitted = movement.copy, movement.reshape,
 Builder.concat, Builder.pad, Builder.scatter = movement.concat, movement.pad, movement.scatter
 Builder.reduce, Builder.always = reductions.reduce, reductions.always
 Builder.scan, Builder.argsort = reductions.scan, reductions.argsort
+Builder.sums_keys = reductions.sums_keys
 Builder.matmul, Builder.conv = contractions.matmul, contractions.conv
 Builder.pool, Builder.unfold = contractions.pool, contractions.unfold
 Builder.variable, Builder.assign, Builder.update = control.variable, control.assign, control.update

@@ -6,6 +6,7 @@ local dtypes = require("ir.dtypes")
 local graph = require("ir.graph")
 local layout = require("ir.builder.layout")
 local list = require("base.list")
+local source_graph = require("ir.source")
 local view = require("ir.view")
 
 local reductions = {}
@@ -59,6 +60,12 @@ local function reduce_long(self, combine, expr, shape, axes)
   return self:reduce(combine, self:concat(partials, axis):slice(axis, 0, count), axes)
 end
 
+---@param self Builder
+---@return boolean whether the node at hand is attention's, whose sums take one form for any number of keys
+function reductions.sums_keys(self)
+  return self.source ~= nil and source_graph.user_of(self.source).sums_keys == true
+end
+
 ---Combines an expression's values along axes, which stay in the result with size 1.
 ---@param self Builder
 ---@param combine "add"|"mul"|"max"|"min"
@@ -80,7 +87,7 @@ function reductions.reduce(self, combine, value, axes, shape)
     return self:fill(expr.dtype, result_shape, graph.identity(combine, dtypes[expr.dtype]))
   elseif terms == 1 then
     return self:cast(self:map(expr, { shape = shape }), expr.dtype)
-  elseif S.high(terms) > LONGEST_REDUCTION then
+  elseif S.high(terms) > LONGEST_REDUCTION and not self:sums_keys() then
     return reduce_long(self, combine, expr, shape, axes)
   end
   local memory_order = layout.follow(E.views(expr), #shape)
@@ -89,6 +96,7 @@ function reductions.reduce(self, combine, value, axes, shape)
   local node = {
     kind = "reduce",
     combine = combine,
+    is_folded = combine == "add" and dtypes[expr.dtype].kind == "float" and self:sums_keys() or nil,
     shape = list.pick(shape, order),
     output = result:permute(list.slice(order, 1, #kept)),
     epilogue = E.result(expr.dtype),

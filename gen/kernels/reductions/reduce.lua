@@ -84,7 +84,7 @@ local function along_terms(kernel, plan, partials)
   end)
   plan.folds, plan.distances = {}, loops.halves(step)
   plan.last = loops.last_vectors(plan.terms, partials, step)
-  plan.are_few = plan.type == "vf" and index.less(plan.terms, partials)
+  plan.are_few = plan.type == "vf" and not kernel.node.is_folded and index.less(plan.terms, partials)
   plan.are_many = not plan.are_few or index.at_least(plan.terms, partials)
   for _, half in ipairs(loops.halves(partials // step)) do
     for number = 0, half - 1 do
@@ -101,10 +101,11 @@ end
 ---@return Kernel
 local function across_outputs(kernel, plan, partials, rounds)
   across(kernel, plan, kernel.obstacle and 1 or WIDEST_BLOCK)
-  local are_many = S.at_most(partials, plan.terms)
+  local are_many = kernel.node.is_folded or S.at_most(partials, plan.terms)
   local in_use = partials > 1 and S.choose(are_many, partials, 1) or 1
   plan.all, plan.each = loops.over("v", 0, plan.room), loops.over("i", 0, partials)
-  plan.each_in_use, plan.are_many = loops.over("i", 0, in_use), index.at_least(plan.terms, partials)
+  plan.each_in_use, plan.are_many =
+    loops.over("i", 0, in_use), kernel.node.is_folded or index.at_least(plan.terms, partials)
   local whole = rounds > 1 and plan.terms - plan.terms % (rounds * partials) or 0
   plan.rounds = whole ~= 0 and loops.over("term", 0, whole, rounds * partials)
   plan.round = list.map(list.range(1, plan.rounds and rounds or 0), function(round)
@@ -131,7 +132,9 @@ return function(node, choices, target)
   local across_obstacle = always_scalar
     or tier.obstacle(node.expr, rank)
     or tier.obstacle(node.epilogue, rank)
-  local lanes_line_up = partials > 1 and (last == rank + 1 or S.quotient(node.shape[last], partials) ~= nil)
+  local lanes_line_up = partials > 1
+    and S.high(terms) >= partials
+    and (last == rank + 1 or S.quotient(node.shape[last], partials) ~= nil)
   local is_search = searches[node.combine] ~= nil
   local folding = is_search and search.folding_cost(target) / Kernel.typical(terms) or 0
   local along = lanes_line_up

@@ -10,7 +10,7 @@ local place = {}
 -- In a chain of Concats each piece ends up in all the later results. Its writer names only the nearest.
 local MOST_CONCATS_NAMED = 4
 
-local STRIDED_KINDS = { "map", "reduce", "scan", "sort", "scatter", "window", "matmul", "conv" }
+local STRIDED_KINDS = { "map", "reduce", "scan", "sort", "scatter", "window", "matmul", "conv", "attention" }
 
 ---@param node Node
 ---@param subject Tensor

@@ -1,0 +1,232 @@
+-- A product of queries and keys, the softmax of its scores and the product with the values become one node,
+-- with the same bits. It reads keys and values where they lie, behind any copy that repeats or scales them.
+local E = require("ir.expr")
+local S = require("ir.size")
+local compose = require("optimise.fusion.compose")
+local dtypes = require("ir.dtypes")
+local graph = require("ir.graph")
+local list = require("base.list")
+local rewrite = require("optimise.rewrite")
+local tensor = require("ir.tensor")
+local tier = require("ir.expr.tier")
+local view = require("ir.view")
+
+local RULE = { name = "fuse_attention", exact = true, kinds = { "matmul" }, forwards = true }
+-- Enough for a softmax with a scale, masks, a cap and a test for NaN.
+local MOST_STEPS = 16
+local LARGEST_HEAD = 1024
+-- Without a cache or shared heads, a loop over the nodes is as fast for shorter sequences, or faster.
+local LONG_SEQUENCE = 512
+local RESULT = E.result("float32")
+
+---The nodes from the first product to the second.
+---@class AttentionBlock
+---@field last Node
+---@field first Node?
+---@field makers table<Tensor, Node|false> of the tensors that follow from the first product
+---@field members Node[]
+---@field max Node?
+---@field add Node?
+
+---@param node Node
+---@return boolean whether it multiplies floats that a run gives, and stores the sums as they are
+local function is_plain_product(node)
+  return node.kind == "matmul"
+    and not (node.coding or node.zero or node.weights:is_constant())
+    and node.epilogue == RESULT
+    and node.output.dtype == "float32"
+end
+
+---@param block AttentionBlock takes the nodes that it finds
+---@param subject Tensor
+---@param uses Uses
+---@param steps integer
+---@return boolean whether the tensor follows from the first product
+local function trace(block, subject, uses, steps)
+  if block.makers[subject] ~= nil then
+    return block.makers[subject] ~= false
+  end
+  local node, scores = steps > 0 and uses:producer(subject, block.last), block.last.input
+  local is_whole = subject.size == scores:count()
+  local follows = false
+  if
+    not (node and node.output:is_contiguous() and (node.output.dtype == "float32" or subject.dtype == "bool"))
+  then
+    follows = false
+  elseif node.kind == "matmul" then
+    follows = is_whole and not block.first and is_plain_product(node)
+    block.first = follows and node or block.first
+  elseif node.kind == "map" and is_whole or node.kind == "reduce" and node.epilogue == RESULT then
+    for _, read in ipairs(E.views(node.expr)) do
+      follows = trace(block, read.tensor, uses, steps - 1) or follows
+    end
+  end
+  block.makers[subject] = follows and node
+  if follows and node then
+    table.insert(block.members, node)
+    block[node.combine or node.kind] = node.combine and node
+  end
+  return follows
+end
+
+---@param source View keys or values, as a product reads them
+---@param may_scale boolean
+---@param block AttentionBlock
+---@param uses Uses
+---@return View earliest that has the same elements, perhaps with its leading axes split
+---@return number? scale that they have been multiplied by since
+---@return Node[] copies
+local function before_copies(source, may_scale, block, uses)
+  local copies, scale, matrix = {}, nil, list.slice(source.shape, #source.shape - 1)
+  while true do
+    local copy = uses:producer(source.tensor, block.last)
+    local output = view.dense(tensor.new("temporary", "", "float32", source:count()), source.shape)
+    local reader = { kind = "map", output = output, expr = E.load(source) }
+    local joined = copy and copy.kind == "map" and compose.as_prologue(copy, reader, E.cast)
+    local read, factor = joined and joined.expr, nil
+    if read and read.op == "mul" and may_scale and not scale then
+      local place = read.args[1].value and 1 or 2
+      read, factor = read.args[place].value and read.args[3 - place], read.args[place].value
+    end
+    local earlier = read and read.op == "load" and read.view
+    if not (earlier and list.equal(list.slice(earlier.shape, #earlier.shape - 1), matrix)) then
+      return source, scale ~= 1 and scale or nil, copies
+    end
+    source, scale, copies[#copies + 1] = earlier, scale or factor, copy
+  end
+end
+
+---@param source View [..., rows, columns]
+---@param matrices Size[]
+---@return View? with those leading axes
+local function over_matrices(source, matrices)
+  local shape = list.join(matrices, list.slice(source.shape, #source.shape - 1))
+  return list.product(shape) == source:count() and source:try_reshape(shape) or nil
+end
+
+---@param keys View
+---@param values View
+---@return Size[] leading axes, the last of which counts the heads that share their keys and values
+local function matrices_of(keys, values)
+  local function leading(source)
+    return list.without(list.slice(source.shape, 1, #source.shape - 2), { 1 })
+  end
+  local matrices = leading(#leading(keys) < #leading(values) and values or keys)
+  local is_group = math.type(matrices[#matrices])
+    and list.all({ keys, values }, function(source)
+      source = over_matrices(source, matrices)
+      return source and source.strides[#matrices] == 0
+    end)
+  matrices = is_group and matrices or list.join(matrices, { 1 })
+  return #matrices == 1 and { 1, matrices[1] } or matrices
+end
+
+---@param root Expr of a member
+---@param block AttentionBlock
+---@param shape Size[] of the scores
+---@return Expr? the same over that shape, from the first product's result and the two reductions'
+local function inlined(root, block, shape)
+  local fits = true
+  local shaped = E.map_views(root, function(source)
+    local reshaped = source:count() == list.product(shape) and source:try_reshape(shape)
+    fits = fits and reshaped and true or false
+    return reshaped or source
+  end)
+  local whole = E.substitute(shaped, function(expr)
+    local maker = fits and expr.view and block.makers[expr.view.tensor]
+    if not maker or maker.kind == "reduce" then
+      return nil
+    end
+    local is_in_place = expr.op == "load" and expr.view:is_contiguous() and expr.view.offset == 0
+    local value = is_in_place and (maker == block.first and RESULT or inlined(maker.expr, block, shape))
+    fits = value and true or false
+    return value or nil
+  end)
+  return fits and whole or nil
+end
+
+---@param block AttentionBlock
+---@param shape Size[] of the scores
+---@return table? the fields that say how the block weighs its values, if that is by a softmax of rows
+local function softmax_of(block, shape)
+  local keys = shape[#shape]
+  local function of_row(reduction)
+    local rows = view.dense(reduction.output.tensor, list.slice(shape, 1, #shape - 1))
+    return graph.terms(reduction) == keys and E.load(rows:insert_axis(#shape, keys))
+  end
+  local largest, sum, score = of_row(block.max), of_row(block.add), inlined(block.max.expr, block, shape)
+  local weights = inlined(E.load(block.last.input), block, shape)
+  if not (largest and sum and score) or tier.obstacle(score, #shape) then
+    return nil
+  end
+  for _, allows_no_key in ipairs({ false, true }) do
+    local power = E.exp(score - (allows_no_key and E.max(largest, dtypes.float32.lowest) or largest))
+    local share = power / (allows_no_key and E.where(E.eq(sum, 0), 1, sum) or sum)
+    local clears_nans = weights == E.keep(E.bnot(E.is_nan(share)), share)
+      or weights == E.where(E.is_nan(share), 0, share)
+    if inlined(block.add.expr, block, shape) == power and (weights == share or clears_nans) then
+      return { score = score, allows_no_key = allows_no_key, clears_nans = clears_nans }
+    end
+  end
+  return nil
+end
+
+---@param last Node
+---@param uses Uses
+---@return AttentionBlock? if nothing else needs its scores
+local function block_before(last, uses)
+  local block = { last = last, makers = {}, members = {} }
+  local is_found = is_plain_product(last) and trace(block, last.input.tensor, uses, MOST_STEPS)
+  local all = list.join(block.members, { last })
+  local is_private = is_found
+    and #list.filter_by(block.members, "kind", "reduce") == 2
+    and not block.makers[last.weights.tensor]
+    and list.all(block.members, function(member)
+      return uses:readers_among(member.output.tensor, all)
+    end)
+  return is_private and block.max and block.add and block.add.is_folded and block or nil
+end
+
+---@param last Node a product
+---@param uses Uses
+---@param entry Entry
+---@return Edit?
+local function fused(last, uses, entry)
+  local block, settings = block_before(last, uses), entry.settings.fusion
+  if not (block and settings.is_on and settings.reduce) then
+    return nil
+  end
+  local first = assert(block.first)
+  local keys, key_scale, key_copies = before_copies(first.weights, true, block, uses)
+  local values, _, value_copies = before_copies(last.weights, false, block, uses)
+  local matrices, scores = matrices_of(keys, values), list.slice(first.output.shape, #first.output.shape - 1)
+  local shape, node = list.join(matrices, scores), { kind = "attention", origin = last.origin }
+  for field, source in pairs({ input = first.input, keys = keys, values = values, output = last.output }) do
+    node[field] = over_matrices(source, matrices)
+    if not node[field] or dtypes[source.dtype].compute ~= "float32" then
+      return nil
+    end
+  end
+  local sizes = { node.input.shape[#shape], node.output.shape[#shape] }
+  local fits = list.equal(scores, list.slice(last.input.shape, #last.input.shape - 1))
+    and S.are_fixed(sizes)
+    and math.max(table.unpack(sizes)) <= LARGEST_HEAD
+  local is_short_square = scores[1] == scores[2]
+    and matrices[#matrices] == 1
+    and S.low(scores[2]) < LONG_SEQUENCE
+  local softmax = fits and not is_short_square and softmax_of(block, shape)
+  if not softmax then
+    return nil
+  end
+  list.merge(node, softmax)
+  node.keys, node.key_scale = node.keys:move_axis(#shape, #shape - 1), key_scale
+  node.shape, node.epilogue = shape, RESULT
+  rewrite.inherit(node, list.join(block.members, key_copies, value_copies, { last }), RULE.name)
+  local edit = { [last] = { node } }
+  for _, member in ipairs(block.members) do
+    edit[member] = {}
+  end
+  return #node.sources <= settings.max_fusion_size and edit or nil
+end
+
+return rewrite.pass(RULE, fused)
