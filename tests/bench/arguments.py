@@ -52,7 +52,7 @@ def case_folder(name: str) -> Path:
 
 
 def add_timing(
-    parser: argparse.ArgumentParser, threads: list[int], rounds: int | str, seconds: float = 0.4
+    parser: argparse.ArgumentParser, threads: list[int], rounds: int | str, seconds: float | None = 0.4
 ) -> None:
     """Where the default depends on the model, `rounds` describes it and the option is None."""
     parser.add_argument(
@@ -61,9 +61,10 @@ def add_timing(
         default=",".join(map(str, threads)),
         help="thread counts (default: %(default)s)",
     )
-    parser.add_argument(
-        "--seconds", type=duration, default=seconds, help="of one turn (default: %(default)s)"
-    )
+    if seconds:
+        parser.add_argument(
+            "--seconds", type=duration, default=seconds, help="of one turn (default: %(default)s)"
+        )
     parser.add_argument(
         "--rounds",
         type=count,
