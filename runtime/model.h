@@ -77,9 +77,11 @@ typedef struct {
     int (*set_states)(void *workspace, const IngotTensor *states);
 } ModelLengths;
 
-typedef struct {
+typedef struct Model {
     const char *name;
-    const ModelTarget *targets; /* the best first */
+    const char *entry;              /* NULL in a build without entries; otherwise each has one of these */
+    const struct Model *next_entry; /* NULL after the last */
+    const ModelTarget *targets;     /* the best first */
     size_t target_count;
     const char *(*target)(void);          /* the one that runs take */
     bool (*use_target)(const char *name); /* false if this CPU cannot run it. NULL if there is only one */

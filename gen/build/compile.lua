@@ -1,4 +1,4 @@
--- Runs the pipeline: once for each gear up to the module, and then once for all the targets.
+-- Runs the pipeline: once for each entry and gear up to the module, and then once for all the targets.
 local Module = require("ir.module")
 local blockers = require("base.blockers")
 local diagnose = require("build.blockers.diagnose")
@@ -61,14 +61,15 @@ end
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param observer Observer?
+---@param module Module without entries
 ---@return Module?
 ---@return Finding[] each from the first gear that has it
-local function compile_module(source, settings, observer)
+local function compile_module(source, settings, observer, module)
   if source.sizing and source.sizing.is_open then
     return nil, diagnose(source, settings)
   end
   assert(not (observer and source.gears), "an observer follows one gear")
-  local module, findings = Module.new(source.gear_parameters), {}
+  local findings = {}
   for _, gear in ipairs(gears.of(source)) do
     local entry = gears.attempt(source, gear, findings, compile_entry, settings, observer)
     if entry and not findings[1] then
@@ -81,11 +82,28 @@ end
 
 ---@param source SourceGraph
 ---@param settings Settings
+---@param observer Observer?
+---@param empty Module
+---@return Module
+local function compile_or_refuse(source, settings, observer, empty)
+  local module, findings = compile_module(source, settings, observer, empty)
+  return module or blockers.refuse(blockers.grouped(findings))
+end
+
+---@param source SourceGraph
+---@param settings Settings
 ---@param observer Observer? of the lowering, which may add to it
 ---@return Module
 function compile.module(source, settings, observer)
-  local module, findings = compile_module(source, settings, observer)
-  return module or blockers.refuse(blockers.grouped(findings))
+  local module = Module.new(source.gear_parameters)
+  if not source.entries then
+    return compile_or_refuse(source, settings, observer, module)
+  end
+  for _, entry in ipairs(source.entries) do
+    local face = module:new_face(entry.name, entry.graph.gear_parameters)
+    errors.within("entry " .. entry.name, compile_or_refuse, entry.graph, entry.settings, nil, face)
+  end
+  return module:close()
 end
 
 ---@param module Module
@@ -113,7 +131,7 @@ end
 ---@return Program? program
 ---@return string[] problems everything that stops the build, by cause
 function compile.try(source, settings)
-  local module, findings = compile_module(source, settings)
+  local module, findings = compile_module(source, settings, nil, Module.new(source.gear_parameters))
   return module and compile.plan(module, settings), blockers.grouped(findings)
 end
 

@@ -33,6 +33,7 @@ return function(model, settings, record, tiling_inputs)
     weights = model.weights,
     external_data = model.external:hashes(),
     const_inputs = model.frozen_files,
+    entries = model.entries,
     precision_files = settings.precision.files,
     tiling_inputs = tiling_inputs,
   }))

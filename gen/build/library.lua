@@ -2,6 +2,7 @@
 
 local c = require("kernels.text.c")
 local disk = require("base.disk")
+local faces = require("emit.faces")
 local interface = require("emit.interface")
 local list = require("base.list")
 local statuses = require("emit.statuses")
@@ -25,7 +26,9 @@ local function render(program)
   return template.expand("unit/library.c", {
     c = c,
     name = program.settings.name,
-    gear_count = #program.module.entries,
+    faces = list.map(faces.of(program), function(face)
+      return { stem = faces.stem(face), gear_count = #face.module.entries }
+    end),
     statuses = list.join(statuses.of(program, interface.of(program)), statuses.misfits(program)),
   })
 end
@@ -39,7 +42,7 @@ function library.write(temp, program)
   if exports then
     local declarations = assert(disk.text(("%s/%s.h"):format(temp.folder, name)))
     local lines = {}
-    for symbol, bracket in declarations:gmatch(("\n%%l[%%w_ ]*[ *\n]+(%s_[%%l_]+)([([])"):format(name)) do
+    for symbol, bracket in declarations:gmatch(("\n%%l[%%w_ ]*[ *\n]+(%s_[%%w_]+)([([])"):format(name)) do
       lines[#lines + 1] = exports.each:format(symbol, bracket == "[" and exports.data or "")
     end
     temp:write(exports.file:format(name), exports.form:format(table.concat(lines)))

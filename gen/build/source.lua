@@ -6,6 +6,7 @@ local image = require("source.image")
 local importer = require("read.model")
 local input_format = require("read.input_format")
 local knobs = require("options.knobs")
+local load_entries = require("read.entries")
 local log = require("base.log")
 
 local source = {}
@@ -15,9 +16,12 @@ local source = {}
 ---@return ImportedModel
 function source.read(settings)
   log.step(settings, "reading the model")
-  local model, place = importer.load(settings), errors.plain(settings.model)
-  errors.within(place, input_format.check, model.graph, settings.input_format)
-  knobs.check_groups(settings, model.node_names)
+  local load = settings.description and settings.description.entries and load_entries or importer.load
+  local model, place = load(settings), errors.plain(settings.model)
+  for _, each in ipairs(model.graph.entries or { model }) do
+    errors.within(place, input_format.check, each.graph, settings.input_format)
+    knobs.check_groups(each.settings or settings, model.node_names)
+  end
   if #model.problems == 0 then -- an image's size comes from the input's
     model.graph = errors.within(place, image.wrap, model.graph, settings)
   end

@@ -55,7 +55,7 @@ local function describe(result)
     result.settings.target.value,
     wording.count(#result.kernels, "kernel"),
     scalar_count > 0 and (" (%d scalar, see `ingot inspect`)"):format(scalar_count) or "",
-    (result.ranges and "at most " or "") .. wording.macs(result.macs),
+    ((result.ranges or result.entries) and "at most " or "") .. wording.macs(result.macs),
     wording.bytes(result.memory.weight_bytes),
     wording.bytes(result.memory.workspace_bytes),
     library and library ~= compiled and ("Its library is %s.\n"):format(library) or "",

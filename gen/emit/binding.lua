@@ -5,6 +5,7 @@ local bands = require("kernels.bands")
 local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local errors = require("base.errors")
+local faces = require("emit.faces")
 local interface = require("emit.interface")
 local list = require("base.list")
 local narrow_floats = require("emit.narrow_floats")
@@ -40,7 +41,10 @@ end
 ---@return string[] locals that it needs
 local function flops_texts(program, api)
   local names, sizes = symbols.of(program), {}
-  local sums = list.map(program.schedule.calls, function(node)
+  local own_calls = list.flat_map(program.module.entries, function(entry)
+    return program.schedule.sequences[entry].calls
+  end)
+  local sums = list.map(own_calls, function(node)
     local terms = flops_of(program.schedule, node)
     local are_given = list.all(S.symbols(list.field(terms, "size")), function(symbol)
       return names.sizes[symbol] ~= nil
@@ -80,27 +84,47 @@ local function needs_of(program, api)
   return needs, locals
 end
 
----@param program Program
+---@param program Program a face
+---@param place integer among them
 ---@param hashes { source_sha256: string, weights_sha256: string }
 ---@return string
-function binding.render(program, hashes)
-  local api = interface.of(program)
+local function render_face(program, place, hashes)
+  local api, next_face = interface.of(program), faces.of(program.whole or program)[place + 1]
   local flops, locals = flops_texts(program, api)
   local needs, locals_of_needs = needs_of(program, api)
-  return template.expand("unit/binding.c", {
+  local text = template.expand("unit/bound_face.c", {
     c = c,
     name = program.settings.name,
+    stem = faces.stem(program),
+    own = faces.suffix(program.module.name),
+    is_first = place == 1,
+    next_entry = next_face and "&model" .. faces.suffix(next_face.module.name) or "NULL",
     program = program,
     api = api,
     flops = flops,
     locals = locals,
     needs = needs,
     locals_of_needs = locals_of_needs,
-    label = symbols.label,
     largest = list.index_of(program.module.entries, program.module.main) - 1,
     first_kernels = list.field(list.pick(program.schedule.sequences, program.module.entries), "first_call"),
-    state_bytes = states.bytes,
     hashes = hashes,
+  })
+  return place == 1 and text:sub(1, -2) or text
+end
+
+---@param program Program
+---@param hashes { source_sha256: string, weights_sha256: string }
+---@return string
+function binding.render(program, hashes)
+  return template.expand("unit/binding.c", {
+    c = c,
+    name = program.settings.name,
+    program = program,
+    faces = list.reversed(list.map(faces.of(program), function(face, place)
+      return render_face(face, place, hashes)
+    end)),
+    label = symbols.label,
+    state_bytes = states.bytes,
     palette = palette,
     narrow_floats = narrow_floats.render(program.module),
   })

@@ -7,6 +7,7 @@ local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local comments = require("emit.comments")
 local dtypes = require("ir.dtypes")
+local faces = require("emit.faces")
 local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -35,7 +36,8 @@ local function checks_of(program, entry, api)
       if not port.view:is_contiguous() then
         bytes = "(size_t)((height - 1) * stride + 3 * width)"
       elseif list.common(S.symbols(port.view.shape), entry.symbols)[1] then
-        bytes, needs_sizes = ("room_of(&tensors%s[%d], sizes)"):format(suffix, first + index - 1), true
+        local room_of = "room_of" .. faces.suffix(entry.face)
+        bytes, needs_sizes = ("%s(&tensors%s[%d], sizes)"):format(room_of, suffix, first + index - 1), true
       end
       bytes = bytes or tensor.bytes(owner)
       spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names.tensors[owner], bytes) or nil
@@ -50,6 +52,8 @@ local function checks_of(program, entry, api)
     tests_of_sizes[place] = ("sizes[%d] == %d"):format(place - 1, size)
   end
   return {
+    label = entry.label,
+    suffix = suffix,
     spans = spans,
     written = written,
     needs_sizes = needs_sizes,
@@ -62,10 +66,9 @@ local function checks_of(program, entry, api)
 end
 
 ---@param program Program
----@param api Interface
----@return table[] entries
+---@return table[] arenas one for each entry
 ---@return table[] weights
-local function entries_and_weights(program, api)
+local function arenas_and_weights(program)
   local names, describe = symbols.of(program).tensors, comments.tensors(program)
   local function place_of(placed)
     local subject = placed.tensor
@@ -73,14 +76,15 @@ local function entries_and_weights(program, api)
     local type, comment = dtypes[subject.dtype].c, describe(subject, life or "")
     return { name = names[subject], type = type, comment = comment, offset = placed.offset, tensor = subject }
   end
-  local entries = list.map(program.module.entries, function(entry, index)
-    return list.changed(checks_of(program, entry, api), {
-      label = entry.label,
-      suffix = symbols.suffix(entry),
+  local arenas = list.map(program.module.entries, function(entry, index)
+    local owners = { entry.face and "the entry " .. entry.face }
+    owners[#owners + 1] = entry.label ~= "" and "the sizes " .. entry.label or nil
+    return {
+      owner = owners[1] and table.concat(owners, " and ") or false,
       buffers = list.map(program.memory.entries[index].buffers, place_of),
-    })
+    }
   end)
-  return entries,
+  return arenas,
     list.map(program.weights.entries, function(placed)
       local weight = place_of(placed)
       weight.literals = program.weights.mode == "inline" and weights.literals(placed.tensor)
@@ -152,12 +156,35 @@ local function choices_of(program)
   return list.reversed(choices), list.unique(extensions)
 end
 
+---@param face Program
+---@return table<string, any> what the templates of its run functions read
+local function plan_of_face(face)
+  local names, api = symbols.of(face), interface.of(face)
+  return {
+    stem = faces.stem(face),
+    own = faces.suffix(face.module.name),
+    frame = face.settings.image and names.inputs[1].name or false,
+    states = names.states,
+    ports = list.map(list.join(names.inputs, names.outputs), comments.port),
+    api = api,
+    tables = signatures(face, api),
+    declarations = symbols.declarations(names.of_entry),
+    arguments = list.names(list.slice(names.of_entry, 2)),
+    converted = list.map(list.slice(names.of_entry, 2), function(parameter)
+      return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
+    end),
+    labels = list.map(api.labels, c.string),
+    entries = list.map(face.module.entries, function(entry)
+      return checks_of(face, entry, api)
+    end),
+  }
+end
+
 ---@param program Program
 ---@param provenance { model_sha256: string, weights_sha256: string, version: string }
 ---@return table<string, any> what the templates read
 local function plan_of(program, provenance)
   local names, settings = symbols.of(program), program.settings
-  local api = interface.of(program)
   local plan = {
     name = settings.name,
     provenance = provenance,
@@ -165,26 +192,18 @@ local function plan_of(program, provenance)
     memory = program.memory,
     emulates_fma = not settings.fma and program.schedules[#program.schedules].target.name == "generic",
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
-    frame = settings.image and names.inputs[1].name or false,
     states = names.states,
     in_place = list.map(list.field(names.states, "is_in_place"), tostring),
     lengths = names.lengths,
     state_tables = states.tables(program) or false,
     draws = names.tensors[tensor.draws] or false,
-    ports = list.map(list.join(names.inputs, names.outputs), comments.port),
-    api = api,
-    tables = signatures(program, api),
-    declarations = symbols.declarations(names.of_entry),
-    arguments = list.names(list.slice(names.of_entry, 2)),
-    converted = list.map(list.slice(names.of_entry, 2), function(parameter)
-      return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
-    end),
+    api = interface.of(program),
+    faces = list.map(faces.of(program), plan_of_face),
     callers = callers_of(program),
     own_workspace = program.memory.is_mapped and "own_workspace()" or "static_workspace",
     file = weights.file(program),
-    labels = list.map(api.labels, c.string),
   }
-  plan.entries, plan.weights = entries_and_weights(program, api)
+  plan.arenas, plan.weights = arenas_and_weights(program)
   plan.sections, plan.own_names = sections_of(program)
   plan.choices, plan.extensions = choices_of(program)
   plan.includes = list.unique(list.collect(plan.sections, function(section)
@@ -236,8 +255,10 @@ function c_file.draft(program, provenance)
   local plan, listing = plan_of(program, provenance), Listing.new()
   local include = includer(plan)
   listing:add({ text = include("unit/opening") })
-  for index, entry in ipairs(program.module.entries) do
-    plan.entries[index].versions = calls.write(program, entry, listing)
+  for place, face in ipairs(faces.of(program)) do
+    for index, entry in ipairs(face.module.entries) do
+      plan.faces[place].entries[index].versions = calls.write(face, entry, listing)
+    end
   end
   listing:add({ text = include("unit/vocabulary"), is_draft = true })
   for _, section in ipairs(plan.sections) do

@@ -3,8 +3,10 @@ local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local faces = require("emit.faces")
 local host = require("host")
 local interface = require("emit.interface")
+local list = require("base.list")
 local statuses = require("emit.statuses")
 local symbols = require("emit.symbols")
 local template = require("kernels.text.template")
@@ -28,7 +30,9 @@ function header.render(program)
     api = interface.of(program),
     statuses = statuses,
     symbols = symbols.of(program),
-    suffix = symbols.suffix,
+    faces = list.map(faces.of(program), function(face)
+      return { program = face, stem = faces.stem(face), api = interface.of(face), symbols = symbols.of(face) }
+    end),
   })
 end
 

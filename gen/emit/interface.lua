@@ -1,5 +1,6 @@
 -- The arguments of the C API's run functions, and the text that shows a shape to the caller.
 local S = require("ir.size")
+local faces = require("emit.faces")
 local list = require("base.list")
 local symbols = require("emit.symbols")
 
@@ -16,6 +17,7 @@ local LONGEST_FORMULA = 24 -- in symbols and operations
 ---@field shapes integer|false the length of the argument of that name
 ---@field labels string[] what NAME_label gives
 ---@field checks_sizes boolean whether a run may find that its sizes do not suit the model
+---@field has_ranges boolean whether any face has
 ---@field run string[] declarations, like the next
 ---@field run_in string[]
 ---@field arguments string[] what the one gives the other
@@ -73,6 +75,9 @@ function interface.of(program)
   local size_check = list.find(module:nodes(), function(node)
     return node.kind == "check" and not node.misfit
   end)
+  local ranged = list.find(faces.of(program.whole or program), function(face)
+    return (symbols.of(face).ranges[1] or symbols.of(face).held[1]) ~= nil
+  end)
   local top_k = program.settings.image and program.settings.image.top_k
   local labelled = list.find(module.outputs, function(port)
     return port.labels
@@ -85,7 +90,8 @@ function interface.of(program)
     held = names.held,
     sizes = list.join(last, program.settings.image and { "height", "width" } or {}, list.names(names.held)),
     shapes = names.shapes_length > 0 and names.shapes_length,
-    checks_sizes = (module.cuts[1] or names.ranges[1] or names.held[1] or size_check) ~= nil,
+    checks_sizes = (module.cuts[1] or ranged or size_check) ~= nil,
+    has_ranges = ranged ~= nil,
     run = declarations[1] and declarations or { "void" },
     run_in = list.join(
       { "void *workspace", ("const %s_hooks *hooks"):format(program.settings.name) },

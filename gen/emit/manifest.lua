@@ -58,6 +58,7 @@ function manifest.assemble(facts)
       weights = facts.model.weights,
       external_data = facts.model.external:hashes(),
       const_inputs = facts.model.frozen_files,
+      entries = facts.model.entries,
     },
     weights_sha256 = facts.weights_sha256,
     weights_file = facts.program.weights.mode == "external" and facts.program.settings.name .. ".weights"

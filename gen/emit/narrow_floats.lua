@@ -13,8 +13,10 @@ local narrow_floats = {}
 ---@return string
 function narrow_floats.render(module)
   local is_used, rows, calls = {}, {}, {}
-  for _, port in ipairs(list.join(module.inputs, module.outputs)) do
-    is_used[port.view.dtype] = true
+  for _, face in ipairs(module.faces or { module }) do
+    for _, port in ipairs(list.join(face.inputs, face.outputs)) do
+      is_used[port.view.dtype] = true
+    end
   end
   for _, state in ipairs(module.states) do
     is_used[state.input.view.dtype] = true

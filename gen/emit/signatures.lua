@@ -3,6 +3,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local calls = require("emit.calls")
 local dtypes = require("ir.dtypes")
+local faces = require("emit.faces")
 local interface = require("emit.interface")
 local list = require("base.list")
 local symbols = require("emit.symbols")
@@ -10,6 +11,7 @@ local symbols = require("emit.symbols")
 ---@class SignatureWriter
 ---@field api Interface
 ---@field names Symbols
+---@field suffix string
 ---@field has table<string, boolean> the kinds of axis that occur
 ---@field derived Size[]
 ---@field axes { name: string, text: string }[]
@@ -57,7 +59,7 @@ end
 function SignatureWriter:array(axes)
   local text = table.concat(axes, ", ")
   if axes[1] and not list.find_by(self.axes, "text", text) then
-    table.insert(self.axes, { name = "axes_" .. #self.axes, text = text })
+    table.insert(self.axes, { name = "axes_" .. #self.axes .. self.suffix, text = text })
   end
   return axes[1] and list.find_by(self.axes, "text", text).name or "NULL"
 end
@@ -107,6 +109,7 @@ return function(program, api)
   local names = symbols.of(program)
   local writer =
     setmetatable({ api = api, names = names, has = {}, derived = {}, axes = {} }, SignatureWriter)
+  writer.suffix = faces.suffix(program.module.name)
   local signatures = list.map(program.module.entries, function(entry)
     return writer:signature(entry)
   end)

@@ -34,7 +34,9 @@ function statuses.of(program, api)
   if settings.image then
     add("BAD_FRAME", "no pixels, a side of 0 or above its maximum, or a stride below 3 * width; nothing ran")
   end
-  if program.module.gear_parameters then
+  if list.find(program.module.entries, function(entry)
+    return entry.label ~= ""
+  end) then
     add("UNKNOWN_SIZES", "the sizes are not in NAME_GEARS; nothing ran")
   end
   add("BUSY", "another call is using the workspace" .. UNTOUCHED, 16)

@@ -1,6 +1,7 @@
 -- A program as plain data, for the manifest and for `ingot inspect`.
 local S = require("ir.size")
 local applied_rules = require("emit.applied_rules")
+local faces = require("emit.faces")
 local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -130,7 +131,8 @@ function summary.interface(program)
         in_place = state.is_in_place,
       }
     end),
-    gears = program.module.gear_parameters and list.map(program.module.entries, function(gear, index)
+    gears = program.module.gear_parameters and list.map(program.module.entries, function(gear)
+      local index = list.index_of((program.whole or program).module.entries, gear)
       return {
         sizes = gear.sizes,
         inputs = list.map(gear.inputs, port),
@@ -144,6 +146,20 @@ function summary.interface(program)
   }
 end
 
+---@param face Program
+---@return table
+local function describe_entry(face)
+  local sequences = list.pick(face.schedule.sequences, face.module.entries)
+  local described = list.changed(summary.interface(face), {
+    name = face.module.name,
+    macs = count_macs(face.schedule, face.module.main),
+    first_kernel = sequences[1].first_call,
+    kernel_count = #list.join(table.unpack(list.field(sequences, "calls"))),
+  })
+  described.states = nil
+  return described
+end
+
 ---@param program Program
 ---@return table
 function summary.of(program)
@@ -154,12 +170,17 @@ function summary.of(program)
         { rule = rule, nodes = list.names(node.sources), exact = program.module.rules[rule].exact }
     end
   end
+  local macs = 0
+  for _, face in ipairs(faces.of(program)) do
+    macs = macs + count_macs(program.schedule, face.module.main)
+  end
   return list.changed(summary.interface(program), {
+    entries = program.module.faces and list.map(faces.of(program), describe_entry),
     partitions = list.map(program.module.cuts, function(cut)
       return { node = cut.node.name, op = cut.node.op, max_extent = cut.bound }
     end),
     targets = list.names(list.field(program.schedules, "target")),
-    macs = count_macs(program.schedule, program.module.main),
+    macs = macs,
     memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)
       return {

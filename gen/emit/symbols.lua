@@ -4,6 +4,7 @@ local Kernel = require("kernels.kernel")
 local S = require("ir.size")
 local c = require("kernels.text.c")
 local dtypes = require("ir.dtypes")
+local faces = require("emit.faces")
 local list = require("base.list")
 local prelude = require("emit.prelude")
 local tensor = require("ir.tensor")
@@ -65,7 +66,11 @@ local TAKEN = [[
   current_choice start_draws given_weights held_weights lengths next_lengths lengths_of check_lengths refusal
   close_stream
 ]]
-local TAKEN_FORMS = { "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_" }
+-- stylua: ignore
+local TAKEN_FORMS = {
+  "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_", "^tensors_of_",
+  "^room_of_of_", "^check_and_run_of_",
+}
 
 ---@type table<Program, Symbols>
 local known = setmetatable({}, { __mode = "k" })
@@ -79,9 +84,9 @@ function symbols.label(node)
 end
 
 ---@param gear Entry
----@return string what tells its names from the other gears'
+---@return string what tells its names from those of the other gears and faces
 function symbols.suffix(gear)
-  return gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x")
+  return faces.suffix(gear.face) .. (gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x"))
 end
 
 ---@param subject Tensor
@@ -101,7 +106,7 @@ local function name_sizes(program, result, namer)
     result.sizes[symbol] = symbol.name
   end
   namer:claim(list.join(module.gear_parameters or {}, list.names(frame)))
-  local named = list.map(list.without(module.main.symbols, frame), function(symbol)
+  local named = list.map(list.without(module.symbols, frame), function(symbol)
     local text = symbol.name:lower()
     local word = text:gsub("%W+", "_"):match("^_?(.-)_?$")
     local is_taken = TAKEN:find("%s" .. word .. "%s")
@@ -110,7 +115,7 @@ local function name_sizes(program, result, namer)
       end)
     local name = namer:fresh(is_taken and "dim_" or "", text)
     result.sizes[symbol] = name
-    return { symbol = symbol, name = name, macro = program.settings.name .. "_" .. name:upper() }
+    return { symbol = symbol, name = name, macro = faces.stem(program) .. "_" .. name:upper() }
   end)
   result.lengths = list.map(module.main.lengths, function(length, place)
     local parameter = assert(list.find_by(named, "symbol", length.symbol))
@@ -137,7 +142,8 @@ local function name_parameters(program, namer)
   local function parameter(port, name, macro, is_written)
     result.tensors[port.view.tensor] = name
     local type = (is_written and "" or "const ") .. dtypes[port.view.dtype].c .. " *"
-    return { port = port, name = name, macro = program.settings.name .. "_" .. macro, type = type }
+    local stem = port.state and program.settings.name or faces.stem(program)
+    return { port = port, name = name, macro = stem .. "_" .. macro, type = type }
   end
   result.inputs = list.map(module.inputs, function(port, index)
     return parameter(port, namer:fresh("in_", port.name), "INPUT_" .. index - 1, false)
@@ -169,7 +175,7 @@ local function name_parameters(program, namer)
     result.tensors[tensor.draws] = namer:fresh("in_", tensor.draws.name)
     table.insert(result.of_entry, { name = result.tensors[tensor.draws], type = "const uint32_t *" })
   end
-  for _, symbol in ipairs(module.main.symbols) do
+  for _, symbol in ipairs(module.symbols) do
     table.insert(result.of_entry, { name = result.sizes[symbol], type = "ptrdiff_t ", is_size = true })
   end
   return result
@@ -255,16 +261,39 @@ local function name_sections(program, namer)
   end))
 end
 
+---Faces have parameters of the same names, which nothing else may then take.
 ---@param program Program
+---@param result Symbols
+---@param namer Namer
+local function name_faces(program, result, namer)
+  for _, face in ipairs(faces.of(program)) do
+    local own = face == program and result or name_parameters(face, c.namer(namer.reserved))
+    for _, gear in ipairs(face.module.entries) do
+      name_ports(gear, own)
+    end
+    if own ~= result then
+      for _, parameter in ipairs(own.of_entry) do
+        namer:claim({ parameter.name })
+      end
+      own.tensors = list.merge(result.tensors, own.tensors)
+      known[face] = setmetatable(own, { __index = result })
+    end
+  end
+end
+
+---@param program Program or one of its faces
 ---@return Symbols
 function symbols.of(program)
+  if program.whole then
+    symbols.of(program.whole)
+  end
   if known[program] then
     return known[program]
   end
   local namer = c.namer(program.settings.name .. "_") -- the header's names start so
   local result = name_parameters(program, namer)
+  name_faces(program, result, namer)
   for index, gear in ipairs(program.module.entries) do
-    name_ports(gear, result)
     for _, buffer in ipairs(program.memory.entries[index].buffers) do
       result.tensors[buffer.tensor] = namer:fresh("at_", described(buffer.tensor) .. symbols.suffix(gear))
     end

@@ -1,5 +1,6 @@
 -- A module: the entries that a caller can run, over one set of constants and one state. It suits any target.
 -- Each gear is an entry, which goes through the passes as if it were alone and so keeps its bits.
+-- A description's named entries are its faces: each is a module of its own gears, with its own ports.
 local S = require("ir.size")
 local errors = require("base.errors")
 local gears = require("options.declarations.gears")
@@ -35,6 +36,7 @@ local tensor = require("ir.tensor")
 ---A core graph with its ports and its provenance. This is what a pass works on.
 ---@class Entry
 ---@field settings Settings
+---@field face string? the name of its face
 ---@field sizes integer[] of its gear
 ---@field label string the sizes as people type them; empty without gears
 ---@field nodes Node[]
@@ -54,6 +56,10 @@ local tensor = require("ir.tensor")
 ---@class Module
 ---@field entries Entry[]
 ---@field main Entry the largest
+---@field name string? of a face
+---@field faces Module[]? then it has no ports or symbols itself
+---@field symbols Atom[] that the caller gives
+---@field shares boolean whether several entries read its constants
 ---@field gear_parameters string[]? what the C API calls the sizes that choose an entry
 ---@field private constants table<string, Tensor> by their contents, where several entries share them
 ---@field private hashes table<Buffer, string> the model's own weights reach every entry in the same buffers
@@ -74,7 +80,18 @@ Module.__index = Module
 function Module.new(gear_parameters)
   local hashes = setmetatable({}, { __mode = "k" })
   local fields = { entries = {}, gear_parameters = gear_parameters, constants = {}, hashes = hashes }
+  fields.shares = gear_parameters ~= nil
   return setmetatable(fields, Module)
+end
+
+---@param name string
+---@param gear_parameters string[]?
+---@return Module to be closed before this one is
+function Module:new_face(name, gear_parameters)
+  local face = Module.new(gear_parameters)
+  face.name, face.constants, face.hashes, face.shares = name, self.constants, self.hashes, true
+  self.faces, self.shares = list.join(self.faces or {}, { face }), true
+  return face
 end
 
 ---Each entry folds and rounds its own constants, so they match by content.
@@ -95,8 +112,8 @@ end
 
 ---@param entry Entry that no pass will change any more
 function Module:add(entry)
-  self.entries[#self.entries + 1] = entry
-  if self.gear_parameters then
+  self.entries[#self.entries + 1], entry.face = entry, self.name
+  if self.shares then
     entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
       return graph.map_views(node, function(source)
         return source:over(self:shared(source.tensor))
@@ -155,9 +172,16 @@ end
 ---Sums up the entries.
 ---@return Module
 function Module:close()
-  local main = gears.largest(self.entries)
+  for _, face in ipairs(self.faces or {}) do
+    list.extend(self.entries, face.entries)
+  end
+  local main = self.faces and self.faces[1].main or gears.largest(self.entries)
   self.main, self.states, self.cuts, self.misfits = main, main.states, {}, graph.misfits(self:nodes())
-  self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
+  self.inputs, self.outputs, self.symbols = {}, {}, {}
+  if not self.faces then
+    self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
+    self.symbols = main.symbols
+  end
   self.draws = list.find(self:nodes(), function(node)
     return graph.reads_of(node, tensor.draws)[1] ~= nil
   end) ~= nil
@@ -167,6 +191,9 @@ function Module:close()
     list.extend(self.cuts, entry.cuts)
     self.source_nodes = list.unique(list.join(self.source_nodes, entry.source_nodes))
     self.plans, self.rules = list.changed(entry.plans, self.plans), list.changed(entry.rules, self.rules)
+  end
+  for _, face in ipairs(self.faces or {}) do
+    face.misfits, face.draws = self.misfits, self.draws
   end
   return self
 end

@@ -59,6 +59,7 @@ local list = require("base.list")
 ---@field outputs SourceValue[]
 ---@field constants table<string, SourceTensor>
 ---@field gears SourceGear[]? of a main graph with several sets of shapes
+---@field entries { name: string, graph: SourceGraph, settings: Settings }[]? then it has nothing itself
 ---@field gear_parameters string[]? what the C API calls their sizes
 ---@field spanning_gear SourceGear? whose shapes have ranges that take in every gear
 ---@field sizing Sizing? of a main graph

@@ -124,7 +124,7 @@ local function from_gates(asking, member, source)
 end
 
 ---@param asking Asking
----@param section JsonValue the shared settings, or a configuration
+---@param section JsonValue the shared settings, an entry's, or a configuration
 ---@param source SettingSource
 ---@return Request[]
 local function from_section(asking, section, source)
@@ -138,6 +138,9 @@ local function from_section(asking, section, source)
       elseif members[spelling.name] then
         local refused = "a description cannot set %s; give %s on the command line"
         members[spelling.name]:fail(refused, spelling.name, spelling.flag)
+      end
+      if source == "entry" and members[spelling.name] and not Schema.suits_an_entry(setting) then
+        members[spelling.name]:fail('%s is for all entries; move it to the shared "settings"', spelling.name)
       end
     end
   end
@@ -157,11 +160,16 @@ end
 
 ---Checks every configuration, so that a slip shows before someone builds that one.
 ---@param asking Asking
----@return Request[] the description's, and then the chosen configuration's
+---@return Request[] the description's, and then the chosen entry's and configuration's
 function requests.from_description(asking)
   local members = asking.description and asking.description.members or {}
   local found = from_gates(asking, members.gates, "description")
   list.extend(found, members.settings and from_section(asking, members.settings, "description") or {})
+  local chosen = asking.given.entry or {}
+  for _, entry in ipairs(members.entries and asking.description.entries or {}) do
+    local own = entry.settings and from_section(asking, entry.settings, "entry") or {}
+    list.extend(found, entry.name == chosen[#chosen] and own or {})
+  end
   for _, section in ipairs(members.configurations or {}) do
     local own = from_section(asking, section, "configuration")
     list.extend(found, section == asking.description.configuration and own or {})

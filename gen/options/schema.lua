@@ -49,6 +49,7 @@ local tenstorrent = require("options.aliases.tenstorrent")
 ---@field show? fun(recorded: any): string the text of a recorded value, or of each item if it repeats
 ---@field is_pinned boolean? a rebuild repeats it whatever its source, which may depend on the place
 ---@field decides_graph boolean? `verify --build` takes it from the manifest
+---@field per_entry boolean? whether each entry may have its own; by default, if it decides the graph
 ---@field in_reference (string[]|false)? what the float32 reference has instead; false for the default
 
 ---@class Schema
@@ -104,6 +105,12 @@ end
 ---@return boolean whether a description may give it
 function Schema.is_described(setting)
   return setting.described or setting.described == nil and setting.record ~= false
+end
+
+---@param setting Setting
+---@return boolean whether an entry's own settings may give it
+function Schema.suits_an_entry(setting)
+  return setting.per_entry or setting.per_entry == nil and setting.decides_graph == true
 end
 
 ---@param given GivenSettings

@@ -2,11 +2,12 @@
 
 local sources = {}
 
----@alias SettingSource "default"|"description"|"configuration"|"environment"|"command line"
+---@alias SettingSource "default"|"description"|"entry"|"configuration"|"environment"|"command line"
 
 ---@alias Origin {source: SettingSource, place: string} the place is where the user wrote it
 
-local ORDER = { default = 1, description = 2, configuration = 3, environment = 4, ["command line"] = 5 }
+local ORDER =
+  { default = 1, description = 2, entry = 3, configuration = 4, environment = 5, ["command line"] = 6 }
 
 ---@param source SettingSource
 ---@param other SettingSource

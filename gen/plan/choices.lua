@@ -2,15 +2,17 @@
 local S = require("ir.size")
 local choices = require("ir.choices")
 local constants = require("ir.constants")
+local graph = require("ir.graph")
 local knobs = require("options.knobs")
 local list = require("base.list")
 local parse_preset = require("options.knobs.preset")
 
----@param program Program
+---@param entry Entry
+---@param settings Settings
 ---@param schedule Schedule
-local function choose(program, schedule)
-  local settings, in_lines = program.settings, {}
-  for _, node in ipairs(program.module:nodes()) do
+local function choose(entry, settings, schedule)
+  local in_lines = {}
+  for _, node in ipairs(graph.flatten(entry.nodes)) do
     local own = choices.free()
     if node.kind == "conv" then
       own.preset = parse_preset(knobs.of(settings, node.origin).conv_preset)
@@ -33,6 +35,8 @@ end
 ---@param program Program
 return function(program)
   for _, schedule in ipairs(program.schedules) do
-    choose(program, schedule)
+    for _, entry in ipairs(program.module.entries) do
+      choose(entry, entry.face and entry.settings or program.settings, schedule)
+    end
   end
 end

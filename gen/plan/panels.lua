@@ -46,7 +46,7 @@ return function(program)
   local function is_second_form(node)
     return node.is_for_small_maps
   end
-  if program.schedules[2] or not (module.gear_parameters or list.find(module:nodes(), is_second_form)) then
+  if program.schedules[2] or not (module.shares or list.find(module:nodes(), is_second_form)) then
     return
   end
   for _, entry in ipairs(module.entries) do
@@ -65,7 +65,7 @@ return function(program)
     local direct = list.find(readers, function(reader)
       return not reader.node.winograd
     end)
-    for _, reader in ipairs((module.gear_parameters or readers[2]) and readers or {}) do
+    for _, reader in ipairs((module.shares or readers[2]) and readers or {}) do
       choices[reader.node].panel_width, choices[reader.node].packs_by_tap =
         width, direct ~= nil or reader.node.coding ~= nil
     end

@@ -18,6 +18,7 @@ local targets = require("targets")
 ---@class Program
 ---@field settings Settings
 ---@field module Module
+---@field whole Program? if this is only one of its faces
 ---@field schedules Schedule[] one for each target, the best first. All have the same calls
 ---@field schedule Schedule the first, which reports describe
 ---@field memory MemoryPlan with room for any of them

@@ -30,6 +30,8 @@ local model = {}
 ---@field file {file: string, sha256: string}
 ---@field external ExternalData
 ---@field wanted WantedWeight[]? of a written-out graph
+---@field reads table<SourceNode, Read[]>
+---@field node_names string[]
 
 ---@class ImportedModel
 ---@field graph SourceGraph fit to compile only if there are no problems
@@ -40,13 +42,21 @@ local model = {}
 ---@field weights {file: string, sha256: string}?
 ---@field external ExternalData
 ---@field frozen_files {input: string, file: string, sha256: string}[]
+---@field entries table[]? the files of each, as a manifest lists them
+
+---@param settings Settings of a description
+---@return { graph: JsonValue, weights: JsonValue? } the part of it that has the model
+local function described(settings)
+  local description = assert(settings.description)
+  return list.named(description.entries or {}, settings.entry) or description.members
+end
 
 ---@param settings Settings
 ---@return ReadGraph
 local function read_graph(settings)
   local description, path = settings.description, settings.graph or settings.model
   if description and not settings.graph then
-    local file, value = description.file, description.members.graph
+    local file, value = description.file, described(settings).graph
     if value.kind ~= "string" then
       local graph, wanted, calls = expand(file, syntax.read(value))
       return {
@@ -68,7 +78,7 @@ end
 ---@return string? path of the safetensors file
 local function weights_path(settings)
   local description = settings.description
-  local own = description and description.members.weights
+  local own = description and (described(settings).weights or description.members.weights)
   if description and own and not (settings.weights_file or settings.graph or settings.seeded_weights) then
     return description:locate_member(own, '"weights.safetensors"')
   end
@@ -97,12 +107,11 @@ local function load_weights(read, settings)
 end
 
 ---@param read ReadGraph
----@param reads table<SourceNode, Read[]>
 ---@param settings Settings
 ---@return string[] problems
 ---@return table[] frozen_files
-local function apply_settings(read, reads, settings)
-  local source = read.graph
+local function apply_settings(read, settings)
+  local source, reads = read.graph, read.reads
   local declared = source.inputs
   if #settings.cut_at > 0 then
     cut.at(source, reads, read.calls, settings.cut_at)
@@ -116,33 +125,46 @@ local function apply_settings(read, reads, settings)
   return problems, frozen_files
 end
 
----Errors have their file's name.
 ---@param settings Settings
----@return ImportedModel
-function model.load(settings)
-  local read, description = read_graph(settings), settings.description
-  local place = errors.plain(read.path)
-  local reads = errors.within(place, order.sort, read.graph)
+---@return ReadGraph sorted, and with no setting applied
+function model.read(settings)
+  local read = read_graph(settings)
+  read.reads = errors.within(errors.plain(read.path), order.sort, read.graph)
   attention_marks(read.graph)
   if read.is_optimised then
-    attention_order(read.graph, reads)
+    attention_order(read.graph, read.reads)
   end
-  local names = list.names((source_graph.flatten(read.graph.nodes)))
-  if description then
-    groups.check(description, names)
-  end
+  read.node_names = list.names((source_graph.flatten(read.graph.nodes)))
+  return read
+end
+
+---@param read ReadGraph
+---@param settings Settings
+---@return ImportedModel
+function model.finish(read, settings)
   local weights_file = load_weights(read, settings)
-  local problems, frozen_files = errors.within(place, apply_settings, read, reads, settings)
+  local problems, frozen_files = errors.within(errors.plain(read.path), apply_settings, read, settings)
   return {
     graph = read.graph,
-    node_names = names,
+    node_names = read.node_names,
     problems = problems,
     file = read.file,
-    description = description and description.source,
+    description = settings.description and settings.description.source,
     weights = weights_file,
     external = read.external,
     frozen_files = frozen_files,
   }
+end
+
+---Errors have their file's name.
+---@param settings Settings
+---@return ImportedModel
+function model.load(settings)
+  local read = model.read(settings)
+  if settings.description then
+    groups.check(settings.description, read.node_names)
+  end
+  return model.finish(read, settings)
 end
 
 return model

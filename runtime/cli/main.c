@@ -59,8 +59,8 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
 }
 
 int main(int argc, char **argv) {
-    const Model *model = &linked_model;
     if (prepare_process(&argc, &argv) != 0) fail(EXIT_SYSTEM, "cannot read the arguments; free some memory");
+    const Model *model = choose_entry(argc, argv, &linked_model);
     Options options = parse_options(argc, argv, model);
     if (!options.threads) options.threads = usual_threads(model);
     if (options.help) {
@@ -70,7 +70,11 @@ int main(int argc, char **argv) {
         FILE *tables =
             bench || options.stream ? stderr : stdout; /* those two keep standard output to themselves */
         if (options.target) force_target(model, options.target);
-        if (options.info) print_info(tables, model, options.dims, options.threads);
+        for (const Model *each = model; options.info && each;
+             each = options.has_entry ? NULL : each->next_entry) {
+            if (each != model) fputc('\n', tables);
+            print_info(tables, each, options.dims, options.threads);
+        }
         if (options.input_paths || bench || options.profile || options.stream)
             run_model(model, &options, tables);
     }

@@ -24,11 +24,13 @@ enum {
     STATE_LENGTH,
     WEIGHTS,
     TARGET,
+    ENTRY,
     HELP
 };
 
 enum { MAX_BENCH_SECONDS = 1000000 };
 
+static const char short_options[] = "-:i:o:h";
 static const struct option long_options[] = {
     {"threads", required_argument, NULL, THREADS},
     {"bench", required_argument, NULL, BENCH},
@@ -42,19 +44,21 @@ static const struct option long_options[] = {
     {"state_length", required_argument, NULL, STATE_LENGTH},
     {"weights", required_argument, NULL, WEIGHTS},
     {"target", required_argument, NULL, TARGET},
+    {"entry", required_argument, NULL, ENTRY},
     {"help", no_argument, NULL, HELP},
     {NULL, 0, NULL, 0},
 };
 
 static void print_examples(const Model *model) {
-    printf("\nExamples:\n  %s", model->name);
+    const char *flag = model->entry ? " --entry " : "", *entry = model->entry ? model->entry : "";
+    printf("\nExamples:\n  %s%s%s", model->name, flag, entry);
     if (model->image) printf(" -i %s", model->image->decode ? "photograph.jpg" : "frame.npy");
     if (!model->image && model->input_count == 1)
         printf(" -i input.npy");
     else
         for (size_t index = model->image ? 1 : 0; index < model->input_count; index++)
             printf(" -i input_%zu.npy", index);
-    printf(" -o results\n  %s --bench 2 --threads 1\n", model->name);
+    printf(" -o results\n  %s%s%s --bench 2 --threads 1\n", model->name, flag, entry);
 }
 
 char *list_targets(const Model *model) {
@@ -62,6 +66,31 @@ char *list_targets(const Model *model) {
     for (size_t index = 0; index < model->target_count; index++)
         text = join_texts(text, ", ", format_text("%s", model->targets[index].name));
     return text;
+}
+
+static char *list_entries(const Model *first) {
+    char *text = allocate(1, 1);
+    for (const Model *model = first; model; model = model->next_entry)
+        text = join_texts(text, ", ", format_text("%s", model->entry));
+    return text;
+}
+
+const Model *choose_entry(int argc, char **argv, const Model *first) {
+    if (!first->entry) return first;
+    const char *name = NULL;
+    bool helps = false, only_informs = argc > 1;
+    for (int flag; (flag = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
+        if (flag == ENTRY) name = optarg;
+        helps |= flag == 'h' || flag == HELP;
+        only_informs &= flag == INFO;
+    }
+    optind = 1;
+    if (!name && (helps || only_informs)) return first;
+    if (!name)
+        fail(EXIT_BAD_INPUT, "this build has entries; add --entry with one of %s", list_entries(first));
+    for (const Model *model = first; model; model = model->next_entry)
+        if (strcmp(name, model->entry) == 0) return model;
+    fail(EXIT_BAD_INPUT, "--entry '%s': this build has only %s", name, list_entries(first));
 }
 
 void print_help(const Model *model) {
@@ -76,13 +105,13 @@ void print_help(const Model *model) {
         "  --info           print the inputs, outputs, target and hashes\n"
         "  --stream         run each frame of raw bytes on standard input, and write its outputs' bytes\n"
         "  --select N       with --stream, write only output N\n"
-        "%s%s%s%s%s%s"
+        "%s%s%s%s%s%s%s"
         "  -h, --help       print this text\n\n"
         "Without -i, --bench and --profile use seeded inputs.\n%s",
         model->name, model->name, model->image ? " --raw WxH" : "",
         model->image ? frame_formats(model->image)
                      : "a .npy or raw .bin file; unnamed files go in the model's order",
-        model->max_threads,
+        model->max_threads, model->entry ? "  --entry NAME     the entry to run (see --info)\n" : "",
         model->image ? "  --raw WxH        the size of raw RGB frames: streamed, in a file, or seeded\n" : "",
         dims_count(model) ? "  --dims SIZES     the shape to run, where no file tells it (see --info)\n" : "",
         model->seed ? "  --seed N         of the random operators; default: 0\n" : "",
@@ -271,7 +300,7 @@ Options parse_options(int argc, char **argv, const Model *model) {
     bool follows_input = false;
     while (optind < argc) {
         const char *word = argv[optind];
-        int flag = getopt_long(argc, argv, "-:i:o:h", long_options, NULL);
+        int flag = getopt_long(argc, argv, short_options, long_options, NULL);
         follows_input = flag == 'i' || (flag == OPERAND && follows_input);
         if (follows_input) {
             files[file_count++] = optarg;
@@ -333,6 +362,11 @@ Options parse_options(int argc, char **argv, const Model *model) {
         case TARGET:
             refuse_repeat(options.target != NULL, "--target");
             options.target = parse_target(optarg, model);
+            break;
+        case ENTRY:
+            refuse_repeat(options.has_entry, "--entry");
+            if (!model->entry) fail(EXIT_BAD_INPUT, "--entry: this build has no entries; drop the flag");
+            options.has_entry = true;
             break;
         case 'h':
         case HELP:

@@ -18,7 +18,7 @@ typedef struct {
     const ModelTarget *target; /* NULL without --target */
     uint64_t seed;
     size_t state_length;
-    bool has_seed, has_state_length, profile, info, stream, help;
+    bool has_entry, has_seed, has_state_length, profile, info, stream, help;
     char **expanded; /* owns the paths that started with ~, and ends with NULL */
 } Options;
 
@@ -28,6 +28,9 @@ INTERNAL char *list_targets(const Model *model);
 INTERNAL void print_help(const Model *model);
 
 INTERNAL void free_options(Options *options);
+
+/* The one that --entry names. Without it, the first, if there is no other or nothing is to run. */
+INTERNAL const Model *choose_entry(int argc, char **argv, const Model *first);
 
 /* Exits with a message on bad usage. */
 INTERNAL Options parse_options(int argc, char **argv, const Model *model);

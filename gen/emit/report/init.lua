@@ -90,7 +90,9 @@ local function call_rows(program, manifest)
   for _, gear in ipairs(program.module.entries) do
     for _, node in ipairs(program.schedule.sequences[gear].calls) do
       local kernel, repeats = manifest.kernels[#rows + 1], program.schedule.repeats[node]
-      local label = kernel.name .. (gear.label == "" and "" or " for " .. gear.label)
+      local label = kernel.name
+        .. (gear.face and " of " .. gear.face or "")
+        .. (gear.label == "" and "" or " for " .. gear.label)
       rows[#rows + 1] = { node = node, kernel = kernel, label = html.escape(label), repeats = repeats }
     end
   end

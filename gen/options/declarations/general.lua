@@ -12,6 +12,7 @@ local model_name = require("options.model_name")
 local parsers = require("options.parsers")
 local paths = require("base.paths")
 local public_words = require("options.public_words")
+local wording = require("base.wording")
 
 ---@class Settings: AccuracyFlags, FusionFlags, GearFlags, ImageFlags
 ---@field command string
@@ -19,6 +20,7 @@ local public_words = require("options.public_words")
 ---@field model string the path that the user gave
 ---@field description Description? if the model is one
 ---@field config string "default" for a model without configurations
+---@field entry string? the one that is taken as the model
 ---@field graph string?
 ---@field weights_file string?
 ---@field seeded_weights boolean
@@ -102,6 +104,20 @@ local function resolve_system(given, earlier)
   return given or named or "linux"
 end
 
+---@param name string?
+---@param earlier Settings
+---@return string?
+local function resolve_entry(name, earlier)
+  local names = list.names(earlier.description and earlier.description.entries or {})
+  if name and not names[1] then
+    errors.input("MODEL has no entries; drop the flag")
+  elseif name and not list.index_of(names, name) then
+    local unknown = "there is no entry %q%s; the description has %s"
+    errors.input(unknown, name, wording.suggestion(name, names), wording.names(names))
+  end
+  return name
+end
+
 ---@param vocabulary Vocabulary
 ---@return Setting[]
 return function(vocabulary)
@@ -130,6 +146,15 @@ return function(vocabulary)
         return descriptions.UNNAMED
       end,
       is_pinned = true,
+      decides_graph = true,
+    },
+    {
+      name = "entry",
+      argument = "NAME",
+      help = "Take one of a description's entries as a model by itself.",
+      parse = tostring,
+      described = false,
+      resolve = resolve_entry,
       decides_graph = true,
     },
     {
@@ -164,6 +189,8 @@ return function(vocabulary)
       resolve = function(path, earlier)
         if path and not earlier.description then
           errors.input("MODEL is no JSON description, so it has no graph to replace; drop the flag")
+        elseif path and earlier.description.entries and not earlier.entry then
+          errors.input("the description has entries; say with --entry which one's graph this is")
         end
         return path
       end,
@@ -290,6 +317,7 @@ return function(vocabulary)
       argument = "NAME=FILE",
       help = "Freeze an input as a constant, from a .npy, ONNX .pb or raw .bin file.",
       parse = parsers.named_file,
+      per_entry = true,
       repeats = true,
       record = function(entries)
         return list.map(entries, function(entry)
@@ -311,6 +339,7 @@ return function(vocabulary)
       help = "Carry an output into the next call's input, inside the workspace. The caller passes neither. "
         .. "Both may be globs, as in 'present.*:past_key_values.*'.",
       parse = parsers.state_pairs,
+      per_entry = false,
       repeats = true,
       decides_graph = true,
     },
@@ -329,7 +358,7 @@ return function(vocabulary)
       repeats = true,
       decides_graph = true,
     },
-    { name = "exact", help = "Apply no rewrite that changes rounding." },
+    { name = "exact", help = "Apply no rewrite that changes rounding.", per_entry = true },
     {
       name = "max_threads",
       argument = "N",

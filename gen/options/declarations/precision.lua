@@ -165,6 +165,7 @@ function precision.declarations(vocabulary)
   local declarations = {
     {
       name = "precision",
+      per_entry = true,
       argument = "MODE",
       help = ("Precision mode: %s. Default: original, the model's own types."):format(
         table.concat(MODES, ", ")
@@ -174,6 +175,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "weight_type",
+      per_entry = true,
       argument = "TYPE",
       help = "Quantise the weights of layers and embedding tables alone, in blocks of 32: int4, int8.",
       parse = parsers.one_of({ "int4", "int8" }),
@@ -232,6 +234,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "output_type",
+      per_entry = true,
       argument = "TYPE",
       help = "Type of every float output (float32, float16, bfloat16; FP32, FP16, BF16), "
         .. 'or of some, as in "conv1:0:float16;fc:0:float32".',

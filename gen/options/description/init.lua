@@ -5,6 +5,7 @@ local host = require("host")
 local list = require("base.list")
 local parse_json = require("base.text.json_file")
 local paths = require("base.paths")
+local read_entries = require("options.description.entries")
 local user_file = require("base.text.user_file")
 local wording = require("base.wording")
 
@@ -17,6 +18,7 @@ local description = {}
 ---@field source {file: string, sha256: string}
 ---@field root JsonValue
 ---@field members table<string, JsonValue> of the root, by key
+---@field entries DescribedEntry[]?
 ---@field configuration_names string[] in the file's order
 ---@field configuration_name string
 ---@field configuration JsonValue? absent if the file has none
@@ -32,7 +34,7 @@ description.UNNAMED = "default"
 
 -- stylua: ignore
 local KEYS = {
-  "$schema", "format", "graph", "weights", "groups", "gates", "settings", "configurations",
+  "$schema", "format", "graph", "entries", "weights", "groups", "gates", "settings", "configurations",
   "default_configuration", "knob_prefix", "knobs", "image",
 }
 
@@ -133,7 +135,7 @@ function description.read(path)
   local root = parse_json(file)
   check_format(root)
   local members = root:members("{}", KEYS)
-  root:required(members.graph, '"graph": "model.onnx"')
+  root:required(members.graph or members.entries, '"graph": "model.onnx"')
   local prefix = members.knob_prefix and members.knob_prefix:expect("string", '"MYNET"').value
   if prefix and not prefix:find("^%u[%u%d_]*$") then
     local wrong = "%q cannot start a variable's name; use a capital, then capitals, digits and underscores"
@@ -146,6 +148,7 @@ function description.read(path)
     source = { file = paths.base_name(path), sha256 = host.sha256(contents) },
     root = root,
     members = members,
+    entries = read_entries(members),
     configuration_names = read_configuration_names(members),
     knob_prefix = prefix,
     groups = read_groups(members.groups),

@@ -45,9 +45,24 @@ local function listed(schema, manifest)
   others[#others + 1] = sources.weights
     and recorded_file(sources.weights, record.weights_file and "weights_file")
   others[#others + 1] = record.labels and recorded_file(record.labels.value)
-  for _, entry in ipairs(sources.const_inputs) do
-    others[#others + 1] = recorded_file(entry, replay.is_from_outside(record.const_input) and "const_input")
-    others[#others].prefix = entry.input .. "="
+  local is_frozen = {}
+  local function add_frozen(frozen_files)
+    for _, entry in ipairs(frozen_files) do
+      local is_given = replay.is_from_outside(record.const_input)
+        and list.named(record.const_input.value, entry.input)
+      local file =
+        list.changed(recorded_file(entry, is_given and "const_input"), { prefix = entry.input .. "=" })
+      others[#others + 1] = not (is_given and is_frozen[entry.input]) and file or nil
+      is_frozen[entry.input] = true
+    end
+  end
+  add_frozen(sources.const_inputs)
+  for _, own in ipairs(sources.entries or {}) do
+    local file =
+      list.changed(recorded_file(own.model), { beside = list.collect(own.external_data, recorded_file) })
+    others[#others + 1] = file.sha256 ~= model.sha256 and file or nil
+    others[#others + 1] = own.weights and recorded_file(own.weights, record.weights_file and "weights_file")
+    add_frozen(own.const_inputs)
   end
   for _, setting in ipairs(schema.settings) do
     local key = setting.released.key

@@ -124,6 +124,9 @@ function built_folder.open(settings, record)
     return hashes_of(sources.description or sources.model) == disk.hash(settings.model)
   end)
   local path = build.path
+  if build.manifest.entries then
+    errors.input("--build: %q has several entries; drop the flag, and check each with --entry", folder)
+  end
   local built, sha256 = recorded_build.trusting(path, parse, settings.request.schema, build)
   local actual = disk.hash(built.binary)
   if not actual then

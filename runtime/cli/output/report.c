@@ -46,6 +46,7 @@ void print_info(FILE *stream, const Model *model, const size_t *dims, size_t thr
             "source sha256: %s\nweights sha256: %s\n",
             model->name, model->target(), threads, model->max_threads, model->workspace_bytes,
             first_kernel[1] - first_kernel[0], model->source_sha256, model->weights_sha256);
+    if (model->entry) fprintf(stream, "entry: %s\n", model->entry);
     if (model->set_weights) fprintf(stream, "external weights: %zu bytes\n", model->weights_bytes);
     char *targets = list_targets(model);
     if (model->target_count > 1) fprintf(stream, "targets in this build: %s\n", targets);

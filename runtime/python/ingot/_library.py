@@ -40,9 +40,11 @@ class Library:
         weakref.finalize(self, _dlclose, self._handle._handle).atexit = False  # type: ignore[misc]
         self._path, self._name = path, name
         self._weights: dict[tuple[int, int, int], Any] = {}
-        signature = self.function("signature", POINTER(Signature), c_size_t)
-        pointers = itertools.takewhile(bool, map(signature, itertools.count()))
-        self.signatures: list[Signature] = [pointer.contents for pointer in pointers]
+
+    def signatures(self, prefix: str) -> list[Signature]:
+        """One for each gear. The prefix is an entry's name and an underscore, or empty."""
+        signature = self.function(f"{prefix}signature", POINTER(Signature), c_size_t)
+        return [pointer.contents for pointer in itertools.takewhile(bool, map(signature, itertools.count()))]
 
     def has(self, function: str) -> bool:
         return hasattr(self._handle, f"{self._name}_{function}")

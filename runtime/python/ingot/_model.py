@@ -44,6 +44,8 @@ class Model:
     manifest: dict[str, Any]
     labels: list[str]
     """The names of the classes, if the model has them."""
+    entries: "dict[str, Model]"
+    """By name, if a description lists them. They share the state and the threads."""
 
     def __init__(self, folder: Path, manifest: dict[str, Any], threads: int | None) -> None:
         self.folder, self.manifest, self._threads = folder, manifest, threads
@@ -53,19 +55,6 @@ class Model:
             raise LoadError(f"{folder} was built for {target}, which this CPU lacks; choose another --target")
         if "weights_file" in manifest:
             library.map_weights(folder / manifest["weights_file"])
-        self._inputs, self._outputs = self._ports("inputs"), self._ports("outputs")
-        self._output_places = {port.name: place for place, port in enumerate(self._outputs)}
-        self._unfinished = [
-            place for place, port in enumerate(self._outputs) if port.is_measured or port.is_labelled
-        ]
-        self.labels = []
-        if library.has("label"):
-            label = library.function("label", c_char_p, c_int64)
-            self.labels = [text(raw) for raw in takewhile(lambda raw: raw is not None, map(label, count()))]
-
-        self._sizes_of = library.function("sizes_of", c_int, c_void_p, c_void_p)
-        self._shapes_for = library.function("shapes_for", c_int, c_void_p, c_void_p, c_void_p)
-        self._run = library.function("run_tensors_in", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
         workspace_bytes = library.function("workspace_bytes", c_size_t)()
         # NumPy asks for huge pages, of which the first token would fill a whole cache's.
         self._workspace: NDArray[np.uint8] = (
@@ -75,11 +64,46 @@ class Model:
         )
         self._stream = Stream(library, self._workspace.ctypes.data) if library.has("reset_in") else None
         self._states = States(library, self._workspace.ctypes.data, manifest)
-        if library.has("sizes_of_in"):  # some sizes are the state's
-            sizes_of = library.function("sizes_of_in", c_int, c_void_p, c_void_p, c_void_p)
-            self._sizes_of = partial(sizes_of, self._workspace.ctypes.data)
-        self._idle = [_Call(library.signatures[0], self._workspace)]
         self._pool = _pool.Pool(library, threads)
+        self.labels, self.entries = [], {}
+        if "entries" in manifest:
+            self.entries = {part["name"]: self._entry(part) for part in manifest["entries"]}
+        else:
+            self._bind("", manifest)
+
+    def _entry(self, part: dict[str, Any]) -> "Model":
+        entry = object.__new__(Model)
+        vars(entry).update(vars(self))
+        if not self._stream:  # then entries may run at the same time
+            entry._workspace = np.zeros(self._workspace.size, np.uint8)
+        entry._bind(f"{part['name']}_", part)
+        return entry
+
+    def _bind(self, prefix: str, part: dict[str, Any]) -> None:
+        library = self._library
+        self._signatures = library.signatures(prefix)
+        self._inputs, self._outputs = self._ports(part, "inputs"), self._ports(part, "outputs")
+        self._output_places = {port.name: place for place, port in enumerate(self._outputs)}
+        self._unfinished = [
+            place for place, port in enumerate(self._outputs) if port.is_measured or port.is_labelled
+        ]
+        if library.has(f"{prefix}label"):
+            label = library.function(f"{prefix}label", c_char_p, c_int64)
+            self.labels = [text(raw) for raw in takewhile(lambda raw: raw is not None, map(label, count()))]
+
+        self._sizes_of = library.function(f"{prefix}sizes_of", c_int, c_void_p, c_void_p)
+        self._shapes_for = library.function(f"{prefix}shapes_for", c_int, c_void_p, c_void_p, c_void_p)
+        self._run = library.function(f"{prefix}run_tensors_in", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
+        if library.has(f"{prefix}sizes_of_in"):  # some sizes are the state's
+            sizes_of = library.function(f"{prefix}sizes_of_in", c_int, c_void_p, c_void_p, c_void_p)
+            self._sizes_of = partial(sizes_of, self._workspace.ctypes.data)
+        self._idle = [_Call(self._signatures[0], self._workspace)]
+
+    def _refuse_entries(self) -> None:
+        if self.entries:
+            raise Error(
+                f"this model has entries; use model.entries[NAME] with one of {_misfits.listed(list(self.entries))}"
+            )
 
     def __repr__(self) -> str:
         return f"<ingot.Model {_folder.name_of(self.manifest)} in {self.folder}>"
@@ -88,9 +112,11 @@ class Model:
         raise TypeError("a model cannot be pickled or copied; call ingot.load(model.folder) for another")
 
     def get_inputs(self) -> list[NodeArg]:
+        self._refuse_entries()
         return [port.node_arg() for port in self._inputs]
 
     def get_outputs(self) -> list[NodeArg]:
+        self._refuse_entries()
         return [port.node_arg() for port in self._outputs]
 
     def run(
@@ -100,6 +126,7 @@ class Model:
 
         Of ONNX Runtime's RunOptions, only `terminate` has a meaning here, and it is read before the run.
         """
+        self._refuse_entries()
         places = self._places_of(output_names) if output_names else None
         if run_options is not None and getattr(run_options, "terminate", False):
             raise RunError("run_options.terminate is set, so nothing ran")
@@ -108,7 +135,7 @@ class Model:
             call = self._idle.pop()
         except IndexError:
             workspace = self._workspace if self._stream else np.zeros(self._workspace.size, np.uint8)
-            call = _Call(self._library.signatures[0], workspace)
+            call = _Call(self._signatures[0], workspace)
         try:
             if self._stream is None:
                 results = self._run_in(call, arrays)
@@ -155,12 +182,12 @@ class Model:
             raise ValueError(f"the seed is {seed}; give one from 0 to 2**64 - 1")
         self._stream.seed(operator.index(seed))
 
-    def _ports(self, side: str) -> list[Port]:
-        gears = self._library.signatures
+    def _ports(self, part: dict[str, Any], side: str) -> list[Port]:
+        gears = self._signatures
         names = [
             text(info.name) for info in getattr(gears[0], side)[: getattr(gears[0], f"{side[:-1]}_count")]
         ]
-        entries = self.manifest[side]
+        entries = part[side]
         if names != [entry["name"] for entry in entries]:
             raise LoadError(
                 f"the library in {self.folder} is not its manifest's; copy the whole folder again"

@@ -1,0 +1,132 @@
+-- Loads a description's entries: all as one model, or the one that --entry names.
+
+local errors = require("base.errors")
+local external = require("read.onnx.external")
+local formulas = require("read.formulas")
+local groups = require("options.description.groups")
+local list = require("base.list")
+local model = require("read.model")
+local variants = require("options.variants")
+local wording = require("base.wording")
+
+---@class ReadEntry
+---@field name string
+---@field settings Settings
+---@field read ReadGraph
+---@field has table<string, table<string, any>> by setting, the names that it can give a value here
+
+---@param read ReadGraph
+---@return table<string, table<string, any>>
+local function names_in(read)
+  local dimensions, inputs = {}, list.inverse(list.names(list.join(read.graph.inputs, read.defaulted)))
+  for _, input in ipairs(read.graph.inputs) do
+    for _, size in ipairs(input.shape or {}) do
+      list.extend(dimensions, type(size) == "string" and list.join({ size }, formulas.parts(size)) or {})
+    end
+  end
+  return { dim = list.inverse(dimensions), input_shape = inputs, const_input = inputs }
+end
+
+---A shared setting that names an input or a dimension goes to the entries that have it. If none has, all
+---keep it, and the first refuses it.
+---@param entry ReadEntry
+---@param all ReadEntry[]
+---@param shared Settings
+---@return Settings
+local function narrowed(entry, all, shared)
+  local own = { state = {} }
+  for setting in pairs(entry.has) do
+    own[setting] = list.filter(entry.settings[setting], function(item)
+      local function has_it(other)
+        return (other.has[setting][item.name] or other.has[setting][wording.unspelled(item.name)]) ~= nil
+      end
+      local makes_gears = list.index_of(item.shape or {}, -1)
+      return has_it(entry)
+        or not (list.named(shared[setting], item.name) and list.find(all, has_it))
+        or makes_gears ~= nil
+    end)
+  end
+  return setmetatable(own, { __index = entry.settings })
+end
+
+---@param settings Settings without --entry
+local function check_command(settings)
+  local place, names = errors.plain(settings.model), wording.names(list.names(settings.description.entries))
+  if settings.command ~= "build" then
+    errors.input(
+      "%s: `ingot %s` takes one entry at a time; add --entry with one of %s",
+      place,
+      settings.command,
+      names
+    )
+  elseif settings.tiling or settings.measure_tilings then
+    errors.input(
+      "%s: measured tilings are for one graph; drop them, or build one of %s alone with --entry",
+      place,
+      names
+    )
+  end
+end
+
+---@param settings Settings
+---@return ReadEntry[]
+local function read_all(settings)
+  local shared = settings.entry
+      and errors.quietly(variants.derive, settings, { entry = false, graph = false })
+    or settings
+  local all = list.map(assert(settings.description.entries), function(described)
+    local name = described.name
+    local own = name == settings.entry and settings
+      or errors.quietly(variants.derive, settings, { entry = { name }, graph = false })
+    local read = model.read(own)
+    return { name = name, settings = own, read = read, has = names_in(read) }
+  end)
+  for _, entry in ipairs(all) do
+    entry.settings = narrowed(entry, all, shared)
+  end
+  return all
+end
+
+---@param settings Settings of a description with entries
+---@return ImportedModel
+return function(settings)
+  local description = assert(settings.description)
+  if not settings.entry then
+    check_command(settings)
+  end
+  local all = read_all(settings)
+  local node_names = list.flat_map(all, function(entry)
+    return entry.read.node_names
+  end)
+  groups.check(description, node_names)
+  if settings.state[1] then
+    errors.input("--state does not yet combine with entries")
+  end
+  local chosen = list.named(all, settings.entry)
+  if chosen then
+    return list.changed(model.finish(chosen.read, chosen.settings), { node_names = node_names })
+  end
+  local graphs, sources, problems = {}, {}, {}
+  for index, entry in ipairs(all) do
+    local own = errors.within("entry " .. entry.name, model.finish, entry.read, entry.settings)
+    graphs[index] = { name = entry.name, graph = own.graph, settings = entry.settings }
+    sources[index] = {
+      name = entry.name,
+      model = own.file,
+      weights = own.weights,
+      external_data = own.external:hashes(),
+      const_inputs = own.frozen_files,
+    }
+    list.extend(problems, own.problems)
+  end
+  return {
+    graph = { nodes = {}, inputs = {}, outputs = {}, constants = {}, entries = graphs },
+    node_names = node_names,
+    problems = problems,
+    file = description.source,
+    description = description.source,
+    external = external.beside(description.path),
+    frozen_files = {},
+    entries = sources,
+  }
+end
