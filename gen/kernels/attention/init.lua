@@ -7,43 +7,110 @@ local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
 local integers = require("base.integers")
+local is_masked = require("kernels.attention.masks")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local spell = require("kernels.text.spell")
 
 -- Enough rows to repay the transposing of the keys, unless their scores would take more floats than this.
 local MOST_ROWS, MOST_SCORES = 48, 1 << 20
-local TILE_HEIGHTS, MOST_VECTORS = { 6, 3, 2, 1 }, 8
-local WIDEST_PANEL, PARTIALS, SOFTMAX_COST = 64, 16, 16
+local TILE_HEIGHTS, MOST_VECTORS, WIDEST_PANEL = { 6, 3, 2, 1 }, 8, 64
+local FEWEST_SEARCHED_ROWS, PARTIALS, SOFTMAX_COST = 12, 16, 16
 
----@param kernel Kernel
----@param columns integer whole vectors
----@param dtype string of the right side
----@return string the helper that multiplies any number of rows by a panel that wide
-local function multiplier(kernel, columns, dtype)
-  local target = kernel.target
-  local name = ("multiply_rows_by_%d_%s"):format(columns, dtype)
-  return kernel:define(name, "attention/multiply", function()
-    local tiles = list.map(TILE_HEIGHTS, function(height)
-      local vectors = math.min(columns // target.lanes, target.registers * 3 // 4 // height)
-      while columns % (vectors * target.lanes) ~= 0 do
-        vectors = vectors - 1
-      end
-      return { height = height, vectors = vectors }
-    end)
-    local load = "vf_load" .. select(2, spell.vector_names(dtype))
-    return { helper = name, columns = columns, type = dtypes[dtype].c, load = load, tiles = tiles }
-  end)
-end
+---The queries, the keys or the values, as the templates see them.
+---@class AttentionSide
+---@field name string
+---@field type string
+---@field size integer of a row
+---@field pitch Size from row to row
+---@field step Size along a row
+---@field load Code a vector of a row, at `from`
+---@field statements Piece[]? that return where a task's start
 
 ---@param kernel Kernel
 ---@param source View
----@param axis integer along which the lanes lie
----@param is_whole boolean whether all lanes are always in use
----@return Code a vector at `from`
-local function load(kernel, source, axis, is_whole)
-  local lanes = not is_whole and "lanes" or nil
-  return spell.vector_load("from", source.dtype, source.strides[axis], lanes, kernel.target)
+---@param name string
+---@param counters Counter[]
+---@return AttentionSide
+local function side_of(kernel, source, name, counters)
+  local formula, rank = Formula.new(kernel, { counters = counters, vector = false }), #source.shape
+  local size, step = S.high(source.shape[rank]), source.strides[rank]
+  local lanes = size % kernel.target.lanes ~= 0 and "lanes" or nil
+  return {
+    name = name,
+    type = dtypes[source.dtype].c,
+    size = size,
+    pitch = source.strides[rank - 1],
+    step = step,
+    load = spell.vector_load("from", source.dtype, step, lanes, kernel.target),
+    statements = formula:statements(code.format("return %s;", formula:reach(source, name))),
+  }
+end
+
+---@param kernel Kernel
+---@param columns integer whole vectors
+---@param dtype string of the panel
+---@param stored View that the next panel is fetched from
+---@return string the helper that multiplies any number of rows by a panel that wide
+local function multiplier(kernel, columns, dtype, stored)
+  local target, bytes = kernel.target, dtypes[stored.dtype].bytes
+  local name = ("multiply_by_%d_%s_fetching_%d_bits"):format(columns, dtype, 8 * bytes)
+  local tiles = list.map(TILE_HEIGHTS, function(height)
+    local vectors = math.min(MOST_VECTORS, target.registers * 3 // 4 // height)
+    while columns % (vectors * target.lanes) ~= 0 do
+      vectors = vectors - 1
+    end
+    return { height = height, vectors = vectors }
+  end)
+  return kernel:define(name, "attention/multiply", {
+    helper = name,
+    columns = columns,
+    type = dtypes[dtype].c,
+    bytes = bytes,
+    load = "vf_load" .. select(2, spell.vector_names(dtype)),
+    tiles = tiles,
+  })
+end
+
+---Adds how the keys and the values reach the products.
+---@param plan table
+---@param kernel Kernel
+local function add_products(plan, kernel)
+  local node, target = kernel.node, kernel.target
+  local key, value = plan.key, plan.value
+  plan.deep, plan.wide = integers.round_up(key.size, target.lanes), integers.round_up(value.size, target.lanes)
+  plan.keys_lie_along = key.pitch == 1 or target.lanes == 1
+  plan.load_keys = plan.keys_lie_along and spell.vector_load("from", node.keys.dtype, key.pitch, "lanes", target)
+    or key.load
+  plan.keys_have_gaps = key.pitch ~= key.size
+  plan.key_scale = node.key_scale and c.literal("float32", node.key_scale) or false
+  plan.stages_values = value.step ~= 1 or plan.wide ~= value.size
+  plan.multiply_keys = multiplier(kernel, plan.panel, "float32", node.keys)
+  plan.multiply_values =
+    multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
+  local may_search = plan.most_rows >= FEWEST_SEARCHED_ROWS and key.step == 1 and value.step == 1
+  local queries =
+    { name = "queries", type = "float", size = plan.deep, pitch = plan.deep, load = code.format("vf_load(from)") }
+  plan.sides, plan.fewest_rows = may_search and is_masked(node) and { queries, key, value }, FEWEST_SEARCHED_ROWS
+end
+
+---@param plan table
+---@param kernel Kernel
+---@param counters Counter[] of a row
+local function add_formulas(plan, kernel, counters)
+  local node, rank = kernel.node, #kernel.node.shape
+  local function along(variable, lanes)
+    local place = list.join(counters, { { variable = variable, axes = { rank } } })
+    return Formula.new(kernel, { counters = place, axis = rank, vector = true, lanes = lanes })
+  end
+  local score = along("key", "lanes")
+  plan.score = score:statements(code.format("return %s;", score:value(node.score)))
+  plan.finish =
+    along("column", plan.wide ~= plan.value.size and "lanes" or nil):store(node.output, node.epilogue):statements()
+  plan.hidden = c.literal("float32", -math.huge)
+  plan.largest = node.allows_no_key and c.literal("float32", dtypes.float32.lowest) or plan.hidden
+  plan.allows_no_key, plan.clears_nans = node.allows_no_key or false, node.clears_nans or false
+  plan.distances = loops.halves(kernel.target.lanes)
 end
 
 ---@param node Node
@@ -51,92 +118,48 @@ end
 ---@param target Target
 ---@return Kernel
 return function(node, _, target)
-  local kernel, rank, lanes = Kernel.new(target, node), #node.shape, target.lanes
+  local kernel, rank = Kernel.new(target, node), #node.shape
   local group, queries, keys = table.unpack(node.shape, rank - 2)
-  local depth, width = S.high(node.input.shape[rank]), S.high(node.output.shape[rank])
-  local panel = math.min(WIDEST_PANEL, MOST_VECTORS * lanes)
-  local round, wide = math.max(panel, PARTIALS), integers.round_up(width, lanes)
-  local longest = integers.round_up(S.high(keys), round) + PARTIALS
-  local rows = math.min(S.high(group * queries), MOST_ROWS, math.max(MOST_SCORES // longest, TILE_HEIGHTS[1]))
-  local outer = list.range(1, rank - 3)
-  local tasks = loops.tasks(
-    kernel,
-    { "matrix", list.pick(node.shape, outer) },
-    { "first_row", group * queries, rows }
-  )
-  local counters, matrix_type = loops.rows(node.shape, outer, "matrix")
+  local panel = math.min(WIDEST_PANEL, MOST_VECTORS * target.lanes)
+  local round = math.max(panel, PARTIALS)
+  local longest, all_rows = integers.round_up(S.high(keys), round) + PARTIALS, group * queries
+  local rows = math.min(S.high(all_rows), MOST_ROWS, math.max(MOST_SCORES // longest, TILE_HEIGHTS[1]))
+  local matrices = list.slice(node.shape, 1, rank - 3)
+  local of_matrix, matrix_type = loops.rows(node.shape, list.range(1, rank - 3), "matrix")
   local of_row = list.join(
-    counters,
+    of_matrix,
     { { variable = "head", axes = { rank - 2 } }, { variable = "query", axes = { rank - 1 } } }
   )
-  local function start(source, role, place)
-    local formula = Formula.new(kernel, { counters = place, vector = false })
-    local statements = formula:statements(code.format("return %s;", formula:reach(source, role)))
-    return { statements = statements, type = dtypes[source.dtype].c, step = source.strides[rank] }
-  end
-  local function along(variable, is_whole)
-    local place = list.join(of_row, { { variable = variable, axes = { rank } } })
-    local in_use = not is_whole and "lanes" or nil
-    return Formula.new(kernel, { counters = place, axis = rank, vector = true, lanes = in_use })
-  end
-  local keys_lie_along = node.keys.strides[rank - 1] == 1 or lanes == 1
-  local stages_values = node.values.strides[rank] ~= 1 or wide ~= width
   local plan = {
-    tasks = tasks,
+    tasks = loops.tasks(kernel, { "matrix", matrices }, { "first_row", all_rows, rows }),
     matrix_type = matrix_type,
-    query = start(node.input, "queries", of_row),
-    key = start(node.keys, "keys", counters),
-    value = start(node.values, "values", counters),
+    query = side_of(kernel, node.input, "queries", of_row),
+    key = side_of(kernel, node.keys, "keys", of_matrix),
+    value = side_of(kernel, node.values, "values", of_matrix),
     group = group,
-    all_rows = group * queries,
+    all_rows = all_rows,
     most_rows = rows,
     key_count = keys,
-    depth = depth,
-    width = width,
-    wide = wide,
     panel = panel,
     round = round,
-    keys_lie_along = keys_lie_along,
-    stages_values = stages_values,
-    key_scale = node.key_scale and c.literal("float32", node.key_scale) or false,
-    largest = c.literal("float32", node.allows_no_key and dtypes.float32.lowest or -math.huge),
-    allows_no_key = node.allows_no_key or false,
-    hidden = c.literal("float32", -math.huge),
-    clears_nans = node.clears_nans or false,
-    distances = loops.halves(lanes),
-    multiply_keys = multiplier(kernel, panel, "float32"),
-    multiply_values = multiplier(kernel, wide, stages_values and "float32" or node.values.dtype),
   }
-  plan.query.load = load(kernel, node.input, rank, depth % lanes == 0)
-  plan.key.load =
-    load(kernel, node.keys, keys_lie_along and rank - 1 or rank, not keys_lie_along and depth % lanes == 0)
-  plan.value.load = load(kernel, node.values, rank, wide == width)
-  plan.key.pitch, plan.value.pitch = node.keys.strides[rank - 1], node.values.strides[rank - 1]
-  plan.deep = integers.round_up(depth, lanes)
-  local score = along("key", false)
-  plan.score = score:statements(code.format("return %s;", score:value(node.score)))
-  plan.finish = along("column", wide == width):store(node.output, node.epilogue):statements()
-  local function floats(name, height, length, contents)
-    return kernel:scratch(
-      4 * height * length,
-      name,
-      ("float32 [%d][%d], %s"):format(height, length, contents)
-    )
+  add_products(plan, kernel)
+  add_formulas(plan, kernel, of_row)
+  for _, region in ipairs({
+    { "queries", rows, plan.deep, "those of the task" },
+    { "staged", panel, math.max(plan.deep, plan.wide), "a panel of keys, transposed, or of values" },
+    { "sums", rows, plan.wide, "of the weighted values" },
+    { "scores", rows, longest, "which become the weights" },
+  }) do
+    local name, height, length = table.unpack(region)
+    plan[name] = kernel:scratch(4 * height * length, name, ("float32 [%d][%d], %s"):format(table.unpack(region, 2)))
   end
-  plan.queries = floats("queries", rows, plan.deep, "those of the task")
-  plan.staged =
-    floats("staged", panel, math.max(plan.deep, wide), "a panel of keys, transposed, or of values")
-  plan.sums = floats("sums", rows, wide, "of the weighted values")
-  plan.scores = floats("scores", rows, longest, "which become the weights")
+  local terms = plan.key.size + plan.value.size
   kernel:name_sizes(keys, "key_count", queries, "query_count")
-  kernel.macs = S.high(list.product(node.shape)) * (depth + width)
-  -- A key that is read for few rows costs its trip from memory.
-  kernel.work = list.product(list.pick(node.shape, outer)) * keys * (queries * group + TILE_HEIGHTS[1])
-  kernel.cycles = S.high(kernel.work) / lanes * ((depth + width) / 2 + SOFTMAX_COST)
-  kernel.method = ("up to %d rows at a time, %d for each query, by panels of %d keys"):format(
-    rows,
-    group,
-    panel
-  )
+  kernel.macs = S.high(list.product(node.shape)) * terms
+  -- Fetching and transposing a key takes as long as a tile of rows.
+  kernel.work = list.product(matrices) * keys * (all_rows + TILE_HEIGHTS[1])
+  kernel.cycles = S.high(kernel.work) / target.lanes * (terms / 2 + SOFTMAX_COST)
+  kernel.method = ("up to %d rows at a time, %d for each query, by panels of %d keys"):format(rows, group, panel)
   return kernel:expand("attention/attention", plan)
 end
