@@ -78,9 +78,11 @@ end
 local function add_products(plan, kernel)
   local node, target = kernel.node, kernel.target
   local key, value = plan.key, plan.value
-  plan.deep, plan.wide = integers.round_up(key.size, target.lanes), integers.round_up(value.size, target.lanes)
+  plan.deep, plan.wide =
+    integers.round_up(key.size, target.lanes), integers.round_up(value.size, target.lanes)
   plan.keys_lie_along = key.pitch == 1 or target.lanes == 1
-  plan.load_keys = plan.keys_lie_along and spell.vector_load("from", node.keys.dtype, key.pitch, "lanes", target)
+  plan.load_keys = plan.keys_lie_along
+      and spell.vector_load("from", node.keys.dtype, key.pitch, "lanes", target)
     or key.load
   plan.keys_have_gaps = key.pitch ~= key.size
   plan.key_scale = node.key_scale and c.literal("float32", node.key_scale) or false
@@ -89,9 +91,15 @@ local function add_products(plan, kernel)
   plan.multiply_values =
     multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
   local may_search = plan.most_rows >= FEWEST_SEARCHED_ROWS and key.step == 1 and value.step == 1
-  local queries =
-    { name = "queries", type = "float", size = plan.deep, pitch = plan.deep, load = code.format("vf_load(from)") }
-  plan.sides, plan.fewest_rows = may_search and is_masked(node) and { queries, key, value }, FEWEST_SEARCHED_ROWS
+  local queries = {
+    name = "queries",
+    type = "float",
+    size = plan.deep,
+    pitch = plan.deep,
+    load = code.format("vf_load(from)"),
+  }
+  plan.sides, plan.fewest_rows =
+    may_search and is_masked(node) and { queries, key, value }, FEWEST_SEARCHED_ROWS
 end
 
 ---@param plan table
@@ -105,8 +113,9 @@ local function add_formulas(plan, kernel, counters)
   end
   local score = along("key", "lanes")
   plan.score = score:statements(code.format("return %s;", score:value(node.score)))
-  plan.finish =
-    along("column", plan.wide ~= plan.value.size and "lanes" or nil):store(node.output, node.epilogue):statements()
+  plan.finish = along("column", plan.wide ~= plan.value.size and "lanes" or nil)
+    :store(node.output, node.epilogue)
+    :statements()
   plan.hidden = c.literal("float32", -math.huge)
   plan.largest = node.allows_no_key and c.literal("float32", dtypes.float32.lowest) or plan.hidden
   plan.allows_no_key, plan.clears_nans = node.allows_no_key or false, node.clears_nans or false
@@ -152,7 +161,8 @@ return function(node, _, target)
     { "scores", rows, longest, "which become the weights" },
   }) do
     local name, height, length = table.unpack(region)
-    plan[name] = kernel:scratch(4 * height * length, name, ("float32 [%d][%d], %s"):format(table.unpack(region, 2)))
+    plan[name] =
+      kernel:scratch(4 * height * length, name, ("float32 [%d][%d], %s"):format(table.unpack(region, 2)))
   end
   local terms = plan.key.size + plan.value.size
   kernel:name_sizes(keys, "key_count", queries, "query_count")
@@ -160,6 +170,10 @@ return function(node, _, target)
   -- Fetching and transposing a key takes as long as a tile of rows.
   kernel.work = list.product(matrices) * keys * (all_rows + TILE_HEIGHTS[1])
   kernel.cycles = S.high(kernel.work) / target.lanes * (terms / 2 + SOFTMAX_COST)
-  kernel.method = ("up to %d rows at a time, %d for each query, by panels of %d keys"):format(rows, group, panel)
+  kernel.method = ("up to %d rows at a time, %d for each query, by panels of %d keys"):format(
+    rows,
+    group,
+    panel
+  )
   return kernel:expand("attention/attention", plan)
 end

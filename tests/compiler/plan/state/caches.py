@@ -128,7 +128,7 @@ def grouped(d, q, k, v):
     mask = d.input("mask", ["batch", "total"], TensorProto.INT64)
     last = d.op("Cast", d.op("Sub", d.op("ReduceSum", mask, [1], keepdims=0), 1), to=TensorProto.INT32)
     total = d.op("Cast", d.op("Gather", d.op("Shape", mask), 1), to=TensorProto.INT32)
-    angles = np.outer(np.arange(64), 0.5 ** np.arange(SIZE // 2)).astype(np.float32)
+    angles = np.outer(np.arange(256), 0.5 ** np.arange(SIZE // 2)).astype(np.float32)
     return d.op(
         "GroupQueryAttention",
         *(q, k, v, d.state("k", *USUAL), d.state("v", *USUAL), last, total, np.cos(angles), np.sin(angles)),
