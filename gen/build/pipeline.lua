@@ -53,6 +53,7 @@ return {
     { "fuse_excitations", share.excitations },
     { "band_layers", require("optimise.band_layers") },
     { "small_maps", choose_winograd.small_maps },
+    { "overwrite_state", require("optimise.state.overwrite") },
   },
   narrow_weights = require("optimise.narrow_weights"), -- on that Module, so that its entries still share them
   plan = { -- on the Program of that module and its targets

@@ -33,6 +33,7 @@ local EXTREMES = [[
 ---@field kernel Kernel? the one being called, whose plan has words for its sizes
 ---@field locals { name: string, piece: ListedPiece }[] those that it has declared, in any block
 ---@field indent string of that block
+---@field has_overwritten boolean? a state in place
 ---@field tested_at integer? the number of pieces when the status was last known to be good
 local CallWriter = {}
 CallWriter.__index = CallWriter
@@ -262,7 +263,7 @@ function CallWriter:control(node, condition)
   else
     -- A run that has failed must not move a cache's rows.
     local moves_rows = list.find(node.body, function(inner)
-      return inner.output and inner.output.tensor.drops_padding and inner.output.tensor.role == "output"
+      return inner.output and inner.output.tensor.is_overwritten
     end)
     local test = moves_rows and ("run->status == %s_OK && "):format(self.program.settings.name) or ""
     self:block(("if (%s%s)"):format(test, condition), node.body)
@@ -309,6 +310,10 @@ function CallWriter:nodes(nodes)
   for _, node in ipairs(nodes) do
     local condition = node.condition and ("*(%s)"):format(self:address(node.condition))
       or node.holds and self:test(S.test(node.holds))
+    if node.kind == "scatter" and node.output.tensor.is_overwritten and not self.has_overwritten then
+      self:line("if (run->status != %s_OK) return; /* nothing fails from here on */", self.program.settings.name)
+      self.has_overwritten = true
+    end
     if kernels[node] then
       self:call(node, kernels[node])
     elseif node.kind == "check" then

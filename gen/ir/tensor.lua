@@ -38,6 +38,7 @@ local list = require("base.list")
 ---@field loop LoopSpace?
 ---@field is_variable boolean? it takes new values after it has been read
 ---@field drops_padding boolean? a cache whose new rows a branch moves down, over rows that do not count
+---@field is_overwritten boolean? a state in one copy, whose old rows a run may change
 ---@field knowledge Knowledge? of its elements, while the model is lowered
 ---@field steps Size[]? how far a moving tensor advances along each axis of its loop
 

@@ -82,7 +82,9 @@ function inputs.apply(graph, declared, defaulted, settings)
   local flexible = list.filter(declared, function(input)
     return not values.is_fixed(input)
   end)
-  local totals = states.totals(graph, states.pairs(graph, settings.state))
+  local state_pairs = states.pairs(graph, settings.state)
+  local totals = states.totals(graph, state_pairs)
+  local grows = states.growing(graph, state_pairs)
   local fixer = assign_shapes(declared, entries, settings)
   fixer:follow_totals(totals)
 
@@ -108,6 +110,7 @@ function inputs.apply(graph, declared, defaulted, settings)
 
   local problems, sizing = fixer:finish(to_fix)
   graph.sizing, sizing.flexible = sizing, list.names(flexible)
+  sizing.totals, sizing.grows = totals, grows
   for _, frozen in ipairs(all_frozen) do
     local input, file = frozen.input, frozen.file
     if values.is_fixed(input) and not S.are_fixed(input.shape) then

@@ -22,6 +22,8 @@ local shapes = {}
 ---@field unsized UnsizedInput[]
 ---@field known table<string, Size> the named sizes that are settled
 ---@field flexible string[] the inputs that the model declares with open sizes
+---@field totals Total[]?
+---@field grows table<string, true>? the dimensions along which a state does
 
 ---@class ShapeFixer
 ---@field private chosen table<string, Size> by --dim

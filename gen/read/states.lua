@@ -127,6 +127,27 @@ function states.totals(source, found)
   end)
 end
 
+---@param source SourceGraph whose inputs have their declared shapes
+---@param found StatePair[]
+---@return table<string, true> the dimensions that only states have, and that their outputs name otherwise
+function states.growing(source, found)
+  local grows = {}
+  for _, pair in ipairs(found) do
+    for axis, past in ipairs(pair.input.shape or {}) do
+      local after = (pair.output.shape or {})[axis]
+      if type(past) == "string" and past ~= "" and type(after) == "string" and after ~= past then
+        grows[past] = true
+      end
+    end
+  end
+  for _, input in ipairs(list.without(source.inputs, list.field(found, "input"))) do
+    for _, size in ipairs(input.shape or {}) do
+      grows[size] = nil
+    end
+  end
+  return grows
+end
+
 ---@generic T: SourceValue|Port
 ---@param ports T[]
 ---@return T[] those that the caller of the model sees

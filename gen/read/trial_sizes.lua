@@ -44,6 +44,15 @@ local function named_sizes(sizing, guess)
     local size = formulas.value(name, sizes)
     follows[name] = size ~= nil and S.low(size) >= 0
     sizes[name] = follows[name] and size or guessed(name, guess)
+    if guess.low and (sizing.grows or {})[name] then
+      sizes[name] = S.symbol(name, 0, guess.size)
+    end
+  end
+  for _, total in ipairs(sizing.totals or {}) do
+    local past, new = sizes[total.past], sizes[total.new] or math.type(total.new) and total.new
+    if S.is_symbolic(past) and new and follows[total.name] == false then
+      sizes[total.name], follows[total.name] = past + new, true
+    end
   end
   sizes[""] = nil
   return sizes, follows

@@ -169,7 +169,7 @@ local function append(entry, uses, state)
     and self.kept + self.added == new:count()
   if is_appended and self:move_all() then
     uses:edit(self.edit)
-    new.tensor.drops_padding = list.find_by(self.housed, "drops_padding", true) and true
+    new.tensor.is_overwritten = list.find_by(self.housed, "drops_padding", true) and true
     state.input.view, state.output.view, state.is_in_place = old, new, true
   end
 end

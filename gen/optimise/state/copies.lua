@@ -1,6 +1,7 @@
 -- Follows a state's elements through the copies that take them from its input to its output.
 local graph = require("ir.graph")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 
 local copies = {}
 
@@ -33,6 +34,26 @@ function copies.carriers(uses, state)
   visit(state.output.view.tensor)
   carries[state.output.view.tensor] = true
   return carries
+end
+
+---@param nodes Node[]
+---@param homes table<Tensor, Tensor> for some tensors, another with the same layout. It gains the moving ones
+---@return Node[] that work on those instead
+function copies.rehoused(nodes, homes)
+  local function home_of(subject)
+    if subject.base and not homes[subject] and homes[tensor.root(subject)] then
+      homes[subject] = tensor.moving(home_of(subject.base), subject.loop, subject.steps)
+    end
+    return homes[subject] or subject
+  end
+  return graph.rebuild_backwards(nodes, function(node)
+    local is_changed = list.find(graph.views(node), function(source)
+      return homes[source:root()]
+    end)
+    return is_changed and graph.map_views(node, function(source)
+      return source:over(home_of(source.tensor))
+    end) or node
+  end)
 end
 
 return copies

@@ -4,7 +4,6 @@ local Uses = require("optimise.uses")
 local copies = require("optimise.state.copies")
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
-local graph = require("ir.graph")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 
@@ -21,30 +20,17 @@ return function(entry)
     local cause = entry.states[1] and "no state is of float32 or a narrower float" or "there is no --state"
     errors.input("--state_type: %s; leave it out", cause)
   end
-  local uses, is_narrowed, stored_as = Uses.of(entry), {}, {}
+  local uses, narrowed = Uses.of(entry), {}
   for _, state in ipairs(floats) do
     for subject, carries in pairs(copies.carriers(uses, state)) do
-      is_narrowed[subject] = is_narrowed[subject] or carries
+      if carries and not narrowed[subject] then
+        local own = tensor.replacing(subject, subject.role, dtype, subject.size)
+        narrowed[subject] = list.changed(subject, { id = own.id, dtype = dtype })
+      end
+    end
+    for _, port in ipairs({ state.input, state.output }) do
+      port.view = port.view:over(narrowed[port.view.tensor])
     end
   end
-  local function narrowed(subject)
-    if is_narrowed[tensor.root(subject)] and not stored_as[subject] then
-      local own = tensor.replacing(subject, subject.role, dtype, subject.size)
-      local base = subject.base and narrowed(subject.base)
-      stored_as[subject] = list.changed(subject, { id = own.id, dtype = dtype, base = base })
-    end
-    return stored_as[subject] or subject
-  end
-  local function over_narrowed(source)
-    return source:over(narrowed(source.tensor))
-  end
-  entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
-    local is_changed = list.find(graph.views(node), function(source)
-      return is_narrowed[source:root()]
-    end)
-    return is_changed and graph.map_views(node, over_narrowed) or node
-  end)
-  for _, state in ipairs(floats) do
-    state.input.view, state.output.view = over_narrowed(state.input.view), over_narrowed(state.output.view)
-  end
+  entry.nodes = copies.rehoused(entry.nodes, narrowed)
 end

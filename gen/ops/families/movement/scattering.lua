@@ -125,10 +125,17 @@ define("TensorScatter", "mixing", {
       return cache
     end
     local own, start = positions.own(update.shape), E.cast(starts:align(1, #cache.shape), "int64")
-    -- In linear mode, a negative start must fail the check instead of counting from the end.
-    local target = node.mode == "circular" and E.rem(E.rem(start, size) + own[axis], size)
-      or E.where(E.lt(start, 0), size, start + own[axis])
-    return b:scatter(cache, list.with(own, axis, positions.checked(b, b:map(target), size)), update)
+    local target = E.rem(E.rem(start, size) + own[axis], size)
+    if node.mode == "linear" then
+      -- Checked beforehand and once for all layers, so that a state can be changed in place.
+      local fact = table.concat({ "rows fit", starts:key(), S.key(size - length) }, " ")
+      if not b.facts[fact] or starts:root().is_variable then
+        local fits = E.band(E.le(0, start), E.le(start, size - length))
+        b:check(b:reduce("min", E.bor(fits, E.eq(E.of(length, "int64"), 0)), list.range(1, #cache.shape)), "INDEX_OUT_OF_RANGE")
+      end
+      b.facts[fact], target = true, E.clamp(start + own[axis], 0, size - 1)
+    end
+    return b:scatter(cache, list.with(own, axis, b:map(target)), update)
   end,
 })
 

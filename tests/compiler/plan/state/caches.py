@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from system.python.sessions import session_of
 
-HEADS, SIZE, WORDS, WINDOW = 2, 16, 11, 5
+HEADS, SIZE, WORDS, WINDOW, ROOM = 2, 16, 11, 5, 9
 WIDTH = HEADS * SIZE
 PAIR = "present.*:past.*"
 
@@ -140,6 +140,21 @@ def grouped(d, q, k, v):
     )
 
 
+def scattered(d, q, k, v):
+    """A cache of fixed size, whose length the caller keeps."""
+    start, shape = d.input("start", ["batch"], TensorProto.INT64), ("batch", HEADS, ROOM, SIZE)
+    keys, values = (
+        d.op("TensorScatter", d.state(name, *shape), d.heads(x), start, out=[f"present.{name}"])
+        for name, x in (("k", k), ("v", v))
+    )
+    return d.attend(q, d.op("Transpose", keys, perm=(0, 1, 3, 2)), values)
+
+
+def scattered_and_then_gathered(d, q, k, v):
+    mixed = scattered(d, q, k, v)
+    return d.op("Add", mixed, d.op("Gather", mixed, d.input("late", [1], TensorProto.INT64), axis=1))
+
+
 # With whether each state is appended to in place.
 LAYERS = {
     "concat": (concat, [True, True]),
@@ -158,7 +173,7 @@ LAYERS = {
 }
 
 
-def decoder(layer: Callable) -> onnx.ModelProto:
+def decoder(layer: Callable, opset: int = 23) -> onnx.ModelProto:
     d = Decoder()
     table = d.constant(d.random.normal(0, 1, (WORDS, WIDTH)).astype(np.float32))
     x = d.op("Gather", table, d.input("ids", ["batch", "seq"], TensorProto.INT64))
@@ -168,7 +183,7 @@ def decoder(layer: Callable) -> onnx.ModelProto:
     logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", "seq", WORDS])
     graph = helper.make_graph(d.nodes, "decoder", d.inputs, [logits, *d.outputs], d.constants)
     return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+        graph, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     )
 
 

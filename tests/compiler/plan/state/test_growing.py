@@ -80,3 +80,24 @@ def test_the_last_row_has_the_bits_of_the_whole(name, batch):
     assert_same_states(last.get_state(), whole.get_state())
     macs = [[kernel["macs"] for kernel in built.manifest["kernels"] if kernel["macs"]] for built in (whole, last)]
     assert macs[0][-1] == MOST_NEW * macs[1][-1]
+
+
+@pytest.mark.parametrize(
+    ("layer", "is_in_place"), [(caches.scattered, True), (caches.scattered_and_then_gathered, False)]
+)
+def test_a_scatter_is_in_place_unless_a_run_can_fail_after_it(layer, is_in_place):
+    model = decoder(layer, 24)
+    built = ingot.compile(model, dim={"seq": "1..4", "batch": "1..2"}, state=PAIR, threads=1, **QUICK)
+    assert [state.get("in_place", False) for state in built.manifest["states"]] == [is_in_place] * 2
+    oracle, rest = Oracle(model, 2), {} if is_in_place else {"late": np.array([0])}
+    for starts, count in (([0, 2], 4), ([4, 1], 1), ([6, 0], 3)):
+        inputs = {"ids": TOKENS[:2, :count].copy(), "start": np.array(starts)} | rest
+        np.testing.assert_allclose(built.run(None, inputs)[0], oracle.run(inputs), 2e-5, 2e-5)
+    before = built.get_state()
+    faults = [{"ids": np.full((2, 3), WORDS)}, {"start": np.array([0, 7])}, {"start": np.array([-1, 0])}]
+    for fault in faults + [{"late": np.array([3])}] * len(rest):
+        with pytest.raises(ingot.RunError, match="index"):
+            built.run(None, inputs | {"start": np.array([2, 3])} | fault)
+        assert_same_states(built.get_state(), before)
+    built.reset()
+    assert not any(state.any() for state in built.get_state().values())
