@@ -69,7 +69,6 @@ typedef struct {
 
 /* For states that have lengths. These are the model's own functions, which give 0 on success. */
 typedef struct {
-    const char *full; /* what `run` returns for a full state */
     const IngotTensorInfo *states;
     size_t (*length)(void *workspace, size_t which);
     int (*cut)(void *workspace, size_t which, size_t length);

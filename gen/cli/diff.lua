@@ -35,7 +35,11 @@ local function list_graph(manifest, needs_kind, add)
       )
     end
   end
-  for _, range in ipairs(manifest.ranges or {}) do
+  for _, state in ipairs(manifest.states or {}) do
+    local shape = table.concat(state.formulas or state.shape, ",")
+    add("interface", "state " .. state.input, ("%s [%s]"):format(state.dtype, shape))
+  end
+  for _, range in ipairs(list.join(manifest.ranges or {}, manifest.lengths or {})) do
     add("interface", "size " .. range.name, range.low .. ".." .. range.high)
   end
   for _, node in ipairs(manifest.nodes) do

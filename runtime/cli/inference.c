@@ -83,17 +83,6 @@ HOT void rewind_state(const Inference *inference) {
         if (model->lengths->cut(*model->workspace, which, lengths[which]) != 0) follow_state(inference);
 }
 
-void refuse_full_state(const Inference *inference, const char *problem) {
-    const Model *model = inference->model;
-    if (!model->lengths || problem != model->lengths->full) return;
-    const IngotAxis *ranges =
-        inference->signature->sizes + inference->signature->size_count - model->held_count;
-    size_t which = 0;
-    while (model->lengths->length(*model->workspace, which) <= ranges[which].most) which++;
-    fail(EXIT_BAD_INPUT, "%s: %s is %zu, and this build takes up to %zu; rebuild with a wider range", problem,
-         ranges[which].name, model->lengths->length(*model->workspace, which), ranges[which].most);
-}
-
 static ModelTensor named_tensor(const IngotTensorInfo *info, const IngotTensor *tensor) {
     return (ModelTensor){info->name, info->type, tensor->rank, tensor->shape, tensor->bytes};
 }
@@ -149,7 +138,6 @@ HOT void infer(const Inference *inference) {
     const char *problem = try_inference(inference);
     if (!problem) return;
     if (problem == inference->model->wrong_weights) fail(EXIT_SYSTEM, "%s; build it again", problem);
-    refuse_full_state(inference, problem);
     refuse_unsuited_sizes(inference);
     fail(EXIT_BAD_INPUT, "%s; check the inputs' values", problem);
 }

@@ -30,9 +30,6 @@ INTERNAL void follow_state(const Inference *inference);
 /* Cuts the state back to the lengths that the inputs are for, so that a run can be repeated. */
 INTERNAL void rewind_state(const Inference *inference);
 
-/* Exits with a message if that is the problem of a run. */
-INTERNAL void refuse_full_state(const Inference *inference, const char *problem);
-
 INTERNAL ModelTensor input_tensor(const Inference *inference, size_t index);
 
 /* As the last successful run gave it. */

@@ -97,6 +97,19 @@ void start_states(const Model *model, const Options *options) {
              options->state_length, lengths->length(*model->workspace, 0));
     for (size_t index = 0; index < model->state_count; index++) free(states[index].data);
     free(states);
+    refuse_full_state(model);
+}
+
+void refuse_full_state(const Model *model) {
+    for (size_t which = 0; which < model->held_count; which++) {
+        const IngotAxis *range = &model->largest->sizes[model->largest->size_count - model->held_count + which];
+        const size_t length = model->lengths->length(*model->workspace, which);
+        if (length > range->most)
+            fail(EXIT_BAD_INPUT,
+                 "the state is full (STATE_FULL): %s is %zu, and this build takes up to %zu; cut it back with "
+                 "--state_length, or rebuild with a wider range",
+                 range->name, length, range->most);
+    }
 }
 
 void take_lengths(const Model *model, size_t *sizes) {

@@ -14,6 +14,9 @@ INTERNAL ModelTensor state_tensor(const Model *model, size_t index, const IngotT
 /* Sets the states from their files and --state_length, or exits with a message. */
 INTERNAL void start_states(const Model *model, const Options *options);
 
+/* Exits with a message if a length is above its range. */
+INTERNAL void refuse_full_state(const Model *model);
+
 /* Fills in the last of a signature's sizes, which the state holds. A full state gives their bounds. */
 INTERNAL void take_lengths(const Model *model, size_t *sizes);
 

@@ -3,6 +3,7 @@
 #include "cli/stream.h"
 #include "cli/input/files.h"
 #include "cli/message.h"
+#include "cli/state.h"
 #include "cli/tensor.h"
 #include "model.h"
 #include <errno.h>
@@ -45,8 +46,8 @@ void run_stream(const Inference *inference, const Options *options) {
     refuse_unsuited_sizes(inference);
     size_t done = 0, bytes = 0;
     for (; (bytes = read_streamed(inference)) == wanted && bytes; done++) {
+        refuse_full_state(model);
         const char *problem = try_inference(inference);
-        refuse_full_state(inference, problem);
         if (problem)
             fail(EXIT_BAD_INPUT, "standard input: frame %zu: %s; check its values", done + 1, problem);
         for (size_t index = 0; index < model->output_count; index++)
