@@ -311,7 +311,10 @@ function CallWriter:nodes(nodes)
     local condition = node.condition and ("*(%s)"):format(self:address(node.condition))
       or node.holds and self:test(S.test(node.holds))
     if node.kind == "scatter" and node.output.tensor.is_overwritten and not self.has_overwritten then
-      self:line("if (run->status != %s_OK) return; /* nothing fails from here on */", self.program.settings.name)
+      self:line(
+        "if (run->status != %s_OK) return; /* nothing fails from here on */",
+        self.program.settings.name
+      )
       self.has_overwritten = true
     end
     if kernels[node] then

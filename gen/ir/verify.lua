@@ -146,7 +146,15 @@ local function check_node(node, written, open)
   end
   for _, source in ipairs(graph.reads(node)) do
     local root = source:root()
-    if not (written[root] or root.is_overwritten or root.role == "input" or root.role == "constant" or root.role == "index") then
+    if
+      not (
+        written[root]
+        or root.is_overwritten
+        or root.role == "input"
+        or root.role == "constant"
+        or root.role == "index"
+      )
+    then
       return "it reads a tensor that nothing has written"
     end
   end

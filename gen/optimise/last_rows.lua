@@ -48,7 +48,8 @@ end
 local function restricted(node, axis, start, count, step)
   local is_rows = node.kind == "matmul" and axis == #node.output.shape - 1
   local result = graph.map_views(node, function(source, field)
-    local has_axis = field ~= "zero" and (not is_rows or field == "input" or field == "output" or field == "epilogue")
+    local has_axis = field ~= "zero"
+      and (not is_rows or field == "input" or field == "output" or field == "epilogue")
     return has_axis and source:slice(axis, start, count, step) or source
   end)
   result.shape = node.shape and list.with(node.shape, axis, count)
@@ -62,14 +63,18 @@ end
 local function restrictions(node, length)
   local found, output = {}, node.output
   local can_skip = node.kind == "matmul"
-    or (node.kind == "map" or node.kind == "reduce") and not list.find_by(E.walk(node.expr), "op", "checked")
+    or (node.kind == "map" or node.kind == "reduce")
+      and not list.find_by(E.walk(node.expr), "op", "checked")
   for axis = 1, can_skip and #output.shape - (node.kind == "matmul" and 1 or 0) or 0 do
     local others, stride = S.quotient(output.shape[axis], length), output.strides[axis]
     if others then
       table.insert(found, { node = restricted(node, axis, length - 1, others, length), inner = stride })
     end
     if others and others ~= 1 then
-      table.insert(found, { node = restricted(node, axis, (length - 1) * others, others, 1), inner = stride * others })
+      table.insert(
+        found,
+        { node = restricted(node, axis, (length - 1) * others, others, 1), inner = stride * others }
+      )
     end
   end
   return found
@@ -103,9 +108,13 @@ local function without_other_rows(uses, subject, length, shorten)
     end
   end
   for writer in pairs(uses.writers[subject].nodes) do
-    edit[writer] = list.slice(list.collect(restrictions(writer, length), function(way)
-      return shortened(way.node, subject, shorten)
-    end), 1, 1)
+    edit[writer] = list.slice(
+      list.collect(restrictions(writer, length), function(way)
+        return shortened(way.node, subject, shorten)
+      end),
+      1,
+      1
+    )
     if not edit[writer][1] then
       return nil
     end
@@ -127,7 +136,10 @@ return function(entry)
     for _, length in ipairs(lengths) do
       local node = uses:latest_form(first_form)
       local subject = node and node.output and node.output.tensor
-      local is_plain = subject and subject.role == "temporary" and not subject.is_variable and uses.readers[subject]
+      local is_plain = subject
+        and subject.role == "temporary"
+        and not subject.is_variable
+        and uses.readers[subject]
       for _, way in ipairs(is_plain and restrictions(node, length) or {}) do
         local shorten = S.low(way.inner) >= 0 and shortener(subject, length, way.inner)
         local edit = shorten and without_other_rows(uses, subject, length, shorten)

@@ -102,13 +102,15 @@ void start_states(const Model *model, const Options *options) {
 
 void refuse_full_state(const Model *model) {
     for (size_t which = 0; which < model->held_count; which++) {
-        const IngotAxis *range = &model->largest->sizes[model->largest->size_count - model->held_count + which];
+        const IngotAxis *range =
+            &model->largest->sizes[model->largest->size_count - model->held_count + which];
         const size_t length = model->lengths->length(*model->workspace, which);
         if (length > range->most)
-            fail(EXIT_BAD_INPUT,
-                 "the state is full (STATE_FULL): %s is %zu, and this build takes up to %zu; cut it back with "
-                 "--state_length, or rebuild with a wider range",
-                 range->name, length, range->most);
+            fail(
+                EXIT_BAD_INPUT,
+                "the state is full (STATE_FULL): %s is %zu, and this build takes up to %zu; cut it back with "
+                "--state_length, or rebuild with a wider range",
+                range->name, length, range->most);
     }
 }
 

@@ -141,7 +141,8 @@ local function with_ranges(source, settings, reach, best)
   local open, places = unsized_inputs(source), list.field(best.findings, "place")
   local needs_fixed = settings.image
     or list.find(open, function(input)
-      local has_fixed_state = (list.named(source.inputs, input.name) or {}).state and not next(source.sizing.grows or {})
+      local has_fixed_state = (list.named(source.inputs, input.name) or {}).state
+        and not next(source.sizing.grows or {})
       return has_fixed_state or list.named(settings.const_input, input.name)
     end)
   local function sound(guess)

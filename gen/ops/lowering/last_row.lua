@@ -14,7 +14,8 @@ local function find_axis(output, shape, inputs)
     return list.filter(input.shape --[[@as Size[] ]], S.is_symbolic)
   end))
   local axes = list.filter(list.range(1, #shape), function(axis)
-    return not of_states[shape[axis]] and (S.is_symbolic(shape[axis]) or type((output.shape or {})[axis]) == "string")
+    return not of_states[shape[axis]]
+      and (S.is_symbolic(shape[axis]) or type((output.shape or {})[axis]) == "string")
   end)
   local varying = list.filter(axes, function(axis)
     return S.is_symbolic(shape[axis])
@@ -33,7 +34,11 @@ end
 return function(b, output, whole, inputs)
   local axis = math.tointeger(output.last_row) or find_axis(output, whole.shape, inputs)
   if not axis then
-    errors.input("--last_row: its shape, %s, has no run-time axis; name one, as in %q", whole.shape, output.name .. ":1")
+    errors.input(
+      "--last_row: its shape, %s, has no run-time axis; name one, as in %q",
+      whole.shape,
+      output.name .. ":1"
+    )
   elseif axis > #whole.shape then
     errors.input("--last_row: its shape, %s, has no axis %d; they count from 0", whole.shape, axis - 1)
   end

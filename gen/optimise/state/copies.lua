@@ -50,9 +50,11 @@ function copies.rehoused(nodes, homes)
     local is_changed = list.find(graph.views(node), function(source)
       return homes[source:root()]
     end)
-    return is_changed and graph.map_views(node, function(source)
-      return source:over(home_of(source.tensor))
-    end) or node
+    return is_changed
+        and graph.map_views(node, function(source)
+          return source:over(home_of(source.tensor))
+        end)
+      or node
   end)
 end
 

@@ -13,7 +13,8 @@ local function may_fail(node)
   return node.kind == "check"
     or list.find(graph.kinds[node.kind].exprs, function(field)
         return list.find_by(E.walk(node[field]), "op", "checked")
-      end) ~= nil
+      end)
+      ~= nil
 end
 
 ---@param node Node?
@@ -45,7 +46,9 @@ local function scattered_copy(entry, uses, state, safe_from)
     and list.equal(old.strides, view.dense(old.tensor, state.room).strides)
     and list.all(list.join(writers, ends), function(node, place)
       local is_in_order = place == 1 or uses.position[node] > safe_from
-      return is_in_order and uses.block[node] == entry.nodes and (place == 1 or node == ends[1] or node.kind == "scatter")
+      return is_in_order
+        and uses.block[node] == entry.nodes
+        and (place == 1 or node == ends[1] or node.kind == "scatter")
     end)
     and uses.position[ends[1]] > uses.position[writers[#writers]]
     and uses:all_readers(old.tensor, function(reader)
@@ -68,7 +71,8 @@ return function(entry)
   for _, state in ipairs(entry.states) do
     local changed, both_copies = scattered_copy(entry, uses, state, safe_from)
     if changed and both_copies and not state.is_in_place then
-      homes[changed], state.is_in_place, state.output.view.tensor.is_overwritten = state.output.view.tensor, true, true
+      homes[changed], state.is_in_place, state.output.view.tensor.is_overwritten =
+        state.output.view.tensor, true, true
       list.extend(needless, both_copies)
     end
   end

@@ -33,7 +33,10 @@ function lengths.after(module, before)
   for _, length in ipairs(module.entries[before and before.gear or 1].lengths) do
     local symbol = length.symbol
     local value = before and S.substitute(length.next, before.values)
-    values[symbol] = math.type(value) and value or before and before.values[symbol] or not length.is_given and symbol.low or nil
+    values[symbol] = math.type(value) and value
+      or before and before.values[symbol]
+      or not length.is_given and symbol.low
+      or nil
     if values[symbol] and values[symbol] > symbol.high then
       return nil
     end

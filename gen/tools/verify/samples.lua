@@ -117,7 +117,8 @@ function Samples:get(index)
       return errors.in_file(path, read_input, path, inputs[place], declared[place].shape, settings)
     end)
   end
-  sample.inputs = found.seed and seeded_inputs(graph, states.visible(ranged.inputs), found.seed, lengths.symbols(ranged))
+  sample.inputs = found.seed
+      and seeded_inputs(graph, states.visible(ranged.inputs), found.seed, lengths.symbols(ranged))
     or read(found.inputs, states.visible)
   sample.state = found.state and read(found.state, states.carried)
   sample.expected = found.expected

@@ -48,8 +48,10 @@ void seed_inputs(const Inference *inference) {
         seed_input(&tensor, inference->inputs[index].data, index);
         /* A mask over the state's rows must keep some. Its room is for the longest state. */
         const IngotTensorInfo *info = &inference->signature->inputs[index];
-        if (!inference->model->held_count || dtype_of(&tensor)->kind != 'i' || !has_axis(info, INGOT_DERIVED)) continue;
+        if (!inference->model->held_count || dtype_of(&tensor)->kind != 'i' || !has_axis(info, INGOT_DERIVED))
+            continue;
         for (size_t offset = 0; offset < info->most_bytes; offset += info->element_bytes)
-            memcpy((unsigned char *)inference->inputs[index].data + offset, &(uint64_t){1}, info->element_bytes);
+            memcpy((unsigned char *)inference->inputs[index].data + offset, &(uint64_t){1},
+                   info->element_bytes);
     }
 }

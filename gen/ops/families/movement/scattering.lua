@@ -131,7 +131,10 @@ define("TensorScatter", "mixing", {
       local fact = table.concat({ "rows fit", starts:key(), S.key(size - length) }, " ")
       if not b.facts[fact] or starts:root().is_variable then
         local fits = E.band(E.le(0, start), E.le(start, size - length))
-        b:check(b:reduce("min", E.bor(fits, E.eq(E.of(length, "int64"), 0)), list.range(1, #cache.shape)), "INDEX_OUT_OF_RANGE")
+        b:check(
+          b:reduce("min", E.bor(fits, E.eq(E.of(length, "int64"), 0)), list.range(1, #cache.shape)),
+          "INDEX_OUT_OF_RANGE"
+        )
       end
       b.facts[fact], target = true, E.clamp(start + own[axis], 0, size - 1)
     end

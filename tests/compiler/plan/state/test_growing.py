@@ -77,9 +77,13 @@ def test_the_last_row_has_the_bits_of_the_whole(name, batch):
     whole, last = compiled(model, batch), compiled(model, batch, last_row="logits")
     for start, rows in ((0, 4), (4, 1)):
         inputs = feed(whole, start, rows, count)
-        np.testing.assert_array_equal(last.run(None, inputs)[0], whole.run(None, inputs)[0][:, -1:], strict=True)
+        np.testing.assert_array_equal(
+            last.run(None, inputs)[0], whole.run(None, inputs)[0][:, -1:], strict=True
+        )
     assert_same_states(last.get_state(), whole.get_state())
-    macs = [[kernel["macs"] for kernel in built.manifest["kernels"] if kernel["macs"]] for built in (whole, last)]
+    macs = [
+        [kernel["macs"] for kernel in built.manifest["kernels"] if kernel["macs"]] for built in (whole, last)
+    ]
     assert macs[0][-1] == MOST_NEW * macs[1][-1]
 
 
@@ -104,7 +108,9 @@ def test_a_scatter_is_in_place_unless_a_run_can_fail_after_it(layer, is_in_place
     assert not any(state.any() for state in built.get_state().values())
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("stacked", "FP16"), ("window", "float16"), ("attention", "bfloat16")])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("stacked", "FP16"), ("window", "float16"), ("attention", "bfloat16")]
+)
 def test_a_narrow_state_gives_a_token_the_same_bits_in_a_prompt_and_alone(name, dtype):
     model = decoder(LAYERS[name][0])
     built = compiled(model, state_type=dtype)
@@ -154,7 +160,9 @@ def test_a_length_that_the_data_decides_beside_a_fixed_state():
     ]
     inputs = [value("x"), value("kept", ["count"]), value("sum")]
     model = make_model(nodes, inputs, [value(name, None) for name in ("y", "next_kept", "next_sum")])
-    built = ingot.compile(model, dim={"count": "1..6"}, state={"next_kept": "kept", "next_sum": "sum"}, threads=1, **QUICK)
+    built = ingot.compile(
+        model, dim={"count": "1..6"}, state={"next_kept": "kept", "next_sum": "sum"}, threads=1, **QUICK
+    )
     kept, total = np.zeros(1, np.float32), np.zeros(4, np.float32)
     for x in np.float32([[1, 0, 2, 0], [0, 0, 0, 3], [4, 5, 0, 0]]):
         both = np.concatenate([kept, x])

@@ -23,7 +23,10 @@ def recorded(counts):
     oracle, steps, length = Oracle(MODEL), [], 0
     for count in counts:
         length += count
-        inputs = {"ids": np.arange(length - count, length)[None] % WORDS, "mask": np.ones((1, length), np.int64)}
+        inputs = {
+            "ids": np.arange(length - count, length)[None] % WORDS,
+            "mask": np.ones((1, length), np.int64),
+        }
         steps.append(inputs | oracle.states | {"logits": oracle.run(inputs)})
     return steps
 
@@ -42,7 +45,9 @@ def assert_follows(result, steps):
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    return harness.build(MODEL, tmp_path_factory.mktemp("lengths"), flags=FLAGS, sanitizers="address,undefined")
+    return harness.build(
+        MODEL, tmp_path_factory.mktemp("lengths"), flags=FLAGS, sanitizers="address,undefined"
+    )
 
 
 def test_a_stream_grows_until_it_is_full(program):
@@ -125,7 +130,9 @@ def test_verify_follows_the_stream(tmp_path):
         for index, step in enumerate(steps)
         for kind, name in (("input_0", "ids"), ("input_1", "mask"), ("output_0", "logits"))
     }
-    assert verify(model, *FLAGS, "--data", write(tmp_path / "frames", files), "--gate=max_abs<=2e-5")["passed"]
+    assert verify(model, *FLAGS, "--data", write(tmp_path / "frames", files), "--gate=max_abs<=2e-5")[
+        "passed"
+    ]
     narrow = verify(model, *FLAGS, "--state_type=FP16", "--last_row=logits", "--gate=max_abs<=0")
     assert not narrow["passed"]
 
@@ -138,7 +145,7 @@ def test_a_description_for_several_targets_is_reproduced(tmp_path):
     targets = f"--target={','.join(harness.TARGETS)}"
     assert ingot("build", "net.json", "-o", "out", targets, QUICK, cwd=tmp_path).returncode == 0
     assert ingot("reproduce", "out", cwd=tmp_path).returncode == 0
-    program = harness.Program(tmp_path / "out")
+    program = harness.Program(tmp_path / "out", json.loads((tmp_path / "out/manifest.json").read_text()))
     results = {
         invoke(program, "--stream", "--dims=1", f"--target={target}", stdin=streamed(STEPS[:6])).stdout
         for target in harness.TARGETS
