@@ -157,7 +157,7 @@ class Model:
             return self._states.length(name)
 
     def cut_state(self, length: int, name: str | None = None) -> None:
-        """Keeps only the first rows of the states along that dimension, so that a prefix can be used again."""
+        """Keeps only the first rows of the states along that dimension, to use a prefix again."""
         with self._turn():
             self._states.cut(length, name)
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from ctypes import addressof, c_int, c_size_t, c_void_p, memmove
+from ctypes import Array, addressof, c_int, c_size_t, c_void_p, memmove
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ class States:
             )
         return 0 if name is None else list(self.lengths).index(name)
 
-    def _call(self, function: str, tensors: Any) -> int:
+    def _call(self, function: str, tensors: "Array[Tensor]") -> int:
         return int(
             self._library.function(function, c_int, c_void_p, c_void_p)(self._workspace, addressof(tensors))
         )

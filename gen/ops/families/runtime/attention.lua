@@ -159,19 +159,22 @@ end
 
 ---Each sample's new entries go straight behind those of its past that count, and zeros fill the rest.
 ---@param b Builder
----@param joined View [batch, heads, past + new, size]
+---@param stored Size past + new
 ---@param new Size
 ---@param kept View [batch], how many of the past's entries count
 ---@param room Size the result's length
----@return View
-local function cache_of(b, joined, new, kept, room)
-  local shape, stored = list.with(joined.shape, 3, room), joined.shape[3]
+---@return fun(joined: View): View takes [batch, heads, stored, size] to the cache
+local function cache_maker(b, stored, new, kept, room)
   local place, count = E.coordinate({ 1, 1, room, 1 }, 3), kept:align(1, 4)
   local from = b:map(E.where(E.lt(place, count), place, place - count + (stored - new)))
-  local places = list.map(shape, function(_, axis)
-    return axis == 3 and E.clamp(from:broadcast(shape), 0, stored - 1) or E.coordinate(shape, axis)
-  end)
-  return b:map(E.where(b:map(E.lt(from, stored)), E.element(joined, places), 0), { shape = shape })
+  local is_stored = b:map(E.lt(from, stored))
+  return function(joined)
+    local shape = list.with(joined.shape, 3, room)
+    local places = list.map(shape, function(_, axis)
+      return axis == 3 and E.clamp(from:broadcast(shape), 0, stored - 1) or E.coordinate(shape, axis)
+    end)
+    return b:map(E.where(is_stored, E.element(joined, places), 0), { shape = shape })
+  end
 end
 
 ---Without padding, the new entries are in their places already, so only a run with some moves any.
@@ -181,8 +184,9 @@ end
 ---@param counts KeyCounts
 local function drop_padding(b, caches, new, counts)
   local body = b:block(function()
+    local cache_of = cache_maker(b, caches[1].shape[3], new, counts.kept, caches[1].shape[3])
     for _, joined in ipairs(caches) do
-      b:assign(joined, cache_of(b, b:copy(joined), new, counts.kept, joined.shape[3]))
+      b:assign(joined, cache_of(b:copy(joined)))
       joined.tensor.is_variable, joined.tensor.drops_padding = true, true
     end
   end)
@@ -285,7 +289,8 @@ define("GroupQueryAttention", "attention", {
     if past_key and room == past + new and k.tensor.role == "temporary" and v.tensor.role == "temporary" then
       drop_padding(b, { k, v }, new, counts)
     else
-      k, v = cache_of(b, k, new, kept, room), cache_of(b, v, new, kept, room)
+      local cache_of = cache_maker(b, k.shape[3], new, kept, room)
+      k, v = cache_of(k), cache_of(v)
     end
 
     local shape, scores = { batch, count, new, room }, scaled_scores(b, node.scale, q, k)

@@ -1,6 +1,6 @@
-"""Decoders of one layer with the forms of cache that exporters write, and ONNX Runtime carrying their states."""
+"""Decoders of one layer with the caches that exporters write, and ONNX Runtime carrying their states."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,32 +24,32 @@ class Decoder:
     outputs: list = field(default_factory=list)
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def op(self, kind, *inputs, out=None, **attributes):
+    def op(self, kind: str, *inputs: object, out: list[str] | None = None, **attributes: object) -> str:
         outputs = out or [f"{kind}_{len(self.nodes)}"]
         names = [each if isinstance(each, str) else self.constant(np.asarray(each)) for each in inputs]
         self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
         return outputs[0]
 
-    def constant(self, array):
+    def constant(self, array: np.ndarray) -> str:
         self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return self.constants[-1].name
 
-    def weights(self, *shape):
+    def weights(self, *shape: int) -> str:
         return self.constant(self.random.normal(0, shape[0] ** -0.5, shape).astype(np.float32))
 
-    def input(self, name, shape, dtype=TensorProto.FLOAT):
+    def input(self, name: str, shape: Sequence[int | str], dtype: int = TensorProto.FLOAT) -> str:
         self.inputs.append(helper.make_tensor_value_info(name, dtype, shape))
         return name
 
-    def state(self, name, *shape):
+    def state(self, name: str, *shape: int | str) -> str:
         after = ["total" if size == "past" else size for size in shape]
         self.outputs.append(helper.make_tensor_value_info(f"present.{name}", TensorProto.FLOAT, after))
         return self.input(f"past.{name}", shape)
 
-    def heads(self, x, order=(0, 2, 1, 3)):
+    def heads(self, x: str, order: Sequence[int] = (0, 2, 1, 3)) -> str:
         return self.op("Transpose", self.op("Reshape", x, [0, 0, HEADS, SIZE]), perm=order)
 
-    def attend(self, q, transposed_keys, values):
+    def attend(self, q: str, transposed_keys: str, values: str) -> str:
         """Causal, with the queries as the last rows."""
         scores = self.op("MatMul", self.heads(q), transposed_keys)
         shape = self.op("Shape", scores, start=2)
@@ -59,7 +59,7 @@ class Decoder:
         mixed = self.op("MatMul", self.op("Softmax", masked), values)
         return self.op("Reshape", self.op("Transpose", mixed, perm=(0, 2, 1, 3)), [0, 0, WIDTH])
 
-    def joined(self, name, shape, new):
+    def joined(self, name: str, shape: Sequence[int | str], new: str) -> str:
         axis = shape.index("past")
         return self.op("Concat", self.state(name, *shape), new, axis=axis, out=[f"present.{name}"])
 
@@ -67,12 +67,12 @@ class Decoder:
 USUAL = ("batch", HEADS, "past", SIZE)
 
 
-def concat(d, q, k, v):
+def concat(d: Decoder, q: str, k: str, v: str) -> str:
     keys, values = d.joined("k", USUAL, d.heads(k)), d.joined("v", USUAL, d.heads(v))
     return d.attend(q, d.op("Transpose", keys, perm=(0, 1, 3, 2)), values)
 
 
-def time_before_heads(d, q, k, v):
+def time_before_heads(d: Decoder, q: str, k: str, v: str) -> str:
     shape = ("batch", "past", HEADS, SIZE)
     keys, values = (d.joined(name, shape, d.heads(x, (0, 1, 2, 3))) for name, x in (("k", k), ("v", v)))
     return d.attend(
@@ -80,12 +80,12 @@ def time_before_heads(d, q, k, v):
     )
 
 
-def transposed_keys(d, q, k, v):
+def transposed_keys(d: Decoder, q: str, k: str, v: str) -> str:
     keys = d.joined("k", ("batch", HEADS, SIZE, "past"), d.heads(k, (0, 2, 3, 1)))
     return d.attend(q, keys, d.joined("v", USUAL, d.heads(v)))
 
 
-def stacked(d, q, k, v):
+def stacked(d: Decoder, q: str, k: str, v: str) -> str:
     """As in the first exports of GPT-2."""
     past = d.state("kv", 2, *USUAL)
     old_keys = d.op("Transpose", d.op("Gather", past, 0), perm=(0, 1, 3, 2))
@@ -96,13 +96,13 @@ def stacked(d, q, k, v):
     return d.attend(q, keys, values)
 
 
-def merged_heads(d, q, k, v):
+def merged_heads(d: Decoder, q: str, k: str, v: str) -> str:
     """Whole rows are cached, and split into heads afterwards."""
     keys, values = (d.joined(name, ("batch", "past", WIDTH), x) for name, x in (("k", k), ("v", v)))
     return d.attend(q, d.heads(keys, (0, 2, 3, 1)), d.heads(values))
 
 
-def window(d, q, k, v):
+def window(d: Decoder, q: str, k: str, v: str) -> str:
     whole = []
     for name, x in (("k", k), ("v", v)):
         whole.append(d.op("Concat", d.state(name, *USUAL), d.heads(x), axis=2))
@@ -110,20 +110,20 @@ def window(d, q, k, v):
     return d.attend(q, d.op("Transpose", whole[0], perm=(0, 1, 3, 2)), whole[1])
 
 
-def newest_first(d, q, k, v):
+def newest_first(d: Decoder, q: str, k: str, v: str) -> str:
     keys = d.op("Concat", d.heads(k), d.state("k", *USUAL), axis=2, out=["present.k"])
     return d.attend(q, d.op("Transpose", keys, perm=(0, 1, 3, 2)), d.joined("v", USUAL, d.heads(v)))
 
 
-def fused(kind, *between, **attributes):
-    def layer(d, q, k, v):
+def fused(kind: str, *between: str, **attributes: object) -> Callable:
+    def layer(d: Decoder, q: str, k: str, v: str) -> str:
         pasts = d.state("k", *USUAL), d.state("v", *USUAL)
         return d.op(kind, q, k, v, *between, *pasts, out=["mixed", "present.k", "present.v"], **attributes)
 
     return layer
 
 
-def grouped(d, q, k, v):
+def grouped(d: Decoder, q: str, k: str, v: str) -> str:
     """As onnxruntime-genai writes it."""
     mask = d.input("mask", ["batch", "total"], TensorProto.INT64)
     last = d.op("Cast", d.op("Sub", d.op("ReduceSum", mask, [1], keepdims=0), 1), to=TensorProto.INT32)
@@ -140,7 +140,7 @@ def grouped(d, q, k, v):
     )
 
 
-def scattered(d, q, k, v):
+def scattered(d: Decoder, q: str, k: str, v: str) -> str:
     """A cache of fixed size, whose length the caller keeps."""
     start, shape = d.input("start", ["batch"], TensorProto.INT64), ("batch", HEADS, ROOM, SIZE)
     keys, values = (
@@ -150,7 +150,7 @@ def scattered(d, q, k, v):
     return d.attend(q, d.op("Transpose", keys, perm=(0, 1, 3, 2)), values)
 
 
-def scattered_and_then_gathered(d, q, k, v):
+def scattered_and_then_gathered(d: Decoder, q: str, k: str, v: str) -> str:
     mixed = scattered(d, q, k, v)
     return d.op("Add", mixed, d.op("Gather", mixed, d.input("late", [1], TensorProto.INT64), axis=1))
 
@@ -198,7 +198,7 @@ class Oracle:
             if port.name.startswith("past.")
         }
 
-    def run(self, feed):
+    def run(self, feed: dict[str, np.ndarray]) -> np.ndarray:
         logits, *states = self.session.run(None, feed | self.states)
         self.states = dict(zip(self.states, states, strict=True))
         return logits

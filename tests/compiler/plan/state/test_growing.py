@@ -81,6 +81,7 @@ def test_the_last_row_has_the_bits_of_the_whole(name, batch):
             last.run(None, inputs)[0], whole.run(None, inputs)[0][:, -1:], strict=True
         )
     assert_same_states(last.get_state(), whole.get_state())
+    assert len(last.manifest["kernels"]) <= len(whole.manifest["kernels"])
     macs = [
         [kernel["macs"] for kernel in built.manifest["kernels"] if kernel["macs"]] for built in (whole, last)
     ]
@@ -141,9 +142,9 @@ def test_padded_samples_and_a_full_state():
         built.run(None, inputs)
     with pytest.raises(ValueError, match="from 0 to 13"):
         built.cut_state(14)
-    with pytest.raises(ingot.InputError, match="'past.v' are missing"):
+    with pytest.raises(ingot.InputError, match=r"'past\.v' are missing"):
         built.set_state({"past.k": before["past.k"]})
-    with pytest.raises(ingot.InputError, match="is float32 .* and the array is float64"):
+    with pytest.raises(ingot.InputError, match=r"is float32 .* and the array is float64"):
         built.set_state({name: state.astype(float) for name, state in before.items()})
     with pytest.raises(ingot.InputError, match="two values"):
         built.set_state(before | {"past.k": before["past.k"][:, :, :3]})
