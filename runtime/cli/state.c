@@ -88,7 +88,7 @@ void start_states(const Model *model, const Options *options) {
             decode_input(load_file(path, tensor->name, tensor->bytes), tensor, model->state(index));
         has_files |= path != NULL;
     }
-    if (options->has_state_length && !has_files) make_zeros(model, options, states);
+    if (lengths && options->has_state_length && !has_files) make_zeros(model, options, states);
     if (lengths && lengths->set_states(*model->workspace, states) != 0)
         fail(EXIT_BAD_INPUT, "the states' files give one dimension two sizes; take them from one run");
     if (lengths && options->has_state_length &&
@@ -101,7 +101,7 @@ void start_states(const Model *model, const Options *options) {
 }
 
 void refuse_full_state(const Model *model) {
-    for (size_t which = 0; which < model->held_count; which++) {
+    for (size_t which = 0; model->lengths && which < model->held_count; which++) {
         const IngotAxis *range =
             &model->largest->sizes[model->largest->size_count - model->held_count + which];
         const size_t length = model->lengths->length(*model->workspace, which);
@@ -115,7 +115,7 @@ void refuse_full_state(const Model *model) {
 }
 
 void take_lengths(const Model *model, size_t *sizes) {
-    for (size_t which = 0; which < model->held_count; which++) {
+    for (size_t which = 0; model->lengths && which < model->held_count; which++) {
         const size_t place = model->largest->size_count - model->held_count + which;
         const size_t length = model->lengths->length(*model->workspace, which);
         const size_t most = model->largest->sizes[place].most;

@@ -2,7 +2,6 @@
 local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")
-local states = require("read.states")
 
 ---A batch is no candidate if a state has it too, or if it comes first and there is another.
 ---@param output SourceValue
@@ -10,8 +9,8 @@ local states = require("read.states")
 ---@param inputs SourceValue[]
 ---@return integer?
 local function find_axis(output, shape, inputs)
-  local of_states = list.inverse(list.flat_map(states.carried(inputs), function(input)
-    return list.filter(input.shape --[[@as Size[] ]], S.is_symbolic)
+  local of_states = list.inverse(list.flat_map(inputs, function(input)
+    return list.filter(input.state and input.shape or {}, S.is_symbolic)
   end))
   local axes = list.filter(list.range(1, #shape), function(axis)
     return not of_states[shape[axis]]

@@ -69,6 +69,12 @@ def recurrent(new_state: str) -> onnx.ModelProto:
     return make_model(nodes, [value("x"), value("state")], [value("y"), value(new_state)])
 
 
+def decoder() -> onnx.ModelProto:
+    nodes = [node("Concat", "past_key_values.0 x", "present.0", axis=1), node("Neg", "x", "logits")]
+    inputs = [value("x", (1, "sequence_length")), value("past_key_values.0", (1, "past_sequence_length"))]
+    return make_model(nodes, inputs, [value("logits", None), value("present.0", None)])
+
+
 def models() -> dict[str, onnx.ModelProto]:
     photograph = ("batch", 3, 224, 224)
     return {
@@ -81,6 +87,7 @@ def models() -> dict[str, onnx.ModelProto]:
         "minilm": encoder("input_ids", ("batch_size", "sequence_length")),
         "text": encoder("tokens", (1, "length")),
         "kokoro": voice(),
+        "smol": decoder(),
         "vad": recurrent("new_state"),
         "silero_vad": recurrent("stateN"),
         "masked": make_model([node("Mul", "tokens mask", "y")], [value("tokens"), value("mask")]),
