@@ -86,7 +86,7 @@ function inputs.apply(graph, declared, defaulted, settings)
   local totals = states.totals(graph, state_pairs)
   local grows = states.growing(graph, state_pairs)
   local fixer = assign_shapes(declared, entries, settings)
-  fixer:follow_totals(totals)
+  fixer:follow_totals(totals, declared)
 
   local is_used, to_fix = {}, {}
   for _, input in ipairs(graph.inputs) do

@@ -130,16 +130,22 @@ end
 
 ---A total that has a range of its own would hide that the state only grows.
 ---@param totals Total[]
-function ShapeFixer:follow_totals(totals)
+---@param inputs SourceValue[] changed in place
+function ShapeFixer:follow_totals(totals, inputs)
   local known = self:known()
   for _, total in ipairs(totals) do
-    local past, given = known[total.past], self.chosen[total.name]
+    local past, given = known[total.past], known[total.name]
     local new = type(total.new) == "string" and known[total.new] or math.type(total.new) and total.new
-    local is_settled = not given and (self.implied[total.name] ~= nil or formulas.value(total.name, known))
-    if S.is_symbolic(past) and new and not is_settled and not math.type(given) then
+    local is_settled = math.type(given) or not given and formulas.value(total.name, known)
+    if S.is_symbolic(past) and new and not is_settled then
       self.chosen[total.name] = past + new
+      for _, input in ipairs(given and inputs or {}) do
+        input.shape = input.shape and list.map(input.shape, function(size)
+          return size == given and past + new or size
+        end)
+      end
       if given then
-        errors.notice("--dim: with --state, the dimension %q is %s; drop its range", total.name, past + new)
+        errors.notice("with --state, the dimension %q is %s, and needs no range", total.name, past + new)
       end
     end
   end

@@ -22,7 +22,7 @@ add_test(NAME runtime_build_tests COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BIN
 set_tests_properties(runtime_build_tests PROPERTIES FIXTURES_SETUP runtime_tests)
 
 set(POOL ${RUNTIME}/pool/pool.c ${RUNTIME}/system.c)
-set(VALUES inference.c message.c tensor.c input/files.c input/frames.c input/seeded.c input/sizes.c
+set(VALUES inference.c message.c state.c tensor.c input/files.c input/frames.c input/seeded.c input/sizes.c
            ../formats/npy.c)
 list(TRANSFORM VALUES PREPEND ${RUNTIME}/cli/)
 add_runtime_test(runtime_npy address,undefined test_npy_header.c)

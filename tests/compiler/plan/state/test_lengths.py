@@ -117,8 +117,9 @@ def test_the_suggested_sizes_let_the_state_grow(tmp_path):
     assert ingot("inspect", model, f"--state={PAIR}", *suggested).stdout.count("; in place") == 2
 
 
-def test_a_range_for_the_total_gives_way(tmp_path):
-    result = ingot("inspect", save(MODEL, tmp_path), *FLAGS, "--dim=total=1..16")
+@pytest.mark.parametrize("flag", ["--dim=total=1..16", "--input_shape=mask:1,1~16"])
+def test_a_range_for_the_total_gives_way(tmp_path, flag):
+    result = ingot("inspect", save(MODEL, tmp_path), *FLAGS, flag)
     assert "the dimension 'total' is" in result.stderr
     assert result.stdout.count("; in place") == 2
 

@@ -29,6 +29,7 @@ function Sketch.new(given)
     "inputs",
     "outputs",
     "states",
+    "lengths",
     "cuts",
     "source_nodes",
     "plans",
