@@ -140,9 +140,10 @@ function ShapeFixer:follow_totals(totals, inputs)
     if S.is_symbolic(past) and new and not is_settled then
       self.chosen[total.name] = past + new
       for _, input in ipairs(given and inputs or {}) do
-        input.shape = input.shape and list.map(input.shape, function(size)
-          return size == given and past + new or size
-        end)
+        input.shape = input.shape
+          and list.map(input.shape, function(size)
+            return size == given and past + new or size
+          end)
       end
       if given then
         errors.notice("with --state, the dimension %q is %s, and needs no range", total.name, past + new)
