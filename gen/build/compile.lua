@@ -20,23 +20,40 @@ local CORE_NAMES = list.field(pipeline.core, 1)
 compile.pass_names =
   list.unique(list.join({ "annotate" }, list.field(pipeline.source, 1), { "lower" }, CORE_NAMES))
 
----Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.
 ---@param entry Entry
-local function run_core_passes(entry)
+---@param action function
+---@param ... any
+local function within_entry(entry, action, ...)
+  if not entry.face then
+    return action(...)
+  end
+  errors.within("entry " .. entry.face .. (entry.label == "" and "" or " for the sizes " .. entry.label), action, ...)
+end
+
+---Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.
+---@param entries Entry[] one, or all that have names
+local function run_core_passes(entries)
   local verified, last_of = {}, list.inverse(CORE_NAMES)
   local function examine(name, index)
-    local outline = graph.outline(entry.nodes)
-    if index == #CORE_NAMES or not list.equal(outline, verified) then -- an outline does not show every field
-      verify(entry, name)
-      verified = outline
-    end
-    if entry.settings.dump_after == name and index == last_of[name] then
-      io.stderr:write(printer.nodes(entry.nodes))
+    for _, entry in ipairs(entries) do
+      local outline = graph.outline(entry.nodes)
+      if index == #CORE_NAMES or not list.equal(outline, verified[entry] or {}) then -- an outline lacks some fields
+        verify(entry, name)
+        verified[entry] = outline
+      end
+      if entry.settings.dump_after == name and index == last_of[name] then
+        io.stderr:write(entry.face and ("entry %s:\n"):format(entry.face) or "", printer.nodes(entry.nodes))
+      end
     end
   end
   examine("lower")
   for index, pass in ipairs(pipeline.core) do
-    pass[2](entry)
+    for _, entry in ipairs(pass.joins_entries and {} or entries) do
+      within_entry(entry, pass[2], entry)
+    end
+    if pass.joins_entries and entries[1].face then
+      pass[2](entries)
+    end
     examine(pass[1], index)
   end
 end
@@ -46,7 +63,7 @@ end
 ---@param observer Observer?
 ---@return Entry?
 ---@return Finding[]
-local function compile_entry(source, settings, observer)
+local function lower_entry(source, settings, observer)
   local entry, problems = pipeline.lower(source_passes(source, settings), observer)
   if #problems > 0 then
     return nil, diagnose(source, settings, problems)
@@ -54,40 +71,78 @@ local function compile_entry(source, settings, observer)
   for _, misfit in ipairs(graph.misfits(entry.nodes)) do
     errors.notice("%s; a run that gets there ends with an error", misfit)
   end
-  run_core_passes(entry)
   return entry, {}
+end
+
+---@param source SourceGraph without gears
+---@param settings Settings
+---@param observer Observer?
+---@return Entry?
+---@return Finding[]
+local function compile_entry(source, settings, observer)
+  local entry, findings = lower_entry(source, settings, observer)
+  if entry then
+    run_core_passes({ entry })
+  end
+  return entry, findings
 end
 
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param observer Observer?
----@param module Module without entries
----@return Module?
+---@param work fun(source: SourceGraph, settings: Settings, observer: Observer?): Entry?, Finding[]
+---@param take fun(entry: Entry)
 ---@return Finding[] each from the first gear that has it
-local function compile_module(source, settings, observer, module)
+local function for_each_gear(source, settings, observer, work, take)
   if source.sizing and source.sizing.is_open then
-    return nil, diagnose(source, settings)
+    return diagnose(source, settings)
   end
   assert(not (observer and source.gears), "an observer follows one gear")
   local findings = {}
   for _, gear in ipairs(gears.of(source)) do
-    local entry = gears.attempt(source, gear, findings, compile_entry, settings, observer)
+    local entry = gears.attempt(source, gear, findings, work, settings, observer)
     if entry and not findings[1] then
       entry.sizes, entry.label = gear.sizes, gear.label
-      module:add(entry)
+      take(entry)
     end
   end
-  return not findings[1] and pipeline.narrow_weights(module:close()) or nil, findings
+  return findings
 end
 
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param observer Observer?
----@param empty Module
+---@return Module?
+---@return Finding[]
+local function compile_module(source, settings, observer)
+  local module = Module.new(source.gear_parameters)
+  local findings = for_each_gear(source, settings, observer, compile_entry, function(entry)
+    module:add(entry)
+  end)
+  return not findings[1] and pipeline.narrow_weights(module:close()) or nil, findings
+end
+
+---@param source SourceGraph with named entries
 ---@return Module
-local function compile_or_refuse(source, settings, observer, empty)
-  local module, findings = compile_module(source, settings, observer, empty)
-  return module or blockers.refuse(blockers.grouped(findings))
+local function compile_faces(source)
+  local module, entries = Module.new(), {}
+  for _, named in ipairs(source.entries) do
+    errors.within("entry " .. named.name, function()
+      local findings = for_each_gear(named.graph, named.settings, nil, lower_entry, function(entry)
+        entries[#entries + 1], entry.face = entry, named.name
+      end)
+      return findings[1] and blockers.refuse(blockers.grouped(findings))
+    end)
+  end
+  run_core_passes(entries)
+  for _, named in ipairs(source.entries) do
+    local face = module:new_face(named.name, named.graph.gear_parameters)
+    for _, entry in ipairs(list.filter_by(entries, "face", named.name)) do
+      face:add(entry)
+    end
+    face:close()
+  end
+  return pipeline.narrow_weights(module:close())
 end
 
 ---@param source SourceGraph
@@ -95,15 +150,11 @@ end
 ---@param observer Observer? of the lowering, which may add to it
 ---@return Module
 function compile.module(source, settings, observer)
-  local module = Module.new(source.gear_parameters)
-  if not source.entries then
-    return compile_or_refuse(source, settings, observer, module)
+  if source.entries then
+    return compile_faces(source)
   end
-  for _, entry in ipairs(source.entries) do
-    local face = module:new_face(entry.name, entry.graph.gear_parameters)
-    errors.within("entry " .. entry.name, compile_or_refuse, entry.graph, entry.settings, nil, face)
-  end
-  return module:close()
+  local module, findings = compile_module(source, settings, observer)
+  return module or blockers.refuse(blockers.grouped(findings))
 end
 
 ---@param module Module
@@ -131,7 +182,7 @@ end
 ---@return Program? program
 ---@return string[] problems everything that stops the build, by cause
 function compile.try(source, settings)
-  local module, findings = compile_module(source, settings, nil, Module.new(source.gear_parameters))
+  local module, findings = compile_module(source, settings)
   return module and compile.plan(module, settings), blockers.grouped(findings)
 end
 

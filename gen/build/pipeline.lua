@@ -3,6 +3,7 @@ local choose_winograd = require("optimise.choose_winograd")
 local inline = require("optimise.fusion.inline")
 local place = require("optimise.fusion.place")
 local share = require("optimise.fusion.share")
+local share_state = require("optimise.state.share")
 
 return {
   annotate = require("source.annotate").graph, -- gives each gear's graph its types, shapes and constants
@@ -18,11 +19,13 @@ return {
     { "subpixel", require("source.subpixel") },
   },
   lower = require("build.lower"), -- makes a core graph of it
-  core = { -- on that Entry; those of all the gears then become one module
+  core = { -- on that Entry; those of all the gears then become one module. Named entries go in step
     { "mask_zero", require("optimise.mask_zero") },
     { "carry_state", require("optimise.state.carry") },
+    { "carry_state", share_state.sizes, joins_entries = true },
     { "narrow_state", require("optimise.state.narrow") },
-    { "append_state", require("optimise.state.append") },
+    { "append_state", require("optimise.state.append").pass },
+    { "append_state", share_state.storage, joins_entries = true },
     { "read_narrow", require("optimise.read_narrow") },
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },

@@ -165,6 +165,9 @@ local function plan_of_face(face)
     own = faces.suffix(face.module.name),
     frame = face.settings.image and names.inputs[1].name or false,
     states = names.states,
+    lengths = names.lengths,
+    sets_lengths = face.module.lengths[1] ~= nil,
+    closes = not face.whole or list.find_by(names.lengths, "is_given", true) ~= nil,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
     api = api,
     tables = signatures(face, api),
@@ -196,6 +199,10 @@ local function plan_of(program, provenance)
     in_place = list.map(list.field(names.states, "is_in_place"), tostring),
     lengths = names.lengths,
     state_tables = states.tables(program) or false,
+    has_entries = program.module.faces ~= nil,
+    newer = function(index)
+      return ("arena[NEWER_COPY%s]"):format(program.module.faces and " + " .. index or "")
+    end,
     draws = names.tensors[tensor.draws] or false,
     api = interface.of(program),
     faces = list.map(faces.of(program), plan_of_face),

@@ -369,7 +369,8 @@ function CallWriter:shapes(entry)
     end
   end
   for place, length in ipairs(entry.lengths) do
-    self:line("next_lengths[%d] = (size_t)(%s);", place - 1, self:size(length.next))
+    local index = symbols.length_index(self.program, length, place)
+    self:line("next_lengths[%d] = (size_t)(%s);", index, self:size(length.next))
     self.is_used.next_lengths = true
   end
 end

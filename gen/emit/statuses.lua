@@ -51,7 +51,7 @@ function statuses.of(program, api)
       or "NAME.c was compiled with the NAME.weights of another build; nothing ran"
   )
   add("SIZE_OUT_OF_RANGE", "a size is outside its range" .. UNTOUCHED)
-  local givers = program.module.main.lengths[1] and "the inputs and the state" or "the inputs' descriptors"
+  local givers = program.module.lengths[1] and "the inputs and the state" or "the inputs' descriptors"
   add("SIZES_DISAGREE", givers .. " give one size two values" .. UNTOUCHED)
   add("WRONG_SHAPE", "a descriptor's rank or a fixed axis is not the input's" .. UNTOUCHED)
   if is_external then
@@ -61,7 +61,7 @@ function statuses.of(program, api)
   if settings.shared then
     add("NO_THREADS", "the system could not start the pool's threads", 25)
   end
-  if program.module.main.lengths[1] then
+  if program.module.lengths[1] then
     add("STATE_FULL", "the state is longer than its range, so cut it back or reset it" .. UNTOUCHED, 28)
   end
   if program.schedules[2] then

@@ -108,11 +108,12 @@ end
 ---@return InterfaceSummary
 function summary.interface(program)
   local names = symbols.of(program)
+  local states = program.whole and {} or program.module.states
   local function range(each)
     return { name = each.symbol.name, argument = each.name, low = each.symbol.low, high = each.symbol.high }
   end
   local function port(each)
-    return port_summary(each, list.field(list.join(names.ranges, names.held), "symbol"))
+    return port_summary(each, list.field(list.join(names.ranges, names.lengths), "symbol"))
   end
   return {
     ranges = names.ranges[1] and list.map(names.ranges, range),
@@ -121,7 +122,7 @@ function summary.interface(program)
     end),
     inputs = list.map(program.module.inputs, port),
     outputs = list.map(program.module.outputs, port),
-    states = program.module.states[1] and list.map(program.module.states, function(state)
+    states = states[1] and list.map(states, function(state)
       return {
         input = state.input.name,
         output = state.output.name,
@@ -156,7 +157,11 @@ local function describe_entry(face)
     first_kernel = sequences[1].first_call,
     kernel_count = #list.join(table.unpack(list.field(sequences, "calls"))),
   })
-  described.states = nil
+  for side, field in pairs({ input = "reads", output = "writes" }) do
+    described[field] = list.collect(face.module.states, function(state)
+      return state[side] and face.whole.module.states[state.number].input.name
+    end)
+  end
   return described
 end
 

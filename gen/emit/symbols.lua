@@ -63,13 +63,13 @@ local TAKEN = [[
   while xor xor_eq are_apart arena arena_of arguments check_and_run derived enter_default_float_mode
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
-  current_choice start_draws given_weights held_weights lengths next_lengths lengths_of check_lengths refusal
+  current_choice start_draws given_weights held_weights lengths next_lengths lengths_of refusal
   close_stream
 ]]
 -- stylua: ignore
 local TAKEN_FORMS = {
   "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_", "^tensors_of_",
-  "^room_of_of_", "^check_and_run_of_",
+  "^room_of_of_", "^check_lengths", "^check_and_run_of_",
 }
 
 ---@type table<Program, Symbols>
@@ -89,6 +89,14 @@ function symbols.suffix(gear)
   return faces.suffix(gear.face) .. (gear.label == "" and "" or "_for_" .. gear.label:gsub(",", "x"))
 end
 
+---@param program Program
+---@param length Length of one of its entries
+---@param place integer there
+---@return integer its place in the workspace, from 0
+function symbols.length_index(program, length, place)
+  return (program.whole and list.index_of(list.names(program.whole.module.lengths), length.name) or place) - 1
+end
+
 ---@param subject Tensor
 ---@return string
 local function described(subject)
@@ -99,7 +107,8 @@ end
 ---@param program Program
 ---@param result Symbols
 ---@param namer Namer
-local function name_sizes(program, result, namer)
+---@param whole Symbols? if the program is a face
+local function name_sizes(program, result, namer, whole)
   local module = program.module
   local frame = program.settings.image and S.symbols(module.inputs[1].view:sizes()) or {}
   for _, symbol in ipairs(frame) do
@@ -117,12 +126,16 @@ local function name_sizes(program, result, namer)
     result.sizes[symbol] = name
     return { symbol = symbol, name = name, macro = faces.stem(program) .. "_" .. name:upper() }
   end)
-  result.lengths = list.map(module.main.lengths, function(length, place)
-    local parameter = assert(list.find_by(named, "symbol", length.symbol))
-    return list.merge(parameter, { index = place - 1, is_given = length.is_given })
+  result.lengths = list.collect(module.lengths, function(length)
+    local parameter = length.symbol and assert(list.find_by(named, "symbol", length.symbol))
+    local index = symbols.length_index(program, length, list.index_of(module.lengths, length) or 0)
+    if parameter and whole and not length.is_given then
+      parameter.macro = whole.lengths[index + 1].macro
+    end
+    return parameter and list.merge(parameter, { index = index, is_given = length.is_given })
   end)
   result.held = list.filter_by(result.lengths, "is_given", false)
-  result.ranges = list.without(named, result.held)
+  result.ranges = module.faces and {} or list.without(named, result.held)
   for index, output in ipairs(result.outputs) do
     local rank, is_told = 0, false
     for _, entry in ipairs(module.entries) do
@@ -136,8 +149,9 @@ end
 
 ---@param program Program
 ---@param namer Namer
+---@param whole Symbols? if the program is a face
 ---@return Symbols with only the parameters
-local function name_parameters(program, namer)
+local function name_parameters(program, namer, whole)
   local module, result = program.module, { tensors = {}, sizes = {}, shapes_length = 0 }
   local function parameter(port, name, macro, is_written)
     result.tensors[port.view.tensor] = name
@@ -151,7 +165,7 @@ local function name_parameters(program, namer)
   result.outputs = list.map(module.outputs, function(port, index)
     return parameter(port, namer:fresh("out_", port.name), "OUTPUT_" .. index - 1, true)
   end)
-  name_sizes(program, result, namer)
+  name_sizes(program, result, namer, whole)
   local own = { { name = "run", type = "struct run *" }, { name = "arena", type = "unsigned char *" } }
   result.of_entry = list.join(
     own,
@@ -159,16 +173,18 @@ local function name_parameters(program, namer)
     result.outputs,
     { result.shapes_length > 0 and { name = "shapes", type = "int64_t *" } or nil }
   )
-  result.states = list.map(module.states, function(state, index)
-    local macro = "STATE_" .. index - 1
-    local name = namer:fresh(state.is_in_place and "state_" or "old_", state.input.name)
-    local old = parameter(state.input, name, macro, false)
-    name = state.is_in_place and name or namer:fresh("new_", state.input.name)
-    local new = parameter(state.output, name, macro, true)
-    list.extend(result.of_entry, state.is_in_place and { new } or { old, new })
-    return { index = index - 1, input = old, output = new, is_in_place = state.is_in_place or false }
+  result.states = list.map(module.states, function(state)
+    local macro, port = "STATE_" .. state.number - 1, state.input or state.output
+    local is_appended = state.is_in_place and state.input and state.output and true or false
+    local is_one = is_appended or not state.output
+    local name = state.input and namer:fresh(is_one and "state_" or "old_", port.name)
+    local old = state.input and parameter(state.input, name, macro, false)
+    name = is_one and name or namer:fresh("new_", port.name)
+    local new = state.output and parameter(state.output, name, macro, true)
+    list.extend(result.of_entry, is_appended and { new } or list.join({ old }, { new }))
+    return { index = state.number - 1, input = old, output = new, is_in_place = is_appended }
   end)
-  if result.lengths[1] then
+  if module.lengths[1] then
     table.insert(result.of_entry, { name = "next_lengths", type = "size_t *" })
   end
   if module.draws then
@@ -192,7 +208,9 @@ local function name_ports(entry, result)
   end
   for index, state in ipairs(entry.states) do
     for _, side in ipairs({ "input", "output" }) do
-      result.tensors[state[side].view.tensor] = result.states[index][side].name
+      if state[side] then
+        result.tensors[state[side].view.tensor] = result.states[index][side].name
+      end
     end
   end
 end
@@ -267,7 +285,7 @@ end
 ---@param namer Namer
 local function name_faces(program, result, namer)
   for _, face in ipairs(faces.of(program)) do
-    local own = face == program and result or name_parameters(face, c.namer(namer.reserved))
+    local own = face == program and result or name_parameters(face, c.namer(namer.reserved), result)
     for _, gear in ipairs(face.module.entries) do
       name_ports(gear, own)
     end

@@ -8,6 +8,7 @@ local graph = require("ir.graph")
 local host = require("host")
 local list = require("base.list")
 local tensor = require("ir.tensor")
+local view = require("ir.view")
 
 ---@class Port
 ---@field name string
@@ -17,14 +18,18 @@ local tensor = require("ir.tensor")
 ---@field all_rows Size? how many positions there are, of which --last_row leaves the last
 
 ---@class State
----@field input Port
----@field output Port
+---@field number integer its place among the module's
+---@field input Port absent in a named entry that only writes it
+---@field output Port absent in one that only reads it
+---@field is_replaced boolean? of a module's: some entry writes it whole, so it has two copies even in place
 ---@field room integer[] the bound of each axis, in the input or the output
 ---@field is_in_place boolean? both lie in one copy, row-major for the room. Otherwise each has a dense copy
 
 ---A size of the states that the workspace remembers from run to run.
 ---@class Length
----@field symbol Atom
+---@field name string? that it has in all the named entries
+---@field symbol Atom absent in a named entry that only sets it
+---@field follows_input boolean? then it sets it to an input's size
 ---@field next Size its value after the run
 ---@field is_given boolean the caller gives it too, as a batch is given, and it never changes
 
@@ -64,6 +69,7 @@ local tensor = require("ir.tensor")
 ---@field private constants table<string, Tensor> by their contents, where several entries share them
 ---@field private hashes table<Buffer, string> the model's own weights reach every entry in the same buffers
 ---@field states State[]
+---@field lengths Length[]
 ---@field draws boolean whether it has random operators
 ---@field inputs Port[] each the largest of any entry
 ---@field outputs Port[]
@@ -112,7 +118,7 @@ end
 
 ---@param entry Entry that no pass will change any more
 function Module:add(entry)
-  self.entries[#self.entries + 1], entry.face = entry, self.name
+  self.entries[#self.entries + 1] = entry
   if self.shares then
     entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
       return graph.map_views(node, function(source)
@@ -135,15 +141,15 @@ end
 ---@param main Entry
 local function check_states(entry, main)
   for index, state in ipairs(entry.states) do
-    local own, other = state.input.view.shape, main.states[index].input.view.shape
-    if not list.equal(own, other) then
+    local other = main.states[index].input
+    if not entry.face and not list.equal(state.input.view.shape, other.view.shape) then -- entries have agreed
       errors.input(
         "--state: input %q is %s for the sizes %s, but %s for %s; "
           .. "a state needs one shape, so build each by itself",
         state.input.name,
-        own,
+        state.input.view.shape,
         entry.label,
-        other,
+        other.view.shape,
         main.label
       )
     elseif state.is_in_place ~= main.states[index].is_in_place then
@@ -169,6 +175,42 @@ local function largest_ports(entries, role)
   end)
 end
 
+---Each state takes its ports from its first reader and its first writer, and each length its first symbol.
+---@private
+function Module:join_states()
+  local all = list.flat_map(self.entries, function(entry)
+    return entry.states
+  end)
+  local lengths, joined_symbol = {}, {}
+  for _, entry in ipairs(self.entries) do
+    for _, length in ipairs(entry.lengths) do
+      if length.symbol and length.follows_input == nil then
+        local first = list.named(lengths, length.name) or list.changed(length, {})
+        lengths = list.unique(list.join(lengths, { first }))
+        first.is_given = first.is_given or length.is_given
+        joined_symbol[length.symbol] = S.of(first.symbol)
+      end
+    end
+  end
+  self.lengths = list.sorted(lengths, function(length)
+    return length.is_given and 1 or 0
+  end)
+  self.states = list.map(list.sorted_keys(list.inverse(list.field(all, "number"))), function(number)
+    local joined = {}
+    for _, state in ipairs(list.reversed(list.filter_by(all, "number", number))) do
+      local replaces = state.output ~= nil and not (state.input and state.is_in_place)
+      list.merge(joined, state).is_replaced = joined.is_replaced or replaces
+    end
+    local read = joined.input.view
+    local shape = list.map(read.shape, function(size)
+      return S.substitute(size, joined_symbol)
+    end)
+    joined.input = list.changed(joined.input, { view = view.dense(read.tensor, shape) })
+    return joined
+  end)
+  self.symbols = list.field(self.lengths, "symbol")
+end
+
 ---Sums up the entries.
 ---@return Module
 function Module:close()
@@ -177,8 +219,10 @@ function Module:close()
   end
   local main = self.faces and self.faces[1].main or gears.largest(self.entries)
   self.main, self.states, self.cuts, self.misfits = main, main.states, {}, graph.misfits(self:nodes())
-  self.inputs, self.outputs, self.symbols = {}, {}, {}
-  if not self.faces then
+  self.inputs, self.outputs, self.lengths = {}, {}, main.lengths
+  if self.faces then
+    self:join_states()
+  else
     self.inputs, self.outputs = largest_ports(self.entries, "inputs"), largest_ports(self.entries, "outputs")
     self.symbols = main.symbols
   end
@@ -187,7 +231,9 @@ function Module:close()
   end) ~= nil
   self.source_nodes, self.plans, self.rules = main.source_nodes, main.plans, main.rules
   for _, entry in ipairs(self.entries) do
-    check_states(entry, main)
+    if not self.faces then
+      check_states(entry, main)
+    end
     list.extend(self.cuts, entry.cuts)
     self.source_nodes = list.unique(list.join(self.source_nodes, entry.source_nodes))
     self.plans, self.rules = list.changed(entry.plans, self.plans), list.changed(entry.rules, self.rules)

@@ -18,6 +18,7 @@ local tensor = require("ir.tensor")
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
+---@field newer_bytes integer for the notes of which copy is newer: one, or with named entries one for each state
 ---@field lengths_start integer of those of the state, and a note on them
 ---@field in_place_start integer of the states that have only one copy
 ---@field in_place_bytes integer
@@ -28,7 +29,7 @@ local tensor = require("ir.tensor")
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
-local STATE_NOTE_BYTES, LENGTH_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 16, 8, 32, 1 << 30
+local WORD_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 8, 32, 1 << 30
 
 ---@param entry Entry
 ---@param schedules Schedule[]
@@ -86,7 +87,7 @@ local function place_states(module, memory)
   local function place(are_in_place, start)
     local bytes = 0
     for index, state in ipairs(module.states) do
-      if (state.is_in_place or false) == are_in_place then
+      if (state.is_in_place and not state.is_replaced or false) == are_in_place then
         local dtype = state.input.view.dtype
         local own = tensor.checked_size(dtype, state.room) * dtypes[dtype].bytes
         memory.state_offsets[index], bytes = start + bytes, bytes + integers.round_up(own, Kernel.ALIGNMENT)
@@ -95,10 +96,11 @@ local function place_states(module, memory)
     return bytes
   end
   memory.state_bytes = place(false, 0)
-  local both_copies = module.states[1] and 2 * memory.state_bytes + STATE_NOTE_BYTES or 0
+  memory.newer_bytes = integers.round_up(module.faces and #module.states or 1, WORD_BYTES)
+  local both_copies = module.states[1] and 2 * memory.state_bytes + memory.newer_bytes + WORD_BYTES or 0
   memory.lengths_start = memory.state_start + both_copies
-  local lengths = module.main.lengths
-  memory.draws_start = memory.lengths_start + (lengths[1] and (#lengths + 1) * LENGTH_BYTES or 0)
+  local lengths = module.lengths
+  memory.draws_start = memory.lengths_start + (lengths[1] and (#lengths + 1) * WORD_BYTES or 0)
   local notes_end = memory.draws_start + (module.draws and DRAWS_BYTES or 0)
   memory.in_place_start = integers.round_up(notes_end, Kernel.ALIGNMENT)
   memory.in_place_bytes = place(true, memory.in_place_start - memory.state_start)

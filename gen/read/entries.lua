@@ -6,6 +6,7 @@ local formulas = require("read.formulas")
 local groups = require("options.description.groups")
 local list = require("base.list")
 local model = require("read.model")
+local states = require("read.states")
 local variants = require("options.variants")
 local wording = require("base.wording")
 
@@ -24,26 +25,27 @@ local function names_in(read)
       list.extend(dimensions, type(size) == "string" and list.join({ size }, formulas.parts(size)) or {})
     end
   end
-  return { dim = list.inverse(dimensions), input_shape = inputs, const_input = inputs }
+  local outputs = list.inverse(list.names(read.graph.outputs))
+  return { dim = list.inverse(dimensions), input_shape = inputs, const_input = inputs, last_row = outputs }
 end
 
----A shared setting that names an input or a dimension goes to the entries that have it. If none has, all
+---A shared setting that names a port or a dimension goes to the entries that have it. If none has, all
 ---keep it, and the first refuses it.
 ---@param entry ReadEntry
 ---@param all ReadEntry[]
 ---@param shared Settings
 ---@return Settings
 local function narrowed(entry, all, shared)
-  local own = { state = {} }
+  local own = {}
   for setting in pairs(entry.has) do
     own[setting] = list.filter(entry.settings[setting], function(item)
+      local name = item.name or item:gsub(":%d%d?$", "")
       local function has_it(other)
-        return (other.has[setting][item.name] or other.has[setting][wording.unspelled(item.name)]) ~= nil
+        return other.has[setting][name] or other.has[setting][wording.unspelled(name)]
       end
+      local is_shared = list.named(shared[setting], name) or list.index_of(shared[setting], item)
       local makes_gears = list.index_of(item.shape or {}, -1)
-      return has_it(entry)
-        or not (list.named(shared[setting], item.name) and list.find(all, has_it))
-        or makes_gears ~= nil
+      return (has_it(entry) or makes_gears or not (is_shared and list.find(all, has_it))) and true or false
     end)
   end
   return setmetatable(own, { __index = entry.settings })
@@ -87,6 +89,48 @@ local function read_all(settings)
   return all
 end
 
+---The pairs are of all the entries' names. Each entry takes those that it has both sides of, as a model would.
+---@param all ReadEntry[]
+---@param settings Settings
+---@return StatePair[]
+local function find_states(all, settings)
+  local whole = { inputs = {}, outputs = {} }
+  for side, ports in pairs(whole) do
+    for _, entry in ipairs(all) do
+      for _, port in ipairs(entry.read.graph[side]) do
+        ports[#ports + 1] = not list.named(ports, port.name) and port or nil
+      end
+    end
+  end
+  local found = errors.within(errors.plain(settings.model), states.pairs, whole, settings.state)
+  for _, entry in ipairs(all) do
+    local graph = entry.read.graph
+    entry.settings.state = list.collect(found, function(pair)
+      local has_both = list.named(graph.outputs, pair.output.name) and list.named(graph.inputs, pair.input.name)
+      return has_both and pair.output.name .. ":" .. pair.input.name
+    end)
+  end
+  return found
+end
+
+---@param graph SourceGraph with its own pairs marked
+---@param found StatePair[]
+local function mark_states(graph, found)
+  graph.outputs = list.filter(graph.outputs, function(output)
+    return output.state ~= false
+  end)
+  for number, pair in ipairs(found) do
+    local input, output = list.named(graph.inputs, pair.input.name), list.named(graph.outputs, pair.output.name)
+    if output and output.last_row then
+      errors.input("--last_row: output %q is a state, which other entries need whole; leave it out", output.name)
+    end
+    for _, port in ipairs(list.join({ input }, { output })) do
+      port.state = number
+    end
+  end
+  states.show_some_output(graph)
+end
+
 ---@param settings Settings of a description with entries
 ---@return ImportedModel
 return function(settings)
@@ -99,16 +143,18 @@ return function(settings)
     return entry.read.node_names
   end)
   groups.check(description, node_names)
-  if settings.state[1] then
-    errors.input("--state does not yet combine with entries")
-  end
+  local found = find_states(all, settings)
   local chosen = list.named(all, settings.entry)
   if chosen then
+    if #chosen.settings.state < #found then
+      errors.notice("the states that %q only reads or only writes are its inputs and outputs here", chosen.name)
+    end
     return list.changed(model.finish(chosen.read, chosen.settings), { node_names = node_names })
   end
   local graphs, sources, problems = {}, {}, {}
   for index, entry in ipairs(all) do
     local own = errors.within("entry " .. entry.name, model.finish, entry.read, entry.settings)
+    mark_states(own.graph, found)
     graphs[index] = { name = entry.name, graph = own.graph, settings = entry.settings }
     sources[index] = {
       name = entry.name,

@@ -170,19 +170,24 @@ function states.carried(ports)
   return carried
 end
 
+---A recurrent cell may have nothing but its state to show.
 ---@param source SourceGraph changed in place
----@param pairs_given string[]
-function states.mark(source, pairs_given)
-  for number, pair in ipairs(states.pairs(source, pairs_given)) do
-    pair.output.state, pair.input.state = number, number
-  end
-  -- A recurrent cell may have nothing but its state to show.
+function states.show_some_output(source)
   if #states.visible(source.outputs) == 0 then
     local shown = list.map(source.outputs, function(output)
       return list.changed(output, { state = false })
     end)
     source.outputs = list.join(shown, source.outputs)
   end
+end
+
+---@param source SourceGraph changed in place
+---@param pairs_given string[]
+function states.mark(source, pairs_given)
+  for number, pair in ipairs(states.pairs(source, pairs_given)) do
+    pair.output.state, pair.input.state = number, number
+  end
+  states.show_some_output(source)
 end
 
 return states

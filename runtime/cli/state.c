@@ -2,6 +2,7 @@
 #include "system.h"
 #include "cli/state.h"
 #include "cli/input/files.h"
+#include "cli/input/sizes.h"
 #include "cli/message.h"
 #include "cli/tensor.h"
 #include "formats/npy.h"
@@ -56,6 +57,15 @@ static IngotTensor read_state(const Model *model, size_t index, const char *path
     return state;
 }
 
+/* A size that the inputs have too, such as a batch, is that of seeded inputs. */
+static size_t size_beside(const Model *model, const Options *options, const IngotAxis *axis) {
+    const bool is_seeded = options->dims || !options->input_paths;
+    for (size_t place = 0; is_seeded && axis->kind == INGOT_GIVEN && place < dims_count(model); place++)
+        if (strcmp(model->largest->sizes[place].name, axis->name) == 0)
+            return options->dims ? options->dims[place] : model->largest->sizes[place].most;
+    return axis->least;
+}
+
 /* One state of zeros with the first length is enough: the others follow it. */
 static void make_zeros(const Model *model, const Options *options, IngotTensor *states) {
     for (size_t index = 0; index < model->state_count; index++) {
@@ -64,8 +74,8 @@ static void make_zeros(const Model *model, const Options *options, IngotTensor *
         bool has_length = false;
         for (size_t place = 0; place < info->rank; place++) {
             const IngotAxis *axis = &info->axes[place];
-            const bool is_length = axis->kind == INGOT_GIVEN && axis->place == 0;
-            state.shape[place] = is_length ? options->state_length : axis->least;
+            const bool is_length = axis->kind == INGOT_GIVEN && axis->place == model->held[0];
+            state.shape[place] = is_length ? options->state_length : size_beside(model, options, axis);
             state.bytes *= state.shape[place];
             has_length |= is_length;
         }
@@ -92,9 +102,9 @@ void start_states(const Model *model, const Options *options) {
     if (lengths && lengths->set_states(*model->workspace, states) != 0)
         fail(EXIT_BAD_INPUT, "the states' files give one dimension two sizes; take them from one run");
     if (lengths && options->has_state_length &&
-        lengths->cut(*model->workspace, 0, options->state_length) != 0)
+        lengths->cut(*model->workspace, model->held[0], options->state_length) != 0)
         fail(EXIT_BAD_INPUT, "--state_length %zu: the states' files have only %zu rows; give at most that",
-             options->state_length, lengths->length(*model->workspace, 0));
+             options->state_length, lengths->length(*model->workspace, model->held[0]));
     for (size_t index = 0; index < model->state_count; index++) free(states[index].data);
     free(states);
     refuse_full_state(model);
@@ -104,7 +114,7 @@ void refuse_full_state(const Model *model) {
     for (size_t which = 0; model->lengths && which < model->held_count; which++) {
         const IngotAxis *range =
             &model->largest->sizes[model->largest->size_count - model->held_count + which];
-        const size_t length = model->lengths->length(*model->workspace, which);
+        const size_t length = model->lengths->length(*model->workspace, model->held[which]);
         if (length > range->most)
             fail(
                 EXIT_BAD_INPUT,
@@ -117,7 +127,7 @@ void refuse_full_state(const Model *model) {
 void take_lengths(const Model *model, size_t *sizes) {
     for (size_t which = 0; model->lengths && which < model->held_count; which++) {
         const size_t place = model->largest->size_count - model->held_count + which;
-        const size_t length = model->lengths->length(*model->workspace, which);
+        const size_t length = model->lengths->length(*model->workspace, model->held[which]);
         const size_t most = model->largest->sizes[place].most;
         sizes[place] = length < most ? length : most;
     }

@@ -51,7 +51,7 @@ local function written_output(lowering, output, result, dtype)
       containers.KINDS[result.dtype]
     )
   elseif result.view.tensor.role == "output" and not output.last_row then -- too large for the arena
-    return { name = output.name, view = result.view }
+    return { name = output.name, view = result.view, state = output.state }
   end
   local value = result.view:is_constant() and lowering.typing:read(result, dtype, lowering.scope)
     or result.view

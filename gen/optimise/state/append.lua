@@ -174,16 +174,40 @@ local function append(entry, uses, state)
   end
 end
 
+local appending = {}
+
+---Gives a state that an entry only reads or only writes the strides of the entry that appends to it.
 ---@param entry Entry
-return function(entry)
+---@param state State
+function appending.follow(entry, state)
+  local port, uses = assert(state.input or state.output), Uses.of(entry)
+  local dense, stored = port.view, in_room(port, state.room)
+  local self = setmetatable({ uses = uses, homes = {}, housed = {}, edit = {} }, Appending)
+  self:house(dense, stored)
+  if self:move_all() then
+    uses:edit(self.edit)
+    uses:write_back()
+  else
+    local from, to = state.input and stored or dense, state.input and dense or stored
+    local copy = { kind = "map", sources = {}, output = to, expr = E.load(from) }
+    dense.tensor.role = "temporary"
+    table.insert(entry.nodes, state.input and 1 or #entry.nodes + 1, copy)
+  end
+  port.view, state.is_in_place = stored, true
+end
+
+---@param entry Entry
+function appending.pass(entry)
   if not entry.states[1] then
     return
   end
   local uses = Uses.of(entry)
   for _, state in ipairs(entry.states) do
-    if may_grow(state) and S.high(state.input.view:count()) > 0 then
+    if state.input and state.output and may_grow(state) and S.high(state.input.view:count()) > 0 then
       append(entry, uses, state)
     end
   end
   uses:write_back()
 end
+
+return appending

@@ -25,10 +25,16 @@ local function misfit(to, from)
   end
 end
 
----@param input Port
----@param output Port
+---@param input Port?
+---@param output Port?
+---@param number integer
 ---@return State
-local function new_state(input, output)
+local function new_state(input, output, number)
+  if not output and input and misfit(input.view.shape, input.view.shape) then
+    errors.input("--state: an axis of input %q is a formula; give it a range of its own", input.name)
+  elseif not (input and output) then
+    return { input = input, output = output, number = number, room = S.bounds(assert(input or output).view.shape) }
+  end
   local from, to = output.view, input.view
   local cause, remedy = misfit(to.shape, from.shape)
   if from.dtype ~= to.dtype then
@@ -50,7 +56,7 @@ local function new_state(input, output)
   local room = list.map(to.shape, function(size, axis)
     return math.max(S.high(size), S.high(from.shape[axis]))
   end)
-  return { input = input, output = output, room = room }
+  return { input = input, output = output, number = number, room = room }
 end
 
 ---@param entry Entry takes a check, where the data decides whether two states agree on a length
@@ -61,8 +67,8 @@ local function lengths_of(entry)
     return port.view.shape
   end))
   for _, state in ipairs(entry.states) do
-    for axis, size in ipairs(state.input.view.shape) do
-      local symbol, after = S.atom(size), state.output.view.shape[axis]
+    for axis, size in ipairs(state.input and state.input.view.shape or {}) do
+      local symbol, after = S.atom(size), (state.output or state.input).view.shape[axis]
       local known = symbol and list.find_by(lengths, "symbol", symbol)
       local agree = not known or S.equal(known.next, after)
       if symbol and not known then
@@ -93,9 +99,9 @@ end
 
 ---@param entry Entry
 return function(entry)
-  local outputs = states.carried(entry.outputs)
-  entry.states = list.map(states.carried(entry.inputs), function(input, number)
-    return new_state(input, outputs[number])
+  local inputs, outputs = states.carried(entry.inputs), states.carried(entry.outputs)
+  entry.states = list.map(list.sorted_keys(list.changed(inputs, outputs)), function(number)
+    return new_state(inputs[number], outputs[number], number)
   end)
   entry.inputs, entry.outputs = states.visible(entry.inputs), states.visible(entry.outputs)
   entry.lengths = lengths_of(entry)

@@ -20,7 +20,10 @@ end
 ---@param state State
 ---@return table<Tensor, boolean> true for the input, the output and the temporaries on the way between them
 function copies.carriers(uses, state)
-  local carries = { [state.input.view.tensor] = true }
+  local carries = state.input and { [state.input.view.tensor] = true } or {}
+  if not state.output then
+    return carries
+  end
   local function visit(subject)
     carries[subject] = false
     for _, writer in ipairs(copies.writers(uses, subject)) do

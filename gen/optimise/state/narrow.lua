@@ -14,9 +14,9 @@ return function(entry)
     return
   end
   local floats = list.filter(entry.states, function(state)
-    return dtypes[state.input.view.dtype].compute == "float32"
+    return dtypes[(state.input or state.output).view.dtype].compute == "float32"
   end)
-  if not floats[1] then
+  if not floats[1] and not entry.face then
     local cause = entry.states[1] and "no state is of float32 or a narrower float" or "there is no --state"
     errors.input("--state_type: %s; leave it out", cause)
   end
@@ -28,7 +28,7 @@ return function(entry)
         narrowed[subject] = list.changed(subject, { id = own.id, dtype = dtype })
       end
     end
-    for _, port in ipairs({ state.input, state.output }) do
+    for _, port in ipairs(list.join({ state.input }, { state.output })) do
       port.view = port.view:over(narrowed[port.view.tensor])
     end
   end

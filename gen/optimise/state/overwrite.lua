@@ -36,6 +36,9 @@ end
 ---@return Tensor? changed the copy of its input that the scatters change
 ---@return Node[]? the copies that lead to that and from it
 local function scattered_copy(entry, uses, state, safe_from)
+  if not (state.input and state.output) then
+    return
+  end
   local old, new = state.input.view, state.output.view
   local ends = copies.writers(uses, new.tensor)
   local changed = #ends == 1 and copied_whole(ends[1])

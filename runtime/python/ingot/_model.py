@@ -81,7 +81,7 @@ class Model:
 
     def _bind(self, prefix: str, part: dict[str, Any]) -> None:
         library = self._library
-        self._signatures = library.signatures(prefix)
+        self._signatures, self._lengths = library.signatures(prefix), part.get("lengths", [])
         self._inputs, self._outputs = self._ports(part, "inputs"), self._ports(part, "outputs")
         self._output_places = {port.name: place for place, port in enumerate(self._outputs)}
         self._unfinished = [
@@ -249,7 +249,8 @@ class Model:
             self._shapes_for(call.sizes_at, call.inputs_at, None)
             return [tuple(tensor.shape[: tensor.rank]) for tensor in call.inputs]
 
-        for name, length in self._states.lengths.items():
+        for length in self._lengths:
+            name = length["name"]
             if (now := self._states.length(name)) > length["high"]:
                 raise RunError(
                     f"the state is full: {name} is {now}, and this build takes up to {length['high']}; "
