@@ -105,7 +105,7 @@ function tests.test_comments_have_the_models_shapes_and_the_order_in_memory()
     '/* "gain" [6], as float32 row-major */'
   )
   program.module.plans[pool.users[1].origin].reason = "asked for"
-  local comment = comments.kernel(pool, program.module.plans)
+  local comment = comments.kernel(pool, program.module.plans, program.schedule)
   luaunit.assertStrContains(comment, "For:      pool (MaxPool in float32: asked for)\n")
   luaunit.assertStrContains(
     comment,
