@@ -11,6 +11,7 @@ return {
       input = "float32",
       weights = "float32",
       accumulator = "float32",
+      widening_cycles = { bfloat16 = 0.3 },
       tiles = {
         { rows = 6, vectors = 2 },
         { rows = 5, vectors = 2 },
@@ -42,6 +43,7 @@ return {
   },
   word_operations = 2,
   window_accumulators = 8,
+  streams = 4,
   l1_bytes = 32 << 10,
   l2_bytes = 512 << 10,
   features = function()

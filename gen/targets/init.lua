@@ -11,6 +11,7 @@ local list = require("base.list")
 ---@field weights string
 ---@field accumulator string
 ---@field dot string? how it multiplies bytes: one of those in kernels/products/dots.lua
+---@field widening_cycles table<string, number>? that a vector of narrow weights takes from the multipliers
 ---@field tiles RegisterTile[] preferred ones first
 
 ---@class Target
@@ -23,6 +24,7 @@ local list = require("base.list")
 ---@field micro_kernels MicroKernelKind[]
 ---@field word_operations number|false a Dot's `operations` for vi_dot_words; false for no integer Winograd
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
+---@field streams integer? how many a core must read at once for its full bandwidth, if one is too few
 ---@field l1_bytes integer
 ---@field l2_bytes integer
 ---@field features fun(fma: boolean): string[] the extensions that the code uses, given --fma

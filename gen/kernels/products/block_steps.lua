@@ -5,12 +5,13 @@ local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
 local spell = require("kernels.text.spell")
+local streams = require("kernels.products.streams")
 
 local steps = {}
 
--- Bytes. A row or a few leave the core waiting for the weights, unless it asks this far ahead.
-local FETCH_DISTANCE = 8192
 local MOST_QUADS, MOST_VECTORS = 8, 4
+-- For an input, a mask, and the steps between a word and its products.
+local SPARE_REGISTERS = 5
 -- With this many registers, a tile keeps both its floats and a block's integer sums in them.
 local ROOMY_REGISTERS = 32
 local ROOMY_TILES = {
@@ -31,7 +32,8 @@ local ROOMY_TILES = {
 ---@return MicroKernelKind with the tiles that leave registers for unpacking
 function steps.kind(floats, form, target)
   local tiles = list.filter(floats.tiles, function(tile)
-    local fits = not form.quantises_input or (tile.rows + 1) * tile.vectors + 2 <= target.registers
+    local fits = not form.quantises_input
+      or (tile.rows + 1) * tile.vectors + SPARE_REGISTERS <= target.registers
     return fits and tile.vectors <= MOST_VECTORS
   end)
   if form.quantises_input and target.registers >= ROOMY_REGISTERS then
@@ -60,37 +62,43 @@ end
 
 ---@param pointer string to a panel of words, scales or zeros
 ---@param row Index
----@param column IndexLike
+---@param column IndexLike a constant may lie in a later panel, which `apart` finds
 ---@param strips Strips
 ---@return Index
 local function place_of(pointer, row, column, strips)
+  local size = index.variable(pointer .. "_strip_size")
+  local panel = (index.of(column).value or 0) // strips.panel_width
+  local start = panel > 0 and index.variable(("apart[%d]"):format(panel)) * size or 0
   return index.at(
     pointer,
-    row * strips.width + strips:place(column, index.variable(pointer .. "_strip_size"))
+    row * strips.width + strips:place(column - panel * strips.panel_width, size) + start
   )
 end
 
 ---@param node Node
 ---@param strips Strips
 ---@param name string
+---@param is_apart boolean? it reads several panels
 ---@return table what every template takes
-local function basics(node, strips, name)
+local function basics(node, strips, name, is_apart)
   local parameters, sizes = {}, {}
   for _, field in ipairs({ "weights", "scales", node.zeros and "zeros" }) do
     local parameter = field == "weights" and "words" or field
     table.insert(parameters, code.format("const %s *%s", dtypes[node[field].dtype].c, parameter))
-    sizes[#sizes + 1] = strips.spanned > 1 and code.format("ptrdiff_t %s", parameter .. "_strip_size") or nil
+    sizes[#sizes + 1] = (is_apart or strips.spanned > 1)
+        and code.format("ptrdiff_t %s", parameter .. "_strip_size")
+      or nil
   end
   return {
     function_name = name,
-    parameters = list.join(parameters, sizes),
+    parameters = list.join(parameters, sizes, { is_apart and code.format("const ptrdiff_t *apart") or nil }),
     width = strips.width,
-    strip_starts = list.map(list.range(0, strips.spanned - 1), function(strip)
+    strip_starts = list.map(list.range(0, is_apart and -1 or strips.spanned - 1), function(strip)
       return place_of("words", index.of(0), strip * strips.width, strips)
     end),
     per_word = 32 // node.coding.bits,
     word_bytes = 4 * strips.width,
-    fetch_distance = FETCH_DISTANCE,
+    fetch_distance = streams.FAR,
   }
 end
 
@@ -173,31 +181,49 @@ local function plan_bytes(plan, form)
   return index.variable("block"), first_quad // planes + quad // planes
 end
 
+---Strips that are read side by side would each be a short stream, so the next panel is fetched as one.
+---@param node Node
+---@param strips Strips
+---@param block_bytes integer of a strip's words
+---@return Code[] statements that fetch a block's worth of later words and scales
+local function fetches(node, strips, block_bytes)
+  local block, spanned = index.variable("block"), strips.spanned
+  local function fetch(pointer, dtype, bytes, place)
+    local next_panel = spanned > 1
+      and index.variable(pointer .. "_strip_size") * spanned * dtypes[dtype].bytes
+    local distance = index.most(next_panel or 0, streams.FAR * bytes // block_bytes)
+    return code.format("prefetch_run(%s, %s, %d);", pointer, distance + place * bytes, spanned * bytes)
+  end
+  local scale_type = node.scales.dtype
+  return {
+    fetch("words", "int32", block_bytes, block * (spanned - 1)), -- which advances by itself
+    fetch("scales", scale_type, strips.width * dtypes[scale_type].bytes, block * spanned),
+  }
+end
+
 ---@param kernel Kernel
 ---@param node Node
----@param micro MicroKernel
+---@param micro MicroKernel if it is wider than a panel, `apart` counts the strips from the first to each
 ---@param strips Strips
 ---@param rows integer the first of the tile
 ---@return string the name of a micro-kernel that reads the words themselves
 function steps.multiply(kernel, node, micro, strips, rows)
   local form, width, lanes = node.coding, micro.size // micro.rows, kernel.target.lanes
+  local is_apart = width > strips.panel_width
   local step = form.quantises_input and "multiply_bytes" or "multiply"
   local name = ("%s_%s_by_%s%s%s"):format(
     micro.tile,
     step,
     name_of(node),
     strips.suffix,
-    rows < micro.rows and "_" .. rows .. "_rows" or ""
+    is_apart and "_in_panels_of_" .. strips.panel_width or rows < micro.rows and "_" .. rows .. "_rows" or ""
   )
   return kernel:define(name, "products/blocks/" .. step, function()
-    local plan = list.changed(basics(node, strips, name), { tile = micro.tile, rows = rows })
+    local plan = list.changed(basics(node, strips, name, is_apart), { tile = micro.tile, rows = rows })
     local block, word = (form.quantises_input and plan_bytes or plan_floats)(plan, form)
-    plan.has_zeros, plan.scale_starts = node.zeros ~= nil, {}
-    for strip = 0, strips.spanned - 1 do
-      table.insert(plan.scale_starts, place_of("scales", block, strip * strips.width, strips))
-    end
-    plan.scale_bytes = strips.width * dtypes[node.scales.dtype].bytes
-    plan.scale_distance = plan.block_bytes and FETCH_DISTANCE * plan.scale_bytes // plan.block_bytes
+    plan.has_zeros = node.zeros ~= nil
+    -- The hardware keeps up with several streams, and asking for them would only hold up the arithmetic.
+    plan.fetches = form.quantises_input and not is_apart and fetches(node, strips, plan.block_bytes) or {}
     plan.vectors = list.map(list.range(0, width // lanes - 1), function(v)
       local vector =
         { number = v, words = place_of("words", word, v * lanes, strips), weight = weight_of(form, v) }

@@ -25,8 +25,8 @@ local MOST_UNPACKING_ROWS = 3
 ---@param node Node
 ---@param problem Contraction
 ---@param width integer
----@return fun(batch: Index, panel: Index): IndexLike[] where those of a panel start, and then the sizes of
----their strips if it spans several
+---@return fun(batch: Index, panel: Index, with_others: boolean?): IndexLike[] where those of a panel start,
+---and then the sizes of their strips if several are read
 local function operands(kernel, node, problem, width)
   local form, is_conv, rank = node.coding, node.kind == "conv", #node.weights.shape
   local strips, pointers, sizes = Strips.of(problem, width), {}, {}
@@ -45,11 +45,11 @@ local function operands(kernel, node, problem, width)
     pointers[place] = kernel:pointer(packing.strips(part, #problem.batch_axes, strips), field, layout)
     sizes[place] = rows * strips.width
   end
-  return function(batch, panel)
+  return function(batch, panel, with_others)
     local starts = list.map(pointers, function(pointer, place)
       return index.at(pointer, strips:start(batch, panel, sizes[place]))
     end)
-    return list.join(starts, strips.spanned > 1 and sizes or {})
+    return list.join(starts, (with_others or strips.spanned > 1) and sizes or {})
   end
 end
 
@@ -122,7 +122,7 @@ end
 
 ---@param plan GemmPlan
 ---@return boolean whether a micro-kernel could go through the whole depth of the words themselves
-local function can_read_in_place(plan)
+function blocks.can_read_in_place(plan)
   local form = assert(plan.problem.coding)
   return form.quantises_input or plan.windows.runs == 1 and plan.problem.depth % (32 // form.bits) == 0
 end
@@ -134,7 +134,7 @@ function blocks.are_copied(node, plan)
   local is_few = S.high(plan.tiling.blocks.rows) <= plan.tiling.tile.rows
     and plan.tiling.tile.rows <= MOST_UNPACKING_ROWS
     and not (node.geometry and node.input.is_symbolic) -- such a run may skip some taps
-  return not (plan.problem.coding.quantises_input or is_few and can_read_in_place(plan))
+  return not (plan.problem.coding.quantises_input or is_few and blocks.can_read_in_place(plan))
 end
 
 ---Where the micro-kernel finds a part of a panel.
@@ -164,30 +164,13 @@ end
 ---@param node Node
 ---@param plan GemmPlan with its tile
 function blocks.micro_kernels(kernel, node, plan)
-  local micro, rows, at, lanes = plan.micro, plan.problem.rows, plan.at, kernel.target.lanes
-  if not plan.weights.is_copied then
-    local short = plan.short
-      and { multiply = steps.multiply(kernel, node, micro, plan.strips, plan.short.rows) }
-    plan.micro = list.changed(
-      micro,
-      { multiply = steps.multiply(kernel, node, micro, plan.strips, micro.rows), short = short }
-    )
-  end
-  local panels = loops.over("panel", at.first_panel, at.end_panel)
-  plan.one_row = can_read_in_place(plan)
-    and S.low(rows) <= 1
-    and S.high(rows) > 1
-    and {
-      holds = index.less(rows, 2),
-      input = plan.staging and "staged" or plan.input,
-      panels = panels,
-      length = plan.windows.run,
-      multiply = steps.multiply(kernel, node, micro, plan.strips, 1),
-      arguments = plan.weights.starts_of(at.batch, panels.at),
-      vectors = list.map(list.range(0, #plan.finish.looped - 1), function(v)
-        return { name = "r0v" .. v, column = panels.at * plan.tiling.width + v * lanes }
-      end),
-    }
+  local micro = plan.micro
+  local short = plan.short
+    and { multiply = steps.multiply(kernel, node, micro, plan.strips, plan.short.rows) }
+  plan.micro = list.changed(
+    micro,
+    { multiply = steps.multiply(kernel, node, micro, plan.strips, micro.rows), short = short }
+  )
 end
 
 return blocks

@@ -31,7 +31,7 @@ local walks = require("kernels.products.walks")
 -- With this many blocks, threads balance well without sharing any.
 local ENOUGH_BLOCKS = 32
 local FEWEST_SKIPPING_WEIGHTS = 1 << 17
-local FEW_TILES, FEWEST_WIDENING_TILES = 20, 16
+local FEW_TILES = 20
 
 ---What gemm/driver.c.in is written from. The fields that are not listed are the values of its constants.
 ---@class GemmPlan: { [string]: any }
@@ -105,7 +105,7 @@ local function choose_weights(node, plan, target)
   local dtype, is_packed = dtypes[problem.weights.dtype], problem.is_packed
   local is_small = is_packed and problem.depth * tiling.panels * tiling.width * dtype.bytes <= target.l1_bytes
   -- Narrow weights are widened once for all the tiles, unless they are few and the conversion is cheap.
-  local is_cheap = dtype.bytes == 2 and (fewest_tiles < FEWEST_WIDENING_TILES or is_small)
+  local is_cheap = dtype.bytes == 2 and (fewest_tiles < gemm_tiling.FEWEST_WIDENING_TILES or is_small)
   local is_copied = not is_packed or dtype.name ~= plan.kind.weights and is_reused and not is_cheap
   local fetches = problem.choices.preset.fetches_weights
   if plan.strips.width > tiling.width then
@@ -270,20 +270,23 @@ return function(node, choices, target)
   local plan_panel = node.coding and plan_blocks.weights or plan_weights
   plan_panel(kernel, node, plan)
   plan.finish = plan_finish(kernel, node, plan)
-  local across = not node.coding and one_row.panels(plan, target)
+  local across = one_row.panels(plan, target)
+  plan.has_tiles = not (across and problem.rows == 1)
+  plan.finish.is_long = plan.finish.is_long and plan.has_tiles
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
+    is_unused = not plan.has_tiles,
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,
     fetching = plan.weights.fetching,
     strips = not plan.weights.is_copied and plan.strips or nil,
-    save = plan.cut.count ~= 1 or plan.finish.is_long or across ~= false,
+    save = plan.cut.count ~= 1 or plan.finish.is_long,
     resume = plan.cut.count ~= 1,
     dot = plan.dot,
     offsets = plan.weights.offsets,
     is_bare = node.coding and not plan.weights.is_copied,
     short_rows = plan.short and plan.short.rows or nil,
   })
-  plan.one_row = across and one_row.plan(kernel, plan, across)
-  if node.coding then
+  plan.one_row = across and one_row.plan(kernel, node, plan, across)
+  if node.coding and plan.has_tiles and not plan.weights.is_copied then
     plan_blocks.micro_kernels(kernel, node, plan)
   end
   name_sizes(kernel, plan)

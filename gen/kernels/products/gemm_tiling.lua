@@ -8,6 +8,7 @@ local dots = require("kernels.products.dots")
 local integers = require("base.integers")
 local list = require("base.list")
 local micro_kernel = require("kernels.products.micro_kernel")
+local streams = require("kernels.products.streams")
 
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
@@ -45,6 +46,8 @@ local CANDIDATE_TILES = 4
 
 -- With this many accumulators, two multiply-adds can start in every cycle.
 tiling.BUSY_SUMS = 2 * FMA_LATENCY
+-- Fewer tiles than this widen 16-bit weights in registers, each for itself.
+tiling.FEWEST_WIDENING_TILES = 16
 
 ---@param problem Contraction
 ---@param box Size[]
@@ -196,16 +199,21 @@ end
 
 ---@param problem Contraction of fixed sizes
 ---@param plan Tiling
+---@param target Target
+---@param widening number cycles for each vector of weights in each tile
 ---@return number
-local function estimate(problem, plan)
+local function estimate(problem, plan, target, widening)
   local tile, blocks = plan.tile, plan.blocks
   local last_rows = blocks.span - (blocks.per_span - 1) * blocks.rows
   local tiles_in_span = (blocks.per_span - 1) * ceil_div(blocks.rows, tile.rows)
     + ceil_div(last_rows, tile.rows)
   local products = tile.rows * tile.vectors
-  local step = plan.is_whole and block_steps.cycles(tile) or tiling.step_cycles(tile, plan.dot)
+  local at_once = problem.rows == 1 and tile.rows == 1 and streams.count(problem, tile, target) or 1
+  local wide = { rows = tile.rows, vectors = tile.vectors * at_once }
+  local step = (plan.is_whole and block_steps.cycles(wide) or tiling.step_cycles(wide, plan.dot)) / at_once
+    + widening * tile.vectors
   local tiles = problem.rows // blocks.span * tiles_in_span * plan.panels * 1.0
-  local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 8
+  local streaming = blocks.count * 1.0 * problem.depth * problem.columns / 16 * (1 + 1 / at_once)
   local staging = blocks.count * 1.0 * (blocks.pixels or 0) * problem.channels / 4
   if plan.dot then
     local line, lanes = plan.dot.line_cycles, plan.width // tile.vectors
@@ -230,11 +238,13 @@ function tiling.ranked(problem, target)
   for _, dot in ipairs(dots.choices(problem, kind)) do
     for _, tile in ipairs(tiles) do
       local width, best = tile.vectors * target.lanes, nil
+      local is_widened = S.low(problem.rows) < tiling.FEWEST_WIDENING_TILES * tile.rows
+      local widening = is_widened and (kind.widening_cycles or {})[problem.weights.dtype] or 0
       for _, blocks in ipairs(staged or { blocks_in_place(bounded, target, tile.rows) }) do
         local plan =
           { tile = tile, width = width, panels = ceil_div(bounded.columns, width), blocks = blocks }
         plan.dot, plan.is_whole = dot or nil, problem.coding and problem.coding.quantises_input
-        plan.cycles, plan.panel_bytes = estimate(bounded, plan), target.l1_bytes * 3 // 4
+        plan.cycles, plan.panel_bytes = estimate(bounded, plan, target, widening), target.l1_bytes * 3 // 4
         best = best and best.cycles <= plan.cycles and best or plan
       end
       plans[#plans + 1] = best

@@ -32,6 +32,7 @@ local spell = require("kernels.text.spell")
 ---@field dot Dot? of an integer product
 ---@field offsets boolean? whether it calls _find_offsets and _add_offsets
 ---@field is_bare boolean? it needs only the tile, and multiplies in its own way
+---@field is_unused boolean? it needs only the description, and no C
 ---@field strips Strips? of the weights, unless those are in scratch
 ---@field short_rows integer? of a second function, which leaves the other rows as they are
 
@@ -168,6 +169,9 @@ function micro_kernel.define(kernel, kind, tile, use)
     table.concat({ kernel.target.name, kind.input, use.weights, tile.rows, tile.vectors, suffix }, " ")
   local plan = planned[key] or plan_of(kind, tile, use, kernel.target)
   planned[key] = plan
+  if use.is_unused then
+    return plan
+  end
   kernel:define(plan.tile, "products/micro_kernel/tile", plan)
   for _, step in ipairs({ "zero", "save", "resume" }) do
     if step == "zero" or use[step] then
@@ -201,44 +205,41 @@ function micro_kernel.define(kernel, kind, tile, use)
   return plan
 end
 
----Gives the kernel a function that takes one row of inputs, and a panel for each of the tile's first rows.
+---Gives the kernel a function that takes one row of inputs, and several panels.
 ---@param kernel Kernel
 ---@param micro MicroKernel
 ---@param dtype string of the weights
 ---@param count integer of panels
----@param fetched integer? bytes for each step along the depth, from `distance` beyond the first panel on
+---@param fetched integer? bytes for each step along the depth, from `distance` beyond each panel on
 ---@return string its name
 function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
-  local vectors = #micro.accumulators // micro.rows
-  local sums = list.map(list.slice(micro.accumulators, 1, count * vectors), function(sum, place)
-    local panel, lane = (place - 1) // vectors, (place - 1) % vectors * kernel.target.lanes
-    local from = code.format(
-      "panels[%d] + %s",
-      panel,
-      index.variable("k") * micro.strips.width + micro.strips:place(lane)
-    )
-    return { name = sum.name, weights = spell.vector_load(from, dtype, 1, nil, kernel.target) }
+  local width, lanes, strips = micro.size // micro.rows, kernel.target.lanes, micro.strips
+  local sums = list.map(list.range(0, count * width // lanes - 1), function(place)
+    local panel, column = place * lanes // width, place * lanes % width
+    local from =
+      code.format("panels[%d] + %s", panel, index.variable("k") * strips.width + strips:place(column))
+    return {
+      name = ("p%dv%d"):format(panel, column // lanes),
+      result = index.at("results", place * lanes),
+      weights = spell.vector_load(from, dtype, 1, nil, kernel.target),
+    }
   end)
-  local name = ("%s_multiply_%d_%s_panels%s%s"):format(
-    micro.tile,
+  local name = ("row_by_%dx%d_%s_panels%s%s"):format(
     count,
+    width,
     dtype,
     fetched and "_streaming" or "",
-    micro.strips.suffix
+    strips.suffix
   )
-  return kernel:define(
-    name,
-    "products/micro_kernel/across",
-    list.changed(
-      micro,
-      {
-        across = name,
-        sums = sums,
-        fetched = fetched or false,
-        fetch_parameter = code.format(fetched and ", ptrdiff_t distance" or ""),
-      }
-    )
-  )
+  local own = {
+    across = name,
+    count = count,
+    sums = sums,
+    fetched = fetched or false,
+    inlining = code.format(fetched and "NEVER_INLINE" or "ALWAYS_INLINE"),
+    fetch_parameter = code.format(fetched and ", ptrdiff_t distance" or ""),
+  }
+  return kernel:define(name, "products/micro_kernel/across", list.changed(micro, own))
 end
 
 return micro_kernel

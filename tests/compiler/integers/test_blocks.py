@@ -284,7 +284,7 @@ def test_ranges(tmp_path):
     g.matmul("side", 43, 20, np.int8, 0)
     g.conv(("side", 16, "side", 3), 8, 3, ml_dtypes.int4, 16)
     sizes = [{"rows": rows, "side": side} for rows, side in ((1, 1), (2, 2), (270, 9), (1, 3), (9, 5))]
-    g.check_exactly(tmp_path, [r"multiply_bytes_by\w+_1_rows", r"multiply_by\w+_1_rows"], sizes)
+    g.check_exactly(tmp_path, [r"tile_1x\d+_multiply_bytes_by", r"tile_1x\d+_multiply_by_"], sizes)
 
 
 @pytest.mark.long

@@ -105,7 +105,7 @@ KINDS = {
         r"channel % 16",
     ],
     integers: [r"find_offsets_in_strips", r"guarded_\w+_in_strips", r"weights_int8_\w+_in_strips"],
-    levels: [r"unpack_\w+_in_strips", r"multiply_bytes_\w+_in_strips", r"_in_strips_of_\d+_1_rows"],
+    levels: [r"unpack_\w+_in_strips", r"multiply_bytes_\w+_in_strips", r"tile_1x\w+_in_strips"],
     forests: [],
 }
 
