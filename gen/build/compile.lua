@@ -109,6 +109,16 @@ local function for_each_gear(source, settings, observer, work, take)
   return findings
 end
 
+---@param module Module with all its entries
+---@return Module
+local function closed(module)
+  module:close()
+  for _, pass in ipairs(pipeline.weights) do
+    pass(module)
+  end
+  return module
+end
+
 ---@param source SourceGraph
 ---@param settings Settings
 ---@param observer Observer?
@@ -119,7 +129,7 @@ local function compile_module(source, settings, observer)
   local findings = for_each_gear(source, settings, observer, compile_entry, function(entry)
     module:add(entry)
   end)
-  return not findings[1] and pipeline.narrow_weights(module:close()) or nil, findings
+  return not findings[1] and closed(module) or nil, findings
 end
 
 ---@param source SourceGraph with named entries
@@ -142,7 +152,7 @@ local function compile_faces(source)
     end
     face:close()
   end
-  return pipeline.narrow_weights(module:close())
+  return closed(module)
 end
 
 ---@param source SourceGraph

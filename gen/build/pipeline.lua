@@ -58,9 +58,13 @@ return {
     { "small_maps", choose_winograd.small_maps },
     { "overwrite_state", require("optimise.state.overwrite") },
   },
-  narrow_weights = require("optimise.narrow_weights"), -- on that Module, so that its entries still share them
+  weights = { -- on that Module, so that its entries still share them
+    require("optimise.tie_weights"),
+    require("optimise.narrow_weights"),
+  },
   plan = { -- on the Program of that module and its targets
     { "choices", require("plan.choices") },
+    { "tied", require("plan.tied").choose },
     { "panels", require("plan.panels") },
     { "strips", require("plan.strips") },
     { "kernels", require("plan.kernels") },

@@ -182,6 +182,7 @@ end
 ---@param choices Choices?
 ---@return Contraction
 function contraction.of(node, choices)
+  choices = choices or Choices.free()
   local input, output = node.input, node.output
   local batch_axes, row_axes, axes = (node.kind == "conv" and conv_axes or matmul_axes)(node)
   local rank = #output.shape
@@ -220,9 +221,9 @@ function contraction.of(node, choices)
     weights = weights,
     zero = node.zero,
     coding = node.coding,
-    is_packed = weights.tensor.role == "constant" and not weights.is_symbolic,
+    is_packed = weights.tensor.role == "constant" and not weights.is_symbolic and not choices.packs_at_run_time,
     is_staged = is_staged,
-    choices = choices or Choices.free(),
+    choices = choices,
     too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,
   }
 end

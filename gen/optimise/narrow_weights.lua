@@ -41,7 +41,6 @@ local function narrowed(wide)
 end
 
 ---@param module Module
----@return Module
 return function(module)
   local wanted, narrow = {}, {}
   for _, node in ipairs(module:nodes()) do
@@ -70,5 +69,4 @@ return function(module)
         or node
     end)
   end
-  return module
 end

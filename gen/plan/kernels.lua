@@ -4,6 +4,7 @@ local bands = require("kernels.bands")
 local graph = require("ir.graph")
 local layer_bands = require("kernels.bands.layer_bands")
 local list = require("base.list")
+local tied = require("plan.tied")
 local twins = require("kernels.twins")
 
 ---@type table<string, fun(node: Node, choices: Choices, target: Target): Kernel>
@@ -77,9 +78,15 @@ end
 ---@param program Program
 ---@param schedule Schedule
 local function fill(program, schedule)
-  local kernel_of = twins(function(node, choices)
+  local plan = twins(function(node, choices)
     return families[node.kind](node, choices, schedule.target)
   end)
+  local lookups = tied.lookups(program.module, function(node)
+    return plan(node, schedule.choices[node])
+  end)
+  local function kernel_of(node, choices)
+    return plan(lookups[node] or node, choices)
+  end
   for _, entry in ipairs(program.module.entries) do
     local first_call = #schedule.calls
     add_calls(schedule, kernel_of, entry.nodes, 1)

@@ -53,7 +53,7 @@ return function(program)
     local problem = (node.kind == "conv" or node.kind == "matmul") and contraction.of(node)
     for _, schedule in ipairs(program.schedules) do
       local choices = schedule.choices[node]
-      if problem and problem.is_packed then
+      if problem and problem.is_packed and not choices.packs_at_run_time then
         list.append_at(
           readers_of,
           problem.weights:key(),

@@ -20,7 +20,7 @@ local packing = {}
 ---@type table<Tensor, table<string, Tensor>>
 local packed_forms = setmetatable({}, { __mode = "k" })
 
----@type table<Tensor, { weights: View, pack: fun(weights: View): View }>
+---@type table<Tensor, { weights: View, pack: fun(weights: View): View, width: integer? }>
 local recipes = setmetatable({}, { __mode = "k" })
 
 ---@param packed Tensor
@@ -30,6 +30,14 @@ function packing.again(packed, twins)
   local from = recipes[packed].weights
   local twin = twins[from.tensor] or packing.again(from.tensor, twins)
   return recipes[packed].pack(view.new(twin, from.shape, from.strides, from.offset)).tensor
+end
+
+---@param packed Tensor
+---@param plain Tensor
+---@return integer? width if the one has the other's columns as [strips][depth][width]
+function packing.strip_width(packed, plain)
+  local recipe = recipes[packed]
+  return recipe and recipe.weights.tensor == plain and recipe.width or nil
 end
 
 ---@param weights View [outer..., columns]
@@ -51,6 +59,7 @@ function packing.strips(weights, batch_rank, strips, in_quads)
     forms[key] = tensor.replacing(weights.tensor, "constant", weights.dtype, list.product(shape))
     recipes[forms[key]] = {
       weights = weights,
+      width = not in_quads and width or nil,
       pack = function(twin)
         return packing.strips(twin, batch_rank, strips, in_quads)
       end,

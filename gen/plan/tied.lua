@@ -1,0 +1,98 @@
+-- Keeps one copy of a constant that is a product's weights and is also read in another way. No bit depends on it.
+local E = require("ir.expr")
+local S = require("ir.size")
+local graph = require("ir.graph")
+local list = require("base.list")
+local matrices = require("ir.matrices")
+local packing = require("kernels.products.packing")
+local view = require("ir.view")
+
+local tied = {}
+
+---@param expr Expr with a view
+---@param depth integer
+---@return boolean whether it reads within a row of that length, at a computed row
+local function is_row(expr, depth)
+  local address, source = expr.args[1], expr.view --[[@as View]]
+  local lowest, highest = source:reach()
+  return address ~= nil
+    and address.op == "mul"
+    and address.dtype == "int64"
+    and address.args[2].value == depth
+    and source.tensor.role == "constant"
+    and S.low(lowest) >= 0
+    and S.high(highest) < depth
+end
+
+---@param use MatrixUse
+---@return boolean whether the others only look up the columns of its first product, as embeddings do
+local function is_table(use)
+  local matrix = assert(matrices.of(use.products[1]))
+  return matrix.strides[1] == 1
+    and list.all(use.others, function(node)
+      local rows = list.flat_map(graph.kinds[node.kind].exprs, function(field)
+        return list.filter(E.walk(node[field]), function(expr)
+          return expr.view and expr.view:root() == use.tensor and is_row(expr, S.high(matrix.shape[1])) or false
+        end)
+      end)
+      return #rows == #graph.reads_of(node, use.tensor)
+    end)
+end
+
+---Where no packing suits all the entries, the products take the weights as they are.
+---@param program Program
+function tied.choose(program)
+  for _, use in ipairs(program.module.faces and matrices.uses(program.module) or {}) do
+    local forms = list.unique(list.map(use.products, function(node)
+      return assert(matrices.of(node)):key()
+    end))
+    for _, node in ipairs((forms[2] or forms[1] and use.others[1] and not is_table(use)) and use.products or {}) do
+      for _, schedule in ipairs(program.schedules) do
+        schedule.choices[node].packs_at_run_time = true
+      end
+    end
+  end
+end
+
+---@param node Node
+---@param plain Tensor
+---@param packed Tensor
+---@param width integer of its strips
+---@return Node that finds its rows in the strips
+local function looking_in_strips(node, plain, packed, width)
+  local changes = {}
+  for _, field in ipairs(graph.kinds[node.kind].exprs) do
+    changes[field] = E.substitute(node[field], function(expr, args)
+      local source = expr.view
+      if not (source and source.tensor == plain) then
+        return nil
+      end
+      local row, depth = table.unpack(args[1].args)
+      local strides = list.map(source.strides, function(stride)
+        return stride * width
+      end)
+      local start = row / width * (depth.value * width) + E.rem(row, width)
+      return E.gather(view.new(packed, source.shape, strides, source.offset * width), start)
+    end)
+  end
+  return list.changed(node, changes)
+end
+
+---@param module Module
+---@param kernel_of fun(node: Node): Kernel
+---@return table<Node, Node> for each that looks up rows in a product's weights, one that reads those as packed
+function tied.lookups(module, kernel_of)
+  local changed = {}
+  for _, use in ipairs(matrices.uses(module)) do
+    local is_tied = use.products[1] and use.others[1] and is_table(use)
+    for _, operand in ipairs(is_tied and kernel_of(use.products[1]).operands or {}) do
+      local width = packing.strip_width(operand.tensor, use.tensor)
+      for _, node in ipairs(width and list.unique(use.others) or {}) do
+        changed[node] = looking_in_strips(changed[node] or node, use.tensor, operand.tensor, assert(width))
+      end
+    end
+  end
+  return changed
+end
+
+return tied
