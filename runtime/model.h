@@ -99,7 +99,7 @@ typedef struct Model {
     void (*reset)(void);          /* NULL without states */
     const ModelLengths *lengths;  /* NULL unless a state has one */
     size_t held_count;   /* a signature's sizes end with so many lengths, which the caller does not give */
-    const size_t *held; /* their places among the lengths */
+    const size_t *held;  /* their places among the lengths */
     size_t sparse_bytes; /* at the workspace's end, of which a short state touches little */
     void (*seed)(uint64_t seed); /* starts the draws again; NULL without random operators */
     const Dtype *narrow_floats;  /* the types that C lacks, and then one with no name. May be NULL. */

@@ -27,7 +27,11 @@ local function within_entry(entry, action, ...)
   if not entry.face then
     return action(...)
   end
-  errors.within("entry " .. entry.face .. (entry.label == "" and "" or " for the sizes " .. entry.label), action, ...)
+  errors.within(
+    "entry " .. entry.face .. (entry.label == "" and "" or " for the sizes " .. entry.label),
+    action,
+    ...
+  )
 end
 
 ---Verifies the graph after each pass that changes it. Of passes with one name, the last is printed.

@@ -22,10 +22,11 @@ local function ambiguous_names(manifest)
   return is_ambiguous
 end
 
----@param manifest table
----@param needs_kind fun(name: string): boolean
----@param add fun(section: string, name: string, value: any)
-local function list_graph(manifest, needs_kind, add)
+---@alias AddFact fun(section: string, name: string, value: any)
+
+---@param manifest table or one of its entries
+---@param add AddFact
+local function list_interface(manifest, add)
   for _, role in ipairs({ "input", "output" }) do
     for _, port in ipairs(manifest[role .. "s"]) do
       add(
@@ -42,10 +43,13 @@ local function list_graph(manifest, needs_kind, add)
   for _, range in ipairs(list.join(manifest.ranges or {}, manifest.lengths or {})) do
     add("interface", "size " .. range.name, range.low .. ".." .. range.high)
   end
-  for _, node in ipairs(manifest.nodes) do
-    add("dtypes", node.name, node.dtype)
-  end
-  for _, kernel in ipairs(manifest.kernels) do
+end
+
+---@param kernels table[]
+---@param needs_kind fun(name: string): boolean
+---@param add AddFact
+local function list_kernels(kernels, needs_kind, add)
+  for _, kernel in ipairs(kernels) do
     local shown = {}
     for _, field in ipairs(KERNEL_FIELDS) do
       shown[field] = kernel[field]
@@ -55,6 +59,40 @@ local function list_graph(manifest, needs_kind, add)
       needs_kind(kernel.name) and ("%s (%s)"):format(kernel.name, kernel.kind) or kernel.name,
       shown
     )
+  end
+end
+
+---@param sources table a manifest's, or one entry's
+---@param add AddFact
+local function list_sources(sources, add)
+  for _, role in ipairs(list.without(list.sorted_keys(sources), { "entries", "name" })) do
+    local files = sources[role]
+    for _, file in ipairs(files.sha256 and { files } or files) do
+      add("sources", files.sha256 and role or role .. " " .. (file.input or file.file), file.sha256)
+    end
+  end
+end
+
+---@param manifest table
+---@param needs_kind fun(name: string): boolean
+---@param add AddFact
+local function list_graphs(manifest, needs_kind, add)
+  list_sources(manifest.sources, add)
+  list_interface(manifest, add)
+  for _, node in ipairs(manifest.nodes) do
+    add("dtypes", node.name, node.dtype)
+  end
+  list_kernels(manifest.entries and {} or manifest.kernels, needs_kind, add)
+  for place, entry in ipairs(manifest.entries or {}) do
+    local function add_own(section, name, value)
+      add(section, entry.name .. ": " .. name, value)
+    end
+    list_sources(manifest.sources.entries[place], add_own)
+    list_interface(entry, add_own)
+    local kernels = list.filter(manifest.kernels, function(_, number)
+      return number > entry.first_kernel and number <= entry.first_kernel + entry.kernel_count
+    end)
+    list_kernels(kernels, needs_kind, add_own)
   end
 end
 
@@ -76,18 +114,12 @@ local function facts_of(manifest, needs_kind)
   for _, name in ipairs(list.sorted_keys(manifest.settings)) do
     add("settings", name, manifest.settings[name].value)
   end
-  for _, role in ipairs(list.sorted_keys(manifest.sources)) do
-    local entries = manifest.sources[role]
-    for _, entry in ipairs(entries.sha256 and { entries } or entries) do
-      add("sources", entries.sha256 and role or role .. " " .. (entry.input or entry.file), entry.sha256)
-    end
-  end
   for _, section in ipairs({ "tools", "memory", "files" }) do
     for _, name in ipairs(list.sorted_keys(manifest[section])) do
       add(section, name, manifest[section][name])
     end
   end
-  list_graph(manifest, needs_kind, add)
+  list_graphs(manifest, needs_kind, add)
   json.encode(facts) -- while a flaw still counts as the file's
   return facts
 end

@@ -221,7 +221,9 @@ function contraction.of(node, choices)
     weights = weights,
     zero = node.zero,
     coding = node.coding,
-    is_packed = weights.tensor.role == "constant" and not weights.is_symbolic and not choices.packs_at_run_time,
+    is_packed = weights.tensor.role == "constant"
+      and not weights.is_symbolic
+      and not choices.packs_at_run_time,
     is_staged = is_staged,
     choices = choices,
     too_wide_to_stage = is_staged and least_staged > MOST_STAGED_ELEMENTS,

@@ -21,8 +21,12 @@ function matrices.of(node)
     return nil
   end
   local first = #weights.shape - 1
-  local matrix =
-    view.new(weights.tensor, list.slice(weights.shape, first), list.slice(weights.strides, first), weights.offset)
+  local matrix = view.new(
+    weights.tensor,
+    list.slice(weights.shape, first),
+    list.slice(weights.strides, first),
+    weights.offset
+  )
   return not matrix.is_symbolic and matrix:covers_tensor() and matrix or nil
 end
 

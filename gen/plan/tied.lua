@@ -32,7 +32,8 @@ local function is_table(use)
     and list.all(use.others, function(node)
       local rows = list.flat_map(graph.kinds[node.kind].exprs, function(field)
         return list.filter(E.walk(node[field]), function(expr)
-          return expr.view and expr.view:root() == use.tensor and is_row(expr, S.high(matrix.shape[1])) or false
+          return expr.view and expr.view:root() == use.tensor and is_row(expr, S.high(matrix.shape[1]))
+            or false
         end)
       end)
       return #rows == #graph.reads_of(node, use.tensor)
@@ -46,7 +47,9 @@ function tied.choose(program)
     local forms = list.unique(list.map(use.products, function(node)
       return assert(matrices.of(node)):key()
     end))
-    for _, node in ipairs((forms[2] or forms[1] and use.others[1] and not is_table(use)) and use.products or {}) do
+    for _, node in
+      ipairs((forms[2] or forms[1] and use.others[1] and not is_table(use)) and use.products or {})
+    do
       for _, schedule in ipairs(program.schedules) do
         schedule.choices[node].packs_at_run_time = true
       end

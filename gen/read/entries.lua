@@ -106,7 +106,8 @@ local function find_states(all, settings)
   for _, entry in ipairs(all) do
     local graph = entry.read.graph
     entry.settings.state = list.collect(found, function(pair)
-      local has_both = list.named(graph.outputs, pair.output.name) and list.named(graph.inputs, pair.input.name)
+      local has_both = list.named(graph.outputs, pair.output.name)
+        and list.named(graph.inputs, pair.input.name)
       return has_both and pair.output.name .. ":" .. pair.input.name
     end)
   end
@@ -120,9 +121,13 @@ local function mark_states(graph, found)
     return output.state ~= false
   end)
   for number, pair in ipairs(found) do
-    local input, output = list.named(graph.inputs, pair.input.name), list.named(graph.outputs, pair.output.name)
+    local input, output =
+      list.named(graph.inputs, pair.input.name), list.named(graph.outputs, pair.output.name)
     if output and output.last_row then
-      errors.input("--last_row: output %q is a state, which other entries need whole; leave it out", output.name)
+      errors.input(
+        "--last_row: output %q is a state, which other entries need whole; leave it out",
+        output.name
+      )
     end
     for _, port in ipairs(list.join({ input }, { output })) do
       port.state = number
@@ -147,7 +152,10 @@ return function(settings)
   local chosen = list.named(all, settings.entry)
   if chosen then
     if #chosen.settings.state < #found then
-      errors.notice("the states that %q only reads or only writes are its inputs and outputs here", chosen.name)
+      errors.notice(
+        "the states that %q only reads or only writes are its inputs and outputs here",
+        chosen.name
+      )
     end
     return list.changed(model.finish(chosen.read, chosen.settings), { node_names = node_names })
   end

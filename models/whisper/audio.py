@@ -3,11 +3,12 @@
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
+Floats: TypeAlias = NDArray[np.floating]
 
 RATE, FRAME, HOP, BANDS = 16000, 400, 160, 80
 WINDOW, LAST_PART, PAUSE = 30 * RATE, 5 * RATE, RATE // 5
@@ -42,7 +43,9 @@ def read(path: Path) -> Floats:
     kind, width = inner_kind if kind == EXTENSIBLE else kind, bits // 8
     is_known = bits in {PCM: (8, 16, 24, 32), FLOAT: (32, 64)}.get(kind, ())
     if data is None or not (is_known and channels and rate in RATES):
-        raise ValueError(f"{path} is no WAV file of integers or floats; convert it with: ffmpeg -i FILE out.wav")
+        raise ValueError(
+            f"{path} is no WAV file of integers or floats; convert it with: ffmpeg -i FILE out.wav"
+        )
     raw = np.frombuffer(data, np.uint8, len(data) - len(data) % (width * channels))
     if kind == FLOAT:
         samples = np.nan_to_num(raw.view(f"<f{width}")).clip(-1, 1)

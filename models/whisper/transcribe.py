@@ -23,7 +23,9 @@ class Transcriber:
         self._config = json.loads((options.downloads / "generation_config.json").read_text())
         self._languages = {name.strip("<|>"): token for name, token in self._config["lang_to_id"].items()}
         if options.language not in (None, *self._languages):
-            raise ValueError(f"there is no language {options.language!r}; take one of {' '.join(self._languages)}")
+            raise ValueError(
+                f"there is no language {options.language!r}; take one of {' '.join(self._languages)}"
+            )
         self._language = self._languages.get(options.language)
         self._tokenizer = Tokenizer.from_file(str(options.downloads / "tokenizer.json"))
         self._model = ingot.load(options.build, threads=options.threads)
@@ -38,7 +40,9 @@ class Transcriber:
         self._model.cut_state(0)
         logits = self._logits_after(config["decoder_start_token_id"])
         language = self._language or max(self._languages.values(), key=lambda token: logits[token])
-        logits = self._logits_after(language, config["task_to_id"]["transcribe"], config["no_timestamps_token_id"])
+        logits = self._logits_after(
+            language, config["task_to_id"]["transcribe"], config["no_timestamps_token_id"]
+        )
         logits[config["begin_suppress_tokens"]] = -np.inf
         tokens: list[int] = []
         while self._model.state_length() <= self._room:
@@ -64,7 +68,9 @@ def main() -> None:
             start, samples = time.perf_counter(), audio.read(path)
             for window in audio.windows(samples):
                 print(transcriber.text_of(window) if window.any() else "", flush=True)
-            print(f"[{len(samples) / audio.RATE:.1f} s in {time.perf_counter() - start:.1f} s]", file=sys.stderr)
+            print(
+                f"[{len(samples) / audio.RATE:.1f} s in {time.perf_counter() - start:.1f} s]", file=sys.stderr
+            )
     except (KeyboardInterrupt, BrokenPipeError):
         os._exit(130)
     except (OSError, ValueError, ingot.Error) as error:

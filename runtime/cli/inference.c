@@ -80,7 +80,8 @@ HOT void rewind_state(const Inference *inference) {
     const Model *model = inference->model;
     const size_t *lengths = inference->sizes + inference->signature->size_count - model->held_count;
     for (size_t which = 0; which < model->held_count; which++)
-        if (model->lengths->cut(*model->workspace, model->held[which], lengths[which]) != 0) follow_state(inference);
+        if (model->lengths->cut(*model->workspace, model->held[which], lengths[which]) != 0)
+            follow_state(inference);
 }
 
 static ModelTensor named_tensor(const IngotTensorInfo *info, const IngotTensor *tensor) {

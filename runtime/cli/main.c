@@ -58,6 +58,15 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
     close_inference(&inference);
 }
 
+/* The chosen one, or else all. */
+static void print_entries(FILE *tables, const Model *model, const Options *options) {
+    print_info(tables, model, options->dims, options->threads);
+    while (!options->has_entry && (model = model->next_entry)) {
+        fputc('\n', tables);
+        print_info(tables, model, options->dims, options->threads);
+    }
+}
+
 int main(int argc, char **argv) {
     if (prepare_process(&argc, &argv) != 0) fail(EXIT_SYSTEM, "cannot read the arguments; free some memory");
     const Model *model = choose_entry(argc, argv, &linked_model);
@@ -70,11 +79,7 @@ int main(int argc, char **argv) {
         FILE *tables =
             bench || options.stream ? stderr : stdout; /* those two keep standard output to themselves */
         if (options.target) force_target(model, options.target);
-        for (const Model *each = model; options.info && each;
-             each = options.has_entry ? NULL : each->next_entry) {
-            if (each != model) fputc('\n', tables);
-            print_info(tables, each, options.dims, options.threads);
-        }
+        if (options.info) print_entries(tables, model, &options);
         if (options.input_paths || bench || options.profile || options.stream)
             run_model(model, &options, tables);
     }

@@ -177,7 +177,8 @@ static uint64_t parse_seed(const char *text, const Model *model) {
 
 static size_t parse_state_length(const char *text, const Model *model) {
     if (!model->held_count)
-        fail(EXIT_BAD_INPUT, "--state_length: this %s no state that grows; drop the flag", model->entry ? "entry reads" : "model has");
+        fail(EXIT_BAD_INPUT, "--state_length: this %s no state that grows; drop the flag",
+             model->entry ? "entry reads" : "model has");
     const IngotAxis *range = &model->largest->sizes[model->largest->size_count - model->held_count];
     char *end = NULL;
     const unsigned long long length = strtoull(text, &end, 10);

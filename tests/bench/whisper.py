@@ -1,7 +1,7 @@
-"""Times Whisper-tiny against ONNX Runtime on the same three files, from a recording's features to its last token.
+"""Times Whisper-tiny against ONNX Runtime on the same three files, from the features to the last token.
 
-The engines take turns, and each must give PyTorch's tokens. It prints a Markdown table, then the targets that are
-missed; with any, the exit status is 1.
+The engines take turns, and each must give PyTorch's tokens. It prints a Markdown table, then the targets
+that are missed; with any, the exit status is 1.
 """
 
 import argparse
@@ -46,7 +46,13 @@ def benchmark(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         built = options.built or Path(scratch) / "built"
         if not options.built:
-            command = [os.environ["INGOT"], "build", speech.describe(Path(scratch)), "--shared", "--no_binary"]
+            command = [
+                os.environ["INGOT"],
+                "build",
+                speech.describe(Path(scratch)),
+                "--shared",
+                "--no_binary",
+            ]
             print(f"It builds in {run_measured([*command, *options.flags, '-o', built]).seconds:.0f} s.\n")
         heads = ["Threads", "ingot, ms", "ONNX Runtime, ms", "Speed-up", "ingot, MB", "ONNX Runtime, MB"]
         print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|", flush=True)

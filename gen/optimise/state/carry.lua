@@ -33,7 +33,12 @@ local function new_state(input, output, number)
   if not output and input and misfit(input.view.shape, input.view.shape) then
     errors.input("--state: an axis of input %q is a formula; give it a range of its own", input.name)
   elseif not (input and output) then
-    return { input = input, output = output, number = number, room = S.bounds(assert(input or output).view.shape) }
+    return {
+      input = input,
+      output = output,
+      number = number,
+      room = S.bounds(assert(input or output).view.shape),
+    }
   end
   local from, to = output.view, input.view
   local cause, remedy = misfit(to.shape, from.shape)

@@ -31,7 +31,14 @@ end
 local function refuse(first, other, remedy)
   local function text(use)
     local view, side = use.port.view, use.state.input and "input" or "output"
-    return errors.format("%s %q of entry %s, %s %s", side, use.port.name, use.entry.face, view.dtype, view.shape)
+    return errors.format(
+      "%s %q of entry %s, %s %s",
+      side,
+      use.port.name,
+      use.entry.face,
+      view.dtype,
+      view.shape
+    )
   end
   errors.input("--state: %s, and %s, are one state; %s", text(first), text(other), remedy)
 end
@@ -73,7 +80,8 @@ local function name_lengths(entries)
       end))
       local name = known[1] or axes[1]
       if known[2] or list.named(entry.lengths, name) then
-        local unlike = "--state: entry %s ties other axes to the dimension %q than another entry does; name them alike"
+        local unlike =
+          "--state: entry %s ties other axes to the dimension %q than another entry does; name them alike"
         errors.input(unlike, entry.face, length.symbol.name)
       end
       length.name = name
@@ -99,7 +107,8 @@ local function add_written_lengths(entry, name_of)
       if name and not length then
         table.insert(entry.lengths, { name = name, next = size, follows_input = given[size] ~= nil })
       elseif length and not state.input and length.next ~= size then
-        local unlike = "--state: entry %s gives output %q the size %s, but another state of that length %s; make them equal"
+        local unlike =
+          "--state: entry %s gives output %q the size %s, but another state of that length %s; make them equal"
         errors.input(unlike, entry.face, state.output.name, size, length.next)
       end
     end
@@ -133,10 +142,15 @@ end
 function share.sizes(entries)
   local all = uses_of(entries)
   for _, uses in ipairs(all) do
-    if not (uses[1].state.input and list.find(uses, function(use)
-      return use.state.output ~= nil
-    end)) then
-      local lone = "--state: %q of entry %s has lost its partner to --cut_at or --const_input; drop one of the two"
+    if
+      not (
+        uses[1].state.input and list.find(uses, function(use)
+          return use.state.output ~= nil
+        end)
+      )
+    then
+      local lone =
+        "--state: %q of entry %s has lost its partner to --cut_at or --const_input; drop one of the two"
       errors.input(lone, uses[1].port.name, uses[1].entry.face)
     end
     local room = list.slice(uses[1].state.room)

@@ -101,9 +101,8 @@ class Model:
 
     def _refuse_entries(self) -> None:
         if self.entries:
-            raise Error(
-                f"this model has entries; use model.entries[NAME] with one of {_misfits.listed(list(self.entries))}"
-            )
+            names = _misfits.listed(list(self.entries))
+            raise Error(f"this model has entries; use model.entries[NAME] with one of {names}")
 
     def __repr__(self) -> str:
         return f"<ingot.Model {_folder.name_of(self.manifest)} in {self.folder}>"

@@ -8,7 +8,11 @@ import numpy as np
 
 import zoo
 
-GRAPHS = {"encode": "encoder_model.onnx", "start": "decoder_model.onnx", "step": "decoder_with_past_model.onnx"}
+GRAPHS = {
+    "encode": "encoder_model.onnx",
+    "start": "decoder_model.onnx",
+    "step": "decoder_with_past_model.onnx",
+}
 MOST_TOKENS = 448
 
 
@@ -23,7 +27,11 @@ def describe(folder: Path) -> Path:
     entries["start"]["settings"] = {"dim": "decoder_sequence_length=1..224", "last_row": "logits"}
     entries["step"]["settings"] = {"dim": "decoder_sequence_length=1"}
     settings = {
-        "dim": ["batch_size=1", "encoder_sequence_length=1500", f"past_decoder_sequence_length=0..{MOST_TOKENS - 1}"],
+        "dim": [
+            "batch_size=1",
+            "encoder_sequence_length=1500",
+            f"past_decoder_sequence_length=0..{MOST_TOKENS - 1}",
+        ],
         "state": ["last_hidden_state:encoder_hidden_states", "present.*:past_key_values.*"],
     }
     (folder / "whisper.json").write_text(json.dumps({"format": 1, "entries": entries, "settings": settings}))

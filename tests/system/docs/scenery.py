@@ -75,6 +75,20 @@ def decoder() -> onnx.ModelProto:
     return make_model(nodes, inputs, [value("logits", None), value("present.0", None)])
 
 
+def whisper() -> dict[str, onnx.ModelProto]:
+    ids = value("input_ids", ("batch_size", "decoder_sequence_length"))
+    heard = value("encoder_hidden_states", ("batch_size", "encoder_sequence_length"))
+    past = value("past_key_values.0", ("batch_size", "past_decoder_sequence_length"))
+    scoring, outputs = node("Neg", "input_ids", "logits"), [value("logits", None), value("present.0", None)]
+    appending = node("Concat", "past_key_values.0 input_ids", "present.0", axis=1)
+    hearing = node("Neg", "x", "last_hidden_state")
+    return {
+        "encoder_model": make_model([hearing], [value("x", (1, 1500))], [value("last_hidden_state", None)]),
+        "decoder_model": make_model([scoring, node("Abs", "input_ids", "present.0")], [ids, heard], outputs),
+        "decoder_with_past_model": make_model([scoring, appending], [ids, past], outputs),
+    }
+
+
 def models() -> dict[str, onnx.ModelProto]:
     photograph = ("batch", 3, 224, 224)
     return {
@@ -88,6 +102,7 @@ def models() -> dict[str, onnx.ModelProto]:
         "text": encoder("tokens", (1, "length")),
         "kokoro": voice(),
         "smol": decoder(),
+        **whisper(),
         "vad": recurrent("new_state"),
         "silero_vad": recurrent("stateN"),
         "masked": make_model([node("Mul", "tokens mask", "y")], [value("tokens"), value("mask")]),
@@ -121,6 +136,7 @@ def texts() -> dict[str, str]:
         ),
         "model.json": written_out(["fp32", "fast"], weights="checkpoint.safetensors"),
         "resnet50.json": pages.blocks(ROOT / "docs/descriptions.md", "jsonc")[0],
+        "whisper.json": pages.blocks(ROOT / "docs/entries.md", "jsonc")[0],
         "app.c": pages.blocks(ROOT / "docs/embedding.md", "c")[0] + main,
         "ops_info.json": mixlist,
         "lists.json": mixlist,

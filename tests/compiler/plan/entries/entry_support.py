@@ -32,7 +32,9 @@ def scorer() -> ModelProto:
     return make_model(nodes, inputs, [value("scores", None)], constants(a=MIXER.T, b=TABLE.T))
 
 
-def describe(folder: Path, models: dict[str, ModelProto], own_settings: dict | None = None, **members: object) -> Path:
+def describe(
+    folder: Path, models: dict[str, ModelProto], own_settings: dict | None = None, **members: object
+) -> Path:
     entries = {name: save(model, folder, f"{name}.onnx").name for name, model in models.items()}
     for name, settings in (own_settings or {}).items():
         entries[name] = {"graph": entries[name], "settings": settings}

@@ -130,6 +130,19 @@ def test_reproduce_rebuilds_it_and_sees_a_changed_graph(tmp_path):
     assert ingot("build", description, "--fingerprint").stdout not in ("", before)
 
 
+def test_diff_names_the_entry_and_the_report_and_the_depfile_have_all(description, tmp_path):
+    build(description, tmp_path / "a", "--no_compile", "--depfile", tmp_path / "a.d")
+    build(description, tmp_path / "b", "--no_compile", "--dim", "rows=3")
+    assert ingot("diff", tmp_path / "a", tmp_path / "a").returncode == 0
+    changes = json.loads(ingot("diff", tmp_path / "a", tmp_path / "b", "--json").stdout)
+    assert "score2: input x" in [change["name"] for change in changes["interface"]]
+    assert {change["name"].partition(":")[0] for change in changes["interface"]} == {"score2"}
+    assert "score2: scores" in [change["name"] for change in changes["kernels"]]
+    for name in MODELS:
+        assert f"{name}.onnx" in (tmp_path / "a.d").read_text()
+        assert f"<td>{name}<" in (tmp_path / "a" / "report.html").read_text()
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -147,6 +160,8 @@ def test_other_commands_take_one_entry(description, built):
     inspected = json.loads(ingot("inspect", description, "--entry", "embed", "--json").stdout)
     assert [port["name"] for port in inspected["inputs"]] == ["ids"]
     assert ingot("verify", description, "--entry", "score2", "--samples", "1").returncode == 0
+    varied = ["--vary=epilogue=0", "--vary=epilogue=1", "--seconds=0.02"]
+    assert ingot("ab", description, "--entry", "score2", *varied).returncode == 0
     assert_failed(ingot("verify", description, "--build", built), 2, "check each with --entry")
 
 

@@ -7,12 +7,26 @@ from onnx import TensorProto
 import harness
 import ingot as package
 from command_support import build, make_model, node, refusal, value
-from compiler.plan.entries.entry_support import MIXER, TABLE, WIDTH, WORDS, assert_close, constants, describe, reference
+from compiler.plan.entries.entry_support import (
+    MIXER,
+    TABLE,
+    WIDTH,
+    WORDS,
+    assert_close,
+    constants,
+    describe,
+    reference,
+)
 
 HEADS = 2
 IDS = value("ids", ["batch", "new"], TensorProto.INT64)
-MEMORY, CACHE = value("memory", ["batch", 3, WIDTH]), value("past.k", ["batch", HEADS, "past", WIDTH // HEADS])
-WEIGHTS = constants(table=TABLE, mixer=MIXER / 6, split=np.array([0, 0, HEADS, -1]), time=np.array([2]), first=np.array([0]))
+MEMORY, CACHE = (
+    value("memory", ["batch", 3, WIDTH]),
+    value("past.k", ["batch", HEADS, "past", WIDTH // HEADS]),
+)
+WEIGHTS = constants(
+    table=TABLE, mixer=MIXER / 6, split=np.array([0, 0, HEADS, -1]), time=np.array([2]), first=np.array([0])
+)
 NEW_KEYS = [
     node("Gather", "table ids", "rows"),
     node("ReduceMean", "memory", "heard", axes=[1]),
@@ -30,14 +44,23 @@ def graph(nodes, inputs, *outputs):
     return model
 
 
-STEP = graph([*NEW_KEYS, node("Concat", "past.k keys", "present.k", axis=2), TOTAL], [IDS, MEMORY, CACHE], "y", "present.k")
+STEP = graph(
+    [*NEW_KEYS, node("Concat", "past.k keys", "present.k", axis=2), TOTAL],
+    [IDS, MEMORY, CACHE],
+    "y",
+    "present.k",
+)
 MODELS = {
     "encode": graph([node("MatMul", "x mixer", "encoded")], [value("x", ["batch", 3, WIDTH])], "encoded"),
-    "first": graph([*NEW_KEYS, node("Identity", "keys", "present.k"), TOTAL], [IDS, MEMORY], "y", "present.k"),
+    "first": graph(
+        [*NEW_KEYS, node("Identity", "keys", "present.k"), TOTAL], [IDS, MEMORY], "y", "present.k"
+    ),
     "chunk": STEP,
     "step": STEP,
     "total": graph([node("ReduceSum", "past.k time", "y")], [CACHE], "y"),
-    "pick": graph([node("Gather", "past.k places", "y", axis=2)], [CACHE, value("places", [2], TensorProto.INT64)], "y"),
+    "pick": graph(
+        [node("Gather", "past.k places", "y", axis=2)], [CACHE, value("places", [2], TensorProto.INT64)], "y"
+    ),
 }
 SETTINGS = {"dim": ["new=1..4", "past=0..8"], "state": ["encoded:memory", "present.*:past.*"]}
 OWN = {"step": {"dim": "new=1"}}
@@ -73,9 +96,19 @@ class Pair:
 def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("states")
     flags = "--cflags=-O1 -Wall -Wextra -Werror -Wno-misleading-indentation"
-    manifest = build(describe(folder, MODELS, OWN, settings=SETTINGS), folder / "out", "--shared", "--dim", f"batch={request.param}", flags)
+    manifest = build(
+        describe(folder, MODELS, OWN, settings=SETTINGS),
+        folder / "out",
+        "--shared",
+        "--dim",
+        f"batch={request.param}",
+        flags,
+    )
     assert [state.get("in_place") for state in manifest["states"]] == [None, True]
-    assert [(entry["reads"], entry["writes"]) for entry in manifest["entries"][:2]] == [([], ["memory"]), (["memory"], ["past.k"])]
+    assert [(entry["reads"], entry["writes"]) for entry in manifest["entries"][:2]] == [
+        ([], ["memory"]),
+        (["memory"], ["past.k"]),
+    ]
     return folder / "out", 1 if request.param == "1" else 2
 
 
@@ -112,7 +145,10 @@ def test_a_failed_run_and_a_cut_leave_the_state_right(built):
 
 def test_the_binary_hands_states_on_in_files(built, tmp_path):
     folder, batch = built
-    ids, x = RANDOM.integers(0, WORDS, (batch, 1)), RANDOM.standard_normal((batch, 3, WIDTH)).astype(np.float32)
+    ids, x = (
+        RANDOM.integers(0, WORDS, (batch, 1)),
+        RANDOM.standard_normal((batch, 3, WIDTH)).astype(np.float32),
+    )
     np.save(tmp_path / "ids.npy", ids)
     np.save(tmp_path / "x.npy", x)
     for words in (
@@ -131,8 +167,13 @@ def test_the_binary_hands_states_on_in_files(built, tmp_path):
 
 def test_fixed_states_alone_and_narrow(tmp_path):
     models = {name: MODELS[name] for name in ("encode", "first")}
-    path = describe(tmp_path, models, settings={"dim": "new=2", "state": "encoded:memory", "state_type": "FP16"})
-    model, x = package.compile(path, cache=tmp_path / "cache"), RANDOM.standard_normal((1, 3, WIDTH)).astype(np.float32)
+    path = describe(
+        tmp_path, models, settings={"dim": "new=2", "state": "encoded:memory", "state_type": "FP16"}
+    )
+    model, x = (
+        package.compile(path, cache=tmp_path / "cache"),
+        RANDOM.standard_normal((1, 3, WIDTH)).astype(np.float32),
+    )
     (encoded,) = model.entries["encode"].run(None, {"x": x})
     ids = np.array([[5, 7]])
     expected = reference(MODELS["first"], ids=ids, memory=encoded.astype(np.float16).astype(np.float32))
@@ -164,9 +205,17 @@ def test_one_entry_scatters_in_place_into_what_another_replaces(tmp_path):
 
 
 def test_an_entry_alone_keeps_only_its_own_pairs(tmp_path):
-    manifest = build(describe(tmp_path, MODELS, OWN, settings=SETTINGS), tmp_path / "out", "--entry", "step", "--no_compile")
+    manifest = build(
+        describe(tmp_path, MODELS, OWN, settings=SETTINGS),
+        tmp_path / "out",
+        "--entry",
+        "step",
+        "--no_compile",
+    )
     assert [port["name"] for port in manifest["inputs"]] == ["ids", "memory"]
     assert [state["input"] for state in manifest["states"]] == ["past.k"]
+    flags = ["--entry", "encode", "--no_compile", "--state_type", "FP16"]
+    assert "states" not in build(tmp_path / "net.json", tmp_path / "encoder", *flags)
 
 
 @pytest.mark.parametrize(

@@ -30,14 +30,23 @@ HEADS = {
 
 
 def tied_model(head, turned=TABLE.T):
-    nodes = [node("Gather", "table ids", "rows"), node("Flatten", "rows", "flat", axis=2), node("Tanh", "flat", "hidden")]
-    inputs, weights = [value("ids", [1, "length"], TensorProto.INT64)], constants(table=TABLE, turned=turned, copy=TABLE)
+    nodes = [
+        node("Gather", "table ids", "rows"),
+        node("Flatten", "rows", "flat", axis=2),
+        node("Tanh", "flat", "hidden"),
+    ]
+    inputs, weights = (
+        [value("ids", [1, "length"], TensorProto.INT64)],
+        constants(table=TABLE, turned=turned, copy=TABLE),
+    )
     return make_model(nodes + head, inputs, [value("y", None), value("rows", None)], weights)
 
 
 def product(weights, **attributes):
     inputs = [value("x", ["rows", weights.shape[attributes.get("transB", 0)]])]
-    return make_model([node("Gemm", "x w", "y", **attributes)], inputs, [value("y", None)], constants(w=weights))
+    return make_model(
+        [node("Gemm", "x w", "y", **attributes)], inputs, [value("y", None)], constants(w=weights)
+    )
 
 
 def copies(manifest, *arrays):
@@ -57,7 +66,10 @@ def test_a_tied_table_is_stored_once(tmp_path, head, flags):
     model = tied_model(HEADS[head])
     manifest = build(save(model, tmp_path), tmp_path / "out", "--shared", "--no_binary", *flags)
     assert copies(manifest, TABLE) == 1
-    (scores, rows), expected = package.load(tmp_path / "out").run(None, {"ids": IDS}), reference(model, ids=IDS)
+    (scores, rows), expected = (
+        package.load(tmp_path / "out").run(None, {"ids": IDS}),
+        reference(model, ids=IDS),
+    )
     assert_close(scores, expected["y"])
     harness.assert_same_bits(rows, expected["rows"])
 
@@ -70,20 +82,34 @@ def test_a_table_that_differs_in_one_element_is_kept(tmp_path):
 
 
 def test_entries_share_a_table_and_a_transposed_matrix(tmp_path):
-    path = describe(tmp_path, {"embed": embedder(), "score": scorer()}, settings={"dim": ["length=1", "rows=30"]})
+    path = describe(
+        tmp_path, {"embed": embedder(), "score": scorer()}, settings={"dim": ["length=1", "rows=30"]}
+    )
     manifest = build(path, tmp_path / "out", "--no_compile")
     assert manifest["memory"]["weight_bytes"] < 1.2 * (TABLE.nbytes + MIXER.nbytes)
 
 
 @pytest.mark.parametrize("targets", [harness.TARGETS[0], f"{harness.TARGETS[0]},generic"])
 def test_entries_that_no_packing_suits_share_the_plain_weights(tmp_path, targets):
-    models = {"down": product(TABLE), "up": product(TABLE.T), "again": product(TABLE, transB=1), "embed": embedder()}
-    path = describe(tmp_path, models, {"again": {"dim": "rows=1"}}, settings={"dim": ["rows=1..20", "length=6"]})
+    models = {
+        "down": product(TABLE),
+        "up": product(TABLE.T),
+        "again": product(TABLE, transB=1),
+        "embed": embedder(),
+    }
+    path = describe(
+        tmp_path, models, {"again": {"dim": "rows=1"}}, settings={"dim": ["rows=1..20", "length=6"]}
+    )
     manifest = build(path, tmp_path / "out", "--shared", "--no_binary", "--target", targets)
     assert manifest["memory"]["weight_bytes"] < 1.2 * (TABLE.nbytes + MIXER.nbytes)
     entries, results = package.load(tmp_path / "out").entries, {}
     wide, narrow = (RANDOM.standard_normal((13, size)).astype(np.float32) for size in (WORDS, WIDTH))
-    for name, feed in {"down": {"x": wide}, "up": {"x": narrow}, "again": {"x": narrow[:1]}, "embed": {"ids": IDS[0]}}.items():
+    for name, feed in {
+        "down": {"x": wide},
+        "up": {"x": narrow},
+        "again": {"x": narrow[:1]},
+        "embed": {"ids": IDS[0]},
+    }.items():
         (results[name],) = entries[name].run(None, feed)
         assert_close(results[name], *reference(models[name], **feed).values())
     alone = package.compile(tmp_path / "up.onnx", dim="rows=13", cache=tmp_path / "cache")
