@@ -40,8 +40,8 @@ local function run_core_passes(entries)
   local verified, last_of = {}, list.inverse(CORE_NAMES)
   local function examine(name, index)
     for _, entry in ipairs(entries) do
-      local outline = graph.outline(entry.nodes)
-      if index == #CORE_NAMES or not list.equal(outline, verified[entry] or {}) then -- an outline lacks some fields
+      local outline = graph.outline(entry.nodes) -- which does not show every field
+      if index == #CORE_NAMES or not list.equal(outline, verified[entry] or {}) then
         verify(entry, name)
         verified[entry] = outline
       end

@@ -154,7 +154,7 @@ local function describe_entry(face)
   local described = list.changed(summary.interface(face), {
     name = face.module.name,
     macs = count_macs(face.schedule, face.module.main),
-    first_kernel = sequences[1].first_call,
+    first_kernel = face.schedule.sequences[face.module.entries[1]].first_call,
     kernel_count = #list.join(table.unpack(list.field(sequences, "calls"))),
   })
   for side, field in pairs({ input = "reads", output = "writes" }) do

@@ -7,7 +7,7 @@
 ---@field panel_width integer? that its packed weights must have
 ---@field strips SharedStrips? in which its packed weights lie, whatever the width of its panels
 ---@field packs_by_tap boolean? a Winograd convolution reads weights that are packed for a direct one
----@field packs_at_run_time boolean? a product leaves its constant weights as they are, for their other readers
+---@field packs_at_run_time boolean? a product leaves its weights as they are, for their other readers
 ---@field stages_input boolean? a window copies its input into scratch
 ---@field packs_taps boolean? a window's constant weights are packed for each vector of channels
 ---@field tap_lanes integer? the channels in such a vector, if that is a wider target's

@@ -18,7 +18,7 @@ local tensor = require("ir.tensor")
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
 ---@field state_bytes integer of one copy
----@field newer_bytes integer for the notes of which copy is newer: one, or with named entries one for each state
+---@field newer_bytes integer to note the newer copy: once, or with named entries for each state
 ---@field lengths_start integer of those of the state, and a note on them
 ---@field in_place_start integer of the states that have only one copy
 ---@field in_place_bytes integer

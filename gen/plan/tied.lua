@@ -1,4 +1,4 @@
--- Keeps one copy of a constant that is a product's weights and is also read in another way. No bit depends on it.
+-- Keeps one copy of a product's weights that are also read in another way. No bit depends on it.
 local E = require("ir.expr")
 local S = require("ir.size")
 local graph = require("ir.graph")
@@ -83,7 +83,7 @@ end
 
 ---@param module Module
 ---@param kernel_of fun(node: Node): Kernel
----@return table<Node, Node> for each that looks up rows in a product's weights, one that reads those as packed
+---@return table<Node, Node> for each lookup in a product's weights, one that reads those as packed
 function tied.lookups(module, kernel_of)
   local changed = {}
   for _, use in ipairs(matrices.uses(module)) do

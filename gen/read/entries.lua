@@ -89,7 +89,7 @@ local function read_all(settings)
   return all
 end
 
----The pairs are of all the entries' names. Each entry takes those that it has both sides of, as a model would.
+---The pairs are of all the entries' names. Each takes those that it has both sides of, as a model would.
 ---@param all ReadEntry[]
 ---@param settings Settings
 ---@return StatePair[]

@@ -126,7 +126,7 @@ local function apply_settings(read, settings)
 end
 
 ---@param settings Settings
----@return ReadGraph sorted, and with no setting applied
+---@return ReadGraph # sorted, and with no setting applied
 function model.read(settings)
   local read = read_graph(settings)
   read.reads = errors.within(errors.plain(read.path), order.sort, read.graph)

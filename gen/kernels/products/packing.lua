@@ -20,7 +20,7 @@ local packing = {}
 ---@type table<Tensor, table<string, Tensor>>
 local packed_forms = setmetatable({}, { __mode = "k" })
 
----@type table<Tensor, { weights: View, pack: fun(weights: View): View, width: integer? }>
+---@type table<Tensor, { weights: View, width: integer?, pack: fun(weights: View): View }>
 local recipes = setmetatable({}, { __mode = "k" })
 
 ---@param packed Tensor

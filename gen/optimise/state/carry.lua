@@ -32,13 +32,10 @@ end
 local function new_state(input, output, number)
   if not output and input and misfit(input.view.shape, input.view.shape) then
     errors.input("--state: an axis of input %q is a formula; give it a range of its own", input.name)
-  elseif not (input and output) then
-    return {
-      input = input,
-      output = output,
-      number = number,
-      room = S.bounds(assert(input or output).view.shape),
-    }
+  end
+  if not input or not output then
+    local room = S.bounds(assert(input or output).view.shape)
+    return { input = input, output = output, number = number, room = room }
   end
   local from, to = output.view, input.view
   local cause, remedy = misfit(to.shape, from.shape)

@@ -57,7 +57,7 @@ local function check_shape(first, other)
   end
 end
 
----Each length takes the number of the state and the axis that first has it. Readers decide which axes share one.
+---A length is named after the first state and axis that have it. Readers decide which axes share one.
 ---@param entries Entry[]
 ---@return table<string, string> the length of each such axis
 local function name_lengths(entries)
@@ -108,14 +108,15 @@ local function add_written_lengths(entry, name_of)
         table.insert(entry.lengths, { name = name, next = size, follows_input = given[size] ~= nil })
       elseif length and not state.input and length.next ~= size then
         local unlike =
-          "--state: entry %s gives output %q the size %s, but another state of that length %s; make them equal"
+          "--state: entry %s gives output %q the size %s, but another state of that length %s; "
+          .. "make them equal"
         errors.input(unlike, entry.face, state.output.name, size, length.next)
       end
     end
   end
 end
 
----A length may change only with all the states that have it. Otherwise it is one that a stream keeps, as a batch.
+---A length may change only with all the states that have it. Otherwise a stream keeps it, as a batch.
 ---@param entry Entry
 ---@param name_of table<string, string>
 ---@param all StateUse[][]
@@ -128,11 +129,11 @@ local function check_changes(entry, name_of, all)
       if length and not is_written and not (length.symbol and length.next == S.of(length.symbol)) then
         local symbol = S.atom(length.next)
         if length.symbol or not (length.follows_input and symbol and symbol.op == "symbol") then
-          local partial = "--state: entry %s changes the dimension %q, but does not write %q, which has it too; "
-            .. "give that input a range of its own with --input_shape"
+          local partial = "--state: entry %s changes the dimension %q, but does not write %q, "
+            .. "which has it too; give that input a range of its own with --input_shape"
           errors.input(partial, entry.face, assert(S.atom(size)).name, port.name)
         end
-        length.symbol, length.is_given = symbol, true
+        length.symbol, length.is_given = assert(symbol), true
       end
     end
   end
@@ -144,7 +145,8 @@ function share.sizes(entries)
   for _, uses in ipairs(all) do
     if
       not (
-        uses[1].state.input and list.find(uses, function(use)
+        uses[1].state.input
+        and list.find(uses, function(use)
           return use.state.output ~= nil
         end)
       )
