@@ -6,6 +6,7 @@ local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dtypes = require("ir.dtypes")
+local index = require("kernels.text.index")
 local integers = require("base.integers")
 local is_masked = require("kernels.attention.masks")
 local list = require("base.list")
@@ -15,6 +16,8 @@ local spell = require("kernels.text.spell")
 -- Enough rows to repay the transposing of the keys, unless their scores would take more floats than this.
 local MOST_ROWS, MOST_SCORES = 48, 1 << 20
 local TILE_HEIGHTS, MOST_VECTORS, WIDEST_PANEL = { 6, 3, 2, 1 }, 8, 64
+-- The sums of up to this many heads fit in registers beside a square of keys.
+local LARGEST_DIRECT_GROUP = 8
 local FEWEST_SEARCHED_ROWS, PARTIALS, SOFTMAX_COST = 12, 16, 16
 
 ---The queries, the keys or the values, as the templates see them.
@@ -60,7 +63,7 @@ local function multiplier(kernel, columns, dtype, stored)
     while columns % (vectors * target.lanes) ~= 0 do
       vectors = vectors - 1
     end
-    return { height = height, vectors = vectors }
+    return { height = height, vectors = vectors, lines = integers.ceil_div(vectors * target.lanes * bytes, 64) }
   end)
   return kernel:define(name, "attention/multiply", {
     helper = name,
@@ -85,9 +88,14 @@ local function add_products(plan, kernel)
       and spell.vector_load("from", node.keys.dtype, key.pitch, "lanes", target)
     or key.load
   plan.keys_have_gaps = key.pitch ~= key.size
+  plan.transposes, plan.lead = not plan.keys_lie_along, math.max(plan.panel // 2, target.lanes)
+  local is_one_query = plan.group <= math.min(LARGEST_DIRECT_GROUP, plan.most_rows) and S.equal(plan.all_rows, plan.group)
+  plan.has_one_query, plan.has_many_queries = is_one_query ~= false, is_one_query ~= true
+  plan.is_one_query = S.is_symbolic(is_one_query) and index.less(plan.all_rows, plan.group + 1) or is_one_query
+  plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows) or not is_one_query
   plan.key_scale = node.key_scale and c.literal("float32", node.key_scale) or false
   plan.stages_values = value.step ~= 1 or plan.wide ~= value.size
-  plan.multiply_keys = multiplier(kernel, plan.panel, "float32", node.keys)
+  plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", node.keys)
   plan.multiply_values =
     multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
   local may_search = plan.most_rows >= FEWEST_SEARCHED_ROWS and key.step == 1 and value.step == 1

@@ -80,6 +80,15 @@ def test_every_form_has_the_bits_of_its_nodes(target, tmp_path):
     assert (count_fused(program), count_fused(apart)) == (len(g.outputs), 0)
 
 
+@pytest.mark.parametrize("queries", [1, 13])
+def test_fixed_shapes(queries, tmp_path):
+    g = Ranged(23, batch=(1, 1), queries=(queries, queries), keys=(9, 9))
+    plain(g, 1, 1, 24, 24)
+    plain(g, 1, 11, 8, 16)
+    apart = g.build(tmp_path, APART, sanitizers="")
+    assert count_fused(g.check(tmp_path, [g.sizes], same_as=[apart])) == 2
+
+
 def test_special_values_spread_as_in_the_nodes(tmp_path):
     """Also from behind the mask, and in rows that it hides wholly."""
     g = Ranged(23, batch=(1, 1), queries=(1, 40), keys=(1, 90))
