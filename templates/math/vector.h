@@ -51,6 +51,14 @@ static inline vf vf_exp(vf x) {
     return vf_mul(vf_fma(parts.tail, first, first), vf_select(vf_lt(x, vf_set(-104)), vf_set(0), second));
 }
 
+/* The bits of vf_exp for x up to 0, and sooner where no lane comes near the denormals. */
+static inline vf vf_exp_of_negative(vf x) {
+    if (vm_any(vm_xor(vf_le(vf_set(-86), x), vm_set(true)))) return vf_exp(x);
+    const exp_parts parts = vf_exp_parts(x);
+    const vf scale = vf_shift_left(parts.offset_n, 23);
+    return vf_fma(parts.tail, scale, scale);
+}
+
 /* e^x - 1, for x between -87 and 88. */
 static inline vf vf_expm1_bounded(vf x) {
     const exp_parts parts = vf_exp_parts(x);

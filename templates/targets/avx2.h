@@ -247,6 +247,23 @@ static inline vf vf_zip_high(vf a, vf b) {
     return INTRINSIC(_mm256_permute2f128_ps(low, high, 0x31), vperm2f128_ps256(low, high, 0x31));
 }
 
+/* Only the first round crosses the halves, which is slow. Each four vectors then get two perfect shuffles. */
+static ALWAYS_INLINE void vf_transpose(vf square[LANES]) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        const vf a = square[i], b = square[i + 4];
+        square[i] = INTRINSIC(_mm256_permute2f128_ps(a, b, 0x20), vperm2f128_ps256(a, b, 0x20));
+        square[i + 4] = INTRINSIC(_mm256_permute2f128_ps(a, b, 0x31), vperm2f128_ps256(a, b, 0x31));
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        vf *const four = square + i % 2 * 4;
+        const vf a = four[0], b = four[1], c = four[2], d = four[3];
+        four[0] = unpacked_low(a, c), four[1] = unpacked_high(a, c);
+        four[2] = unpacked_low(b, d), four[3] = unpacked_high(b, d);
+    }
+}
+
 static inline vi vi_bits(vf x) { return (vi)x; }
 static inline vf vf_from_bits(vi x) { return (vf)x; }
 static inline vf vf_from_int(vi x) { return INTRINSIC(_mm256_cvtepi32_ps((__m256i)x), cvtdq2ps256(x)); }

@@ -15,6 +15,8 @@ local spell = require("kernels.text.spell")
 
 -- Enough rows to repay the transposing of the keys, unless their scores would take more floats than this.
 local MOST_ROWS, MOST_SCORES = 48, 1 << 20
+-- A long sequence takes twice as many, and still has tasks for every thread.
+local LONG_SEQUENCE = 16 * MOST_ROWS
 local TILE_HEIGHTS, MOST_VECTORS, WIDEST_PANEL = { 6, 3, 2, 1 }, 8, 64
 -- The sums of up to this many heads fit in registers beside a square of keys.
 local LARGEST_DIRECT_GROUP = 8
@@ -140,7 +142,8 @@ return function(node, _, target)
   local panel = math.min(WIDEST_PANEL, MOST_VECTORS * target.lanes)
   local round = math.max(panel, PARTIALS)
   local longest, all_rows = integers.round_up(S.high(keys), round) + PARTIALS, group * queries
-  local rows = math.min(S.high(all_rows), MOST_ROWS, math.max(MOST_SCORES // longest, TILE_HEIGHTS[1]))
+  local most_rows = S.low(all_rows) >= LONG_SEQUENCE and 2 * MOST_ROWS or MOST_ROWS
+  local rows = math.min(S.high(all_rows), most_rows, math.max(MOST_SCORES // longest, TILE_HEIGHTS[1]))
   local matrices = list.slice(node.shape, 1, rank - 3)
   local of_matrix, matrix_type = loops.rows(node.shape, list.range(1, rank - 3), "matrix")
   local of_row = list.join(
