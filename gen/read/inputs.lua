@@ -11,6 +11,7 @@ local shapes = require("read.shapes")
 local states = require("read.states")
 local tensor_files = require("read.tensor_files")
 local tensors = require("read.onnx.tensors")
+local totals = require("read.totals")
 local values = require("read.onnx.values")
 local wording = require("base.wording")
 
@@ -83,10 +84,9 @@ function inputs.apply(graph, declared, defaulted, settings)
     return not values.is_fixed(input)
   end)
   local state_pairs = states.pairs(graph, settings.state)
-  local totals = states.totals(graph, state_pairs)
-  local grows = states.growing(graph, state_pairs)
+  local all_totals, grows = totals.of(graph, state_pairs), totals.growing(graph, state_pairs)
   local fixer = assign_shapes(declared, entries, settings)
-  fixer:follow_totals(totals, declared)
+  fixer:follow_totals(all_totals, declared)
 
   local is_used, to_fix = {}, {}
   for _, input in ipairs(graph.inputs) do
@@ -110,7 +110,7 @@ function inputs.apply(graph, declared, defaulted, settings)
 
   local problems, sizing = fixer:finish(to_fix)
   graph.sizing, sizing.flexible = sizing, list.names(flexible)
-  sizing.totals, sizing.grows = totals, grows
+  sizing.totals, sizing.grows = all_totals, grows
   for _, frozen in ipairs(all_frozen) do
     local input, file = frozen.input, frozen.file
     if values.is_fixed(input) and not S.are_fixed(input.shape) then

@@ -136,7 +136,8 @@ function ShapeFixer:follow_totals(totals, inputs)
   for _, total in ipairs(totals) do
     local past, given = known[total.past], known[total.name]
     local new = type(total.new) == "string" and known[total.new] or math.type(total.new) and total.new
-    local is_settled = math.type(given) or not given and formulas.value(total.name, known)
+    local named = not given and formulas.value(total.name, known)
+    local is_settled = math.type(given) or given and total.is_guess or named and not total.is_misnamed
     if S.is_symbolic(past) and new and not is_settled then
       self.chosen[total.name] = past + new
       for _, input in ipairs(given and inputs or {}) do
@@ -147,6 +148,8 @@ function ShapeFixer:follow_totals(totals, inputs)
       end
       if given then
         errors.notice("with --state, the dimension %q is %s, and needs no range", total.name, past + new)
+      elseif total.is_guess or named and named ~= past + new then
+        errors.notice("with --state, the dimension %q is taken as %s", total.name, past + new)
       end
     end
   end
