@@ -100,7 +100,7 @@ end
 ---@param shorten Shortener
 ---@return Edit?
 local function without_other_rows(uses, subject, length, shorten)
-  local edit, written = {}, 0 ---@type Edit, Size
+  local edit, written = {}, {} ---@type Edit, table<Node[], Size>
   for reader in pairs(uses.readers[subject].nodes) do
     edit[reader] = { shortened(reader, subject, shorten) }
     if not edit[reader][1] then
@@ -118,9 +118,23 @@ local function without_other_rows(uses, subject, length, shorten)
     if not edit[writer][1] then
       return nil
     end
-    written = written + edit[writer][1].output:count()
+    written[uses.block[writer]] = (written[uses.block[writer]] or 0) + edit[writer][1].output:count()
   end
-  return written * length == subject.size and edit or nil
+  -- Each branch of an If writes the whole of its result.
+  for _, count in pairs(written) do
+    if count * length ~= subject.size then
+      return nil
+    end
+  end
+  return edit
+end
+
+---@param nodes Node[]
+---@return Node[] with the nodes of each branch in its place
+local function through_branches(nodes)
+  return list.flat_map(nodes, function(node)
+    return node.kind == "branch" and through_branches(list.join(node.body, node.otherwise)) or { node }
+  end)
 end
 
 ---@param entry Entry
@@ -132,7 +146,7 @@ return function(entry)
     return
   end
   local uses = Uses.of(entry)
-  for _, first_form in ipairs(list.reversed(entry.nodes)) do
+  for _, first_form in ipairs(list.reversed(through_branches(entry.nodes))) do
     for _, length in ipairs(lengths) do
       local node = uses:latest_form(first_form)
       local subject = node and node.output and node.output.tensor

@@ -8,9 +8,9 @@ local source_graph = require("ir.source")
 -- Enough for casts, and for a Where that clears NaNs.
 local MOST_STEPS = 4
 
----@param graph SourceGraph changed in place, with its subgraphs
-return function(graph)
-  local nodes, makers = source_graph.flatten(graph.nodes), {}
+---@param nodes SourceNode[] of one graph, since two branches may use the same names
+local function mark(nodes)
+  local makers = {}
   for _, node in ipairs(nodes) do
     makers[node.outputs[1] or ""] = node.outputs[1] ~= "" and node or nil
   end
@@ -36,5 +36,13 @@ return function(graph)
       softmax.sums_keys = true
     end
     node.sums_keys = node.sums_keys or (softmax or registry.of(node).class == "attention") and true or nil
+  end
+end
+
+---@param graph SourceGraph changed in place, with its subgraphs
+return function(graph)
+  local _, subgraphs = source_graph.flatten(graph.nodes)
+  for _, each in ipairs(list.join({ graph }, subgraphs)) do
+    mark(each.nodes)
   end
 end

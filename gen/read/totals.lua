@@ -46,10 +46,10 @@ end
 ---Merging a graph for the prompt with one for later tokens gives the mask's length a name of its own.
 ---@param source SourceGraph
 ---@param others SourceValue[] its inputs that are no states
----@return string?
+---@return any name
 local function lone_mask_length(source, others)
   return list.collect(others, function(input)
-    local length = input.name:lower():find("mask") and input.shape and input.shape[2]
+    local length = input.name:lower():find("mask") and input.shape and input.shape[2] ---@type any
     local is_lone = type(length) == "string" and #input.shape == 2 and #having(source.inputs, length) == 1
     return is_lone and formulas.parts(length)[1] == length and length or nil
   end)[1]
@@ -61,7 +61,8 @@ end
 ---@param found StatePair[]
 ---@return Total[]
 function totals.of(source, found)
-  local others, past_of, own = list.without(source.inputs, list.field(found, "input")), {}, { "" }
+  local others, past_of = list.without(source.inputs, list.field(found, "input")), {}
+  local own = { "" } ---@type any[]
   for _, pair in ipairs(found) do
     for axis, past in ipairs(pair.input.shape or {}) do
       local total = (pair.output.shape or {})[axis]
@@ -95,14 +96,14 @@ function totals.of(source, found)
     local new = #named == 1 and named[1] or beside and beside.shape[axis]
     local are_tokens = beside and beside.shape[axis] == new and beside.dtype and beside.dtype:find("int")
     return new
-      and (are_tokens or name ~= guess)
-      and {
-        name = name,
-        past = past_of[name],
-        new = new,
-        is_guess = name == guess,
-        is_misnamed = are_tokens and not list.index_of(formulas.parts(name), new),
-      }
+        and (are_tokens or name ~= guess)
+        and {
+          name = name,
+          past = past_of[name],
+          new = new,
+          is_guess = name == guess,
+          is_misnamed = are_tokens and not list.index_of(formulas.parts(name --[[@as string]]), new),
+        }
       or nil
   end)
 end

@@ -9,6 +9,7 @@ local copies = require("optimise.state.copies")
 local graph = require("ir.graph")
 local list = require("base.list")
 local place = require("optimise.fusion.place")
+local restarts = require("optimise.state.restarts")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
 
@@ -17,12 +18,13 @@ local view = require("ir.view")
 
 ---@class Appending
 ---@field uses Uses
----@field nodes Node[] the entry's own
+---@field nodes Node[] the entry's own, or those of the branch that appends
 ---@field input Tensor
 ---@field carries table<Tensor, boolean>
 ---@field homes table<Tensor, Home>
 ---@field housed Tensor[] those that have one
 ---@field edit Edit
+---@field elsewhere Node[] that write the same result in a branch that does not append
 ---@field kept Size how many old elements stay where they are
 ---@field added Size how many new ones are written
 local Appending = {}
@@ -73,7 +75,7 @@ function Appending:trace(subject)
   if subject.is_variable and not subject.drops_padding then
     return false
   end
-  for _, writer in ipairs(copies.writers(self.uses, subject)) do
+  for _, writer in ipairs(list.without(copies.writers(self.uses, subject), self.elsewhere)) do
     local target, read = at_home(writer.output, self.homes[subject]), graph.copied(writer)
     local old = read and self:in_old_state(read, subject.dtype)
     if not target or writer.kind ~= "map" then
@@ -133,10 +135,10 @@ function Appending:move_all()
   return true
 end
 
----@param state State
+---@param before Size[]
+---@param after Size[]
 ---@return boolean whether at most one axis changes, and that never shrinks
-local function may_grow(state)
-  local before, after = state.input.view.shape, state.output.view.shape
+local function may_grow(before, after)
   local changing = list.filter(list.range(1, #before), function(axis)
     return before[axis] ~= after[axis]
   end)
@@ -157,21 +159,33 @@ end
 ---@param entry Entry
 ---@param uses Uses
 ---@param state State
+---@return Restart? that is still to be finished
 local function append(entry, uses, state)
-  local old, new = in_room(state.input, state.room), in_room(state.output, state.room)
-  local self = setmetatable({ uses = uses, nodes = entry.nodes, input = state.input.view.tensor }, Appending)
-  self.carries, self.homes, self.housed = copies.carriers(uses, state), {}, {}
-  self.edit, self.kept, self.added = {}, 0, 0
-  self:house(state.input.view, old)
-  self:house(state.output.view, old:count() == new:count() and old or new)
-  local is_appended = self:trace(state.output.view.tensor)
-    and self.kept == old:count()
-    and self.kept + self.added == new:count()
-  if is_appended and self:move_all() then
-    uses:edit(self.edit)
-    new.tensor.is_overwritten = list.find_by(self.housed, "drops_padding", true) and true
-    state.input.view, state.output.view, state.is_in_place = old, new, true
+  local carries, before = copies.carriers(uses, state), state.input.view.shape
+  local restart = not list.equal(before, state.output.view.shape)
+    and restarts.find(entry, uses, state, carries)
+  local result = restart and restart.growing.output or state.output.view
+  if not may_grow(before, result.shape) then
+    return nil
   end
+  local old, new = in_room(state.input, state.room), in_room(state.output, state.room)
+  local grown = view.new(new.tensor, result.shape, new.strides, 0)
+  local self = setmetatable({ uses = uses, input = state.input.view.tensor, carries = carries }, Appending)
+  self.nodes = restart and uses.block[restart.growing] or entry.nodes
+  self.elsewhere = restart and { restart.fresh } or {}
+  self.homes, self.housed, self.edit, self.kept, self.added = {}, {}, restart and restart.edit or {}, 0, 0
+  self:house(state.input.view, old)
+  self:house(result, old:count() == grown:count() and old or grown)
+  local is_appended = self:trace(result.tensor)
+    and self.kept == old:count()
+    and self.kept + self.added == grown:count()
+  if not (is_appended and self:move_all()) then
+    return nil
+  end
+  uses:edit(self.edit)
+  new.tensor.is_overwritten = (restart or list.find_by(self.housed, "drops_padding", true)) and true
+  state.input.view, state.output.view, state.is_in_place = old, new, true
+  return restart or nil
 end
 
 local appending = {}
@@ -201,13 +215,14 @@ function appending.pass(entry)
   if not entry.states[1] then
     return
   end
-  local uses = Uses.of(entry)
+  local uses, unfinished = Uses.of(entry), {}
   for _, state in ipairs(entry.states) do
-    if state.input and state.output and may_grow(state) and S.high(state.input.view:count()) > 0 then
-      append(entry, uses, state)
+    if state.input and state.output and S.high(state.input.view:count()) > 0 then
+      unfinished[#unfinished + 1] = append(entry, uses, state)
     end
   end
   uses:write_back()
+  restarts.finish(entry, unfinished)
 end
 
 return appending
