@@ -133,7 +133,9 @@ function heads.rotated(b, node, input, cos_cache, sin_cache, positions)
     local function halves(whole)
       return whole:slice(4, 0, rotated):split_axis(4, { 2, shape[3] })
     end
-    local signs = b:constant(dtypes[x.dtype].compute, { 2, 1 }, { -1, 1 })
+    local key = "signs of halves in " .. dtypes[x.dtype].compute
+    local signs = b.facts[key] or b:constant(dtypes[x.dtype].compute, { 2, 1 }, { -1, 1 })
+    b.facts[key] = signs
     local turned = cos:insert_axis(4) * halves(x) + sin:insert_axis(4) * halves(x):reverse(4) * signs
     return b:commit(result, { b.assignment(halves(y), turned), rest })
   end

@@ -65,7 +65,11 @@ local function multiplier(kernel, columns, dtype, stored)
     while columns % (vectors * target.lanes) ~= 0 do
       vectors = vectors - 1
     end
-    return { height = height, vectors = vectors, lines = integers.ceil_div(vectors * target.lanes * bytes, 64) }
+    return {
+      height = height,
+      vectors = vectors,
+      lines = integers.ceil_div(vectors * target.lanes * bytes, 64),
+    }
   end)
   return kernel:define(name, "attention/multiply", {
     helper = name,
@@ -91,10 +95,13 @@ local function add_products(plan, kernel)
     or key.load
   plan.keys_have_gaps = key.pitch ~= key.size
   plan.transposes, plan.lead = not plan.keys_lie_along, math.max(plan.panel // 2, target.lanes)
-  local is_one_query = plan.group <= math.min(LARGEST_DIRECT_GROUP, plan.most_rows) and S.equal(plan.all_rows, plan.group)
+  local is_one_query = plan.group <= math.min(LARGEST_DIRECT_GROUP, plan.most_rows)
+    and S.equal(plan.all_rows, plan.group)
   plan.has_one_query, plan.has_many_queries = is_one_query ~= false, is_one_query ~= true
-  plan.is_one_query = S.is_symbolic(is_one_query) and index.less(plan.all_rows, plan.group + 1) or is_one_query
-  plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows) or not is_one_query
+  plan.is_one_query = S.is_symbolic(is_one_query) and index.less(plan.all_rows, plan.group + 1)
+    or is_one_query
+  plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows)
+    or not is_one_query
   plan.key_scale = node.key_scale and c.literal("float32", node.key_scale) or false
   plan.stages_values = value.step ~= 1 or plan.wide ~= value.size
   plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", node.keys)

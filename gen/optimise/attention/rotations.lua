@@ -32,9 +32,10 @@ end
 ---Concat(-x2, x1) becomes the halves in the other order, times their signs.
 ---@param second Node
 ---@param uses Uses
+---@param signs View [2, 1]
 ---@return Node? replacement
 ---@return Node? ... absorbed
-local function swapped_halves(second, uses)
+local function swapped_halves(second, uses, signs)
   local first, written = uses:neighbour(second, -1), second.output.tensor
   local negated = first and graph.copied(second) and graph.copied(first)
   local output = negated and paired(first.output, second.output)
@@ -48,11 +49,18 @@ local function swapped_halves(second, uses)
   if not (negation and partners) then
     return nil
   end
-  local signs = Builder.new():constant("float32", { 2, 1 }, { -1, 1 }):broadcast(output.shape)
-  return list.changed(second, { output = output, expr = partners * signs }), first, negation
+  return list.changed(second, { output = output, expr = partners * signs:broadcast(output.shape) }),
+    first,
+    negation
 end
 
-rotations.halves = rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, swapped_halves)
+---@param entry Entry
+function rotations.halves(entry)
+  local signs = Builder.new():constant("float32", { 2, 1 }, { -1, 1 })
+  rewrite.pass({ name = "fuse_concat", exact = true, kinds = { "map" } }, function(second, uses)
+    return swapped_halves(second, uses, signs)
+  end)(entry)
+end
 
 ---The table of angles comes transposed from its product. Each map that repeats it for every head gets a copy
 ---in its own order, and those copies are then all one.

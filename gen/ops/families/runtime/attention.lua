@@ -183,8 +183,8 @@ end
 ---@param new Size
 ---@param counts KeyCounts
 local function drop_padding(b, caches, new, counts)
+  local cache_of = cache_maker(b, caches[1].shape[3], new, counts.kept, caches[1].shape[3])
   local body = b:block(function()
-    local cache_of = cache_maker(b, caches[1].shape[3], new, counts.kept, caches[1].shape[3])
     for _, joined in ipairs(caches) do
       b:assign(joined, cache_of(b:copy(joined)))
       joined.tensor.is_variable, joined.tensor.drops_padding = true, true
