@@ -37,6 +37,8 @@ NAMES = (
 OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro", "hub_piper")
 # These have a cache of keys and values, and their tokeniser's files.
 DECODER_NAMES = ("smol", "smol_genai_fp32", "smol_genai_int4", "smol_gguf", "distilgpt2_with_past", "whisper")
+# Each has a folder for every family of decoders, from that environment.
+FAMILY_SETS = {"tiny_decoders": "decoders", "old_tiny_decoders": "old_decoders"}
 
 
 class Unavailable(Exception):
@@ -58,6 +60,9 @@ def fetch(name: str) -> Path:
         return _cached(name, ["-m", "zoo.open_exports", name], [*sources, SUPPORT / "zoo/open_exports.py"])
     if name in DECODER_NAMES:
         return _cached(name, ["-m", "zoo.decoders", name], [SUPPORT / "zoo/decoders.py"], "decoders")
+    if name in FAMILY_SETS:
+        script = SUPPORT / "zoo/tiny_decoders.py"
+        return _cached(name, ["-m", "zoo.tiny_decoders", name], [script], FAMILY_SETS[name])
     if name not in NAMES:
         raise ValueError(f"the zoo has no network {name!r}; it has {', '.join(NAMES)}")
     return _cached(name, ["-m", "zoo.exporters", name], sources)
