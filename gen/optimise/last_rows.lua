@@ -148,8 +148,8 @@ return function(entry)
   local uses = Uses.of(entry)
   for _, first_form in ipairs(list.reversed(through_branches(entry.nodes))) do
     for _, length in ipairs(lengths) do
-      local node = uses:latest_form(first_form)
-      local subject = node and node.output and node.output.tensor
+      local node = uses:latest_form(first_form) --[[@as Node]]
+      local subject = node and node.output and node.output.tensor --[[@as Tensor]]
       local is_plain = subject
         and subject.role == "temporary"
         and not subject.is_variable

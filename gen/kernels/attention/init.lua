@@ -178,7 +178,7 @@ return function(node, _, target)
     { "sums", rows, plan.wide, "of the weighted values" },
     { "scores", rows, longest, "which become the weights" },
   }) do
-    local name, height, length = table.unpack(region)
+    local name, height, length = table.unpack(region) ---@type any, any, any
     plan[name] =
       kernel:scratch(4 * height * length, name, ("float32 [%d][%d], %s"):format(table.unpack(region, 2)))
   end

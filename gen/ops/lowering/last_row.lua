@@ -48,5 +48,5 @@ return function(b, output, whole, inputs)
   elseif has_rows ~= true then
     b:require(has_rows, nil, "an output of --last_row has no rows")
   end
-  return whole:slice(axis, length - 1, 1), length
+  return whole:slice(assert(axis), length - 1, 1), length
 end

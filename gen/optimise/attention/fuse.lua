@@ -83,7 +83,7 @@ local function before_copies(source, may_scale, block, uses)
     local output = view.dense(tensor.new("temporary", "", "float32", source:count()), source.shape)
     local reader = { kind = "map", output = output, expr = E.load(source) }
     local joined = copy and copy.kind == "map" and compose.as_prologue(copy, reader, E.cast)
-    local read, factor = joined and joined.expr, nil
+    local read, factor = joined and joined.expr, nil ---@type any, number?
     if read and read.op == "mul" and may_scale and not scale then
       local place = read.args[1].value and 1 or 2
       read, factor = read.args[place].value and read.args[3 - place], read.args[place].value
@@ -114,8 +114,8 @@ local function matrices_of(keys, values)
   local matrices = leading(#leading(keys) < #leading(values) and values or keys)
   local is_group = math.type(matrices[#matrices])
     and list.all({ keys, values }, function(source)
-      source = over_matrices(source, matrices)
-      return source and source.strides[#matrices] == 0
+      local shaped = over_matrices(source, matrices)
+      return shaped and shaped.strides[#matrices] == 0
     end)
   matrices = is_group and matrices or list.join(matrices, { 1 })
   return #matrices == 1 and { 1, matrices[1] } or matrices
@@ -200,7 +200,8 @@ local function fused(last, uses, entry)
   local keys, key_scale, key_copies = before_copies(first.weights, true, block, uses)
   local values, _, value_copies = before_copies(last.weights, false, block, uses)
   local matrices, scores = matrices_of(keys, values), list.slice(first.output.shape, #first.output.shape - 1)
-  local shape, node = list.join(matrices, scores), { kind = "attention", origin = last.origin }
+  local shape = list.join(matrices, scores)
+  local node = { kind = "attention", origin = last.origin } ---@type any
   for field, source in pairs({ input = first.input, keys = keys, values = values, output = last.output }) do
     node[field] = over_matrices(source, matrices)
     if not node[field] or dtypes[source.dtype].compute ~= "float32" then

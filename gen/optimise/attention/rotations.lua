@@ -11,7 +11,7 @@ local rotations = {}
 
 ---@param near View
 ---@param far View
----@return View? both, along a new axis before their last, if they are one slice at two offsets
+---@return View? both along a new axis before their last, if they are one slice at two offsets
 local function paired(near, far)
   local rank = #near.shape
   local are_alike = near.tensor == far.tensor
@@ -43,7 +43,7 @@ local function swapped_halves(second, uses, signs)
     return nil
   end
   local negation = uses.writers[written].count == 2 and uses:private_producer(negated.tensor, first)
-  local value = negation and negation.output:key() == negated:key() and negation.expr
+  local value = negation and negation.output:key() == negated:key() and negation.expr ---@type any
   local half = value and value.op == "neg" and value.args[1].op == "load" and value.args[1].view
   local partners = half and negated.dtype == "float32" and paired(half, second.expr.view)
   if not (negation and partners) then
