@@ -102,7 +102,7 @@ end
 ---@field states StateSummary[]?
 ---@field gears GearSummary[]?
 ---@field ranges RangeSummary[]?
----@field lengths {name: string, low: integer, high: integer}[]? the sizes that the states have
+---@field lengths {name: string, low: integer, high: integer, which: integer?}[]? of the states
 
 ---@param program Program
 ---@return InterfaceSummary
@@ -118,7 +118,8 @@ function summary.interface(program)
   return {
     ranges = names.ranges[1] and list.map(names.ranges, range),
     lengths = names.lengths[1] and list.map(names.lengths, function(length)
-      return { name = length.symbol.name, low = length.symbol.low, high = length.symbol.high }
+      local symbol, which = length.symbol, program.whole and length.index
+      return { name = symbol.name, low = symbol.low, high = symbol.high, which = which }
     end),
     inputs = list.map(program.module.inputs, port),
     outputs = list.map(program.module.outputs, port),

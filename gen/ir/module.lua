@@ -175,25 +175,40 @@ local function largest_ports(entries, role)
   end)
 end
 
+---Entries may give one name to lengths that have nothing to do with each other.
+---@param lengths Length[] of the module
+---@param length Length of an entry
+---@return Length its copy there
+local function add_length(lengths, length)
+  local symbol, taken, count = length.symbol, list.inverse(list.names(list.field(lengths, "symbol"))), 1
+  local name = symbol.name
+  while taken[name] do
+    count = count + 1
+    name = symbol.name .. "_" .. count
+  end
+  lengths[#lengths + 1] = list.changed(length, { symbol = S.atom(S.symbol(name, symbol.low, symbol.high)) })
+  return lengths[#lengths]
+end
+
 ---Each state takes its ports from its first reader and its first writer, and each length its first symbol.
 ---@private
 function Module:join_states()
   local all = list.flat_map(self.entries, function(entry)
     return entry.states
   end)
-  local lengths, joined_symbol = {}, {}
+  local lengths, joined_symbol, changes = {}, {}, {}
   for _, entry in ipairs(self.entries) do
     for _, length in ipairs(entry.lengths) do
       if length.symbol and length.follows_input == nil then
-        local first = list.named(lengths, length.name) or list.changed(length, {})
-        lengths = list.unique(list.join(lengths, { first }))
+        local first = list.named(lengths, length.name) or add_length(lengths, length)
+        changes[first] = changes[first] or length.next ~= S.of(length.symbol)
         first.is_given = first.is_given or length.is_given
         joined_symbol[length.symbol] = S.of(first.symbol)
       end
     end
   end
   self.lengths = list.sorted(lengths, function(length)
-    return length.is_given and 1 or 0
+    return length.is_given and 2 or changes[length] and 0 or 1
   end)
   self.states = list.map(list.sorted_keys(list.inverse(list.field(all, "number"))), function(number)
     local joined = {}

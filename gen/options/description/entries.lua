@@ -32,6 +32,8 @@ return function(members)
     if not member.key:find("^%a[%w_]*$") or #member.key > LONGEST_NAME then
       local rule = "%q cannot be part of a name in C; use up to %d letters, digits and '_', a letter first"
       member:fail(rule, member.key, LONGEST_NAME)
+    elseif member.key:find("_for_%d") then
+      member:fail("%q reads as a gear of another entry in C; leave out the '_for_'", member.key)
     elseif member.kind == "string" then
       return { name = member.key, graph = member }
     end

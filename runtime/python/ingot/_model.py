@@ -248,8 +248,8 @@ class Model:
             self._shapes_for(call.sizes_at, call.inputs_at, None)
             return [tuple(tensor.shape[: tensor.rank]) for tensor in call.inputs]
 
-        for length in self._lengths:
-            name = length["name"]
+        for place, length in enumerate(self._lengths):
+            name = list(self._states.lengths)[length.get("which", place)]
             if (now := self._states.length(name)) > length["high"]:
                 raise RunError(
                     f"the state is full: {name} is {now}, and this build takes up to {length['high']}; "

@@ -172,6 +172,7 @@ def test_other_commands_take_one_entry(description, built):
         ({"image": {}}, [], "an image section is for one"),
         ({"entries": {}}, [], "there are no entries"),
         ({"entries": {"a-b": "embed.onnx"}}, [], "cannot be part of a name in C"),
+        ({"entries": {"a_for_2": "embed.onnx"}}, [], "reads as a gear"),
         ({"entries": {"a": {}}}, [], '"graph": "decoder.onnx"'),
         ({"entries": {"a": "absent.onnx"}}, [], "absent.onnx"),
         ({"own_settings": {"embed": {"target": "generic"}}}, [], "target is for all entries"),

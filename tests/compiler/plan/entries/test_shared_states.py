@@ -204,6 +204,31 @@ def test_one_entry_scatters_in_place_into_what_another_replaces(tmp_path):
         assert_close(model.get_state()["slots"], held := expected["changed"])
 
 
+def test_lengths_of_one_name_stay_apart_and_those_that_grow_come_first(tmp_path):
+    def appender(state, dimension):
+        nodes = [node("Concat", f"old.{state} x", f"new.{state}", axis=0), node("ReduceSum", f"new.{state}", "y")]
+        return graph(nodes, [value("x", [1]), value(f"old.{state}", [dimension])], "y", f"new.{state}")
+
+    models = {
+        "keep": graph([node("Neg", "x", "new.kept")], [value("x", ["n"])], "new.kept"),
+        "recall": graph([node("ReduceSum", "old.kept", "y")], [value("old.kept", ["n"])], "y"),
+        "left": appender("a", "n"),
+        "right": appender("b", "n"),
+        "right_again": appender("b", "m"),
+    }
+    path = describe(tmp_path, models, settings={"dim": ["n=0..3", "m=0..3"], "state": "new.*:old.*"})
+    model, one = package.compile(path, cache=tmp_path / "cache"), {"x": np.ones(1, np.float32)}
+    names = [length["name"] for length in model.manifest["lengths"]]
+    assert names == ["n_2", "n_3", "n"]
+    for name in ("keep", "left", "left", "right", "right_again", "right", "right_again"):
+        model.entries[name].run(None, one)
+    assert [model.state_length(name) for name in (None, *names)] == [2, 2, 4, 1]
+    with pytest.raises(package.RunError, match="full: n_3 is 4"):
+        model.entries["right_again"].run(None, one)
+    model.cut_state(0, "n_3")
+    assert [model.entries[name].run(None, one)[0].item() for name in ("left", "right")] == [3, 1]
+
+
 def test_an_entry_alone_keeps_only_its_own_pairs(tmp_path):
     manifest = build(
         describe(tmp_path, MODELS, OWN, settings=SETTINGS),
