@@ -107,8 +107,7 @@ local function add_written_lengths(entry, name_of)
       if name and not length then
         table.insert(entry.lengths, { name = name, next = size, follows_input = given[size] ~= nil })
       elseif length and not state.input and length.next ~= size then
-        local unlike =
-          "--state: entry %s gives output %q the size %s, but another state of that length %s; "
+        local unlike = "--state: entry %s gives output %q the size %s, but another state of that length %s; "
           .. "make them equal"
         errors.input(unlike, entry.face, state.output.name, size, length.next)
       end

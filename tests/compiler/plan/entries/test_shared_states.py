@@ -206,7 +206,10 @@ def test_one_entry_scatters_in_place_into_what_another_replaces(tmp_path):
 
 def test_lengths_of_one_name_stay_apart_and_those_that_grow_come_first(tmp_path):
     def appender(state, dimension):
-        nodes = [node("Concat", f"old.{state} x", f"new.{state}", axis=0), node("ReduceSum", f"new.{state}", "y")]
+        nodes = [
+            node("Concat", f"old.{state} x", f"new.{state}", axis=0),
+            node("ReduceSum", f"new.{state}", "y"),
+        ]
         return graph(nodes, [value("x", [1]), value(f"old.{state}", [dimension])], "y", f"new.{state}")
 
     models = {
