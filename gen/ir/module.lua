@@ -181,7 +181,7 @@ end
 ---@return Length its copy there
 local function add_length(lengths, length)
   local symbol, taken, count = length.symbol, list.inverse(list.names(list.field(lengths, "symbol"))), 1
-  local name = symbol.name
+  local name = assert(symbol.name)
   while taken[name] do
     count = count + 1
     name = symbol.name .. "_" .. count

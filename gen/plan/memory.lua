@@ -89,7 +89,7 @@ local function place_states(module, memory)
     for index, state in ipairs(module.states) do
       if (state.is_in_place and not state.is_replaced or false) == are_in_place then
         local dtype = state.input.view.dtype
-        local own = tensor.checked_size(dtype, state.room) * dtypes[dtype].bytes
+        local own = tensor.checked_size(dtype, state.room) * dtypes[dtype].bytes --[[@as integer]]
         memory.state_offsets[index], bytes = start + bytes, bytes + integers.round_up(own, Kernel.ALIGNMENT)
       end
     end
