@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from bench import arguments, fma_peak, targets
+from bench import arguments, targets
 from bench.decoder_players import CHUNK, Ingot, Runtime
 from bench.players import Peer
 from bench.targets import Check
@@ -131,7 +131,7 @@ def time_rounds(name: str, threads: int, options: argparse.Namespace) -> tuple[T
             for player in random.Random(number).sample(list(players), len(players)):
                 prompts[player].append(players[player].take_turn())
                 tokens[player].append(players[player].take_turn())
-            bandwidths.append(fma_peak.measure(options.builds / "bandwidth", threads))
+            bandwidths.append(float(subprocess.check_output([options.builds / "bandwidth", str(threads)])))
         return prompts, tokens, statistics.median(bandwidths)
 
 
@@ -161,7 +161,7 @@ def compare(name: str, threads: int, options: argparse.Namespace, notes: list[st
 
 def prepare(names: list[str], options: argparse.Namespace) -> Iterator[Check]:
     options.builds.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cc", "-O2", HERE / "bandwidth.c", "-o", options.builds / "bandwidth"], check=True)
+    subprocess.run(["cc", "-O2", "-pthread", HERE / "bandwidth.c", "-o", options.builds / "bandwidth"], check=True)
     for name in names:
         yield from build(name, BOUND, options)
         if name == FOUR_BITS:
