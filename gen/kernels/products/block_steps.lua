@@ -174,6 +174,7 @@ local function plan_bytes(plan, form)
   local first_quad = plan.rounds.at // halves * plan.quads
   plan.shift, plan.mask = (quad % planes + half) * bits, ("0x%08x"):format(((1 << bits) - 1) * 0x01010101)
   plan.shift = code.format(half.value and "%s" or "(int)(%s)", plan.shift)
+  plan.has_halves = halves > 1
   plan.weight_of_round = half.value and 1 or code.format("%s ? 16 : 1", half)
   plan.input_at, plan.scale_at, plan.sum_at = at + first_quad + quad, at + all_quads, at + all_quads + 1
   plan.input_words, plan.block_words = all_quads + 2, all_quads // planes * plan.width

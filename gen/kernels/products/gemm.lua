@@ -272,7 +272,7 @@ return function(node, choices, target)
   plan.finish = plan_finish(kernel, node, plan)
   local across = one_row.panels(plan, target)
   plan.has_tiles = not (across and problem.rows == 1)
-  plan.finish.is_long = plan.finish.is_long and plan.has_tiles
+  plan.finish.is_long, plan.lines = plan.has_tiles and plan.finish.is_long, plan.has_tiles and plan.lines
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {
     is_unused = not plan.has_tiles,
     weights = plan.weights.is_copied and plan.kind.weights or plan.weights.dtype,

@@ -38,9 +38,11 @@ end
 ---@return integer|false how many panels a run with a single row takes at once, where that is worth its code
 function one_row.panels(plan, target)
   local rows, count = plan.problem.rows, streams.count(plan.problem, plan.tiling.tile, target)
-  local is_plain = plan.windows.runs == 1 and not (plan.weights.is_copied or plan.dot)
+  local is_plain = plan.windows.runs == 1 and not plan.weights.is_copied
   if plan.problem.coding then
     is_plain = plan_blocks.can_read_in_place(plan)
+  elseif plan.dot then
+    is_plain = is_plain and count > 1 and plan.dot.has_planes == true -- whose lines have room for words
   end
   if not is_plain or S.low(rows) > 1 then
     return false
@@ -69,7 +71,7 @@ end
 ---@param plan GemmPlan
 ---@param row table gets the call
 ---@param panel Index of the share at hand
-local function plan_floats(kernel, plan, row, panel)
+local function plan_plain(kernel, plan, row, panel)
   local target, problem, strips = kernel.target, plan.problem, plan.strips
   local step = streams.are_needed(problem, target)
     and dtypes[plan.weights.dtype].bytes * math.max(plan.tiling.width, strips.width)
@@ -79,6 +81,8 @@ local function plan_floats(kernel, plan, row, panel)
       strips.spanned > 1 and step * problem.depth or 0,
       target.streams and row.count > 1 and streams.NEAR or streams.FAR
     )
+  row.line = plan.dot and { input = row.input, zero = plan.zero } or false
+  row.input = plan.dot and "lines" or row.input
   row.packed = plan.weights.start_of(panel)
   row.arguments = list.join({ "panels" }, { distance or nil }, { plan.weights.distance })
   row.multiply = micro_kernel.define_across(kernel, plan.micro, plan.weights.dtype, row.count, step or nil)
@@ -120,6 +124,7 @@ function one_row.plan(kernel, node, plan, most)
     share = share,
     size = count * width,
     is_several = count > 1,
+    line = false,
     input = plan.staging and "staged" or plan.input,
     groups = groups(plan, count, share),
     each = loops.over("r", 0, count),
@@ -132,7 +137,7 @@ function one_row.plan(kernel, node, plan, most)
   if node.coding then
     plan_levels(kernel, node, plan, row, index.least(panel, panels - 1))
   else
-    plan_floats(kernel, plan, row, index.least(panel, panels - 1))
+    plan_plain(kernel, plan, row, index.least(panel, panels - 1))
   end
   return row
 end

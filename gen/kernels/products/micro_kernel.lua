@@ -214,14 +214,17 @@ end
 ---@return string its name
 function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
   local width, lanes, strips = micro.size // micro.rows, kernel.target.lanes, micro.strips
+  local are_bytes = dtype == "int8"
+  local turn = are_bytes and dots.QUAD or 1
   local sums = list.map(list.range(0, count * width // lanes - 1), function(place)
     local panel, column = place * lanes // width, place * lanes % width
-    local from =
-      code.format("panels[%d] + %s", panel, index.variable("k") * strips.width + strips:place(column))
+    local offset = index.variable("k") * strips.width + strips:place(column, nil, turn)
+    local from = code.format("panels[%d] + %s", panel, offset)
     return {
       name = ("p%dv%d"):format(panel, column // lanes),
       result = index.at("results", place * lanes),
-      weights = spell.vector_load(from, dtype, 1, nil, kernel.target),
+      weights = are_bytes and code.format("vi_load_bytes(%s)", from)
+        or spell.vector_load(from, dtype, 1, nil, kernel.target),
     }
   end)
   local name = ("row_by_%dx%d_%s_panels%s%s"):format(
@@ -235,7 +238,10 @@ function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
     across = name,
     count = count,
     sums = sums,
+    are_bytes = are_bytes,
+    advance = code.format(are_bytes and "k += %d" or "k++", turn),
     fetched = fetched or false,
+    fetched_in_turn = fetched and fetched * turn or false,
     inlining = code.format(fetched and "NEVER_INLINE" or "ALWAYS_INLINE"),
     fetch_parameter = code.format(fetched and ", ptrdiff_t distance" or ""),
   }

@@ -16,16 +16,18 @@ local SPARE_REGISTERS, MOST_SUMS_OF_BYTES, MOST_UNPACKING_SUMS = 4, 8, 4
 ---@param target Target
 ---@return boolean whether the weights are too many to stay in the cache
 function streams.are_needed(problem, target)
-  return problem.is_packed and target.lanes > 1 and problem.depth * problem.columns * 4 > target.l2_bytes
+  local bytes = problem.zero and 1 or 4
+  return problem.is_packed and target.lanes > 1 and problem.depth * problem.columns * bytes > target.l2_bytes
 end
 
 ---@param problem Contraction
 ---@param width integer of a panel
+---@param target Target
 ---@return boolean whether a single row is one run, and can meet several panels where they lie
-local function is_plain(problem, width)
+local function is_plain(problem, width, target)
   local form = problem.coding
   local per_word = form and not form.quantises_input and 32 // form.bits or 1
-  return not problem.zero
+  return not (problem.zero and (problem.is_staged or problem.depth % (4 * target.lanes) ~= 0))
     and list.product(list.field(problem.axes, "kernel")) == 1
     and not (form and Strips.of(problem, width).width > width)
     and problem.depth % per_word == 0
@@ -37,10 +39,11 @@ end
 ---@return integer the panels that a single row takes at once for the memory's sake; at least 1
 function streams.count(problem, tile, target)
   local form, width, wanted = problem.coding, tile.vectors * target.lanes, target.streams or 1
-  if not (wanted > 1 and streams.are_needed(problem, target) and is_plain(problem, width)) then
+  if not (wanted > 1 and streams.are_needed(problem, target) and is_plain(problem, width, target)) then
     return 1
   end
-  local sums = form and (form.quantises_input and MOST_SUMS_OF_BYTES or MOST_UNPACKING_SUMS)
+  local sums = (problem.zero or form and form.quantises_input) and MOST_SUMS_OF_BYTES
+    or form and MOST_UNPACKING_SUMS
     or target.registers - SPARE_REGISTERS
   local panels = integers.ceil_div(S.high(problem.columns), width)
   return math.max(math.min(wanted, sums // tile.vectors, panels), 1)

@@ -1,6 +1,7 @@
 """A single row against large weights, whose panels it takes from several shares at once."""
 
 import ml_dtypes
+import numpy as np
 
 from compiler.integers.test_blocks import F32, Blocks, chain
 
@@ -24,3 +25,14 @@ def test_levels_with_panels_that_do_not_fill_the_shares(tmp_path):
     g.n_bits(("rows",), 330, 410, 4, 32, "none", 4)
     g.n_bits(("rows",), 1024, 131, 8, 64, "packed", 0)
     g.check_exactly(tmp_path, [r"multiply_bytes_by\w+_in_panels_of", r"multiply_by\w+_in_panels_of"], SIZES)
+
+
+def test_bytes_around_any_zero_point(tmp_path):
+    g = Blocks(21, rows=(1, 20))
+    for rows, depth, columns, zero in ((1, 1024, 531, 0), ("rows", 2592, 203, 131)):
+        weights = g.generator.integers(-128, 128, (depth, columns), np.int8)
+        x = g.tensor(rows, depth, dtype=np.uint8, fill=lambda shape, _: g.generator.integers(0, 256, shape, np.uint8))
+        y = g.op("MatMulInteger", x, g.constant(weights), g.constant(np.array(zero, np.uint8)))
+        g.expect(y, lambda x=x, weights=weights, zero=zero: (g.inputs[x].astype(np.int32) - zero) @ weights, zero)
+    source = g.check_exactly(tmp_path, ["int8_panels_streaming"], SIZES)
+    assert source.count("lines_of_words(lines, &row") == len(g.rules)
