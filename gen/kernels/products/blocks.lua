@@ -108,6 +108,7 @@ function blocks.input(kernel, node, plan)
   stage.counted = index.let(stage, "count", index.least(length, problem.depth - stage.parts.at * length))
   stage.missing = problem.depth % length ~= 0
     and { to = index.at("values", stage.counted), count = length - stage.counted }
+  stage.is_in_place = source.name == "float32" and problem.channel_stride == 1 and not stage.missing
   stage.to, stage.strides =
     index.at("staged", (stage.rows.at * count + stage.parts.at) * words), own.statements
 

@@ -15,17 +15,28 @@ static ALWAYS_INLINE vi vi_swapped(vi x, int32_t distance) {
     return vi_bits(vf_permute(vf_from_bits(x), vi_xor(vi_load(places), vi_set(distance))));
 }
 
-/* Writes `count` int8 from -127 to 127, then as float32 their scale, and their sum times minus the factor.
+/* Writes the scale of `count` values as float32, after room for as many int8, and then 1 over it, or else 0.
    A value that is not finite makes the scale so. */
-static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdiff_t count, float factor) {
-    vi sizes = vi_set(0), sum = vi_set(0);
+static ALWAYS_INLINE void measure_block(int32_t *to, const float *values, ptrdiff_t count) {
+    vi sizes = vi_set(0);
+#pragma GCC unroll 4
     for (ptrdiff_t at = 0; at < count; at += LANES)
         sizes = vi_max(sizes, vi_and(vi_bits(vf_load(values + at)), vi_set(INT32_MAX)));
 #pragma GCC unroll 4
     for (int32_t distance = LANES / 2; distance > 0; distance /= 2)
         sizes = vi_max(sizes, vi_swapped(sizes, distance));
-    const vf largest = vf_from_bits(sizes), inverse = vf_div(vf_set(127), largest);
-    const vm is_usable = vm_and(vf_lt(vf_set(0x1p-120f), largest), vf_lt(largest, vf_set_bits(0x7f800000)));
+    const vf largest = vf_from_bits(sizes);
+    const vf inverse = vf_masked(vf_lt(vf_set(0x1p-120f), largest), vf_div(vf_set(127), largest));
+    to[count / 4] = (int32_t)f32_bits(vf_first(vf_div(largest, vf_set(127))));
+    to[count / 4 + 1] = (int32_t)f32_bits(vf_first(inverse));
+}
+
+/* After measure_block, writes `count` int8 from -127 to 127, and after the scale their sum times minus the factor. */
+static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdiff_t count, float factor) {
+    const vf inverse = vf_from_bits(vi_set(to[count / 4 + 1]));
+    const vm is_usable = vf_lt(vf_set(0), inverse);
+    vi sum = vi_set(0);
+#pragma GCC unroll 4
     for (ptrdiff_t at = 0; at < count; at += LANES) {
         const vi levels = vi_nearest(vf_masked(is_usable, vf_mul(vf_load(values + at), inverse)));
         vi_store_clamped_int8((int8_t *)to + at, levels);
@@ -34,6 +45,5 @@ static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdi
 #pragma GCC unroll 4
     for (int32_t distance = LANES / 2; distance > 0; distance /= 2)
         sum = vi_add(sum, vi_swapped(sum, distance));
-    to[count / 4] = (int32_t)f32_bits(vf_first(vf_div(largest, vf_set(127))));
     to[count / 4 + 1] = (int32_t)f32_bits(vf_first(vf_mul(vf_from_int(sum), vf_set(factor))));
 }
