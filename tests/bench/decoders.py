@@ -161,7 +161,9 @@ def compare(name: str, threads: int, options: argparse.Namespace, notes: list[st
 
 def prepare(names: list[str], options: argparse.Namespace) -> Iterator[Check]:
     options.builds.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cc", "-O2", "-pthread", HERE / "bandwidth.c", "-o", options.builds / "bandwidth"], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-pthread", HERE / "bandwidth.c", "-o", options.builds / "bandwidth"], check=True
+    )
     for name in names:
         yield from build(name, BOUND, options)
         if name == FOUR_BITS:

@@ -311,7 +311,7 @@ return function(node, choices, target)
   kernel.method = ("%dx%d tiles%s, %s %s and %s of the depth at a time, input %s"):format(
     tiling.tile.rows,
     tiling.width,
-    plan.dot and " of " .. plan.dot.name:gsub("_", " ") or "",
+    plan.dot and " of " .. (plan.has_tiles and plan.dot.name:gsub("_", " ") or "words") or "",
     c.amount(blocks.rows),
     plan.words.rows,
     c.amount(plan.quantises_input and problem.depth or plan.cut.runs * plan.cut.length),

@@ -11,13 +11,17 @@ streams.FAR, streams.NEAR = 8192, 512
 
 -- The vectors of sums that leave registers for the rest of the work.
 local SPARE_REGISTERS, MOST_SUMS_OF_BYTES, MOST_UNPACKING_SUMS = 4, 8, 4
+-- A tile made for one row of bytes is the faster while its weights come from the last cache.
+local MOST_CACHED_BYTES = 4 << 20
 
 ---@param problem Contraction
 ---@param target Target
 ---@return boolean whether the weights are too many to stay in the cache
 function streams.are_needed(problem, target)
-  local bytes = problem.zero and 1 or 4
-  return problem.is_packed and target.lanes > 1 and problem.depth * problem.columns * bytes > target.l2_bytes
+  local cached = not problem.zero and target.l2_bytes // 4
+    or problem.rows == 1 and MOST_CACHED_BYTES
+    or target.l2_bytes
+  return problem.is_packed and target.lanes > 1 and problem.depth * problem.columns > cached
 end
 
 ---@param problem Contraction

@@ -29,10 +29,14 @@ def test_levels_with_panels_that_do_not_fill_the_shares(tmp_path):
 
 def test_bytes_around_any_zero_point(tmp_path):
     g = Blocks(21, rows=(1, 20))
-    for rows, depth, columns, zero in ((1, 1024, 531, 0), ("rows", 2592, 203, 131)):
+    for rows, depth, columns, zero in ((1, 2048, 2067, 0), ("rows", 2592, 203, 131)):
         weights = g.generator.integers(-128, 128, (depth, columns), np.int8)
-        x = g.tensor(rows, depth, dtype=np.uint8, fill=lambda shape, _: g.generator.integers(0, 256, shape, np.uint8))
+        x = g.tensor(
+            rows, depth, dtype=np.uint8, fill=lambda shape, _: g.generator.integers(0, 256, shape, np.uint8)
+        )
         y = g.op("MatMulInteger", x, g.constant(weights), g.constant(np.array(zero, np.uint8)))
-        g.expect(y, lambda x=x, weights=weights, zero=zero: (g.inputs[x].astype(np.int32) - zero) @ weights, zero)
+        g.expect(
+            y, lambda x=x, weights=weights, zero=zero: (g.inputs[x].astype(np.int32) - zero) @ weights, zero
+        )
     source = g.check_exactly(tmp_path, ["int8_panels_streaming"], SIZES)
     assert source.count("lines_of_words(lines, &row") == len(g.rules)

@@ -31,7 +31,8 @@ static ALWAYS_INLINE void measure_block(int32_t *to, const float *values, ptrdif
     to[count / 4 + 1] = (int32_t)f32_bits(vf_first(inverse));
 }
 
-/* After measure_block, writes `count` int8 from -127 to 127, and after the scale their sum times minus the factor. */
+/* After measure_block, writes `count` int8 from -127 to 127, and after the scale their sum times minus the
+ * factor. */
 static ALWAYS_INLINE void quantise_block(int32_t *to, const float *values, ptrdiff_t count, float factor) {
     const vf inverse = vf_from_bits(vi_set(to[count / 4 + 1]));
     const vm is_usable = vf_lt(vf_set(0), inverse);
