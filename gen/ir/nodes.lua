@@ -158,7 +158,6 @@ return {
   -- axes are [..., heads, rows, columns], and keys and values are the same for all of those heads
   attention = record({
     "shape: sizes", -- of the scores
-    "key_scale: number?", -- multiplies each element of a key first
     "allows_no_key: boolean?", -- a row of only minus infinity has weights of 0
     "clears_nans: boolean?", -- so does one whose weights are NaN
     "output: view",
@@ -166,6 +165,9 @@ return {
     "keys: view",
     "values: view",
     "score: expr", -- from the first product's result
+    "key: expr", -- from an element of the keys, which it may scale and round
+    "weight: expr", -- from the softmax's result, which it may round
+    "value: expr", -- the same for an element of the values
     "epilogue: expr",
   }),
 

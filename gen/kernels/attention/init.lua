@@ -102,8 +102,7 @@ local function add_products(plan, kernel)
     or is_one_query
   plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows)
     or not is_one_query
-  plan.key_scale = node.key_scale and c.literal("float32", node.key_scale) or false
-  plan.stages_values = value.step ~= 1 or plan.wide ~= value.size
+  plan.stages_values = value.step ~= 1 or plan.wide ~= value.size or node.value.op ~= "result"
   plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", node.keys)
   plan.multiply_values =
     multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
@@ -128,8 +127,17 @@ local function add_formulas(plan, kernel, counters)
     local place = list.join(counters, { { variable = variable, axes = { rank } } })
     return Formula.new(kernel, { counters = place, axis = rank, vector = true, lanes = lanes })
   end
-  local score = along("key", "lanes")
-  plan.score = score:statements(code.format("return %s;", score:value(node.score)))
+  local function returned(expr)
+    local formula = along("key", "lanes")
+    return formula:statements(code.format("return %s;", formula:value(expr)))
+  end
+  plan.score, plan.changes = returned(node.score), {}
+  for _, field in ipairs({ "key", "weight", "value" }) do
+    plan["changes_" .. field] = node[field].op ~= "result"
+    plan.changes[#plan.changes + 1] = plan["changes_" .. field]
+        and { of = field, statements = returned(node[field]) }
+      or nil
+  end
   plan.finish = along("column", plan.wide ~= plan.value.size and "lanes" or nil)
     :store(node.output, node.epilogue)
     :statements()

@@ -44,5 +44,6 @@ end
 ---@param node Node of attention
 ---@return boolean
 return function(node)
-  return E.views(node.score)[1] ~= nil and is_masked_product(node.score, math.abs(node.key_scale or 1))
+  local gain = gain_of(node.key, 1)
+  return gain ~= nil and E.views(node.score)[1] ~= nil and is_masked_product(node.score, gain)
 end

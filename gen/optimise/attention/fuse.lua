@@ -1,5 +1,6 @@
 -- A product of queries and keys, the softmax of its scores and the product with the values become one node,
--- with the same bits. It reads keys and values where they lie, behind any copy that repeats or scales them.
+-- with the same bits. It reads keys and values where they lie, behind any copy that repeats, scales or
+-- rounds them. It keeps every rounding of a narrow mode.
 local E = require("ir.expr")
 local S = require("ir.size")
 local compose = require("optimise.fusion.compose")
@@ -12,8 +13,8 @@ local tier = require("ir.expr.tier")
 local view = require("ir.view")
 
 local RULE = { name = "fuse_attention", exact = true, kinds = { "matmul" }, forwards = true }
--- Enough for a softmax with a scale, masks, a cap and a test for NaN.
-local MOST_STEPS = 16
+-- Enough for a softmax with a scale, masks, a cap and a test for NaN, each of which may be rounded.
+local MOST_STEPS = 32
 local LARGEST_HEAD = 1024
 -- Without a cache or shared heads, a loop over the nodes is as fast for shorter sequences, or faster.
 local LONG_SEQUENCE = 512
@@ -37,6 +38,14 @@ local function is_plain_product(node)
     and node.output.dtype == "float32"
 end
 
+---With a fixed number of keys, the nodes apart may leave out roundings, so they stay apart.
+---@param block AttentionBlock
+---@param dtype string
+---@return boolean
+local function may_round(block, dtype)
+  return dtypes[dtype].compute == "float32" and S.is_symbolic(graph.terms(block.last))
+end
+
 ---@param block AttentionBlock takes the nodes that it finds
 ---@param subject Tensor
 ---@param uses Uses
@@ -49,9 +58,9 @@ local function trace(block, subject, uses, steps)
   local node, scores = steps > 0 and uses:producer(subject, block.last), block.last.input
   local is_whole = subject.size == scores:count()
   local follows = false
-  if
-    not (node and node.output:is_contiguous() and (node.output.dtype == "float32" or subject.dtype == "bool"))
-  then
+  local is_float = subject.dtype == "float32"
+    or node and node.kind == "map" and may_round(block, subject.dtype)
+  if not (node and node.output:is_contiguous() and (is_float or subject.dtype == "bool")) then
     follows = false
   elseif node.kind == "matmul" then
     follows = is_whole and not block.first and is_plain_product(node)
@@ -69,30 +78,40 @@ local function trace(block, subject, uses, steps)
   return follows
 end
 
+---@param expr Expr
+---@param may_scale boolean
+---@param block AttentionBlock
+---@return Expr what that only rounds or scales
+local function unwrapped(expr, may_scale, block)
+  local first, second = table.unpack(expr.args)
+  local inner = expr.op == "narrow" and may_round(block, expr.to) and first
+    or expr.op == "mul" and may_scale and (first.value and second or second.value and first)
+  return inner and unwrapped(inner, may_scale, block) or expr
+end
+
 ---@param source View keys or values, as a product reads them
 ---@param may_scale boolean
 ---@param block AttentionBlock
 ---@param uses Uses
 ---@return View earliest that has the same elements, perhaps with its leading axes split
----@return number? scale that they have been multiplied by since
+---@return Expr change that has been made to each since
 ---@return Node[] copies
 local function before_copies(source, may_scale, block, uses)
-  local copies, scale, matrix = {}, nil, list.slice(source.shape, #source.shape - 1)
+  local copies, change, matrix = {}, RESULT, list.slice(source.shape, #source.shape - 1)
   while true do
     local copy = uses:producer(source.tensor, block.last)
     local output = view.dense(tensor.new("temporary", "", "float32", source:count()), source.shape)
     local reader = { kind = "map", output = output, expr = E.load(source) }
     local joined = copy and copy.kind == "map" and compose.as_prologue(copy, reader, E.cast)
-    local read, factor = joined and joined.expr, nil ---@type any, number?
-    if read and read.op == "mul" and may_scale and not scale then
-      local place = read.args[1].value and 1 or 2
-      read, factor = read.args[place].value and read.args[3 - place], read.args[place].value
-    end
+    local read = joined and unwrapped(joined.expr, may_scale, block)
     local earlier = read and read.op == "load" and read.view
-    if not (earlier and list.equal(list.slice(earlier.shape, #earlier.shape - 1), matrix)) then
-      return source, scale ~= 1 and scale or nil, copies
+    if
+      not (joined and read and earlier and list.equal(list.slice(earlier.shape, #earlier.shape - 1), matrix))
+    then
+      return source, change, copies
     end
-    source, scale, copies[#copies + 1] = earlier, scale or factor, copy
+    change = E.replace(change, RESULT, E.replace(joined.expr, read, RESULT))
+    source, copies[#copies + 1] = earlier, copy
   end
 end
 
@@ -140,9 +159,21 @@ local function inlined(root, block, shape)
     local is_in_place = expr.op == "load" and expr.view:is_contiguous() and expr.view.offset == 0
     local value = is_in_place and (maker == block.first and RESULT or inlined(maker.expr, block, shape))
     fits = value and true or false
-    return value or nil
+    return value and E.cast(value, maker.output.dtype) or nil
   end)
   return fits and whole or nil
+end
+
+---@param weights Expr
+---@param block AttentionBlock
+---@return Expr? the same without the test, if they are zero where they would be NaN
+local function uncleared(weights, block)
+  local test = unwrapped(weights, false, block)
+  local kept = test.args[#test.args]
+  local is_test = kept
+    and kept.dtype == "float32"
+    and (test == E.keep(E.bnot(E.is_nan(kept)), kept) or test == E.where(E.is_nan(kept), 0, kept))
+  return is_test and E.replace(weights, test, kept) or nil
 end
 
 ---@param block AttentionBlock
@@ -156,16 +187,17 @@ local function softmax_of(block, shape)
   end
   local largest, sum, score = of_row(block.max), of_row(block.add), inlined(block.max.expr, block, shape)
   local weights = inlined(E.load(block.last.input), block, shape)
-  if not (largest and sum and score) or tier.obstacle(score, #shape) then
+  if not (largest and sum and score and weights) or tier.obstacle(score, #shape) then
     return nil
   end
+  local with_nans = uncleared(weights, block)
+  weights = with_nans or weights
   for _, allows_no_key in ipairs({ false, true }) do
     local power = E.exp(score - (allows_no_key and E.max(largest, dtypes.float32.lowest) or largest))
     local share = power / (allows_no_key and E.where(E.eq(sum, 0), 1, sum) or sum)
-    local clears_nans = weights == E.keep(E.bnot(E.is_nan(share)), share)
-      or weights == E.where(E.is_nan(share), 0, share)
-    if inlined(block.add.expr, block, shape) == power and (weights == share or clears_nans) then
-      return { score = score, allows_no_key = allows_no_key, clears_nans = clears_nans }
+    if inlined(block.add.expr, block, shape) == power and unwrapped(weights, false, block) == share then
+      local weight = E.replace(weights, share, RESULT)
+      return { score = score, weight = weight, allows_no_key = allows_no_key, clears_nans = with_nans ~= nil }
     end
   end
   return nil
@@ -197,8 +229,8 @@ local function fused(last, uses, entry)
     return nil
   end
   local first = assert(block.first)
-  local keys, key_scale, key_copies = before_copies(first.weights, true, block, uses)
-  local values, _, value_copies = before_copies(last.weights, false, block, uses)
+  local keys, key, key_copies = before_copies(first.weights, true, block, uses)
+  local values, value, value_copies = before_copies(last.weights, false, block, uses)
   local matrices, scores = matrices_of(keys, values), list.slice(first.output.shape, #first.output.shape - 1)
   local shape = list.join(matrices, scores)
   local node = { kind = "attention", origin = last.origin } ---@type any
@@ -220,7 +252,7 @@ local function fused(last, uses, entry)
     return nil
   end
   list.merge(node, softmax)
-  node.keys, node.key_scale = node.keys:move_axis(#shape, #shape - 1), key_scale
+  node.keys, node.key, node.value = node.keys:move_axis(#shape, #shape - 1), key, value
   node.shape, node.epilogue = shape, RESULT
   rewrite.inherit(node, list.join(block.members, key_copies, value_copies, { last }), RULE.name)
   local edit = { [last] = { node } }

@@ -80,6 +80,29 @@ def test_every_form_has_the_bits_of_its_nodes(target, tmp_path):
     assert (count_fused(program), count_fused(apart)) == (len(g.outputs), 0)
 
 
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "mixed_float16",
+        *(
+            pytest.param(mode, marks=pytest.mark.long)
+            for mode in ("float16", "mixed_bfloat16", "mixed_hifloat8")
+        ),
+    ],
+)
+def test_a_narrow_mode_keeps_every_rounding(mode, tmp_path):
+    g = Ranged(23, batch=(1, 2), queries=(1, 50), keys=(1, 150))
+    plain(g, 2, 3, 16, 16, clears_nans=True)
+    plain(g, 2, 1, 20, 7, keys_transposed=True)
+    program, apart = (
+        g.build(tmp_path, [f"--precision={mode}", *flags], sanitizers="") for flags in ([], APART)
+    )
+    assert (count_fused(program), count_fused(apart)) == (2, 0)
+    for sizes in SIZES:
+        g.resize(sizes)
+        g.assert_same_bits(program, apart)
+
+
 @pytest.mark.parametrize("queries", [1, 13])
 def test_fixed_shapes(queries, tmp_path):
     g = Ranged(23, batch=(1, 1), queries=(queries, queries), keys=(9, 9))

@@ -109,6 +109,36 @@ def test_a_published_decoder_continues_a_prompt(name):
         assert rows[0].argmax(1).tolist() == greedy["tokens"]
 
 
+@pytest.mark.parametrize("name", ["gemma2", "llama", "llama_genai_fp32"])
+@pytest.mark.parametrize("narrow", [{"state_type": "FP16"}, {"precision": "mixed_float16"}], ids=str)
+def test_narrow_floats_copy_no_cache_and_keep_a_tokens_bits(name, narrow):
+    model = fetch_or_skip("tiny_decoders") / name / "model.onnx"
+    built = ingot.compile(model, **ONE_LINE | QUICK | narrow)
+    assert_appends_in_place(built, 2)
+    whole, expected = logits(built, [TOKENS]), runtimes_logits(model, [TOKENS])
+    assert np.abs(whole - expected).max() < TOLERANCES["fp16"] * np.abs(expected).max()
+    for counts in CUTS[1:]:
+        harness.assert_same_bits(logits(built, cut(counts)), whole, str(counts))
+
+
+@pytest.mark.parametrize("name", ["bloom", "gemma2", "gptj", "qwen3"])
+def test_a_batch_that_is_padded_on_the_left(name):
+    model = fetch_or_skip("tiny_decoders") / name / "model.onnx"
+    sizes = ONE_LINE["dim"] | {"batch_size": "1..3"}
+    built = ingot.compile(model, last_row="logits", **ONE_LINE | QUICK | {"dim": sizes})
+    paddings, names = np.array([0, 30, 7]), [port.name for port in built.get_inputs()]
+    positions = np.arange(len(TOKENS)) - paddings[:, None]
+    rows = []
+    for start, end in ((0, 40), (40, 41), (41, 60)):
+        own = np.maximum(positions[:, start:end], 0)
+        mask = (positions[:, :end] >= 0).astype(np.int64)
+        feed = {"input_ids": TOKENS[own], "attention_mask": mask, "position_ids": own}
+        rows.append((end, built.run(None, {name: feed[name] for name in names})[0][:, 0]))
+    expected = runtimes_logits(model, [TOKENS])[0]
+    for end, row in rows:
+        assert np.abs(row - expected[end - 1 - paddings]).max() < 1e-5 * np.abs(expected).max()
+
+
 @pytest.mark.parametrize(("tools", "name"), EXPORTS)
 def test_a_family(tools, name):
     model = fetch_or_skip(tools) / name / "model.onnx"
