@@ -165,6 +165,7 @@ return function(node, _, target)
     of_matrix,
     { { variable = "head", axes = { rank - 2 } }, { variable = "query", axes = { rank - 1 } } }
   )
+  ---@type table<string, any>
   local plan = {
     tasks = loops.tasks(kernel, { "matrix", matrices }, { "first_row", all_rows, rows }),
     matrix_type = matrix_type,
@@ -186,7 +187,7 @@ return function(node, _, target)
     { "sums", rows, plan.wide, "of the weighted values" },
     { "scores", rows, longest, "which become the weights" },
   }) do
-    local name, height, length = table.unpack(region) ---@type any, any, any
+    local name, height, length = table.unpack(region --[[@as any[] ]])
     plan[name] =
       kernel:scratch(4 * height * length, name, ("float32 [%d][%d], %s"):format(table.unpack(region, 2)))
   end

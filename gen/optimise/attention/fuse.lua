@@ -233,7 +233,7 @@ local function fused(last, uses, entry)
   local values, value, value_copies = before_copies(last.weights, false, block, uses)
   local matrices, scores = matrices_of(keys, values), list.slice(first.output.shape, #first.output.shape - 1)
   local shape = list.join(matrices, scores)
-  local node = { kind = "attention", origin = last.origin } ---@type any
+  local node = {} ---@type table<string, any>
   for field, source in pairs({ input = first.input, keys = keys, values = values, output = last.output }) do
     node[field] = over_matrices(source, matrices)
     if not node[field] or dtypes[source.dtype].compute ~= "float32" then
@@ -253,7 +253,7 @@ local function fused(last, uses, entry)
   end
   list.merge(node, softmax)
   node.keys, node.key, node.value = node.keys:move_axis(#shape, #shape - 1), key, value
-  node.shape, node.epilogue = shape, RESULT
+  node.kind, node.origin, node.shape, node.epilogue = "attention", last.origin, shape, RESULT
   rewrite.inherit(node, list.join(block.members, key_copies, value_copies, { last }), RULE.name)
   local edit = { [last] = { node } }
   for _, member in ipairs(block.members) do

@@ -38,7 +38,7 @@ end
 local function swapped_halves(second, uses, signs)
   local first, written = uses:neighbour(second, -1), second.output.tensor
   local negated = first and graph.copied(second) and graph.copied(first)
-  local output = negated and paired(first.output, second.output)
+  local output = first and negated and paired(first.output, second.output)
   if not (first and negated and output and output:covers_tensor() and written.dtype == "float32") then
     return nil
   end

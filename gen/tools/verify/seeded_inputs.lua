@@ -75,7 +75,7 @@ return function(graph, declared, seed, of_states)
     local bound = dtype.kind ~= "float" and bound_of(input, graph)
     local data = bound and noise.integers(own_seed, count, dtype.bytes, bound)
       or evaluator.convert(noise.uniform(own_seed, count, 0, 1), "float32", dtype.name)
-    local last_axis = declared[index].shape[#shape]
+    local last_axis = declared[index].shape[#shape] --[[@as Size]]
     if bound == 2 and list.common(S.symbols({ last_axis }), of_states)[1] then
       -- A mask over the state's rows must agree with the frames before it.
       data = host.buffer(("\1" .. ("\0"):rep(dtype.bytes - 1)):rep(count))
