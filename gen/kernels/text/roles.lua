@@ -30,8 +30,8 @@ local function role_in(expr, place, follows_result)
   elseif expr.op == "where" and place == 1 then
     return "mask"
   end
-  local repeats = source:is_broadcast()
-  return (is_constant or repeats) and FACTORS[expr.op] and FACTORS[expr.op][place] or nil
+  local is_factor = (is_constant or source:is_broadcast()) and source.dtype ~= "int64" -- those are positions
+  return is_factor and FACTORS[expr.op] and FACTORS[expr.op][place] or nil
 end
 
 ---@param root Expr

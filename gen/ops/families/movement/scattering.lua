@@ -125,7 +125,7 @@ define("TensorScatter", "mixing", {
       return cache
     end
     local own, start = positions.own(update.shape), E.cast(starts:align(1, #cache.shape), "int64")
-    local target = E.rem(E.rem(start, size) + own[axis], size)
+    local target = E.rem(E.rem(start, size) + size + own[axis], size) -- a remainder may be negative
     if node.mode == "linear" then
       -- Checked beforehand and once for all layers, so that a state can be changed in place.
       local fact = table.concat({ "rows fit", starts:key(), S.key(size - length) }, " ")
