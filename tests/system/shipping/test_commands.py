@@ -77,7 +77,7 @@ def test_a_description_may_name_zig_but_no_other_of_its_commands(network, tmp_pa
 def test_weights_beyond_a_binarys_reach_must_be_external(tmp_path):
     count = 1 << 29
     with (tmp_path / "w.bin").open("wb") as sparse:
-        sparse.write(np.arange(8, dtype=np.float32).tobytes())
+        sparse.write((np.arange(8, dtype=np.float32) / 3).tobytes())  # which 16 bits cannot hold
         sparse.truncate(4 * count)
     table = onnx.TensorProto(name="w", data_type=onnx.TensorProto.FLOAT, dims=[count // 8, 8])
     table.data_location = onnx.TensorProto.EXTERNAL
