@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 from compiler.integers.test_blocks import F32, Blocks, chain
 
@@ -9,6 +10,7 @@ from compiler.integers.test_blocks import F32, Blocks, chain
 SIZES = [{"rows": rows} for rows in (1, 1, 3)]
 
 
+@pytest.mark.long
 def test_floats_with_panels_that_do_not_fill_the_shares(tmp_path):
     g = Blocks(21, rows=(1, 20))
     for rows, depth, columns in ((1, 260, 531), (1, 1700, 81), (1, 4000, 40), ("rows", 1500, 100)):
@@ -27,6 +29,7 @@ def test_levels_with_panels_that_do_not_fill_the_shares(tmp_path):
     g.check_exactly(tmp_path, [r"multiply_bytes_by\w+_in_panels_of", r"multiply_by\w+_in_panels_of"], SIZES)
 
 
+@pytest.mark.long
 def test_bytes_around_any_zero_point(tmp_path):
     g = Blocks(21, rows=(1, 20))
     for rows, depth, columns, zero in ((1, 2048, 2067, 0), ("rows", 2592, 203, 131)):
