@@ -9,31 +9,36 @@ local view = require("ir.view")
 
 local tied = {}
 
+---The table is the matrix transposed, or else the matrix itself, which the lookup reads with a stride.
 ---@param expr Expr with a view
----@param depth integer
----@return boolean whether it reads within a row of that length, at a computed row
-local function is_row(expr, depth)
+---@param matrix View [depth, columns]
+---@return boolean whether it reads within one column, which it computes
+local function is_column(expr, matrix)
   local address, source = expr.args[1], expr.view --[[@as View]]
+  local depth, columns, step = S.high(matrix.shape[1]), S.high(matrix.shape[2]), S.high(matrix.strides[1])
   local lowest, highest = source:reach()
+  local is_aligned = list.all(list.join(source.strides, { source.offset }), function(size)
+    return S.quotient(size, step) ~= nil
+  end)
   return address ~= nil
-    and address.op == "mul"
+    and address.op == (step == 1 and "mul" or "checked")
     and address.dtype == "int64"
-    and address.args[2].value == depth
+    and address.args[2].value == (step == 1 and depth or columns)
     and source.tensor.role == "constant"
+    and is_aligned
     and S.low(lowest) >= 0
-    and S.high(highest) < depth
+    and S.high(highest) < depth * step
 end
 
 ---@param use MatrixUse
 ---@return boolean whether the others only look up the columns of its first product, as embeddings do
 local function is_table(use)
   local matrix = assert(matrices.of(use.products[1]))
-  return matrix.strides[1] == 1
+  return (matrix.strides[1] == 1 or matrix.strides[1] == matrix.shape[2] and matrix.strides[2] == 1)
     and list.all(use.others, function(node)
       local rows = list.flat_map(graph.kinds[node.kind].exprs, function(field)
         return list.filter(E.walk(node[field]), function(expr)
-          return expr.view and expr.view:root() == use.tensor and is_row(expr, S.high(matrix.shape[1]))
-            or false
+          return expr.view and expr.view:root() == use.tensor and is_column(expr, matrix) or false
         end)
       end)
       return #rows == #graph.reads_of(node, use.tensor)
@@ -58,24 +63,25 @@ function tied.choose(program)
 end
 
 ---@param node Node
----@param plain Tensor
+---@param matrix View [depth, columns]
 ---@param packed Tensor
 ---@param width integer of its strips
 ---@return Node that finds its rows in the strips
-local function looking_in_strips(node, plain, packed, width)
-  local changes = {}
+local function looking_in_strips(node, matrix, packed, width)
+  local changes, depth, step = {}, S.high(matrix.shape[1]), S.high(matrix.strides[1])
+  local function in_strip(distance)
+    return assert(S.quotient(distance, step)) * width
+  end
   for _, field in ipairs(graph.kinds[node.kind].exprs) do
     changes[field] = E.substitute(node[field], function(expr, args)
       local source = expr.view
-      if not (source and source.tensor == plain) then
+      if not (source and source.tensor == matrix.tensor) then
         return nil
       end
-      local row, depth = table.unpack(args[1].args)
-      local strides = list.map(source.strides, function(stride)
-        return stride * width
-      end)
-      local start = row / width * (depth.value * width) + E.rem(row, width)
-      return E.gather(view.new(packed, source.shape, strides, source.offset * width), start)
+      local column = step == 1 and args[1].args[1] or args[1]
+      local start = column / width * (depth * width) + E.rem(column, width)
+      local strides = list.map(source.strides, in_strip)
+      return E.gather(view.new(packed, source.shape, strides, in_strip(source.offset)), start)
     end)
   end
   return list.changed(node, changes)
@@ -91,7 +97,8 @@ function tied.lookups(module, kernel_of)
     for _, operand in ipairs(is_tied and kernel_of(use.products[1]).operands or {}) do
       local width = packing.strip_width(operand.tensor, use.tensor)
       for _, node in ipairs(width and list.unique(use.others) or {}) do
-        changed[node] = looking_in_strips(changed[node] or node, use.tensor, operand.tensor, assert(width))
+        local matrix = assert(matrices.of(use.products[1]))
+        changed[node] = looking_in_strips(changed[node] or node, matrix, operand.tensor, assert(width))
       end
     end
   end

@@ -26,12 +26,14 @@ HEADS = {
     "a transposed copy": [node("MatMul", "hidden turned", "y")],
     "a copy": [node("Gemm", "hidden copy", "y", transB=1)],
     "a Transpose": [node("Transpose", "table", "head"), node("MatMul", "hidden head", "y")],
+    "the table's origin": [node("MatMul", "hidden turned", "y")],
 }
 
 
-def tied_model(head, turned=TABLE.T):
+def tied_model(head, turned=TABLE.T, table="table"):
     nodes = [
-        node("Gather", "table ids", "rows"),
+        *([node("Transpose", "turned", table)] if table != "table" else []),
+        node("Gather", f"{table} ids", "rows"),
         node("Flatten", "rows", "flat", axis=2),
         node("Tanh", "flat", "hidden"),
     ]
@@ -60,10 +62,11 @@ def copies(manifest, *arrays):
         ("a transposed copy", ["--dim=length=1..8"]),
         ("a copy", ["--dim=length=6", f"--target={harness.TARGETS[0]},generic"]),
         ("a Transpose", ["--input_shape=ids:1,-1", "--dynamic_dims=1;6"]),
+        ("the table's origin", ["--dim=length=1..8"]),
     ],
 )
 def test_a_tied_table_is_stored_once(tmp_path, head, flags):
-    model = tied_model(HEADS[head])
+    model = tied_model(HEADS[head], table="turned_back" if "origin" in head else "table")
     manifest = build(save(model, tmp_path), tmp_path / "out", "--shared", "--no_binary", *flags)
     assert copies(manifest, TABLE) == 1
     (scores, rows), expected = (
