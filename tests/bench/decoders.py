@@ -202,7 +202,7 @@ if __name__ == "__main__":
         "--build_into", metavar="DIR", type=Path, help="only build, and check logits and memory"
     )
     steps.add_argument("--built", metavar="DIR", type=Path, help="only time what --build_into has made")
-    arguments.add_timing(parser, threads=[1, 2], rounds=5, seconds=None)
+    arguments.add_timing(parser, threads=[1, 2], rounds=8, seconds=None)
     given = parser.parse_args()
     if given.built and given.flags:
         parser.error("--flags are for the build, so give them with --build_into")
