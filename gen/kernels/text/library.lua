@@ -53,12 +53,10 @@ function Library.new(texts)
 end
 
 -- Their results are defined to the bit, so they are inside the promise of the same bits everywhere.
+local EXACT = "fma sqrt fabs floor ceil rint fmod inf nan expect prefetch"
+  .. " memcpy memmove memset clzll ctzll popcountll"
 local is_exact = {}
-for name in
-  ("fma sqrt fabs floor ceil rint fmod inf nan expect prefetch memcpy memmove memset clzll ctzll popcountll"):gmatch(
-    "%S+"
-  )
-do
+for name in EXACT:gmatch("%S+") do
   is_exact[name], is_exact[name .. "f"] = true, true
 end
 

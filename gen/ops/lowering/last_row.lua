@@ -1,4 +1,4 @@
--- --last_row: cuts an output down to its last position. optimise/last_rows.lua then spares the work on the rest.
+-- --last_row: cuts an output to its last position. optimise/last_rows.lua then spares the work on the rest.
 local S = require("ir.size")
 local errors = require("base.errors")
 local list = require("base.list")

@@ -1,5 +1,5 @@
--- Keeps a state in one copy if each run only scatters into it, as TensorScatter does. That loses what was there,
--- so nothing may fail from the first such scatter on; the calls test the status before it.
+-- Keeps a state in one copy if each run only scatters into it, as TensorScatter does. That loses what was
+-- there, so nothing may fail from the first such scatter on; the calls test the status before it.
 local E = require("ir.expr")
 local Uses = require("optimise.uses")
 local copies = require("optimise.state.copies")

@@ -353,7 +353,7 @@ return function(vocabulary)
     {
       name = "last_row",
       argument = "OUTPUT[:AXIS]",
-      help = "Compute only the last position of an output along its run-time axis, such as a prompt's last logits.",
+      help = "Compute only the last position along an output's run-time axis, as for a prompt's logits.",
       parse = parsers.names,
       repeats = true,
       decides_graph = true,
