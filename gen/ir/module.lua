@@ -14,6 +14,7 @@ local view = require("ir.view")
 ---@field name string
 ---@field view View
 ---@field labels Labels?
+---@field quantisation Quantisation?
 ---@field state integer? the number of its pair under --state
 ---@field all_rows Size? how many positions there are, of which --last_row leaves the last
 

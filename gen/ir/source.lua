@@ -38,7 +38,11 @@ local list = require("base.list")
 ---An output's elements are places in `texts`, unless it has `columns`, which name its last axis.
 ---@alias Labels { texts: string[], columns: (string[]|integer[])? } all of a model's outputs share `texts`
 
+---A level stands for `scale * (level - zero)`.
+---@alias Quantisation { scale: number, zero: integer }
+
 ---@class SourceValue
+---@field quantisation Quantisation? that a TFLite file gives it
 ---@field labels Labels?
 ---@field name string
 ---@field dtype string? as in SourceTensor, or "sequence", "map", "optional"; absent when undeclared

@@ -49,7 +49,7 @@ registry.INTERNAL = "ingot.internal"
 ---@type table<string, Domain> "" is ONNX's default domain
 registry.domains = {}
 local NEWEST_OPSETS =
-  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, [registry.INTERNAL] = math.maxinteger }
+  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, tflite = 1, [registry.INTERNAL] = math.maxinteger }
 for name, newest_opset in pairs(NEWEST_OPSETS) do
   registry.domains[name] = { newest_opset = newest_opset, operators = {}, refused = {} }
 end

@@ -1,4 +1,4 @@
--- Loads the model that the settings name: an ONNX file, or the graph and the weights of a description.
+-- Loads the model that the settings name: an ONNX or TFLite file, or the graph and the weights of a description.
 
 local attention_marks = require("read.attention_marks")
 local attention_order = require("read.attention_order")
@@ -17,6 +17,7 @@ local seeded = require("read.description.seeded")
 local source_graph = require("ir.source")
 local states = require("read.states")
 local syntax = require("read.description.syntax")
+local tflite = require("read.tflite")
 local weights = require("read.weights")
 
 local model = {}
@@ -71,7 +72,7 @@ local function read_graph(settings)
     end
     path = description:locate_member(value, '"model.onnx"')
   end
-  return errors.in_file(path, onnx.read, path)
+  return errors.in_file(path, tflite.is_its_file(path) and tflite.read or onnx.read, path)
 end
 
 ---@param settings Settings
@@ -93,7 +94,8 @@ local function load_weights(read, settings)
   if path then
     return errors.in_file(path, weights.load, path, read.graph, read.wanted)
   elseif settings.seeded_weights and not (read.wanted and read.wanted[1]) then
-    local cause = read.wanted and "the graph has no weights" or "an ONNX file has weights of its own"
+    local cause = read.wanted and "the graph has no weights"
+      or "an ONNX or TFLite file has weights of its own"
     errors.input("%s: %s; drop --seeded_weights", place, cause)
   elseif settings.seeded_weights then
     errors.within(place, seeded.fill, read.graph, read.wanted)

@@ -126,6 +126,13 @@ static inline bool uint_le(uint64_t a, uint64_t b) { return a <= b; }
 static inline uint64_t uint_shift_left(uint64_t a, uint64_t places) { return places < 64 ? a << places : 0; }
 static inline uint64_t uint_shift_right(uint64_t a, uint64_t places) { return places < 64 ? a >> places : 0; }
 
+/* Times multiplier / 2^31, rounded half up; then over 2^places, rounded half away from zero. */
+static inline int32_t int32_rescale(int32_t x, int32_t multiplier, int32_t places) {
+    const int32_t high = (int32_t)(((int64_t)x * multiplier + 0x40000000) >> 31);
+    const int32_t mask = (int32_t)((1u << places) - 1);
+    return (high >> places) + ((high & mask) > (mask >> 1) + (high < 0));
+}
+
 /* Division never traps: by zero it gives 0, and so does the remainder. */
 static inline int64_t int_div(int64_t a, int64_t b) {
     return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;

@@ -31,7 +31,7 @@ static const ScalarType types[] = {
     X(add) X(sub) X(mul) X(div) X(rem) X(pow) X(fma) X(neg) X(abs) X(max) X(min) X(sqrt) X(floor) X(ceil) \
     X(round) X(exp) X(log) X(tanh) X(erf) X(sigmoid) X(eq) X(lt) X(le) X(band) X(bor) X(bxor) X(bnot) X(shl) \
     X(shr) X(where) X(keep) X(checked) X(saturate) X(short_exp) X(short_tanh) X(short_erf) \
-    X(short_sigmoid) X(sticky) X(tame) X(nearest) X(sin) X(cos) LIBM_FUNCTIONS(X)
+    X(short_sigmoid) X(sticky) X(tame) X(nearest) X(rescale) X(sin) X(cos) LIBM_FUNCTIONS(X)
 /* clang-format on */
 #define AS_CONSTANT(name) OP_##name,
 #define AS_TEXT(name) #name,
@@ -214,6 +214,8 @@ Scalar scalar_apply(int primitive, const ScalarType *type, Scalar a, Scalar b, S
     if (primitive == OP_where) return a.natural ? b : c;
     if (primitive == OP_keep) return (Scalar){.natural = a.natural ? b.natural : 0};
     if (primitive == OP_nearest) return (Scalar){.integer = vi_nearest((float)a.real)};
+    if (primitive == OP_rescale)
+        return (Scalar){.integer = int32_rescale((int32_t)a.integer, (int32_t)b.integer, (int32_t)c.integer)};
     if (primitive == OP_eq || primitive == OP_lt || primitive == OP_le)
         return (Scalar){.natural = compare(primitive, type, a, b)};
     if (!is_float(type)) return wrap(type, apply_integer(primitive, is_signed(type), a, b, status));

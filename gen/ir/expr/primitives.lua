@@ -22,7 +22,7 @@ local primitives = {}
 ---@param fields table<string, any> forms and Primitive's fields; `integer` stands for `int` and `uint`
 local function declare(name, fields)
   local forms = { int = fields.integer, uint = fields.integer }
-  for _, key in ipairs({ "bool", "int", "uint", "float", "float32", "float64", "code" }) do
+  for _, key in ipairs({ "bool", "int", "uint", "int32", "float", "float32", "float64", "code" }) do
     forms[key] = fields[key] or forms[key]
   end
   primitives[name] = {
@@ -164,6 +164,10 @@ declare(
 )
 declare("shl", { uint = "($T)uint_shift_left($1, $2)", ints = "vi_shift_left($1, $2)" })
 declare("shr", { uint = "($T)uint_shift_right($1, $2)", ints = "vi_shift_right($1, $2)" })
+
+-- A value times a multiplier in 31 fractional bits, rounded half up, and then divided by 2 to the third operand,
+-- from 0 to 31, and rounded half away from zero. The value and the multiplier are never both -2^31.
+declare("rescale", { int32 = "int32_rescale($1, $2, $3)", ints = "vi_rescale($1, $2, $3)", cost = 10 })
 
 -- The two words that a counter's two words give under a key's two. A key is never constant, so the evaluator
 -- lacks these.

@@ -34,7 +34,7 @@ local function new_port(role, declared, dtype, shape)
     owner.size = shape[1] * declared.row_stride
     whole = view.new(owner, shape, list.with(whole.strides, 1, declared.row_stride), 0)
   end
-  return { name = declared.name, view = whole, state = declared.state }
+  return { name = declared.name, view = whole, state = declared.state, quantisation = declared.quantisation }
 end
 
 ---@param lowering Lowering
@@ -92,7 +92,7 @@ return function(typed, observer)
       lowering:attempt("output " .. errors.quote(output.name), function()
         outputs[index] =
           written_output(lowering, output, result, (typed.output_types or {})[index] or result.dtype)
-        outputs[index].labels = output.labels
+        outputs[index].labels, outputs[index].quantisation = output.labels, output.quantisation
       end)
     end
   end

@@ -1,0 +1,117 @@
+-- The way into and out of the levels of TFLite's tensors, with the activations that its operators end in.
+local E = require("ir.expr")
+local common = require("ops.common")
+local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
+local fixed = require("ops.tflite.fixed_point")
+local levels = require("ops.levels")
+local list = require("base.list")
+local quantised = require("ir.expr.quantised")
+
+local grids = {}
+
+---@type table<integer, number[]> by their numbers in a file
+local ACTIVATIONS = { [0] = { -math.huge, math.huge }, { 0, math.huge }, { -1, 1 }, { 0, 6 } }
+
+---@param activation integer?
+---@return number lowest
+---@return number highest
+local function bounds_of(activation)
+  local bounds = ACTIVATIONS[activation or 0]
+    or errors.input("its fused activation, number %d, is not supported; make that a layer of its own", activation)
+  return bounds[1], bounds[2]
+end
+
+---@param x Operand of floats, or of integers that are no levels
+---@param activation integer?
+---@return Operand
+function grids.activated(x, activation)
+  local lowest, highest = bounds_of(activation)
+  x = lowest > -math.huge and E.max(x, lowest) or x
+  return highest < math.huge and E.min(x, highest) or x
+end
+
+---@param grid Grid
+---@return boolean
+function grids.has_levels(grid)
+  return grid.dtype == "int8" or grid.dtype == "int16"
+end
+
+---@param b Builder
+---@param x View
+---@param zero integer
+---@return Expr int32: x less the zero point
+function grids.centred(b, x, zero)
+  if x.dtype == "int8" and not x:is_constant() then
+    x, zero = levels.unsigned(b, x), zero + 128
+  end
+  return zero == 0 and E.cast(x, "int32") or E.cast(x, "int32") - zero
+end
+
+---@param b Builder
+---@param x View
+---@param zero integer
+---@return Levels for an exact product
+function grids.factor(b, x, zero)
+  return { levels = x, zero = b:constant(x.dtype, {}, { zero }) }
+end
+
+---Bytes are kept unsigned, as products take them.
+---@param b Builder
+---@param steps Expr int32, counted from the zero point
+---@param grid Grid
+---@param activation integer?
+---@return View
+function grids.stored(b, steps, grid, activation)
+  common.check(grids.has_levels(grid), "its result is %s, but its input is quantised", grid.dtype)
+  local dtype, shift = dtypes[grid.dtype], grid.dtype == "int8" and 128 or 0
+  local level = grid.zero + shift == 0 and steps or steps + (grid.zero + shift)
+  local function level_of(bound)
+    local is_finite = math.abs(bound) < math.huge and grid.scale > 0
+    return is_finite and grid.zero + fixed.round(fixed.single(bound / grid.scale)) or bound
+  end
+  local lowest, highest = bounds_of(activation)
+  lowest, highest = level_of(lowest), level_of(highest)
+  level = lowest > dtype.lowest and E.max(level, lowest + shift) or level
+  level = highest < dtype.highest and E.min(level, highest + shift) or level
+  return shift == 0 and b:map(quantised.saturated(level, grid.dtype))
+    or levels.signed(b, b:map(quantised.saturated(level, "uint8")))
+end
+
+---@param b Builder
+---@param dtype string
+---@param values integer[]
+---@return Value one number if they are all the same
+local function by_channel(b, dtype, values)
+  return #list.unique(values) == 1 and values[1] or E.cast(b:constant(dtype, { #values }, values), "int32")
+end
+
+---@param b Builder
+---@param sums Operand with the channels last: int32, or int64 for the coarser rule of wide sums
+---@param factors number[] one, or one for each channel
+---@return Expr int32
+function grids.rescaled(b, sums, factors)
+  local multipliers, gains, places = {}, {}, {}
+  for channel, factor in ipairs(factors) do
+    local multiplier, exponent = fixed.split(factor)
+    if sums.dtype == "int64" then
+      common.demand(exponent < 8, "its scales give a factor of %s", factor)
+      multipliers[channel], places[channel] = math.min(multiplier + 0x8000 >> 16, 0x7fff), 15 - exponent
+    else
+      multipliers[channel], places[channel] = multiplier, math.max(-exponent, 0)
+      gains[channel] = 1 << math.max(exponent, 0)
+    end
+  end
+  local multiplier, shift = by_channel(b, "int32", multipliers), by_channel(b, "uint8", places)
+  if sums.dtype == "int64" then
+    local count = E.cast(shift, "uint64")
+    local product = E.cast(sums * E.cast(multiplier, "int64"), "uint64")
+    -- Only the low 32 bits are kept, and 2^63 makes the shift round down.
+    local top = E.const("uint64", math.mininteger)
+    return E.cast(E.shr(product + E.shl(E.const("uint64", 1), count - 1) + top, count) - E.shr(top, count), "int32")
+  end
+  local gain = by_channel(b, "int32", gains)
+  return E.rescale(gain == 1 and sums or sums * gain, multiplier, shift)
+end
+
+return grids

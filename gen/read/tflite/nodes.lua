@@ -1,0 +1,98 @@
+-- Turns a TFLite operator into a source node, whose attributes are its options and its tensors' quantisation.
+local errors = require("base.errors")
+local list = require("base.list")
+local operators = require("ops.tflite.operators")
+local schema = require("read.tflite.schema")
+local tensors = require("read.tflite.tensors")
+require("ops.families")
+
+local nodes = {}
+
+---@param code FlatTable
+---@return { op: string, domain: string }
+function nodes.kind(code)
+  local slots = schema.code
+  local number = math.max(code:number(slots.short_number, "b"), code:number(slots.number, "i4"))
+  local op = schema.operators[number + 1] or "BUILTIN_" .. number
+  if op ~= "CUSTOM" then
+    return { op = op, domain = "tflite" }
+  end
+  local name = code:text(slots.custom_name)
+  return { op = name, domain = name:find("^Flex") and "tflite.flex" or "tflite.custom" }
+end
+
+---@param stored FlatTable
+---@param options FileOptions
+---@param attributes table<string, SourceAttribute> takes them
+local function read_options(stored, options, attributes)
+  local is_given = stored:number(schema.operator.options_type, "B") == options.type
+  local given = is_given and stored:table(schema.operator.options, "options")
+  for _, field in ipairs(given and options.fields or {}) do
+    ---@cast given FlatTable
+    local value = field.type == "ints" and given:numbers(field.slot, field.format)
+      or field.type == "string" and given:text(field.slot)
+      or given:number(field.slot, field.format, field.default)
+    attributes[field.name] = { type = field.type, value = field.type == "float" and value * 1.0 or value }
+  end
+end
+
+---@param operands (FileTensor|false)[] the inputs, then any intermediates, then the first output
+---@param attributes table<string, SourceAttribute> takes their quantisation
+local function read_quantisation(operands, attributes)
+  local scales, zeros, is_quantised = {}, {}, false
+  for place, tensor in ipairs(operands) do
+    scales[place], zeros[place] = tensor and tensor.scales[1] or 0.0, tensor and tensor.zero or 0
+    is_quantised = is_quantised or scales[place] ~= 0
+    -- A bias has the scales of its sums, whatever the file says.
+    if tensor and #tensor.scales > 1 and tensor.dtype ~= "int32" and tensor.dtype ~= "int64" then
+      if attributes.channel_scales then
+        errors.input("more than one of its tensors has a scale for each channel; quantise only weights so")
+      end
+      attributes.channel_scales = { type = "floats", value = tensor.scales }
+      attributes.channel_place = { type = "ints", value = { place, tensor.axis } }
+    end
+  end
+  if is_quantised then
+    attributes.scales, attributes.zeros =
+      { type = "floats", value = scales }, { type = "ints", value = zeros }
+  end
+end
+
+---@param stored FlatTable
+---@param kinds { op: string, domain: string }[]
+---@param all FileTensor[]
+---@param names NamePool
+---@return SourceNode
+---@return (FileTensor|false)[] inputs
+function nodes.read(stored, kinds, all, names)
+  local slots = schema.operator
+  local function listed(slot)
+    return list.map(stored:numbers(slot, "i4"), function(index)
+      return index ~= -1 and tensors.numbered(all, index, "tensor")
+    end)
+  end
+  local function name_of(tensor)
+    return tensor and tensor.name or ""
+  end
+  local kind = tensors.numbered(kinds, stored:number(slots.code, "I4"), "operator code")
+  local inputs, outputs, attributes = listed(slots.inputs), listed(slots.outputs), {}
+  local first = outputs[1]
+  -- The converter joins the names of all that it has fused into a tensor.
+  local name =
+    names:invent({ first and first.name:match("^[^;]+") or kind.op, name_of(first) .. "_" .. kind.op })
+  local options = kind.domain == "tflite" and operators.options[kind.op]
+  if options then
+    read_options(stored, options, attributes)
+  end
+  if options and first then
+    attributes.type, attributes.shape =
+      { type = "string", value = first.dtype }, { type = "ints", value = first.shape }
+    local operands = list.join(inputs, listed(slots.intermediates), { first })
+    errors.within("node " .. errors.quote(name), read_quantisation, operands, attributes)
+  end
+  local node = { name = name, op = kind.op, domain = kind.domain, opset = 1, attributes = attributes }
+  node.inputs, node.outputs = list.map(inputs, name_of), list.map(outputs, name_of)
+  return node, inputs
+end
+
+return nodes
