@@ -47,6 +47,12 @@ function levels.unsigned(b, x)
   return x.dtype == "uint8" and x or twin and x:over(twin) or b:map(quantised.shifted(x))
 end
 
+---@param x View
+---@return boolean whether `unsigned` has it at no cost
+function levels.has_twin(x)
+  return unsigned_twins[x.tensor] ~= nil
+end
+
 ---@param b Builder
 ---@param x View uint8
 ---@return View int8 that is 128 lower

@@ -45,11 +45,13 @@ local registry = {}
 
 ---The domain of the operators that passes put into a graph. No model can name it.
 registry.INTERNAL = "ingot.internal"
+---That of TFLite's own operators, which only a file of its format can name.
+registry.TFLITE = "tflite"
 
 ---@type table<string, Domain> "" is ONNX's default domain
 registry.domains = {}
 local NEWEST_OPSETS =
-  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, tflite = 1, [registry.INTERNAL] = math.maxinteger }
+  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, [registry.TFLITE] = 1, [registry.INTERNAL] = math.maxinteger }
 for name, newest_opset in pairs(NEWEST_OPSETS) do
   registry.domains[name] = { newest_opset = newest_opset, operators = {}, refused = {} }
 end
@@ -102,6 +104,10 @@ function registry.find(node)
     return nil,
       "it is in a layout for one kind of CPU; "
         .. "have ONNX Runtime save the model at the level ORT_ENABLE_EXTENDED, not ORT_ENABLE_ALL"
+  elseif node.domain == "tflite.flex" then
+    return nil, "it is a Flex operator, which needs TensorFlow itself; convert the model without SELECT_TF_OPS"
+  elseif node.domain == "tflite.custom" then
+    return nil, "it is a custom operator, whose code is not in the file; convert the model without it"
   elseif not domain then
     return nil, "ingot does not know its domain; " .. remedy
   elseif node.opset > domain.newest_opset then

@@ -88,6 +88,18 @@ local function without_division(x, divisor)
   return Builder.new():always(E.eq(E.round(quotient(near)), E.round(near / divisor))) and quotient(x) or nil
 end
 
+---@param level Expr
+---@param shift integer
+---@param dtype string
+---@return Expr? that level in the other type of byte, if it comes from a fixed-point product
+local function rescaled_as(level, shift, dtype)
+  local whole, zero = quantised.unsaturated(level), 0
+  if whole and whole.op == "add" and whole.args[2].value then
+    whole, zero = whole.args[1], whole.args[2].value --[[@as integer]]
+  end
+  return whole and whole.op == "rescale" and quantised.saturated(whole + (zero + shift), dtype) or nil
+end
+
 ---@param expr Expr whose operands are simplified
 ---@return Expr?
 local function simplified(expr)
@@ -96,6 +108,7 @@ local function simplified(expr)
   if unshifted then
     local shift = expr.dtype == "uint8" and 128 or -128
     return steps and quantised.level(steps, (zero.value or zero) + shift, expr.dtype)
+      or rescaled_as(unshifted, shift, expr.dtype)
       or quantised.unshifted(unshifted)
   elseif steps and quantised.is_byte(expr.dtype) then
     local quotient = steps.op == "tame" and steps.args[1] or steps

@@ -105,6 +105,9 @@ local function find_states(all, settings)
   local found = errors.within(errors.plain(settings.model), states.pairs, whole, settings.state)
   for _, entry in ipairs(all) do
     local graph = entry.read.graph
+    if entry.read.states and entry.read.states[1] then
+      errors.input("entry %s: a TFLite file with variables cannot be an entry; build it alone", entry.name)
+    end
     entry.settings.state = list.collect(found, function(pair)
       local has_both = list.named(graph.outputs, pair.output.name)
         and list.named(graph.inputs, pair.input.name)

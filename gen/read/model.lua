@@ -27,6 +27,7 @@ local model = {}
 ---@field graph SourceGraph
 ---@field defaulted SourceValue[] the inputs that an initializer makes constant
 ---@field calls table<string, string[]> the outputs of each function call or use of a block
+---@field states StatePair[]? a TFLite file's variables
 ---@field is_optimised boolean? ONNX Runtime has saved it
 ---@field file {file: string, sha256: string}
 ---@field external ExternalData
@@ -122,7 +123,7 @@ local function apply_settings(read, settings)
   end
   labels.apply(source, reads)
   local problems, frozen_files = inputs.apply(source, declared, read.defaulted, settings)
-  states.mark(source, settings.state)
+  states.mark(source, settings.state, read.states)
   last_rows(source, settings.last_row)
   return problems, frozen_files
 end

@@ -84,6 +84,41 @@ function fixed.shifted_right(x, places)
   return E.cast(E.shr(E.cast(x, "uint32"), E.cast(places, "uint32")), "int32")
 end
 
+---@param x Value
+---@param places integer
+---@return Expr x / 2^places, rounded down
+function fixed.floored(x, places)
+  return places == 0 and E.of(x) or fixed.shifted_right(E.bxor(x, LOWEST), places) - (1 << 31 - places)
+end
+
+---@param x Value
+---@param places Value
+---@return Expr
+function fixed.shifted_left(x, places)
+  return E.cast(E.shl(E.cast(x, "uint32"), E.cast(places, "uint32")), "int32")
+end
+
+---@param x Operand
+---@param first integer
+---@param last integer
+---@return Expr how many of the powers of two from 2^first to 2^last it reaches
+function fixed.powers_reached(x, first, last)
+  local count = E.const("int32", 0)
+  for power = first, math.min(last, 30) do
+    count = count + E.cast(E.le(1 << power, x), "int32")
+  end
+  return count
+end
+
+---@param x Operand float32
+---@return Expr int32, rounded half away from zero
+function fixed.nearest(x)
+  local real = E.tame(x)
+  local whole = E.cast(real, "int32")
+  local rest = real - E.cast(whole, "float32")
+  return whole + E.cast(rest + rest, "int32")
+end
+
 ---@param real number
 ---@param integer_bits integer
 ---@return integer
@@ -142,6 +177,23 @@ end
 function fixed.tanh(x)
   local size = fixed.doubled(fixed.two_over_one_plus(fixed.exp(-E.abs(x), 5)) - constant(1, 2), 2)
   return E.where(E.eq(x, 0), 0, E.where(E.lt(x, 0), -size, size))
+end
+
+---Five of Newton's steps.
+---@param x Operand not negative
+---@return Expr multiplier
+---@return Expr places 1 / sqrt(x) is multiplier / 2^(31 + places)
+function fixed.inverse_root(x)
+  local pairs_of_bits = fixed.shifted_right(fixed.powers_reached(x, 1, 30) + 1, 1) -- 14 from 2^27 to 2^29
+  local normal = fixed.shifted_left(fixed.shifted_right(x, E.max(pairs_of_bits - 14, 0) * 2), E.max(14 - pairs_of_bits, 0) * 2)
+  local half, root = fixed.halved(fixed.shifted_right(normal, 1), 1), E.const("int32", constant(1, 3))
+  for _ = 1, 5 do
+    local cube = fixed.doubled(fixed.product(fixed.product(root, root), root), 6)
+    root = fixed.doubled(fixed.product(root, constant(3 / 2, 3)) - fixed.product(half, cube), 3)
+  end
+  local places, is_small = pairs_of_bits - 3, E.le(x, 1)
+  root = fixed.shifted_left(fixed.product(root, constant(math.sqrt(1 / 2), 0)), E.max(-places, 0))
+  return E.where(is_small, HIGHEST, root), E.max(places, 0)
 end
 
 return fixed

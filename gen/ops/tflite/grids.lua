@@ -7,6 +7,7 @@ local fixed = require("ops.tflite.fixed_point")
 local levels = require("ops.levels")
 local list = require("base.list")
 local quantised = require("ir.expr.quantised")
+local tensor = require("ir.tensor")
 
 local grids = {}
 
@@ -35,6 +36,15 @@ end
 ---@return boolean
 function grids.has_levels(grid)
   return grid.dtype == "int8" or grid.dtype == "int16"
+end
+
+---@param node TfliteCall that passes levels on as they are
+---@param count integer of its inputs that have them
+function grids.check_alike(node, count)
+  for _, grid in ipairs(list.slice(node.grids, 1, count)) do
+    local is_alike = math.abs(grid.scale - node.output.scale) <= grid.scale * 1e-5 and grid.zero == node.output.zero
+    common.check(is_alike, "an input has another scale or zero point than its result, and needs a QUANTIZE")
+  end
 end
 
 ---@param b Builder
@@ -71,19 +81,48 @@ function grids.stored(b, steps, grid, activation)
     return is_finite and grid.zero + fixed.round(fixed.single(bound / grid.scale)) or bound
   end
   local lowest, highest = bounds_of(activation)
-  lowest, highest = level_of(lowest), level_of(highest)
+  lowest, highest = math.min(level_of(lowest), dtype.highest), math.max(level_of(highest), dtype.lowest)
   level = lowest > dtype.lowest and E.max(level, lowest + shift) or level
   level = highest < dtype.highest and E.min(level, highest + shift) or level
   return shift == 0 and b:map(quantised.saturated(level, grid.dtype))
     or levels.signed(b, b:map(quantised.saturated(level, "uint8")))
 end
 
+---A function of a byte, through a table that is worked out now.
+---@param b Builder
+---@param x View int8
+---@param zero integer
+---@param grid Grid of the result
+---@param formula fun(steps: Expr): Expr from x less its zero point, to the steps of the result
+---@return View
+function grids.tabulated(b, x, zero, grid, formula)
+  common.check(grid.dtype == "int8", "its result is %s, but its input is int8", grid.dtype)
+  local steps = formula(E.cast(E.coordinate({ 256 }, 1), "int32") - (zero + 128))
+  local entries = tensor.for_purpose(b:map(quantised.saturated(steps + (grid.zero + 128), "uint8")), quantised.TABLE)
+  return levels.signed(b, b:map(quantised.lookup(entries, E.load(levels.unsigned(b, x)))))
+end
+
+---@param b Builder
+---@param inputs View[]
+---@param copy fun(inputs: View[]): View
+---@return View their elements in other places, still unsigned if a layer has left them so
+function grids.copied(b, inputs, copy)
+  if not list.find(inputs, levels.has_twin) then
+    return copy(inputs)
+  end
+  return levels.signed(b, copy(list.map(inputs, function(x)
+    return levels.unsigned(b, x)
+  end)))
+end
+
 ---@param b Builder
 ---@param dtype string
 ---@param values integer[]
+---@param purpose string
 ---@return Value one number if they are all the same
-local function by_channel(b, dtype, values)
-  return #list.unique(values) == 1 and values[1] or E.cast(b:constant(dtype, { #values }, values), "int32")
+local function by_channel(b, dtype, values, purpose)
+  return #list.unique(values) == 1 and values[1]
+    or E.cast(tensor.for_purpose(b:constant(dtype, { #values }, values), purpose), "int32")
 end
 
 ---@param b Builder
@@ -102,7 +141,7 @@ function grids.rescaled(b, sums, factors)
       gains[channel] = 1 << math.max(exponent, 0)
     end
   end
-  local multiplier, shift = by_channel(b, "int32", multipliers), by_channel(b, "uint8", places)
+  local multiplier, shift = by_channel(b, "int32", multipliers, "multipliers"), by_channel(b, "uint8", places, "shifts")
   if sums.dtype == "int64" then
     local count = E.cast(shift, "uint64")
     local product = E.cast(sums * E.cast(multiplier, "int64"), "uint64")
@@ -110,7 +149,7 @@ function grids.rescaled(b, sums, factors)
     local top = E.const("uint64", math.mininteger)
     return E.cast(E.shr(product + E.shl(E.const("uint64", 1), count - 1) + top, count) - E.shr(top, count), "int32")
   end
-  local gain = by_channel(b, "int32", gains)
+  local gain = by_channel(b, "int32", gains, "gains")
   return E.rescale(gain == 1 and sums or sums * gain, multiplier, shift)
 end
 

@@ -3,6 +3,7 @@ local common = require("ops.common")
 local errors = require("base.errors")
 local list = require("base.list")
 local registry = require("ops.registry")
+local view = require("ir.view")
 
 local operators = {}
 
@@ -15,13 +16,14 @@ local operators = {}
 ---@field dtype string
 
 ---@class TfliteCall: Call
----@field grids Grid[] of the inputs, and then of any intermediates
+---@field grids Grid[] of the inputs
 ---@field output Grid
 ---@field shape integer[] that the file gives the first output
 
 ---@class TfliteOperator: Operator
 ---@field options string? their type's number, and then NAME:KIND or NAME:KIND=DEFAULT for each slot, or "-"
 ---@field types string? those that its first input may have, if it computes
+---@field typed_by integer? the input that stands for the first there
 ---@field by_channel integer? the input that may have a scale for each channel
 ---@field lower fun(b: Builder, node: TfliteCall, ...: View): Operand, ...
 
@@ -53,8 +55,7 @@ end
 
 ---@param node Call
 ---@param operator TfliteOperator
----@param first View?
-local function describe_tensors(node, operator, first)
+local function describe_tensors(node, operator)
   local scales, zeros = node.scales or {}, node.zeros or {}
   node.grids = {}
   for place = 1, math.max(#scales - 1, #operator.inputs) do
@@ -65,13 +66,13 @@ local function describe_tensors(node, operator, first)
   if node.channel_place and node.channel_place[1] ~= operator.by_channel then
     errors.input("it cannot take a scale for each channel of that tensor; quantise it as a whole")
   end
-  local types, dtype = list.matches(operator.types or "", "%S+"), first and node.declared[1].dtype
+  local types, dtype = list.matches(operator.types or "", "%S+"), node.grids[operator.typed_by or 1].dtype
   if types[1] and not list.index_of(types, dtype) then
     errors.input("it is not supported on %s; convert the model to %s", dtype, table.concat(types, " or "))
   end
 end
 
-local define = registry.family("TFLite", "tflite")
+local define = registry.family("TFLite", registry.TFLITE)
 
 ---@param name string
 ---@param class string
@@ -91,10 +92,10 @@ function operators.define(name, class, operator)
       registry.optional(field.type, field.type ~= "ints" and (field.default or 0) or nil)
   end
   local record = list.changed(operator, { attributes = attributes })
-  record.options, record.types, record.by_channel = nil, nil, nil
+  record.options, record.types, record.typed_by, record.by_channel = nil, nil, nil, nil
   record.note = record.note or operator.types and operator.types:gsub(" ", ", ") .. "."
   function record.lower(b, node, ...)
-    describe_tensors(node, operator, ...)
+    describe_tensors(node, operator)
     local results = {
       operator.lower(b, node --[[@as TfliteCall]], ...),
     }
@@ -108,12 +109,12 @@ end
 
 ---Lowers one of ONNX's operators, in the newest opset.
 ---@param b Builder
----@param op string
+---@param op string or the name of a stand-in
 ---@param attributes table<string, any> those that do not keep their defaults
 ---@param ... View
----@return Operand
+---@return View
 function operators.as_onnx(b, op, attributes, ...)
-  local operator = registry.onnx.operators[op]
+  local operator = registry.onnx.operators[op] or registry.domains[registry.INTERNAL].operators[op]
   local call = { opset = registry.onnx.newest_opset, output_count = 1, declared = { ... } }
   for name, spec in pairs(operator.attributes or {}) do
     call[name] = attributes[name]
@@ -124,7 +125,24 @@ function operators.as_onnx(b, op, attributes, ...)
   function call.wants(index)
     return index == 1
   end
-  return (operator.lower(b, call, ...))
+  local result = operator.lower(b, call, ...)
+  return getmetatable(result) == view.class and result --[[@as View]] or b:map(result)
+end
+
+---@param b Builder
+---@param values Size[]
+---@return View for an input of such an operator
+function operators.vector(b, values)
+  return b:constant("int64", { #values }, values)
+end
+
+---@param x View
+---@param what string
+---@param count integer
+---@return integer[] its elements, which must be that many and known at build time
+function operators.integers(x, what, count)
+  common.check(x:count() == count, "its %s has shape %s but needs %d elements", what, x.shape, count)
+  return common.values(x, what)
 end
 
 return operators

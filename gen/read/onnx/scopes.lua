@@ -23,7 +23,7 @@ local scopes = {}
 ---@param domain string?
 ---@return string
 function scopes.domain(domain)
-  if domain == registry.INTERNAL then
+  if domain == registry.INTERNAL or domain == registry.TFLITE then
     return "the model's " .. domain
   end
   return domain ~= "ai.onnx" and domain or ""

@@ -2,6 +2,7 @@
 local errors = require("base.errors")
 local list = require("base.list")
 local operators = require("ops.tflite.operators")
+local registry = require("ops.registry")
 local schema = require("read.tflite.schema")
 local tensors = require("read.tflite.tensors")
 require("ops.families")
@@ -15,7 +16,7 @@ function nodes.kind(code)
   local number = math.max(code:number(slots.short_number, "b"), code:number(slots.number, "i4"))
   local op = schema.operators[number + 1] or "BUILTIN_" .. number
   if op ~= "CUSTOM" then
-    return { op = op, domain = "tflite" }
+    return { op = op, domain = registry.TFLITE }
   end
   local name = code:text(slots.custom_name)
   return { op = name, domain = name:find("^Flex") and "tflite.flex" or "tflite.custom" }
@@ -24,7 +25,7 @@ end
 ---@param stored FlatTable
 ---@param options FileOptions
 ---@param attributes table<string, SourceAttribute> takes them
-local function read_options(stored, options, attributes)
+function nodes.read_options(stored, options, attributes)
   local is_given = stored:number(schema.operator.options_type, "B") == options.type
   local given = is_given and stored:table(schema.operator.options, "options")
   for _, field in ipairs(given and options.fields or {}) do
@@ -36,7 +37,7 @@ local function read_options(stored, options, attributes)
   end
 end
 
----@param operands (FileTensor|false)[] the inputs, then any intermediates, then the first output
+---@param operands (FileTensor|false)[] the inputs, and then the first output
 ---@param attributes table<string, SourceAttribute> takes their quantisation
 local function read_quantisation(operands, attributes)
   local scales, zeros, is_quantised = {}, {}, false
@@ -64,6 +65,7 @@ end
 ---@param names NamePool
 ---@return SourceNode
 ---@return (FileTensor|false)[] inputs
+---@return (FileTensor|false)[] outputs
 function nodes.read(stored, kinds, all, names)
   local slots = schema.operator
   local function listed(slot)
@@ -80,19 +82,19 @@ function nodes.read(stored, kinds, all, names)
   -- The converter joins the names of all that it has fused into a tensor.
   local name =
     names:invent({ first and first.name:match("^[^;]+") or kind.op, name_of(first) .. "_" .. kind.op })
-  local options = kind.domain == "tflite" and operators.options[kind.op]
+  local options = kind.domain == registry.TFLITE and operators.options[kind.op]
   if options then
-    read_options(stored, options, attributes)
+    nodes.read_options(stored, options, attributes)
   end
   if options and first then
     attributes.type, attributes.shape =
       { type = "string", value = first.dtype }, { type = "ints", value = first.shape }
-    local operands = list.join(inputs, listed(slots.intermediates), { first })
+    local operands = list.join(inputs, { first })
     errors.within("node " .. errors.quote(name), read_quantisation, operands, attributes)
   end
   local node = { name = name, op = kind.op, domain = kind.domain, opset = 1, attributes = attributes }
   node.inputs, node.outputs = list.map(inputs, name_of), list.map(outputs, name_of)
-  return node, inputs
+  return node, inputs, outputs
 end
 
 return nodes

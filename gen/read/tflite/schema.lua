@@ -48,7 +48,7 @@ return {
     external_buffer = 10,
   },
   quantisation = { scales = 2, zeros = 3, details_type = 4, axis = 6 },
-  operator = { code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4, intermediates = 8 },
+  operator = { code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4 },
   buffer = { data = 0, offset = 1, size = 2 },
   metadata = { name = 0 },
 }

@@ -133,4 +133,10 @@ function tensors.declaration(tensor)
   return { name = tensor.name, dtype = tensor.dtype, shape = tensor.shape, quantisation = quantisation }
 end
 
+---@param tensor FileTensor
+---@return SourceTensor
+function tensors.constant(tensor)
+  return { dtype = tensor.dtype, shape = tensor.shape, data = rawget(dtypes, tensor.dtype) and tensor.data }
+end
+
 return tensors

@@ -104,3 +104,40 @@ define("PRELU", "activation", {
     return grids.stored(b, E.where(E.le(0, steps), fixed.times(steps, factor), below), node.output)
   end,
 })
+
+---@type table<string, fun(x: View, y: View): Operand>
+local COMPARISONS = {
+  EQUAL = E.eq,
+  LESS = E.lt,
+  LESS_EQUAL = E.le,
+  NOT_EQUAL = function(x, y)
+    return E.bnot(E.eq(x, y))
+  end,
+  GREATER = function(x, y)
+    return E.lt(y, x)
+  end,
+  GREATER_EQUAL = function(x, y)
+    return E.le(y, x)
+  end,
+}
+
+for name, compare in pairs(COMPARISONS) do
+  define(name, "abrupt", {
+    inputs = "AT",
+    types = "float32 int32 int64 bool",
+    lower = function(_, _, x, y)
+      return compare(x, y)
+    end,
+  })
+end
+
+for _, name in ipairs({ "SELECT", "SELECT_V2" }) do
+  define(name, "logic", {
+    inputs = "BAT",
+    also_typed_by = { 2, 3 },
+    lower = function(_, _, condition, x, y)
+      local picks_rows = name == "SELECT" and #condition.shape == 1 and #x.shape > 1
+      return E.where(picks_rows and condition:align(1, #x.shape) or condition, x, y)
+    end,
+  })
+end

@@ -99,12 +99,19 @@ local function convolved(b, node, x, filters, bias, axis)
   return finished(b, node, last(sums), bias, factors_of(node, node.grids[1], filters.shape[1], axis))
 end
 
+---@type FanIn
+local function fan_in(shape, place)
+  return place == 2 and list.product(shape, 2) or nil
+end
+
 define("CONV_2D", "product", {
   inputs = "NAn",
   options = "1" .. WINDOW .. DILATION,
   types = "int8 int16 float32",
   by_channel = 2,
   takes_codes = true,
+  weights = { 2 },
+  fan_in = fan_in,
   lower = function(b, node, x, weights, bias)
     common.check_rank(weights, "weight", 4, 4)
     return convolved(b, node, x, first(checked_weights(b, x, weights)), bias, 0)
@@ -129,6 +136,8 @@ define("FULLY_CONNECTED", "product", {
   types = "int8 int16 float32",
   by_channel = 2,
   takes_codes = true,
+  weights = { 2 },
+  fan_in = fan_in,
   lower = function(b, node, x, weights, bias)
     common.check_rank(weights, "weight", 2, 2)
     common.demand(node.weights_format == 0, "its weights are shuffled")
@@ -142,6 +151,47 @@ define("FULLY_CONNECTED", "product", {
     local input, own = node.grids[1], node.grids[2]
     local sums = exact.matmul(b, grids.factor(b, rows, input.zero), grids.factor(b, columns, own.zero))
     return finished(b, node, b:reshape(sums, shape), bias, factors_of(node, input, units, 0))
+  end,
+})
+
+define("TRANSPOSE_CONV", "product", {
+  inputs = "IANn",
+  options = "49" .. WINDOW .. "activation:byte",
+  types = "int8 int16 float32",
+  typed_by = 3,
+  by_channel = 2,
+  takes_codes = true,
+  also_typed_by = { 3 },
+  lower = function(b, node, shape, weights, x, bias)
+    common.check_rank(x, "input", 4, 4)
+    common.check_rank(weights, "weight", 4, 4)
+    local filters = checked_weights(b, x, weights):permute({ 4, 1, 2, 3 })
+    local window = as_window(node, { output_shape = list.slice(operators.integers(shape, "shape", 4), 2, 3) })
+    window.auto_pad = "SAME_UPPER" -- either padding crops the output to that shape
+    if common.is_float(x) then
+      return finished(b, node, last(operators.as_onnx(b, "ConvTranspose", window, first(x), filters)), bias)
+    end
+    local input, one = grids.factor(b, first(x), node.grids[3].zero), b:constant("float32", {}, { 1 })
+    local zero = b:constant("int8", {}, { 0 })
+    local sums = operators.as_onnx(b, "ConvTransposeSums", window, input.levels, one, input.zero, filters, one, zero)
+    return finished(b, node, last(sums), bias, factors_of(node, node.grids[3], weights.shape[1], 0))
+  end,
+})
+
+define("BATCH_MATMUL", "product", {
+  inputs = "NT",
+  options = "101 adj_x:byte adj_y:byte",
+  types = "int8 float32",
+  lower = function(b, node, x, y)
+    common.check_rank(x, "first input", 2)
+    common.check_rank(y, "second input", 2)
+    x = node.adj_x ~= 0 and x:move_axis(#x.shape, #x.shape - 1) or x
+    y = node.adj_y ~= 0 and y:move_axis(#y.shape, #y.shape - 1) or y
+    if common.is_float(x) then
+      return b.multiplier:matmul(x, y)
+    end
+    local sums = exact.matmul(b, grids.factor(b, x, node.grids[1].zero), grids.factor(b, y, node.grids[2].zero))
+    return grids.stored(b, grids.rescaled(b, E.cast(sums, "int32"), factors_of(node, node.grids[1], 1, 0)), node.output)
   end,
 })
 
@@ -160,7 +210,7 @@ define("MAX_POOL_2D", "pool", {
   options = POOL,
   types = "int8 int16 float32",
   lower = function(b, node, x)
-    local largest = last(b:map(operators.as_onnx(b, "MaxPool", pool_window(node, x), first(x))))
+    local largest = last(operators.as_onnx(b, "MaxPool", pool_window(node, x), first(x)))
     if common.is_float(x) or node.activation == 0 then
       return grids.activated(largest, node.activation)
     end
@@ -175,7 +225,7 @@ define("AVERAGE_POOL_2D", "pool", {
   lower = function(b, node, x)
     local window, input = pool_window(node, x), first(x)
     if common.is_float(x) then
-      return grids.activated(last(b:map(operators.as_onnx(b, "AveragePool", window, input))), node.activation)
+      return grids.activated(last(operators.as_onnx(b, "AveragePool", window, input)), node.activation)
     end
     local geometry, counts, pads_after = sliding.geometry(window, input, window.kernel_shape)
     local sums = x.dtype == "int8"

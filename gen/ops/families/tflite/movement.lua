@@ -1,18 +1,339 @@
 -- TFLite's operators that move elements, and leave their levels as they are.
 local common = require("ops.common")
+local grids = require("ops.tflite.grids")
+local layout = require("ir.builder.layout")
+local limits = require("base.limits")
 local list = require("base.list")
 local operators = require("ops.tflite.operators")
 
-local define = operators.define
+local define, as_onnx, vector = operators.define, operators.as_onnx, operators.vector
+
+---@param b Builder
+---@param x View
+---@param shape Size[]
+---@return View
+local function reshaped(b, x, shape)
+  return x:count() == list.product(shape) and x:try_reshape(shape)
+    or grids.copied(b, { x }, function(inputs)
+      return b:reshape(inputs[1], shape)
+    end)
+end
 
 define("RESHAPE", "rearrangement", {
   inputs = "Ai",
   options = "17 new_shape:ints",
   lower = function(b, node, x, shape)
     if list.product(node.shape) == x:count() then
-      return b:reshape(x, node.shape)
+      return reshaped(b, x, node.shape)
     end
     local sizes = shape and common.values(shape, "shape") or node.new_shape or node.shape
-    return operators.as_onnx(b, "Reshape", { allowzero = 1 }, x, b:constant("int64", { #sizes }, sizes))
+    return as_onnx(b, "Reshape", { allowzero = 1 }, x, vector(b, sizes))
+  end,
+})
+
+define("SQUEEZE", "rearrangement", {
+  inputs = "A",
+  options = "30 axes:ints",
+  lower = function(b, node, x)
+    return as_onnx(b, "Squeeze", { axes = node.axes and node.axes[1] and list.unique(node.axes) }, x)
+  end,
+})
+
+define("EXPAND_DIMS", "rearrangement", {
+  inputs = "AI",
+  lower = function(_, _, x, axis)
+    return x:insert_axis(common.axis(common.value(axis, "axis"), #x.shape + 1))
+  end,
+})
+
+define("TRANSPOSE", "rearrangement", {
+  inputs = "AI",
+  lower = function(_, _, x, order)
+    return x:permute(common.axes(operators.integers(order, "permutation", #x.shape), #x.shape))
+  end,
+})
+
+define("REVERSE_V2", "rearrangement", {
+  inputs = "AI",
+  lower = function(_, _, x, axes)
+    for _, axis in ipairs(common.axes(common.values(axes, "axes"), #x.shape)) do
+      x = x:reverse(axis)
+    end
+    return x
+  end,
+})
+
+define("SHAPE", "measure", {
+  inputs = "A",
+  lower = function(b, node, x)
+    return b:cast(as_onnx(b, "Shape", {}, x), node.type == "int64" and "int64" or "int32")
+  end,
+})
+
+define("FILL", "generator", {
+  inputs = "IA",
+  also_typed_by = { 2 },
+  lower = function(b, _, shape, value)
+    return as_onnx(b, "Expand", {}, common.scalar(value, "value"), vector(b, common.values(shape, "shape")))
+  end,
+})
+
+define("ZEROS_LIKE", "generator", {
+  inputs = "N",
+  lower = function(b, _, x)
+    return b:fill(x.dtype, x.shape, 0)
+  end,
+})
+
+for name, op in pairs({ BROADCAST_TO = "Expand", TILE = "Tile" }) do
+  define(name, "movement", {
+    inputs = "AI",
+    lower = function(b, _, x, sizes)
+      return as_onnx(b, op, {}, x, vector(b, common.values(sizes, "second input")))
+    end,
+  })
+end
+
+---@param b Builder
+---@param node TfliteCall
+---@param parts View[]
+---@return View
+local function joined(b, node, parts)
+  grids.check_alike(node, #parts)
+  return grids.copied(b, parts, function(inputs)
+    return b:concat(inputs, common.axis(node.axis, #parts[1].shape))
+  end)
+end
+
+define("CONCATENATION", "movement", {
+  inputs = "At+",
+  options = "10 axis:int activation:byte",
+  lower = function(b, node, ...)
+    common.demand(node.activation == 0, "it has a fused activation")
+    return joined(b, node, { ... })
+  end,
+})
+
+define("PACK", "movement", {
+  inputs = "At+",
+  options = "59 - axis:int",
+  lower = function(b, node, ...)
+    return joined(b, node, list.map({ ... }, function(x)
+      return x:insert_axis(common.axis(node.axis, #x.shape + 1))
+    end))
+  end,
+})
+
+define("UNPACK", "movement", {
+  inputs = "A",
+  options = "64 - axis:int",
+  lower = function(b, node, x)
+    local axis = common.axis(node.axis, #x.shape)
+    return table.unpack(list.map(common.pieces(b, x, axis, list.repeated(1, node.output_count)), function(part)
+      return part:select(axis, 0)
+    end))
+  end,
+})
+
+define("SPLIT", "movement", {
+  inputs = "IA",
+  also_typed_by = { 2 },
+  lower = function(b, node, given, x)
+    local axis, count = common.axis(common.value(given, "axis"), #x.shape), node.output_count
+    return table.unpack(common.pieces(b, x, axis, list.repeated(x.shape[axis] // count, count)))
+  end,
+})
+
+define("SPLIT_V", "movement", {
+  inputs = "AII",
+  lower = function(b, node, x, sizes, given)
+    local axis = common.axis(common.value(given, "axis"), #x.shape)
+    local lengths, rest = operators.integers(sizes, "list of sizes", node.output_count), x.shape[axis]
+    for _, length in ipairs(lengths) do
+      rest = rest - math.max(length, 0)
+    end
+    local open = list.index_of(lengths, -1)
+    return table.unpack(common.pieces(b, x, axis, open and list.with(lengths, open, rest) or lengths))
+  end,
+})
+
+define("SLICE", "movement", {
+  inputs = "AII",
+  lower = function(_, _, x, begin, size)
+    local counts = operators.integers(size, "size", #x.shape)
+    for axis, start in ipairs(operators.integers(begin, "start", #x.shape)) do
+      local count = counts[axis] == -1 and x.shape[axis] - start or counts[axis]
+      common.check(start >= 0 and count >= 0 and count <= x.shape[axis] - start, "it reaches outside %s", x.shape)
+      x = x:slice(axis, start, count)
+    end
+    return x
+  end,
+})
+
+define("STRIDED_SLICE", "movement", {
+  inputs = "AIII",
+  options = "32 begin_mask:int end_mask:int ellipsis_mask:int new_axis_mask:int shrink_mask:int offset:byte",
+  lower = function(b, node, x, begin, ending, strides)
+    local starts = common.values(begin, "start")
+    local stops, steps = operators.integers(ending, "end", #starts), operators.integers(strides, "stride", #starts)
+    common.check(#starts <= limits.rank, "it has %d starts", #starts)
+    local function has(mask, place)
+      return mask >> place - 1 & 1 == 1
+    end
+    local axis = 1
+    for place, step in ipairs(steps) do
+      if has(node.ellipsis_mask, place) then
+        local later = list.filter(list.range(place + 1, #steps), function(other)
+          return not has(node.new_axis_mask, other)
+        end)
+        axis = math.max(axis, #x.shape + 1 - #later)
+      elseif has(node.new_axis_mask, place) then
+        x, axis = x:insert_axis(axis), axis + 1
+      else
+        local far = step > 0 and math.maxinteger or math.mininteger
+        local start = has(node.begin_mask, place) and (step > 0 and 0 or -1) or starts[place]
+        local stop = has(node.end_mask, place) and far or stops[place] + (node.offset ~= 0 and start or 0)
+        common.check(axis <= #x.shape, "it has more starts than its input has axes")
+        if has(node.shrink_mask, place) then
+          x = x:select(axis, common.axis(start, x.shape[axis] --[[@as integer]]) - 1)
+        else
+          local span = { starts = { start }, ends = { stop }, axes = { axis - 1 } }
+          x, axis = as_onnx(b, "Slice", span, x, nil, nil, nil, vector(b, { step })), axis + 1
+        end
+      end
+    end
+    return x
+  end,
+})
+
+define("GATHER", "gather", {
+  inputs = "AI",
+  options = "23 axis:int batch_dims:int",
+  weights_first = true,
+  lower = function(b, node, x, indices)
+    common.demand(node.batch_dims == 0, "it has batch_dims")
+    return grids.copied(b, { x }, function(inputs)
+      return as_onnx(b, "Gather", { axis = node.axis }, inputs[1], indices)
+    end)
+  end,
+})
+
+---@param pads View
+---@param count integer of axes
+---@return integer[] before
+---@return integer[] after
+local function pairs_in(pads, count)
+  local before, after, values = {}, {}, operators.integers(pads, "padding", 2 * count)
+  for axis = 1, count do
+    before[axis], after[axis] = values[2 * axis - 1], values[2 * axis]
+    local fits = math.min(before[axis], after[axis]) >= 0 and math.max(before[axis], after[axis]) < 1 << 31
+    common.check(fits, "its padding, %s, is negative or too large", values)
+  end
+  return before, after
+end
+
+---@param b Builder
+---@param node TfliteCall
+---@param x View
+---@param before Size[]
+---@param after Size[]
+---@param value View? by default what stands for 0
+---@return View
+local function padded(b, node, x, before, after, value)
+  value = value and common.scalar(value, "value") or b:cast(b:constant("int32", {}, { node.output.zero }), x.dtype)
+  return grids.copied(b, { x, value }, function(inputs)
+    return b:pad(inputs[1], before, after, inputs[2])
+  end)
+end
+
+for name, inputs in pairs({ PAD = "NI", PADV2 = "NIn" }) do
+  define(name, "movement", {
+    inputs = inputs,
+    lower = function(b, node, x, pads, value)
+      common.check(not value or node.grids[3].dtype == node.type, "its value has another type than its input")
+      local before, after = pairs_in(pads, #x.shape)
+      return padded(b, node, x, before, after, value)
+    end,
+  })
+end
+
+define("MIRROR_PAD", "movement", {
+  inputs = "AI",
+  options = "77 repeats_edge:byte",
+  lower = function(b, node, x, pads)
+    local before, after = pairs_in(pads, #x.shape)
+    local skipped = node.repeats_edge == 0 and 1 or 0
+    return grids.copied(b, { x }, function(inputs)
+      local whole = inputs[1]
+      for axis, size in ipairs(x.shape) do
+        local first, last = before[axis], after[axis]
+        if first + last > 0 then
+          common.check(math.max(first, last) <= size - skipped, "its padding is wider than its input")
+          local head, tail = whole:slice(axis, skipped, first), whole:slice(axis, size - skipped - last, last)
+          whole = b:concat({ head:reverse(axis), whole, tail:reverse(axis) }, axis)
+        end
+      end
+      return whole
+    end)
+  end,
+})
+
+for name, form in pairs({ DEPTH_TO_SPACE = { "DepthToSpace", 94 }, SPACE_TO_DEPTH = { "SpaceToDepth", 19 } }) do
+  define(name, "movement", {
+    inputs = "A",
+    options = form[2] .. " block_size:int",
+    lower = function(b, node, x)
+      common.check_rank(x, "input", 4, 4)
+      return grids.copied(b, { x }, function(inputs)
+        return layout.channels_last(as_onnx(b, form[1], { blocksize = node.block_size }, layout.channels_first(inputs[1])))
+      end)
+    end,
+  })
+end
+
+---@param x View [batch, spatial..., channels]
+---@param given View
+---@return integer[] the size of a block along each spatial axis
+local function block_of(x, given)
+  common.check_rank(x, "input", 3, 4)
+  local block = operators.integers(given, "block", #x.shape - 2)
+  common.check(math.min(table.unpack(block)) > 0 and math.max(table.unpack(block)) < 1 << 15, "its block is %s", block)
+  return block
+end
+
+define("SPACE_TO_BATCH_ND", "movement", {
+  inputs = "NII",
+  lower = function(b, node, x, given, pads)
+    local block = block_of(x, given)
+    local before, after = pairs_in(pads, #block)
+    local whole = padded(b, node, x, list.join({ 0 }, before, { 0 }), list.join({ 0 }, after, { 0 }))
+    local shape = list.with(whole.shape, 1, x.shape[1] * list.product(block))
+    for place, size in ipairs(block) do
+      common.check(shape[place + 1] % size == 0, "its block does not divide its padded input")
+      shape[place + 1] = shape[place + 1] // size
+      whole = whole:split_axis(2 * place, { shape[place + 1], size }):move_axis(2 * place + 1, place)
+    end
+    return reshaped(b, whole, shape)
+  end,
+})
+
+define("BATCH_TO_SPACE_ND", "movement", {
+  inputs = "AII",
+  lower = function(b, _, x, given, crops)
+    local block = block_of(x, given)
+    common.check(x.shape[1] % list.product(block) == 0, "its block does not divide its batch")
+    local shape = list.with(x.shape, 1, x.shape[1] // list.product(block))
+    local whole = x:split_axis(1, list.join(block, { shape[1] }))
+    for place, size in ipairs(block) do
+      whole, shape[place + 1] = whole:move_axis(1, #block + place + 1), shape[place + 1] * size
+    end
+    whole = reshaped(b, whole, shape)
+    local before, after = pairs_in(crops, #block)
+    for place, first in ipairs(before) do
+      local count = shape[place + 1] - first - after[place]
+      common.check(count >= 0, "it crops more than it has")
+      whole = whole:slice(place + 1, first, count)
+    end
+    return whole
   end,
 })

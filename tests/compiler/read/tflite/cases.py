@@ -1,0 +1,324 @@
+"""Groups of TFLite operators. Each adds inputs and outputs of one type to a net, with scales of its drawing."""
+
+import numpy as np
+
+from tflite_files import Net, draw
+
+SAME, VALID = 0, 1
+NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
+STEPS = {"int8": 128, "int16": 32768, "float32": 1}
+
+
+def grid(net, dtype, reach=4.0):
+    """A scale and a zero point for values up to about `reach`."""
+    scale = float(np.float32(reach * net.random.uniform(0.7, 1.5) / STEPS[dtype]))
+    return scale, int(net.random.integers(-60, 60)) if dtype == "int8" else 0
+
+
+def source(net, dtype, *shape, reach=4.0):
+    return net.input(shape, dtype, *grid(net, dtype, reach))
+
+
+def parameters(net, x, shape, axis=0, by_channel=True, depth=None):
+    """Weights that keep the values' size, and a bias."""
+    channels = shape[axis]
+    size = 1.5 / np.sqrt(depth or np.prod(shape) / channels)
+    if x.dtype == "float32":
+        weights, bias = net.random.uniform(-size, size, shape), net.random.normal(size=channels)
+        return net.constant(np.float32(weights)), net.constant(np.float32(bias))
+    scales = np.float32(size / 127 * net.random.uniform(0.3, 1.5, channels if by_channel else 1))
+    weights = net.constant(net.random.integers(-127, 128, shape, dtype=np.int8), scales, axis=axis)
+    bias = net.random.normal(size=channels) / (scales * x.scale)
+    return weights, net.constant(bias.astype("int32" if x.dtype == "int8" else "int64"), scales * x.scale)
+
+
+def windows(x, kernel, strides, padding, dilations=(1, 1)):
+    spans = [1 if padding == SAME else (taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)]
+    counts = [(size - span) // step + 1 for size, span, step in zip(x.shape[1:3], spans, strides, strict=True)]
+    return (x.shape[0], *counts), {"padding": padding, "strideH": strides[0], "strideW": strides[1]}
+
+
+def conv(net, x, filters, kernel, strides=(1, 1), padding=SAME, act=NONE, dilations=(1, 1), groups=1, reach=6):
+    """It is depthwise where `groups` is None."""
+    pixels, options = windows(x, kernel, strides, padding, dilations)
+    options |= {"fusedActivationFunction": act, "dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
+    options |= {"shape": (*pixels, filters), "grid": grid(net, x.dtype, reach)}
+    if groups:
+        operands = parameters(net, x, (filters, *kernel, x.shape[3] // groups))
+        return net.op("CONV_2D", x, *operands, kind="Conv2D", **options)
+    operands = parameters(net, x, (1, *kernel, filters), axis=3)
+    options["depthMultiplier"] = filters // x.shape[3]
+    return net.op("DEPTHWISE_CONV_2D", x, *operands, kind="DepthwiseConv2D", **options)
+
+
+def dense(net, x, units, by_channel=False, has_bias=True, reach=6, **options):
+    weights, bias = parameters(net, x, (units, x.shape[-1]), by_channel=by_channel)
+    rows = x.shape[:-1] if options.get("keepNumDims") else (int(np.prod(x.shape[:-1])),)
+    options |= {"shape": (*rows, units), "grid": grid(net, x.dtype, reach), "kind": "FullyConnected"}
+    return net.op("FULLY_CONNECTED", x, weights, bias if has_bias else None, **options)
+
+
+def pool(net, op, x, kernel, strides, padding, act=NONE):
+    pixels, options = windows(x, kernel, strides, padding)
+    options |= {"filterHeight": kernel[0], "filterWidth": kernel[1], "fusedActivationFunction": act}
+    return net.op(op + "_POOL_2D", x, shape=(*pixels, x.shape[3]), kind="Pool2D", **options)
+
+
+def softmax(net, x, dtype=None, beta=1.0):
+    dtype = dtype or x.dtype
+    steps = (2**-15, 0) if x.dtype == "int16" else (0.5 / STEPS[dtype], -STEPS[dtype])
+    return net.op("SOFTMAX", x, dtype=dtype, grid=steps, kind="Softmax", beta=beta)
+
+
+def reshape(net, x, *shape):
+    return net.op("RESHAPE", x, net.integers(shape), shape=shape)
+
+
+def network(net, dtype):
+    """The layers of MLPerf Tiny's models."""
+    x = conv(net, source(net, dtype, 1, 13, 10, 3), 12, (4, 3), (2, 2), act=RELU)
+    y = conv(net, conv(net, x, 12, (3, 3), act=RELU6, groups=None), 12, (1, 1))
+    x = net.op("ADD", x, y, grid=grid(net, dtype, 8), kind="Add", fusedActivationFunction=RELU)
+    scores = dense(net, reshape(net, pool(net, "AVERAGE", x, (7, 5), (7, 5), VALID), 1, 12), 10)
+    net.output(x, scores, softmax(net, scores))
+
+
+def layers(net, dtype):
+    x = source(net, dtype, 2, 7, 6, 4)
+    net.output(
+        conv(net, x, 5, (3, 2), padding=VALID, act=RELU_N1_TO_1, dilations=(2, 3)),
+        conv(net, x, 6, (2, 3), (1, 2), groups=2),
+        conv(net, x, 12, (3, 2), (2, 1), groups=None),
+        dense(net, x, 9, by_channel=True, keepNumDims=True, fusedActivationFunction=RELU),
+        dense(net, x, 3, has_bias=False),
+        pool(net, "AVERAGE", x, (3, 4), (2, 1), SAME, RELU),
+        pool(net, "MAX", x, (2, 3), (2, 2), SAME, RELU6),
+        pool(net, "MAX", x, (2, 2), (2, 2), VALID),
+    )
+    tiny = net.input((16, 1), dtype, *grid(net, dtype))
+    net.output(dense(net, tiny, 4, reach=0.02))  # a factor above 1
+
+
+def transposed(net, dtype):
+    x = source(net, dtype, 1, 4, 5, 3)
+    for kernel, stride, padding, sizes in ((3, 2, SAME, (8, 10)), (2, 2, VALID, (8, 10)), (4, 3, VALID, (13, 16))):
+        weights, bias = parameters(net, x, (5, kernel, kernel, 3), depth=6)
+        shape = (1, *sizes, 5)
+        options = {"padding": padding, "strideH": stride, "strideW": stride, "fusedActivationFunction": stride % 2}
+        options |= {"shape": shape, "dtype": dtype, "grid": grid(net, dtype, 6), "kind": "TransposeConv"}
+        net.output(net.op("TRANSPOSE_CONV", net.integers(shape), weights, x, bias, **options))
+
+
+def arithmetic(net, dtype):
+    x, y, row = source(net, dtype, 2, 5, 19), source(net, dtype, 2, 5, 19, reach=2), source(net, dtype, 19)
+    for op, kind in (("ADD", "Add"), ("SUB", "Sub"), ("MUL", "Mul")):
+        net.output(net.op(op, x, y, grid=grid(net, dtype, 6), kind=kind, fusedActivationFunction=RELU6))
+        net.output(net.op(op, y, row, grid=grid(net, dtype, 6), kind=kind))
+    net.output(net.op("SQUARED_DIFFERENCE", x, y, grid=grid(net, dtype, 30)))
+    other = net.input(x.shape, dtype, x.scale, x.zero)
+    net.output(net.op("MAXIMUM", x, other), net.op("MINIMUM", x, other))
+    if dtype != "int16":
+        slopes = net.constant(draw(net.random, (19,), dtype), *grid(net, dtype, 1))
+        net.output(net.op("PRELU", x, slopes, grid=grid(net, dtype)))
+        options = {"shape": (2, 5, 5), "grid": grid(net, dtype, 30), "kind": "BatchMatMul", "adjY": True}
+        net.output(net.op("BATCH_MATMUL", x, y, **options))
+
+
+def activations(net, dtype):
+    steps = STEPS[dtype]
+    for reach in (2, 14):
+        x = source(net, dtype, 3, 171, reach=reach)
+        net.output(
+            net.op("LOGISTIC", x, grid=(1 / 256, -128) if dtype == "int8" else (1 / steps, 0)),
+            net.op("TANH", x, grid=(1 / steps, 0)),
+            net.op("RELU", x, grid=grid(net, dtype, reach)),
+            net.op("RELU6", x),
+            net.op("LEAKY_RELU", x, grid=grid(net, dtype, reach), kind="LeakyRelu", alpha=0.3),
+            net.op("ABS", x, grid=grid(net, dtype, reach)),
+        )
+        if dtype != "int16":
+            net.output(*(net.op(op, x, grid=grid(net, dtype, reach)) for op in ("HARD_SWISH", "ELU")))
+    if dtype == "int8":
+        net.output(net.op("RSQRT", net.input((300,), dtype, 0.02, -128), grid=(grid(net, dtype, 1.5)[0], -128)))
+
+
+def reductions(net, dtype):
+    x = source(net, dtype, 2, 5, 7, 9)
+    for op, axes, shape, reach in (
+        ("MEAN", (1, 2), (2, 9), 2),
+        ("MEAN", (-1,), (2, 5, 7, 1), 3),
+        ("SUM", (0, 2), (5, 9), 40),
+        ("REDUCE_MAX", (1, 2), (2, 9), None),
+        ("REDUCE_MIN", (3,), (2, 5, 7, 1), None),
+    ):
+        options = {"grid": reach and grid(net, dtype, reach), "kind": "Reducer", "keepDims": len(shape) == 4}
+        if reach or dtype != "int16":
+            net.output(net.op(op, x, net.integers(axes), shape=shape, **options))
+    rows = source(net, dtype, 3, 100, reach=20)
+    net.output(softmax(net, x, beta=0.7), softmax(net, rows))
+    if dtype == "int8":
+        net.output(softmax(net, x, "int16"))
+    if dtype != "int16":
+        net.output(*(net.op("L2_NORMALIZATION", each, grid=(1 / 128, 0), kind="L2Norm") for each in (x, rows)))
+        for op, kind in (("ARG_MAX", "ArgMax"), ("ARG_MIN", "ArgMin")):
+            options = {"dtype": "int32", "grid": (None, 0), "kind": kind, "outputType": 2}
+            net.output(net.op(op, x, net.integers([2]), shape=(2, 5, 9), **options))
+
+
+def movement(net, dtype):
+    given = source(net, dtype, 2, 4, 6, 8)
+    x, ints = net.op("RELU6", given), net.integers
+    pads, value = ints([[0, 0], [1, 2], [3, 0], [0, 1]]), net.constant(np.full(1, 5, dtype), x.scale, x.zero)
+    masks = {"kind": "StridedSlice", "beginMask": 2, "endMask": 12, "shrinkAxisMask": 1}
+    blocks = net.op("SPACE_TO_BATCH_ND", x, ints([2, 3]), ints([[1, 1], [0, 3]]), shape=(12, 3, 3, 8)) if dtype != "int16" else None
+    net.output(
+        net.op("PAD", x, pads, shape=(2, 7, 9, 9)),
+        net.op("PADV2", given, pads, value, shape=(2, 7, 9, 9)),
+        net.op("CONCATENATION", x, given, x, shape=(2, 4, 18, 8), kind="Concatenation", axis=-2),
+        net.op("PACK", x, given, shape=(2, 2, 4, 6, 8), kind="Pack", valuesCount=2, axis=1),
+        reshape(net, net.op("TRANSPOSE", x, ints([0, 3, 1, 2]), shape=(2, 8, 4, 6)), 16, 24),
+        net.op("SLICE", x, ints([1, 0, 2, 3]), ints([1, -1, 3, 4]), shape=(1, 4, 3, 4)),
+        net.op("STRIDED_SLICE", x, ints([-1, 9, 1, -2]), ints([0, 3, 0, 0]), ints([1, 1, 2, -3]), shape=(3, 3, 3), **masks),
+        net.op("SQUEEZE", net.op("EXPAND_DIMS", x, ints([-2]), shape=(2, 4, 6, 1, 8)), shape=x.shape, kind="Squeeze"),
+        net.op("REVERSE_V2", x, ints([2])),
+    )
+    for op, inputs, shapes, kind, options in (
+        ("SPLIT", (ints(3), x), [(2, 4, 6, 4)] * 2, "Split", {"numSplits": 2}),
+        ("SPLIT_V", (x, ints([1, 3]), ints(1)), [(2, 1, 6, 8), (2, 3, 6, 8)], "SplitV", {"numSplits": 2}),
+        ("UNPACK", (x,), [(4, 6, 8)] * 2, "Unpack", {"num": 2}),
+    ):
+        parts = [net.tensor(shape, dtype, x.scale, x.zero) for shape in shapes]
+        net.node(op, inputs, parts, kind, **options)
+        net.output(*parts)
+    if blocks:
+        net.output(
+            blocks,
+            net.op("BATCH_TO_SPACE_ND", blocks, ints([2, 3]), ints([[1, 0], [2, 1]]), shape=(2, 5, 6, 8)),
+            net.op("GATHER", x, ints([5, 0, 5]), shape=(2, 4, 3, 8), kind="Gather", axis=2),
+            net.op("DEPTH_TO_SPACE", x, shape=(2, 8, 12, 2), kind="DepthToSpace", blockSize=2),
+            net.op("SPACE_TO_DEPTH", x, shape=(2, 2, 3, 32), kind="SpaceToDepth", blockSize=2),
+            net.op("BROADCAST_TO", x, ints([2, *x.shape]), shape=(2, *x.shape)),
+            *(net.op("MIRROR_PAD", x, pads, shape=(2, 7, 9, 9), kind="MirrorPad", mode=mode) for mode in (0, 1)),
+        )
+
+
+def resizing(net, dtype):
+    x = source(net, dtype, 1, 5, 7, 3)
+    for op, kind in (("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")):
+        for size, options in (((10, 14), {}), ((9, 4), {"alignCorners": True}), ((13, 3), {"halfPixelCenters": True})):
+            net.output(net.op(op, x, net.integers(size), shape=(1, *size, 3), kind=kind, **options))
+
+
+def conversions(net, dtype):
+    x, real = source(net, dtype, 150), net.input((150,), "float32")
+    ties = net.constant(np.arange(-75, 75, dtype=np.float32) / 8)
+    net.output(
+        net.op("QUANTIZE", real, dtype=dtype, grid=grid(net, dtype)),
+        net.op("QUANTIZE", ties, dtype=dtype, grid=(0.25, 0)),
+        net.op("DEQUANTIZE", x, dtype="float32"),
+        *(net.op("QUANTIZE", x, dtype=to, grid=grid(net, to)) for to in ("int8", "int16")),
+        net.op("QUANTIZE", x, dtype="int32", grid=(1e-5, 0)),
+    )
+    if dtype == "int8":
+        pixels = net.op("QUANTIZE", net.input((150,), "uint8", 1 / 255), dtype=dtype, grid=(1 / 255, -128))
+        net.output(pixels, net.op("QUANTIZE", x, dtype="uint8", grid=(x.scale, x.zero + 128)))
+
+
+def only_floats(net, dtype):
+    x, y, ints = source(net, dtype, 3, 7), source(net, dtype, 3, 7), net.integers
+    half = net.op("DEQUANTIZE", net.constant(draw(net.random, (3, 7), "float16")), dtype=dtype)
+    size = net.op("ADD", net.op("SQUARE", x), net.constant(np.ones(1, dtype)), kind="Add")
+    shape = net.op("SHAPE", x, shape=(2,), dtype="int32", grid=(None, 0), kind="Shape", outType=2)
+    net.output(
+        *(net.op(op, x) for op in ("CEIL", "COS", "EXP", "FLOOR", "NEG", "ROUND", "SIN", "RELU_N1_TO_1")),
+        *(net.op(op, x) for op in ("LOG_SOFTMAX", "ZEROS_LIKE")),
+        *(net.op(op, size) for op in ("LOG", "SQRT", "RSQRT")),
+        *(net.op("GELU", x, kind="Gelu", approximate=each) for each in (False, True)),
+        net.op("DIV", half, size, kind="Div"),
+        net.op("CAST", x, dtype="int32", grid=(None, 0)),
+        net.op("TILE", x, ints([2, 3]), shape=(6, 21)),
+        net.op("REDUCE_PROD", x, ints([0]), shape=(7,), kind="Reducer"),
+        net.op("FILL", shape, net.constant(np.array(3, dtype)), shape=x.shape, dtype=dtype),
+        net.op("STRIDED_SLICE", x, ints([0, 0, 2]), ints([0, 0, 5]), ints([1, 1, 1]), shape=(3, 1, 3), kind="StridedSlice", ellipsisMask=1, newAxisMask=2),
+    )
+    for op in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
+        test = net.op(op, net.op("ROUND", x), net.op("ROUND", y), dtype="bool", grid=(None, 0))
+        net.output(net.op("SELECT" if "_" in op else "SELECT_V2", test, x, y, dtype=dtype))
+
+
+def lstm(net, dtype):
+    for shape, is_time_major, clip, cell_scale in (((2, 5, 6), False, 10.0, 2**-11), ((3, 1, 7), True, 0.0, 2**-13)):
+        x, units = source(net, dtype, *shape), 9
+        state_shape = (shape[is_time_major], units)
+        hidden = net.tensor(state_shape, dtype, *grid(net, dtype, 1), isVariable=True)
+        cell = net.tensor(state_shape, dtype if dtype == "float32" else "int16", cell_scale, isVariable=True)
+        forward, biases = zip(*(parameters(net, x, (units, shape[2]), by_channel=False) for _ in range(4)), strict=True)
+        recurrent = [parameters(net, hidden, (units, units), by_channel=False)[0] for _ in range(4)]
+        inputs = (x, *forward, *recurrent, None, None, None, *biases, None, None, hidden, cell, *[None] * 4)
+        options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": is_time_major}
+        options |= {"shape": (*shape[:2], units), "grid": (hidden.scale, hidden.zero)}
+        net.output(net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, kind="UnidirectionalSequenceLSTM", **options))
+
+
+def svdf(net, dtype):
+    for held, rank in ((dtype, 2), ("int16" if dtype == "int8" else dtype, 1)):
+        x, filters, memory = source(net, dtype, 2, 11), 6, 4
+        state = net.tensor((2, filters * memory), held, *grid(net, held, 8), isVariable=True)
+        features = parameters(net, x, (filters, 11), by_channel=False)[0]
+        taps = draw(net.random, (filters, memory), held) // (8 if held == "int16" else 1)
+        taps = net.constant(taps, grid(net, held, 1)[0])
+        bias = draw(net.random, (filters // rank,), dtype).astype(dtype if dtype == "float32" else "int32")
+        bias = net.constant(bias, state.scale * taps.scale)
+        options = {"shape": (2, filters // rank), "grid": grid(net, dtype, 3), "fusedActivationFunction": RELU}
+        net.output(net.op("SVDF", x, features, taps, bias, state, kind="SVDF", rank=rank, **options))
+
+
+def variables(net, dtype):
+    """Delay lines, as a streaming convolution has. One starts as zeros, and one does not."""
+
+    def handle(name):
+        tensor = net.tensor((), "resource")
+        net.node("VAR_HANDLE", [], [tensor], "VarHandle", container="", sharedName=name)
+        return tensor
+
+    x, shape = source(net, dtype, 1, 1, 5), (1, 3, 5)
+    starts = {"quiet": np.zeros(shape, dtype), "loud": draw(net.random, shape, dtype)}
+    net.node("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
+    for name in starts:
+        line = handle(name)
+        past = net.op("READ_VARIABLE", line, shape=shape, dtype=dtype, grid=(x.scale, x.zero))
+        whole = net.op("CONCATENATION", past, x, shape=(1, 4, 5), kind="Concatenation", axis=1)
+        kept = net.op("SLICE", whole, net.integers([0, 1, 0]), net.integers(shape), shape=shape)
+        net.node("ASSIGN_VARIABLE", [line, kept], [])
+        net.output(dense(net, reshape(net, whole, 1, 20), 4))
+    main = net.graph
+    net.subgraph()
+    for name, start in starts.items():
+        net.node("ASSIGN_VARIABLE", [handle(name), net.constant(start, x.scale, x.zero)], [])
+    net.graph = main
+
+
+EVERY_TYPE = ("int8", "int16", "float32")
+GROUPS = {
+    network: EVERY_TYPE,
+    layers: EVERY_TYPE,
+    transposed: EVERY_TYPE,
+    arithmetic: EVERY_TYPE,
+    activations: EVERY_TYPE,
+    reductions: EVERY_TYPE,
+    movement: EVERY_TYPE,
+    resizing: ("int8", "float32"),
+    conversions: ("int8", "int16"),
+    only_floats: ("float32",),
+    lstm: EVERY_TYPE,
+    svdf: ("int8", "float32"),
+    variables: ("int8", "float32"),
+}
+CASES = {f"{group.__name__}-{dtype}": (group, dtype) for group, dtypes in GROUPS.items() for dtype in dtypes}
+
+
+def make(case, seed=0):
+    net = Net(seed)
+    group, dtype = CASES[case]
+    group(net, dtype)
+    return net
