@@ -16,6 +16,7 @@ from command_support import ROOT
 from compiler.ops.conformance import backend, freezing
 from compiler.ops.random_graphs.growth import Growth
 from compiler.ops.random_graphs.steps import STEPS
+from compiler.read.tflite import cases
 from graphs import Graph
 from robustness.fuzz.fixtures import FILES, npy_bytes
 
@@ -25,6 +26,7 @@ MOST_NODES = 12
 # For each target: its fixtures, the names of the tests' files for it, and the scripts that hold its words.
 SOURCES = {
     "onnx": (("net.onnx", "layers.onnx"), ("*.onnx",), ("ops/families",)),
+    "tflite": ((), (), ("read/tflite",)),
     "description": (
         ("net.json",),
         ("net.json", "model.json"),
@@ -78,11 +80,15 @@ COMMAND_LINES = (
 def built_in(target: str) -> list[bytes]:
     if target == "flags":
         return [_lines(line.split()) for line in COMMAND_LINES]
+    if target == "tflite":
+        return list(cases.parts("network-int8"))
     return [FILES[name] for name in SOURCES[target][0]]
 
 
 def gather(target: str, records: Path) -> list[bytes]:
     """`records` keeps what the tests gave to ingot. Remove it to ask them again."""
+    if target == "tflite":
+        return [part for case in cases.CASES for part in cases.parts(case)]
     if not records.exists():
         _record(records)
     folders = (records, ROOT / "models", ROOT / "tests/compiler/ops/cases")

@@ -8,6 +8,7 @@ local mutate_flags = require("mutators.flags")
 local mutate_json = require("mutators.json")
 local mutate_onnx = require("mutators.onnx")
 local mutate_text = require("mutators.text")
+local mutate_tflite = require("mutators.tflite")
 local outputs = require("build.outputs")
 local resolver = require("options.settings")
 local runtime = require("build.runtime")
@@ -95,6 +96,16 @@ return {
     }),
     run = run,
     mutate = mutate_onnx,
+  },
+  tflite = {
+    file = "input.tflite",
+    words = one_of({
+      "build input.tflite --no_compile --target avx2",
+      "build input.tflite --no_compile --target cortex_m4",
+      "inspect input.tflite --target generic",
+    }),
+    run = run,
+    mutate = mutate_tflite,
   },
   description = {
     file = "input.json",

@@ -1,5 +1,7 @@
 """Groups of TFLite operators. Each adds inputs and outputs of one type to a net, with scales of its drawing."""
 
+import copy
+
 import numpy as np
 
 from tflite_files import Net, draw
@@ -322,3 +324,27 @@ def make(case, seed=0):
     group, dtype = CASES[case]
     group(net, dtype)
     return net
+
+
+def parts(case):
+    """A small file for each operator, whose computed inputs are the file's. Variables stay together."""
+    net = make(case)
+    if len(net.model.subgraphs) > 1:
+        yield net.bytes()
+        return
+    for operator in net.graph.operators:
+        part, used = Net(), [index for index in dict.fromkeys([*operator.inputs, *operator.outputs]) if index >= 0]
+        for index in used:
+            tensor = copy.copy(net.graph.tensors[index])
+            if tensor.buffer:
+                part.model.buffers.append(net.model.buffers[tensor.buffer])
+                tensor.buffer = len(part.model.buffers) - 1
+            elif index in operator.inputs and not tensor.isVariable:
+                part.graph.inputs.append(used.index(index))
+            part.graph.tensors.append(tensor)
+        own = copy.copy(operator)
+        own.inputs = [used.index(index) if index >= 0 else -1 for index in operator.inputs]
+        own.outputs = part.graph.outputs = [used.index(index) for index in operator.outputs]
+        part.model.operatorCodes, own.opcodeIndex = [net.model.operatorCodes[operator.opcodeIndex]], 0
+        part.graph.operators.append(own)
+        yield part.bytes()
