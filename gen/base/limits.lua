@@ -4,7 +4,7 @@
 return {
   -- An `.onnx` file, without its external data. Protocol Buffers sets this one
   file_bytes = (1 << 31) - 1,
-  -- The parser's memory, as a multiple of the file's size
+  -- The parser's memory, and what is decoded of a `.tflite` file, as a multiple of the file's size
   parser_growth = 10,
   -- The parser's memory on top of that
   parser_extra_bytes = 1 << 28,

@@ -23,7 +23,7 @@ local arguments = {}
 ---@field status? fun(result: table): integer the exit status; by default 1 if `passed` is false
 
 local HELP_WIDTH, HELP_MARGIN = 100, 28
-local MODEL = { "MODEL", "An .onnx file, or a .json model description." }
+local MODEL = { "MODEL", "An .onnx or .tflite file, or a .json model description." }
 
 ---@param examples string[]
 ---@return string
@@ -79,7 +79,7 @@ end
 ---@return table parser argparse's
 local function make_parser(commands, words, answers, uses)
   local examples = list.field(list.field(commands, "examples"), 1)
-  local parser = argparse("ingot", "Compiles an ONNX model into one C file and a standalone binary.")
+  local parser = argparse("ingot", "Compiles an ONNX or TFLite model into one C file and a standalone binary.")
   add_help(parser, answers)
   parser:usage("Usage: ingot COMMAND MODEL [options]"):command_target("command")
   parser:epilog(examples_text(examples) .. "\n\n`ingot COMMAND --help` lists a command's options.")

@@ -27,6 +27,8 @@ local function port_summary(port, ranged)
     shape = S.bounds(shape),
     dynamic_axes = varying[1] and varying,
     formulas = varying[1] and formulas,
+    scale = port.quantisation and port.quantisation.scale,
+    zero_point = port.quantisation and port.quantisation.zero,
     labels = port.labels and not port.labels.columns and port.labels.texts or nil,
     column_labels = port.labels and port.labels.columns,
   }

@@ -95,8 +95,8 @@ local function load_weights(read, settings)
   if path then
     return errors.in_file(path, weights.load, path, read.graph, read.wanted)
   elseif settings.seeded_weights and not (read.wanted and read.wanted[1]) then
-    local cause = read.wanted and "the graph has no weights"
-      or "an ONNX or TFLite file has weights of its own"
+    local format = read.states and "a TFLite" or "an ONNX"
+    local cause = read.wanted and "the graph has no weights" or format .. " file has weights of its own"
     errors.input("%s: %s; drop --seeded_weights", place, cause)
   elseif settings.seeded_weights then
     errors.within(place, seeded.fill, read.graph, read.wanted)

@@ -14,6 +14,7 @@ typedef float __attribute__((vector_size(32), may_alias)) vf;
 typedef int32_t __attribute__((vector_size(32), may_alias)) vi;
 typedef vf vm;
 typedef uint32_t __attribute__((vector_size(32))) u32x8;
+typedef uint64_t __attribute__((vector_size(32))) u64x4;
 typedef double __attribute__((vector_size(32))) f64x4;
 typedef int32_t __attribute__((vector_size(16))) i32x4;
 typedef int16_t __attribute__((vector_size(32))) i16x16;
@@ -309,6 +310,18 @@ static inline vi vi_shift_right(vi x, vi places) {
     return (vi)INTRINSIC(_mm256_srlv_epi32((__m256i)x, (__m256i)places), psrlv8si(x, places));
 }
 static inline vi vi_shift_right_signed(vi x, int places) { return x >> places; }
+/* Multiplies the even lanes, and leaves each product over 2^31, rounded, in the odd lane beside it. */
+static inline vi high_products(vi a, vi b) {
+    const i64x4 product = (i64x4)INTRINSIC(_mm256_mul_epi32((__m256i)a, (__m256i)b), pmuldq256(a, b));
+    return (vi)((u64x4)(product + 0x40000000) << 1);
+}
+static inline vi vi_rescale(vi x, vi multiplier, vi places) {
+    const vi even = high_products(x, multiplier);
+    const vi odd = high_products((vi)((u64x4)x >> 32), (vi)((u64x4)multiplier >> 32));
+    const vi high = (vi)((u64x4)even >> 32 | ((u64x4)odd >> 32) << 32);
+    const vi mask = (vi)(((u32x8)vi_set(1) << (u32x8)places) - 1);
+    return (high >> places) - ((high & mask) > (mask >> 1) - (high >> 31));
+}
 static inline vm vi_eq(vi a, vi b) { return (vm)(a == b); }
 static inline vm vi_lt(vi a, vi b) { return (vm)(b > a); }
 static inline vi vi_select(vm mask, vi a, vi b) {

@@ -217,6 +217,11 @@ static inline vi vi_shift_right(vi x, vi places) {
 }
 
 static inline vi vi_shift_right_signed(vi x, int places) { return vshlq_s32(x, vdupq_n_s32(-places)); }
+/* The shift rounds ties up, so a negative value first loses 1. */
+static inline vi vi_rescale(vi x, vi multiplier, vi places) {
+    const vi high = vqrdmulhq_s32(x, multiplier), shift = vnegq_s32(places);
+    return vrshlq_s32(vqaddq_s32(high, vshrq_n_s32(vandq_s32(high, shift), 31)), shift);
+}
 static inline vm vi_eq(vi a, vi b) { return vceqq_s32(a, b); }
 static inline vm vi_lt(vi a, vi b) { return vcltq_s32(a, b); }
 static inline vi vi_select(vm mask, vi a, vi b) { return vbslq_s32(mask, a, b); }

@@ -93,7 +93,7 @@ function operators.define(name, class, operator)
   end
   local record = list.changed(operator, { attributes = attributes })
   record.options, record.types, record.typed_by, record.by_channel = nil, nil, nil, nil
-  record.note = record.note or operator.types and operator.types:gsub(" ", ", ") .. "."
+  record.note = operator.types and (operator.types:gsub(" ", ", "))
   function record.lower(b, node, ...)
     describe_tensors(node, operator)
     local results = {

@@ -141,7 +141,7 @@ return function(vocabulary)
         if earlier.description then
           return earlier.description.configuration_name
         elseif name and name ~= descriptions.UNNAMED then
-          errors.input("an ONNX file has no configurations; name a JSON description, or drop the flag")
+          errors.input("a model file has no configurations; name a JSON description, or drop the flag")
         end
         return descriptions.UNNAMED
       end,
@@ -182,7 +182,7 @@ return function(vocabulary)
     {
       name = "graph",
       argument = "FILE",
-      help = "An ONNX file to take in place of a description's graph and weights.",
+      help = "An ONNX or TFLite file to take in place of a description's graph and weights.",
       parse = parsers.file,
       described = false,
       record = paths.base_name,

@@ -29,7 +29,7 @@ Search.__index = Search
 local DEEPEST = 2
 local IMAGES = { png = true, jpg = true, jpeg = true }
 -- Nobody would take these for samples, so they are skipped without a word.
-local OTHERS = { "", "onnx", "txt", "md", "json", "csv", "py", "db", "ini" }
+local OTHERS = { "", "onnx", "tflite", "txt", "md", "json", "csv", "py", "db", "ini" }
 
 ---@param name string
 ---@return string key that sorts 2 before 10

@@ -28,7 +28,7 @@ def compile(
 ) -> Model:
     """Builds a model, unless the cache has it, and loads it.
 
-    `model` is the path of an ONNX file or of a description, an onnx.ModelProto, or the bytes of one.
+    `model` is the path of an ONNX or TFLite file or of a description, an onnx.ModelProto, or a file's bytes.
     `settings` are the flags of `ingot build`, as in exact=True or dim={"length": "1..512"}.
     By default there is a thread for each CPU, up to max_threads, and the cache is ~/.cache/ingot/models.
     """

@@ -17,6 +17,8 @@ enum { MOST_TENSOR_BYTES = 1 << 16 };
 
 const Model linked_model = {.name = "fuzzer"};
 
+FILE *open_file(const char *path, const char *mode) { return fopen(path, mode); }
+
 static void read_as(const ModelTensor *tensor, const char *bytes, size_t size) {
     size_t capacity = NPY_MAX_HEADER_BYTES + tensor->bytes + 1, loaded = size < capacity ? size : capacity;
     /* No larger than refuse_file needs, so that a read past the file's end is seen. */

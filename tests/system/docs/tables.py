@@ -87,12 +87,19 @@ def precision_lists() -> str:
 
 
 def operators() -> str:
-    others = sorted(declared()["other_domains"].items())
+    others = sorted(item for item in declared()["other_domains"].items() if item[0] != "tflite")
     domains = [
         ("The default domain", declared()["registry"]),
         *((f"`{name}`", each) for name, each in others),
     ]
     return "\n".join(operators_of(title, registry) for title, registry in domains if registry["operators"])
+
+
+def tflite_operators() -> str:
+    by_types: dict[str, list[str]] = {}
+    for name, operator in sorted(declared()["other_domains"]["tflite"]["operators"].items()):
+        by_types.setdefault(operator.get("note", "Any"), []).append(name)
+    return table(("Input's type", "Operators"), [(types, ", ".join(by_types[types])) for types in sorted(by_types)])
 
 
 def operators_of(title: str, registry: dict) -> str:
@@ -138,5 +145,5 @@ def limits() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, limits)
+    make.__name__: make for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits)
 }

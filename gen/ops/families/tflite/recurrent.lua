@@ -91,7 +91,6 @@ define("UNIDIRECTIONAL_SEQUENCE_LSTM", "recurrent", {
   inputs = "N" .. ("n"):rep(17) .. "NNnnnn",
   options = "71 activation:byte cell_clip:float - time_major:byte",
   types = "int8 int16 float32",
-  note = "int8, int16, float32. Without peepholes, a projection, layer normalisation or coupled gates.",
   lower = function(b, node, ...)
     local inputs = { ... }
     local x, is_float = inputs[1], common.is_float(inputs[1])
