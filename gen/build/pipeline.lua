@@ -54,6 +54,7 @@ return {
     { "split_epilogues", require("optimise.split_epilogues") },
     { "fuse_gates", inline.gates },
     { "fuse_excitations", share.excitations },
+    { "read_signed", require("optimise.read_signed") },
     { "band_layers", require("optimise.band_layers") },
     { "small_maps", choose_winograd.small_maps },
     { "overwrite_state", require("optimise.state.overwrite") },

@@ -12,6 +12,7 @@ local knobs = require("options.knobs")
 local list = require("base.list")
 local quantised = require("ir.expr.quantised")
 local searches = require("ir.expr.searches")
+local targets = require("targets")
 local tensor = require("ir.tensor")
 
 ---@type Rule
@@ -132,6 +133,11 @@ local function is_wanted(chaining, writers, reader)
   elseif writer.up_block and writer.up_block == reader.up_block then
     values = knobs.of(chaining.entry.settings, writer.up_block)
     return values.subpixel_in_cache == "all" and pixels > SUBPIXEL_MARGIN * values.whole_map_pixels
+  end
+  -- A microcontroller has no room for a large map.
+  local target = targets.all_of(chaining.entry.settings.target)[1]
+  if target.pixel_tiles and writer.zero and tensor.bytes(writer.output.tensor) > target.l2_bytes then
+    return true
   end
   -- A window or a table does little work for each element, so its speed is that of the memory.
   return pixels > values.whole_map_pixels and (writer.kind ~= "conv" or reader.kind ~= "conv")

@@ -4,6 +4,7 @@ local bands = require("kernels.bands")
 local graph = require("ir.graph")
 local layer_bands = require("kernels.bands.layer_bands")
 local list = require("base.list")
+local pixels = require("kernels.pixels")
 local tied = require("plan.tied")
 local twins = require("kernels.twins")
 
@@ -85,7 +86,7 @@ local function fill(program, schedule)
     return plan(node, schedule.choices[node])
   end)
   local function kernel_of(node, choices)
-    return plan(lookups[node] or node, choices)
+    return pixels(node, schedule.target) or plan(lookups[node] or node, choices)
   end
   for _, entry in ipairs(program.module.entries) do
     local first_call = #schedule.calls

@@ -14,6 +14,7 @@ local tensor = require("ir.tensor")
 ---@field arena_start integer from which the other places count
 ---@field arena_bytes integer
 ---@field live_bytes integer
+---@field shares_scratch boolean the one worker's scratch starts the arena, which uses what each call leaves of it
 ---@field scratch_start integer
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
@@ -29,6 +30,7 @@ local tensor = require("ir.tensor")
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
+local CACHELESS_LOCK_BYTES = Kernel.ALIGNMENT // 2
 local WORD_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 8, 32, 1 << 30
 
 ---@param entry Entry
@@ -79,6 +81,16 @@ local function lifetimes(entry, schedules)
   return buffers
 end
 
+---@param sequence { calls: Node[], first_call: integer }
+---@param kernels table<Node, Kernel>
+---@return Placed[] the scratch of each call that has any
+local function scratch_of(sequence, kernels)
+  return list.collect(list.range(1, #sequence.calls), function(place)
+    local bytes, step = kernels[sequence.calls[place]].scratch_bytes, sequence.first_call + place - 1
+    return bytes > 0 and { bytes = bytes, first = step, last = step } or nil
+  end)
+end
+
 ---The states that grow in place come last, so that their untouched pages lie together.
 ---@param module Module
 ---@param memory MemoryPlan
@@ -112,9 +124,12 @@ return function(program)
   local module, threads = program.module, program.settings.max_threads
   local memory = { buffers = {}, entries = {}, state_offsets = {} }
   memory.arena_bytes, memory.live_bytes, memory.scratch_bytes = 0, 0, 0
+  local first = program.schedule
+  memory.shares_scratch = first.target.pixel_tiles ~= nil and threads == 1
   for index, entry in ipairs(module.entries) do
     local buffers = lifetimes(entry, program.schedules)
-    memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT) }
+    local scratch = memory.shares_scratch and scratch_of(first.sequences[entry], first.kernels) or nil
+    memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT, scratch) }
     memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
     memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
     list.extend(memory.buffers, buffers)
@@ -124,9 +139,11 @@ return function(program)
       memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
     end
   end
-  memory.scratch_start = integers.round_up(memory.arena_bytes, Kernel.ALIGNMENT)
-  memory.state_start = memory.scratch_start + threads * memory.scratch_bytes
-  memory.lock_bytes, memory.arena_start = LOCK_BYTES, (1 + threads) * LOCK_BYTES
+  local arena_end = integers.round_up(memory.arena_bytes, Kernel.ALIGNMENT) --[[@as integer]]
+  memory.scratch_start = memory.shares_scratch and 0 or arena_end
+  memory.state_start = math.max(arena_end, memory.scratch_start + threads * memory.scratch_bytes)
+  memory.lock_bytes = memory.shares_scratch and CACHELESS_LOCK_BYTES or LOCK_BYTES
+  memory.arena_start = (1 + threads) * memory.lock_bytes
   local used_bytes = memory.arena_start + place_states(module, memory)
   memory.workspace_bytes = used_bytes + Kernel.ALIGNMENT
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES

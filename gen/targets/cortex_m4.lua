@@ -14,6 +14,14 @@ return list.changed(base, {
       tiles = { { rows = 2, vectors = 2 }, { rows = 1, vectors = 2 } },
     }),
   },
+  pixel_tiles = {
+    several = { rows = 2, columns = 2 },
+    single = { rows = 1, columns = 4 },
+    turn = 8,
+    run = 2,
+    ways = 2,
+    quad_primitives = {},
+  },
   word_operations = false, -- Winograd's scratch would fill the RAM
   -- There is no cache to fit, but these also bound the scratch.
   l2_bytes = 16 << 10,

@@ -13,4 +13,17 @@ return list.changed(base, {
       tiles = { { rows = 5, vectors = 1 }, { rows = 4, vectors = 1 }, { rows = 1, vectors = 1 } },
     }),
   },
+  pixel_tiles = {
+    several = { rows = 1, columns = 4 },
+    single = { rows = 1, columns = 4 },
+    turn = 16,
+    run = 16,
+    ways = 1,
+    origin = 128,
+    quad_primitives = list.matches(
+      "set load load_int8 load_uint8 add sub mul max min rescale rescale_down "
+        .. "store store_int8 store_uint8 store_clamped_int8 store_clamped_uint8",
+      "%S+"
+    ),
+  },
 })

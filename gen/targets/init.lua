@@ -14,6 +14,16 @@ local list = require("base.list")
 ---@field widening_cycles table<string, number>? that a vector of narrow weights takes from the multipliers
 ---@field tiles RegisterTile[] preferred ones first
 
+---How a core without a cache multiplies bytes, in kernels/pixels/. Its prelude has the functions for each tile.
+---@class PixelTiles
+---@field several { rows: integer, columns: integer }
+---@field single { rows: integer, columns: integer } for a layer of one pixel
+---@field turn integer of the depth, in one turn of the loop
+---@field run integer weights of one column that an instruction multiplies
+---@field ways integer 2 where bytes become words, so that columns, and even and odd inputs, take turns; else 1
+---@field origin integer? the input that it takes for 0, if not the zero point
+---@field quad_primitives string[] those of `vi` that it also has for the four lanes of a `vq`
+
 ---@class Target
 ---@field name string
 ---@field base Target? the one whose prelude it adds to, and whose stored tilings it takes
@@ -22,6 +32,7 @@ local list = require("base.list")
 ---@field lanes integer float32 elements in a vector
 ---@field registers integer the vectors that a kernel may count on
 ---@field micro_kernels MicroKernelKind[]
+---@field pixel_tiles PixelTiles? of a microcontroller, which also saves memory wherever it can
 ---@field word_operations number|false a Dot's `operations` for vi_dot_words; false for no integer Winograd
 ---@field window_accumulators integer the most outputs that a window kernel keeps in registers
 ---@field streams integer? how many a core must read at once for its full bandwidth, if one is too few

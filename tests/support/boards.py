@@ -28,7 +28,8 @@ class Board:
     def linking(self) -> tuple[str, ...]:
         places = f"-Wl,--section-start=.vectors=0,-Ttext-segment={self.memory:#x}"
         macros = (f"-DCOUNTER={self.counter:#x}", f"-DMEMORY_END={self.memory + MEMORY_BYTES:#x}")
-        return (*macros, "--specs=rdimon.specs", places, "-lm")
+        start = ("-x", "c", str(Path(__file__).with_name("board_start.c.in")), "-x", "none")
+        return (*macros, *start, "--specs=rdimon.specs", places, "-lm")
 
     @property
     def runner(self) -> tuple[str, ...]:

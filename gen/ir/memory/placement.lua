@@ -72,22 +72,25 @@ local ENOUGH_PROBES = 1 << 19
 ---highest moves to the front for another attempt.
 ---@param buffers Placed[] in the order of their first steps
 ---@param alignment integer
+---@param lowest Placed[]? more, which are never alive together, and all get the offset 0
 ---@return integer size
-function placement.assign(buffers, alignment)
-  local floor, rank = placement.live_bytes(buffers), list.inverse(buffers)
+function placement.assign(buffers, alignment, lowest)
+  lowest = lowest or {}
+  local all = list.join(lowest, buffers)
+  local floor, rank = placement.live_bytes(all), list.inverse(buffers)
   local order = list.slice(buffers)
   table.sort(order, function(a, b)
     return a.bytes > b.bytes or a.bytes == b.bytes and rank[a] < rank[b]
   end)
   local best, best_size
-  local steps, all_probes = count_steps(buffers), 0
+  local steps, all_probes = count_steps(all), 0
   for _ = 1, MOST_ATTEMPTS do
-    local offsets, size, highest, probes = first_fit(order, steps, alignment)
+    local offsets, size, highest, probes = first_fit(list.join(lowest, order), steps, alignment)
     all_probes = all_probes + #order + probes
     if not best or size < best_size then
       best, best_size = offsets, size
     end
-    if size <= floor * CLOSE_ENOUGH + alignment or all_probes > ENOUGH_PROBES then
+    if size <= floor * CLOSE_ENOUGH + alignment or all_probes > ENOUGH_PROBES or not rank[highest] then
       break
     end
     table.insert(order, 1, table.remove(order, list.index_of(order, highest)))
