@@ -22,6 +22,7 @@ return function(node, target)
   local path, plan, at_once = (is_depthwise and depthwise or dense)(kernel, problem, zero)
   local depth = is_depthwise and list.product(node.geometry.kernel) or problem.depth
   kernel.macs = node.output:count() * depth --[[@as integer]]
+  kernel.declined = node.winograd and "integer_winograd"
   kernel.cycles = kernel.macs + contraction.epilogue_cycles(node, target)
   local width = problem.axes[#problem.axes].extent --[[@as integer]]
   local lines = width % at_once == 0 and 1 or at_once
