@@ -3,6 +3,7 @@ local Module = require("ir.module")
 local blockers = require("base.blockers")
 local diagnose = require("build.blockers.diagnose")
 local errors = require("base.errors")
+local fit_ram = require("build.fit_ram")
 local gears = require("read.gears")
 local graph = require("ir.graph")
 local list = require("base.list")
@@ -183,12 +184,34 @@ function compile.plan(module, settings, tilings)
   return program
 end
 
+---@param module Module
+---@param source SourceGraph that it was compiled from
+---@param settings Settings
+---@return Program
+---@return string? problem
+local function plan_within_ram(module, source, settings)
+  return fit_ram(compile.plan(module, settings), function(whole_map_bytes)
+    local tighter = { whole_map_bytes = whole_map_bytes }
+    local entries = source.entries
+      and list.map(source.entries, function(named)
+        return list.changed(named, { settings = list.changed(named.settings, tighter) })
+      end)
+    local own = list.changed(settings, tighter)
+    return compile.plan(compile.module(list.changed(source, { entries = entries }), own), own)
+  end)
+end
+
 ---@param source SourceGraph
 ---@param settings Settings
----@param observer Observer?
+---@param observer Observer? which keeps its tensors, so that --max_ram does not apply
 ---@return Program
 function compile.run(source, settings, observer)
-  return compile.plan(compile.module(source, settings, observer), settings)
+  local module = compile.module(source, settings, observer)
+  if observer then
+    return compile.plan(module, settings)
+  end
+  local program, problem = plan_within_ram(module, source, settings)
+  return problem and errors.input("%s", problem) or program
 end
 
 ---@param source SourceGraph
@@ -197,7 +220,11 @@ end
 ---@return string[] problems everything that stops the build, by cause
 function compile.try(source, settings)
   local module, findings = compile_module(source, settings)
-  return module and compile.plan(module, settings), blockers.grouped(findings)
+  if not module then
+    return nil, blockers.grouped(findings)
+  end
+  local program, problem = plan_within_ram(module, source, settings)
+  return program, { problem }
 end
 
 return compile

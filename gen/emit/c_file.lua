@@ -1,6 +1,7 @@
 -- NAME.c, in the order of its sections: provenance, the memory map, the calls, the vocabulary, the kernels,
 -- the prelude, the platform, the entry and the weights. The templates in unit/ and platform/ have the text.
 -- With several targets, each has a section with its own vocabulary, kernels and prelude.
+local E = require("ir.expr")
 local Listing = require("emit.listing")
 local S = require("ir.size")
 local c = require("kernels.text.c")
@@ -8,6 +9,7 @@ local calls = require("emit.calls")
 local comments = require("emit.comments")
 local dtypes = require("ir.dtypes")
 local faces = require("emit.faces")
+local graph = require("ir.graph")
 local interface = require("emit.interface")
 local list = require("base.list")
 local prelude = require("emit.prelude")
@@ -183,6 +185,29 @@ local function plan_of_face(face)
   }
 end
 
+---Such a program runs on a core with no FPU and no libm. Wider targets divide integers through floats.
+---@param program Program
+---@return boolean whether it scales in fixed point, and has no float at all
+local function is_fixed_point(program)
+  local rescales = false
+  if program.schedule.target.lanes > 1 or program.settings.image then
+    return false
+  end
+  for _, node in ipairs(program.module:nodes()) do
+    local parts = list.slice(graph.views(node))
+    for _, field in ipairs(graph.kinds[node.kind].exprs) do
+      list.extend(parts, E.walk(node[field]))
+    end
+    for _, part in ipairs(parts) do
+      if dtypes[part.dtype].kind == "float" then
+        return false
+      end
+    end
+    rescales = rescales or list.find_by(parts, "op", "rescale") ~= nil
+  end
+  return rescales
+end
+
 ---@param program Program
 ---@param provenance { model_sha256: string, weights_sha256: string, version: string }
 ---@return table<string, any> what the templates read
@@ -194,6 +219,7 @@ local function plan_of(program, provenance)
     is_fleet = program.schedules[2] ~= nil,
     memory = program.memory,
     emulates_fma = not settings.fma and program.schedules[#program.schedules].target.name == "generic",
+    sets_float_mode = not is_fixed_point(program),
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
     states = names.states,
     in_place = list.map(list.field(names.states, "is_in_place"), tostring),

@@ -73,6 +73,7 @@ function summary.memory(program)
     weight_bytes = program.weights.bytes,
     state_bytes = program.module.states[1] and memory.state_bytes + memory.in_place_bytes or nil,
     workspace_bytes = memory.workspace_bytes,
+    ram_bytes = (program.schedule.target.pixel_tiles or program.settings.max_ram) and memory.ram_bytes or nil,
   }
 end
 

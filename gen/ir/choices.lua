@@ -12,6 +12,8 @@
 ---@field packs_taps boolean? a window's constant weights are packed for each vector of channels
 ---@field tap_lanes integer? the channels in such a vector, if that is a wider target's
 ---@field is_centred boolean? the zero point of its bytes is known to be 0
+---@field is_one_task boolean? a chain of layers takes its bands in order, so its windows need fewer rows
+---@field has_thin_bands boolean? it has as many as it can
 ---@field by_pixel boolean? an enlarge copies no rows
 
 ---@alias SharedStrips { width: integer, count: integer } their columns, and how many a batch has

@@ -124,7 +124,13 @@ local function is_wanted(chaining, writers, reader)
   local writer = writers[1]
   local values = knobs.of(chaining.entry.settings, reader.origin)
   local pixels = writer.output.shape[2] * writer.output.shape[3]
-  if decides_classes(reader) then
+  local settings, bytes = chaining.entry.settings, tensor.bytes(writer.output.tensor)
+  local target = targets.all_of(settings.target)[1]
+  local is_too_large = bytes > (settings.whole_map_bytes or math.huge)
+    or target.pixel_tiles and writer.zero and bytes > target.l2_bytes
+  if is_too_large and not decides_classes(reader) then
+    return true
+  elseif decides_classes(reader) then
     return writer.kind == "conv"
       and pixels >= FEWEST_CLASS_PIXELS
       and knobs.of(chaining.entry.settings, writer.origin).class_epilogue
@@ -133,11 +139,6 @@ local function is_wanted(chaining, writers, reader)
   elseif writer.up_block and writer.up_block == reader.up_block then
     values = knobs.of(chaining.entry.settings, writer.up_block)
     return values.subpixel_in_cache == "all" and pixels > SUBPIXEL_MARGIN * values.whole_map_pixels
-  end
-  -- A microcontroller has no room for a large map.
-  local target = targets.all_of(chaining.entry.settings.target)[1]
-  if target.pixel_tiles and writer.zero and tensor.bytes(writer.output.tensor) > target.l2_bytes then
-    return true
   end
   -- A window or a table does little work for each element, so its speed is that of the memory.
   return pixels > values.whole_map_pixels and (writer.kind ~= "conv" or reader.kind ~= "conv")

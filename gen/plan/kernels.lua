@@ -38,7 +38,8 @@ local function add_kernel(schedule, kernel_of, node)
     local parts = list.map(node.body, function(part)
       return add_kernel(schedule, kernel_of, part)
     end)
-    kernel = (node.by_lines and layer_bands or bands.kernel)(node, schedule.target, parts)
+    kernel = node.by_lines and layer_bands(node, schedule.target, parts, schedule.choices[node])
+      or bands.kernel(node, schedule.target, parts)
   else
     kernel = kernel_of(node, schedule.choices[node])
   end

@@ -27,6 +27,8 @@ local tensor = require("ir.tensor")
 ---@field state_offsets integer[] of each pair in its first copy, from `state_start`
 ---@field entries { buffers: Placed[], arena_bytes: integer }[]
 ---@field workspace_bytes integer with room to align it
+---@field port_bytes integer of the inputs and outputs that the caller holds, in the entry with the most
+---@field ram_bytes integer those and the workspace
 ---@field is_mapped boolean NAME_run's workspace is too large for a static array
 
 local LOCK_BYTES = 128 -- x86 fetches its 64-byte lines in pairs
@@ -91,6 +93,16 @@ local function scratch_of(sequence, kernels)
   end)
 end
 
+---@param entry Entry
+---@return integer
+local function port_bytes(entry)
+  local bytes = 0
+  for _, port in ipairs(list.join(entry.inputs, entry.outputs)) do
+    bytes = bytes + tensor.bytes(port.view.tensor)
+  end
+  return bytes
+end
+
 ---The states that grow in place come last, so that their untouched pages lie together.
 ---@param module Module
 ---@param memory MemoryPlan
@@ -132,6 +144,7 @@ return function(program)
     memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT, scratch) }
     memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
     memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
+    memory.port_bytes = math.max(memory.port_bytes or 0, port_bytes(entry))
     list.extend(memory.buffers, buffers)
   end
   for _, schedule in ipairs(program.schedules) do
@@ -146,6 +159,7 @@ return function(program)
   memory.arena_start = (1 + threads) * memory.lock_bytes
   local used_bytes = memory.arena_start + place_states(module, memory)
   memory.workspace_bytes = used_bytes + Kernel.ALIGNMENT
+  memory.ram_bytes = memory.workspace_bytes + memory.port_bytes
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
   program.memory = memory
 end

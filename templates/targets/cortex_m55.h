@@ -101,5 +101,6 @@ static inline void vq_store_clamped_int8(int8_t *to, vq x) {
 }
 
 static ALWAYS_INLINE vq vq_add_products(vq sums, const uint8_t *inputs, const int8_t *weights, int32_t zero) {
-    return vq_add(sums, vq_mul(vq_sub(vq_load_uint8(inputs), vq_set(zero)), vq_load_int8(weights)));
+    const vq x = vq_load_uint8(inputs);
+    return vq_add(sums, vq_mul(zero ? vq_sub(x, vq_set(zero)) : x, vq_load_int8(weights)));
 }

@@ -49,8 +49,8 @@ class Counts:
     output: bytes
 
 
-def count(model: Path, target: str, x: np.ndarray, folder: Path) -> Counts:
-    board, flags = BOARDS[target], ("--name=net", "--max_threads=1", "--weights=inline", "--no_compile")
+def count(model: Path, target: str, x: np.ndarray, folder: Path, more: list[str]) -> Counts:
+    board, flags = BOARDS[target], (*more, "--name=net", "--max_threads=1", "--weights=inline", "--no_compile")
     manifest = command_support.build(model, folder, "--target", target, *flags)
     execute(*board.compiler, "-O2", "-ffunction-sections", "-fdata-sections", "-c", "net.c", cwd=folder)
     # All that net_run reaches, with its share of the C library. A call of libm would not link.
@@ -73,7 +73,7 @@ def count(model: Path, target: str, x: np.ndarray, folder: Path) -> Counts:
     )
 
 
-def play(model: Path, shows_profile: bool, scratch: Path) -> Iterator[Check]:  # noqa: FBT001
+def play(model: Path, options: argparse.Namespace, scratch: Path) -> Iterator[Check]:
     manifest = command_support.inspect(model)
     if [port["dtype"] for port in manifest["inputs"]] != ["int8"] or len(manifest["outputs"]) != 1:
         print(f"{model.name} is left out: it needs one int8 input and one output", file=sys.stderr)
@@ -83,7 +83,7 @@ def play(model: Path, shows_profile: bool, scratch: Path) -> Iterator[Check]:  #
     program = harness.Program(host, command_support.build(model, host, "--name=net"))
     (expected,), theirs = program.run([x]), CMSIS_NN.get(model.stem)
     for place, target in enumerate(BOARDS):
-        ours, label = count(model, target, x, scratch / target), f"{model.stem} on {target}"
+        ours, label = count(model, target, x, scratch / target, options.flag), f"{model.stem} on {target}"
         yield Check(f"{label}: the count of wrong outputs", ours.output != expected.tobytes(), most=0)
         figures = (ours.instructions, ours.flash, sum(ours.ram.values()))
         cells = [f"{figure:,}" for figure in figures]
@@ -94,7 +94,7 @@ def play(model: Path, shows_profile: bool, scratch: Path) -> Iterator[Check]:  #
             yield Check(f"{label}: the ratio of flash", ratios[1], most=MOST_BYTES)
             yield Check(f"{label}: the ratio of RAM", ratios[2], most=MOST_BYTES)
         print(f"| {model.stem} | `{target}` | {' | '.join(cells)} |", flush=True)
-        for name, amount in (*ours.kernels, *ours.ram.items()) if shows_profile else ():
+        for name, amount in (*ours.kernels, *ours.ram.items()) if options.profile else ():
             print(f"    {amount:>10,}  {name}")
 
 
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("-k", default="", metavar="TEXT", help="only the files with this in their names")
     parser.add_argument("--profile", action="store_true", help="each kernel's instructions, and the RAM's parts")
+    parser.add_argument("--flag", action="append", default=[], help="for the boards, as --flag=--max_ram=30000")
     options = parser.parse_args()
     models = [path for path in sorted(options.folder.glob("*.tflite")) if options.k in path.name]
     if not models:
@@ -111,7 +112,7 @@ def main() -> None:
     checks: list[Check] = []
     for model in models:
         with tempfile.TemporaryDirectory() as scratch:
-            checks += play(model, options.profile, Path(scratch))
+            checks += play(model, options, Path(scratch))
     targets.judge(checks)
 
 

@@ -34,8 +34,9 @@ end
 ---@param target Target
 ---@param parts Kernel[]
 ---@param inner Tensor[]
+---@param choices Choices
 ---@return Band[]
-local function best_plan(node, target, parts, inner)
+local function best_plan(node, target, parts, inner, choices)
   local bytes, best, least = 0, nil, math.huge
   for _, owner in ipairs(inner) do
     bytes = bytes + tensor.bytes(owner)
@@ -44,9 +45,13 @@ local function best_plan(node, target, parts, inner)
     node.body,
     list.map(parts, function(part)
       return part.blocks
-    end)
+    end),
+    choices.is_one_task
   )
   local most = math.min(parts[#parts].blocks.count, MOST_BANDS)
+  if choices.has_thin_bands then
+    return planner(most)
+  end
   local wanted = math.min(most, math.max(FEWEST_BANDS, integers.ceil_div(bytes, target.l2_bytes // 2)))
   for count = math.min(most, wanted * 5 // 4), math.max(1, wanted * 3 // 5), -1 do
     local plan = planner(count)
@@ -83,14 +88,15 @@ end
 ---@param node Node a loop over bands of layers
 ---@param target Target
 ---@param parts Kernel[] those of its body
+---@param choices Choices
 ---@return Kernel
-return function(node, target, parts)
+return function(node, target, parts, choices)
   local images = list.product(node.space.shape)
   local kernel = bands.around(node, target, parts, S.high(images))
   local inner = list.unique(list.map(list.slice(node.body, 1, #parts - 1), function(layer)
     return layer.output.tensor
   end))
-  local plan = best_plan(node, target, parts, inner)
+  local plan = best_plan(node, target, parts, inner, choices)
   local maps = list.map(inner, function(owner, place)
     local longest = 0
     for _, band in ipairs(plan) do
@@ -128,11 +134,13 @@ return function(node, target, parts)
     )
     return index.at(first, moves and index.variable("image") * owner.steps[1] or 0)
   end
-  kernel.tasks = images * #plan
+  kernel.tasks = choices.is_one_task and 1 or images * #plan
   local task = index.variable(images == 1 and "band" or "task")
   kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
   return kernel:expand("bands/layer_bands", {
     task = task,
+    first = choices.is_one_task and 0 or code.format("job->begin"),
+    limit = choices.is_one_task and index.of(images * #plan) or code.format("job->end"),
     image = task // #plan,
     band = images ~= 1 and task % #plan,
     rows = list.map(plan, row_of),

@@ -104,9 +104,11 @@ end
 ---@param layers ChainLayer[]
 ---@param last_blocks Stretch
 ---@param before Band?
+---@param always_follows boolean? no worker starts here, unless it is the first band
 ---@return Band
-local function band_for(layers, last_blocks, before)
+local function band_for(layers, last_blocks, before, always_follows)
   local band, needed, still_needed = { blocks = {}, windows = {}, carried = {} }, {}, {}
+  local unwritten = {}
   for index = #layers, 1, -1 do
     local layer, blocks = layers[index], last_blocks
     local need = needed[layer.output]
@@ -125,6 +127,7 @@ local function band_for(layers, last_blocks, before)
     end
     band.blocks[index] = blocks
     local next_block = math.min(before and before.blocks[index].high + 1 or 1, layer.count)
+    unwritten[layer.output] = math.min(unwritten[layer.output] or math.huge, layer.writes[next_block].low)
     for _, read in ipairs(layer.reads) do
       needed[read.tensor] =
         widened(needed[read.tensor], read.ranges[blocks.low].low, read.ranges[blocks.high].high)
@@ -134,6 +137,9 @@ local function band_for(layers, last_blocks, before)
   end
   for owner, window in pairs(band.windows) do
     local low = math.max(window.low, still_needed[owner])
+    if always_follows then
+      window.low = math.min(math.max(window.low, math.min(low, unwritten[owner])), window.high)
+    end
     band.carried[owner] = { low = low, high = math.max(before and before.windows[owner].high or -1, low - 1) }
   end
   return band
@@ -141,8 +147,9 @@ end
 
 ---@param nodes Node[] of which only the last writes a tensor that is not private
 ---@param blocks LineBlocks[]
+---@param in_order boolean? one worker takes all the bands
 ---@return fun(count: integer): Band[] plans that many bands, which must not exceed the last layer's blocks
-function schedule.planner(nodes, blocks)
+function schedule.planner(nodes, blocks, in_order)
   local layers = list.map(nodes, function(node, index)
     return describe(node, blocks[index])
   end)
@@ -151,7 +158,7 @@ function schedule.planner(nodes, blocks)
     local bands = {}
     for index = 1, count do
       local own = { low = (index - 1) * total // count + 1, high = index * total // count }
-      bands[index] = band_for(layers, own, bands[index - 1])
+      bands[index] = band_for(layers, own, bands[index - 1], in_order)
     end
     return bands
   end

@@ -44,6 +44,8 @@ local wording = require("base.wording")
 ---@field depfile string?
 ---@field fingerprint boolean
 ---@field max_threads integer
+---@field max_ram integer?
+---@field whole_map_bytes integer? no flag: the largest map that an attempt to meet `max_ram` leaves out of bands
 ---@field weights "auto"|"inline"|"incbin"|"external"
 ---@field input_shape {name: string, shape: GivenSize[]}[]
 ---@field dim {name: string, size: GivenSize}[]
@@ -365,6 +367,14 @@ return function(vocabulary)
       help = "The most threads that the model will run on; scratch is planned for them. Default: 8.",
       parse = parsers.count(limits.threads),
       default = 8,
+    },
+    {
+      name = "max_ram",
+      argument = "BYTES",
+      help = "Run layers in bands until the workspace, the inputs and the outputs fit in this many bytes, "
+        .. "or say the least that is possible. The stack is not counted.",
+      parse = parsers.count(1 << 40),
+      in_reference = false,
     },
     {
       name = "weights",
