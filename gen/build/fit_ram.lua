@@ -12,7 +12,10 @@ local function largest_parts(program)
   local memory, schedule, fullest, most = program.memory, program.schedule, {}, -1
   for place, node in ipairs(schedule.calls) do
     local scratch = schedule.kernels[node].scratch_bytes * program.settings.max_threads
-    local parts = { { name = "scratch", bytes = scratch }, { name = "the inputs and outputs", bytes = memory.port_bytes } }
+    local parts = {
+      { name = "scratch", bytes = scratch },
+      { name = "the inputs and outputs", bytes = memory.port_bytes },
+    }
     local bytes = scratch
     for _, buffer in ipairs(memory.buffers) do
       if buffer.first < place and place <= buffer.last + 1 then
@@ -47,7 +50,8 @@ return function(program, again)
   for _, bytes in ipairs(sizes) do
     if best.memory.ram_bytes > room and bytes <= limit * STEP and attempts < MOST_ATTEMPTS then
       local other = again(bytes - 1)
-      best, limit, attempts = other.memory.ram_bytes < best.memory.ram_bytes and other or best, bytes, attempts + 1
+      best, limit, attempts =
+        other.memory.ram_bytes < best.memory.ram_bytes and other or best, bytes, attempts + 1
     end
   end
   if best.memory.ram_bytes <= room then
@@ -58,6 +62,7 @@ return function(program, again)
       room,
       best.memory.ram_bytes,
       table.concat(largest_parts(best), ", "),
-      program.settings.max_threads > 1 and "add --max_threads 1, or raise it" or "raise it, or make those smaller"
+      program.settings.max_threads > 1 and "add --max_threads 1, or raise it"
+        or "raise it, or make those smaller"
     )
 end

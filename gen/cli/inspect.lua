@@ -144,7 +144,8 @@ local function cost_rows(result)
     { "arena", ("%s (%s live at once)"):format(wording.bytes(memory.arena_bytes), live) },
     { "scratch", wording.bytes(memory.scratch_bytes) .. " a thread" },
     { "workspace", wording.bytes(memory.workspace_bytes) .. " in all" },
-    memory.ram_bytes and { "RAM", ("%d bytes with the inputs and outputs, and then the stack"):format(memory.ram_bytes) },
+    memory.ram_bytes
+      and { "RAM", ("%d bytes with the inputs and outputs, and then the stack"):format(memory.ram_bytes) },
     memory.ram_bytes and { "flash", ("%d bytes of weights, and then the code"):format(memory.weight_bytes) },
   }
 end

@@ -14,7 +14,7 @@ local tensor = require("ir.tensor")
 ---@field arena_start integer from which the other places count
 ---@field arena_bytes integer
 ---@field live_bytes integer
----@field shares_scratch boolean the one worker's scratch starts the arena, which uses what each call leaves of it
+---@field shares_scratch boolean the one worker's scratch starts the arena, as far as each call needs it
 ---@field scratch_start integer
 ---@field scratch_bytes integer for each worker
 ---@field state_start integer of two copies of the state, and then the notes on them
@@ -141,7 +141,8 @@ return function(program)
   for index, entry in ipairs(module.entries) do
     local buffers = lifetimes(entry, program.schedules)
     local scratch = memory.shares_scratch and scratch_of(first.sequences[entry], first.kernels) or nil
-    memory.entries[index] = { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT, scratch) }
+    memory.entries[index] =
+      { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT, scratch) }
     memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
     memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
     memory.port_bytes = math.max(memory.port_bytes or 0, port_bytes(entry))

@@ -14,13 +14,13 @@ local list = require("base.list")
 ---@field widening_cycles table<string, number>? that a vector of narrow weights takes from the multipliers
 ---@field tiles RegisterTile[] preferred ones first
 
----How a core without a cache multiplies bytes, in kernels/pixels/. Its prelude has the functions for each tile.
+---How a core without a cache multiplies bytes, in kernels/pixels/. Its prelude has each tile's functions.
 ---@class PixelTiles
 ---@field several { rows: integer, columns: integer }
 ---@field single { rows: integer, columns: integer } for a layer of one pixel
 ---@field turn integer of the depth, in one turn of the loop
 ---@field run integer weights of one column that an instruction multiplies
----@field ways integer 2 where bytes become words, so that columns, and even and odd inputs, take turns; else 1
+---@field ways integer 2 where bytes become words, so that columns, and even and odd inputs, take turns
 ---@field origin integer? the input that it takes for 0, if not the zero point
 ---@field quad_primitives string[] those of `vi` that it also has for the four lanes of a `vq`
 

@@ -8,8 +8,8 @@ enum { RATE = 16000, WINDOW = 480, HOP = 320, POINTS = 512, BANDS = 40 };
 enum { FRAMES = kws_INPUT_0_DIM_1, COEFFICIENTS = kws_INPUT_0_DIM_2 };
 static const float PI = 3.14159265f, LOWEST_HZ = 20, HIGHEST_HZ = 4000;
 
-static const char *const WORDS[kws_OUTPUT_0_ELEMENTS] = {"down",  "go",   "left", "no",  "off",       "on",
-                                                         "right", "stop", "up",   "yes", "(silence)", "(unknown)"};
+static const char *const WORDS[kws_OUTPUT_0_ELEMENTS] = {
+    "down", "go", "left", "no", "off", "on", "right", "stop", "up", "yes", "(silence)", "(unknown)"};
 
 static int16_t samples[WINDOW];
 
@@ -41,7 +41,8 @@ static void describe_frame(int8_t *levels, float gain) {
     float real[POINTS] = {0}, imaginary[POINTS] = {0}, bands[BANDS + 2] = {0};
     for (int i = 0; i < WINDOW; i++) real[i] = gain * samples[i] * (1 - cosf(2 * PI * (float)i / WINDOW)) / 2;
     transform(real, imaginary);
-    /* Each bin lies between the peaks of two triangles. The first and the last are only their neighbours' feet. */
+    /* Each bin lies between the peaks of two triangles. The first and the last are only their neighbours'
+     * feet. */
     const float lowest = mel(LOWEST_HZ), step = (mel(HIGHEST_HZ) - lowest) / (BANDS + 1);
     for (int bin = 1; bin * RATE < HIGHEST_HZ * POINTS; bin++) {
         const float place = (mel((float)bin * RATE / POINTS) - lowest) / step, share = place - floorf(place);

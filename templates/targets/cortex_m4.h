@@ -49,8 +49,9 @@ static inline vi vi_rescale_down(vi x, vi multiplier, vi places) {
     return x;
 }
 
-/* Layers that go pixel by pixel. A line_up takes `count` inputs of each pixel, a multiple of 4. A multiply adds
-   the products of `length` of them with one panel to `sums`, pixel by pixel, and gives the next panel. */
+/* Layers that go pixel by pixel. A line_up takes `count` inputs of each pixel, a multiple of 4. A multiply
+   adds the products of `length` of them with one panel to `sums`, pixel by pixel, and gives the next panel.
+ */
 
 /* The even bytes or the odd ones, each less the zero point, as two words. */
 static ALWAYS_INLINE vi centred_words(vi bytes, bool odd, int32_t zero, bool is_signed) {
@@ -94,7 +95,8 @@ static ALWAYS_INLINE void line_up_1x4(vi *lines, const uint8_t *row, ptrdiff_t c
 }
 
 /* A word of weights has two columns in turn, for two even inputs or for two odd ones. The loops are in
-   assembly because they need nearly every register, and gcc 12 neither pairs their loads nor keeps the sums. */
+   assembly because they need nearly every register, and gcc 12 neither pairs their loads nor keeps the sums.
+ */
 static ALWAYS_INLINE const int8_t *multiply_2x2(int32_t *sums, const void *lines, const int8_t *weights,
                                                 ptrdiff_t length) {
     const int8_t *const end = weights + 2 * length;

@@ -37,7 +37,8 @@ static ALWAYS_INLINE void line_up_1x4(int8_t *lines, const uint8_t *row, ptrdiff
     }
 }
 
-/* In assembly, because gcc 12 neither advances a pointer with its load nor keeps the sums in even registers. */
+/* In assembly, because gcc 12 neither advances a pointer with its load nor keeps the sums in even registers.
+ */
 static ALWAYS_INLINE const int8_t *multiply_1x4(int32_t *sums, const void *lines, const int8_t *weights,
                                                 ptrdiff_t length) {
     __asm__("dls lr, %[turns]\n"

@@ -50,7 +50,10 @@ class Counts:
 
 
 def count(model: Path, target: str, x: np.ndarray, folder: Path, more: list[str]) -> Counts:
-    board, flags = BOARDS[target], (*more, "--name=net", "--max_threads=1", "--weights=inline", "--no_compile")
+    board, flags = (
+        BOARDS[target],
+        (*more, "--name=net", "--max_threads=1", "--weights=inline", "--no_compile"),
+    )
     manifest = command_support.build(model, folder, "--target", target, *flags)
     execute(*board.compiler, "-O2", "-ffunction-sections", "-fdata-sections", "-c", "net.c", cwd=folder)
     # All that net_run reaches, with its share of the C library. A call of libm would not link.
@@ -58,7 +61,14 @@ def count(model: Path, target: str, x: np.ndarray, folder: Path, more: list[str]
     execute(*board.compiler, "net.o", *alone, cwd=folder)
     text, data, zeros = map(int, execute("arm-none-eabi-size", folder / "alone").splitlines()[1].split()[:3])
 
-    main = ("-O2", "-I.", f"-DLOOP_TURNS={LOOP_TURNS}", "-x", "c", Path(__file__).with_name("micro_main.c.in"))
+    main = (
+        "-O2",
+        "-I.",
+        f"-DLOOP_TURNS={LOOP_TURNS}",
+        "-x",
+        "c",
+        Path(__file__).with_name("micro_main.c.in"),
+    )
     execute(*board.compiler, "net.o", *main, *board.linking, "-o", "net", cwd=folder)
     x.tofile(folder / "input.bin")
     loop, ticks, stack, *each = map(int, execute(*board.runner, "net", cwd=folder).split())
@@ -102,8 +112,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/micro", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("-k", default="", metavar="TEXT", help="only the files with this in their names")
-    parser.add_argument("--profile", action="store_true", help="each kernel's instructions, and the RAM's parts")
-    parser.add_argument("--flag", action="append", default=[], help="for the boards, as --flag=--max_ram=30000")
+    parser.add_argument(
+        "--profile", action="store_true", help="each kernel's instructions, and the RAM's parts"
+    )
+    parser.add_argument(
+        "--flag", action="append", default=[], help="for the boards, as --flag=--max_ram=30000"
+    )
     options = parser.parse_args()
     models = [path for path in sorted(options.folder.glob("*.tflite")) if options.k in path.name]
     if not models:

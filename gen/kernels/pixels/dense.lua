@@ -1,5 +1,6 @@
 -- Plans a convolution or a matrix product, pixel by pixel.
 local Place = require("kernels.pixels.place")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local contraction = require("ir.contraction")
 local index = require("kernels.text.index")
@@ -16,7 +17,8 @@ local WORD_BYTES = 4
 local function is_in_place(problem)
   local run = problem.channels
   for _, axis in ipairs(list.reversed(problem.axes)) do
-    if contraction.is_padded(axis) or axis.kernel > 1 and axis.stride * axis.dilation ~= run then
+    local has_gaps = axis.kernel > 1 and axis.stride * axis.dilation ~= run
+    if has_gaps or axis.pad ~= 0 or contraction.is_padded(axis) then
       return false
     end
     run = run * axis.kernel
@@ -61,27 +63,32 @@ end
 return function(kernel, problem, zero)
   local form, pixels, depth = assert(kernel.target.pixel_tiles), problem.rows, problem.depth
   local tile = pixels == 1 and form.single or form.several
-  local length, columns = integers.round_up(depth, form.turn), tile.columns
+  local length, columns = S.high(integers.round_up(depth, form.turn)), tile.columns
   local is_signed = kernel.node.input.dtype == "int8"
   local tasks = loops.tasks(kernel, { "first", pixels, tile.rows })
+  -- With an odd count, a band's last block may overhang by whole tiles.
+  local is_even = pixels % tile.rows == 0
+  local first = is_even and tasks.at.first or index.variable("first")
   local function pixel(r)
-    -- A band's last block may overhang, so with an odd count the first pixel is bounded too.
-    local first = tile.rows == 1 and tasks.at.first or index.variable("first")
-    return pixels <= tile.rows and index.least(r, pixels - 1)
-      or pixels % tile.rows == 0 and first + r
-      or index.least(first + r, pixels - 1)
+    return is_even and first + r or index.least(first + r, pixels - 1)
   end
+  local outputs = list.map(list.range(0, tile.rows - 1), function(r)
+    return { at = first + r, exists = is_even or index.less(first, pixels - r) }
+  end)
   local each, plan = loops.over("r", 0, tile.rows), { tasks = tasks, depth = depth, length = length }
   plan.input = kernel:pointer(problem.input, "input")
-  local size = integers.round_up(depth, WORD_BYTES)
+  local size = S.high(integers.round_up(depth, WORD_BYTES))
   local steps = list.map(problem.axes, function(axis)
     return axis.stride * axis.step
   end)
   local lines = c.layout({ { length, "of the depth" }, { tile.rows, "pixels" } })
-  plan.lines = kernel:scratch(length * tile.rows * form.ways, "lines", lines .. ", as the multiplier reads them")
+  plan.lines =
+    kernel:scratch(length * tile.rows * form.ways, "lines", lines .. ", as the multiplier reads them")
   plan.gather = not is_in_place(problem) and plan_gather(problem)
   if plan.gather then
-    local contents = ("bytes %s, their windows"):format(c.layout({ { tile.rows, "pixels" }, { size, "inputs" } }))
+    local contents = ("bytes %s, their windows"):format(
+      c.layout({ { tile.rows, "pixels" }, { size, "inputs" } })
+    )
     plan.gathered = kernel:scratch(tile.rows * size, "gathered", contents)
     plan.each, plan.pixel, plan.window = each, pixel(each.at), index.at("gathered", each.at * size)
   end
@@ -93,16 +100,22 @@ return function(kernel, problem, zero)
   plan.zero, plan.shape = is_signed and zero - 128 or zero, ("%dx%d"):format(tile.rows, columns)
 
   local ways, run = form.ways, form.run
-  local packed =
-    weights.packed(problem.weights, { length // run // ways, run, ways }, { columns // ways, ways }, { 4, 1, 5, 3, 2, 6 })
-  local layout = c.layout({ { packed.shape[1], "panels" }, { length, "of the depth" }, { columns, "columns" } })
+  local packed = weights.packed(
+    problem.weights,
+    { length // run // ways, run, ways },
+    { columns // ways, ways },
+    { 4, 1, 5, 3, 2, 6 }
+  )
+  local layout =
+    c.layout({ { packed.shape[1], "panels" }, { length, "of the depth" }, { columns, "columns" } })
   plan.weights = kernel:pointer(packed, "weights", layout .. ", mingled for multiply_" .. plan.shape)
   local origin = form.origin or zero
   local offsets = origin ~= zero
     and list.map(weights.sums(problem.weights), function(sum)
       return sum * (origin - zero)
     end)
-  plan.finish = plan_finish(kernel, problem, columns, list.map(list.range(0, tile.rows - 1), pixel), offsets or {})
+  plan.finish =
+    plan_finish(kernel, problem, columns, outputs, offsets or {})
   kernel.method = ("%s tiles, pixel by pixel, input %s"):format(
     plan.shape,
     plan.gather and "gathered in scratch" or "lined up in scratch"

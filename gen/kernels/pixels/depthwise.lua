@@ -25,7 +25,7 @@ return function(kernel, problem, zero)
   local layout = c.layout({ { packed.shape[1], "quads" }, { height * width, "taps" }, { QUAD, "channels" } })
   local plan = { tasks = tasks, place = place.bindings, zero = zero, step = height * width * QUAD }
   plan.weights = kernel:pointer(packed, "weights", layout)
-  plan.finish = plan_finish(kernel, problem, QUAD, { tasks.at.pixel }, {})
+  plan.finish = plan_finish(kernel, problem, QUAD, { { at = tasks.at.pixel, exists = true } }, {})
   plan.inputs = index.at(input, plan.finish.columns.at)
   local rows = height * width > MOST_UNROLLED_TAPS and { loops.over("tap_y", 0, height) }
     or list.map(list.range(0, height - 1), function(row)

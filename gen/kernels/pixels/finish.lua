@@ -2,6 +2,7 @@
 -- terms, so that one register reaches them all. The first term is where the sums start, and holds the bias.
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
+local S = require("ir.size")
 local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local constants = require("ir.constants")
@@ -19,12 +20,16 @@ local RESULT, LEAST_MULTIPLIER = E.result("int32"), 1 << 30
 ---@param expr Expr
 ---@return integer[]? its value in each column, if it loads constant integers that all pixels share
 local function by_column(expr)
-  local source = expr.op == "load" and (expr.dtype == "int32" or tier.is_short_integer(expr.dtype)) and expr.view
+  local source = expr.op == "load"
+    and (expr.dtype == "int32" or tier.is_short_integer(expr.dtype))
+    and expr.view
   if not (source and source:is_constant()) then
     return nil
   end
   local own = source:unbroadcast()
-  return own:count() == source.shape[#source.shape] and own.shape[#own.shape] == own:count() and constants.values(own)
+  return own:count() == source.shape[#source.shape]
+      and own.shape[#own.shape] == own:count()
+      and constants.values(own)
     or nil
 end
 
@@ -55,10 +60,11 @@ end
 ---@return Expr
 ---@return table<Expr, boolean> the rescalings in it that have that form
 local function with_short_rescalings(epilogue, output)
-  local count, are_short = output.shape[#output.shape], {}
+  local count, are_short = S.high(output.shape[#output.shape]), {}
   local function operand(values, purpose)
     local constant = tensor.for_purpose(constants.from_values(purpose, "int32", { count }, values), purpose)
-    return #list.unique(values) == 1 and E.const("int32", values[1]) or E.load(constant:broadcast(output.shape))
+    return #list.unique(values) == 1 and E.const("int32", values[1])
+      or E.load(constant:broadcast(output.shape))
   end
   return E.substitute(epilogue, function(expr, args)
     local multipliers = expr.op == "rescale" and known_values(args[2], count)
@@ -73,9 +79,10 @@ local function with_short_rescalings(epilogue, output)
         return nil
       end
     end
-    local short = E.with_args(expr, { args[1], operand(multipliers, "multiplier"), operand(places, "places") })
-    are_short[short] = true
-    return short
+    local short =
+      E.with_args(expr, { args[1], operand(multipliers, "multiplier"), operand(places, "places") })
+    are_short[short] = tier.varying(short, #output.shape)[short]
+    return are_short[short] and short or nil
   end),
     are_short
 end
@@ -97,13 +104,17 @@ local function table_of(kernel, terms, count, width)
   local made = constants.from_values(kernel.node.weights.tensor.name, "int32", { #values }, values)
   local layout = c.layout({ { panels, "panels" }, { #terms, "terms" }, { width, "columns" } })
   local names = table.concat(list.names(terms), ", ")
-  return kernel:pointer(tensor.for_purpose(made, "terms"), "terms", ("%s; the terms are %s"):format(layout, names))
+  return kernel:pointer(
+    tensor.for_purpose(made, "terms"),
+    "terms",
+    ("%s; the terms are %s"):format(layout, names)
+  )
 end
 
 ---@param kernel Kernel
 ---@param problem Contraction
 ---@param width integer the columns that a pixel finishes at once
----@param pixels Index[] those of a tile
+---@param pixels { at: Index, exists: Condition }[] those of a tile
 ---@param offsets integer[] to add to each column's sum
 ---@return table plan for pixels/finish.c.in and pixels/store.c.in
 return function(kernel, problem, width, pixels, offsets)
@@ -148,15 +159,19 @@ return function(kernel, problem, width, pixels, offsets)
   end)
   local vectors = list.map(list.range(0, quads and 0 or math.min(width, count) - 1), function(v)
     return {
-      exists = index.less(columns.at + v, count),
       terms = list.map(others, function(name, place)
-        return code.binding(vector, name, code.format("%s_load(%s)", vector, index.at("terms", place * width + v)))
+        return code.binding(
+          vector,
+          name,
+          code.format("%s_load(%s)", vector, index.at("terms", place * width + v))
+        )
       end),
       calls = list.map(pixels, function(pixel, r)
         local result = not quads and code.format("sums[%d]", (r - 1) * width + v)
           or kernel.node.kind == "window" and "quad"
           or code.format("vq_of(sums)")
-        return { pixel = pixel, column = columns.at + v, values = list.join(others, { result }) }
+        local exists = index.all({ pixel.exists, index.less(columns.at + v, count) })
+        return { exists = exists, pixel = pixel.at, column = columns.at + v, values = list.join(others, { result }) }
       end),
     }
   end)

@@ -1,5 +1,5 @@
 -- Plans a layer of bytes for a core without a cache. A task is one or two pixels, which meet all the weights
--- in the order in which those lie, so nothing is cut into blocks and scratch holds only those pixels' windows.
+-- in order, so nothing is cut into blocks and scratch holds only those pixels' windows.
 local Kernel = require("kernels.kernel")
 local constants = require("ir.constants")
 local contraction = require("ir.contraction")

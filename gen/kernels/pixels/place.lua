@@ -62,7 +62,8 @@ end
 ---@param column IndexLike
 ---@return Index the offset of that tap from the first
 function Place:tap(row, column)
-  return index.of(row) * (self.y.dilation * self.y.stride) + index.of(column) * (self.x.dilation * self.x.stride)
+  return index.of(row) * (self.y.dilation * self.y.stride)
+    + index.of(column) * (self.x.dilation * self.x.stride)
 end
 
 return Place

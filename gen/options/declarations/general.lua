@@ -45,7 +45,7 @@ local wording = require("base.wording")
 ---@field fingerprint boolean
 ---@field max_threads integer
 ---@field max_ram integer?
----@field whole_map_bytes integer? no flag: the largest map that an attempt to meet `max_ram` leaves out of bands
+---@field whole_map_bytes integer? no flag: in an attempt to meet `max_ram`, larger maps go in bands
 ---@field weights "auto"|"inline"|"incbin"|"external"
 ---@field input_shape {name: string, shape: GivenSize[]}[]
 ---@field dim {name: string, size: GivenSize}[]

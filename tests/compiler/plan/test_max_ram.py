@@ -22,7 +22,11 @@ def network(dtype, height=45, width=21):
     for filters, window, stride, is_depthwise in LAYERS:
         shape = (filters, 1 if is_depthwise else channels, window, window)
         weights, scale = rng.integers(-127, 128, shape), np.float32(np.prod(shape[1:]) ** -0.5 / 80)
-        geometry = {"strides": [stride] * 2, "pads": [window // 2] * 4, "group": channels if is_depthwise else 1}
+        geometry = {
+            "strides": [stride] * 2,
+            "pads": [window // 2] * 4,
+            "group": channels if is_depthwise else 1,
+        }
         if dtype == np.uint8:
             grid = [graph.constant(np.float32(1)), graph.constant(np.uint8(120))]
             factor = [graph.constant(each) for each in (weights.astype(np.int8), scale, np.int8(0))]
@@ -70,7 +74,9 @@ def test_the_error_names_what_takes_the_room(tmp_path):
 
 def test_enough_room_changes_nothing(tmp_path):
     model, _ = network(np.uint8)
-    plain, roomy = (harness.generate(model, tmp_path, flags=flags) for flags in ([], ["--max_ram", "100000000"]))
+    plain, roomy = (
+        harness.generate(model, tmp_path, flags=flags) for flags in ([], ["--max_ram", "100000000"])
+    )
     assert plain.c_file.read_text() == roomy.c_file.read_text()
 
 

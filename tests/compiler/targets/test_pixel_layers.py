@@ -1,4 +1,4 @@
-"""The kernels that take a Cortex-M through a layer of bytes pixel by pixel, against NumPy and TFLite Micro."""
+"""The kernels of a Cortex-M that go pixel by pixel, against NumPy and TFLite Micro."""
 
 import os
 import subprocess
@@ -26,7 +26,9 @@ def layers() -> Layers:
             source = cases.input(x)
         else:
             order = [0, x.ndim - 1, *range(1, x.ndim - 1)]
-            source = cases.op("Transpose", cases.input(np.ascontiguousarray(np.moveaxis(x, 1, -1))), perm=order)
+            source = cases.op(
+                "Transpose", cases.input(np.ascontiguousarray(np.moveaxis(x, 1, -1))), perm=order
+            )
         zero_point = cases.constant(np.array(zero, dtype))
         result = cases.op("ConvInteger", source, cases.constant(weights), zero_point, **attributes)
         cases.expect(result, rule.conv(x.astype(np.int64) - zero, weights, **attributes), np.int32)
@@ -44,7 +46,9 @@ def layers() -> Layers:
 
 
 @pytest.mark.parametrize("target", BOARDS)
-@pytest.mark.parametrize("optimisation", ["-O2", *(pytest.param(each, marks=pytest.mark.long) for each in ("-O0", "-Os", "-O3"))])
+@pytest.mark.parametrize(
+    "optimisation", ["-O2", *(pytest.param(each, marks=pytest.mark.long) for each in ("-O0", "-Os", "-O3"))]
+)
 def test_exact_sums(tmp_path, target, optimisation):
     cases = layers()
     program = harness.build(cases.model(), tmp_path, target=target, optimisation=optimisation, share_all=True)
@@ -54,7 +58,7 @@ def test_exact_sums(tmp_path, target, optimisation):
 
 
 def rescalings() -> tflite_files.Net:
-    """Every byte times 1, then by factors that make ties of either sign, that vanish, or that need no shift."""
+    """Every byte, by factors that make ties of either sign, that vanish, or that need no shift."""
     net = tflite_files.Net()
     x = net.input((1, 16, 16, 4), "int8", 1.0, 3)
     small, large = [2**-2, 2**-5, 0.37, 2**-40], [0.5, 0.75, 2**-3, 1.7]
@@ -72,7 +76,9 @@ def rescalings() -> tflite_files.Net:
 def test_rescalings_equal_tflite_micro(tmp_path, target):
     net, x = rescalings(), np.arange(-128, 128, dtype=np.int8).repeat(4).reshape(1, 16, 16, 4)
     program = harness.build(net.save(tmp_path), tmp_path, target=target, flags=["--max_threads", "1"])
-    for actual, expected in zip(program.run([x]), tflite_files.micro_results(net.bytes(), [[x]])[0], strict=True):
+    for actual, expected in zip(
+        program.run([x]), tflite_files.micro_results(net.bytes(), [[x]])[0], strict=True
+    ):
         np.testing.assert_array_equal(actual, expected, strict=True)
     assert "_rescale_down(result" in program.c_file.read_text()
 
@@ -94,12 +100,21 @@ def test_a_model_of_integers_links_no_floating_point(tmp_path, target, core):
 def test_clang_takes_the_assembly(tmp_path, target):
     net = operators.make("network-int8")
     program, board = harness.generate(net.save(tmp_path), tmp_path, target=target), BOARDS[target]
-    clang = ("clang", "--target=arm-none-eabi", "-ffreestanding", *board.compiler[1:], "-O2", *harness.WARNINGS)
+    clang = (
+        "clang",
+        "--target=arm-none-eabi",
+        "-ffreestanding",
+        *board.compiler[1:],
+        "-O2",
+        *harness.WARNINGS,
+    )
     harness.execute(*clang, "-c", program.c_file, "-o", "net.o", cwd=program.folder)
     main = write_main(program.folder, program.name)
     harness.execute(*board.compiler, "net.o", main, *board.linking, "-o", program.name, cwd=program.folder)
     frames = net.frames(1)
-    for actual, expected in zip(program.run(frames[0]), tflite_files.micro_results(net.bytes(), frames)[0], strict=True):
+    for actual, expected in zip(
+        program.run(frames[0]), tflite_files.micro_results(net.bytes(), frames)[0], strict=True
+    ):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
