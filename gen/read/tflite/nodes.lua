@@ -22,19 +22,28 @@ function nodes.kind(code)
   return { op = name, domain = name:find("^Flex") and "tflite.flex" or "tflite.custom" }
 end
 
----@param stored FlatTable
+---@param node SourceNode
+---@return string? its operator, if that is one of TFLite's own
+function nodes.builtin(node)
+  return node.domain == registry.TFLITE and node.op or nil
+end
+
+---@param stored FlatTable an operator
 ---@param options FileOptions
----@param attributes table<string, SourceAttribute> takes them
-function nodes.read_options(stored, options, attributes)
+---@return table<string, any> their values
+function nodes.options(stored, options)
   local is_given = stored:number(schema.operator.options_type, "B") == options.type
-  local given = is_given and stored:table(schema.operator.options, "options")
-  for _, field in ipairs(given and options.fields or {}) do
-    ---@cast given FlatTable
-    local value = field.type == "ints" and given:numbers(field.slot, field.format)
-      or field.type == "string" and given:text(field.slot)
-      or given:number(field.slot, field.format, field.default)
-    attributes[field.name] = { type = field.type, value = field.type == "float" and value * 1.0 or value }
+  local given, values = is_given and stored:table(schema.operator.options, "options"), {}
+  for _, field in ipairs(options.fields) do
+    if field.type == "ints" then
+      values[field.name] = given and given:numbers(field.slot, field.format) or nil
+    elseif field.type == "string" then
+      values[field.name] = given and given:text(field.slot) or ""
+    else
+      values[field.name] = given and given:number(field.slot, field.format, field.default) or field.default or 0
+    end
   end
+  return values
 end
 
 ---@param operands (FileTensor|false)[] the inputs, and then the first output
@@ -84,7 +93,10 @@ function nodes.read(stored, kinds, all, names)
     names:invent({ first and first.name:match("^[^;]+") or kind.op, name_of(first) .. "_" .. kind.op })
   local options = kind.domain == registry.TFLITE and operators.options[kind.op]
   if options then
-    nodes.read_options(stored, options, attributes)
+    local values = nodes.options(stored, options)
+    for _, field in ipairs(options.fields) do
+      attributes[field.name] = values[field.name] and { type = field.type, value = values[field.name] }
+    end
   end
   if options and first then
     attributes.type, attributes.shape =

@@ -27,7 +27,6 @@ local tensors = require("read.tflite.tensors")
 local Variables = {}
 Variables.__index = Variables
 
-local CALL_ONCE = operators.parse_options("103 subgraph:int")
 local VAR_HANDLE = operators.parse_options("111 container:text name:text")
 
 ---@param graph SourceGraph that takes the nodes
@@ -37,29 +36,6 @@ local VAR_HANDLE = operators.parse_options("111 container:text name:text")
 function Variables.new(graph, tensor_names, node_names)
   local fields = { graph = graph, tensor_names = tensor_names, node_names = node_names, all = {}, known = {} }
   return setmetatable(fields, Variables)
-end
-
----@param node SourceNode
----@return string? its operator, unless that is a custom one
-local function builtin(node)
-  return node.domain == registry.TFLITE and node.op or nil
-end
-
----@param stored FlatTable
----@param options FileOptions
----@param name string
----@return any
-local function option(stored, options, name)
-  local attributes = {}
-  nodes.read_options(stored, options, attributes)
-  return (attributes[name] or {}).value
-end
-
----@param node SourceNode
----@param stored FlatTable
----@return integer? the subgraph that it runs before the first run, if it is such a call
-function Variables.initialiser(node, stored)
-  return builtin(node) == "CALL_ONCE" and (option(stored, CALL_ONCE, "subgraph") or 0) or nil
 end
 
 ---@param op string one of ONNX's
@@ -139,9 +115,9 @@ end
 ---@param outputs (FileTensor|false)[]
 function Variables:initialise(node, stored, inputs, outputs)
   local value = inputs[2]
-  if builtin(node) == "VAR_HANDLE" then
+  if nodes.builtin(node) == "VAR_HANDLE" then
     return self:add(node, stored, inputs, outputs)
-  elseif not (builtin(node) == "ASSIGN_VARIABLE" and value and value.data) then
+  elseif not (nodes.builtin(node) == "ASSIGN_VARIABLE" and value and value.data) then
     errors.input("CALL_ONCE may only assign constants to variables, but runs %q; compute that before the conversion", node.op)
   end
   ---@cast value FileTensor
@@ -159,9 +135,10 @@ end
 ---@param inputs (FileTensor|false)[]
 ---@param outputs (FileTensor|false)[]
 function Variables:add(node, stored, inputs, outputs)
-  local op = builtin(node)
+  local op = nodes.builtin(node)
   if op == "VAR_HANDLE" and outputs[1] then
-    local container, name = option(stored, VAR_HANDLE, "container") or "", option(stored, VAR_HANDLE, "name") or ""
+    local options = nodes.options(stored, VAR_HANDLE)
+    local container, name = options.container, options.name
     self.known[outputs[1]] = self:named(string.pack("s4s4", container, name), name ~= "" and name or "variable")
     return
   elseif op == "ASSIGN_VARIABLE" then
@@ -170,10 +147,9 @@ function Variables:add(node, stored, inputs, outputs)
   elseif op == "READ_VARIABLE" then
     node.inputs = { self:read(self:behind(inputs[1], outputs[1])) }
     node.op, node.domain, node.opset = "Identity", "", registry.onnx.newest_opset
-    inputs = {}
   end
   for place, tensor in ipairs(inputs) do
-    if tensor and tensor.is_variable then
+    if tensor and tensor.is_variable and node.domain == registry.TFLITE then
       self:named(tensor, tensor.name .. "_state")
       local variable = self:behind(tensor, tensor)
       if tensor.dtype == "int8" and tensor.zero ~= 0 then

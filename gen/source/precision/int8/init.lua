@@ -6,6 +6,7 @@ local grids = require("source.precision.int8.grids")
 local insert = require("source.precision.int8.insert")
 local list = require("base.list")
 local plan_as_written = require("source.precision.as_written")
+local registry = require("ops.registry")
 local steps = require("source.precision.int8.steps")
 
 ---@class Int8Plan
@@ -60,6 +61,9 @@ return function(typed)
         "mixed_int8 needs the ranges of the model's tensors; "
           .. "give --calibration FILE, which `ingot tune --to int8` makes from samples"
       )
+  end
+  if list.find_by(typed.source.nodes, "domain", registry.TFLITE) then
+    errors.input("ingot does not quantise a TFLite file; make an int8 one with TFLite's converter")
   end
   grids.check(precision.calibration, typed)
   local plans, users = plan_as_written(typed)

@@ -172,7 +172,8 @@ def movement(net, dtype):
     x, ints = net.op("RELU6", given), net.integers
     pads, value = ints([[0, 0], [1, 2], [3, 0], [0, 1]]), net.constant(np.full(1, 5, dtype), x.scale, x.zero)
     masks = {"kind": "StridedSlice", "beginMask": 2, "endMask": 12, "shrinkAxisMask": 1}
-    blocks = net.op("SPACE_TO_BATCH_ND", x, ints([2, 3]), ints([[1, 1], [0, 3]]), shape=(12, 3, 3, 8)) if dtype != "int16" else None
+    # TFLite Micro would pad levels with a value that it never sets.
+    whole, borders = (x, [[1, 1], [0, 3]]) if dtype == "float32" else (source(net, dtype, 2, 6, 9, 8), [[0, 0]] * 2)
     net.output(
         net.op("PAD", x, pads, shape=(2, 7, 9, 9)),
         net.op("PADV2", given, pads, value, shape=(2, 7, 9, 9)),
@@ -192,7 +193,8 @@ def movement(net, dtype):
         parts = [net.tensor(shape, dtype, x.scale, x.zero) for shape in shapes]
         net.node(op, inputs, parts, kind, **options)
         net.output(*parts)
-    if blocks:
+    if dtype != "int16":
+        blocks = net.op("SPACE_TO_BATCH_ND", whole, ints([2, 3]), ints(borders), shape=(12, 3, 3, 8))
         net.output(
             blocks,
             net.op("BATCH_TO_SPACE_ND", blocks, ints([2, 3]), ints([[1, 0], [2, 1]]), shape=(2, 5, 6, 8)),
@@ -300,6 +302,38 @@ def variables(net, dtype):
     net.graph = main
 
 
+def control(net, dtype):
+    """A recurrent cell in a loop, as Keras writes a GRU, and a branch."""
+
+    def arguments(*tensors):
+        net.subgraph()
+        own = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in tensors]
+        net.graph.inputs = [each.index for each in own]
+        return own
+
+    def less(a, b):
+        return net.op("LESS", a, b, dtype="bool", grid=(None, 0))
+
+    main, rows, first = net.graph, source(net, dtype, 4, 6), source(net, dtype, 1, 6)
+    carried = (net.integers([0]), first, rows)
+    results = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in carried]
+    net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    test = less(net.input((1,), "int32"), net.integers([0]))
+    options = {"dtype": dtype, "grid": (first.scale, first.zero), "thenSubgraphIndex": 3, "elseSubgraphIndex": 4}
+    net.output(net.op("IF", test, results[1], shape=first.shape, kind="If", **options))
+    net.output(less(arguments(*carried)[0], net.integers([4])))
+    turn, hidden, steps = arguments(*carried)
+    row = net.op("GATHER", steps, turn, shape=first.shape, kind="Gather")
+    net.output(
+        net.op("ADD", turn, net.integers([1]), kind="Add"),
+        net.op("ADD", row, dense(net, hidden, 6, reach=2), grid=(first.scale, first.zero), kind="Add"),
+        net.op("RELU6", steps),
+    )
+    for op in ("RELU", "ABS"):
+        net.output(net.op(op, *arguments(first)))
+    net.graph = main
+
+
 EVERY_TYPE = ("int8", "int16", "float32")
 GROUPS = {
     network: EVERY_TYPE,
@@ -314,6 +348,7 @@ GROUPS = {
     only_floats: ("float32",),
     lstm: EVERY_TYPE,
     svdf: ("int8", "float32"),
+    control: ("int8", "float32"),
     variables: ("int8", "float32"),
 }
 CASES = {f"{group.__name__}-{dtype}": (group, dtype) for group, dtypes in GROUPS.items() for dtype in dtypes}
@@ -327,7 +362,7 @@ def make(case, seed=0):
 
 
 def parts(case):
-    """A small file for each operator, whose computed inputs are the file's. Variables stay together."""
+    """A small file for each operator, whose computed inputs are the file's. Subgraphs stay together."""
     net = make(case)
     if len(net.model.subgraphs) > 1:
         yield net.bytes()

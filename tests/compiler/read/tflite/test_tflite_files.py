@@ -52,10 +52,26 @@ def test_int4_weights_equal_tflite_micro(tmp_path):
 def test_operators_that_ingot_lacks_are_all_named(tmp_path):
     net = Net()
     x = net.input((4,), "float32")
-    net.output(*(net.op(op, x) for op in ("FlexErf", "SignalWindow", "WHILE", "STABLEHLO_ADD")))
+    net.output(*(net.op(op, x) for op in ("FlexErf", "SignalWindow", "UNIQUE", "STABLEHLO_ADD")))
     message = refusal(net.save(tmp_path))
-    for phrase in ("FlexErf", "a Flex operator", "SignalWindow", "a custom operator", "WHILE", "BUILTIN_163"):
+    for phrase in ("FlexErf", "a Flex operator", "SignalWindow", "a custom operator", "UNIQUE", "BUILTIN_163"):
         assert phrase in message
+
+
+def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
+    net = Net()
+    net.output(net.op("WHILE", net.input((), "bool"), kind="While"))
+    assert re.search("nest deeper|far more parts", refusal(net.save(tmp_path)))
+
+
+def test_a_float_file_is_not_quantised(tmp_path):
+    net = Net()
+    net.output(cases.dense(net, net.input((1, 6), "float32"), 4))
+    for folder, (array,) in zip(("data", "others"), net.frames(2), strict=True):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "x.npy", array)
+    flags = ("--data", "data", "--held_out", "others", "--to", "int8", "--gate", "cosine>=0.9", "-o", "plan")
+    assert_failed(ingot("tune", net.save(tmp_path), *flags, cwd=tmp_path), 2, "TFLite's converter")
 
 
 def test_an_onnx_file_cannot_name_the_operators(tmp_path):
