@@ -79,7 +79,8 @@ end
 ---@return table parser argparse's
 local function make_parser(commands, words, answers, uses)
   local examples = list.field(list.field(commands, "examples"), 1)
-  local parser = argparse("ingot", "Compiles an ONNX or TFLite model into one C file and a standalone binary.")
+  local parser =
+    argparse("ingot", "Compiles an ONNX or TFLite model into one C file and a standalone binary.")
   add_help(parser, answers)
   parser:usage("Usage: ingot COMMAND MODEL [options]"):command_target("command")
   parser:epilog(examples_text(examples) .. "\n\n`ingot COMMAND --help` lists a command's options.")

@@ -39,7 +39,9 @@ local list = require("base.list")
 ---@alias Labels { texts: string[], columns: (string[]|integer[])? } all of a model's outputs share `texts`
 
 ---A level stands for `scale * (level - zero)`.
----@alias Quantisation { scale: number, zero: integer }
+---@class Quantisation
+---@field scale number
+---@field zero integer
 
 ---@class SourceValue
 ---@field quantisation Quantisation? that a TFLite file gives it

@@ -50,8 +50,13 @@ registry.TFLITE = "tflite"
 
 ---@type table<string, Domain> "" is ONNX's default domain
 registry.domains = {}
-local NEWEST_OPSETS =
-  { [""] = 29, ["ai.onnx.ml"] = 5, ["com.microsoft"] = 1, [registry.TFLITE] = 1, [registry.INTERNAL] = math.maxinteger }
+local NEWEST_OPSETS = {
+  [""] = 29,
+  ["ai.onnx.ml"] = 5,
+  ["com.microsoft"] = 1,
+  [registry.TFLITE] = 1,
+  [registry.INTERNAL] = math.maxinteger,
+}
 for name, newest_opset in pairs(NEWEST_OPSETS) do
   registry.domains[name] = { newest_opset = newest_opset, operators = {}, refused = {} }
 end
@@ -105,7 +110,8 @@ function registry.find(node)
       "it is in a layout for one kind of CPU; "
         .. "have ONNX Runtime save the model at the level ORT_ENABLE_EXTENDED, not ORT_ENABLE_ALL"
   elseif node.domain == "tflite.flex" then
-    return nil, "it is a Flex operator, which needs TensorFlow itself; convert the model without SELECT_TF_OPS"
+    return nil,
+      "it is a Flex operator, which needs TensorFlow itself; convert the model without SELECT_TF_OPS"
   elseif node.domain == "tflite.custom" then
     return nil, "it is a custom operator, whose code is not in the file; convert the model without it"
   elseif not domain then

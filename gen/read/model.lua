@@ -1,4 +1,4 @@
--- Loads the model that the settings name: an ONNX or TFLite file, or the graph and the weights of a description.
+-- Loads the model that the settings name: an ONNX or TFLite file, or a description's graph and weights.
 
 local attention_marks = require("read.attention_marks")
 local attention_order = require("read.attention_order")

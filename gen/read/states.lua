@@ -128,7 +128,9 @@ function states.mark(source, pairs_given, own)
   local given = states.pairs(source, pairs_given)
   local kept = list.filter(own or {}, function(pair)
     local is_given = list.find_by(given, "input", pair.input) or list.find_by(given, "output", pair.output)
-    return not is_given and list.index_of(source.inputs, pair.input) and list.index_of(source.outputs, pair.output)
+    return not is_given
+      and list.index_of(source.inputs, pair.input)
+      and list.index_of(source.outputs, pair.output)
   end)
   for number, pair in ipairs(list.join(kept, given)) do
     pair.output.state, pair.input.state = number, number

@@ -79,7 +79,10 @@ class Net:
         if scale is not None and dtype != "float32":
             scales = np.atleast_1d(np.float32(scale))
             stored.quantization = filled(
-                "QuantizationParameters", scale=scales, zeroPoint=[zero] * len(scales), quantizedDimension=axis
+                "QuantizationParameters",
+                scale=scales,
+                zeroPoint=[zero] * len(scales),
+                quantizedDimension=axis,
             )
         self.graph.tensors.append(stored)
         return Tensor(index, tuple(shape), dtype, scale, zero)
@@ -91,7 +94,9 @@ class Net:
 
     def constant(self, array: np.ndarray, scale: Any = None, zero: int = 0, axis: int = 0) -> Tensor:  # noqa: ANN401
         self.model.buffers.append(filled("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
-        return self.tensor(array.shape, array.dtype.name, scale, zero, axis, buffer=len(self.model.buffers) - 1)
+        return self.tensor(
+            array.shape, array.dtype.name, scale, zero, axis, buffer=len(self.model.buffers) - 1
+        )
 
     def integers(self, values: object) -> Tensor:
         return self.constant(np.array(values, np.int32))
@@ -100,13 +105,20 @@ class Net:
         self.graph.outputs += [tensor.index for tensor in tensors]
 
     def node(
-        self, op: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor], kind: str = "", **options: object
+        self,
+        op: str,
+        inputs: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        kind: str = "",
+        **options: object,
     ) -> None:
         """`kind` names the options' table. An operator that the format lacks is a custom one."""
         builtin = schema().BuiltinOperator
         number = getattr(builtin, op, builtin.CUSTOM)
         custom = op if number == builtin.CUSTOM else None
-        code = filled("OperatorCode", builtinCode=number, deprecatedBuiltinCode=min(number, 127), customCode=custom)
+        code = filled(
+            "OperatorCode", builtinCode=number, deprecatedBuiltinCode=min(number, 127), customCode=custom
+        )
         code.version = 2 if op == "BROADCAST_TO" else 1  # LiteRT lacks its first
         known = [(each.builtinCode, each.customCode) for each in self.model.operatorCodes]
         if (number, custom) not in known:
@@ -137,7 +149,9 @@ class Net:
         assert first
         name = f"{op}_{len(self.graph.tensors)}"
         scale, zero = grid or (first.scale, first.zero)
-        result = self.tensor(first.shape if shape is None else shape, dtype or first.dtype, scale, zero, name=name)
+        result = self.tensor(
+            first.shape if shape is None else shape, dtype or first.dtype, scale, zero, name=name
+        )
         self.node(op, inputs, [result], kind, **options)
         return result
 

@@ -165,8 +165,8 @@ declare(
 declare("shl", { uint = "($T)uint_shift_left($1, $2)", ints = "vi_shift_left($1, $2)" })
 declare("shr", { uint = "($T)uint_shift_right($1, $2)", ints = "vi_shift_right($1, $2)" })
 
--- A value times a multiplier in 31 fractional bits, rounded half up, and then divided by 2 to the third operand,
--- from 0 to 31, and rounded half away from zero. The value and the multiplier are never both -2^31.
+-- A value times a multiplier in 31 fractional bits, rounded half up, then shifted right by 0 to 31 places
+-- and rounded half away from zero. The value and the multiplier are never both -2^31.
 declare("rescale", { int32 = "int32_rescale($1, $2, $3)", ints = "vi_rescale($1, $2, $3)", cost = 10 })
 
 -- The two words that a counter's two words give under a key's two. A key is never constant, so the evaluator

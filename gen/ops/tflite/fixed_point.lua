@@ -111,7 +111,7 @@ function fixed.powers_reached(x, first, last)
 end
 
 ---@param x Operand float32
----@return Expr int32, rounded half away from zero
+---@return Expr # int32, rounded half away from zero
 function fixed.nearest(x)
   local real = E.tame(x)
   local whole = E.cast(real, "int32")
@@ -168,14 +168,14 @@ end
 ---@param x Expr with four integer bits, like the next
 ---@return Expr with none
 function fixed.logistic(x)
-  local upper = fixed.doubled(fixed.two_over_one_plus(fixed.exp(-E.abs(x), 4)), 1)
+  local upper = fixed.doubled(fixed.two_over_one_plus(fixed.exp(E.neg(E.abs(x)), 4)), 1)
   return E.where(E.eq(x, 0), constant(1 / 2, 0), E.where(E.lt(0, x), upper, HIGHEST - upper))
 end
 
 ---@param x Expr
 ---@return Expr
 function fixed.tanh(x)
-  local size = fixed.doubled(fixed.two_over_one_plus(fixed.exp(-E.abs(x), 5)) - constant(1, 2), 2)
+  local size = fixed.doubled(fixed.two_over_one_plus(fixed.exp(E.neg(E.abs(x)), 5)) - constant(1, 2), 2)
   return E.where(E.eq(x, 0), 0, E.where(E.lt(x, 0), -size, size))
 end
 
@@ -185,7 +185,10 @@ end
 ---@return Expr places 1 / sqrt(x) is multiplier / 2^(31 + places)
 function fixed.inverse_root(x)
   local pairs_of_bits = fixed.shifted_right(fixed.powers_reached(x, 1, 30) + 1, 1) -- 14 from 2^27 to 2^29
-  local normal = fixed.shifted_left(fixed.shifted_right(x, E.max(pairs_of_bits - 14, 0) * 2), E.max(14 - pairs_of_bits, 0) * 2)
+  local normal = fixed.shifted_left(
+    fixed.shifted_right(x, E.max(pairs_of_bits - 14, 0) * 2),
+    E.max(14 - pairs_of_bits, 0) * 2
+  )
   local half, root = fixed.halved(fixed.shifted_right(normal, 1), 1), E.const("int32", constant(1, 3))
   for _ = 1, 5 do
     local cube = fixed.doubled(fixed.product(fixed.product(root, root), root), 6)

@@ -19,7 +19,10 @@ local ACTIVATIONS = { [0] = { -math.huge, math.huge }, { 0, math.huge }, { -1, 1
 ---@return number highest
 local function bounds_of(activation)
   local bounds = ACTIVATIONS[activation or 0]
-    or errors.input("its fused activation, number %d, is not supported; make that a layer of its own", activation)
+    or errors.input(
+      "its fused activation, number %d, is not supported; make that a layer of its own",
+      activation
+    )
   return bounds[1], bounds[2]
 end
 
@@ -42,7 +45,8 @@ end
 ---@param count integer of its inputs that have them
 function grids.check_alike(node, count)
   for _, grid in ipairs(list.slice(node.grids, 1, count)) do
-    local is_alike = math.abs(grid.scale - node.output.scale) <= grid.scale * 1e-5 and grid.zero == node.output.zero
+    local is_alike = math.abs(grid.scale - node.output.scale) <= grid.scale * 1e-5
+      and grid.zero == node.output.zero
     common.check(is_alike, "an input has another scale or zero point than its result, and needs a QUANTIZE")
   end
 end
@@ -98,7 +102,8 @@ end
 function grids.tabulated(b, x, zero, grid, formula)
   common.check(grid.dtype == "int8", "its result is %s, but its input is int8", grid.dtype)
   local steps = formula(E.cast(E.coordinate({ 256 }, 1), "int32") - (zero + 128))
-  local entries = tensor.for_purpose(b:map(quantised.saturated(steps + (grid.zero + 128), "uint8")), quantised.TABLE)
+  local entries =
+    tensor.for_purpose(b:map(quantised.saturated(steps + (grid.zero + 128), "uint8")), quantised.TABLE)
   return levels.signed(b, b:map(quantised.lookup(entries, E.load(levels.unsigned(b, x)))))
 end
 
@@ -110,9 +115,12 @@ function grids.copied(b, inputs, copy)
   if not list.find(inputs, levels.has_twin) then
     return copy(inputs)
   end
-  return levels.signed(b, copy(list.map(inputs, function(x)
-    return levels.unsigned(b, x)
-  end)))
+  return levels.signed(
+    b,
+    copy(list.map(inputs, function(x)
+      return levels.unsigned(b, x)
+    end))
+  )
 end
 
 ---@param b Builder
@@ -141,13 +149,17 @@ function grids.rescaled(b, sums, factors)
       gains[channel] = 1 << math.max(exponent, 0)
     end
   end
-  local multiplier, shift = by_channel(b, "int32", multipliers, "multipliers"), by_channel(b, "uint8", places, "shifts")
+  local multiplier, shift =
+    by_channel(b, "int32", multipliers, "multipliers"), by_channel(b, "uint8", places, "shifts")
   if sums.dtype == "int64" then
     local count = E.cast(shift, "uint64")
     local product = E.cast(sums * E.cast(multiplier, "int64"), "uint64")
     -- Only the low 32 bits are kept, and 2^63 makes the shift round down.
     local top = E.const("uint64", math.mininteger)
-    return E.cast(E.shr(product + E.shl(E.const("uint64", 1), count - 1) + top, count) - E.shr(top, count), "int32")
+    return E.cast(
+      E.shr(product + E.shl(E.const("uint64", 1), count - 1) + top, count) - E.shr(top, count),
+      "int32"
+    )
   end
   local gain = by_channel(b, "int32", gains, "gains")
   return E.rescale(gain == 1 and sums or sums * gain, multiplier, shift)

@@ -19,7 +19,10 @@ local single, round = fixed.single, fixed.round
 local function bracket(b, dtype, purpose, entries, x, bits)
   local whole = tensor.for_purpose(b:constant(dtype, { #entries }, entries), purpose)
   local function entry(offset)
-    return E.cast(E.gather(whole:select(1, offset):broadcast(b.shape_of(x)), fixed.shifted_right(x, bits)), "int32")
+    return E.cast(
+      E.gather(whole:select(1, offset):broadcast(b.shape_of(x)), fixed.shifted_right(x, bits)),
+      "int32"
+    )
   end
   return entry(0), (entry(1) - entry(0)) * E.band(x, (1 << bits) - 1)
 end
@@ -38,7 +41,8 @@ end
 ---@return Expr the logistic function of |x| / (24 * 2^bits), times 2^(16 + bits)
 local function upper_half(b, x, bits, beyond)
   local entries = list.map(list.range(0, 255), function(step)
-    return step == 255 and 0xffff or round(curve(step) + (curve(step + 0.5) - (curve(step) + curve(step + 1)) / 2) / 2)
+    return step == 255 and 0xffff
+      or round(curve(step) + (curve(step + 0.5) - (curve(step) + curve(step + 1)) / 2) / 2)
   end)
   local entry, rise = bracket(b, "uint16", "logistic", entries, E.min(E.abs(x), (255 << bits) - 1), bits)
   return E.where(E.lt(E.abs(x), 255 << bits), entry * (1 << bits) + rise, beyond)

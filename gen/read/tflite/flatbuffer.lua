@@ -11,7 +11,7 @@ local ALIGNMENT = 4
 
 ---@class FlatFile
 ---@field bytes Buffer
----@field allowance integer of bytes to decode. Offsets may share a target, so a small file can stand for any size
+---@field allowance integer of bytes to decode. Offsets may share a target, so a file can stand for any size
 
 ---A field's slot counts from 0, in the order of the schema.
 ---@class FlatTable

@@ -32,7 +32,7 @@ local function empty_graph()
 end
 
 ---Takes a node with the arguments of `Variables:add`.
----@alias NodeTaker fun(variables: Variables, node: SourceNode, stored: FlatTable, inputs: table, outputs: table)
+---@alias NodeTaker fun(variables: Variables, node: SourceNode, stored: FlatTable, ...: table)
 
 ---Adds a subgraph's nodes and constants to a graph.
 ---@param number integer
@@ -61,7 +61,10 @@ function Reader:inline(number, graph, arguments, take)
   end
   for _, tensor in ipairs(all) do
     if tensor.is_variable and not take then
-      errors.input("the variable %q is inside a loop or a branch; convert the model without that", tensor.name)
+      errors.input(
+        "the variable %q is inside a loop or a branch; convert the model without that",
+        tensor.name
+      )
     elseif tensor.data and not tensor.is_variable then
       graph.constants[tensor.name] = tensors.constant(tensor)
     end
@@ -69,6 +72,9 @@ function Reader:inline(number, graph, arguments, take)
   self.depth = self.depth + 1
   for _, operator in ipairs(stored:tables(slots.operators, "operator")) do
     local node, operands, results = nodes.read(operator, self.kinds, all, self.node_names)
+    for _, result in ipairs(results) do
+      graph.constants[result and result.is_empty and result.name or ""] = nil
+    end
     errors.within("node " .. errors.quote(node.name), function()
       if nodes.builtin(node) == "CALL_ONCE" and take == Variables.add then
         self:inline(nodes.options(operator, CALL_ONCE).first, empty_graph(), {}, Variables.initialise)

@@ -14,7 +14,7 @@ local nodes = {}
 function nodes.kind(code)
   local slots = schema.code
   local number = math.max(code:number(slots.short_number, "b"), code:number(slots.number, "i4"))
-  local op = schema.operators[number + 1] or "BUILTIN_" .. number
+  local op = schema.operators[number + 1] or ("BUILTIN_" .. number)
   if op ~= "CUSTOM" then
     return { op = op, domain = registry.TFLITE }
   end
@@ -40,7 +40,9 @@ function nodes.options(stored, options)
     elseif field.type == "string" then
       values[field.name] = given and given:text(field.slot) or ""
     else
-      values[field.name] = given and given:number(field.slot, field.format, field.default) or field.default or 0
+      values[field.name] = given and given:number(field.slot, field.format, field.default)
+        or field.default
+        or 0
     end
   end
   return values

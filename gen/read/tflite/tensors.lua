@@ -1,6 +1,7 @@
 -- Reads the tensors of a TFLite subgraph: their names, types, quantisation and data.
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
+local host = require("host")
 local limits = require("base.limits")
 local list = require("base.list")
 local onnx = require("host.onnx")
@@ -16,6 +17,7 @@ local tensors = {}
 ---@field zero integer
 ---@field axis integer from 0
 ---@field data Buffer?
+---@field is_empty boolean? then it is a constant, unless an operator writes it
 ---@field is_variable boolean
 
 ---@generic T
@@ -33,7 +35,8 @@ end
 local function data_of(buffer)
   local slots = schema.buffer
   local offset = buffer:number(slots.offset, "i8") -- of data that follow the tables
-  local data = offset > 1 and buffer:range(offset, buffer:number(slots.size, "i8")) or buffer:bytes(slots.data)
+  local data = offset > 1 and buffer:range(offset, buffer:number(slots.size, "i8"))
+    or buffer:bytes(slots.data)
   return data:size() > 0 and data or nil
 end
 
@@ -57,8 +60,14 @@ local function read_quantisation(tensor, stored)
   local highest = dtype.bytes == 1 and dtype.highest or dtypes.int16.highest
   if #list.unique(zeros) > 1 then
     errors.input("its channels have different zero points; quantise the model again, symmetrically")
-  elseif highest and (tensor.zero > highest or tensor.zero < (dtype.kind == "uint" and 0 or -highest - 1)) then
-    errors.input("its zero point, %d, is out of range for %s; quantise the model again", tensor.zero, dtype.name)
+  elseif
+    highest and (tensor.zero > highest or tensor.zero < (dtype.kind == "uint" and 0 or -highest - 1))
+  then
+    errors.input(
+      "its zero point, %d, is out of range for %s; quantise the model again",
+      tensor.zero,
+      dtype.name
+    )
   end
 end
 
@@ -71,7 +80,10 @@ local function check_size(tensor)
   for _, size in ipairs(tensor.shape) do
     count = count * math.max(size, 1)
     if size < 0 or count > limits.tensor_bytes then
-      errors.input("its shape, %s, is negative or too large; convert the model with fixed sizes", tensor.shape)
+      errors.input(
+        "its shape, %s, is negative or too large; convert the model with fixed sizes",
+        tensor.shape
+      )
     end
   end
   local data, elements = tensor.data, list.product(tensor.shape) --[[@as integer]]
@@ -81,6 +93,8 @@ local function check_size(tensor)
     errors.input(misfit, tensor.dtype, tensor.shape, bytes, data:size())
   elseif data and tensor.dtype == "int4" then
     tensor.data = onnx.unpack(data, 4, elements)
+  elseif elements == 0 then
+    tensor.data, tensor.is_empty = host.buffer(0), true
   end
 end
 
@@ -97,7 +111,7 @@ local function read_tensor(stored, name, buffers)
   ---@type FileTensor
   local tensor = {
     name = name,
-    dtype = schema.types[code + 1] or "type " .. code,
+    dtype = schema.types[code + 1] or ("type " .. code),
     shape = stored:numbers(slots.shape, "i4"),
     scales = {},
     zero = 0,
@@ -120,7 +134,8 @@ end
 function tensors.read(subgraph, buffers, names)
   return list.map(subgraph:tables(schema.subgraph.tensors, "tensor"), function(stored, index)
     local own = stored:text(schema.tensor.name)
-    local name = names:claim(own) and own or names:invent({ (own == "" and "tensor" or own) .. "_" .. index - 1 })
+    local name = names:claim(own) and own
+      or names:invent({ (own == "" and "tensor" or own) .. "_" .. index - 1 })
     return errors.within("tensor " .. errors.quote(name), read_tensor, stored, name, buffers)
   end)
 end

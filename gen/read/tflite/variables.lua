@@ -1,6 +1,6 @@
 -- Makes states of a TFLite file's variable tensors and resource variables.
 --
--- A state starts as zeros. So that of a variable which starts otherwise holds the bits in which the two differ.
+-- A state starts as zeros. That of a variable which starts otherwise holds the bits in which the two differ.
 local dtypes = require("ir.dtypes")
 local errors = require("base.errors")
 local host = require("host")
@@ -76,9 +76,16 @@ function Variables:behind(handle, tensor)
     or errors.input("it lacks a tensor or the handle of a variable; convert the model again")
   ---@cast tensor FileTensor
   local form = variable.form or tensor
-  if form.dtype ~= tensor.dtype or not list.equal(form.shape, tensor.shape) or not rawget(dtypes, form.dtype) then
+  if
+    form.dtype ~= tensor.dtype
+    or not list.equal(form.shape, tensor.shape)
+    or not rawget(dtypes, form.dtype)
+  then
     local changes = "it uses the variable %q as %s %s; give a variable one shape and one numeric type"
     errors.input(changes, variable.name, tensor.dtype, tensor.shape)
+  end
+  if not variable.form and form.dtype == "int8" and form.zero ~= 0 then
+    variable.initial = { dtype = "int8", shape = {}, data = host.buffer(string.pack("b", form.zero)) }
   end
   variable.form = form
   return variable
@@ -95,7 +102,10 @@ end
 ---@return string the tensor that has its value now
 function Variables:read(variable)
   if not variable.latest then
-    local form, dtype, name = assert(variable.form), state_type(variable), self.tensor_names:invent({ variable.name, variable.name .. "_state" })
+    local form, dtype, name =
+      assert(variable.form),
+      state_type(variable),
+      self.tensor_names:invent({ variable.name, variable.name .. "_state" })
     variable.input, variable.latest = { name = name, dtype = dtype, shape = form.shape }, name
     table.insert(self.graph.inputs, variable.input)
     if variable.initial then
@@ -118,7 +128,10 @@ function Variables:initialise(node, stored, inputs, outputs)
   if nodes.builtin(node) == "VAR_HANDLE" then
     return self:add(node, stored, inputs, outputs)
   elseif not (nodes.builtin(node) == "ASSIGN_VARIABLE" and value and value.data) then
-    errors.input("CALL_ONCE may only assign constants to variables, but runs %q; compute that before the conversion", node.op)
+    errors.input(
+      "CALL_ONCE may only assign constants to variables, but runs %q; compute that before the conversion",
+      node.op
+    )
   end
   ---@cast value FileTensor
   local variable = self:behind(inputs[1], value)
@@ -139,7 +152,8 @@ function Variables:add(node, stored, inputs, outputs)
   if op == "VAR_HANDLE" and outputs[1] then
     local options = nodes.options(stored, VAR_HANDLE)
     local container, name = options.container, options.name
-    self.known[outputs[1]] = self:named(string.pack("s4s4", container, name), name ~= "" and name or "variable")
+    self.known[outputs[1]] =
+      self:named(string.pack("s4s4", container, name), name ~= "" and name or "variable")
     return
   elseif op == "ASSIGN_VARIABLE" then
     self:behind(inputs[1], inputs[2]).latest = node.inputs[2]
@@ -152,9 +166,6 @@ function Variables:add(node, stored, inputs, outputs)
     if tensor and tensor.is_variable and node.domain == registry.TFLITE then
       self:named(tensor, tensor.name .. "_state")
       local variable = self:behind(tensor, tensor)
-      if tensor.dtype == "int8" and tensor.zero ~= 0 then
-        variable.initial = { dtype = "int8", shape = {}, data = host.buffer(string.pack("b", tensor.zero)) }
-      end
       node.inputs[place] = self:read(variable)
       if registry.of(node).class == "recurrent" then
         variable.latest = self.tensor_names:invent({ tensor.name .. "_after" })
@@ -172,8 +183,12 @@ function Variables:finish()
     if not (input and value) then
       return nil
     end
-    value = input.dtype == assert(variable.form).dtype and value or self:emit("BitCast", { value }, name .. "_bits", input.dtype)
-    local output = list.changed(input, { name = self:emit(variable.bits and "BitwiseXor" or "Identity", { value, variable.bits }, name) })
+    value = input.dtype == assert(variable.form).dtype and value
+      or self:emit("BitCast", { value }, name .. "_bits", input.dtype)
+    local output = list.changed(
+      input,
+      { name = self:emit(variable.bits and "BitwiseXor" or "Identity", { value, variable.bits }, name) }
+    )
     table.insert(self.graph.outputs, output)
     return { input = input, output = output }
   end)

@@ -99,7 +99,9 @@ def tflite_operators() -> str:
     by_types: dict[str, list[str]] = {}
     for name, operator in sorted(declared()["other_domains"]["tflite"]["operators"].items()):
         by_types.setdefault(operator.get("note", "Any"), []).append(name)
-    return table(("Input's type", "Operators"), [(types, ", ".join(by_types[types])) for types in sorted(by_types)])
+    return table(
+        ("Input's type", "Operators"), [(types, ", ".join(by_types[types])) for types in sorted(by_types)]
+    )
 
 
 def operators_of(title: str, registry: dict) -> str:
@@ -145,5 +147,6 @@ def limits() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits)
+    make.__name__: make
+    for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits)
 }

@@ -64,13 +64,20 @@ activation("RELU6", bounded(3), "int8 int16", function(b, _, x, input)
   return grids.stored(b, grids.centred(b, x, input.zero), input, 3)
 end)
 
-activation("LEAKY_RELU", function(_, node, x)
-  return E.where(E.lt(0, x), x, x * node.alpha)
-end, "int8 int16", function(b, node, x, input)
-  local steps, step = grids.centred(b, x, input.zero), node.output.scale
-  local above, below = fixed.times(steps, input.scale / step), fixed.times(steps, input.scale * node.alpha / step)
-  return grids.stored(b, E.where(E.le(0, steps), above, below), node.output)
-end, "75 alpha:float")
+activation(
+  "LEAKY_RELU",
+  function(_, node, x)
+    return E.where(E.lt(0, x), x, x * node.alpha)
+  end,
+  "int8 int16",
+  function(b, node, x, input)
+    local steps, step = grids.centred(b, x, input.zero), node.output.scale
+    local above, below =
+      fixed.times(steps, input.scale / step), fixed.times(steps, input.scale * node.alpha / step)
+    return grids.stored(b, E.where(E.le(0, steps), above, below), node.output)
+  end,
+  "75 alpha:float"
+)
 
 activation("ABS", "Abs", "int8 int16", function(b, node, x, input)
   local steps, step = E.abs(grids.centred(b, x, input.zero)), node.output.scale
@@ -84,7 +91,11 @@ end)
 local function saturating(name, zero, places)
   return function(b, node, x, input)
     if x.dtype == "int16" then
-      return grids.stored(b, words[name](b, words.in_table_steps(E.cast(x, "int32"), input.scale)), node.output)
+      return grids.stored(
+        b,
+        words[name](b, words.in_table_steps(E.cast(x, "int32"), input.scale)),
+        node.output
+      )
     end
     local multiplier, exponent = fixed.split(input.scale * (1 << 27))
     local radius = math.floor(15 * 2.0 ^ (27 - exponent))
@@ -125,22 +136,28 @@ activation("HARD_SWISH", "HardSwish", "int8", function(b, node, x, input)
   end
   return grids.tabulated(b, x, input.zero, node.output, function(steps)
     local wide = steps * 128
-    local ramp = ramp_exponent > 0 and as_word(fixed.product(as_word(wide * (1 << ramp_exponent - 1)), ramp_multiplier) * 2)
+    local ramp = ramp_exponent > 0
+        and as_word(fixed.product(as_word(wide * (1 << ramp_exponent - 1)), ramp_multiplier) * 2)
       or E.rescale(wide, ramp_multiplier, -ramp_exponent)
     return fixed.halved((ramp + 32768) / 2 * fixed.product(wide, multiplier) / 32768, -exponent)
   end)
 end)
 
-activation("RSQRT", function(_, _, x)
-  return 1 / E.sqrt(x)
-end, "int8", function(b, node, x, input)
-  local multiplier, exponent = fixed.split(1 / single(single(math.sqrt(input.scale)) * node.output.scale))
-  return grids.tabulated(b, x, input.zero, node.output, function(steps)
-    local root, places = fixed.inverse_root(E.max(steps, 0))
-    local fine = fixed.product(fixed.shifted_left(1, 20 - places), root)
-    return E.where(E.le(steps, 0), 256, fixed.scaled(fine, multiplier, math.max(exponent - 20, -31)))
-  end)
-end)
+activation(
+  "RSQRT",
+  function(_, _, x)
+    return 1 / E.sqrt(x)
+  end,
+  "int8",
+  function(b, node, x, input)
+    local multiplier, exponent = fixed.split(1 / single(single(math.sqrt(input.scale)) * node.output.scale))
+    return grids.tabulated(b, x, input.zero, node.output, function(steps)
+      local root, places = fixed.inverse_root(E.max(steps, 0))
+      local fine = fixed.product(fixed.shifted_left(1, 20 - places), root)
+      return E.where(E.le(steps, 0), 256, fixed.scaled(fine, multiplier, math.max(exponent - 20, -31)))
+    end)
+  end
+)
 
 define("QUANTIZE", "quantisation", {
   inputs = "N",
@@ -148,12 +165,17 @@ define("QUANTIZE", "quantisation", {
   lower = function(b, node, x)
     local input, output = node.grids[1], node.output
     local is_level = grids.has_levels(output)
-    common.check(is_level or output.dtype == "uint8" or output.dtype == "int32", "its result is %s", output.dtype)
+    common.check(
+      is_level or output.dtype == "uint8" or output.dtype == "int32",
+      "its result is %s",
+      output.dtype
+    )
     common.check(output.scale > 0, "its result has no scale")
     local steps = common.is_float(x) and fixed.nearest(x / output.scale)
       or input.scale == output.scale and grids.centred(b, x, input.zero)
       or fixed.times(grids.centred(b, x, input.zero), input.scale / output.scale)
-    return is_level and grids.stored(b, steps, output) or quantised.saturated(steps + output.zero, output.dtype)
+    return is_level and grids.stored(b, steps, output)
+      or quantised.saturated(steps + output.zero, output.dtype)
   end,
 })
 
@@ -169,7 +191,9 @@ define("DEQUANTIZE", "quantisation", {
     local scale, scales = node.grids[1].scale, node.channel_scales ---@type Value, number[]?
     if scales then
       local axis = common.axis(node.channel_place[2], #x.shape)
-      scale = common.check_shape(b:constant("float32", { #scales }, scales), "scale", { x.shape[axis] }):align(axis, #x.shape)
+      scale = common
+        .check_shape(b:constant("float32", { #scales }, scales), "scale", { x.shape[axis] })
+        :align(axis, #x.shape)
     end
     common.check(scale ~= 0, "its input has no scale")
     return E.cast(grids.centred(b, x, node.grids[1].zero), "float32") * scale

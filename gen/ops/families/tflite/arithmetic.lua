@@ -65,7 +65,11 @@ define("SQUARED_DIFFERENCE", "smooth", {
     end
     local terms, scale = on_one_scale(b, node, { x, y }, x.dtype == "int8" and 7 or 0)
     local difference = terms[1] - terms[2]
-    return grids.stored(b, fixed.times(difference * difference, scale * scale / node.output.scale), node.output)
+    return grids.stored(
+      b,
+      fixed.times(difference * difference, scale * scale / node.output.scale),
+      node.output
+    )
   end,
 })
 
@@ -100,7 +104,8 @@ define("PRELU", "activation", {
     end
     local input, own = node.grids[1], node.grids[2]
     local steps, factor = grids.centred(b, x, input.zero), input.scale / node.output.scale
-    local below = fixed.times(steps * grids.centred(b, slopes, own.zero), input.scale * own.scale / node.output.scale)
+    local below =
+      fixed.times(steps * grids.centred(b, slopes, own.zero), input.scale * own.scale / node.output.scale)
     return grids.stored(b, E.where(E.le(0, steps), fixed.times(steps, factor), below), node.output)
   end,
 })

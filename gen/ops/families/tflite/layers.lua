@@ -26,7 +26,8 @@ local MOST_RECIPROCAL_TERMS = 2048
 ---@return Call with the attributes of ONNX's operators
 local function as_window(node, more)
   common.check(node.padding == 0 or node.padding == 1, "its padding, number %d, is unknown", node.padding)
-  more.auto_pad, more.strides = node.padding == 0 and "SAME_UPPER" or "VALID", { node.stride_h, node.stride_w }
+  more.auto_pad, more.strides =
+    node.padding == 0 and "SAME_UPPER" or "VALID", { node.stride_h, node.stride_w }
   return more
 end
 
@@ -43,18 +44,21 @@ local function checked_weights(b, x, weights)
     )
   end
   weights = weights.dtype == "int4" and b:map(codes.cast(weights, "int8")) or weights
-  common.check(common.is_float(x) or weights.dtype == "int8", "its weights are %s but must be int8", weights.dtype)
+  common.check(
+    common.is_float(x) or weights.dtype == "int8",
+    "its weights are %s but must be int8",
+    weights.dtype
+  )
   return weights
 end
 
 ---@param node TfliteCall
 ---@param input Grid
 ---@param channels Size
----@param axis integer of the weights, from 0, along which the channels lie
 ---@return number[] what turns sums into steps of the output
-local function factors_of(node, input, channels, axis)
+local function factors_of(node, input, channels)
   local scales = node.channel_scales or { node.grids[2].scale }
-  local fits = not node.channel_scales or #scales == channels and node.channel_place[2] == axis
+  local fits = not node.channel_scales or #scales == channels
   common.check(fits, "its weights have %d scales, which are not those of its %d channels", #scales, channels)
   return list.map(scales, function(scale)
     return input.scale * scale / node.output.scale
@@ -84,9 +88,8 @@ end
 ---@param x View
 ---@param filters View [M, C / groups, height, width]
 ---@param bias View?
----@param axis integer as for `factors_of`
 ---@return Operand
-local function convolved(b, node, x, filters, bias, axis)
+local function convolved(b, node, x, filters, bias)
   common.check_rank(x, "input", 4, 4)
   local groups = filters:count() > 0 and x.shape[4] // filters.shape[2] or 0
   local window = as_window(node, { group = groups, dilations = { node.dilation_h, node.dilation_w } })
@@ -96,7 +99,7 @@ local function convolved(b, node, x, filters, bias, axis)
   end
   local factor = grids.factor(b, input, node.grids[1].zero)
   local sums = exact.conv(b, factor, { levels = filters }, window.group, geometry, counts)
-  return finished(b, node, last(sums), bias, factors_of(node, node.grids[1], filters.shape[1], axis))
+  return finished(b, node, last(sums), bias, factors_of(node, node.grids[1], filters.shape[1]))
 end
 
 ---@type FanIn
@@ -114,7 +117,7 @@ define("CONV_2D", "product", {
   fan_in = fan_in,
   lower = function(b, node, x, weights, bias)
     common.check_rank(weights, "weight", 4, 4)
-    return convolved(b, node, x, first(checked_weights(b, x, weights)), bias, 0)
+    return convolved(b, node, x, first(checked_weights(b, x, weights)), bias)
   end,
 })
 
@@ -126,7 +129,7 @@ define("DEPTHWISE_CONV_2D", "product", {
   takes_codes = true,
   lower = function(b, node, x, weights, bias)
     common.check(#weights.shape == 4 and weights.shape[1] == 1, "its weight has shape %s", weights.shape)
-    return convolved(b, node, x, checked_weights(b, x, weights):move_axis(4, 1), bias, 3)
+    return convolved(b, node, x, checked_weights(b, x, weights):move_axis(4, 1), bias)
   end,
 })
 
@@ -143,14 +146,16 @@ define("FULLY_CONNECTED", "product", {
     common.demand(node.weights_format == 0, "its weights are shuffled")
     local units, depth = weights.shape[1], weights.shape[2]
     common.check(depth ~= 0 and x:count() % depth == 0, "an input of %s has no rows of %d", x.shape, depth)
-    local rows, columns = b:reshape(x, { x:count() // depth, depth }), checked_weights(b, x, weights):move_axis(1, 2)
-    local shape = node.keep_num_dims ~= 0 and list.with(x.shape, math.max(#x.shape, 1), units) or { rows.shape[1], units }
+    local rows, columns =
+      b:reshape(x, { x:count() // depth, depth }), checked_weights(b, x, weights):move_axis(1, 2)
+    local shape = node.keep_num_dims ~= 0 and list.with(x.shape, math.max(#x.shape, 1), units)
+      or { rows.shape[1], units }
     if common.is_float(x) then
       return finished(b, node, b:reshape(b.multiplier:matmul(rows, columns), shape), bias)
     end
     local input, own = node.grids[1], node.grids[2]
     local sums = exact.matmul(b, grids.factor(b, rows, input.zero), grids.factor(b, columns, own.zero))
-    return finished(b, node, b:reshape(sums, shape), bias, factors_of(node, input, units, 0))
+    return finished(b, node, b:reshape(sums, shape), bias, factors_of(node, input, units))
   end,
 })
 
@@ -173,8 +178,9 @@ define("TRANSPOSE_CONV", "product", {
     end
     local input, one = grids.factor(b, first(x), node.grids[3].zero), b:constant("float32", {}, { 1 })
     local zero = b:constant("int8", {}, { 0 })
-    local sums = operators.as_onnx(b, "ConvTransposeSums", window, input.levels, one, input.zero, filters, one, zero)
-    return finished(b, node, last(sums), bias, factors_of(node, node.grids[3], weights.shape[1], 0))
+    local sums =
+      operators.as_onnx(b, "ConvTransposeSums", window, input.levels, one, input.zero, filters, one, zero)
+    return finished(b, node, last(sums), bias, factors_of(node, node.grids[3], weights.shape[1]))
   end,
 })
 
@@ -190,8 +196,13 @@ define("BATCH_MATMUL", "product", {
     if common.is_float(x) then
       return b.multiplier:matmul(x, y)
     end
-    local sums = exact.matmul(b, grids.factor(b, x, node.grids[1].zero), grids.factor(b, y, node.grids[2].zero))
-    return grids.stored(b, grids.rescaled(b, E.cast(sums, "int32"), factors_of(node, node.grids[1], 1, 0)), node.output)
+    local sums =
+      exact.matmul(b, grids.factor(b, x, node.grids[1].zero), grids.factor(b, y, node.grids[2].zero))
+    return grids.stored(
+      b,
+      grids.rescaled(b, E.cast(sums, "int32"), factors_of(node, node.grids[1], 1)),
+      node.output
+    )
   end,
 })
 
@@ -231,7 +242,8 @@ define("AVERAGE_POOL_2D", "pool", {
     local sums = x.dtype == "int8"
         and b:pool("add", levels.unsigned(b, input), geometry, counts, b:constant("uint8", {}, { 128 }))
       or b:pool("add", b:cast(input, "int32"), geometry, counts)
-    local terms, mean = sliding.window_sizes(window, input, geometry, counts, pads_after), nil
+    local terms = sliding.window_sizes(window, input, geometry, counts, pads_after)
+    local mean
     local function aligned(value)
       return last(b:map(E.cast(value, "int32"), { shape = sums.shape }))
     end

@@ -118,9 +118,13 @@ define("PACK", "movement", {
   inputs = "At+",
   options = "59 - axis:int",
   lower = function(b, node, ...)
-    return joined(b, node, list.map({ ... }, function(x)
-      return x:insert_axis(common.axis(node.axis, #x.shape + 1))
-    end))
+    return joined(
+      b,
+      node,
+      list.map({ ... }, function(x)
+        return x:insert_axis(common.axis(node.axis, #x.shape + 1))
+      end)
+    )
   end,
 })
 
@@ -129,9 +133,11 @@ define("UNPACK", "movement", {
   options = "64 - axis:int",
   lower = function(b, node, x)
     local axis = common.axis(node.axis, #x.shape)
-    return table.unpack(list.map(common.pieces(b, x, axis, list.repeated(1, node.output_count)), function(part)
-      return part:select(axis, 0)
-    end))
+    return table.unpack(
+      list.map(common.pieces(b, x, axis, list.repeated(1, node.output_count)), function(part)
+        return part:select(axis, 0)
+      end)
+    )
   end,
 })
 
@@ -163,7 +169,11 @@ define("SLICE", "movement", {
     local counts = operators.integers(size, "size", #x.shape)
     for axis, start in ipairs(operators.integers(begin, "start", #x.shape)) do
       local count = counts[axis] == -1 and x.shape[axis] - start or counts[axis]
-      common.check(start >= 0 and count >= 0 and count <= x.shape[axis] - start, "it reaches outside %s", x.shape)
+      common.check(
+        start >= 0 and count >= 0 and count <= x.shape[axis] - start,
+        "it reaches outside %s",
+        x.shape
+      )
       x = x:slice(axis, start, count)
     end
     return x
@@ -175,7 +185,8 @@ define("STRIDED_SLICE", "movement", {
   options = "32 begin_mask:int end_mask:int ellipsis_mask:int new_axis_mask:int shrink_mask:int offset:byte",
   lower = function(b, node, x, begin, ending, strides)
     local starts = common.values(begin, "start")
-    local stops, steps = operators.integers(ending, "end", #starts), operators.integers(strides, "stride", #starts)
+    local stops, steps =
+      operators.integers(ending, "end", #starts), operators.integers(strides, "stride", #starts)
     common.check(#starts <= limits.rank, "it has %d starts", #starts)
     local function has(mask, place)
       return mask >> place - 1 & 1 == 1
@@ -240,7 +251,8 @@ end
 ---@param value View? by default what stands for 0
 ---@return View
 local function padded(b, node, x, before, after, value)
-  value = value and common.scalar(value, "value") or b:cast(b:constant("int32", {}, { node.output.zero }), x.dtype)
+  value = value and common.scalar(value, "value")
+    or b:cast(b:constant("int32", {}, { node.output.zero }), x.dtype)
   return grids.copied(b, { x, value }, function(inputs)
     return b:pad(inputs[1], before, after, inputs[2])
   end)
@@ -278,14 +290,17 @@ define("MIRROR_PAD", "movement", {
   end,
 })
 
-for name, form in pairs({ DEPTH_TO_SPACE = { "DepthToSpace", 94 }, SPACE_TO_DEPTH = { "SpaceToDepth", 19 } }) do
+local BLOCKS = { DEPTH_TO_SPACE = { "DepthToSpace", 94 }, SPACE_TO_DEPTH = { "SpaceToDepth", 19 } }
+for name, form in pairs(BLOCKS) do
   define(name, "movement", {
     inputs = "A",
     options = form[2] .. " block_size:int",
     lower = function(b, node, x)
       common.check_rank(x, "input", 4, 4)
       return grids.copied(b, { x }, function(inputs)
-        return layout.channels_last(as_onnx(b, form[1], { blocksize = node.block_size }, layout.channels_first(inputs[1])))
+        return layout.channels_last(
+          as_onnx(b, form[1], { blocksize = node.block_size }, layout.channels_first(inputs[1]))
+        )
       end)
     end,
   })
@@ -297,7 +312,11 @@ end
 local function block_of(x, given)
   common.check_rank(x, "input", 3, 4)
   local block = operators.integers(given, "block", #x.shape - 2)
-  common.check(math.min(table.unpack(block)) > 0 and math.max(table.unpack(block)) < 1 << 15, "its block is %s", block)
+  common.check(
+    math.min(table.unpack(block)) > 0 and math.max(table.unpack(block)) < 1 << 15,
+    "its block is %s",
+    block
+  )
   return block
 end
 

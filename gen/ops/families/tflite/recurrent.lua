@@ -1,5 +1,6 @@
 -- TFLite's layers with a memory. The reader gives them a further output for each variable that they read.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
 local exact = require("ops.exact_products")
@@ -30,13 +31,16 @@ end
 ---@param dtypes_allowed string[]
 ---@return View the four, one after another
 local function stacked(b, inputs, first, shape, dtypes_allowed)
-  return b:concat(list.map(list.range(first, first + 3), function(place)
-    local part = inputs[place]
-    common.demand(part, "it lacks input %d, as one with coupled gates does", place - 1)
-    local is_allowed = list.index_of(dtypes_allowed, dtypes[part.dtype].compute)
-    common.demand(is_allowed, "input %d is %s, which does not suit its first input", place - 1, part.dtype)
-    return common.check_shape(part, "input " .. place - 1, shape)
-  end), 1)
+  return b:concat(
+    list.map(list.range(first, first + 3), function(place)
+      local part = inputs[place]
+      common.demand(part, "it lacks input %d, as one with coupled gates does", place - 1)
+      local is_allowed = list.index_of(dtypes_allowed, dtypes[part.dtype].compute)
+      common.demand(is_allowed, "input %d is %s, which does not suit its first input", place - 1, part.dtype)
+      return common.check_shape(part, "input " .. place - 1, shape)
+    end),
+    1
+  )
 end
 
 ---@param b Builder
@@ -55,7 +59,7 @@ local function shares_of(b, node, x, grid, weights, first, bias)
   local sums = exact.matmul(b, grids.factor(b, x, grid.zero), { levels = weights:move_axis(1, 2) })
   local dtype = x.dtype == "int16" and "int64" or "int32"
   local factors = list.flat_map(list.range(first, first + 3), function(place)
-    return list.repeated(grid.scale * node.grids[place].scale / SUM_SCALE, weights.shape[1] // 4)
+    return list.repeated(grid.scale * node.grids[place].scale / SUM_SCALE, S.high(weights.shape[1]) // 4)
   end)
   local total = bias and E.cast(sums, dtype) + b:cast(bias, dtype) or E.cast(sums, dtype)
   return b:map(E.cast(as_word(grids.rescaled(b, total, factors)), "int16"))
@@ -83,8 +87,10 @@ local function integer_step(b, node, gate, cell)
   local added = fixed.times(opening(1) * words.tanh(b, as_word(gate(3)) * 3), GATE_SCALE * GATE_SCALE / scale)
   local sum, clip = kept + as_word(added), math.floor(math.min(node.cell_clip / scale, dtypes.int16.highest))
   cell = b:map(E.cast(node.cell_clip > 0 and E.clamp(sum, -clip, clip) or as_word(sum), "int16"))
-  local squashed = words.tanh(b, words.in_table_steps(E.cast(cell, "int32"), 2 ^ fixed.round(math.log(scale, 2))))
-  return grids.stored(b, fixed.times(opening(4) * squashed, GATE_SCALE * GATE_SCALE / hidden.scale), hidden), cell
+  local squashed =
+    words.tanh(b, words.in_table_steps(E.cast(cell, "int32"), 2 ^ fixed.round(math.log(scale, 2))))
+  return grids.stored(b, fixed.times(opening(4) * squashed, GATE_SCALE * GATE_SCALE / hidden.scale), hidden),
+    cell
 end
 
 define("UNIDIRECTIONAL_SEQUENCE_LSTM", "recurrent", {
@@ -102,7 +108,10 @@ define("UNIDIRECTIONAL_SEQUENCE_LSTM", "recurrent", {
     local cell_type = is_float and "float32" or "int16"
     local has_types = node.grids[HIDDEN].dtype == node.grids[1].dtype and node.grids[CELL].dtype == cell_type
     common.check(has_types and (is_float or node.grids[CELL].scale > 0), "its states do not suit its input")
-    common.check(x:count() > 0 and inputs[HIDDEN]:count() > 0 and node.cell_clip >= 0, "it is empty, or its clip is negative")
+    common.check(
+      x:count() > 0 and inputs[HIDDEN]:count() > 0 and node.cell_clip >= 0,
+      "it is empty, or its clip is negative"
+    )
     x = node.time_major ~= 0 and x or x:move_axis(2, 1)
     local steps, batch, kinds = x.shape[1], x.shape[2], { is_float and "float32" or "int8" }
     local units = inputs[HIDDEN]:count() // batch
@@ -140,7 +149,12 @@ define("SVDF", "recurrent", {
     common.check_rank(x, "input", 2, 2)
     common.check_rank(taps, "weight over time", 2, 2)
     local batch, filters, memory = x.shape[1], taps.shape[1], taps.shape[2]
-    common.check(node.rank > 0 and filters % node.rank == 0 and memory > 0, "its rank is %d for %s", node.rank, taps.shape)
+    common.check(
+      node.rank > 0 and filters % node.rank == 0 and memory > 0,
+      "its rank is %d for %s",
+      node.rank,
+      taps.shape
+    )
     local units, input, held = filters // node.rank, node.grids[1], node.grids[5]
     features = common.check_shape(features, "weight", { filters, x.shape[2] }):move_axis(1, 2)
     bias = common.check_shape(bias, "bias", { units })
@@ -149,17 +163,25 @@ define("SVDF", "recurrent", {
       newest = b.multiplier:matmul(x, features)
     else
       local sums = exact.matmul(b, grids.factor(b, x, input.zero), { levels = features })
-      newest = grids.stored(b, fixed.times(E.cast(sums, "int32"), input.scale * node.grids[2].scale / held.scale), held)
+      newest = grids.stored(
+        b,
+        fixed.times(E.cast(sums, "int32"), input.scale * node.grids[2].scale / held.scale),
+        held
+      )
     end
     local older = b:reshape(state, { batch, filters, memory }):slice(3, 1, memory - 1)
     local window = b:concat({ older, newest:insert_axis(3) }, 3)
     local seen, weights = window:split_axis(2, { units, node.rank }), taps:split_axis(1, { units, node.rank })
-    local terms = common.is_float(x) and seen * weights or (E.cast(seen, "int32") - held.zero) * E.cast(weights, "int32")
+    local terms = common.is_float(x) and seen * weights
+      or (E.cast(seen, "int32") - held.zero) * E.cast(weights, "int32")
     local sums = b:reshape(b:reduce("add", terms, { 3, 4 }), { batch, units })
     local total = bias and sums + bias or sums
     -- TFLite Micro leaves the activation of integers to the output's range.
-    return common.is_float(x) and grids.activated(total, node.activation)
-      or grids.stored(b, fixed.times(total, held.scale * node.grids[3].scale / node.output.scale), node.output),
+    return common.is_float(x) and grids.activated(total, node.activation) or grids.stored(
+      b,
+      fixed.times(total, held.scale * node.grids[3].scale / node.output.scale),
+      node.output
+    ),
       b:reshape(window, state.shape)
   end,
 })

@@ -59,7 +59,8 @@ end
 ---@return View
 local function softmax_of_words(b, node, x)
   local axis, level, lowest, highest = #x.shape, E.cast(x, "int32"), dtypes.int16.lowest, dtypes.int16.highest
-  local distance = fixed.times(level - b:reduce("max", level, { axis }), node.beta * node.grids[1].scale / (10 / 65535))
+  local distance =
+    fixed.times(level - b:reduce("max", level, { axis }), node.beta * node.grids[1].scale / (10 / 65535))
   local powers = b:map(words.exp(b, E.max(distance + highest, lowest)))
   local sum = b:reduce("add", powers, { axis })
   local top = b:map(fixed.powers_reached(sum, 1, 15 + most_bits(x))) -- its highest bit

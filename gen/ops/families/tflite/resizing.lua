@@ -36,13 +36,14 @@ local function resized_axes(node, x, given)
     local ends = node.align_corners ~= 0 and count > 1 and 1 or 0
     local place = E.cast(E.coordinate(shape, index + 1), "int32")
     return { size = size, count = count, from = size - ends, to = count - ends, place = place }
-  end), shape
+  end),
+    shape
 end
 
 ---@param b Builder
 ---@param axis ResizedAxis
 ---@param place Expr
----@return View int64, inside the input
+---@return View # int64, inside the input
 local function inside(b, axis, place)
   return b:map(E.cast(E.clamp(E.cast(place, "int32"), 0, axis.size - 1), "int64"))
 end
@@ -63,7 +64,8 @@ define("RESIZE_NEAREST_NEIGHBOR", "resizing", {
   lower = function(b, node, x, size)
     local axes, shape = resized_axes(node, x, size)
     local places = list.map(axes, function(axis)
-      local real = (E.cast(axis.place, "float32") + (node.half_pixel_centers ~= 0 and 0.5 or 0)) * (axis.from / axis.to)
+      local real = (E.cast(axis.place, "float32") + (node.half_pixel_centers ~= 0 and 0.5 or 0))
+        * (axis.from / axis.to)
       return inside(b, axis, node.align_corners ~= 0 and fixed.nearest(real) or real)
     end)
     return grids.copied(b, { x }, function(inputs)
@@ -78,7 +80,8 @@ define("RESIZE_NEAREST_NEIGHBOR", "resizing", {
 ---@param one integer the weight of a whole pixel, which is 1 for floats
 ---@return { place: View, weight: View }[] the two neighbours of each output
 local function neighbours(b, node, axis, one)
-  local is_centred, position, low, high = node.half_pixel_centers ~= 0, nil, nil, nil
+  local is_centred = node.half_pixel_centers ~= 0
+  local position, low, high
   if one == 1 then
     local shift = is_centred and 0.5 or 0
     position = (E.cast(axis.place, "float32") + shift) * (axis.from / axis.to) - shift
@@ -100,7 +103,8 @@ define("RESIZE_BILINEAR", "resizing", {
   lower = function(b, node, x, size)
     local axes, shape = resized_axes(node, x, size)
     local is_float, total = common.is_float(x), nil
-    local rows, columns = neighbours(b, node, axes[1], is_float and 1 or ONE), neighbours(b, node, axes[2], is_float and 1 or ONE)
+    local rows, columns =
+      neighbours(b, node, axes[1], is_float and 1 or ONE), neighbours(b, node, axes[2], is_float and 1 or ONE)
     local source = is_float and x or levels.unsigned(b, x)
     for _, column in ipairs(columns) do
       for _, row in ipairs(rows) do

@@ -1,27 +1,31 @@
-"""Groups of TFLite operators. Each adds inputs and outputs of one type to a net, with scales of its drawing."""
+"""Groups of TFLite operators. Each adds inputs and outputs of one type to a net, with random scales."""
 
 import copy
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tflite_files import Net, draw
+from tflite_files import Net, Tensor, draw
 
+Sizes = Sequence[int]
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 STEPS = {"int8": 128, "int16": 32768, "float32": 1}
 
 
-def grid(net, dtype, reach=4.0):
+def grid(net: Net, dtype: str, reach: float = 4.0) -> tuple[float, int]:
     """A scale and a zero point for values up to about `reach`."""
     scale = float(np.float32(reach * net.random.uniform(0.7, 1.5) / STEPS[dtype]))
     return scale, int(net.random.integers(-60, 60)) if dtype == "int8" else 0
 
 
-def source(net, dtype, *shape, reach=4.0):
+def source(net: Net, dtype: str, *shape: int, reach: float = 4.0) -> Tensor:
     return net.input(shape, dtype, *grid(net, dtype, reach))
 
 
-def parameters(net, x, shape, axis=0, by_channel=True, depth=None):
+def parameters(
+    net: Net, x: Tensor, shape: Sizes, axis: int = 0, by_channel: bool = True, depth: int | None = None
+) -> tuple[Tensor, Tensor]:
     """Weights that keep the values' size, and a bias."""
     channels = shape[axis]
     size = 1.5 / np.sqrt(depth or np.prod(shape) / channels)
@@ -34,16 +38,37 @@ def parameters(net, x, shape, axis=0, by_channel=True, depth=None):
     return weights, net.constant(bias.astype("int32" if x.dtype == "int8" else "int64"), scales * x.scale)
 
 
-def windows(x, kernel, strides, padding, dilations=(1, 1)):
-    spans = [1 if padding == SAME else (taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)]
-    counts = [(size - span) // step + 1 for size, span, step in zip(x.shape[1:3], spans, strides, strict=True)]
+def windows(
+    x: Tensor, kernel: Sizes, strides: Sizes, padding: int, dilations: Sizes = (1, 1)
+) -> tuple[Sizes, dict[str, object]]:
+    spans = [
+        1 if padding == SAME else (taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)
+    ]
+    counts = [
+        (size - span) // step + 1 for size, span, step in zip(x.shape[1:3], spans, strides, strict=True)
+    ]
     return (x.shape[0], *counts), {"padding": padding, "strideH": strides[0], "strideW": strides[1]}
 
 
-def conv(net, x, filters, kernel, strides=(1, 1), padding=SAME, act=NONE, dilations=(1, 1), groups=1, reach=6):
+def conv(
+    net: Net,
+    x: Tensor,
+    filters: int,
+    kernel: Sizes,
+    strides: Sizes = (1, 1),
+    padding: int = SAME,
+    act: int = NONE,
+    dilations: Sizes = (1, 1),
+    groups: int | None = 1,
+    reach: float = 6,
+) -> Tensor:
     """It is depthwise where `groups` is None."""
     pixels, options = windows(x, kernel, strides, padding, dilations)
-    options |= {"fusedActivationFunction": act, "dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
+    options |= {
+        "fusedActivationFunction": act,
+        "dilationHFactor": dilations[0],
+        "dilationWFactor": dilations[1],
+    }
     options |= {"shape": (*pixels, filters), "grid": grid(net, x.dtype, reach)}
     if groups:
         operands = parameters(net, x, (filters, *kernel, x.shape[3] // groups))
@@ -53,30 +78,40 @@ def conv(net, x, filters, kernel, strides=(1, 1), padding=SAME, act=NONE, dilati
     return net.op("DEPTHWISE_CONV_2D", x, *operands, kind="DepthwiseConv2D", **options)
 
 
-def dense(net, x, units, by_channel=False, has_bias=True, reach=6, **options):
+def dense(
+    net: Net,
+    x: Tensor,
+    units: int,
+    by_channel: bool = False,
+    has_bias: bool = True,
+    reach: float = 6,
+    **options: object,
+) -> Tensor:
     weights, bias = parameters(net, x, (units, x.shape[-1]), by_channel=by_channel)
     rows = x.shape[:-1] if options.get("keepNumDims") else (int(np.prod(x.shape[:-1])),)
     options |= {"shape": (*rows, units), "grid": grid(net, x.dtype, reach), "kind": "FullyConnected"}
     return net.op("FULLY_CONNECTED", x, weights, bias if has_bias else None, **options)
 
 
-def pool(net, op, x, kernel, strides, padding, act=NONE):
+def pool(
+    net: Net, op: str, x: Tensor, kernel: Sizes, strides: Sizes, padding: int, act: int = NONE
+) -> Tensor:
     pixels, options = windows(x, kernel, strides, padding)
     options |= {"filterHeight": kernel[0], "filterWidth": kernel[1], "fusedActivationFunction": act}
     return net.op(op + "_POOL_2D", x, shape=(*pixels, x.shape[3]), kind="Pool2D", **options)
 
 
-def softmax(net, x, dtype=None, beta=1.0):
+def softmax(net: Net, x: Tensor, dtype: str = "", beta: float = 1.0) -> Tensor:
     dtype = dtype or x.dtype
     steps = (2**-15, 0) if x.dtype == "int16" else (0.5 / STEPS[dtype], -STEPS[dtype])
     return net.op("SOFTMAX", x, dtype=dtype, grid=steps, kind="Softmax", beta=beta)
 
 
-def reshape(net, x, *shape):
+def reshape(net: Net, x: Tensor, *shape: int) -> Tensor:
     return net.op("RESHAPE", x, net.integers(shape), shape=shape)
 
 
-def network(net, dtype):
+def network(net: Net, dtype: str) -> None:
     """The layers of MLPerf Tiny's models."""
     x = conv(net, source(net, dtype, 1, 13, 10, 3), 12, (4, 3), (2, 2), act=RELU)
     y = conv(net, conv(net, x, 12, (3, 3), act=RELU6, groups=None), 12, (1, 1))
@@ -85,7 +120,7 @@ def network(net, dtype):
     net.output(x, scores, softmax(net, scores))
 
 
-def layers(net, dtype):
+def layers(net: Net, dtype: str) -> None:
     x = source(net, dtype, 2, 7, 6, 4)
     net.output(
         conv(net, x, 5, (3, 2), padding=VALID, act=RELU_N1_TO_1, dilations=(2, 3)),
@@ -101,17 +136,26 @@ def layers(net, dtype):
     net.output(dense(net, tiny, 4, reach=0.02))  # a factor above 1
 
 
-def transposed(net, dtype):
+def transposed(net: Net, dtype: str) -> None:
     x = source(net, dtype, 1, 4, 5, 3)
-    for kernel, stride, padding, sizes in ((3, 2, SAME, (8, 10)), (2, 2, VALID, (8, 10)), (4, 3, VALID, (13, 16))):
+    for kernel, stride, padding, sizes in (
+        (3, 2, SAME, (8, 10)),
+        (2, 2, VALID, (8, 10)),
+        (4, 3, VALID, (13, 16)),
+    ):
         weights, bias = parameters(net, x, (5, kernel, kernel, 3), depth=6)
         shape = (1, *sizes, 5)
-        options = {"padding": padding, "strideH": stride, "strideW": stride, "fusedActivationFunction": stride % 2}
+        options = {
+            "padding": padding,
+            "strideH": stride,
+            "strideW": stride,
+            "fusedActivationFunction": stride % 2,
+        }
         options |= {"shape": shape, "dtype": dtype, "grid": grid(net, dtype, 6), "kind": "TransposeConv"}
         net.output(net.op("TRANSPOSE_CONV", net.integers(shape), weights, x, bias, **options))
 
 
-def arithmetic(net, dtype):
+def arithmetic(net: Net, dtype: str) -> None:
     x, y, row = source(net, dtype, 2, 5, 19), source(net, dtype, 2, 5, 19, reach=2), source(net, dtype, 19)
     for op, kind in (("ADD", "Add"), ("SUB", "Sub"), ("MUL", "Mul")):
         net.output(net.op(op, x, y, grid=grid(net, dtype, 6), kind=kind, fusedActivationFunction=RELU6))
@@ -126,7 +170,7 @@ def arithmetic(net, dtype):
         net.output(net.op("BATCH_MATMUL", x, y, **options))
 
 
-def activations(net, dtype):
+def activations(net: Net, dtype: str) -> None:
     steps = STEPS[dtype]
     for reach in (2, 14):
         x = source(net, dtype, 3, 171, reach=reach)
@@ -141,10 +185,12 @@ def activations(net, dtype):
         if dtype != "int16":
             net.output(*(net.op(op, x, grid=grid(net, dtype, reach)) for op in ("HARD_SWISH", "ELU")))
     if dtype == "int8":
-        net.output(net.op("RSQRT", net.input((300,), dtype, 0.02, -128), grid=(grid(net, dtype, 1.5)[0], -128)))
+        net.output(
+            net.op("RSQRT", net.input((300,), dtype, 0.02, -128), grid=(grid(net, dtype, 1.5)[0], -128))
+        )
 
 
-def reductions(net, dtype):
+def reductions(net: Net, dtype: str) -> None:
     x = source(net, dtype, 2, 5, 7, 9)
     for op, axes, shape, reach in (
         ("MEAN", (1, 2), (2, 9), 2),
@@ -161,19 +207,23 @@ def reductions(net, dtype):
     if dtype == "int8":
         net.output(softmax(net, x, "int16"))
     if dtype != "int16":
-        net.output(*(net.op("L2_NORMALIZATION", each, grid=(1 / 128, 0), kind="L2Norm") for each in (x, rows)))
+        net.output(
+            *(net.op("L2_NORMALIZATION", each, grid=(1 / 128, 0), kind="L2Norm") for each in (x, rows))
+        )
         for op, kind in (("ARG_MAX", "ArgMax"), ("ARG_MIN", "ArgMin")):
             options = {"dtype": "int32", "grid": (None, 0), "kind": kind, "outputType": 2}
             net.output(net.op(op, x, net.integers([2]), shape=(2, 5, 9), **options))
 
 
-def movement(net, dtype):
+def movement(net: Net, dtype: str) -> None:
     given = source(net, dtype, 2, 4, 6, 8)
     x, ints = net.op("RELU6", given), net.integers
     pads, value = ints([[0, 0], [1, 2], [3, 0], [0, 1]]), net.constant(np.full(1, 5, dtype), x.scale, x.zero)
     masks = {"kind": "StridedSlice", "beginMask": 2, "endMask": 12, "shrinkAxisMask": 1}
     # TFLite Micro would pad levels with a value that it never sets.
-    whole, borders = (x, [[1, 1], [0, 3]]) if dtype == "float32" else (source(net, dtype, 2, 6, 9, 8), [[0, 0]] * 2)
+    whole, borders = (
+        (x, [[1, 1], [0, 3]]) if dtype == "float32" else (source(net, dtype, 2, 6, 9, 8), [[0, 0]] * 2)
+    )
     net.output(
         net.op("PAD", x, pads, shape=(2, 7, 9, 9)),
         net.op("PADV2", given, pads, value, shape=(2, 7, 9, 9)),
@@ -181,8 +231,21 @@ def movement(net, dtype):
         net.op("PACK", x, given, shape=(2, 2, 4, 6, 8), kind="Pack", valuesCount=2, axis=1),
         reshape(net, net.op("TRANSPOSE", x, ints([0, 3, 1, 2]), shape=(2, 8, 4, 6)), 16, 24),
         net.op("SLICE", x, ints([1, 0, 2, 3]), ints([1, -1, 3, 4]), shape=(1, 4, 3, 4)),
-        net.op("STRIDED_SLICE", x, ints([-1, 9, 1, -2]), ints([0, 3, 0, 0]), ints([1, 1, 2, -3]), shape=(3, 3, 3), **masks),
-        net.op("SQUEEZE", net.op("EXPAND_DIMS", x, ints([-2]), shape=(2, 4, 6, 1, 8)), shape=x.shape, kind="Squeeze"),
+        net.op(
+            "STRIDED_SLICE",
+            x,
+            ints([-1, 9, 1, -2]),
+            ints([0, 3, 0, 0]),
+            ints([1, 1, 2, -3]),
+            shape=(3, 3, 3),
+            **masks,
+        ),
+        net.op(
+            "SQUEEZE",
+            net.op("EXPAND_DIMS", x, ints([-2]), shape=(2, 4, 6, 1, 8)),
+            shape=x.shape,
+            kind="Squeeze",
+        ),
         net.op("REVERSE_V2", x, ints([2])),
     )
     for op, inputs, shapes, kind, options in (
@@ -202,18 +265,28 @@ def movement(net, dtype):
             net.op("DEPTH_TO_SPACE", x, shape=(2, 8, 12, 2), kind="DepthToSpace", blockSize=2),
             net.op("SPACE_TO_DEPTH", x, shape=(2, 2, 3, 32), kind="SpaceToDepth", blockSize=2),
             net.op("BROADCAST_TO", x, ints([2, *x.shape]), shape=(2, *x.shape)),
-            *(net.op("MIRROR_PAD", x, pads, shape=(2, 7, 9, 9), kind="MirrorPad", mode=mode) for mode in (0, 1)),
+            *(
+                net.op("MIRROR_PAD", x, pads, shape=(2, 7, 9, 9), kind="MirrorPad", mode=mode)
+                for mode in (0, 1)
+            ),
         )
 
 
-def resizing(net, dtype):
+def resizing(net: Net, dtype: str) -> None:
     x = source(net, dtype, 1, 5, 7, 3)
-    for op, kind in (("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")):
-        for size, options in (((10, 14), {}), ((9, 4), {"alignCorners": True}), ((13, 3), {"halfPixelCenters": True})):
+    for op, kind in (
+        ("RESIZE_BILINEAR", "ResizeBilinear"),
+        ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
+    ):
+        for size, options in (
+            ((10, 14), {}),
+            ((9, 4), {"alignCorners": True}),
+            ((13, 3), {"halfPixelCenters": True}),
+        ):
             net.output(net.op(op, x, net.integers(size), shape=(1, *size, 3), kind=kind, **options))
 
 
-def conversions(net, dtype):
+def conversions(net: Net, dtype: str) -> None:
     x, real = source(net, dtype, 150), net.input((150,), "float32")
     ties = net.constant(np.arange(-75, 75, dtype=np.float32) / 8)
     net.output(
@@ -228,7 +301,7 @@ def conversions(net, dtype):
         net.output(pixels, net.op("QUANTIZE", x, dtype="uint8", grid=(x.scale, x.zero + 128)))
 
 
-def only_floats(net, dtype):
+def only_floats(net: Net, dtype: str) -> None:
     x, y, ints = source(net, dtype, 3, 7), source(net, dtype, 3, 7), net.integers
     half = net.op("DEQUANTIZE", net.constant(draw(net.random, (3, 7), "float16")), dtype=dtype)
     size = net.op("ADD", net.op("SQUARE", x), net.constant(np.ones(1, dtype)), kind="Add")
@@ -240,31 +313,49 @@ def only_floats(net, dtype):
         *(net.op("GELU", x, kind="Gelu", approximate=each) for each in (False, True)),
         net.op("DIV", half, size, kind="Div"),
         net.op("CAST", x, dtype="int32", grid=(None, 0)),
+        reshape(net, net.op("REDUCE_MAX", x, ints([0, 1]), shape=(1, 1), kind="Reducer", keepDims=True)),
         net.op("TILE", x, ints([2, 3]), shape=(6, 21)),
         net.op("REDUCE_PROD", x, ints([0]), shape=(7,), kind="Reducer"),
         net.op("FILL", shape, net.constant(np.array(3, dtype)), shape=x.shape, dtype=dtype),
-        net.op("STRIDED_SLICE", x, ints([0, 0, 2]), ints([0, 0, 5]), ints([1, 1, 1]), shape=(3, 1, 3), kind="StridedSlice", ellipsisMask=1, newAxisMask=2),
+        net.op(
+            "STRIDED_SLICE",
+            x,
+            ints([0, 0, 2]),
+            ints([0, 0, 5]),
+            ints([1, 1, 1]),
+            shape=(3, 1, 3),
+            kind="StridedSlice",
+            ellipsisMask=1,
+            newAxisMask=2,
+        ),
     )
     for op in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
         test = net.op(op, net.op("ROUND", x), net.op("ROUND", y), dtype="bool", grid=(None, 0))
         net.output(net.op("SELECT" if "_" in op else "SELECT_V2", test, x, y, dtype=dtype))
 
 
-def lstm(net, dtype):
-    for shape, is_time_major, clip, cell_scale in (((2, 5, 6), False, 10.0, 2**-11), ((3, 1, 7), True, 0.0, 2**-13)):
+def lstm(net: Net, dtype: str) -> None:
+    for shape, is_time_major, clip, cell_scale in (
+        ((2, 5, 6), False, 10.0, 2**-11),
+        ((3, 1, 7), True, 0.0, 2**-13),
+    ):
         x, units = source(net, dtype, *shape), 9
         state_shape = (shape[is_time_major], units)
         hidden = net.tensor(state_shape, dtype, *grid(net, dtype, 1), isVariable=True)
         cell = net.tensor(state_shape, dtype if dtype == "float32" else "int16", cell_scale, isVariable=True)
-        forward, biases = zip(*(parameters(net, x, (units, shape[2]), by_channel=False) for _ in range(4)), strict=True)
+        forward, biases = zip(
+            *(parameters(net, x, (units, shape[2]), by_channel=False) for _ in range(4)), strict=True
+        )
         recurrent = [parameters(net, hidden, (units, units), by_channel=False)[0] for _ in range(4)]
         inputs = (x, *forward, *recurrent, None, None, None, *biases, None, None, hidden, cell, *[None] * 4)
         options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": is_time_major}
         options |= {"shape": (*shape[:2], units), "grid": (hidden.scale, hidden.zero)}
-        net.output(net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, kind="UnidirectionalSequenceLSTM", **options))
+        net.output(
+            net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, kind="UnidirectionalSequenceLSTM", **options)
+        )
 
 
-def svdf(net, dtype):
+def svdf(net: Net, dtype: str) -> None:
     for held, rank in ((dtype, 2), ("int16" if dtype == "int8" else dtype, 1)):
         x, filters, memory = source(net, dtype, 2, 11), 6, 4
         state = net.tensor((2, filters * memory), held, *grid(net, held, 8), isVariable=True)
@@ -273,14 +364,18 @@ def svdf(net, dtype):
         taps = net.constant(taps, grid(net, held, 1)[0])
         bias = draw(net.random, (filters // rank,), dtype).astype(dtype if dtype == "float32" else "int32")
         bias = net.constant(bias, state.scale * taps.scale)
-        options = {"shape": (2, filters // rank), "grid": grid(net, dtype, 3), "fusedActivationFunction": RELU}
+        options = {
+            "shape": (2, filters // rank),
+            "grid": grid(net, dtype, 3),
+            "fusedActivationFunction": RELU,
+        }
         net.output(net.op("SVDF", x, features, taps, bias, state, kind="SVDF", rank=rank, **options))
 
 
-def variables(net, dtype):
-    """Delay lines, as a streaming convolution has. One starts as zeros, and one does not."""
+def variables(net: Net, dtype: str) -> None:
+    """Delay lines, as in a streaming layer. One starts as zeros, one otherwise, and one is not set."""
 
-    def handle(name):
+    def handle(name: str) -> Tensor:
         tensor = net.tensor((), "resource")
         net.node("VAR_HANDLE", [], [tensor], "VarHandle", container="", sharedName=name)
         return tensor
@@ -288,7 +383,7 @@ def variables(net, dtype):
     x, shape = source(net, dtype, 1, 1, 5), (1, 3, 5)
     starts = {"quiet": np.zeros(shape, dtype), "loud": draw(net.random, shape, dtype)}
     net.node("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
-    for name in starts:
+    for name in (*starts, "unset"):
         line = handle(name)
         past = net.op("READ_VARIABLE", line, shape=shape, dtype=dtype, grid=(x.scale, x.zero))
         whole = net.op("CONCATENATION", past, x, shape=(1, 4, 5), kind="Concatenation", axis=1)
@@ -302,16 +397,16 @@ def variables(net, dtype):
     net.graph = main
 
 
-def control(net, dtype):
+def control(net: Net, dtype: str) -> None:
     """A recurrent cell in a loop, as Keras writes a GRU, and a branch."""
 
-    def arguments(*tensors):
+    def arguments(*tensors: Tensor) -> list[Tensor]:
         net.subgraph()
         own = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in tensors]
         net.graph.inputs = [each.index for each in own]
         return own
 
-    def less(a, b):
+    def less(a: Tensor, b: Tensor) -> Tensor:
         return net.op("LESS", a, b, dtype="bool", grid=(None, 0))
 
     main, rows, first = net.graph, source(net, dtype, 4, 6), source(net, dtype, 1, 6)
@@ -319,7 +414,12 @@ def control(net, dtype):
     results = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in carried]
     net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
     test = less(net.input((1,), "int32"), net.integers([0]))
-    options = {"dtype": dtype, "grid": (first.scale, first.zero), "thenSubgraphIndex": 3, "elseSubgraphIndex": 4}
+    options = {
+        "dtype": dtype,
+        "grid": (first.scale, first.zero),
+        "thenSubgraphIndex": 3,
+        "elseSubgraphIndex": 4,
+    }
     net.output(net.op("IF", test, results[1], shape=first.shape, kind="If", **options))
     net.output(less(arguments(*carried)[0], net.integers([4])))
     turn, hidden, steps = arguments(*carried)
@@ -354,21 +454,24 @@ GROUPS = {
 CASES = {f"{group.__name__}-{dtype}": (group, dtype) for group, dtypes in GROUPS.items() for dtype in dtypes}
 
 
-def make(case, seed=0):
+def make(case: str, seed: int = 0) -> Net:
     net = Net(seed)
     group, dtype = CASES[case]
     group(net, dtype)
     return net
 
 
-def parts(case):
+def parts(case: str) -> Iterator[bytes]:
     """A small file for each operator, whose computed inputs are the file's. Subgraphs stay together."""
     net = make(case)
     if len(net.model.subgraphs) > 1:
         yield net.bytes()
         return
     for operator in net.graph.operators:
-        part, used = Net(), [index for index in dict.fromkeys([*operator.inputs, *operator.outputs]) if index >= 0]
+        part, used = (
+            Net(),
+            [index for index in dict.fromkeys([*operator.inputs, *operator.outputs]) if index >= 0],
+        )
         for index in used:
             tensor = copy.copy(net.graph.tensors[index])
             if tensor.buffer:

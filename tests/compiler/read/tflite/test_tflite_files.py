@@ -54,7 +54,14 @@ def test_operators_that_ingot_lacks_are_all_named(tmp_path):
     x = net.input((4,), "float32")
     net.output(*(net.op(op, x) for op in ("FlexErf", "SignalWindow", "UNIQUE", "STABLEHLO_ADD")))
     message = refusal(net.save(tmp_path))
-    for phrase in ("FlexErf", "a Flex operator", "SignalWindow", "a custom operator", "UNIQUE", "BUILTIN_163"):
+    for phrase in (
+        "FlexErf",
+        "a Flex operator",
+        "SignalWindow",
+        "a custom operator",
+        "UNIQUE",
+        "BUILTIN_163",
+    ):
         assert phrase in message
 
 
@@ -95,7 +102,10 @@ def test_an_onnx_file_cannot_name_the_operators(tmp_path):
         ("net.model.buffers[1] = filled('Buffer', offset=1 << 40, size=24)", "truncated or damaged"),
         ("x.shape = [-1, 6]", "negative"),
         ("x.type = y.type = 0", "dynamic-range"),
-        ("x.type = y.type = 3; x.quantization.zeroPoint = y.quantization.zeroPoint = [0]", "not supported on uint8"),
+        (
+            "x.type = y.type = 3; x.quantization.zeroPoint = y.quantization.zeroPoint = [0]",
+            "not supported on uint8",
+        ),
         ("x.quantization.zeroPoint = [128]", "zero point, 128"),
         ("x.quantization.scale = [np.nan]", "scale of"),
         ("y.quantization = None", "scales are missing"),
@@ -104,7 +114,10 @@ def test_an_onnx_file_cannot_name_the_operators(tmp_path):
 def test_a_fault_is_named(change, phrase, tmp_path):
     net = small()
     (x, weights, _, y), (operator,) = net.graph.tensors, net.graph.operators
-    exec(change, {"net": net, "x": x, "y": y, "weights": weights, "operator": operator, "filled": filled, "np": np})
+    exec(
+        change,
+        {"net": net, "x": x, "y": y, "weights": weights, "operator": operator, "filled": filled, "np": np},
+    )
     assert phrase in refusal(net.save(tmp_path))
 
 
@@ -129,12 +142,16 @@ def test_offsets_that_share_one_long_name_are_refused(tmp_path):
     assert "far more parts" in refusal(tmp_path / "net.tflite")
 
 
-@pytest.mark.parametrize("case", [case for case in cases.CASES if "float32" not in case and "conversions" not in case])
+@pytest.mark.parametrize(
+    "case", [case for case in cases.CASES if "float32" not in case and "conversions" not in case]
+)
 @pytest.mark.long(but_one_in=100)
 def test_integers_need_no_floating_point_on_a_cortex_m0(case, tmp_path):
     program = harness.generate(cases.make(case).save(tmp_path), tmp_path, target="generic")
     compiler = boards.BOARDS["cortex_m4"].compiler[0]
     harness.execute(compiler, "-mcpu=cortex-m0", "-O1", "-c", program.c_file, "-o", "net.o", cwd=tmp_path)
-    needed = harness.execute("arm-none-eabi-nm", "--undefined-only", "--just-symbols", tmp_path / "net.o").split()
+    needed = harness.execute(
+        "arm-none-eabi-nm", "--undefined-only", "--just-symbols", tmp_path / "net.o"
+    ).split()
     integer_helpers = r"mem\w+|__aeabi_(l(mul|asr|ls[lr])|u?[il]div(mod)?)|__gnu_thumb1_case\w+|__atomic\w+"
     assert [name for name in needed if not re.fullmatch(integer_helpers, name)] == []

@@ -22,8 +22,12 @@ def results_of(program, frames):
         return [program.run(frame) for frame in frames]
     command = [*emulation.tools(program.target, "gcc").runner, program.folder / program.name, "--stream"]
     stream = b"".join(array.tobytes() for frame in frames for array in frame)
-    written = subprocess.run(command, input=stream, capture_output=True, timeout=5 * SECONDS, check=True).stdout
-    ports = [(f"f{index}", port["dtype"], port["shape"]) for index, port in enumerate(program.manifest["outputs"])]
+    written = subprocess.run(
+        command, input=stream, capture_output=True, timeout=5 * SECONDS, check=True
+    ).stdout
+    ports = [
+        (f"f{index}", port["dtype"], port["shape"]) for index, port in enumerate(program.manifest["outputs"])
+    ]
     return [list(record) for record in np.frombuffer(written, ports)]
 
 
@@ -31,7 +35,9 @@ def assert_agrees(path, frames, folder, is_float=False, **options):
     program = harness.build(path, folder, **options)
     if program.target in boards.BOARDS and program.manifest.get("states"):
         frames = frames[:1]
-    expected = (tflite_files.litert_results if is_float else tflite_files.micro_results)(path.read_bytes(), frames)
+    expected = (tflite_files.litert_results if is_float else tflite_files.micro_results)(
+        path.read_bytes(), frames
+    )
     actual = results_of(program, frames)
     for index, port in enumerate(program.manifest["outputs"]):
         ours, theirs = (np.array([frame[index] for frame in results]) for results in (actual, expected))
@@ -75,7 +81,9 @@ def test_every_target_equals_tflite_micro(case, target, tmp_path):
 @pytest.mark.parametrize("case", cases.CASES)
 @pytest.mark.long
 def test_nothing_is_undefined(case, tmp_path):
-    check(case, tmp_path, seed=20, count=5, target="generic", compiler="clang", sanitizers="address,undefined")
+    check(
+        case, tmp_path, seed=20, count=5, target="generic", compiler="clang", sanitizers="address,undefined"
+    )
 
 
 @pytest.mark.parametrize("target", [harness.TARGETS[0], "generic", *boards.BOARDS])
