@@ -35,7 +35,7 @@ function grids.activated(x, activation)
   return highest < math.huge and E.min(x, highest) or x
 end
 
----@param grid Grid
+---@param grid TfliteGrid
 ---@return boolean
 function grids.has_levels(grid)
   return grid.dtype == "int8" or grid.dtype == "int16"
@@ -73,7 +73,7 @@ end
 ---Bytes are kept unsigned, as products take them.
 ---@param b Builder
 ---@param steps Expr int32, counted from the zero point
----@param grid Grid
+---@param grid TfliteGrid
 ---@param activation integer?
 ---@return View
 function grids.stored(b, steps, grid, activation)
@@ -96,7 +96,7 @@ end
 ---@param b Builder
 ---@param x View int8
 ---@param zero integer
----@param grid Grid of the result
+---@param grid TfliteGrid of the result
 ---@param formula fun(steps: Expr): Expr from x less its zero point, to the steps of the result
 ---@return View
 function grids.tabulated(b, x, zero, grid, formula)

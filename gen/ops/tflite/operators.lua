@@ -12,12 +12,12 @@ local operators = {}
 ---@field fields { name: string, slot: integer, type: string, format: string, default: number? }[]
 
 ---The type and the quantisation of a tensor. The scale is 0 where it has none.
----@class Grid: Quantisation
+---@class TfliteGrid: Quantisation
 ---@field dtype string
 
 ---@class TfliteCall: Call
----@field grids Grid[] of the inputs
----@field output Grid
+---@field grids TfliteGrid[] of the inputs
+---@field output TfliteGrid
 ---@field shape integer[] that the file gives the first output
 
 ---@class TfliteOperator: Operator

@@ -11,7 +11,7 @@ local words = require("ops.tflite.words")
 
 local define, single = operators.define, fixed.single
 
----@alias OnLevels fun(b: Builder, node: TfliteCall, x: View, input: Grid): View
+---@alias OnLevels fun(b: Builder, node: TfliteCall, x: View, input: TfliteGrid): View
 
 ---@param name string
 ---@param on_floats string|fun(b: Builder, node: TfliteCall, x: View): Operand or ONNX's operator

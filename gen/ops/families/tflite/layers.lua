@@ -53,7 +53,7 @@ local function checked_weights(b, x, weights)
 end
 
 ---@param node TfliteCall
----@param input Grid
+---@param input TfliteGrid
 ---@param channels Size
 ---@return number[] what turns sums into steps of the output
 local function factors_of(node, input, channels)

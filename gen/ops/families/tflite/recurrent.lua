@@ -46,7 +46,7 @@ end
 ---@param b Builder
 ---@param node TfliteCall
 ---@param x View [..., depth]
----@param grid Grid of x
+---@param grid TfliteGrid of x
 ---@param weights View [4 x units, depth]
 ---@param first integer their place among the inputs
 ---@param bias View?

@@ -383,7 +383,7 @@ def variables(net: Net, dtype: str) -> None:
     x, shape = source(net, dtype, 1, 1, 5), (1, 3, 5)
     starts = {"quiet": np.zeros(shape, dtype), "loud": draw(net.random, shape, dtype)}
     net.node("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
-    for name in (*starts, "unset"):
+    for name in starts if dtype == "float32" else (*starts, "unset"):  # which LiteRT refuses
         line = handle(name)
         past = net.op("READ_VARIABLE", line, shape=shape, dtype=dtype, grid=(x.scale, x.zero))
         whole = net.op("CONCATENATION", past, x, shape=(1, 4, 5), kind="Concatenation", axis=1)

@@ -71,6 +71,7 @@ def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     assert re.search("nest deeper|far more parts", refusal(net.save(tmp_path)))
 
 
+@pytest.mark.long
 def test_a_float_file_is_not_quantised(tmp_path):
     net = Net()
     net.output(cases.dense(net, net.input((1, 6), "float32"), 4))

@@ -26,7 +26,7 @@ def results_of(program, frames):
         command, input=stream, capture_output=True, timeout=5 * SECONDS, check=True
     ).stdout
     ports = [
-        (f"f{index}", port["dtype"], port["shape"]) for index, port in enumerate(program.manifest["outputs"])
+        (f"f{index}", port["dtype"], tuple(port["shape"])) for index, port in enumerate(program.manifest["outputs"])
     ]
     return [list(record) for record in np.frombuffer(written, ports)]
 
@@ -59,13 +59,13 @@ def test_bytes_equal_tflite_micro(case, tmp_path):
 
 
 @pytest.mark.parametrize("case", [case for case in cases.CASES if case.endswith("int16")])
-@pytest.mark.long(but_one_in=8)
+@pytest.mark.long(but_one_in=100)
 def test_words_equal_tflite_micro(case, tmp_path):
     check(case, tmp_path)
 
 
 @pytest.mark.parametrize("case", [case for case in cases.CASES if case.endswith("float32")])
-@pytest.mark.long(but_one_in=6)
+@pytest.mark.long(but_one_in=100)
 def test_floats_agree_with_litert(case, tmp_path):
     check(case, tmp_path, count=5)
 
