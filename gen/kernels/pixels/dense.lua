@@ -114,8 +114,7 @@ return function(kernel, problem, zero)
     and list.map(weights.sums(problem.weights), function(sum)
       return sum * (origin - zero)
     end)
-  plan.finish =
-    plan_finish(kernel, problem, columns, outputs, offsets or {})
+  plan.finish = plan_finish(kernel, problem, columns, outputs, offsets or {})
   kernel.method = ("%s tiles, pixel by pixel, input %s"):format(
     plan.shape,
     plan.gather and "gathered in scratch" or "lined up in scratch"

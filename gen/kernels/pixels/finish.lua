@@ -171,7 +171,12 @@ return function(kernel, problem, width, pixels, offsets)
           or kernel.node.kind == "window" and "quad"
           or code.format("vq_of(sums)")
         local exists = index.all({ pixel.exists, index.less(columns.at + v, count) })
-        return { exists = exists, pixel = pixel.at, column = columns.at + v, values = list.join(others, { result }) }
+        return {
+          exists = exists,
+          pixel = pixel.at,
+          column = columns.at + v,
+          values = list.join(others, { result }),
+        }
       end),
     }
   end)
