@@ -14,6 +14,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from command_support import INGOT, ROOT, Shape, make_model, node, save, value
+from compiler.read.tflite import cases
 from system.docs import pages
 
 SMALL = (1, 3, 8, 8)
@@ -152,6 +153,7 @@ def fill(folder: Path) -> None:
         (folder / "build" / name).chmod(0o755)
     for name, model in models().items():
         save(model, folder, f"{name}.onnx")
+    cases.make("network-int8").save(folder).rename(folder / "kws.tflite")
     for name, text in texts().items():
         (folder / name).write_text(text)
     for name in ("checkpoint", "sceneseg"):

@@ -143,8 +143,9 @@ def test_offsets_that_share_one_long_name_are_refused(tmp_path):
     assert "far more parts" in refusal(tmp_path / "net.tflite")
 
 
+# Conversions have floats, and only a program that rescales leaves the floating-point mode alone.
 @pytest.mark.parametrize(
-    "case", [case for case in cases.CASES if "float32" not in case and "conversions" not in case]
+    "case", [case for case in cases.CASES if not re.search("float32|conversions|movement", case)]
 )
 @pytest.mark.long(but_one_in=100)
 def test_integers_need_no_floating_point_on_a_cortex_m0(case, tmp_path):

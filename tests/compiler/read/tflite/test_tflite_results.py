@@ -26,7 +26,8 @@ def results_of(program, frames):
         command, input=stream, capture_output=True, timeout=5 * SECONDS, check=True
     ).stdout
     ports = [
-        (f"f{index}", port["dtype"], tuple(port["shape"])) for index, port in enumerate(program.manifest["outputs"])
+        (f"f{index}", port["dtype"], tuple(port["shape"]))
+        for index, port in enumerate(program.manifest["outputs"])
     ]
     return [list(record) for record in np.frombuffer(written, ports)]
 
