@@ -189,7 +189,9 @@ end
 ---@param program Program
 ---@return boolean whether it scales in fixed point, and has no float at all
 local function is_fixed_point(program)
-  local rescales = false
+  local rescales = list.find(program.module.outputs, function(port)
+    return port.quantisation
+  end) ~= nil
   if program.schedule.target.lanes > 1 or program.settings.image then
     return false
   end

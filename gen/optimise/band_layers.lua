@@ -25,6 +25,8 @@ local SUBPIXEL_MARGIN = 2
 -- On a smaller map, bands would leave threads idle.
 local FEWEST_CLASS_PIXELS = 1024
 local TAIL_LAYERS = 3
+-- Planning visits each line, and no map with more of them fits a microcontroller.
+local MOST_SMALL_LINES = 1 << 12
 
 ---@param node Node
 ---@return boolean whether each image takes the same work, which is fixed
@@ -126,8 +128,10 @@ local function is_wanted(chaining, writers, reader)
   local pixels = writer.output.shape[2] * writer.output.shape[3]
   local settings, bytes = chaining.entry.settings, tensor.bytes(writer.output.tensor)
   local target = targets.all_of(settings.target)[1]
+  local images = S.is_symbolic(writer.output.shape[1]) and 1 or writer.output.shape[1]
+  local has_few_lines = images * writer.output.shape[2] <= MOST_SMALL_LINES
   local is_too_large = bytes > (settings.whole_map_bytes or math.huge)
-    or target.pixel_tiles and writer.zero and bytes > target.l2_bytes
+    or target.pixel_tiles and writer.zero and has_few_lines and bytes > target.l2_bytes
   if is_too_large and not decides_classes(reader) then
     return true
   elseif decides_classes(reader) then

@@ -82,6 +82,13 @@ def test_a_float_file_is_not_quantised(tmp_path):
     assert_failed(ingot("tune", net.save(tmp_path), *flags, cwd=tmp_path), 2, "TFLite's converter")
 
 
+@pytest.mark.parametrize("shape", [(1 << 24, 4, 5, 3), (1, 1 << 24, 5, 3)])
+def test_a_map_of_very_many_lines_is_planned(shape, tmp_path):
+    net = Net()
+    net.output(cases.conv(net, cases.conv(net, cases.source(net, "int8", *shape), 4, (1, 1)), 4, (1, 1)))
+    assert inspect(net.save(tmp_path), "--target", "cortex_m4")["inputs"][0]["shape"] == list(shape)
+
+
 def test_an_onnx_file_cannot_name_the_operators(tmp_path):
     model = make_model([node("RELU", "x", "y", domain="tflite")], [value("x")], [value("y")])
     assert "not supported" in refusal(save(model, tmp_path))
@@ -143,10 +150,8 @@ def test_offsets_that_share_one_long_name_are_refused(tmp_path):
     assert "far more parts" in refusal(tmp_path / "net.tflite")
 
 
-# Conversions have floats, and only a program that rescales leaves the floating-point mode alone.
-@pytest.mark.parametrize(
-    "case", [case for case in cases.CASES if not re.search("float32|conversions|movement", case)]
-)
+# Conversions have floats.
+@pytest.mark.parametrize("case", [case for case in cases.CASES if not re.search("float32|conversions", case)])
 @pytest.mark.long(but_one_in=100)
 def test_integers_need_no_floating_point_on_a_cortex_m0(case, tmp_path):
     program = harness.generate(cases.make(case).save(tmp_path), tmp_path, target="generic")
