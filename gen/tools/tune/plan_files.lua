@@ -71,7 +71,7 @@ local function mixlist_text(sites, plan, dtype)
     lists[name] = lists[name] or { ["to-add"] = {} }
     table.insert(lists[name]["to-add"], operator)
   end
-  return json.encode(lists)
+  return next(lists) and json.encode(lists) or "{}\n" -- an empty table would be a list
 end
 
 ---@param site TuneSite

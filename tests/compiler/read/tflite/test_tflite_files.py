@@ -71,15 +71,27 @@ def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     assert re.search("nest deeper|far more parts", refusal(net.save(tmp_path)))
 
 
-@pytest.mark.long
-def test_a_float_file_is_not_quantised(tmp_path):
+def tune_a_float_file(folder, dtype):
+    """No mixlist can name its one operator."""
     net = Net()
     net.output(cases.dense(net, net.input((1, 6), "float32"), 4))
-    for folder, (array,) in zip(("data", "others"), net.frames(2), strict=True):
-        (tmp_path / folder).mkdir()
-        np.save(tmp_path / folder / "x.npy", array)
-    flags = ("--data", "data", "--held_out", "others", "--to", "int8", "--gate", "cosine>=0.9", "-o", "plan")
-    assert_failed(ingot("tune", net.save(tmp_path), *flags, cwd=tmp_path), 2, "TFLite's converter")
+    for name, (array,) in zip(("data", "others"), net.frames(2), strict=True):
+        (folder / name).mkdir()
+        np.save(folder / name / "x.npy", array)
+    flags = ("--data", "data", "--held_out", "others", "--to", dtype, "--gate", "cosine>=0.9", "-o", "plan")
+    return ingot("tune", net.save(folder), *flags, cwd=folder)
+
+
+@pytest.mark.long
+def test_a_float_file_is_not_quantised(tmp_path):
+    assert_failed(tune_a_float_file(tmp_path, "int8"), 2, "TFLite's converter")
+
+
+@pytest.mark.long
+def test_a_plan_may_have_an_empty_mixlist(tmp_path):
+    result = tune_a_float_file(tmp_path, "float16")
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "plan/ops_info.json").read_text() == "{}\n"
 
 
 @pytest.mark.parametrize("shape", [(1 << 24, 4, 5, 3), (1, 1 << 24, 5, 3)])
