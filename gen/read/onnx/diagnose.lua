@@ -15,7 +15,6 @@ local SIGNATURES = {
   { "^\x80[\2-\5]", "a Python pickle, such as a PyTorch checkpoint", EXPORT },
   { "^\x1f\x8b", "compressed with gzip", "unpack it first" },
   { "^\x89HDF", "an HDF5 file, such as a Keras model", "convert it to ONNX, for example with tf2onnx" },
-  { "^....TFL3", "a TensorFlow Lite model", "convert it to ONNX, for example with tf2onnx" },
   { "^....ORTM", "in ONNX Runtime's own format", "use the .onnx file that it was made from" },
   { "^GGUF", "a GGUF file", EXPORT },
   { '^....\0\0\0\0{"', "a safetensors file, which holds only weights", EXPORT },

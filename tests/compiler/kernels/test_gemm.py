@@ -39,7 +39,7 @@ def register_tiles(target):
 
 
 @pytest.mark.parametrize("target", LANES)
-@pytest.mark.parametrize("edge", ["whole", "ragged"])
+@pytest.mark.parametrize("edge", [pytest.param("whole", marks=pytest.mark.long), "ragged"])
 def test_every_register_tile(tmp_path, target, edge):
     sweep = Sweep(edge)
     sweep.more_targets = [target] if edge == "ragged" and target in harness.ALL_TARGETS else []

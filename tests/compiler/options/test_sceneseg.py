@@ -107,7 +107,7 @@ def test_the_ports_variables_give_the_published_build(network):
 
 
 @pytest.mark.parametrize("change", sorted(by_knob(EVERY_RUN).values()))
-@pytest.mark.long(but_one_in=3)
+@pytest.mark.long(but_one_in=5)
 def test_a_knob_changes_the_code(network, change):
     before, after = (network.generated("published", *knobs) for knobs in ([], [change]))
     is_same = without_comments_and_names(before) == without_comments_and_names(after)

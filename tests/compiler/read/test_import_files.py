@@ -38,7 +38,6 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 
         (pickle.dumps({"weights": 1}), "pickle"),
         (b"\x1f\x8b\x08\x00", "gzip"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
-        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         (b"\x14\0\0\0ORTM", "ONNX Runtime's own format"),
         (b"GGUF\x03\0\0\0", "GGUF"),
         (b'\x08\x01\0\0\0\0\0\0{"w":', "safetensors"),

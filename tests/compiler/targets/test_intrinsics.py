@@ -20,6 +20,7 @@ def instructions(prelude: str, target: str) -> dict[str, list[str]]:
     types, functions = body.split("\n\n", 1)
     prototypes = "".join(f"{result} {name}({given});" for result, name, given in SIGNATURE.findall(functions))
     source = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
+    source += "#define LANES (sizeof(vf) / sizeof(float))\n"
     source += f"{head}\ntypedef{types}\n{prototypes}\n{functions.replace('static inline', 'inline')}"
     features = [f"-m{feature.replace('_', '')}" for feature in NEEDS[target].split()]
     command = [
@@ -47,6 +48,7 @@ def instructions(prelude: str, target: str) -> dict[str, list[str]]:
 @pytest.mark.parametrize("target", ["avx2", "avx512_vnni"])
 def test_builtins_and_intrinsics_are_the_same_instructions(target):
     prelude = (TEMPLATES / "targets" / f"{target.removesuffix('_vnni')}.h").read_text()
+    prelude = prelude.replace("ALWAYS_INLINE", "inline")
     if target == "avx512_vnni":
         # Renamed, its definitions stand beside those that they replace.
         prelude += (TEMPLATES / "targets" / f"{target}.h").read_text().replace("_dot", "_vnni_dot")

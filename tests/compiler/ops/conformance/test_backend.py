@@ -62,7 +62,7 @@ def check_refusal(name, pattern, folder):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.long(but_one_in=7)
+@pytest.mark.long(but_one_in=11)
 def test_backend(name, tmp_path, record_property):
     failure = FAILURES.get(name)
     if failure and failure.kind == "refused":
