@@ -144,6 +144,7 @@ function CallWriter:test(test, roles)
     local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
     local first, second = either.args[1], either.args[2]
     if either.op == "less" and math.type(first) and not roles[second] then
+      ---@cast first integer
       second, first = S.reduced(second, first + 1)
       first = first - 1
     elseif either.op == "less" and math.type(second) and not roles[first] then
