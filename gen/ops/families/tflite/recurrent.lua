@@ -163,11 +163,10 @@ define("SVDF", "recurrent", {
       newest = b.multiplier:matmul(x, features)
     else
       local sums = exact.matmul(b, grids.factor(b, x, input.zero), { levels = features })
-      newest = grids.stored(
-        b,
-        fixed.times(E.cast(sums, "int32"), input.scale * node.grids[2].scale / held.scale),
-        held
-      )
+      local steps = fixed.times(E.cast(sums, "int32"), input.scale * node.grids[2].scale / held.scale)
+      -- TFLite Micro saturates before it adds the zero point, so the sum may wrap.
+      local saturated = E.cast(grids.stored(b, steps, list.changed(held, { zero = 0 })), "int32")
+      newest = b:map(E.cast(saturated + held.zero, state.dtype))
     end
     local older = b:reshape(state, { batch, filters, memory }):slice(3, 1, memory - 1)
     local window = b:concat({ older, newest:insert_axis(3) }, 3)

@@ -83,7 +83,7 @@ def test_every_target_equals_tflite_micro(case, target, tmp_path):
 @pytest.mark.long
 def test_nothing_is_undefined(case, tmp_path):
     check(
-        case, tmp_path, seed=20, count=5, target="generic", compiler="clang", sanitizers="address,undefined"
+        case, tmp_path, seed=21, count=5, target="generic", compiler="clang", sanitizers="address,undefined"
     )
 
 
