@@ -39,4 +39,7 @@ def test_the_quantised_model_is_within_one_step(tmp_path):
         onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == last.input[1]
     )
     (actual,), (expected,) = build_case(case, FASTEST_TARGET, tmp_path).run(), zoo.read_outputs(case)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=float(step))
+    # In levels, as two neighbours rounded to float32 can lie a little more than `step` apart.
+    levels = np.rint(actual / step)
+    np.testing.assert_array_equal(actual, levels * step)
+    np.testing.assert_allclose(levels, np.rint(expected / step), rtol=0, atol=1)
