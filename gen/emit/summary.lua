@@ -79,13 +79,15 @@ end
 
 ---@param schedule Schedule
 ---@param entry Entry
+---@param field "macs"|"spared"
 ---@return integer
-local function count_macs(schedule, entry)
-  local macs = 0
+local function sum_over_calls(schedule, entry, field)
+  local sum = 0
   for _, node in ipairs(schedule.sequences[entry].calls) do
-    macs = macs + (node.is_for_small_maps and 0 or schedule.kernels[node].macs * schedule.repeats[node])
+    local each = not node.is_for_small_maps and schedule.kernels[node][field] or 0
+    sum = sum + each * schedule.repeats[node]
   end
-  return macs
+  return sum
 end
 
 ---@class StateSummary
@@ -142,7 +144,7 @@ function summary.interface(program)
         sizes = gear.sizes,
         inputs = list.map(gear.inputs, port),
         outputs = list.map(gear.outputs, port),
-        macs = count_macs(program.schedule, gear),
+        macs = sum_over_calls(program.schedule, gear, "macs"),
         arena_bytes = program.memory.entries[index].arena_bytes,
         first_kernel = program.schedule.sequences[gear].first_call,
         kernel_count = #program.schedule.sequences[gear].calls,
@@ -157,7 +159,7 @@ local function describe_entry(face)
   local sequences = list.pick(face.schedule.sequences, face.module.entries)
   local described = list.changed(summary.interface(face), {
     name = face.module.name,
-    macs = count_macs(face.schedule, face.module.main),
+    macs = sum_over_calls(face.schedule, face.module.main, "macs"),
     first_kernel = face.schedule.sequences[face.module.entries[1]].first_call,
     kernel_count = #list.join(table.unpack(list.field(sequences, "calls"))),
   })
@@ -179,9 +181,10 @@ function summary.of(program)
         { rule = rule, nodes = list.names(node.sources), exact = program.module.rules[rule].exact }
     end
   end
-  local macs = 0
+  local macs, spared = 0, 0
   for _, face in ipairs(faces.of(program)) do
-    macs = macs + count_macs(program.schedule, face.module.main)
+    macs = macs + sum_over_calls(program.schedule, face.module.main, "macs")
+    spared = spared + sum_over_calls(program.schedule, face.module.main, "spared")
   end
   return list.changed(summary.interface(program), {
     entries = program.module.faces and list.map(faces.of(program), describe_entry),
@@ -190,6 +193,7 @@ function summary.of(program)
     end),
     targets = list.names(list.field(program.schedules, "target")),
     macs = macs,
+    multiplications = macs - spared,
     memory = summary.memory(program),
     buffers = list.map(memory.buffers, function(buffer)
       return {

@@ -58,6 +58,7 @@ local template = require("kernels.text.template")
 ---@field cycles number a rough estimate at the bound, to decide whether threads are worth waking
 ---@field work Size? what the cycles are in proportion to; by default the terms of all outputs
 ---@field macs integer at the bound
+---@field spared integer? of those, how many a fast algorithm does not multiply
 ---@field method string? how it computes, for the comment above it
 ---@field obstacle Obstacle? why it is in the scalar tier
 ---@field declined string? a rule of its node's that the target gains nothing by

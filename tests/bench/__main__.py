@@ -26,6 +26,10 @@ DEFAULT_NAMES = [
     "convnext_tiny",
     "shufflenet_v2",
     "lstm",
+    "swin_t",
+    "hub_dinov2",
+    "hub_detr",
+    "hub_whisper_encoder",
 ]
 
 
@@ -49,6 +53,7 @@ def parse_options() -> argparse.Namespace:
     )
     rounds = f"{ROUNDS}, or {LONG_ROUNDS} where a call takes seconds"
     arguments.add_timing(parser, threads=[1, 2], rounds=rounds, seconds=0.15)
+    parser.add_argument("--runtimes_only", action="store_true", help="leave out ncnn and emx-onnx-cgen")
     parser.add_argument("--chart", metavar="FILE.svg", type=new_file, help="draw the speed-ups")
     parser.add_argument("--json", metavar="FILE", type=new_file, help="keep the figures of every round")
     return parser.parse_intermixed_args()

@@ -57,7 +57,7 @@ class Contest:
         seconds = run_measured([*build, "-o", built]).seconds
         return Figures(
             name=self._case.name,
-            macs=json.loads((built / "manifest.json").read_text())["macs"],
+            multiplications=json.loads((built / "manifest.json").read_text())["multiplications"],
             weight_bytes=_weight_bytes(onnx.load(model, load_external_data=False).graph),
             binary_bytes=(built / "model").stat().st_size,
             build_seconds=seconds,
@@ -76,6 +76,8 @@ class Contest:
             self._players[threads, engine] = Binary([self._scratch / "built" / "model", *flags])
             return engine, 0
         try:
+            if self._options.runtimes_only and engine not in RUNTIMES:
+                raise Absent("-")
             if engine == "emx-onnx-cgen" and threads > 1:
                 raise Absent("no threads")
             peer = Peer([*peer_command(engine, self._case, self._scratch), *flags])

@@ -22,7 +22,7 @@ class Entry:
 @dataclass
 class Figures:
     name: str
-    macs: int
+    multiplications: int  # that ingot's algorithms leave
     weight_bytes: int  # in the model's file
     binary_bytes: int
     build_seconds: float
@@ -45,6 +45,11 @@ class Figures:
 
     def ours(self, threads: int) -> list[float]:
         return self.entries[threads]["ingot"].milliseconds
+
+    def share_of_limit(self, threads: int) -> float:
+        """The limit is the time of the multiplications alone, at the FMA peak."""
+        limit = 2 * self.multiplications / self.peak_gflops[threads] / 1e6
+        return limit / float(np.median(self.ours(threads)))
 
     def speed_ups(self, threads: int) -> list[float]:
         return ratios(self.faster_runtime(threads), self.ours(threads))

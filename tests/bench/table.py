@@ -17,7 +17,8 @@ TIME_WIDTHS = {
     "Threads": 7,
     **{f"{title} ms": 14 for title in TITLES.values()},
     "Speed-up": 10,
-    "Of FMA peak": 11,
+    "Of limit": 8,
+    "Peak": 4,
     "Error": 7,
 }
 
@@ -28,13 +29,13 @@ def times_header() -> str:
 
 def times_row(figures: Figures, threads: int) -> str:
     entries, peak = figures.entries[threads], figures.peak_gflops[threads]
-    gflops = 2 * figures.macs / np.median(figures.ours(threads)) / 1e6
     cells = [
         figures.name,
         str(threads),
         *(entries[engine].absence or median_and_spread(entries[engine].milliseconds) for engine in ENGINES),
         median_and_spread(figures.speed_ups(threads)),
-        f"{gflops / peak:.0%} of {peak:.0f}",
+        f"{figures.share_of_limit(threads):.0%}",
+        f"{peak:.0f}",
         f"{entries['ingot'].error:.1e}",
     ]
     return _line(cells, TIME_WIDTHS)
@@ -54,7 +55,8 @@ def legend(seconds: float) -> str:
         f"Times are medians over interleaved rounds of {seconds} s, ± half the interquartile range; "
         f"ncnn and emx are timed once where they take over {SLOW_MS} ms. "
         "Speed-up is the time of the faster of ORT and OpenVINO over ingot's, round by round. "
-        "The FMA peak, in GFLOP/s, is the best of those rounds. "
+        "The limit is the time of ingot's multiplications alone at the FMA peak, "
+        "which is in GFLOP/s and the best of those rounds. "
         "Error is the largest difference from ORT, as a share of the largest output; "
         f"a peer's output is wrong beyond {MOST_ERROR}. "
         "Scaling is the time at the first thread count over that at another, "

@@ -13,15 +13,25 @@ import numpy as np
 from bench.figures import PEERS, RUNTIMES, Figures, ratios
 
 LEAST_SPEED_UPS = {
-    "sceneseg": 3.5,
-    "resnet18": 1.4,
-    "resnet50": 1.1,
-    "efficientnet_b0": 1.3,
-    "mobilenet_v2": 1.15,
-    "minilm": 1.05,
-    "kws": 1.25,
+    "sceneseg": 4.3,
+    "resnet18": 2.0,
+    "efficientnet_b0": 1.5,
+    "mobilenet_v2": 1.35,
+    "kws": 1.8,
     "policy": 6,
 }
+TRANSFORMERS = (
+    "minilm",
+    "swin_t",
+    "hub_dinov2",
+    "hub_detr",
+    "hub_whisper_encoder",
+    "hub_minilm",
+    "hub_vit",
+    "hub_distilgpt2",
+)
+LEAST_SPEED_UPS |= dict.fromkeys(TRANSFORMERS, 1.15)
+OTHERS_LEAST_SPEED_UP = 1.3
 MOST_OWN_ERROR = 1e-4  # of the largest output, as in the tests of accuracy
 LEAST_SCALING, SCALES_OVER_MS = 1.8, 5
 NEVER_SLOWER = 0.97  # A tiny model runs the same code on one thread and on two, so noise alone decides.
@@ -80,7 +90,7 @@ def _checks_at(figures: Figures, threads: int) -> Iterator[Check]:
         label, speed_up = f"{on}: the speed-up ({', '.join(absent)})", math.nan
     else:
         label, speed_up = f"{on}: the speed-up", float(np.median(figures.speed_ups(threads)))
-    yield Check(label, speed_up, LEAST_SPEED_UPS.get(figures.name, 1))
+    yield Check(label, speed_up, LEAST_SPEED_UPS.get(figures.name, OTHERS_LEAST_SPEED_UP))
     share = ours.peak_bytes / (entries["onnxruntime"].peak_bytes or math.nan)
     yield Check(f"{on}: the memory over ONNX Runtime's", share, most=1)
 

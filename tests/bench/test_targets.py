@@ -11,7 +11,7 @@ from bench.figures import ENGINES, Entry, Figures
 
 
 def winner():
-    figures = Figures("resnet18", 1, 8_000_000, 10_900_000, 1, 1)
+    figures = Figures("resnet50", 1, 8_000_000, 10_900_000, 1, 1)
     for threads in (1, 2):
         entries = {engine: Entry([30 / threads], peak_bytes=2, error=0) for engine in ENGINES}
         figures.entries[threads] = entries | {"ingot": Entry([20 / threads], peak_bytes=1, error=0)}
@@ -30,8 +30,8 @@ def missed(figures):
         (2, "ingot", {"error": math.nan}, "error"),
         (2, "ingot", {"peak_bytes": 3}, "memory"),
         (1, "ingot", {"milliseconds": [17]}, "two threads"),
-        (1, "onnxruntime", {"milliseconds": [27]}, "speed-up"),
-        (2, "openvino", {"milliseconds": [13]}, "speed-up"),
+        (1, "onnxruntime", {"milliseconds": [25]}, "speed-up"),
+        (2, "openvino", {"milliseconds": [12]}, "speed-up"),
         (2, "openvino", {"milliseconds": [], "absence": "cannot run"}, "cannot run"),
         (2, "ncnn", {"milliseconds": [9]}, "ncnn"),
         (1, "ncnn", {"milliseconds": [], "absence": "not installed"}, "not installed"),
@@ -61,6 +61,11 @@ def test_two_threads_gain_what_the_peer_does_and_never_lose(ours, is_met):
     for engine in ENGINES[1:]:
         figures.entries[2][engine].milliseconds = [25.5]
     assert (missed(figures) == []) == is_met
+
+
+def test_the_share_of_the_limit():
+    figures = dataclasses.replace(winner(), multiplications=750_000_000, peak_gflops={1: 100, 2: 150})
+    assert [figures.share_of_limit(threads) for threads in (1, 2)] == pytest.approx([0.75, 1])
 
 
 def test_a_miss_is_the_exit_status():

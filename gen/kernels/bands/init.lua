@@ -47,6 +47,7 @@ function bands.around(node, target, parts, repeats)
     most_scratch = math.max(most_scratch, part.scratch_bytes)
     kernel.cycles, kernel.macs =
       kernel.cycles + repeats * part.cycles, kernel.macs + math.floor(repeats * part.macs)
+    kernel.spared = (kernel.spared or 0) + math.floor(repeats * (part.spared or 0))
     kernel.obstacle = kernel.obstacle or part.obstacle
     list.merge(kernel.size_names, part.size_names)
     for _, field in ipairs(part.sizes) do

@@ -329,6 +329,7 @@ return function(node, choices, target)
   kernel:expand("products/winograd/driver", plan)
 
   kernel.macs = S.high(node.output:count() * problem.depth)
+  kernel.spared = kernel.macs - kernel.macs * y.size * x.size // (y.outputs * y.taps * x.outputs * x.taps)
   kernel.cycles = tiling.cycles + contraction.epilogue_cycles(node, target)
   local function first_line(tile)
     local row = tile // x.tiles

@@ -82,3 +82,12 @@ def test_quantised_sums_stay_exact(tmp_path):
     )
     sweep.output(sweep.op("ConvInteger", sweep.input(x), sweep.constant(weights), **SAME))
     assert zoo.relative_error(harness.run(sweep.model(), [x], tmp_path).outputs, sweep.reference()) == 0
+
+
+@pytest.mark.parametrize(("flags", "each_tile"), [([], 6 * 6), (["--exact"], 4 * 4 * 3 * 3)])
+def test_the_manifest_counts_the_multiplications_that_are_left(tmp_path, flags, each_tile):
+    sweep = winograd_sweep("counted")
+    add_conv(sweep, (1, 32, 16, 16), 32, (3, 3), PLAIN, **SAME)
+    manifest = harness.generate(sweep.model(), tmp_path, flags=flags).manifest
+    assert manifest["macs"] == 16 * 16 * 3 * 3 * 32 * 32
+    assert manifest["multiplications"] == 4 * 4 * each_tile * 32 * 32

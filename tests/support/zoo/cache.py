@@ -13,6 +13,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ingo
 # Other projects' trained models, which may lie beside the repository.
 THIRD_PARTY = SUPPORT.parents[2] / "shared" / "data" / "models"
 
+VISION_TRANSFORMERS = ("swin_t", "hub_dinov2", "hub_detr")
 NAMES = (
     "resnet18",
     "resnet50",
@@ -32,6 +33,7 @@ NAMES = (
     "hub_vit",
     "hub_distilgpt2",
     "hub_whisper_encoder",
+    *VISION_TRANSFORMERS,
 )
 # These have sizes that a run chooses, and no test data: see workloads.py.
 OPEN_NAMES = ("odd_unet", "tagger", "faster_rcnn", "ssdlite", "hub_wav2vec2", "hub_kokoro", "hub_piper")
@@ -58,6 +60,9 @@ def fetch(name: str) -> Path:
     sources = sorted(SUPPORT.glob("zoo/exporters/*.py"))
     if name in OPEN_NAMES:
         return _cached(name, ["-m", "zoo.open_exports", name], [*sources, SUPPORT / "zoo/open_exports.py"])
+    if name in VISION_TRANSFORMERS:
+        script = SUPPORT / "zoo/vision_transformers.py"
+        return _cached(name, ["-m", "zoo.vision_transformers", name], [*sources, script])
     if name in DECODER_NAMES:
         return _cached(name, ["-m", "zoo.decoders", name], [SUPPORT / "zoo/decoders.py"], "decoders")
     if name in FAMILY_SETS:
