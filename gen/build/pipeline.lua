@@ -62,6 +62,7 @@ return {
   weights = { -- on that Module, so that its entries still share them
     require("optimise.tie_weights"),
     require("optimise.narrow_weights"),
+    require("optimise.widen_weights"),
   },
   plan = { -- on the Program of that module and its targets
     { "choices", require("plan.choices") },

@@ -38,7 +38,9 @@ local list = require("base.list")
 ---@field fraction_bits integer? of a float: the most that any value has
 ---@field overflow number? of a narrow float: the least magnitude that rounds beyond the highest
 ---@field smallest_normal number? of a narrow float, if scaled weights may fall below it and lose their digits
+---@field is_dear_to_load boolean? so kernels widen each element once, and whole runs where they can
 ---@field conversion_cost integer? of a narrow float, in the units of a primitive's cost
+---@field has_one_zero boolean? so rounding before or after a Relu is the same
 ---@field store_rounds boolean? its vector store takes values that are not yet rounded
 
 ---@class Dtype: DtypeTraits
@@ -96,7 +98,8 @@ declare({
   onnx = 16, npy = "V2", safetensors = "BF16", ml_dtypes = "bfloat16",
 })
 declare({
-  name = "hifloat8", kind = "float", bytes = 1, compute = "float32", conversion_cost = 30,
+  name = "hifloat8", kind = "float", bytes = 1, compute = "float32", conversion_cost = 20,
+  is_dear_to_load = true, store_rounds = true, has_one_zero = true,
   highest = 32768.0, overflow = 40960.0, fraction_bits = 3,
 })
 declare({

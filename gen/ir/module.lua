@@ -138,6 +138,22 @@ function Module:nodes()
   return nodes
 end
 
+---@param replacements table<Tensor, Tensor> for constants, of the same sizes
+function Module:replace_tensors(replacements)
+  local function changed(source)
+    return replacements[source.tensor] and source:over(replacements[source.tensor])
+  end
+  for _, entry in ipairs(next(replacements) and self.entries or {}) do
+    entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
+      return list.find(graph.reads(node), changed)
+          and graph.map_views(node, function(source)
+            return changed(source) or source
+          end)
+        or node
+    end)
+  end
+end
+
 ---@param entry Entry
 ---@param main Entry
 local function check_states(entry, main)

@@ -4,7 +4,6 @@ local S = require("ir.size")
 local contraction = require("ir.contraction")
 local evaluator = require("evaluator")
 local graph = require("ir.graph")
-local list = require("base.list")
 local tensor = require("ir.tensor")
 
 -- Fewer weights stay in the cache, and more rows hide the wait for them.
@@ -57,16 +56,5 @@ return function(module)
   for wide, is_wanted in pairs(wanted) do
     narrow[wide] = is_wanted and narrowed(wide) or nil
   end
-  local function changed(source)
-    return narrow[source.tensor] and source:over(narrow[source.tensor])
-  end
-  for _, entry in ipairs(next(narrow) and module.entries or {}) do
-    entry.nodes = graph.rebuild_backwards(entry.nodes, function(node)
-      return list.find(graph.reads(node), changed)
-          and graph.map_views(node, function(source)
-            return changed(source) or source
-          end)
-        or node
-    end)
-  end
+  module:replace_tensors(narrow)
 end

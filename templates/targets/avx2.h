@@ -351,6 +351,8 @@ static inline vi sixteen_entries(const uint8_t *entries, vi places) {
     return (vi)INTRINSIC(_mm256_shuffle_epi8(both, (__m256i)places), pshufb256((i8x32)both, (i8x32)places));
 }
 
+static inline vi vi_one_of_16(const uint8_t *entries, vi places) { return sixteen_entries(entries, places); }
+
 /* By all but bits 5 and 6 of each place. vi_select heeds the highest bit of each byte. */
 static inline vi sixty_four_entries(const uint8_t *entries, vi places) {
     const vi upper = places ^ vi_set((int32_t)0x80808080);
@@ -395,4 +397,52 @@ static inline uint32_t vm_bits(vm x) { return (uint32_t)INTRINSIC(_mm256_movemas
 static inline vi vi_settled(vi x) {
     __asm__("" : "+x"(x));
     return x;
+}
+
+static inline vi zipped_bytes(vi a, vi b, bool high) {
+    const i8x32 x = (i8x32)a, y = (i8x32)b;
+    return (vi)(high ? INTRINSIC(_mm256_unpackhi_epi8((__m256i)x, (__m256i)y), punpckhbw256(x, y))
+                     : INTRINSIC(_mm256_unpacklo_epi8((__m256i)x, (__m256i)y), punpcklbw256(x, y)));
+}
+
+/* As vf_hifloat8_value, but byte by byte, and to bfloat16. It marks the bytes of infinities and NaN, which it
+ * gets wrong. */
+static ALWAYS_INLINE vi widen_32_hifloat8(float *to, const uint8_t *from) {
+    static const int8_t minus_steps[16] = {-128, -16, -16, -16, -16, -16, -16, -16,
+                                           -32,  -32, -32, -32, -64, -64, -64, -64};
+    /* Each output takes its first four codes from one half of the register, and the others from the other. */
+    const vi order = {0, 2, 4, 6, 1, 3, 5, 7};
+    const u8x32 code = (u8x32)vf_permute((vf)vi_load((const int32_t *)from), order), magnitude = code & 0x7f;
+    const vi eight = (vi)((u8x32)((u16x16)code >> 3) & 15);
+    const u8x32 count = (code ^ (u8x32)sixteen_entries(hifloat8_flips(), eight)) & 7;
+    const u8x32 lowest =
+        ((u8x32)sixteen_entries(hifloat8_exponents_plus_23(), eight) + 104) & ~(u8x32)(magnitude == 0);
+    const vi minus_step = sixteen_entries((const uint8_t *)minus_steps, eight);
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; half++) {
+        const vi minus_bits = vi_pair_products(zipped_bytes((vi)count, (vi)lowest, half),
+                                               zipped_bytes(minus_step, vi_set((int32_t)0x80808080), half));
+        const i16x16 bits = (i16x16)vi_sub_words(zipped_bytes(vi_set(0), (vi)(code ^ magnitude), half),
+                                                 minus_bits),
+                     zeros = {0};
+        vf_store(to + 16 * half, (vf)INTRINSIC(_mm256_unpacklo_epi16((__m256i)zeros, (__m256i)bits),
+                                               punpcklwd256(zeros, bits)));
+        vf_store(to + 16 * half + 8, (vf)INTRINSIC(_mm256_unpackhi_epi16((__m256i)zeros, (__m256i)bits),
+                                                   punpckhwd256(zeros, bits)));
+    }
+    return (vi)((magnitude == 0x6f) | (code == 0x80));
+}
+
+/* Gives how many it has done. Not inlined, so that its constants stay in registers. */
+static NEVER_INLINE ptrdiff_t widen_finite_hifloat8(float *to, const uint8_t *from, ptrdiff_t count) {
+    const ptrdiff_t whole = count - count % 32;
+    vi wrong = vi_set(0);
+    for (ptrdiff_t i = 0; i < whole; i += 32) wrong |= widen_32_hifloat8(to + i, from + i);
+    return vm_bits(vi_eq(wrong, vi_set(0))) == 0xff ? whole : 0;
+}
+
+static ALWAYS_INLINE void stage_hifloat8(float *to, const uint8_t *from, ptrdiff_t stride, ptrdiff_t count) {
+    for (ptrdiff_t i = stride == 1 && count >= 32 ? widen_finite_hifloat8(to, from, count) : 0; i < count;
+         i += LANES)
+        vf_store_part(to + i, count - i, vf_collect_hifloat8(from + i * stride, stride, count - i));
 }

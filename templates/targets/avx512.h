@@ -304,6 +304,10 @@ static inline i16x32 select_words(i16x32 signs, i16x32 a, i16x32 b) {
     return (signs >> 15 & a) | (~(signs >> 15) & b);
 }
 
+static inline vi vi_one_of_16(const uint8_t *entries, vi places) {
+    return vi_bits(vf_permute(vf_from_bits(vi_load_uint8(entries)), places));
+}
+
 /* Of 64 words, by each place's low six bits. */
 static inline i16x32 pair_of_entries(const uint8_t *entries, i16x32 places) {
     const i16x32 low = (i16x32)(*(const i64x8 *)entries), high = (i16x32)(*(const i64x8 *)(entries + 64));

@@ -125,6 +125,9 @@ static inline vf vf_permute(vf x, vi places) {
     return x;
 }
 
+/* Places are 0 to 15, and the first entry must be 0: a shuffle of bytes puts it in a lane's other three. */
+static inline vi vi_one_of_16(const uint8_t *entries, vi places) { return entries[places & 15]; }
+
 /* Each of 4 * LANES bytes becomes its entry in a table of 256. */
 static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
 #pragma GCC unroll 4

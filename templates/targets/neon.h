@@ -237,6 +237,10 @@ static inline vi vi_div(vi a, vi b) {
     return vi_select(vi_eq(b, vi_set(0)), b, vcombine_s32(low, high));
 }
 
+static inline vi vi_one_of_16(const uint8_t *entries, vi places) {
+    return vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(entries), vreinterpretq_u8_s32(places)));
+}
+
 /* A table instruction reaches 64 entries, and leaves a byte alone whose place is beyond them. */
 static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
     const uint8x16_t places = vld1q_u8(from);

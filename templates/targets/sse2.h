@@ -329,6 +329,11 @@ static inline vi vi_div(vi a, vi b) {
     return vi_select(vi_eq(b, vi_set(0)), b, _mm_unpacklo_epi64(quotients(a, b), high));
 }
 
+static inline vi vi_one_of_16(const uint8_t *entries, vi places) {
+    const i32x4 at = (i32x4)places;
+    return (vi)(i32x4){entries[at[0]], entries[at[1]], entries[at[2]], entries[at[3]]};
+}
+
 static inline void look_up_register(uint8_t *to, const uint8_t *from, const uint8_t *table) {
 #pragma GCC unroll 16
     for (int i = 0; i < 16; i++) to[i] = table[from[i]];

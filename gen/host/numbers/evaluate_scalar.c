@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LANES 1
+#define ALWAYS_INLINE inline
 #include "templates/math/scalar.h"
 #include "templates/targets/generic.h"
 #include "templates/math/vector.h"

@@ -190,22 +190,34 @@ function E.choose(test, a, b)
   return type(test) == "table" and E.where(test, a, b) or test and a or b
 end
 
+---Every float type has the small whole numbers that bound Relu and Relu6, so such a bound adds no rounding.
+---@param expr Expr
+---@return boolean
+local function is_plain_bound(expr)
+  local bound = (expr.op == "max" or expr.op == "min") and expr.dtype == "float32" and expr.args[1].value
+  return bound and bound % 1 == 0 and math.abs(bound) <= 8 and 1 / bound ~= -math.huge or false
+end
+
 ---The narrowest type that is known to hold the expression's values, which is the type to store it in.
 ---@param expr Expr
 ---@return string
 function E.stored_dtype(expr)
-  -- Every float type has the small whole numbers that bound Relu and Relu6, so such a bound adds no rounding.
-  local bound = (expr.op == "max" or expr.op == "min") and expr.args[1].value
-  if
-    bound
-    and expr.dtype == "float32"
-    and bound % 1 == 0
-    and math.abs(bound) <= 8
-    and 1 / bound ~= -math.huge
-  then
+  if is_plain_bound(expr) then
     return E.stored_dtype(expr.args[2])
   end
   return expr.to or expr.view and expr.view.dtype or expr.dtype
+end
+
+---@param expr Expr
+---@param dtype string
+---@return Expr without the roundings that one more to that type makes needless
+function E.unrounded(expr, dtype)
+  if expr.op == "narrow" and expr.to == dtype then
+    return E.unrounded(expr.args[1], dtype)
+  elseif dtypes[dtype].has_one_zero and is_plain_bound(expr) then
+    return E.with_args(expr, { expr.args[1], E.unrounded(expr.args[2], dtype) })
+  end
+  return expr
 end
 
 ---Floats saturate into integers, with NaN as 0; integers wrap; anything but 0 is true.

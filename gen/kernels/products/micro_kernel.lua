@@ -38,6 +38,8 @@ local spell = require("kernels.text.spell")
 
 local micro_kernel = {}
 
+-- Of a single row's depth, whose weights are widened in one run.
+local WIDENED_STEPS = 16
 local ADD_PRODUCT = { vf = "vf_fma($1, $2, sums->$3)", vi = "vi_dot_words(sums->$3, $1, $2)" }
 
 ---@param problem Contraction
@@ -216,15 +218,17 @@ function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
   local width, lanes, strips = micro.size // micro.rows, kernel.target.lanes, micro.strips
   local are_bytes = dtype == "int8"
   local turn = are_bytes and dots.QUAD or 1
+  local steps = dtypes[dtype].is_dear_to_load and strips.are_panels and WIDENED_STEPS
   local sums = list.map(list.range(0, count * width // lanes - 1), function(place)
     local panel, column = place * lanes // width, place * lanes % width
     local offset = index.variable("k") * strips.width + strips:place(column, nil, turn)
-    local from = code.format("panels[%d] + %s", panel, offset)
+    local from = steps and code.format("widened[%d][k %% %d] + %d", panel, steps, column)
+      or code.format("panels[%d] + %s", panel, offset)
     return {
       name = ("p%dv%d"):format(panel, column // lanes),
       result = index.at("results", place * lanes),
       weights = are_bytes and code.format("vi_load_bytes(%s)", from)
-        or spell.vector_load(from, dtype, 1, nil, kernel.target),
+        or spell.vector_load(from, steps and "float32" or dtype, 1, nil, kernel.target),
     }
   end)
   local name = ("row_by_%dx%d_%s_panels%s%s"):format(
@@ -239,6 +243,7 @@ function micro_kernel.define_across(kernel, micro, dtype, count, fetched)
     count = count,
     sums = sums,
     are_bytes = are_bytes,
+    widened = steps and { dtype = dtype, steps = steps } or false,
     advance = code.format(are_bytes and "k += %d" or "k++", turn),
     fetched = fetched or false,
     fetched_in_turn = fetched and fetched * turn or false,

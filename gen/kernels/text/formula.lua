@@ -244,8 +244,8 @@ function Formula:stored_value(expr, dtype)
   local is_integer_cast = expr.op == "cast" and dtypes[expr.args[1].dtype].kind ~= "float"
   if self.place.vector and is_integer_cast and tier.is_short_integer(dtype) then
     expr = expr.args[1]
-  elseif self.place.vector and not dtypes[dtype].store_rounds then
-    expr = E.cast(expr, dtype)
+  elseif self.place.vector then
+    expr = dtypes[dtype].store_rounds and E.unrounded(expr, dtype) or E.cast(expr, dtype)
   end
   return self:value(expr)
 end

@@ -262,7 +262,8 @@ return function(node, choices, target)
   local planes = reading.planes(window, list.slice(axes, 1, #axes - 2))
   -- Pairing the inputs once repays a band if each row then serves two lines.
   local is_shared = window.is_paired and cut.strip * down.taps >= 2 * tiling.reach(down, cut.strip)
-  local band = (choices.stages_input or is_shared) and reading.band(window, planes) or false
+  local is_decoded = dtypes[node.input.dtype].is_dear_to_load and down.taps > down.step
+  local band = (choices.stages_input or is_shared or is_decoded) and reading.band(window, planes) or false
   local top = tasks.at.top
   local lines = loops.over("y", top, index.least(top + cut.strip, down.extent), cut.height)
   lines = cut.strip > cut.height and lines or { head = false, at = top }

@@ -80,3 +80,30 @@ def test_weights_are_stored_as_the_oracle_s_bit_patterns(name, tmp_path):
     bits = f"u{TYPES[name].itemsize}"
     stored = np.fromfile(program.folder / f"{program.name}.weights", bits, x.size)
     np.testing.assert_array_equal(stored, x.astype(TYPES[name]).view(bits))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", harness.FLOAT_TARGETS)
+@pytest.mark.long(but_one_in=len(harness.FLOAT_TARGETS))
+def test_every_hifloat8_passes_through_products_and_bounds(target, tmp_path):
+    """Kernels widen whole runs in a way of their own, and a store rounds in place of what a bound reads."""
+    dtype, graph, expected = TYPES["hifloat8"], Graph(), []
+    values, eye = every_value(dtype), np.eye(37, dtype=np.float32)
+    for some in (values[np.isfinite(values)], values):
+        matrix = np.resize(some, (37, 64))
+        for left, right in ((eye, matrix), (eye[35:36], matrix), (matrix.T.copy(), eye)):
+            graph.output(graph.op("MatMul", graph.input(left), graph.constant(right)))
+            expected.append((left[:, :, None] * right).sum(1) + 0)
+    x = probes(dtype)
+    rounded = x.astype(dtype).astype(np.float32)
+    for low, high in ((0, 6), (-1, 1), (-np.inf, np.inf)):
+        product = graph.op("Mul", graph.input(x), graph.input(np.float32(1)))
+        bounded = graph.op("Clip", product, *(graph.constant(np.float32(each)) for each in (low, high)))
+        graph.output(graph.op("GatherElements", bounded, graph.input(np.arange(x.size))))
+        expected.append(np.clip(rounded, low, high))
+    rules = "OpType::MatMul:InputDtype:hifloat8,hifloat8\nOpType::Mul:OutputDtype:hifloat8\n"
+    (tmp_path / "rules.cfg").write_text(rules + "OpType::Clip:OutputDtype:hifloat8\n")
+    flags = ["--customize_dtypes", tmp_path / "rules.cfg", "--is_weight_clip=0"]
+    result = harness.run(graph.model(), graph.arrays, tmp_path, target=target, flags=flags)
+    for output, actual, wanted in zip(graph.outputs, result.outputs, expected, strict=True):
+        harness.assert_same_bits(actual, wanted, output)
