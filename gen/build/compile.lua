@@ -198,7 +198,7 @@ local function plan_within_ram(module, source, settings)
       end)
     local own = list.changed(settings, tighter)
     return compile.plan(compile.module(list.changed(source, { entries = entries }), own), own)
-  end)
+  end, compile.plan)
 end
 
 ---@param source SourceGraph

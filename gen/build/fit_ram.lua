@@ -1,6 +1,9 @@
--- Meets --max_ram by running ever smaller maps in bands. Nothing that it tries changes a bit.
+-- Meets --max_ram by running ever smaller maps in bands, and by keeping the inputs and outputs in the
+-- workspace. Nothing that it tries changes a bit.
 local errors = require("base.errors")
+local inside_ports = require("plan.inside_ports")
 local list = require("base.list")
+local tensor = require("ir.tensor")
 local wording = require("base.wording")
 
 -- Each attempt compiles the model again, so it lowers the limit on whole maps by at least a quarter.
@@ -34,25 +37,58 @@ local function largest_parts(program)
   end)
 end
 
+---@param program Program
+---@return integer[] the bytes of the tensors between its layers, also in bands, from the largest down
+local function map_sizes(program)
+  local sizes = list.collect(program.module:nodes(), function(node)
+    local owner = node.output and node.output:root()
+    return owner and owner.role == "temporary" and tensor.bytes(owner) or nil
+  end)
+  for _, call in ipairs(program.schedule.calls) do
+    for _, layer in ipairs(call.by_lines and call.body or {}) do
+      sizes[#sizes + 1] = layer.output.tensor.role == "private" and tensor.bytes(layer.output.tensor) or nil
+    end
+  end
+  return list.sorted(sizes, function(bytes)
+    return -bytes
+  end)
+end
+
+---Bands come first, because they leave the caller's side as it is.
 ---@param program Program as it is without that setting
 ---@param again fun(whole_map_bytes: integer): Program with all larger maps in bands, where they can be
+---@param plan fun(module: Module, settings: Settings): Program
 ---@return Program the first that fits, or else the smallest
 ---@return string? problem if none does
-return function(program, again)
+return function(program, again, plan)
   local room, best, limit = program.settings.max_ram, program, math.huge
   if not room then
     return program
   end
-  local sizes = list.sorted(list.field(program.memory.buffers, "bytes"), function(bytes)
-    return -bytes
-  end)
-  local attempts = 0
-  for _, bytes in ipairs(sizes) do
-    if best.memory.ram_bytes > room and bytes <= limit * STEP and attempts < MOST_ATTEMPTS then
-      local other = again(bytes - 1)
-      best, limit, attempts =
-        other.memory.ram_bytes < best.memory.ram_bytes and other or best, bytes, attempts + 1
+  local may_move_ports = not program.settings.io_in_workspace and not inside_ports.obstacle(program.module)
+  local function consider(other)
+    if other.memory.ram_bytes <= room then
+      best = other
+      return true
+    elseif best.memory.ram_bytes > room then
+      local moved = may_move_ports
+        and plan(other.module, list.changed(other.settings, { io_in_workspace = true }))
+      for _, each in ipairs({ other, moved or nil }) do
+        best = each.memory.ram_bytes < best.memory.ram_bytes and each or best
+      end
     end
+    return best.memory.ram_bytes <= room and program.memory.port_bytes > room
+  end
+  local attempts, is_settled = 0, consider(program)
+  for _, bytes in ipairs(map_sizes(program)) do
+    if not is_settled and bytes <= limit * STEP and attempts < MOST_ATTEMPTS then
+      is_settled, limit, attempts = consider(again(bytes - 1)), bytes, attempts + 1
+    end
+  end
+  if best.memory.ram_bytes <= room and best.memory.ports and may_move_ports then
+    local notice = "to meet --max_ram, --io_in_workspace is on: the workspace holds the inputs and outputs, "
+      .. "so call %s_invoke, because %s_run needs %d bytes more for your own copies"
+    errors.notice(notice, program.settings.name, program.settings.name, program.memory.port_bytes)
   end
   if best.memory.ram_bytes <= room then
     return best

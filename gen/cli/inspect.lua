@@ -143,7 +143,11 @@ local function cost_rows(result)
     { "weights", wording.bytes(memory.weight_bytes) },
     { "arena", ("%s (%s live at once)"):format(wording.bytes(memory.arena_bytes), live) },
     { "scratch", wording.bytes(memory.scratch_bytes) .. " a thread" },
-    { "workspace", wording.bytes(memory.workspace_bytes) .. " in all" },
+    {
+      "workspace",
+      wording.bytes(memory.workspace_bytes)
+        .. (memory.io_in_workspace and ", with the inputs and outputs" or " in all"),
+    },
     memory.ram_bytes
       and { "RAM", ("%d bytes with the inputs and outputs, and then the stack"):format(memory.ram_bytes) },
     memory.ram_bytes and { "flash", ("%d bytes of weights, and then the code"):format(memory.weight_bytes) },

@@ -71,12 +71,13 @@ end
 ---@return table[] arenas one for each entry
 ---@return table[] weights
 local function arenas_and_weights(program)
-  local names, describe = symbols.of(program).tensors, comments.tensors(program)
+  local names, describe = symbols.of(program), comments.tensors(program)
   local function place_of(placed)
     local subject = placed.tensor
     local life = placed.first and ("; %d calls"):format(placed.last - placed.first + 1)
     local type, comment = dtypes[subject.dtype].c, describe(subject, life or "")
-    return { name = names[subject], type = type, comment = comment, offset = placed.offset, tensor = subject }
+    local name = names.places[subject] or names.tensors[subject]
+    return { name = name, type = type, comment = comment, offset = placed.offset, tensor = subject }
   end
   local arenas = list.map(program.module.entries, function(entry, index)
     local owners = { entry.face and "the entry " .. entry.face }
@@ -107,8 +108,13 @@ local function callers_of(program)
     return {
       name = each.caller,
       kernel = each.name,
-      prototype = calls.head(each.caller, declarations, ";"),
+      prototype = calls.head(each.caller, declarations, ";", program.memory.calls_directly),
       declarations = declarations,
+      is_brief = each.kernel.tasks == 1 and not each.kernel.parts,
+      runner = each.caller:gsub("call_", "run_", 1),
+      may_fail = each.kernel.can_fail or each.kernel.parts ~= nil,
+      operands = operands,
+      arguments = list.names(fields),
       fields = list.map(fields, function(operand)
         return (".%s = %s"):format(operand.name, operand.name)
       end),
@@ -159,6 +165,40 @@ local function choices_of(program)
 end
 
 ---@param face Program
+---@return table|false what the templates read of the inputs and outputs, if they lie in the workspace
+local function inside_of(face)
+  local names = symbols.of(face)
+  if not face.memory.ports then
+    return false
+  end
+  local function port(parameter)
+    local owner = parameter.port.view.tensor
+    return { name = parameter.name, place = names.places[owner], bytes = tensor.bytes(owner) }
+  end
+  local inputs, outputs = list.map(names.inputs, port), list.map(names.outputs, port)
+  local places = list.field(list.join(inputs, outputs), "place")
+  local others = list.slice(names.of_entry, #places + 3)
+  local function arguments(cast)
+    return list.join(
+      { "arena" },
+      places,
+      list.map(others, function(parameter)
+        return (parameter.is_size and cast or "") .. parameter.name
+      end)
+    )
+  end
+  return {
+    inputs = inputs,
+    outputs = outputs,
+    arguments = arguments(""),
+    converted = arguments("(ptrdiff_t)"),
+    places = names.places,
+    names = list.names(list.join(inputs, outputs)),
+    nothing = list.repeated("NULL", #places),
+  }
+end
+
+---@param face Program
 ---@return table<string, any> what the templates of its run functions read
 local function plan_of_face(face)
   local names, api = symbols.of(face), interface.of(face)
@@ -171,6 +211,7 @@ local function plan_of_face(face)
     sets_lengths = face.module.lengths[1] ~= nil,
     closes = not face.whole or list.find_by(names.lengths, "is_given", true) ~= nil,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
+    inside = inside_of(face),
     api = api,
     tables = signatures(face, api),
     declarations = symbols.declarations(names.of_entry),
@@ -220,6 +261,7 @@ local function plan_of(program, provenance)
     provenance = provenance,
     is_fleet = program.schedules[2] ~= nil,
     memory = program.memory,
+    max_threads = settings.max_threads,
     emulates_fma = not settings.fma and program.schedules[#program.schedules].target.name == "generic",
     sets_float_mode = not is_fixed_point(program),
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,

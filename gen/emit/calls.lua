@@ -333,12 +333,17 @@ end
 ---@param name string
 ---@param declarations string[] of the parameters
 ---@param ending string
+---@param is_inline boolean?
 ---@return string the head of a static function
-function calls.head(name, declarations, ending)
+function calls.head(name, declarations, ending, is_inline)
   local phrases = list.map(declarations, function(declaration, place)
     return declaration .. (place < #declarations and "," or ")" .. ending)
   end)
-  return Listing.filled(("static void %s("):format(name), phrases, INDENT .. INDENT)
+  return Listing.filled(
+    ("static %svoid %s("):format(is_inline and "ALWAYS_INLINE " or "", name),
+    phrases,
+    INDENT .. INDENT
+  )
 end
 
 ---@param sizes Size[] that follow from the caller's
@@ -385,7 +390,8 @@ local function function_for(program, section, entry, name)
   local names, next_call = symbols.of(program), section.schedule.sequences[entry].first_call
   local writer = new_writer(names, {}, program.settings.name .. "_")
   writer.program, writer.section, writer.next_call = program, section, next_call
-  local head = writer:line("%s", calls.head(name, symbols.declarations(names.of_entry), " {"))
+  local declarations = symbols.declarations(names.of_entry)
+  local head = writer:line("%s", calls.head(name, declarations, " {", program.memory.calls_directly))
   writer.indent = INDENT
   if next_call > 0 then
     writer:renumber()

@@ -1,5 +1,6 @@
 -- The arguments of the C API's run functions, and the text that shows a shape to the caller.
 local S = require("ir.size")
+local dtypes = require("ir.dtypes")
 local faces = require("emit.faces")
 local list = require("base.list")
 local symbols = require("emit.symbols")
@@ -21,6 +22,7 @@ local LONGEST_FORMULA = 24 -- in symbols and operations
 ---@field run string[] declarations, like the next
 ---@field run_in string[]
 ---@field arguments string[] what the one gives the other
+---@field accessors { name: string, type: string, tensor: Tensor }[] of the ports that lie in the workspace
 ---@field from_tensors string[] what the form with descriptors gives it
 
 ---@param size Size
@@ -78,6 +80,17 @@ function interface.of(program)
   local ranged = list.find(faces.of(program.whole or program), function(face)
     return (symbols.of(face).ranges[1] or symbols.of(face).held[1]) ~= nil
   end)
+  local accessors = {}
+  for _, role in ipairs(program.memory.ports and { "input", "output" } or {}) do
+    for index, parameter in ipairs(names[role .. "s"]) do
+      local owner = parameter.port.view.tensor
+      local type = (role == "output" and "const " or "") .. dtypes[owner.dtype].c .. " *"
+      table.insert(
+        accessors,
+        { name = ("%s_%s_%d"):format(faces.stem(program), role, index - 1), type = type, tensor = owner }
+      )
+    end
+  end
   local top_k = program.settings.image and program.settings.image.top_k
   local labelled = list.find(module.outputs, function(port)
     return port.labels
@@ -98,6 +111,7 @@ function interface.of(program)
       declarations
     ),
     arguments = arguments,
+    accessors = accessors,
     from_tensors = from_tensors,
   }
 end

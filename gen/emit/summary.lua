@@ -63,9 +63,10 @@ local function describe_kernels(program)
 end
 
 ---@param program Program
----@return table<string, integer>
+---@return table<string, any>
 function summary.memory(program)
   local memory = program.memory
+  local shows_ram = program.schedule.target.pixel_tiles or program.settings.max_ram or memory.ports
   return {
     arena_bytes = memory.arena_bytes,
     live_bytes = memory.live_bytes,
@@ -73,7 +74,8 @@ function summary.memory(program)
     weight_bytes = program.weights.bytes,
     state_bytes = program.module.states[1] and memory.state_bytes + memory.in_place_bytes or nil,
     workspace_bytes = memory.workspace_bytes,
-    ram_bytes = (program.schedule.target.pixel_tiles or program.settings.max_ram) and memory.ram_bytes or nil,
+    ram_bytes = shows_ram and memory.ram_bytes or nil,
+    io_in_workspace = memory.ports and true,
   }
 end
 

@@ -45,6 +45,7 @@ local tensor = require("ir.tensor")
 ---@field of_entry { name: string, type: string, is_size: boolean? }[] the parameters of run_model
 ---@field states { index: integer, input: Parameter, output: Parameter, is_in_place: boolean }[]
 ---@field tensors table<Tensor, string>
+---@field places table<Tensor, string> the macros of those in the arena
 ---@field sections Section[] in the order of the schedules
 ---@field functions KernelFunction[] those of the best target, each after those that it calls
 ---@field function_of table<Node, KernelFunction> likewise
@@ -64,7 +65,7 @@ local TAKEN = [[
   float_mode flops hooks lock_of own_workspace place previous room_of run run_model shapes sizes stamp
   stamp_start start_stream state_of static_workspace tensors try_lock turn unlock workspace gear vf vi vm
   current_choice start_draws given_weights held_weights lengths next_lengths lengths_of refusal
-  close_stream
+  close_stream copies lock_and_run run_or_invoke
 ]]
 -- stylua: ignore
 local TAKEN_FORMS = {
@@ -152,7 +153,7 @@ end
 ---@param whole Symbols? if the program is a face
 ---@return Symbols with only the parameters
 local function name_parameters(program, namer, whole)
-  local module, result = program.module, { tensors = {}, sizes = {}, shapes_length = 0 }
+  local module, result = program.module, { tensors = {}, places = {}, sizes = {}, shapes_length = 0 }
   local function parameter(port, name, macro, is_written)
     result.tensors[port.view.tensor] = name
     local type = (is_written and "" or "const ") .. dtypes[port.view.dtype].c .. " *"
@@ -313,7 +314,9 @@ function symbols.of(program)
   name_faces(program, result, namer)
   for index, gear in ipairs(program.module.entries) do
     for _, buffer in ipairs(program.memory.entries[index].buffers) do
-      result.tensors[buffer.tensor] = namer:fresh("at_", described(buffer.tensor) .. symbols.suffix(gear))
+      local owner = buffer.tensor
+      result.places[owner] = namer:fresh("at_", described(owner) .. symbols.suffix(gear))
+      result.tensors[owner] = owner.role == "temporary" and result.places[owner] or result.tensors[owner]
     end
   end
   for _, entry in ipairs(program.weights.entries) do

@@ -64,6 +64,7 @@ local template = require("kernels.text.template")
 ---@field declined string? a rule of its node's that the target gains nothing by
 ---@field parts Node[]? the nodes whose kernels it calls
 ---@field blocks LineBlocks? of a layer with two spatial axes and one group
+---@field sweep (fun(): Sweep)? if its tasks, taken in order, go through its output in a known way
 ---@field tiling string? the one in use, where there is a choice
 ---@field tilings (fun(): string[])? the promising ones, the default first. All give the same bits
 local Kernel = {}

@@ -130,9 +130,8 @@ local function is_wanted(chaining, writers, reader)
   local target = targets.all_of(settings.target)[1]
   local images = S.is_symbolic(writer.output.shape[1]) and 1 or writer.output.shape[1]
   local has_few_lines = images * writer.output.shape[2] <= MOST_SMALL_LINES
-  local is_too_large = bytes > (settings.whole_map_bytes or math.huge)
-    or target.pixel_tiles and writer.zero and has_few_lines and bytes > target.l2_bytes
-  if is_too_large and not decides_classes(reader) then
+  local usual_limit = target.pixel_tiles and writer.zero and has_few_lines and target.l2_bytes or math.huge
+  if bytes > (settings.whole_map_bytes or usual_limit) and not decides_classes(reader) then
     return true
   elseif decides_classes(reader) then
     return writer.kind == "conv"

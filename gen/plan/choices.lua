@@ -27,7 +27,7 @@ local function choose(entry, settings, schedule)
       in_lines = list.inverse(node.body)
       own.has_thin_bands = settings.whole_map_bytes ~= nil
       own.is_one_task = settings.max_threads == 1
-        and (own.has_thin_bands or schedule.target.pixel_tiles ~= nil)
+        and (own.has_thin_bands or settings.io_in_workspace or schedule.target.pixel_tiles ~= nil)
     end
     own.is_centred = node.zero and node.zero:is_constant() and constants.values(node.zero)[1] == 0
     own.tiling, own.line_width = schedule.tilings[node], in_lines[node] and S.high(node.output.shape[3])

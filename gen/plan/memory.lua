@@ -2,15 +2,22 @@
 -- scratch, and last the state and the seed. The entries and the targets take turns in one arena.
 local Kernel = require("kernels.kernel")
 local dtypes = require("ir.dtypes")
+local errors = require("base.errors")
 local graph = require("ir.graph")
+local inside_ports = require("plan.inside_ports")
 local integers = require("base.integers")
+local leads = require("plan.leads")
 local list = require("base.list")
+local overlapping = require("ir.memory.overlapping")
 local placement = require("ir.memory.placement")
 local tensor = require("ir.tensor")
 
 ---@class MemoryPlan
 ---@field buffers Placed[] whose steps count the entry function's kernel calls from 0
----@field lock_bytes integer for the run, and for each worker
+---@field ports table<Tensor, Placed>? those of them that are inputs and outputs, with --io_in_workspace
+---@field calls_directly boolean no hook shares out a kernel's tasks, so they run in order, on little stack
+---@field alignment integer of the arena and of its tensors
+---@field lock_bytes integer for the run, and for each worker that a hook may bring
 ---@field arena_start integer from which the other places count
 ---@field arena_bytes integer
 ---@field live_bytes integer
@@ -37,18 +44,23 @@ local WORD_BYTES, DRAWS_BYTES, MOST_STATIC_BYTES = 8, 32, 1 << 30
 
 ---@param entry Entry
 ---@param schedules Schedule[]
+---@param ports Placed[] those that lie in the arena, whose lifetimes this extends
 ---@return Placed[]
-local function lifetimes(entry, schedules)
-  local buffers, by_tensor, step = {}, {}, schedules[1].sequences[entry].first_call
+local function lifetimes(entry, schedules, ports)
+  local buffers, by_tensor, step = list.slice(ports), {}, schedules[1].sequences[entry].first_call
+  for _, port in ipairs(ports) do
+    by_tensor[port.tensor] = port
+  end
   local function touch(source, touched, at)
     local root = tensor.root(source.tensor)
-    if root.role == "temporary" then
-      if not by_tensor[root] then
-        by_tensor[root] = { tensor = root, bytes = tensor.bytes(root), first = at, last = at }
-        buffers[#buffers + 1] = by_tensor[root]
-      end
-      by_tensor[root].last = math.max(by_tensor[root].last, at)
-      touched[#touched + 1] = { buffer = by_tensor[root], moves = source.tensor ~= root }
+    if root.role == "temporary" and not by_tensor[root] then
+      by_tensor[root] = { tensor = root, bytes = tensor.bytes(root), first = at, last = at }
+      buffers[#buffers + 1] = by_tensor[root]
+    end
+    local buffer = by_tensor[root]
+    if buffer then
+      buffer.first, buffer.last = math.min(buffer.first, at), math.max(buffer.last, at)
+      touched[#touched + 1] = { buffer = buffer, lasts = source.tensor ~= root or root.role ~= "temporary" }
     end
   end
   local function visit(nodes)
@@ -66,7 +78,7 @@ local function lifetimes(entry, schedules)
       end
       -- What comes into a loop, or is filled a part at a time, must last through all of its turns.
       for _, use in ipairs(node.kind == "loop" and inside or {}) do
-        if use.buffer.first < start or use.moves then
+        if use.buffer.first < start or use.lasts then
           use.buffer.first, use.buffer.last =
             math.min(use.buffer.first, start), math.max(use.buffer.last, step - 1)
         end
@@ -138,14 +150,30 @@ return function(program)
   memory.arena_bytes, memory.live_bytes, memory.scratch_bytes = 0, 0, 0
   local first = program.schedule
   memory.shares_scratch = first.target.pixel_tiles ~= nil and threads == 1
+  local holds_ports = program.settings.io_in_workspace
+  local obstacle = holds_ports and inside_ports.obstacle(module)
+  if obstacle then
+    errors.input("--io_in_workspace needs one place for each input and output, but %s", obstacle)
+  end
+  memory.calls_directly = holds_ports and memory.shares_scratch
+  memory.alignment = memory.calls_directly and WORD_BYTES or Kernel.ALIGNMENT
+  memory.ports = holds_ports and {} or nil
   for index, entry in ipairs(module.entries) do
-    local buffers = lifetimes(entry, program.schedules)
-    local scratch = memory.shares_scratch and scratch_of(first.sequences[entry], first.kernels) or nil
-    memory.entries[index] =
-      { buffers = buffers, arena_bytes = placement.assign(buffers, Kernel.ALIGNMENT, scratch) }
-    memory.arena_bytes = math.max(memory.arena_bytes, memory.entries[index].arena_bytes)
-    memory.live_bytes = math.max(memory.live_bytes, placement.live_bytes(buffers))
-    memory.port_bytes = math.max(memory.port_bytes or 0, port_bytes(entry))
+    local ports = holds_ports and inside_ports.buffers(entry, #first.calls) or {}
+    local buffers = lifetimes(entry, program.schedules, ports)
+    local scratch = memory.shares_scratch and scratch_of(first.sequences[entry], first.kernels) or {}
+    local bytes = placement.assign(buffers, memory.alignment, scratch)
+    if holds_ports and threads == 1 then
+      leads(entry, program.schedules, buffers)
+      bytes = overlapping(buffers, memory.alignment, scratch, bytes)
+    end
+    for _, port in ipairs(ports) do
+      memory.ports[port.tensor] = port
+    end
+    memory.entries[index] = { buffers = buffers, arena_bytes = bytes }
+    memory.arena_bytes = math.max(memory.arena_bytes, bytes)
+    memory.live_bytes = math.max(memory.live_bytes, math.min(placement.live_bytes(buffers), bytes))
+    memory.port_bytes = math.max(memory.port_bytes or 0, holds_ports and 0 or port_bytes(entry))
     list.extend(memory.buffers, buffers)
   end
   for _, schedule in ipairs(program.schedules) do
@@ -153,13 +181,15 @@ return function(program)
       memory.scratch_bytes = math.max(memory.scratch_bytes, schedule.kernels[node].scratch_bytes)
     end
   end
-  local arena_end = integers.round_up(memory.arena_bytes, Kernel.ALIGNMENT) --[[@as integer]]
+  local arena_end = integers.round_up(memory.arena_bytes, memory.alignment) --[[@as integer]]
   memory.scratch_start = memory.shares_scratch and 0 or arena_end
   memory.state_start = math.max(arena_end, memory.scratch_start + threads * memory.scratch_bytes)
-  memory.lock_bytes = memory.shares_scratch and CACHELESS_LOCK_BYTES or LOCK_BYTES
-  memory.arena_start = (1 + threads) * memory.lock_bytes
+  memory.lock_bytes = memory.calls_directly and WORD_BYTES
+    or memory.shares_scratch and CACHELESS_LOCK_BYTES
+    or LOCK_BYTES
+  memory.arena_start = (memory.calls_directly and 1 or 1 + threads) * memory.lock_bytes
   local used_bytes = memory.arena_start + place_states(module, memory)
-  memory.workspace_bytes = used_bytes + Kernel.ALIGNMENT
+  memory.workspace_bytes = used_bytes + memory.alignment
   memory.ram_bytes = memory.workspace_bytes + memory.port_bytes
   memory.is_mapped = memory.workspace_bytes > MOST_STATIC_BYTES
   program.memory = memory

@@ -15,9 +15,8 @@ return list.changed(base, {
     }),
   },
   pixel_tiles = {
-    several = { rows = 2, columns = 2 },
-    single = { rows = 1, columns = 4 },
-    turn = 8,
+    several = { rows = 2, columns = 2, turn = 8 },
+    single = { rows = 1, columns = 4, turn = 4 },
     run = 2,
     ways = 2,
     quad_primitives = {},

@@ -14,9 +14,8 @@ return list.changed(base, {
     }),
   },
   pixel_tiles = {
-    several = { rows = 1, columns = 4 },
-    single = { rows = 1, columns = 4 },
-    turn = 16,
+    several = { rows = 1, columns = 4, turn = 16 },
+    single = { rows = 1, columns = 4, turn = 16 },
     run = 16,
     ways = 1,
     origin = 128,

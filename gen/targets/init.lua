@@ -15,10 +15,11 @@ local list = require("base.list")
 ---@field tiles RegisterTile[] preferred ones first
 
 ---How a core without a cache multiplies bytes, in kernels/pixels/. Its prelude has each tile's functions.
+---@alias PixelTile { rows: integer, columns: integer, turn: integer } the last is the depth of a loop's turn
+
 ---@class PixelTiles
----@field several { rows: integer, columns: integer }
----@field single { rows: integer, columns: integer } for a layer of one pixel
----@field turn integer of the depth, in one turn of the loop
+---@field several PixelTile
+---@field single PixelTile for a layer of one pixel, which multiply_row reads where it lies
 ---@field run integer weights of one column that an instruction multiplies
 ---@field ways integer 2 where bytes become words, so that columns, and even and odd inputs, take turns
 ---@field origin integer? the input that it takes for 0, if not the zero point

@@ -61,7 +61,6 @@ static void describe_frame(int8_t *levels, float gain) {
 }
 
 int main(void) {
-    static int8_t features[FRAMES][COEFFICIENTS], scores[kws_OUTPUT_0_ELEMENTS];
     int peak = 1, best = 0;
     for (size_t first = 0; first < RATE; first += HOP) {
         board_listen(samples, first, HOP);
@@ -69,9 +68,10 @@ int main(void) {
     }
     for (size_t frame = 0; frame < FRAMES; frame++) {
         board_listen(samples, frame * HOP, WINDOW);
-        describe_frame(features[frame], 1 / (float)peak);
+        describe_frame(kws_input_0() + frame * COEFFICIENTS, 1 / (float)peak);
     }
-    if (kws_run((const int8_t *)features, scores) != kws_OK) return 1;
+    if (kws_invoke() != kws_OK) return 1;
+    const int8_t *const scores = kws_output_0();
     for (int word = 1; word < kws_OUTPUT_0_ELEMENTS; word++)
         if (scores[word] > scores[best]) best = word;
     board_print(WORDS[best]);

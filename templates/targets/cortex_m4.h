@@ -85,15 +85,6 @@ static ALWAYS_INLINE void line_up_2x2(vi *lines, const uint8_t *first, const uin
     }
 }
 
-static ALWAYS_INLINE void line_up_1x4(vi *lines, const uint8_t *row, ptrdiff_t count, int32_t zero,
-                                      bool is_signed) {
-    for (ptrdiff_t k = 0; k < count; k += 4, lines += 2) {
-        const vi bytes = vi_load_bytes(row + k);
-        lines[0] = centred_words(bytes, false, zero, is_signed);
-        lines[1] = centred_words(bytes, true, zero, is_signed);
-    }
-}
-
 /* A word of weights has two columns in turn, for two even inputs or for two odd ones. The loops are in
    assembly because they need nearly every register, and gcc 12 neither pairs their loads nor keeps the sums.
  */
@@ -124,31 +115,45 @@ static ALWAYS_INLINE const int8_t *multiply_2x2(int32_t *sums, const void *lines
     return weights;
 }
 
-static ALWAYS_INLINE const int8_t *multiply_1x4(int32_t *sums, const void *lines, const int8_t *weights,
-                                                ptrdiff_t length) {
-    const int8_t *const end = weights + 4 * length;
+/* One pixel by four columns. It reads the bytes where they lie, so the sums' starts make up for the zero
+ * point.
+ */
+static ALWAYS_INLINE const int8_t *multiply_row(int32_t *sums, const uint8_t *row, const int8_t *weights,
+                                                ptrdiff_t length, bool is_signed) {
+    const uint8_t *const end = row + length;
     vi even, odd, column, first, second;
-    __asm__("1:\n"
-            ".rept 2\n"
-            "ldrd %[first], %[second], [%[lines]], #8\n"
-            "ldrd %[even], %[odd], [%[weights]], #8\n"
-            "sxtb16 %[column], %[even]\nsmlad %[a], %[first], %[column], %[a]\n"
-            "sxtb16 %[column], %[even], ror #8\nsmlad %[b], %[first], %[column], %[b]\n"
-            "sxtb16 %[column], %[odd]\nsmlad %[a], %[second], %[column], %[a]\n"
-            "sxtb16 %[column], %[odd], ror #8\nsmlad %[b], %[second], %[column], %[b]\n"
-            "ldrd %[even], %[odd], [%[weights]], #8\n"
-            "sxtb16 %[column], %[even]\nsmlad %[c], %[first], %[column], %[c]\n"
-            "sxtb16 %[column], %[even], ror #8\nsmlad %[d], %[first], %[column], %[d]\n"
-            "sxtb16 %[column], %[odd]\nsmlad %[c], %[second], %[column], %[c]\n"
-            "sxtb16 %[column], %[odd], ror #8\nsmlad %[d], %[second], %[column], %[d]\n"
-            ".endr\n"
-            "cmp %[weights], %[end]\n"
-            "bne 1b"
-            : [a] "+&r"(sums[0]), [b] "+&r"(sums[1]), [c] "+&r"(sums[2]), [d] "+&r"(sums[3]),
-              [lines] "+&r"(lines), [weights] "+&r"(weights), [even] "=&r"(even), [odd] "=&r"(odd),
-              [column] "=&r"(column), [first] "=&r"(first), [second] "=&r"(second)
-            : [end] "r"(end)
-            : "cc", "memory");
+#define ROW_LOOP(words, widen)                                                                               \
+    __asm__("1:\n"                                                                                           \
+            ".rept " words "\n"                                                                              \
+            "ldr %[second], [%[row]], #4\n" widen " %[first], %[second]\n" widen                             \
+            " %[second], %[second], ror #8\n"                                                                \
+            "ldrd %[even], %[odd], [%[weights]], #8\n"                                                       \
+            "sxtb16 %[column], %[even]\nsmlad %[a], %[first], %[column], %[a]\n"                             \
+            "sxtb16 %[column], %[even], ror #8\nsmlad %[b], %[first], %[column], %[b]\n"                     \
+            "sxtb16 %[column], %[odd]\nsmlad %[a], %[second], %[column], %[a]\n"                             \
+            "sxtb16 %[column], %[odd], ror #8\nsmlad %[b], %[second], %[column], %[b]\n"                     \
+            "ldrd %[even], %[odd], [%[weights]], #8\n"                                                       \
+            "sxtb16 %[column], %[even]\nsmlad %[c], %[first], %[column], %[c]\n"                             \
+            "sxtb16 %[column], %[even], ror #8\nsmlad %[d], %[first], %[column], %[d]\n"                     \
+            "sxtb16 %[column], %[odd]\nsmlad %[c], %[second], %[column], %[c]\n"                             \
+            "sxtb16 %[column], %[odd], ror #8\nsmlad %[d], %[second], %[column], %[d]\n"                     \
+            ".endr\n"                                                                                        \
+            "cmp %[row], %[end]\n"                                                                           \
+            "bne 1b"                                                                                         \
+            : [a] "+&r"(sums[0]), [b] "+&r"(sums[1]), [c] "+&r"(sums[2]), [d] "+&r"(sums[3]),                \
+              [row] "+&r"(row), [weights] "+&r"(weights), [even] "=&r"(even), [odd] "=&r"(odd),              \
+              [column] "=&r"(column), [first] "=&r"(first), [second] "=&r"(second)                           \
+            : [end] "r"(end)                                                                                 \
+            : "cc", "memory")
+    if (length % 16 == 0 && is_signed)
+        ROW_LOOP("4", "sxtb16");
+    else if (length % 16 == 0)
+        ROW_LOOP("4", "uxtb16");
+    else if (is_signed)
+        ROW_LOOP("1", "sxtb16");
+    else
+        ROW_LOOP("1", "uxtb16");
+#undef ROW_LOOP
     return weights;
 }
 

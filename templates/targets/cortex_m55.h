@@ -56,6 +56,26 @@ static ALWAYS_INLINE const int8_t *multiply_1x4(int32_t *sums, const void *lines
     return weights;
 }
 
+/* The same on bytes where they lie. The loop's last turn reads only as many as are left. */
+static ALWAYS_INLINE const int8_t *multiply_row(int32_t *sums, const uint8_t *row, const int8_t *weights,
+                                                ptrdiff_t length, bool is_signed) {
+    if (is_signed && length % 16 == 0) return multiply_1x4(sums, row, weights, length);
+    __asm__("dlstp.8 lr, %[length]\n"
+            "1:\n"
+            "vldrb.8 q0, [%[row]], #16\n"
+            "veor q0, q0, %q[signs]\n"
+            ".irp sum, %[a], %[b], %[c], %[d]\n"
+            "vldrb.8 q1, [%[weights]], #16\n"
+            "vmlava.s8 \\sum, q0, q1\n"
+            ".endr\n"
+            "letp lr, 1b"
+            : [a] "+&Te"(sums[0]), [b] "+&Te"(sums[1]), [c] "+&Te"(sums[2]), [d] "+&Te"(sums[3]),
+              [row] "+&r"(row), [weights] "+&r"(weights)
+            : [length] "r"(length), [signs] "w"(set_run(is_signed ? 0 : 128))
+            : "q0", "q1", "lr", "memory");
+    return weights;
+}
+
 typedef int32x4_t vq;
 
 static inline vq vq_set(int32_t x) { return vdupq_n_s32(x); }

@@ -146,6 +146,8 @@ def generate(
     """Stops at the C, in a new folder inside `folder`. `flags` are ingot's."""
     folder = Path(tempfile.mkdtemp(prefix=f"{target}_", dir=folder))
     path = model if isinstance(model, Path) else command_support.save(model, folder)
+    if target in boards.BOARDS and not any(str(flag).startswith("--max_threads") for flag in flags):
+        flags = [*flags, "--max_threads=8"]  # as on the other targets
     return Program(folder, command_support.build(path, folder, "--no_compile", "--target", target, *flags))
 
 

@@ -9,6 +9,8 @@ local list = require("base.list")
 ---@field first integer the step that first uses it
 ---@field last integer
 ---@field offset integer?
+---@field leads table<Placed, integer>? those whose last step is its first, and that it may overlap if it
+---starts at least this many bytes before them
 
 local placement = {}
 

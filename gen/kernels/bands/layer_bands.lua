@@ -85,6 +85,26 @@ local function describe_window(node, parts, owner, size)
   return c.layout({ { rows, "rows" }, { shape[3], "columns" }, { row // shape[3], "channels" } })
 end
 
+---@param node Node
+---@param parts Kernel[]
+---@param plan Band[]
+---@return Sweep of the one worker that takes all the bands, and so repeats no block
+local function sweep_of(node, parts, plan)
+  return {
+    axes = 2,
+    count = #plan * #parts,
+    step = function(step)
+      local number, place = step // #parts + 1, step % #parts + 1
+      local own, before, lines = plan[number].blocks[place], plan[number - 1], parts[place].blocks.lines
+      local low = math.max(own.low, before and before.blocks[place].high + 1 or 1)
+      if low > own.high then
+        return node.body[place], 0, -1
+      end
+      return node.body[place], S.high((lines(low - 1))), S.high((select(2, lines(own.high - 1))))
+    end,
+  }
+end
+
 ---@param node Node a loop over bands of layers
 ---@param target Target
 ---@param parts Kernel[] those of its body
@@ -135,6 +155,11 @@ return function(node, target, parts, choices)
     return index.at(first, moves and index.variable("image") * owner.steps[1] or 0)
   end
   kernel.tasks = choices.is_one_task and 1 or images * #plan
+  if choices.is_one_task and images == 1 then
+    function kernel.sweep()
+      return sweep_of(node, parts, plan)
+    end
+  end
   local task = index.variable(images == 1 and "band" or "task")
   kernel.method = ("%d bands, with the maps between the layers in scratch"):format(#plan)
   return kernel:expand("bands/layer_bands", {

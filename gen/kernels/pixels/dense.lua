@@ -62,8 +62,9 @@ end
 ---@return integer pixels in a task
 return function(kernel, problem, zero)
   local form, pixels, depth = assert(kernel.target.pixel_tiles), problem.rows, problem.depth
-  local tile = pixels == 1 and form.single or form.several
-  local length, columns = S.high(integers.round_up(depth, form.turn)), tile.columns
+  local is_row = pixels == 1
+  local tile = is_row and form.single or form.several
+  local length, columns = S.high(integers.round_up(depth, tile.turn)), tile.columns
   local is_signed = kernel.node.input.dtype == "int8"
   local tasks = loops.tasks(kernel, { "first", pixels, tile.rows })
   -- With an odd count, a band's last block may overhang by whole tiles.
@@ -82,8 +83,8 @@ return function(kernel, problem, zero)
     return axis.stride * axis.step
   end)
   local lines = c.layout({ { length, "of the depth" }, { tile.rows, "pixels" } })
-  plan.lines =
-    kernel:scratch(length * tile.rows * form.ways, "lines", lines .. ", as the multiplier reads them")
+  plan.lines = not is_row
+    and kernel:scratch(length * tile.rows * form.ways, "lines", lines .. ", as the multiplier reads them")
   plan.gather = not is_in_place(problem) and plan_gather(problem)
   if plan.gather then
     local contents = ("bytes %s, their windows"):format(
@@ -108,8 +109,9 @@ return function(kernel, problem, zero)
   )
   local layout =
     c.layout({ { packed.shape[1], "panels" }, { length, "of the depth" }, { columns, "columns" } })
-  plan.weights = kernel:pointer(packed, "weights", layout .. ", mingled for multiply_" .. plan.shape)
-  local origin = form.origin or zero
+  local multiply = "multiply_" .. (is_row and "row" or plan.shape)
+  plan.weights = kernel:pointer(packed, "weights", layout .. ", mingled for " .. multiply)
+  local origin = form.origin or is_row and (is_signed and 128 or 0) or zero
   local offsets = origin ~= zero
     and list.map(weights.sums(problem.weights), function(sum)
       return sum * (origin - zero)
@@ -117,7 +119,7 @@ return function(kernel, problem, zero)
   plan.finish = plan_finish(kernel, problem, columns, outputs, offsets or {})
   kernel.method = ("%s tiles, pixel by pixel, input %s"):format(
     plan.shape,
-    plan.gather and "gathered in scratch" or "lined up in scratch"
+    plan.gather and "gathered in scratch" or is_row and "read in place" or "lined up in scratch"
   )
   return "pixels/dense", plan, tile.rows
 end

@@ -151,7 +151,11 @@ return function(kernel, problem, width, pixels, offsets)
   local is_dense = list.all(list.join(E.views(epilogue), { output }), function(source)
     return names[source] ~= nil or source.strides[rank] == 0 or source.strides[rank] == 1
   end)
-  local quads = is_dense and count % pixel_layer.QUAD == 0 and in_quads(statements, kernel.target)
+  -- Vectors gain one pixel little, and saving their registers would treble its stack.
+  local quads = is_dense
+    and problem.rows > 1
+    and count % pixel_layer.QUAD == 0
+    and in_quads(statements, kernel.target)
   local vector, columns = quads and "vq" or "vi", loops.over("column", 0, count, width)
   local others = list.names(list.slice(terms, 2))
   local parameters = list.map(others, function(name)

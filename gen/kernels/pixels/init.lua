@@ -33,5 +33,14 @@ return function(node, target)
       return block * lines, block * lines + lines - 1
     end,
   }
+  function kernel.sweep()
+    return {
+      axes = problem.row_axes[#problem.row_axes],
+      count = integers.ceil_div(pixels, at_once),
+      step = function(task)
+        return node, task * at_once, task * at_once + at_once - 1
+      end,
+    }
+  end
   return kernel:expand(path, plan)
 end

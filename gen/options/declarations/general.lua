@@ -45,6 +45,7 @@ local wording = require("base.wording")
 ---@field fingerprint boolean
 ---@field max_threads integer
 ---@field max_ram integer?
+---@field io_in_workspace boolean
 ---@field whole_map_bytes integer? no flag: in an attempt to meet `max_ram`, larger maps go in bands
 ---@field weights "auto"|"inline"|"incbin"|"external"
 ---@field input_shape {name: string, shape: GivenSize[]}[]
@@ -364,15 +365,25 @@ return function(vocabulary)
     {
       name = "max_threads",
       argument = "N",
-      help = "The most threads that the model will run on; scratch is planned for them. Default: 8.",
+      help = "The most threads that the model will run on; scratch is planned for them. "
+        .. "Default: 8, and 1 for a Cortex-M.",
       parse = parsers.count(limits.threads),
       default = 8,
+      resolve = function(count, earlier, origins)
+        return origins.max_threads.source == "default" and earlier.target:find("^cortex_m") and 1 or count
+      end,
+    },
+    {
+      name = "io_in_workspace",
+      help = "Keep the inputs and outputs in the workspace, where NAME_invoke reuses their room. "
+        .. "They need fixed shapes.",
+      in_reference = false,
     },
     {
       name = "max_ram",
       argument = "BYTES",
-      help = "Run layers in bands until the workspace, the inputs and the outputs fit in this many bytes, "
-        .. "or say the least that is possible. The stack is not counted.",
+      help = "Fit the workspace, the inputs and the outputs in this many bytes, by bands and if need be by "
+        .. "--io_in_workspace, or say the least that is possible. The stack is not counted.",
       parse = parsers.count(1 << 40),
       in_reference = false,
     },

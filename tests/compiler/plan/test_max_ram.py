@@ -62,13 +62,24 @@ def test_the_least_that_it_names_is_met_with_the_same_bits(tmp_path, target, dty
     loose = harness.build(model, tmp_path, flags=ONE_THREAD, optimisation="-O0")
     (expected,), memory = loose.run([x]), tight.manifest["memory"]
     harness.assert_same_bits(tight.run([x])[0], expected)
-    assert memory["ram_bytes"] == memory["workspace_bytes"] + x.nbytes + expected.nbytes == least
+    assert memory["ram_bytes"] == memory["workspace_bytes"] == least
     assert memory["workspace_bytes"] < loose.manifest["memory"]["workspace_bytes"]
 
 
+@pytest.mark.long
+def test_bands_come_before_a_change_of_the_interface(tmp_path):
+    model, x = network(np.uint8, height=41)
+    loose = harness.build(model, tmp_path, target="cortex_m4", flags=ONE_THREAD)
+    room = loose.manifest["memory"]["ram_bytes"] - 1
+    tight = harness.build(model, tmp_path, target="cortex_m4", flags=[*ONE_THREAD, f"--max_ram={room}"])
+    (expected,), memory = loose.run([x]), tight.manifest["memory"]
+    harness.assert_same_bits(tight.run([x])[0], expected)
+    assert memory["ram_bytes"] == memory["workspace_bytes"] + x.nbytes + expected.nbytes <= room
+
+
 def test_the_error_names_what_takes_the_room(tmp_path):
-    _, message = least_of(network(np.uint8)[0], tmp_path, "--target", "cortex_m4", "--no_compile")
-    assert "the inputs and outputs (3.3 KiB)" in message
+    _, message = least_of(network(np.uint8)[0], tmp_path, "--target", "generic", "--no_compile")
+    assert "'x0' (2.8 KiB)" in message
     assert "add --max_threads 1" in message
 
 
