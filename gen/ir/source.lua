@@ -64,6 +64,7 @@ local list = require("base.list")
 ---@field inputs SourceValue[] without those that have a constant
 ---@field outputs SourceValue[]
 ---@field constants table<string, SourceTensor>
+---@field keeps_shapes boolean? of a loop's body, whose file gives each carried value one shape
 ---@field gears SourceGear[]? of a main graph with several sets of shapes
 ---@field entries { name: string, graph: SourceGraph, settings: Settings }[]? then it has nothing itself
 ---@field gear_parameters string[]? what the C API calls their sizes

@@ -65,6 +65,17 @@ local function need_one_shape(b, x, what)
   end
 end
 
+---@param place integer among the carried values
+---@param before View
+---@param after View which must have the same shape
+---@param dtype string and this type
+function bodies.check_carried(place, before, after, dtype)
+  if not (after.dtype == dtype and list.equal(before.shape, after.shape)) then
+    local changes = "carried value %d is %s before a turn and %s after it; give it one type and one shape"
+    errors.input(changes, place - 1, bodies.describe(before), bodies.describe(after))
+  end
+end
+
 ---@param b Builder outside the body
 ---@param variables View[]
 ---@param values View[] for the next turn, then the rows of the scan outputs
@@ -76,10 +87,8 @@ function bodies.check_results(b, variables, values)
       value,
       variable and "carried value " .. index - 1 or "scan output " .. index - #variables - 1
     )
-    if variable and not (variable.dtype == value.dtype and list.equal(variable.shape, value.shape)) then
-      local before, after = bodies.describe(variable), bodies.describe(value)
-      local changes = "carried value %d is %s before a turn and %s after it; give it one type and one shape"
-      errors.input(changes, index - 1, before, after)
+    if variable then
+      bodies.check_carried(index, variable, value, variable.dtype)
     end
   end
 end

@@ -193,6 +193,32 @@ def test_unrolled_empty_and_long_loops(tmp_path):
     g.check(tmp_path)
 
 
+@pytest.mark.parametrize("end", ["trip count", "counter", "never", "length"])
+def test_a_loop_is_unrolled_only_if_its_counters_let_it_end(end, tmp_path):
+    """An unrolling that got to turn 100 would fail there, in other words."""
+    g = Cases(18)
+    vx = g.normal(1)
+
+    def turn(b, i, going, count, grown):
+        count = b.op("Add", count, b.constant(1))
+        grown = b.op("Concat", grown, b.op("Gather", b.constant(np.ones((100, 1), np.float32)), i), axis=0)
+        if end == "counter":
+            going = b.op("Less", count, b.constant(5000))
+        elif end == "length":
+            going = b.op("Less", b.op("Size", grown), b.constant(30))
+        return [going, count, grown]
+
+    turns = g.constant(5000) if end == "trip count" else ""
+    grown = loop(g, turns, g.constant(YES), [g.constant(0), g.input(vx)], turn)[1]
+    g.expect(grown, np.concatenate([vx, np.ones(29, np.float32)]))
+    if end == "length":
+        g.check(tmp_path)
+    else:
+        assert "give it one type and one shape" in command_support.refusal(
+            command_support.save(g.model(), tmp_path)
+        )
+
+
 def test_a_plain_loop_keeps_no_counter(tmp_path):
     g = Cases(18)
     g.output(

@@ -12,6 +12,7 @@ local knowledge = require("ir.builder.knowledge")
 local limits = require("base.limits")
 local list = require("base.list")
 local registry = require("ops.registry")
+local source_graph = require("ir.source")
 local while_counter = require("ops.while_counter")
 
 local define = registry.family("Control flow")
@@ -20,6 +21,8 @@ local define = registry.family("Control flow")
 local MOST_COUNTED_TURNS = 1 << 24
 -- Up to here, unrolling costs so little that it is preferred wherever it tells more at build time.
 local FEW_TURNS = 128
+-- An unrolling that gets this far asks its counters whether it will end in time.
+local DOUBTFUL_TURNS = 16
 
 ---@class LoopCall
 ---@field node Call
@@ -281,6 +284,57 @@ local function with_extent(b, loop)
   return outputs_of(b, loop, turn, turn.variables, stacks)
 end
 
+---@param body SourceGraph
+---@param count integer of the carried values
+---@return SourceGraph only what its condition needs in any turn. It hands on the other values as they are
+local function steering_part(body, count)
+  local origins, needed, pending = {}, {}, { body.outputs[1].name }
+  for place = 1, count do
+    origins[body.inputs[place + 2].name] = { body.outputs[place + 1].name }
+  end
+  for _, node in ipairs(body.nodes) do
+    local inner, graphs = source_graph.flatten({ node })
+    local reads = list.flat_map(inner, function(each)
+      return each.inputs
+    end)
+    for _, graph in ipairs(graphs) do
+      list.extend(reads, list.names(graph.outputs))
+    end
+    for _, name in ipairs(node.outputs) do
+      origins[name] = reads
+    end
+  end
+  while #pending > 0 do
+    local name = table.remove(pending)
+    list.extend(pending, name ~= "" and not needed[name] and origins[name] or {})
+    needed[name] = name ~= ""
+  end
+  local carried = list.map(list.slice(body.inputs, 3), function(input, place)
+    return needed[input.name] and body.outputs[place + 1] or input
+  end)
+  local nodes = list.filter(body.nodes, function(node)
+    return list.find(node.outputs, function(name)
+      return needed[name]
+    end)
+  end)
+  return list.changed(body, { nodes = nodes, outputs = list.join({ body.outputs[1] }, carried) })
+end
+
+---@param b Builder
+---@param loop LoopCall
+---@return boolean whether its counters show that it has more than `most_unrolled` turns
+local function outlasts_unrolling(b, loop)
+  local node, goes_on =
+    { body = steering_part(loop.node.body, #loop.initial), subgraph = loop.node.subgraph }, false
+  bodies.attempt(b, function()
+    local turn = rolled_turn(b, list.changed(loop, { node = node, counter = false }), true)
+    local after = turn.rehearsal:run(loop.most_unrolled, turn.going, {})
+    goes_on = after ~= nil and common.value(after(turn.going), "condition") ~= 0
+    return nil
+  end)
+  return goes_on
+end
+
 ---@param b Builder
 ---@param loop LoopCall
 ---@return View[]? nil unless it is known to end within `most_unrolled` turns
@@ -291,11 +345,19 @@ local function unrolled(b, loop)
   end
   local condition, carried, turns = loop.first, loop.initial, {}
   while #turns < count and bodies.known(condition, "condition") ~= 0 do
-    if not condition:is_constant() or #turns == loop.most_unrolled then
+    local is_doubtful = #turns == DOUBTFUL_TURNS and count > loop.most_unrolled
+    if
+      not condition:is_constant()
+      or #turns == loop.most_unrolled
+      or is_doubtful and outlasts_unrolling(b, loop)
+    then
       return nil
     end
     local rows
     condition, carried, rows = lower_turn(b, loop, b:fill("int64", {}, #turns), carried)
+    for place, value in ipairs(loop.node.body.keeps_shapes and carried or {}) do
+      bodies.check_carried(place, loop.initial[place], value, value.dtype)
+    end
     turns[#turns + 1] = rows
     b.longest_unrolling = math.max(b.longest_unrolling or 0, #turns)
   end
