@@ -228,11 +228,8 @@ end
 
 ---Such a program runs on a core with no FPU and no libm. Wider targets divide integers through floats.
 ---@param program Program
----@return boolean whether it scales in fixed point, and has no float at all
+---@return boolean whether it has no float at all
 local function is_fixed_point(program)
-  local rescales = list.find(program.module.outputs, function(port)
-    return port.quantisation
-  end) ~= nil
   if program.schedule.target.lanes > 1 or program.settings.image then
     return false
   end
@@ -246,9 +243,8 @@ local function is_fixed_point(program)
         return false
       end
     end
-    rescales = rescales or list.find_by(parts, "op", "rescale") ~= nil
   end
-  return rescales
+  return true
 end
 
 ---@param program Program
