@@ -17,6 +17,7 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
+from flatbuffers import flexbuffers
 
 Frame = list[np.ndarray]
 ARENA_BYTES = 1 << 23
@@ -129,7 +130,9 @@ class Net:
             inputs=[tensor.index if tensor else -1 for tensor in inputs],
             outputs=[tensor.index for tensor in outputs],
         )
-        if kind:
+        if custom and options:
+            operator.customOptions = np.frombuffer(flexbuffers.Dumps(options), np.uint8)
+        elif kind:
             operator.builtinOptionsType = getattr(schema().BuiltinOptions, kind + "Options")
             operator.builtinOptions = filled(kind + "Options", **options)
         self.graph.operators.append(operator)

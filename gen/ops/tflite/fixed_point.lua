@@ -179,6 +179,29 @@ function fixed.tanh(x)
   return E.where(E.eq(x, 0), 0, E.where(E.lt(x, 0), -size, size))
 end
 
+---A quotient of polynomials around the fourth root of 1/2.
+---@param x Operand from 1 up, with 12 integer bits
+---@return Expr with 5
+function fixed.log(x)
+  local root_half, fourth_root, times = constant(math.sqrt(1 / 2), 0), 2 ^ (1 / 4), fixed.product
+  local whole = fixed.powers_reached(x, 20, 30)
+  local normal = fixed.shifted_left(x, 11 - whole)
+  local is_high = E.le(fixed.shifted_left(1 << 19, whole), times(x, root_half))
+  local rest = E.where(is_high, normal, fixed.doubled(times(normal, root_half), 1))
+  local octaves = whole * constant(1, 6)
+    + E.where(is_high, E.const("int32", constant(3 / 4, 6)), constant(1 / 4, 6))
+  local centre = constant(1 / fourth_root, 0)
+  local mean, distance = fixed.shifted_right(rest + centre + 1, 1), (rest - centre) * 2
+  local square = times(distance, distance)
+  local above = times(distance, rest) + times(times(distance, square), constant(11 / 240 * fourth_root, 0))
+  local bend = distance
+    + times(square, constant(fourth_root / 20, 0))
+    + constant(2 / fourth_root - fourth_root, 0)
+  local below = times(mean, bend) + times(distance, constant(fourth_root / 4, 0))
+  local quotient = times(fixed.halved(above, 6), fixed.doubled(fixed.two_over_one_plus(below), 1))
+  return fixed.doubled(times(octaves, constant(math.log(2), 0)) + quotient, 1)
+end
+
 ---Five of Newton's steps.
 ---@param x Operand not negative
 ---@return Expr multiplier

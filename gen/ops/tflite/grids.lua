@@ -6,13 +6,18 @@ local errors = require("base.errors")
 local fixed = require("ops.tflite.fixed_point")
 local levels = require("ops.levels")
 local list = require("base.list")
+local operators = require("ops.tflite.operators")
 local quantised = require("ir.expr.quantised")
 local tensor = require("ir.tensor")
 
 local grids = {}
 
+-- An activation that no layer can have fused, from 0 to 1.
+grids.UNIT = 1000
+
 ---@type table<integer, number[]> by their numbers in a file
-local ACTIVATIONS = { [0] = { -math.huge, math.huge }, { 0, math.huge }, { -1, 1 }, { 0, 6 } }
+local ACTIVATIONS =
+  { [0] = { -math.huge, math.huge }, { 0, math.huge }, { -1, 1 }, { 0, 6 }, [grids.UNIT] = { 0, 1 } }
 
 ---@param activation integer?
 ---@return number lowest
@@ -38,7 +43,7 @@ end
 ---@param grid TfliteGrid
 ---@return boolean
 function grids.has_levels(grid)
-  return grid.dtype == "int8" or grid.dtype == "int16"
+  return quantised.is_byte(grid.dtype) or grid.dtype == "int16"
 end
 
 ---@param node TfliteCall that passes levels on as they are
@@ -70,6 +75,34 @@ function grids.factor(b, x, zero)
   return { levels = x, zero = b:constant(x.dtype, {}, { zero }) }
 end
 
+---Dynamic-range quantisation leaves floats beside weights of integers.
+---@param b Builder
+---@param node TfliteCall
+---@param weights View
+---@param place integer among the inputs
+---@return View the floats that they stand for, which a product keeps packed
+function grids.real_weights(b, node, weights, place)
+  if common.is_float(weights) then
+    return weights
+  end
+  local grid, is_by_channel = node.grids[place], node.channel_place and node.channel_place[1] == place
+  local is_symmetric = (weights.dtype == "int8" or weights.dtype == "int4") and grid.zero == 0
+  common.demand(
+    is_symmetric and grid.scale > 0,
+    "it has floats, and %s weights of no symmetric scale",
+    weights.dtype
+  )
+  local scales = is_by_channel and node.channel_scales or { grid.scale }
+  local axis = is_by_channel and node.channel_place[2] or 0
+  return operators.as_onnx(
+    b,
+    "DequantizeLinear",
+    { axis = axis },
+    weights,
+    b:constant("float32", { #scales }, scales)
+  )
+end
+
 ---Bytes are kept unsigned, as products take them.
 ---@param b Builder
 ---@param steps Expr int32, counted from the zero point
@@ -94,17 +127,19 @@ end
 
 ---A function of a byte, through a table that is worked out now.
 ---@param b Builder
----@param x View int8
+---@param x View of bytes
 ---@param zero integer
 ---@param grid TfliteGrid of the result
 ---@param formula fun(steps: Expr): Expr from x less its zero point, to the steps of the result
 ---@return View
 function grids.tabulated(b, x, zero, grid, formula)
-  common.check(grid.dtype == "int8", "its result is %s, but its input is int8", grid.dtype)
-  local steps = formula(E.cast(E.coordinate({ 256 }, 1), "int32") - (zero + 128))
+  common.check(grid.dtype == x.dtype, "its result is %s, but its input is %s", grid.dtype, x.dtype)
+  local lowest = dtypes[x.dtype].lowest
+  local steps = formula(E.cast(E.coordinate({ 256 }, 1), "int32") - (zero - lowest))
   local entries =
-    tensor.for_purpose(b:map(quantised.saturated(steps + (grid.zero + 128), "uint8")), quantised.TABLE)
-  return levels.signed(b, b:map(quantised.lookup(entries, E.load(levels.unsigned(b, x)))))
+    tensor.for_purpose(b:map(quantised.saturated(steps + (grid.zero - lowest), "uint8")), quantised.TABLE)
+  local bytes = b:map(quantised.lookup(entries, E.load(levels.unsigned(b, x))))
+  return lowest == 0 and bytes or levels.signed(b, bytes)
 end
 
 ---@param b Builder

@@ -8,7 +8,8 @@ local view = require("ir.view")
 local operators = {}
 
 ---@class FileOptions
----@field type integer their place in the format's union
+---@field type integer? their place in the format's union
+---@field is_custom boolean? they are a map by name instead
 ---@field fields { name: string, slot: integer, type: string, format: string, default: number? }[]
 
 ---The type and the quantisation of a tensor. The scale is 0 where it has none.
@@ -21,14 +22,17 @@ local operators = {}
 ---@field shape integer[] that the file gives the first output
 
 ---@class TfliteOperator: Operator
----@field options string? their type's number, and then NAME:KIND or NAME:KIND=DEFAULT for each slot, or "-"
+---@field options string? their type's number or "custom", then NAME:KIND, NAME:KIND=DEFAULT or "-" by slot
 ---@field types string? those that its first input may have, if it computes
 ---@field typed_by integer? the input that stands for the first there
 ---@field by_channel integer? the input that may have a scale for each channel
+---@field has_memory boolean? the reader adds a last input, a variable like its first output
 ---@field lower fun(b: Builder, node: TfliteCall, ...: View): Operand, ...
 
 ---@type table<string, FileOptions>
 operators.options = {}
+---@type table<string, boolean?>
+operators.with_memory = {}
 
 local KINDS = {
   byte = { type = "int", format = "b" },
@@ -47,10 +51,7 @@ function operators.parse_options(text)
     fields[#fields + 1] = name
       and list.changed(KINDS[kind], { name = name, slot = place - 1, default = tonumber(default) })
   end
-  return {
-    type = tonumber(words[1]) --[[@as integer]],
-    fields = fields,
-  }
+  return { type = math.tointeger(tonumber(words[1])), is_custom = words[1] == "custom", fields = fields }
 end
 
 ---@param node Call
@@ -93,6 +94,7 @@ function operators.define(name, class, operator)
   end
   local record = list.changed(operator, { attributes = attributes })
   record.options, record.types, record.typed_by, record.by_channel = nil, nil, nil, nil
+  operators.with_memory[name], record.has_memory = operator.has_memory, nil
   record.note = operator.types and (operator.types:gsub(" ", ", "))
   function record.lower(b, node, ...)
     describe_tensors(node, operator)

@@ -7,6 +7,7 @@ local names = require("read.names")
 local nodes = require("read.tflite.nodes")
 local operators = require("ops.tflite.operators")
 local registry = require("ops.registry")
+local rewrite_row_updates = require("read.tflite.row_updates")
 local schema = require("read.tflite.schema")
 local tensors = require("read.tflite.tensors")
 
@@ -58,6 +59,7 @@ function Reader:inline(number, graph, arguments, take)
   for place, input in ipairs(inputs) do
     input.name, input.data = arguments and arguments[place] or input.name, nil
     graph.inputs[#graph.inputs + 1] = not arguments and tensors.declaration(input) or nil
+    graph.keeps_shapes = graph.keeps_shapes and not input.has_open_axis or nil
   end
   for _, tensor in ipairs(all) do
     if tensor.is_variable and not take then
@@ -105,7 +107,7 @@ end
 ---@param options table<string, integer>
 ---@param graph SourceGraph around it
 function Reader:loop(node, options, graph)
-  local body = empty_graph()
+  local body = list.changed(empty_graph(), { keeps_shapes = true })
   for place, dtype in ipairs({ "int64", "bool" }) do
     local name = self.tensor_names:invent({ node.name .. (place == 1 and "_turn" or "_goes_on") })
     body.inputs[place] = { name = name, dtype = dtype, shape = {} }
@@ -113,6 +115,7 @@ function Reader:loop(node, options, graph)
   local first = self:condition(options.condition, graph, node.inputs)
   local carried = self:inline(options.body, body)
   body.outputs = list.join({ self:condition(options.condition, body, list.names(carried)) }, carried)
+  rewrite_row_updates(body)
   node.op, node.inputs = "Loop", list.join({ "", first.name }, node.inputs)
   node.attributes.body = { type = "graph", value = body }
 end

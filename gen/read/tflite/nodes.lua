@@ -2,6 +2,7 @@
 local errors = require("base.errors")
 local list = require("base.list")
 local operators = require("ops.tflite.operators")
+local read_flexbuffer = require("read.tflite.flexbuffer")
 local registry = require("ops.registry")
 local schema = require("read.tflite.schema")
 local tensors = require("read.tflite.tensors")
@@ -19,6 +20,9 @@ function nodes.kind(code)
     return { op = op, domain = registry.TFLITE }
   end
   local name = code:text(slots.custom_name)
+  if operators.options[name] and operators.options[name].is_custom then
+    return { op = name, domain = registry.TFLITE }
+  end
   return { op = name, domain = name:find("^Flex") and "tflite.flex" or "tflite.custom" }
 end
 
@@ -32,6 +36,15 @@ end
 ---@param options FileOptions
 ---@return table<string, any> their values
 function nodes.options(stored, options)
+  if options.is_custom then
+    local given = read_flexbuffer(stored:text(schema.operator.custom_options))
+    for _, field in ipairs(options.fields) do
+      local value = given[field.name]
+        or errors.input("it lacks the option %s; convert the model again", field.name)
+      given[field.name] = (value + (1 << 31) & 0xffffffff) - (1 << 31)
+    end
+    return given
+  end
   local is_given = stored:number(schema.operator.options_type, "B") == options.type
   local given, values = is_given and stored:table(schema.operator.options, "options"), {}
   for _, field in ipairs(options.fields) do
@@ -95,7 +108,7 @@ function nodes.read(stored, kinds, all, names)
     names:invent({ first and first.name:match("^[^;]+") or kind.op, name_of(first) .. "_" .. kind.op })
   local options = kind.domain == registry.TFLITE and operators.options[kind.op]
   if options then
-    local values = nodes.options(stored, options)
+    local values = errors.within("node " .. errors.quote(name), nodes.options, stored, options)
     for _, field in ipairs(options.fields) do
       attributes[field.name] = values[field.name] and { type = field.type, value = values[field.name] }
     end

@@ -45,10 +45,11 @@ return {
     quantisation = 4,
     is_variable = 5,
     sparsity = 6,
+    open_shape = 7,
     external_buffer = 10,
   },
   quantisation = { scales = 2, zeros = 3, details_type = 4, axis = 6 },
-  operator = { code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4 },
+  operator = { code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4, custom_options = 5 },
   buffer = { data = 0, offset = 1, size = 2 },
   metadata = { name = 0 },
 }

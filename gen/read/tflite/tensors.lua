@@ -19,6 +19,7 @@ local tensors = {}
 ---@field data Buffer?
 ---@field is_empty boolean? then it is a constant, unless an operator writes it
 ---@field is_variable boolean
+---@field has_open_axis boolean?
 
 ---@generic T
 ---@param items T[]
@@ -118,6 +119,7 @@ local function read_tensor(stored, name, buffers)
     axis = 0,
     data = (buffer > 0 or buffers[1]) and data_of(tensors.numbered(buffers, buffer, "buffer")) or nil,
     is_variable = stored:number(slots.is_variable, "B") ~= 0,
+    has_open_axis = list.index_of(stored:numbers(slots.open_shape, "i4"), -1) ~= nil,
   }
   local quantisation = stored:table(slots.quantisation, "quantisation")
   if quantisation then

@@ -162,6 +162,9 @@ function Variables:add(node, stored, inputs, outputs)
     node.inputs = { self:read(self:behind(inputs[1], outputs[1])) }
     node.op, node.domain, node.opset = "Identity", "", registry.onnx.newest_opset
   end
+  if op and outputs[1] and operators.with_memory[op] then
+    inputs = list.join(inputs, { list.changed(outputs[1], { is_variable = true }) })
+  end
   for place, tensor in ipairs(inputs) do
     if tensor and tensor.is_variable and node.domain == registry.TFLITE then
       self:named(tensor, tensor.name .. "_state")

@@ -32,17 +32,45 @@ local function activation(name, on_floats, types, on_levels, options)
   })
 end
 
-for _, op in ipairs({ "Ceil", "Cos", "Exp", "Floor", "Log", "Neg", "Round", "Sin", "Sqrt" }) do
+---@param curve fun(real: Expr, b: Builder, node: TfliteCall): Operand from float32 to any float
+---@return OnLevels through a table of its values
+local function sampled(curve)
+  return function(b, node, x, input)
+    common.check(node.output.scale > 0, "its result has no scale")
+    return grids.tabulated(b, x, input.zero, node.output, function(steps)
+      local real = E.cast(curve(E.cast(steps, "float32") * input.scale, b, node), "float32")
+      return fixed.nearest(real * single(1 / node.output.scale))
+    end)
+  end
+end
+
+for _, op in ipairs({ "Ceil", "Cos", "Floor", "Neg", "Round", "Sign", "Sin", "Sqrt" }) do
   activation(op:upper(), op)
+end
+
+for op, curve in pairs({ Exp = E.exp, Log = E.log }) do
+  local on_levels = sampled(function(real)
+    return curve(E.cast(op == "Exp" and real or E.max(real, 0), "float64"))
+  end)
+  activation(op:upper(), op, "int8", on_levels)
 end
 
 activation("SQUARE", function(_, _, x)
   return x * x
 end)
 
-activation("GELU", function(b, node, x)
+---@param b Builder
+---@param node TfliteCall
+---@param x View
+---@return View
+local function gelu(b, node, x)
   return operators.as_onnx(b, "Gelu", { approximate = node.approximate ~= 0 and "tanh" or "none" }, x)
-end, nil, nil, "116 approximate:byte")
+end
+
+local gelu_of_levels = sampled(function(real, b, node)
+  return gelu(b, node, b:map(E.cast(real, "float64")))
+end)
+activation("GELU", gelu, "int8", gelu_of_levels, "116 approximate:byte")
 
 ---@param number integer as a fused activation
 ---@return fun(b: Builder, node: TfliteCall, x: View): Operand
@@ -52,12 +80,12 @@ local function bounded(number)
   end
 end
 
-activation("RELU_N1_TO_1", bounded(2))
-
-activation("RELU", bounded(1), "int8 int16", function(b, node, x, input)
-  local steps = fixed.times(grids.centred(b, x, input.zero), input.scale / node.output.scale)
-  return grids.stored(b, steps, node.output, 1)
-end)
+for name, number in pairs({ RELU = 1, RELU_N1_TO_1 = 2, RELU_0_TO_1 = grids.UNIT }) do
+  activation(name, bounded(number), "int8 uint8 int16", function(b, node, x, input)
+    local steps = fixed.times(grids.centred(b, x, input.zero), input.scale / node.output.scale)
+    return grids.stored(b, steps, node.output, number)
+  end)
+end
 
 -- TFLite Micro keeps the input's levels, whatever the output's scale is.
 activation("RELU6", bounded(3), "int8 int16", function(b, _, x, input)
@@ -85,7 +113,7 @@ activation("ABS", "Abs", "int8 int16", function(b, node, x, input)
 end)
 
 ---@param name "logistic"|"tanh"
----@param zero integer of a byte that it gives
+---@param zero integer of a byte that it gives, above the lowest
 ---@param places integer from the fixed-point result to that byte
 ---@return OnLevels
 local function saturating(name, zero, places)
@@ -100,23 +128,25 @@ local function saturating(name, zero, places)
     local multiplier, exponent = fixed.split(input.scale * (1 << 27))
     local radius = math.floor(15 * 2.0 ^ (27 - exponent))
     radius = math.min(radius, 256)
-    return grids.tabulated(b, x, input.zero, list.changed(node.output, { zero = zero }), function(steps)
+    local output = list.changed(node.output, { zero = zero + dtypes[x.dtype].lowest })
+    return grids.tabulated(b, x, input.zero, output, function(steps)
       local inside = fixed.halved(fixed[name](fixed.scaled(steps, multiplier, exponent)), places)
       return E.where(E.le(steps, -radius), -256, E.where(E.le(radius, steps), 256, inside))
     end)
   end
 end
 
-activation("LOGISTIC", "Sigmoid", "int8 int16", saturating("logistic", -128, 23))
-activation("TANH", "Tanh", "int8 int16", saturating("tanh", 0, 24))
+activation("LOGISTIC", "Sigmoid", "int8 uint8 int16", saturating("logistic", 0, 23))
+activation("TANH", "Tanh", "int8 uint8 int16", saturating("tanh", 128, 24))
 
-activation("ELU", "Elu", "int8", function(b, node, x, input)
-  return grids.tabulated(b, x, input.zero, node.output, function(steps)
-    local real = E.cast(steps, "float32") * input.scale
-    local curve = E.cast(E.exp(E.cast(real, "float64")), "float32") - 1
-    return fixed.nearest(E.where(E.lt(real, 0), curve, real) * single(1 / node.output.scale))
+activation(
+  "ELU",
+  "Elu",
+  "int8",
+  sampled(function(real)
+    return E.where(E.lt(real, 0), E.cast(E.exp(E.cast(real, "float64")), "float32") - 1, real)
   end)
-end)
+)
 
 ---@param real number
 ---@return integer multiplier for int32 operands, with 15 bits of its own
@@ -128,8 +158,8 @@ end
 
 activation("HARD_SWISH", "HardSwish", "int8", function(b, node, x, input)
   local fine = input.scale / 128
-  local multiplier, exponent = short_multiplier(single(fine / node.output.scale))
-  local ramp_multiplier, ramp_exponent = short_multiplier(single(fine / (3 / 32768)))
+  local multiplier, exponent = short_multiplier(fine / node.output.scale)
+  local ramp_multiplier, ramp_exponent = short_multiplier(fine / (3 / 32768))
   common.demand(exponent <= 0 and ramp_exponent < 16, "its input's scale, %s, is too large", input.scale)
   local function as_word(value)
     return E.clamp(value, dtypes.int16.lowest, dtypes.int16.highest)
@@ -148,14 +178,16 @@ activation(
   function(_, _, x)
     return 1 / E.sqrt(x)
   end,
-  "int8",
+  "int8 int16",
   function(b, node, x, input)
-    local multiplier, exponent = fixed.split(1 / single(single(math.sqrt(input.scale)) * node.output.scale))
-    return grids.tabulated(b, x, input.zero, node.output, function(steps)
+    local multiplier, exponent = fixed.split(1 / (math.sqrt(input.scale) * node.output.scale))
+    local function formula(steps)
       local root, places = fixed.inverse_root(E.max(steps, 0))
       local fine = fixed.product(fixed.shifted_left(1, 20 - places), root)
-      return E.where(E.le(steps, 0), 256, fixed.scaled(fine, multiplier, math.max(exponent - 20, -31)))
-    end)
+      return E.where(E.le(steps, 0), 1 << 16, fixed.scaled(fine, multiplier, math.max(exponent - 20, -31)))
+    end
+    return x.dtype == "int8" and grids.tabulated(b, x, input.zero, node.output, formula)
+      or grids.stored(b, formula(grids.centred(b, x, input.zero)), node.output)
   end
 )
 
@@ -165,11 +197,7 @@ define("QUANTIZE", "quantisation", {
   lower = function(b, node, x)
     local input, output = node.grids[1], node.output
     local is_level = grids.has_levels(output)
-    common.check(
-      is_level or output.dtype == "uint8" or output.dtype == "int32",
-      "its result is %s",
-      output.dtype
-    )
+    common.check(is_level or output.dtype == "int32", "its result is %s", output.dtype)
     common.check(output.scale > 0, "its result has no scale")
     local steps = common.is_float(x) and fixed.nearest(x / output.scale)
       or input.scale == output.scale and grids.centred(b, x, input.zero)

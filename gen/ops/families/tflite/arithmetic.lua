@@ -1,6 +1,7 @@
 -- TFLite's arithmetic on two tensors.
 local E = require("ir.expr")
 local common = require("ops.common")
+local dtypes = require("ir.dtypes")
 local fixed = require("ops.tflite.fixed_point")
 local grids = require("ops.tflite.grids")
 local operators = require("ops.tflite.operators")
@@ -29,12 +30,12 @@ for name, sum in pairs({ ADD = { E.add, 11 }, SUB = { E.sub, 28 } }) do
   define(name, "smooth", {
     inputs = "NT",
     options = sum[2] .. " activation:byte",
-    types = "int8 int16 float32 int32 int64",
+    types = "int8 uint8 int16 float32 int32 int64",
     lower = function(b, node, x, y)
       if not grids.has_levels(node.grids[1]) then
         return grids.activated(sum[1](x, y), node.activation)
       end
-      local terms, scale = on_one_scale(b, node, { x, y }, x.dtype == "int8" and 20 or 15)
+      local terms, scale = on_one_scale(b, node, { x, y }, x.dtype == "int16" and 15 or 20)
       local steps = fixed.times(sum[1](terms[1], terms[2]), scale / node.output.scale)
       return grids.stored(b, steps, node.output, node.activation)
     end,
@@ -44,7 +45,7 @@ end
 define("MUL", "smooth", {
   inputs = "NT",
   options = "21 activation:byte",
-  types = "int8 int16 float32 int32 int64",
+  types = "int8 uint8 int16 float32 int32 int64",
   lower = function(b, node, x, y)
     local left, right = node.grids[1], node.grids[2]
     if not grids.has_levels(left) then
@@ -73,14 +74,75 @@ define("SQUARED_DIFFERENCE", "smooth", {
   end,
 })
 
+---@param b Builder
+---@param node TfliteCall
+---@param x View int8, like the next
+---@param y View
+---@return Expr the steps of x / y. A divisor of 0 counts as one step
+local function quotient_of_levels(b, node, x, y)
+  local left, right = node.grids[1], node.grids[2]
+  local multiplier, exponent = fixed.split(left.scale / (right.scale * node.output.scale))
+  common.demand(exponent < 23, "its scales give a factor above 2^22")
+  local divisor, every = grids.centred(b, y, right.zero), E.max(E.cast(E.coordinate({ 256 }, 1), "int32"), 1)
+  local top = fixed.powers_reached(every, 1, 7)
+  local fraction = E.band(fixed.shifted_left(every, 31 - top), dtypes.int32.highest)
+  local function of_divisor(entries)
+    return E.cast(E.element(b:map(entries), { E.cast(E.abs(divisor), "int64") }), "int32")
+  end
+  local dividend = grids.centred(b, x, left.zero) * E.where(E.lt(divisor, 0), E.const("int32", -1), 1)
+  local headroom = 31 - fixed.powers_reached(E.max(dividend, E.bnot(dividend)), 0, 7)
+  local reciprocal = of_divisor(fixed.doubled(fixed.two_over_one_plus(fraction), 1))
+  local quotient = fixed.product(fixed.shifted_left(dividend, headroom), reciprocal)
+  local places = of_divisor(E.cast(top, "uint8")) + headroom - exponent
+  return E.where(E.le(places, 31), E.rescale(quotient, multiplier, E.min(places, 31)), 0)
+end
+
 define("DIV", "smooth", {
   inputs = "NT",
   options = "29 activation:byte",
-  types = "float32 int32",
-  lower = function(_, node, x, y)
-    return grids.activated(x / y, node.activation)
+  types = "int8 float32 int32",
+  lower = function(b, node, x, y)
+    return x.dtype == "int8"
+        and grids.stored(b, quotient_of_levels(b, node, x, y), node.output, node.activation)
+      or grids.activated(x / y, node.activation)
   end,
 })
+
+for name, op in pairs({ FLOOR_MOD = "Mod", POW = "Pow" }) do
+  define(name, "abrupt", {
+    inputs = "NT",
+    types = "float32 int32",
+    lower = function(b, _, x, y)
+      return operators.as_onnx(b, op, {}, x, y)
+    end,
+  })
+end
+
+define("FLOOR_DIV", "abrupt", {
+  inputs = "NT",
+  types = "float32 int32",
+  lower = function(b, _, x, y)
+    return common.is_float(x) and E.floor(x / y) or (x - operators.as_onnx(b, "Mod", {}, x, y)) / y
+  end,
+})
+
+define("ADD_N", "smooth", {
+  inputs = "Nt+",
+  types = "float32 int32",
+  lower = function(b, _, ...)
+    return operators.as_onnx(b, "Sum", {}, ...)
+  end,
+})
+
+for name, combine in pairs({ LOGICAL_AND = E.band, LOGICAL_OR = E.bor, LOGICAL_NOT = E.bnot }) do
+  define(name, "logic", {
+    inputs = combine == E.bnot and "B" or "BB",
+    types = "bool",
+    lower = function(_, _, ...)
+      return combine(...)
+    end,
+  })
+end
 
 for name, choose in pairs({ MAXIMUM = E.max, MINIMUM = E.min }) do
   define(name, "smooth", {
@@ -110,7 +172,7 @@ define("PRELU", "activation", {
   end,
 })
 
----@type table<string, fun(x: View, y: View): Operand>
+---@type table<string, fun(x: Operand, y: Operand): Operand>
 local COMPARISONS = {
   EQUAL = E.eq,
   LESS = E.lt,
@@ -129,9 +191,13 @@ local COMPARISONS = {
 for name, compare in pairs(COMPARISONS) do
   define(name, "abrupt", {
     inputs = "AT",
-    types = "float32 int32 int64 bool",
-    lower = function(_, _, x, y)
-      return compare(x, y)
+    types = "int8 float32 int32 int64 bool",
+    lower = function(b, node, x, y)
+      local function value(levels, grid)
+        return grid.scale > 0 and fixed.times(grids.centred(b, levels, grid.zero) * 256, grid.scale) or levels
+      end
+      local has_levels = grids.has_levels(node.grids[1])
+      return compare(has_levels and value(x, node.grids[1]) or x, has_levels and value(y, node.grids[2]) or y)
     end,
   })
 end

@@ -4,7 +4,6 @@ local S = require("ir.size")
 local codes = require("ir.expr.codes")
 local common = require("ops.common")
 local dtypes = require("ir.dtypes")
-local errors = require("base.errors")
 local exact = require("ops.exact_products")
 local fixed = require("ops.tflite.fixed_point")
 local grids = require("ops.tflite.grids")
@@ -32,23 +31,17 @@ local function as_window(node, more)
 end
 
 ---@param b Builder
+---@param node TfliteCall
 ---@param x View
 ---@param weights View
 ---@return View weights of the input's kind
-local function checked_weights(b, x, weights)
-  if common.is_float(x) and not common.is_float(weights) then
-    errors.input(
-      "it multiplies floats by %s weights, which is dynamic-range quantisation; "
-        .. "convert the model with a representative dataset, or with no optimisation",
-      weights.dtype
-    )
+local function checked_weights(b, node, x, weights)
+  if common.is_float(x) then
+    return grids.real_weights(b, node, weights, 2)
   end
   weights = weights.dtype == "int4" and b:map(codes.cast(weights, "int8")) or weights
-  common.check(
-    common.is_float(x) or weights.dtype == "int8",
-    "its weights are %s but must be int8",
-    weights.dtype
-  )
+  local wanted = x.dtype == "uint8" and "uint8" or "int8"
+  common.check(weights.dtype == wanted, "its weights are %s but must be %s", weights.dtype, wanted)
   return weights
 end
 
@@ -98,7 +91,8 @@ local function convolved(b, node, x, filters, bias)
     return finished(b, node, last(b.multiplier:conv(input, filters, window.group, geometry, counts)), bias)
   end
   local factor = grids.factor(b, input, node.grids[1].zero)
-  local sums = exact.conv(b, factor, { levels = filters }, window.group, geometry, counts)
+  local weights = x.dtype == "uint8" and grids.factor(b, filters, node.grids[2].zero) or { levels = filters }
+  local sums = exact.conv(b, factor, weights, window.group, geometry, counts)
   return finished(b, node, last(sums), bias, factors_of(node, node.grids[1], filters.shape[1]))
 end
 
@@ -110,33 +104,48 @@ end
 define("CONV_2D", "product", {
   inputs = "NAn",
   options = "1" .. WINDOW .. DILATION,
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   by_channel = 2,
   takes_codes = true,
   weights = { 2 },
   fan_in = fan_in,
   lower = function(b, node, x, weights, bias)
     common.check_rank(weights, "weight", 4, 4)
-    return convolved(b, node, x, first(checked_weights(b, x, weights)), bias)
+    return convolved(b, node, x, first(checked_weights(b, node, x, weights)), bias)
   end,
 })
 
 define("DEPTHWISE_CONV_2D", "product", {
   inputs = "NAn",
   options = "2" .. WINDOW .. "-" .. DILATION,
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   by_channel = 2,
   takes_codes = true,
   lower = function(b, node, x, weights, bias)
     common.check(#weights.shape == 4 and weights.shape[1] == 1, "its weight has shape %s", weights.shape)
-    return convolved(b, node, x, checked_weights(b, x, weights):move_axis(4, 1), bias)
+    return convolved(b, node, x, checked_weights(b, node, x, weights):move_axis(4, 1), bias)
+  end,
+})
+
+define("CONV_3D", "product", {
+  inputs = "FTt",
+  options = "106 padding:byte stride_d:int stride_w:int stride_h:int "
+    .. "activation:byte dilation_d:int=1 dilation_w:int=1 dilation_h:int=1",
+  types = "float32",
+  lower = function(b, node, x, weights, bias)
+    common.check_rank(x, "input", 5, 5)
+    common.check_rank(weights, "weight", 5, 5)
+    local window = as_window(node, { dilations = { node.dilation_d, node.dilation_h, node.dilation_w } })
+    table.insert(window.strides, 1, node.stride_d)
+    local sums = operators.as_onnx(b, "Conv", window, first(x), weights:permute({ 5, 4, 1, 2, 3 }))
+    return finished(b, node, last(sums), bias)
   end,
 })
 
 define("FULLY_CONNECTED", "product", {
   inputs = "NAn",
   options = "8 activation:byte weights_format:byte keep_num_dims:byte",
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   by_channel = 2,
   takes_codes = true,
   weights = { 2 },
@@ -147,7 +156,7 @@ define("FULLY_CONNECTED", "product", {
     local units, depth = weights.shape[1], weights.shape[2]
     common.check(depth ~= 0 and x:count() % depth == 0, "an input of %s has no rows of %d", x.shape, depth)
     local rows, columns =
-      b:reshape(x, { x:count() // depth, depth }), checked_weights(b, x, weights):move_axis(1, 2)
+      b:reshape(x, { x:count() // depth, depth }), checked_weights(b, node, x, weights):move_axis(1, 2)
     local shape = node.keep_num_dims ~= 0 and list.with(x.shape, math.max(#x.shape, 1), units)
       or { rows.shape[1], units }
     if common.is_float(x) then
@@ -170,7 +179,7 @@ define("TRANSPOSE_CONV", "product", {
   lower = function(b, node, shape, weights, x, bias)
     common.check_rank(x, "input", 4, 4)
     common.check_rank(weights, "weight", 4, 4)
-    local filters = checked_weights(b, x, weights):permute({ 4, 1, 2, 3 })
+    local filters = checked_weights(b, node, x, weights):permute({ 4, 1, 2, 3 })
     local window = as_window(node, { output_shape = list.slice(operators.integers(shape, "shape", 4), 2, 3) })
     window.auto_pad = "SAME_UPPER" -- either padding crops the output to that shape
     if common.is_float(x) then
@@ -185,12 +194,14 @@ define("TRANSPOSE_CONV", "product", {
 })
 
 define("BATCH_MATMUL", "product", {
-  inputs = "NT",
+  inputs = "NN",
   options = "101 adj_x:byte adj_y:byte",
-  types = "int8 float32",
+  types = "int8 int16 float32",
   lower = function(b, node, x, y)
     common.check_rank(x, "first input", 2)
     common.check_rank(y, "second input", 2)
+    y = common.is_float(x) and grids.real_weights(b, node, y, 2) or y
+    common.check(common.is_float(x) or y.dtype == x.dtype, "it multiplies %s by %s", x.dtype, y.dtype)
     x = node.adj_x ~= 0 and x:move_axis(#x.shape, #x.shape - 1) or x
     y = node.adj_y ~= 0 and y:move_axis(#y.shape, #y.shape - 1) or y
     if common.is_float(x) then
@@ -200,7 +211,11 @@ define("BATCH_MATMUL", "product", {
       exact.matmul(b, grids.factor(b, x, node.grids[1].zero), grids.factor(b, y, node.grids[2].zero))
     return grids.stored(
       b,
-      grids.rescaled(b, E.cast(sums, "int32"), factors_of(node, node.grids[1], 1)),
+      grids.rescaled(
+        b,
+        E.cast(sums, x.dtype == "int16" and "int64" or "int32"),
+        factors_of(node, node.grids[1], 1)
+      ),
       node.output
     )
   end,
@@ -219,7 +234,7 @@ end
 define("MAX_POOL_2D", "pool", {
   inputs = "N",
   options = POOL,
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   lower = function(b, node, x)
     local largest = last(operators.as_onnx(b, "MaxPool", pool_window(node, x), first(x)))
     if common.is_float(x) or node.activation == 0 then
@@ -232,7 +247,7 @@ define("MAX_POOL_2D", "pool", {
 define("AVERAGE_POOL_2D", "pool", {
   inputs = "N",
   options = POOL,
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   lower = function(b, node, x)
     local window, input = pool_window(node, x), first(x)
     if common.is_float(x) then
@@ -241,6 +256,7 @@ define("AVERAGE_POOL_2D", "pool", {
     local geometry, counts, pads_after = sliding.geometry(window, input, window.kernel_shape)
     local sums = x.dtype == "int8"
         and b:pool("add", levels.unsigned(b, input), geometry, counts, b:constant("uint8", {}, { 128 }))
+      or x.dtype == "uint8" and b:pool("add", input, geometry, counts, b:constant("uint8", {}, { 0 }))
       or b:pool("add", b:cast(input, "int32"), geometry, counts)
     local terms = sliding.window_sizes(window, input, geometry, counts, pads_after)
     local mean

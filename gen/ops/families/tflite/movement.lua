@@ -1,10 +1,13 @@
 -- TFLite's operators that move elements, and leave their levels as they are.
+local E = require("ir.expr")
 local common = require("ops.common")
 local grids = require("ops.tflite.grids")
 local layout = require("ir.builder.layout")
 local limits = require("base.limits")
 local list = require("base.list")
 local operators = require("ops.tflite.operators")
+local positions = require("ops.positions")
+local view = require("ir.view")
 
 local define, as_onnx, vector = operators.define, operators.as_onnx, operators.vector
 
@@ -75,6 +78,39 @@ define("FILL", "generator", {
   also_typed_by = { 2 },
   lower = function(b, _, shape, value)
     return as_onnx(b, "Expand", {}, common.scalar(value, "value"), vector(b, common.values(shape, "shape")))
+  end,
+})
+
+define("RANGE", "generator", {
+  inputs = "NTT",
+  types = "float32 int32",
+  lower = function(b, _, ...)
+    return as_onnx(b, "Range", {}, ...)
+  end,
+})
+
+define("BROADCAST_ARGS", "generator", {
+  inputs = "IT",
+  lower = function(b, _, left, right)
+    local shapes = list.map({ left, right }, function(shape)
+      common.check(shape:count() <= limits.rank, "it has a shape of %d axes", shape:count())
+      return common.values(shape, "shape")
+    end)
+    local shape = view.common_shape(shapes)
+    return b:constant(left.dtype, { #shape }, shape)
+  end,
+})
+
+define("ONE_HOT", "generator", {
+  inputs = "IIAT",
+  options = "61 axis:int",
+  also_typed_by = { 3, 4 },
+  lower = function(b, node, indices, depth, hot, cold)
+    local axis = common.axis(node.axis, #indices.shape + 1)
+    local classes = common.shape(b, { common.value(depth, "depth") }, depth, "depth")[1]
+    local spread = indices:insert_axis(axis, classes)
+    local is_hot = E.eq(E.cast(spread, "int64"), E.coordinate(spread.shape, axis))
+    return E.where(is_hot, common.scalar(hot, "value"), common.scalar(cold, "value"))
   end,
 })
 
@@ -226,6 +262,47 @@ define("GATHER", "gather", {
     return grids.copied(b, { x }, function(inputs)
       return as_onnx(b, "Gather", { axis = node.axis }, inputs[1], indices)
     end)
+  end,
+})
+
+define("GATHER_ND", "gather", {
+  inputs = "AI",
+  lower = function(b, _, x, indices)
+    return as_onnx(b, "GatherND", {}, x, indices)
+  end,
+})
+
+define("EMBEDDING_LOOKUP", "gather", {
+  inputs = "IA",
+  by_channel = 2,
+  also_typed_by = { 2 },
+  picks = false,
+  lower = function(b, node, indices, rows)
+    common.check(node.type == "float32" or not node.channel_scales, "its rows have different scales")
+    return as_onnx(
+      b,
+      "Gather",
+      {},
+      node.type == "float32" and grids.real_weights(b, node, rows, 2) or rows,
+      indices
+    )
+  end,
+})
+
+-- A scalar start is along the first axis, as read/tflite/row_updates.lua gives it.
+define("DYNAMIC_UPDATE_SLICE", "scatter", {
+  inputs = "ATI",
+  lower = function(b, _, x, update, start)
+    common.check_rank(update, "update", #x.shape, #x.shape)
+    local starts = #start.shape == 0 and { start } or {}
+    local places = list.map(positions.own(update.shape), function(own, axis)
+      local room = x.shape[axis] - update.shape[axis]
+      common.check(room >= 0, "its update, %s, does not fit into %s", update.shape, x.shape)
+      local first = #start.shape > 0 and common.check_shape(start, "start", { #x.shape }):select(1, axis - 1)
+        or starts[axis]
+      return first and room > 0 and own + E.clamp(E.cast(first, "int64"), 0, room) or own
+    end)
+    return update:count() == 0 and x or b:scatter(x, places, update)
   end,
 })
 

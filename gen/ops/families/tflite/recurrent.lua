@@ -115,6 +115,9 @@ define("UNIDIRECTIONAL_SEQUENCE_LSTM", "recurrent", {
     x = node.time_major ~= 0 and x or x:move_axis(2, 1)
     local steps, batch, kinds = x.shape[1], x.shape[2], { is_float and "float32" or "int8" }
     local units = inputs[HIDDEN]:count() // batch
+    for place = FORWARD, is_float and RECURRENT + 3 or 0 do
+      inputs[place] = inputs[place] and grids.real_weights(b, node, inputs[place], place)
+    end
     local forward = stacked(b, inputs, FORWARD, { units, x.shape[3] }, kinds)
     local recurrent = stacked(b, inputs, RECURRENT, { units, units }, kinds)
     local bias = stacked(b, inputs, BIASES, { units }, is_float and kinds or { "int32", "int64" })

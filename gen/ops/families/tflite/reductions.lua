@@ -16,15 +16,29 @@ local DIFFERENCE_BITS, SUM_BITS = 5, 12
 
 ---@param b Builder
 ---@param scale number of a difference
----@return View the exponential for each distance below the largest byte, and 0 for those too far to count
+---@return View exponentials for each distance below the largest byte, and 0 for those too far to count
+---@return Expr exponents likewise, and the lowest int32 for those
 local function exponentials(b, scale)
   local point = 31 - DIFFERENCE_BITS
   local multiplier, exponent = fixed.split(math.min(scale * (1 << point), dtypes.int32.highest))
   common.demand(exponent >= 0 and multiplier > 0, "its input's scale times beta is only %s", scale)
   local farthest = ((1 << DIFFERENCE_BITS) - 1 << point) >> exponent
   local distance = E.cast(E.coordinate({ 256 }, 1), "int32")
-  local power = fixed.exp(fixed.scaled(-E.min(distance, farthest), multiplier, exponent), DIFFERENCE_BITS)
-  return b:map(E.where(E.le(distance, farthest), power, 0))
+  local real, counts =
+    fixed.scaled(-E.min(distance, farthest), multiplier, exponent), E.le(distance, farthest)
+  return b:map(E.where(counts, fixed.exp(real, DIFFERENCE_BITS), 0)),
+    E.where(counts, real, dtypes.int32.lowest)
+end
+
+---@param b Builder
+---@param x View of bytes
+---@return fun(entries: View): Expr the entry for each one's distance below the largest of its row
+local function by_distance(b, x)
+  local level = grids.centred(b, x, dtypes[x.dtype].lowest)
+  local distance = b:reduce("max", level, { #x.shape }) - level
+  return function(entries)
+    return E.gather(entries:select(1, 0):broadcast(x.shape), distance)
+  end
 end
 
 ---@param x View
@@ -35,15 +49,12 @@ end
 
 ---@param b Builder
 ---@param node TfliteCall
----@param x View int8
+---@param x View of bytes
 ---@return View
 local function softmax_of_bytes(b, node, x)
-  local axis, dtype = #x.shape, node.output.dtype == "int16" and dtypes.int16 or dtypes.int8
-  local level = grids.centred(b, x, -128)
-  local distance = b:reduce("max", level, { axis }) - level
-  local entries = exponentials(b, node.beta * node.grids[1].scale)
-  local powers = E.gather(entries:select(1, 0):broadcast(x.shape), distance)
-  local sum = b:reduce("add", fixed.halved(powers, SUM_BITS), { axis })
+  local dtype = dtypes[node.output.dtype == "int16" and "int16" or x.dtype]
+  local powers = by_distance(b, x)((exponentials(b, node.beta * node.grids[1].scale)))
+  local sum = b:reduce("add", fixed.halved(powers, SUM_BITS), { #x.shape })
   local point = 31 - SUM_BITS
   local excess = b:map(fixed.powers_reached(sum, point + 1, point + most_bits(x)))
   local fraction = E.band(fixed.shifted_left(sum, SUM_BITS - excess), dtypes.int32.highest)
@@ -73,12 +84,12 @@ end
 define("SOFTMAX", "normalisation", {
   inputs = "N",
   options = "9 beta:float",
-  types = "int8 int16 float32",
+  types = "int8 uint8 int16 float32",
   scores = "made",
   lower = function(b, node, x)
     common.check_rank(x, "input", 1)
     if not common.is_float(x) then
-      return (x.dtype == "int8" and softmax_of_bytes or softmax_of_words)(b, node, x)
+      return (x.dtype == "int16" and softmax_of_words or softmax_of_bytes)(b, node, x)
     end
     return operators.as_onnx(b, "Softmax", { axis = -1 }, node.beta == 1 and x or b:map(x * node.beta))
   end,
@@ -86,10 +97,19 @@ define("SOFTMAX", "normalisation", {
 
 define("LOG_SOFTMAX", "normalisation", {
   inputs = "N",
-  types = "float32",
+  types = "int8 float32",
   precision = "black",
-  lower = function(b, _, x)
-    return operators.as_onnx(b, "LogSoftmax", { axis = -1 }, x)
+  lower = function(b, node, x)
+    if common.is_float(x) then
+      return operators.as_onnx(b, "LogSoftmax", { axis = -1 }, x)
+    end
+    common.check_rank(x, "input", 1)
+    local look_up, point = by_distance(b, x), 31 - DIFFERENCE_BITS
+    local powers, exponents = exponentials(b, node.grids[1].scale)
+    local total = b:map(fixed.log(b:reduce("add", fixed.halved(look_up(powers), SUM_BITS), { #x.shape })))
+    -- The result's steps are sixteenths, so all below -16 is one level.
+    local steps = fixed.halved(look_up(b:map(E.max(exponents, -16 << point))) - total, point - 4)
+    return grids.stored(b, steps, list.changed(node.output, { zero = dtypes.int8.highest }))
   end,
 })
 
@@ -114,7 +134,7 @@ define("L2_NORMALIZATION", "normalisation", {
 ---@param reduce fun(b: Builder, node: TfliteCall, x: View, axes: integer[]): Operand
 local function reduction(name, types, reduce)
   define(name, "reduction", {
-    inputs = "NI",
+    inputs = "AI",
     options = "27 keep_dims:byte",
     types = types,
     lower = function(b, node, x, given)
@@ -141,7 +161,7 @@ local function rescaled_sum(b, node, x, axes, divisor)
   return grids.stored(b, fixed.scaled(sum, (multiplier << places) // divisor, exponent - places), node.output)
 end
 
-reduction("MEAN", "int8 int16 float32", function(b, node, x, axes)
+reduction("MEAN", "int8 uint8 int16 float32", function(b, node, x, axes)
   local count = math.max(S.fixed(list.product(list.pick(x.shape, axes)), "the number of its terms"), 1)
   return common.is_float(x) and common.mean(b, x, axes) or rescaled_sum(b, node, x, axes, count)
 end)
@@ -153,6 +173,22 @@ end)
 reduction("REDUCE_PROD", "float32 int32", function(b, _, x, axes)
   return b:reduce("mul", x, axes)
 end)
+
+for name, combine in pairs({ REDUCE_ANY = "max", REDUCE_ALL = "min" }) do
+  reduction(name, "bool", function(b, _, x, axes)
+    return b:reduce(combine, x, axes)
+  end)
+end
+
+define("CUMSUM", "mixing", {
+  inputs = "NI",
+  options = "102 exclusive:byte reverse:byte",
+  types = "float32 int32",
+  lower = function(b, node, x, axis)
+    local flags = { exclusive = node.exclusive ~= 0 and 1 or 0, reverse = node.reverse ~= 0 and 1 or 0 }
+    return operators.as_onnx(b, "CumSum", flags, x, axis)
+  end,
+})
 
 for name, combine in pairs({ REDUCE_MAX = "max", REDUCE_MIN = "min" }) do
   reduction(name, "int8 int16 float32 int32", function(b, node, x, axes)

@@ -10,13 +10,14 @@ from tflite_files import Net, Tensor, draw
 Sizes = Sequence[int]
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
-STEPS = {"int8": 128, "int16": 32768, "float32": 1}
+STEPS = {"int8": 128, "uint8": 128, "int16": 32768, "float32": 1}
 
 
 def grid(net: Net, dtype: str, reach: float = 4.0) -> tuple[float, int]:
     """A scale and a zero point for values up to about `reach`."""
     scale = float(np.float32(reach * net.random.uniform(0.7, 1.5) / STEPS[dtype]))
-    return scale, int(net.random.integers(-60, 60)) if dtype == "int8" else 0
+    middle = 128 if dtype == "uint8" else 0
+    return scale, middle + int(net.random.integers(-60, 60)) if STEPS[dtype] == 128 else 0
 
 
 def source(net: Net, dtype: str, *shape: int, reach: float = 4.0) -> Tensor:
@@ -32,10 +33,16 @@ def parameters(
     if x.dtype == "float32":
         weights, bias = net.random.uniform(-size, size, shape), net.random.normal(size=channels)
         return net.constant(np.float32(weights)), net.constant(np.float32(bias))
-    scales = np.float32(size / 127 * net.random.uniform(0.3, 1.5, channels if by_channel else 1))
-    weights = net.constant(net.random.integers(-127, 128, shape, dtype=np.int8), scales, axis=axis)
+    count = channels if by_channel and x.dtype != "uint8" else 1
+    scales = np.float32(size / 127 * net.random.uniform(0.3, 1.5, count))
+    if x.dtype == "uint8":
+        weights = net.constant(
+            net.random.integers(0, 256, shape, dtype=np.uint8), scales, grid(net, "uint8")[1]
+        )
+    else:
+        weights = net.constant(net.random.integers(-127, 128, shape, dtype=np.int8), scales, axis=axis)
     bias = net.random.normal(size=channels) / (scales * x.scale)
-    return weights, net.constant(bias.astype("int32" if x.dtype == "int8" else "int64"), scales * x.scale)
+    return weights, net.constant(bias.astype("int64" if x.dtype == "int16" else "int32"), scales * x.scale)
 
 
 def windows(
@@ -103,12 +110,26 @@ def pool(
 
 def softmax(net: Net, x: Tensor, dtype: str = "", beta: float = 1.0) -> Tensor:
     dtype = dtype or x.dtype
-    steps = (2**-15, 0) if x.dtype == "int16" else (0.5 / STEPS[dtype], -STEPS[dtype])
+    steps = (
+        (2**-15, 0) if x.dtype == "int16" else (0.5 / STEPS[dtype], 0 if dtype == "uint8" else -STEPS[dtype])
+    )
     return net.op("SOFTMAX", x, dtype=dtype, grid=steps, kind="Softmax", beta=beta)
 
 
 def reshape(net: Net, x: Tensor, *shape: int) -> Tensor:
     return net.op("RESHAPE", x, net.integers(shape), shape=shape)
+
+
+def arguments(net: Net, *tensors: Tensor) -> list[Tensor]:
+    """Starts a subgraph that takes their like."""
+    net.subgraph()
+    own = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in tensors]
+    net.graph.inputs = [each.index for each in own]
+    return own
+
+
+def less(net: Net, a: Tensor, b: Tensor) -> Tensor:
+    return net.op("LESS", a, b, dtype="bool", grid=(None, 0))
 
 
 def network(net: Net, dtype: str) -> None:
@@ -166,8 +187,15 @@ def arithmetic(net: Net, dtype: str) -> None:
     if dtype != "int16":
         slopes = net.constant(draw(net.random, (19,), dtype), *grid(net, dtype, 1))
         net.output(net.op("PRELU", x, slopes, grid=grid(net, dtype)))
-        options = {"shape": (2, 5, 5), "grid": grid(net, dtype, 30), "kind": "BatchMatMul", "adjY": True}
-        net.output(net.op("BATCH_MATMUL", x, y, **options))
+    options = {"shape": (2, 5, 5), "grid": grid(net, dtype, 30), "kind": "BatchMatMul", "adjY": True}
+    net.output(net.op("BATCH_MATMUL", x, y, **options))
+    if dtype == "int8":
+        for op in ("GREATER", "LESS_EQUAL", "EQUAL"):
+            test = net.op(op, x, y, dtype="bool", grid=(None, 0))
+            net.output(net.op("SELECT_V2", test, x, other, dtype=dtype, grid=(x.scale, x.zero)))
+        divisors = net.random.choice([-1, 1], 19) * net.random.integers(1, 128, 19)
+        divisor = net.constant(divisors.astype(dtype), grid(net, dtype)[0])
+        net.output(net.op("DIV", x, divisor, grid=grid(net, dtype, 1), kind="Div"))
 
 
 def activations(net: Net, dtype: str) -> None:
@@ -188,6 +216,9 @@ def activations(net: Net, dtype: str) -> None:
         net.output(
             net.op("RSQRT", net.input((300,), dtype, 0.02, -128), grid=(grid(net, dtype, 1.5)[0], -128))
         )
+    elif dtype == "int16":
+        size = net.op("ABS", source(net, dtype, 3000))
+        net.output(net.op("RSQRT", size, grid=grid(net, dtype, 3)))
 
 
 def reductions(net: Net, dtype: str) -> None:
@@ -206,6 +237,7 @@ def reductions(net: Net, dtype: str) -> None:
     net.output(softmax(net, x, beta=0.7), softmax(net, rows))
     if dtype == "int8":
         net.output(softmax(net, x, "int16"))
+        net.output(*(net.op("LOG_SOFTMAX", each, grid=(1 / 16, 127)) for each in (x, rows)))
     if dtype != "int16":
         net.output(
             *(net.op("L2_NORMALIZATION", each, grid=(1 / 128, 0), kind="L2Norm") for each in (x, rows))
@@ -334,6 +366,164 @@ def only_floats(net: Net, dtype: str) -> None:
         net.output(net.op("SELECT" if "_" in op else "SELECT_V2", test, x, y, dtype=dtype))
 
 
+def indexing(net: Net, dtype: str) -> None:
+    x, y, ints = source(net, dtype, 4, 7), source(net, dtype, 4, 7), net.integers
+    whole = {"dtype": "int32", "grid": (None, 0)}
+    truth = {"dtype": "bool", "grid": (None, 0)}
+    counts = net.op("CAST", x, **whole)
+    steps = net.op("RANGE", ints(-7), ints(7), ints(2), shape=(7,))
+    places = net.op("FLOOR_MOD", net.op("REDUCE_MAX", counts, ints([1]), shape=(4,), kind="Reducer"), ints(4))
+    less, same = net.op("LESS", x, y, **truth), net.op("LESS", counts, steps, **truth)
+    tests = [net.op(op, less, net.op("LOGICAL_NOT", same)) for op in ("LOGICAL_AND", "LOGICAL_OR")]
+    for op, test in zip(("REDUCE_ANY", "REDUCE_ALL"), tests, strict=True):
+        tests = [*tests, net.op(op, test, ints([0]), shape=(7,), kind="Reducer")]
+    one, none = (net.constant(np.array(value, dtype)) for value in (2, -1))
+    start = net.op("SLICE", places, ints([0]), ints([2]), shape=(2,))
+    patch = net.op("SLICE", y, ints([0, 0]), ints([2, 5]), shape=(2, 5))
+    volume, filters = (
+        source(net, dtype, 1, 4, 5, 6, 2),
+        net.constant(draw(net.random, (2, 3, 2, 2, 3), dtype)),
+    )
+    window = {"strideD": 1, "strideH": 2, "strideW": 3, "fusedActivationFunction": RELU}
+    net.output(
+        *(net.op("SELECT_V2", test, x, y, shape=x.shape, dtype=dtype) for test in tests),
+        *(net.op(op, *pair) for op in ("FLOOR_DIV", "FLOOR_MOD") for pair in ((counts, steps), (x, one))),
+        *(net.op(op, x) for op in ("SIGN", "RELU_0_TO_1")),
+        net.op("POW", x, one),
+        net.op("ADD_N", x, y, x),
+        net.op("CUMSUM", x, ints(-1), kind="Cumsum", exclusive=True, reverse=True),
+        net.op("ONE_HOT", counts, ints(3), one, none, shape=(4, 3, 7), dtype=dtype, kind="OneHot", axis=1),
+        net.op("GATHER_ND", x, reshape(net, places, 2, 2), shape=(2,)),
+        net.op("EMBEDDING_LOOKUP", places, y, shape=(4, 7), dtype=dtype),
+        net.op("DYNAMIC_UPDATE_SLICE", x, patch, start),
+        net.op("BROADCAST_TO", x, net.op("BROADCAST_ARGS", ints([2, 1, 7]), ints([4, 1])), shape=(2, 4, 7)),
+        net.op("CONV_3D", volume, filters, None, shape=(1, 4, 3, 2, 3), kind="Conv3D", **window),
+    )
+
+
+def curves(net: Net, dtype: str) -> None:
+    """TFLite Micro has these only for floats."""
+    x, size = source(net, dtype, 2, 171), net.input((2, 171), dtype, 0.03, -128)
+    net.output(
+        *(net.op("GELU", x, grid=grid(net, dtype), kind="Gelu", approximate=each) for each in (False, True)),
+        *(net.op(op, x, grid=grid(net, dtype, 1.5)) for op in ("RELU_N1_TO_1", "RELU_0_TO_1")),
+        net.op("EXP", x, grid=(0.1, -128)),
+        net.op("LOG", size, grid=grid(net, dtype)),
+    )
+
+
+def unsigned(net: Net, dtype: str) -> None:
+    """As TensorFlow 1 wrote them. TFLite Micro has dropped these."""
+    layers(net, dtype)
+    x, y = source(net, dtype, 2, 5, 19), source(net, dtype, 19)
+    net.output(
+        *(net.op(op, x, y, grid=grid(net, dtype, 6), kind=op.title()) for op in ("ADD", "SUB", "MUL")),
+        *(net.op(op, x, grid=grid(net, dtype)) for op in ("RELU", "RELU_N1_TO_1")),
+        net.op("LOGISTIC", x, grid=(1 / 256, 0)),
+        net.op("TANH", x, grid=(1 / 128, 128)),
+        net.op("MEAN", x, net.integers([1]), shape=(2, 19), grid=grid(net, dtype, 3), kind="Reducer"),
+        softmax(net, x),
+    )
+
+
+def ties(net: Net, dtype: str) -> None:
+    """Factors within a rounding of 3/4, so that results show in which precision each one was worked out."""
+    for _ in range(3):
+        x, scale = source(net, dtype, 1, 64, 1, 1), grid(net, dtype)[0]
+        one, bias = (
+            net.constant(np.ones((1, 1, 1, 1), dtype), scale),
+            net.constant(np.zeros(1, "int32"), x.scale * scale),
+        )
+        column = net.constant(np.ones((1, 1), dtype), scale)
+        same, product = (x.scale / 0.75, x.zero), (x.scale * scale / 0.75, x.zero)
+        net.output(
+            net.op("FULLY_CONNECTED", x, column, bias, shape=(64, 1), grid=product, kind="FullyConnected"),
+            net.op("CONV_2D", x, one, bias, grid=product, kind="Conv2D", strideH=1, strideW=1),
+            net.op("BATCH_MATMUL", x, column, grid=product, kind="BatchMatMul"),
+            net.op("MUL", x, one, grid=product, kind="Mul"),
+            net.op("DIV", x, one, grid=(x.scale / scale / 0.75, x.zero), kind="Div"),
+            net.op("LEAKY_RELU", x, grid=product, kind="LeakyRelu", alpha=scale),
+            *(net.op(op, x, grid=same) for op in ("RELU", "QUANTIZE")),
+        )
+    # This one's factor has only 15 bits, and lies halfway between two such.
+    net.output(net.op("HARD_SWISH", net.input((256,), dtype, 0.03910885, -100), grid=(0.05195171, -100)))
+
+
+def sound(net: Net, dtype: str) -> None:
+    """The steps of the preprocessor of TFLite Micro's speech example."""
+    ints, channels, bins = net.integers, 40, 257
+
+    def words(values: object) -> Tensor:
+        return net.constant(np.array(values).astype(dtype))
+
+    hann = 4096 * (1 - np.cos(2 * np.pi * (np.arange(480) + 0.5) / 480)) / 2
+    loud = net.op("SignalWindow", net.input((1, 480), dtype), words(hann), shift=12)
+    # One gain for each run, so that the scaling and the noise's estimate have work to do.
+    gain = net.op("MAXIMUM", net.input((1,), dtype), words([0]))
+    window = reshape(net, net.op("SignalWindow", reshape(net, loud, 480, 1), gain, shift=16), 480)
+    scaled, shift = net.tensor((480,), dtype), net.tensor((), "int32")
+    net.node("SignalFftAutoScale", [window], [scaled, shift])
+    spectrum = net.op("SignalRfft", scaled, shape=(2 * bins,), T=7, fft_length=512)
+    energy = net.op("SignalEnergy", spectrum, shape=(bins,), dtype="uint32", start_index=5, end_index=241)
+    inside = net.op("CAST", energy, dtype="int32")
+    inside = net.op(
+        "STRIDED_SLICE", inside, ints([5]), ints([241]), ints([1]), shape=(236,), kind="StridedSlice"
+    )
+    energy = net.op(
+        "CONCATENATION", ints([0] * 5), inside, ints([0] * 16), shape=(bins,), kind="Concatenation"
+    )
+    widths, firsts = 4 * net.random.integers(1, 5, channels + 1), np.linspace(4, 236, channels + 1)
+    weights = net.random.integers(0, 4096, widths.sum())
+    tables = map(words, (weights, 4096 - weights, firsts, widths.cumsum() - widths, widths))
+    energy = net.op("CAST", energy, dtype="uint32")
+    bands = net.op(
+        "SignalFilterBank", energy, *tables, shape=(channels,), dtype="uint64", num_channels=channels
+    )
+    roots = net.op("SignalFilterBankSquareRoot", bands, shift, dtype="uint32")
+    options = {"smoothing": 409, "one_minus_smoothing": 15975, "alternate_smoothing": 983}
+    options |= {"alternate_one_minus_smoothing": 15401, "smoothing_bits": 10, "min_signal_remaining": 819}
+    for clamping in (True, False):
+        clean, noise = (net.tensor((channels,), "uint32") for _ in range(2))
+        more = {"num_channels": channels, "spectral_subtraction_bits": 14, "clamping": clamping}
+        net.node("SignalFilterBankSpectralSubtraction", [roots], [clean, noise], **options, **more)
+        net.output(*(net.op("CAST", each, dtype="int32") for each in (clean, noise)))
+    even = net.op("SignalPCAN", clean, noise, words(net.random.integers(0, 300, 125)), snr_shift=6)
+    level = net.op("SignalFilterBankLog", even, dtype=dtype, output_scale=64, input_correction_bits=3)
+    feature = net.op("MUL", net.op("CAST", level, dtype="int32"), ints(256), kind="Mul")
+    feature = net.op("DIV", net.op("ADD", feature, ints(333), kind="Add"), ints(666), kind="Div")
+    feature = net.op("MINIMUM", net.op("ADD", feature, ints(-128), kind="Add"), ints(127))
+    net.output(spectrum, level, net.op("CAST", net.op("MAXIMUM", feature, ints(-128)), dtype="int8"))
+    net.output(net.op("SignalRfft", net.input((2, 13), dtype), shape=(2, 18), T=7, fft_length=16))
+
+
+def listing(net: Net, dtype: str) -> None:
+    """A loop that collects its rows, as Keras's GRU does with `return_sequences`."""
+    main, rows, ints = net.graph, source(net, dtype, 150, 1, 3), net.integers
+    carried = (ints(0), net.constant(np.zeros(rows.shape, dtype)), rows)
+    results = [net.tensor(each.shape, each.dtype) for each in carried]
+    net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    net.output(results[1])
+    net.output(less(net, arguments(net, *carried)[0], ints(150)))
+    turn, done, steps = arguments(net, *carried)
+    after = net.op("ADD", turn, ints(1), kind="Add")
+
+    def headed(head: Tensor, rest: int) -> Tensor:
+        return net.op(
+            "CONCATENATION", reshape(net, head, 1), ints([rest] * 2), shape=(3,), kind="Concatenation"
+        )
+
+    row = reshape(net, net.op("TANH", net.op("GATHER", steps, turn, shape=(1, 3), kind="Gather")), 1, 1, 3)
+    pieces = [
+        net.op("SLICE", done, *span, shape=(1, 1, 1))
+        for span in ((ints([0] * 3), headed(turn, -1)), (headed(after, 0), ints([-1] * 3)))
+    ]
+    for piece in pieces:
+        net.graph.tensors[piece.index].shapeSignature = [-1] * 3
+    done = net.op("CONCATENATION", pieces[0], row, pieces[1], shape=rows.shape, kind="Concatenation")
+    net.output(after, done, steps)
+    net.graph = main
+
+
 def lstm(net: Net, dtype: str) -> None:
     for shape, is_time_major, clip, cell_scale in (
         ((2, 5, 6), False, 10.0, 2**-11),
@@ -399,21 +589,11 @@ def variables(net: Net, dtype: str) -> None:
 
 def control(net: Net, dtype: str) -> None:
     """A recurrent cell in a loop, as Keras writes a GRU, and a branch."""
-
-    def arguments(*tensors: Tensor) -> list[Tensor]:
-        net.subgraph()
-        own = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in tensors]
-        net.graph.inputs = [each.index for each in own]
-        return own
-
-    def less(a: Tensor, b: Tensor) -> Tensor:
-        return net.op("LESS", a, b, dtype="bool", grid=(None, 0))
-
     main, rows, first = net.graph, source(net, dtype, 4, 6), source(net, dtype, 1, 6)
     carried = (net.integers([0]), first, rows)
     results = [net.tensor(each.shape, each.dtype, each.scale, each.zero) for each in carried]
     net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
-    test = less(net.input((1,), "int32"), net.integers([0]))
+    test = less(net, net.input((1,), "int32"), net.integers([0]))
     options = {
         "dtype": dtype,
         "grid": (first.scale, first.zero),
@@ -421,8 +601,8 @@ def control(net: Net, dtype: str) -> None:
         "elseSubgraphIndex": 4,
     }
     net.output(net.op("IF", test, results[1], shape=first.shape, kind="If", **options))
-    net.output(less(arguments(*carried)[0], net.integers([4])))
-    turn, hidden, steps = arguments(*carried)
+    net.output(less(net, arguments(net, *carried)[0], net.integers([4])))
+    turn, hidden, steps = arguments(net, *carried)
     row = net.op("GATHER", steps, turn, shape=first.shape, kind="Gather")
     net.output(
         net.op("ADD", turn, net.integers([1]), kind="Add"),
@@ -430,7 +610,7 @@ def control(net: Net, dtype: str) -> None:
         net.op("RELU6", steps),
     )
     for op in ("RELU", "ABS"):
-        net.output(net.op(op, *arguments(first)))
+        net.output(net.op(op, *arguments(net, first)))
     net.graph = main
 
 
@@ -446,6 +626,12 @@ GROUPS = {
     resizing: ("int8", "float32"),
     conversions: ("int8", "int16"),
     only_floats: ("float32",),
+    indexing: ("float32",),
+    curves: ("int8",),
+    unsigned: ("uint8",),
+    ties: ("int8",),
+    sound: ("int16",),
+    listing: ("float32",),
     lstm: EVERY_TYPE,
     svdf: ("int8", "float32"),
     control: ("int8", "float32"),

@@ -52,12 +52,12 @@ def test_int4_weights_equal_tflite_micro(tmp_path):
 def test_operators_that_ingot_lacks_are_all_named(tmp_path):
     net = Net()
     x = net.input((4,), "float32")
-    net.output(*(net.op(op, x) for op in ("FlexErf", "SignalWindow", "UNIQUE", "STABLEHLO_ADD")))
+    net.output(*(net.op(op, x) for op in ("FlexErf", "SignalFramer", "UNIQUE", "STABLEHLO_ADD")))
     message = refusal(net.save(tmp_path))
     for phrase in (
         "FlexErf",
         "a Flex operator",
-        "SignalWindow",
+        "SignalFramer",
         "a custom operator",
         "UNIQUE",
         "BUILTIN_163",
@@ -69,6 +69,39 @@ def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     net = Net()
     net.output(net.op("WHILE", net.input((), "bool"), kind="While"))
     assert re.search("nest deeper|far more parts", refusal(net.save(tmp_path)))
+
+
+def test_a_loop_that_collects_its_rows_stays_a_loop(tmp_path):
+    assert (
+        len(harness.generate(cases.make("listing-float32").save(tmp_path), tmp_path).manifest["kernels"]) < 20
+    )
+
+
+@pytest.mark.parametrize(("turns", "is_open"), [(3, False), (4000, False), (1 << 30, True), (20, True)])
+def test_only_an_open_axis_may_grow_in_a_loop(turns, is_open, tmp_path):
+    net = Net()
+    carried = (net.integers(0), net.input((1,), "float32"))
+    results = [net.tensor((), "int32"), net.tensor((turns + 1,), "float32")]
+    net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    net.output(results[1])
+    net.output(cases.less(net, cases.arguments(net, *carried)[0], net.integers(turns)))
+    turn, x = cases.arguments(net, *carried)
+    net.graph.tensors[x.index].shapeSignature = [-1 if is_open else 1]
+    longer = net.op("CONCATENATION", x, net.constant(np.ones(1, np.float32)), kind="Concatenation")
+    net.output(net.op("ADD", turn, net.integers(1), kind="Add"), longer)
+    if turns == 20:
+        assert inspect(net.save(tmp_path))["outputs"][0]["shape"] == [21]
+    else:
+        assert "give it one type and one shape" in refusal(net.save(tmp_path))
+
+
+def test_damaged_options_of_a_custom_operator_are_refused(tmp_path):
+    net = Net()
+    net.output(net.op("SignalRfft", net.input((8,), "int16"), shape=(10,), fft_length=8))
+    (operator,) = net.graph.operators
+    whole = operator.customOptions
+    for operator.customOptions in (whole[:0], whole[:-1], whole[-3:], whole[1:], np.full(9, 255, np.uint8)):
+        assert re.search("damaged|lacks the option", refusal(net.save(tmp_path)))
 
 
 def tune_a_float_file(folder, dtype):
@@ -121,10 +154,10 @@ def test_an_onnx_file_cannot_name_the_operators(tmp_path):
         ("weights.quantization.scale = [1, 2, 3]", "3 scales"),
         ("net.model.buffers[1] = filled('Buffer', offset=1 << 40, size=24)", "truncated or damaged"),
         ("x.shape = [-1, 6]", "negative"),
-        ("x.type = y.type = 0", "dynamic-range"),
+        ("x.type = y.type = 0; weights.quantization = None", "no symmetric scale"),
         (
             "x.type = y.type = 3; x.quantization.zeroPoint = y.quantization.zeroPoint = [0]",
-            "not supported on uint8",
+            "must be uint8",
         ),
         ("x.quantization.zeroPoint = [128]", "zero point, 128"),
         ("x.quantization.scale = [np.nan]", "scale of"),

@@ -13,6 +13,7 @@ from command_support import ROOT, SECONDS
 from compiler.read.tflite import cases
 
 MLPERF_TINY = ROOT.parent / "shared" / "data" / "tflite"
+BEYOND_MICRO = ("curves-int8", "unsigned-uint8")
 QUANTISED = [case for case in cases.CASES if "float32" not in case]
 
 
@@ -32,18 +33,20 @@ def results_of(program, frames):
     return [list(record) for record in np.frombuffer(written, ports)]
 
 
-def assert_agrees(path, frames, folder, is_float=False, **options):
+def assert_agrees(path, frames, folder, is_float=False, oracle=None, **options):
     program = harness.build(path, folder, **options)
     if program.target in boards.BOARDS and program.manifest.get("states"):
         frames = frames[:1]
-    expected = (tflite_files.litert_results if is_float else tflite_files.micro_results)(
-        path.read_bytes(), frames
-    )
+    oracle = oracle or (tflite_files.litert_results if is_float else tflite_files.micro_results)
+    expected = oracle(path.read_bytes(), frames)
     actual = results_of(program, frames)
     for index, port in enumerate(program.manifest["outputs"]):
         ours, theirs = (np.array([frame[index] for frame in results]) for results in (actual, expected))
         if is_float:
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-5, err_msg=port["name"], strict=True)
+        elif port["dtype"] == "uint8" and oracle == tflite_files.litert_results:
+            misses = abs(ours.astype(int) - theirs)  # LiteRT rounds a product once
+            assert misses.max() <= 1 and misses.mean() < 0.02, port["name"]
         else:
             harness.assert_same_bits(ours, theirs, port["name"])
             assert len(np.unique(theirs)) > 2, port["name"]
@@ -51,7 +54,8 @@ def assert_agrees(path, frames, folder, is_float=False, **options):
 
 def check(case, folder, seed=0, count=30, **options):
     net = cases.make(case, seed)
-    assert_agrees(net.save(folder), net.frames(count), folder, "float32" in case, **options)
+    oracle = tflite_files.litert_results if case in BEYOND_MICRO else None
+    assert_agrees(net.save(folder), net.frames(count), folder, "float32" in case, oracle, **options)
 
 
 @pytest.mark.parametrize("case", [case for case in cases.CASES if case.endswith("int8")])
@@ -69,6 +73,30 @@ def test_words_equal_tflite_micro(case, tmp_path):
 @pytest.mark.long(but_one_in=100)
 def test_floats_agree_with_litert(case, tmp_path):
     check(case, tmp_path, count=5)
+
+
+@pytest.mark.parametrize("group", ["layers", "transposed", "lstm"])
+@pytest.mark.long(but_one_in=100)
+def test_dynamic_range_weights_stand_for_floats(group, tmp_path):
+    exact, narrow = (cases.make(f"{group}-float32") for _ in range(2))
+    depthwise = tflite_files.schema().BuiltinOperator.DEPTHWISE_CONV_2D
+    for operator in narrow.graph.operators:
+        for place, index in enumerate(operator.inputs):
+            tensor = exact.graph.tensors[index]
+            if index >= 0 and tensor.buffer and len(tensor.shape) > 1:
+                buffer = exact.model.buffers[tensor.buffer]
+                weights = buffer.data.view(np.float32).reshape(tensor.shape)
+                axis = 3 if narrow.model.operatorCodes[operator.opcodeIndex].builtinCode == depthwise else 0
+                others = tuple(each for each in range(weights.ndim) if each != axis or group == "lstm")
+                scales = abs(weights).max(others, keepdims=True) / 127
+                levels = np.round(weights / scales).astype(np.int8)
+                operator.inputs[place] = narrow.constant(levels, scales.ravel(), axis=axis).index
+                buffer.data = (levels * scales).ravel().view(np.uint8)
+
+    def oracle(_, frames):
+        return tflite_files.litert_results(exact.bytes(), frames)
+
+    assert_agrees(narrow.save(tmp_path), narrow.frames(3), tmp_path, is_float=True, oracle=oracle)
 
 
 @pytest.mark.parametrize("target", harness.ALL_TARGETS)
