@@ -29,6 +29,7 @@ return {
     { "read_narrow", require("optimise.read_narrow") },
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
+    { "gelu", require("optimise.gelu") },
     { "fuse_attention", require("optimise.attention") },
     { "last_rows", require("optimise.last_rows") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },

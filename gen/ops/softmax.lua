@@ -21,7 +21,7 @@ end
 ---@param axes integer[]
 ---@return Expr
 function softmax.probabilities(b, x, axes)
-  local powers = b:map(E.exp(x - b:reduce("max", x, axes)))
+  local powers = b:map(E.exp_of_negative(x - b:reduce("max", x, axes)))
   return powers / b:reduce("add", powers, axes)
 end
 
@@ -31,7 +31,7 @@ end
 ---@param axes integer[]
 ---@return Expr
 function softmax.masked_probabilities(b, x, axes)
-  local powers = b:map(E.exp(x - E.max(b:reduce("max", x, axes), dtypes[x.dtype].lowest)))
+  local powers = b:map(E.exp_of_negative(x - E.max(b:reduce("max", x, axes), dtypes[x.dtype].lowest)))
   local sum = b:reduce("add", powers, axes)
   return powers / E.where(E.eq(sum, 0), 1, sum)
 end

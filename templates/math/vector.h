@@ -51,10 +51,9 @@ static inline vf vf_exp(vf x) {
     return vf_mul(vf_fma(parts.tail, first, first), vf_select(vf_lt(x, vf_set(-104)), vf_set(0), second));
 }
 
-/* The bits of vf_exp for x up to 0, and sooner where no lane comes near the denormals. */
+/* For x up to 0: the bits of vf_exp down to -87, and 0 from -88 on, as denormals are slow on some CPUs. */
 static inline vf vf_exp_of_negative(vf x) {
-    if (vm_any(vm_xor(vf_le(vf_set(-86), x), vm_set(true)))) return vf_exp(x);
-    const exp_parts parts = vf_exp_parts(x);
+    const exp_parts parts = vf_exp_parts(vf_at_least(vf_set(-88), x));
     const vf scale = vf_shift_left(parts.offset_n, 23);
     return vf_fma(parts.tail, scale, scale);
 }
@@ -97,6 +96,24 @@ static inline vf vf_erf(vf x) {
     series = vf_fma(a, series, vf_set(-0.63661623f));
     series = vf_fma(a, series, vf_set(-0.128379211f));
     return vf_with_sign_of(vf_expm1_bounded(vf_fma(a, series, vf_neg(a))), x);
+}
+
+/* max(x, 0) - a 2^P(a), where 2^P is the normal distribution's tail beyond a = |x|. At the bound, 2^n is 0.
+   The polynomials go by pairs of terms, because the length of the chain decides the time. */
+static inline vf vf_gelu(vf x) {
+    const vf a = vf_at_most(vf_set(10.77f), vf_abs(x)), a2 = vf_mul(a, a);
+    vf power = vf_fma(a, vf_set(2.68154145e-5f), vf_set(-0.00013441997f));
+    power = vf_fma(a2, vf_set(-1.64297887e-6f), power);
+    power = vf_fma(a2, power, vf_fma(a, vf_set(-0.00024337387f), vf_set(0.00717894919f)));
+    power = vf_fma(a2, power, vf_fma(a, vf_set(-0.0525604002f), vf_set(-0.459192038f)));
+    power = vf_fma(a2, power, vf_fma(a, vf_set(-1.15110648f), vf_set(-1)));
+    const vf offset_n = vf_add(power, vf_exponent_offset());
+    const vf f = vf_sub(power, vf_sub(offset_n, vf_exponent_offset())), f2 = vf_mul(f, f);
+    vf series = vf_fma(f, vf_set(-0.0013264739f), vf_set(-0.00967151672f));
+    series = vf_fma(f2, series, vf_fma(f, vf_set(-0.0555073358f), vf_set(-0.240222424f)));
+    series = vf_fma(f2, series, vf_fma(f, vf_set(-0.693147004f), vf_set(-1)));
+    const vf half = vf_mul(x, vf_set(0.5f));
+    return vf_fma(series, vf_mul(a, vf_shift_left(offset_n, 23)), vf_add(half, vf_abs(half)));
 }
 
 /* For x = 2^n (1 + f), with 1 + f between the square roots of a half and of two. */

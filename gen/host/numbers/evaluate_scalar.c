@@ -32,7 +32,8 @@ static const ScalarType types[] = {
     X(add) X(sub) X(mul) X(div) X(rem) X(pow) X(fma) X(neg) X(abs) X(max) X(min) X(sqrt) X(floor) X(ceil) \
     X(round) X(exp) X(log) X(tanh) X(erf) X(sigmoid) X(eq) X(lt) X(le) X(band) X(bor) X(bxor) X(bnot) X(shl) \
     X(shr) X(where) X(keep) X(checked) X(saturate) X(short_exp) X(short_tanh) X(short_erf) \
-    X(short_sigmoid) X(sticky) X(tame) X(nearest) X(rescale) X(sin) X(cos) LIBM_FUNCTIONS(X)
+    X(short_sigmoid) X(sticky) X(tame) X(nearest) X(rescale) X(sin) X(cos) X(gelu) X(exp_of_negative) \
+    LIBM_FUNCTIONS(X)
 /* clang-format on */
 #define AS_CONSTANT(name) OP_##name,
 #define AS_TEXT(name) #name,
@@ -137,6 +138,8 @@ static double apply_real(int primitive, bool single, double a, double b, double 
         return f64_sticky(a);
     case OP_exp:
         return single ? vf_exp((float)a) : __builtin_exp(a);
+    case OP_exp_of_negative:
+        return single ? vf_exp_of_negative((float)a) : __builtin_exp(a);
     case OP_log:
         return single ? vf_log((float)a) : __builtin_log(a);
     case OP_tanh:
@@ -147,6 +150,8 @@ static double apply_real(int primitive, bool single, double a, double b, double 
         return single ? vf_sin((float)a) : __builtin_sin(a);
     case OP_cos:
         return single ? vf_cos((float)a) : __builtin_cos(a);
+    case OP_gelu:
+        return vf_gelu((float)a);
     case OP_short_exp:
         return vf_short_exp((float)a);
     case OP_short_tanh:

@@ -123,6 +123,14 @@ for _, name in ipairs({ "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos" }) 
   })
 end
 
+declare("exp_of_negative", {
+  float32 = "vf_first(vf_exp_of_negative(vf_set($1)))",
+  float64 = "__builtin_exp($1)",
+  vector = "vf_exp_of_negative($1)",
+  cost = 16,
+})
+declare("gelu", { float32 = "vf_first(vf_gelu(vf_set($1)))", vector = "vf_gelu($1)", cost = 16 })
+
 -- Only as accurate as bfloat16.
 for _, name in ipairs({ "short_exp", "short_tanh", "short_erf", "short_sigmoid" }) do
   declare(

@@ -17,6 +17,8 @@ local spell = require("kernels.text.spell")
 local MOST_ROWS, MOST_SCORES = 48, 1 << 20
 -- A long sequence takes twice as many, and still has tasks for every thread.
 local LONG_SEQUENCE = 16 * MOST_ROWS
+-- The floats of a matrix's keys and values that may stay in scratch, and the keys that a tile then takes.
+local MOST_KEPT, KEPT_STRETCH = 1 << 18, 256
 local TILE_HEIGHTS, MOST_VECTORS, WIDEST_PANEL = { 6, 3, 2, 1 }, 8, 64
 -- The sums of up to this many heads fit in registers beside a square of keys.
 local LARGEST_DIRECT_GROUP = 8
@@ -73,7 +75,6 @@ local function multiplier(kernel, columns, dtype, stored)
   end)
   return kernel:define(name, "attention/multiply", {
     helper = name,
-    columns = columns,
     type = dtypes[dtype].c,
     bytes = bytes,
     load = "vf_load" .. select(2, spell.vector_names(dtype)),
@@ -95,14 +96,15 @@ local function add_products(plan, kernel)
     or key.load
   plan.keys_have_gaps = key.pitch ~= key.size
   plan.transposes, plan.lead = not plan.keys_lie_along, math.max(plan.panel // 2, target.lanes)
-  local is_one_query = plan.group <= math.min(LARGEST_DIRECT_GROUP, plan.most_rows)
+  local is_one_query = not plan.keeps
+    and plan.group <= math.min(LARGEST_DIRECT_GROUP, plan.most_rows)
     and S.equal(plan.all_rows, plan.group)
   plan.has_one_query, plan.has_many_queries = is_one_query ~= false, is_one_query ~= true
   plan.is_one_query = S.is_symbolic(is_one_query) and index.less(plan.all_rows, plan.group + 1)
     or is_one_query
   plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows)
     or not is_one_query
-  plan.stages_values = value.step ~= 1 or plan.wide ~= value.size or node.value.op ~= "result"
+  plan.stages_values = plan.keeps or value.step ~= 1 or plan.wide ~= value.size or node.value.op ~= "result"
   plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", node.keys)
   plan.multiply_values =
     multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
@@ -144,7 +146,27 @@ local function add_formulas(plan, kernel, counters)
   plan.hidden = c.literal("float32", -math.huge)
   plan.largest = node.allows_no_key and c.literal("float32", dtypes.float32.lowest) or plan.hidden
   plan.allows_no_key, plan.clears_nans = node.allows_no_key or false, node.clears_nans or false
+  plan.stretches = { { fewest = PARTIALS, is_last = false }, { fewest = 1, is_last = true } }
   plan.distances = loops.halves(kernel.target.lanes)
+end
+
+---@param node Node
+---@param longest integer a row of scores
+---@return integer rows of a task
+---@return boolean whether a worker keeps all of a matrix's keys and values staged, for its next tasks
+local function cut(node, longest)
+  local rank, height = #node.shape, TILE_HEIGHTS[1]
+  local group, queries, keys = table.unpack(node.shape, rank - 2)
+  local all_rows, terms = group * queries, S.high(node.keys.shape[rank] + node.values.shape[rank])
+  local high = math.max(S.high(all_rows), 1)
+  -- A cache may be long where the queries are few.
+  local keeps = high > MOST_ROWS
+    and (keys == queries or S.are_fixed({ keys, queries }))
+    and S.high(keys) * terms <= MOST_KEPT
+  local most = not keeps and S.low(all_rows) >= LONG_SEQUENCE and 2 * MOST_ROWS or MOST_ROWS
+  most = math.min(most, math.max(MOST_SCORES // longest, height))
+  local even = integers.round_up(integers.ceil_div(high, integers.ceil_div(high, most)), height)
+  return math.min(high, most, S.is_symbolic(all_rows) and most or even), keeps
 end
 
 ---@param node Node
@@ -157,9 +179,8 @@ return function(node, _, target)
   local panel = math.min(WIDEST_PANEL, MOST_VECTORS * target.lanes)
   local round = math.max(panel, PARTIALS)
   local longest, all_rows = integers.round_up(S.high(keys), round) + PARTIALS, group * queries
-  local most_rows = S.low(all_rows) >= LONG_SEQUENCE and 2 * MOST_ROWS or MOST_ROWS
-  local rows = math.min(S.high(all_rows), most_rows, math.max(MOST_SCORES // longest, TILE_HEIGHTS[1]))
   local matrices = list.slice(node.shape, 1, rank - 3)
+  local rows, keeps = cut(node, longest)
   local of_matrix, matrix_type = loops.rows(node.shape, list.range(1, rank - 3), "matrix")
   local of_row = list.join(
     of_matrix,
@@ -178,12 +199,17 @@ return function(node, _, target)
     key_count = keys,
     panel = panel,
     round = round,
+    keeps = keeps,
+    stretch = keeps and KEPT_STRETCH or panel,
   }
   add_products(plan, kernel)
   add_formulas(plan, kernel, of_row)
+  local kept_keys = longest - PARTIALS
   for _, region in ipairs({
     { "queries", rows, plan.deep, "those of the task" },
-    { "staged", panel, math.max(plan.deep, plan.wide), "a panel of keys, transposed, or of values" },
+    keeps
+        and { "staged", kept_keys, plan.deep + plan.wide, "the keys in transposed panels, then the values" }
+      or { "staged", panel, math.max(plan.deep, plan.wide), "a panel of keys, transposed, or of values" },
     { "sums", rows, plan.wide, "of the weighted values" },
     { "scores", rows, longest, "which become the weights" },
   }) do

@@ -16,8 +16,6 @@ local RULE = { name = "fuse_attention", exact = true, kinds = { "matmul" }, forw
 -- Enough for a softmax with a scale, masks, a cap and a test for NaN, each of which may be rounded.
 local MOST_STEPS = 32
 local LARGEST_HEAD = 1024
--- Without a cache or shared heads, a loop over the nodes is as fast for shorter sequences, or faster.
-local LONG_SEQUENCE = 512
 local RESULT = E.result("float32")
 
 ---The nodes from the first product to the second.
@@ -193,7 +191,8 @@ local function softmax_of(block, shape)
   local with_nans = uncleared(weights, block)
   weights = with_nans or weights
   for _, allows_no_key in ipairs({ false, true }) do
-    local power = E.exp(score - (allows_no_key and E.max(largest, dtypes.float32.lowest) or largest))
+    local power =
+      E.exp_of_negative(score - (allows_no_key and E.max(largest, dtypes.float32.lowest) or largest))
     local share = power / (allows_no_key and E.where(E.eq(sum, 0), 1, sum) or sum)
     if inlined(block.add.expr, block, shape) == power and unwrapped(weights, false, block) == share then
       local weight = E.replace(weights, share, RESULT)
@@ -244,10 +243,7 @@ local function fused(last, uses, entry)
   local fits = list.equal(scores, list.slice(last.input.shape, #last.input.shape - 1))
     and S.are_fixed(sizes)
     and math.max(table.unpack(sizes)) <= LARGEST_HEAD
-  local is_short_square = scores[1] == scores[2]
-    and matrices[#matrices] == 1
-    and S.low(scores[2]) < LONG_SEQUENCE
-  local softmax = fits and not is_short_square and softmax_of(block, shape)
+  local softmax = fits and softmax_of(block, shape)
   if not softmax then
     return nil
   end

@@ -112,6 +112,21 @@ def test_fixed_shapes(queries, tmp_path):
     assert count_fused(g.check(tmp_path, [g.sizes], same_as=[apart])) == 2
 
 
+@pytest.mark.parametrize("length", [(49, 49), (1, 300)])
+def test_self_attention_keeps_its_keys_between_tasks(length, tmp_path):
+    g = Ranged(23, batch=(1, 2), length=length)
+    for size in (20, 32):
+        q, k, v = (
+            g.op("Transpose", g.tensor("batch", "length", 3, size), perm=[0, 2, *last])
+            for last in ([1, 3], [3, 1], [1, 3])
+        )
+        scores = g.op("Add", g.op("MatMul", q, k), g.tensor("batch", 1, "length", "length", fill=causal))
+        g.case("MatMul", g.op("Softmax", scores), v)
+    sizes = [{"batch": 2, "length": each} for each in (1, 2, 49, 64, 257) if length[0] <= each <= length[1]]
+    apart = g.build(tmp_path, APART, sanitizers="")
+    assert count_fused(g.check(tmp_path, sizes, same_as=[apart], share_all=True)) == 2
+
+
 def test_special_values_spread_as_in_the_nodes(tmp_path):
     """Also from behind the mask, and in rows that it hides wholly."""
     g = Ranged(23, batch=(1, 1), queries=(1, 40), keys=(1, 90))
