@@ -1,6 +1,7 @@
 """ONNX Runtime's quantised operators, and the files that its quantiser writes, against ONNX Runtime."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import onnx
@@ -31,6 +32,14 @@ class Runtime(Cases):
         drawn = Quantised.weights(self.rng, shape, axis)
         drawn = dataclasses.replace(drawn, zero=drawn.zero + np.int8(zero), scale=drawn.scale / 8)
         return self.constant(drawn.levels // 2), *drawn.parameters(self)
+
+    def assert_within_a_level(self, folder):
+        outputs = harness.run(self.model(), self.arrays, folder, optimisation="-O0").outputs
+        for name, actual, expected in zip(self.outputs, outputs, self.reference(), strict=True):
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+            errors = np.abs(np.float64(actual) - expected)
+            assert errors.max() <= 1, name
+            assert errors.mean() < (1e-6 if actual.dtype == np.float32 else 0.02), name
 
     def _model(self, inputs, constants, outputs):
         model = super()._model(inputs, constants, outputs)
@@ -66,12 +75,21 @@ def test_operators_on_levels(tmp_path, dtype):
     g.own("QGemm", *matrix, *g.weights((7, 3)), bias, transA=1)
     g.own("DequantizeLinear", *x)
     g.own("QuantizeLinear", g.random(9), y[0], g.constant(np.int16(5)))
-    outputs = harness.run(g.model(), g.arrays, tmp_path, optimisation="-O0").outputs
-    for name, actual, expected in zip(g.outputs, outputs, g.reference(), strict=True):
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
-        errors = np.abs(np.float64(actual) - expected)
-        assert errors.max() <= 1, name
-        assert errors.mean() < (1e-6 if actual.dtype == np.float32 else 0.02), name
+    g.assert_within_a_level(tmp_path)
+
+
+def test_averages_whose_last_window_overhangs(tmp_path):
+    g = Runtime(17)
+    x, y = g.operand(np.uint8, 2, 9, 6, 7), (g.constant(np.float32(0.0313)), g.constant(np.uint8(120)))
+    windows = [
+        {"kernel_shape": [3, 2], "strides": [2, 2], "auto_pad": "VALID"},
+        {"kernel_shape": [3, 4], "strides": [2, 3], "auto_pad": "SAME_LOWER"},
+        {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 1, 1, 1], "channels_last": 1},
+        {"kernel_shape": [2, 3], "strides": [3, 4], "pads": [0, 1, 1, 2]},
+    ]
+    for window, counts_padding in itertools.product(windows, (0, 1)):
+        g.own("QLinearAveragePool", *x, *y, ceil_mode=1, count_include_pad=counts_padding, **window)
+    g.assert_within_a_level(tmp_path)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])

@@ -108,6 +108,10 @@ def test_attention_with_padding(tmp_path):
     )
     mask = g.counts("batch", "length", low=0, high=1)
     g.fused("Attention", *layer, mask, num_heads=2, mask_filter_value=-3.0, unidirectional=1)
+    for samples in ("batch", 1):
+        g.fused(
+            "Attention", *layer, g.counts(samples, 1, low=0, high=0), num_heads=2, mask_filter_value=lowest
+        )
     g.check(tmp_path)
 
 
@@ -192,6 +196,7 @@ def test_grouped_queries_in_a_cache_with_room(tmp_path):
     ids = g.op("Cast", g.counts("batch", "length", low=0, high=11), to=7)
     g.fused(op, *given, scale=0.1, softcap=0.5, **GROUPS)
     g.fused(op, *given, local_window_size=2, smooth_softmax=1, **GROUPS)
+    g.fused(op, *given, causal=0, **GROUPS)
     g.fused(op, *given, *angles, do_rotary=1, rotary_interleaved=1, **GROUPS)
     scores = g.tensor("batch", 1, "length", "used + length")
     g.fused(op, *given, *angles, ids, scores, g.weights(4), do_rotary=1, **GROUPS)
@@ -202,6 +207,20 @@ def test_grouped_queries_in_a_cache_with_room(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("spare", [0, 2])
+def test_grouped_queries_on_another_layers_cache(tmp_path, spare):
+    g = Fused(batch=(1, 3), length=(1, 3), used=(0, 5))
+    last = g.counts("batch", low="used + length - 1 - used * (batch > 1)", high="used + length - 1")
+    total = g.op("Cast", g.size(g.tensor("used + length")), to=6)
+    inputs = g.tensor("batch", "length", 64), g.tensor("batch", 0, 32), g.tensor("batch", 0, 32)
+    given = "GroupQueryAttention", *inputs, *caches_of(g, f"used + length + {spare}"), last, total
+    g.fused(*given, local_window_size=2, **GROUPS)
+    g.fused(*given, g.weights(12, 8), g.weights(12, 8), do_rotary=1, **GROUPS)
+    sizes = [(3, 1, 5), (1, 1, 0), (1, 3, 5), (2, 3, 0)]
+    g.check(tmp_path, [dict(zip(g.ranges, each, strict=True)) for each in sizes], atol=1e-4)
+
+
+@pytest.mark.long
 def test_grouped_queries_on_padded_prompts(tmp_path):
     g = Fused(batch=(1, 3), length=(1, 6))
     inputs = grouped_inputs(g)
@@ -209,9 +228,32 @@ def test_grouped_queries_on_padded_prompts(tmp_path):
     given = "GroupQueryAttention", *inputs, "", "", *lengths
     g.fused(*given, **GROUPS)
     g.fused(*given, local_window_size=2, **GROUPS)
+    g.fused(*given, causal=0, **GROUPS)
     ids = g.op("Cast", g.counts("batch", "length", low=0, high=5), to=7)
     g.fused(*given, g.weights(12, 8), g.weights(12, 8), ids, do_rotary=1, **GROUPS)
     g.check(tmp_path)
+
+
+def test_inputs_that_fall_short_are_not_filled_in(tmp_path):
+    g = Cases()
+    x, angles, one_position = g.random(1, 3, 16), g.random(8, 8), g.input(np.int64([[2]]))
+    given = x, x, x, "", "", g.constant(np.int32([2])), g.constant(np.int32(3)), angles, angles
+    form = {"num_heads": 1, "kv_num_heads": 1, "do_rotary": 1, "domain": DOMAIN}
+    g.op("RotaryEmbedding", x, one_position, angles, angles, domain=DOMAIN)
+    g.op("GroupQueryAttention", *given, g.input(np.int64([[2, 3]])), **form)
+    g.op("GroupQueryAttention", *given, "", g.random(1, 1, 3, 2), **form)
+    g.op("GroupQueryAttention", *given, causal=0, local_window_size=2, **form)
+    scale, zero = g.constant(np.float32(1)), g.constant(np.uint8(0))
+    factor = g.input(np.ones((2, 2), np.uint8)), scale, zero
+    g.op("QGemm", *factor, *factor, "", "", zero, domain=DOMAIN)
+    phrases = [
+        "position_ids has shape [1, 1] but must have [1, 3]",
+        "position_ids has shape [1, 2] but must have [1, 3]",
+        "attention_bias has 2 columns for 3 keys",
+        "local_window_size needs causal",
+        "both y_scale and y_zero_point",
+    ]
+    g.assert_refused(tmp_path, phrases)
 
 
 def test_what_is_not_implemented_is_refused_by_name(tmp_path):

@@ -80,8 +80,29 @@ local function unary(op)
   end
 end
 
+---Unlike AveragePool, QLinearAveragePool counts the part of a last window that is beyond the padding.
+---@param values table<string, any> the attributes of a pool that rounds its size up
+---@return table<string, any> those of one that rounds down, and has the same windows
+local function with_overhang_padded(values)
+  local count = #values.kernel_shape
+  local kernel = sliding.sizes(values.kernel_shape, "the kernel's shape", count, 1)
+  local strides = sliding.sizes(values.strides, "strides", count, 1)
+  local dilations = sliding.sizes(values.dilations, "dilations", count, 1)
+  local pads = sliding.sizes(values.pads, "pads", 2 * count, 0)
+  local ends = list.map(kernel, function(size, axis) -- no window starts in the padding after the input
+    return math.min(pads[count + axis] + strides[axis] - 1, (size - 1) * dilations[axis])
+  end)
+  pads = list.join(list.slice(pads, 1, count), ends)
+  return list.changed(values, { auto_pad = "NOTSET", ceil_mode = 0, pads = pads })
+end
+
 local AVERAGE = list.changed(POOL, { count_include_pad = 0 })
-in_either_layout("QLinearAveragePool", "IFiFi", AVERAGE, 0, unary("AveragePool"))
+in_either_layout("QLinearAveragePool", "IFiFi", AVERAGE, 0, function(parts, values, ...)
+  if values.ceil_mode == 1 and values.count_include_pad == 1 and not values.auto_pad:find("SAME") then
+    values = with_overhang_padded(values)
+  end
+  return unary("AveragePool")(parts, values, ...)
+end)
 in_either_layout("QLinearGlobalAveragePool", "IFiFi", {}, 0, unary("GlobalAveragePool"))
 
 for op, attributes in pairs({
@@ -124,6 +145,7 @@ end)
 
 define("QGemm", "IFIIFIifi", { alpha = 1.0, transA = 0, transB = 0 }, function(parts, node, a, a_scale, ...)
   local a_zero, b, b_scale, b_zero, bias, scale, zero = ...
+  common.check(not scale == not zero, "it needs both y_scale and y_zero_point, or neither")
   local columns = { axis = node.transB ~= 0 and 0 or 1 }
   local operands =
     { real(parts, a, a_scale, a_zero), (parts:add("DequantizeLinear", { b, b_scale, b_zero }, columns)) }

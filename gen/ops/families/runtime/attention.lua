@@ -83,7 +83,7 @@ define("MultiHeadAttention", "attention", {
     local shape, queries = list.with(q.shape, 4, k.shape[3]), q.shape[3]
     local scores = scaled_scores(b, node.scale, q, k)
     scores = score_bias and scores + b:cast(score_bias, scores.dtype):broadcast(shape) or scores
-    if mask then
+    if mask and not (#mask.shape == 2 and mask.shape[2] == 1) then -- one flag for all keys is a placeholder
       scores = scores
         + b:map(E.where(unmasked(b, mask, shape), E.const(scores.dtype, 0), node.mask_filter_value))
     end
@@ -104,7 +104,7 @@ define("MultiHeadAttention", "attention", {
 ---@return View that broadcasts to [batch, sequence]
 local function each_position(b, ids, length)
   if #ids.shape == 2 then
-    return ids
+    return common.check_shape(ids, "position_ids", { ids.shape[1], length })
   end
   return b:map(E.cast(common.scalar(ids, "position_ids"), "int64") + E.coordinate({ 1, length }, 2))
 end
@@ -143,7 +143,7 @@ define("RotaryEmbedding", "mixing", {
 ---@param query View with the keys and the values behind it, if they are absent
 ---@param key View?
 ---@param value View?
----@return View q, View k, View v each [batch, heads, sequence, size]
+---@return View q, View k, View v each [batch, heads, sequence, size]; the last two may have no rows
 local function grouped_heads(node, query, key, value)
   local own, shared = node.num_heads, node.kv_num_heads
   common.check(own > 0 and shared > 0, "it has %d heads and %d for keys", own, shared)
@@ -153,8 +153,8 @@ local function grouped_heads(node, query, key, value)
   local k = key and heads.split(key, "key", shared, "kv_num_heads") or q:slice(2, own, shared)
   local v = value and heads.split(value, "value", shared, "kv_num_heads") or q:slice(2, own + shared, shared)
   q = q:slice(2, 0, own)
-  return q,
-    heads.matched(q, common.check_shape(k, "key, split into heads,", list.with(q.shape, 2, shared)), v)
+  local shape = { q.shape[1], shared, k.shape[3] == 0 and 0 or q.shape[3], q.shape[4] }
+  return q, heads.matched(q, common.check_shape(k, "key, split into heads,", shape), v)
 end
 
 ---Each sample's new entries go straight behind those of its past that count, and zeros fill the rest.
@@ -240,7 +240,7 @@ local UNIMPLEMENTED = { "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", 
 define("GroupQueryAttention", "attention", {
   inputs = "FttffIIffiffaaaaa",
   attributes = {
-    causal = registry.choice(1),
+    causal = registry.choice(1, 0),
     do_rotary = registry.choice(0, 1),
     k_quant_type = registry.choice("NONE"),
     kv_num_heads = registry.required("int"),
@@ -267,9 +267,18 @@ define("GroupQueryAttention", "attention", {
     local past = past_key and past_key.shape[3] or 0
     local total =
       common.sizes(b, common.scalar(total_length, "total_sequence_length"), "total_sequence_length")[1]
-    local fits = S.all(S.at_most(new, total), S.at_most(total, past + new))
-    common.check(fits, "its total_sequence_length is %d, for %d new keys and %d past ones", total, new, past)
-    local room = cuts.bounded(b, S.most(total, past), past + new)
+    local is_shared = k.shape[3] == 0 -- its past is another layer's cache, which has the new keys already
+    local added = is_shared and 0 or new
+    local fits = S.all(S.at_most(new, total), S.at_most(total, past + added))
+    common.check(
+      fits,
+      "its total_sequence_length is %d, for %d new keys and %d past ones",
+      total,
+      added,
+      past
+    )
+    common.check(node.causal == 1 or node.local_window_size < 0, "its local_window_size needs causal")
+    local room = cuts.bounded(b, S.most(total, past), past + added)
 
     local counts = key_counts(b, b:reshape(last_keys, { batch }), past, new, total)
     local lengths, kept, is_first = counts.lengths, counts.kept, counts.is_first
@@ -280,13 +289,22 @@ define("GroupQueryAttention", "attention", {
       if ids and #ids.shape == 2 then -- a first prompt counts on from the first of them
         local start = ids:slice(1, 0, S.least(ids.shape[1], 1)):slice(2, 0, S.least(ids.shape[2], 1))
         local counted = E.cast(start, "int64") + E.coordinate({ 1, new }, 2)
-        ids = b:map(E.where(is_first, counted, E.cast(ids, "int64")))
+        ids = b:map(E.where(is_first, counted, E.cast(each_position(b, ids, new), "int64")))
       end
       ids = ids and each_position(b, ids, new) or counts.positions
-      q, k = heads.rotated(b, form, q, cos, sin, ids), heads.rotated(b, form, k, cos, sin, ids)
+      q = heads.rotated(b, form, q, cos, sin, ids)
+      k = is_shared and k or heads.rotated(b, form, k, cos, sin, ids)
     end
     k, v = heads.after_past(b, k, v, past_key, past_value)
-    if past_key and room == past + new and k.tensor.role == "temporary" and v.tensor.role == "temporary" then
+    if is_shared then
+      local cache_of = cache_maker(b, past, 0, lengths, room)
+      k, v = cache_of(k), cache_of(v)
+    elseif
+      past_key
+      and room == past + new
+      and k.tensor.role == "temporary"
+      and v.tensor.role == "temporary"
+    then
       drop_padding(b, { k, v }, new, counts)
     else
       local cache_of = cache_maker(b, k.shape[3], new, kept, room)
@@ -297,12 +315,15 @@ define("GroupQueryAttention", "attention", {
     scores = node.softcap > 0 and E.tanh(scores / node.softcap) * node.softcap or scores
     if score_bias then
       common.check_rank(score_bias, "attention_bias", 4, 4)
-      local missing = S.most(room - score_bias.shape[4], 0)
+      local width = score_bias.shape[4]
+      common.check(S.at_most(total, width), "its attention_bias has %d columns for %d keys", width, total)
+      local missing = S.most(room - width, 0)
       scores = scores + b:pad(score_bias, { 0, 0, 0, 0 }, { 0, 0, 0, missing }, 0):broadcast(shape)
     end
     local place = heads.positions(b, shape, 4, 0)
     local own = heads.positions(b, shape, 3, 0) + E.cast(kept:align(1, 4), place.dtype)
-    local last = b:map(E.min(own, E.cast(lengths:align(1, 4) - 1, place.dtype)))
+    local newest = E.cast(lengths:align(1, 4) - 1, place.dtype)
+    local last = b:map(node.causal == 1 and E.min(own, newest) or newest)
     scores = E.where(E.le(place, last), scores, -math.huge)
     if node.local_window_size >= 0 then
       scores = E.where(E.lt(b:map(own - node.local_window_size), place), scores, -math.huge)
