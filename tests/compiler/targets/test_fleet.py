@@ -213,11 +213,18 @@ FAKE_CPU = """
 #include <cpuid.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 static unsigned basic_ecx = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C, last_leaf = 7, xcr0 = 0xe7;
 static unsigned more_ebx = bit_AVX2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
 static unsigned more_ecx = bit_AVX512VNNI;
 #define CPUID(n) (struct cpuid_leaf){last_leaf, more_ebx, n == 1 ? basic_ecx : more_ecx, 0}
 #define XGETBV (basic_ecx & bit_OSXSAVE ? xcr0 : (abort(), 0))
+static const char *darwin;
+int sysctlbyname(const char *name, void *answer, size_t *bytes, void *given, size_t length) {
+    if (!darwin || strcmp(name, "kern.osrelease") != 0) return -1;
+    strncpy(answer, darwin, *bytes);
+    return 0;
+}
 #include "faked.c"
 int main(int argc, char **argv) {
     switch (atoi(argv[argc - 1])) { CASES }
@@ -235,19 +242,27 @@ LACKS = {
     "more_ebx ^= bit_AVX2": "sse2",
     "last_leaf = 6": "sse2",
 }
+MACOS_LACKS = {
+    **{f'xcr0 = 7, darwin = "{release}"': "avx512_vnni" for release in ("21.3.0", "21.6.0", "22.1.0")},
+    **{f'darwin = "{release}"': "avx2" for release in ("19.6.0", "20.6.0", "21.2.0")},
+    "darwin = NULL": "avx2",
+}
 
 
-def test_a_target_needs_each_of_its_extensions_and_a_system_that_saves_their_registers(tmp_path):
+@pytest.mark.parametrize(("flags", "lacks"), [((), LACKS), (("-D__APPLE__",), MACOS_LACKS)])
+def test_a_target_needs_each_of_its_extensions_and_a_system_that_saves_their_registers(
+    tmp_path, flags, lacks
+):
     program = harness.generate(add_model(), tmp_path, target="x86-64")
     text = re.sub(r'__asm__ volatile\("cpuid"[^;]*', "leaf = CPUID(number)", program.c_file.read_text())
     (program.folder / "faked.c").write_text(
         re.sub(r'__asm__ volatile\("xgetbv"[^;]*', "saved = XGETBV", text)
     )
-    cases = "".join(f"case {number}: {change}; break;" for number, change in enumerate(LACKS))
+    cases = "".join(f"case {number}: {change}; break;" for number, change in enumerate(lacks))
     (program.folder / "main.c").write_text(FAKE_CPU.replace("CASES", cases))
-    execute("gcc", "main.c", "-lm", cwd=program.folder)
-    chosen = [execute(program.folder / "a.out", str(number)).strip() for number in range(len(LACKS))]
-    assert dict(zip(LACKS, chosen, strict=True)) == LACKS
+    execute("gcc", *flags, "main.c", "-lm", cwd=program.folder)
+    chosen = [execute(program.folder / "a.out", str(number)).strip() for number in range(len(lacks))]
+    assert dict(zip(lacks, chosen, strict=True)) == lacks
 
 
 @pytest.mark.long
