@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static volatile sig_atomic_t held_signal;
-
 static int errno_unless(bool succeeded) { return succeeded ? 0 : errno; }
 
 #ifndef _WIN32 /* ---- Linux and macOS ------------------------------------------------------------------ */
@@ -41,6 +39,11 @@ char *own_path(void) {
 
 /* Its CLOCK_MONOTONIC counts whole microseconds. */
 #define FINEST_CLOCK CLOCK_UPTIME_RAW
+
+/* Its fsync stops at the drive's cache, but not every file system knows the other way. */
+int sync_file(FILE *file) {
+    return errno_unless(fcntl(fileno(file), F_FULLFSYNC) != -1 || fsync(fileno(file)) == 0);
+}
 #else
 #include <semaphore.h>
 
@@ -55,6 +58,8 @@ static void take_alarm(Alarm *alarm) {
 char *own_path(void) { return realpath("/proc/self/exe", NULL); }
 
 #define FINEST_CLOCK CLOCK_MONOTONIC
+
+int sync_file(FILE *file) { return errno_unless(fsync(fileno(file)) == 0); }
 #endif
 
 struct Thread {
@@ -124,6 +129,8 @@ long process_number(void) { return getpid(); }
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 enum { STOP_SIGNALS = sizeof stop_signals / sizeof *stop_signals };
 static struct sigaction usual_actions[STOP_SIGNALS];
+
+static volatile sig_atomic_t held_signal;
 
 static void note_signal(int number) { held_signal = number; }
 
@@ -198,8 +205,6 @@ char *home_folder(void) {
 
 FILE *open_file(const char *path, const char *mode) { return fopen(path, mode); }
 
-int sync_file(FILE *file) { return errno_unless(fsync(fileno(file)) == 0); }
-
 const void *map_file(const char *path, size_t *bytes) {
     struct stat status;
     const int file = open(path, O_RDONLY | O_NONBLOCK);
@@ -263,6 +268,8 @@ void unlock_folder(intptr_t lock) {
 #include <malloc.h>
 #include <process.h>
 #include <shellapi.h>
+#include <stdatomic.h>
+#include <wchar.h>
 
 enum { MOST_PATH_UNITS = 32768 };
 
@@ -304,8 +311,17 @@ typedef struct {
 /* A path that does not fit comes out empty, and so is not found. The result lasts until its block ends. */
 #define WIDE(text) widened(text, &(WideText){{0}})
 
-static const wchar_t *widened(const char *text, WideText *room) {
-    return MultiByteToWideChar(CP_UTF8, 0, text, -1, room->units, MOST_PATH_UNITS) ? room->units : L"";
+/* Windows takes a long path only in full and behind \\?\, or behind \\?\UNC\ for a server's. */
+static const wchar_t *widened(const char *path, WideText *room) {
+    enum { PREFIX_ROOM = 8, SHORT_UNITS = MAX_PATH - 12 /* a folder must leave room for a name */ };
+    WideText given;
+    if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, given.units, MOST_PATH_UNITS)) return L"";
+    wchar_t *const full = room->units + PREFIX_ROOM;
+    const DWORD length = GetFullPathNameW(given.units, MOST_PATH_UNITS - PREFIX_ROOM, full, NULL);
+    if (length == 0 || length >= MOST_PATH_UNITS - PREFIX_ROOM) return L"";
+    const bool has_drive = full[0] != L'\\';
+    if (length < SHORT_UNITS || (!has_drive && (full[2] == L'?' || full[2] == L'.'))) return full;
+    return has_drive ? wmemcpy(full - 4, L"\\\\?\\", 4) : wmemcpy(full - 6, L"\\\\?\\UNC", 7);
 }
 
 static char *narrowed(const wchar_t *text) {
@@ -322,12 +338,32 @@ static void restore_console(void) {
     SetConsoleOutputCP(usual_code_page);
 }
 
+static SRWLOCK holding = SRWLOCK_INIT;
+static atomic_bool is_stopping;
+
+/* It waits on a thread of its own: a closed console ends the process on its return, whatever it answers. */
+static BOOL WINAPI await_release(DWORD event) {
+    (void)event;
+    atomic_store(&is_stopping, true);
+    AcquireSRWLockExclusive(&holding);
+    SetConsoleOutputCP(usual_code_page);
+    return FALSE;
+}
+
+void hold_signals(void) { AcquireSRWLockExclusive(&holding); }
+
+void release_signals(void) {
+    ReleaseSRWLockExclusive(&holding);
+    if (atomic_load(&is_stopping)) Sleep(INFINITE);
+}
+
 int prepare_process(int *argc, char ***argv) {
     FILE *const streams[] = {stdin, stdout, stderr};
     for (size_t index = 0; index < sizeof streams / sizeof *streams; index++)
         _setmode(_fileno(streams[index]), _O_BINARY);
     usual_code_page = GetConsoleOutputCP();
     if (SetConsoleOutputCP(CP_UTF8)) atexit(restore_console);
+    SetConsoleCtrlHandler(await_release, TRUE);
     wchar_t **words = CommandLineToArgvW(GetCommandLineW(), argc);
     if (!words || !(*argv = calloc((size_t)*argc + 1, sizeof **argv))) return ENOMEM;
     for (int index = 0; index < *argc; index++)
@@ -337,18 +373,6 @@ int prepare_process(int *argc, char ***argv) {
 }
 
 long process_number(void) { return (long)GetCurrentProcessId(); }
-
-static BOOL WINAPI note_signal(DWORD event) {
-    held_signal = event == CTRL_C_EVENT ? SIGINT : SIGBREAK;
-    return TRUE;
-}
-
-void hold_signals(void) { SetConsoleCtrlHandler(note_signal, TRUE); }
-
-void release_signals(void) {
-    SetConsoleCtrlHandler(note_signal, FALSE);
-    if (held_signal) exit((int)STATUS_CONTROL_C_EXIT);
-}
 
 HOT int64_t now_ns(void) {
     LARGE_INTEGER now, rate;
@@ -364,9 +388,12 @@ void free_aligned(void *memory) { _aligned_free(memory); }
 
 size_t usable_cpus(void) {
     DWORD_PTR allowed = 0, all = 0;
-    GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
-    /* The mask is empty for a process that spans several groups of 64. */
-    return allowed ? (size_t)__builtin_popcountll(allowed) : GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    USHORT groups = 0;
+    /* A mask tells of one group of 64. From Windows 11 on, a process starts with all the groups. */
+    GetProcessGroupAffinity(GetCurrentProcess(), &groups, NULL);
+    if (groups <= 1 && GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed)
+        return (size_t)__builtin_popcountll(allowed);
+    return GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
 }
 
 void yield_cpu(void) { SwitchToThread(); }
@@ -413,7 +440,11 @@ char *home_folder(void) {
     return home ? narrowed(home) : NULL;
 }
 
-FILE *open_file(const char *path, const char *mode) { return _wfopen(WIDE(path), WIDE(mode)); }
+FILE *open_file(const char *path, const char *mode) {
+    wchar_t letters[sizeof "w+bx"] = L"";
+    MultiByteToWideChar(CP_UTF8, 0, mode, -1, letters, sizeof letters / sizeof *letters);
+    return _wfopen(WIDE(path), letters);
+}
 
 int sync_file(FILE *file) { return errno_unless(_commit(_fileno(file)) == 0); }
 

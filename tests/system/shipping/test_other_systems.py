@@ -10,7 +10,7 @@ import pytest
 
 import harness
 import zoo
-from command_support import INGOT, save
+from command_support import INGOT, ROOT, save
 from graphs import Graph
 from system.images import image_support
 from system.shipping.toolchains import HOST, MINGW, TOOLCHAINS, exported_names, joined
@@ -203,6 +203,10 @@ def test_files_on_windows(network, here, tmp_path, name):
         assert joined(zoo.load_outputs(results)) == joined(here)
         assert [path.name for path in results.iterdir()] == ["output_0.npy"]
         shutil.copy(results / "output_0.npy", results / "output_7.npy")
+    deep = Path(*["λ" * 100] * 3)
+    toolchain.execute(*command, "-i", "вход.npy", "-o", deep, cwd=folder)
+    toolchain.execute(*command, "-i", "вход.npy", "-o", deep, cwd=folder)
+    assert joined(zoo.load_outputs(folder / deep)) == joined(here)
     assert "is an input" in complaint("-i", "λ\\ξ\\output_0.npy", "-o", spelled)
     np.save(results / "output_0.npy", network.inputs[0])
     assert "is in the way" in complaint("-i", "вход.npy", "-o", spelled)
@@ -211,6 +215,39 @@ def test_files_on_windows(network, here, tmp_path, name):
     assert "cut short" in complaint("-i", "вход.npy", "--weights", "ψ")
     toolchain.execute(INGOT, "verify", network.model, "--build", folder, "--runner=wine")
     toolchain.execute(INGOT, "verify", network.model, "--cc", toolchain.cc, "--runner=wine", "--target=sse2")
+
+
+@pytest.fixture(scope="module")
+def windows_calls(tmp_path_factory):
+    program, source = (
+        tmp_path_factory.mktemp("calls") / "calls.exe",
+        Path(__file__).with_name("windows_calls.c.in"),
+    )
+    TOOLCHAINS["mingw"].execute(MINGW, "-xc", source, f"-I{ROOT / 'runtime'}", "-o", program)
+    return lambda *words: TOOLCHAINS["mingw"].attempt("wine", program, *words, cwd=Path("/"))
+
+
+def test_long_paths_have_the_form_that_windows_asks_for(windows_calls):
+    long = "n" * 250
+    forms = {
+        "C:/a/../b": r"C:\b",
+        "NUL": r"\\.\NUL",
+        r"\\?\C:\a/b": r"\\?\C:\a\b",
+        f"a/../{long}/*": rf"\\?\Z:\{long}\*",
+        f"C:/{long}": rf"\\?\C:\{long}",
+        f"//server/share/{long}": rf"\\?\UNC\server\share\{long}",
+        rf"\\?\C:\{long}/b": rf"\\?\C:\{long}\b",
+    }
+    assert windows_calls("paths", *forms).stdout.decode().split() == list(forms.values())
+
+
+def test_a_process_in_several_processor_groups_counts_them_all(windows_calls):
+    assert windows_calls("groups").stdout.split() == [b"3", b"128"]
+
+
+@pytest.mark.parametrize("event", ["0", "1", "2"], ids=["interrupt", "break", "close"])
+def test_a_consoles_event_waits_for_the_results(windows_calls, event):
+    assert windows_calls("event", event).stdout == b"held\n"
 
 
 @pytest.mark.parametrize("name", ["mingw", "zig_arm_musl", "macos_x86", "macos_arm", "microsoft"])
