@@ -53,6 +53,14 @@ function Parts:main(op, ...)
   return table.unpack(self.chief.outputs)
 end
 
+---Marks the latest part as one whose first input no narrow type rounds.
+---@param ... string its outputs
+---@return string ... those
+function Parts:unrounded(...)
+  self.nodes[#self.nodes].reads_unrounded = true
+  return ...
+end
+
 ---@param x string
 ---@param term string?
 ---@return string

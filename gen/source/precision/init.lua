@@ -82,6 +82,20 @@ local function handed_on(typed)
   return plans, int8.users
 end
 
+---In a model that is stored in a narrow float, what arises within a fused node could else overflow.
+---@param typed TypedGraph
+---@param plans table<SourceNode, NodePlan> as above
+local function keep_unrounded(typed, plans)
+  for _, facts in ipairs(typed.facts) do
+    local value, reader = facts.node.reads_unrounded and facts.inputs[1], plans[facts.node]
+    local writer = value and value.producer and plans[value.producer.node]
+    if value and writer and not (writer.is_pinned or reader.is_pinned) and dtypes[value.dtype].bytes == 2 then
+      writer.outputs[value.place], reader.inputs[1] = "float32", "float32"
+      reader.outputs[1] = reader.outputs[1] or facts.outputs[1].dtype
+    end
+  end
+end
+
 ---@param node_plan NodePlan
 ---@return ValueFacts[] the tensors that it reads or stores in another type than the model's
 local function retyped(node_plan)
@@ -105,6 +119,7 @@ return function(typed)
     folds = {},
   })
   planned.plans, planned.users = (typed.int8 and handed_on or plan_as_written)(typed)
+  keep_unrounded(typed, planned.plans)
   name_integers(typed, planned.plans)
   if typed.float_groups and not typed.int8 then
     name_elementwise(typed, planned.plans)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import command_support
+import harness
 import optimiser
 import zoo
 from compiler.ops.expectations import Cases
@@ -320,3 +321,21 @@ def test_a_cut_at_a_fused_node_keeps_all_of_its_work(tmp_path):
     g.output(g.op("Neg", layer))
     [y] = command_support.compute(command_support.save(g.model(), tmp_path), [x], "--cut_at", "layer:0")
     np.testing.assert_allclose(y, np.maximum(x @ weights, 0), atol=1e-5)
+
+
+def test_nothing_overflows_within_a_node_of_float16(tmp_path):
+    g, random = Fused(), np.random.default_rng(0)
+    x, skip = (g.input(random.uniform(3e4, 6e4, (3, 16)).astype(np.float16)) for _ in range(2))
+    small = g.input(random.uniform(50, 200, (3, 16)).astype(np.float16))
+    gain, shift = (g.constant(random.uniform(1, 2, 16).astype(np.float16)) for _ in range(2))
+    bias = g.constant(np.full(16, 3e4, np.float16))
+    g.fused("FusedMatMul", small, small, transB=1, alpha=1 / 64)
+    for last in ((), (bias,)):
+        g.fused("SkipLayerNormalization", x, skip, gain, shift, *last)
+        g.fused("SkipSimplifiedLayerNormalization", x, skip, gain, *last)
+    g.fused("SkipSimplifiedLayerNormalization", small, small, gain, outputs=(0, 3))
+    g.output(g.op("Neg", g.outputs[-1]))
+    outputs = harness.run(g.model(), g.arrays, tmp_path, optimisation="-O0").outputs
+    for name, actual, expected in zip(g.outputs, outputs, g.reference(), strict=True):
+        assert actual.dtype == np.float16
+        np.testing.assert_allclose(actual, expected, 1e-3, 1e-3, err_msg=name)

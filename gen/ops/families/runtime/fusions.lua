@@ -97,21 +97,26 @@ for _, name in ipairs({ "FusedMatMul", "TransposeMatMul" }) do
       return y
     end
     local alpha = parts:add("Constant", {}, { value_float = node.alpha })
-    return parts:add("Mul", { y, (parts:add("CastLike", { alpha, right })) })
+    return parts:unrounded(parts:add("Mul", { y, (parts:add("CastLike", { alpha, right })) }))
   end)
 end
 
 local EPSILON = 1e-12
 
+---@param parts Parts
+---@param x string
+---@param bias string?
+---@param skip string
+---@return string
+local function skipped(parts, x, bias, skip)
+  local sum = parts:plus(parts:plus(x, bias), skip)
+  return bias and parts:unrounded(sum) or sum
+end
+
 define("SkipLayerNormalization", "FTTtt", { epsilon = EPSILON }, function(parts, node, x, skip, ...)
   local gain, shift, bias = ...
-  local sum = parts:plus(parts:plus(x, bias), skip)
-  local y, mean, inverse = parts:main(
-    "LayerNormalization",
-    { sum, gain, shift },
-    { epsilon = node.epsilon },
-    3
-  )
+  local sum, attributes = skipped(parts, x, bias, skip), { epsilon = node.epsilon }
+  local y, mean, inverse = parts:unrounded(parts:main("LayerNormalization", { sum, gain, shift }, attributes, 3))
   return y, mean, inverse, sum
 end)
 
@@ -119,8 +124,8 @@ define("SkipSimplifiedLayerNormalization", "FTTt", { epsilon = EPSILON }, functi
   local gain, bias = ...
   fused.refuse(node.wants(2), "output mean")
   fused.refuse(node.wants(3), "output inv_std_var")
-  local sum = parts:plus(parts:plus(x, bias), skip)
-  return parts:main("RMSNormalization", { sum, gain }, { epsilon = node.epsilon }), nil, nil, sum
+  local sum = skipped(parts, x, bias, skip)
+  return parts:unrounded(parts:main("RMSNormalization", { sum, gain }, { epsilon = node.epsilon })), nil, nil, sum
 end)
 
 registry.family(FAMILY)(
