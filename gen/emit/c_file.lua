@@ -76,6 +76,9 @@ local function arenas_and_weights(program)
     local subject = placed.tensor
     local life = placed.first and ("; %d calls"):format(placed.last - placed.first + 1)
     local type, comment = dtypes[subject.dtype].c, describe(subject, life or "")
+    if (program.memory.ports or {})[subject] then
+      comment = ("/* The place of %s%s */"):format(names.tensors[subject], life)
+    end
     local name = names.places[subject] or names.tensors[subject]
     return { name = name, type = type, comment = comment, offset = placed.offset, tensor = subject }
   end

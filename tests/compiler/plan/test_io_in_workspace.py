@@ -1,6 +1,7 @@
 """--io_in_workspace: the plain build's bits, while outputs overwrite the inputs that they come from."""
 
 import itertools
+import json
 import os
 import re
 from pathlib import Path
@@ -214,6 +215,15 @@ def test_shapes_that_vary_are_refused(tmp_path, flags, reason):
     path = command_support.save(make_model([node("Relu", "x", "y")], [value("x", ("n",))]), tmp_path)
     assert reason in command_support.refusal(path, "--io_in_workspace", *flags)
     assert "the least that ingot can plan" in command_support.refusal(path, "--max_ram=9", *flags)
+
+
+def test_entries_are_refused(tmp_path):
+    command_support.save(make_model([node("Relu", "x", "y")]), tmp_path)
+    path = tmp_path / "two.json"
+    path.write_text(json.dumps({"format": 1, "entries": {"a": "net.onnx", "b": "net.onnx"}}))
+    assert "build one with --entry" in command_support.refusal(path, "--io_in_workspace")
+    manifest = command_support.build(path, tmp_path / "out", "--io_in_workspace", "--entry=a", "--no_compile")
+    assert manifest["memory"]["io_in_workspace"]
 
 
 def test_max_ram_turns_it_on_and_says_so(tmp_path):
