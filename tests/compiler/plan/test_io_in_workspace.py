@@ -21,6 +21,7 @@ from graphs import Graph
 INSIDE = ("--io_in_workspace", "--max_threads=1")
 MLPERF_TINY = command_support.ROOT.parent / "shared" / "data" / "tflite"
 SEEDS = int(os.environ.get("TEST_RANDOM_CHAINS", "12"))
+QUICK_SEEDS = (2, 4)  # of a board and of the host, whose buffers overlap tightly
 
 
 def invoke(model, frames, folder, target=harness.TARGETS[0], flags=INSIDE, ways=3, optimisation="-O1"):
@@ -127,7 +128,7 @@ def overlaps(manifest):
 def chains():
     kinds = [(harness.TARGETS[0], np.float32), ("generic", np.uint8), *((each, np.uint8) for each in BOARDS)]
     for seed, (target, dtype) in enumerate(kinds * SEEDS):
-        yield pytest.param(seed, target, dtype, marks=[] if seed in (0, 2) else pytest.mark.long)
+        yield pytest.param(seed, target, dtype, marks=[] if seed in QUICK_SEEDS else pytest.mark.long)
 
 
 @pytest.mark.parametrize(("seed", "target", "dtype"), list(chains()))
@@ -142,7 +143,7 @@ def test_random_chains_keep_their_bits(tmp_path, seed, target, dtype):
     actual, manifest = invoke(path, frames, tmp_path, target, flags, optimisation="-O0")
     assert_same(actual, [plain.run(frame) for frame in frames])
     assert manifest["memory"]["ram_bytes"] == manifest["memory"]["workspace_bytes"]
-    assert seed not in (0, 2) or overlaps(manifest)
+    assert seed not in QUICK_SEEDS or overlaps(manifest)
 
 
 def test_a_loop_keeps_its_inputs_for_every_turn(tmp_path):
