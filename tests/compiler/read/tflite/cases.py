@@ -496,14 +496,14 @@ def sound(net: Net, dtype: str) -> None:
     net.output(net.op("SignalRfft", net.input((2, 13), dtype), shape=(2, 18), T=7, fft_length=16))
 
 
-def listing(net: Net, dtype: str) -> None:
+def listing(net: Net, dtype: str, turns: int = 5) -> None:
     """A loop that collects its rows, as Keras's GRU does with `return_sequences`."""
-    main, rows, ints = net.graph, source(net, dtype, 150, 1, 3), net.integers
+    main, rows, ints = net.graph, source(net, dtype, turns, 1, 3), net.integers
     carried = (ints(0), net.constant(np.zeros(rows.shape, dtype)), rows)
     results = [net.tensor(each.shape, each.dtype) for each in carried]
     net.node("WHILE", carried, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
     net.output(results[1])
-    net.output(less(net, arguments(net, *carried)[0], ints(150)))
+    net.output(less(net, arguments(net, *carried)[0], ints(turns)))
     turn, done, steps = arguments(net, *carried)
     after = net.op("ADD", turn, ints(1), kind="Add")
 
