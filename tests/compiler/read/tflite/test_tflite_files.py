@@ -197,6 +197,15 @@ def test_offsets_that_share_one_long_name_are_refused(tmp_path):
     assert "far more parts" in refusal(tmp_path / "net.tflite")
 
 
+def test_a_risc_v_without_atomics_needs_no_library(tmp_path):
+    program = harness.generate(small().save(tmp_path), tmp_path, target="generic")
+    sysroot = harness.execute("arm-none-eabi-gcc", "-print-file-name=../../../arm-none-eabi/include").strip()
+    core = ("--target=riscv32", "-march=rv32imc", "-isystem", sysroot)
+    harness.execute("clang", *core, "-O1", "-c", program.c_file, "-o", "net.o", cwd=tmp_path)
+    needed = harness.execute("nm", "--undefined-only", "--just-symbols", tmp_path / "net.o").split()
+    assert [name for name in needed if not name.startswith("mem")] == []
+
+
 # Conversions have floats.
 @pytest.mark.parametrize("case", [case for case in cases.CASES if not re.search("float32|conversions", case)])
 @pytest.mark.long(but_one_in=100)
@@ -207,5 +216,5 @@ def test_integers_need_no_floating_point_on_a_cortex_m0(case, tmp_path):
     needed = harness.execute(
         "arm-none-eabi-nm", "--undefined-only", "--just-symbols", tmp_path / "net.o"
     ).split()
-    integer_helpers = r"mem\w+|__aeabi_(l(mul|asr|ls[lr])|u?[il]div(mod)?)|__gnu_thumb1_case\w+|__atomic\w+"
+    integer_helpers = r"mem\w+|__aeabi_(l(mul|asr|ls[lr])|u?[il]div(mod)?)|__gnu_thumb1_case\w+"
     assert [name for name in needed if not re.fullmatch(integer_helpers, name)] == []
