@@ -74,9 +74,7 @@ def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
 def test_a_loop_that_collects_its_rows_stays_a_loop(tmp_path):
     net = Net()
     cases.listing(net, "float32", turns=150)
-    assert (
-        len(harness.generate(net.save(tmp_path), tmp_path).manifest["kernels"]) < 20
-    )
+    assert len(harness.generate(net.save(tmp_path), tmp_path).manifest["kernels"]) < 20
 
 
 @pytest.mark.parametrize(("turns", "is_open"), [(3, False), (4000, False), (1 << 30, True), (20, True)])
