@@ -48,6 +48,7 @@ return {
     { "fuse_reductions", inline.reductions },
     { "fuse_concats", place.concats },
     { "simplify_levels", require("optimise.simplify_levels") },
+    { "choose_strassen", require("optimise.choose_strassen") },
     { "fold_batchnorm", require("optimise.fold_batchnorm") },
     { "compact_constants", require("optimise.compact_constants") },
     { "pack_constants", require("optimise.pack_constants") },

@@ -125,9 +125,11 @@ return {
   -- input [..., M, K] times weights [..., K, N]
   matmul = record({
     "coding: record?", -- a Coding, where a product of floats has weights [..., words, N] of packed levels
+    "strassen_pairs: integer?", -- the pairs of rows in a block, if it uses that algorithm
     "output: view",
     "input: view",
     "weights: view",
+    "loudness: view?", -- [K] for that algorithm: the mean square of each row of the weights, over that of all
     "scales: view?", -- [..., blocks, N] of those, like the next
     "zeros: view?",
     "zero: view?",

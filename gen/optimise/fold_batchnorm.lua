@@ -60,6 +60,8 @@ local function fold(node, _, entry)
   end
   if not (node.weights and node.weights:is_constant() and node.weights.dtype == "float32") then
     return nil
+  elseif node.strassen_pairs then
+    return nil -- its columns must stay balanced
   end
   local chain, b = affine_chain(node), Builder.new()
   local scale, shift

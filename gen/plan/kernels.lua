@@ -23,7 +23,7 @@ local families = {
   enlarge = require("kernels.images.enlarge"),
   probe = require("kernels.reductions.probe").kernel,
   window = require("kernels.windows.window"),
-  matmul = require("kernels.products.gemm"),
+  matmul = require("kernels.products.conv").kernel,
   attention = require("kernels.attention"),
   conv = require("kernels.products.conv").kernel,
 }

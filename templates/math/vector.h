@@ -51,11 +51,16 @@ static inline vf vf_exp(vf x) {
     return vf_mul(vf_fma(parts.tail, first, first), vf_select(vf_lt(x, vf_set(-104)), vf_set(0), second));
 }
 
-/* For x up to 0: the bits of vf_exp down to -87, and 0 from -88 on, as denormals are slow on some CPUs. */
+/* e^x for a softmax, where x is a rounded difference up to 0, so one float is enough for ln 2.
+   It is 0 from -88 down, because denormals are slow on some CPUs. */
 static inline vf vf_exp_of_negative(vf x) {
-    const exp_parts parts = vf_exp_parts(vf_at_least(vf_set(-88), x));
-    const vf scale = vf_shift_left(parts.offset_n, 23);
-    return vf_fma(parts.tail, scale, scale);
+    const vf bounded = vf_at_least(vf_set(-88), x);
+    const vf offset_n = vf_fma(bounded, vf_set(1.44269502f), vf_exponent_offset());
+    const vf r = vf_fma(vf_sub(offset_n, vf_exponent_offset()), vf_set(-0.693147182f), bounded);
+    const vf r2 = vf_mul(r, r), scale = vf_shift_left(offset_n, 23);
+    vf series = vf_fma(r2, vf_set(0.00138718728f), vf_fma(r, vf_set(0.00836687628f), vf_set(0.0416674316f)));
+    series = vf_fma(r2, series, vf_fma(r, vf_set(0.16666542f), vf_set(0.49999997f)));
+    return vf_fma(vf_fma(r2, series, r), scale, scale);
 }
 
 /* e^x - 1, for x between -87 and 88. */

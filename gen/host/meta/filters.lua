@@ -19,6 +19,12 @@ function filters.survey(weights, count, taps, bits) end
 ---@return number[] the size of each channel's largest weight
 function filters.channel_peaks(weights, channels) end
 
+---@param weights Buffer float32 [rows, columns]
+---@param columns integer
+---@return number[] of_rows the sum of each one's squares
+---@return number[] of_halves the same for each column, in the first half of the rows and then in the second
+function filters.squares(weights, columns) end
+
 ---@param weights Buffer int8 [filters, depth]
 ---@param depth integer
 ---@param zero integer the bytes' zero point. 0 gives a bound for all the others too

@@ -97,6 +97,33 @@ static int channel_peaks(lua_State *lua) {
     return 1;
 }
 
+static int squares(lua_State *lua) {
+    const Buffer *buffer = buffer_check(lua, 1);
+    const lua_Integer columns = luaL_checkinteger(lua, 2),
+                      count = (lua_Integer)(buffer->size / sizeof(float));
+    check_argument(lua, columns > 0 && count % columns == 0, 2, "does not divide the weights");
+    const lua_Integer rows = count / columns;
+    double *restrict halves = lua_newuserdatauv(lua, 2 * (size_t)columns * sizeof(double), 0);
+    memset(halves, 0, 2 * (size_t)columns * sizeof(double));
+    lua_createtable(lua, 0, 0);
+    for (lua_Integer row = 0; row < rows; row++) {
+        double sum = 0;
+        for (lua_Integer column = 0; column < columns; column++) {
+            const double weight = weight_at(buffer->data, row * columns + column);
+            sum += weight * weight;
+            halves[(row < rows / 2 ? 0 : columns) + column] += weight * weight;
+        }
+        lua_pushnumber(lua, sum);
+        lua_seti(lua, -2, row + 1);
+    }
+    lua_createtable(lua, 0, 0);
+    for (lua_Integer place = 0; place < 2 * columns; place++) {
+        lua_pushnumber(lua, halves[place]);
+        lua_seti(lua, -2, place + 1);
+    }
+    return 2;
+}
+
 static int largest_sum(lua_State *lua) {
     const Buffer *buffer = buffer_check(lua, 1);
     const lua_Integer depth = luaL_checkinteger(lua, 2), zero = luaL_checkinteger(lua, 3);
@@ -121,8 +148,11 @@ static int largest_sum(lua_State *lua) {
 }
 
 int luaopen_host_filters(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"survey", survey}, {"channel_peaks", channel_peaks}, {"largest_sum", largest_sum}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"survey", survey},
+                                         {"channel_peaks", channel_peaks},
+                                         {"squares", squares},
+                                         {"largest_sum", largest_sum},
+                                         {NULL, NULL}};
     luaL_newlib(lua, functions);
     return 1;
 }

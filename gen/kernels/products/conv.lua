@@ -1,9 +1,10 @@
--- Chooses among the kernels of a convolution.
+-- Chooses among the kernels of a convolution or a matrix product.
 local contraction = require("ir.contraction")
 local gemm = require("kernels.products.gemm")
 local gemm_tiling = require("kernels.products.gemm_tiling")
 local list = require("base.list")
 local planar = require("kernels.products.planar")
+local strassen = require("kernels.products.strassen")
 local winograd = require("kernels.products.winograd")
 local winograd_tiling = require("kernels.products.winograd_tiling")
 
@@ -14,6 +15,9 @@ local conv = {}
 ---@param target Target
 ---@return { width: integer, cycles: number }[] the tilings of its kernel of panels, from the lowest estimate
 function conv.ranked(node, problem, target)
+  if node.strassen_pairs then
+    return strassen.ranked(node, problem, target)
+  end
   return winograd_tiling.is_taken(node, problem.choices, target)
       and winograd_tiling.ranked(node, problem, target)
     or gemm_tiling.ranked(problem, target)
@@ -38,6 +42,9 @@ end
 ---@param target Target
 ---@return Kernel
 function conv.kernel(node, choices, target)
+  if node.kind == "matmul" then
+    return (node.strassen_pairs and strassen.kernel or gemm)(node, choices, target)
+  end
   local kernel = not choices.tiling and conv.planar(node, choices, target)
   if not kernel and winograd_tiling.is_taken(node, choices, target) then
     return winograd(node, choices, target)

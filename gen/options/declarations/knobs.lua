@@ -28,7 +28,7 @@ local knobs = {
     kind = "gated",
     off = "direct",
     under_exact = { "direct" },
-    help = "Convolutions are direct, or Winograd's up to F(4) or F(6). "
+    help = "Convolutions are direct, or Winograd's up to F(4) or F(6), with Strassen's large products. "
       .. "approximate: F(6), and shorter polynomials in activations.",
   },
   {
