@@ -1,6 +1,7 @@
 """Where the fuzzer starts: the files and command lines of ingot's own tests, and the words of each reader."""
 
 import hashlib
+import json
 import os
 import re
 import subprocess
@@ -12,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from command_support import ROOT
+from command_support import ROOT, ingot
 from compiler.ops.conformance import backend, freezing
+from compiler.ops.ml import test_trees
 from compiler.ops.random_graphs.growth import Growth
 from compiler.ops.random_graphs.steps import STEPS
 from compiler.read.tflite import cases
@@ -26,6 +28,7 @@ MOST_NODES = 12
 # For each target: its fixtures, the names of the tests' files for it, and the scripts that hold its words.
 SOURCES = {
     "onnx": (("net.onnx", "layers.onnx"), ("*.onnx",), ("ops/families",)),
+    "trees": ((), (), ("ops/families/ml",)),
     "tflite": ((), (), ("read/tflite",)),
     "description": (
         ("net.json",),
@@ -40,6 +43,9 @@ SOURCES = {
         ("options/aliases", "source/precision"),
     ),
     "flags": ((), (), ("options", "targets/init.lua", "build/pipeline.lua")),
+    "ranges": ((), (), ("read/shapes.lua",)),
+    "globs": ((), (), ("base/globs.lua",)),
+    "calibration": ((), (), ("options/calibration.lua",)),
     "npy": (("x.npy",), ("*.npy",), ("read",)),
 }
 
@@ -77,9 +83,27 @@ COMMAND_LINES = (
 )
 
 
+# The ends of the command lines of readers.lua, in which each flag has a value.
+LINES = {
+    "flags": COMMAND_LINES,
+    "ranges": (
+        "--dim batch=1..3 --dim height=5..40 --dim width=9 --input_shape z:1..3,0..7 --max_extent found=5",
+        "--input_shape x:1,2,5~64,8..9;z:1,4",
+    ),
+    "globs": (
+        "--state present.*:past.*",
+        "--state present.?.*:past.?.* --state present.[1-9]0.[!v]*:past.[1-9]0.[!v]*;present.10.value:past.10.value",
+    ),
+}
+
+
 def built_in(target: str) -> list[bytes]:
-    if target == "flags":
-        return [_lines(line.split()) for line in COMMAND_LINES]
+    if target in LINES:
+        return [_lines(line.split()) for line in LINES[target]]
+    if target == "trees":
+        return [test_trees.stump().model().SerializeToString()]
+    if target == "calibration":
+        return [_calibration()]
     if target == "tflite":
         return list(cases.parts("network-int8"))
     return [FILES[name] for name in SOURCES[target][0]]
@@ -89,8 +113,14 @@ def gather(target: str, records: Path) -> list[bytes]:
     """`records` keeps what the tests gave to ingot. Remove it to ask them again."""
     if target == "tflite":
         return [part for case in cases.CASES for part in cases.parts(case)]
-    if not records.exists():
-        _record(records)
+    if target in ("ranges", "globs", "calibration"):
+        return built_in(target)
+    if target == "trees":
+        records = records.with_name("classical_records")
+        _record(records, ["compiler/ops/ml"])
+        seeds = (path.read_bytes() for path in records.rglob("*.onnx"))
+        return built_in(target) + [*_single_nodes(seeds)]
+    _record(records, RECORDED)
     folders = (records, ROOT / "models", ROOT / "tests/compiler/ops/cases")
     paths = [path for folder in folders for name in SOURCES[target][1] for path in folder.rglob(name)]
     seeds = built_in(target) + [path.read_bytes() for path in paths]
@@ -116,16 +146,61 @@ def words(target: str) -> list[str]:
     text = "".join(path.read_text() for place in places for path in [*place.rglob("*.lua")] or [place])
     found = re.findall(r'"([\w.:-]+)"|[{,] (\w+) = ', text)
     names = {word for pair in found for word in pair if word}
-    return sorted(names | {"x", "w", "conv", "relu", "add", *(FILES if target != "onnx" else ())})
+    return sorted(
+        names | {"x", "w", "conv", "relu", "add", *(FILES if target not in ("onnx", "trees") else ())}
+    )
 
 
 def _lines(words: Iterable[str]) -> bytes:
     return "".join(f"{word}\n" for word in words).encode()
 
 
-def _record(records: Path) -> None:
+def _calibration() -> bytes:
+    """As `tune` writes it, and with gains."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "head.onnx").write_bytes(FILES["head.onnx"])
+        for name, least in (("samples", -2), ("others", -1)):
+            (folder / name).mkdir()
+            np.save(folder / name / "0", np.linspace(least, 1, 8, dtype=np.float32).reshape(1, 8, 1, 1))
+        flags = [
+            "--data",
+            "samples",
+            "--held_out",
+            "others",
+            "--to",
+            "int8",
+            "--gate",
+            "cosine>=0.5",
+            "-o",
+            "plan",
+        ]
+        result = ingot("tune", "head.onnx", *flags, cwd=folder)
+        assert result.returncode == 0, result.stderr
+        written = json.loads((folder / "plan" / "calibration.json").read_text())
+    return json.dumps(written | {"gains": {"features": [1, 2] * 4}}).encode()
+
+
+def _single_nodes(models: Iterable[bytes]) -> Iterator[bytes]:
+    """The tests put many operators side by side. Each that reads only inputs becomes a model."""
+    for model in map(onnx.load_from_string, models):
+        inputs = {each.name: each for each in model.graph.input}
+        for node in model.graph.node:
+            if set(node.input) <= set(inputs):
+                outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
+                graph = onnx.helper.make_graph(
+                    [node], "graph", [inputs[name] for name in node.input], outputs
+                )
+                seed = onnx.helper.make_model(graph, opset_imports=model.opset_import).SerializeToString()
+                if len(seed) <= MOST_BYTES:
+                    yield seed
+
+
+def _record(records: Path, patterns: Iterable[str]) -> None:
+    if records.exists():
+        return
     records.mkdir(parents=True)
-    tests = [path for pattern in RECORDED for path in (ROOT / "tests").glob(pattern)]
+    tests = [path for pattern in patterns for path in (ROOT / "tests").glob(pattern)]
     with tempfile.TemporaryDirectory() as scratch:
         recorder = {
             "INGOT": Path(__file__).with_name("record"),

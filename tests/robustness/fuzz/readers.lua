@@ -10,6 +10,7 @@ local mutate_onnx = require("mutators.onnx")
 local mutate_text = require("mutators.text")
 local mutate_tflite = require("mutators.tflite")
 local outputs = require("build.outputs")
+local pool = require("mutators.pool")
 local resolver = require("options.settings")
 local runtime = require("build.runtime")
 local safetensors = require("read.weights.safetensors")
@@ -80,6 +81,43 @@ local function in_header(layout, mutate)
   end
 end
 
+---@param text string
+---@return string[] its lines
+local function words_of(text)
+  local words = {}
+  for word in text:gsub("%z", ""):gmatch("([^\n]*)\n") do -- a command line cannot hold a zero byte
+    words[#words + 1] = word
+  end
+  return words
+end
+
+local function run_once(words)
+  run_parsed(arguments.parse(COMMANDS, words))
+end
+
+---@param start string[] of a command line
+---@return table a reader of flags with their values, of which only the values change
+local function values_after(start)
+  return {
+    file = "input.txt",
+    words = function(input)
+      return list.join(start, words_of(input))
+    end,
+    run = run_once,
+    mutate = function(input)
+      local words = words_of(input)
+      local place = 2 * math.random(math.max(1, #words // 2))
+      local function other_number(digits)
+        return math.random(4) == 1 and pool.integer(math.tointeger(tonumber(digits)) or 0) or nil
+      end
+      local word = words[place] or ""
+      words[place] = math.random(2) == 1 and word:gsub("%d+", other_number)
+        or mutate_text(word):gsub("\n", "")
+      return table.concat(words, "\n") .. "\n"
+    end,
+  }
+end
+
 local PARTITIONING = " --experimental_enable_jit_executor_v2=true"
 
 return {
@@ -93,6 +131,16 @@ return {
       "build input.onnx --no_compile --target avx2 --enable_autofuse false" .. PARTITIONING,
       "build input.onnx --no_compile --target avx2 --precision_mode_v2 fp16",
       "inspect input.onnx" .. PARTITIONING,
+    }),
+    run = run,
+    mutate = mutate_onnx,
+  },
+  trees = {
+    file = "input.onnx",
+    words = one_of({
+      "build input.onnx --no_compile --target avx2",
+      "build input.onnx --no_compile --target generic",
+      "inspect input.onnx",
     }),
     run = run,
     mutate = mutate_onnx,
@@ -160,17 +208,20 @@ return {
   },
   flags = {
     file = "input.txt",
-    words = function(input)
-      local words = {}
-      for word in input:gsub("%z", ""):gmatch("([^\n]*)\n") do -- a command line cannot hold a zero byte
-        words[#words + 1] = word
-      end
-      return words
-    end,
-    run = function(words)
-      run_parsed(arguments.parse(COMMANDS, words))
-    end,
+    words = words_of,
+    run = run_once,
     mutate = mutate_flags,
+  },
+  ranges = values_after({ "build", "ranged.onnx", "--no_compile", "--target", "avx2" }),
+  globs = values_after({ "inspect", "cached.onnx", "--dim", "new=1..4", "--dim", "past=0..9" }),
+  calibration = {
+    file = "input.json",
+    words = one_of({
+      "build head.onnx --no_compile --target avx2 --precision mixed_int8 --calibration input.json",
+      "inspect head.onnx --target neon_dot --precision mixed_int8 --calibration input.json",
+    }),
+    run = run,
+    mutate = mutate_json,
   },
   npy = {
     file = "input.npy",
