@@ -119,7 +119,7 @@ def gather(target: str, records: Path) -> list[bytes]:
         records = records.with_name("classical_records")
         _record(records, ["compiler/ops/ml"])
         seeds = (path.read_bytes() for path in records.rglob("*.onnx"))
-        return built_in(target) + [*_single_nodes(seeds)]
+        return [*built_in(target), *_single_nodes(seeds)]
     _record(records, RECORDED)
     folders = (records, ROOT / "models", ROOT / "tests/compiler/ops/cases")
     paths = [path for folder in folders for name in SOURCES[target][1] for path in folder.rglob(name)]
