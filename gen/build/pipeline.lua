@@ -30,6 +30,7 @@ return {
     { "hoist_checks", require("optimise.hoist_checks") },
     { "prune", require("optimise.prune") },
     { "gelu", require("optimise.gelu") },
+    { "swish", require("optimise.swish") },
     { "fuse_attention", require("optimise.attention") },
     { "last_rows", require("optimise.last_rows") },
     { "replace_slow_paths", require("optimise.replace_slow_paths") },

@@ -84,6 +84,17 @@ static inline vf vf_sigmoid(vf x) {
     return vf_div(vf_set(1), vf_fma(series, vf_shift_left(offset_n, 23), vf_set(1)));
 }
 
+/* x / (1 + 2^n 2^f). 2^f is nearly ((f + a)^2 + b) / ((f - a)^2 + b), which shares the division. */
+static inline vf vf_swish(vf x) {
+    const vf bounded = vf_at_most(vf_set(87), vf_at_least(vf_set(-88), x));
+    const vf offset_n = vf_fma(bounded, vf_set(-1.44269502f), vf_exponent_offset());
+    const vf f = vf_fma(bounded, vf_set(-1.44269502f), vf_sub(vf_exponent_offset(), offset_n));
+    const vf falling = vf_sub(f, vf_set(4.338919f)), rising = vf_add(f, vf_set(4.338919f));
+    const vf below = vf_fma(falling, falling, vf_set(6.2128825f));
+    const vf above = vf_fma(rising, rising, vf_set(6.2128825f));
+    return vf_mul(x, vf_div(below, vf_fma(above, vf_shift_left(offset_n, 23), below)));
+}
+
 static inline vf vf_tanh(vf x) {
     const vf magnitude = vf_at_most(vf_set(10), vf_abs(x));
     const vf grown = vf_expm1_bounded(vf_add(magnitude, magnitude));

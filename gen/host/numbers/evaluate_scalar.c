@@ -33,7 +33,7 @@ static const ScalarType types[] = {
     X(round) X(exp) X(log) X(tanh) X(erf) X(sigmoid) X(eq) X(lt) X(le) X(band) X(bor) X(bxor) X(bnot) X(shl) \
     X(shr) X(where) X(keep) X(checked) X(saturate) X(short_exp) X(short_tanh) X(short_erf) \
     X(short_sigmoid) X(sticky) X(tame) X(nearest) X(rescale) X(sin) X(cos) X(gelu) X(exp_of_negative) \
-    LIBM_FUNCTIONS(X)
+    X(swish) LIBM_FUNCTIONS(X)
 /* clang-format on */
 #define AS_CONSTANT(name) OP_##name,
 #define AS_TEXT(name) #name,
@@ -152,6 +152,8 @@ static double apply_real(int primitive, bool single, double a, double b, double 
         return single ? vf_cos((float)a) : __builtin_cos(a);
     case OP_gelu:
         return vf_gelu((float)a);
+    case OP_swish:
+        return vf_swish((float)a);
     case OP_short_exp:
         return vf_short_exp((float)a);
     case OP_short_tanh:

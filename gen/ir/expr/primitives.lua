@@ -12,6 +12,7 @@
 ---@field ints string?
 ---@field mask string?
 ---@field is_modular boolean? the low bits of an integer result need only the low bits of the operands
+---@field is_chain boolean? a long run of steps, each of which waits for the one before
 ---@field gives string? the result's type, if it is not that of the operands
 ---@field cost integer roughly, in vector instructions
 
@@ -31,6 +32,7 @@ local function declare(name, fields)
     ints = fields.ints,
     mask = fields.mask,
     is_modular = fields.is_modular,
+    is_chain = fields.is_chain,
     gives = fields.gives,
     cost = fields.cost or 1,
   }
@@ -119,6 +121,7 @@ for _, name in ipairs({ "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos" }) 
     float32 = "vf_first(vf_" .. name .. "(vf_set($1)))",
     float64 = name == "sigmoid" and "f64_sigmoid($1)" or "__builtin_" .. name .. "($1)",
     vector = "vf_" .. name .. "($1)",
+    is_chain = name ~= "sin" and name ~= "cos",
     cost = 20,
   })
 end
@@ -129,7 +132,14 @@ declare("exp_of_negative", {
   vector = "vf_exp_of_negative($1)",
   cost = 16,
 })
-declare("gelu", { float32 = "vf_first(vf_gelu(vf_set($1)))", vector = "vf_gelu($1)", cost = 16 })
+for _, name in ipairs({ "gelu", "swish" }) do
+  declare(name, {
+    float32 = "vf_first(vf_" .. name .. "(vf_set($1)))",
+    vector = "vf_" .. name .. "($1)",
+    is_chain = true,
+    cost = 16,
+  })
+end
 
 -- Only as accurate as bfloat16.
 for _, name in ipairs({ "short_exp", "short_tanh", "short_erf", "short_sigmoid" }) do

@@ -61,10 +61,10 @@ def test_a_chain_of_elementwise_nodes_is_one_kernel_without_buffers(tmp_path):
     net = Network()
     x = net.op("Mul", net.input(net.drawn(5, 9)), net.input(net.drawn(9)), name="scale")
     x = net.op("Transpose", net.op("Add", x, net.input(net.drawn(5, 1)), name="shift"), name="turn")
-    net.output(net.op("Mul", x, net.op("Sigmoid", x, name="gate"), name="swish"))
+    net.output(net.op("Mul", x, net.op("Tanh", x, name="gate"), name="gated"))
     result = net.check_against_unfused(tmp_path, "--recomputation_threshold=2")
-    assert groups(result) == [["scale", "shift", "gate", "swish"]]
-    assert rewritten(result, "fuse_elementwise") == [(["scale", "shift", "gate", "swish"], True)]
+    assert groups(result) == [["scale", "shift", "gate", "gated"]]
+    assert rewritten(result, "fuse_elementwise") == [(["scale", "shift", "gate", "gated"], True)]
     assert result.manifest["memory"]["arena_bytes"] == 0
 
 
