@@ -14,6 +14,8 @@ local tensor = require("ir.tensor")
 local wording = require("base.wording")
 
 local FEWEST_BANDS, MOST_BANDS = 8, 128
+-- The windows share the second-level cache with the chain's input, output and weights.
+local CACHE_SHARE, BYTES_IN_CYCLE = 0.6, 16
 
 ---@param plan Band[]
 ---@param parts Kernel[]
@@ -27,6 +29,23 @@ local function repeated_cycles(plan, parts)
     end
   end
   return cycles / math.max(#plan - 1, 1)
+end
+
+---@param plan Band[]
+---@param inner Tensor[]
+---@param target Target
+---@return number the cycles that go into sliding the windows, and into missing the cache if they overflow it
+local function memory_cycles(plan, inner, target)
+  local moved, windows, all = 0, 0, 0
+  for _, owner in ipairs(inner) do
+    local bytes, longest = dtypes[owner.dtype].bytes, 0
+    for _, band in ipairs(plan) do
+      moved = moved + (band.carried[owner].high + 1 - band.carried[owner].low) * bytes
+      longest = math.max(longest, band.windows[owner].high + 1 - band.windows[owner].low)
+    end
+    windows, all = windows + longest * bytes, all + tensor.bytes(owner)
+  end
+  return (moved + all * math.max(1 - CACHE_SHARE * target.l2_bytes / windows, 0)) / BYTES_IN_CYCLE
 end
 
 ---Bands whose share of the inner maps fits the cache, cut where the layers' blocks line up best.
@@ -53,9 +72,9 @@ local function best_plan(node, target, parts, inner, choices)
     return planner(most)
   end
   local wanted = math.min(most, math.max(FEWEST_BANDS, integers.ceil_div(bytes, target.l2_bytes // 2)))
-  for count = math.min(most, wanted * 5 // 4), math.max(1, wanted * 3 // 5), -1 do
+  for count = math.min(most, wanted * 3 // 2), math.max(1, wanted * 3 // 5), -1 do
     local plan = planner(count)
-    local cycles = repeated_cycles(plan, parts)
+    local cycles = repeated_cycles(plan, parts) + memory_cycles(plan, inner, target)
     if cycles < least then
       best, least = plan, cycles
     end

@@ -24,5 +24,5 @@ static inline void *map_at(uintptr_t map, uintptr_t bytes) { return (void *)(map
 static inline void call_layer(struct job *job, void (*kernel)(struct job *), const band_tasks *now,
                               const band_tasks *before, const void *operands) {
     const ptrdiff_t begin = before ? most(now->begin, before->end) : now->begin;
-    if (begin < now->end) call_part(job, kernel, begin, now->end, operands);
+    if (begin < now->end) call_product(job, kernel, begin, now->end, operands);
 }
