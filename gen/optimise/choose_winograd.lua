@@ -20,8 +20,11 @@ local LANES, INPUT_COST, WEIGHTS_COST, OUTPUT_COST = 16, 10, 4, 6
 local TILES_IN_BLOCK, LEAST_GAIN = 48, 1.15
 -- One register tile of transformed inputs must fit in scratch.
 local MOST_CHANNELS = 4096
+-- The test of a tile has a bit for each of its pixels.
+local MOST_POSITIONS = 64
 local FAINT_SHARE, LARGEST_PRODUCT = 1 / 32, 128 * 255
-local MOST_OUTPUTS = { winograd4 = 4, winograd6 = 6, approximate = 6 }
+-- The error grows with a transform's points. F(4) of three taps has six, and so has F(5) of two.
+local MOST_POINTS = { winograd4 = 6, winograd6 = 8, approximate = 8 }
 -- A map whose size a run chooses gets the tile of one with this side, and direct sums below that many pixels.
 local LARGE_SIDE, FEWEST_PIXELS = 240, 40
 
@@ -63,22 +66,23 @@ local function ranged_layers(entry)
 end
 
 ---@param axis RowAxis
----@param most_outputs integer
+---@param most_points integer
+---@param most_step integer
 ---@return integer[] the outputs that a tile may have along it
-local function lengths(axis, most_outputs)
+local function lengths(axis, most_points, most_step)
   if axis.kernel == 1 then
     return { axis.step == 1 and 1 or nil }
   end
-  local longest = math.min(most_outputs, most_outputs + 3 - axis.kernel)
-  return axis.step == 1 and axis.dilation == 1 and list.range(2, longest) or {}
+  local fits = axis.step <= most_step and axis.step < axis.kernel and axis.dilation == 1
+  return fits and list.range(2, most_points + 1 - ceil_div(axis.kernel, axis.step)) or {}
 end
 
 ---@param problem Contraction
----@param most_outputs integer
+---@param most_points integer
 ---@param is_ranged boolean?
 ---@param is_exact (fun(sizes: integer[], taps: integer[]): boolean)? of the transforms of integers
 ---@return integer[]? the best tile, if it beats the direct convolution
-local function best_tile(problem, most_outputs, is_ranged, is_exact)
+local function best_tile(problem, most_points, is_ranged, is_exact)
   local y, x, images = contraction.as_images(problem)
   if not images or problem.channels > MOST_CHANNELS then
     return nil
@@ -88,17 +92,24 @@ local function best_tile(problem, most_outputs, is_ranged, is_exact)
     images, lines, length = 1, LARGE_SIDE, LARGE_SIDE
   end
   local best, least = nil, 1.0 * S.high(images * lines * length * problem.depth * vectors) / LEAST_GAIN
-  for _, height in ipairs(lengths(y, most_outputs)) do
-    for _, width in ipairs(lengths(x, most_outputs)) do
+  -- A stride leaves a small gain, which a small map would turn into a loss.
+  local most_step = (is_ranged or is_exact) and 1 or 2
+  for _, height in ipairs(lengths(y, most_points, most_step)) do
+    for _, width in ipairs(lengths(x, most_points, most_step)) do
       local tiles = images * ceil_div(lines, height) * ceil_div(length, width)
       local per_position = 1.0
           * problem.channels
           * vectors
           * (tiles + WEIGHTS_COST * ceil_div(tiles, TILES_IN_BLOCK))
         + tiles * (INPUT_COST * ceil_div(problem.channels, LANES) + OUTPUT_COST * vectors)
-      local sizes = { height + y.kernel - 1, width + x.kernel - 1 }
-      local cost = S.high(per_position) * sizes[1] * sizes[2]
-      if cost < least and (not is_exact or is_exact(sizes, { y.kernel, x.kernel })) then
+      local sizes = { contraction.span(y, height), contraction.span(x, width) }
+      local positions = S.high(sizes[1] * sizes[2])
+      local cost = S.high(per_position) * positions
+      if
+        cost < least
+        and positions <= MOST_POSITIONS
+        and (not is_exact or is_exact(sizes, { y.kernel, x.kernel }))
+      then
         best, least = { height, width }, cost
       end
     end
@@ -133,15 +144,13 @@ end
 ---@param is_ranged boolean?
 ---@return Node?
 local function with_whole_winograd(node, entry, is_ranged)
-  local most_outputs = node.zero and MOST_OUTPUTS[knobs.wanted(entry.settings, node.origin, "arithmetic")]
+  local most_points = node.zero and MOST_POINTS[knobs.wanted(entry.settings, node.origin, "arithmetic")]
   -- A lane holds four channels.
-  if
-    not (most_outputs and is_candidate(node, is_ranged) and node.input.shape[#node.input.shape] % 4 == 0)
-  then
+  if not (most_points and is_candidate(node, is_ranged) and node.input.shape[#node.input.shape] % 4 == 0) then
     return nil
   end
   local problem, largest = contraction.of(node), nil
-  local tile = best_tile(problem, most_outputs, is_ranged, function(sizes, taps)
+  local tile = best_tile(problem, most_points, is_ranged, function(sizes, taps)
     local limit = winograd_points.exact_limit(sizes, taps)
     if problem.depth * LARGEST_PRODUCT < limit then
       return true
@@ -173,8 +182,8 @@ local function with_winograd(node, entry, is_ranged)
   local problem = contraction.of(list.changed(node, sample))
   -- Stacked halves must get the tile that each would get alone, for the same bits.
   problem.columns = problem.columns // (node.stacked_halves or 1)
-  local most_outputs = MOST_OUTPUTS[knobs.of(entry.settings, node.origin).arithmetic]
-  local tile = most_outputs and best_tile(problem, most_outputs, is_ranged)
+  local most_points = MOST_POINTS[knobs.of(entry.settings, node.origin).arithmetic]
+  local tile = most_points and best_tile(problem, most_points, is_ranged)
   local faint = tile and faint_channels(node.weights.tensor.floats or node.weights, S.high(problem.channels))
   return tile and list.changed(node, { winograd = tile, faint_channels = faint }) or nil
 end

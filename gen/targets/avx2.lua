@@ -18,6 +18,7 @@ return {
         { rows = 4, vectors = 3 },
         { rows = 4, vectors = 2 },
         { rows = 3, vectors = 3 },
+        { rows = 2, vectors = 5, slowdown = 1.03 },
         { rows = 2, vectors = 4 },
         { rows = 1, vectors = 8 },
         { rows = 1, vectors = 4 },

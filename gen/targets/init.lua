@@ -3,7 +3,7 @@ local errors = require("base.errors")
 local host = require("host")
 local list = require("base.list")
 
----@alias RegisterTile { rows: integer, vectors: integer }
+---@alias RegisterTile { rows: integer, vectors: integer, slowdown: number? } the last is over the estimate
 
 ---The micro-kernels of products for one set of dtypes. Narrow floats count as the type that they compute in.
 ---@class MicroKernelKind

@@ -269,8 +269,8 @@ return function(node, choices, target)
   plan_panels(kernel, plan)
   local plan_panel = node.coding and plan_blocks.weights or plan_weights
   plan_panel(kernel, node, plan)
-  plan.finish = plan_finish(kernel, node, plan)
   local across = one_row.panels(plan, target)
+  plan.finish = plan_finish(kernel, node, plan, not across)
   plan.has_tiles = not (across and problem.rows == 1)
   plan.finish.is_long, plan.lines = plan.has_tiles and plan.finish.is_long, plan.has_tiles and plan.lines
   plan.micro = micro_kernel.define(kernel, plan.kind, tiling.tile, {

@@ -2,6 +2,7 @@
 local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local S = require("ir.size")
+local grouped_epilogue = require("kernels.grouped_epilogue")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
@@ -12,8 +13,9 @@ local LONGEST_UNROLLED_EPILOGUE = { float32 = 12, int32 = 30 }
 ---@param kernel Kernel
 ---@param node Node
 ---@param plan GemmPlan with its loops
+---@param has_only_tiles boolean
 ---@return table plan for gemm/finish.c.in and for the end of the driver
-return function(kernel, node, plan)
+return function(kernel, node, plan, has_only_tiles)
   local problem, tiling, lanes, rank = plan.problem, plan.tiling, kernel.target.lanes, #node.output.shape
   local heights, width = plan.heights, tiling.width
   -- A long epilogue needs registers itself, so the tile goes through memory and a loop.
@@ -31,10 +33,15 @@ return function(kernel, node, plan)
     return v * lanes < S.high(problem.columns)
   end)
   ---@param r IndexLike
+  ---@param v IndexLike
+  local function vector_at(r, v)
+    local result = index.at("results", r * width + v * lanes)
+    return { row = row + r, column = column + v * lanes, result = result, name = ("r%sv%s"):format(r, v) }
+  end
+  ---@param r IndexLike
   local function vectors_of(r)
     return list.map(vectors, function(v)
-      local result = index.at("results", r * width + v * lanes)
-      return { row = row + r, column = column + v * lanes, result = result, name = ("r%sv%d"):format(r, v) }
+      return vector_at(r, v)
     end)
   end
   finish.each_row = loops.over("r", 0, height)
@@ -48,7 +55,7 @@ return function(kernel, node, plan)
   local own_column = index.variable("column", 0, column.high + vectors[#vectors] * lanes)
   local lanes_left = index.let(finish, "lanes", index.of(problem.columns) - own_column)
   finish.is_beyond = index.at_least(own_column, problem.columns)
-  finish.statements = Formula.new(kernel, {
+  local place = {
     counters = {
       { variable = plan.at.batch, axes = problem.batch_axes },
       { variable = index.counter("row", problem.rows), axes = problem.row_axes },
@@ -57,8 +64,11 @@ return function(kernel, node, plan)
     axis = rank,
     vector = true,
     lanes = not S.quotient(problem.columns, lanes) and lanes_left or nil,
-  })
-    :store(node.output, node.epilogue)
-    :statements()
+  }
+  local may_group = has_only_tiles and finish.is_long and heights[#heights] * #vectors > 1
+  local call = may_group and grouped_epilogue.call(node, kernel.target) or nil
+  finish.statements =
+    Formula.new(kernel, list.changed(place, { given = call })):store(node.output, node.epilogue):statements()
+  finish.group = call ~= nil and grouped_epilogue.plan(kernel, call, place, height, #vectors, vector_at)
   return finish
 end

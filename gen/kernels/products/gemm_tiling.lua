@@ -35,7 +35,7 @@ local tiling = {}
 
 -- Cycles: of a chain of fused multiply-adds for each link, and of the work around one tile.
 local FMA_LATENCY, TILE_OVERHEAD = 4, 24
-local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS = 48, 240, 8
+local FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS, FEWEST_STAGED_ROWS, FEWEST_CHAINED_ROWS = 48, 240, 8, 96
 -- Bounds and bands tend to be powers of two, which a few more rows spare a block.
 local MOST_RUN_TIME_ROWS = 256
 -- Long rows stay in the second-level cache in blocks of this many, if the weights are few enough to reread.
@@ -102,6 +102,13 @@ end
 ---@return RowBlocks
 local function blocks_in_place(problem, target, tile_rows)
   local span, most = S.most(problem.rows, 1), most_block_rows(problem, target)
+  local line = not problem.zero and problem.choices.line_width
+  -- In a chain of layers, a block that ends inside a line would make the windows a line higher.
+  if line and line <= S.low(most) then
+    local lines = math.min(ceil_div(FEWEST_CHAINED_ROWS, line), S.low(most) // line)
+    local rows = S.least(span, lines * line)
+    return { span = span, rows = rows, per_span = ceil_div(span, rows), count = ceil_div(span, rows) }
+  end
   local count =
     S.choose(is_tall(problem), 2 * S.called("block_pairs", ceil_div(span, 2 * most)), ceil_div(span, most))
   local tiles = S.called("block_tiles", ceil_div(span, S.called("even_blocks", count) * tile_rows))
@@ -183,7 +190,7 @@ function tiling.step_cycles(tile, dot)
     local operations = (products + 0.4 * loads) * dot.operations + tile.vectors * (dot.weight_operations or 0)
     return math.max(operations / 2, loads / 2, 1) / dots.QUAD
   end
-  return math.max(products / 2, loads / 2, FMA_LATENCY * 1.05) + loads / 32
+  return (math.max(products / 2, loads / 2, FMA_LATENCY * 1.05) + loads / 32) * (tile.slowdown or 1)
 end
 
 ---@generic T: { cycles: number }

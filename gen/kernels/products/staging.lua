@@ -146,10 +146,12 @@ function staging.plan(kernel, node, problem, blocks, dtype, zero)
   end
   plan.pixels = loops.over("x", first, limit)
   plan.pixel, plan.run = pixel_at(plan.pixels.at), pixel_at(first)
-  plan.run.count = (limit - first) * channels
+  plan.run.pixels, plan.run.count = limit - first, (limit - first) * channels
   local is_dense = problem.channel_stride == 1
   local gates_in_passing = node.gate and source.name == dtype and is_dense
-  plan.copies = not gates_in_passing and (is_dense and x.stride == problem.channels and "run" or "pixels")
+  local are_planes = problem.channels == 3 and x.stride == 1 and source.name == "float32"
+  plan.copies = not gates_in_passing
+    and (is_dense and x.stride == problem.channels and "run" or are_planes and "planes" or "pixels")
   local ungated = gates_in_passing and plan.pixel.from or plan.pixel.to
   plan.gate = node.gate and gating(kernel, node, ungated, plan.pixel.to, coordinates[1]) or false
   plan.fetch = problem.choices.preset.fetches_inputs

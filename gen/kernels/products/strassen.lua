@@ -207,7 +207,7 @@ function strassen.kernel(node, choices, target)
       row_count = index.of(rows),
       panel = index.counter("panel", 2 * half_columns // tiling.width),
     },
-  } --[[@as any]])
+  } --[[@as any]], true)
   kernel:expand("products/strassen/driver", plan)
 
   kernel.macs = S.high(node.output:count()) * S.high(problem.depth)

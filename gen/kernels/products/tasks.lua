@@ -19,6 +19,8 @@ local index = require("kernels.text.index")
 ---@param may_slice boolean
 ---@return ProductTasks
 return function(kernel, batches, blocks, panels, may_slice)
+  -- A convolution's groups lie side by side in each pixel, so they take a block in turn.
+  local by_block = kernel.node.kind == "conv"
   local units, slices = batches * blocks, may_slice and panels or 1
   local is_sliced, repeats = S.high(slices) > 1, S.high(units) > 1
   local unit = index.counter(is_sliced and "unit" or "task", units)
@@ -32,8 +34,8 @@ return function(kernel, batches, blocks, panels, may_slice)
     end_panel = panels,
   }
   tasks.at = {
-    batch = index.let(tasks, "batch", unit // blocks),
-    block = index.let(tasks, "block", unit % blocks),
+    batch = index.let(tasks, "batch", by_block and unit % batches or unit // blocks),
+    block = index.let(tasks, "block", by_block and unit // batches or unit % blocks),
     first_panel = index.counter("first_panel", S.high(slices)),
     end_panel = is_sliced and index.variable("end_panel", 1, S.high(panels)) or index.of(panels),
   }

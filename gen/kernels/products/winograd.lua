@@ -12,6 +12,7 @@ local contraction = require("ir.contraction")
 local define_steps = require("kernels.products.winograd_steps")
 local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
+local grouped_epilogue = require("kernels.grouped_epilogue")
 local index = require("kernels.text.index")
 local integers = require("base.integers")
 local list = require("base.list")
@@ -36,6 +37,7 @@ local PAIRS = { input = "int32", weights = "int32", accumulator = "int32", tiles
 ---@field axis RowAxis
 ---@field outputs integer
 ---@field taps integer
+---@field step integer
 ---@field size integer
 ---@field tiles Size
 ---@field is_whole boolean its transforms are in integers
@@ -64,7 +66,8 @@ local function tiled(axis, outputs, is_whole)
     axis = axis,
     outputs = outputs,
     taps = axis.kernel,
-    size = outputs + axis.kernel - 1,
+    step = axis.step,
+    size = contraction.span(axis, outputs),
     tiles = tiles,
     is_whole = is_whole,
   }
@@ -104,9 +107,9 @@ local function plan_staging(plan, faint, target)
   stage.image_start =
     index.at("input", index.choose(exists, Formula.offset(contraction.image_walk(problem), { image }), 0))
   stage.image_height, stage.image_width = index.choose(exists, y.size, 0), x.size
-  stage.first_y, stage.first_x = place.top - y.pad, place.left - x.pad
+  stage.first_y, stage.first_x = place.top * y.step - y.pad, place.left * x.step - x.pad
   stage.next_tile_bytes = problem.choices.preset.fetches_inputs == false and 0
-    or plan.x.outputs * x.stride * dtypes[problem.input.dtype].bytes
+    or plan.x.outputs * x.step * x.stride * dtypes[problem.input.dtype].bytes
   stage.channel_range =
     { at.first_channel, index.least(at.first_channel + plan.tiling.channels, problem.channels) }
   stage.to = index.at("planes", at.part_planes + stage.filled.at * (plan.tiling.channels // plan.paired))
@@ -126,12 +129,11 @@ end
 ---The epilogue of one vector. Tiles jump between rows, so large maps are fetched ahead by hand.
 ---@param kernel Kernel
 ---@param node Node
----@param lanes Index?
+---@param place FormulaPlace
 ---@param tile_width integer
 ---@return Code[]
-local function epilogue(kernel, node, lanes, tile_width)
-  local rank, counters = #node.output.shape, contraction.pixel_counters(node)
-  local formula = Formula.new(kernel, { counters = counters, axis = rank, vector = true, lanes = lanes })
+local function epilogue(kernel, node, place, tile_width)
+  local rank, formula = #node.output.shape, Formula.new(kernel, place)
   formula:store(node.output, node.epilogue)
   for _, source in ipairs(list.join(E.views(node.epilogue), { node.output })) do
     local bytes = dtypes[source.dtype].bytes
@@ -162,11 +164,22 @@ local function plan_finish(kernel, node, plan)
   finish.vectors = loops.over("at", 0, index.least(width, columns - first_column), lanes, "LANES")
   finish.taps = index.at("taps", plan.weights.strips:place(finish.vectors.at))
   finish.sums = index.at("sums", finish.vectors.at)
-  finish.y, finish.x = place.top + finish.down.at, place.left + finish.across.at
   finish.column, finish.outputs = first_column + finish.vectors.at, plan.y.outputs * plan.x.outputs
-  finish.result = finish.down.at * plan.x.outputs + finish.across.at
+  local function output_at(i, j)
+    return { y = place.top + i, x = place.left + j, number = i * plan.x.outputs + j }
+  end
+  finish.output = output_at(finish.down.at, finish.across.at)
   local lanes_left = index.let(finish, "lanes", columns - index.variable("column", 0, finish.column.high))
-  finish.statements = epilogue(kernel, node, columns % lanes ~= 0 and lanes_left or nil, plan.x.outputs)
+  local pixel = {
+    counters = contraction.pixel_counters(node),
+    axis = #node.output.shape,
+    vector = true,
+    lanes = columns % lanes ~= 0 and lanes_left or nil,
+  }
+  local call = place.height.high * place.width.high > 1 and grouped_epilogue.call(node, kernel.target) or nil
+  finish.statements = epilogue(kernel, node, list.changed(pixel, { given = call }), plan.x.outputs)
+  finish.group = call ~= nil
+    and grouped_epilogue.plan(kernel, call, pixel, place.height, place.width, output_at)
   return finish
 end
 
@@ -342,11 +355,13 @@ return function(node, choices, target)
       return first_line(block * tiling.rows), first_line((block + 1) * tiling.rows - 1) + y.outputs - 1
     end,
   }
-  kernel.method = ("Winograd F(%dx%d, %dx%d), %d tiles and %d channels at a time, %dx%d in registers"):format(
+  local method = "Winograd F(%dx%d, %dx%d)%s, %d tiles and %d channels at a time, %dx%d in registers"
+  kernel.method = method:format(
     y.outputs,
     x.outputs,
     y.taps,
     x.taps,
+    y.step * x.step > 1 and " by phases" or "",
     S.high(tiling.rows),
     tiling.channels,
     tiling.tile.rows,

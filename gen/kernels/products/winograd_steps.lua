@@ -6,6 +6,7 @@ local dtypes = require("ir.dtypes")
 local index = require("kernels.text.index")
 local list = require("base.list")
 local loops = require("kernels.text.loops")
+local phases = require("kernels.products.winograd_phases")
 local spell = require("kernels.text.spell")
 local winograd_points = require("ir.winograd_points")
 local transforms = require("kernels.products.winograd_transforms")
@@ -26,6 +27,7 @@ end
 local function names_of(plan, target)
   local problem, tiling = plan.problem, plan.tiling
   local stem = ("winograd_%dx%d_%dx%d_"):format(plan.y.outputs, plan.x.outputs, plan.y.taps, plan.x.taps)
+  stem = stem .. (plan.y.step * plan.x.step > 1 and ("by_%dx%d_"):format(plan.y.step, plan.x.step) or "")
   local input = problem.input.dtype .. (is_ragged(plan, target) and "_ragged" or "")
   local panel, by_tap = tiling.channels .. "x" .. tiling.width, plan.zero or problem.choices.packs_by_tap
   local whole = plan.zero and "_whole" or ""
@@ -35,7 +37,7 @@ local function names_of(plan, target)
   local heights = table.concat(list.field(plan.micros, "rows"), "_or_")
   return {
     pixels = stem .. "pixels_" .. problem.input.dtype,
-    input = stem .. "input_" .. input,
+    input = stem .. "input_" .. input .. (plan.zero and "" or "_" .. tiling.channels),
     any_exceeds = "exceeds_" .. input,
     exceeds = "exceeds_" .. input .. faint,
     find = stem .. "find_" .. input .. faint,
@@ -57,7 +59,43 @@ end
 ---@param part string
 ---@return string
 local function transform_name(axis, part)
-  return ("winograd_%d_%d_%s%s"):format(axis.outputs, axis.taps, part, axis.is_whole and "_whole" or "")
+  local step = axis.step > 1 and ("by_%d_"):format(axis.step) or ""
+  return ("winograd_%d_%d_%s%s%s"):format(
+    axis.outputs,
+    axis.taps,
+    step,
+    part,
+    axis.is_whole and "_whole" or ""
+  )
+end
+
+---@param kernel Kernel
+---@param axis WinogradAxis
+---@param part string "input", "weights" or "output"
+---@return string its name
+local function define_transform(kernel, axis, part)
+  local name = transform_name(axis, part)
+  if axis.step > 1 then
+    local statements = phases.transform(axis, part, function(phase)
+      return define_transform(kernel, phase, part)
+    end)
+    return kernel:define(
+      name,
+      "products/winograd/steps/phases",
+      { own = name, axis = axis, statements = statements }
+    )
+  end
+  return kernel:define(name, "products/winograd/steps/axis", function()
+    return {
+      own = name,
+      step = part,
+      axis = axis,
+      vector = axis.is_whole and "vi" or "vf",
+      scale = axis.is_whole and winograd_points.scale(axis.size),
+      points = transforms.points(axis),
+      statements = transforms[part](axis),
+    }
+  end)
 end
 
 ---@param plan WinogradPlan
@@ -78,9 +116,7 @@ local function both_axes(plan, part, from, to)
     }
   end
   local y, x = along(plan.y, "i"), along(plan.x, "j")
-  return { y = y, x = x, measures = part == "input" and not plan.zero },
-    y.read.at * x.from + x.read.at,
-    y.written.at * x.to + x.written.at
+  return { y = y, x = x }, y.read.at * x.from + x.read.at, y.written.at * x.to + x.written.at
 end
 
 ---@param name string
@@ -132,14 +168,23 @@ end
 
 function steps.input(plan, target)
   local transform, read = both_axes(plan, "input", "size", "size")
-  transform.load = load_channels(index.variable(("pixels[%s]"):format(read)), plan, target)
-  transform.store = code.format(plan.vector .. "_store(to, value[%s]), to += plane", transform.x.written.at)
   if plan.zero then
+    transform.load = load_channels(index.variable(("pixels[%s]"):format(read)), plan, target)
+    transform.store = code.format("vi_store(to, value[%s]), to += plane", transform.x.written.at)
     local gain = winograd_points.divisor(plan.y.size, 1) * winograd_points.divisor(plan.x.size, 1)
     return { transform = transform, gain = gain }
   end
-  local column = index.counter("place", plan.positions) % plan.x.size
-  return { transform = transform, is_new_column = index.at_least(column, plan.x.taps - 1) }
+  local down = transform.y.read
+  return {
+    transform = transform,
+    room = plan.tiling.channels,
+    columns = loops.over("j", 0, plan.x.size),
+    rows = loops.over("i", 0, plan.y.size),
+    down = down,
+    across = transform.x.read,
+    place = read,
+    load = load_channels(index.variable(("own[%s]"):format(down.at)), plan, target),
+  }
 end
 
 function steps.exceeds(plan, target)
@@ -164,7 +209,7 @@ function steps.is_balanced(plan)
   return {
     down = down,
     across = across,
-    corner = down.at * plan.x.size + across.at,
+    corner = down.at * (plan.y.step * plan.x.size) + across.at * plan.x.step,
     extents = extents,
     is_outside = code.join(outside, " || "),
     window = ("0x%x"):format(window),
@@ -181,12 +226,15 @@ function steps.direct(plan, target)
   local j = index.let(step, "j", place % x.size - tap % x.taps)
   step.is_output = index.all({
     index.at_least(i, 0),
-    index.less(i, y.outputs),
+    index.less(i, y.outputs * y.step),
+    y.step == 1 or code.format("%s %% %d == 0", i, y.step),
     index.at_least(j, 0),
-    index.less(j, x.outputs),
+    index.less(j, x.outputs * x.step),
+    x.step == 1 or code.format("%s %% %d == 0", j, x.step),
   })
-  step.result, step.input =
-    i * x.outputs + j, spell.widened(code.format("pixels[place][channel]"), plan.problem.input.dtype)
+  local down, across = index.counter("i", y.size) // y.step, index.counter("j", x.size) // x.step
+  step.result = (y.step == 1 and i or down) * x.outputs + (x.step == 1 and j or across)
+  step.input = spell.widened(code.format("pixels[place][channel]"), plan.problem.input.dtype)
   local offset = index.variable("channel") * index.variable("channel_stride")
     + tap * index.variable("tap_stride")
   step.load = load_weights(index.at("weights", offset), plan, target)
@@ -290,18 +338,7 @@ return function(kernel, plan)
   end
   for _, step in ipairs(plan.zero and WHOLE_STEPS or CALLEES_FIRST) do
     for _, axis in ipairs(transforms[step] and { plan.y, plan.x } or {}) do
-      local name = transform_name(axis, step)
-      kernel:define(name, "products/winograd/steps/axis", function()
-        return {
-          own = name,
-          step = step,
-          axis = axis,
-          vector = plan.vector,
-          scale = axis.is_whole and winograd_points.scale(axis.size),
-          points = transforms.points(axis),
-          statements = transforms[step](axis),
-        }
-      end)
+      define_transform(kernel, axis, step)
     end
     local path = "products/winograd/steps/" .. (plan.zero and WHOLE_TEMPLATES[step] or step)
     kernel:define(plan.steps[step], path, function()

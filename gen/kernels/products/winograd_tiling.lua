@@ -71,9 +71,11 @@ local function plan_for(problem, grid, tile, target)
   local actual_tiles, positions = grid.images * grid.height * grid.width, grid.positions
   local paired = problem.zero and 2 or 1 -- channels in four bytes
   local tile_bytes = 4 * positions * S.high(problem.channels) // paired
+  -- Inputs that overflow the cache anyway may as well be many, which spares transforms of the weights.
+  local is_plain = not (problem.zero or grid.is_banded or S.is_symbolic(actual_tiles))
   local most_rows = math.min(
     problem.zero and math.max(MOST_WHOLE_INPUT_BYTES // tile_bytes, FEWEST_WHOLE_ROWS) or math.maxinteger,
-    MOST_BLOCK_ROWS,
+    (is_plain and MOST_BLOCK_ROWS * tile_bytes > target.l2_bytes and 2 or 1) * MOST_BLOCK_ROWS,
     S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
     MOST_INPUT_BYTES // tile_bytes
   )
@@ -88,7 +90,11 @@ local function plan_for(problem, grid, tile, target)
   -- The transformed weights and the sums stay in the second-level cache, while the inputs stream through it.
   while
     channels > FEWEST_CHANNELS
-    and 4 * positions * width * (channels // paired + rows) > target.l2_bytes * 9 // 16
+    and 4
+        * positions
+        * width
+        * (channels // paired + (is_plain and math.min(rows, MOST_BLOCK_ROWS) or rows))
+      > target.l2_bytes * 9 // 16
   do
     channels = channels // 2
   end
@@ -133,7 +139,7 @@ function tiling.ranked(node, problem, target)
     images = assert(images),
     height = ceil_div(y.extent, height),
     width = ceil_div(x.extent, width),
-    positions = (height + y.kernel - 1) * (width + x.kernel - 1),
+    positions = contraction.span(y, height) * contraction.span(x, width),
     is_banded = problem.choices.line_width ~= nil,
   }
   local plans = {}

@@ -21,6 +21,7 @@ local view = require("ir.view")
 ---@field axis integer? along which the lanes lie, or the innermost loop runs
 ---@field vector boolean
 ---@field lanes (string|Index)? how many lanes are in use, unless all are
+---@field given Expr? a part that is already computed, as `value`
 
 ---@class Formula
 ---@field kernel Kernel
@@ -155,7 +156,9 @@ function Formula:operation(expr, operands, varying)
   if expr.op == "checked" then
     operands[#operands + 1] = self.kernel:status()
   end
-  if vector and expr.op == "gather" and varying[expr.args[1]] then
+  if expr == self.place.given then
+    return "value"
+  elseif vector and expr.op == "gather" and varying[expr.args[1]] then
     return self:gather(expr.view, operands[1])
   elseif vector and tier.is_saturating_load(expr) then
     return self:load(expr.args[1].view, nil, true, true)

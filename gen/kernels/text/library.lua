@@ -1,11 +1,13 @@
 -- The prelude's helpers, as the project wrote them. Of all that it is given, a file gets those that it needs.
 local list = require("base.list")
+local vector_groups = require("kernels.text.vector_groups")
 
 ---@class Definition
 ---@field name string
 ---@field text string with the comment above it
 ---@field prototype string? of a function of several lines
 ---@field words string[] the names in it
+---@field is_portable boolean it is written against the vocabulary, and is no part of it
 
 ---@class Library
 ---@field definitions table<string, Definition>
@@ -40,16 +42,27 @@ local function parse(text)
 end
 
 ---@param texts string[] typedefs and functions, whose first and last lines start in the first column. The
----first definition of a name stands, so a target can replace a portable one
+---first text is the target's, and the first definition of a name stands, so it can replace a portable one
 ---@return Library
 function Library.new(texts)
   local definitions = {}
-  for _, text in ipairs(texts) do
+  for place, text in ipairs(texts) do
     for _, definition in ipairs(parse(text)) do
+      definition.is_portable = place > 1
       definitions[definition.name] = definitions[definition.name] or definition
     end
   end
   return setmetatable({ definitions = definitions }, Library)
+end
+
+---@param name string
+---@return Definition?
+function Library:find(name)
+  local derived = not self.definitions[name] and vector_groups.derive(name, self.definitions)
+  if derived then
+    self.definitions[name] = parse(derived)[1]
+  end
+  return self.definitions[name]
 end
 
 -- Their results are defined to the bit, so they are inside the promise of the same bits everywhere.
@@ -68,13 +81,13 @@ function Library:needed_by(kernels)
   for _, kernel in ipairs(kernels) do
     for _, asker in ipairs(list.join({ kernel }, kernel.definitions)) do
       for word in pairs(asker.words) do
-        asked[word] = (self.definitions[word] or word:find("^__builtin_")) and true or nil
+        asked[word] = (self:find(word) or word:find("^__builtin_")) and true or nil
       end
     end
   end
   local function visit(words)
     for _, word in ipairs(words) do
-      local definition, builtin = self.definitions[word], word:match("^__builtin_(.*)")
+      local definition, builtin = self:find(word), word:match("^__builtin_(.*)")
       if builtin and not is_exact[builtin] then
         inexact[builtin] = true
       elseif definition and not seen[word] then

@@ -28,8 +28,8 @@ local knobs = {
     kind = "gated",
     off = "direct",
     under_exact = { "direct" },
-    help = "Convolutions are direct, or Winograd's up to F(4) or F(6), with Strassen's large products. "
-      .. "approximate: F(6), and shorter polynomials in activations.",
+    help = "Convolutions are direct, or Winograd's up to F(4, 3) or F(6, 3), with Strassen's large "
+      .. "products. approximate: F(6, 3), and shorter polynomials in activations.",
   },
   {
     name = "subpixel",

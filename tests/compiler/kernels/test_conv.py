@@ -87,7 +87,7 @@ def test_blocks_of_rows_and_of_depth(tmp_path):
         ((1, 2, 3, 251), 8, same),  # Parts of a line.
         ((37, 2, 3, 3), 9, same),  # Several images.
         ((1, 50, 5, 5), 16, same),  # Two runs of the depth, then one.
-        ((1, 131, 4, 5), 33, same),  # Runs in pieces.
+        ((1, 131, 4, 5), 41, same),  # Runs in pieces.
         ((1, 50, 5, 5), 17, same | {"constant": False}),
         ((1, 131, 6, 6), 16, {"constant": False}),
         ((1, 70, 9, 9), 47, {"dilations": (2, 2)}),

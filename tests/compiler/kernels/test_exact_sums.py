@@ -146,7 +146,7 @@ def with_odd_values(x, random):
 def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, tolerance, targets):
     """Each output is held to the sizes of its own inputs, which the same layers give with even weights."""
     graph, sizes = Layers(), Layers()
-    shapes = [(1, 33, 17, 18), (1, 32, 120), (1, 48, 12, 16), (1, 32, 10, 10)]
+    shapes = [(1, 33, 17, 18), (1, 32, 120), (1, 48, 12, 16), (1, 32, 10, 10), (1, 64, 23, 32)]
     for each in (graph, sizes):
         x = [each.input(with_odd_values(each.drawn(*shape), each.random)) for shape in shapes]
         each.output(
@@ -154,6 +154,7 @@ def test_a_value_reaches_only_the_outputs_that_read_it(tmp_path, fidelity, toler
             each.conv(x[1], each.drawn(64, 32, 3) / 10, pads=(2, 0)),
             each.up_block(x[2], each.drawn(64, 32, 3, 3) / 17),
             each.conv(x[3], each.drawn(64, 32, 5, 5) / 28, pads=(2, 2, 2, 2)),
+            each.conv(x[4], each.drawn(96, 64, 3, 3) / 24, strides=(2, 2), **SAME),
         )
     sizes.inputs = {name: np.abs(array) for name, array in sizes.inputs.items()}
     sizes.constants = {name: 0 * array + np.abs(array).mean() for name, array in sizes.constants.items()}

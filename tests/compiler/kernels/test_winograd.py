@@ -9,7 +9,7 @@ from compiler.kernels.sweep import FUSED, PLAIN, Sweep, with_forms
 from compiler.kernels.windows import add_conv
 
 SAME = {"pads": (1, 1, 1, 1)}
-# As a share of the largest output, for tiles of up to four and up to six outputs.
+# As a share of the largest output, for transforms of up to six and up to eight points.
 TOLERANCES = {"HiFi3": 1e-5, "HiFi2": 5e-5}
 
 
@@ -42,6 +42,20 @@ def test_other_windows(tmp_path):
     sweep.check(tmp_path, variants, fuses_into=["conv"])
 
 
+def test_strides_of_two(tmp_path):
+    sweep = winograd_sweep("strides")
+    cases = [
+        ((1, 65, 23, 32), (3, 3), {"strides": (2, 2), "pads": (1, 1, 1, 1)}),
+        ((1, 32, 14, 23), (3, 3), {"strides": (1, 2), "pads": (1, 0, 1, 0)}),
+        ((2, 24, 16, 15), (5, 5), {"strides": (2, 2), "pads": (2, 2, 2, 2)}),
+        ((1, 33, 18, 19), (4, 4), {"strides": (2, 2), "pads": (1, 1, 1, 1)}),
+        ((1, 64, 121), (7,), {"strides": (2,), "pads": (3, 3)}),
+    ]
+    for (shape, kernel, attributes), form in with_forms(cases, (PLAIN, FUSED)):
+        add_conv(sweep, shape, 96, kernel, form, **attributes)
+    sweep.check(tmp_path, ["^(?!.*of the depth)", "3x3_by_2x2", "3x3_by_1x2"], fuses_into=["conv"])
+
+
 def test_blocks_of_tiles_and_of_channels(tmp_path):
     sweep = winograd_sweep("blocks")
     for (shape, filters), form in with_forms([((1, 150, 7, 8), 70), ((1, 16, 35, 39), 17)], (PLAIN, FUSED)):
@@ -59,7 +73,7 @@ def test_larger_tiles(tmp_path):
 @pytest.mark.parametrize(
     ("attributes", "flags"),
     [
-        ({"strides": (2, 2)}, []),
+        ({"strides": (3, 3)}, []),
         ({"dilations": (2, 2)}, []),
         ({"constant": False}, []),
         ({}, ["--exact"]),
