@@ -92,7 +92,8 @@ LINES = {
     ),
     "globs": (
         "--state present.*:past.*",
-        "--state present.?.*:past.?.* --state present.[1-9]0.[!v]*:past.[1-9]0.[!v]*;present.10.value:past.10.value",
+        "--state present.?.*:past.?.* --state present.[1-9]0.[!v]*:past.[1-9]0.[!v]*"
+        ";present.10.value:past.10.value",
     ),
 }
 
