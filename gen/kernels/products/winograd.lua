@@ -30,6 +30,8 @@ local SKEW = 16
 local TILES_AHEAD, CACHE_LINE = 2, 64
 -- Transforming the weights takes as long as multiplying this many tiles by them.
 local TRANSFORM_IN_TILES = 8
+-- For an input, a point and its square.
+local LATE_REGISTERS = 3
 ---@type MicroKernelKind whose operands are pairs of int16
 local PAIRS = { input = "int32", weights = "int32", accumulator = "int32", tiles = {} }
 
@@ -51,6 +53,7 @@ local PAIRS = { input = "int32", weights = "int32", accumulator = "int32", tiles
 ---@field grid Size[] tiles along the images, y and x
 ---@field positions integer in a tile's transform
 ---@field zero Piece|false the zero point of integers
+---@field is_late boolean the weights are transformed along their rows only as they are multiplied
 ---@field paired integer the channels in one element of a plane
 ---@field at table<string, Index> the driver's variables
 ---@field parts Loop over the channels
@@ -71,6 +74,24 @@ local function tiled(axis, outputs, is_whole)
     tiles = tiles,
     is_whole = is_whole,
   }
+end
+
+---@param node Node
+---@param plan WinogradPlan
+---@param target Target
+---@return boolean whether a block is one register tile, beside which plain float32 taps can be transformed
+local function transforms_late(node, plan, target)
+  local problem, tiling, tile = plan.problem, plan.tiling, plan.tiling.tile
+  return S.high(tiling.rows) <= tile.rows
+    and not tiling.last_tile
+    and (tile.rows + 1) * tile.vectors + LATE_REGISTERS <= target.registers
+    and target.lanes > 1
+    and plan.y.taps > 1
+    and plan.x.taps == 3
+    and plan.y.step * plan.x.step == 1
+    and problem.weights.dtype == "float32"
+    and not (node.coding or problem.choices.packs_by_tap)
+    and Strips.of(problem, tiling.width).are_panels
 end
 
 ---@param plan WinogradPlan
@@ -226,7 +247,7 @@ local function plan_weights(kernel, node, plan)
 
   local bytes = taps * plan.paired * kernel.target.lanes * bytes_each
   bytes = problem.choices.preset.fetches_weights == false and 0 or bytes
-  plan.early_step = bytes * TRANSFORM_IN_TILES
+  plan.early_step = (plan.is_late and 0 or bytes * TRANSFORM_IN_TILES)
     // (TRANSFORM_IN_TILES + tiling.rows)
     // CACHE_LINE * CACHE_LINE
   local positions = math.max(plan.positions // weights.turns, 1) * weights.turns
@@ -247,17 +268,23 @@ local function plan_scratch(kernel, plan, parts)
   local tiles = { integers.round_up(tiling.rows, tiling.tile.rows), "tiles" }
   local channels = { tiling.channels // plan.paired, plan.zero and "pairs of channels" or "channels" }
   local filters = { tiling.width, "filters" }
-  local function planes(name, count, rows, columns, contents)
+  local function planes(name, count, rows, columns, contents, positions)
+    positions = positions or plan.positions
     local size = rows[1] * columns[1] + SKEW
-    local layout =
-      c.layout({ { count, "parts of the channels" }, { plan.positions, "positions" }, rows, columns })
+    local layout = c.layout({ { count, "parts of the channels" }, { positions, "positions" }, rows, columns })
     local dtype = not plan.zero and "float32" or name == "sums" and "int32" or "pairs of int16"
     contents = ("%s %s, %s; positions are %s elements apart"):format(dtype, layout, contents, c.amount(size))
-    plan.scratch[name] = kernel:scratch(4 * count * plan.positions * S.high(size), name, contents)
+    plan.scratch[name] = kernel:scratch(4 * count * positions * S.high(size), name, contents)
     return size
   end
   plan.input_plane = planes("inputs", parts, tiles, channels, "a block's transformed input")
-  plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
+  if plan.is_late then
+    local taps = { plan.x.taps * tiling.width, "kernel columns and filters" }
+    local points = (plan.y.size - 1) // 2 * 2
+    plan.weights_plane = planes("weights", 1, channels, taps, "a part of a panel, half transformed", points)
+  else
+    plan.weights_plane = planes("weights", 1, channels, filters, "a transformed part of a panel")
+  end
   plan.sum_plane = planes("sums", 1, tiles, filters, "their products")
   if plan.zero then
     local contents = ("uint8 [%d channels], a pixel of zero points"):format(plan.channels)
@@ -323,17 +350,23 @@ return function(node, choices, target)
     paired = is_whole and 2 or 1,
     scratch = {},
   }
-  plan.place = locate(plan)
+  plan.place, plan.is_late = locate(plan), transforms_late(node, plan, target)
   plan_loops(kernel, plan)
   plan_weights(kernel, node, plan)
   plan.staging, plan.finish =
     plan_staging(plan, node.faint_channels, kernel.target), plan_finish(kernel, node, plan)
   local kind = is_whole and PAIRS or micro_kernel.kind(problem, target)
-  local use =
-    { weights = kind.weights, fetching = "streaming", save = true, resume = plan.parts.head ~= false }
+  local use = {
+    weights = kind.weights,
+    fetching = "streaming",
+    save = true,
+    resume = plan.is_late or plan.parts.head ~= false,
+  }
+  use.is_bare = plan.is_late
   plan.micros = list.map({ tiling.tile, tiling.last_tile }, function(tile)
     return micro_kernel.define(kernel, kind, tile, use)
   end)
+  plan.resumes = index.less(0, plan.parts.at) or code.format("false")
   define_steps(kernel, plan)
   kernel:name_sizes(tiling.rows // tiling.tile.rows, "block_turns")
   kernel:name_sizes(y.tiles, "tiles_down", x.tiles, "tiles_across")

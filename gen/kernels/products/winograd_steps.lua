@@ -1,5 +1,6 @@
 -- Plans the steps of a Winograd convolution, which layers share. Each is named by all that its text
 -- depends on. A plane holds one position of every tile's transform, and so is one plain matrix product.
+local c = require("kernels.text.c")
 local code = require("kernels.text.code")
 local dots = require("kernels.products.dots")
 local dtypes = require("ir.dtypes")
@@ -34,6 +35,7 @@ local function names_of(plan, target)
   local faint = plan.staging.faint and "_unless_faint" or ""
   local manner = (plan.streams_weights and "_few" or "") .. (plan.parts.head and "" or "_at_once")
   manner = plan.weights.turns > 1 and manner .. "_fetching_" .. plan.weights.turns or manner
+  manner = plan.is_late and "_late" or manner
   local heights = table.concat(list.field(plan.micros, "rows"), "_or_")
   return {
     pixels = stem .. "pixels_" .. problem.input.dtype,
@@ -49,7 +51,7 @@ local function names_of(plan, target)
       problem.weights.dtype,
       panel,
       by_tap and "_of_" .. problem.channels or "",
-      plan.weights.strips.suffix
+      plan.is_late and "_late" or plan.weights.strips.suffix
     ),
     multiply = ("%smultiply_%sx%s%s%s"):format(stem, heights, panel, whole, manner),
   }
@@ -315,11 +317,41 @@ function steps.multiply(plan)
   }
 end
 
+---@param axis WinogradAxis
+---@return string[] the literals of its points that come in pairs
+local function paired_points(axis)
+  return list.map(list.without(winograd_points.of(axis.size, false), { 0 }), function(point)
+    return c.literal("float32", point)
+  end)
+end
+
+function steps.late_weights(plan)
+  return {
+    row_size = plan.x.taps * plan.tiling.width,
+    taps = loops.unrolled("i", plan.y.taps),
+    points = loops.unrolled("i", #paired_points(plan.y)),
+    transform = transform_name(plan.y, "weights"),
+  }
+end
+
+function steps.late_multiply(plan)
+  return {
+    micro = plan.micros[1],
+    width = plan.tiling.width,
+    row_size = plan.x.taps * plan.tiling.width,
+    part_channels = plan.tiling.channels,
+    points_across = paired_points(plan.x),
+    count_down = #paired_points(plan.y),
+    count_across = #paired_points(plan.x),
+  }
+end
+
 local CALLEES_FIRST =
   { "pixels", "input", "exceeds", "find", "is_balanced", "direct", "output", "weights", "multiply" }
 -- Integers lose nothing, and so need no test.
 local WHOLE_STEPS = { "pixels", "input", "output", "weights", "multiply" }
 local WHOLE_TEMPLATES = { input = "input_words", weights = "weight_words" }
+local LATE_STEPS = { weights = "late_weights", multiply = "late_multiply" }
 
 ---Gives the kernel its steps, and the plan their names.
 ---@param kernel Kernel
@@ -337,12 +369,14 @@ return function(kernel, plan)
     end)
   end
   for _, step in ipairs(plan.zero and WHOLE_STEPS or CALLEES_FIRST) do
-    for _, axis in ipairs(transforms[step] and { plan.y, plan.x } or {}) do
+    local axes = plan.is_late and LATE_STEPS[step] and { plan.y } or { plan.y, plan.x }
+    for _, axis in ipairs(transforms[step] and axes or {}) do
       define_transform(kernel, axis, step)
     end
-    local path = "products/winograd/steps/" .. (plan.zero and WHOLE_TEMPLATES[step] or step)
+    local form = plan.is_late and LATE_STEPS[step] or step
+    local path = "products/winograd/steps/" .. (plan.zero and WHOLE_TEMPLATES[step] or form)
     kernel:define(plan.steps[step], path, function()
-      return setmetatable(steps[step](plan, kernel.target), { __index = plan })
+      return setmetatable(steps[form](plan, kernel.target), { __index = plan })
     end)
   end
 end

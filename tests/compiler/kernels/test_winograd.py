@@ -58,9 +58,14 @@ def test_strides_of_two(tmp_path):
 
 def test_blocks_of_tiles_and_of_channels(tmp_path):
     sweep = winograd_sweep("blocks")
-    for (shape, filters), form in with_forms([((1, 150, 7, 8), 70), ((1, 16, 35, 39), 17)], (PLAIN, FUSED)):
+    cases = [((1, 150, 7, 8), 70), ((1, 16, 35, 39), 17), ((1, 70, 7, 7), 32), ((1, 64, 6, 5), 64)]
+    for (shape, filters), form in with_forms(cases, (PLAIN, FUSED)):
         add_conv(sweep, shape, filters, (3, 3), form, **SAME)
-    sweep.check(tmp_path, ["^(?!.*of the depth)", "part < 3", "job->kept", "_few"], fuses_into=["conv"])
+    sweep.check(
+        tmp_path,
+        ["^(?!.*of the depth)", "part < 3", "job->kept", "_few", "3x3_3x3_multiply\\w*_late", "4x4\\w*_late"],
+        fuses_into=["conv"],
+    )
 
 
 def test_larger_tiles(tmp_path):
