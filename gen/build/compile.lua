@@ -124,30 +124,23 @@ local function closed(module)
   return module
 end
 
----@param source SourceGraph
----@param settings Settings
----@param observer Observer?
----@return Module?
----@return Finding[]
-local function compile_module(source, settings, observer)
-  local module = Module.new(source.gear_parameters)
-  local findings = for_each_gear(source, settings, observer, compile_entry, function(entry)
-    module:add(entry)
-  end)
-  return not findings[1] and closed(module) or nil, findings
-end
-
 ---@param source SourceGraph with named entries
----@return Module
+---@return Module?
+---@return string[] problems
 local function compile_faces(source)
-  local module, entries = Module.new(), {}
+  local module, entries, problems = Module.new(), {}, {}
   for _, named in ipairs(source.entries) do
-    errors.within("entry " .. named.name, function()
-      local findings = for_each_gear(named.graph, named.settings, nil, lower_entry, function(entry)
-        entries[#entries + 1], entry.face = entry, named.name
-      end)
-      return findings[1] and blockers.refuse(blockers.grouped(findings))
-    end)
+    local function take(entry)
+      entries[#entries + 1], entry.face = entry, named.name
+    end
+    local place = "entry " .. named.name
+    local findings = errors.within(place, for_each_gear, named.graph, named.settings, nil, lower_entry, take)
+    for _, problem in ipairs(blockers.grouped(findings)) do
+      problems[#problems + 1] = place .. ": " .. problem
+    end
+  end
+  if problems[1] then
+    return nil, problems
   end
   run_core_passes(entries)
   for _, named in ipairs(source.entries) do
@@ -157,7 +150,23 @@ local function compile_faces(source)
     end
     face:close()
   end
-  return closed(module)
+  return closed(module), {}
+end
+
+---@param source SourceGraph
+---@param settings Settings
+---@param observer Observer?
+---@return Module?
+---@return string[] problems
+local function compile_module(source, settings, observer)
+  if source.entries then
+    return compile_faces(source)
+  end
+  local module = Module.new(source.gear_parameters)
+  local findings = for_each_gear(source, settings, observer, compile_entry, function(entry)
+    module:add(entry)
+  end)
+  return not findings[1] and closed(module) or nil, blockers.grouped(findings)
 end
 
 ---@param source SourceGraph
@@ -165,11 +174,8 @@ end
 ---@param observer Observer? of the lowering, which may add to it
 ---@return Module
 function compile.module(source, settings, observer)
-  if source.entries then
-    return compile_faces(source)
-  end
-  local module, findings = compile_module(source, settings, observer)
-  return module or blockers.refuse(blockers.grouped(findings))
+  local module, problems = compile_module(source, settings, observer)
+  return module or blockers.refuse(problems)
 end
 
 ---@param module Module
@@ -219,9 +225,9 @@ end
 ---@return Program? program
 ---@return string[] problems everything that stops the build, by cause
 function compile.try(source, settings)
-  local module, findings = compile_module(source, settings)
+  local module, problems = compile_module(source, settings)
   if not module then
-    return nil, blockers.grouped(findings)
+    return nil, problems
   end
   local program, problem = plan_within_ram(module, source, settings)
   return program, { problem }

@@ -1,7 +1,6 @@
 -- Meets --max_ram by running ever smaller maps in bands, and by keeping the inputs and outputs in the
 -- workspace. Nothing that it tries changes a bit.
 local errors = require("base.errors")
-local inside_ports = require("plan.inside_ports")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 local wording = require("base.wording")
@@ -65,7 +64,7 @@ return function(program, again, plan)
   if not room then
     return program
   end
-  local may_move_ports = not program.settings.io_in_workspace and not inside_ports.obstacle(program.module)
+  local may_move_ports = not program.settings.io_in_workspace
   local function consider(other)
     if other.memory.ram_bytes <= room then
       best = other
@@ -88,7 +87,8 @@ return function(program, again, plan)
   if best.memory.ram_bytes <= room and best.memory.ports and may_move_ports then
     local notice = "to meet --max_ram, --io_in_workspace is on: the workspace holds the inputs and outputs, "
       .. "so call %s_invoke, because %s_run needs %d bytes more for your own copies"
-    errors.notice(notice, program.settings.name, program.settings.name, program.memory.port_bytes)
+    local stem = program.settings.name .. (program.module.faces and "_ENTRY" or "")
+    errors.notice(notice, stem, stem, program.memory.port_bytes)
   end
   if best.memory.ram_bytes <= room then
     return best

@@ -24,7 +24,7 @@ end
 ---@param graph SourceGraph
 ---@return {op: string, count: integer}[] operators the commonest first
 local function count_operators(graph)
-  local operators = list.map(list.grouped(source_graph.flatten(graph.nodes), operator_of), function(nodes)
+  local operators = list.map(list.grouped(source_graph.all_nodes(graph), operator_of), function(nodes)
     return { op = operator_of(nodes[1]), count = #nodes }
   end)
   return list.sorted(operators, function(operator)
@@ -45,12 +45,15 @@ end
 ---@param program Program
 ---@return table<Atom|Tensor, string> the setting that bounds each symbol, and the room in which one is found
 local function bounding_settings(program)
-  local bounding, dims = {}, list.map(list.names(program.settings.dim), wording.unspelled)
-  for _, port in ipairs(list.reversed(program.module.main.inputs)) do
-    for _, symbol in ipairs(S.symbols(port.view.shape)) do
-      local is_dim = list.index_of(dims, symbol.name)
-      bounding[symbol] = is_dim and "--dim " .. wording.spelled(symbol.name)
-        or "--input_shape " .. wording.spelled(port.name, ";")
+  local bounding = {}
+  for _, entry in ipairs(program.module.entries) do
+    local dims = list.map(list.names(entry.settings.dim), wording.unspelled)
+    for _, port in ipairs(list.reversed(entry.inputs)) do
+      for _, symbol in ipairs(S.symbols(port.view.shape)) do
+        local is_dim = list.index_of(dims, symbol.name)
+        bounding[symbol] = is_dim and "--dim " .. wording.spelled(symbol.name)
+          or "--input_shape " .. wording.spelled(port.name, ";")
+      end
     end
   end
   local nodes = program.module:nodes()
@@ -92,6 +95,18 @@ local function declared_port(input)
   return { name = input.name, dtype = input.dtype, shape = shape, state = input.state }
 end
 
+---@param graph SourceGraph
+---@return table
+local function declared(graph)
+  return {
+    inputs = list.map(graph.inputs, declared_port),
+    outputs = graph.outputs,
+    entries = graph.entries and list.map(graph.entries, function(entry)
+      return list.changed(declared(entry.graph), { name = entry.name })
+    end),
+  }
+end
+
 ---@param model ImportedModel
 ---@param settings Settings
 ---@return table result the program's summary, or without one what the model declares
@@ -99,9 +114,8 @@ local function inspect(model, settings)
   local operators = count_operators(model.graph)
   log.step(settings, "optimising")
   local program, problems = compile.try(model.graph, settings)
-  local declared = { inputs = list.map(model.graph.inputs, declared_port), outputs = model.graph.outputs }
   ---@type table
-  local result = program and summary.of(program) or declared
+  local result = program and summary.of(program) or declared(model.graph)
   result.model, result.target = settings.model, settings.target
   result.operators, result.problems = operators, problems
   result.largest_buffers = program and largest_buffers(program)
@@ -196,20 +210,29 @@ local function slow_path_row(kernel)
   end
 end
 
+---@param lines string[]
+---@param face table the result, or one of its entries
+local function add_interface(lines, face)
+  local owner = face.name and " of " .. face.name or ""
+  add_section(lines, "Inputs" .. owner, list.collect(face.inputs, value_row))
+  add_section(lines, "Outputs" .. owner, list.collect(face.outputs, value_row))
+  local sizes = list.filter(face.lengths or {}, function(length)
+    return not list.named(face.ranges or {}, length.name)
+  end)
+  add_section(lines, "Sizes" .. owner, list.collect(list.join(face.ranges or {}, sizes), range_row))
+  add_section(lines, "State", list.collect(face.states or {}, state_row))
+  add_section(lines, "Gears" .. owner, list.collect(face.gears or {}, gear_row))
+end
+
 ---@param result table
 ---@return string
 local function describe(result)
   local verdict = #result.problems == 0 and "builds for " .. result.target
     or ("does not build (%s)"):format(wording.count(#result.problems, "problem"))
   local lines = { errors.plain(result.model) .. ": " .. verdict }
-  add_section(lines, "Inputs", list.collect(result.inputs, value_row))
-  add_section(lines, "Outputs", list.collect(result.outputs, value_row))
-  local sizes = list.filter(result.lengths or {}, function(length)
-    return not list.named(result.ranges or {}, length.name)
-  end)
-  add_section(lines, "Sizes", list.collect(list.join(result.ranges or {}, sizes), range_row))
-  add_section(lines, "State", list.collect(result.states or {}, state_row))
-  add_section(lines, "Gears", list.collect(result.gears or {}, gear_row))
+  for _, face in ipairs(list.join(result.entries or {}, { result })) do
+    add_interface(lines, face)
+  end
   local operator_rows = list.collect(result.operators, function(operator)
     return { errors.plain(operator.op), tostring(operator.count) }
   end)

@@ -46,7 +46,7 @@ local function run(settings, record)
     if settings.request.given.cc and subject.samples.has_expected then
       errors.input("--cc: with --build and expected outputs there is nothing to compile; drop the flag")
     end
-    subject.binary = binary.found(temp, built, settings.runner)
+    subject.binary = binary.found(temp, built, graph, settings)
   else
     log.step(settings, "building the model")
     subject.binary = binary.build_tiled(temp, graph, settings)

@@ -25,13 +25,50 @@ local c_file = {}
 
 local BANNER_WIDTH = 97 -- of its title and the rule after that
 
+---@param parameter { name: string, is_size: boolean? } of run_model
+---@return string the argument for it, from a run function's own
+local function converted(parameter)
+  return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
+end
+
+---@param face Program
+---@param entry Entry
+---@param rooms table<Tensor, string|integer> the bytes that the caller has for each port
+---@return table what the templates read of its inputs and outputs, which lie in the workspace
+local function inside_of(face, entry, rooms)
+  local names = symbols.of(face)
+  local function ports(role)
+    return list.map(entry[role], function(port, index)
+      local view, parameter = port.view, names[role][index]
+      local own = { name = parameter.name, place = names.places[view.tensor], bytes = rooms[view.tensor] }
+      if parameter.shape_start and view.is_symbolic then
+        local sizes = list.map(view.shape, function(_, axis)
+          return ("shapes[%d]"):format(parameter.shape_start + axis - 1)
+        end)
+        own.bytes = ("sizeof *%s * (size_t)(%s)"):format(own.name, table.concat(sizes, " * "))
+      end
+      return list.merge(own, { is_frame = not view:is_contiguous() })
+    end)
+  end
+  local inputs, outputs = ports("inputs"), ports("outputs")
+  local places = list.field(list.join(inputs, outputs), "place")
+  local others = list.slice(names.of_entry, #places + 3)
+  return {
+    inputs = inputs,
+    outputs = outputs,
+    places = places,
+    arguments = list.join({ "arena" }, places, list.names(others)),
+    converted = list.join({ "arena" }, places, list.map(others, converted)),
+  }
+end
+
 ---@param program Program
 ---@param entry Entry
 ---@param api Interface
 ---@return table the C with which a run chooses the entry, and tests that its arguments lie apart
 local function checks_of(program, entry, api)
   local names, suffix, needs_sizes = symbols.of(program), symbols.suffix(entry), false
-  local spans = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }
+  local spans, rooms = { ("{run->locks, ARENA_START + %d}"):format(program.memory.state_start) }, {}
   local function add(ports, first)
     for index, port in ipairs(ports) do
       local owner, bytes = port.view.tensor, nil
@@ -42,6 +79,7 @@ local function checks_of(program, entry, api)
         bytes, needs_sizes = ("%s(&tensors%s[%d], sizes)"):format(room_of, suffix, first + index - 1), true
       end
       bytes = bytes or tensor.bytes(owner)
+      rooms[owner] = bytes
       spans[#spans + 1] = bytes ~= 0 and ("{%s, %s}"):format(names.tensors[owner], bytes) or nil
     end
   end
@@ -58,6 +96,7 @@ local function checks_of(program, entry, api)
     suffix = suffix,
     spans = spans,
     written = written,
+    inside = program.memory.ports and inside_of(program, entry, rooms) or false,
     needs_sizes = needs_sizes,
     sizes = list.map(api.sizes, function(name, place)
       return entry.sizes[place] or ("(size_t)" .. name)
@@ -168,40 +207,6 @@ local function choices_of(program)
 end
 
 ---@param face Program
----@return table|false what the templates read of the inputs and outputs, if they lie in the workspace
-local function inside_of(face)
-  local names = symbols.of(face)
-  if not face.memory.ports then
-    return false
-  end
-  local function port(parameter)
-    local owner = parameter.port.view.tensor
-    return { name = parameter.name, place = names.places[owner], bytes = tensor.bytes(owner) }
-  end
-  local inputs, outputs = list.map(names.inputs, port), list.map(names.outputs, port)
-  local places = list.field(list.join(inputs, outputs), "place")
-  local others = list.slice(names.of_entry, #places + 3)
-  local function arguments(cast)
-    return list.join(
-      { "arena" },
-      places,
-      list.map(others, function(parameter)
-        return (parameter.is_size and cast or "") .. parameter.name
-      end)
-    )
-  end
-  return {
-    inputs = inputs,
-    outputs = outputs,
-    arguments = arguments(""),
-    converted = arguments("(ptrdiff_t)"),
-    places = names.places,
-    names = list.names(list.join(inputs, outputs)),
-    nothing = list.repeated("NULL", #places),
-  }
-end
-
----@param face Program
 ---@return table<string, any> what the templates of its run functions read
 local function plan_of_face(face)
   local names, api = symbols.of(face), interface.of(face)
@@ -214,14 +219,11 @@ local function plan_of_face(face)
     sets_lengths = face.module.lengths[1] ~= nil,
     closes = not face.whole or list.find_by(names.lengths, "is_given", true) ~= nil,
     ports = list.map(list.join(names.inputs, names.outputs), comments.port),
-    inside = inside_of(face),
     api = api,
     tables = signatures(face, api),
     declarations = symbols.declarations(names.of_entry),
     arguments = list.names(list.slice(names.of_entry, 2)),
-    converted = list.map(list.slice(names.of_entry, 2), function(parameter)
-      return (parameter.is_size and "(ptrdiff_t)" or "") .. parameter.name
-    end),
+    converted = list.map(list.slice(names.of_entry, 2), converted),
     labels = list.map(api.labels, c.string),
     entries = list.map(face.module.entries, function(entry)
       return checks_of(face, entry, api)

@@ -70,7 +70,7 @@ local TAKEN = [[
 -- stylua: ignore
 local TAKEN_FORMS = {
   "^%A", "^$", "_t$", "^size_%d", "^extent_%d", "^turn_%d", "_for_%d", "^run_model_", "^tensors_of_",
-  "^room_of_of_", "^check_lengths", "^check_and_run_of_",
+  "^room_of_of_", "^check_lengths", "^check_and_run_of_", "^lock_and_run_of_",
 }
 
 ---@type table<Program, Symbols>
@@ -294,7 +294,7 @@ local function name_faces(program, result, namer)
       for _, parameter in ipairs(own.of_entry) do
         namer:claim({ parameter.name })
       end
-      own.tensors = list.merge(result.tensors, own.tensors)
+      own.tensors, own.places = list.merge(result.tensors, own.tensors), result.places
       known[face] = setmetatable(own, { __index = result })
     end
   end

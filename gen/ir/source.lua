@@ -192,4 +192,12 @@ function source.user_of(node)
   return node.user or node
 end
 
+---@param graph SourceGraph
+---@return SourceNode[] those of its subgraphs and of its entries too
+function source.all_nodes(graph)
+  return list.flat_map(graph.entries or { { graph = graph } }, function(entry)
+    return (source.flatten(entry.graph.nodes))
+  end)
+end
+
 return source

@@ -1,39 +1,28 @@
--- The inputs and outputs as buffers of the arena, for --io_in_workspace.
+-- The room of the inputs and outputs, and their buffers in the arena under --io_in_workspace.
 local S = require("ir.size")
-local errors = require("base.errors")
 local list = require("base.list")
 local tensor = require("ir.tensor")
 
 local inside_ports = {}
 
----@param module Module
----@return string? why they cannot lie there, with the remedy
-function inside_ports.obstacle(module)
-  if module.faces then
-    return "the description has several entries; build one with --entry, or drop the setting"
-  elseif module.gear_parameters then
-    return "the build has gears; build each by itself, or drop the setting"
-  end
-  local varying = list.find(list.join(module.inputs, module.outputs), function(port)
-    return S.symbols(port.view:sizes())[1] ~= nil
-  end)
-  return varying
-    and errors.format("a run decides the shape of %q; fix its sizes, or drop the setting", varying.name)
+---@param port Port
+---@return integer its room. That of a frame, which has bytes, leaves no gaps between its rows
+function inside_ports.bytes(port)
+  return port.view:is_contiguous() and tensor.bytes(port.view.tensor) or S.high(port.view:count())
 end
 
----@param entry Entry the only one
----@param calls integer
----@return Placed[] each input alive at the first call, and each output at the last
-function inside_ports.buffers(entry, calls)
+---@param entry Entry
+---@param sequence { calls: Node[], first_call: integer }
+---@return Placed[] each input alive at its first call, and each output at its last
+function inside_ports.buffers(entry, sequence)
   local function alive_at(step)
     return function(port)
-      local owner = port.view.tensor
-      return { tensor = owner, bytes = tensor.bytes(owner), first = step, last = step }
+      return { tensor = port.view.tensor, bytes = inside_ports.bytes(port), first = step, last = step }
     end
   end
   return list.join(
-    list.map(entry.inputs, alive_at(0)),
-    list.map(entry.outputs, alive_at(math.max(calls - 1, 0)))
+    list.map(entry.inputs, alive_at(sequence.first_call)),
+    list.map(entry.outputs, alive_at(sequence.first_call + math.max(#sequence.calls - 1, 0)))
   )
 end
 

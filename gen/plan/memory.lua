@@ -2,7 +2,6 @@
 -- scratch, and last the state and the seed. The entries and the targets take turns in one arena.
 local Kernel = require("kernels.kernel")
 local dtypes = require("ir.dtypes")
-local errors = require("base.errors")
 local graph = require("ir.graph")
 local inside_ports = require("plan.inside_ports")
 local integers = require("base.integers")
@@ -110,7 +109,7 @@ end
 local function port_bytes(entry)
   local bytes = 0
   for _, port in ipairs(list.join(entry.inputs, entry.outputs)) do
-    bytes = bytes + tensor.bytes(port.view.tensor)
+    bytes = bytes + inside_ports.bytes(port)
   end
   return bytes
 end
@@ -151,15 +150,11 @@ return function(program)
   local first = program.schedule
   memory.shares_scratch = first.target.pixel_tiles ~= nil and threads == 1
   local holds_ports = program.settings.io_in_workspace
-  local obstacle = holds_ports and inside_ports.obstacle(module)
-  if obstacle then
-    errors.input("--io_in_workspace needs one place for each input and output, but %s", obstacle)
-  end
   memory.calls_directly = holds_ports and memory.shares_scratch
   memory.alignment = memory.calls_directly and WORD_BYTES or Kernel.ALIGNMENT
   memory.ports = holds_ports and {} or nil
   for index, entry in ipairs(module.entries) do
-    local ports = holds_ports and inside_ports.buffers(entry, #first.calls) or {}
+    local ports = holds_ports and inside_ports.buffers(entry, first.sequences[entry]) or {}
     local buffers = lifetimes(entry, program.schedules, ports)
     local scratch = memory.shares_scratch and scratch_of(first.sequences[entry], first.kernels) or {}
     local bytes = placement.assign(buffers, memory.alignment, scratch)

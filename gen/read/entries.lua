@@ -48,26 +48,7 @@ local function narrowed(entry, all, shared)
       return (has_it(entry) or makes_gears or not (is_shared and list.find(all, has_it))) and true or false
     end)
   end
-  return setmetatable(own, { __index = entry.settings })
-end
-
----@param settings Settings without --entry
-local function check_command(settings)
-  local place, names = errors.plain(settings.model), wording.names(list.names(settings.description.entries))
-  if settings.command ~= "build" then
-    errors.input(
-      "%s: `ingot %s` takes one entry at a time; add --entry with one of %s",
-      place,
-      settings.command,
-      names
-    )
-  elseif settings.tiling or settings.measure_tilings then
-    errors.input(
-      "%s: measured tilings are for one graph; drop them, or build one of %s alone with --entry",
-      place,
-      names
-    )
-  end
+  return list.changed(entry.settings, own)
 end
 
 ---@param settings Settings
@@ -105,9 +86,6 @@ local function find_states(all, settings)
   local found = errors.within(errors.plain(settings.model), states.pairs, whole, settings.state)
   for _, entry in ipairs(all) do
     local graph = entry.read.graph
-    if entry.read.states and entry.read.states[1] then
-      errors.input("entry %s: a TFLite file with variables cannot be an entry; build it alone", entry.name)
-    end
     entry.settings.state = list.collect(found, function(pair)
       local has_both = list.named(graph.outputs, pair.output.name)
         and list.named(graph.inputs, pair.input.name)
@@ -117,12 +95,25 @@ local function find_states(all, settings)
   return found
 end
 
----@param graph SourceGraph with its own pairs marked
+---A TFLite file's variables are its entry's alone, and follow all the states before them.
+---@param read ReadGraph with its own pairs marked
 ---@param found StatePair[]
-local function mark_states(graph, found)
+---@param variables StatePair[] of the earlier entries, which gains this one's
+local function mark_states(read, found, variables)
+  local graph = read.graph
   graph.outputs = list.filter(graph.outputs, function(output)
     return output.state ~= false
   end)
+  for _, pair in ipairs(read.states or {}) do
+    local name = pair.input.name
+    if pair.input.state and not list.named(list.field(found, "input"), name) then
+      if list.named(list.field(variables, "input"), name) then
+        errors.input("an earlier entry has a variable %q too; rename one, or build it alone", name)
+      end
+      table.insert(variables, pair)
+      pair.input.state, pair.output.state = #found + #variables, #found + #variables
+    end
+  end
   for number, pair in ipairs(found) do
     local input, output =
       list.named(graph.inputs, pair.input.name), list.named(graph.outputs, pair.output.name)
@@ -143,8 +134,10 @@ end
 ---@return ImportedModel
 return function(settings)
   local description = assert(settings.description)
-  if not settings.entry then
-    check_command(settings)
+  if not (settings.entry or settings.command == "build" or settings.command == "inspect") then
+    local several = "%s: `ingot %s` takes one entry at a time; add --entry with one of %s"
+    local names = wording.names(list.names(description.entries))
+    errors.input(several, errors.plain(settings.model), settings.command, names)
   end
   local all = read_all(settings)
   local node_names = list.flat_map(all, function(entry)
@@ -162,10 +155,10 @@ return function(settings)
     end
     return list.changed(model.finish(chosen.read, chosen.settings), { node_names = node_names })
   end
-  local graphs, sources, problems = {}, {}, {}
+  local graphs, sources, problems, variables = {}, {}, {}, {}
   for index, entry in ipairs(all) do
     local own = errors.within("entry " .. entry.name, model.finish, entry.read, entry.settings)
-    mark_states(own.graph, found)
+    errors.within("entry " .. entry.name, mark_states, entry.read, found, variables)
     graphs[index] = { name = entry.name, graph = own.graph, settings = entry.settings }
     sources[index] = {
       name = entry.name,
@@ -173,6 +166,10 @@ return function(settings)
       weights = own.weights,
       external_data = own.external:hashes(),
       const_inputs = own.frozen_files,
+      precision_files = list.collect(list.sorted_keys(entry.settings.precision.files), function(key)
+        local file, shared = entry.settings.precision.files[key], settings.precision.files[key] or {}
+        return file.sha256 ~= shared.sha256 and { file = file.file, sha256 = file.sha256 } or nil
+      end),
     }
     list.extend(problems, own.problems)
   end

@@ -82,7 +82,7 @@ static uint64_t hash_results(const Inference *inference) {
 }
 
 int main(int argc, char **argv) {
-    const Model *model = &linked_model;
+    const Model *model = choose_entry(argc, argv, &linked_model);
     if (!model->cpu_is_enough()) fail(EXIT_SYSTEM, "it needs a CPU with %s", model->targets[0].needs);
     Options options = parse_options(argc, argv, model);
     if (!options.threads) options.threads = usual_threads(model);

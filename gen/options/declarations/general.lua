@@ -375,8 +375,7 @@ return function(vocabulary)
     },
     {
       name = "io_in_workspace",
-      help = "Keep the inputs and outputs in the workspace, where NAME_invoke reuses their room. "
-        .. "They need fixed shapes.",
+      help = "Keep the inputs and outputs in the workspace, where NAME_invoke reuses their room.",
       in_reference = false,
     },
     {

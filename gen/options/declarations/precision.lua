@@ -183,6 +183,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "precision_lists",
+      per_entry = true,
       argument = "FILE",
       help = "JSON edits to the black, white and gray lists of a mixed mode, or for --weight_type.",
       parse = parsers.file,
@@ -190,6 +191,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "node_dtypes",
+      per_entry = true,
       argument = "FILE",
       help = "Types of the inputs and outputs of single nodes or operators, one rule a line.",
       parse = parsers.file,
@@ -197,6 +199,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "calibration",
+      per_entry = true,
       argument = "FILE",
       help = "The ranges of the model's tensors, for int8. `ingot tune --to int8` writes it.",
       parse = parsers.file,
@@ -204,6 +207,7 @@ function precision.declarations(vocabulary)
     },
     {
       name = "keep_dtype",
+      per_entry = true,
       argument = "FILE",
       help = "Nodes, or OpType::TYPE, that keep the model's type, one a line.",
       parse = parsers.file,

@@ -56,10 +56,11 @@ function Reader:inline(number, graph, arguments, take)
   if arguments and #arguments ~= #inputs then
     errors.input("subgraph %d takes %d inputs, not %d; convert the model again", number, #inputs, #arguments)
   end
+  local declare = self.depth == 0 and tensors.model_input or tensors.declaration
   for place, input in ipairs(inputs) do
     input.name, input.data = arguments and arguments[place] or input.name, nil
-    graph.inputs[#graph.inputs + 1] = not arguments and tensors.declaration(input) or nil
-    graph.keeps_shapes = graph.keeps_shapes and not input.has_open_axis or nil
+    graph.inputs[#graph.inputs + 1] = not arguments and declare(input) or nil
+    graph.keeps_shapes = graph.keeps_shapes and not list.index_of(input.open_shape, -1) or nil
   end
   for _, tensor in ipairs(all) do
     if tensor.is_variable and not take then

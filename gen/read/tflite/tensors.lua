@@ -19,7 +19,7 @@ local tensors = {}
 ---@field data Buffer?
 ---@field is_empty boolean? then it is a constant, unless an operator writes it
 ---@field is_variable boolean
----@field has_open_axis boolean?
+---@field open_shape integer[] with -1 where the converter left a size open; or empty
 
 ---@generic T
 ---@param items T[]
@@ -119,7 +119,7 @@ local function read_tensor(stored, name, buffers)
     axis = 0,
     data = (buffer > 0 or buffers[1]) and data_of(tensors.numbered(buffers, buffer, "buffer")) or nil,
     is_variable = stored:number(slots.is_variable, "B") ~= 0,
-    has_open_axis = list.index_of(stored:numbers(slots.open_shape, "i4"), -1) ~= nil,
+    open_shape = stored:numbers(slots.open_shape, "i4"),
   }
   local quantisation = stored:table(slots.quantisation, "quantisation")
   if quantisation then
@@ -148,6 +148,15 @@ function tensors.declaration(tensor)
   local scale = #tensor.scales == 1 and tensor.scales[1]
   local quantisation = scale and { scale = scale, zero = tensor.zero } or nil
   return { name = tensor.name, dtype = tensor.dtype, shape = tensor.shape, quantisation = quantisation }
+end
+
+---@param tensor FileTensor
+---@return SourceValue with the sizes that the converter left open for the user to choose
+function tensors.model_input(tensor)
+  local shape = list.map(tensor.shape, function(size, axis)
+    return tensor.open_shape[axis] == -1 and (axis == 1 and "batch" or "") or size
+  end)
+  return list.changed(tensors.declaration(tensor), { shape = shape })
 end
 
 ---@param tensor FileTensor

@@ -56,11 +56,23 @@ end
 ---@param target Target one of theirs
 ---@return Identity
 function identity.of(source, settings, target)
+  local function of_each(describe)
+    local texts = list.map(source.entries or { { graph = source, settings = settings } }, function(each)
+      return (each.name and each.name .. ": " or "") .. describe(each)
+    end)
+    return errors.valid_utf8(table.concat(texts, "; "))
+  end
   return {
     target = target.name,
-    graph = fingerprint(source),
-    shapes = errors.valid_utf8(describe_shapes(source)),
-    precision = errors.valid_utf8(describe_precision(settings)),
+    graph = of_each(function(each)
+      return fingerprint(each.graph)
+    end),
+    shapes = of_each(function(each)
+      return describe_shapes(each.graph)
+    end),
+    precision = of_each(function(each)
+      return describe_precision(each.settings)
+    end),
   }
 end
 

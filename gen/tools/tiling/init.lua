@@ -11,6 +11,7 @@ local source_graph = require("ir.source")
 local symbols = require("emit.symbols")
 local targets = require("targets")
 local tiling_file = require("tools.tiling.file")
+local workloads_of = require("tools.tiling.workloads")
 
 local tiling = {}
 
@@ -78,7 +79,7 @@ function tiling.plan(graph, settings)
     tell_untuned(tuned, built)
     if stored then
       temp:write(tiling_file.NAME, stored.bytes)
-      local node_names, chosen = list.names((source_graph.flatten(graph.nodes))), {}
+      local node_names, chosen = list.names(source_graph.all_nodes(graph)), {}
       for _, target in ipairs(tuned) do
         chosen[target] = tiling_file.choices(stored, choices.narrowed(program, target), node_names)
       end
@@ -98,9 +99,11 @@ end
 function tiling.inputs(graph, settings)
   local texts =
     { settings.tiling and tiling_file.read(settings.tiling).source.sha256 or json.line(settings.at) }
-  local given = settings.data and samples.read(settings.data, graph, settings)
-  for index = 1, given and given.count or 0 do
-    texts[#texts + 1] = assert(given):hash(index)
+  for _, each in ipairs(settings.data and workloads_of.graphs(graph, settings) or {}) do
+    local given = samples.read(each.settings.data, each.graph, each.settings)
+    for index = 1, given.count do
+      texts[#texts + 1] = given:hash(index)
+    end
   end
   return texts
 end

@@ -1,7 +1,6 @@
 -- Finds the fastest tilings by measurement. Each round tries one candidate of every kernel at once. The best
 -- of many noisy times flatters itself, so the winners must then win again, together, in a fresh measurement.
 local choices = require("tools.tiling.choices")
-local choose_workloads = require("tools.tiling.workloads")
 local comparison = require("tools.tiling.comparison")
 local errors = require("base.errors")
 local list = require("base.list")
@@ -9,6 +8,7 @@ local log = require("base.log")
 local symbols = require("emit.symbols")
 local trial = require("tools.tiling.trial")
 local wording = require("base.wording")
+local workloads_of = require("tools.tiling.workloads")
 
 ---Layers that share a function, and so a choice.
 ---@class TilingGroup
@@ -185,7 +185,7 @@ end
 ---@param temp TempFolder
 ---@return Tilings
 return function(graph, program, temp)
-  local groups, workloads = find_groups(program), choose_workloads(graph, program, temp)
+  local groups, workloads = find_groups(program), workloads_of.program(graph, program, temp)
   local rounds = plan_rounds(groups)
   if #rounds == 0 then
     errors.notice("no kernel of this model has a choice of tiling, so nothing was measured")

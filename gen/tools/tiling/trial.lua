@@ -56,7 +56,7 @@ function Trial:time(is_shared, workloads)
     local status, output = toolchain.run(self.temp, list.join(command, workload.arguments), MUST_RUN)
     local outputs, text = output:match("timed (%x+)([ %d]*)")
     local times = list.matches(text or "", "%d+")
-    if status ~= 0 or #times ~= #turn then
+    if status ~= 0 or #times == 0 or #times > #turn then -- an entry's times end with its own kernels
       errors.system("a trial build gave status %d and no times; %s\n%s", status, MUST_RUN, output)
     end
     for call, nanoseconds in ipairs(times) do

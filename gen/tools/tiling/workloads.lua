@@ -1,11 +1,17 @@
 -- What tilings are timed on: a few samples of each gear, whose sizes span those that the model will meet.
 local errors = require("base.errors")
 local files = require("host.files")
+local gears = require("read.gears")
 local input_files = require("tools.verify.input_files")
 local list = require("base.list")
+local ports = require("tools.verify.ports")
 local samples = require("tools.verify.samples")
+local source = require("build.source")
 local summary = require("emit.summary")
+local variants = require("options.variants")
 local wording = require("base.wording")
+
+local workloads_of = {}
 
 ---@class Workload
 ---@field name string its sample's
@@ -30,15 +36,16 @@ local function typical(own)
   end)
 end
 
+---@param workloads Workload[] which gains those of one graph
 ---@param graph SourceGraph
----@param program Program
+---@param settings Settings
+---@param own_ports BinaryPorts
 ---@param temp TempFolder
----@return Workload[]
-return function(graph, program, temp)
-  local settings, workloads, labels, is_timed = program.settings, {}, {}, {}
+local function add(workloads, graph, settings, own_ports, temp)
+  local labels, is_timed = {}, {}
   local all = settings.data and samples.read(settings.data, graph, settings)
     or samples.seeded(graph, settings, 0, settings.at[1] and { SHARES_OF_RANGES[2] } or SHARES_OF_RANGES)
-  for gear in ipairs(program.module.entries) do
+  for gear in ipairs(gears.of(graph)) do
     local own = all:of_gear(gear)
     for _, found in ipairs((all.is_seeded or own.count == 0) and own.found or typical(own.found)) do
       if not is_timed[gear .. " " .. found.label] then
@@ -46,7 +53,7 @@ return function(graph, program, temp)
         local folder = temp:beside(("workload-%d"):format(#workloads + 1)).folder
         files.make_folder(folder)
         local sample = all:get(assert(list.index_of(all.found, found)))
-        local arguments = input_files.arguments(sample, summary.interface(program).inputs, folder)
+        local arguments = list.join(own_ports.arguments, input_files.arguments(sample, own_ports.inputs, folder))
         workloads[#workloads + 1] = { name = found.name, arguments = arguments, weight = 1 }
         labels[#labels + 1] = found.label ~= "" and found.label or nil
       end
@@ -54,10 +61,38 @@ return function(graph, program, temp)
   end
   if labels[1] and not settings.at[1] then
     local remedy = all.is_seeded and "; choose other sizes with --at or --data" or ""
-    errors.notice("tilings are timed at %s%s", wording.names(list.unique(labels)), remedy)
+    local owner = own_ports.arguments[1] and " of " .. settings.entry or ""
+    errors.notice("tilings%s are timed at %s%s", owner, wording.names(list.unique(labels)), remedy)
   end
-  if program.module.cuts[1] and all.is_seeded then
+end
+
+---Each entry is sampled as a model by itself, from the folder of its name.
+---@param graph SourceGraph
+---@param settings Settings
+---@return { graph: SourceGraph, settings: Settings }[]
+function workloads_of.graphs(graph, settings)
+  return not graph.entries and { { graph = graph, settings = settings } }
+    or list.map(graph.entries, function(entry)
+      local changes = { entry = { entry.name }, data = settings.data and { settings.data .. "/" .. entry.name } }
+      local own = errors.quietly(variants.derive, settings, changes)
+      return { graph = errors.quietly(source.read, own).graph, settings = own }
+    end)
+end
+
+---@param graph SourceGraph
+---@param program Program
+---@param temp TempFolder
+---@return Workload[]
+function workloads_of.program(graph, program, temp)
+  local workloads, whole = {}, summary.of(program)
+  for _, each in ipairs(workloads_of.graphs(graph, program.settings)) do
+    local own = graph.entries and ports.of_entry(whole, each.settings.entry, each.graph) or ports.of(whole)
+    add(workloads, each.graph, each.settings, own, temp)
+  end
+  if program.module.cuts[1] and not program.settings.data then
     errors.notice("tilings are timed at the extents that seeded inputs give; for real ones, add --data")
   end
   return workloads
 end
+
+return workloads_of

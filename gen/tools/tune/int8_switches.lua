@@ -92,7 +92,8 @@ function Int8Switches:enter(lowering, source, scope)
     self.typed, self.builder = lowering.typed, lowering.builder
     local int8, shared = assert(self.typed.int8), {}
     for _, node in ipairs(source.nodes) do
-      local step, facts = int8.steps[node], int8.plans[node].facts
+      local step = int8.steps[node]
+      local facts = step and int8.plans[node].facts
       if step and step.layer then
         self:add_site(step, facts, shared)
       elseif step then

@@ -5,6 +5,7 @@ local files = require("host.files")
 local input_files = require("tools.verify.input_files")
 local json = require("base.json")
 local list = require("base.list")
+local ports = require("tools.verify.ports")
 local process = require("host.process")
 local source = require("build.source")
 local summary = require("emit.summary")
@@ -17,11 +18,8 @@ local binary = {}
 
 ---@alias PortSummary {name: string, dtype: string, shape: integer[], dynamic_axes: integer[]?}
 
----@class Binary
+---@class Binary: BinaryPorts
 ---@field program Program? unless it was found
----@field inputs PortSummary[]
----@field outputs PortSummary[]
----@field states StateSummary[]?
 ---@field package last_position integer? of the last sample that ran
 ---@field memory table<string, integer> as in the manifest
 ---@field path string
@@ -45,15 +43,14 @@ local function new_place(temp)
 end
 
 ---@param place TempFolder
----@param ports table a build's interface
+---@param own_ports BinaryPorts
 ---@param memory table<string, integer>
 ---@param path string
 ---@param runner string[]?
 ---@return Binary
-local function new(place, ports, memory, path, runner)
+local function new(place, own_ports, memory, path, runner)
   local own = { memory = memory, path = path, runner = runner or {}, folder = place.folder }
-  own.inputs, own.outputs, own.states = ports.inputs, ports.outputs, ports.states
-  return setmetatable(own, Binary)
+  return setmetatable(list.merge(own, own_ports), Binary)
 end
 
 ---@param temp TempFolder
@@ -63,7 +60,7 @@ function binary.of_program(temp, program)
   local place, settings = new_place(temp), program.settings
   errors.in_file(settings.model, throwaway.compile, place, program, "main")
   local path = place.folder .. "/" .. systems.of(settings).binary:format(settings.name)
-  local built = new(place, summary.interface(program), summary.memory(program), path, settings.runner)
+  local built = new(place, ports.of(summary.interface(program)), summary.memory(program), path, settings.runner)
   built.program = program
   return built
 end
@@ -88,10 +85,12 @@ end
 
 ---@param temp TempFolder
 ---@param built BuiltFolder
----@param runner string[]?
+---@param graph SourceGraph
+---@param settings Settings
 ---@return Binary
-function binary.found(temp, built, runner)
-  return new(new_place(temp), built, built.memory, built.binary, runner)
+function binary.found(temp, built, graph, settings)
+  local own = built.entries and ports.of_entry(built, settings.entry, graph) or ports.of(built)
+  return new(new_place(temp), own, built.memory, built.binary, settings.runner)
 end
 
 function Binary:remove()
@@ -103,7 +102,7 @@ end
 ---@return boolean accepted false if the binary refuses its input
 ---@return string output
 function Binary:call(arguments)
-  local words = list.join(self.runner, { self.path }, arguments)
+  local words = list.join(self.runner, { self.path }, self.arguments, arguments)
   local status, output = process.run(words, ".")
   errors.stop_if_interrupted()
   if not status and self.runner[1] then
@@ -127,7 +126,7 @@ end
 function Binary:write_state(sample, last_outputs)
   local arguments = {}
   for index, state in ipairs((sample.state or sample.position > 1) and self.states or {}) do
-    local file = ("state_%d.npy"):format(index - 1)
+    local file = state.file
     if sample.state then
       input_files.write(sample.state[index], state.dtype, self.folder .. "/" .. file)
     else
@@ -152,8 +151,8 @@ function Binary:try(sample)
   if not accepted then
     return nil, output
   end
-  return list.map(self.outputs, function(port, index)
-    local path = ("%s/output_%d.npy"):format(folder, index - 1)
+  return list.map(self.outputs, function(port)
+    local path = folder .. "/" .. port.file
     if not files.status(path) then
       errors.system("the model's binary wrote no output; check that --runner runs it on this machine's files")
     end

@@ -10,6 +10,7 @@ local replay = require("tools.reproduce.replay")
 local spellings = require("options.spellings")
 local toolchain = require("build.toolchain")
 local variants = require("options.variants")
+local wording = require("base.wording")
 
 local built_folder = {}
 
@@ -18,6 +19,7 @@ local built_folder = {}
 ---@field binary string
 ---@field inputs PortSummary[]
 ---@field outputs PortSummary[]
+---@field entries { name: string, inputs: PortSummary[], outputs: PortSummary[] }[]?
 ---@field states StateSummary[]?
 ---@field memory table<string, integer>
 ---@field sources table as in the manifest
@@ -46,11 +48,12 @@ end
 
 ---@param schema Schema
 ---@param record SettingsRecord
+---@param has_entries boolean then the description's own stay where they are, below each entry's
 ---@return GivenSettings
-local function graph_settings(schema, record)
+local function graph_settings(schema, record, has_entries)
   local changes = {}
   for _, setting in ipairs(schema.settings) do
-    if setting.decides_graph then
+    if setting.decides_graph and (not has_entries or replay.is_from_outside(record[setting.released.key])) then
       changes[setting.name] = replay.uses(setting, record)
     end
   end
@@ -70,13 +73,17 @@ local function parse(schema, build)
     binary = folder .. "/" .. name,
     inputs = list.map(recorded.inputs, read_port),
     outputs = list.map(recorded.outputs, read_port),
+    entries = recorded.entries and list.map(recorded.entries, function(entry)
+      local inputs, outputs = list.map(entry.inputs, read_port), list.map(entry.outputs, read_port)
+      return { name = recorded_build.text(entry.name), inputs = inputs, outputs = outputs }
+    end),
     states = recorded.states and list.map(recorded.states, function(state)
       assert(type(state.input) == "string" and rawget(dtypes, state.dtype))
       return state
     end),
     memory = recorded.memory,
     sources = recorded.sources,
-    changes = graph_settings(schema, recorded.settings),
+    changes = graph_settings(schema, recorded.settings, recorded.entries ~= nil),
   },
     recorded.files[name]
 end
@@ -92,7 +99,7 @@ local function refuse_idle_flags(settings, record, built, built_record)
     local repeats = built.changes[setting.name]
       and record[key]
       and json.encode(record[key].value) == json.encode(built_record[key].value)
-    if use and not (repeats or list.index_of(STILL_USED, setting.name)) then
+    if use and not (repeats or setting.name == "entry" and built.entries or list.index_of(STILL_USED, setting.name)) then
       errors.input(
         "%s would not change the binary that --build names; drop one of the two",
         use.spelling.flag
@@ -124,10 +131,13 @@ function built_folder.open(settings, record)
     return hashes_of(sources.description or sources.model) == disk.hash(settings.model)
   end)
   local path = build.path
-  if build.manifest.entries then
-    errors.input("--build: %q has several entries; drop the flag, and check each with --entry", folder)
-  end
   local built, sha256 = recorded_build.trusting(path, parse, settings.request.schema, build)
+  if built.entries and not list.named(built.entries, settings.entry) then
+    local choose = "--build: %q has entries; add --entry with one of %s"
+    errors.input(choose, folder, wording.names(list.names(built.entries)))
+  elseif built.entries then
+    built.sources = list.changed(built.sources, list.named(built.sources.entries, settings.entry) or {})
+  end
   local actual = disk.hash(built.binary)
   if not actual then
     local missing =

@@ -205,28 +205,6 @@ def test_mlperf_tiny(tmp_path, name, flag, target):
     assert_same(actual, tflite_files.micro_results(path.read_bytes(), frames))
 
 
-@pytest.mark.parametrize(
-    ("flags", "reason"),
-    [
-        (["--dim", "n=1..4"], "a run decides the shape of 'x'"),
-        (["--input_shape", "x:-1", "--dynamic_dims", "2;4"], "the build has gears"),
-    ],
-)
-def test_shapes_that_vary_are_refused(tmp_path, flags, reason):
-    path = command_support.save(make_model([node("Relu", "x", "y")], [value("x", ("n",))]), tmp_path)
-    assert reason in command_support.refusal(path, "--io_in_workspace", *flags)
-    assert "the least that ingot can plan" in command_support.refusal(path, "--max_ram=9", *flags)
-
-
-def test_entries_are_refused(tmp_path):
-    command_support.save(make_model([node("Relu", "x", "y")]), tmp_path)
-    path = tmp_path / "two.json"
-    path.write_text(json.dumps({"format": 1, "entries": {"a": "net.onnx", "b": "net.onnx"}}))
-    assert "build one with --entry" in command_support.refusal(path, "--io_in_workspace")
-    manifest = command_support.build(path, tmp_path / "out", "--io_in_workspace", "--entry=a", "--no_compile")
-    assert manifest["memory"]["io_in_workspace"]
-
-
 def test_max_ram_turns_it_on_and_says_so(tmp_path):
     path = command_support.save(RandomChain(2, np.uint8).graph.model(), tmp_path)
     flags = ("--target", "cortex_m4", "--no_compile", "--name=net")

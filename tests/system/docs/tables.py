@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from system.combinations.table import FEATURES, LIMITS, TOOLS
 from system.docs.declarations import ROOT, declared
 
 
@@ -146,7 +147,14 @@ def limits() -> str:
     return table(("Limit", "Value", "Of what"), rows)
 
 
+def combinations() -> str:
+    words = {name: feature.words for name, feature in FEATURES.items()} | TOOLS
+    lists = f"- Features: {', '.join(words[name] for name in FEATURES)}.\n- Tools: {', '.join(TOOLS.values())}."
+    rows = [(words[each.one], ", ".join(map(words.get, each.others)), each.reason) for each in LIMITS]
+    return lists + "\n\n" + table(("This", "Does not go with", "Because"), rows)
+
+
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
-    for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits)
+    for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits, combinations)
 }

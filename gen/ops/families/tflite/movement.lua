@@ -1,5 +1,6 @@
 -- TFLite's operators that move elements, and leave their levels as they are.
 local E = require("ir.expr")
+local S = require("ir.size")
 local common = require("ops.common")
 local grids = require("ops.tflite.grids")
 local layout = require("ir.builder.layout")
@@ -29,8 +30,7 @@ define("RESHAPE", "rearrangement", {
     if list.product(node.shape) == x:count() then
       return reshaped(b, x, node.shape)
     end
-    local sizes = shape and common.values(shape, "shape") or node.new_shape or node.shape
-    return as_onnx(b, "Reshape", { allowzero = 1 }, x, vector(b, sizes))
+    return as_onnx(b, "Reshape", { allowzero = 1 }, x, shape or vector(b, node.new_shape or node.shape))
   end,
 })
 
@@ -77,7 +77,7 @@ define("FILL", "generator", {
   inputs = "IA",
   also_typed_by = { 2 },
   lower = function(b, _, shape, value)
-    return as_onnx(b, "Expand", {}, common.scalar(value, "value"), vector(b, common.values(shape, "shape")))
+    return as_onnx(b, "Expand", {}, common.scalar(value, "value"), shape)
   end,
 })
 
@@ -125,7 +125,7 @@ for name, op in pairs({ BROADCAST_TO = "Expand", TILE = "Tile" }) do
   define(name, "movement", {
     inputs = "AI",
     lower = function(b, _, x, sizes)
-      return as_onnx(b, op, {}, x, vector(b, common.values(sizes, "second input")))
+      return as_onnx(b, op, {}, x, sizes)
     end,
   })
 end
@@ -206,7 +206,7 @@ define("SLICE", "movement", {
     for axis, start in ipairs(operators.integers(begin, "start", #x.shape)) do
       local count = counts[axis] == -1 and x.shape[axis] - start or counts[axis]
       common.check(
-        start >= 0 and count >= 0 and count <= x.shape[axis] - start,
+        S.all(start >= 0, S.at_most(0, count), S.at_most(count, x.shape[axis] - start)),
         "it reaches outside %s",
         x.shape
       )
@@ -242,7 +242,9 @@ define("STRIDED_SLICE", "movement", {
         local stop = has(node.end_mask, place) and far or stops[place] + (node.offset ~= 0 and start or 0)
         common.check(axis <= #x.shape, "it has more starts than its input has axes")
         if has(node.shrink_mask, place) then
-          x = x:select(axis, common.axis(start, x.shape[axis] --[[@as integer]]) - 1)
+          local size = x.shape[axis]
+          common.check(S.less(start < 0 and -start - 1 or start, size), "it takes position %d of %s", start, size)
+          x = x:select(axis, start < 0 and size + start or start)
         else
           local span = { starts = { start }, ends = { stop }, axes = { axis - 1 } }
           x, axis = as_onnx(b, "Slice", span, x, nil, nil, nil, vector(b, { step })), axis + 1

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 import ingot as package
-from command_support import assert_failed, build, ingot, refusal
+from command_support import assert_failed, build, ingot, refusal, make_model, node
 from compiler.plan.entries.entry_support import WIDTH, assert_close, describe, embedder, reference, scorer
 
 MODELS = {"embed": embedder(), "score2": scorer()}
@@ -146,7 +146,6 @@ def test_diff_names_the_entry_and_the_report_and_the_depfile_have_all(descriptio
 @pytest.mark.parametrize(
     "words",
     [
-        ["inspect"],
         ["verify"],
         ["tune", "--data=.", "--held_out=..", "--gate=identical"],
         ["ab", "--vary=epilogue=0", "--vary=epilogue=1"],
@@ -162,7 +161,16 @@ def test_other_commands_take_one_entry(description, built):
     assert ingot("verify", description, "--entry", "score2", "--samples", "1").returncode == 0
     varied = ["--vary=epilogue=0", "--vary=epilogue=1", "--seconds=0.02"]
     assert ingot("ab", description, "--entry", "score2", *varied).returncode == 0
-    assert_failed(ingot("verify", description, "--build", built), 2, "check each with --entry")
+    assert_failed(ingot("verify", description, "--build", built), 2, "add --entry with one of")
+
+
+def test_inspect_lists_the_problems_of_every_entry(tmp_path):
+    unknown = make_model([node("Unheard", "x", "y")])
+    path = describe(tmp_path, {"a": unknown, "b": MODELS["embed"], "c": unknown})
+    result = ingot("inspect", path, "--json")
+    assert result.returncode == 2
+    assert [problem[:8] for problem in json.loads(result.stdout)["problems"]] == ["entry a:", "entry c:"]
+    assert "Inputs of b" in ingot("inspect", path).stdout
 
 
 @pytest.mark.parametrize(
@@ -184,7 +192,6 @@ def test_other_commands_take_one_entry(description, built):
         ({}, ["--dim", "colour=2"], "no input has a dimension 'colour'"),
         ({}, ["--entry", "embedd"], "there is no entry 'embedd'"),
         ({}, ["--graph", "other.onnx"], "say with --entry"),
-        ({}, ["--measure_tilings"], "measured tilings are for one graph"),
         ({}, ["--cut_at", "mixed"], "entry embed"),
     ],
 )

@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 import harness
 import ingot as package
-from command_support import build, make_model, node, refusal, value
+from command_support import build, ingot, make_model, node, refusal, value
 from compiler.plan.entries.entry_support import (
     MIXER,
     TABLE,
@@ -260,3 +260,12 @@ def test_an_entry_alone_keeps_only_its_own_pairs(tmp_path):
 )
 def test_entries_that_disagree_are_refused(tmp_path, own, flags, phrase):
     assert phrase in refusal(describe(tmp_path, MODELS, own, settings=SETTINGS), *flags)
+
+
+@pytest.mark.long
+def test_the_tools_reach_states_that_an_entry_only_reads_or_writes(tmp_path):
+    path = describe(tmp_path, MODELS, OWN, settings=SETTINGS)
+    build(path, tmp_path / "out", "--cflags=-O0", "--measure_tilings=true")
+    for name in MODELS:
+        result = ingot("verify", path, "--entry", name, "--build", tmp_path / "out", "--at=past=3" if name == "pick" else "--samples=2")
+        assert result.returncode == 0, result.stderr + result.stdout
