@@ -56,7 +56,7 @@ function Reader:inline(number, graph, arguments, take)
   if arguments and #arguments ~= #inputs then
     errors.input("subgraph %d takes %d inputs, not %d; convert the model again", number, #inputs, #arguments)
   end
-  local declare = self.depth == 0 and tensors.model_input or tensors.declaration
+  local declare = self.depth == 0 and tensors.model_port or tensors.declaration
   for place, input in ipairs(inputs) do
     input.name, input.data = arguments and arguments[place] or input.name, nil
     graph.inputs[#graph.inputs + 1] = not arguments and declare(input) or nil
@@ -92,7 +92,7 @@ function Reader:inline(number, graph, arguments, take)
     end)
   end
   self.depth = self.depth - 1
-  return list.map(ports(slots.outputs), tensors.declaration)
+  return list.map(ports(slots.outputs), declare)
 end
 
 ---@param number integer of the subgraph

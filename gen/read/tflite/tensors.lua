@@ -151,8 +151,8 @@ function tensors.declaration(tensor)
 end
 
 ---@param tensor FileTensor
----@return SourceValue with the sizes that the converter left open for the user to choose
-function tensors.model_input(tensor)
+---@return SourceValue of the main graph, where the user chooses the sizes that the converter left open
+function tensors.model_port(tensor)
   local shape = list.map(tensor.shape, function(size, axis)
     return tensor.open_shape[axis] == -1 and (axis == 1 and "batch" or "") or size
   end)

@@ -1,6 +1,7 @@
 -- The precision pass: it gives each node of the typed graph its plan, and each port its type.
 local dtypes = require("ir.dtypes")
 local edges = require("source.precision.edges")
+local errors = require("base.errors")
 local halves = require("source.precision.halves")
 local list = require("base.list")
 local plan_as_written = require("source.precision.as_written")
@@ -109,6 +110,19 @@ local function retyped(node_plan)
   return values
 end
 
+---@param facts NodeFacts
+---@return boolean
+local function has_floats(facts)
+  for _, side in ipairs({ "inputs", "outputs" }) do
+    for _, value in pairs(facts[side]) do
+      if value and dtypes[value.dtype].kind == "float" then
+        return true
+      end
+    end
+  end
+  return false
+end
+
 ---@param typed TypedGraph
 ---@return TypedGraph
 return function(typed)
@@ -133,6 +147,9 @@ return function(typed)
     is_changed = is_changed or #values > 0 or (node_plan.scalar_reason or node_plan.weight_type) ~= nil
     planned.folds[facts.node] = not list.find_by(values, "is_constant", true) and typed.folds[facts.node]
       or nil
+  end
+  if precision.mode ~= "original" and not (typed.int8 or list.find(typed.facts, has_floats)) then
+    errors.warning("--precision changes nothing here, because the model has no floats")
   end
   planned.entry = not is_changed and entry or nil
   return planned

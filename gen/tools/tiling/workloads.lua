@@ -53,7 +53,8 @@ local function add(workloads, graph, settings, own_ports, temp)
         local folder = temp:beside(("workload-%d"):format(#workloads + 1)).folder
         files.make_folder(folder)
         local sample = all:get(assert(list.index_of(all.found, found)))
-        local arguments = list.join(own_ports.arguments, input_files.arguments(sample, own_ports.inputs, folder))
+        local arguments =
+          list.join(own_ports.arguments, input_files.arguments(sample, own_ports.inputs, folder))
         workloads[#workloads + 1] = { name = found.name, arguments = arguments, weight = 1 }
         labels[#labels + 1] = found.label ~= "" and found.label or nil
       end
@@ -73,7 +74,8 @@ end
 function workloads_of.graphs(graph, settings)
   return not graph.entries and { { graph = graph, settings = settings } }
     or list.map(graph.entries, function(entry)
-      local changes = { entry = { entry.name }, data = settings.data and { settings.data .. "/" .. entry.name } }
+      local changes =
+        { entry = { entry.name }, data = settings.data and { settings.data .. "/" .. entry.name } }
       local own = errors.quietly(variants.derive, settings, changes)
       return { graph = errors.quietly(source.read, own).graph, settings = own }
     end)

@@ -60,7 +60,8 @@ function binary.of_program(temp, program)
   local place, settings = new_place(temp), program.settings
   errors.in_file(settings.model, throwaway.compile, place, program, "main")
   local path = place.folder .. "/" .. systems.of(settings).binary:format(settings.name)
-  local built = new(place, ports.of(summary.interface(program)), summary.memory(program), path, settings.runner)
+  local built =
+    new(place, ports.of(summary.interface(program)), summary.memory(program), path, settings.runner)
   built.program = program
   return built
 end

@@ -53,7 +53,9 @@ end
 local function graph_settings(schema, record, has_entries)
   local changes = {}
   for _, setting in ipairs(schema.settings) do
-    if setting.decides_graph and (not has_entries or replay.is_from_outside(record[setting.released.key])) then
+    if
+      setting.decides_graph and (not has_entries or replay.is_from_outside(record[setting.released.key]))
+    then
       changes[setting.name] = replay.uses(setting, record)
     end
   end
@@ -99,7 +101,14 @@ local function refuse_idle_flags(settings, record, built, built_record)
     local repeats = built.changes[setting.name]
       and record[key]
       and json.encode(record[key].value) == json.encode(built_record[key].value)
-    if use and not (repeats or setting.name == "entry" and built.entries or list.index_of(STILL_USED, setting.name)) then
+    if
+      use
+      and not (
+        repeats
+        or setting.name == "entry" and built.entries
+        or list.index_of(STILL_USED, setting.name)
+      )
+    then
       errors.input(
         "%s would not change the binary that --build names; drop one of the two",
         use.spelling.flag

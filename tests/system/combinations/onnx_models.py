@@ -120,13 +120,13 @@ def four_bits(s: Grower, x: Value) -> Value:
     return Value(g.op("MatMulNBits", x.name, g.constant(packed), g.constant(scales), **attributes), x.shapes)
 
 
-def trees(s: Grower, x: Value) -> Value:
-    """They read the tokens as they come, so that no rounding takes a row across a threshold."""
+def forest(s: Grower, rows: str) -> str:
+    """Its thresholds lie between the eighths, and its rows are as wide as the first input's."""
     g, count, width = s.g, s.pick(1, 3, 9), s.g.inputs["x0"].shape[-1]
     leaves = [(tree, node) for tree in range(count) for node in (2, 3, 4)]
     scores = g.op(
         "TreeEnsembleRegressor",
-        g.op("Reshape", "x0", g.ints(-1, width)),
+        g.op("Reshape", rows, g.ints(-1, width)),
         domain="ai.onnx.ml",
         n_targets=1,
         nodes_treeids=[tree for tree in range(count) for _ in range(5)],
@@ -142,7 +142,12 @@ def trees(s: Grower, x: Value) -> Value:
         target_weights=[s.random.uniform(-1, 1) for _ in leaves],
     )
     g.output(scores)
-    return Value(g.op("Add", x.name, g.op("ReduceMean", scores)), x.shapes)
+    return scores
+
+
+def trees(s: Grower, x: Value) -> Value:
+    """They read the tokens as they come, so that no rounding takes a row across a threshold."""
+    return Value(s.g.op("Add", x.name, s.g.op("ReduceMean", forest(s, "x0"))), x.shapes)
 
 
 PARTS = {

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import pytest
 
+from command_support import ingot
 from system.combinations import uses
 from system.combinations.cases import Case, RefusedError
 from system.combinations.table import FEATURES, LIMITS, TOOLS, combine
@@ -79,3 +80,9 @@ def test_the_rest_is_refused_with_the_reason(one, other, error, tmp_path):
     use = getattr(uses, one if one in TOOLS else "build")
     with pytest.raises(RefusedError, match=error):
         use(Case({one, other} & FEATURES.keys(), 0, tmp_path))
+
+
+@pytest.mark.parametrize("flag", ["--precision=float16", "--weight_type=int4"])
+def test_what_needs_floats_says_so_to_a_model_of_integers(flag, tmp_path):
+    result = ingot("inspect", Case(["tflite", "qdq"], 0, tmp_path).path, flag)
+    assert f"{flag.partition('=')[0]} changes nothing here" in result.stderr

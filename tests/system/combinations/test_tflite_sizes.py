@@ -5,6 +5,7 @@ import pytest
 
 import harness
 import tflite_files
+from command_support import ingot
 from compiler.read.tflite import cases
 from tflite_files import Net
 
@@ -44,6 +45,8 @@ def test_shapes_that_the_model_computes_follow_the_batch(tmp_path):
     twos = net.op("FILL", flat, net.constant(np.array(2, np.float32)), shape=(1, 6), dtype="float32")
     net.output(net.op("MUL", net.op("RESHAPE", x, flat, shape=(1, 6)), twos, kind="Mul"))
     net.graph.tensors[x.index].shapeSignature = [-1, 3, 2]
+    net.graph.tensors[-1].shapeSignature = [-1, 6]
+    assert not ingot("inspect", net.save(tmp_path), "--dim=batch=3").stderr
     program = harness.build(net.save(tmp_path), tmp_path, flags=["--dim=batch=1..4"], optimisation="-O0")
     for size in (1, 4):
         array = tflite_files.draw(net.random, (size, 3, 2), "float32")

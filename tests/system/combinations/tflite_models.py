@@ -55,6 +55,8 @@ def network(features: Collection[str], seed: int, steps: int, batch: int, rows: 
     x = net.op("MEAN", x, net.integers([1, 2]), shape=(pictures, 1, 1, WIDTH), kind="Reducer", keepDims=True)
     x = cases.dense(net, net.op("ADD", tokens, x, kind="Add"), WIDTH)
     net.output(x, *([remember(net, x, f"memory{seed}")] if "state" in features else []))
+    if dtype == "int8" and {"narrow", "weight_type"} & set(features):  # which are for floats
+        net.output(cases.dense(net, net.op("DEQUANTIZE", x, dtype="float32"), WIDTH))
     return net
 
 

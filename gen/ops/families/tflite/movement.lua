@@ -243,7 +243,12 @@ define("STRIDED_SLICE", "movement", {
         common.check(axis <= #x.shape, "it has more starts than its input has axes")
         if has(node.shrink_mask, place) then
           local size = x.shape[axis]
-          common.check(S.less(start < 0 and -start - 1 or start, size), "it takes position %d of %s", start, size)
+          common.check(
+            S.less(start < 0 and -start - 1 or start, size),
+            "it takes position %d of %s",
+            start,
+            size
+          )
           x = x:select(axis, start < 0 and size + start or start)
         else
           local span = { starts = { start }, ends = { stop }, axes = { axis - 1 } }
