@@ -1,7 +1,6 @@
 """--io_in_workspace: the plain build's bits, while outputs overwrite the inputs that they come from."""
 
 import itertools
-import json
 import os
 import re
 from pathlib import Path

@@ -92,7 +92,9 @@ class Case:
     def numeric_flags(self) -> list[str]:
         """Those that decide the bits."""
         return self.flags_of(
-            narrow=f"--precision={self.mode}", weight_type=f"--weight_type={self.weight_type}", exact="--exact"
+            narrow=f"--precision={self.mode}",
+            weight_type=f"--weight_type={self.weight_type}",
+            exact="--exact",
         )
 
     @cached_property

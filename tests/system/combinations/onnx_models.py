@@ -237,5 +237,6 @@ def draw(features: Collection[str], seed: int, steps: int, path: Path) -> Drawn:
         states |= {name: results.pop(output) for output, name in carried.items()}
         return results
 
-    sizes = [{**run, **{"gear": run[axis] for axis in varying if varying[axis] == "gears"}} for run in runs]
+    geared = next((axis for axis in varying if varying[axis] == "gears"), "batch")
+    sizes = [{**run, "gear": run[geared]} for run in runs]
     return Drawn(path, feeds, sizes, oracle, size_settings(g, runs, varying), pairs)

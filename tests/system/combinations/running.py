@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
-import ingot
 import numpy as np
 
 import harness
+import ingot
 from system.combinations.cases import Case, chosen
 from system.combinations.drawing import Feed
 
@@ -58,7 +58,7 @@ def through_python(case: Case, model: ingot.Model) -> list[Feed]:
 
 
 def through_workspace(case: Case, program: harness.Program, like: Sequence[Feed]) -> list[Feed]:
-    """Calls NAME_invoke in the shared library. The outputs are read with the shapes of those that are `like` them."""
+    """Calls NAME_invoke in the shared library. The outputs take their shapes from `like`."""
     library, results = ctypes.CDLL(str(program.folder / program.manifest["library"])), []
 
     def call(name: str, *arguments: int) -> int:
@@ -71,12 +71,23 @@ def through_workspace(case: Case, program: harness.Program, like: Sequence[Feed]
         feed, sizes = case.graphs[entry].feeds[frame], case.graphs[entry].sizes[frame]
         gear, shapes = [sizes["gear"]] if "gears" in face else [], np.zeros(64, np.int64)
         for index, port in enumerate(face["inputs"]):
-            ctypes.memmove(call(f"{stem}_input_{index}", *gear), feed[port["name"]].ctypes.data, feed[port["name"]].nbytes)
+            ctypes.memmove(
+                call(f"{stem}_input_{index}", *gear),
+                feed[port["name"]].ctypes.data,
+                feed[port["name"]].nbytes,
+            )
         arguments = [*feed["pixels"].shape[1::-1]] if "image" in case.features else []
-        arguments += [shapes.ctypes.data] * (f"{stem}_SHAPES_ELEMENTS" in (program.folder / "net.h").read_text())
+        arguments += [shapes.ctypes.data] * (
+            f"{stem}_SHAPES_ELEMENTS" in (program.folder / "net.h").read_text()
+        )
         if "random_numbers" in case.features:
             call("net_seed", 0)
-        assert call(f"{stem}_invoke", *arguments, *gear, *(sizes[each["name"]] for each in face.get("ranges", []))) == 0
+        assert (
+            call(
+                f"{stem}_invoke", *arguments, *gear, *(sizes[each["name"]] for each in face.get("ranges", []))
+            )
+            == 0
+        )
         results.append({name: np.empty_like(array) for name, array in model.items()})
         for index, array in enumerate(results[-1].values()):
             ctypes.memmove(array.ctypes.data, call(f"{stem}_output_{index}", *gear), array.nbytes)
@@ -84,7 +95,10 @@ def through_workspace(case: Case, program: harness.Program, like: Sequence[Feed]
 
 
 def allowed_error(case: Case) -> float:
-    errors = ERRORS | {"narrow": ERRORS_OF_MODES[case.mode], "weight_type": ERRORS_OF_WEIGHTS[case.weight_type]}
+    errors = ERRORS | {
+        "narrow": ERRORS_OF_MODES[case.mode],
+        "weight_type": ERRORS_OF_WEIGHTS[case.weight_type],
+    }
     roundings = sum(errors.get(feature, 0) for feature in case.features)
     is_perturbed = case.features & {"narrow", "weight_type", "int8"} and case.features & {"qdq", "dynamic"}
     return FLOAT_ERROR + roundings + (0.03 if is_perturbed else 0)
@@ -101,7 +115,9 @@ def assert_right(case: Case, results: Sequence[Feed]) -> None:
             if wanted.dtype.kind != "f":
                 harness.assert_same_bits(actual, wanted, label)
                 continue
-            error, size = (np.sqrt(np.mean(np.square(each, dtype=float))) for each in (actual - wanted, wanted))
+            error, size = (
+                np.sqrt(np.mean(np.square(each, dtype=float))) for each in (actual - wanted, wanted)
+            )
             assert error <= allowed_error(case) * max(size, 1), label
 
 

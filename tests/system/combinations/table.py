@@ -1,4 +1,4 @@
-"""The features and the tools, and the pairs of them that do not combine. The manual's table is made from this."""
+"""The features and the tools, and the pairs that do not combine. The manual's table is made from this."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

@@ -1,7 +1,8 @@
 """Random graphs with random sets of features agree with ONNX Runtime, TFLite Micro or LiteRT.
 
 Each is built twice. The second build lacks the features that must not change a bit, is for another target,
-and shares even its smallest kernels among threads. TEST_RANDOM_FEATURES=N tries N cases, and M..N those seeds.
+and shares even its smallest kernels among threads.
+TEST_RANDOM_FEATURES=N tries N cases, and M..N those seeds.
 """
 
 import os

@@ -18,7 +18,9 @@ def opened(net):
     for tensor in (graph.tensors[index] for index in graph.inputs if graph.tensors[index].shape):
         first, *others = tensor.shape
         tensor.shapeSignature = [-1, *others]
-        flags.append(f"--input_shape={tensor.name}:" + ",".join([f"{min(first, 2)}..{first + 2}", *map(str, others)]))
+        flags.append(
+            f"--input_shape={tensor.name}:" + ",".join([f"{min(first, 2)}..{first + 2}", *map(str, others)])
+        )
     return flags
 
 
@@ -27,7 +29,9 @@ def opened(net):
 def test_a_range_changes_no_result(case, tmp_path):
     net = cases.make(case)
     (frame,), is_float = net.frames(1), case.endswith("float32")
-    (expected,) = (tflite_files.litert_results if is_float else tflite_files.micro_results)(net.bytes(), [frame])
+    (expected,) = (tflite_files.litert_results if is_float else tflite_files.micro_results)(
+        net.bytes(), [frame]
+    )
     flags = opened(net)
     outputs = harness.run(net.save(tmp_path), frame, tmp_path, flags=flags, optimisation="-O0").outputs
     for actual, wanted in zip(outputs, expected, strict=True):

@@ -90,6 +90,8 @@ def draw(features: Collection[str], seed: int, steps: int, path: Path) -> Drawn:
     results = tflite_files.micro_results if "qdq" in features else tflite_files.litert_results
 
     def oracle(frame: int, _states: Feed, _ours: Feed) -> Feed:
-        return dict(zip(names, results(nets[frame].bytes(), seen[firsts[frame] : frame + 1])[-1], strict=True))
+        return dict(
+            zip(names, results(nets[frame].bytes(), seen[firsts[frame] : frame + 1])[-1], strict=True)
+        )
 
     return Drawn(path, feeds, sizes, oracle, settings)

@@ -1,13 +1,12 @@
-"""What a user does with a case: builds and runs it, or gives it to a tool. Each use checks what comes of it."""
+"""What a user does with a case: builds and runs it, or gives it to a tool. Each checks the outcome."""
 
 import json
 import shlex
 import shutil
 from pathlib import Path
 
-import ingot
-
 import harness
+import ingot
 from command_support import INGOT, ROOT, Word
 from system.combinations import running
 from system.combinations.cases import UNOPTIMISED, Case, RefusedError, chosen, succeed
@@ -32,7 +31,9 @@ def assert_has_features(case: Case, folder: Path) -> dict:
 
 def built(case: Case, *flags: Word, name: str = "out") -> harness.Program:
     folder = case.folder / name
-    succeed("build", case.path, *case.flags, *case.flags_of(shared="--shared"), UNOPTIMISED, *flags, "-o", folder)
+    succeed(
+        "build", case.path, *case.flags, *case.flags_of(shared="--shared"), UNOPTIMISED, *flags, "-o", folder
+    )
     return harness.Program(folder, assert_has_features(case, folder))
 
 

@@ -149,12 +149,24 @@ def limits() -> str:
 
 def combinations() -> str:
     words = {name: feature.words for name, feature in FEATURES.items()} | TOOLS
-    lists = f"- Features: {', '.join(words[name] for name in FEATURES)}.\n- Tools: {', '.join(TOOLS.values())}."
+    lists = (
+        f"- Features: {', '.join(words[name] for name in FEATURES)}.\n- Tools: {', '.join(TOOLS.values())}."
+    )
     rows = [(words[each.one], ", ".join(map(words.get, each.others)), each.reason) for each in LIMITS]
     return lists + "\n\n" + table(("This", "Does not go with", "Because"), rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
     make.__name__: make
-    for make in (flags, atc_flags, aliases, knobs, precision_lists, operators, tflite_operators, limits, combinations)
+    for make in (
+        flags,
+        atc_flags,
+        aliases,
+        knobs,
+        precision_lists,
+        operators,
+        tflite_operators,
+        limits,
+        combinations,
+    )
 }

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 import ingot as package
-from command_support import assert_failed, build, ingot, refusal, make_model, node
+from command_support import assert_failed, build, ingot, make_model, node, refusal
 from compiler.plan.entries.entry_support import WIDTH, assert_close, describe, embedder, reference, scorer
 
 MODELS = {"embed": embedder(), "score2": scorer()}

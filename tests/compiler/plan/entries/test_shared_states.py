@@ -267,5 +267,13 @@ def test_the_tools_reach_states_that_an_entry_only_reads_or_writes(tmp_path):
     path = describe(tmp_path, MODELS, OWN, settings=SETTINGS)
     build(path, tmp_path / "out", "--cflags=-O0", "--measure_tilings=true")
     for name in MODELS:
-        result = ingot("verify", path, "--entry", name, "--build", tmp_path / "out", "--at=past=3" if name == "pick" else "--samples=2")
+        result = ingot(
+            "verify",
+            path,
+            "--entry",
+            name,
+            "--build",
+            tmp_path / "out",
+            "--at=past=3" if name == "pick" else "--samples=2",
+        )
         assert result.returncode == 0, result.stderr + result.stdout
