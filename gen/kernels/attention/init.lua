@@ -18,7 +18,7 @@ local MOST_ROWS, MOST_SCORES = 48, 1 << 20
 -- A long sequence takes twice as many, and still has tasks for every thread.
 local LONG_SEQUENCE = 16 * MOST_ROWS
 -- The floats of a matrix's keys and values that may stay in scratch, and the keys that a tile then takes.
-local MOST_KEPT, KEPT_STRETCH = 1 << 18, 256
+local MOST_KEPT, KEPT_STRETCH = 1 << 18, 512
 local TILE_HEIGHTS, MOST_VECTORS, WIDEST_PANEL = { 6, 3, 2, 1 }, 8, 64
 -- The sums of up to this many heads fit in registers beside a square of keys.
 local LARGEST_DIRECT_GROUP = 8

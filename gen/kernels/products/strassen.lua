@@ -1,6 +1,7 @@
 -- Plans a product by one level of Strassen's algorithm. Its halves are a sample's even and odd rows, and the
 -- first and second halves of the depth and of the columns. The weights lie as for the direct product, and
 -- their sums are formed in the cache.
+local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
@@ -18,6 +19,7 @@ local packing = require("kernels.products.packing")
 local plan_finish = require("kernels.products.gemm_finish")
 local plan_tasks = require("kernels.products.tasks")
 local spell = require("kernels.text.spell")
+local tensor = require("ir.tensor")
 
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
@@ -123,6 +125,12 @@ local function plan_products(kernel, plan, problem, tiling)
     strip_parameter = code.format(is_spread and ", ptrdiff_t strip_size" or ""),
     strip_argument = plan.strip_argument,
     runs = runs,
+    row_bytes = list.join(
+      list.map(list.range(0, (tiling.width - 1) // 16), function(line)
+        return 64 * line
+      end),
+      { tiling.width % 16 ~= 0 and 4 * tiling.width - 1 or nil }
+    ),
     fetched_strip = index.variable("turn") // QUARTERS % strips.spanned * index.variable("strip_size"),
     formed = list.map(list.range(0, tiling.tile.vectors - 1), function(v)
       local function load(quarter)
@@ -144,8 +152,9 @@ local function plan_products(kernel, plan, problem, tiling)
     local first_k = plan.first_k + quarter // 2 * half_depth
     return index.at(pointer, start(panel + quarter % 2 * half_panels) + first_k * strips.width)
   end)
+  plan.goes_on = index.less(plan.parts.at + 1, ceil_div(half_depth, plan.length))
   plan.to_next = index.choose(
-    index.less(plan.parts.at + 1, ceil_div(half_depth, plan.length)),
+    plan.goes_on,
     plan.length * strips.width,
     start(panel + 1) - start(panel) - plan.first_k * strips.width
   )
@@ -162,6 +171,28 @@ local function plan_products(kernel, plan, problem, tiling)
     "weights",
     ("float32 [%d of the depth][%d columns], a sum of two quarters"):format(plan.length, tiling.width)
   )
+end
+
+---The epilogue's rows lie far apart, where a core does not foresee them.
+---@param kernel Kernel whose epilogue has named its operands
+---@param plan table
+local function plan_touched(kernel, plan)
+  local node, at = kernel.node, plan.tasks.at
+  local shape = { node.output.shape[1], rows_of(node), 2 * plan.half_columns }
+  local loaded = list.field(list.filter_by(E.walk(node.epilogue), "op", "load"), "view")
+  plan.touched = {}
+  for place, source in ipairs(list.join({ node.output }, loaded)) do
+    local rows = source.tensor ~= tensor.index and source:try_reshape(shape)
+    for half = 0, rows and rows.strides[3] == 1 and rows.strides[2] ~= 0 and 1 or -1 do
+      ---@cast rows View
+      local pointer = kernel:pointer(source, place == 1 and "output" or nil)
+      local row = at.batch * rows.strides[1] + at.block * (2 * node.strassen_pairs * rows.strides[2])
+      local start = index.at(pointer, row + plan.column + half * plan.half_columns)
+      table.insert(plan.touched, code.format("{%s, %d}", start, rows.strides[2] * dtypes[source.dtype].bytes))
+    end
+  end
+  plan.touched_count = index.choose(plan.goes_on, 0, #plan.touched)
+  plan.touched[1] = plan.touched[1] or code.format("{NULL, 0}")
 end
 
 ---@param node Node
@@ -208,6 +239,7 @@ function strassen.kernel(node, choices, target)
       panel = index.counter("panel", 2 * half_columns // tiling.width),
     },
   } --[[@as any]], true)
+  plan_touched(kernel, plan)
   kernel:expand("products/strassen/driver", plan)
 
   kernel.macs = S.high(node.output:count()) * S.high(problem.depth)
