@@ -57,12 +57,13 @@ end
 ---@param kernel Kernel
 ---@param columns integer whole vectors
 ---@param dtype string of the panel
----@param stored View that the next panel is fetched from
+---@param stored View? that the next panel is fetched from; without one, the rows are many
 ---@return string the helper that multiplies any number of rows by a panel that wide
 local function multiplier(kernel, columns, dtype, stored)
-  local target, bytes = kernel.target, dtypes[stored.dtype].bytes
-  local name = ("multiply_by_%d_%s_fetching_%d_bits"):format(columns, dtype, 8 * bytes)
-  local tiles = list.map(TILE_HEIGHTS, function(height)
+  local target, bytes = kernel.target, stored and dtypes[stored.dtype].bytes or 0
+  local name = ("multiply_by_%d_%s"):format(columns, dtype)
+    .. (stored and ("_fetching_%d_bits"):format(8 * bytes) or "")
+  local tiles = list.map(stored and TILE_HEIGHTS or { TILE_HEIGHTS[1], 1 }, function(height)
     local vectors = math.min(MOST_VECTORS, target.registers * 3 // 4 // height)
     while columns % (vectors * target.lanes) ~= 0 do
       vectors = vectors - 1
@@ -76,7 +77,8 @@ local function multiplier(kernel, columns, dtype, stored)
   return kernel:define(name, "attention/multiply", {
     helper = name,
     type = dtypes[dtype].c,
-    bytes = bytes,
+    bytes = stored and bytes or false,
+    next_parameter = code.format(stored and ", const void *next" or ""),
     load = "vf_load" .. select(2, spell.vector_names(dtype)),
     tiles = tiles,
   })
@@ -105,9 +107,10 @@ local function add_products(plan, kernel)
   plan.are_many_queries = S.is_symbolic(is_one_query) and index.less(plan.group, plan.all_rows)
     or not is_one_query
   plan.stages_values = plan.keeps or value.step ~= 1 or plan.wide ~= value.size or node.value.op ~= "result"
-  plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", node.keys)
+  local fetched = plan.keeps and {} or node
+  plan.multiply_keys = plan.has_many_queries and multiplier(kernel, plan.panel, "float32", fetched.keys)
   plan.multiply_values =
-    multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, node.values)
+    multiplier(kernel, plan.wide, plan.stages_values and "float32" or node.values.dtype, fetched.values)
   local may_search = plan.most_rows >= FEWEST_SEARCHED_ROWS and key.step == 1 and value.step == 1
   local queries = {
     name = "queries",
