@@ -78,7 +78,7 @@ local function with_strassen(node, _, entry)
   local is_candidate = matrix
     and not node.strassen_pairs
     and #shape > 2
-    and S.are_fixed(list.slice(shape, 2))
+    and S.are_fixed(list.join(list.slice(shape, 2), { node.input.strides[#shape] }))
     and entry.plans[node.origin].dtype == "float32"
     and node.input.dtype == "float32"
     and matrix.dtype == "float32"

@@ -76,30 +76,32 @@ end
 ---@param plan table
 ---@param problem Contraction
 local function plan_staging(kernel, plan, problem)
-  local input, half, k = kernel.node.input, S.high(problem.depth) // 2, index.variable("k")
+  local input, half, step = kernel.node.input, S.high(problem.depth) // 2, S.high(problem.channel_stride)
   local function load(row, term)
-    local from = index.at(row, term * problem.channel_stride)
-    return spell.vector_load(from, input.dtype, problem.channel_stride, nil, kernel.target)
+    return spell.vector_load(index.at(row, term * step), "float32", step, nil, kernel.target)
   end
+  local k, helper = index.variable("k"), "strassen_stage" .. (step == 1 and "" or "_every_" .. math.abs(step))
+  helper = helper .. (step < 0 and "_backwards" or "")
+  plan.stage = kernel:define(helper, "products/strassen/stage", {
+    helper = helper,
+    distances = loops.halves(kernel.target.lanes),
+    loads = {
+      any = load("row", k),
+      a11 = load("upper", k),
+      a12 = load("upper", k + index.variable("half")),
+      a21 = load("lower", k),
+      a22 = load("lower", k + index.variable("half")),
+    },
+  })
   local row = { variable = index.counter("row", problem.rows), axes = problem.row_axes }
   plan.row_start = index.at(kernel:pointer(input, "input"), Formula.offset(input, { row }))
-  plan.input_type, plan.loudness = dtypes[input.dtype].c, kernel:pointer(kernel.node.loudness, "loudness")
-  plan.depth, plan.distances = problem.depth, loops.halves(kernel.target.lanes)
-  plan.loads = {
-    any = load("row", k),
-    a11 = load("upper", k),
-    a12 = load("upper", k + half),
-    a21 = load("lower", k),
-    a22 = load("lower", k + half),
-  }
+  plan.depth, plan.loudness = problem.depth, kernel:pointer(kernel.node.loudness, "loudness")
   local parts = ceil_div(half, plan.length)
   plan.parts, plan.side_size = loops.over("part", 0, parts), plan.room * plan.length
   plan.first_k, plan.resumes = plan.parts.at * plan.length, index.less(0, plan.parts.at)
   plan.resumes = plan.resumes or code.format("false")
   plan.part_depth = half % plan.length == 0 and plan.length or index.least(plan.length, half - plan.first_k)
-  plan.end_k = plan.first_k + plan.part_depth
   plan.staged_part = index.at("staged", plan.parts.at * (PRODUCTS * plan.side_size))
-  plan.staged_place = plan.staged_part + index.variable("pair") * plan.length + k - plan.first_k
   plan.scratch.staged = kernel:scratch(
     4 * parts * PRODUCTS * plan.side_size,
     "staged",
@@ -183,12 +185,13 @@ local function plan_touched(kernel, plan)
   plan.touched = {}
   for place, source in ipairs(list.join({ node.output }, loaded)) do
     local rows = source.tensor ~= tensor.index and source:try_reshape(shape)
-    for half = 0, rows and rows.strides[3] == 1 and rows.strides[2] ~= 0 and 1 or -1 do
-      ---@cast rows View
-      local pointer = kernel:pointer(source, place == 1 and "output" or nil)
+    if rows and rows.strides[3] == 1 and rows.strides[2] ~= 0 then
       local row = at.batch * rows.strides[1] + at.block * (2 * node.strassen_pairs * rows.strides[2])
-      local start = index.at(pointer, row + plan.column + half * plan.half_columns)
-      table.insert(plan.touched, code.format("{%s, %d}", start, rows.strides[2] * dtypes[source.dtype].bytes))
+      local start = index.at(kernel:pointer(source, place == 1 and "output" or nil), row + plan.column)
+      local pitch = rows.strides[2] * dtypes[source.dtype].bytes
+      for half = 0, 1 do
+        table.insert(plan.touched, code.format("{%s, %d}", start + half * plan.half_columns, pitch))
+      end
     end
   end
   plan.touched_count = index.choose(plan.goes_on, 0, #plan.touched)
