@@ -63,6 +63,7 @@ local function with_steps(node, uses, steps, taken)
     local step = steps > 0 and expr.op == "load" and uses:private_producer(expr.view.tensor, node)
     local is_step = step
       and step.kind == "map"
+      and step.origin
       and STEPS[step.expr.op]
       and step.output.dtype == "float32"
       and E.load(step.output) == expr
@@ -75,11 +76,14 @@ local function with_steps(node, uses, steps, taken)
 end
 
 ---@type Rewrite
-local function joined(node, uses)
+local function joined(node, uses, entry)
   for steps = 0, node.expr.op == "mul" and MOST_STEPS or -1 do
     local taken = {}
     local x = argument(with_steps(node, uses, steps, taken))
     if x then
+      for _, step in ipairs(taken) do
+        entry.inside_gelu[step.origin] = step.origin ~= node.origin or nil
+      end
       return list.changed(node, { expr = E.gelu(x) }), table.unpack(list.reversed(taken))
     end
   end
@@ -91,6 +95,7 @@ return function(entry)
   local has_erf = list.find(graph.flatten(entry.nodes), function(node)
     return node.kind == "map" and list.find_by(E.walk(node.expr), "op", "erf") ~= nil
   end)
+  entry.inside_gelu = {}
   if has_erf then
     rewrite.pass(RULE, joined)(entry)
   end

@@ -82,7 +82,7 @@ local function plan_staging(kernel, plan, problem)
   end
   local k, helper = index.variable("k"), "strassen_stage" .. (step == 1 and "" or "_every_" .. math.abs(step))
   helper = helper .. (step < 0 and "_backwards" or "")
-  plan.stage = kernel:define(helper, "products/strassen/stage", {
+  local values = {
     helper = helper,
     distances = loops.halves(kernel.target.lanes),
     loads = {
@@ -92,7 +92,9 @@ local function plan_staging(kernel, plan, problem)
       a21 = load("lower", k),
       a22 = load("lower", k + index.variable("half")),
     },
-  })
+  }
+  kernel:define(helper .. "_unit", "products/strassen/unit", values)
+  plan.stage = kernel:define(helper, "products/strassen/stage", values)
   local row = { variable = index.counter("row", problem.rows), axes = problem.row_axes }
   plan.row_start = index.at(kernel:pointer(input, "input"), Formula.offset(input, { row }))
   plan.depth, plan.loudness = problem.depth, kernel:pointer(kernel.node.loudness, "loudness")
@@ -142,6 +144,7 @@ local function plan_products(kernel, plan, problem, tiling)
       return { number = v, first = load("first"), second = load("second"), kept = kept }
     end),
   }) --[[@as table]]
+  kernel:define(plan.micro.helper .. "_first", "products/strassen/first", plan.micro)
   plan.multiply = kernel:define(plan.micro.helper, "products/strassen/multiply", plan.micro)
 
   local half_depth, half_panels = S.high(problem.depth) // 2, plan.half_columns // tiling.width

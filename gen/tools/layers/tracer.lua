@@ -39,11 +39,15 @@ local source_graph = require("ir.source")
 local Tracer = {}
 Tracer.__index = Tracer
 
----A probe between a layer and the scale that the build folds into its weights would prevent that fold.
+---A probe between a layer and the scale that the build folds into its weights would prevent that fold, and
+---one inside a GELU would keep its steps apart.
 ---@param build Entry
 ---@return table<SourceNode, string>
-local function folded_into_weights(build)
+local function merged_nodes(build)
   local merged = {}
+  for step in pairs(build.inside_gelu) do
+    merged[step] = "the build joins it with the other steps of its GELU"
+  end
   for _, node in ipairs(graph.flatten(build.nodes)) do
     local is_folded = node.weights and list.index_of(node.rules or {}, "fold_batchnorm")
     local before = node.origin --[[@as SourceNode]]
@@ -66,7 +70,7 @@ function Tracer.new(build, reference_settings)
   return setmetatable({
     reference_settings = reference_settings,
     unrounded = Unrounded.new(build.enhancement.skipped),
-    merged = folded_into_weights(build),
+    merged = merged_nodes(build),
     values = {},
     clipped = {},
   }, Tracer)

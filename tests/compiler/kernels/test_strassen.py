@@ -47,7 +47,7 @@ def layers(shapes):
     "target",
     [
         pytest.param(target, marks=[] if target == "generic" else pytest.mark.long)
-        for target in [*harness.FLOAT_TARGETS[1:], "sse2,avx2"]
+        for target in [*harness.FLOAT_TARGETS[1:], "sse2,avx2,avx512,avx512_vnni"]
     ],
 )
 def test_values_and_the_same_bits_everywhere(target, tmp_path):
