@@ -136,7 +136,7 @@ for _, name in ipairs({ "gelu", "swish" }) do
   declare(name, {
     float32 = "vf_first(vf_" .. name .. "(vf_set($1)))",
     vector = "vf_" .. name .. "($1)",
-    is_chain = true,
+    is_chain = name ~= "gelu", -- whose polynomials already go side by side
     cost = 16,
   })
 end

@@ -25,6 +25,7 @@ local plan_rows = require("kernels.products.gemm_rows")
 local plan_tasks = require("kernels.products.tasks")
 local plan_weights = require("kernels.products.gemm_weights")
 local staging = require("kernels.products.staging")
+local touched_rows = require("kernels.products.touched_rows")
 local view = require("ir.view")
 local walks = require("kernels.products.walks")
 
@@ -220,6 +221,24 @@ end
 
 ---@param kernel Kernel
 ---@param plan GemmPlan
+---@return table|false the fetching of a tile's outputs and residuals, if those are beyond the second-level cache
+local function plan_touched(kernel, plan)
+  local problem, at, places = plan.problem, plan.at, {}
+  local is_by_panel = plan.outer_panels and problem.batches == 1 and not (plan.dot or problem.choices.line_width)
+  local rows = loops.unrolled("r", plan.tiling.tile.rows)
+  for _, each in ipairs(is_by_panel and touched_rows.of(kernel, { problem.rows, problem.columns }) or {}) do
+    local is_large = S.low(each.rows:count()) * each.bytes > kernel.target.l2_bytes
+    local first = (at.first_row + at.top + rows.at) * each.rows.strides[1] + at.panel * plan.tiling.width
+    for _, byte in ipairs(is_large and touched_rows.lines(plan.tiling.width * each.bytes) or {}) do
+      places[#places + 1] = { pointer = each.pointer, byte = first * each.bytes + byte }
+    end
+  end
+  local is_last = index.at_least(plan.depth.parts.at, plan.cut.count - 1)
+  return places[1] ~= nil and { rows = rows, places = places, is_last = is_last }
+end
+
+---@param kernel Kernel
+---@param plan GemmPlan
 local function name_sizes(kernel, plan)
   local blocks, names = plan.tiling.blocks, kernel.size_names
   for place, size in ipairs(blocks.box or {}) do
@@ -289,6 +308,7 @@ return function(node, choices, target)
   if node.coding and plan.has_tiles and not plan.weights.is_copied then
     plan_blocks.micro_kernels(kernel, node, plan)
   end
+  plan.touched = plan_touched(kernel, plan)
   name_sizes(kernel, plan)
   kernel:expand("products/gemm/driver", plan)
 

@@ -1,7 +1,6 @@
 -- Plans a product by one level of Strassen's algorithm. Its halves are a sample's even and odd rows, and the
 -- first and second halves of the depth and of the columns. The weights lie as for the direct product, and
 -- their sums are formed in the cache.
-local E = require("ir.expr")
 local Formula = require("kernels.text.formula")
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
@@ -19,7 +18,7 @@ local packing = require("kernels.products.packing")
 local plan_finish = require("kernels.products.gemm_finish")
 local plan_tasks = require("kernels.products.tasks")
 local spell = require("kernels.text.spell")
-local tensor = require("ir.tensor")
+local touched_rows = require("kernels.products.touched_rows")
 
 local ceil_div, round_up = integers.ceil_div, integers.round_up
 
@@ -129,12 +128,7 @@ local function plan_products(kernel, plan, problem, tiling)
     strip_parameter = code.format(is_spread and ", ptrdiff_t strip_size" or ""),
     strip_argument = plan.strip_argument,
     runs = runs,
-    row_bytes = list.join(
-      list.map(list.range(0, (tiling.width - 1) // 16), function(line)
-        return 64 * line
-      end),
-      { tiling.width % 16 ~= 0 and 4 * tiling.width - 1 or nil }
-    ),
+    row_bytes = touched_rows.lines(4 * tiling.width),
     fetched_strip = index.variable("turn") // QUARTERS % strips.spanned * index.variable("strip_size"),
     formed = list.map(list.range(0, tiling.tile.vectors - 1), function(v)
       local function load(quarter)
@@ -178,23 +172,18 @@ local function plan_products(kernel, plan, problem, tiling)
   )
 end
 
----The epilogue's rows lie far apart, where a core does not foresee them.
 ---@param kernel Kernel whose epilogue has named its operands
 ---@param plan table
 local function plan_touched(kernel, plan)
   local node, at = kernel.node, plan.tasks.at
   local shape = { node.output.shape[1], rows_of(node), 2 * plan.half_columns }
-  local loaded = list.field(list.filter_by(E.walk(node.epilogue), "op", "load"), "view")
   plan.touched = {}
-  for place, source in ipairs(list.join({ node.output }, loaded)) do
-    local rows = source.tensor ~= tensor.index and source:try_reshape(shape)
-    if rows and rows.strides[3] == 1 and rows.strides[2] ~= 0 then
-      local row = at.batch * rows.strides[1] + at.block * (2 * node.strassen_pairs * rows.strides[2])
-      local start = index.at(kernel:pointer(source, place == 1 and "output" or nil), row + plan.column)
-      local pitch = rows.strides[2] * dtypes[source.dtype].bytes
-      for half = 0, 1 do
-        table.insert(plan.touched, code.format("{%s, %d}", start + half * plan.half_columns, pitch))
-      end
+  for _, each in ipairs(touched_rows.of(kernel, shape)) do
+    local strides = each.rows.strides
+    local row = at.batch * strides[1] + at.block * (2 * node.strassen_pairs * strides[2])
+    for half = 0, 1 do
+      local start = index.at(each.pointer, row + plan.column + half * plan.half_columns)
+      table.insert(plan.touched, code.format("{%s, %d}", start, strides[2] * each.bytes))
     end
   end
   plan.touched_count = index.choose(plan.goes_on, 0, #plan.touched)
