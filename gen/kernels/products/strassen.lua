@@ -30,6 +30,7 @@ local SHORTEST_STEP = 5.1
 
 ---@class StrassenTiling
 ---@field tile RegisterTile
+---@field short_rows integer? of the tiles that make up for an uneven count of pairs
 ---@field width integer the columns of a panel, which divide each half's
 ---@field length integer of a part of half the depth
 ---@field cycles number
@@ -51,16 +52,18 @@ function strassen.ranked(node, problem, target)
   for _, tile in ipairs(micro_kernel.kind(problem, target).tiles) do
     local width = tile.vectors * target.lanes
     local parts = ceil_div(half_depth * width * 4, target.l1_bytes * 3 // 4)
+    local short = { rows = tile.rows - 1, vectors = tile.vectors }
+    local is_uneven = pairs % tile.rows ~= 0 or block % tile.rows ~= 0
+    local has_short = is_uneven and short.rows * short.vectors > gemm_tiling.BUSY_SUMS
+    local padded = pairs // block * ceil_div(block, tile.rows) + ceil_div(pairs % block, tile.rows)
     -- Forming the weights takes half a tile's time.
-    local tiles = pairs
-      // block * ceil_div(block, tile.rows)
-        + ceil_div(pairs % block, tile.rows)
-        + ceil_div(pairs, block) / 2
+    local tiles = (has_short and (padded + 3 * pairs / tile.rows) / 4 or padded) + ceil_div(pairs, block) / 2
     local step = math.max(gemm_tiling.step_cycles(tile), SHORTEST_STEP)
     local each = half_depth * step + parts * TILE_OVERHEAD
     if half_columns % width == 0 and Strips.allow(problem, width) then
       plans[#plans + 1] = {
         tile = tile,
+        short_rows = has_short and short.rows or nil,
         width = width,
         length = round_up(ceil_div(half_depth, parts), 16),
         cycles = S.high(node.output.shape[1]) * PRODUCTS * half_columns / width * tiles * each,
@@ -117,12 +120,13 @@ end
 ---@param tiling StrassenTiling
 local function plan_products(kernel, plan, problem, tiling)
   local target, dtype, strips = kernel.target, problem.weights.dtype, Strips.of(problem, tiling.width)
-  local use = { weights = "float32", save = true, resume = true }
+  local use = { weights = "float32", save = true, resume = true, short_rows = tiling.short_rows }
   local micro = micro_kernel.define(kernel, micro_kernel.kind(problem, target), tiling.tile, use)
   local is_spread, runs = strips.spanned > 1, QUARTERS * strips.spanned
   plan.strip_argument = code.format(is_spread and ", strip_size" or "")
   plan.micro = list.changed(micro, {
-    helper = ("%s_strassen_%s%s"):format(micro.tile, dtype, strips.suffix),
+    helper = ("%s_strassen_%s%s%s"):format(micro.tile, dtype, strips.suffix, micro.short and "_uneven" or ""),
+    short = micro.short or false,
     weights_type = dtypes[dtype].c,
     strips = strips,
     strip_parameter = code.format(is_spread and ", ptrdiff_t strip_size" or ""),
