@@ -221,10 +221,12 @@ end
 
 ---@param kernel Kernel
 ---@param plan GemmPlan
----@return table|false the fetching of a tile's outputs and residuals, if those are beyond the second-level cache
+---@return table|false the fetching of a tile's outputs and residuals, where those are large
 local function plan_touched(kernel, plan)
   local problem, at, places = plan.problem, plan.at, {}
-  local is_by_panel = plan.outer_panels and problem.batches == 1 and not (plan.dot or problem.choices.line_width)
+  local is_by_panel = plan.outer_panels
+    and problem.batches == 1
+    and not (plan.dot or problem.choices.line_width)
   local rows = loops.unrolled("r", plan.tiling.tile.rows)
   for _, each in ipairs(is_by_panel and touched_rows.of(kernel, { problem.rows, problem.columns }) or {}) do
     local is_large = S.low(each.rows:count()) * each.bytes > kernel.target.l2_bytes

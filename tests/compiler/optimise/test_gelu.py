@@ -4,8 +4,10 @@ import itertools
 import math
 
 import numpy as np
+import onnx
 
 import harness
+from command_support import INGOT
 from graphs import Graph
 
 EDGES = [0.0, 1e-30, -1e-30, 100, -100, 3e38, -3e38]
@@ -46,3 +48,12 @@ def test_lookalikes_and_steps_that_others_read_stay(tmp_path):
     assert not joined(result)
     for actual, wanted in zip(result.outputs, g.reference(), strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-6)
+
+
+def test_probes_keep_the_bits_of_the_build(tmp_path):
+    g = Graph()
+    g.output(written_out(g, g.input(POINTS[:-2:100]))[0])
+    onnx.save(g.model(), tmp_path / "net.onnx")
+    report = harness.execute(INGOT, "verify", "net.onnx", "--layers", cwd=tmp_path)
+    assert "other steps of its GELU" in report
+    assert "With probes" not in report
