@@ -1,9 +1,9 @@
 -- runtime/binding.c: describes the model to the runtime, which is the same for every model.
 local Kernel = require("kernels.kernel")
 local S = require("ir.size")
+local SizeWriter = require("emit.sizes")
 local bands = require("kernels.bands")
 local c = require("kernels.text.c")
-local calls = require("emit.calls")
 local errors = require("base.errors")
 local faces = require("emit.faces")
 local interface = require("emit.interface")
@@ -52,7 +52,7 @@ local function flops_texts(program, api)
     list.extend(sizes, are_given and list.field(terms, "size") or {})
     return are_given and terms
   end)
-  local formulas, locals = calls.formulas(sizes, names, api)
+  local formulas, locals = SizeWriter.formulas(sizes, names, api)
   return list.map(sums, function(terms)
     local products = list.map(terms or {}, function(term)
       return ("%.17g * (double)(%s)"):format(term.factor, formulas[list.index_of(sizes, term.size)])
@@ -74,7 +74,7 @@ local function needs_of(program, api)
     end)
   end)
   local holds = list.field(list.field(needs, "node"), "holds")
-  local tests, locals = calls.formulas(holds, symbols.of(program), api, true)
+  local tests, locals = SizeWriter.formulas(holds, symbols.of(program), api, true)
   for place, need in ipairs(needs) do
     local test, source = tests[place], need.node.sources[1]
     local is_readable = test:find("%a") and #test <= LONGEST_TEST and not test:find("%f[%w_]size_%d")

@@ -2,7 +2,7 @@
 local Kernel = require("kernels.kernel")
 local Listing = require("emit.listing")
 local S = require("ir.size")
-local c = require("kernels.text.c")
+local SizeWriter = require("emit.sizes")
 local comments = require("emit.comments")
 local list = require("base.list")
 local symbols = require("emit.symbols")
@@ -13,150 +13,17 @@ local calls = {}
 -- Below this, handing out the work and moving its data between cores costs more than it gains.
 local FEWEST_SHARED_CYCLES = 12000
 local INDENT = "    "
-local EXTREMES = [[
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
-#define MOST(a, b) ((a) > (b) ? (a) : (b))
 
-]]
-
----@class CallWriter
+---@class CallWriter: SizeWriter
 ---@field program Program
----@field symbols Symbols
 ---@field section Section
 ---@field counters table<LoopSpace, string>
 ---@field loops integer how many are open
 ---@field next_call integer its place in the manifest's list
----@field is_used table<string, boolean> by the name of a parameter
----@field pieces ListedPiece[]
----@field names table<Atom|string, string> of the sizes and checks that the block at hand can see
----@field namer Namer
----@field kernel Kernel? the one being called, whose plan has words for its sizes
----@field locals { name: string, piece: ListedPiece }[] those that it has declared, in any block
----@field indent string of that block
 ---@field has_overwritten boolean? a state in place
 ---@field tested_at integer? the number of pieces when the status was last known to be good
-local CallWriter = {}
+local CallWriter = setmetatable({}, SizeWriter)
 CallWriter.__index = CallWriter
-
----@param format string
----@param ... string|integer
----@return ListedPiece
-function CallWriter:line(format, ...)
-  self.pieces[#self.pieces + 1] = { text = self.indent .. format:format(...) .. "\n", owner = "calls" }
-  return self.pieces[#self.pieces]
-end
-
----@param text string of a size
----@return boolean whether it says more than a name would, as `height / 2` does
-local function is_plain(text)
-  return not text:find(" ") or text:find("^[%w_]+ [*/] [%w_]+$") ~= nil
-end
-
----@param names Symbols
----@param pieces ListedPiece[] takes the lines
----@param prefix string? of the header's names
----@return CallWriter
-local function new_writer(names, pieces, prefix)
-  local fields = { symbols = names, pieces = pieces, namer = c.namer(prefix), indent = "" }
-  fields.names, fields.is_used, fields.locals = list.merge({}, names.sizes), {}, {}
-  fields.counters, fields.loops = {}, 0
-  fields.namer:claim(list.names(names.of_entry))
-  return setmetatable(fields, CallWriter)
-end
-
----@param size Size
----@param name string
----@param value string
----@param note string?
-function CallWriter:declare(size, name, value, note)
-  local piece =
-    self:line("const %s %s = %s; /* %s%s */", S.c_type(size), name, value, comments.range(size), note or "")
-  table.insert(self.locals, { name = name, piece = piece })
-end
-
----@param text string of a size
----@return string the same with the macros of run_model
-function CallWriter:with_macros(text)
-  local changed = text:gsub("%l+%(", string.upper)
-  self.is_used.extremes = self.is_used.extremes or changed ~= text
-  return changed
-end
-
----@param key Atom|string
----@param size Size
----@param stem string
----@param text string
----@return string the name of a new local, which is about to be used
-function CallWriter:bind(key, size, stem, text)
-  local number = 1
-  while not self.namer:claim({ stem .. "_" .. number }) do
-    number = number + 1
-  end
-  local name = stem .. "_" .. number
-  self:declare(size, name, self:with_macros(text))
-  self.names[key], self.is_used[name] = name, true
-  return name
-end
-
----Declares what the size needs, so call it before the line that takes it is begun.
----@param size Size
----@param role string? names it for this use alone, unless it is plain as it is
----@return string its C
-function CallWriter:size(size, role)
-  local function name_of(atom)
-    local name = self.names[atom]
-    assert(name or atom.op ~= "symbol", "a symbol is used before it has a value")
-    self.is_used[name or ""] = true
-    return name
-  end
-  local key, kernel = (role or "") .. " " .. S.key(size), self.kernel or { size_names = {}, sizes = {} }
-  local function field_of(value)
-    return (list.find_by(kernel.sizes, "size", value) or {}).name
-  end
-  local goal = field_of(size) or role
-  local whole = self.names[key]
-    or S.in_c(size, name_of, function(atom, text, is_long)
-      local own = S.of(atom)
-      local stem = kernel.size_names[own]
-        or atom.label
-        or text:find("^least%(extent_[%w_]+, %d+%)$") and "capped_extent"
-        or is_long and (field_of(own) or own == size and role or goal and goal .. "_term" or "size")
-      return stem and not is_plain(text) and self:bind(atom, own, stem, text) or nil
-    end)
-  return role and not is_plain(whole) and self:bind(key, size, role, whole) or self:with_macros(whole)
-end
-
----@param test Test
----@param roles table<Size, string>? of what it compares
----@return string a C condition
-function CallWriter:test(test, roles)
-  roles = roles or {}
-  local atom, negated = S.atom(S.count(test)), S.atom(1 - S.count(test))
-  local either = atom or negated or {}
-  local joint = atom and ({ least = " && ", most = " || " })[atom.op]
-  if atom and joint and S.low(atom.args[1]) >= 0 and S.low(atom.args[2]) >= 0 then
-    local sides = list.map(atom.args, function(side)
-      local text = self:test(S.test(side), roles)
-      return text:find(joint == " && " and " || " or " && ", 1, true) and "(" .. text .. ")" or text
-    end)
-    return table.concat(sides, joint)
-  elseif either.op == "less" or either.op == "equal" then
-    local sign = either.op == "less" and (atom and "<" or ">=") or atom and "==" or "!="
-    local first, second = either.args[1], either.args[2]
-    if either.op == "less" and math.type(first) and not roles[second] then
-      ---@cast first integer
-      second, first = S.reduced(second, first + 1)
-      first = first - 1
-    elseif either.op == "less" and math.type(second) and not roles[first] then
-      first, second = S.reduced(first, second --[[@as integer]])
-    end
-    local left, right = self:size(first, roles[first]), self:size(second, roles[second])
-    return tonumber(left)
-        and ("%s %s %s"):format(right, sign:gsub("[<>]", { ["<"] = ">", [">"] = "<" }), left)
-      or ("%s %s %s"):format(left, sign, right)
-  end
-  return self:size(S.count(test)) .. (test and " != 0" or "")
-end
 
 ---@param source { tensor: Tensor, offset: Size }
 ---@return string a pointer of its type
@@ -165,8 +32,7 @@ function CallWriter:address(source)
   local name = self.symbols.tensors[root]
   local function step(size, counter)
     local is_back = S.high(size) < 0
-    local amount = self:size(is_back and -size or size)
-    amount = amount:find("[-+/]") and "(" .. amount .. ")" or amount
+    local amount = self:factor(is_back and -size or size)
     amount = counter and (amount == "1" and counter or counter .. " * " .. amount) or amount
     return size == 0 and "" or (is_back and " - " or " + ") .. amount
   end
@@ -212,13 +78,14 @@ function CallWriter:call(node, kernel)
   for _, field in ipairs(kernel.sizes) do
     arguments[#arguments + 1] = argument(field.name, self:size(field.size))
   end
-  local tasks, shared, work = self:size(kernel.tasks, "tasks"), is_shared(node, kernel)
+  local tasks, is_word = self:size(kernel.tasks, "tasks")
+  local shared, work = is_shared(node, kernel)
   local roles = list.merge({ [work or 0] = "work" }, { [kernel.tasks] = "tasks" })
   local sharing = shared == true and "SHARED"
     or shared and self:test(shared, roles) .. " ? SHARED : ALONE"
     or "ALONE"
   local caller = self.section.function_of[node].caller
-  tasks = (tonumber(tasks) and "%s" or tasks:find(" ") and "(size_t)(%s)" or "(size_t)%s"):format(tasks)
+  tasks = (math.type(kernel.tasks) and "%s" or is_word and "(size_t)%s" or "(size_t)(%s)"):format(tasks)
   table.insert(self.pieces, { text = comments.call(node, self.indent) .. "\n", owner = "calls" })
   if type(shared) == "table" or S.is_symbolic(kernel.tasks) then
     table.insert(arguments, 1, argument("sharing", sharing) .. "," .. argument("tasks", tasks))
@@ -346,25 +213,6 @@ function calls.head(name, declarations, ending, is_inline)
   )
 end
 
----@param sizes Size[] that follow from the caller's
----@param names Symbols
----@param api Interface whose sizes the C has in the array `sizes`
----@param are_tests boolean?
----@return string[] their C
----@return string[] the lines that must come before it
-function calls.formulas(sizes, names, api, are_tests)
-  local writer = new_writer(names, {})
-  local texts = list.map(sizes, function(size)
-    return are_tests and writer:test(S.test(size)) or writer:size(size)
-  end)
-  local given = list.map(S.symbols(sizes), function(symbol)
-    local name = names.sizes[symbol]
-    return ("const ptrdiff_t %s = (ptrdiff_t)sizes[%d];"):format(name, list.index_of(api.sizes, name) - 1)
-  end)
-  return texts,
-    list.join(given, { writer.is_used.extremes and EXTREMES or nil }, list.field(writer.pieces, "text"))
-end
-
 ---@param entry Entry
 function CallWriter:shapes(entry)
   for index, port in ipairs(entry.outputs) do
@@ -388,7 +236,8 @@ end
 ---@return ListedPiece[] the function, of which only the first has its name
 local function function_for(program, section, entry, name)
   local names, next_call = symbols.of(program), section.schedule.sequences[entry].first_call
-  local writer = new_writer(names, {}, program.settings.name .. "_")
+  local writer = setmetatable(SizeWriter.new(names, program.settings.name .. "_"), CallWriter) --[[@as CallWriter]]
+  writer.counters, writer.loops = {}, 0
   writer.program, writer.section, writer.next_call = program, section, next_call
   local declarations = symbols.declarations(names.of_entry)
   local head = writer:line("%s", calls.head(name, declarations, " {", program.memory.calls_directly))
@@ -403,11 +252,8 @@ local function function_for(program, section, entry, name)
       writer:line("(void)%s;", parameter.name)
     end
   end
-  for _, each in ipairs(writer.locals) do
-    each.piece.text = writer.is_used[each.name] and each.piece.text
-      or each.piece.text:gsub("const.- = ", "(void)", 1)
-  end
-  head.text, writer.indent = (writer.is_used.extremes and EXTREMES or "") .. head.text, ""
+  writer:void_unused_locals()
+  head.text, writer.indent = (writer:macros() or "") .. head.text, ""
   writer:line("}\n")
   return writer.pieces
 end

@@ -1,7 +1,7 @@
 -- The C tables that describe each entry's inputs and outputs. runtime/descriptors.h has their types.
 local S = require("ir.size")
+local SizeWriter = require("emit.sizes")
 local c = require("kernels.text.c")
-local calls = require("emit.calls")
 local dtypes = require("ir.dtypes")
 local faces = require("emit.faces")
 local interface = require("emit.interface")
@@ -114,7 +114,7 @@ return function(program, api)
     return writer:signature(entry)
   end)
   writer.has.given = writer.has.given or api.held[1] ~= nil
-  local formulas, locals = calls.formulas(writer.derived, names, api)
+  local formulas, locals = SizeWriter.formulas(writer.derived, names, api)
   return {
     has = writer.has,
     axes = writer.axes,

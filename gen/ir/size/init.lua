@@ -20,7 +20,7 @@ local low, high = bounds.low, bounds.high
 local S = list.merge({}, comparisons)
 
 S.low, S.high, S.key = low, high, atoms.key
-S.text, S.in_c, S.c_type = text.of, text.in_c, text.c_type
+S.text, S.in_c, S.with_macros, S.c_type = text.of, text.in_c, text.with_macros, text.c_type
 S.quotient, S.atom = polynomial.quotient, polynomial.atom
 
 ---@param name string for people; two symbols may have the same

@@ -9,6 +9,7 @@ local FORMS = {
   equal = "(%s == %s)",
   choose = "(%s ? %s : %s)",
 }
+local MACROS = list.changed(FORMS, { least = "LEAST(%s, %s)", most = "MOST(%s, %s)" })
 local LONGEST_NESTED, MOST_INT32 = 40, (1 << 31) - 1
 
 local text = {}
@@ -30,9 +31,9 @@ end
 ---@param size Size
 ---@param name_of (fun(atom: Atom): string?)? by default symbols have their own names, and other atoms none
 ---@param bind (fun(atom: Atom, text: string, is_long: boolean): string?)? may give an operation a name
----@param is_c boolean?
+---@param c_forms table<string, string>? if it is for C
 ---@return string
-function text.of(size, name_of, bind, is_c)
+function text.of(size, name_of, bind, c_forms)
   ---@param atom Atom
   ---@param is_factor boolean
   local function atom_text(atom, is_factor)
@@ -41,18 +42,18 @@ function text.of(size, name_of, bind, is_c)
       return name
     end
     local args = list.map(atom.args, function(arg)
-      local inner, own = polynomial.atom(arg), text.of(arg, name_of, bind, is_c)
+      local inner, own = polynomial.atom(arg), text.of(arg, name_of, bind, c_forms)
       local is_tight = atom.op ~= "div" or not own:find(" ") or inner and inner.op ~= "div"
       return is_tight and own or "(" .. own .. ")"
     end)
-    local own = (FORMS[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
+    local own = ((c_forms or FORMS)[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
     return bind and bind(atom, own:find("^%b()$") and own:sub(2, -2) or own, #own > LONGEST_NESTED) or own
   end
   if type(size) == "number" then
-    return is_c and size == math.mininteger and "INT64_MIN" or tostring(size)
+    return c_forms and size == math.mininteger and "INT64_MIN" or tostring(size)
   end
   local added, taken = {}, {}
-  local cast = is_c and not polynomial.atom(size) and is_wide(size) and "(int64_t)" or ""
+  local cast = c_forms and not polynomial.atom(size) and is_wide(size) and "(int64_t)" or ""
   for _, term in ipairs(size.terms) do
     local factors = list.map(term.atoms, function(atom, place)
       return (place == 1 and cast or "") .. atom_text(atom, place > 1)
@@ -67,10 +68,17 @@ end
 
 ---@param size Size
 ---@param name_of fun(atom: Atom): string?
----@param bind (fun(atom: Atom, text: string, is_long: boolean): string?)?
 ---@return string
-function text.in_c(size, name_of, bind)
-  return text.of(size, name_of, bind, true)
+function text.in_c(size, name_of)
+  return text.of(size, name_of, nil, FORMS)
+end
+
+---@param size Size
+---@param name_of fun(atom: Atom): string?
+---@param bind fun(atom: Atom, text: string, is_long: boolean): string?
+---@return string C for a place that has the macros LEAST and MOST instead
+function text.with_macros(size, name_of, bind)
+  return text.of(size, name_of, bind, MACROS)
 end
 
 ---@param size Size
