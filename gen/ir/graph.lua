@@ -33,17 +33,20 @@ function graph.reads_of(node, subject)
 end
 
 ---@param node Node
+---@return Expr[] every step of its expressions
+function graph.steps(node)
+  return list.flat_map(kinds[node.kind].exprs, function(field)
+    return E.walk(node[field])
+  end)
+end
+
+---@param node Node
 ---@param subject Tensor
 ---@return boolean whether it reads the tensor at computed positions
 function graph.gathers_from(node, subject)
-  for _, field in ipairs(kinds[node.kind].exprs) do
-    for _, expr in ipairs(E.walk(node[field])) do
-      if expr.op == "gather" and expr.view:root() == subject then
-        return true
-      end
-    end
-  end
-  return false
+  return list.find(graph.steps(node), function(expr)
+    return expr.op == "gather" and expr.view:root() == subject
+  end) ~= nil
 end
 
 ---@param node Node

@@ -22,6 +22,7 @@ local view = require("ir.view")
 ---@field number integer its place among the module's
 ---@field input Port absent in a named entry that only writes it
 ---@field output Port absent in one that only reads it
+---@field port Port its input, or else its output
 ---@field is_replaced boolean? of a module's: some entry writes it whole, so it has two copies even in place
 ---@field room integer[] the bound of each axis, in the input or the output
 ---@field is_in_place boolean? both lie in one copy, row-major for the room. Otherwise each has a dense copy
@@ -239,6 +240,7 @@ function Module:join_states()
       return S.substitute(size, joined_symbol)
     end)
     joined.input = list.changed(joined.input, { view = view.dense(read.tensor, shape) })
+    joined.port = joined.input
     return joined
   end)
   self.symbols = list.field(self.lengths, "symbol")

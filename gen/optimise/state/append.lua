@@ -194,7 +194,7 @@ local appending = {}
 ---@param entry Entry
 ---@param state State
 function appending.follow(entry, state)
-  local port, uses = assert(state.input or state.output), Uses.of(entry)
+  local port, uses = state.port, Uses.of(entry)
   local dense, stored = port.view, in_room(port, state.room)
   local self = setmetatable({ uses = uses, homes = {}, housed = {}, edit = {} }, Appending)
   self:house(dense, stored)

@@ -30,12 +30,13 @@ end
 ---@param number integer
 ---@return State
 local function new_state(input, output, number)
-  if not output and input and misfit(input.view.shape, input.view.shape) then
-    errors.input("--state: an axis of input %q is a formula; give it a range of its own", input.name)
+  local port = assert(input or output)
+  local state = { input = input, output = output, port = port, number = number, room = S.bounds(port.view.shape) }
+  if not output and misfit(port.view.shape, port.view.shape) then
+    errors.input("--state: an axis of input %q is a formula; give it a range of its own", port.name)
   end
-  if not input or not output then
-    local room = S.bounds(assert(input or output).view.shape)
-    return { input = input, output = output, number = number, room = room }
+  if not (input and output) then
+    return state
   end
   local from, to = output.view, input.view
   local cause, remedy = misfit(to.shape, from.shape)
@@ -55,10 +56,10 @@ local function new_state(input, output, number)
       remedy
     )
   end
-  local room = list.map(to.shape, function(size, axis)
+  state.room = list.map(to.shape, function(size, axis)
     return math.max(S.high(size), S.high(from.shape[axis]))
   end)
-  return { input = input, output = output, number = number, room = room }
+  return state
 end
 
 ---@param entry Entry takes a check, where the data decides whether two states agree on a length

@@ -14,7 +14,7 @@ return function(entry)
     return
   end
   local floats = list.filter(entry.states, function(state)
-    return dtypes[(state.input or state.output).view.dtype].compute == "float32"
+    return dtypes[state.port.view.dtype].compute == "float32"
   end)
   if not (floats[1] or entry.face or entry.settings.entry) then -- another entry may have one
     local cause = entry.states[1] and "no state is of float32 or a narrower float" or "there is no --state"

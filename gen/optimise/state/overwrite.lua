@@ -1,6 +1,5 @@
 -- Keeps a state in one copy if each run only scatters into it, as TensorScatter does. That loses what was
 -- there, so nothing may fail from the first such scatter on; the calls test the status before it.
-local E = require("ir.expr")
 local Uses = require("optimise.uses")
 local copies = require("optimise.state.copies")
 local graph = require("ir.graph")
@@ -10,22 +9,18 @@ local view = require("ir.view")
 ---@param node Node
 ---@return boolean
 local function may_fail(node)
-  return node.kind == "check"
-    or list.find(graph.kinds[node.kind].exprs, function(field)
-        return list.find_by(E.walk(node[field]), "op", "checked")
-      end)
-      ~= nil
+  return node.kind == "check" or list.find_by(graph.steps(node), "op", "checked") ~= nil
 end
 
----@param node Node?
+---@param node Node
 ---@return Tensor? the tensor that it copies, element for element
 local function copied_whole(node)
-  local source = node and graph.copied(node)
+  local source, output = graph.copied(node), node.output
   local is_alike = source
     and source:covers_tensor()
-    and assert(node).output:covers_tensor()
-    and source:over(assert(node).output.tensor):key() == assert(node).output:key()
-    and source.dtype == assert(node).output.dtype
+    and output:covers_tensor()
+    and source:over(output.tensor):key() == output:key()
+    and source.dtype == output.dtype
   return source and is_alike and source.tensor or nil
 end
 

@@ -28,6 +28,19 @@ end
 
 ---@param entry Entry
 ---@param uses Uses
+---@param sides Node[] that write one tensor
+---@return Node? the entry's own If, of a settled condition, that has one of them in each branch
+local function fork_of(entry, uses, sides)
+  local branch = #sides == 2 and uses.owner[uses.block[sides[1]]]
+  if not (branch and branch.condition and uses.block[branch] == entry.nodes) then
+    return nil
+  end
+  local is_fork = uses.block[sides[1]] == branch.body and uses.block[sides[2]] == branch.otherwise
+  return is_fork and not branch.condition:root().is_variable and branch or nil
+end
+
+---@param entry Entry
+---@param uses Uses
 ---@param state State
 ---@param carries table<Tensor, boolean>
 ---@return Restart?
@@ -38,25 +51,15 @@ function restarts.find(entry, uses, state, carries)
     return nil
   end
   local sides = copies.writers(uses, result.tensor)
-  local branch = #sides == 2 and uses.owner[uses.block[sides[1]]]
-  local is_fork = branch
-    and uses.block[branch] == entry.nodes
-    and uses.block[sides[2]] == branch.otherwise
-    and uses.block[sides[1]] == branch.body
-    and branch.condition
-    and not branch.condition:root().is_variable
-    and list.all(sides, function(side)
-      local shape = side.output.shape
-      return side.kind == "map"
-        and is_dense(side.output)
-        and #shape == #state.room
-        and not S.has_extent(shape)
-    end)
-  local growing = is_fork
-    and list.find(sides, function(side)
-      return graph.copied(side) and carries[side.expr.view:root()]
-    end)
-  if not (branch and growing) then
+  local branch = fork_of(entry, uses, sides)
+  local are_rows = list.all(sides, function(side)
+    local shape = side.output.shape
+    return side.kind == "map" and is_dense(side.output) and #shape == #state.room and not S.has_extent(shape)
+  end)
+  local growing = list.find(sides, function(side)
+    return graph.copied(side) and carries[side.expr.view:root()]
+  end)
+  if not (branch and are_rows and growing) then
     return nil
   end
   local fresh = list.without(sides, { growing })[1]

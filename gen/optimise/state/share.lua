@@ -7,7 +7,7 @@ local list = require("base.list")
 
 local share = {}
 
----@alias StateUse { entry: Entry, state: State, port: Port }
+---@alias StateUse { entry: Entry, state: State }
 
 ---@param entries Entry[]
 ---@return StateUse[][] for each state, its readers first
@@ -16,8 +16,8 @@ local function uses_of(entries)
   for _, side in ipairs({ "input", "output" }) do
     for _, entry in ipairs(entries) do
       for _, state in ipairs(entry.states) do
-        if state[side] == (state.input or state.output) then
-          list.append_at(found, state.number, { entry = entry, state = state, port = state[side] })
+        if state[side] == state.port then
+          list.append_at(found, state.number, { entry = entry, state = state })
         end
       end
     end
@@ -30,15 +30,9 @@ end
 ---@param remedy string
 local function refuse(first, other, remedy)
   local function text(use)
-    local view, side = use.port.view, use.state.input and "input" or "output"
-    return errors.format(
-      "%s %q of entry %s, %s %s",
-      side,
-      use.port.name,
-      use.entry.face,
-      view.dtype,
-      view.shape
-    )
+    local port, side = use.state.port, use.state.input and "input" or "output"
+    local view = port.view
+    return errors.format("%s %q of entry %s, %s %s", side, port.name, use.entry.face, view.dtype, view.shape)
   end
   errors.input("--state: %s, and %s, are one state; %s", text(first), text(other), remedy)
 end
@@ -46,7 +40,7 @@ end
 ---@param first StateUse a reader
 ---@param other StateUse
 local function check_shape(first, other)
-  local shape, own = first.port.view.shape, other.port.view.shape
+  local shape, own = first.state.port.view.shape, other.state.port.view.shape
   local fits = #shape == #own
   for axis, size in ipairs(fits and shape or {}) do
     local is_alike = S.low(size) == S.low(own[axis]) and S.high(size) == S.high(own[axis])
@@ -121,13 +115,15 @@ end
 ---@param all StateUse[][]
 local function check_changes(entry, name_of, all)
   for _, uses in ipairs(all) do
-    local number, port = uses[1].state.number, uses[1].port
+    local number, port = uses[1].state.number, uses[1].state.port
     for axis, size in ipairs(port.view.shape) do
       local length = list.named(entry.lengths, name_of[number .. " " .. axis] or "")
       local is_written = (list.find_by(entry.states, "number", number) or {}).output
-      if length and not is_written and not (length.symbol and length.next == S.of(length.symbol)) then
+      local is_kept = length and length.symbol and length.next == S.of(length.symbol)
+      if length and not (is_written or is_kept) then
         local symbol = S.atom(length.next)
-        if length.symbol or not (length.follows_input and symbol and symbol.op == "symbol") then
+        local is_callers = not length.symbol and length.follows_input and symbol and symbol.op == "symbol"
+        if not is_callers then
           local partial = "--state: entry %s changes the dimension %q, but does not write %q, "
             .. "which has it too; give that input a range of its own with --input_shape"
           errors.input(partial, entry.face, assert(S.atom(size)).name, port.name)
@@ -142,17 +138,13 @@ end
 function share.sizes(entries)
   local all = uses_of(entries)
   for _, uses in ipairs(all) do
-    if
-      not (
-        uses[1].state.input
-        and list.find(uses, function(use)
-          return use.state.output ~= nil
-        end)
-      )
-    then
+    local is_written = list.find(uses, function(use)
+      return use.state.output
+    end)
+    if not (uses[1].state.input and is_written) then
       local lone =
         "--state: %q of entry %s has lost its partner to --cut_at or --const_input; drop one of the two"
-      errors.input(lone, uses[1].port.name, uses[1].entry.face)
+      errors.input(lone, uses[1].state.port.name, uses[1].entry.face)
     end
     local room = list.slice(uses[1].state.room)
     for _, use in ipairs(uses) do
@@ -179,7 +171,7 @@ function share.storage(entries)
     end)
     for _, use in ipairs(uses) do
       local state = use.state
-      if use.port.view.dtype ~= uses[1].port.view.dtype then
+      if use.state.port.view.dtype ~= uses[1].state.port.view.dtype then
         refuse(uses[1], use, "give both one type")
       elseif leader and state.input and state.output and state.is_in_place ~= leader.state.is_in_place then
         refuse(leader, use, "only one of them appends to it, so give each a state of its own")
@@ -187,7 +179,7 @@ function share.storage(entries)
         appending.follow(use.entry, state)
       end
     end
-    has_floats = has_floats or dtypes[uses[1].port.view.dtype].compute == "float32"
+    has_floats = has_floats or dtypes[uses[1].state.port.view.dtype].compute == "float32"
   end
   if entries[1].settings.state_type and not has_floats then
     errors.input("--state_type: no state is of float32 or a narrower float; leave it out")
