@@ -8,6 +8,7 @@ local graph = require("ir.graph")
 local interface = require("emit.interface")
 local list = require("base.list")
 local precision = require("source.precision.plan")
+local quantised = require("ir.expr.quantised")
 local symbols = require("emit.symbols")
 local tensor = require("ir.tensor")
 local view = require("ir.view")
@@ -112,6 +113,12 @@ local function operand_order(node, operand)
   if operand.layout or not source then
     return operand.layout, operand.layout ~= nil
   end
+  if not operand.is_written and graph.gathers_from(node, tensor.root(operand.tensor)) then
+    local strides = source:unbroadcast():count() ~= 1 and " plus strides " .. shown(source.strides) or ""
+    return ("%s, read at computed places%s"):format(shown({ operand.tensor.size }), strides), false
+  elseif operand.is_written and operand.tensor.layout then
+    return operand.tensor.layout, true
+  end
   local names = axis_names(node, source)
   return order_of(source, names), names ~= nil and source:unbroadcast():count() == operand.tensor.size
 end
@@ -186,6 +193,22 @@ local function work_of(node)
     operations_of(node.expr, node.combine and "; each term by %s" or "; each element by %s"),
     operations_of(node.epilogue, "; then %s")
   )
+end
+
+---@param node Node
+---@return string[] what its literals are, where they are not the model's own
+local function numbers_of(node)
+  local function literal(value)
+    return c.literal("float32", E.const("float32", value).value)
+  end
+  return list.unique(list.collect(graph.steps(node), function(expr)
+    local high, low = quantised.reciprocal(expr)
+    if high and high + low ~= 0 then
+      return ("%s and %s add up to 1 / %s"):format(literal(high), literal(low), literal(1 / (high + low)))
+    elseif expr.op == "add" and expr.dtype == "float32" and expr.args[2].value == quantised.ROUNDER then
+      return literal(quantised.ROUNDER) .. " is 1.5 * 2^23, so adding it rounds to a whole number, half to even"
+    end
+  end))
 end
 
 ---@param node Node
@@ -269,6 +292,7 @@ function comments.kernel(each, plans, schedule)
   local handed_on = kernel.parts
     and "p." .. table.concat(list.names(kernel.operands), ", p.") .. "; see the kernels that it calls"
   add("Operands", handed_on and { handed_on } or list.map(kernel.operands, operand_of))
+  add("Numbers", numbers_of(node))
   add("Sizes", list.map(kernel.sizes, size_of))
   add("Scratch", list.map(kernel.regions, region_of))
   return table.concat(lines, "\n") .. "\n */\n"

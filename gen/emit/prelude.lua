@@ -49,7 +49,7 @@ function prelude.library(target)
   for _, path in ipairs(host.embedded_paths()) do
     texts[#texts + 1] = path:find("^templates/kernels/.*%.h$") and host.embedded(path) or nil
   end
-  libraries[target] = Library.new(texts)
+  libraries[target] = Library.new(texts, (targets.prelude("generic")))
   return libraries[target]
 end
 

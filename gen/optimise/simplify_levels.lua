@@ -9,8 +9,6 @@ local quantised = require("ir.expr.quantised")
 
 -- What `tame` lets through, less a margin for the roundings that the bounds below leave out.
 local LARGEST_TAME = 0.99 * 2 ^ 30
--- A sum with this has no fraction, and taking it away again never leaves -0.
-local ROUNDER = 1.5 * 2 ^ 23
 -- The ties on one side of 0 that a byte can reach, and how many floats on either side of each are tried.
 local TIES, BESIDE = 256, 4
 
@@ -64,7 +62,7 @@ local function as_float(level, origin)
   end
   local type = dtypes[level.dtype]
   local within = E.clamp(steps, type.lowest - zero.value, type.highest - zero.value)
-  return within + ROUNDER - (ROUNDER + origin - zero.value)
+  return within + quantised.ROUNDER - (quantised.ROUNDER + origin - zero.value)
 end
 
 ---Two products with the parts of a reciprocal are within a last bit of the quotient. So they can give another
@@ -80,7 +78,7 @@ local function without_division(x, divisor)
   high = high * divisor > 1 and E.const("float32", high * (1 - 2 ^ -24)).value or high
   local low = (1 - high * divisor) / divisor
   local function quotient(dividend)
-    return low == 0 and dividend * high or E.fma(dividend, high, dividend * low)
+    return low == 0 and dividend * high or quantised.quotient(dividend, high, low)
   end
   local tie = (E.cast(E.coordinate({ TIES, 1 }, 1), "float32") + 0.5) * divisor
   local step = E.cast(E.coordinate({ 2 * BESIDE + 1 }, 1), "int32") - BESIDE

@@ -157,6 +157,6 @@ static inline int64_t int_pow(int64_t base, int64_t exponent) {
 /* A negative index counts from the end. One out of range sets the status and gives a harmless 0. */
 static inline int64_t checked_index(int64_t index, int64_t size, int *status) {
     if (index >= -size && index < size) return index < 0 ? index + size : index;
-    *status = 1;
+    *status = 1; /* the header's INDEX_OUT_OF_RANGE */
     return 0;
 }

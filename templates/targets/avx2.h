@@ -283,7 +283,8 @@ static inline vi vi_max_bytes(vi a, vi b) {
     return (vi)INTRINSIC(_mm256_max_epu8((__m256i)a, (__m256i)b), pmaxub256((i8x32)a, (i8x32)b));
 }
 
-/* A broadcast from memory takes no shuffle, as a widening load does. */
+/* A lane gets a byte of `low` and one of `high`, as two int16.
+   A broadcast from memory takes no shuffle, as a widening load does. */
 static inline vi vi_load_pairs(const uint8_t *low, const uint8_t *high) {
     const long long a = *(const eight_bytes *)low, b = *(const eight_bytes *)high;
     const vi first = (vi)(i64x4){a, a, a, a}, second = (vi)(i64x4){b, b, b, b};
@@ -394,6 +395,7 @@ static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
 }
 static inline uint32_t vm_bits(vm x) { return (uint32_t)INTRINSIC(_mm256_movemask_ps(x), movmskps256(x)); }
 
+/* x itself, hidden from the compiler, which would regroup sums and run out of registers. */
 static inline vi vi_settled(vi x) {
     __asm__("" : "+x"(x));
     return x;

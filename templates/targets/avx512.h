@@ -348,6 +348,7 @@ static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
 }
 static inline uint32_t vm_bits(vm x) { return x; }
 
+/* x itself, hidden from the compiler, which would regroup sums and run out of registers. */
 static inline vi vi_settled(vi x) {
     __asm__("" : "+v"(x));
     return x;

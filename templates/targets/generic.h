@@ -95,8 +95,9 @@ static inline vi vi_max_bytes(vi a, vi b) {
         larger |= ((uint32_t)a & byte) > ((uint32_t)b & byte) ? (uint32_t)a & byte : (uint32_t)b & byte;
     return (vi)larger;
 }
-/* A lane of `levels` is four numbers up to 15, and one of `inputs` four int8 from -127 up. A partial sum
-   starts as 0, gains their products at most eight times, and has a form that only the next function knows. */
+/* A lane of `levels` is four numbers up to 15, and one of `inputs` four int8 from -127 up.
+   A partial sum starts as 0, gains their products at most eight times,
+   and has a form that only vi_add_nibble_dots knows. */
 static inline vi vi_dot_nibbles(vi partial, vi levels, vi inputs) {
     for (int shift = 0; shift < 32; shift += 8) partial += (levels >> shift & 15) * (int8_t)(inputs >> shift);
     return partial;

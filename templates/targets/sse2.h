@@ -357,6 +357,7 @@ static inline vi vi_add_nibble_dots(vi sums, vi partial, int32_t factor) {
     return vi_dot_words(sums, partial, vi_set(factor * 0x10001));
 }
 
+/* x itself, hidden from the compiler, which would regroup sums and run out of registers. */
 static inline vi vi_settled(vi x) {
     __asm__("" : "+x"(x));
     return x;

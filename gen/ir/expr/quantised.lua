@@ -6,6 +6,8 @@ local quantised = {}
 
 ---The purpose of the entries of a `lookup`.
 quantised.TABLE = "byte_table"
+---A sum with this has no fraction, and taking it away again never leaves -0.
+quantised.ROUNDER = 1.5 * 2 ^ 23
 
 ---@param dtype string
 ---@return boolean
@@ -49,6 +51,23 @@ function quantised.parts(expr)
     whole, zero = whole.args[1], whole.args[2]
   end
   return whole and whole.op == "nearest" and whole.args[1] or nil, zero
+end
+
+---@param x Expr
+---@param high number
+---@param low number what that lacks of a divisor's reciprocal
+---@return Expr
+function quantised.quotient(x, high, low)
+  return E.fma(x, high, x * low)
+end
+
+---@param expr Expr
+---@return number? high of which it is a `quotient`
+---@return number low
+function quantised.reciprocal(expr)
+  local x, high, rest = table.unpack(expr.args)
+  local low = expr.op == "fma" and rest.op == "mul" and rest.args[1] == x and rest.args[2].value
+  return low and high.value or nil, low or 0
 end
 
 ---@param x Operand int8 or uint8

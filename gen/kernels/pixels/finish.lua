@@ -124,11 +124,12 @@ return function(kernel, problem, width, pixels, offsets)
   local starts = list.map(list.range(1, count), function(column)
     return (bias[column] or 0) + (offsets[column] or 0)
   end)
-  local terms, names, rank = { { name = "start", values = starts } }, {}, #output.shape
+  local terms, names, rank = { { name = "the sum's start with its bias", values = starts } }, {}, #output.shape
+  local namer = c.namer()
   for _, expr in ipairs(E.walk(epilogue)) do
     local values = count > 1 and by_column(expr)
     if values then
-      names[expr.view] = ("%s_%d"):format(expr.view.tensor.purpose or "term", #terms)
+      names[expr.view] = namer:fresh("column_", expr.view.tensor.purpose or "term")
       terms[#terms + 1] = { name = names[expr.view], values = values }
     end
   end

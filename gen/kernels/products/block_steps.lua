@@ -92,6 +92,7 @@ local function basics(node, strips, name, is_apart)
   return {
     function_name = name,
     parameters = list.join(parameters, sizes, { is_apart and code.format("const ptrdiff_t *apart") or nil }),
+    is_apart = is_apart or false,
     width = strips.width,
     strip_starts = list.map(list.range(0, is_apart and -1 or strips.spanned - 1), function(strip)
       return place_of("words", index.of(0), strip * strips.width, strips)

@@ -5,6 +5,7 @@ local vector_groups = require("kernels.text.vector_groups")
 ---@class Definition
 ---@field name string
 ---@field text string with the comment above it
+---@field comment string that, or nothing
 ---@field prototype string? of a function of several lines
 ---@field words string[] the names in it
 ---@field is_portable boolean it is written against the vocabulary, and is no part of it
@@ -30,6 +31,7 @@ local function parse(text)
       definitions[#definitions + 1] = {
         name = type_name or code:match("%f[%w_]([%w_]+)%("),
         text = pending:sub(1, -2),
+        comment = pending:match("^/%*.-%*/\n") or "",
         prototype = not type_name and code:find("\n.") and code:match("^(.-)%s*{") or nil,
         words = words,
       }
@@ -43,13 +45,20 @@ end
 
 ---@param texts string[] typedefs and functions, whose first and last lines start in the first column. The
 ---first text is the target's, and the first definition of a name stands, so it can replace a portable one
+---@param meanings string? more definitions, which only lend their comments to those that have none
 ---@return Library
-function Library.new(texts)
+function Library.new(texts, meanings)
   local definitions = {}
   for place, text in ipairs(texts) do
     for _, definition in ipairs(parse(text)) do
       definition.is_portable = place > 1
       definitions[definition.name] = definitions[definition.name] or definition
+    end
+  end
+  for _, meant in ipairs(parse(meanings or "")) do
+    local own = definitions[meant.name]
+    if own and own.comment == "" then
+      own.comment, own.text = meant.comment, meant.comment .. own.text
     end
   end
   return setmetatable({ definitions = definitions }, Library)

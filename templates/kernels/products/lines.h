@@ -1,8 +1,10 @@
 /* The lines of integer products. A line is one row's inputs in the form that a micro-kernel reads.
    An encoder makes a tile's lines from `count` rows of `length` bytes, which is a whole number of vectors. */
 
+/* The depth, rounded up to whole vectors of bytes. */
 static inline ptrdiff_t line_length(ptrdiff_t depth) { return (depth + 4 * LANES - 1) & -(4 * LANES); }
 
+/* The same four bytes in every lane. */
 static inline vi vi_set_quad(const void *from) {
     int32_t quad;
     __builtin_memcpy(&quad, from, sizeof quad);

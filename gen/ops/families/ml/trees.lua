@@ -77,6 +77,7 @@ local function totals_of(b, forest, rows, combine, asks)
     return walk(b, forest, rows, combine)
   end
   local both = walk(b, with_tallies(forest), rows, combine)
+  both.tensor.layout = ("[rows][%d totals, then as many tallies of the leaves that voted]"):format(count)
   local tallies = both:slice(2, count, count)
   return both:slice(2, 0, count), b:map(combine == "add" and E.lt(0, tallies) or E.eq(tallies, 1))
 end
