@@ -1,4 +1,4 @@
--- A module: the entries that a caller can run, over one set of constants and one state. It suits any target.
+-- A module: the entries that a caller can run, over one set of constants and one state.
 -- Each gear is an entry, which goes through the passes as if it were alone and so keeps its bits.
 -- A description's named entries are its faces: each is a module of its own gears, with its own ports.
 local S = require("ir.size")

@@ -87,6 +87,21 @@ def test_what_ingot_makes_for_a_node_is_named_by_its_purpose(tmp_path):
     assert not [name for name in names if re.fullmatch(r"[a-z]+_\w+_\d", name)]
 
 
+def test_the_numbers_of_quantising_are_explained(tmp_path):
+    nodes = [
+        helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["levels"]),
+        helper.make_node("DequantizeLinear", ["levels", "scale", "zero"], ["y"]),
+    ]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, (64,)) for name in "xy")
+    grid = [numpy_helper.from_array(np.float32(0.023), "scale"), numpy_helper.from_array(np.uint8(7), "zero")]
+    save(helper.make_model(helper.make_graph(nodes, "grid", [x], [y], grid)), tmp_path / "grid.onnx")
+    text = generated(tmp_path / "grid.onnx", tmp_path / "out")
+    high, low = re.search(r"Numbers: +(\S+) and (\S+) add up to 1 / 0.023f", text).groups()
+    assert f"vf_set({high})" in text
+    assert f"vf_set({low})" in text
+    assert "12582912.0f is 1.5 * 2^23" in text
+
+
 def test_a_cast_does_not_take_its_layers_name(tmp_path):
     model = ROOT / "models/digits/model.onnx"
     plain, narrow = (
