@@ -1,7 +1,6 @@
 -- NAME.c, in the order of its sections: provenance, the memory map, the calls, the vocabulary, the kernels,
 -- the prelude, the platform, the entry and the weights. The templates in unit/ and platform/ have the text.
 -- With several targets, each has a section with its own vocabulary, kernels and prelude.
-local E = require("ir.expr")
 local Listing = require("emit.listing")
 local S = require("ir.size")
 local c = require("kernels.text.c")
@@ -239,11 +238,7 @@ local function is_fixed_point(program)
     return false
   end
   for _, node in ipairs(program.module:nodes()) do
-    local parts = list.slice(graph.views(node))
-    for _, field in ipairs(graph.kinds[node.kind].exprs) do
-      list.extend(parts, E.walk(node[field]))
-    end
-    for _, part in ipairs(parts) do
+    for _, part in ipairs(list.join(graph.views(node), graph.steps(node))) do
       if dtypes[part.dtype].kind == "float" then
         return false
       end
@@ -266,6 +261,9 @@ local function plan_of(program, provenance)
     emulates_fma = not settings.fma and program.schedules[#program.schedules].target.name == "generic",
     sets_float_mode = not is_fixed_point(program),
     has_checks = list.find_by(program.module:nodes(), "kind", "check") ~= nil,
+    has_levels = list.find(program.module:nodes(), function(node)
+      return node.zero or node.coding
+    end) ~= nil,
     states = names.states,
     in_place = list.map(list.field(names.states, "is_in_place"), tostring),
     lengths = names.lengths,

@@ -99,9 +99,23 @@ function symbols.length_index(program, length, place)
 end
 
 ---@param subject Tensor
+---@param role string? in which a kernel reads it, for one that the model has no name for
 ---@return string
-local function described(subject)
-  return subject.name .. (subject.purpose and " " .. subject.purpose or "")
+local function described(subject, role)
+  local purpose = subject.purpose or not subject.value and role
+  return subject.name .. (purpose and " " .. purpose or "")
+end
+
+---@param schedule Schedule
+---@return table<Tensor, string> such as "bias", as the first expression to read each has it
+local function roles_of(schedule)
+  local roles = {}
+  for _, call in ipairs(list.reversed(schedule.calls)) do
+    for _, node in ipairs(schedule.kernels[call].parts or { call }) do
+      list.merge(roles, schedule.kernels[node].roles)
+    end
+  end
+  return roles
 end
 
 ---Names are in lower case, which keeps them clear of macros.
@@ -175,7 +189,7 @@ local function name_parameters(program, namer, whole)
     { result.shapes_length > 0 and { name = "shapes", type = "int64_t *" } or nil }
   )
   result.states = list.map(module.states, function(state)
-    local macro, port = "STATE_" .. state.number - 1, state.input or state.output
+    local macro, port = "STATE_" .. state.number - 1, state.port
     local is_appended = state.is_in_place and state.input and state.output and true or false
     local is_one = is_appended or not state.output
     local name = state.input and namer:fresh(is_one and "state_" or "old_", port.name)
@@ -319,8 +333,9 @@ function symbols.of(program)
       result.tensors[owner] = owner.role == "temporary" and result.places[owner] or result.tensors[owner]
     end
   end
+  local roles = roles_of(program.schedule)
   for _, entry in ipairs(program.weights.entries) do
-    result.tensors[entry.tensor] = namer:fresh("weight_", described(entry.tensor))
+    result.tensors[entry.tensor] = namer:fresh("weight_", described(entry.tensor, roles[entry.tensor]))
   end
   result.sections = name_sections(program, namer)
   local best = result.sections[1]
