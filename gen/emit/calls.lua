@@ -236,7 +236,8 @@ end
 ---@return ListedPiece[] the function, of which only the first has its name
 local function function_for(program, section, entry, name)
   local names, next_call = symbols.of(program), section.schedule.sequences[entry].first_call
-  local writer = setmetatable(SizeWriter.new(names, program.settings.name .. "_"), CallWriter) --[[@as CallWriter]]
+  local sizes = SizeWriter.new(names, program.settings.name .. "_")
+  local writer = setmetatable(sizes, CallWriter) --[[@as CallWriter]]
   writer.counters, writer.loops = {}, 0
   writer.program, writer.section, writer.next_call = program, section, next_call
   local declarations = symbols.declarations(names.of_entry)

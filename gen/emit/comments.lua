@@ -206,7 +206,8 @@ local function numbers_of(node)
     if high and high + low ~= 0 then
       return ("%s and %s add up to 1 / %s"):format(literal(high), literal(low), literal(1 / (high + low)))
     elseif expr.op == "add" and expr.dtype == "float32" and expr.args[2].value == quantised.ROUNDER then
-      return literal(quantised.ROUNDER) .. " is 1.5 * 2^23, so adding it rounds to a whole number, half to even"
+      return literal(quantised.ROUNDER)
+        .. " is 1.5 * 2^23, so adding it rounds to a whole number, half to even"
     end
   end))
 end

@@ -48,7 +48,10 @@ end
 function SizeWriter:declare(size, name, value, note)
   local ending = ("%s; /* %s%s */"):format(value, comments.range(size), note or "")
   local piece = self:line("const %s %s = %s", S.c_type(size), name, ending)
-  table.insert(self.locals, { name = name, piece = piece, unused = self.indent .. "(void)" .. ending .. "\n" })
+  table.insert(
+    self.locals,
+    { name = name, piece = piece, unused = self.indent .. "(void)" .. ending .. "\n" }
+  )
 end
 
 function SizeWriter:void_unused_locals()
@@ -92,9 +95,10 @@ function SizeWriter:is_plain(size)
   end
   local atom, term = S.atom(size), size.terms[1]
   local parts = atom and atom.op == "div" and atom.args
-    or not size.terms[2]
-      and S.c_type(size) == "ptrdiff_t"
-      and list.join(list.map(term.atoms, S.of), { term.factor ~= 1 and term.factor or nil })
+    or not size.terms[2] and S.c_type(size) == "ptrdiff_t" and list.join(
+      list.map(term.atoms, S.of),
+      { term.factor ~= 1 and term.factor or nil }
+    )
     or {}
   return #parts == 2 and self:is_word(parts[1]) and self:is_word(parts[2])
 end
@@ -122,7 +126,10 @@ function SizeWriter:size(size, role)
   local goal = field_of(size) or role
   local whole = S.with_macros(size, name_of, function(atom, text, is_long)
     local own = S.of(atom)
-    local is_capped = atom.op == "least" and math.type(atom.args[2]) and self:is_word(atom.args[1]) and S.has_extent({ own })
+    local is_capped = atom.op == "least"
+      and math.type(atom.args[2])
+      and self:is_word(atom.args[1])
+      and S.has_extent({ own })
     local stem = kernel.size_names[own]
       or atom.label
       or is_capped and "capped_extent"
@@ -199,8 +206,7 @@ function SizeWriter.formulas(sizes, names, api, are_tests)
     local name = names.sizes[symbol]
     return ("const ptrdiff_t %s = (ptrdiff_t)sizes[%d];"):format(name, list.index_of(api.sizes, name) - 1)
   end)
-  return texts,
-    list.join(given, { writer:macros() }, list.field(writer.pieces, "text"))
+  return texts, list.join(given, { writer:macros() }, list.field(writer.pieces, "text"))
 end
 
 return SizeWriter

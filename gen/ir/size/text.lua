@@ -46,7 +46,9 @@ function text.of(size, name_of, bind, c_forms)
       local is_tight = atom.op ~= "div" or not own:find(" ") or inner and inner.op ~= "div"
       return is_tight and own or "(" .. own .. ")"
     end)
-    local own = ((c_forms or FORMS)[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(table.unpack(args))
+    local own = ((c_forms or FORMS)[atom.op] or is_factor and "(%s / %s)" or "%s / %s"):format(
+      table.unpack(args)
+    )
     return bind and bind(atom, own:find("^%b()$") and own:sub(2, -2) or own, #own > LONGEST_NESTED) or own
   end
   if type(size) == "number" then

@@ -124,7 +124,8 @@ return function(kernel, problem, width, pixels, offsets)
   local starts = list.map(list.range(1, count), function(column)
     return (bias[column] or 0) + (offsets[column] or 0)
   end)
-  local terms, names, rank = { { name = "the sum's start with its bias", values = starts } }, {}, #output.shape
+  local terms, names, rank =
+    { { name = "the sum's start with its bias", values = starts } }, {}, #output.shape
   local namer = c.namer()
   for _, expr in ipairs(E.walk(epilogue)) do
     local values = count > 1 and by_column(expr)

@@ -78,7 +78,7 @@ local function without_division(x, divisor)
   high = high * divisor > 1 and E.const("float32", high * (1 - 2 ^ -24)).value or high
   local low = (1 - high * divisor) / divisor
   local function quotient(dividend)
-    return low == 0 and dividend * high or quantised.quotient(dividend, high, low)
+    return low == 0 and dividend * high or quantised.quotient(dividend, assert(high), low)
   end
   local tie = (E.cast(E.coordinate({ TIES, 1 }, 1), "float32") + 0.5) * divisor
   local step = E.cast(E.coordinate({ 2 * BESIDE + 1 }, 1), "int32") - BESIDE

@@ -31,7 +31,8 @@ end
 ---@return State
 local function new_state(input, output, number)
   local port = assert(input or output)
-  local state = { input = input, output = output, port = port, number = number, room = S.bounds(port.view.shape) }
+  local state =
+    { input = input, output = output, port = port, number = number, room = S.bounds(port.view.shape) }
   if not output and misfit(port.view.shape, port.view.shape) then
     errors.input("--state: an axis of input %q is a formula; give it a range of its own", port.name)
   end
