@@ -72,10 +72,14 @@ local function plan_for(problem, grid, tile, target)
   local paired = problem.zero and 2 or 1 -- channels in four bytes
   local tile_bytes = 4 * positions * S.high(problem.channels) // paired
   -- Inputs that overflow the cache anyway may as well be many, which spares transforms of the weights.
+  -- Threads that shared a lone block would each stage it.
   local is_plain = not (problem.zero or grid.is_banded or S.is_symbolic(actual_tiles))
+  local may_double = is_plain
+    and MOST_BLOCK_ROWS * tile_bytes > target.l2_bytes
+    and S.high(actual_tiles) > 2 * MOST_BLOCK_ROWS
   local most_rows = math.min(
     problem.zero and math.max(MOST_WHOLE_INPUT_BYTES // tile_bytes, FEWEST_WHOLE_ROWS) or math.maxinteger,
-    (is_plain and MOST_BLOCK_ROWS * tile_bytes > target.l2_bytes and 2 or 1) * MOST_BLOCK_ROWS,
+    (may_double and 2 or 1) * MOST_BLOCK_ROWS,
     S.high(contraction.most_block_rows(problem, grid.height, grid.width)),
     MOST_INPUT_BYTES // tile_bytes
   )
@@ -93,7 +97,7 @@ local function plan_for(problem, grid, tile, target)
     and 4
         * positions
         * width
-        * (channels // paired + (is_plain and math.min(rows, MOST_BLOCK_ROWS) or rows))
+        * (channels // paired + (may_double and math.min(rows, MOST_BLOCK_ROWS) or rows))
       > target.l2_bytes * 9 // 16
   do
     channels = channels // 2
