@@ -86,6 +86,7 @@ local function plan_staging(kernel, plan, problem)
   helper = helper .. (step < 0 and "_backwards" or "")
   local values = {
     helper = helper,
+    later = index.at("later_row", k * step),
     distances = loops.halves(kernel.target.lanes),
     loads = {
       any = load("row", k),
