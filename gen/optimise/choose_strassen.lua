@@ -52,19 +52,15 @@ local function loudness_of(matrix)
     return nil
   end
   local of_rows, of_halves = filters.squares(data, columns)
-  local mean = 0
-  for column = 1, columns // 2 do
-    local four = list.pick(
-      of_halves,
-      list.map({ 0, 1, 2, 3 }, function(quarter)
-        return column + quarter * columns // 2
-      end)
-    )
-    local least = math.min(table.unpack(four))
-    if least < LARGEST_WEIGHT ^ -2 or math.max(table.unpack(four)) > least * LARGEST_RATIO then
+  local mean, half = 0, columns // 2
+  for column = 1, half do
+    local a, b = of_halves[column], of_halves[column + half]
+    local c, d = of_halves[column + columns], of_halves[column + columns + half]
+    local least = math.min(a, b, c, d)
+    if least < LARGEST_WEIGHT ^ -2 or math.max(a, b, c, d) > least * LARGEST_RATIO then
       return nil
     end
-    mean = mean + (four[1] + four[2] + four[3] + four[4]) / depth
+    mean = mean + (a + b + c + d) / depth
   end
   local loudness = list.map(of_rows, function(squares)
     return squares / mean
