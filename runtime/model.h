@@ -123,5 +123,7 @@ typedef struct Model {
 } Model;
 
 extern const Model linked_model;
+/* That one, or the entry at hand. */
+extern const Model *running_model;
 
 #endif

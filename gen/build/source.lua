@@ -21,9 +21,10 @@ function source.read(settings)
   for _, each in ipairs(model.graph.entries or { model }) do
     errors.within(place, input_format.check, each.graph, settings.input_format)
     knobs.check_groups(each.settings or settings, model.node_names)
-  end
-  if #model.problems == 0 then -- an image's size comes from the input's
-    model.graph = errors.within(place, image.wrap, model.graph, settings)
+    if #model.problems == 0 then -- an image's size comes from the input's
+      local within = each.name and place .. ": entry " .. each.name or place
+      each.graph = errors.within(within, image.wrap, each.graph, each.settings or settings)
+    end
   end
   return model
 end

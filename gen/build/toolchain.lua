@@ -136,7 +136,7 @@ function toolchain.compile_command(program, outputs)
     settings.cflags,
     { "-o", system.binary:format(settings.name) },
     sources,
-    settings.image and not settings.no_codecs and CODEC_LIBRARIES or {},
+    program.module.takes_images and not settings.no_codecs and CODEC_LIBRARIES or {},
     system.libraries,
     system.sections,
     systems.linking(settings)

@@ -101,6 +101,7 @@ local function render_face(program, place, hashes)
     next_entry = next_face and "&model" .. faces.suffix(next_face.module.name) or "NULL",
     program = program,
     api = api,
+    palette = palette,
     flops = flops,
     locals = locals,
     needs = needs,
@@ -125,7 +126,6 @@ function binding.render(program, hashes)
     end)),
     label = symbols.label,
     state_bytes = states.bytes,
-    palette = palette,
     narrow_floats = narrow_floats.render(program.module),
   })
 end

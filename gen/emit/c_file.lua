@@ -234,7 +234,7 @@ end
 ---@param program Program
 ---@return boolean whether it has no float at all
 local function is_fixed_point(program)
-  if program.schedule.target.lanes > 1 or program.settings.image then
+  if program.schedule.target.lanes > 1 or program.module.takes_images then
     return false
   end
   for _, node in ipairs(program.module:nodes()) do

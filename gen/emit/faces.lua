@@ -7,11 +7,12 @@ local faces = {}
 local known = setmetatable({}, { __mode = "k" })
 
 ---@param program Program
----@return Program[] that differ from it only in their modules
+---@return Program[] that differ from it only in their modules and image sections
 function faces.of(program)
   known[program] = known[program]
     or list.map(program.module.faces or { program.module }, function(module)
-      local own = { module = module, whole = program }
+      local settings = list.changed(program.settings, { image = module.main.settings.image })
+      local own = { module = module, whole = program, settings = settings }
       return module == program.module and program or setmetatable(own, { __index = program })
     end)
   return known[program]

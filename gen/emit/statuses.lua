@@ -31,7 +31,7 @@ function statuses.of(program, api)
       "a size of this run does not suit an operator, or differs from one that it must equal"
     )
   end
-  if settings.image then
+  if program.module.takes_images then
     add("BAD_FRAME", "no pixels, a side of 0 or above its maximum, or a stride below 3 * width; nothing ran")
   end
   if list.find(program.module.entries, function(entry)

@@ -74,6 +74,7 @@ local view = require("ir.view")
 ---@field states State[]
 ---@field lengths Length[]
 ---@field draws boolean whether it has random operators
+---@field takes_images boolean whether any entry has an image section
 ---@field inputs Port[] each the largest of any entry
 ---@field outputs Port[]
 ---@field cuts Cut[] of all the entries, like the rest
@@ -264,6 +265,9 @@ function Module:close()
   self.draws = list.find(self:nodes(), function(node)
     return graph.reads_of(node, tensor.draws)[1] ~= nil
   end) ~= nil
+  self.takes_images = list.find(self.entries, function(entry)
+    return entry.settings.image ~= nil
+  end) ~= nil
   self.source_nodes, self.plans, self.rules = main.source_nodes, main.plans, main.rules
   for _, entry in ipairs(self.entries) do
     if not self.faces then
@@ -274,7 +278,7 @@ function Module:close()
     self.plans, self.rules = list.changed(entry.plans, self.plans), list.changed(entry.rules, self.rules)
   end
   for _, face in ipairs(self.faces or {}) do
-    face.misfits, face.draws = self.misfits, self.draws
+    face.misfits, face.draws, face.takes_images = self.misfits, self.draws, self.takes_images
   end
   return self
 end

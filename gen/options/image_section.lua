@@ -3,6 +3,7 @@ local errors = require("base.errors")
 local list = require("base.list")
 
 ---@class ImageSection
+---@field labels_file {file: string, sha256: string}?
 ---@field max_width integer
 ---@field max_height integer
 ---@field layout ("nchw"|"nhwc")?

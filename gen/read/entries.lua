@@ -130,6 +130,17 @@ local function mark_states(read, found, variables)
   states.show_some_output(graph)
 end
 
+---@param own Settings an entry's
+---@param shared Settings
+---@return {file: string, sha256: string}[] what only its own settings and image section name
+local function own_files(own, shared)
+  local found = list.collect(list.sorted_keys(own.precision.files), function(key)
+    local file, other = own.precision.files[key], shared.precision.files[key] or {}
+    return file.sha256 ~= other.sha256 and { file = file.file, sha256 = file.sha256 } or nil
+  end)
+  return list.join(found, { own.image and own.image.labels_file })
+end
+
 ---@param settings Settings of a description with entries
 ---@return ImportedModel
 return function(settings)
@@ -166,10 +177,7 @@ return function(settings)
       weights = own.weights,
       external_data = own.external:hashes(),
       const_inputs = own.frozen_files,
-      precision_files = list.collect(list.sorted_keys(entry.settings.precision.files), function(key)
-        local file, shared = entry.settings.precision.files[key], settings.precision.files[key] or {}
-        return file.sha256 ~= shared.sha256 and { file = file.file, sha256 = file.sha256 } or nil
-      end),
+      files = own_files(entry.settings, settings),
     }
     list.extend(problems, own.problems)
   end

@@ -62,6 +62,7 @@ static void run_model(const Model *model, const Options *options, FILE *tables) 
 static void print_entries(FILE *tables, const Model *model, const Options *options) {
     print_info(tables, model, options->dims, options->threads);
     while (!options->has_entry && (model = model->next_entry)) {
+        running_model = model;
         fputc('\n', tables);
         print_info(tables, model, options->dims, options->threads);
     }

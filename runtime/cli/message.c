@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const Model *running_model = &linked_model;
+
 void *check_allocation(void *memory) {
     if (memory) return memory;
     fprintf(stderr, "%s: out of memory; free some or raise the process's limit\n", linked_model.name);

@@ -89,7 +89,7 @@ const Model *choose_entry(int argc, char **argv, const Model *first) {
     if (!name)
         fail(EXIT_BAD_INPUT, "this build has entries; add --entry with one of %s", list_entries(first));
     for (const Model *model = first; model; model = model->next_entry)
-        if (strcmp(name, model->entry) == 0) return model;
+        if (strcmp(name, model->entry) == 0) return running_model = model;
     fail(EXIT_BAD_INPUT, "--entry '%s': this build has only %s", name, list_entries(first));
 }
 

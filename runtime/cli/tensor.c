@@ -79,8 +79,8 @@ char *format_axes(const IngotTensorInfo *info) {
     char *text = allocate(1, 1);
     for (size_t place = 0; place < info->rank; place++) {
         const IngotAxis *axis = &info->axes[place];
-        const bool is_side = linked_model.image && axis->kind == INGOT_GIVEN &&
-                             axis->place + 2 >= linked_model.largest->size_count;
+        const bool is_side = running_model->image && axis->kind == INGOT_GIVEN &&
+                             axis->place + 2 >= running_model->largest->size_count;
         text = join_texts(text, ", ",
                           axis->name && !is_side
                               ? format_text("%s", axis->name)

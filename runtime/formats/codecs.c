@@ -57,7 +57,7 @@ static void read_png(png_structp png, png_infop info, const char *path, FrameAll
     png_read_info(png, info);
     const size_t width = png_get_image_width(png, info), height = png_get_image_height(png, info);
     /* The orientation may follow the pixels, so until then the image only has to fit one way round. */
-    const ModelImage *image = linked_model.image;
+    const ModelImage *image = running_model->image;
     const bool fits_sideways = height <= image->max_width && width <= image->max_height;
     *frame = upright_size(width, height, (Orientation){.transposes = fits_sideways});
     allocator(frame, path);

@@ -37,7 +37,8 @@ local function last_tile(plan)
   local is_worthwhile = 2 * rows <= height
     and #plan.heights > 1
     and S.low(plan.problem.rows) < MANY_TILES * height
-  return is_worthwhile and { rows = rows, holds = index.less(plan.at.row_count - plan.at.top, rows + 1) }
+  local holds = is_worthwhile and index.less(plan.at.row_count - plan.at.top, rows + 1)
+  return holds and { rows = rows, holds = holds }
 end
 
 ---@param plan GemmPlan

@@ -1,5 +1,6 @@
 -- The settings of an image deployment: a description's `image` section, and the flags that adjust it.
 local errors = require("base.errors")
+local list = require("base.list")
 local parse_labels = require("options.labels")
 local parsers = require("options.parsers")
 local paths = require("base.paths")
@@ -42,7 +43,8 @@ local function load_labels(written, image, folder, record)
   end
   local parsed =
     errors.within(written:place() .. ": labels", user_file.read, folder .. "/" .. path, parse_labels)
-  image.top_k.labels, record.labels = parsed.entries, { value = parsed.source, source = "description" }
+  image.top_k.labels, image.labels_file = parsed.entries, parsed.source
+  record.labels = { value = parsed.source, source = "description" }
 end
 
 ---@param values Settings
@@ -50,9 +52,14 @@ end
 ---@return ImageSection?
 function settings.combine(values, record)
   local description = values.description
-  local written = description and description.members.image
+  local entries = description and description.entries or {}
+  local written = description and (list.named(entries, values.entry) or description.members).image
   if not (description and written) then
-    if values.channel_order then
+    if list.find(entries, function(entry)
+      return entry.image ~= nil
+    end) then
+      return nil
+    elseif values.channel_order then
       errors.input(
         "--channel_order: the model takes no images; drop it, or describe the model with an 'image' section "
           .. "(docs/descriptions.md)"

@@ -7,6 +7,7 @@ local list = require("base.list")
 ---@field graph JsonValue
 ---@field weights JsonValue?
 ---@field settings JsonValue?
+---@field image JsonValue?
 
 local EXAMPLE = '{"encode": "encoder.onnx", "decode": {"graph": "decoder.onnx"}}'
 local LONGEST_NAME = 32
@@ -20,9 +21,7 @@ return function(members)
   elseif members.graph then
     section:fail('the description has a "graph" too; make it one of the entries')
   elseif members.image then
-    members.image:fail(
-      'an image section is for one "graph", not for "entries"; give it a description of its own'
-    )
+    members.image:fail('the description has entries; move its "image" into the one that takes images')
   end
   section:members(EXAMPLE)
   if not section[1] then
@@ -37,8 +36,8 @@ return function(members)
     elseif member.kind == "string" then
       return { name = member.key, graph = member }
     end
-    local own = member:members('{"graph": "decoder.onnx"}', { "graph", "weights", "settings" })
+    local own = member:members('{"graph": "decoder.onnx"}', { "graph", "weights", "settings", "image" })
     member:required(own.graph, '"graph": "decoder.onnx"')
-    return { name = member.key, graph = own.graph, weights = own.weights, settings = own.settings }
+    return list.changed(own, { name = member.key })
   end)
 end

@@ -207,7 +207,7 @@ function image.wrap(graph, settings)
     wrapped.outputs = list.map(outputs, function(name)
       return { name = name }
     end)
-    list.extend(wrapped.outputs, states.carried(graph.outputs))
+    list.extend(wrapped.outputs, list.without(graph.outputs, scored))
   end
   return wrapped
 end

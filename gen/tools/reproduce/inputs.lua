@@ -63,8 +63,8 @@ local function listed(schema, manifest)
     others[#others + 1] = file.sha256 ~= model.sha256 and file or nil
     others[#others + 1] = own.weights and recorded_file(own.weights, record.weights_file and "weights_file")
     add_frozen(own.const_inputs)
-    for _, precision_file in ipairs(own.precision_files or {}) do
-      others[#others + 1] = recorded_file(precision_file)
+    for _, named in ipairs(own.files or {}) do
+      others[#others + 1] = recorded_file(named)
     end
   end
   for _, setting in ipairs(schema.settings) do

@@ -19,7 +19,7 @@ const char *frame_formats(const ModelImage *image) {
 size_t frame_bytes(const Frame *frame) { return 3 * frame->width * frame->height; }
 
 void check_frame_size(const char *place, FrameSize size) {
-    const ModelImage *image = linked_model.image;
+    const ModelImage *image = running_model->image;
     if (!size.width || !size.height)
         fail(EXIT_BAD_INPUT, "%s: the image is %zux%zu; give one that has pixels", place, size.width,
              size.height);
@@ -52,7 +52,7 @@ static void read_npy_frame(FILE *stream, const char *path, Frame *frame) {
     file.size = fread(file.bytes, 1, NPY_MAX_HEADER_BYTES, stream);
     if (!has_npy_magic(file.bytes, file.size))
         fail(EXIT_BAD_INPUT, "%s: is %s; give %s", path,
-             file.size ? "no image that this build reads" : "empty", frame_formats(linked_model.image));
+             file.size ? "no image that this build reads" : "empty", frame_formats(running_model->image));
     const NpyHeader header = header_of(&file);
     if (header.kind != 'u' || header.element_size != 1 || header.rank != 3 || header.shape[2] != 3)
         fail(EXIT_BAD_INPUT,
@@ -64,15 +64,15 @@ static void read_npy_frame(FILE *stream, const char *path, Frame *frame) {
     const size_t limit = NPY_MAX_HEADER_BYTES + frame_bytes(frame) + 1;
     file.bytes = check_allocation(realloc(file.bytes, limit));
     file.size += fread(file.bytes + file.size, 1, limit - file.size, stream);
-    const ModelTensor tensor = {input_name(&linked_model, 0), "uint8", 3, header.shape, frame_bytes(frame)};
+    const ModelTensor tensor = {input_name(running_model, 0), "uint8", 3, header.shape, frame_bytes(frame)};
     decode_npy(&file, &tensor, frame->pixels);
     free(file.bytes);
 }
 
 void read_frame(const char *path, FrameSize raw, Frame *frame) {
     enum { PNG_START = 0x89, JPEG_START = 0xff };
-    const ModelImage *image = linked_model.image;
-    FILE *stream = open_input(path, input_name(&linked_model, 0));
+    const ModelImage *image = running_model->image;
+    FILE *stream = open_input(path, input_name(running_model, 0));
     const int start = ungetc(getc(stream), stream);
     if (ferror(stream))
         fail(errno == EISDIR ? EXIT_BAD_INPUT : EXIT_SYSTEM, "%s: %s; give a readable image", path,

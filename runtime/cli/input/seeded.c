@@ -27,7 +27,7 @@ HOT void seed_input(const ModelTensor *tensor, void *data, size_t seed) {
 }
 
 HOT Frame seeded_frame(FrameSize size) {
-    const ModelImage *image = linked_model.image;
+    const ModelImage *image = running_model->image;
     Frame frame = {.width = size.width, .height = size.height};
     if (!size.width) {
         frame.width = image->max_width < SEEDED_WIDTH ? image->max_width : SEEDED_WIDTH;

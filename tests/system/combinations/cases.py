@@ -37,9 +37,9 @@ class Case:
         self.path = folder / "net.json"
         draw = tflite_models.draw if "tflite" in features else onnx_models.draw
         names = ["one", "two"] if "entries" in features else [""]
-        # By entry, which is "" without entries.
+        # By entry, which is "" without entries. The first of two takes no images.
         self.graphs: dict[str, Drawn] = {
-            name: draw(features, 2 * seed + place, steps, folder / (name or "graph"))
+            name: draw(self.features - {"image"} if name == "one" else features, 2 * seed + place, steps, folder / (name or "graph"))
             for place, name in enumerate(names)
         }
         self.calls = [(name, frame) for frame in range(FRAMES) for name in names]
@@ -54,13 +54,15 @@ class Case:
         first = next(iter(self.graphs.values()))
         described = {"format": 1, "settings": {"state": first.states} if first.states else {}}
         own = {name: {k: v for k, v in each.settings.items() if v} for name, each in self.graphs.items()}
+        image = {"image": IMAGE} if "image" in self.features else {}
         if "" in self.graphs:
-            described |= {"graph": first.path.name, "settings": described["settings"] | own[""]}
+            described |= {"graph": first.path.name, "settings": described["settings"] | own[""], **image}
         else:
             described["entries"] = {
                 name: {"graph": each.path.name, "settings": own[name]} for name, each in self.graphs.items()
             }
-        self.path.write_text(json.dumps(described | ({"image": IMAGE} if "image" in self.features else {})))
+            described["entries"]["two"] |= image
+        self.path.write_text(json.dumps(described))
 
     def samples(self, entry: str, frames: range = range(FRAMES)) -> Path:
         folder = self.folder / f"samples_{entry}_{frames.start}_{frames.stop}"

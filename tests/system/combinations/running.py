@@ -76,7 +76,7 @@ def through_workspace(case: Case, program: harness.Program, like: Sequence[Feed]
                 feed[port["name"]].ctypes.data,
                 feed[port["name"]].nbytes,
             )
-        arguments = [*feed["pixels"].shape[1::-1]] if "image" in case.features else []
+        arguments = [*feed["pixels"].shape[1::-1]] if "pixels" in feed else []
         arguments += [shapes.ctypes.data] * (
             f"{stem}_SHAPES_ELEMENTS" in (program.folder / "net.h").read_text()
         )

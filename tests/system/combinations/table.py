@@ -90,12 +90,6 @@ LIMITS = [
         "It is no part of a plan. Tune without it, and add it to `build` and `verify`",
         "tune does not plan it",
     ),
-    Limit(
-        "image",
-        ("entries",),
-        "It is the front and the end of one graph. Give that graph a description of its own",
-        'an image section is for one "graph"',
-    ),
 ]
 LIMIT_OF = {frozenset((each.one, other)): each for each in LIMITS for other in each.others}
 

@@ -45,7 +45,7 @@ def test_a_tool_takes_the_features(tool, features, tmp_path):
 
 @pytest.mark.long(but_one_in=4)
 @pytest.mark.parametrize(
-    "features", ["entries+gears+ranges", "image+extents", "growing_state+random_numbers", "tflite+gears"]
+    "features", ["entries+gears+ranges", "entries+image+extents", "growing_state+random_numbers", "tflite+gears"]
 )
 def test_invoke_takes_the_sizes_of_a_run(features, tmp_path):
     uses.build(Case([*features.split("+"), "io_in_workspace", "shared"], 0, tmp_path))
@@ -59,6 +59,9 @@ def test_invoke_takes_the_sizes_of_a_run(features, tmp_path):
         ("reproduce", "entries+int8+narrow"),
         ("verify_build", "entries+int8+gears"),
         ("tune", "entries+int8+ranges"),
+        ("cmake", "entries+image+state"),
+        ("verify_build", "entries+image"),
+        ("tilings", "entries+image"),
     ],
 )
 def test_each_entry_has_its_own_files_and_variables(use, features, tmp_path):

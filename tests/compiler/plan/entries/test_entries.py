@@ -177,7 +177,7 @@ def test_inspect_lists_the_problems_of_every_entry(tmp_path):
     ("members", "flags", "phrase"),
     [
         ({"graph": "embed.onnx"}, [], 'has a "graph" too'),
-        ({"image": {}}, [], "an image section is for one"),
+        ({"image": {}}, [], "into the one that takes images"),
         ({"entries": {}}, [], "there are no entries"),
         ({"entries": {"a-b": "embed.onnx"}}, [], "cannot be part of a name in C"),
         ({"entries": {"a_for_2": "embed.onnx"}}, [], "reads as a gear"),
