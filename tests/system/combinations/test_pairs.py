@@ -28,13 +28,13 @@ def groups_with(wanted, *beside):
     return groups
 
 
-@pytest.mark.long(but_one_in=12)
+@pytest.mark.long(but_one_in=16)
 @pytest.mark.parametrize("features", groups_with(combinations(FEATURES, 2)), ids="+".join)
 def test_features_combine(features, tmp_path):
     uses.build(Case(features, 0, tmp_path))
 
 
-@pytest.mark.long(but_one_in=19)
+@pytest.mark.long(but_one_in=25)
 @pytest.mark.parametrize(
     ("tool", "features"),
     [(tool, "+".join(group)) for tool in TOOLS for group in groups_with(combinations(FEATURES, 1), tool)],
@@ -64,7 +64,7 @@ def test_invoke_takes_the_sizes_of_a_run(features, tmp_path):
         ("tilings", "entries+image"),
     ],
 )
-def test_each_entry_has_its_own_files_and_variables(use, features, tmp_path):
+def test_each_entry_has_its_own_files_variables_and_image(use, features, tmp_path):
     getattr(uses, use)(Case(features.split("+"), 0, tmp_path))
 
 

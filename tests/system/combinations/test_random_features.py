@@ -31,7 +31,7 @@ def some_features(generator):
     return drawn
 
 
-@pytest.mark.long(but_one_in=8)
+@pytest.mark.long(but_one_in=12)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_results_are_right_and_the_same_everywhere(seed, tmp_path):
     generator = random.Random(seed)

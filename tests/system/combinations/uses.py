@@ -13,6 +13,7 @@ from system.combinations.cases import UNOPTIMISED, Case, RefusedError, chosen, s
 from system.combinations.drawing import Feed
 from system.combinations.table import FEATURES
 
+STRICT = "--cflags=-Wno-misleading-indentation " + " ".join(harness.WARNINGS)
 PROJECT = """cmake_minimum_required(VERSION 3.20)
 project(app C)
 add_executable(ingot::ingot IMPORTED)
@@ -44,7 +45,7 @@ def results_of(case: Case, program: harness.Program) -> list[Feed]:
 
 
 def build(case: Case) -> list[Feed]:
-    program = built(case)
+    program = built(case, STRICT)
     results = results_of(case, program)
     running.assert_right(case, results)
     if {"shared", "io_in_workspace"} <= case.features and "external_weights" not in case.features:

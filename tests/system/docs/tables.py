@@ -1,6 +1,7 @@
 """The manual's reference tables. Each of TABLES fills the place that a page marks with its name."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -153,7 +154,8 @@ def combinations() -> str:
         f"- Features: {', '.join(words[name] for name in FEATURES)}.\n- Tools: {', '.join(TOOLS.values())}."
     )
     rows = [(words[each.one], ", ".join(map(words.get, each.others)), each.reason) for each in LIMITS]
-    return lists + "\n\n" + table(("This", "Does not go with", "Because"), rows)
+    wrapped = (textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False) for line in lists.splitlines())
+    return "\n".join(wrapped) + "\n\n" + table(("This", "Does not go with", "Because"), rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
