@@ -104,7 +104,16 @@ def allowed_error(case: Case) -> float:
     return FLOAT_ERROR + roundings + (0.03 if is_perturbed else 0)
 
 
+def assert_same_noise(results: Sequence[Feed]) -> None:
+    """Of one entry's calls. Each is a first run of seed 0, where a draw follows from its index alone."""
+    draws = [each["noise"].ravel() for each in results]
+    for draw in draws:
+        harness.assert_same_bits(draw, max(draws, key=len)[: len(draw)], "noise")
+
+
 def assert_right(case: Case, results: Sequence[Feed]) -> None:
+    for place in range(len(case.graphs) * ("random_numbers" in case.features)):
+        assert_same_noise(results[place :: len(case.graphs)])
     states: Feed = {}
     for (entry, frame), ours in zip(case.calls, results, strict=True):
         expected = case.graphs[entry].oracle(frame, states, ours)
