@@ -39,7 +39,12 @@ class Case:
         names = ["one", "two"] if "entries" in features else [""]
         # By entry, which is "" without entries. The first of two takes no images.
         self.graphs: dict[str, Drawn] = {
-            name: draw(self.features - {"image"} if name == "one" else features, 2 * seed + place, steps, folder / (name or "graph"))
+            name: draw(
+                self.features - {"image"} if name == "one" else features,
+                2 * seed + place,
+                steps,
+                folder / (name or "graph"),
+            )
             for place, name in enumerate(names)
         }
         self.calls = [(name, frame) for frame in range(FRAMES) for name in names]

@@ -11,7 +11,9 @@ from system.combinations import onnx_models
 @pytest.mark.parametrize("mode", ["float16", pytest.param("mixed_bfloat16", marks=pytest.mark.long)])
 def test_trees_and_selections_after_a_narrow_layer(mode, tmp_path):
     g = onnx_models.Sketch()
-    eighths = g.tensor(1, 16, 4, fill=lambda shape, _: np.float32(g.generator.permutation(64) - 32).reshape(shape) / 8)
+    eighths = g.tensor(
+        1, 16, 4, fill=lambda shape, _: np.float32(g.generator.permutation(64) - 32).reshape(shape) / 8
+    )
     x = g.op("MatMul", eighths, g.constant(np.eye(4, dtype=np.float32)))
     onnx_models.forest(Grower(g, [], 0), x)
     g.output(*g.op_with_outputs("TopK", 2, x, g.ints(3), axis=1))

@@ -45,7 +45,8 @@ def test_a_tool_takes_the_features(tool, features, tmp_path):
 
 @pytest.mark.long(but_one_in=4)
 @pytest.mark.parametrize(
-    "features", ["entries+gears+ranges", "entries+image+extents", "growing_state+random_numbers", "tflite+gears"]
+    "features",
+    ["entries+gears+ranges", "entries+image+extents", "growing_state+random_numbers", "tflite+gears"],
 )
 def test_invoke_takes_the_sizes_of_a_run(features, tmp_path):
     uses.build(Case([*features.split("+"), "io_in_workspace", "shared"], 0, tmp_path))

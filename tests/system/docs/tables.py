@@ -154,7 +154,10 @@ def combinations() -> str:
         f"- Features: {', '.join(words[name] for name in FEATURES)}.\n- Tools: {', '.join(TOOLS.values())}."
     )
     rows = [(words[each.one], ", ".join(map(words.get, each.others)), each.reason) for each in LIMITS]
-    wrapped = (textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False) for line in lists.splitlines())
+    wrapped = (
+        textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False)
+        for line in lists.splitlines()
+    )
     return "\n".join(wrapped) + "\n\n" + table(("This", "Does not go with", "Because"), rows)
 
 
