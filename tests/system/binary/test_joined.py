@@ -23,4 +23,4 @@ def test_it_compiles_cleanly_and_no_external_symbol_can_be_a_models(joined, comp
     subprocess.run([*compiler, "-std=c11", "-O2", *WARNINGS, "-c", *sources], check=True)
     listing = subprocess.check_output(["nm", "-gj", "--defined-only", "main.o", "pool.o"], text=True)
     names = {line for line in listing.split() if not line.endswith(":")}
-    assert names == {"main", "count_cpus", "share_tasks", "start_pool", "stop_pool"}
+    assert names == {"main", "count_cpus", "running_model", "share_tasks", "start_pool", "stop_pool"}
