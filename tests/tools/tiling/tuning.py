@@ -27,11 +27,11 @@ def layers(*names: str, seed: int = 0, activation: str = "Relu") -> Graph:
 
 
 def attention() -> Graph:
-    """Two products inside one kernel of bands."""
+    """Two products inside one kernel of bands. With a Softmax they would be one kernel of attention."""
     random, graph = np.random.default_rng(0), Graph(opset=17)
     shapes = ((4, 64, 32), (4, 32, 64), (4, 64, 32))
     query, keys, values = (graph.input(random.standard_normal(shape, np.float32)) for shape in shapes)
-    shares = graph.op("Softmax", graph.op("MatMul", query, keys, name="scores"))
+    shares = graph.op("LogSoftmax", graph.op("MatMul", query, keys, name="scores"))
     graph.output(graph.op("MatMul", shares, values, name="mix"))
     return graph
 
