@@ -56,7 +56,8 @@ def test_invoke_takes_the_sizes_of_a_run(features, tmp_path):
 @pytest.mark.parametrize(
     ("use", "features"),
     [
-        ("build", "entries+tflite+state"),
+        ("build", "entries+tflite+state+ranges"),
+        ("build", "entries+tflite+state+ranges+qdq"),
         ("reproduce", "entries+int8+narrow"),
         ("verify_build", "entries+int8+gears"),
         ("tune", "entries+int8+ranges"),

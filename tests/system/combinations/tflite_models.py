@@ -27,8 +27,9 @@ def random_layer(net: Net, generator: random.Random, x: Tensor) -> Tensor:
 
 
 def remember(net: Net, x: Tensor, name: str) -> Tensor:
-    """An SVDF layer over the mean of the batch, because a state has one shape."""
-    x = net.op("MEAN", x, net.integers([0]), shape=(1, x.shape[1]), kind="Reducer", keepDims=True)
+    """An SVDF layer over the whole batch, because a state has one shape. A mean of bytes takes no range."""
+    op = "MEAN" if x.dtype == "float32" else "REDUCE_MAX"
+    x = net.op(op, x, net.integers([0]), shape=(1, x.shape[1]), kind="Reducer", keepDims=True)
     filters, taps, is_float = 6, 4, x.dtype == "float32"
     held = x.dtype if is_float else "int16"
     memory = net.tensor((1, filters * taps), held, *cases.grid(net, held, 8), isVariable=True, name=name)

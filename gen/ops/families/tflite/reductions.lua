@@ -162,8 +162,11 @@ local function rescaled_sum(b, node, x, axes, divisor)
 end
 
 reduction("MEAN", "int8 uint8 int16 float32", function(b, node, x, axes)
+  if common.is_float(x) then
+    return common.mean(b, x, axes)
+  end
   local count = math.max(S.fixed(list.product(list.pick(x.shape, axes)), "the number of its terms"), 1)
-  return common.is_float(x) and common.mean(b, x, axes) or rescaled_sum(b, node, x, axes, count)
+  return rescaled_sum(b, node, x, axes, count)
 end)
 
 reduction("SUM", "int8 int16 float32 int32", function(b, node, x, axes)
