@@ -25,6 +25,8 @@ local DEPTH_UNIT, COLUMNS_UNIT = 32, 64
 -- Of mean squares, between weights whose sums meet.
 local LARGEST_RATIO = 32 ^ 2
 local LARGEST_WEIGHT, WHOLE_NUMBER_BITS = 2 ^ 30, 11
+-- Of a row of weights. An outlier's rounding error would reach the outputs that do not read it.
+local MOST_ZEROS = 1 / 16
 
 ---@param rows integer of a sample
 ---@param depth integer
@@ -51,7 +53,10 @@ local function loudness_of(matrix)
   if is_unfit then
     return nil
   end
-  local of_rows, of_halves = filters.squares(data, columns)
+  local of_rows, of_halves, zeros = filters.squares(data, columns)
+  if zeros > columns * MOST_ZEROS then
+    return nil
+  end
   local mean, half = 0, columns // 2
   for column = 1, half do
     local a, b = of_halves[column], of_halves[column + half]

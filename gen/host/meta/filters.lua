@@ -23,6 +23,7 @@ function filters.channel_peaks(weights, channels) end
 ---@param columns integer
 ---@return number[] of_rows the sum of each one's squares
 ---@return number[] of_halves the same for each column, in the first half of the rows and then in the second
+---@return integer most_zeros in a row that has other weights too
 function filters.squares(weights, columns) end
 
 ---@param weights Buffer int8 [filters, depth]

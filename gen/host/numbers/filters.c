@@ -105,14 +105,18 @@ static int squares(lua_State *lua) {
     const lua_Integer rows = count / columns;
     double *restrict halves = lua_newuserdatauv(lua, 2 * (size_t)columns * sizeof(double), 0);
     memset(halves, 0, 2 * (size_t)columns * sizeof(double));
+    lua_Integer most_zeros = 0;
     lua_createtable(lua, 0, 0);
     for (lua_Integer row = 0; row < rows; row++) {
         double sum = 0;
+        lua_Integer zeros = 0;
         for (lua_Integer column = 0; column < columns; column++) {
             const double weight = weight_at(buffer->data, row * columns + column);
             sum += weight * weight;
+            zeros += weight == 0;
             halves[(row < rows / 2 ? 0 : columns) + column] += weight * weight;
         }
+        if (zeros < columns && zeros > most_zeros) most_zeros = zeros;
         lua_pushnumber(lua, sum);
         lua_seti(lua, -2, row + 1);
     }
@@ -121,7 +125,8 @@ static int squares(lua_State *lua) {
         lua_pushnumber(lua, halves[place]);
         lua_seti(lua, -2, place + 1);
     }
-    return 2;
+    lua_pushinteger(lua, most_zeros);
+    return 3;
 }
 
 static int largest_sum(lua_State *lua) {

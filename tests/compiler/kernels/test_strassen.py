@@ -88,6 +88,17 @@ def test_no_row_harms_another(tmp_path):
         np.testing.assert_array_equal(actual[0, 7], special * weights[200])
 
 
+def test_an_outlier_stays_out_of_the_outputs_that_do_not_read_it(tmp_path):
+    x, g = normal(0, 1, 128, 384), Graph()
+    x[..., 17] = 1e6
+    pruned, one_row = normal(1, 384, 384) * (normal(2, 384, 384) > 0), normal(3, 384, 384)
+    one_row[17, ::4] = 0
+    g.output(*(g.op("MatMul", g.input(x), g.constant(weights)) for weights in (pruned, one_row)))
+    outputs = harness.run(g.model(), g.arrays, tmp_path).outputs
+    for actual, weights in zip(outputs, (pruned, one_row), strict=True):
+        assert_accurate(actual, x, weights)
+
+
 def test_a_sample_has_the_same_bits_in_every_batch(tmp_path):
     x, weights = normal(0, 3, 129, 384), normal(1, 384, 384)
     x[1, 0, 0] = np.nan
