@@ -57,7 +57,7 @@ local view = require("ir.view")
 ---@field source_nodes SourceNode[]
 ---@field plans table<SourceNode, NodePlan>
 ---@field rules table<string, Rule> those that were tried
----@field inside_gelu table<SourceNode, true> the steps that the rule of that name leaves no value
+---@field joined_steps table<SourceNode, string> those left without a value, with their activation's name
 ---@field fusion FusionLimits
 ---@field enhancement Enhancement
 

@@ -82,7 +82,7 @@ local function joined(node, uses, entry)
     local x = argument(with_steps(node, uses, steps, taken))
     if x then
       for _, step in ipairs(taken) do
-        entry.inside_gelu[step.origin] = step.origin ~= node.origin or nil
+        entry.joined_steps[step.origin] = step.origin ~= node.origin and "GELU" or nil
       end
       return list.changed(node, { expr = E.gelu(x) }), table.unpack(list.reversed(taken))
     end
@@ -95,7 +95,7 @@ return function(entry)
   local has_erf = list.find(graph.flatten(entry.nodes), function(node)
     return node.kind == "map" and list.find_by(E.walk(node.expr), "op", "erf") ~= nil
   end)
-  entry.inside_gelu = {}
+  entry.joined_steps = {}
   if has_erf then
     rewrite.pass(RULE, joined)(entry)
   end

@@ -8,7 +8,7 @@ local rewrite = require("optimise.rewrite")
 local RULE = { name = "swish", exact = false, kinds = { "map" } }
 
 ---@type Rewrite
-local function joined(node, uses)
+local function joined(node, uses, entry)
   for _, product in ipairs(E.walk(node.expr)) do
     for place, factor in ipairs(product.op == "mul" and product.dtype == "float32" and product.args or {}) do
       local x = product.args[3 - place]
@@ -18,6 +18,9 @@ local function joined(node, uses)
         and step.output.dtype == "float32"
         and E.load(step.output) == factor
       if step and is_step and product == node.expr and step.expr == E.sigmoid(x) then
+        if step.origin and step.origin ~= node.origin then
+          entry.joined_steps[step.origin] = "Swish"
+        end
         return list.changed(node, { expr = E.swish(x) }), step
       elseif factor.op == "sigmoid" and factor.args[1] == x then
         return list.changed(node, { expr = E.replace(node.expr, product, E.swish(x)) })

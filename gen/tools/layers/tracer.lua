@@ -40,13 +40,13 @@ local Tracer = {}
 Tracer.__index = Tracer
 
 ---A probe between a layer and the scale that the build folds into its weights would prevent that fold, and
----one inside a GELU would keep its steps apart.
+---one inside a GELU or a Swish would keep its steps apart.
 ---@param build Entry
 ---@return table<SourceNode, string>
 local function merged_nodes(build)
   local merged = {}
-  for step in pairs(build.inside_gelu) do
-    merged[step] = "the build joins it with the other steps of its GELU"
+  for step, activation in pairs(build.joined_steps) do
+    merged[step] = "the build joins it with the other steps of its " .. activation
   end
   for _, node in ipairs(graph.flatten(build.nodes)) do
     local is_folded = node.weights and list.index_of(node.rules or {}, "fold_batchnorm")

@@ -1,9 +1,11 @@
 """Each way to write x sigmoid(x) becomes one function, which is as accurate as docs/numerics.md says."""
 
 import numpy as np
+import onnx
 import scipy.special
 
 import harness
+from command_support import INGOT
 from graphs import Graph
 
 EDGES = [0.0, -0.0, 1e-30, -1e-30, 100, -100, 3e38, -3e38, np.inf, -np.inf, np.nan]
@@ -40,3 +42,13 @@ def test_other_gates_and_sigmoids_that_others_read_stay(tmp_path):
     assert not is_joined(result)
     for actual, wanted in zip(result.outputs, g.reference(), strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=2e-6)
+
+
+def test_probes_keep_the_bits_of_the_build(tmp_path):
+    g = Graph()
+    x = g.input(POINTS[:100000:100])
+    g.output(g.op("Mul", x, g.op("Sigmoid", x)))
+    onnx.save(g.model(), tmp_path / "net.onnx")
+    report = harness.execute(INGOT, "verify", "net.onnx", "--layers", cwd=tmp_path)
+    assert "other steps of its Swish" in report
+    assert "With probes" not in report
