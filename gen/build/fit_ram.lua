@@ -93,12 +93,16 @@ return function(program, again, plan)
   if best.memory.ram_bytes <= room then
     return best
   end
+  local has_strassen = list.find(best.schedule.calls, function(node)
+    return node.strassen_pairs ~= nil
+  end)
   return best,
-    ("--max_ram is %d, but the least that ingot can plan is %d bytes, chiefly for %s; %s"):format(
+    ("--max_ram is %d, but the least that ingot can plan is %d bytes, chiefly for %s; %s%s"):format(
       room,
       best.memory.ram_bytes,
       table.concat(largest_parts(best), ", "),
       program.settings.max_threads > 1 and "add --max_threads 1, or raise it"
-        or "raise it, or make those smaller"
+        or "raise it, or make those smaller",
+      has_strassen and ". With --knob=arithmetic=direct, its large products need less scratch" or ""
     )
 end

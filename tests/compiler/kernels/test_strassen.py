@@ -130,3 +130,10 @@ def test_where_the_plain_sums_stay(tmp_path):
     scores = g.op("MatMul", heads, g.op("Transpose", heads, perm=[0, 1, 3, 2]))
     g.output(g.op("MatMul", g.op("Softmax", scores), heads), heads)
     assert not fast(harness.generate(g.model(), tmp_path))
+
+
+def test_a_refusal_for_want_of_ram_names_the_plain_sums(tmp_path):
+    model, flags = product(normal(0, 1, 128, 384), normal(1, 384, 384)).model(), ["--max_ram=450000"]
+    with pytest.raises(AssertionError, match="--knob=arithmetic=direct"):
+        harness.generate(model, tmp_path, target="cortex_m55", flags=flags)
+    harness.generate(model, tmp_path, target="cortex_m55", flags=[*flags, "--knob=arithmetic=direct"])
