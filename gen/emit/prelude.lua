@@ -40,6 +40,7 @@ function prelude.library(target)
       local widen = spell.widened("from[i * stride]", dtype.name)
       local is_level = class == "vi" and dtype.bytes == 1
       kinds[#kinds + 1] = { class = class, suffix = suffix, c = dtype.c, widen = widen, is_level = is_level }
+      kinds[#kinds].is_dear = dtype.is_dear_to_load
       kinds[#kinds + 1] = is_level and list.changed(kinds[#kinds], { suffix = "_clamped" .. suffix }) or nil
     end
   end

@@ -38,7 +38,7 @@ local list = require("base.list")
 ---@field fraction_bits integer? of a float: the most that any value has
 ---@field overflow number? of a narrow float: the least magnitude that rounds beyond the highest
 ---@field smallest_normal number? of a narrow float, if scaled weights may fall below it and lose their digits
----@field is_dear_to_load boolean? so kernels widen each element once, and whole runs where they can
+---@field is_dear_to_load boolean? so kernels widen each element once, and whole runs by its widen_run_NAME
 ---@field conversion_cost integer? of a narrow float, in the units of a primitive's cost
 ---@field has_one_zero boolean? so rounding before or after a Relu is the same
 ---@field store_rounds boolean? its vector store takes values that are not yet rounded

@@ -39,25 +39,18 @@ static ALWAYS_INLINE vi vi_hifloat8_code(vf x) {
     return vi_xor(vi_bits(magnitude), vi_xor(vi_bits(sign), vi_set(0x80)));
 }
 
-/* Each eight codes in a row share these. Their last three bits, with some flipped where E falls as they
-   rise, count up from the lowest exponent in steps of 2^-(mantissa bits). */
-static inline const uint8_t *hifloat8_flips(void) {
-    static const uint8_t flips[16] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 0, 0, 6, 6};
-    return flips;
-}
-static inline const uint8_t *hifloat8_exponents_plus_23(void) {
-    static const uint8_t lowest[16] = {0, 23, 24, 22, 25, 26, 21, 20, 27, 29, 18, 16, 31, 35, 12, 8};
-    return lowest;
-}
-
 /* The code is an int8. */
 static ALWAYS_INLINE vf vf_hifloat8_value(vi code) {
+    /* Each eight codes in a row share these. Their last three bits, with some flipped where E falls as they
+       rise, count up from the lowest exponent, here plus 23, in steps of 2^-(mantissa bits). */
+    static const uint8_t flips[16] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 0, 0, 6, 6};
+    static const uint8_t exponents[16] = {0, 23, 24, 22, 25, 26, 21, 20, 27, 29, 18, 16, 31, 35, 12, 8};
     static const uint8_t mantissa_bits[16] = {0, 3, 3, 3, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1};
     const vi eight = vi_and(vi_shift_right_signed(code, 3), vi_set(15));
-    const vi count = vi_and(vi_xor(code, vi_one_of_16(hifloat8_flips(), eight)), vi_set(7));
+    const vi count = vi_and(vi_xor(code, vi_one_of_16(flips, eight)), vi_set(7));
     const vi steps =
         vi_shift_right(vi_bits(vf_shift_left(vf_from_bits(count), 23)), vi_one_of_16(mantissa_bits, eight));
-    const vf lowest = vf_shift_left(vf_from_bits(vi_one_of_16(hifloat8_exponents_plus_23(), eight)), 23);
+    const vf lowest = vf_shift_left(vf_from_bits(vi_one_of_16(exponents, eight)), 23);
     const vf small = vf_from_bits(vi_add(vi_bits(lowest), steps));
     const vf scale = vf_xor(vf_and(vf_from_bits(code), vf_set(-0.0f)), vf_set(0x1p104f));
     const vf value =
@@ -69,6 +62,14 @@ static ALWAYS_INLINE vf vf_load_hifloat8(const uint8_t *from) {
     return vf_hifloat8_value(vi_load_int8((const int8_t *)from));
 }
 static ALWAYS_INLINE void vf_store_hifloat8(uint8_t *to, vf x) { vi_store_uint8(to, vi_hifloat8_code(x)); }
+
+/* Widens the start of a run, and gives how many it has done. A target may have a faster way for that. */
+static inline ptrdiff_t widen_run_hifloat8(float *to, const uint8_t *from, ptrdiff_t count) {
+    const ptrdiff_t whole = count - count % LANES;
+    for (ptrdiff_t i = 0; i < whole; i += LANES) vf_store(to + i, vf_load_hifloat8(from + i));
+    return whole;
+}
+
 static inline float hifloat8_widen(uint8_t code) { return vf_first(vf_hifloat8_value(vi_set((int8_t)code))); }
 
 static inline uint8_t hifloat8_narrow(float x) {

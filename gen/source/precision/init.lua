@@ -115,7 +115,8 @@ end
 local function has_floats(facts)
   for _, side in ipairs({ "inputs", "outputs" }) do
     for _, value in pairs(facts[side]) do
-      if value and dtypes[value.dtype].kind == "float" then
+      local dtype = value and dtypes[value.dtype] -- none for a sequence, which may hold floats
+      if value and (not dtype or dtype.kind == "float") then
         return true
       end
     end

@@ -48,7 +48,7 @@ def instructions(prelude: str, target: str) -> dict[str, list[str]]:
 @pytest.mark.parametrize("target", ["avx2", "avx512_vnni"])
 def test_builtins_and_intrinsics_are_the_same_instructions(target):
     prelude = (TEMPLATES / "targets" / f"{target.removesuffix('_vnni')}.h").read_text()
-    prelude = prelude.replace("ALWAYS_INLINE", "inline")
+    prelude = re.sub("(ALWAYS|NEVER)_INLINE", "inline", prelude)
     if target == "avx512_vnni":
         # Renamed, its definitions stand beside those that they replace.
         prelude += (TEMPLATES / "targets" / f"{target}.h").read_text().replace("_dot", "_vnni_dot")
