@@ -411,7 +411,8 @@ static inline vi zipped_bytes(vi a, vi b, bool high) {
  * gets wrong. */
 static ALWAYS_INLINE vi widen_32_hifloat8(float *to, const uint8_t *from) {
     static const uint8_t flips[16] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 0, 0, 6, 6};
-    static const uint8_t exponents[16] = {104, 127, 128, 126, 129, 130, 125, 124, 131, 133, 122, 120, 135, 139, 116, 112};
+    static const uint8_t exponents[16] = {104, 127, 128, 126, 129, 130, 125, 124,
+                                          131, 133, 122, 120, 135, 139, 116, 112};
     static const int8_t minus_steps[16] = {-128, -16, -16, -16, -16, -16, -16, -16,
                                            -32,  -32, -32, -32, -64, -64, -64, -64};
     /* Each output takes its first four codes from one half of the register, and the others from the other. */
@@ -419,8 +420,7 @@ static ALWAYS_INLINE vi widen_32_hifloat8(float *to, const uint8_t *from) {
     const u8x32 code = (u8x32)vf_permute((vf)vi_load((const int32_t *)from), order), magnitude = code & 0x7f;
     const vi eight = (vi)((u8x32)((u16x16)code >> 3) & 15);
     const u8x32 count = (code ^ (u8x32)sixteen_entries(flips, eight)) & 7;
-    const u8x32 lowest =
-        (u8x32)sixteen_entries(exponents, eight) & ~(u8x32)(magnitude == 0);
+    const u8x32 lowest = (u8x32)sixteen_entries(exponents, eight) & ~(u8x32)(magnitude == 0);
     const vi minus_step = sixteen_entries((const uint8_t *)minus_steps, eight);
 #pragma GCC unroll 2
     for (int half = 0; half < 2; half++) {
@@ -437,7 +437,8 @@ static ALWAYS_INLINE vi widen_32_hifloat8(float *to, const uint8_t *from) {
     return (vi)((magnitude == 0x6f) | (code == 0x80));
 }
 
-/* Gives how many it has done: none if one is not finite. Not inlined, so that its constants stay in registers. */
+/* Gives how many it has done: none if one is not finite. Not inlined, so that its constants stay in
+ * registers. */
 static NEVER_INLINE ptrdiff_t widen_run_hifloat8(float *to, const uint8_t *from, ptrdiff_t count) {
     const ptrdiff_t whole = count - count % 32;
     vi wrong = vi_set(0);

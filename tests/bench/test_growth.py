@@ -14,7 +14,7 @@ COUNTED_INGOT = INGOT.parent / "tests/unit/lua/counted_ingot"
 def test_work_grows_in_step_with_the_graph(tmp_path, name):
     assert COUNTED_INGOT.exists(), "build the target counted_ingot too"
     nodes, work = [], []
-    for size in (200, 400, 700):
+    for size in (200, 500, 1500):  # Over a shorter span, single steps in the cost hide the slope.
         graph = CASES[name].graph(size)
         onnx.save(graph.model(), tmp_path / "model.onnx")
         command = ("build", tmp_path / "model.onnx", "--no_compile", "--target=avx2", "-o", tmp_path / "out")
