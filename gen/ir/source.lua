@@ -25,7 +25,7 @@ local list = require("base.list")
 ---@field constants ModelValue[]? those of its inputs, once it is lowered
 ---@field has_exact_sums boolean? no rewrite may change the order or the form of its sums
 ---@field sums_keys boolean? it is attention, or its Softmax or its second product
----@field reads_unrounded boolean? its first input arises within a fused node, whose kernel keeps it in float32
+---@field reads_unrounded boolean? its first input arises within a fused node, and stays float32
 ---@field user SourceNode? Only a stand-in, which a rewrite made, has this and the fields below. It has that
 ---  node's name, so that errors, knobs and precision rules still speak of the model.
 ---@field rule string? that the manifest lists its kernels under

@@ -116,7 +116,8 @@ end
 define("SkipLayerNormalization", "FTTtt", { epsilon = EPSILON }, function(parts, node, x, skip, ...)
   local gain, shift, bias = ...
   local sum, attributes = skipped(parts, x, bias, skip), { epsilon = node.epsilon }
-  local y, mean, inverse = parts:unrounded(parts:main("LayerNormalization", { sum, gain, shift }, attributes, 3))
+  local y, mean, inverse =
+    parts:unrounded(parts:main("LayerNormalization", { sum, gain, shift }, attributes, 3))
   return y, mean, inverse, sum
 end)
 
@@ -125,7 +126,10 @@ define("SkipSimplifiedLayerNormalization", "FTTt", { epsilon = EPSILON }, functi
   fused.refuse(node.wants(2), "output mean")
   fused.refuse(node.wants(3), "output inv_std_var")
   local sum = skipped(parts, x, bias, skip)
-  return parts:unrounded(parts:main("RMSNormalization", { sum, gain }, { epsilon = node.epsilon })), nil, nil, sum
+  return parts:unrounded(parts:main("RMSNormalization", { sum, gain }, { epsilon = node.epsilon })),
+    nil,
+    nil,
+    sum
 end)
 
 registry.family(FAMILY)(
